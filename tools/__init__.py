@@ -1,0 +1,1 @@
+"""Development tools. `tools/dev` sets the machine up and runs them."""
