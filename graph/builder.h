@@ -1,0 +1,142 @@
+#pragma once
+
+#include "graph/graph.h"
+
+#include <concepts>
+
+namespace sot::graph {
+
+/// A mutable array of one Builder: a buffer, or a view of one.
+struct Tensor {
+  uint32_t id = UINT32_MAX;
+  bool operator==(const Tensor &) const = default;
+};
+
+enum class Reduction : uint8_t { Sum, Prod, Min, Max, Any, All, ArgMin, ArgMax };
+
+/// "sum", "prod", "min", "max", "any", "all", "argmin" or "argmax".
+std::optional<Reduction> parseReduction(llvm::StringRef name);
+
+/// Turns an array program into a Graph. As in NumPy, views alias their base and writes are ordered.
+/// Nothing is promoted implicitly, and negative axes count from the end.
+///
+/// Misuse throws std::invalid_argument, and a size that overflows throws std::overflow_error. What
+/// is assumed about symbols is recorded in the Assumptions, which the caller must check on each
+/// run. The caller also sees to it that the sizes it passes in are never negative.
+class Builder {
+public:
+  explicit Builder(Assumptions &assumptions) : assumptions_(&assumptions) {}
+
+  Assumptions &assumptions() const { return *assumptions_; }
+  DType dtype(Tensor tensor) const;
+  Shape shape(Tensor tensor) const;
+  /// Whether the two are views of one buffer.
+  bool aliases(Tensor a, Tensor b) const;
+
+  /// The next tensor argument. If it is written, it must not overlap any other.
+  Tensor input(DType dtype, Shape shape, Shape stridesInElements);
+  /// The next f64 argument, of rank 0.
+  Tensor scalar();
+  /// Of rank 0. Integers wrap around; a float must lie in the range of an integer dtype.
+  Tensor constant(DType dtype, double value);
+  template <std::integral Integer> Tensor constant(DType dtype, Integer value) {
+    return integerConstant(dtype, static_cast<uint64_t>(value), std::is_signed_v<Integer>);
+  }
+  /// An i64 of rank 0.
+  Tensor size(const Dim &value);
+  /// 0, 1, ..., length - 1 as i64.
+  Tensor iota(const Dim &length);
+
+  /// An elementwise operation other than Cast. The operands are broadcast.
+  Tensor apply(Op op, llvm::ArrayRef<Tensor> operands);
+  /// Always gives a new buffer.
+  Tensor cast(Tensor tensor, DType dtype);
+  Tensor copy(Tensor tensor);
+  /// Reduces exactly `axes`, so an empty list copies. Any and All take any dtype and give Bool.
+  /// ArgMin and ArgMax give the first i64 position, counted row-major over `axes`; NaN wins.
+  Tensor reduce(Reduction reduction, Tensor tensor, llvm::ArrayRef<int> axes, bool keepdims);
+  Tensor concat(llvm::ArrayRef<Tensor> parts, int axis);
+  /// As `numpy.take`, but an index outside [0, size) fails the run.
+  Tensor gather(Tensor table, int axis, Tensor indices);
+
+  /// Row-major, and a view whatever the layout: use `copy` where the framework would.
+  Tensor reshape(Tensor tensor, Shape shape);
+  Tensor permute(Tensor tensor, llvm::ArrayRef<int> order);
+  /// The elements `start + i * step` for i in [0, length), which must all exist.
+  Tensor slice(Tensor tensor, int axis, const Dim &start, const Dim &length, const Dim &step = 1);
+  Tensor broadcast(Tensor tensor, Shape shape);
+
+  /// `destination[...] = value`, with `value` broadcast. The two may overlap.
+  void write(Tensor destination, Tensor value);
+  /// The run fails, with nothing written, unless `condition` is true everywhere.
+  void require(Tensor condition);
+  /// Detects the floating-point exceptions of the present value even if nothing uses it.
+  void keep(Tensor tensor);
+  /// The next output: a dense buffer that gets the value of `tensor` at the end of the program.
+  void output(Tensor tensor, Shape strides);
+
+  /// As `numpy.matmul`.
+  Tensor matmul(Tensor a, Tensor b);
+  Tensor mean(Tensor tensor, llvm::ArrayRef<int> axes, bool keepdims);
+  Tensor softmax(Tensor tensor, int axis);
+  Tensor logSoftmax(Tensor tensor, int axis);
+  Tensor logsumexp(Tensor tensor, llvm::ArrayRef<int> axes, bool keepdims);
+  /// Normalises over `axes`, without gain or shift. `epsilon` has the dtype of `tensor`.
+  Tensor layerNorm(Tensor tensor, llvm::ArrayRef<int> axes, Tensor epsilon);
+
+  /// A point in the program. Rolling back undoes all since then, except for the Assumptions.
+  struct Mark {
+    size_t nodes, tensors, buffers, writes, outputs, checks, kept;
+    unsigned inputs, scalars;
+  };
+  Mark mark() const;
+  void rollback(const Mark &mark);
+
+  /// The program so far. The builder stays usable.
+  Graph finish();
+
+private:
+  /// A buffer seen through a chain of views.
+  struct View {
+    uint32_t buffer;
+    /// The tensor that `step` applies to; none for the buffer itself.
+    Tensor base;
+    /// A view node without operands. For the buffer itself, only its dtype and shape count.
+    Node step;
+  };
+  struct Buffer {
+    NodeId initial, current;
+    bool isInput;
+  };
+  struct Write {
+    Tensor destination;
+    NodeId value, before, after;
+  };
+
+  const View &view(Tensor tensor) const;
+  NodeId add(Node node);
+  Tensor newBuffer(NodeId value, bool isInput = false);
+  Tensor newView(Tensor base, Node step);
+  Tensor integerConstant(DType dtype, uint64_t bits, bool isSigned);
+  size_t axisOf(Tensor tensor, int axis) const;
+  void checkSizes(llvm::ArrayRef<Dim> shape) const;
+  Shape commonShape(llvm::ArrayRef<Tensor> operands);
+  Tensor position(Reduction reduction, Tensor tensor, llvm::ArrayRef<int64_t> axes);
+
+  llvm::SmallVector<Tensor, 4> viewChain(Tensor tensor) const;
+  NodeId read(Tensor tensor);
+  NodeId applyView(const Node &step, NodeId source);
+  NodeId replaceSlice(NodeId whole, const Node &slice, NodeId part);
+  void checkWritable(Tensor destination);
+  std::vector<Graph::Store> finalStores();
+
+  Assumptions *assumptions_;
+  Graph graph_;
+  std::vector<View> views_;
+  std::vector<Buffer> buffers_;
+  std::vector<Write> writes_;
+  std::vector<std::pair<Tensor, Shape>> outputs_;
+  unsigned inputCount_ = 0, scalarCount_ = 0;
+};
+
+} // namespace sot::graph

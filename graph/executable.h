@@ -1,0 +1,57 @@
+#pragma once
+
+#include "graph/graph.h"
+
+#include <memory>
+
+namespace sot::graph {
+
+/// Floating-point exceptions, numbered as NumPy does.
+enum Trap : uint8_t { TrapDivide = 1, TrapOverflow = 2, TrapUnderflow = 4, TrapInvalid = 8 };
+
+struct CompileOptions {
+  /// Raise every floating-point exception that the unfused program would, and honour
+  /// Arguments::traps.
+  bool floatTraps = false;
+};
+
+struct Arguments {
+  /// The address of each tensor's element [0, ..., 0], aligned to its item size.
+  llvm::ArrayRef<void *> inputs, outputs;
+  llvm::ArrayRef<double> scalars;
+  llvm::ArrayRef<int64_t> symbols;
+  /// The Trap bits that fail the run.
+  unsigned traps = 0;
+  /// An upper bound; small kernels use one thread.
+  int threads = 1;
+};
+
+/// A graph as machine code for this processor.
+class Executable {
+public:
+  /// Throws std::runtime_error on failure.
+  static std::unique_ptr<Executable> compile(Graph graph, CompileOptions options);
+  Executable(const Executable &) = delete;
+  Executable &operator=(const Executable &) = delete;
+  ~Executable();
+
+  /// Returns false, with the inputs unchanged and the outputs undefined, if a check fails, a trap
+  /// is raised, or the symbols break an assumption of the compiler. May throw std::bad_alloc before
+  /// any write. Several threads may call this at once.
+  bool run(const Arguments &arguments) const;
+
+  bool writesInput(unsigned input) const;
+  /// A rough count of the simple operations on elements in one run.
+  int64_t work(llvm::ArrayRef<int64_t> symbols) const;
+  /// One for each launch; equal kernels have equal ids throughout the process.
+  llvm::ArrayRef<uint64_t> kernelIds() const;
+  /// The optimised graph and its kernels.
+  std::string describe() const;
+
+private:
+  struct Program;
+  explicit Executable(std::unique_ptr<const Program> program);
+  std::unique_ptr<const Program> program_;
+};
+
+} // namespace sot::graph
