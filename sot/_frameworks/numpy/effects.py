@@ -1,0 +1,173 @@
+"""What NumPy's functions and methods read, write and draw.
+
+A name is looked up among the functions, the array methods and the scalar methods alike. Calls
+that return Python values computed from data, or take a callback, are absent: they are breaks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sot._frameworks import tables
+from sot._frameworks.numpy.lowerings import LOWERINGS, METHOD_LOWERINGS, UFUNC_LOWERINGS
+from sot._frameworks.rows import Kind, Row
+from sot._frameworks.tables import BREAK, CONSTANT, QUERY, RANDOM, TENSOR, Entry, entries
+
+SCALAR_TYPES: tuple[type, ...] = tuple(np.dtype(code).type for code in "?bBhHiIlLqQefdFD")
+_TENSORS = (np.ndarray, np.generic)
+
+CONSTRUCTORS = """
+    arange array asanyarray asarray ascontiguousarray asfortranarray astype bartlett blackman copy
+    diag_indices empty empty_like eye full full_like geomspace hamming hanning identity indices
+    ix_ linspace logspace meshgrid ones ones_like tri tril_indices triu_indices vander zeros
+    zeros_like
+"""
+SHAPES = """
+    append array_split atleast_1d atleast_2d atleast_3d block broadcast_arrays broadcast_to
+    column_stack delete diag diagflat diagonal dsplit dstack expand_dims flatten flip fliplr flipud
+    hsplit hstack imag insert matrix_transpose moveaxis pad ravel real repeat reshape roll
+    rollaxis rot90 split squeeze swapaxes take_along_axis tile transpose tril triu unstack view
+    vsplit vstack where T mT
+"""
+SEARCHES = """
+    argpartition argsort argwhere bincount count_nonzero digitize extract flatnonzero histogram
+    histogram2d intersect1d isin lexsort nonzero ravel_multi_index searchsorted select setdiff1d
+    union1d unique unravel_index
+"""
+NUMERICS = """
+    angle average convolve corrcoef correlate cov cross diff ediff1d einsum gradient i0 inner interp
+    isclose kron polyfit polyval sinc tensordot trapezoid unwrap vdot
+"""
+#: By the position of `out`, which methods share with functions because `self` comes first.
+OUT_AT = {
+    1: "fix isneginf isposinf",
+    2: """amax amin argmax argmin around choose concatenate dot max min nanargmax nanargmin
+          nanmax nanmin outer ptp round stack""",
+    3: """clip compress cumprod cumsum mean nancumsum nanmean nanprod nanstd nansum nanvar prod std
+          sum take var""",
+    5: "trace",
+}
+#: By the position of `overwrite_input`, which follows `out`.
+OVERWRITE_AT = {3: "median nanmedian", 4: "nanpercentile nanquantile percentile quantile"}
+#: Functions that write their first argument, by its keyword.
+WRITERS = {"dst": "copyto", "a": "fill_diagonal put putmask", "arr": "place put_along_axis"}
+WRITING_METHODS = "fill partition put sort"
+LINALG = """
+    cholesky cond det eig eigh eigvals eigvalsh inv lstsq matrix_norm matrix_power matrix_rank
+    multi_dot norm pinv qr slogdet solve svd svdvals vector_norm
+"""
+FFT = "fftfreq fftshift ifftshift rfftfreq"
+TRANSFORMS = "fft fft2 fftn ifft ifft2 ifftn irfft irfft2 irfftn rfft rfft2 rfftn"
+DRAWS = """
+    beta binomial chisquare choice dirichlet exponential gamma geometric gumbel integers laplace
+    logistic lognormal multinomial multivariate_normal normal permutation poisson rand randint randn
+    random_sample rayleigh standard_cauchy standard_t triangular uniform vonmises weibull
+"""
+#: `Generator` methods that take `out`, by its position.
+DRAWS_OUT_AT = {3: "random standard_normal", 4: "standard_exponential standard_gamma"}
+
+TYPE_FUNCTIONS = """
+    broadcast_shapes can_cast dtype finfo iinfo iscomplexobj isrealobj isscalar issubdtype
+    promote_types result_type
+"""
+
+
+def _everywhere(names: str, row: Row = TENSOR) -> Iterator[Entry]:
+    yield from entries(np, names, row, LOWERINGS)
+    yield from entries(np.ndarray, names, row, METHOD_LOWERINGS)
+    yield from entries(np.generic, names, row, METHOD_LOWERINGS)
+
+
+def _ufuncs() -> Iterator[Entry]:
+    ufuncs = [value for value in vars(np).values() if isinstance(value, np.ufunc)]
+    for ufunc in ufuncs:
+        outputs = tuple(range(ufunc.nin, ufunc.nargs))
+        yield ufunc, Row(writes=outputs, lower=UFUNC_LOWERINGS.get(ufunc.__name__))
+
+    def is_builtin(ufunc: Any, *args: Any, **kwargs: Any) -> bool:
+        # One made by `frompyfunc` calls back into Python.
+        return ufunc in ufuncs
+
+    for name, written in (("reduce", 4), ("accumulate", 4), ("reduceat", 5), ("at", 1)):
+        row = Row(writes=(written,), lower=UFUNC_LOWERINGS.get(name))
+        yield getattr(np.ufunc, name), tables.only_if(is_builtin, row)
+    yield np.ufunc.outer, tables.only_if(is_builtin, TENSOR)
+
+
+def _writers() -> Iterator[Entry]:
+    for position, names in OUT_AT.items():
+        yield from _everywhere(names, Row(writes=(position,)))
+    yield from entries(np, "all any", Row(writes=(2,)), LOWERINGS)
+    for cls in _TENSORS:
+        # Unlike the functions, and unlike their documentation, the methods take a dtype first.
+        yield from entries(cls, "all any", Row(writes=(3,)), METHOD_LOWERINGS)
+    for position, names in OVERWRITE_AT.items():
+        sparing = Row(writes=(position - 1,))
+        overwriting = Row(writes=(0, "a", position - 1))
+        yield from entries(
+            np, names, tables.switched(position, "overwrite_input", overwriting, sparing)
+        )
+    for keyword, names in WRITERS.items():
+        yield from entries(np, names, Row(writes=(0, keyword)), LOWERINGS)
+    yield from entries(np.ndarray, WRITING_METHODS, Row(writes=(0,)), METHOD_LOWERINGS)
+    yield from entries(np.ndarray, "conj conjugate", Row(writes=(1,)))
+    yield from entries(np.fft, TRANSFORMS, Row(writes=(4,)))
+
+    def copies(x: Any = None, copy: Any = True, *args: Any, **kwargs: Any) -> bool:
+        return copy is True
+
+    yield np.nan_to_num, tables.only_if(copies, TENSOR, Row(writes=(0, "x")))
+
+
+def _draws() -> Iterator[Entry]:
+    for owner in (np.random, np.random.RandomState, np.random.Generator):
+        yield from entries(owner, DRAWS, RANDOM)
+        for position, names in DRAWS_OUT_AT.items():
+            takes_out = owner is np.random.Generator
+            yield from entries(owner, names, Row(Kind.RANDOM, (position,) if takes_out else ()))
+        yield from entries(owner, "shuffle", _shuffle(0 if owner is np.random else 1))
+
+
+def _shuffle(position: int) -> Row:
+    def is_array(*args: Any, **kwargs: Any) -> bool:
+        return isinstance(tables.argument(args, kwargs, position, "x"), np.ndarray)
+
+    return tables.only_if(is_array, Row(Kind.RANDOM, (position, "x")))
+
+
+def _is_tensor(*args: Any, **kwargs: Any) -> bool:
+    return len(args) == 1 and not kwargs and isinstance(args[0], _TENSORS)
+
+
+def _metadata() -> Iterator[Entry]:
+    yield from entries(np, TYPE_FUNCTIONS, CONSTANT)
+    for cls in _TENSORS:
+        yield from entries(cls, "device dtype itemsize", CONSTANT)
+    for name, row in (("ndim", CONSTANT), ("shape", tables.SHAPE), ("size", tables.NUMEL)):
+        yield getattr(np, name), tables.only_if(_is_tensor, row, BREAK)
+        for cls in _TENSORS:
+            yield getattr(cls, name), row
+    yield from entries(np.ndarray, "nbytes strides", QUERY)
+
+
+def rows() -> list[Entry]:
+    """Return every row."""
+    operands = (int, float, complex, list, tuple)
+    return tables.unique(
+        [
+            *_metadata(),
+            *_ufuncs(),
+            *_writers(),
+            *_draws(),
+            *_everywhere(CONSTRUCTORS + SHAPES + SEARCHES + NUMERICS),
+            *entries(np, "partition sort"),
+            *entries(np.linalg, LINALG, TENSOR, {"norm": LOWERINGS["norm"]} if LOWERINGS else {}),
+            *entries(np.fft, FFT),
+            *((scalar, Row(lower=LOWERINGS.get("scalar"))) for scalar in SCALAR_TYPES),
+            *tables.special_method_entries(np.ndarray, METHOD_LOWERINGS),
+            *tables.operator_entries(_TENSORS, np.ndarray, operands, METHOD_LOWERINGS),
+        ]
+    )

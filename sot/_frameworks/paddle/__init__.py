@@ -1,0 +1,82 @@
+"""The Paddle adapter.
+
+In Paddle 3.3, `Tensor.__dlpack_c_exchange_api__` is a capsule named "dlpack_exchange_api" that
+holds DLPack 1.3's table, laid out as PyTorch's. Its borrowed `DLTensor`:
+
+- has the offset folded into `data`, and strides in elements, which may be negative;
+- has rank 0 for a scalar, whose `shape` and `strides` must not be read;
+- has null `data` for an empty tensor, and also for one whose memory was released;
+- is made by an unchecked cast, so `is_dense()` must hold first: sparse, distributed and
+  selected-rows tensors have the same Python type.
+
+Kernels return contiguous tensors, and `x += y` rebinds `x`. Automatic mixed precision acts only
+on accelerators, where every call is a framework node, so it is not among the modes.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import paddle
+from paddle.base import core, framework
+from paddle.base.layer_helper_base import LayerHelperBase
+
+from sot._frameworks.paddle import effects
+from sot._frameworks.rows import Framework
+
+_CPU = core.CPUPlace()
+
+
+def _permission() -> str:
+    if not paddle.in_dynamic_mode():
+        return "Paddle is building a static graph"
+    return "native" if framework._current_expected_place_().is_cpu_place() else "framework"
+
+
+def _allocator(
+    dtype: str, shape: Sequence[int], strides: Sequence[int]
+) -> tuple[Any, tuple[Any, ...], Mapping[str, Any]] | None:
+    step = 1
+    for size, stride in zip(reversed(shape), reversed(strides), strict=True):
+        if stride != step:
+            return None
+        step *= size
+    return paddle._C_ops.empty, (list(shape), getattr(paddle, dtype), _CPU), {}
+
+
+def _bump_versions(tensors: tuple[Any, ...]) -> None:
+    for tensor in tensors:
+        tensor._bump_inplace_version()
+
+
+def describe() -> Framework:
+    """Describe the installed Paddle."""
+    return Framework(
+        name="paddle",
+        tensor_types=(paddle.Tensor, framework.EagerParamBase),
+        rows=effects.rows(),
+        value_types=(
+            core.DataType,
+            core.VarDesc.VarType,
+            core.AmpLevel,
+            core.Place,
+            core.CPUPlace,
+            core.CUDAPlace,
+        ),
+        handle_types=(core.Tracer, core.AmpAttrs, type(core.globals())),
+        sequence_types=(paddle.Size,) if hasattr(paddle, "Size") else (),
+        modes=[
+            (core._has_grad,),
+            (operator.attrgetter("_dygraph_tracer_"), framework.global_var),
+            (operator.attrgetter("_global_expected_place_"), framework),
+            (operator.attrgetter("_LayerHelperBase__dtype"), LayerHelperBase),
+        ],
+        permission=_permission,
+        gradient_flag=(paddle.Tensor.stop_gradient, False),
+        readable_if=[(paddle.Tensor.is_dense, True)],
+        allocator=_allocator,
+        bump_versions=_bump_versions,
+        grad_mode=(core._has_grad, core._set_has_grad),
+    )

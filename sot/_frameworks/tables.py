@@ -1,0 +1,129 @@
+"""Turns lists of names into rows. Shared by the adapters."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from sot._frameworks.rows import Kind, Row
+
+Lower = Callable[..., Any]
+Entry = tuple[Any, Row]
+
+TENSOR = Row()
+RANDOM = Row(Kind.RANDOM)
+STATE = Row(Kind.STATE)
+CONSTANT = Row(Kind.CONSTANT)
+QUERY = Row(Kind.QUERY)
+SHAPE = Row(Kind.SHAPE)
+NUMEL = Row(Kind.NUMEL)
+BREAK = Row(Kind.BREAK)
+
+UNARY_OPERATORS = "neg pos abs invert"
+ARITHMETIC_OPERATORS = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
+COMPARISON_OPERATORS = "lt le gt ge eq ne"
+
+_NO_LOWERINGS: Mapping[str, Lower] = {}
+
+
+def entries(
+    owner: Any, names: str, row: Row = TENSOR, lowerings: Mapping[str, Lower] = _NO_LOWERINGS
+) -> Iterator[Entry]:
+    """Give `row`, with its lowering if any, to each of the `names` that `owner` has."""
+    for name in names.split():
+        function = getattr(owner, name, None)
+        if isinstance(function, property):
+            function = function.fget
+        if function is not None:
+            lower = lowerings.get(name)
+            yield function, row if lower is None else row._replace(lower=lower)
+
+
+def decorated(names: str, prefix: str = "", suffix: str = "") -> str:
+    """Add a prefix and a suffix to each of the `names`."""
+    return " ".join(prefix + name + suffix for name in names.split())
+
+
+def argument(args: tuple[Any, ...], kwargs: Mapping[str, Any], position: int, name: str) -> Any:
+    """Return a call's argument however it was passed, or None."""
+    return args[position] if position < len(args) else kwargs.get(name)
+
+
+def switched(position: int, name: str, on: Row, off: Row = TENSOR) -> Row:
+    """Return a row that is `on` if the given argument is true, and `off` if false or absent."""
+
+    def refine(*args: Any, **kwargs: Any) -> Row:
+        flag = argument(args, kwargs, position, name)
+        # The truth of a tensor is data, so it counts as possibly true.
+        return off if flag is None or (isinstance(flag, int | float) and not flag) else on
+
+    return on._replace(refine=refine)
+
+
+def only_if(condition: Callable[..., bool], row: Row, otherwise: Row = BREAK) -> Row:
+    """Return a row that applies to the calls whose arguments meet `condition`."""
+
+    def refine(*args: Any, **kwargs: Any) -> Row:
+        return row if condition(*args, **kwargs) else otherwise
+
+    return row._replace(refine=refine)
+
+
+def unique(rows: list[Entry]) -> list[Entry]:
+    """Keep the first row of each callable: frameworks export one object under many names."""
+    first: dict[int, Entry] = {}
+    for entry in rows:
+        first.setdefault(id(entry[0]), entry)
+    return list(first.values())
+
+
+def operator_entries(
+    tensor: type | tuple[type, ...],
+    mutable: type | tuple[type, ...],
+    operands: tuple[type, ...],
+    lowerings: Mapping[str, Lower],
+) -> Iterator[Entry]:
+    """Give rows to the functions of `operator`. `lowerings` is keyed by method name.
+
+    Augmented assignment writes its left operand only if that is `mutable` and has the method.
+    Anything but a tensor or one of `operands` could answer itself, as `list += array` does.
+    """
+    allowed = (tensor, *operands)
+
+    def is_plain(left: Any, right: Any) -> bool:
+        return isinstance(left, (tensor, int, float, complex)) and isinstance(right, allowed)
+
+    def is_tensor(first: Any, *rest: Any) -> bool:
+        return isinstance(first, tensor)
+
+    def row_of(name: str, writes: tuple[int, ...] = ()) -> Row:
+        return Row(writes=writes, lower=lowerings.get(f"__{name}__"))
+
+    def augmented(name: str) -> Row:
+        method, pure, writing = f"__i{name}__", row_of(name), row_of(f"i{name}", (0,))
+
+        def refine(left: Any, right: Any) -> Row:
+            if not is_plain(left, right):
+                return BREAK
+            return writing if isinstance(left, mutable) and hasattr(left, method) else pure
+
+        return writing._replace(refine=refine)
+
+    for name in UNARY_OPERATORS.split():
+        yield getattr(operator, f"__{name}__"), row_of(name)
+    for name in f"{ARITHMETIC_OPERATORS} {COMPARISON_OPERATORS}".split():
+        yield getattr(operator, f"__{name}__"), only_if(is_plain, row_of(name))
+    for name in ARITHMETIC_OPERATORS.split():
+        yield getattr(operator, f"__i{name}__"), augmented(name)
+    yield operator.getitem, only_if(is_tensor, row_of("getitem"))
+    yield operator.setitem, only_if(is_tensor, row_of("setitem", (0,)))
+
+
+def special_method_entries(cls: type, lowerings: Mapping[str, Lower]) -> Iterator[Entry]:
+    """Give rows to the operator methods of `cls`, for code that calls them by name."""
+    pure = f"{UNARY_OPERATORS} {ARITHMETIC_OPERATORS} {COMPARISON_OPERATORS} getitem"
+    pure += " " + decorated(ARITHMETIC_OPERATORS, "r")
+    yield from entries(cls, decorated(pure, "__", "__"), TENSOR, lowerings)
+    writing = decorated(ARITHMETIC_OPERATORS, "__i", "__") + " __setitem__"
+    yield from entries(cls, writing, Row(writes=(0,)), lowerings)

@@ -1,0 +1,5 @@
+"""Lowerings, by name."""
+
+from sot._frameworks.tables import Lower
+
+LOWERINGS: dict[str, Lower] = {}
