@@ -1,0 +1,287 @@
+#include "sot/csrc/builder_bindings.h"
+
+#include <pybind11/stl.h>
+
+#include <vector>
+
+namespace py = pybind11;
+
+namespace sot {
+namespace {
+
+using graph::Dim;
+using graph::DType;
+using graph::Op;
+using graph::Tensor;
+using Session = std::shared_ptr<GraphSession>;
+using Axes = std::vector<int>;
+
+struct Value {
+  Session session;
+  Tensor tensor;
+
+  DType dtype() const { return session->builder.dtype(tensor); }
+};
+
+struct Number {
+  Value value;
+};
+
+struct Size {
+  Session session;
+  Dim dim;
+};
+
+DType toDType(const std::string &name) {
+  if (auto dtype = graph::parseLongName(name)) return *dtype;
+  throw py::type_error("the graph has no dtype " + name);
+}
+
+bool isSize(py::handle object) {
+  return PyLong_Check(object.ptr()) || py::isinstance<Size>(object);
+}
+
+Dim toDim(py::handle object) {
+  if (!isSize(object)) throw py::type_error("a size must be an int");
+  return PyLong_Check(object.ptr()) ? Dim(object.cast<int64_t>()) : object.cast<Size &>().dim;
+}
+
+graph::Shape toShape(const py::sequence &sizes) {
+  graph::Shape shape;
+  for (py::handle size : sizes) shape.push_back(toDim(size));
+  return shape;
+}
+
+struct Builder {
+  Session session;
+
+  graph::Builder *operator->() const { return &session->builder; }
+  Value wrap(Tensor tensor) const { return {session, tensor}; }
+
+  Tensor castIfNeeded(Tensor tensor, DType dtype) const {
+    return session->builder.dtype(tensor) == dtype ? tensor : session->builder.cast(tensor, dtype);
+  }
+
+  Tensor integer(py::handle object, DType dtype) const {
+    int overflow = 0;
+    const int64_t value = PyLong_AsLongLongAndOverflow(object.ptr(), &overflow);
+    if (overflow == 0) return session->builder.constant(dtype, value);
+    return session->builder.constant(dtype, object.cast<uint64_t>());
+  }
+
+  /// Takes a tensor or any kind of scalar. A tensor that has the dtype is not copied.
+  Tensor convert(py::handle object, DType dtype) const {
+    if (py::isinstance<Value>(object)) return castIfNeeded(object.cast<Value &>().tensor, dtype);
+    if (py::isinstance<Number>(object))
+      return castIfNeeded(object.cast<Number &>().value.tensor, dtype);
+    if (PyLong_Check(object.ptr())) return integer(object, dtype);
+    if (PyFloat_Check(object.ptr())) return session->builder.constant(dtype, object.cast<double>());
+    return castIfNeeded(session->builder.size(toDim(object)), dtype);
+  }
+
+  /// Scalars take the dtype of the tensors among the operands, which are never promoted.
+  Value apply(Op op, llvm::ArrayRef<py::handle> operands) const {
+    std::optional<DType> dtype;
+    for (py::handle operand : operands.drop_front(op == Op::Select && !operands.empty() ? 1 : 0))
+      if (py::isinstance<Value>(operand)) dtype = operand.cast<Value &>().dtype();
+    if (!dtype) throw py::type_error("an operation needs a tensor operand");
+    llvm::SmallVector<Tensor, 3> tensors;
+    for (py::handle operand : operands) {
+      const std::optional<Tensor> tensor = unwrapTensor(operand);
+      tensors.push_back(tensor ? *tensor : convert(operand, *dtype));
+    }
+    return wrap(session->builder.apply(op, tensors));
+  }
+};
+
+void bindValue(py::module_ &module) {
+  py::class_<Value> cls(module, "Value", "A tensor of the graph.");
+  cls.def_property_readonly("dtype", [](const Value &x) { return longName(x.dtype()).str(); })
+      .def_property_readonly(
+          "ndim", [](const Value &x) { return x.session->builder.shape(x.tensor).size(); })
+      .def_property_readonly("shape",
+                             [](const Value &x) {
+                               py::list sizes;
+                               for (const Dim &size : x.session->builder.shape(x.tensor))
+                                 sizes.append(wrapSize(x.session, size));
+                               return py::tuple(sizes);
+                             })
+      .def("__bool__", [](const Value &) -> bool { throw py::type_error("data is not known"); });
+
+  const auto apply = [](py::handle self, Op op, llvm::ArrayRef<py::handle> operands) {
+    return Builder{self.cast<Value &>().session}.apply(op, operands);
+  };
+  struct Operator {
+    const char *name, *reflected;
+    Op op;
+  };
+  static constexpr Operator kOperators[] = {
+      {"__add__", "__radd__", Op::Add}, {"__sub__", "__rsub__", Op::Sub},
+      {"__mul__", "__rmul__", Op::Mul}, {"__truediv__", "__rtruediv__", Op::Div},
+      {"__and__", "__rand__", Op::And}, {"__or__", "__ror__", Op::Or},
+      {"__lt__", "__gt__", Op::Less},   {"__le__", "__ge__", Op::LessEqual},
+  };
+  for (const Operator &row : kOperators) {
+    const Op op = row.op;
+    cls.def(row.name, [=](py::handle x, py::handle y) { return apply(x, op, {x, y}); });
+    cls.def(row.reflected, [=](py::handle x, py::handle y) { return apply(x, op, {y, x}); });
+  }
+  cls.def("__neg__", [=](py::handle x) { return apply(x, Op::Neg, {x}); });
+  cls.def("__invert__", [=](py::handle x) { return apply(x, Op::Not, {x}); });
+
+  py::class_<Number>(module, "Number", "A Python float that is known only at run time.")
+      .def_readonly("value", &Number::value)
+      .def("__bool__", [](const Number &) -> bool { throw py::type_error("data is not known"); });
+}
+
+/// Defines `name(self, other)` as `rule(assumptions, self, other)`, for int and Size operands.
+template <typename Rule> void defineOnSizes(py::class_<Size> &cls, const char *name, Rule rule) {
+  cls.def(name, [rule](const Size &self, py::handle other) -> py::object {
+    if (!isSize(other)) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
+    auto result = rule(self.session->assumptions, self.dim, toDim(other));
+    if constexpr (std::is_same_v<decltype(result), bool>)
+      return py::bool_(result);
+    else
+      return wrapSize(self.session, std::move(result));
+  });
+}
+
+void bindSize(py::module_ &module) {
+  using Facts = graph::Assumptions;
+  py::class_<Size> cls(module, "Size", "A symbolic int. Each answer it gives becomes a guard.");
+  const auto arithmetic = [&](const char *name, const char *reflected, auto rule) {
+    defineOnSizes(cls, name, rule);
+    defineOnSizes(cls, reflected,
+                  [rule](Facts &facts, const Dim &a, const Dim &b) { return rule(facts, b, a); });
+  };
+  static constexpr auto divisor = [](Facts &facts, const Dim &size) {
+    if (facts.equal(size, 0)) throw py::value_error("a size is divided by zero");
+    return size;
+  };
+  arithmetic("__add__", "__radd__", [](Facts &, const Dim &a, const Dim &b) { return a + b; });
+  arithmetic("__sub__", "__rsub__", [](Facts &, const Dim &a, const Dim &b) { return a - b; });
+  arithmetic("__mul__", "__rmul__", [](Facts &, const Dim &a, const Dim &b) { return a * b; });
+  arithmetic("__floordiv__", "__rfloordiv__",
+             [](Facts &f, const Dim &a, const Dim &b) { return floorDiv(a, divisor(f, b)); });
+  arithmetic("__mod__", "__rmod__",
+             [](Facts &f, const Dim &a, const Dim &b) { return floorMod(a, divisor(f, b)); });
+  arithmetic("__lt__", "__gt__", [](Facts &f, const Dim &a, const Dim &b) { return f.less(a, b); });
+  arithmetic("__ge__", "__le__",
+             [](Facts &f, const Dim &a, const Dim &b) { return !f.less(a, b); });
+  defineOnSizes(cls, "__eq__", [](Facts &f, const Dim &a, const Dim &b) { return f.equal(a, b); });
+  defineOnSizes(cls, "__ne__", [](Facts &f, const Dim &a, const Dim &b) { return !f.equal(a, b); });
+  cls.def("__neg__", [](const Size &x) { return wrapSize(x.session, -x.dim); })
+      .def("__bool__", [](const Size &x) { return !x.session->assumptions.equal(x.dim, 0); })
+      .def("__index__", [](const Size &x) {
+        const int64_t value = x.session->assumptions.hint(x.dim);
+        x.session->assumptions.equal(x.dim, value);
+        return value;
+      });
+}
+
+void bindOperations(py::class_<Builder> &cls) {
+  cls.def("to", [](const Builder &b, py::handle x,
+                   const std::string &dtype) { return b.wrap(b.convert(x, toDType(dtype))); })
+      .def("copy", [](const Builder &b, const Value &x) { return b.wrap(b->copy(x.tensor)); })
+      .def("iota", [](const Builder &b, py::handle n) { return b.wrap(b->iota(toDim(n))); })
+      .def("apply",
+           [](const Builder &b, const std::string &name, const py::args &operands) {
+             const std::optional<Op> op = graph::parseOp(name);
+             if (!op) throw py::value_error("the graph has no operation " + name);
+             llvm::SmallVector<py::handle, 3> handles;
+             for (py::handle operand : operands) handles.push_back(operand);
+             return b.apply(*op, handles);
+           })
+      .def("reduce",
+           [](const Builder &b, const std::string &name, const Value &x, const Axes &axes,
+              bool keepdims) {
+             const auto reduction = graph::parseReduction(name);
+             if (!reduction) throw py::value_error("the graph has no reduction " + name);
+             return b.wrap(b->reduce(*reduction, x.tensor, axes, keepdims));
+           })
+      .def("concat",
+           [](const Builder &b, const std::vector<Value> &parts, int axis) {
+             llvm::SmallVector<Tensor> tensors;
+             for (const Value &part : parts) tensors.push_back(part.tensor);
+             return b.wrap(b->concat(tensors, axis));
+           })
+      .def("gather", [](const Builder &b, const Value &table, int axis, const Value &indices) {
+        return b.wrap(b->gather(table.tensor, axis, indices.tensor));
+      });
+}
+
+void bindViewsAndEffects(py::class_<Builder> &cls) {
+  cls.def("reshape",
+          [](const Builder &b, const Value &x, const py::sequence &shape) {
+            return b.wrap(b->reshape(x.tensor, toShape(shape)));
+          })
+      .def("broadcast",
+           [](const Builder &b, const Value &x, const py::sequence &shape) {
+             return b.wrap(b->broadcast(x.tensor, toShape(shape)));
+           })
+      .def("permute", [](const Builder &b, const Value &x,
+                         const Axes &order) { return b.wrap(b->permute(x.tensor, order)); })
+      .def("slice",
+           [](const Builder &b, const Value &x, int axis, py::handle start, py::handle length,
+              py::handle step) {
+             return b.wrap(b->slice(x.tensor, axis, toDim(start), toDim(length), toDim(step)));
+           })
+      .def("aliases", [](const Builder &b, const Value &x,
+                         const Value &y) { return b->aliases(x.tensor, y.tensor); })
+      .def("write", [](const Builder &b, const Value &destination,
+                       const Value &x) { b->write(destination.tensor, x.tensor); })
+      .def("require", [](const Builder &b, const Value &x) { b->require(x.tensor); });
+}
+
+void bindComposites(py::class_<Builder> &cls) {
+  cls.def("matmul", [](const Builder &b, const Value &x,
+                       const Value &y) { return b.wrap(b->matmul(x.tensor, y.tensor)); })
+      .def("mean", [](const Builder &b, const Value &x, const Axes &axes,
+                      bool keepdims) { return b.wrap(b->mean(x.tensor, axes, keepdims)); })
+      .def("logsumexp",
+           [](const Builder &b, const Value &x, const Axes &axes, bool keepdims) {
+             return b.wrap(b->logsumexp(x.tensor, axes, keepdims));
+           })
+      .def("softmax", [](const Builder &b, const Value &x,
+                         int axis) { return b.wrap(b->softmax(x.tensor, axis)); })
+      .def("log_softmax", [](const Builder &b, const Value &x,
+                             int axis) { return b.wrap(b->logSoftmax(x.tensor, axis)); })
+      .def("layer_norm",
+           [](const Builder &b, const Value &x, const Axes &axes, py::handle epsilon) {
+             return b.wrap(b->layerNorm(x.tensor, axes, b.convert(epsilon, x.dtype())));
+           });
+}
+
+} // namespace
+
+py::object wrapBuilder(Session session) { return py::cast(Builder{std::move(session)}); }
+
+py::object wrapTensor(Session session, Tensor tensor) {
+  return py::cast(Value{std::move(session), tensor});
+}
+
+py::object wrapSize(Session session, Dim size) {
+  if (size.isConstant()) return py::int_(size.constant());
+  return py::cast(Size{std::move(session), std::move(size)});
+}
+
+py::object wrapNumber(Session session, Tensor tensor) {
+  return py::cast(Number{{std::move(session), tensor}});
+}
+
+std::optional<Tensor> unwrapTensor(py::handle object) {
+  if (!py::isinstance<Value>(object)) return std::nullopt;
+  return object.cast<Value &>().tensor;
+}
+
+void bindBuilder(py::module_ &module) {
+  bindValue(module);
+  bindSize(module);
+  py::class_<Builder> cls(module, "Builder", "Adds operations to the graph of one native region.");
+  cls.def_property_readonly("results", [](const Builder &b) { return b.session->results; });
+  bindOperations(cls);
+  bindViewsAndEffects(cls);
+  bindComposites(cls);
+}
+
+} // namespace sot
