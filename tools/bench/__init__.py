@@ -1,0 +1,1 @@
+"""The speed benchmark: sot and its peers against eager execution."""
