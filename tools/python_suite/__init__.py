@@ -1,0 +1,1 @@
+"""CPython's own tests of the language, with each test method translated."""
