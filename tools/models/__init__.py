@@ -1,0 +1,1 @@
+"""Unmodified model architectures, built small, checked against eager execution."""
