@@ -10,7 +10,6 @@ import importlib
 from typing import Any
 
 import numpy as np
-
 from sot._frameworks.numpy import effects
 from sot._frameworks.rows import FloatErrors, Framework
 

@@ -10,14 +10,15 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-
 from sot._frameworks import tables
-from sot._frameworks.numpy.lowerings import LOWERINGS, METHOD_LOWERINGS, UFUNC_LOWERINGS
+from sot._frameworks.numpy import lowerings, ufuncs
+from sot._frameworks.numpy.lowerings import LOWERINGS, METHOD_LOWERINGS
 from sot._frameworks.rows import Kind, Row
 from sot._frameworks.tables import BREAK, CONSTANT, QUERY, RANDOM, TENSOR, Entry, entries
 
 SCALAR_TYPES: tuple[type, ...] = tuple(np.dtype(code).type for code in "?bBhHiIlLqQefdFD")
 _TENSORS = (np.ndarray, np.generic)
+_NEED_AN_AXIS = ("diagonal", "nonzero", "searchsorted", "swapaxes", "trace")
 
 CONSTRUCTORS = """
     arange array asanyarray asarray ascontiguousarray asfortranarray astype bartlett blackman copy
@@ -78,21 +79,23 @@ TYPE_FUNCTIONS = """
 def _everywhere(names: str, row: Row = TENSOR) -> Iterator[Entry]:
     yield from entries(np, names, row, LOWERINGS)
     yield from entries(np.ndarray, names, row, METHOD_LOWERINGS)
-    yield from entries(np.generic, names, row, METHOD_LOWERINGS)
+    on_scalars = " ".join(name for name in names.split() if name not in _NEED_AN_AXIS)
+    yield from entries(np.generic, on_scalars, row, METHOD_LOWERINGS)
 
 
 def _ufuncs() -> Iterator[Entry]:
-    ufuncs = [value for value in vars(np).values() if isinstance(value, np.ufunc)]
-    for ufunc in ufuncs:
+    builtin = [value for value in vars(np).values() if isinstance(value, np.ufunc)]
+    builtin.remove(np.isnat)  # It takes only dates, which are not tensors.
+    for ufunc in builtin:
         outputs = tuple(range(ufunc.nin, ufunc.nargs))
-        yield ufunc, Row(writes=outputs, lower=UFUNC_LOWERINGS.get(ufunc.__name__))
+        yield ufunc, Row(writes=outputs, lower=ufuncs.LOWERINGS.get(ufunc.__name__))
 
     def is_builtin(ufunc: Any, *args: Any, **kwargs: Any) -> bool:
         # One made by `frompyfunc` calls back into Python.
-        return ufunc in ufuncs
+        return ufunc in builtin
 
     for name, written in (("reduce", 4), ("accumulate", 4), ("reduceat", 5), ("at", 1)):
-        row = Row(writes=(written,), lower=UFUNC_LOWERINGS.get(name))
+        row = Row(writes=(written,), lower=lowerings.reduce_by_ufunc if name == "reduce" else None)
         yield getattr(np.ufunc, name), tables.only_if(is_builtin, row)
     yield np.ufunc.outer, tables.only_if(is_builtin, TENSOR)
 
@@ -164,9 +167,9 @@ def rows() -> list[Entry]:
             *_draws(),
             *_everywhere(CONSTRUCTORS + SHAPES + SEARCHES + NUMERICS),
             *entries(np, "partition sort"),
-            *entries(np.linalg, LINALG, TENSOR, {"norm": LOWERINGS["norm"]} if LOWERINGS else {}),
+            *entries(np.linalg, LINALG, TENSOR, {"norm": lowerings.norm}),
             *entries(np.fft, FFT),
-            *((scalar, Row(lower=LOWERINGS.get("scalar"))) for scalar in SCALAR_TYPES),
+            *((scalar, Row(lower=LOWERINGS["scalar"])) for scalar in SCALAR_TYPES),
             *tables.special_method_entries(np.ndarray, METHOD_LOWERINGS),
             *tables.operator_entries(_TENSORS, np.ndarray, operands, METHOD_LOWERINGS),
         ]

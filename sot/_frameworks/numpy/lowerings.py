@@ -1,7 +1,193 @@
-"""Lowerings, by name."""
+"""NumPy's functions and methods as graph operations."""
 
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sot._core import Builder, Value
+from sot._frameworks.lowering import elementwise, indexing, reductions, shapes, values
+from sot._frameworks.lowering.values import Lowerings, convert, need, result_dtype
+from sot._frameworks.numpy import ufuncs
 from sot._frameworks.tables import Lower
 
-LOWERINGS: dict[str, Lower] = {}
-METHOD_LOWERINGS: dict[str, Lower] = {}
-UFUNC_LOWERINGS: dict[str, Lower] = {}
+#: Those of functions, and of the methods of the same name unless `METHOD_LOWERINGS` differs.
+LOWERINGS = Lowerings()
+_define = LOWERINGS.define
+
+
+def _reduction(name: str, takes_dtype: bool = False) -> Lower:
+    def lower(b: Builder, a: Value, axis: Any = None, *, keepdims: Any = False) -> Value:
+        return reductions.reduce(b, name, a, shapes.axes_of(axis, a.ndim), keepdims)
+
+    def accumulate(b: Builder, a: Value, axis: Any = None, dtype: Any = None, **rest: Any) -> Value:
+        return lower(b, convert(b, a, result_dtype(b)), axis, **rest)
+
+    return accumulate if takes_dtype else lower
+
+
+for _name in ("sum", "prod", "mean"):
+    LOWERINGS[_name] = _reduction(_name, takes_dtype=True)
+for _name in ("max", "min", "any", "all", "argmax", "argmin"):
+    LOWERINGS[_name] = _reduction(_name)
+LOWERINGS.update(amax=LOWERINGS["max"], amin=LOWERINGS["min"])
+
+_REDUCED_BY = {np.add: "sum", np.multiply: "prod", np.maximum: "max", np.minimum: "min"}
+
+
+def reduce_by_ufunc(b: Builder, ufunc: Any, array: Value, axis: Any = 0, **rest: Any) -> Any:
+    return LOWERINGS[_REDUCED_BY[ufunc]](b, array, axis, **rest)
+
+
+@_define("var")
+def _var(b: Builder, a: Value, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Value:
+    axes = shapes.axes_of(axis, a.ndim)
+    return reductions.variance(b, b.to(a, result_dtype(b)), axes, ddof, keepdims)
+
+
+@_define("std")
+def _std(b: Builder, *args: Any, **kwargs: Any) -> Value:
+    return b.apply("sqrt", _var(b, *args, **kwargs))
+
+
+def norm(b: Builder, x: Value, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Value:  # noqa: A002
+    axes = shapes.axes_of(axis, x.ndim)
+    # Over two axes, an explicit order names a matrix norm.
+    need(ord is None or len(axes) == 1)
+    order = 2 if ord is None else ord
+    return reductions.vector_norm(b, b.to(x, result_dtype(b)), order, axes, keepdims)
+
+
+@_define("dot")
+def _dot(b: Builder, x: Value, y: Value) -> Value:
+    need(x.ndim >= 1 and 1 <= y.ndim <= 2)
+    return reductions.matmul(b, b.to(x, result_dtype(b)), b.to(y, result_dtype(b)))
+
+
+@_define("outer")
+def _outer(b: Builder, x: Value, y: Value) -> Any:
+    column = shapes.reshape(b, x, (-1, 1))
+    return ufuncs.LOWERINGS["multiply"](b, column, shapes.flatten(b, y))
+
+
+@_define("where")
+def _where(b: Builder, condition: Any, x: Any, y: Any) -> Value:
+    return elementwise.where(b, condition, x, y, result_dtype(b))
+
+
+@_define("clip")
+def _clip(b: Builder, a: Value, min: Any = None, max: Any = None, **names: Any) -> Value:  # noqa: A002
+    low, high = names.pop("a_min", min), names.pop("a_max", max)
+    need(not names)
+    return elementwise.clip(b, b.to(a, result_dtype(b)), low, high)
+
+
+@_define("round around")
+def _round(b: Builder, a: Value, decimals: Any = 0) -> Value:
+    need(decimals == 0)
+    return elementwise.compute(b, "rint", a)
+
+
+@_define("array asarray asanyarray ascontiguousarray astype copy scalar")
+def _conversion(b: Builder, a: Any, dtype: Any = None, *, copy: Any = None) -> Value:
+    # Whether the result is `a` itself, and its layout, are taken from the recorded call.
+    return convert(b, a, result_dtype(b))
+
+
+def _constructors(name: str, value: Any) -> None:
+    @_define(name)
+    def from_shape(b: Builder, shape: Any, dtype: Any = None, order: Any = "C") -> Value:
+        return values.full(b, shapes.listed(shape), value, result_dtype(b))
+
+    @_define(f"{name}_like")
+    def from_array(b: Builder, a: Value, dtype: Any = None, order: Any = "K") -> Value:
+        return values.full(b, a.shape, value, result_dtype(b))
+
+
+_constructors("zeros", 0)
+_constructors("empty", 0)
+_constructors("ones", 1)
+
+
+@_define("full")
+def _full(b: Builder, shape: Any, fill_value: Any, dtype: Any = None) -> Value:
+    return values.full(b, shapes.listed(shape), fill_value, result_dtype(b))
+
+
+@_define("full_like")
+def _full_like(b: Builder, a: Value, fill_value: Any, dtype: Any = None) -> Value:
+    return values.full(b, a.shape, fill_value, result_dtype(b))
+
+
+@_define("arange")
+def _arange(b: Builder, start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Value:
+    return values.arange(b, *((0, start) if stop is None else (start, stop)), step)
+
+
+@_define("squeeze")
+def _squeeze(b: Builder, a: Value, axis: Any = None) -> Value:
+    need(axis is None or all(a.shape[at] == 1 for at in shapes.axes_of(axis, a.ndim)))
+    return shapes.squeeze(b, a, axis)
+
+
+@_define("broadcast_to")
+def _broadcast_to(b: Builder, array: Value, shape: Any) -> Value:
+    need(all(size >= 0 for size in shapes.listed(shape)))
+    return b.broadcast(array, shapes.listed(shape))
+
+
+@_define("split")
+def _split(b: Builder, array: Value, sections: Any, axis: Any = 0) -> list[Value]:
+    if values.is_int(sections):
+        return shapes.split_evenly(b, array, sections, axis)
+    at = shapes.axis_of(axis, array.ndim)
+    keys = map(slice, [0, *sections], [*sections, None])
+    return [indexing.take_slice(b, array, at, key) for key in keys]
+
+
+@_define("take")
+def _take(b: Builder, a: Value, indices: Any, axis: Any = None) -> Value:
+    if axis is None:
+        return indexing.take(b, shapes.flatten(b, a), 0, indices)
+    return indexing.take(b, a, axis, indices)
+
+
+@_define("diff")
+def _diff(b: Builder, a: Value, n: Any = 1, axis: Any = -1) -> Value:
+    need(n == 1)
+    at = shapes.axis_of(axis, a.ndim)
+    later = indexing.take_slice(b, a, at, slice(1, None))
+    return later - indexing.take_slice(b, a, at, slice(-1))
+
+
+@_define("copyto fill")
+def _assign(b: Builder, destination: Value, source: Any) -> None:
+    values.store(b, destination, source)
+
+
+LOWERINGS.add("ravel flatten", lambda b, a: shapes.flatten(b, a))
+LOWERINGS.update(
+    reshape=lambda b, a, shape: shapes.reshape(b, a, shapes.listed(shape)),
+    transpose=lambda b, a, axes=None: shapes.permute(b, a, axes),
+    T=shapes.permute,
+    mT=shapes.swap_axes,
+    swapaxes=shapes.swap_axes,
+    moveaxis=shapes.move_axes,
+    expand_dims=lambda b, a, axis: shapes.unsqueeze(b, a, axis),
+    flip=lambda b, a, axis=None: shapes.flip(b, a, axis),
+    roll=lambda b, a, shift, axis=None: shapes.roll(b, a, shift, axis),
+    tile=lambda b, a, reps: shapes.tile(b, a, shapes.listed(reps)),
+    concatenate=lambda b, arrays, axis=0: shapes.concat(b, arrays, axis, result_dtype(b)),
+    stack=lambda b, arrays, axis=0: shapes.stack(b, arrays, axis, result_dtype(b)),
+    tril=lambda b, a, k=0: elementwise.triangle(b, a, k, lower=True),
+    triu=lambda b, a, k=0: elementwise.triangle(b, a, k, lower=False),
+)
+
+METHOD_LOWERINGS: dict[str, Lower] = {
+    **LOWERINGS,
+    **ufuncs.OPERATORS,
+    "reshape": lambda b, a, *shape: shapes.reshape(b, a, shapes.spread(shape)),
+    "transpose": lambda b, a, *axes: shapes.permute(b, a, shapes.spread(axes) or None),
+    "__getitem__": indexing.getitem,
+    "__setitem__": indexing.setitem,
+}

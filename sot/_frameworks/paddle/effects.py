@@ -12,7 +12,6 @@ from typing import Any
 
 import paddle
 from paddle.base import core
-
 from sot._frameworks import tables
 from sot._frameworks.paddle.lowerings import FUNCTION_LOWERINGS, LOWERINGS, METHOD_LOWERINGS
 from sot._frameworks.rows import Kind, Row
@@ -101,7 +100,7 @@ _FIRST = (0, "x")
 
 
 def _hidden_effects(kernels: Any) -> Iterator[Entry]:
-    """Kernels whose effects depend on a flag. Paddle's own callers pass these by position."""
+    """Calls whose effects depend on a flag. Kernels get their flags by position."""
 
     def is_test(position: int) -> Any:
         return lambda *args, **kwargs: args[position : position + 1] == (True,)
@@ -112,10 +111,16 @@ def _hidden_effects(kernels: Any) -> Iterator[Entry]:
         test, use_global_stats, trainable_statistics = args[5], args[9], args[10]
         return bool(use_global_stats or (test and not trainable_statistics))
 
-    inference = Row(lower=LOWERINGS.get("batch_norm"))
-    training = Row(writes=(1, 2, "mean", "variance"))
-    yield kernels.batch_norm, tables.only_if(uses_running_statistics, inference, training)
-    yield kernels.dropout, tables.only_if(is_test(3), Row(lower=LOWERINGS.get("dropout")), RANDOM)
+    def normalises_only(*args: Any, **kwargs: Any) -> bool:
+        fixed = tables.argument(args, kwargs, 9, "use_global_stats")
+        return not tables.argument(args, kwargs, 5, "training") if fixed is None else fixed is True
+
+    training = Row(writes=(1, 2, "running_mean", "running_var"))
+    yield kernels.batch_norm, tables.only_if(uses_running_statistics, TENSOR, training)
+    # The kernel also returns five scratch tensors, so the function is the place to lower it.
+    inference = Row(lower=FUNCTION_LOWERINGS["batch_norm"])
+    yield paddle.nn.functional.batch_norm, tables.only_if(normalises_only, inference, training)
+    yield kernels.dropout, tables.only_if(is_test(3), Row(lower=LOWERINGS["dropout"]), RANDOM)
     yield kernels.rrelu, tables.only_if(is_test(3), TENSOR, RANDOM)
     # The fifth argument is the dropout mask, which the kernel reallocates when it trains.
     yield kernels.rnn, tables.only_if(is_test(12), TENSOR)

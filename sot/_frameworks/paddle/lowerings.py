@@ -1,7 +1,288 @@
-"""Lowerings, by name."""
+"""Paddle's kernels, methods and uninlined functions as graph operations, by name."""
 
+from __future__ import annotations
+
+from typing import Any
+
+from sot._core import Builder, Value
+from sot._frameworks.lowering import elementwise, indexing, reductions, shapes, values
+from sot._frameworks.lowering.values import Lowerings, convert, need, result_dtype
+from sot._frameworks.paddle import pointwise
 from sot._frameworks.tables import Lower
 
-LOWERINGS: dict[str, Lower] = {}
-METHOD_LOWERINGS: dict[str, Lower] = {}
-FUNCTION_LOWERINGS: dict[str, Lower] = {}
+LOWERINGS = Lowerings()
+_define = LOWERINGS.define
+
+#: The softmax kernels clip their shifted inputs here.
+_LEAST_LOGIT = -64
+#: Kernels that are exported without a Python wrapper accept PyTorch's keywords too.
+_ALIASES = {"dim": "axis", "dims": "axis", "keepdims": "keepdim"}
+
+
+def _axes(x: Value, axis: Any) -> list[int]:
+    everything = x.ndim == 0 or axis is None or not shapes.listed(axis)
+    return shapes.axes_of(None if everything else axis, x.ndim)
+
+
+def _reduction(name: str) -> Lower:
+    def lower(b: Builder, x: Value, axis: Any = None, keepdim: Any = False) -> Value:
+        return reductions.reduce(b, name, x, _axes(x, axis), keepdim)
+
+    return lower
+
+
+def _position(name: str) -> Lower:
+    def lower(b: Builder, x: Value, axis: Any = None, keepdim: Any = False) -> Value:
+        # The kernel's answer for NaN depends on where it lies.
+        b.require(~elementwise.compute(b, "isnan", x))
+        return reductions.reduce(b, name, x, _axes(x, axis), keepdim)
+
+    return lower
+
+
+for _name in ("all", "any", "max", "mean", "min"):
+    LOWERINGS[_name] = _reduction(_name)
+LOWERINGS.update(
+    amax=_reduction("max"),
+    amin=_reduction("min"),
+    mean_all=_reduction("mean"),
+    argmax=_position("argmax"),
+    argmin=_position("argmin"),
+)
+
+
+@_define("sum")
+def _sum(b: Builder, x: Value, axis: Any = None, dtype: Any = None, keepdim: Any = False) -> Value:
+    # PyTorch's order, (dim, keepdim), is accepted as well.
+    keepdim = dtype if isinstance(dtype, bool) else keepdim
+    return reductions.reduce(b, "sum", convert(b, x, result_dtype(b)), _axes(x, axis), keepdim)
+
+
+@_define("prod")
+def _prod(b: Builder, x: Value, axis: Any, keepdim: Any, reduce_all: Any) -> Value:
+    return reductions.reduce(b, "prod", x, _axes(x, None if reduce_all else axis), keepdim)
+
+
+def _shifted_logits(b: Builder, x: Value, axis: Any) -> tuple[Value, Value]:
+    """Return the logits less their maximum, and the sum of their exponentials."""
+    axes = [shapes.axis_of(axis, x.ndim)]
+    shifted = b.apply("maximum", x - reductions.reduce(b, "max", x, axes, True), _LEAST_LOGIT)
+    return shifted, b.reduce("sum", b.apply("exp", shifted), axes, True)
+
+
+@_define("softmax")
+def _softmax(b: Builder, x: Value, axis: Any) -> Value:
+    shifted, total = _shifted_logits(b, x, axis)
+    return b.apply("exp", shifted) * (1 / total)
+
+
+@_define("log_softmax")
+def _log_softmax(b: Builder, x: Value, axis: Any) -> Value:
+    shifted, total = _shifted_logits(b, x, axis)
+    return shifted - b.apply("log", total)
+
+
+@_define("layer_norm")
+def _layer_norm(b: Builder, x: Value, weight: Any, bias: Any, epsilon: Any, first: Any) -> Value:
+    return reductions.layer_norm(b, x, first, weight, bias, pointwise.single(b, epsilon))
+
+
+@_define("dropout")
+def _idle_dropout(b: Builder, x: Value, *args: Any) -> Value:
+    _seed_tensor, _rate, _is_test, mode, _seed, _fix_seed = args
+    need(mode == "upscale_in_train")
+    return b.copy(x)
+
+
+@_define("matmul")
+def _matmul(
+    b: Builder, x: Value, y: Value, transpose_x: Any = False, transpose_y: Any = False
+) -> Value:
+    x = shapes.swap_axes(b, x) if transpose_x and x.ndim > 1 else x
+    y = shapes.swap_axes(b, y) if transpose_y and y.ndim > 1 else y
+    return reductions.matmul(b, x, y)
+
+
+@_define("bmm mv")
+def _product(b: Builder, x: Value, y: Value) -> Value:
+    need(x.shape[:-2] == y.shape[:-2])
+    return reductions.matmul(b, x, y)
+
+
+@_define("dot")
+def _dot(b: Builder, x: Value, y: Value) -> Value:
+    need(x.shape == y.shape)
+    return b.reduce("sum", x * y, [x.ndim - 1], False)
+
+
+@_define("linear")
+def _linear(b: Builder, x: Value, weight: Value, bias: Any) -> Value:
+    product = reductions.matmul(b, x, weight)
+    return product if bias is None else product + bias
+
+
+@_define("embedding")
+def _embedding(b: Builder, x: Value, weight: Value, padding_idx: Any, sparse: Any) -> Value:
+    index = indexing.positions(b, x)
+    rows = b.gather(weight, 0, index)
+    if padding_idx == -1:
+        return rows
+    is_padding = shapes.unsqueeze(b, b.apply("eq", index, padding_idx), -1)
+    return b.apply("select", is_padding, 0, rows)
+
+
+@_define("gather index_select")
+def _gather(b: Builder, x: Value, index: Value, axis: Any = 0) -> Value:
+    need(index.ndim == 1)
+    # Negative indices fail the run, and so are left to Paddle.
+    return b.gather(x, shapes.axis_of(axis, x.ndim), indexing.positions(b, index))
+
+
+@_define("reshape")
+def _reshape(b: Builder, x: Value, shape: Any) -> Value:
+    need(all(size > 0 for size in x.shape))
+    return shapes.reshape(b, x, [x.shape[axis] if n == 0 else n for axis, n in enumerate(shape)])
+
+
+@_define("unsqueeze")
+def _unsqueeze(b: Builder, x: Value, axes: Any) -> Value:
+    for axis in shapes.listed(axes):
+        x = shapes.unsqueeze(b, x, axis)
+    return x
+
+
+@_define("split")
+def _split(b: Builder, x: Value, sections: Any, axis: Any) -> list[Value]:
+    rest = x.shape[shapes.axis_of(axis, x.ndim)] - sum(size for size in sections if size >= 0)
+    return shapes.split(b, x, [rest if size == -1 else size for size in sections], axis)
+
+
+@_define("full")
+def _full_kernel(b: Builder, shape: Any, value: Any, dtype: Any, place: Any) -> Value:
+    return values.full(b, shape, value, result_dtype(b))
+
+
+@_define("full_like")
+def _full_like_kernel(b: Builder, x: Value, value: Any, dtype: Any, place: Any) -> Value:
+    return values.full(b, x.shape, value, result_dtype(b))
+
+
+LOWERINGS.update(
+    pointwise.POINTWISE,
+    assign=lambda b, x: b.copy(x),
+    cast=lambda b, x, dtype: convert(b, x, result_dtype(b)),
+    concat=lambda b, parts, axis: shapes.concat(b, parts, axis, result_dtype(b)),
+    stack=lambda b, parts, axis: shapes.stack(b, parts, axis, result_dtype(b)),
+    expand=shapes.expand,
+    flatten=shapes.flatten,
+    flip=shapes.flip,
+    split_with_num=shapes.split_evenly,
+    squeeze=lambda b, x, axes: shapes.squeeze(b, x, shapes.listed(axes) or None),
+    tile=shapes.tile,
+    transpose=shapes.permute,
+    unbind=shapes.unbind,
+)
+
+
+def _with_common_keywords(lower: Lower) -> Lower:
+    def lower_call(b: Builder, *args: Any, name: Any = None, out: Any = None, **rest: Any) -> Any:
+        # A kernel may give `out` new memory.
+        need(out is None)
+        return lower(b, *args, **{_ALIASES.get(key, key): value for key, value in rest.items()})
+
+    return lower_call
+
+
+LOWERINGS.update({name: _with_common_keywords(lower) for name, lower in LOWERINGS.items()})
+LOWERINGS.update(
+    {f"{name}_": values.in_place(lower) for name, lower in pointwise.POINTWISE.items()}
+)
+
+METHOD_LOWERINGS: dict[str, Lower] = {
+    **pointwise.OPERATORS,
+    "__matmul__": reductions.matmul,
+    "__rmatmul__": values.reflected(reductions.matmul),
+    "__getitem__": indexing.getitem,
+    "__setitem__": indexing.setitem_if_disjoint,
+    "_getitem_dygraph": indexing.getitem,
+    "_setitem_dygraph": indexing.setitem_if_disjoint,
+    "clone": lambda b, x: b.copy(x),
+    "detach": shapes.same,
+}
+
+FUNCTION_LOWERINGS = Lowerings()
+
+
+@FUNCTION_LOWERINGS.define("full")
+def _full(b: Builder, shape: Any, fill_value: Any, dtype: Any = None) -> Value:
+    return values.full(b, shapes.listed(shape), fill_value, result_dtype(b))
+
+
+@FUNCTION_LOWERINGS.define("full_like")
+def _full_like(b: Builder, x: Value, fill_value: Any, dtype: Any = None) -> Value:
+    return values.full(b, x.shape, fill_value, result_dtype(b))
+
+
+def _constructors(name: str, value: int) -> None:
+    def from_shape(b: Builder, shape: Any, dtype: Any = None) -> Any:
+        # In `zeros(2, 3)` the second argument is a size.
+        need(not values.is_int(dtype))
+        return _full(b, shape, value)
+
+    FUNCTION_LOWERINGS[name] = from_shape
+    FUNCTION_LOWERINGS[f"{name}_like"] = lambda b, x, dtype=None: _full_like(b, x, value)
+
+
+_constructors("zeros", 0)
+_constructors("ones", 1)
+
+
+@FUNCTION_LOWERINGS.define("arange")
+def _arange(b: Builder, start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) -> Value:
+    return values.arange(b, *((0, start) if end is None else (start, end)), step)
+
+
+@FUNCTION_LOWERINGS.define("where")
+def _where(b: Builder, condition: Value, x: Any, y: Any) -> Value:
+    # A Python float first becomes a tensor of the default dtype, which may round it.
+    need(result_dtype(b) != "float64" or not (values.is_real(x) or values.is_real(y)))
+    return elementwise.where(b, condition, x, y, result_dtype(b))
+
+
+@FUNCTION_LOWERINGS.define("clip")
+def _clip(b: Builder, x: Value, min: Any = None, max: Any = None) -> Any:  # noqa: A002
+    # A missing bound is the largest finite value, so infinities are clipped too.
+    largest = values.LARGEST[x.dtype]
+    return pointwise.clip(b, x, -largest if min is None else min, largest if max is None else max)
+
+
+@FUNCTION_LOWERINGS.define("var")
+def _var(
+    b: Builder, x: Value, axis: Any = None, unbiased: Any = True, keepdim: Any = False
+) -> Value:
+    need(x.ndim > 0)
+    return reductions.variance(b, x, _axes(x, axis), unbiased, keepdim)
+
+
+@FUNCTION_LOWERINGS.define("std")
+def _std(b: Builder, *args: Any, **kwargs: Any) -> Value:
+    return b.apply("sqrt", _var(b, *args, **kwargs))
+
+
+@FUNCTION_LOWERINGS.define("batch_norm")
+def _batch_norm(
+    b: Builder,
+    x: Value,
+    running_mean: Value,
+    running_var: Value,
+    weight: Any = None,
+    bias: Any = None,
+    training: Any = False,
+    momentum: Any = 0.9,
+    epsilon: Any = 1e-5,
+    data_format: Any = "NCHW",
+    use_global_stats: Any = None,
+) -> Value:
+    axis = 1 if data_format[1] == "C" else x.ndim - 1
+    tensors = running_mean, running_var, weight, bias
+    return reductions.batch_norm(b, x, axis, tensors, pointwise.single(b, epsilon))

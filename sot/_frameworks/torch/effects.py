@@ -11,11 +11,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-
 from sot._frameworks import tables
 from sot._frameworks.rows import Kind, Row
 from sot._frameworks.tables import CONSTANT, QUERY, RANDOM, STATE, TENSOR, Entry, decorated, entries
-from sot._frameworks.torch.lowerings import LOWERINGS
+from sot._frameworks.torch.lowerings import LOWERINGS, METHOD_LOWERINGS
 
 _C: Any = torch._C
 
@@ -145,8 +144,9 @@ _WRITES_STATISTICS = Row(writes=(3, 4, "running_mean", "running_var"))
 
 
 def _everywhere(names: str, row: Row = TENSOR) -> Iterator[Entry]:
-    for owner in (_C._VariableFunctions, _C._nn, _C.TensorBase):
-        yield from entries(owner, names, row, LOWERINGS)
+    yield from entries(_C._VariableFunctions, names, row, LOWERINGS)
+    yield from entries(_C._nn, names, row, LOWERINGS)
+    yield from entries(_C.TensorBase, names, row, METHOD_LOWERINGS)
 
 
 def _dropout(drawing: Row, idle: Row) -> Row:
@@ -169,11 +169,11 @@ def _drops_between_layers(*args: Any, **kwargs: Any) -> bool:
 def _hidden_effects() -> Iterator[Entry]:
     """Calls whose effects depend on a flag, or do not show in their name."""
     functions = _C._VariableFunctions
-    idle = Row(lower=LOWERINGS.get("idle_dropout"))
+    idle = Row(lower=LOWERINGS["idle_dropout"])
     yield from entries(functions, DROPOUTS, _dropout(RANDOM, idle))
     yield from entries(functions, decorated(DROPOUTS, "", "_"), _dropout(_DRAWS_INTO_FIRST, idle))
     yield from entries(functions, RECURRENT, tables.only_if(_drops_between_layers, RANDOM, TENSOR))
-    inference = Row(lower=LOWERINGS.get("batch_norm"))
+    inference = Row(lower=LOWERINGS["batch_norm"])
     yield functions.batch_norm, tables.switched(5, "training", _WRITES_STATISTICS, inference)
     yield functions.instance_norm, tables.switched(5, "use_input_stats", _WRITES_STATISTICS)
     yield functions.embedding_renorm_, _WRITES_FIRST
@@ -205,7 +205,7 @@ def _metadata() -> Iterator[Entry]:
     yield from entries(_C, SWITCHES, STATE)
     yield torch.Size.numel, CONSTANT
     yield torch.is_autocast_enabled, tables.only_if(_autocast_is_off, CONSTANT, QUERY)
-    conversion = Row(lower=LOWERINGS.get("type"))
+    conversion = Row(lower=LOWERINGS["type"])
     yield _C.TensorBase.type, tables.only_if(_names_a_type, conversion, CONSTANT)
 
 

@@ -1,0 +1,8 @@
+"""Graph-building helpers that the frameworks' lowerings share.
+
+A lowering is called as `lower(b, *args, **kwargs)`, with a `Value` for each tensor, a `Size` for
+each symbolic int and a `Number` for each changing float. It may rely on the recorded call having
+succeeded, but whatever depends on a size must be asked again, since each answer of a `Size` becomes
+a guard. Any exception leaves the call to the framework, so a signature names only the arguments
+that its lowering understands.
+"""

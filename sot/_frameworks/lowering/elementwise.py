@@ -1,0 +1,129 @@
+"""Elementwise formulas. Their tensor operands already have the dtype to compute in."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from sot._core import Builder, Number, Value
+from sot._frameworks.lowering.values import convert, is_float, is_integer, limits, need
+
+#: Operations on floats that every framework names as C does.
+C_FUNCTIONS = """
+    acos acosh asin asinh atan atanh cos cosh exp expm1 log log10 log1p log2 sin sinh sqrt tan tanh
+"""
+_ON_BOOLS = {"add": "or", "mul": "and"}
+_DIVISIONS = ("floor_div", "floor_mod", "trunc_div", "trunc_mod")
+_ROUNDINGS = ("floor", "ceil", "trunc", "rint")
+_TESTS_ON_INTEGERS = {"isnan": False, "isinf": False, "isfinite": True}
+
+
+def compute(b: Builder, op: str, *operands: Value) -> Value:
+    """Apply a graph operation, extended to bools and integers as the frameworks agree on."""
+    x, y = operands[0], operands[-1]
+    if is_float(x.dtype):
+        return b.apply(op, *operands)
+    if op in _TESTS_ON_INTEGERS:
+        return b.copy(b.broadcast(b.to(_TESTS_ON_INTEGERS[op], "bool"), x.shape))
+    if op in _ROUNDINGS or (op == "abs" and x.dtype == "bool"):
+        return b.copy(x)
+    if x.dtype == "bool":
+        return b.apply(_ON_BOOLS.get(op, op), *operands)
+    least = limits(x.dtype)[0]
+    if op in _DIVISIONS:
+        b.require(b.apply("ne", y, 0))
+        if least < 0:
+            b.require(b.apply("ne", x, least) | b.apply("ne", y, -1))
+    elif op == "pow" and least < 0:
+        b.require(y >= 0)
+    return b.apply(op, *operands)
+
+
+def power(b: Builder, x: Value, exponent: Any, half_is_sqrt: bool) -> Value:
+    """Raise to a tensor or a scalar. `sqrt` differs from `pow` at -0 and at -inf."""
+    if isinstance(exponent, Number) and half_is_sqrt:
+        b.require(b.apply("ne", b.apply("abs", exponent.value), 0.5))
+    if type(exponent) in (int, float):
+        if exponent == 2:
+            return x * x
+        if exponent == 3:
+            return x * x * x
+        if exponent == 4:
+            return (x * x) * (x * x)
+        if exponent == -1 and is_float(x.dtype):
+            return 1 / x
+        if exponent == 0.5 and half_is_sqrt:
+            return b.apply("sqrt", x)
+    return compute(b, "pow", x, convert(b, exponent, x.dtype))
+
+
+def remainder(b: Builder, x: Value, y: Value) -> Value:
+    """Python's `%`, except that a zero keeps the dividend's sign, as in PyTorch and Paddle."""
+    if not is_float(x.dtype):
+        return compute(b, "floor_mod", x, y)
+    rest = b.apply("trunc_mod", x, y)
+    wrong_sign = b.apply("ne", rest, 0) & b.apply("xor", rest < 0, y < 0)
+    return b.apply("select", wrong_sign, rest + y, rest)
+
+
+def clip(b: Builder, x: Value, low: Any, high: Any) -> Value:
+    """Either bound may be None. NaN propagates, and `high` wins over `low`."""
+    for op, bound in (("maximum", low), ("minimum", high)):
+        if bound is not None:
+            x = b.apply(op, x, convert(b, bound, x.dtype))
+    return x
+
+
+def where(b: Builder, condition: Any, x: Any, y: Any, dtype: str) -> Value:
+    return b.apply(
+        "select", convert(b, condition, "bool"), convert(b, x, dtype), convert(b, y, dtype)
+    )
+
+
+def triangle(b: Builder, x: Value, diagonal: Any, lower: bool) -> Value:
+    need(x.ndim >= 2)
+    rows, columns = x.shape[-2:]
+    offset = b.iota(columns) - b.reshape(b.iota(rows), (rows, 1))
+    bound = convert(b, diagonal, "int64")
+    return where(b, offset <= bound if lower else offset >= bound, x, 0, x.dtype)
+
+
+def lerp(b: Builder, start: Value, end: Value, weight: Value) -> Value:
+    """Step from the nearer end, so that weights of 0 and 1 are exact."""
+    gap = end - start
+    near_start = b.apply("abs", weight) < 0.5
+    return b.apply("select", near_start, start + weight * gap, end - gap * (1 - weight))
+
+
+def sigmoid(b: Builder, x: Value) -> Value:
+    return 1 / (1 + b.apply("exp", -x))
+
+
+def silu(b: Builder, x: Value) -> Value:
+    return x / (1 + b.apply("exp", -x))
+
+
+def gelu(b: Builder, x: Value, approximate: bool) -> Value:
+    if approximate:
+        curve = b.apply("tanh", math.sqrt(2 / math.pi) * (x + 0.044715 * (x * x * x)))
+    else:
+        curve = b.apply("erf", x * math.sqrt(0.5))
+    return 0.5 * x * (1 + curve)
+
+
+def leaky_relu(b: Builder, x: Value, slope: Any) -> Value:
+    need(not is_integer(x.dtype))
+    return b.apply("select", x > 0, x, x * slope)
+
+
+def elu(b: Builder, x: Value, alpha: Any) -> Value:
+    return b.apply("select", x > 0, x, b.apply("expm1", x) * alpha)
+
+
+def softplus(b: Builder, x: Value, beta: Any, threshold: Any) -> Value:
+    scaled = x * beta
+    return b.apply("select", scaled > threshold, x, b.apply("log1p", b.apply("exp", scaled)) / beta)
+
+
+def hardswish(b: Builder, x: Value) -> Value:
+    return x * clip(b, x + 3, 0, 6) / 6

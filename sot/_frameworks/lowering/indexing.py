@@ -1,0 +1,121 @@
+"""Subscripts, by the rules that the three frameworks share."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from sot._core import Builder, Value
+from sot._frameworks.lowering import shapes
+from sot._frameworks.lowering.elementwise import where
+from sot._frameworks.lowering.values import is_int, need, need_disjoint, store
+
+
+def take_slice(b: Builder, x: Value, axis: int, key: slice) -> Value:
+    need(all(part is None or is_int(part) for part in (key.start, key.stop, key.step)))
+    size = x.shape[axis]
+    step = 1 if key.step is None else operator.index(key.step)
+    low, high = (0, size) if step > 0 else (-1, size - 1)
+
+    def clamped(bound: Any, default: Any) -> Any:
+        if bound is None:
+            return default
+        return max(bound + size, low) if bound < 0 else min(bound, high)
+
+    start = clamped(key.start, low if step > 0 else high)
+    stop = clamped(key.stop, high if step > 0 else low)
+    span = stop - start if step > 0 else start - stop
+    if span <= 0:
+        return b.slice(x, axis, 0, 0, 1)
+    return b.slice(x, axis, start, (span + abs(step) - 1) // abs(step), step)
+
+
+def positions(b: Builder, indices: Any) -> Value:
+    """Return an index tensor as int64. Bools, and bytes in PyTorch, are masks instead."""
+    need(isinstance(indices, Value) and indices.dtype in ("int32", "int64"))
+    return b.to(indices, "int64")
+
+
+def wrapped(b: Builder, indices: Any, size: Any) -> Value:
+    """As `positions`, with negative ones counted from the end."""
+    index = positions(b, indices)
+    return b.apply("select", index < 0, index + size, index)
+
+
+def take(b: Builder, x: Value, axis: Any, indices: Any) -> Value:
+    at = shapes.axis_of(axis, x.ndim)
+    return b.gather(x, at, wrapped(b, indices, x.shape[at]))
+
+
+def take_along(b: Builder, x: Value, axis: Any, index: Value) -> Value:
+    """Pick along one axis. On each other axis, `index` may be shorter than `x`."""
+    at = shapes.axis_of(axis, x.ndim)
+    b.require((index >= 0) & (index < x.shape[at]))
+    flat = b.to(0, "int64")
+    for other, (size, length) in enumerate(zip(x.shape, index.shape, strict=True)):
+        need(other == at or length <= size)
+        trailing = (1,) * (x.ndim - other - 1)
+        flat = flat * size + (
+            index if other == at else b.reshape(b.iota(length), (length, *trailing))
+        )
+    return b.gather(shapes.flatten(b, x), 0, flat)
+
+
+def _view(b: Builder, x: Value, key: Any) -> tuple[Value, dict[int, Value]]:
+    """Apply the basic part of a subscript. Return the view and the index tensors, by its axes."""
+    items = list(key) if isinstance(key, tuple) else [key]
+    picks = [place for place, item in enumerate(items) if isinstance(item, Value) or is_int(item)]
+    if any(isinstance(item, Value) for item in items):
+        # The frameworks disagree on where the axes of separated indices go.
+        need(picks[-1] - picks[0] == len(picks) - 1)
+    skipped = x.ndim - sum(item is not None and item is not Ellipsis for item in items)
+    x, axis, tensors = shapes.same(b, x), 0, {}
+    for item in items:
+        if item is Ellipsis:
+            axis += skipped
+        elif is_int(item):
+            x = shapes.select(b, x, axis, item)
+        else:
+            if item is None:
+                x = shapes.unsqueeze(b, x, axis)
+            elif isinstance(item, slice):
+                x = take_slice(b, x, axis, item)
+            else:
+                need(isinstance(item, Value))
+                tensors[axis] = item
+            axis += 1
+    return x, tensors
+
+
+def getitem(b: Builder, x: Value, key: Any) -> Value:
+    x, tensors = _view(b, x, key)
+    if not tensors:
+        return x
+    first, last = min(tensors), max(tensors)
+    if first == last:
+        return take(b, x, first, tensors[first])
+    flat = b.to(0, "int64")
+    for axis, indices in tensors.items():
+        index = wrapped(b, indices, x.shape[axis])
+        b.require((index >= 0) & (index < x.shape[axis]))
+        flat = flat * x.shape[axis] + index
+    return b.gather(shapes.flatten(b, x, first, last), first, flat)
+
+
+def setitem(b: Builder, x: Value, key: Any, value: Any) -> None:
+    if isinstance(key, Value) and key.dtype == "bool":
+        need(key.shape == x.shape[: key.ndim])
+        need(not isinstance(value, Value) or value.ndim == 0)
+        mask = b.reshape(key, key.shape + (1,) * (x.ndim - key.ndim))
+        b.write(x, where(b, mask, value, x, x.dtype))
+        return
+    view, tensors = _view(b, x, key)
+    need(not tensors)
+    # Leading axes of size 1 are allowed too, but some NumPy versions warn about them.
+    need(not isinstance(value, Value) or value.ndim <= view.ndim)
+    store(b, view, value)
+
+
+def setitem_if_disjoint(b: Builder, x: Value, key: Any, value: Any) -> None:
+    need_disjoint(b, x, [key, value])
+    setitem(b, x, key, value)

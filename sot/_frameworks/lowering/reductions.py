@@ -1,0 +1,78 @@
+"""Reductions, normalisations and small matrix products."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from sot._core import Builder, Value
+from sot._frameworks.lowering.values import is_float, is_int, need
+
+#: Above this many multiplications a BLAS kernel's blocking outweighs its call overhead and the
+#: fusion that it prevents.
+_SMALL_PRODUCT = 1 << 16
+
+
+def count(x: Value, axes: Sequence[int]) -> Any:
+    return math.prod(x.shape[axis] for axis in axes)
+
+
+def reduce(b: Builder, name: str, x: Value, axes: Sequence[int], keepdims: Any) -> Value:
+    """Do a graph reduction, or "mean". One that is undefined, being empty, is not lowered."""
+    if name not in ("sum", "prod", "any", "all"):
+        need(count(x, axes) > 0)
+    if name == "mean":
+        need(is_float(x.dtype))
+        return b.mean(x, axes, bool(keepdims))
+    return b.reduce(name, x, axes, bool(keepdims))
+
+
+def variance(b: Builder, x: Value, axes: Sequence[int], correction: Any, keepdims: Any) -> Value:
+    need(is_int(correction) or isinstance(correction, bool))
+    freedom = count(x, axes) - correction
+    need(freedom > 0)
+    centred = x - reduce(b, "mean", x, axes, True)
+    return reduce(b, "sum", centred * centred, axes, keepdims) / freedom
+
+
+def vector_norm(b: Builder, x: Value, order: Any, axes: Sequence[int], keepdims: Any) -> Value:
+    need(is_float(x.dtype))
+    if order == 2:
+        return b.apply("sqrt", reduce(b, "sum", x * x, axes, keepdims))
+    name = {1: "sum", math.inf: "max", -math.inf: "min"}[order]
+    return reduce(b, name, b.apply("abs", x), axes, keepdims)
+
+
+def scale_and_shift(b: Builder, x: Value, weight: Any, bias: Any, shape: Sequence[Any]) -> Value:
+    """Apply an optional gain and an optional shift, each viewed as `shape`."""
+    if weight is not None:
+        x = x * b.reshape(weight, shape)
+    return x if bias is None else x + b.reshape(bias, shape)
+
+
+def layer_norm(b: Builder, x: Value, first: int, weight: Any, bias: Any, epsilon: Any) -> Value:
+    """Normalise over the axes from `first` on."""
+    normalised = b.layer_norm(x, list(range(first, x.ndim)), epsilon)
+    return scale_and_shift(b, normalised, weight, bias, x.shape[first:])
+
+
+def batch_norm(b: Builder, x: Value, axis: int, tensors: Sequence[Any], epsilon: Any) -> Value:
+    """Normalise by running statistics. `tensors` is (mean, variance, weight, bias)."""
+    mean, spread, weight, bias = tensors
+    shape = (x.shape[axis],) + (1,) * (x.ndim - axis - 1)
+    gain = 1 / b.apply("sqrt", b.reshape(spread, shape) + epsilon)
+    gain = scale_and_shift(b, gain, weight, None, shape)
+    return scale_and_shift(b, (x - b.reshape(mean, shape)) * gain, None, bias, shape)
+
+
+def matmul(b: Builder, x: Value, y: Value) -> Value:
+    """As `numpy.matmul`, where fusing it pays: if it is small, or bound by memory."""
+    rows = x.shape[-2] if x.ndim > 1 else 1
+    columns = y.shape[-1] if y.ndim > 1 else 1
+    left, right = math.prod(x.shape[:-2]), math.prod(y.shape[:-2])
+    # Several vectors against one matrix are a matrix product in disguise.
+    shared = left != right
+    is_matrix_vector = not shared and (rows == 1 or columns == 1)
+    need(is_matrix_vector or max(left, right) * rows * columns * x.shape[-1] <= _SMALL_PRODUCT)
+    return b.matmul(x, y)

@@ -1,0 +1,169 @@
+"""Views, and the copies that only rearrange elements."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from sot._core import Builder, Value
+from sot._frameworks.lowering.values import convert, is_int, need
+
+
+def axis_of(axis: Any, rank: int) -> int:
+    """Count `axis` from the front."""
+    need(is_int(axis) and -rank <= axis < rank)
+    return operator.index(axis) % rank
+
+
+def listed(items: Any) -> list[Any]:
+    """Return a sequence's items, or a lone item, as a list."""
+    return list(items) if isinstance(items, tuple | list) else [items]
+
+
+def spread(args: Sequence[Any]) -> list[Any]:
+    """Return the items of `f(1, 2)` or of `f((1, 2))`."""
+    return listed(args[0]) if len(args) == 1 else list(args)
+
+
+def axes_of(axes: Any, rank: int) -> list[int]:
+    """Count one axis or several from the front. None stands for all."""
+    return list(range(rank)) if axes is None else [axis_of(axis, rank) for axis in listed(axes)]
+
+
+def same(b: Builder, x: Value) -> Value:
+    """Return a new view of all of `x`."""
+    return b.reshape(x, x.shape)
+
+
+def reshape(b: Builder, x: Value, shape: Sequence[Any]) -> Value:
+    return b.reshape(x, _completed(shape, math.prod(x.shape)))
+
+
+def _completed(shape: Sequence[Any], count: Any) -> list[Any]:
+    """Replace a size of -1 with what is left of `count`."""
+    need(all(is_int(size) and size >= -1 for size in shape))
+    known = math.prod(size for size in shape if size >= 0)
+    return [size if size >= 0 else count // known for size in shape]
+
+
+def flatten(b: Builder, x: Value, first: Any = 0, last: Any = -1) -> Value:
+    if x.ndim == 0:
+        return b.reshape(x, (1,))
+    start, stop = axis_of(first, x.ndim), axis_of(last, x.ndim) + 1
+    return b.reshape(x, (*x.shape[:start], math.prod(x.shape[start:stop]), *x.shape[stop:]))
+
+
+def unflatten(b: Builder, x: Value, axis: Any, sizes: Sequence[Any]) -> Value:
+    at = axis_of(axis, x.ndim)
+    return b.reshape(x, (*x.shape[:at], *_completed(sizes, x.shape[at]), *x.shape[at + 1 :]))
+
+
+def squeeze(b: Builder, x: Value, axes: Any = None) -> Value:
+    """Drop those of `axes` that have size 1."""
+    chosen = axes_of(axes, x.ndim)
+    return b.reshape(x, [n for axis, n in enumerate(x.shape) if axis not in chosen or n != 1])
+
+
+def unsqueeze(b: Builder, x: Value, axes: Any) -> Value:
+    """Insert size 1 at `axes`, which are positions in the result."""
+    shape = list(x.shape)
+    for axis in sorted(axes_of(axes, x.ndim + len(listed(axes)))):
+        shape.insert(axis, 1)
+    return b.reshape(x, shape)
+
+
+def permute(b: Builder, x: Value, order: Any = None) -> Value:
+    """Reorder the axes. None reverses them."""
+    return b.permute(x, list(reversed(range(x.ndim))) if order is None else axes_of(order, x.ndim))
+
+
+def swap_axes(b: Builder, x: Value, first: Any = -2, second: Any = -1) -> Value:
+    order = list(range(x.ndim))
+    one, other = axis_of(first, x.ndim), axis_of(second, x.ndim)
+    order[one], order[other] = other, one
+    return b.permute(x, order)
+
+
+def move_axes(b: Builder, x: Value, source: Any, destination: Any) -> Value:
+    moved = axes_of(source, x.ndim)
+    order = [axis for axis in range(x.ndim) if axis not in moved]
+    for place, axis in sorted(zip(axes_of(destination, x.ndim), moved, strict=True)):
+        order.insert(place, axis)
+    return b.permute(x, order)
+
+
+def expand(b: Builder, x: Value, shape: Sequence[Any]) -> Value:
+    """Broadcast to `shape`, where -1 keeps a size."""
+    added = len(shape) - x.ndim
+    need(all(size >= (0 if axis < added else -1) for axis, size in enumerate(shape)))
+    return b.broadcast(x, [n if n >= 0 else x.shape[axis - added] for axis, n in enumerate(shape)])
+
+
+def narrow(b: Builder, x: Value, axis: Any, start: Any, length: Any) -> Value:
+    at = axis_of(axis, x.ndim)
+    need(is_int(start) and is_int(length))
+    start = start + x.shape[at] if start < 0 else start
+    need(start >= 0 and length >= 0 and start + length <= x.shape[at])
+    return b.slice(x, at, start, length, 1)
+
+
+def select(b: Builder, x: Value, axis: Any, index: Any) -> Value:
+    at = axis_of(axis, x.ndim)
+    return b.reshape(narrow(b, x, at, index, 1), (*x.shape[:at], *x.shape[at + 1 :]))
+
+
+def unbind(b: Builder, x: Value, axis: Any = 0) -> list[Value]:
+    return [select(b, x, axis, index) for index in range(x.shape[axis_of(axis, x.ndim)])]
+
+
+def split(b: Builder, x: Value, sizes: Sequence[Any], axis: Any) -> list[Value]:
+    parts, start = [], 0
+    for size in sizes:
+        parts.append(narrow(b, x, axis, start, size))
+        start += size
+    need(start == x.shape[axis_of(axis, x.ndim)])
+    return parts
+
+
+def split_evenly(b: Builder, x: Value, count: Any, axis: Any) -> list[Value]:
+    return split(b, x, [x.shape[axis_of(axis, x.ndim)] // count] * operator.index(count), axis)
+
+
+def flip(b: Builder, x: Value, axes: Any = None) -> Value:
+    x = same(b, x)
+    for axis in axes_of(axes, x.ndim):
+        need(x.shape[axis] > 0)
+        x = b.slice(x, axis, x.shape[axis] - 1, x.shape[axis], -1)
+    return x
+
+
+def roll(b: Builder, x: Value, shifts: Any, axes: Any = None) -> Value:
+    if axes is None:
+        return b.reshape(roll(b, flatten(b, x), shifts, 0), x.shape)
+    for shift, axis in zip(listed(shifts), axes_of(axes, x.ndim), strict=True):
+        need(is_int(shift))
+        moved = shift % x.shape[axis]
+        x = b.concat(split(b, x, (x.shape[axis] - moved, moved), axis)[::-1], axis)
+    return x
+
+
+def tile(b: Builder, x: Value, counts: Sequence[Any]) -> Value:
+    rank = max(x.ndim, len(counts))
+    need(all(is_int(count) and count > 0 for count in counts))
+    shape = (1,) * (rank - x.ndim) + x.shape
+    pairs = list(zip([1] * (rank - len(counts)) + list(counts), shape, strict=True))
+    spaced = b.reshape(x, [n for size in shape for n in (1, size)])
+    repeated = b.copy(b.broadcast(spaced, [n for pair in pairs for n in pair]))
+    return b.reshape(repeated, [count * size for count, size in pairs])
+
+
+def concat(b: Builder, parts: Sequence[Any], axis: Any, dtype: str) -> Value:
+    need(isinstance(parts, tuple | list) and all(isinstance(part, Value) for part in parts))
+    return b.concat([convert(b, part, dtype) for part in parts], axis_of(axis, parts[0].ndim))
+
+
+def stack(b: Builder, parts: Sequence[Any], axis: Any, dtype: str) -> Value:
+    need(isinstance(parts, tuple | list))
+    return concat(b, [unsqueeze(b, part, axis) for part in parts], axis, dtype)

@@ -1,0 +1,149 @@
+"""Dtypes, conversions and writes."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from sot._core import Builder, Number, Size, Value
+from sot._frameworks.tables import Lower
+
+_Function = TypeVar("_Function", bound=Lower)
+
+LARGEST = {"float32": 3.4028234663852886e38, "float64": sys.float_info.max}
+
+
+class Unsupported(Exception):  # noqa: N818
+    """The call stays a framework node."""
+
+
+def need(condition: object) -> None:
+    """Give up on the lowering unless `condition` holds."""
+    if not condition:
+        raise Unsupported
+
+
+class Lowerings(dict[str, Lower]):
+    """Lowerings by the names of the callables that they stand for."""
+
+    def add(self, names: str, lower: Lower) -> None:
+        self.update(dict.fromkeys(names.split(), lower))
+
+    def define(self, names: str) -> Callable[[_Function], _Function]:
+        """Decorate the lowering of `names`."""
+
+        def register(lower: _Function) -> _Function:
+            self.add(names, lower)
+            return lower
+
+        return register
+
+
+def is_float(dtype: str) -> bool:
+    return dtype.startswith("float")
+
+
+def is_integer(dtype: str) -> bool:
+    return "int" in dtype
+
+
+def is_int(value: Any) -> bool:
+    """Whether `value` is a Python int, known or symbolic, and not a bool."""
+    return type(value) in (int, Size)
+
+
+def is_real(value: Any) -> bool:
+    """Whether `value` is a Python float, known or not."""
+    return isinstance(value, float | Number)
+
+
+def limits(dtype: str) -> tuple[int, int]:
+    """Return the least and the greatest value of an integer dtype."""
+    bits = int(dtype.rpartition("t")[2])
+    if dtype.startswith("u"):
+        return 0, (1 << bits) - 1
+    return -(1 << bits - 1), (1 << bits - 1) - 1
+
+
+def result_dtype(b: Builder) -> str:
+    """Return the dtype of the call's first result, as recorded."""
+    return b.results[0][0]
+
+
+def convert(b: Builder, x: Any, dtype: str) -> Value:
+    """Convert a tensor or a scalar. Values out of range, where frameworks differ, go to them."""
+    if isinstance(x, Number):
+        x = x.value
+    if isinstance(x, Value):
+        if is_float(x.dtype) and is_integer(dtype):
+            low, high = limits(dtype)
+            b.require((x > float(low - 1)) & (x < float(high + 1)))
+    elif dtype == "bool":
+        need(isinstance(x, int | float | Size))
+        x = bool(x)
+    elif is_integer(dtype):
+        x = int(x) if isinstance(x, float) else x
+        low, high = limits(dtype)
+        need((dtype == "int64" and isinstance(x, Size)) or low <= x <= high)
+    elif dtype == "float32" and isinstance(x, float):
+        need(not math.isfinite(x) or abs(x) <= LARGEST[dtype])
+    return b.to(x, dtype)
+
+
+def full(b: Builder, shape: Sequence[Any], value: Any, dtype: str) -> Value:
+    need(all(size >= 0 for size in shape))
+    return b.copy(b.broadcast(convert(b, value, dtype), shape))
+
+
+def arange(b: Builder, start: Any, stop: Any, step: Any) -> Value:
+    """Count in ints. Each framework rounds a fractional range in its own way."""
+    need(is_int(start) and is_int(stop) and type(step) is int)
+    span = stop - start if step > 0 else start - stop
+    need(span > 0)
+    dtype = result_dtype(b)
+    if dtype != "int64":
+        low, high = (-(2**24), 2**24) if is_float(dtype) else limits(dtype)
+        need(low <= start <= high and low <= stop <= high)
+    return b.to(b.iota((span + abs(step) - 1) // abs(step)) * step + start, dtype)
+
+
+def store(b: Builder, destination: Value, value: Any) -> Value:
+    """Do `destination[...] = value`, and return the destination."""
+    b.write(destination, convert(b, value, destination.dtype))
+    return destination
+
+
+def need_disjoint(b: Builder, destination: Value, operands: Sequence[Any]) -> None:
+    """Turn away operands that overlap the destination: only NumPy copies them first."""
+    need(not any(isinstance(x, Value) and b.overlaps(destination, x) for x in operands))
+
+
+def in_place(lower: Lower) -> Lower:
+    """Return the form of `lower` that writes its first argument, as `add_` does."""
+
+    def update(b: Builder, x: Value, *args: Any, **kwargs: Any) -> Value:
+        need_disjoint(b, x, [*args, *kwargs.values()])
+        return store(b, x, lower(b, x, *args, **kwargs))
+
+    return update
+
+
+def with_out(lower: Lower) -> Lower:
+    """Let `lower` take the keyword `out`, which must already have the result's shape."""
+
+    def lower_into(b: Builder, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+        result = lower(b, *args, **kwargs)
+        if out is None:
+            return result
+        need(out.shape == result.shape)
+        need_disjoint(b, out, [*args, *kwargs.values()])
+        return store(b, out, result)
+
+    return lower_into
+
+
+def reflected(lower: Lower) -> Lower:
+    """Return the form of `lower` that takes its operands swapped, as `__radd__` does."""
+    return lambda b, right, left: lower(b, left, right)

@@ -1,0 +1,151 @@
+"""NumPy's ufuncs and operators as graph operations.
+
+NumPy itself resolves the dtypes. Its floating-point warnings need no code here: a kernel that
+raises a watched flag is run again by NumPy.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sot._core import Builder, Value
+from sot._frameworks.lowering import elementwise, reductions, values
+from sot._frameworks.lowering.elementwise import compute
+from sot._frameworks.lowering.values import convert, need
+from sot._frameworks.tables import Lower
+
+_SAME_NAME = """
+    add cbrt ceil copysign cos cosh exp exp2 expm1 floor fmax fmin hypot isfinite isinf isnan log
+    log10 log1p log2 maximum minimum rint sign signbit sin sinh sqrt tan tanh trunc
+"""
+_GRAPH_OPS = {
+    **{name: name for name in _SAME_NAME.split()},
+    **{f"arc{name}": f"a{name}" for name in ("cos", "cosh", "sin", "sinh", "tan", "tan2", "tanh")},
+    "absolute": "abs",
+    "bitwise_and": "and",
+    "bitwise_or": "or",
+    "bitwise_xor": "xor",
+    "divide": "div",
+    "equal": "eq",
+    "fabs": "abs",
+    "floor_divide": "floor_div",
+    "fmod": "trunc_mod",
+    "greater": "gt",
+    "greater_equal": "ge",
+    "invert": "not",
+    "left_shift": "shl",
+    "less": "lt",
+    "less_equal": "le",
+    "multiply": "mul",
+    "negative": "neg",
+    "not_equal": "ne",
+    "remainder": "floor_mod",
+    "right_shift": "shr",
+    "subtract": "sub",
+}
+_OPERATOR_UFUNCS = {
+    "abs": "absolute",
+    "add": "add",
+    "and": "bitwise_and",
+    "eq": "equal",
+    "floordiv": "floor_divide",
+    "ge": "greater_equal",
+    "gt": "greater",
+    "invert": "invert",
+    "le": "less_equal",
+    "lshift": "left_shift",
+    "lt": "less",
+    "matmul": "matmul",
+    "mod": "remainder",
+    "mul": "multiply",
+    "ne": "not_equal",
+    "neg": "negative",
+    "or": "bitwise_or",
+    "pos": "positive",
+    "pow": "power",
+    "rshift": "right_shift",
+    "sub": "subtract",
+    "truediv": "divide",
+    "xor": "bitwise_xor",
+}
+#: On integer scalars these operators warn of overflow, though their ufuncs wrap around.
+_CHECKED_ON_SCALARS = ("abs", "add", "mul", "neg", "pow", "sub")
+
+
+def _logical(op: str) -> Callable[..., Value]:
+    return lambda b, *operands: b.apply(op, *(b.to(x, "bool") for x in operands))
+
+
+def _graph_op(op: str) -> Callable[..., Value]:
+    return lambda b, *operands: compute(b, op, *operands)
+
+
+_FORMULAS: dict[str, Callable[..., Value]] = {
+    **{name: _graph_op(op) for name, op in _GRAPH_OPS.items()},
+    **{f"logical_{op}": _logical(op) for op in ("and", "or", "xor", "not")},
+    **dict.fromkeys(("deg2rad", "radians"), lambda b, x: x * (math.pi / 180)),
+    **dict.fromkeys(("rad2deg", "degrees"), lambda b, x: x * (180 / math.pi)),
+    "matmul": reductions.matmul,
+    "positive": lambda b, x: b.copy(x),
+    "power": _graph_op("pow"),
+    "reciprocal": lambda b, x: 1 / x,
+    "square": lambda b, x: x * x,
+}
+
+
+def _kind(operand: Any) -> Any:
+    """Describe an operand to `resolve_dtypes`, which takes `int` and `float` as weak scalars."""
+    if isinstance(operand, Value):
+        return np.dtype(operand.dtype)
+    if isinstance(operand, bool):
+        return np.dtype(bool)
+    need(values.is_int(operand) or values.is_real(operand))
+    return int if values.is_int(operand) else float
+
+
+def _ufunc(name: str) -> Lower:
+    ufunc, formula = getattr(np, name), _FORMULAS[name]
+
+    def lower(b: Builder, *args: Any, out: Any = None) -> Value:
+        operands = args[: ufunc.nin]
+        if len(args) > ufunc.nin:
+            out = args[ufunc.nin]
+        if isinstance(out, tuple):
+            (out,) = out
+        dtypes = [dtype.name for dtype in ufunc.resolve_dtypes((*map(_kind, operands), None))]
+        if name == "power" and isinstance(operands[0], Value):
+            base = b.to(operands[0], dtypes[0])
+            need(base.ndim > 0 or not values.is_real(operands[1]) or operands[1] != 0.5)
+            result = elementwise.power(b, base, operands[1], half_is_sqrt=True)
+        else:
+            result = formula(b, *map(convert, [b] * ufunc.nin, operands, dtypes))
+        return result if out is None else values.store(b, out, result)
+
+    return lower
+
+
+LOWERINGS = {name: _ufunc(name) for name in _FORMULAS}
+
+
+def _operator_methods(name: str, ufunc: Lower) -> dict[str, Lower]:
+    def lower(b: Builder, *operands: Any) -> Any:
+        result = ufunc(b, *operands)
+        if name in _CHECKED_ON_SCALARS:
+            need(result.ndim > 0 or not values.is_integer(result.dtype))
+        return result
+
+    return {
+        f"__{name}__": lower,
+        f"__r{name}__": values.reflected(lower),
+        f"__i{name}__": lambda b, x, y: ufunc(b, x, y, out=x),
+    }
+
+
+OPERATORS = {
+    method: lower
+    for name, ufunc in _OPERATOR_UFUNCS.items()
+    for method, lower in _operator_methods(name, LOWERINGS[ufunc]).items()
+}

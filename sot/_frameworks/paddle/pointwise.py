@@ -1,0 +1,203 @@
+"""Paddle's elementwise kernels and operators as graph operations.
+
+An operator with a Python scalar runs the `scale` kernel, `x * a + c`, so `-x` and `x * 2` turn a
+negative zero into a positive one.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+from typing import Any
+
+from sot._core import Builder, Number, Value
+from sot._frameworks.lowering import elementwise, values
+from sot._frameworks.lowering.elementwise import compute
+from sot._frameworks.lowering.values import Lowerings, convert, is_float, need, result_dtype
+from sot._frameworks.tables import Lower
+
+POINTWISE = Lowerings()
+OPERATORS = Lowerings()
+_define = POINTWISE.define
+
+
+def single(b: Builder, number: Any) -> Any:
+    """Round a scalar as a kernel's `float` attribute does, even for float64 tensors."""
+    if isinstance(number, Number):
+        return b.to(number, "float32")
+    need(isinstance(number, int | float))
+    return struct.unpack("f", struct.pack("f", number))[0]
+
+
+def _alike(b: Builder, *operands: Value) -> list[Value]:
+    """Paddle promotes only between floats, and logs when it does; that is left to it."""
+    need(all(operand.dtype == operands[0].dtype for operand in operands))
+    return list(operands)
+
+
+def _floating(b: Builder, *operands: Value) -> list[Value]:
+    return [x if is_float(x.dtype) else b.to(x, "float32") for x in _alike(b, *operands)]
+
+
+def _truths(b: Builder, *operands: Value) -> list[Value]:
+    return [b.to(operand, "bool") for operand in operands]
+
+
+def _graph_ops(prepare: Callable[..., list[Value]], names: str) -> None:
+    """Define each `name` as the graph operation of that name, and each `name=op` as `op`."""
+
+    def lowering(op: str) -> Lower:
+        return lambda b, *operands: compute(b, op, *prepare(b, *operands))
+
+    for entry in names.split():
+        name, _, op = entry.partition("=")
+        POINTWISE[name] = lowering(op or name)
+
+
+_graph_ops(_floating, elementwise.C_FUNCTIONS + " erf")
+_graph_ops(
+    _alike,
+    """abs add atan2 ceil floor fmax fmin isfinite isinf isnan maximum minimum sign trunc
+    bitwise_and=and bitwise_not=not bitwise_or=or bitwise_xor=xor divide=div equal=eq
+    floor_divide=floor_div greater_equal=ge greater_than=gt less_equal=le less_than=lt multiply=mul
+    not_equal=ne subtract=sub""",
+)
+_graph_ops(_truths, "logical_and=and logical_not=not logical_or=or logical_xor=xor")
+
+
+@_define("scale")
+def scale(b: Builder, x: Value, factor: Any, bias: Any, bias_after_scale: Any = True) -> Value:
+    need(not isinstance(factor, Value))
+    factor, bias = convert(b, factor, x.dtype), convert(b, bias, x.dtype)
+    return x * factor + bias if bias_after_scale else (x + bias) * factor
+
+
+@_define("pow")
+def _pow(b: Builder, x: Value, exponent: Any) -> Value:
+    need(is_float(x.dtype))
+    return elementwise.power(b, x, single(b, exponent), half_is_sqrt=False)
+
+
+@_define("elementwise_pow")
+def _elementwise_pow(b: Builder, x: Value, y: Value) -> Value:
+    # Integers are raised in floating point.
+    need(is_float(x.dtype))
+    return b.apply("pow", x, y)
+
+
+@_define("round")
+def _round(b: Builder, x: Value, decimals: Any = 0) -> Value:
+    need(decimals == 0)
+    return compute(b, "rint", x)
+
+
+@_define("clip")
+def clip(b: Builder, x: Value, low: Any, high: Any) -> Value:
+    low, high = convert(b, low, x.dtype), convert(b, high, x.dtype)
+    need(low.ndim == high.ndim == 0)
+    b.require(low <= high)
+    return elementwise.clip(b, x, low, high)
+
+
+def _attribute(b: Builder, x: Value, number: Any) -> Value:
+    return b.to(single(b, number), x.dtype)
+
+
+@_define("hardsigmoid")
+def _hardsigmoid(b: Builder, x: Value, slope: Any, offset: Any) -> Value:
+    return elementwise.clip(b, x * _attribute(b, x, slope) + _attribute(b, x, offset), 0, 1)
+
+
+POINTWISE.update(
+    remainder=lambda b, x, y: elementwise.remainder(b, *_alike(b, x, y)),
+    square=lambda b, x: x * x,
+    reciprocal=lambda b, x: 1 / x,
+    rsqrt=lambda b, x: 1 / b.apply("sqrt", x),
+    fill=lambda b, x, value: values.full(b, x.shape, value, x.dtype),
+    masked_fill=lambda b, x, mask, value: elementwise.where(b, mask, value, x, x.dtype),
+    where=lambda b, condition, x, y: b.apply("select", condition, x, y),
+    tril=lambda b, x, diagonal=0: elementwise.triangle(b, x, diagonal, lower=True),
+    triu=lambda b, x, diagonal=0: elementwise.triangle(b, x, diagonal, lower=False),
+    sigmoid=elementwise.sigmoid,
+    silu=elementwise.silu,
+    swish=elementwise.silu,
+    # Unlike the clipping activations, this one maps NaN to 0.
+    relu=lambda b, x: b.apply("select", x > 0, x, 0),
+    relu6=lambda b, x: elementwise.clip(b, x, 0, 6),
+    hardtanh=lambda b, x, low, high: elementwise.clip(b, x, single(b, low), single(b, high)),
+    hardswish=elementwise.hardswish,
+    leaky_relu=elementwise.leaky_relu,
+    elu=lambda b, x, alpha: elementwise.elu(b, x, _attribute(b, x, alpha)),
+    gelu=lambda b, x, approximate=False: elementwise.gelu(b, x, bool(approximate)),
+    softplus=lambda b, x, beta=1, threshold=20: elementwise.softplus(b, x, beta, threshold),
+)
+
+
+def _negated(b: Builder, number: Any) -> Any:
+    if isinstance(number, Number):
+        return -number.value
+    return -float(number) if type(number) is int and number == 0 else -number
+
+
+#: (factor, bias) for `tensor op scalar` and for `scalar op tensor`.
+_SCALINGS: dict[str, Callable[[Builder, Any, bool], tuple[Any, Any]]] = {
+    "add": lambda b, number, reflected: (1, number),
+    "sub": lambda b, number, reflected: (-1, number) if reflected else (1, _negated(b, number)),
+    "mul": lambda b, number, reflected: (number, 0),
+}
+
+
+def _operator(method: str, kernel: str, compares: bool = False) -> None:
+    def lower(b: Builder, x: Any, y: Any) -> Any:
+        reflected = not isinstance(x, Value)
+        if not reflected and isinstance(y, Value):
+            return POINTWISE[kernel](b, *(_floating(b, x, y) if kernel == "divide" else (x, y)))
+        tensor, number = (y, x) if reflected else (x, y)
+        need(tensor.dtype != "bool")
+        if compares:
+            promotes = values.is_real(number) and not is_float(tensor.dtype)
+            tensor = b.to(tensor, "float32") if promotes else tensor
+        else:
+            tensor = b.to(tensor, result_dtype(b))
+        if values.is_int(number):
+            # The scalar passes through a double.
+            need(-(2**53) <= number <= 2**53)
+        if method in _SCALINGS:
+            factor, bias = _SCALINGS[method](b, number, reflected)
+            return scale(b, tensor, factor, bias)
+        if method == "pow" and not reflected:
+            return _pow(b, tensor, number)
+        operands = [tensor, convert(b, number, tensor.dtype)]
+        return POINTWISE[kernel](b, *(operands[::-1] if reflected else operands))
+
+    OPERATORS[f"__{method}__"] = OPERATORS[f"__i{method}__"] = lower
+    OPERATORS[f"__r{method}__"] = values.reflected(lower)
+
+
+for _method, _kernel in {
+    "add": "add",
+    "sub": "subtract",
+    "mul": "multiply",
+    "truediv": "divide",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "pow": "elementwise_pow",
+}.items():
+    _operator(_method, _kernel)
+for _method, _kernel in {
+    "lt": "less_than",
+    "le": "less_equal",
+    "gt": "greater_than",
+    "ge": "greater_equal",
+    "eq": "equal",
+    "ne": "not_equal",
+}.items():
+    _operator(_method, _kernel, compares=True)
+for _method in ("and", "or", "xor"):
+    OPERATORS.add(f"__{_method}__ __i{_method}__", POINTWISE[f"bitwise_{_method}"])
+OPERATORS.update(
+    __neg__=lambda b, x: scale(b, x, -1, 0),
+    __pos__=lambda b, x: x,
+    __abs__=POINTWISE["abs"],
+    __invert__=POINTWISE["bitwise_not"],
+)

@@ -1,0 +1,214 @@
+"""PyTorch's elementwise calls as graph operations, with its promotion rules."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from sot._core import Builder, Value
+from sot._frameworks.lowering import elementwise, values
+from sot._frameworks.lowering.elementwise import compute
+from sot._frameworks.lowering.values import Lowerings, convert, is_float, need
+from sot._frameworks.tables import Lower
+
+#: None of these reads `b.results`, so the in-place, `out=` and list forms are derived from them.
+POINTWISE = Lowerings()
+_define = POINTWISE.define
+
+
+def _name(dtype: Any) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def _promoted(first: str | None, second: str | None) -> str | None:
+    if first is None or second is None or first == second:
+        return first or second
+    return _name(torch.promote_types(getattr(torch, first), getattr(torch, second)))
+
+
+def _rank_and_dtype(operand: Any) -> tuple[int, str]:
+    if isinstance(operand, Value):
+        return 2 if operand.ndim else 1, operand.dtype
+    if values.is_real(operand):
+        return 0, _name(torch.get_default_dtype())
+    need(isinstance(operand, bool) or values.is_int(operand))
+    return 0, "bool" if isinstance(operand, bool) else "int64"
+
+
+def common_dtype(*operands: Any) -> str:
+    """As `torch.result_type`: scalars, then rank-0 tensors, count only if of a higher category."""
+    described = [_rank_and_dtype(operand) for operand in operands]
+    lower = None
+    for rank in range(3):
+        higher = functools.reduce(_promoted, (d for r, d in described if r == rank), None)
+        if higher in (None, "bool") or (lower and is_float(lower) and not is_float(higher or "")):
+            higher = _promoted(higher, lower)
+        lower = higher
+    assert lower is not None
+    return lower
+
+
+def _common(b: Builder, *operands: Any) -> list[Value]:
+    dtype = common_dtype(*operands)
+    return [convert(b, operand, dtype) for operand in operands]
+
+
+def _floating(b: Builder, *operands: Any) -> list[Value]:
+    dtype = common_dtype(*operands, 1.0)
+    return [convert(b, operand, dtype) for operand in operands]
+
+
+def _truths(b: Builder, *operands: Any) -> list[Value]:
+    return [convert(b, operand, "bool") for operand in operands]
+
+
+def _graph_ops(promote: Callable[..., list[Value]], names: str) -> None:
+    """Define each `name` as the graph operation of that name, and each `name=op` as `op`."""
+
+    def lowering(op: str) -> Lower:
+        return lambda b, *operands: compute(b, op, *promote(b, *operands))
+
+    for entry in names.split():
+        name, _, op = entry.partition("=")
+        POINTWISE[name] = lowering(op or name)
+
+
+_graph_ops(_floating, elementwise.C_FUNCTIONS)
+_graph_ops(
+    _floating,
+    """atan2 copysign erf erfc exp2 hypot arccos=acos arccosh=acosh arcsin=asin arcsinh=asinh
+    arctan=atan arctan2=atan2 arctanh=atanh true_divide=div""",
+)
+_graph_ops(
+    _common,
+    """abs ceil eq floor fmax fmin ge gt isfinite isinf isnan le lt maximum minimum mul ne neg
+    signbit trunc absolute=abs bitwise_and=and bitwise_left_shift=shl bitwise_not=not bitwise_or=or
+    bitwise_right_shift=shr bitwise_xor=xor clamp_max=minimum clamp_min=maximum fix=trunc
+    floor_divide=floor_div fmod=trunc_mod greater=gt greater_equal=ge less=lt less_equal=le
+    multiply=mul negative=neg not_equal=ne round=rint""",
+)
+_graph_ops(_truths, "logical_and=and logical_not=not logical_or=or logical_xor=xor")
+
+
+def _scaled(b: Builder, x: Value, factor: Any) -> Value:
+    return x if type(factor) in (int, float) and factor == 1 else x * convert(b, factor, x.dtype)
+
+
+@_define("add")
+def _add(b: Builder, x: Any, other: Any, *, alpha: Any = 1) -> Value:
+    left, right = _common(b, x, other)
+    return compute(b, "add", left, _scaled(b, right, alpha))
+
+
+@_define("sub subtract")
+def _sub(b: Builder, x: Any, other: Any, *, alpha: Any = 1) -> Value:
+    left, right = _common(b, x, other)
+    return left - _scaled(b, right, alpha)
+
+
+@_define("div divide")
+def _div(b: Builder, x: Any, other: Any, *, rounding_mode: Any = None) -> Value:
+    if rounding_mode is None:
+        return compute(b, "div", *_floating(b, x, other))
+    return compute(b, f"{rounding_mode}_div", *_common(b, x, other))
+
+
+def divide_operator(b: Builder, x: Any, y: Any) -> Value:
+    if isinstance(x, Value):
+        return _div(b, x, y)
+    # `Tensor.__rtruediv__` multiplies by the reciprocal.
+    left, right = _floating(b, x, y)
+    return 1 / right * left
+
+
+@_define("pow")
+def _pow(b: Builder, x: Any, exponent: Any) -> Value:
+    base = convert(b, x, common_dtype(x, exponent))
+    if isinstance(exponent, float) and exponent == -0.5:
+        return 1 / b.apply("sqrt", base)
+    return elementwise.power(b, base, exponent, half_is_sqrt=True)
+
+
+@_define("sign sgn")
+def _sign(b: Builder, x: Value) -> Value:
+    # The sign of NaN is 0.
+    return b.to(x > 0, x.dtype) - b.to(x < 0, x.dtype)
+
+
+@_define("clamp clip")
+def _clamp(b: Builder, x: Value, min: Any = None, max: Any = None) -> Value:  # noqa: A002
+    dtype = common_dtype(x, *(bound for bound in (min, max) if bound is not None))
+    return elementwise.clip(b, b.to(x, dtype), min, max)
+
+
+@_define("addcmul")
+def _addcmul(b: Builder, x: Value, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Value:
+    base, left, right = _common(b, x, tensor1, tensor2)
+    return base + _scaled(b, left, value) * right
+
+
+@_define("addcdiv")
+def _addcdiv(b: Builder, x: Value, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Value:
+    base, left, right = _common(b, x, tensor1, tensor2)
+    return base + _scaled(b, left, value) / right
+
+
+@_define("nan_to_num")
+def _nan_to_num(
+    b: Builder, x: Value, nan: Any = None, posinf: Any = None, neginf: Any = None
+) -> Value:
+    largest = values.LARGEST[x.dtype]
+    result = elementwise.where(b, b.apply("isnan", x), 0 if nan is None else nan, x, x.dtype)
+    for sign, given in ((1, posinf), (-1, neginf)):
+        found = b.apply("eq", x, sign * float("inf"))
+        value = sign * largest if given is None else given
+        result = elementwise.where(b, found, value, result, x.dtype)
+    return result
+
+
+@_define("masked_fill")
+def _masked_fill(b: Builder, x: Value, mask: Value, value: Any) -> Value:
+    return elementwise.where(b, mask, value, x, x.dtype)
+
+
+@_define("threshold")
+def _threshold(b: Builder, x: Value, threshold: Any, value: Any) -> Value:
+    need(is_float(x.dtype))
+    return elementwise.where(b, x <= threshold, value, x, x.dtype)
+
+
+@_define("copy")
+def _copy(b: Builder, x: Value, source: Any, non_blocking: Any = False) -> Value:
+    return b.broadcast(convert(b, source, x.dtype), x.shape)
+
+
+def _on_floats(formula: Callable[..., Value]) -> Lower:
+    return lambda b, x: formula(b, *_floating(b, x))
+
+
+POINTWISE.update(
+    remainder=lambda b, x, other: elementwise.remainder(b, *_common(b, x, other)),
+    rsub=lambda b, x, other, *, alpha=1: _sub(b, other, x, alpha=alpha),
+    square=lambda b, x: x * x,
+    reciprocal=_on_floats(lambda b, x: 1 / x),
+    rsqrt=_on_floats(lambda b, x: 1 / b.apply("sqrt", x)),
+    lerp=lambda b, x, end, weight: elementwise.lerp(b, *_common(b, x, end, weight)),
+    fill=lambda b, x, value: values.full(b, x.shape, value, x.dtype),
+    zero=lambda b, x: values.full(b, x.shape, 0, x.dtype),
+    tril=lambda b, x, diagonal=0: elementwise.triangle(b, x, diagonal, lower=True),
+    triu=lambda b, x, diagonal=0: elementwise.triangle(b, x, diagonal, lower=False),
+    sigmoid=_on_floats(elementwise.sigmoid),
+    silu=elementwise.silu,
+    relu=lambda b, x: elementwise.clip(b, x, 0, None),
+    relu6=lambda b, x: elementwise.clip(b, x, 0, 6),
+    hardtanh=lambda b, x, min_val=-1, max_val=1: elementwise.clip(b, x, min_val, max_val),
+    hardsigmoid=lambda b, x: elementwise.clip(b, x + 3, 0, 6) / 6,
+    hardswish=elementwise.hardswish,
+    leaky_relu=lambda b, x, negative_slope=0.01: elementwise.leaky_relu(b, x, negative_slope),
+    elu=lambda b, x, alpha=1: elementwise.elu(b, x, alpha),
+    gelu=lambda b, x, *, approximate="none": elementwise.gelu(b, x, approximate == "tanh"),
+    softplus=lambda b, x, beta=1, threshold=20: elementwise.softplus(b, x, beta, threshold),
+    mish=lambda b, x: x * b.apply("tanh", b.apply("log1p", b.apply("exp", x))),
+)

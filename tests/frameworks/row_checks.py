@@ -1,0 +1,299 @@
+"""Checks a table's rows, and expressions over them, against the framework itself.
+
+A sample is Python source over the names in a `Library`'s `inputs`, each of which makes a fresh
+tensor on every call.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+import sot
+from sot._frameworks.rows import Framework, Kind, Row
+
+SPECIALS = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 1.5, 3.0, -7.0, 1e-30, 90.0]
+
+#: Results may differ by rounding alone: a few units in the last place of the largest term.
+TOLERANCE = {"float32": 1e-5, "float64": 1e-13}
+
+Maker = Callable[[np.random.Generator], Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Library:
+    """How the checks make and look at one framework's tensors."""
+
+    framework: Framework
+    scope: Mapping[str, Any]
+    inputs: Mapping[str, Maker]
+    from_numpy: Callable[[np.ndarray], Any]
+    to_numpy: Callable[[Any], np.ndarray]
+    strides: Callable[[Any], tuple[int, ...]]
+    address: Callable[[Any], int]
+    seed: Callable[[], object]
+    #: Draws a number from each random stream that samples use.
+    draw: Callable[[], object]
+
+    def is_tensor(self, value: Any) -> bool:
+        return type(value) in self.framework.tensor_types
+
+    def tensors(self, value: Any) -> Iterator[Any]:
+        if self.is_tensor(value):
+            yield value
+        elif isinstance(value, tuple | list):
+            for item in value:
+                yield from self.tensors(item)
+
+    def layout(self, tensor: Any) -> tuple[Any, ...]:
+        shape = tuple(tensor.shape)
+        steps = zip(shape, self.strides(tensor), strict=True)
+        strides = [step for size, step in steps if size > 1 and all(shape)]
+        return type(tensor), str(tensor.dtype), shape, strides
+
+    def make(self, names: list[str], seed: int) -> list[Any]:
+        rng = np.random.default_rng(seed)
+        made = [self.inputs[name](rng) for name in names]
+        return [self.from_numpy(a) if isinstance(a, np.ndarray) else a for a in made]
+
+    def function(self, source: str, **scope: Any) -> tuple[Callable[..., Any], list[str]]:
+        """Return a function that evaluates `source`, and the inputs that it takes."""
+        names = [name for name in compile(source, "", "eval").co_names if name in self.inputs]
+        return eval(f"lambda {', '.join(names)}: ({source})", {**self.scope, **scope}), names
+
+
+def normal(*shape: int, dtype: str = "float32") -> Maker:
+    return lambda rng: np.asarray(rng.standard_normal(shape), dtype)
+
+
+def uniform(*shape: int, low: float = 0.1, high: float = 0.9, dtype: str = "float32") -> Maker:
+    return lambda rng: np.asarray(rng.uniform(low, high, shape), dtype)
+
+
+def integers(*shape: int, low: int = 0, high: int = 3, dtype: str = "int64") -> Maker:
+    return lambda rng: np.asarray(rng.integers(low, high, shape), dtype)
+
+
+def fixed(values: Any, dtype: str) -> Maker:
+    return lambda rng: np.array(values, dtype)
+
+
+def common_inputs() -> dict[str, Maker]:
+    """Return the inputs that the samples of every framework use."""
+    count = len(SPECIALS)
+    return {
+        **dict.fromkeys(("x", "y", "z"), normal(3, 4)),
+        **dict.fromkeys(("p", "q"), uniform(3, 4)),
+        **dict.fromkeys(("u", "v"), normal(4)),
+        **dict.fromkeys(("i", "j"), integers(3, 4, low=1, high=9)),
+        **dict.fromkeys(("mask", "flags"), integers(3, 4, high=2, dtype="bool")),
+        "above": uniform(3, 4, low=1.1, high=3),
+        "v3": normal(3),
+        "scales": uniform(4),
+        "w": normal(4, 4),
+        "spd": lambda rng: np.asarray(4 * np.eye(4) + rng.uniform(0, 0.5), "float32"),
+        "cube": normal(2, 4, 4),
+        "image": normal(2, 4, 4, 4),
+        "volume": normal(1, 4, 4, 4, 4),
+        "kernel1": normal(4, 4, 2),
+        "kernel2": normal(4, 4, 2, 2),
+        "kernel3": normal(4, 4, 2, 2, 2),
+        "grid": uniform(2, 3, 3, 2),
+        "theta": normal(2, 2, 3),
+        "index": lambda rng: rng.permutation(3),
+        "indices": lambda rng: rng.permuted(np.tile(np.arange(4), (3, 1)), axis=1),
+        "wide": normal(3, 4, dtype="float64"),
+        "one": uniform(),
+        "wide0": uniform(dtype="float64"),
+        "c": lambda rng: np.asarray(normal(3, 4)(rng) + 1j, "complex64"),
+        "i8": fixed([-128, -127, -7, -1, 0, 1, 7, 127], "int8"),
+        "d8": fixed([3, -1, 2, -5, 7, -2, -7, 127], "int8"),
+        "u8": fixed([0, 1, 2, 7, 100, 128, 200, 255], "uint8"),
+        "i32": fixed([-(2**31), -70000, -7, -1, 0, 1, 7, 2**31 - 1], "int32"),
+        "i64": fixed([-(2**63) + 1, -(2**53) - 1, -7, -1, 0, 1, 2**24 + 1, 2**63 - 1], "int64"),
+        "d64": fixed([3, -1, 2, -5, 7, -2, -7, 127], "int64"),
+        # Together these two hold every pair of special values.
+        "odd": fixed(np.repeat(SPECIALS, count).reshape(count, count), "float32"),
+        "other": fixed(np.tile(SPECIALS, (count, 1)), "float32"),
+    }
+
+
+def by_name(samples: Mapping[str, str]) -> dict[str, str]:
+    """Invert a table from arguments to the names of the callables that take them."""
+    return {name: arguments for arguments, names in samples.items() for name in names.split()}
+
+
+def lines(text: str) -> list[str]:
+    """Split expressions that are separated by semicolons or by line ends."""
+    return [part.strip() for line in text.strip().splitlines() for part in line.split(";")]
+
+
+INDEXING = lines("""
+    x[-1] * 2; x[1, -2]; x[..., None, 1] * 2; x[-9:9, 1::2] * 2; x[2:1] * 2; cube[None, ..., :-1]
+    x[index]; x[index - 3]; cube[:, indices]; x[index, index]; cube[:, index[:, None], indices]
+    x.__setitem__((slice(1, None), 2), 7); x.__setitem__(0, v * 2); x.__setitem__(mask, 0.5)
+    x.__setitem__((..., slice(None, None, 2)), y[0, :2])
+""")
+
+
+def label(function: Any) -> str:
+    """Return `owner.name`, where the owner is a class or a module."""
+    owner = getattr(function, "__qualname__", "").rpartition(".")[0]
+    owner = owner or str(getattr(function, "__module__", "")).rpartition(".")[2]
+    return f"{owner}.{function.__name__}"
+
+
+def _sharing(library: Library, tensors: list[Any]) -> list[list[int]]:
+    """Return, for each pair, whether they are one object (2), overlap (1) or are disjoint (0)."""
+    spans = []
+    for tensor in tensors:
+        start, item = library.address(tensor), library.to_numpy(tensor).itemsize
+        steps = zip(tensor.shape, library.strides(tensor), strict=True)
+        reach = [(size - 1) * step * item for size, step in steps]
+        low, high = sum(min(r, 0) for r in reach), sum(max(r, 0) for r in reach) + item
+        spans.append((start + low, start + high) if start and all(tensor.shape) else None)
+
+    def relation(a: int, b: int) -> int:
+        if not (spans[a] and spans[b]):
+            return 0
+        overlap = spans[a][0] < spans[b][1] and spans[b][0] < spans[a][1]
+        return 2 if tensors[a] is tensors[b] else int(overlap)
+
+    return [[relation(a, b) for b in range(a)] for a in range(len(tensors))]
+
+
+def _assert_same_numbers(actual: np.ndarray, expected: np.ndarray) -> None:
+    tolerance = TOLERANCE.get(expected.real.dtype.name)
+    if tolerance is None:
+        np.testing.assert_array_equal(actual, expected)
+        return
+    np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
+
+
+def _assert_same(library: Library, actual: Any, expected: Any, values: bool) -> None:
+    assert type(actual) is type(expected)
+    if library.is_tensor(expected):
+        assert library.layout(actual) == library.layout(expected)
+        if values:
+            _assert_same_numbers(library.to_numpy(actual), library.to_numpy(expected))
+    elif isinstance(expected, tuple | list):
+        for pair in zip(actual, expected, strict=True):
+            _assert_same(library, *pair, values)
+    elif values:
+        assert repr(actual) == repr(expected)
+
+
+def _observe(library: Library, function: Callable[..., Any], inputs: list[Any]) -> Any:
+    library.seed()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RuntimeWarning)
+        result = function(*inputs)
+    warned = [str(w.message) for w in caught if w.category is RuntimeWarning]
+    sharing = _sharing(library, list(library.tensors([result, inputs])))
+    return result, inputs, (library.draw(), sharing, warned)
+
+
+def assert_same_call(
+    library: Library,
+    translated: Callable[..., Any],
+    function: Callable[..., Any],
+    make_inputs: Callable[[], list[Any]],
+    values: bool = True,
+) -> None:
+    """Compare one call's results, arguments, aliasing, warnings and random streams."""
+    expected = _observe(library, function, make_inputs())
+    actual = _observe(library, translated, make_inputs())
+    _assert_same(library, actual[0], expected[0], values)
+    _assert_same(library, actual[1], expected[1], True)
+    assert actual[2] == expected[2]
+
+
+def check_translation(library: Library, source: str, values: bool = True, **scope: Any) -> Any:
+    """Compare three translated calls with eager ones, and return the statistics."""
+    function, names = library.function(source, **scope)
+    translated = sot.symbolic_translate(function)
+    for seed in range(3):
+        make_inputs = functools.partial(library.make, names, seed)
+        assert_same_call(library, translated, function, make_inputs, values)
+    stats = sot.stats(translated)
+    assert (stats.graph_breaks, stats.fallbacks) == (0, 0), str(sot.explain(translated))
+    return stats
+
+
+def check_native(library: Library, source: str) -> None:
+    """As `check_translation`, and every tensor call must have been lowered."""
+    stats = check_translation(library, source)
+    assert stats.native_ops == stats.ops > 0
+
+
+def check_changing(library: Library, source: str) -> None:
+    """Vary the rows `n` of a matrix `a`, and a float `rate`. The later ones need no translation."""
+    function = eval(f"lambda a, rate: (n := a.shape[0], ({source}))[1]", dict(library.scope))
+    translated = sot.symbolic_translate(function)
+
+    def call(rows: int) -> None:
+        data = normal(rows, 4)(np.random.default_rng(rows))
+        assert_same_call(
+            library, translated, function, lambda: [library.from_numpy(data.copy()), 0.9**rows]
+        )
+
+    for rows in (6, 6, 8, 8, 10):
+        call(rows)
+    translations = sot.stats(translated).translations
+    for rows in (12, 18, 34):
+        call(rows)
+    stats = sot.stats(translated)
+    assert (stats.translations, stats.graph_breaks, stats.fallbacks) == (translations, 0, 0)
+    assert stats.native_ops > 0
+    for rows in (7, 5, 3, 2):
+        call(rows)
+
+
+def check_effects(library: Library, function: Any, row: Row, arguments: str) -> Row:
+    """Check that an eager call does no more than its row declares. Return the refined row."""
+    collect, names = library.function(f"collect({arguments})", collect=lambda *a, **k: (a, k))
+    args, kwargs = collect(*library.make(names, 0))
+    if row.refine is not None:
+        row = row.refine(*args, **kwargs)
+    assert row.kind is not Kind.BREAK
+    places = {**dict(enumerate(args)), **kwargs}
+    before = [
+        (place, t, library.layout(t), library.to_numpy(t).copy())
+        for place, value in places.items()
+        for t in library.tensors(value)
+    ]
+    library.seed()
+    untouched = library.draw()
+    library.seed()
+    call = function.__get__ if inspect.isdatadescriptor(function) else function
+    result = call(*args, **kwargs)
+    assert row.kind is Kind.RANDOM or library.draw() == untouched
+    for place, tensor, layout, contents in before:
+        assert library.layout(tensor) == layout
+        if place not in (*row.writes, "out"):
+            np.testing.assert_array_equal(library.to_numpy(tensor), contents, f"wrote {place}")
+    if row.kind in (Kind.TENSOR, Kind.RANDOM):
+        assert _holds_only_tensors(library, result)
+    return row
+
+
+def _holds_only_tensors(library: Library, value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return all(_holds_only_tensors(library, item) for item in value)
+    return value is None or library.is_tensor(value)
+
+
+def check_row(library: Library, function: Any, row: Row, arguments: str) -> None:
+    """Check a row's effects, its translation, and that its lowering takes the sample."""
+    row = check_effects(library, function, row, arguments)
+    name = function.__name__
+    source = f"({arguments}).{name}" if inspect.isdatadescriptor(function) else f"f({arguments})"
+    stats = check_translation(library, source, values="empty" not in name, f=function)
+    if row.lower is not None:
+        assert stats.native_ops == stats.ops > 0

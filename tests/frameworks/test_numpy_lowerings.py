@@ -1,0 +1,91 @@
+"""NumPy's lowerings at their edges: special values, promotion, warnings and changing sizes."""
+
+import numpy as np
+import pytest
+
+from tests.frameworks.numpy_library import NUMPY
+from tests.frameworks.row_checks import (
+    INDEXING,
+    check_changing,
+    check_native,
+    check_translation,
+    lines,
+)
+
+UNARY = """
+    abs arccos arccosh arcsin arcsinh arctan arctanh cbrt ceil cos cosh exp exp2 expm1 floor
+    isfinite isinf isnan log log10 log1p log2 logical_not negative reciprocal rint round sign
+    signbit sin sinh sqrt square tan tanh trunc
+"""
+BINARY = """
+    add arctan2 copysign divide equal floor_divide fmax fmin fmod greater greater_equal hypot less
+    less_equal logical_and logical_or logical_xor maximum minimum multiply not_equal power
+    remainder subtract
+"""
+SPECIAL_VALUES = [
+    *(f"np.{name}(odd)" for name in UNARY.split()),
+    *(f"np.{name}(odd, other)" for name in BINARY.split()),
+    *(f"odd ** {exponent}" for exponent in (0, 1, 2, 3, 4, -1, -2, 0.5, -0.5, 1.5)),
+    *(f"odd.{name}({axis})" for name in ("max", "argmax", "argmin", "sum") for axis in ("", 0, 1)),
+    *lines("""
+        np.power(odd, 0.5); np.clip(odd, -1, 1); np.clip(odd, other, 1); odd.astype(bool)
+        1 / -odd; 1 / (odd + 0); 1 / (odd * -2); 1 / (odd % other); 1 / np.sqrt(odd)
+    """),
+]
+PROMOTION = lines("""
+    x * 2.5; x * wide0; x * wide; x + i; u8 + 3; u8 * 0.5; u8 + i8; u8 / d8; i8 * i8; -i8; -u8
+    abs(i8); i8 // d8; i8 % d8; np.fmod(i8, d8); i64 // d64; i64 * i64; i64 > 0.5; i64 + u64
+    u64 // 3; u64 > 2**63; i32 << d8; i32 >> d8; u8 >> 9; i8 ** 3; i ** j; 2 ** i; 2.0 ** i
+    mask + flags; mask * flags; mask + 1; mask * x; ~mask; mask ^ True; mask < flags
+    np.sqrt(i32 * 0 + 2); np.floor(i8); np.isnan(i8); np.sign(i8); np.maximum(u8, i8); np.sqrt(2.0)
+    np.where(mask, x, 0); np.where(i, 1, 2.5); np.where(mask, i, wide); np.clip(i, 2, 4.5)
+    i8.sum(); u8.sum(); mask.sum(0); i8.prod(); i8.mean(); i8.var(); mask.max(); i.any(1)
+    x.sum(dtype=np.float64); i8.sum(dtype=np.int8); x.sum(()); x.std((0, 1), ddof=1, keepdims=True)
+    i64.astype(np.int8); i64.astype(np.float32); (x * 9).astype(np.int16); np.float32(i8)
+    scalar * 2; scalar * wide0; count * 0.5; x[0, 1] + 1; np.concatenate([x, i], 1); i @ j.T
+    np.add(x, wide, out=y); np.add(x, 1, y); np.multiply(u, v, out=x); np.less(x, y, out=z)
+    x.__iadd__(wide); x.__iadd__(x[0]); w.__iadd__(w.T); w.__imatmul__(spd); i8.__imul__(i32)
+""")
+LAYOUTS = lines("""
+    x.T * 2; x.T + y.T; x.T.copy(); x.T.astype(np.float64); np.zeros_like(x.T); x.T.reshape(-1) + 0
+    np.ascontiguousarray(x.T); np.zeros((2, 3), order="F"); x[::-1, ::-2] * 2; x.T.sum(0)
+    np.asarray(x); np.array(x); x.astype(np.float32, copy=False); x.ravel(); x.flatten()
+    np.roll(x, -5, 1); np.roll(x, (1, 2), (0, 1)); np.tile(v, (2, 2)); np.split(x, [1, 9], 1)
+    np.moveaxis(image, (0, 1), (-1, 0)); np.expand_dims(x, (0, -1)); np.triu(cube, -1)
+    np.arange(9, -3, -4); np.arange(4, dtype=np.float32); np.linalg.norm(x, 1, axis=0); v @ w
+    image[:, index, 1]; x.__setitem__(slice(1, None), x[:-1]); x.__setitem__(..., x[::-1])
+""")
+LEFT_TO_NUMPY = lines("""
+    i8 // (d8 * 0); i8 % 0; i8 // -1; odd.astype(np.int32); x * 1e300; u8 > -1; i64 < u64
+    i8[0] - i8[7]; -i8[0]; x[:0].mean(); x[:1].var(0, ddof=1); np.sin(i8); odd[2, 0] ** 0.5
+    np.add(x, y, where=mask, out=z); x.sum(initial=1); x.reshape(-1, order="F"); x[mask]
+    np.linalg.norm(x, 2); np.round(x, 1); np.arange(0, 1, 0.1); image[0, :, index]; x[True]
+    np.array(x, ndmin=3); np.concatenate([x, y], None); np.add.reduce(mask, dtype=bool)
+""")
+CHANGING = lines("""
+    a.reshape(-1, n).sum(0) / n; a[: n // 2] * rate; a[1:-1, ::2] + 1; a[-3:] ** rate; a[::-2] * 2
+    a[n - 1] + n; np.arange(n) * rate; np.zeros((n, 2)) + a[:, :2]; a.var(0); np.roll(a, 3, 0)
+    np.clip(a, rate, 1); np.concatenate([a, a]).mean(0); np.tril(a); (a @ a.T).argmax(1)
+""")
+
+
+@pytest.mark.parametrize("source", SPECIAL_VALUES)
+@pytest.mark.parametrize("errors", ["ignore", "warn"])
+def test_special_values(source, errors):
+    with np.errstate(all=errors, under="ignore"):
+        check_native(NUMPY, source)
+
+
+@pytest.mark.parametrize("source", PROMOTION + LAYOUTS + INDEXING)
+def test_native(source):
+    check_native(NUMPY, source)
+
+
+@pytest.mark.parametrize("source", LEFT_TO_NUMPY)
+def test_left_to_numpy(source):
+    check_translation(NUMPY, source)
+
+
+@pytest.mark.parametrize("source", CHANGING)
+def test_changing_sizes_and_scalars(source):
+    check_changing(NUMPY, source)

@@ -1,0 +1,99 @@
+"""PyTorch's lowerings at their edges: special values, promotion, layouts and changing sizes."""
+
+import itertools
+
+import pytest
+import torch
+
+from tests.frameworks.row_checks import (
+    INDEXING,
+    check_changing,
+    check_native,
+    check_translation,
+    lines,
+)
+from tests.frameworks.torch_library import TORCH
+
+UNARY = """
+    abs acos acosh asin asinh atan atanh ceil cos cosh erf erfc exp exp2 expm1 floor isfinite isinf
+    isnan log log10 log1p log2 logical_not nan_to_num neg reciprocal relu round rsqrt sigmoid sign
+    signbit sin sqrt square tan tanh trunc
+"""
+ACTIVATIONS = "elu hardsigmoid hardswish hardtanh leaky_relu mish relu6 silu softplus"
+BINARY = """
+    add atan2 copysign div eq floor_divide fmax fmin fmod ge gt hypot le logical_and logical_xor lt
+    maximum minimum mul ne pow remainder sub
+"""
+SPECIAL_VALUES = [
+    *(f"odd.{name}()" for name in UNARY.split()),
+    *(f"F.{name}(odd)" for name in ACTIVATIONS.split()),
+    *(f"odd.{name}(other)" for name in BINARY.split()),
+    *(f"odd ** {exponent}" for exponent in (0, 1, 2, 3, 4, -1, -2, 0.5, -0.5, 1.5)),
+    *(f"odd.{name}({dim})" for name in ("max", "min", "argmax", "sum") for dim in ("", 0, 1)),
+    *(f"odd[1:].{name}({dim})" for name in ("softmax", "logsumexp", "var") for dim in (0, 1)),
+    *lines("""
+        F.gelu(odd[3:]); F.gelu(odd, approximate="tanh"); odd.clamp(-1, 1); odd.clamp(1, -1)
+        odd.clamp(min=other); odd.div(other, rounding_mode="trunc"); odd.lerp(other, 0.7)
+        F.threshold(odd, 0.5, 9); odd.bool(); 0 / odd; 2 ** odd; odd[2:].log_softmax(0)
+        1 / -odd; 1 / (odd + 0); 1 / (0 - odd); 1 / (odd * -2); 1 / (odd % other); 1 / odd.sqrt()
+    """),
+]
+OPERANDS = ("mask", "i.to(torch.uint8)", "i", "x", "wide", "one", "wide0", "i[0, 0]", "2", "0.5")
+PROMOTION = [f"{x} * {y}" for x, y in itertools.combinations(OPERANDS, 2) if x != "2"] + lines("""
+    u8 + i8; u8 / d8; i8 * i8; -i8; -u8; abs(i8); i8 // d8; i8 % d8; i8.fmod(d8); i64 // d64
+    i64.div(d64, rounding_mode="trunc"); i64 > 0.5; i32 << d8; i32 >> d8; i8 ** 3; i ** j; 2 ** i
+    i ** 0.5; 7 / i; 7 // i; 7 % i; 1 - u8; mask + flags; mask + True; mask / 2; ~mask; mask < flags
+    i.sqrt(); i.floor(); i.isnan(); i8.sign(); u8.sign(); i.clamp(2, 4.5); x.clamp(max=wide)
+    torch.where(mask, x, 0); torch.where(mask, 1, 2.5); torch.where(mask, i, wide0); i.sigmoid()
+    i8.sum(); mask.sum(0); i8.prod(); u8.any(); mask.max(); x.sum(dtype=torch.float64); x.sum(())
+    x.sum(axis=1, keepdims=True); one.sum(0); x.var(False); x.std((0, 1), correction=0)
+    x.norm(); x.norm(1, 1); x.softmax(1, torch.float64); F.mse_loss(x, y); F.normalize(x)
+    i64.to(torch.int8); i64.float(); (x * 9).short(); torch.cat([x, i], 1); i @ j.T; x.max(y)
+    torch.add(x, wide, out=y); torch.lt(x, y, out=z); x.add_(wide, alpha=-2); x.lt_(y); x.mul_(x)
+    i.copy_(x); x.copy_(v); x.addcmul_(y, wide, value=0.5); i.masked_fill(mask, 2.7); x.fill_(one)
+    torch._foreach_addcdiv_([x, y], [z, z], [p, q], [0.5, 2]); torch._foreach_mul([x, v], 2)
+""")
+LAYOUTS = lines("""
+    x.T * 2; x.T.clone(); x.T.contiguous(); x.T.double(); torch.zeros_like(x.T); x.T.reshape(-1)
+    x.contiguous(); x.float(); x.to(copy=True); x.view(-1, 2); v.expand(3, -1) + 1; x.flip(0, 1)
+    image.contiguous(memory_format=torch.channels_last).relu(); x.chunk(3, 1); x.split(3, dim=-1)
+    x.roll(-5, 1); v.repeat(2, 2); image.movedim((0, 1), (-1, 0)); cube.triu(-1); x.squeeze(0)
+    x.narrow(1, -3, 2); torch.cat([x[0, :0], x]); torch.stack([x, y], -1); torch.zeros(2, 3)
+    torch.arange(9, -3, -4); x.gather(0, indices[:2, :3] % 3); v @ w; F.linear(cube, w, v)
+    torch.addmm(v, x, w, beta=2, alpha=0.5); F.layer_norm(cube, (4, 4)); image[:, index, 1]
+""")
+LEFT_TO_TORCH = lines("""
+    odd.int(); u8 + -1; i ** -j; x[:0].mean(); x[mask]; x[flags.any(1).byte()]; image[0, :, index]
+    x.round(decimals=1); x.view(torch.int32); torch.arange(0, 1, 0.1)
+    x[:, 1:].add_(x[:, :-1]); x.norm(3); x.any(()); x.half() * 2; torch.addmm(v / 0, x, w, beta=0)
+""")
+CHANGING = lines("""
+    a.reshape(-1, n).sum(0) / n; a[: n // 2] * rate; a[1:-1, ::2] + 1; a[-3:] ** rate; a[n - 1] + n
+    torch.arange(n) * rate; a.new_zeros(n, 2) + a[:, :2]; a.var(0); a.roll(3, 0); a.clamp(rate)
+    torch.cat([a, a]).mean(0); a.tril(); (a @ a.T).argmax(1); a.add(a, alpha=rate); a.softmax(0)
+    torch.cat((a * 2).chunk(2)[::-1]); a.flip(0) + 1; F.leaky_relu(a, rate); a.expand(n, -1, -1) * 2
+""")
+
+
+@pytest.mark.parametrize("source", SPECIAL_VALUES + PROMOTION + LAYOUTS + INDEXING)
+def test_native(source):
+    check_native(TORCH, source)
+
+
+@pytest.mark.parametrize("source", LEFT_TO_TORCH)
+def test_left_to_torch(source):
+    check_translation(TORCH, source)
+
+
+@pytest.mark.parametrize("source", CHANGING)
+def test_changing_sizes_and_scalars(source):
+    check_changing(TORCH, source)
+
+
+@pytest.mark.parametrize("source", ["i / 2", "i * 0.1", "i.exp()", "torch.ones(3) * 0.1"])
+def test_default_dtype(source):
+    torch.set_default_dtype(torch.float64)
+    try:
+        check_native(TORCH, source)
+    finally:
+        torch.set_default_dtype(torch.float32)
