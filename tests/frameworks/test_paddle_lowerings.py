@@ -33,10 +33,11 @@ SPECIAL_VALUES = [
         F.gelu(odd, True); odd.clip(-1, 1); odd.clip(0); odd.astype("bool"); 0 / odd; 2 ** odd
         1 / -odd; 1 / (odd + 0); 1 / (odd - 0); 1 / (0 - odd); 1 / (odd * -2); 1 / (odd / -2)
         1 / (odd % other); 1 / odd.sqrt(); F.log_softmax(other[:, 2:]); odd.amax(1); odd.amin(0)
+        odd * 1e-15 == 0; odd.astype("float64") * 1e-15 != 0
     """),
 ]
 PROMOTION = lines("""
-    i + 1; i * 0.5; i / 2; i / j; 7 / i; 1 - i; -i8; i8 * i8; u8 + 3; abs(i8); i8 // d8; i64 // d64
+    i + 1; i * 0.5; i / 2; i / j; 7 / i; 1 - i; -i8; i32 * i32; u8 + 3; abs(i64); i8 // d8; i64 // d64
     i64 % d64; i64 // 3; i64 % -3; i64 + 1; i > 1.5; i == 2; x + True; mask + flags; mask * flags
     wide * 0.1; wide / 0.3; 0.1 - wide; abs(wide) ** 0.1; wide.clip(0.1, 0.7); F.elu(wide, 0.1)
     F.leaky_relu(wide, 0.1); F.hardsigmoid(wide); F.gelu(wide); F.hardtanh(wide, -0.1, 0.1)

@@ -199,15 +199,16 @@ OTHERS = by_name(
 def names_by_identity():
     """Name callables by where they are found: wrappers and getters have no useful `__name__`."""
     core = paddle.base.core
-    qualified = (core.Tracer, core.AmpAttrs, type(core.globals()))
+    classes = (core.Tracer, core.AmpAttrs, type(core.globals()), core.Place)
     names = {}
-    for owner in (*qualified, core.Place, core, paddle, paddle.Tensor):
+    for owner in (*classes, core, paddle, paddle.Tensor):
         for name in vars(owner):
             value = getattr(owner, name, None)
             plain = name.strip("_") if name.startswith("__") else name
-            key = f"{owner.__name__}.{plain}" if owner in qualified else plain
+            key = f"{owner.__name__}.{plain}"
             unreflected = plain[1:] if name.startswith("__") else plain
-            found = [option for option in (key, name, plain, unreflected) if option in OTHERS]
+            options = (key, name, plain, unreflected)
+            found = [option for option in options if option in OTHERS]
             if found:
                 names[id(value.fget if isinstance(value, property) else value)] = found[0]
     return names

@@ -16,8 +16,8 @@ SAMPLES = by_name(
         {effects.METADATA} {effects.TENSOR_QUERIES} {effects.VIEW_ATTRIBUTES} {effects.ELEMENTWISE}
         {effects.DRAWS} {effects.DRAWS_IN_PLACE} {effects.FFT}
         pos shape size numel nelement adjoint argwhere atleast_1d atleast_2d atleast_3d diag
-        diag_embed diagflat diagonal flatten fliplr flipud nonzero ravel rot90 squeeze t unbind pdist
-        empty_like ones_like zeros_like as_tensor _has_torch_function_unary""",
+        diag_embed diagflat diagonal flatten fliplr flipud nonzero ravel rot90 squeeze t unbind
+        pdist empty_like ones_like zeros_like as_tensor _has_torch_function_unary""",
         "p, q": effects.BINARY + """ truediv floordiv mod float_power fmax fmin isclose isin
         logaddexp logaddexp2 rsub complex polar dist xlog1py expand_as reshape_as view_as inner kron
         cdist cosine_similarity pairwise_distance binary_cross_entropy

@@ -68,9 +68,15 @@ def remainder(b: Builder, x: Value, y: Value) -> Value:
 
 def clip(b: Builder, x: Value, low: Any, high: Any) -> Value:
     """Either bound may be None. NaN propagates, and `high` wins over `low`."""
-    for op, bound in (("maximum", low), ("minimum", high)):
-        if bound is not None:
-            x = b.apply(op, x, convert(b, bound, x.dtype))
+    for op, beyond, bound in (("maximum", "lt", low), ("minimum", "gt", high)):
+        if bound is None:
+            continue
+        limit = convert(b, bound, x.dtype)
+        if isinstance(bound, int | float) and not math.isnan(bound):
+            # This form keeps a negative zero that equals the bound.
+            x = b.apply("select", b.apply(beyond, x, limit), limit, x)
+        else:
+            x = b.apply(op, x, limit)
     return x
 
 

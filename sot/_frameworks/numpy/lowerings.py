@@ -165,7 +165,7 @@ def _assign(b: Builder, destination: Value, source: Any) -> None:
     values.store(b, destination, source)
 
 
-LOWERINGS.add("ravel flatten", lambda b, a: shapes.flatten(b, a))
+LOWERINGS.add("ravel flatten", lambda b, a: shapes.reshape(b, a, (-1,)))
 LOWERINGS.update(
     reshape=lambda b, a, shape: shapes.reshape(b, a, shapes.listed(shape)),
     transpose=lambda b, a, axes=None: shapes.permute(b, a, axes),
@@ -173,7 +173,7 @@ LOWERINGS.update(
     mT=shapes.swap_axes,
     swapaxes=shapes.swap_axes,
     moveaxis=shapes.move_axes,
-    expand_dims=lambda b, a, axis: shapes.unsqueeze(b, a, axis),
+    expand_dims=lambda b, a, axis: shapes.unsqueeze(b, a, shapes.listed(axis)),
     flip=lambda b, a, axis=None: shapes.flip(b, a, axis),
     roll=lambda b, a, shift, axis=None: shapes.roll(b, a, shift, axis),
     tile=lambda b, a, reps: shapes.tile(b, a, shapes.listed(reps)),

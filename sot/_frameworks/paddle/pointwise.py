@@ -6,6 +6,7 @@ negative zero into a positive one.
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +20,9 @@ from sot._frameworks.tables import Lower
 POINTWISE = Lowerings()
 OPERATORS = Lowerings()
 _define = POINTWISE.define
+
+#: Floats that are closer than this compare equal.
+_EQUAL_WITHIN = 1e-15
 
 
 def single(b: Builder, number: Any) -> Any:
@@ -58,9 +62,9 @@ _graph_ops(_floating, elementwise.C_FUNCTIONS + " erf")
 _graph_ops(
     _alike,
     """abs add atan2 ceil floor fmax fmin isfinite isinf isnan maximum minimum sign trunc
-    bitwise_and=and bitwise_not=not bitwise_or=or bitwise_xor=xor divide=div equal=eq
+    bitwise_and=and bitwise_not=not bitwise_or=or bitwise_xor=xor divide=div
     floor_divide=floor_div greater_equal=ge greater_than=gt less_equal=le less_than=lt multiply=mul
-    not_equal=ne subtract=sub""",
+    subtract=sub""",
 )
 _graph_ops(_truths, "logical_and=and logical_not=not logical_or=or logical_xor=xor")
 
@@ -75,6 +79,9 @@ def scale(b: Builder, x: Value, factor: Any, bias: Any, bias_after_scale: Any = 
 @_define("pow")
 def _pow(b: Builder, x: Value, exponent: Any) -> Value:
     need(is_float(x.dtype))
+    if exponent != 2:
+        # Eigen's vector code loses the sign of an infinite base, but its scalar tail does not.
+        b.require(b.apply("ne", x, -math.inf))
     return elementwise.power(b, x, single(b, exponent), half_is_sqrt=False)
 
 
@@ -85,6 +92,20 @@ def _elementwise_pow(b: Builder, x: Value, y: Value) -> Value:
     return b.apply("pow", x, y)
 
 
+@_define("sqrt")
+def _sqrt(b: Builder, x: Value) -> Value:
+    (x,) = _floating(b, x)
+    # Eigen's vector code gives NaN for infinity, but its scalar tail does not.
+    b.require(b.apply("ne", x, math.inf))
+    return b.apply("sqrt", x)
+
+
+@_define("equal")
+def _equal(b: Builder, x: Value, y: Value) -> Value:
+    exactly = b.apply("eq", x, y)
+    return exactly | (b.apply("abs", x - y) < _EQUAL_WITHIN) if is_float(x.dtype) else exactly
+
+
 @_define("round")
 def _round(b: Builder, x: Value, decimals: Any = 0) -> Value:
     need(decimals == 0)
@@ -93,9 +114,11 @@ def _round(b: Builder, x: Value, decimals: Any = 0) -> Value:
 
 @_define("clip")
 def clip(b: Builder, x: Value, low: Any, high: Any) -> Value:
-    low, high = convert(b, low, x.dtype), convert(b, high, x.dtype)
-    need(low.ndim == high.ndim == 0)
-    b.require(low <= high)
+    if isinstance(low, int | float) and isinstance(high, int | float):
+        need(low <= high)
+    else:
+        need(not isinstance(low, Value) and not isinstance(high, Value))
+        b.require(convert(b, low, x.dtype) <= convert(b, high, x.dtype))
     return elementwise.clip(b, x, low, high)
 
 
@@ -110,6 +133,7 @@ def _hardsigmoid(b: Builder, x: Value, slope: Any, offset: Any) -> Value:
 
 POINTWISE.update(
     remainder=lambda b, x, y: elementwise.remainder(b, *_alike(b, x, y)),
+    not_equal=lambda b, x, y: ~_equal(b, x, y),
     square=lambda b, x: x * x,
     reciprocal=lambda b, x: 1 / x,
     rsqrt=lambda b, x: 1 / b.apply("sqrt", x),

@@ -340,7 +340,7 @@ LOWERINGS.update(
     ravel=shapes.flatten,
     unflatten=shapes.unflatten,
     squeeze=lambda b, x, dim=None: shapes.squeeze(b, x, dim),
-    unsqueeze=lambda b, x, dim: shapes.unsqueeze(b, x, dim),
+    unsqueeze=lambda b, x, dim: shapes.unsqueeze(b, x, [dim]),
     permute=lambda b, x, *dims: shapes.permute(b, x, shapes.spread(dims)),
     narrow=shapes.narrow,
     select=shapes.select,
