@@ -37,8 +37,9 @@ SPECIAL_VALUES = [
     """),
 ]
 PROMOTION = lines("""
-    i + 1; i * 0.5; i / 2; i / j; 7 / i; 1 - i; -i8; i32 * i32; u8 + 3; abs(i64); i8 // d8; i64 // d64
-    i64 % d64; i64 // 3; i64 % -3; i64 + 1; i > 1.5; i == 2; x + True; mask + flags; mask * flags
+    i + 1; i * 0.5; i / 2; i / j; 7 / i; 1 - i; -i8; i32 * i32; u8 + 3; abs(i64); i8 // d8
+    i64 // d64; i64 % d64; i64 // 3; i64 % -3; i64 + 1; i > 1.5; i == 2; x + True
+    mask + flags; mask * flags
     wide * 0.1; wide / 0.3; 0.1 - wide; abs(wide) ** 0.1; wide.clip(0.1, 0.7); F.elu(wide, 0.1)
     F.leaky_relu(wide, 0.1); F.hardsigmoid(wide); F.gelu(wide); F.hardtanh(wide, -0.1, 0.1)
     F.gelu(wide, True); F.hardswish(wide); F.softplus(wide, 0.3); F.layer_norm(wide, 4)

@@ -61,6 +61,7 @@ LAYOUTS = lines("""
     x.narrow(1, -3, 2); torch.cat([x[0, :0], x]); torch.stack([x, y], -1); torch.zeros(2, 3)
     torch.arange(9, -3, -4); x.gather(0, indices[:2, :3] % 3); v @ w; F.linear(cube, w, v)
     torch.addmm(v, x, w, beta=2, alpha=0.5); F.layer_norm(cube, (4, 4)); image[:, index, 1]
+    F.pad(cube, (1, 0, 2, 1), value=0.5)
 """)
 LEFT_TO_TORCH = lines("""
     odd.int(); u8 + -1; i ** -j; x[:0].mean(); x[mask]; x[flags.any(1).byte()]; image[0, :, index]

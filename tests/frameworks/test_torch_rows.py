@@ -162,7 +162,7 @@ SAMPLES = by_name(
         "": effects.SETTINGS + """finfo get_default_dtype is_autocast_enabled is_grad_enabled
         is_inference_mode_enabled _are_functorch_transforms_active _get_tracing_state _is_tracing
         _is_any_autocast_enabled _is_torch_function_mode_enabled _len_torch_dispatch_stack
-        clear_autocast_cache""",
+        clear_autocast_cache is_available _cuda_isCurrentStreamCapturing""",
         "'cpu'": "torch.device _is_autocast_available get_autocast_dtype _log_api_usage_once",
         "True": "_set_grad_enabled set_autocast_cache_enabled",
         "'cpu', False": "set_autocast_enabled",
@@ -191,7 +191,7 @@ def sample(function):
 
 @pytest.mark.parametrize(("function", "row"), ROWS, ids=[label(entry[0]) for entry in ROWS])
 def test_row(function, row):
-    if function is torch.Tensor.cuda and not torch.cuda.is_available():
+    if "cuda" in function.__name__.removeprefix("is_cuda") and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
     check_row(TORCH, function, row, sample(function))
 

@@ -33,7 +33,7 @@ def variance(b: Builder, x: Value, axes: Sequence[int], correction: Any, keepdim
     freedom = count(x, axes) - correction
     need(freedom > 0)
     centred = x - reduce(b, "mean", x, axes, True)
-    return reduce(b, "sum", centred * centred, axes, keepdims) / freedom
+    return reduce(b, "sum", centred * centred, axes, keepdims) / b.to(freedom, x.dtype)
 
 
 def vector_norm(b: Builder, x: Value, order: Any, axes: Sequence[int], keepdims: Any) -> Value:

@@ -159,6 +159,18 @@ def tile(b: Builder, x: Value, counts: Sequence[Any]) -> Value:
     return b.reshape(repeated, [count * size for count, size in pairs])
 
 
+def pad(b: Builder, x: Value, axis: int, before: Any, after: Any, value: Any) -> Value:
+    need(is_int(before) and is_int(after) and before >= 0 and after >= 0)
+    filler = convert(b, value, x.dtype)
+
+    def margin(width: Any) -> list[Value]:
+        return (
+            [b.broadcast(filler, (*x.shape[:axis], width, *x.shape[axis + 1 :]))] if width else []
+        )
+
+    return b.concat([*margin(before), x, *margin(after)], axis)
+
+
 def concat(b: Builder, parts: Sequence[Any], axis: Any, dtype: str) -> Value:
     need(isinstance(parts, tuple | list) and all(isinstance(part, Value) for part in parts))
     return b.concat([convert(b, part, dtype) for part in parts], axis_of(axis, parts[0].ndim))

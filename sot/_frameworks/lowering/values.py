@@ -99,6 +99,8 @@ def full(b: Builder, shape: Sequence[Any], value: Any, dtype: str) -> Value:
 
 def arange(b: Builder, start: Any, stop: Any, step: Any) -> Value:
     """Count in ints. Each framework rounds a fractional range in its own way."""
+    if stop is None:
+        start, stop = 0, start
     need(is_int(start) and is_int(stop) and type(step) is int)
     span = stop - start if step > 0 else start - stop
     need(span > 0)

@@ -121,7 +121,7 @@ def _full_like(b: Builder, a: Value, fill_value: Any, dtype: Any = None) -> Valu
 
 @_define("arange")
 def _arange(b: Builder, start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Value:
-    return values.arange(b, *((0, start) if stop is None else (start, stop)), step)
+    return values.arange(b, start, stop, step)
 
 
 @_define("squeeze")
@@ -143,6 +143,18 @@ def _split(b: Builder, array: Value, sections: Any, axis: Any = 0) -> list[Value
     at = shapes.axis_of(axis, array.ndim)
     keys = map(slice, [0, *sections], [*sections, None])
     return [indexing.take_slice(b, array, at, key) for key in keys]
+
+
+@_define("vstack")
+def _vstack(b: Builder, arrays: Any) -> Value:
+    need(isinstance(arrays, tuple | list))
+    rows = [a if a.ndim > 1 else shapes.reshape(b, a, (1, -1)) for a in arrays]
+    return shapes.concat(b, rows, 0, result_dtype(b))
+
+
+@_define("hstack")
+def _hstack(b: Builder, arrays: Any) -> Value:
+    return shapes.concat(b, arrays, min(arrays[0].ndim - 1, 1), result_dtype(b))
 
 
 @_define("take")

@@ -239,7 +239,7 @@ _constructors("ones", 1)
 
 @FUNCTION_LOWERINGS.define("arange")
 def _arange(b: Builder, start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) -> Value:
-    return values.arange(b, *((0, start) if end is None else (start, end)), step)
+    return values.arange(b, start, end, step)
 
 
 @FUNCTION_LOWERINGS.define("where")

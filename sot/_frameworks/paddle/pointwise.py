@@ -72,8 +72,8 @@ _graph_ops(_truths, "logical_and=and logical_not=not logical_or=or logical_xor=x
 @_define("scale")
 def scale(b: Builder, x: Value, factor: Any, bias: Any, bias_after_scale: Any = True) -> Value:
     need(not isinstance(factor, Value))
-    factor, bias = convert(b, factor, x.dtype), convert(b, bias, x.dtype)
-    return x * factor + bias if bias_after_scale else (x + bias) * factor
+    gain, shift = convert(b, factor, x.dtype), convert(b, bias, x.dtype)
+    return x * gain + shift if bias_after_scale else (x + shift) * gain
 
 
 @_define("pow")

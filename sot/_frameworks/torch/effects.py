@@ -204,6 +204,10 @@ def _metadata() -> Iterator[Entry]:
     yield from entries(_C, SETTINGS, QUERY)
     yield from entries(_C, SWITCHES, STATE)
     yield torch.Size.numel, CONSTANT
+    yield torch.cuda.is_available, QUERY
+    # Without a GPU this always raises, which libraries catch and take for "no".
+    capturing = tables.only_if(torch.cuda.is_available, QUERY, CONSTANT)
+    yield from entries(_C, "_cuda_isCurrentStreamCapturing", capturing)
     yield torch.is_autocast_enabled, tables.only_if(_autocast_is_off, CONSTANT, QUERY)
     conversion = Row(lower=LOWERINGS["type"])
     yield _C.TensorBase.type, tables.only_if(_names_a_type, conversion, CONSTANT)

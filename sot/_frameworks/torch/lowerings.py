@@ -34,8 +34,9 @@ def _foreach(lower: Lower, keyword: str | None, in_place: bool) -> Lower:
     def lower_each(b: Builder, tensors: Any, *args: Any, **kwargs: Any) -> Any:
         if keyword and len(args) == 3:
             # A tensor here would hold one scalar for each item.
-            need(not isinstance(args[2], Value))
-            args, kwargs = args[:2], {keyword: args[2]}
+            kwargs = {keyword: args[-1]}
+            need(not isinstance(args[-1], Value))
+            args = args[:-1]
 
         def item(argument: Any, index: int) -> Any:
             return argument[index] if isinstance(argument, tuple | list) else argument
@@ -269,6 +270,14 @@ def _chunk(b: Builder, x: Value, chunks: Any, dim: Any = 0) -> Any:
     return _split(b, x, (x.shape[shapes.axis_of(dim, x.ndim)] + chunks - 1) // chunks, dim)
 
 
+@_define("pad")
+def _pad(b: Builder, x: Value, widths: Any, mode: Any = "constant", value: Any = None) -> Value:
+    need(mode == "constant")
+    for back, (before, after) in enumerate(zip(widths[::2], widths[1::2], strict=True)):
+        x = shapes.pad(b, x, x.ndim - 1 - back, before, after, 0 if value is None else value)
+    return x
+
+
 @_define("view reshape")
 def _reshape(b: Builder, x: Value, *shape: Any) -> Value:
     return shapes.reshape(b, x, shapes.spread(shape))
@@ -303,14 +312,14 @@ _constructors("ones", 1)
 @_define("arange")
 @_options
 def _arange(b: Builder, start: Any, end: Any = None, step: Any = 1) -> Value:
-    return values.arange(b, *((0, start) if end is None else (start, end)), step)
+    return values.arange(b, start, end, step)
 
 
 @_define("tensor scalar_tensor")
 @_options
 def _scalar_tensor(b: Builder, data: Any) -> Value:
     need(not isinstance(data, Value))
-    return _full(b, (), data)
+    return values.full(b, (), data, result_dtype(b))
 
 
 @_define("cat concat concatenate")
