@@ -107,28 +107,33 @@ private:
   struct Buffer {
     NodeId initial, current;
     bool isInput;
+    /// The position in `writes_` of the latest write, unless that was rolled back.
+    size_t lastWrite = SIZE_MAX;
   };
   struct Write {
     Tensor destination;
-    NodeId value, before, after;
+    /// What was written, and the whole buffer before that.
+    NodeId value, before;
   };
 
   const View &view(Tensor tensor) const;
+  void check(const Node &node);
   NodeId add(Node node);
   Tensor newBuffer(NodeId value, bool isInput = false);
+  Tensor newBuffer(NodeId value, Shape shape, bool isInput);
   Tensor newView(Tensor base, Node step);
   Tensor integerConstant(DType dtype, uint64_t bits, bool isSigned);
   size_t axisOf(Tensor tensor, int axis) const;
-  void checkSizes(llvm::ArrayRef<Dim> shape) const;
   Shape commonShape(llvm::ArrayRef<Tensor> operands);
+  Tensor reduceKeepingRank(Op op, Tensor tensor, llvm::ArrayRef<int64_t> axes);
+  Tensor peak(Tensor tensor, llvm::ArrayRef<int> axes);
   Tensor position(Reduction reduction, Tensor tensor, llvm::ArrayRef<int64_t> axes);
 
   llvm::SmallVector<Tensor, 4> viewChain(Tensor tensor) const;
   NodeId read(Tensor tensor);
-  NodeId applyView(const Node &step, NodeId source);
   NodeId replaceSlice(NodeId whole, const Node &slice, NodeId part);
   void checkWritable(Tensor destination);
-  std::vector<Graph::Store> finalStores();
+  void addStores(const Buffer &buffer, llvm::ArrayRef<const Write *> writes);
 
   Assumptions *assumptions_;
   Graph graph_;

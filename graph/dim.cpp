@@ -308,16 +308,6 @@ Dim floorMod(const Dim &a, const Dim &b) {
 Dim minimum(const Dim &a, const Dim &b) { return extremum(Atom::Min, a, b); }
 Dim maximum(const Dim &a, const Dim &b) { return extremum(Atom::Max, a, b); }
 
-std::optional<llvm::SmallVector<Dim, 4>> factorsIfMonotonic(const Dim &value) {
-  if (value.constant() < 0) return std::nullopt;
-  llvm::SmallVector<Dim, 4> factors;
-  for (const Term &term : Polynomial::symbolicTerms(value)) {
-    if (term.coefficient < 0) return std::nullopt;
-    for (const Atom &atom : term.factors) factors.push_back(Polynomial::of({1, {atom}}));
-  }
-  return factors;
-}
-
 Dim elementCount(llvm::ArrayRef<Dim> shape) {
   Dim count = 1;
   for (const Dim &size : shape) count *= size;

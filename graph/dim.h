@@ -87,9 +87,6 @@ Dim maximum(const Dim &a, const Dim &b);
 /// The `q` for which `a == q * b` as polynomials, if there is one.
 std::optional<Dim> exactQuotient(const Dim &a, const Dim &b);
 
-/// If no coefficient of `value` is negative, returns its factors: `value >= 0` when they all are.
-std::optional<llvm::SmallVector<Dim, 4>> factorsIfMonotonic(const Dim &value);
-
 using Shape = llvm::SmallVector<Dim, 4>;
 
 Dim elementCount(llvm::ArrayRef<Dim> shape);

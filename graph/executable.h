@@ -50,6 +50,7 @@ public:
 
 private:
   struct Program;
+  class Run;
   explicit Executable(std::unique_ptr<const Program> program);
   std::unique_ptr<const Program> program_;
 };

@@ -4,8 +4,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(graph_tests ${sources})
 target_link_libraries(graph_tests PRIVATE sot_graph GTest::gtest_main)
 target_compile_definitions(graph_tests PRIVATE SOT_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
-# The tests spend their time in the library, and compile much faster this way.
-target_compile_options(graph_tests PRIVATE -O0 -ffp-contract=off)
+
+target_compile_options(graph_tests PRIVATE -O1 -ffp-contract=off)
 
 foreach(isa avx512 avx2 baseline)
   add_test(NAME graph_${isa} COMMAND graph_tests --gtest_brief=1)

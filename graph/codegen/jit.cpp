@@ -1,0 +1,177 @@
+#include "graph/codegen/jit.h"
+
+#include "graph/codegen/emit_kernel.h"
+
+#include <llvm/ExecutionEngine/Orc/CompileUtils.h>
+#include <llvm/ExecutionEngine/Orc/Core.h>
+#include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Support/xxhash.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include <mutex>
+#include <pthread.h>
+#include <stdexcept>
+#include <unordered_map>
+
+namespace sot::graph {
+namespace {
+
+namespace orc = llvm::orc;
+
+void check(llvm::Error error) {
+  if (error) throw std::runtime_error("LLVM: " + llvm::toString(std::move(error)));
+}
+
+template <typename T> T check(llvm::Expected<T> value) {
+  check(value.takeError());
+  return std::move(*value);
+}
+
+class MathFunctions : public orc::DefinitionGenerator {
+  llvm::Error tryToGenerate(orc::LookupState &, orc::LookupKind, orc::JITDylib &library,
+                            orc::JITDylibLookupFlags, const orc::SymbolLookupSet &wanted) override {
+    orc::SymbolMap found;
+    for (const auto &[name, flags] : wanted)
+      if (void *address = findMathFunction((*name).str()))
+        found[name] = {orc::ExecutorAddr::fromPtr(address), llvm::JITSymbolFlags::Exported};
+    return found.empty() ? llvm::Error::success()
+                         : library.define(orc::absoluteSymbols(std::move(found)));
+  }
+};
+
+std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target) {
+  llvm::InitializeNativeTarget();
+  llvm::InitializeNativeTargetAsmPrinter();
+  std::string error;
+  const llvm::Target *backend = llvm::TargetRegistry::lookupTarget(target.triple, error);
+  if (!backend) throw std::runtime_error("LLVM: " + error);
+  llvm::TargetOptions options;
+  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+  return std::unique_ptr<llvm::TargetMachine>(backend->createTargetMachine(
+      target.triple, target.cpu, target.features, options, llvm::Reloc::PIC_,
+      llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
+}
+
+/// Guards the Jit. It is held across fork, so that the child finds the Jit in a usable state.
+std::mutex jitMutex;
+
+class Jit {
+public:
+  /// Never destroyed: executables may outlive static objects.
+  static Jit &instance() {
+    static Jit *const jit = new Jit();
+    return *jit;
+  }
+
+  struct Request {
+    const Kernel *kernel;
+    MachineCode *code;
+  };
+
+  /// One module for all of them, since each module costs a millisecond.
+  void compile(llvm::ArrayRef<Request> requests, bool floatTraps,
+               std::shared_ptr<const void> &owner) {
+    llvm::LLVMContext context;
+    context.setDiscardValueNames(true);
+    llvm::Module module("kernels", context);
+    module.setTargetTriple(hostTarget().triple);
+    module.setDataLayout(machine_->createDataLayout());
+    std::vector<std::string> names;
+    for (const Request &request : requests) {
+      names.push_back("kernel" + std::to_string(nextName_++));
+      emitKernel(module, names.back(), *request.kernel, hostTarget(), floatTraps);
+    }
+    // The code generator aborts the process on malformed IR.
+    std::string problems;
+    llvm::raw_string_ostream stream(problems);
+    if (llvm::verifyModule(module, &stream)) throw std::runtime_error("LLVM: " + problems);
+
+    auto pages = std::make_shared<Pages>(library_.createResourceTracker());
+    owner = pages;
+    check(linker_.add(pages->tracker, check(orc::SimpleCompiler(*machine_)(module))));
+    for (auto [request, name] : llvm::zip(requests, names)) {
+      request.code->function =
+          check(session_.lookup({&library_}, name)).getAddress().toPtr<KernelFunction>();
+      request.code->owner = owner;
+    }
+    session_.getSymbolStringPool()->clearDeadEntries();
+  }
+
+  std::unordered_map<std::string, std::weak_ptr<const MachineCode>> cache;
+
+  void sweep() {
+    std::erase_if(cache, [](const auto &entry) { return entry.second.expired(); });
+  }
+
+private:
+  struct Pages {
+    orc::ResourceTrackerSP tracker;
+    explicit Pages(orc::ResourceTrackerSP resources) : tracker(std::move(resources)) {}
+    ~Pages() {
+      const std::lock_guard lock(jitMutex);
+      llvm::consumeError(tracker->remove());
+      tracker.reset();
+    }
+  };
+
+  Jit()
+      : machine_(createMachine(hostTarget())),
+        session_(check(orc::SelfExecutorProcessControl::Create(
+            nullptr, std::make_unique<orc::InPlaceTaskDispatcher>()))),
+        linker_(session_), library_(session_.createBareJITDylib("kernels")) {
+    library_.addGenerator(std::make_unique<MathFunctions>());
+    auto unlock = [] { jitMutex.unlock(); };
+    pthread_atfork([] { jitMutex.lock(); }, unlock, unlock);
+  }
+
+  std::unique_ptr<llvm::TargetMachine> machine_;
+  orc::ExecutionSession session_;
+  orc::ObjectLinkingLayer linker_;
+  orc::JITDylib &library_;
+  uint64_t nextName_ = 0;
+};
+
+} // namespace
+
+std::vector<std::shared_ptr<const MachineCode>> compileKernels(llvm::ArrayRef<Kernel> kernels,
+                                                               bool floatTraps) {
+  // Releasing code takes the lock, so whatever may hold the last reference is declared before it.
+  std::vector<std::shared_ptr<const MachineCode>> results;
+  std::shared_ptr<const void> owner;
+  results.reserve(kernels.size());
+  const std::lock_guard lock(jitMutex);
+  Jit &jit = Jit::instance();
+
+  std::unordered_map<std::string, std::shared_ptr<MachineCode>> fresh;
+  std::vector<Jit::Request> requests;
+  for (const Kernel &kernel : kernels) {
+    std::string text = print(kernel);
+    const std::string key = floatTraps ? "traps\n" + text : text;
+    const auto cached = jit.cache.find(key);
+    results.push_back(cached == jit.cache.end() ? nullptr : cached->second.lock());
+    if (results.back()) continue;
+    std::shared_ptr<MachineCode> &code = fresh[key];
+    if (!code) {
+      code = std::make_shared<MachineCode>(nullptr, llvm::xxh3_64bits(key), std::move(text));
+      requests.push_back({&kernel, code.get()});
+    }
+    results.back() = code;
+  }
+  if (requests.empty()) return results;
+  jit.compile(requests, floatTraps, owner);
+  jit.sweep();
+  for (const auto &[key, code] : fresh) jit.cache[key] = code;
+  return results;
+}
+
+size_t liveKernelCount() {
+  const std::lock_guard lock(jitMutex);
+  Jit::instance().sweep();
+  return Jit::instance().cache.size();
+}
+
+} // namespace sot::graph

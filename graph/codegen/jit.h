@@ -1,0 +1,29 @@
+#pragma once
+
+#include "graph/fusion/kernel.h"
+
+#include <memory>
+
+namespace sot::graph {
+
+/// Runs the shared loop, if there is one, from `begin` to `end`. Returns nonzero if a check failed.
+using KernelFunction = uint8_t (*)(const int64_t *parameters, int64_t begin, int64_t end,
+                                   void *scratch);
+
+struct MachineCode {
+  KernelFunction function = nullptr;
+  /// A hash of `text` and the options.
+  uint64_t id = 0;
+  std::string text;
+  /// Keeps the pages of the code mapped.
+  std::shared_ptr<const void> owner;
+};
+
+/// Compiles those kernels for which the process holds no code yet. Throws std::runtime_error.
+std::vector<std::shared_ptr<const MachineCode>> compileKernels(llvm::ArrayRef<Kernel> kernels,
+                                                               bool floatTraps);
+
+/// The number of kernels whose code is in memory.
+size_t liveKernelCount();
+
+} // namespace sot::graph

@@ -1,0 +1,132 @@
+// Transcendental functions: calls to libmvec or libm, and the few that are faster inline.
+
+#include "graph/codegen/emitter.h"
+
+#include <fmt/format.h>
+#include <llvm/IR/Module.h>
+
+#include <cmath>
+#include <numbers>
+
+namespace sot::graph {
+
+Value *Emitter::constrained(llvm::Intrinsic::ID intrinsic, llvm::ArrayRef<Value *> operands) {
+  return CreateConstrainedFPCall(llvm::Intrinsic::getDeclaration(GetInsertBlock()->getModule(),
+                                                                 intrinsic, operands[0]->getType()),
+                                 operands);
+}
+
+Value *Emitter::callFunction(const std::string &name, llvm::ArrayRef<Value *> operands) {
+  llvm::Type *type = operands[0]->getType();
+  const llvm::SmallVector<llvm::Type *, 2> parameters(operands.size(), type);
+  llvm::CallInst *call = CreateCall(GetInsertBlock()->getModule()->getOrInsertFunction(
+                                        name, llvm::FunctionType::get(type, parameters, false)),
+                                    operands);
+  call->setDoesNotThrow();
+  return call;
+}
+
+Value *Emitter::callMath(llvm::StringRef name, llvm::ArrayRef<Value *> operands) {
+  llvm::Type *type = operands[0]->getType();
+  const std::string scalar = name.str() + (type->getScalarType()->isFloatTy() ? "f" : "");
+  const unsigned width = widthOf(operands[0]);
+  if (width == 1) return callFunction(scalar, operands);
+
+  const unsigned native = 8 * target_.vectorBytes / type->getScalarSizeInBits();
+  const std::string vector = fmt::format("_ZGV{}N{}{}_{}", target_.vectorAbi, native,
+                                         std::string(operands.size(), 'v'), scalar);
+  if (target_.vectorAbi != 0 && findMathFunction(vector)) {
+    Values results;
+    for (unsigned first = 0; first < width; first += native) {
+      Values part;
+      for (Value *operand : operands) part.push_back(lanesOf(operand, first, native));
+      results.push_back(callFunction(vector, part));
+    }
+    return lanesOf(join(results), 0, width);
+  }
+
+  Value *result = llvm::PoisonValue::get(type);
+  for (unsigned lane = 0; lane < width; ++lane) {
+    Values part;
+    for (Value *operand : operands) part.push_back(CreateExtractElement(operand, lane));
+    result = CreateInsertElement(result, callFunction(scalar, part), lane);
+  }
+  return result;
+}
+
+Value *Emitter::multiplyAdd(Value *a, Value *b, Value *c) {
+  if (!target_.hasFma) return CreateFAdd(CreateFMul(a, b), c);
+  if (getIsFPConstrained())
+    return constrained(llvm::Intrinsic::experimental_constrained_fma, {a, b, c});
+  return CreateIntrinsic(llvm::Intrinsic::fma, a->getType(), {a, b, c});
+}
+
+/// The highest power comes first.
+Value *Emitter::polynomial(Value *x, llvm::ArrayRef<double> coefficients) {
+  Value *sum = like(x, coefficients[0]);
+  for (double coefficient : coefficients.drop_front())
+    sum = multiplyAdd(sum, x, like(x, coefficient));
+  return sum;
+}
+
+namespace {
+
+struct ExpConstants {
+  int mantissaBits, bias;
+  /// Outside these, the result has underflowed to zero or overflowed.
+  double lowest, highest;
+  /// ln 2 in two parts; multiples of the first are exact.
+  double ln2High, ln2Low;
+  /// exp on [-ln 2 / 2, ln 2 / 2]: 1 + r + r^2 * (a Chebyshev fit).
+  llvm::ArrayRef<double> series;
+};
+
+constexpr double kSeries32[] = {0.0013926213, 0.008363203, 0.041666556, 0.16666576, 0.5, 1, 1};
+constexpr double kSeries64[] = {2.5100424157005067e-08,
+                                2.7620138719733994e-07,
+                                2.7557268378684192e-06,
+                                2.480152119021773e-05,
+                                0.00019841269863105968,
+                                0.0013888888917281794,
+                                0.008333333333330051,
+                                0.04166666666662399,
+                                0.16666666666666669,
+                                0.5000000000000001,
+                                1,
+                                1};
+constexpr ExpConstants kExp32{23, 127, -105, 89, 0x1.62ep-1, 3.1946184945309415e-05, kSeries32};
+constexpr ExpConstants kExp64{52,       1023, -746, 710, 0x1.62e42feep-1, 1.9082149292705877e-10,
+                              kSeries64};
+
+} // namespace
+
+/// Within 1.5 units in the last place. libmvec handles large arguments one lane at a time, which
+/// makes it ten times slower on a masked softmax.
+Value *Emitter::exp(Value *x) {
+  const ExpConstants &c = x->getType()->getScalarType()->isFloatTy() ? kExp32 : kExp64;
+  Value *zero = like(x, 0), *tooLow = CreateFCmpOLT(x, like(x, c.lowest));
+  Value *clamped = CreateSelect(CreateFCmpOGT(x, like(x, c.highest)), like(x, c.highest), x);
+  Value *skipped = tooLow, *replacement = zero;
+  if (getIsFPConstrained()) {
+    // Finite arguments must overflow or underflow for real, and infinite ones must not.
+    skipped = CreateFCmpOEQ(abs(x), like(x, HUGE_VAL));
+    replacement = CreateSelect(tooLow, zero, x);
+    clamped = CreateSelect(tooLow, like(x, c.lowest), clamped);
+  }
+  clamped = CreateSelect(skipped, zero, clamped);
+
+  // Adding this rounds to a whole number n, and leaves n + 2 * bias in the low bits.
+  Value *shifter = like(x, std::ldexp(1.5, c.mantissaBits) + 2 * c.bias);
+  Value *shifted = multiplyAdd(clamped, like(x, std::numbers::log2e), shifter);
+  Value *n = CreateFSub(shifted, shifter);
+  Value *rest = multiplyAdd(n, like(x, -c.ln2Low), multiplyAdd(n, like(x, -c.ln2High), clamped));
+  Value *result = polynomial(rest, c.series);
+
+  // 2^n itself may be out of range, so it is applied in two halves.
+  Value *bits = CreateBitCast(shifted, bitsTypeOf(x)), *half = CreateLShr(bits, 1);
+  for (Value *exponent : {half, CreateSub(bits, half)})
+    result = CreateFMul(result, CreateBitCast(CreateShl(exponent, c.mantissaBits), x->getType()));
+  return CreateSelect(skipped, replacement, result);
+}
+
+} // namespace sot::graph

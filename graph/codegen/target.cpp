@@ -1,0 +1,71 @@
+#include "graph/codegen/target.h"
+
+#include <llvm/ADT/StringMap.h>
+#include <llvm/TargetParser/Host.h>
+#include <llvm/TargetParser/Triple.h>
+
+#include <cstdlib>
+#include <dlfcn.h>
+#include <stdexcept>
+
+namespace sot::graph {
+namespace {
+
+enum class Isa : uint8_t { Baseline, Avx2, Avx512 };
+
+Isa isaLimit() {
+  const char *setting = std::getenv("SOT_MAX_ISA");
+  const llvm::StringRef name = setting ? setting : "";
+  if (name.empty() || name == "avx512") return Isa::Avx512;
+  if (name == "avx2") return Isa::Avx2;
+  if (name == "baseline") return Isa::Baseline;
+  throw std::runtime_error("SOT_MAX_ISA must be avx512, avx2 or baseline, not " + name.str());
+}
+
+Target detect() {
+  const Isa limit = isaLimit();
+  Target target{llvm::sys::getProcessTriple(), "generic"};
+  const llvm::Triple triple(target.triple);
+  if (triple.isAArch64()) {
+    target.hasFma = true;
+    target.vectorAbi = 'n';
+  }
+  if (triple.getArch() != llvm::Triple::x86_64) return target;
+
+  target.cpu = "x86-64";
+  target.vectorAbi = 'b';
+  const llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
+  auto enable = [&](std::initializer_list<const char *> names) {
+    for (const char *name : names)
+      if (!host.lookup(name)) return false;
+    for (const char *name : names)
+      target.features += (target.features.empty() ? "+" : ",+") + std::string(name);
+    return true;
+  };
+  if (limit >= Isa::Avx2 && enable({"avx2", "fma", "bmi", "bmi2"})) {
+    target.vectorBytes = 32;
+    target.hasFma = true;
+    target.vectorAbi = 'd';
+    if (limit >= Isa::Avx512 && enable({"avx512f", "avx512bw", "avx512dq", "avx512vl"})) {
+      target.vectorBytes = 64;
+      target.hasAvx512 = true;
+      target.vectorAbi = 'e';
+    }
+  }
+  return target;
+}
+
+} // namespace
+
+const Target &hostTarget() {
+  static const Target target = detect();
+  return target;
+}
+
+void *findMathFunction(const std::string &name) {
+  if (!name.starts_with("_ZGV")) return dlsym(RTLD_DEFAULT, name.c_str());
+  static void *const library = dlopen("libmvec.so.1", RTLD_LAZY | RTLD_LOCAL);
+  return library ? dlsym(library, name.c_str()) : nullptr;
+}
+
+} // namespace sot::graph

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+namespace sot::graph {
+
+/// The instruction set that kernels use: the host's, capped by SOT_MAX_ISA.
+struct Target {
+  std::string triple, cpu, features;
+  unsigned vectorBytes = 16;
+  bool hasFma = false;
+  bool hasAvx512 = false;
+  /// The letter for this instruction set in the vector function ABI's names, or 0.
+  char vectorAbi = 0;
+};
+
+/// Throws std::runtime_error if SOT_MAX_ISA is none of avx512, avx2 and baseline.
+const Target &hostTarget();
+
+/// The address of a function of the C library or of glibc's libmvec, or null.
+void *findMathFunction(const std::string &name);
+
+} // namespace sot::graph

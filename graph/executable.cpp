@@ -1,0 +1,168 @@
+#include "graph/executable.h"
+
+#include "graph/runtime/arena.h"
+#include "graph/runtime/float_flags.h"
+#include "graph/runtime/program.h"
+#include "graph/runtime/threads.h"
+
+#include <fmt/format.h>
+#include <llvm/ADT/DenseMap.h>
+
+#include <atomic>
+#include <bit>
+#include <stdexcept>
+
+namespace sot::graph {
+namespace {
+
+/// Below this much work, waking other threads takes longer than it saves.
+constexpr int64_t kMinSharedWork = int64_t{1} << 18;
+
+int64_t addressOf(const void *pointer) { return reinterpret_cast<intptr_t>(pointer); }
+
+} // namespace
+
+/// One call of `Executable::run`.
+class Executable::Run {
+public:
+  Run(const Program &program, const Program::Frame &frame, const Arguments &arguments)
+      : program_(program), frame_(frame), arguments_(arguments),
+        traps_(program.floatTraps ? arguments.traps : 0),
+        threads_(std::clamp(arguments.threads, 1, kMaxThreads)),
+        arena_(frame.slotBytes + frame.scratchBytes * threads_) {
+    parameters_.resize_for_overwrite(program.maxArguments);
+  }
+
+  bool execute() {
+    if (program_.undoBegin > 0) {
+      if (traps_ != 0) clearTraps(traps_);
+      const bool failed = launch(0, program_.undoBegin);
+      if (failed || (traps_ != 0 && (raisedTraps() & traps_) != 0)) {
+        launch(program_.undoBegin, program_.commitBegin);
+        return false;
+      }
+    }
+    launch(program_.commitBegin, program_.launches.size());
+    return true;
+  }
+
+private:
+  int64_t valueOf(const Program::Argument &argument) const {
+    const int64_t value = frame_.sizes[argument.value];
+    switch (argument.kind) {
+    case Program::Argument::Input: return addressOf(arguments_.inputs[argument.index]) + value;
+    case Program::Argument::Output: return addressOf(arguments_.outputs[argument.index]) + value;
+    case Program::Argument::Slot:
+      return addressOf(arena_.data()) + frame_.slotOffsets[argument.index] + value;
+    case Program::Argument::Scalar:
+      return std::bit_cast<int64_t>(arguments_.scalars[argument.index]);
+    default: return value;
+    }
+  }
+
+  std::byte *scratch(int worker) const {
+    return arena_.data() + frame_.slotBytes + frame_.scratchBytes * worker;
+  }
+
+  /// Tells whether something failed. It runs on regardless, so that the undo stage finds every
+  /// backup.
+  bool launch(size_t first, size_t last) {
+    bool failed = false;
+    for (const Program::Launch &entry :
+         llvm::ArrayRef(program_.launches).slice(first, last - first)) {
+      int64_t *parameter = parameters_.data();
+      for (const Program::Argument &argument : entry.arguments) *parameter++ = valueOf(argument);
+      const int64_t extent = frame_.sizes[entry.extent];
+      if (threads_ > 1 && extent > entry.granule && frame_.sizes[entry.work] >= kMinSharedWork)
+        failed |= launchShared(entry, extent);
+      else
+        failed |= entry.function(parameters_.data(), 0, extent, scratch(0)) != 0;
+    }
+    return failed;
+  }
+
+  bool launchShared(const Program::Launch &entry, int64_t extent) {
+    std::atomic<bool> failed = false;
+    // Workers take on the caller's rounding and flushing modes, so that it does not matter who runs
+    // what.
+    const FloatMode mode = floatMode();
+    const int64_t granules = (extent + entry.granule - 1) / entry.granule;
+    parallelFor(granules, threads_, [&](int64_t begin, int64_t end, int worker) {
+      const FloatModeScope scope(mode);
+      if (worker != 0 && traps_ != 0) clearTraps(traps_);
+      if (entry.function(parameters_.data(), begin * entry.granule,
+                         std::min(end * entry.granule, extent), scratch(worker)) != 0 ||
+          (raisedTraps() & traps_) != 0)
+        failed = true;
+    });
+    return failed;
+  }
+
+  const Program &program_;
+  const Program::Frame &frame_;
+  const Arguments &arguments_;
+  unsigned traps_;
+  int threads_;
+  llvm::SmallVector<int64_t, 64> parameters_;
+  Arena arena_;
+};
+
+Executable::Executable(std::unique_ptr<const Program> program) : program_(std::move(program)) {}
+Executable::~Executable() = default;
+
+std::unique_ptr<Executable> Executable::compile(Graph graph, CompileOptions options) {
+  try {
+    return std::unique_ptr<Executable>(
+        new Executable(std::make_unique<Program>(std::move(graph), options)));
+  } catch (const std::invalid_argument &error) {
+    throw std::runtime_error(error.what());
+  }
+}
+
+bool Executable::run(const Arguments &arguments) const {
+  const Program &program = *program_;
+  if (program.fixedFrame) return Run(program, *program.fixedFrame, arguments).execute();
+  Program::Frame frame;
+  return program.measure(arguments.symbols, frame) && Run(program, frame, arguments).execute();
+}
+
+bool Executable::writesInput(unsigned input) const {
+  return llvm::is_contained(program_->writtenInputs, input);
+}
+
+int64_t Executable::work(llvm::ArrayRef<int64_t> symbols) const {
+  int64_t total = 0;
+  for (const Program::Launch &launch : program_->launches)
+    if (__builtin_add_overflow(
+            total, program_->sizes[launch.work].evaluate(symbols).value_or(INT64_MAX), &total))
+      return INT64_MAX;
+  return total;
+}
+
+llvm::ArrayRef<uint64_t> Executable::kernelIds() const { return program_->kernelIds; }
+
+std::string Executable::describe() const {
+  constexpr const char *kKinds[] = {"input", "output", "slot", "", "scalar"};
+  const Program &program = *program_;
+  std::string text = program.graphText, bodies;
+  llvm::DenseMap<const MachineCode *, unsigned> numbers;
+  for (auto [position, launch, code] : llvm::enumerate(program.launches, program.code)) {
+    const auto [entry, isNew] = numbers.try_emplace(code.get(), numbers.size());
+    if (isNew) bodies += fmt::format("\nkernel{}:\n{}", entry->second, code->text);
+    std::vector<std::string> arguments;
+    for (const Program::Argument &argument : launch.arguments) {
+      const Dim &value = program.sizes[argument.value];
+      const std::string base = fmt::format("{}{}", kKinds[argument.kind], argument.index);
+      if (argument.kind == Program::Argument::Integer)
+        arguments.push_back(value.str());
+      else
+        arguments.push_back(value == 0 ? base : base + " + " + value.str());
+    }
+    const bool undoes = position >= program.undoBegin && position < program.commitBegin;
+    text += fmt::format("{}{}kernel{}({})\n", position == 0 ? "\n" : "",
+                        undoes ? "on failure: " : "", entry->second, fmt::join(arguments, ", "));
+  }
+  return text + bodies;
+}
+
+} // namespace sot::graph

@@ -1,0 +1,413 @@
+// Fusion visits the nodes from last to first. By then it knows every demand for a node: which nests
+// want it, and at which index. It either passes the demands on to the operands, which fuses the
+// node into its users, or gives the node a place in memory and turns the demands into loads.
+
+#include "graph/fusion/fuse.h"
+#include "graph/fusion/nest_set.h"
+#include "graph/literal.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+#include <unordered_map>
+
+namespace sot::graph {
+namespace {
+
+/// What it costs to store an element and load it again, and to launch a kernel.
+constexpr double kStoreCost = 10, kLaunchCost = 64;
+/// Bounds the recursion over a nest's expressions.
+constexpr unsigned kMaxDepth = 200;
+constexpr double kHeavyReduction = 32768;
+
+struct Demand {
+  NestId nest;
+  /// The expression to fill in.
+  ExprId slot;
+  Index index;
+  /// Alone or with its unrolled siblings, it reaches every element.
+  bool coversAll = true;
+  unsigned depth = 0;
+  /// The outermost loop of the nearest reduction that it is made for.
+  VarId reduction = kNoVar;
+  /// It comes from a Gather along this axis, which can only read from memory.
+  std::optional<size_t> gatherAxis;
+};
+using Demands = std::vector<Demand>;
+
+/// A place that a value must reach, by a nest numbered `least` or higher.
+struct Destination {
+  Place place;
+  NestId least = 0;
+};
+
+class NestFormer {
+public:
+  NestFormer(const Graph &graph, bool floatTraps)
+      : graph_(graph), floatTraps_(floatTraps), traits_(findTraits(graph)), nests_(graph),
+        wants_(graph.nodes.size()) {}
+
+  Fusion run(const std::vector<bool> &staged) && {
+    addRoots(staged);
+    for (auto id = static_cast<NodeId>(graph_.nodes.size()); id-- > 0;) visit(id);
+    fusion_.nests = nests_.take();
+    return std::move(fusion_);
+  }
+
+private:
+  struct Wants {
+    Demands demands;
+    llvm::SmallVector<Destination, 1> destinations;
+    bool isChecked = false;
+  };
+
+  void addRoots(const std::vector<bool> &staged) {
+    llvm::SmallVector<Place, 4> places;
+    for (auto [store, isStaged] : llvm::zip(graph_.stores, staged)) {
+      const Node &target = graph_[store.target];
+      Place &place = places.emplace_back(traits_[store.target].inInput.value_or(Place()));
+      if (!isStaged || target.isEmpty()) continue;
+      const Place copy =
+          fusion_.allocate(target.dtype, target.shape, traits_[store.target].layout.order());
+      load(store.target, addStatements(store.target, Statement::Store, {place, nests_.size()}),
+           copy);
+      place = copy;
+    }
+    for (auto [store, place] : llvm::zip(graph_.stores, places))
+      wants_[store.value].destinations.push_back({place, nests_.size()});
+    firstFree_ = nests_.size();
+    for (auto [number, output] : llvm::enumerate(graph_.outputs))
+      wants_[output.value].destinations.push_back(
+          {{{BufferRef::Output, static_cast<unsigned>(number)}, 0, output.strides}, firstFree_});
+    for (NodeId check : graph_.checks) wants_[check].isChecked = true;
+  }
+
+  /// Adds statements that visit all of a node, and returns what they demand of it.
+  Demands addStatements(NodeId id, Statement::Kind kind, const Destination &destination) {
+    const Place &place = destination.place;
+    auto visit = nests_.visit(graph_[id], traits_[id], place.strides, destination.least);
+    Nest &nest = nests_[visit.nest];
+    nest.mayFail |= kind == Statement::Check;
+    Demands demands;
+    for (Index &index : visit.indices) {
+      const ExprId value = nest.add({});
+      nest.statements.push_back({kind, visit.loop, value, place.buffer,
+                                 Affine::address(index, place.strides, place.offset)});
+      demands.push_back({visit.nest, value, std::move(index)});
+    }
+    return demands;
+  }
+
+  void visit(NodeId id) {
+    const Node &node = graph_[id];
+    Wants wants = std::move(wants_[id]);
+    Demands &demands = wants.demands;
+    if (node.isEmpty()) {
+      // Only loops that never run can want it.
+      for (const Demand &demand : demands) exprOf(demand) = {Expr::Constant, node.dtype};
+      return;
+    }
+    llvm::erase_if(wants.destinations,
+                   [&](const Destination &other) { return other.place == traits_[id].inInput; });
+
+    // One destination serves as the node's home. Others, and checks, are just more demands.
+    std::optional<Destination> home;
+    for (Destination &destination : wants.destinations) {
+      if (!home && !traits_[id].inInput)
+        home = std::move(destination);
+      else
+        llvm::append_range(demands, addStatements(id, Statement::Store, destination));
+    }
+    if (wants.isChecked)
+      llvm::append_range(demands, addStatements(id, Statement::Check, {{}, firstFree_}));
+    if (const auto &place = traits_[id].inInput) return loadInput(id, demands, *place);
+
+    if (floatTraps_ && traits_[id].wouldHideExceptions && !home)
+      llvm::append_range(demands, addStatements(id, Statement::Evaluate, {{}, firstFree_}));
+    if (demands.empty() && !home) return;
+    mergeEqual(demands);
+
+    if (node.op == Op::Reshape) return visitReshape(id, std::move(demands), std::move(home));
+    if (!home && needsMemory(id, demands))
+      home = {fusion_.allocate(node.dtype, node.shape, traits_[id].layout.order()), firstFree_};
+    if (home && node.op == Op::Concat) return storeParts(id, demands, *home);
+    if (home) demands = store(id, std::move(demands), *home);
+    for (Demand &demand : demands) expand(id, std::move(demand));
+  }
+
+  Expr &exprOf(const Demand &demand) { return nests_[demand.nest].exprs[demand.slot]; }
+
+  /// Brings the indices up to date with split loops, and keeps one of each.
+  void mergeEqual(Demands &demands) {
+    Demands distinct;
+    std::unordered_multimap<size_t, size_t> byHash;
+    for (Demand &demand : demands) {
+      size_t hash = demand.nest;
+      for (Affine &position : demand.index) {
+        position = nests_[demand.nest].loops.resolve(position);
+        hash = hash * 31 + position.hash();
+      }
+      const auto [begin, end] = byHash.equal_range(hash);
+      const auto found = std::find_if(begin, end, [&](const auto &entry) {
+        const Demand &other = distinct[entry.second];
+        return other.nest == demand.nest && other.index == demand.index;
+      });
+      if (demand.gatherAxis || found == end) {
+        if (!demand.gatherAxis) byHash.emplace(hash, distinct.size());
+        distinct.push_back(std::move(demand));
+        continue;
+      }
+      Demand &first = distinct[found->second];
+      first.coversAll |= demand.coversAll;
+      first.depth = std::max(first.depth, demand.depth);
+      exprOf(demand) = {.kind = Expr::Alias, .operands = {first.slot}};
+    }
+    demands = std::move(distinct);
+  }
+
+  bool needsMemory(NodeId id, const Demands &demands) const {
+    const Node &node = graph_[id];
+    const Traits &traits = traits_[id];
+    if (node.op == Op::Concat || llvm::any_of(demands, isGathered)) return true;
+    if (node.is(OpInfo::View) || node.is(OpInfo::Source)) return false;
+
+    double evaluations = 0;
+    for (const Demand &demand : demands) {
+      if (demand.depth > kMaxDepth || nests_.isFull(demand.nest)) return true;
+      const LoopTree &loops = nests_[demand.nest].loops;
+      const VarId loop = loops.deepest(demand.index);
+      evaluations += graph_.estimate(loops.trips(loop));
+      if (!node.is(OpInfo::Reduces) || isUnrolled(graph_, node)) continue;
+      // Neither a reduction outside all loops, nor one inside another, can be shared by threads.
+      if (loop == kNoVar && nests_.isLarge(demand.nest)) return true;
+      if (demand.reduction != kNoVar && traits.span >= kHeavyReduction &&
+          llvm::is_contained(loops.path(loop), loops.parts(demand.reduction).front()))
+        return true;
+    }
+    // Scalars are computed before the loops, so each kernel can afford its own.
+    if (traits.span == 1 && traits.weight <= kLaunchCost) return false;
+    const double waste = (evaluations - traits.elements) * traits.weight;
+    return waste > traits.elements * kStoreCost + kLaunchCost;
+  }
+
+  static bool isGathered(const Demand &demand) { return demand.gatherAxis.has_value(); }
+
+  /// Returns the least number of a nest that runs before all these loads.
+  NestId load(NodeId id, const Demands &demands, const Place &place) {
+    NestId least = 0;
+    for (const Demand &demand : demands) {
+      Expr &expr = exprOf(demand);
+      expr.kind = Expr::Load;
+      expr.dtype = graph_[id].dtype;
+      expr.buffer = place.buffer;
+      expr.affine = Affine::address(demand.index, place.strides, place.offset);
+      if (demand.gatherAxis) expr.stride = place.strides[*demand.gatherAxis];
+      least = std::max(least, demand.nest + 1);
+    }
+    return least;
+  }
+
+  void loadInput(NodeId id, const Demands &demands, const Place &place) {
+    load(id, demands, place);
+    for (const Demand &demand : demands) exprOf(demand).readsOriginal = true;
+  }
+
+  /// Whether `demands`, all of one nest, visit each element exactly once.
+  bool visitEachOnce(NodeId id, llvm::ArrayRef<Demand> demands) const {
+    Dim visits;
+    for (const Demand &demand : demands) {
+      const LoopTree &loops = nests_[demand.nest].loops;
+      const VarId loop = loops.deepest(demand.index);
+      if (!demand.coversAll || demand.gatherAxis || demand.depth > kMaxDepth) return false;
+      if (loop == kNoVar && nests_.isLarge(demand.nest)) return false;
+      visits += loops.trips(loop);
+    }
+    return visits == elementCount(graph_[id].shape);
+  }
+
+  /// Stores a node at `home`, and returns the demands that must compute it. The earliest nest that
+  /// wants it does the storing if it can, and then needs no load.
+  Demands store(NodeId id, Demands demands, Destination home) {
+    NestId earliest = 0;
+    for (const Demand &demand : demands) earliest = std::max(earliest, demand.nest);
+    Demands first, later;
+    for (const Demand &demand : demands)
+      (demand.nest == earliest ? first : later).push_back(demand);
+
+    const bool isReduction = graph_[id].is(OpInfo::Reduces);
+    if (!first.empty() && earliest >= home.least && !nests_.isFull(earliest) &&
+        visitEachOnce(id, first) && !(isReduction && needsMemory(id, first))) {
+      Nest &nest = nests_[earliest];
+      for (const Demand &demand : first)
+        nest.statements.push_back(
+            {Statement::Store, nest.loops.deepest(demand.index), demand.slot, home.place.buffer,
+             Affine::address(demand.index, home.place.strides, home.place.offset)});
+      load(id, later, home.place);
+      return first;
+    }
+    home.least = std::max(home.least, load(id, demands, home.place));
+    return addStatements(id, Statement::Store, home);
+  }
+
+  /// The parts of a Concat are computed straight into their share of its home.
+  void storeParts(NodeId id, const Demands &demands, Destination home) {
+    const Node &node = graph_[id];
+    home.least = std::max(home.least, load(id, demands, home.place));
+    for (NodeId part : node.operands) {
+      wants_[part].destinations.push_back(home);
+      home.place.offset += graph_[part].shape[node.axis()] * home.place.strides[node.axis()];
+    }
+  }
+
+  /// A reshape that no affine index can follow is done in memory, where it is free.
+  void visitReshape(NodeId id, Demands demands, std::optional<Destination> home) {
+    const Node &node = graph_[id];
+    const NodeId source = node.operands[0];
+    const Shape &sourceShape = graph_[source].shape;
+    if (home && !reshapePlace(home->place, node.shape, sourceShape)) {
+      llvm::append_range(demands, addStatements(id, Statement::Store, *home));
+      home.reset();
+    }
+    std::vector<Index> indices;
+    for (const Demand &demand : demands) {
+      if (demand.gatherAxis) break;
+      auto index = nests_[demand.nest].loops.unreshape(demand.index, node.shape, sourceShape);
+      if (!index) break;
+      indices.push_back(std::move(*index));
+    }
+    if (indices.size() == demands.size()) {
+      for (auto [demand, index] : llvm::zip(demands, indices))
+        forward(source, std::move(demand), std::move(index));
+      demands.clear();
+    }
+    if (!home && !demands.empty()) home = {fusion_.allocate(node.dtype, node.shape), firstFree_};
+    if (!home) return;
+    home->least = std::max(home->least, load(id, demands, home->place));
+    if (auto place = reshapePlace(home->place, node.shape, sourceShape))
+      wants_[source].destinations.push_back({std::move(*place), home->least});
+  }
+
+  /// Lets `operand` fill the same slot.
+  void forward(NodeId operand, Demand demand, Index index) {
+    demand.index = std::move(index);
+    wants_[operand].demands.push_back(std::move(demand));
+  }
+
+  /// Lets `operand` fill a new slot.
+  ExprId request(NodeId operand, Demand demand, Index index) {
+    const ExprId slot = demand.slot = nests_[demand.nest].add({});
+    ++demand.depth;
+    forward(operand, std::move(demand), std::move(index));
+    return slot;
+  }
+
+  /// Expresses one element of a node by elements of its operands.
+  void expand(NodeId id, Demand demand) {
+    const Node &node = graph_[id];
+    if (node.is(OpInfo::View)) return expandView(node, std::move(demand));
+    if (node.op == Op::Gather) return expandGather(node, std::move(demand));
+    nests_[demand.nest].mayFail |= floatTraps_ && graph_.mayRaise(node);
+    Expr expr{Expr::Apply, node.dtype, node.op};
+    if (node.is(OpInfo::Reduces)) {
+      expr = isUnrolled(graph_, node) ? unrollReduction(node, demand) : loopReduction(node, demand);
+    } else if (node.op == Op::Constant || node.op == Op::Scalar) {
+      expr.kind = node.op == Op::Constant ? Expr::Constant : Expr::Scalar;
+      expr.literal = node.ints[0];
+    } else if (node.is(OpInfo::Source)) {
+      expr.kind = Expr::Counter;
+      expr.affine = node.op == Op::Iota ? demand.index[0] : Affine{{}, node.dims[0]};
+    } else {
+      for (NodeId operand : node.operands)
+        expr.operands.push_back(request(operand, demand, demand.index));
+    }
+    exprOf(demand) = std::move(expr);
+  }
+
+  void expandView(const Node &node, Demand demand) {
+    Index index = demand.index;
+    if (node.op == Op::Permute) {
+      for (auto [position, axis] : llvm::zip(demand.index, node.ints)) index[axis] = position;
+    } else if (node.op == Op::Slice) {
+      index[node.axis()] = {{}, node.dims[0]};
+      index[node.axis()].add(demand.index[node.axis()], node.dims[1]);
+      demand.coversAll = false;
+    } else {
+      for (auto [position, size] : llvm::zip(index, graph_[node.operands[0]].shape))
+        if (size == 1) position = {};
+    }
+    forward(node.operands[0], std::move(demand), std::move(index));
+  }
+
+  void expandGather(const Node &node, Demand demand) {
+    Nest &nest = nests_[demand.nest];
+    const NodeId table = node.operands[0], indices = node.operands[1];
+    Index index = demand.index;
+    auto *const begin = index.begin() + node.axis();
+    auto *const end = begin + graph_[indices].rank();
+    // Negative indices are huge as u64, so one comparison clamps both ends.
+    const ExprId wanted = nest.add(
+        {Expr::Apply, DType::U64, Op::Cast, {request(indices, demand, Index(begin, end))}});
+    const ExprId last = nest.add({.kind = Expr::Counter,
+                                  .dtype = DType::U64,
+                                  .affine = {{}, graph_[table].shape[node.axis()] - 1}});
+    const ExprId row = nest.add({Expr::Apply, DType::U64, Op::Minimum, {wanted, last}});
+    exprOf(demand).operands = {row};
+    index.insert(index.erase(begin, end), Affine());
+    demand.gatherAxis = node.axis();
+    demand.coversAll = false;
+    forward(table, std::move(demand), std::move(index));
+  }
+
+  Expr loopReduction(const Node &node, Demand demand) {
+    const NodeId source = node.operands[0];
+    LoopTree &loops = nests_[demand.nest].loops;
+    Expr expr{Expr::Reduce, node.dtype, node.op};
+    Index index = demand.index;
+    VarId loop = loops.deepest(index);
+    for (size_t axis : traits_[source].layout.order()) {
+      if (!llvm::is_contained(node.ints, axis) || graph_[source].shape[axis] == 1) continue;
+      loop = loops.child(loop, graph_[source].shape[axis]);
+      index[axis] = Affine::of(loop);
+      expr.vars.push_back(loop);
+    }
+    demand.reduction = expr.vars[0];
+    expr.operands = {request(source, demand, std::move(index))};
+    return expr;
+  }
+
+  Expr unrollReduction(const Node &node, const Demand &demand) {
+    const NodeId source = node.operands[0];
+    llvm::SmallVector<Index, kMaxUnrolledExtent> indices = {demand.index};
+    for (int64_t axis : node.ints) {
+      const size_t count = indices.size();
+      for (int64_t position = 1; position < graph_[source].shape[axis].constant(); ++position)
+        for (size_t i = 0; i < count; ++i) {
+          indices.push_back(indices[i]);
+          indices.back()[axis].offset = position;
+        }
+    }
+    Nest &nest = nests_[demand.nest];
+    Expr expr{.dtype = node.dtype, .literal = identityLiteral(node.op, node.dtype)};
+    for (Index &index : indices) {
+      const ExprId before = nest.add(std::move(expr));
+      expr = {Expr::Apply, node.dtype, combiner(node.op), {before, request(source, demand, index)}};
+    }
+    return expr;
+  }
+
+  const Graph &graph_;
+  bool floatTraps_;
+  std::vector<Traits> traits_;
+  NestSet nests_;
+  std::vector<Wants> wants_;
+  /// The nests below this number only copy staged stores.
+  NestId firstFree_ = 0;
+  Fusion fusion_;
+};
+
+} // namespace
+
+Fusion formNests(const Graph &graph, bool floatTraps, const std::vector<bool> &staged) {
+  return NestFormer(graph, floatTraps).run(staged);
+}
+
+} // namespace sot::graph

@@ -1,0 +1,187 @@
+// Makes stores to inputs safe: against later reads of the old values, and against failure.
+
+#include "graph/fusion/fuse.h"
+
+#include <llvm/ADT/DenseMap.h>
+#include <llvm/ADT/STLExtras.h>
+
+#include <numeric>
+
+namespace sot::graph {
+
+Place Fusion::allocate(DType dtype, llvm::ArrayRef<Dim> shape, llvm::ArrayRef<size_t> order) {
+  Place place{
+      {BufferRef::Temporary, static_cast<unsigned>(temporaries.size())}, 0, Shape(shape.size())};
+  Dim elements = 1;
+  for (size_t axis : llvm::reverse(order)) {
+    place.strides[axis] = elements;
+    elements *= shape[axis];
+  }
+  temporaries.push_back({dtype, elements});
+  return place;
+}
+
+Place Fusion::allocate(DType dtype, llvm::ArrayRef<Dim> shape) {
+  Axes order(shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  return allocate(dtype, shape, order);
+}
+
+namespace {
+
+/// Staging one store changes the nests and may endanger others. After this many tries, all are.
+constexpr int kMaxAttempts = 3;
+
+struct Access {
+  size_t nest;
+  Affine address;
+  bool isGather;
+  int64_t least = INT64_MIN, greatest = INT64_MAX;
+
+  Access(size_t number, const LoopTree &loops, const Affine &affine, bool gathers)
+      : nest(number), address(loops.resolve(affine)), isGather(gathers) {
+    const auto range = loops.range(address);
+    if (!range || gathers) return;
+    if (range->first.isConstant()) least = range->first.constant();
+    if (range->second.isConstant()) greatest = range->second.constant();
+  }
+  bool mayOverlap(const Access &other) const {
+    return least <= other.greatest && other.least <= greatest;
+  }
+  bool sameElement(const Access &other) const {
+    return nest == other.nest && !isGather && address == other.address;
+  }
+};
+
+struct InputAccesses {
+  std::vector<Access> reads, writes;
+  unsigned stores = 0;
+
+  /// The pieces of one store are disjoint, so an iteration may read what it alone writes.
+  bool readsAreSafe() const {
+    return llvm::all_of(reads, [&](const Access &read) {
+      auto isOwn = [&](const Access &write) { return read.sameElement(write); };
+      const bool readsOwn = stores == 1 && llvm::any_of(writes, isOwn);
+      return llvm::all_of(writes, [&](const Access &write) {
+        return read.nest < write.nest || !read.mayOverlap(write) || isOwn(write) ||
+               (readsOwn && read.nest == write.nest);
+      });
+    });
+  }
+
+  /// Of two writes to an element in one nest, the second would back up the value of the first.
+  bool canBeUndone(size_t fallibleNests) const {
+    for (auto [position, a] : llvm::enumerate(writes))
+      for (const Access &b : llvm::ArrayRef(writes).take_front(position))
+        if (stores > 1 && a.nest == b.nest && a.nest < fallibleNests && a.mayOverlap(b))
+          return false;
+    return true;
+  }
+};
+
+/// The number of nests up to and including the last that may fail.
+size_t countFallible(llvm::ArrayRef<Nest> nests) {
+  size_t count = nests.size();
+  while (count > 0 && !nests[count - 1].mayFail) --count;
+  return count;
+}
+
+/// Marks the stores to each input on which the nests conflict, and tells whether there were any.
+bool stageConflicts(const Graph &graph, llvm::ArrayRef<Nest> nests, std::vector<bool> &staged) {
+  llvm::DenseMap<unsigned, InputAccesses> inputs;
+  std::vector<unsigned> targets;
+  targets.reserve(graph.stores.size());
+  for (const Graph::Store &store : graph.stores) {
+    targets.push_back(placeInInput(graph, store.target).value_or(Place()).buffer.index);
+    ++inputs[targets.back()].stores;
+  }
+  for (auto [number, nest] : llvm::enumerate(nests)) {
+    for (const Statement &statement : nest.statements)
+      if (statement.writesInput())
+        inputs[statement.buffer.index].writes.emplace_back(number, nest.loops, statement.address,
+                                                           false);
+    for (const Expr &expr : nest.exprs)
+      if (expr.readsOriginal && inputs.contains(expr.buffer.index))
+        inputs[expr.buffer.index].reads.emplace_back(number, nest.loops, expr.affine,
+                                                     !expr.operands.empty());
+  }
+  const size_t fallible = countFallible(nests);
+  llvm::DenseMap<unsigned, bool> isSafe;
+  for (const auto &[input, accesses] : inputs)
+    isSafe[input] = accesses.readsAreSafe() && accesses.canBeUndone(fallible);
+  bool found = false;
+  for (auto [store, input] : llvm::enumerate(targets))
+    if (!isSafe[input]) found = staged[store] = true;
+  return found;
+}
+
+DType dtypeOf(const Nest &nest, ExprId id) {
+  while (nest.exprs[id].kind == Expr::Alias) id = nest.exprs[id].operands[0];
+  return nest.exprs[id].dtype;
+}
+
+/// Makes `nest` save what it overwrites in the inputs, and returns the nest that puts it back. That
+/// takes one pass over the data less than staging would.
+Nest addBackups(Nest &nest, Fusion &fusion) {
+  Nest undo{nest.loops};
+  for (const Statement &write : std::vector(nest.statements)) {
+    if (!write.writesInput()) continue;
+    Shape shape;
+    Index index;
+    for (VarId var : nest.loops.path(write.loop)) {
+      shape.push_back(nest.loops.extent(var));
+      index.push_back(Affine::of(var));
+    }
+    const DType dtype = dtypeOf(nest, write.value);
+    const Place backup = fusion.allocate(dtype, shape);
+    const Affine address = Affine::address(index, backup.strides, 0);
+    const ExprId old = nest.add({.kind = Expr::Load,
+                                 .dtype = dtype,
+                                 .buffer = write.buffer,
+                                 .affine = write.address,
+                                 .readsOriginal = true});
+    nest.statements.push_back({Statement::Store, write.loop, old, backup.buffer, address});
+    const ExprId saved =
+        undo.add({.kind = Expr::Load, .dtype = dtype, .buffer = backup.buffer, .affine = address});
+    undo.statements.push_back({Statement::Store, write.loop, saved, write.buffer, write.address});
+  }
+  return undo;
+}
+
+void addUndoStage(Fusion &fusion) {
+  fusion.undoBegin = countFallible(fusion.nests);
+  std::vector<Nest> undo;
+  for (size_t number = fusion.undoBegin; number-- > 0;)
+    if (Nest &nest = fusion.nests[number];
+        llvm::any_of(nest.statements, std::mem_fn(&Statement::writesInput)))
+      undo.push_back(addBackups(nest, fusion));
+  fusion.commitBegin = fusion.undoBegin + undo.size();
+  fusion.nests.insert(fusion.nests.begin() + static_cast<ptrdiff_t>(fusion.undoBegin),
+                      std::make_move_iterator(undo.begin()), std::make_move_iterator(undo.end()));
+}
+
+/// A load along a zero stride is moved out of its loop, so the loop must not be empty.
+void assumeBroadcastsNonEmpty(const Graph &graph, Fusion &fusion) {
+  for (const Node &node : graph.nodes)
+    if (node.op == Op::Input && !node.isEmpty())
+      for (auto [size, stride] : llvm::zip(node.shape, node.dims))
+        if (stride == 0 && !size.isConstant())
+          fusion.conditions.push_back({size - 1, Condition::NonNegative});
+}
+
+} // namespace
+
+Fusion fuse(const Graph &graph, bool floatTraps) {
+  std::vector<bool> staged(graph.stores.size());
+  Fusion fusion = formNests(graph, floatTraps, staged);
+  for (int attempt = 1; attempt <= kMaxAttempts && stageConflicts(graph, fusion.nests, staged);
+       ++attempt) {
+    if (attempt == kMaxAttempts) staged.assign(staged.size(), true);
+    fusion = formNests(graph, floatTraps, staged);
+  }
+  addUndoStage(fusion);
+  assumeBroadcastsNonEmpty(graph, fusion);
+  return fusion;
+}
+
+} // namespace sot::graph

@@ -1,0 +1,73 @@
+#include "graph/fusion/nest_set.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+namespace sot::graph {
+namespace {
+
+/// Limits that keep compile time linear, and a kernel's pointers mostly in registers.
+constexpr size_t kMaxExprs = 2000, kMaxStatements = 12, kSiblingWindow = 8;
+constexpr double kLargeSpan = 8192;
+/// Writing out a short loop pays if the loop around it fills a vector.
+constexpr double kMinOuterTrips = 8;
+
+} // namespace
+
+bool NestSet::isFull(NestId id) const { return entries_[id].nest.exprs.size() > kMaxExprs; }
+
+NestId NestSet::choose(const Traits &traits, const Dim &outermostExtent, NestId least) {
+  const size_t oldest = std::max(least, size() - std::min(size(), kSiblingWindow));
+  NestId id = size();
+  for (NestId other = size(); other-- > oldest && id == size();) {
+    const Entry &entry = entries_[other];
+    if (entry.outermostExtent == outermostExtent && (entry.sources & traits.sources) != 0 &&
+        entry.nest.statements.size() < kMaxStatements && !isFull(other))
+      id = other;
+  }
+  if (id == size()) entries_.push_back({{}, outermostExtent});
+  entries_[id].sources |= traits.sources;
+  entries_[id].isLarge |= traits.span >= kLargeSpan && outermostExtent != 1;
+  return id;
+}
+
+NestSet::Visit NestSet::visit(const Node &node, const Traits &traits, llvm::ArrayRef<Dim> strides,
+                              NestId least) {
+  LayoutHint layout = traits.layout;
+  for (auto [guess, stride] : llvm::zip(layout.strides, strides))
+    guess = std::abs(graph_.estimate(stride));
+  Axes axes = layout.order();
+  llvm::erase_if(axes, [&](size_t axis) { return node.shape[axis] == 1; });
+
+  std::optional<size_t> unrolled;
+  if (axes.size() > 1) {
+    const size_t last = axes.back(), outer = axes[axes.size() - 2];
+    const Dim &extent = node.shape[last];
+    const bool collapses = traits.isFlat && last > outer &&
+                           (strides.empty() || strides[outer] == strides[last] * extent);
+    if (!collapses && extent.isConstant() && extent.constant() <= kMaxUnrolledExtent &&
+        traits.elements >= kMinOuterTrips * graph_.estimate(extent))
+      unrolled = axes.pop_back_val();
+  }
+
+  Visit result{choose(traits, axes.empty() ? 1 : node.shape[axes[0]], least), kNoVar, {}};
+  Index index(node.rank());
+  for (size_t axis : axes) {
+    result.loop = (*this)[result.nest].loops.child(result.loop, node.shape[axis]);
+    index[axis] = Affine::of(result.loop);
+  }
+  result.indices.push_back(index);
+  for (int64_t position = 1; unrolled && position < node.shape[*unrolled].constant(); ++position) {
+    index[*unrolled].offset = position;
+    result.indices.push_back(index);
+  }
+  return result;
+}
+
+std::vector<Nest> NestSet::take() {
+  std::vector<Nest> nests;
+  nests.reserve(size());
+  for (Entry &entry : llvm::reverse(entries_)) nests.push_back(std::move(entry.nest));
+  return nests;
+}
+
+} // namespace sot::graph

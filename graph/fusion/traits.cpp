@@ -1,0 +1,109 @@
+#include "graph/fusion/traits.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+namespace sot::graph {
+namespace {
+
+constexpr double kMaxWeight = 1000;
+
+Dim reducedCount(const Graph &graph, const Node &reduction) {
+  Dim count = 1;
+  for (int64_t axis : reduction.ints) count *= graph[reduction.operands[0]].shape[axis];
+  return count;
+}
+
+bool isRowMajor(const Node &node, const Place &place) {
+  return reshapePlace(place, node.shape, elementCount(node.shape)).has_value();
+}
+
+void inherit(const Graph &graph, const Node &node, llvm::ArrayRef<Traits> all,
+             const std::vector<bool> &stored, Traits &traits) {
+  const bool passesThrough = node.is(OpInfo::Elementwise) || node.op == Op::Reshape;
+  traits.isFlat = passesThrough || node.op == Op::Concat || traits.elements == 1;
+  for (auto [position, id] : llvm::enumerate(node.operands)) {
+    const Traits &operand = all[id];
+    traits.sources |= operand.sources;
+    if (node.op == Op::Broadcast) traits.isFlat = operand.elements == 1;
+    if (passesThrough) traits.isFlat &= operand.isFlat;
+    // What is broadcast is computed less often, and is judged by itself.
+    if (node.op == Op::Concat || node.op == Op::Broadcast) continue;
+    if (position > 0 && id == node.operands[position - 1]) continue;
+    traits.weight += stored[id] ? 1 : operand.weight;
+    if (node.op != Op::Slice && node.op != Op::Gather)
+      traits.span = std::max(traits.span, operand.span);
+  }
+  if (node.is(OpInfo::Reduces)) traits.weight *= graph.estimate(reducedCount(graph, node));
+  traits.weight = std::min(traits.weight, kMaxWeight);
+}
+
+/// Whether `slices` of `node` tile one of its axes.
+bool tile(const Graph &graph, const Node &node, llvm::ArrayRef<NodeId> slices) {
+  for (size_t axis = 0; axis < node.rank(); ++axis) {
+    Dim reached;
+    for (size_t round = 0; round < slices.size(); ++round) {
+      const auto *next = llvm::find_if(slices, [&](NodeId id) {
+        const Node &slice = graph[id];
+        return slice.axis() == axis && slice.dims[0] == reached && slice.dims[1] == 1;
+      });
+      if (next == slices.end()) break;
+      reached += graph[*next].shape[axis];
+      if (reached == node.shape[axis]) return true;
+    }
+  }
+  return false;
+}
+
+/// `needed` starts with the nodes that are stored.
+void findHiddenExceptions(const Graph &graph, std::vector<bool> needed, std::vector<Traits> &all) {
+  for (NodeId check : graph.checks) needed[check] = true;
+  std::vector<llvm::SmallVector<NodeId, 2>> slices(all.size());
+  for (auto id = static_cast<NodeId>(all.size()); id-- > 0;) {
+    const Node &node = graph[id];
+    if (node.isEmpty() || all[id].inInput) continue;
+    if (!needed[id] && !tile(graph, node, slices[id])) {
+      if (!graph.mayRaise(node)) continue;
+      all[id].wouldHideExceptions = true;
+    }
+    if (node.op == Op::Slice)
+      slices[node.operands[0]].push_back(id);
+    else
+      for (NodeId operand : node.operands) needed[operand] = true;
+  }
+}
+
+} // namespace
+
+bool isUnrolled(const Graph &graph, const Node &reduction) {
+  const Dim count = reducedCount(graph, reduction);
+  return count.isConstant() && count.constant() <= kMaxUnrolledExtent;
+}
+
+std::vector<Traits> findTraits(const Graph &graph) {
+  std::vector<bool> stored(graph.nodes.size());
+  for (const Graph::Output &output : graph.outputs) stored[output.value] = true;
+  for (const Graph::Store &store : graph.stores) stored[store.value] = true;
+
+  std::vector<LayoutHint> layouts = guessLayouts(graph);
+  std::vector<Traits> all(graph.nodes.size());
+  for (NodeId id = 0; id < all.size(); ++id) {
+    const Node &node = graph[id];
+    Traits &traits = all[id];
+    traits.layout = std::move(layouts[id]);
+    traits.span = traits.elements = graph.estimate(elementCount(node.shape));
+    traits.weight = info(node.op).cost;
+    inherit(graph, node, all, stored, traits);
+    if (node.op == Op::Input) {
+      traits.inInput = placeInInput(graph, id);
+      if (traits.elements > 1) traits.sources = uint64_t{1} << (node.ints[0] % 64);
+    } else if (node.is(OpInfo::View)) {
+      if (const auto &source = all[node.operands[0]].inInput)
+        traits.inInput = placeOfView(graph, node, *source);
+    }
+    if (traits.inInput) traits.isFlat = isRowMajor(node, *traits.inInput);
+  }
+  findHiddenExceptions(graph, std::move(stored), all);
+  return all;
+}
+
+} // namespace sot::graph

@@ -1,0 +1,210 @@
+#include "graph/graph.h"
+
+#include "graph/layout.h"
+#include "graph/literal.h"
+
+#include <fmt/format.h>
+#include <llvm/ADT/STLExtras.h>
+
+#include <stdexcept>
+
+namespace sot::graph {
+
+NodeId Graph::add(Node node) {
+  nodes.push_back(std::move(node));
+  return static_cast<NodeId>(nodes.size() - 1);
+}
+
+void Graph::forEachRoot(llvm::function_ref<void(NodeId &)> visit) {
+  for (Output &output : outputs) visit(output.value);
+  for (Store &store : stores) {
+    visit(store.target);
+    visit(store.value);
+  }
+  for (NodeId &check : checks) visit(check);
+  for (NodeId &value : kept) visit(value);
+}
+
+double Graph::estimate(const Dim &size) const {
+  constexpr int64_t kUnknown = 1024;
+  return static_cast<double>(size.evaluate(hints).value_or(kUnknown));
+}
+
+bool Graph::mayRaise(const Node &node) const {
+  if (!node.is(OpInfo::Raises)) return false;
+  const DType from = nodes[node.operands[0]].dtype;
+  if (node.op != Op::Cast) return isFloat(from);
+  return isFloat(from) && node.dtype != DType::Bool && node.dtype != DType::F64;
+}
+
+namespace {
+
+/// Sizes may be written differently and still be equal by assumption, so the hints decide.
+class Verifier {
+public:
+  Verifier(const Graph &graph, llvm::StringRef subject) : graph_(graph), subject_(subject) {}
+
+  void check(bool ok, llvm::StringRef problem) const {
+    if (!ok) throw std::invalid_argument(fmt::format("{}: {}", subject_.str(), problem.str()));
+  }
+
+  const Node &at(NodeId id) const {
+    check(id < graph_.nodes.size(), "a value is used before it is defined");
+    return graph_[id];
+  }
+
+  void sameShape(llvm::ArrayRef<Dim> a, llvm::ArrayRef<Dim> b) const {
+    auto same = [&](const Dim &x, const Dim &y) { return x == y || value(x) == value(y); };
+    if (!std::equal(a.begin(), a.end(), b.begin(), b.end(), same))
+      check(false, fmt::format("the shapes {} and {} differ", str(a), str(b)));
+  }
+
+  void verify(const Node &node) const {
+    const OpInfo &row = info(node.op);
+    check(row.arity < 0 ? !node.operands.empty() : std::ssize(node.operands) == row.arity,
+          "wrong number of operands");
+    for (const Dim &size : node.shape) check(value(size) >= 0, "a size is negative");
+    if (row.is(OpInfo::Source)) return source(node);
+    if (row.is(OpInfo::Elementwise)) return elementwise(node);
+    const Node &first = at(node.operands[0]);
+    check(first.dtype == node.dtype && row.accepts(node.dtype), "wrong dtype");
+    if (node.op == Op::Reshape) {
+      attributes(node, 0, 0);
+      return sameShape(elementCount(node.shape), elementCount(first.shape));
+    }
+    sameShape(node.shape, inferShape(node, first));
+  }
+
+private:
+  int64_t value(const Dim &size) const {
+    const auto result = size.evaluate(graph_.hints);
+    check(result.has_value(), "a size cannot be evaluated");
+    return result.value_or(0);
+  }
+
+  void attributes(const Node &node, size_t ints, size_t dims) const {
+    check(node.ints.size() == ints && node.dims.size() == dims, "wrong number of attributes");
+  }
+
+  void source(const Node &node) const {
+    switch (node.op) {
+    case Op::Input:
+      attributes(node, 1, node.rank());
+      return check(node.ints[0] >= 0, "the argument number is negative");
+    case Op::Scalar:
+      attributes(node, 1, 0);
+      return check(node.ints[0] >= 0 && node.dtype == DType::F64 && node.rank() == 0,
+                   "not an f64[]");
+    case Op::Constant:
+      attributes(node, 1, 0);
+      check(isFloat(node.dtype) || integerLiteral(node.dtype, node.ints[0]) == node.ints[0],
+            "out of range");
+      return check(node.rank() == 0, "the rank is not 0");
+    default:
+      attributes(node, 0, node.op == Op::Size ? 1 : 0);
+      check(node.rank() == (node.op == Op::Size ? 0 : 1), "wrong rank");
+      return check(node.dtype == DType::I64, "wrong dtype");
+    }
+  }
+
+  void elementwise(const Node &node) const {
+    attributes(node, 0, 0);
+    const DType type = at(node.operands.back()).dtype;
+    if (!info(node.op).accepts(type)) check(false, "does not take " + longName(type).str());
+    for (auto [position, id] : llvm::enumerate(node.operands)) {
+      const bool isCondition = node.op == Op::Select && position == 0;
+      check(at(id).dtype == (isCondition ? DType::Bool : type),
+            "the operands' dtypes do not match");
+      sameShape(node.shape, at(id).shape);
+    }
+    if (node.op != Op::Cast)
+      check(node.dtype == (node.is(OpInfo::Tests) ? DType::Bool : type), "wrong dtype");
+  }
+
+  void sliceBounds(const Node &node, int64_t size) const {
+    const Dim &length = node.shape[node.axis()];
+    check(value(node.dims[1]) != 0, "the step is zero");
+    if (value(length) == 0) return;
+    for (const Dim &end : {node.dims[0], node.dims[0] + (length - 1) * node.dims[1]})
+      check(value(end) >= 0 && value(end) < size, "out of bounds");
+  }
+
+  Shape inferShape(const Node &node, const Node &first) const {
+    Shape shape = first.shape;
+    for (int64_t axis : node.ints)
+      check(axis >= 0 && axis < std::ssize(shape) && llvm::count(node.ints, axis) == 1, "bad axis");
+    check(node.op == Op::Gather || node.rank() == first.rank(), "wrong rank");
+    switch (node.op) {
+    case Op::Permute:
+      attributes(node, shape.size(), 0);
+      for (auto [size, axis] : llvm::zip(shape, node.ints)) size = first.shape[axis];
+      break;
+    case Op::Slice:
+      attributes(node, 1, 2);
+      sliceBounds(node, value(shape[node.axis()]));
+      shape[node.axis()] = node.shape[node.axis()];
+      break;
+    case Op::Broadcast:
+      attributes(node, 0, 0);
+      for (auto [size, wanted] : llvm::zip(shape, node.shape))
+        if (size == 1) size = wanted;
+      break;
+    case Op::Concat:
+      attributes(node, 1, 0);
+      for (NodeId id : llvm::drop_begin(node.operands)) {
+        Shape part = at(id).shape;
+        check(at(id).dtype == node.dtype && part.size() == shape.size(), "the parts do not match");
+        shape[node.axis()] += part[node.axis()];
+        part[node.axis()] = shape[node.axis()];
+        sameShape(shape, part);
+      }
+      break;
+    case Op::Gather: {
+      attributes(node, 1, 0);
+      const Node &indices = at(node.operands[1]);
+      check(indices.dtype == DType::I64, "the indices are not i64");
+      check(value(shape[node.axis()]) > 0, "the table is empty");
+      shape.insert(shape.erase(shape.begin() + node.axis()), indices.shape.begin(),
+                   indices.shape.end());
+      break;
+    }
+    default:
+      attributes(node, node.ints.size(), 0);
+      for (int64_t axis : node.ints) shape[axis] = 1;
+    }
+    return shape;
+  }
+
+  const Graph &graph_;
+  llvm::StringRef subject_;
+};
+
+} // namespace
+
+void verify(const Graph &graph, const Node &node) {
+  Verifier(graph, info(node.op).name).verify(node);
+}
+
+void verify(const Graph &graph) {
+  const Verifier verifier(graph, "graph");
+  for (auto [id, node] : llvm::enumerate(graph.nodes)) {
+    for (NodeId operand : node.operands)
+      verifier.check(operand < id, "a value is used before it is defined");
+    verify(graph, node);
+  }
+  for (const Graph::Output &output : graph.outputs)
+    verifier.check(output.strides.size() == verifier.at(output.value).rank(),
+                   "an output has the wrong number of strides");
+  for (const Graph::Store &store : graph.stores) {
+    const Node &target = verifier.at(store.target), &value = verifier.at(store.value);
+    verifier.check(target.dtype == value.dtype, "a store changes the dtype");
+    verifier.sameShape(target.shape, value.shape);
+    verifier.check(target.isEmpty() || placeInInput(graph, store.target),
+                   "a store's target is not a strided view of an input");
+  }
+  for (NodeId check : graph.checks)
+    verifier.check(verifier.at(check).dtype == DType::Bool, "a check is not a bool");
+  for (NodeId value : graph.kept) verifier.at(value);
+}
+
+} // namespace sot::graph

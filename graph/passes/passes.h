@@ -1,0 +1,41 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace sot::graph {
+
+/// Keeps only the nodes that an output, a store, a check or a kept value needs.
+void removeDeadNodes(Graph &graph);
+
+/// Replaces each node by the first equal one, also if the operands of a commutative op are swapped.
+void mergeDuplicates(Graph &graph);
+
+/// Composes views, and lets a slice of a Concat read the part that it lies in.
+void simplifyViews(Graph &graph);
+
+/// Computes arithmetic on constants unless that would raise an exception, and replaces operations
+/// with a constant operand by cheaper ones. Signed zeros, infinities and quiet NaNs are preserved;
+/// only powers may round differently.
+void foldConstants(Graph &graph);
+
+/// Moves elementwise work on a Concat into its parts, so that the Concat is not stored twice.
+void sinkConcats(Graph &graph);
+
+/// Reduces long axes in two stages, so that threads can share them and memory is read in order.
+/// The split depends on the sizes alone, never on the number of threads.
+void splitReductions(Graph &graph);
+
+struct Pass {
+  llvm::StringLiteral name;
+  void (*run)(Graph &);
+};
+
+/// The passes that come before fusion, in order.
+llvm::ArrayRef<Pass> pipeline();
+void optimize(Graph &graph);
+
+/// Rebuilds a graph in order. `rule` gets each node with its operands already translated, and its
+/// old position, and returns the value that stands for it in the graph being built.
+void rewrite(Graph &graph, llvm::function_ref<NodeId(Graph &result, Node node, NodeId old)> rule);
+
+} // namespace sot::graph

@@ -1,0 +1,141 @@
+#include "graph/runtime/program.h"
+
+#include "graph/codegen/target.h"
+#include "graph/fusion/fuse.h"
+#include "graph/passes/passes.h"
+#include "graph/runtime/arena.h"
+
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/Support/MathExtras.h>
+
+#include <cmath>
+#include <unordered_map>
+
+namespace sot::graph {
+namespace {
+
+/// Far beyond any real memory, and low enough that sums of byte counts cannot overflow.
+constexpr int64_t kMaxBytes = int64_t{1} << 48;
+
+Dim bytesOf(const Temporary &temporary) { return temporary.elements * itemSize(temporary.dtype); }
+
+/// Gives each temporary a slot that is free from its first launch to its last.
+std::vector<uint32_t> assignSlots(const Graph &graph, llvm::ArrayRef<Temporary> temporaries,
+                                  llvm::ArrayRef<Call> calls) {
+  auto forEachUse = [&](llvm::function_ref<void(size_t launch, unsigned temporary)> visit) {
+    for (auto [launch, call] : llvm::enumerate(calls))
+      for (const Parameter &parameter : call.parameters)
+        if (parameter.kind == Parameter::Pointer && parameter.buffer.kind == BufferRef::Temporary)
+          visit(launch, parameter.buffer.index);
+  };
+  std::vector<size_t> lastUse(temporaries.size());
+  forEachUse([&](size_t launch, unsigned temporary) { lastUse[temporary] = launch; });
+
+  struct Slot {
+    double bytes;
+    size_t busyUntil;
+  };
+  std::vector<Slot> slots;
+  std::vector<uint32_t> assigned(temporaries.size(), UINT32_MAX);
+  forEachUse([&](size_t launch, unsigned temporary) {
+    if (assigned[temporary] != UINT32_MAX) return;
+    const double bytes = graph.estimate(bytesOf(temporaries[temporary]));
+    auto misfit = [&](const Slot &slot) {
+      return slot.busyUntil < launch ? std::abs(slot.bytes - bytes) : HUGE_VAL;
+    };
+    auto best = llvm::min_element(
+        slots, [&](const Slot &a, const Slot &b) { return misfit(a) < misfit(b); });
+    // A small temporary must not hold up a big slot.
+    if (best == slots.end() || best->busyUntil >= launch ||
+        best->bytes > 4 * bytes + Arena::kAlignment)
+      best = slots.insert(slots.end(), {0, 0});
+    *best = {std::max(best->bytes, bytes), lastUse[temporary]};
+    assigned[temporary] = best - slots.begin();
+  });
+  return assigned;
+}
+
+struct DimHash {
+  size_t operator()(const Dim &dim) const { return dim.hash(); }
+};
+
+} // namespace
+
+Executable::Program::Program(Graph graph, CompileOptions options) : floatTraps(options.floatTraps) {
+  verify(graph);
+  if (!floatTraps) graph.kept.clear();
+  for (const Graph::Store &store : graph.stores)
+    if (const auto place = placeInInput(graph, store.target))
+      writtenInputs.push_back(place->buffer.index);
+  optimize(graph);
+  graphText = print(graph);
+
+  const Fusion fusion = fuse(graph, floatTraps);
+  undoBegin = fusion.undoBegin;
+  commitBegin = fusion.commitBegin;
+  conditions = fusion.conditions;
+  std::vector<Kernel> kernels;
+  std::vector<Call> calls;
+  kernels.reserve(fusion.nests.size());
+  for (const Nest &nest : fusion.nests) {
+    Kernel &kernel = kernels.emplace_back(schedule(nest, graph));
+    vectorize(kernel, graph, hostTarget().vectorBytes);
+    calls.push_back(bindParameters(kernel));
+  }
+  code = compileKernels(kernels, floatTraps);
+
+  std::unordered_map<Dim, SizeId, DimHash> known;
+  auto sizeId = [&](const Dim &value) {
+    const auto [entry, isNew] = known.try_emplace(value, sizes.size());
+    if (isNew) sizes.push_back(value);
+    return entry->second;
+  };
+  const std::vector<uint32_t> slotOf = assignSlots(graph, fusion.temporaries, calls);
+  for (auto [temporary, slot] : llvm::zip(fusion.temporaries, slotOf)) {
+    if (slot == UINT32_MAX) continue;
+    if (slot >= slots.size()) slots.resize(slot + 1);
+    if (const SizeId bytes = sizeId(bytesOf(temporary)); !llvm::is_contained(slots[slot], bytes))
+      slots[slot].push_back(bytes);
+  }
+  for (auto [call, machineCode] : llvm::zip(calls, code)) {
+    Launch launch{machineCode->function,     {},          sizeId(call.extent), sizeId(call.work),
+                  sizeId(call.scratchBytes), call.granule};
+    for (const Parameter &parameter : call.parameters) {
+      Argument argument{static_cast<Argument::Kind>(parameter.buffer.kind), parameter.buffer.index,
+                        sizeId(parameter.value)};
+      if (argument.kind == Argument::Slot) argument.index = slotOf[argument.index];
+      if (parameter.kind != Parameter::Pointer)
+        argument.kind = parameter.kind == Parameter::Integer ? Argument::Integer : Argument::Scalar;
+      launch.arguments.push_back(argument);
+    }
+    maxArguments = std::max(maxArguments, launch.arguments.size());
+    launches.push_back(std::move(launch));
+    kernelIds.push_back(machineCode->id);
+  }
+  if (Frame frame; measure({}, frame)) fixedFrame = std::move(frame);
+}
+
+bool Executable::Program::measure(llvm::ArrayRef<int64_t> symbols, Frame &frame) const {
+  for (const Condition &condition : conditions)
+    if (!condition.holds(symbols)) return false;
+  for (const Dim &size : sizes) {
+    const auto value = size.evaluate(symbols);
+    if (!value) return false;
+    frame.sizes.push_back(*value);
+  }
+  auto atLeast = [&](int64_t bytes, SizeId size) {
+    return std::max(bytes, std::min(frame.sizes[size], kMaxBytes));
+  };
+  for (const auto &slot : slots) {
+    int64_t bytes = 0;
+    for (SizeId size : slot) bytes = atLeast(bytes, size);
+    frame.slotOffsets.push_back(frame.slotBytes);
+    bytes = static_cast<int64_t>(llvm::alignTo(bytes, Arena::kAlignment));
+    frame.slotBytes = std::min(frame.slotBytes + bytes, kMaxBytes);
+  }
+  for (const Launch &launch : launches)
+    frame.scratchBytes = atLeast(frame.scratchBytes, launch.scratchBytes);
+  return true;
+}
+
+} // namespace sot::graph

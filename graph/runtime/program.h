@@ -1,0 +1,59 @@
+#pragma once
+
+#include "graph/codegen/jit.h"
+#include "graph/executable.h"
+
+namespace sot::graph {
+
+/// What an Executable runs: a list of launches over a table of sizes.
+struct Executable::Program {
+  /// A position in `sizes`.
+  using SizeId = uint32_t;
+
+  struct Argument {
+    /// The first three are the kinds of BufferRef.
+    enum Kind : uint8_t { Input, Output, Slot, Integer, Scalar };
+    Kind kind;
+    uint32_t index;
+    /// An Integer, or a pointer's offset in bytes.
+    SizeId value;
+  };
+
+  struct Launch {
+    KernelFunction function;
+    llvm::SmallVector<Argument, 4> arguments;
+    SizeId extent, work, scratchBytes;
+    int64_t granule;
+  };
+
+  /// The sizes and the arena's layout for one set of symbols.
+  struct Frame {
+    llvm::SmallVector<int64_t, 48> sizes;
+    llvm::SmallVector<int64_t, 8> slotOffsets;
+    /// Each thread's scratch memory lies after the slots.
+    int64_t slotBytes = 0, scratchBytes = 0;
+  };
+
+  Program(Graph graph, CompileOptions options);
+  /// Returns false if the symbols are not acceptable.
+  bool measure(llvm::ArrayRef<int64_t> symbols, Frame &frame) const;
+
+  std::vector<Launch> launches;
+  /// The stages of Fusion.
+  size_t undoBegin = 0, commitBegin = 0;
+  size_t maxArguments = 0;
+  bool floatTraps;
+  std::vector<Dim> sizes;
+  /// The byte counts of the temporaries that take turns in each slot of the arena.
+  std::vector<llvm::SmallVector<SizeId, 2>> slots;
+  std::vector<Condition> conditions;
+  /// Set if nothing depends on symbols.
+  std::optional<Frame> fixedFrame;
+  std::vector<unsigned> writtenInputs;
+
+  std::vector<std::shared_ptr<const MachineCode>> code;
+  std::vector<uint64_t> kernelIds;
+  std::string graphText;
+};
+
+} // namespace sot::graph
