@@ -134,7 +134,9 @@ Tensor Builder::concat(llvm::ArrayRef<Tensor> parts, int axis) {
     node.operands.push_back(read(part));
   }
   check(node);
-  return newBuffer(addConcat(graph_, node.operands, along), node.shape, false);
+  // A later slice may drop some parts, but not their exceptions.
+  graph_.kept.push_back(addConcat(graph_, node.operands, along));
+  return newBuffer(graph_.kept.back(), node.shape, false);
 }
 
 Tensor Builder::gather(Tensor table, int axis, Tensor indices) {
@@ -204,7 +206,7 @@ Tensor Builder::broadcast(Tensor tensor, Shape sizes) {
   aligned.insert(aligned.begin(), sizes.size() - old.size(), 1);
   bool expands = false;
   for (auto [size, wanted] : llvm::zip(aligned, sizes)) {
-    if (size != 1 && assumptions_->hint(size) == assumptions_->hint(wanted)) {
+    if (size != 1 && wanted != 1 && assumptions_->hint(size) == assumptions_->hint(wanted)) {
       assumptions_->equal(size, wanted);
       continue;
     }

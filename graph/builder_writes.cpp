@@ -25,15 +25,19 @@ NodeId splice(Graph &graph, llvm::ArrayRef<NodeId> pieces, size_t axis) {
   return addConcat(graph, parts, axis);
 }
 
-/// Replaces every `step`-th element of `range` by those of `part`, which has one per `step`.
-NodeId interleave(Graph &graph, NodeId range, NodeId part, size_t axis, const Dim &step) {
+/// Cuts `range` into groups of `step`, and replaces element `phase` of each by one of `part`.
+NodeId interleave(Graph &graph, NodeId range, NodeId part, size_t axis, const Dim &phase,
+                  const Dim &step) {
   const Shape flat = graph[range].shape;
   Shape grouped = graph[part].shape;
   grouped.insert(grouped.begin() + axis + 1, 1);
-  const NodeId first = addReshape(graph, part, grouped);
+  part = addReshape(graph, part, grouped);
   grouped[axis + 1] = step;
-  const NodeId others = addSlice(graph, addReshape(graph, range, grouped), axis + 1, 1, step - 1);
-  return addReshape(graph, addConcat(graph, {first, others}, axis + 1), flat);
+  range = addReshape(graph, range, grouped);
+  const NodeId before = addSlice(graph, range, axis + 1, 0, phase, 1, Cut::Always);
+  const NodeId after =
+      addSlice(graph, range, axis + 1, phase + 1, step - phase - 1, 1, Cut::Always);
+  return addReshape(graph, splice(graph, {before, part, after}, axis + 1), flat);
 }
 
 } // namespace
@@ -78,10 +82,11 @@ NodeId Builder::replaceSlice(NodeId whole, const Node &slice, NodeId part) {
     start += (length - 1) * step;
     step = -step;
   }
+  if (step != 1 && length * step == size) return interleave(graph_, whole, part, axis, start, step);
   const Dim last = start + (length - 1) * step;
   if (step != 1) {
     const NodeId body =
-        interleave(graph_, range(whole, start, last), range(part, 0, length - 1), axis, step);
+        interleave(graph_, range(whole, start, last), range(part, 0, length - 1), axis, 0, step);
     part = addConcat(graph_, {body, range(part, length - 1, length)}, axis);
   }
   return splice(graph_, {range(whole, 0, start), part, range(whole, last + 1, size)}, axis);

@@ -152,6 +152,8 @@ private:
     const DType dtype = kernel_.exprs[statement.value].dtype;
     if (statement.kind == Statement::Store) {
       emitStore(emit_, access(dtype, statement.buffer, statement.address), lanes_, value);
+    } else if (statement.kind == Statement::Prefetch) {
+      emitPrefetch(emit_, access(dtype, statement.buffer, statement.address), lanes_);
     } else if (statement.kind == Statement::Evaluate) {
       emit_.CreateStore(value, atEntry([&] { return emit_.CreateAlloca(value->getType()); }), true);
     } else {

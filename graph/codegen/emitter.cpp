@@ -98,7 +98,9 @@ Value *Emitter::apply(Op op, DType dtype, Values operands) {
   Value *a = operands.front(), *b = operands.back();
 
   if (op == Op::Select) return CreateSelect(a, operands[1], b);
-  if (info(op).is(OpInfo::Libm)) return op == Op::Exp ? exp(a) : callMath(info(op).name, operands);
+  if (op == Op::Exp) return exp(a);
+  if (op == Op::Tanh) return tanh(a);
+  if (info(op).is(OpInfo::Libm)) return callMath(info(op).name, operands);
   if (info(op).is(OpInfo::Tests) && operands.size() == 2) return compare(op, dtype, a, b);
   if (op == Op::Minimum || op == Op::Maximum || op == Op::FMin || op == Op::FMax) {
     const bool wantsLess = op == Op::Minimum || op == Op::FMin;

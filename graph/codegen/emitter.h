@@ -47,7 +47,9 @@ private:
   Value *callMath(llvm::StringRef name, llvm::ArrayRef<Value *> operands);
   Value *callFunction(const std::string &name, llvm::ArrayRef<Value *> operands);
   Value *constrained(llvm::Intrinsic::ID intrinsic, llvm::ArrayRef<Value *> operands);
+  std::pair<Value *, Value *> reduceByLn2(Value *x, int offset);
   Value *exp(Value *x);
+  Value *tanh(Value *x);
   Value *multiplyAdd(Value *a, Value *b, Value *c);
   Value *polynomial(Value *x, llvm::ArrayRef<double> coefficients);
   Value *abs(Value *x) { return CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x); }

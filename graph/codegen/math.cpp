@@ -73,7 +73,8 @@ namespace {
 
 struct ExpConstants {
   int mantissaBits, bias;
-  /// Outside these, the result has underflowed to zero or overflowed.
+  /// Outside these, the result has overflowed, or is so far below the subnormal numbers that it
+  /// underflows without the processor's slow path.
   double lowest, highest;
   /// ln 2 in two parts; multiples of the first are exact.
   double ln2High, ln2Low;
@@ -94,16 +95,31 @@ constexpr double kSeries64[] = {2.5100424157005067e-08,
                                 0.5000000000000001,
                                 1,
                                 1};
-constexpr ExpConstants kExp32{23, 127, -105, 89, 0x1.62ep-1, 3.1946184945309415e-05, kSeries32};
-constexpr ExpConstants kExp64{52,       1023, -746, 710, 0x1.62e42feep-1, 1.9082149292705877e-10,
+constexpr ExpConstants kExp32{23, 127, -170, 89, 0x1.62ep-1, 3.1946184945309415e-05, kSeries32};
+constexpr ExpConstants kExp64{52,       1023, -1400, 710, 0x1.62e42feep-1, 1.9082149292705877e-10,
                               kSeries64};
 
+const ExpConstants &constantsFor(const Value *x) {
+  return x->getType()->getScalarType()->isFloatTy() ? kExp32 : kExp64;
+}
+
 } // namespace
+
+/// Writes `x` as n ln 2 + rest. Returns the rest, and an integer with n + `offset` in its low bits.
+std::pair<Value *, Value *> Emitter::reduceByLn2(Value *x, int offset) {
+  const ExpConstants &c = constantsFor(x);
+  // Adding this much rounds to a whole number.
+  Value *shifter = like(x, std::ldexp(1.5, c.mantissaBits) + offset);
+  Value *shifted = multiplyAdd(x, like(x, std::numbers::log2e), shifter);
+  Value *n = CreateFSub(shifted, shifter);
+  Value *rest = multiplyAdd(n, like(x, -c.ln2Low), multiplyAdd(n, like(x, -c.ln2High), x));
+  return {rest, CreateBitCast(shifted, bitsTypeOf(x))};
+}
 
 /// Within 1.5 units in the last place. libmvec handles large arguments one lane at a time, which
 /// makes it ten times slower on a masked softmax.
 Value *Emitter::exp(Value *x) {
-  const ExpConstants &c = x->getType()->getScalarType()->isFloatTy() ? kExp32 : kExp64;
+  const ExpConstants &c = constantsFor(x);
   Value *zero = like(x, 0), *tooLow = CreateFCmpOLT(x, like(x, c.lowest));
   Value *clamped = CreateSelect(CreateFCmpOGT(x, like(x, c.highest)), like(x, c.highest), x);
   Value *skipped = tooLow, *replacement = zero;
@@ -115,18 +131,25 @@ Value *Emitter::exp(Value *x) {
   }
   clamped = CreateSelect(skipped, zero, clamped);
 
-  // Adding this rounds to a whole number n, and leaves n + 2 * bias in the low bits.
-  Value *shifter = like(x, std::ldexp(1.5, c.mantissaBits) + 2 * c.bias);
-  Value *shifted = multiplyAdd(clamped, like(x, std::numbers::log2e), shifter);
-  Value *n = CreateFSub(shifted, shifter);
-  Value *rest = multiplyAdd(n, like(x, -c.ln2Low), multiplyAdd(n, like(x, -c.ln2High), clamped));
-  Value *result = polynomial(rest, c.series);
-
   // 2^n itself may be out of range, so it is applied in two halves.
-  Value *bits = CreateBitCast(shifted, bitsTypeOf(x)), *half = CreateLShr(bits, 1);
+  const auto [rest, bits] = reduceByLn2(clamped, 2 * c.bias);
+  Value *result = polynomial(rest, c.series), *half = CreateLShr(bits, 1);
   for (Value *exponent : {half, CreateSub(bits, half)})
     result = CreateFMul(result, CreateBitCast(CreateShl(exponent, c.mantissaBits), x->getType()));
   return CreateSelect(skipped, replacement, result);
+}
+
+/// e / (e + 2) for e = expm1(2 |x|), within 3 units in the last place. A call in the middle of an
+/// activation function costs more, since it spills every vector register.
+Value *Emitter::tanh(Value *x) {
+  const ExpConstants &c = constantsFor(x);
+  Value *saturated = like(x, 20), *size = abs(x);
+  size = CreateSelect(CreateFCmpOGT(size, saturated), saturated, size);
+  const auto [rest, bits] = reduceByLn2(CreateFAdd(size, size), c.bias);
+  Value *scale = CreateBitCast(CreateShl(bits, c.mantissaBits), x->getType());
+  Value *small = CreateFMul(rest, polynomial(rest, c.series.drop_back()));
+  Value *e = multiplyAdd(small, scale, CreateFSub(scale, like(x, 1)));
+  return CreateCopySign(CreateFDiv(e, CreateFAdd(e, like(x, 2))), x);
 }
 
 } // namespace sot::graph

@@ -88,6 +88,14 @@ void emitStore(Emitter &emit, const Access &access, const Lanes &lanes, Value *v
     emit.CreateMaskedScatter(value, lanePointers(emit, access, lanes), align, lanes.mask);
 }
 
+void emitPrefetch(Emitter &emit, const Access &access, const Lanes &lanes) {
+  constexpr int kCacheLine = 64, kRead = 0, kAllLevels = 3, kData = 1;
+  for (int64_t lane = 0; lane < lanes.width; lane += kCacheLine / itemSize(access.dtype))
+    emit.CreateIntrinsic(llvm::Intrinsic::prefetch, emit.getPtrTy(),
+                         {pointerAt(emit, access, lane), emit.getInt32(kRead),
+                          emit.getInt32(kAllLevels), emit.getInt32(kData)});
+}
+
 void emitInterleavedStore(Emitter &emit, DType dtype, Value *pointer,
                           llvm::ArrayRef<Value *> values) {
   const unsigned width = Emitter::widthOf(values[0]);

@@ -26,6 +26,8 @@ struct Access {
 Value *elementPointer(Emitter &emit, DType dtype, Value *base, Value *offset);
 Value *emitLoad(Emitter &emit, const Access &access, const Lanes &lanes);
 void emitStore(Emitter &emit, const Access &access, const Lanes &lanes, Value *value);
+/// For contiguous elements, which need not exist.
+void emitPrefetch(Emitter &emit, const Access &access, const Lanes &lanes);
 /// Stores lane i of `values[k]` at `pointer[i * values.size() + k]`.
 void emitInterleavedStore(Emitter &emit, DType dtype, Value *pointer,
                           llvm::ArrayRef<Value *> values);

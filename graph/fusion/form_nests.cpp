@@ -234,7 +234,7 @@ private:
       (demand.nest == earliest ? first : later).push_back(demand);
 
     const bool isReduction = graph_[id].is(OpInfo::Reduces);
-    if (!first.empty() && earliest >= home.least && !nests_.isFull(earliest) &&
+    if (!first.empty() && earliest >= home.least && nests_.takesStatement(earliest) &&
         visitEachOnce(id, first) && !(isReduction && needsMemory(id, first))) {
       Nest &nest = nests_[earliest];
       for (const Demand &demand : first)
@@ -253,7 +253,12 @@ private:
     const Node &node = graph_[id];
     home.least = std::max(home.least, load(id, demands, home.place));
     for (NodeId part : node.operands) {
-      wants_[part].destinations.push_back(home);
+      // A copy that is scheduled at once runs as late as possible, so the home is needed briefly.
+      const auto &source = traits_[part].inInput;
+      if (!source || graph_[part].isEmpty())
+        wants_[part].destinations.push_back(home);
+      else if (*source != home.place)
+        loadInput(part, addStatements(part, Statement::Store, home), *source);
       home.place.offset += graph_[part].shape[node.axis()] * home.place.strides[node.axis()];
     }
   }

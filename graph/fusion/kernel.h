@@ -80,6 +80,10 @@ Kernel schedule(const Nest &nest, const Graph &graph);
 /// Chooses the loops that use vectors of `vectorBytes`, and the one that threads share.
 void vectorize(Kernel &kernel, const Graph &graph, unsigned vectorBytes);
 
+/// Lets memory load while a kernel computes. A row that takes several loops would otherwise be read
+/// in the first and written in the last, with the memory idle in between.
+void addPrefetches(Kernel &kernel, const Graph &graph);
+
 /// Replaces buffers, scalars and symbolic values by parameter numbers, so that the kernel no longer
 /// refers to its graph. Each Dim becomes a constant, or the symbol with its parameter's number.
 Call bindParameters(Kernel &kernel);

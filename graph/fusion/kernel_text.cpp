@@ -70,6 +70,8 @@ void printLoop(const Kernel &kernel, LoopId id, size_t indent, std::string &out)
     if (statement.kind == Statement::Store)
       line(fmt::format("p{}[{}] = %{}", statement.buffer.index, text(statement.address),
                        statement.value));
+    else if (statement.kind == Statement::Prefetch)
+      line(fmt::format("prefetch p{}[{}]", statement.buffer.index, text(statement.address)));
     else
       line(fmt::format("{} %{}", statement.kind == Statement::Check ? "check" : "keep",
                        statement.value));

@@ -47,6 +47,8 @@ struct Statement {
     Check,
     /// Computes the value for its floating-point exceptions.
     Evaluate,
+    /// Asks for memory that is needed soon. The value only gives the dtype.
+    Prefetch,
   };
   Kind kind = Store;
   VarId loop = kNoVar;

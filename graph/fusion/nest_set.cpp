@@ -11,9 +11,31 @@ constexpr double kLargeSpan = 8192;
 /// Writing out a short loop pays if the loop around it fills a vector.
 constexpr double kMinOuterTrips = 8;
 
+/// The axes that need a loop, outermost first.
+Axes longAxes(const Node &node, const LayoutHint &layout) {
+  Axes axes = layout.order();
+  llvm::erase_if(axes, [&](size_t axis) { return node.shape[axis] == 1; });
+  return axes;
+}
+
+bool shouldUnrollLast(const Node &node, const Traits &traits, const Axes &axes,
+                      llvm::ArrayRef<Dim> strides) {
+  if (axes.size() < 2) return false;
+  const size_t last = axes.back(), outer = axes[axes.size() - 2];
+  const Dim &extent = node.shape[last];
+  const bool collapses = traits.isFlat && last > outer &&
+                         (strides.empty() || strides[outer] == strides[last] * extent);
+  return !collapses && extent.isConstant() && extent.constant() <= kMaxUnrolledExtent &&
+         traits.elements >= kMinOuterTrips * static_cast<double>(extent.constant());
+}
+
 } // namespace
 
 bool NestSet::isFull(NestId id) const { return entries_[id].nest.exprs.size() > kMaxExprs; }
+
+bool NestSet::takesStatement(NestId id) const {
+  return entries_[id].nest.statements.size() < kMaxStatements && !isFull(id);
+}
 
 NestId NestSet::choose(const Traits &traits, const Dim &outermostExtent, NestId least) {
   const size_t oldest = std::max(least, size() - std::min(size(), kSiblingWindow));
@@ -21,7 +43,7 @@ NestId NestSet::choose(const Traits &traits, const Dim &outermostExtent, NestId 
   for (NestId other = size(); other-- > oldest && id == size();) {
     const Entry &entry = entries_[other];
     if (entry.outermostExtent == outermostExtent && (entry.sources & traits.sources) != 0 &&
-        entry.nest.statements.size() < kMaxStatements && !isFull(other))
+        takesStatement(other))
       id = other;
   }
   if (id == size()) entries_.push_back({{}, outermostExtent});
@@ -35,19 +57,9 @@ NestSet::Visit NestSet::visit(const Node &node, const Traits &traits, llvm::Arra
   LayoutHint layout = traits.layout;
   for (auto [guess, stride] : llvm::zip(layout.strides, strides))
     guess = std::abs(graph_.estimate(stride));
-  Axes axes = layout.order();
-  llvm::erase_if(axes, [&](size_t axis) { return node.shape[axis] == 1; });
-
+  Axes axes = longAxes(node, layout);
   std::optional<size_t> unrolled;
-  if (axes.size() > 1) {
-    const size_t last = axes.back(), outer = axes[axes.size() - 2];
-    const Dim &extent = node.shape[last];
-    const bool collapses = traits.isFlat && last > outer &&
-                           (strides.empty() || strides[outer] == strides[last] * extent);
-    if (!collapses && extent.isConstant() && extent.constant() <= kMaxUnrolledExtent &&
-        traits.elements >= kMinOuterTrips * graph_.estimate(extent))
-      unrolled = axes.pop_back_val();
-  }
+  if (shouldUnrollLast(node, traits, axes, strides)) unrolled = axes.pop_back_val();
 
   Visit result{choose(traits, axes.empty() ? 1 : node.shape[axes[0]], least), kNoVar, {}};
   Index index(node.rank());

@@ -22,6 +22,7 @@ public:
   /// Whether it is worth sharing among threads, which needs a single outermost loop.
   bool isLarge(NestId id) const { return entries_[id].isLarge; }
   bool isFull(NestId id) const;
+  bool takesStatement(NestId id) const;
 
   /// Loops that visit each element once: in each iteration, one for each of `indices`.
   struct Visit {

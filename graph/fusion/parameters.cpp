@@ -8,7 +8,8 @@ namespace {
 constexpr int64_t kCacheLine = 64;
 
 Dim workOf(const Kernel &kernel, const Loop &loop) {
-  Dim work = static_cast<int64_t>(loop.statements.size() + loop.reductions.size());
+  auto isEffect = [](const Statement &statement) { return statement.kind != Statement::Prefetch; };
+  Dim work = llvm::count_if(loop.statements, isEffect) + std::ssize(loop.reductions);
   for (const Loop::Step &step : loop.steps) {
     if (step.kind == Loop::Step::Nested)
       work += workOf(kernel, kernel.loops[step.id]);
@@ -99,7 +100,7 @@ Call bindParameters(Kernel &kernel) {
   for (Loop &loop : kernel.loops) {
     if (loop.var != kNoVar) isUsed[loop.var] = true;
     for (Statement &statement : loop.statements)
-      if (statement.kind == Statement::Store)
+      if (statement.kind == Statement::Store || statement.kind == Statement::Prefetch)
         binder.bind(statement.buffer, statement.address, kernel.exprs[statement.value].dtype);
   }
   for (auto [var, extent] : llvm::enumerate(kernel.extents))

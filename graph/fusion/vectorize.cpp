@@ -11,8 +11,9 @@ namespace {
 
 /// In simple instructions: one pass of a loop, and combining the lanes of a vector.
 constexpr double kLoopCost = 2, kHorizontalCost = 12;
-/// Bodies are unrolled until they cost about this much, to hide the latency of accumulators.
-constexpr double kUnrolledCost = 48;
+/// The dearest bodies that are unrolled four times, to hide the latency of accumulators, and twice,
+/// to interleave chains that are too long for the processor to overlap.
+constexpr double kCheapBody = 12, kLargeBody = 256;
 constexpr unsigned kMaxUnroll = 4, kMaxAccumulators = 8;
 /// A loop with this many pieces keeps all threads busy.
 constexpr double kEnoughPieces = 32;
@@ -96,11 +97,10 @@ private:
       cost = std::max(cost, ownCost(inner, loop.var, loop.lanes));
       accumulators = std::max(accumulators, inner.reductions.size());
     });
-    // Without accumulators, the processor overlaps the passes by itself.
-    unsigned unroll = accumulators == 0 ? 2 : kMaxUnroll;
+    unsigned unroll = cost <= kLargeBody ? 2 : 1;
+    if (accumulators > 0 && cost <= kCheapBody) unroll = kMaxUnroll;
     while (unroll > 1 &&
-           (unroll * cost > kUnrolledCost || unroll * accumulators > kMaxAccumulators ||
-            unroll * loop.lanes > trips(loop)))
+           (unroll * accumulators > kMaxAccumulators || unroll * loop.lanes > trips(loop)))
       unroll /= 2;
     return unroll;
   }

@@ -68,6 +68,7 @@ Executable::Program::Program(Graph graph, CompileOptions options) : floatTraps(o
     if (const auto place = placeInInput(graph, store.target))
       writtenInputs.push_back(place->buffer.index);
   optimize(graph);
+  verify(graph);
   graphText = print(graph);
 
   const Fusion fusion = fuse(graph, floatTraps);
@@ -80,6 +81,7 @@ Executable::Program::Program(Graph graph, CompileOptions options) : floatTraps(o
   for (const Nest &nest : fusion.nests) {
     Kernel &kernel = kernels.emplace_back(schedule(nest, graph));
     vectorize(kernel, graph, hostTarget().vectorBytes);
+    addPrefetches(kernel, graph);
     calls.push_back(bindParameters(kernel));
   }
   code = compileKernels(kernels, floatTraps);

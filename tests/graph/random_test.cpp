@@ -54,8 +54,13 @@ private:
 
   Shape randomShape() {
     if (isLarge_)
-      return pick<Shape>(
-          {{70001}, {300, 270}, {22000, 3}, {3, 23001}, {5, 130, 110}, {Dim::symbol(0), 2048}});
+      return pick<Shape>({{70001},
+                          {300, 270},
+                          {272, 256},
+                          {22000, 3},
+                          {3, 23001},
+                          {5, 130, 110},
+                          {Dim::symbol(0), 2048}});
     Shape shape;
     for (int rank = 1 + below(3); rank > 0; --rank)
       shape.push_back(chance(5) ? Dim::symbol(below(2))

@@ -1,0 +1,202 @@
+#include "graph/runtime/float_flags.h"
+#include "tests/graph/twin.h"
+
+#include <cmath>
+#include <random>
+
+namespace sot::graph::test {
+namespace {
+
+constexpr unsigned kAllTraps = TrapDivide | TrapOverflow | TrapUnderflow | TrapInvalid;
+/// The bound that glibc documents for libmvec.
+constexpr double kLibmUlps = 4;
+
+std::vector<int64_t> specialValues(DType dtype) {
+  std::vector<int64_t> values;
+  if (isFloat(dtype)) {
+    const double most = dtype == DType::F32 ? 3e38 : 1e308,
+                 least = dtype == DType::F32 ? 1e-42 : 1e-310;
+    for (double value :
+         {0.0, 0.5, 1.0, 1.5, 2.5, 3.0, 7.25, 100.0, 1000.0, 1e10, least, most, HUGE_VAL})
+      values.insert(values.end(), {floatLiteral(dtype, value), floatLiteral(dtype, -value)});
+    values.push_back(floatLiteral(dtype, std::nan("")));
+    return values;
+  }
+  for (int64_t value : {0, 1, -1, 2, -2, 3, 7, -7, 8, 31, 32, 63, 64, 100})
+    values.push_back(integerLiteral(dtype, value));
+  values.push_back(identityLiteral(Op::ReduceMin, dtype));
+  values.push_back(identityLiteral(Op::ReduceMax, dtype));
+  values.push_back(integerLiteral(dtype, 0x1234'5678'9abc'def1));
+  return values;
+}
+
+Array inputOf(Twin &twin, DType dtype, const std::vector<int64_t> &values, const Shape &shape) {
+  return twin.input(dtype, shape, [&](size_t i) { return values[i]; });
+}
+
+bool isPlainElementwise(const OpInfo &row) {
+  return row.is(OpInfo::Elementwise) && row.op != Op::Cast && row.op != Op::Select;
+}
+
+class EachDType : public testing::TestWithParam<int> {
+protected:
+  static DType dtype() { return static_cast<DType>(GetParam()); }
+};
+
+TEST_P(EachDType, OperationsHandleEveryPairOfSpecialValues) {
+  const std::vector<int64_t> values = specialValues(dtype());
+  for (const bool floatTraps : {false, true})
+    for (const bool exact : {false, true}) {
+      if (!isFloat(dtype()) && (floatTraps || !exact)) continue;
+      Twin twin;
+      const Array a = inputOf(twin, dtype(), values, {std::ssize(values), 1});
+      const Array b = inputOf(twin, dtype(), values, {std::ssize(values)});
+      for (const OpInfo &row : allOps()) {
+        const bool rounds = isFloat(dtype()) && (row.is(OpInfo::Libm) || row.op == Op::Pow);
+        if (isPlainElementwise(row) && row.accepts(dtype()) && rounds != exact)
+          twin.output(row.arity == 1 ? twin.apply(row.op, {b}) : twin.apply(row.op, {a, b}));
+      }
+      twin.executable(floatTraps);
+      twin.check(1, exact ? 0 : kLibmUlps);
+    }
+}
+
+TEST_P(EachDType, CastsToEveryOther) {
+  std::vector<int64_t> values = specialValues(dtype());
+  if (isFloat(dtype()))
+    std::erase_if(values, [](int64_t value) { return !(std::abs(literalAsFloat(value)) < 1e9); });
+  for (const bool floatTraps : {false, true}) {
+    Twin twin;
+    const Array x = inputOf(twin, dtype(), values, {std::ssize(values)});
+    for (int to = 0; to < kDTypeCount; ++to) twin.output(twin.cast(x, static_cast<DType>(to)));
+    twin.executable(floatTraps);
+    twin.check();
+  }
+}
+
+TEST_P(EachDType, ReducesAlongEachAxis) {
+  Twin twin;
+  const Array x = twin.input(dtype(), {19, 131});
+  using enum Reduction;
+  for (Reduction reduction : {Sum, Min, Max, Any, All, ArgMin, ArgMax})
+    for (const std::vector<int> &axes : {std::vector{0}, {1}, {0, 1}})
+      if (dtype() != DType::Bool || reduction != Sum)
+        twin.output(twin.reduce(reduction, x, axes, false));
+  twin.check();
+}
+
+INSTANTIATE_TEST_SUITE_P(Ops, EachDType, testing::Range(0, kDTypeCount), [](const auto &entry) {
+  return dtypeName(static_cast<DType>(entry.param)).str();
+});
+
+TEST(Ops, ReductionsPropagateNanWithoutRaising) {
+  Twin twin;
+  auto fill = [](size_t i) {
+    return floatLiteral(DType::F32, i % 97 == 50 ? NAN : static_cast<double>(i % 13));
+  };
+  const Array x = twin.input(DType::F32, {9, 70}, fill);
+  using enum Reduction;
+  for (Reduction reduction : {Sum, Min, Max, ArgMin, ArgMax})
+    for (int axis : {0, 1}) twin.output(twin.reduce(reduction, x, {axis}, false));
+  EXPECT_TRUE(twin.runAndCompare(kAllTraps));
+}
+
+/// The greatest error of `op` over a range, in units in the last place.
+template <typename T>
+double worstError(Op op, long double (*exact)(long double), double low, double high) {
+  constexpr int64_t kCount = 200000;
+  const DType dtype = sizeof(T) == 4 ? DType::F32 : DType::F64;
+  Assumptions assumptions;
+  Builder builder(assumptions);
+  builder.output(builder.apply(op, builder.input(dtype, {kCount}, {1})), {1});
+  std::vector<T> in(kCount), out(kCount);
+  std::mt19937_64 random(1);
+  for (T &x : in) x = static_cast<T>(std::uniform_real_distribution(low, high)(random));
+  EXPECT_TRUE(Executable::compile(builder.finish(), {})->run({{in.data()}, {out.data()}}));
+  long double worst = 0;
+  for (auto [x, y] : llvm::zip(in, out)) {
+    const T size = std::abs(static_cast<T>(exact(x)));
+    worst = std::max(worst, std::abs(y - exact(x)) / (std::nextafter(size, T(INFINITY)) - size));
+  }
+  return static_cast<double>(worst);
+}
+
+TEST(Ops, InlineFunctionsKeepTheirErrorBounds) {
+  EXPECT_LT(worstError<float>(Op::Exp, expl, -110, 88.7), 1.5);
+  EXPECT_LT(worstError<double>(Op::Exp, expl, -750, 709.7), 1.5);
+  for (double range : {1e-6, 1.0, 25.0}) {
+    EXPECT_LT(worstError<float>(Op::Tanh, tanhl, -range, range), 3);
+    EXPECT_LT(worstError<double>(Op::Tanh, tanhl, -range, range), 3);
+  }
+}
+
+TEST(Ops, LongSumsStayAccurate) {
+  constexpr int64_t kCount = 3'000'000;
+  std::vector<float> values(kCount, 0.1F);
+  // The second hint hides the real length from the compiler.
+  for (int64_t hint : {kCount, int64_t{100}}) {
+    Assumptions assumptions(hint);
+    Builder builder(assumptions);
+    builder.output(builder.reduce(Reduction::Sum, builder.input(DType::F32, {Dim::symbol(0)}, {1}),
+                                  {0}, false),
+                   {});
+    const auto program = Executable::compile(builder.finish(), {});
+    float alone = 0, shared = 0;
+    ASSERT_TRUE(program->run({{values.data()}, {&alone}, {}, {kCount}}));
+    ASSERT_TRUE(program->run({{values.data()}, {&shared}, {}, {kCount}, 0, 3}));
+    EXPECT_NEAR(alone / (double{0.1F} * kCount), 1, 5e-7);
+    EXPECT_EQ(alone, shared);
+  }
+}
+
+/// Whatever the C library raises must be raised, and our own code adds nothing for ordinary
+/// arguments.
+void expectSameExceptions(const OpInfo &row, DType dtype) {
+  constexpr int64_t kCount = 19;
+  Assumptions assumptions;
+  Builder builder(assumptions);
+  const Tensor operands[] = {builder.input(dtype, {kCount}, {1}),
+                             builder.input(dtype, {kCount}, {1})};
+  builder.keep(builder.apply(row.op, llvm::ArrayRef(operands, row.arity)));
+  const auto program = Executable::compile(builder.finish(), {true});
+  GuardedMemory left(dtype, kCount, true), right(dtype, kCount, true);
+  const std::vector<int64_t> values = specialValues(dtype);
+  for (int64_t a : values)
+    for (int64_t b : row.arity == 1 ? std::vector{a} : values) {
+      for (int64_t i = 0; i < kCount; ++i) {
+        left.set(i, a);
+        right.set(i, b);
+      }
+      std::feclearexcept(FE_ALL_EXCEPT);
+      const double result = literalAsFloat(referenceApply(row.op, dtype, {a, b}));
+      unsigned expected = trapsOf(std::fetestexcept(FE_ALL_EXCEPT));
+      // Libraries differ on whether a result that equals a subnormal argument has underflowed.
+      auto isTiny = [](int64_t value) {
+        return literalAsFloat(value) != 0 && std::abs(literalAsFloat(value)) < 1e-30;
+      };
+      if (isTiny(a) || isTiny(b)) expected &= ~unsigned{TrapUnderflow};
+      auto passes = [&](unsigned traps) {
+        return program->run({{left.at(0), right.at(0)}, {}, {}, {}, traps});
+      };
+      SCOPED_TRACE(row.name.str() + " " + dtypeName(dtype).str() + " " + literalText(dtype, a) +
+                   " " + literalText(dtype, b));
+      for (unsigned trap : {TrapDivide, TrapOverflow, TrapUnderflow, TrapInvalid})
+        EXPECT_FALSE((expected & trap) != 0 && passes(trap)) << "misses trap " << trap;
+      // libmvec raises extra flags at some singular points, such as hypot(0, 0).
+      const bool ordinary =
+          row.op != Op::Pow && !row.is(OpInfo::Libm) && std::abs(literalAsFloat(a)) <= 1000 &&
+          std::abs(literalAsFloat(b)) <= 1000 && !isTiny(a) && !isTiny(b) && std::isfinite(result);
+      const bool isOurs = row.op == Op::Exp || row.op == Op::Tanh;
+      EXPECT_TRUE(!(ordinary || isOurs) ||
+                  passes(kAllTraps & ~expected & ~unsigned{TrapUnderflow}));
+    }
+}
+
+TEST(Ops, RaiseWhatTheCLibraryRaises) {
+  for (const OpInfo &row : allOps())
+    if (isPlainElementwise(row) && row.is(OpInfo::Raises))
+      for (DType dtype : {DType::F32, DType::F64}) expectSameExceptions(row, dtype);
+}
+
+} // namespace
+} // namespace sot::graph::test

@@ -1,0 +1,181 @@
+#include "graph/codegen/jit.h"
+#include "graph/runtime/arena.h"
+#include "graph/runtime/threads.h"
+#include "tests/graph/twin.h"
+
+#include <atomic>
+#include <dlfcn.h>
+#include <sys/wait.h>
+#include <thread>
+#include <unistd.h>
+
+namespace sot::graph::test {
+namespace {
+
+constexpr DType kF64 = DType::F64;
+
+/// Ones, with a zero at `position`.
+Array onesWithZero(Twin &twin, int64_t count, size_t position) {
+  return twin.input(kF64, {count},
+                    [=](size_t i) { return floatLiteral(kF64, i == position ? 0 : 1); });
+}
+
+TEST(Traps, UndoWritesFromAnyThread) {
+  constexpr int64_t kCount = 100003;
+  for (size_t position : {int64_t{0}, kCount / 2, kCount - 1}) {
+    Twin twin;
+    const Array x = twin.input(kF64, {kCount}), y = onesWithZero(twin, kCount, position);
+    twin.write(x, twin.apply(Op::Add, {x, y}));
+    twin.write(y, twin.apply(Op::Div, {twin.constant(kF64, 2), y}));
+    EXPECT_FALSE(twin.runAndCompare(TrapDivide, 4));
+    EXPECT_TRUE(twin.runAndCompare(TrapInvalid | TrapOverflow, 4));
+  }
+}
+
+TEST(Traps, AreRaisedByElementsThatNothingUses) {
+  using Use = std::function<void(Twin &, const Array &divisor, const Array &ratio)>;
+  const Use uses[] = {
+      [](Twin &t, const Array &, const Array &ratio) { t.builder.keep(ratio.tensor); },
+      [](Twin &t, const Array &, const Array &ratio) { t.output(t.slice(ratio, 0, 10, 20)); },
+      [](Twin &t, const Array &, const Array &ratio) { t.write(ratio, t.constant(kF64, 1)); },
+      [](Twin &t, const Array &, const Array &ratio) { t.output(t.gather(ratio, 0, t.iota(2))); },
+      [](Twin &t, const Array &divisor, const Array &ratio) {
+        t.output(t.apply(Op::Select, {t.cast(divisor, DType::Bool), ratio, divisor}));
+      },
+  };
+  for (auto [number, use] : llvm::enumerate(uses)) {
+    Twin twin;
+    const Array divisor = onesWithZero(twin, 64, 5);
+    use(twin, divisor, twin.apply(Op::Div, {twin.constant(kF64, 1), divisor}));
+    EXPECT_FALSE(twin.runAndCompare(TrapDivide)) << number;
+  }
+}
+
+TEST(Traps, AreRaisedByConstants) {
+  Twin twin;
+  twin.output(twin.apply(Op::Div, {twin.constant(kF64, 1), twin.constant(kF64, 0)}));
+  EXPECT_FALSE(twin.runAndCompare(TrapDivide));
+}
+
+TEST(Traps, AreNotRaisedByTailLanes) {
+  for (int64_t count : {1, 3, 7, 9, 21}) {
+    Twin twin({count});
+    const Array x =
+        twin.input(kF64, {Dim::symbol(0)}, [](size_t) { return floatLiteral(kF64, 1); });
+    const Array left = twin.apply(
+        Op::Sub, {twin.constant(kF64, count), twin.cast(twin.iota(Dim::symbol(0)), kF64)});
+    twin.output(twin.apply(Op::Div, {twin.apply(Op::Log, {x}), twin.apply(Op::Mul, {x, left})}));
+    EXPECT_TRUE(twin.runAndCompare(TrapDivide | TrapInvalid));
+  }
+}
+
+TEST(Checks, FailTheRunWithNothingWritten) {
+  for (int64_t index : {int64_t{-1}, int64_t{10}, INT64_MIN}) {
+    Twin twin;
+    const Array table = twin.input(kF64, {10, 4});
+    twin.write(table, twin.apply(Op::Neg, {table}));
+    twin.output(twin.gather(
+        table, 0, twin.input(DType::I64, {9}, [&](size_t i) { return i == 8 ? index : 0; })));
+    EXPECT_FALSE(twin.runAndCompare());
+  }
+}
+
+TEST(Checks, CoverTheCompilersAssumptions) {
+  Twin twin({4}, {0});
+  twin.output(twin.input(kF64, {Dim::symbol(0)}, Shape{0}));
+  EXPECT_FALSE(twin.runAndCompare());
+}
+
+TEST(Code, IsSharedAndFreed) {
+  auto compile = [](unsigned symbol, int64_t hint) {
+    Assumptions assumptions({hint, hint});
+    Builder b(assumptions);
+    const Tensor x = b.input(DType::I16, {Dim::symbol(symbol)}, {1});
+    b.output(b.apply(Op::Xor, {x, b.constant(DType::I16, 12345)}), {1});
+    return Executable::compile(b.finish(), {});
+  };
+  const size_t before = liveKernelCount();
+  auto first = compile(0, 1000), second = compile(1, 5000);
+  EXPECT_EQ(first->kernelIds(), second->kernelIds());
+  first.reset();
+  EXPECT_EQ(liveKernelCount(), before + 1);
+  int16_t in = 1, out = 0;
+  EXPECT_TRUE(second->run({{&in}, {&out}, {}, {0, 1}}));
+  EXPECT_EQ(out, 12344);
+  second.reset();
+  EXPECT_EQ(liveKernelCount(), before);
+}
+
+TEST(Code, IsRefusedForAMalformedGraph) {
+  Graph graph;
+  graph.outputs.push_back({7, {}});
+  EXPECT_THROW(Executable::compile(graph, {}), std::runtime_error);
+}
+
+TEST(Arena, IsReusedUpToItsBound) {
+  std::byte *first = Arena(1 << 20).data();
+  EXPECT_NE(Arena(Arena::kMaxKeptBytes + 1).data(), first);
+  EXPECT_EQ(Arena(1 << 19).data(), first);
+  EXPECT_THROW(Arena(size_t{1} << 60), std::bad_alloc);
+}
+
+bool visitsEachOnce(int64_t count, int threads) {
+  std::vector<std::atomic<int>> visits(count), busy(threads);
+  std::atomic<bool> clashed = false;
+  parallelFor(count, threads, [&](int64_t begin, int64_t end, int worker) {
+    if (++busy.at(worker) != 1) clashed = true;
+    for (int64_t i = begin; i < end; ++i) ++visits[i];
+    --busy[worker];
+  });
+  return !clashed && llvm::all_of(visits, [](const auto &value) { return value == 1; });
+}
+
+/// Runs `test` in a forked child, which an alarm ends if it hangs.
+bool passesInChild(const std::function<bool()> &test) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(30);
+    _exit(test() ? 0 : 1);
+  }
+  int status = 1;
+  waitpid(child, &status, 0);
+  return status == 0;
+}
+
+TEST(Threads, ServeSeveralCallers) {
+  std::atomic<int> failures = 0;
+  {
+    std::vector<std::jthread> callers(3);
+    for (std::jthread &caller : callers)
+      caller = std::jthread([&] {
+        for (int round = 0; round < 200; ++round)
+          failures += !visitsEachOnce(round * 7 % 500, 1 + round % 5);
+      });
+  }
+  EXPECT_EQ(failures, 0);
+}
+
+TEST(Threads, AndTheCompilerSurviveFork) {
+  ASSERT_TRUE(visitsEachOnce(1000, 3));
+  EXPECT_TRUE(passesInChild([] {
+    Twin twin;
+    twin.output(twin.apply(Op::Abs, {twin.input(DType::I8, {200000})}));
+    return twin.runAndCompare(0, 3) && !testing::Test::HasFailure();
+  }));
+}
+
+TEST(Threads, ComeFromALoadedOpenMpRuntime) {
+  void *library = dlopen("libgomp.so.1", RTLD_LAZY | RTLD_LOCAL);
+  if (!library) GTEST_SKIP() << "libgomp is not installed";
+  auto *inParallel = reinterpret_cast<int (*)()>(dlsym(library, "omp_in_parallel"));
+  std::atomic<bool> outside = false;
+  parallelFor(100, 2, [&](int64_t, int64_t, int) {
+    if (inParallel() == 0) outside = true;
+  });
+  EXPECT_FALSE(outside);
+  EXPECT_TRUE(visitsEachOnce(1000, 3));
+  EXPECT_TRUE(passesInChild([] { return visitsEachOnce(1000, 3); }));
+}
+
+} // namespace
+} // namespace sot::graph::test
