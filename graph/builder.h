@@ -60,11 +60,11 @@ public:
   Tensor gather(Tensor table, int axis, Tensor indices);
 
   /// Row-major, and a view whatever the layout: use `copy` where the framework would.
-  Tensor reshape(Tensor tensor, Shape shape);
+  Tensor reshape(Tensor tensor, Shape sizes);
   Tensor permute(Tensor tensor, llvm::ArrayRef<int> order);
   /// The elements `start + i * step` for i in [0, length), which must all exist.
   Tensor slice(Tensor tensor, int axis, const Dim &start, const Dim &length, const Dim &step = 1);
-  Tensor broadcast(Tensor tensor, Shape shape);
+  Tensor broadcast(Tensor tensor, Shape sizes);
 
   /// `destination[...] = value`, with `value` broadcast. The two may overlap.
   void write(Tensor destination, Tensor value);

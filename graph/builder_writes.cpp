@@ -103,8 +103,7 @@ void Builder::checkWritable(Tensor destination) {
   llvm::SmallVector<std::pair<Dim, Dim>, 4> axes;
   for (auto [stride, size] : llvm::zip(input.dims, input.shape))
     if (size != 1) axes.emplace_back(assumptions_->less(stride, 0) ? -stride : stride, size);
-  std::reverse(axes.begin(), axes.end());
-  llvm::stable_sort(axes, [&](const auto &a, const auto &b) {
+  llvm::sort(axes, [&](const auto &a, const auto &b) {
     return assumptions_->hint(a.first) < assumptions_->hint(b.first);
   });
   Dim span = 1;

@@ -94,7 +94,9 @@ Axes LayoutHint::order() const {
   Axes known;
   for (size_t axis : axes)
     if (strides[axis] != 0) known.push_back(axis);
-  llvm::stable_sort(known, [&](size_t a, size_t b) { return strides[a] > strides[b]; });
+  llvm::sort(known, [&](size_t a, size_t b) {
+    return strides[a] != strides[b] ? strides[a] > strides[b] : a < b;
+  });
   size_t next = 0;
   for (size_t &axis : axes)
     if (strides[axis] != 0) axis = known[next++];

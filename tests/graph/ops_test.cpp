@@ -89,6 +89,21 @@ INSTANTIATE_TEST_SUITE_P(Ops, EachDType, testing::Range(0, kDTypeCount), [](cons
   return dtypeName(static_cast<DType>(entry.param)).str();
 });
 
+TEST(Ops, ConstantPowersMatchPow) {
+  for (DType dtype : {DType::F32, DType::F64}) {
+    Twin twin;
+    const std::vector<int64_t> values = specialValues(dtype);
+    const Array x = inputOf(twin, dtype, values, {std::ssize(values)});
+    for (double exponent : {-3.0, -1.0, 0.5, 1.0, 2.0, 3.0, 8.0}) {
+      const Array constant =
+          twin.adopt(twin.builder.constant(dtype, exponent), {floatLiteral(dtype, exponent)});
+      twin.output(twin.apply(Op::Pow, {x, constant}));
+    }
+    EXPECT_EQ(twin.executable().describe().find("pow"), std::string::npos);
+    twin.check(1, kLibmUlps);
+  }
+}
+
 TEST(Ops, ReductionsPropagateNanWithoutRaising) {
   Twin twin;
   auto fill = [](size_t i) {
