@@ -34,6 +34,7 @@ endif()
 
 add_subdirectory(graph)
 if(SOT_BUILD_EXTENSION)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
   add_subdirectory(opcode)
   add_subdirectory(sot/csrc)
 endif()

@@ -35,6 +35,8 @@ class Kind(enum.IntEnum):
     NUMEL = 6
     #: Always runs in Python. For Python functions that must not be inlined, and for `refine`.
     BREAK = 7
+    #: Follows from the tensors' sizes and strides: CONSTANT while those are, and QUERY otherwise.
+    LAYOUT = 8
 
 
 class Row(NamedTuple):

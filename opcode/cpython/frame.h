@@ -1,0 +1,90 @@
+// A real interpreter frame. The simulator works on these, so tracebacks, `sys._getframe` and
+// handing back need no conversion.
+#pragma once
+
+#include "opcode/cpython/instruction.h"
+
+struct _PyInterpreterFrame; // NOLINT(bugprone-reserved-identifier): CPython's name.
+
+namespace sot {
+
+class Frame {
+public:
+  explicit Frame(_PyInterpreterFrame *raw) : raw(raw) {}
+
+  /// The frame of a generator that has not finished.
+  static Frame ofGenerator(PyObject *generator);
+
+  PyObject *function() const;
+  PyCodeObject *code() const;
+  PyObject *globals() const;
+  PyObject *builtins() const;
+  /// The generator that owns the frame, or null.
+  PyObject *generator() const;
+
+  /// Slots are the locals followed by the value stack. Any of them may be null.
+  int slotCount() const;
+  PyObject *slot(int index) const;
+  Object exchangeSlot(int index, Object value);
+  void push(Object value);
+  Object pop();
+  PyObject *peek(int depth) const { return slot(slotCount() - depth); }
+  void drop(int count) {
+    while (count-- > 0) pop();
+  }
+  /// Replaces all slots.
+  void assign(llvm::MutableArrayRef<Object> values);
+
+  /// The index of the instruction that a new or suspended frame runs next.
+  int nextIndex(const DecodedCode &code) const;
+  /// The index of the instruction at which an exception thrown into the frame is raised.
+  int throwIndex(const DecodedCode &code) const;
+  /// Shows the instruction in tracebacks and line numbers.
+  void pointAt(const Instruction &instruction);
+  /// Makes the instruction the one that CPython runs next.
+  void resumeAt(const Instruction &instruction);
+  /// The position that a handler receives, and RERAISE puts back.
+  Object position() const;
+  void restorePosition(PyObject *position);
+  /// Adds this frame to the traceback of the pending exception.
+  void addToTraceback();
+
+  /// Makes this the thread's current frame. False with a RecursionError, still linked.
+  bool link();
+  void unlink();
+
+  /// Each of these ends the hook's work on an unlinked frame, and gives what the hook returns.
+  /// @{
+  /// A null result stands for the pending exception.
+  PyObject *finish(Object result);
+  PyObject *suspend(Object yielded);
+  /// Lets CPython run the rest.
+  PyObject *evaluate(bool throwing);
+  /// @}
+
+private:
+  _PyInterpreterFrame *raw;
+};
+
+enum class GeneratorState : uint8_t { Created, Suspended, Running, Finished };
+GeneratorState generatorState(PyObject *generator);
+void markSuspended(PyObject *generator);
+
+/// Replaces the exception that the thread is handling. None stands for no exception.
+Object exchangeHandledException(Object exception);
+
+/// How many more Python frames the thread may enter.
+int recursionRemaining();
+/// Whether a debugger, profiler or coverage tool watches this thread.
+bool isTraced();
+
+/// An int that is not shared, however small it is.
+Object unsharedInteger(int64_t value);
+
+/// The attribute dictionary of an object if it has been made, or null.
+PyObject *existingInstanceDict(PyObject *object);
+bool hasInstanceDict(PyTypeObject *type);
+/// The dict of the attributes that a class itself defines.
+Object classDict(PyTypeObject *type);
+
+} // namespace sot

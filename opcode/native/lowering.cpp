@@ -1,0 +1,236 @@
+#include "opcode/native/lowering.h"
+
+#include <numeric>
+
+namespace sot {
+
+namespace {
+
+/// Bounds the time that one compilation takes.
+constexpr int64_t mostCallsInRegion = 512;
+
+/// Whether the strides fill a buffer without gaps, whatever the symbols are.
+bool isDense(const Layout &layout, const graph::Assumptions &assumptions) {
+  if (llvm::any_of(layout.strides, [](const Extent &stride) { return stride.binds; })) return false;
+  llvm::SmallVector<size_t, 6> axes(layout.sizes.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  llvm::erase_if(axes, [&](size_t axis) { return layout.sizes[axis].value == 1; });
+  llvm::sort(axes, [&](size_t a, size_t b) {
+    return assumptions.hint(layout.strides[a].value) < assumptions.hint(layout.strides[b].value);
+  });
+  graph::Dim filled = 1;
+  for (size_t axis : axes) {
+    if (layout.strides[axis].value != filled) return false;
+    filled *= layout.sizes[axis].value;
+  }
+  return true;
+}
+
+Object recordedResults(const Step &step, const Segment &segment,
+                       const graph::Assumptions &assumptions) {
+  OwnedList results;
+  step.result.forEachLeaf([&](const Expectation &leaf) {
+    const Layout *layout =
+        leaf.operand.kind == Operand::Register ? segment.layouts[leaf.operand.index] : leaf.layout;
+    if (!layout) return;
+    OwnedList sizes;
+    for (const Extent &size : layout->sizes) sizes.add(integer(assumptions.hint(size.value)));
+    Object name = own(PyUnicode_FromString(layout->signature.typeName().c_str()));
+    results.add(makeTuple({name, makeTuple(sizes)}));
+  });
+  return makeList(results);
+}
+
+} // namespace
+
+RegionBuilder::RegionBuilder(const Segment &segment, size_t begin)
+    : segment(segment), port(openGraphPort(segment.hints)), builder(port->builder()) {
+  region.begin = region.end = begin;
+}
+
+bool RegionBuilder::absorb() {
+  const Step &step = segment.steps[region.end];
+  if (step.kind == Step::Check)
+    region.conditions.push_back(*step.condition);
+  else if (step.kind == Step::Host && !usesTensor(step))
+    region.preparations.push_back({&step});
+  else if (!step.lower || region.loweredCalls == mostCallsInRegion ||
+           (region.framework && region.framework != step.framework) || !lowerCall(step))
+    return false;
+  ++region.end;
+  return true;
+}
+
+bool RegionBuilder::usesTensor(const Step &step) const {
+  bool uses = false;
+  for (const Operand &argument : step.arguments)
+    argument.walk([&](const Operand &part) {
+      uses |= part.kind == Operand::Register && segment.layouts[part.index];
+    });
+  return uses;
+}
+
+bool RegionBuilder::lowerCall(const Step &step) {
+  const graph::Builder::Mark mark = builder.mark();
+  const size_t knownCount = known.size(), preparationCount = region.preparations.size();
+  const size_t conditionCount = builder.assumptions().conditions().size();
+  const int64_t computed = computations;
+  bool lowered = false;
+  try {
+    OwnedList arguments;
+    arguments.add(port->wrapBuilder(recordedResults(step, segment, builder.assumptions())));
+    for (const Operand &argument : step.arguments) arguments.add(present(argument));
+    lowered = bindResult(step, step.result, callObject(step.lower, {arguments, step.names}));
+  } catch (const PythonError &) {
+    if (!PyErr_ExceptionMatches(PyExc_Exception)) throw;
+    PyErr_Clear();
+  } catch (const std::invalid_argument &) {
+    lowered = false;
+  } catch (const std::overflow_error &) {
+    lowered = false;
+  }
+  if (lowered) {
+    region.framework = step.framework;
+    region.writes |= step.writes;
+    computations += step.writes;
+    ++region.loweredCalls;
+    return true;
+  }
+  builder.rollback(mark);
+  builder.assumptions().truncate(conditionCount);
+  known.resize(knownCount);
+  region.preparations.resize(preparationCount);
+  region.inputs.resize(mark.inputs);
+  region.scalars.resize(mark.scalars);
+  computations = computed;
+  return false;
+}
+
+const RegionBuilder::Known *RegionBuilder::find(const Operand &operand) const {
+  for (const Known &entry : llvm::reverse(known))
+    if (entry.operand == operand) return &entry;
+  return nullptr;
+}
+
+Object RegionBuilder::present(const Operand &operand) {
+  if (operand.items) return assemble(operand, [&](const Operand &item) { return present(item); });
+  if (operand.kind == Operand::Size) return port->wrapSize(*operand.size);
+  if (operand.kind == Operand::Constant) return share(operand.object);
+  const Layout *layout = segment.layouts[operand.index];
+  if (!find(operand) && layout) {
+    known.push_back({operand, builder.input(layout->signature.nativeType().value(), layout->shape(),
+                                            layout->strideShape())});
+    region.inputs.push_back({operand, layout->bound()});
+  } else if (!find(operand)) {
+    known.push_back({operand, builder.scalar()});
+    region.scalars.push_back(operand);
+  }
+  graph::Tensor tensor = find(operand)->tensor;
+  return layout ? port->wrapTensor(tensor) : port->wrapNumber(tensor);
+}
+
+bool RegionBuilder::bindResult(const Step &step, const Expectation &expected, PyObject *lowered) {
+  if (expected.items) {
+    if (!PyTuple_Check(lowered) && !PyList_Check(lowered)) return false;
+    return expected.items->size() == itemsOf(lowered).size() &&
+           llvm::all_of(llvm::zip(*expected.items, itemsOf(lowered)), [&](const auto &pair) {
+             return bindResult(step, std::get<0>(pair), std::get<1>(pair));
+           });
+  }
+  if (expected.operand.kind == Operand::Constant) return expected.operand.object == lowered;
+  std::optional<graph::Tensor> tensor = port->unwrap(lowered);
+  if (!tensor) return false;
+  if (expected.layout) return bindTensor(step, expected, *tensor);
+  // The framework returned an argument itself. A lowering that copied it has changed nothing.
+  const Known *argument = find(expected.operand);
+  return argument && (!step.writes || builder.aliases(argument->tensor, *tensor));
+}
+
+bool RegionBuilder::aliasesArgument(const Step &step, graph::Tensor tensor) const {
+  bool aliases = false;
+  for (const Operand &argument : step.arguments)
+    argument.walk([&](const Operand &part) {
+      aliases |= find(part) && builder.aliases(find(part)->tensor, tensor);
+    });
+  return aliases;
+}
+
+bool RegionBuilder::bindTensor(const Step &step, const Expectation &expected,
+                               graph::Tensor tensor) {
+  const Layout &layout = *expected.layout;
+  graph::Assumptions &assumptions = builder.assumptions();
+  const graph::Shape shape = builder.shape(tensor);
+  if (builder.dtype(tensor) != layout.signature.nativeType() || shape.size() != layout.sizes.size())
+    return false;
+  for (auto [size, recorded] : llvm::zip(shape, layout.sizes)) {
+    if (recorded.binds) {
+      if (assumptions.hint(size) != assumptions.hint(recorded.value)) return false;
+      region.preparations.push_back({nullptr, *recorded.value.asSymbol(), size});
+      assumptions.less(1, size);
+    } else if (!assumptions.equal(size, recorded.value)) {
+      return false;
+    }
+  }
+  if (expected.isView) {
+    // Making the view again later must not repeat a write.
+    if (step.writes || !aliasesArgument(step, tensor)) return false;
+  } else {
+    if (!isDense(layout, assumptions) || layout.signature.needsGradient) return false;
+    // Several results of one call, or a constant, must not end up sharing a buffer.
+    tensor = builder.copy(tensor);
+    ++computations;
+  }
+  known.push_back(
+      {{Operand::Register, static_cast<uint32_t>(expected.target)}, tensor, &step, &expected});
+  return true;
+}
+
+void RegionBuilder::addOutputs() {
+  llvm::DenseSet<uint32_t> needed, used;
+  for (size_t position = region.begin; position < region.end; ++position)
+    for (const Operand &argument : segment.steps[position].arguments)
+      argument.walk([&](const Operand &part) {
+        if (part.kind == Operand::Register) used.insert(part.index);
+      });
+
+  for (const Known &entry : llvm::reverse(known)) {
+    const uint32_t index = entry.operand.index;
+    if (!entry.maker) continue;
+    if (segment.lastUse[index] < region.end && !needed.contains(index)) {
+      if (!used.contains(index) && region.framework->errorVariable) builder.keep(entry.tensor);
+    } else if (!entry.result->isView) {
+      const Layout &layout = *entry.result->layout;
+      builder.output(entry.tensor, layout.strideShape());
+      region.outputs.push_back({index, layout, {*layout.framework, layout.type, layout.signature}});
+    } else if (region.views.empty() || region.views.back() != entry.maker) {
+      region.views.push_back(entry.maker);
+      for (const Operand &argument : entry.maker->arguments)
+        argument.walk([&](const Operand &part) {
+          if (part.kind == Operand::Register) needed.insert(part.index);
+        });
+    }
+  }
+  std::ranges::reverse(region.views);
+}
+
+std::optional<Region> RegionBuilder::finish() {
+  if (computations == 0) return std::nullopt;
+  addOutputs();
+  region.code = graph::Executable::compile(
+      builder.finish(), {.floatTraps = region.framework->errorVariable != nullptr});
+  llvm::append_range(region.conditions, builder.assumptions().conditions());
+  for (auto [index, input] : llvm::enumerate(region.inputs))
+    input.written = region.code->writesInput(index);
+  region.writes = llvm::any_of(region.inputs, [](const auto &input) { return input.written; });
+  if (segment.hints.empty()) region.fixedWork = region.code->work({});
+
+  // Only registers that this path fills need releasing, which is few of a long region's.
+  for (size_t position = region.begin; position < region.end; ++position)
+    for (uint32_t index : segment.steps[position].releases) {
+      const Known *entry = find({Operand::Register, index});
+      if (!entry || !entry->maker || !region.views.empty()) region.releases.push_back(index);
+    }
+  return std::move(region);
+}
+
+} // namespace sot

@@ -1,0 +1,62 @@
+// Turns consecutive steps into one graph, by calling the lowerings of the Python tables.
+#pragma once
+
+#include "graph/builder.h"
+#include "opcode/native/region.h"
+
+#include <llvm/ADT/DenseMap.h>
+
+namespace sot {
+
+/// A graph builder as the lowerings see it. The bindings implement this.
+class GraphPort {
+public:
+  virtual ~GraphPort() = default;
+  virtual graph::Builder &builder() = 0;
+  /// The builder as a Python object, which tells the lowering the recorded results.
+  virtual Object wrapBuilder(PyObject *results) = 0;
+  virtual Object wrapTensor(graph::Tensor tensor) = 0;
+  virtual Object wrapSize(const graph::Dim &size) = 0;
+  virtual Object wrapNumber(graph::Tensor scalar) = 0;
+  virtual std::optional<graph::Tensor> unwrap(PyObject *value) = 0;
+};
+
+std::unique_ptr<GraphPort> openGraphPort(llvm::ArrayRef<int64_t> hints);
+
+class RegionBuilder {
+public:
+  RegionBuilder(const Segment &segment, size_t begin);
+
+  /// Adds the next step. False, with nothing changed, if it cannot be part of this region.
+  bool absorb();
+  size_t end() const { return region.end; }
+  /// Compiles what was absorbed; nothing if no machine code is called for.
+  std::optional<Region> finish();
+
+private:
+  /// A tensor or run-time float that the graph knows.
+  struct Known {
+    Operand operand;
+    graph::Tensor tensor;
+    const Step *maker = nullptr; ///< Null for an input.
+    const Expectation *result = nullptr;
+  };
+
+  bool lowerCall(const Step &step);
+  Object present(const Operand &operand);
+  const Known *find(const Operand &operand) const;
+  bool bindResult(const Step &step, const Expectation &expected, PyObject *lowered);
+  bool bindTensor(const Step &step, const Expectation &expected, graph::Tensor tensor);
+  bool aliasesArgument(const Step &step, graph::Tensor tensor) const;
+  bool usesTensor(const Step &step) const;
+  void addOutputs();
+
+  const Segment &segment;
+  std::unique_ptr<GraphPort> port;
+  graph::Builder &builder;
+  Region region;
+  std::vector<Known> known;
+  int64_t computations = 0;
+};
+
+} // namespace sot

@@ -1,0 +1,163 @@
+#include "opcode/native/region.h"
+
+#include "opcode/segment/replay.h"
+
+#include <llvm/Support/Threading.h>
+
+namespace sot {
+
+namespace {
+
+/// Below this, neither threads nor releasing the GIL pay.
+constexpr int64_t smallWork = 1 << 16;
+
+struct Span {
+  const char *begin, *end;
+  bool written;
+};
+
+bool prepare(const Region &region, Registers &registers) {
+  for (const Region::Preparation &preparation : region.preparations) {
+    if (preparation.step) {
+      const StepStatus status = runStep(*preparation.step, registers);
+      if (status == StepStatus::Raised && !PyErr_ExceptionMatches(PyExc_Exception))
+        throw PythonError{};
+      PyErr_Clear();
+      if (status != StepStatus::Done) return false;
+    } else if (std::optional<int64_t> value = preparation.value.evaluate(registers.symbols)) {
+      registers.symbols[preparation.symbol] = *value;
+    } else {
+      return false;
+    }
+  }
+  return llvm::all_of(region.conditions, [&](const graph::Condition &condition) {
+    return condition.holds(registers.symbols);
+  });
+}
+
+/// Whether a written span shares a byte with any other.
+bool writesOverlap(llvm::MutableArrayRef<Span> spans) {
+  llvm::sort(spans, [](const Span &a, const Span &b) { return a.begin < b.begin; });
+  const char *anyEnd = nullptr, *writtenEnd = nullptr;
+  for (const Span &span : spans) {
+    if (span.begin < (span.written ? anyEnd : writtenEnd)) return true;
+    anyEnd = std::max(anyEnd, span.end);
+    if (span.written) writtenEnd = std::max(writtenEnd, span.end);
+  }
+  return false;
+}
+
+bool readInputs(const Region &region, Registers &registers, llvm::SmallVectorImpl<void *> &data) {
+  llvm::SmallVector<Span, 8> spans;
+  TensorView view;
+  for (const Region::Input &input : region.inputs) {
+    // The guards have asked the probes of these tensors already, but their memory may have moved.
+    if (!input.layout.acceptsStorage(peek(input.operand, registers), view, registers.symbols))
+      return false;
+    data.push_back(view.data);
+    if (region.writes) spans.push_back({view.span().first, view.span().second, input.written});
+  }
+  return !region.writes || !writesOverlap(spans);
+}
+
+bool evaluateAll(llvm::ArrayRef<Extent> extents, const Registers &registers, Sizes &values) {
+  values.clear();
+  for (const Extent &extent : extents) {
+    std::optional<int64_t> value = extent.value.evaluate(registers.symbols);
+    if (!value || *value < 0) return false;
+    values.push_back(*value);
+  }
+  return true;
+}
+
+bool makeOutputs(Region &region, Registers &registers, llvm::SmallVectorImpl<void *> &data) {
+  Sizes sizes, strides;
+  for (Region::Output &output : region.outputs) {
+    if (!evaluateAll(output.layout.sizes, registers, sizes) ||
+        !evaluateAll(output.layout.strides, registers, strides))
+      return false;
+    registers.values[output.target] = output.maker.make(sizes, strides, data.emplace_back());
+    if (!registers.values[output.target]) return false;
+  }
+  return true;
+}
+
+int threadCount(const Framework &framework) {
+  static const auto cores = static_cast<int>(llvm::hardware_concurrency().compute_thread_count());
+  return framework.threadCount ? static_cast<int>(PyLong_AsLong(callObject(framework.threadCount)))
+                               : cores;
+}
+
+bool launch(const Region &region, graph::Arguments &arguments) {
+  arguments.traps = errorState(*region.framework).traps;
+  if ((region.fixedWork ? *region.fixedWork : region.code->work(arguments.symbols)) < smallWork)
+    return region.code->run(arguments);
+  arguments.threads = threadCount(*region.framework);
+  std::exception_ptr failure;
+  bool done = false;
+  // Taking the GIL back ends a daemon thread at exit by unwinding, which a destructor must not do.
+  PyThreadState *thread = PyEval_SaveThread();
+  try {
+    done = region.code->run(arguments);
+  } catch (const std::exception &) {
+    failure = std::current_exception();
+  }
+  PyEval_RestoreThread(thread);
+  if (failure) std::rethrow_exception(failure);
+  return done;
+}
+
+bool compute(Region &region, Registers &registers) {
+  llvm::SmallVector<void *, 8> inputs, outputs;
+  llvm::SmallVector<double, 4> scalars;
+  if (!prepare(region, registers) || !makeOutputs(region, registers, outputs) ||
+      !readInputs(region, registers, inputs))
+    return false;
+  for (const Operand &scalar : region.scalars)
+    scalars.push_back(PyFloat_AS_DOUBLE(peek(scalar, registers)));
+  graph::Arguments arguments{inputs, outputs, scalars, registers.symbols};
+  return launch(region, arguments);
+}
+
+/// Running out of memory is left to the framework, which raises its own error in the right place.
+bool tryCompute(Region &region, Registers &registers) {
+  try {
+    return compute(region, registers);
+  } catch (const std::bad_alloc &) {
+    return false;
+  } catch (const PythonError &) {
+    if (!PyErr_ExceptionMatches(PyExc_Exception)) throw;
+    PyErr_Clear();
+    return false;
+  }
+}
+
+void bumpVersions(const Region &region, const Registers &registers) {
+  ObjectList written;
+  for (const Region::Input &input : region.inputs)
+    if (input.written) written.push_back(peek(input.operand, registers));
+  callObject(region.framework->bumpVersions, {{makeTuple(written).get()}});
+}
+
+} // namespace
+
+bool runRegion(Region &region, Registers &registers) {
+  // A region that mostly refuses only wastes its attempts; one in 64 notices a change.
+  constexpr int64_t tolerated = 8, retry = 64;
+  if (++region.runs % retry != 0 && region.refusals > tolerated) return false;
+  if (!tryCompute(region, registers)) {
+    ++region.refusals;
+    return false;
+  }
+  region.refusals = 0;
+  for (const Region::Output &output : region.outputs)
+    output.maker.settle(registers.values[output.target]);
+  if (region.writes && region.framework->bumpVersions) bumpVersions(region, registers);
+  // Their sizes were proved when the region was planned; whoever reads them checks their strides.
+  for (const Step *view : region.views)
+    if (runStep(*view, registers) == StepStatus::Raised) throw PythonError{};
+  for (uint32_t index : region.releases) registers.values[index] = {};
+  return true;
+}
+
+} // namespace sot

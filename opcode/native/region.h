@@ -1,0 +1,51 @@
+// A region is a run of a segment's steps that machine code replaces. The steps stay: whenever the
+// code cannot give exactly their result, they run instead.
+#pragma once
+
+#include "graph/executable.h"
+#include "opcode/segment/segment.h"
+
+namespace sot {
+
+struct Region {
+  /// Done before the code runs: a host step, or the value of a symbol that a step would have bound.
+  struct Preparation {
+    const Step *step = nullptr;
+    unsigned symbol = 0;
+    graph::Dim value;
+  };
+  struct Input {
+    Operand operand;
+    Layout layout;
+    bool written = false;
+  };
+  struct Output {
+    uint32_t target = 0;
+    Layout layout;
+    TensorMaker maker;
+  };
+
+  size_t begin = 0, end = 0;
+  const Framework *framework = nullptr;
+  std::vector<Preparation> preparations;
+  std::vector<graph::Condition> conditions;
+  std::vector<Input> inputs;
+  Operands scalars;
+  std::vector<Output> outputs;
+  std::vector<const Step *> views; ///< Views that outlive the region are the framework's own.
+  std::vector<uint32_t> releases;
+  std::unique_ptr<graph::Executable> code;
+  std::optional<int64_t> fixedWork;
+  bool writes = false;
+  int64_t loweredCalls = 0;
+  int64_t runs = 0, refusals = 0;
+};
+
+struct Plan {
+  std::vector<Region> regions;
+};
+
+/// False if the steps must run instead; nothing has then been written.
+bool runRegion(Region &region, Registers &registers);
+
+} // namespace sot

@@ -1,0 +1,15 @@
+#include "opcode/operators.h"
+
+namespace sot {
+
+const OperatorInfo &infoOf(Operator op) {
+  static const OperatorInfo table[] = {
+#define SOT_OPERATOR(name, function, method, reflected)                                            \
+  {importObject("_operator", function).release(), PyUnicode_InternFromString(method),              \
+   PyUnicode_InternFromString(reflected)},
+#include "opcode/cpython/operators.def"
+  };
+  return table[static_cast<int>(op)];
+}
+
+} // namespace sot

@@ -1,0 +1,42 @@
+// A frame that the simulator is running.
+#pragma once
+
+#include "opcode/cpython/frame.h"
+#include "opcode/segment/exit.h"
+
+#include <llvm/ADT/SmallBitVector.h>
+
+namespace sot {
+
+/// What is left of an instruction once the Python function that it calls has returned.
+struct Tail {
+  Continuation continuation = Continuation::Opaque;
+  int inputs = 0; ///< How many values the instruction takes off the stack.
+  PyObject *extra = nullptr;
+};
+
+struct Activation {
+  Activation(Frame frame, Activation *caller)
+      : frame(frame), code(decode(frame.code())), caller(caller),
+        depth(caller ? caller->depth + 1 : 0), point(caller ? caller->point : 0) {}
+
+  const Instruction &instruction() const { return code.instructions[index]; }
+
+  Frame frame;
+  const DecodedCode &code;
+  Activation *const caller;
+  const int depth;
+  /// An instruction keeps its inputs on the stack until it is done, so an exit can stand before it.
+  int index = 0;
+  Tail tail;
+  /// Whether C code waits somewhere between the segment's first frame and this one.
+  bool opaque = false;
+  uint64_t point;
+  uint64_t progressAtStart = 0;
+  /// In the segment's first frame: the locals that it has neither read nor written.
+  llvm::SmallBitVector untouched;
+  int iterations = 0;
+  int64_t tensorCallsAtFirstIteration = 0;
+};
+
+} // namespace sot

@@ -1,0 +1,263 @@
+#include "opcode/record/exit_writer.h"
+
+#include "opcode/cpython/hook.h"
+#include "opcode/record/kinds.h"
+#include "opcode/record/makers.h"
+#include "opcode/rules/callbacks.h"
+
+#include <llvm/Support/SaveAndRestore.h>
+
+namespace sot {
+
+namespace {
+
+/// The method of dict or OrderedDict with the given name.
+PyObject *dictMethod(PyObject *dict, PyObject *name) {
+  return _PyType_Lookup(PyODict_Check(dict) ? &PyODict_Type : &PyDict_Type, name);
+}
+
+bool isPicklableIterator(PyTypeObject *type) {
+  static PyTypeObject *const types[] = {&PyListIter_Type,
+                                        &PyListRevIter_Type,
+                                        &PyTupleIter_Type,
+                                        &PyRangeIter_Type,
+                                        &PyEnum_Type,
+                                        &PyReversed_Type,
+                                        &PyZip_Type,
+                                        &PyMap_Type,
+                                        &PyFilter_Type,
+                                        &PyUnicodeIter_Type,
+                                        Py_TYPE(own(PyObject_GetIter(SOT_NAME("ascii"))).get())};
+  return llvm::is_contained(types, type);
+}
+
+} // namespace
+
+Exit ExitWriter::before(Exit::Kind kind, const Activation &first, const Activation &innermost) {
+  Unobserved unobserved;
+  exit.kind = kind;
+  writeEffects();
+  for (const Activation *activation = &innermost;; activation = activation->caller) {
+    exit.frames.push_back(
+        describeFrame(*activation, activation == &first, activation != &innermost));
+    if (activation == &first) break;
+  }
+  std::ranges::reverse(exit.frames);
+  return std::move(exit);
+}
+
+Exit ExitWriter::returning(PyObject *result) {
+  Unobserved unobserved;
+  exit.kind = Exit::Return;
+  writeEffects();
+  exit.result = describe(result);
+  requireNoPendingCleanup();
+  return std::move(exit);
+}
+
+/// A generator that dies with the returning frame runs its `finally` after the segment's end.
+void ExitWriter::requireNoPendingCleanup() {
+  for (const auto &[generator, reference] : recorder.generators) {
+    if (made.contains(generator) || callObject(reference) == Py_None ||
+        generatorState(generator) != GeneratorState::Suspended)
+      continue;
+    const Frame frame = Frame::ofGenerator(generator);
+    if (runsCodeWhenClosed(decode(frame.code()), frame.throwIndex(decode(frame.code()))))
+      throw NoRecipe{generator};
+  }
+}
+
+void ExitWriter::writeEffects() {
+  llvm::SaveAndRestore writing(writingEffects, true);
+  for (const ContextWrite &write : heap.contextWrites)
+    make(write.token, makers::setContext, {write.variable, write.value});
+  for (const Tracked *changed : heap.changed()) {
+    const Operand target = changed->operand;
+    if (changed->rewritten) writeContents(target, changed->object);
+    if (!changed->appended.empty())
+      act(makers::appendToList, {target},
+          ObjectList(changed->appended.begin(), changed->appended.end()));
+    PyObject *key = nullptr, *stored = nullptr;
+    for (Py_ssize_t position = 0;
+         changed->written && PyDict_Next(changed->written, &position, &key, &stored);) {
+      PyObject *value = stored == Heap::absent() ? nullptr : stored;
+      if (PyCell_Check(changed->object.get()))
+        act(makers::storeInCell, {target}, value);
+      else
+        act(PyDict_Check(changed->object.get()) ? makers::storeInDict : makers::storeMember,
+            {target}, {key, value});
+    }
+  }
+}
+
+FrameRecipe ExitWriter::describeFrame(const Activation &activation, bool isFirst, bool isWaiting) {
+  const Tail tail = isWaiting ? activation.tail : Tail{};
+  FrameRecipe recipe{.function = isFirst ? Operand{} : describe(activation.frame.function()),
+                     .index = activation.index,
+                     .continuation = tail.continuation,
+                     .extra = describe(tail.extra)};
+  for (int slot = 0; slot < activation.frame.slotCount() - tail.inputs; ++slot) {
+    const bool kept = isFirst && slot < activation.code.localCount && activation.untouched[slot];
+    recipe.slots.push_back(kept ? Operand{Operand::Kept} : describe(activation.frame.slot(slot)));
+  }
+  return recipe;
+}
+
+Operand ExitWriter::act(Action::Function function, Operands leading, Objects parts) {
+  for (PyObject *part : parts) leading.push_back(describe(part));
+  exit.actions.push_back({function, std::move(leading)});
+  return {Operand::Made, static_cast<uint32_t>(exit.actions.size() - 1)};
+}
+
+Operand ExitWriter::make(PyObject *object, Action::Function function, Objects parts) {
+  Operands operands;
+  for (PyObject *part : parts) operands.push_back(describe(part));
+  // A cycle through its parts may have led to the object again.
+  if (auto found = made.find(object); found != made.end()) return found->second;
+  visited.push_back(share(object));
+  return made[object] = act(function, std::move(operands));
+}
+
+Operand ExitWriter::describe(PyObject *object) {
+  constexpr int deepestObject = 200;
+  if (!object) return {};
+  if (const Operand *box = recorder.scalars.find(object)) return *box;
+  if (const Tracked *tracked = heap.find(object)) return tracked->operand;
+  if (auto found = made.find(object); found != made.end()) return found->second;
+  if (isTensor(object)) {
+    if (const KnownTensor *known = recorder.tensors.findMade(object)) return known->operand;
+    throw NoRecipe{object};
+  }
+  if (PyObject *wrapped = unwrapCallback(object)) return describe(wrapped);
+  if (heap.isConstant(object)) return recorder.trace.constant(object);
+  llvm::SaveAndRestore deeper(depth, depth + 1);
+  if (depth > deepestObject) throw NoRecipe{object};
+  return describeLocal(object);
+}
+
+Operand ExitWriter::describeLocal(PyObject *object) {
+  PyObject *type = typeOf(object);
+  if (PyTuple_CheckExact(object)) return make(object, makers::tuple, itemsOf(object));
+  if (PyFunction_Check(object)) return describeFunction(object);
+  if (PyGen_CheckExact(object)) return describeGenerator(object);
+  if (PyCell_Check(object)) {
+    const Operand cell = make(object, makers::cell, {});
+    act(makers::storeInCell, {cell}, PyCell_GET(object));
+    return cell;
+  }
+  if (PyMethod_Check(object))
+    return make(object, makers::call,
+                {type, PyMethod_GET_FUNCTION(object), PyMethod_GET_SELF(object)});
+  if (auto [descriptor, self] = unbindNative(object); descriptor)
+    return make(object, makers::bindDescriptor, {descriptor, self});
+  if (PySlice_Check(object)) {
+    auto *slice = reinterpret_cast<PySliceObject *>(object);
+    return make(object, makers::call, {type, slice->start, slice->stop, slice->step});
+  }
+  if (PyFrozenSet_CheckExact(object)) return make(object, makers::call, {type, keysOf(object)});
+  if (type == asObject(&PySuper_Type))
+    return make(object, makers::call,
+                {type, attribute(object, SOT_NAME("__thisclass__")),
+                 attribute(object, SOT_NAME("__self__"))});
+  if (PyContextToken_CheckExact(object))
+    return make(object, makers::spentToken, attribute(object, SOT_NAME("var")).get());
+  if (isDictView(object)) {
+    PyObject *dict = referent(object, &PyDict_Type);
+    return make(object, makers::call, {dictMethod(dict, viewMethodOf(object)), dict});
+  }
+  if (PyIter_Check(object) && !isPythonClass(asType(type))) return describeIterator(object);
+  if (type == SOT_IMPORT("functools", "partial") ||
+      (PyExceptionInstance_Check(object) && !isPythonClass(asType(type)) &&
+       !reinterpret_cast<PyBaseExceptionObject *>(object)->traceback))
+    return make(object, makers::reduced,
+                itemsOf(callObject(attribute(object, SOT_NAME("__reduce__")))));
+  return describeInstance(object);
+}
+
+void ExitWriter::writeContents(Operand target, PyObject *container) {
+  if (PyList_Check(container)) {
+    act(makers::refillList, {target}, itemsOf(container));
+  } else if (PySet_Check(container)) {
+    act(makers::refillSet, {target}, itemsOf(keysOf(container)));
+  } else if (PyDict_Check(container)) {
+    const Object keys = keysOf(container);
+    ObjectList pairs;
+    for (PyObject *key : itemsOf(keys)) pairs.append({key, dictItem(container, key)});
+    act(makers::refillDict, {target}, pairs);
+  }
+}
+
+Operand ExitWriter::describeInstance(PyObject *object) {
+  PyTypeObject *type = Py_TYPE(object), *base = nativeBase(type);
+  const bool isRecord =
+      roleOf(base) == TypeRole::Sequence ||
+      (PyTuple_Check(object) && _PyType_Lookup(base, SOT_NAME("n_sequence_fields")));
+  if (!isRebuildable(base) && !isRecord) throw NoRecipe{object};
+
+  ObjectList parts{asObject(type)};
+  if (PyTuple_Check(object)) llvm::append_range(parts, itemsOf(object));
+  const Operand self =
+      make(object, PyTuple_Check(object) ? makers::tupleOfClass : makers::blank, parts);
+  writeContents(self, object);
+  if (isRecord) return self;
+
+  if (PyObject *dict = hasInstanceDict(type) ? existingInstanceDict(object) : nullptr)
+    act(makers::storeAttributes, {self}, dict);
+  for (PyTypeObject *owner = type; owner; owner = owner->tp_base) {
+    if (!isPythonClass(owner) && asObject(owner) != SOT_IMPORT("collections", "defaultdict")) break;
+    PyObject *name = nullptr, *member = nullptr;
+    const Object members = classDict(owner);
+    for (Py_ssize_t position = 0; PyDict_Next(members, &position, &name, &member);)
+      if (Py_IS_TYPE(member, &PyMemberDescr_Type) && PyDescr_TYPE(member) == owner)
+        if (Object value = heap.descriptor(member, object))
+          act(makers::storeMember, {self}, {member, value});
+  }
+  return self;
+}
+
+Operand ExitWriter::describeFunction(PyObject *function) {
+  auto *raw = reinterpret_cast<PyFunctionObject *>(function);
+  return make(function, makers::function,
+              {raw->func_code, raw->func_globals, raw->func_name, raw->func_qualname,
+               raw->func_module, raw->func_doc, raw->func_defaults, raw->func_kwdefaults,
+               raw->func_annotations, raw->func_closure, raw->func_dict});
+}
+
+Operand ExitWriter::describeGenerator(PyObject *generator) {
+  const GeneratorState state = generatorState(generator);
+  if (state != GeneratorState::Created && state != GeneratorState::Suspended)
+    throw NoRecipe{generator};
+  const Frame frame = Frame::ofGenerator(generator);
+  const Operand self = make(generator, makers::generator, frame.function());
+  const Object position = state == GeneratorState::Suspended ? frame.position() : Object();
+  ObjectList parts{position};
+  for (int slot = 0; slot < frame.slotCount(); ++slot) parts.push_back(frame.slot(slot));
+  act(makers::refillGenerator, {self}, parts);
+  return self;
+}
+
+Operand ExitWriter::describeIterator(PyObject *iterator) {
+  // An iterator takes its position from its source, which must have its final contents by then.
+  auto requireReady = [&](PyObject *source) {
+    if (writingEffects && heap.find(source) && heap.find(source)->isChanged())
+      throw NoRecipe{iterator};
+  };
+  if (isPicklableIterator(Py_TYPE(iterator))) {
+    const Object parts = callObject(attribute(iterator, SOT_NAME("__reduce__")));
+    for (PyObject *source : itemsOf(itemsOf(parts)[1])) {
+      if (isContainer(source) && isPythonClass(Py_TYPE(source))) throw NoRecipe{iterator};
+      requireReady(source);
+    }
+    return make(iterator, makers::reduced, itemsOf(parts));
+  }
+  const Origin origin = recorder.origins.lookup(iterator);
+  PyObject *dict = origin.viewMethod ? referent(iterator, &PyDict_Type) : nullptr;
+  if (!dict || PyDict_GET_SIZE(dict) != origin.dictSize) throw NoRecipe{iterator};
+  requireReady(dict);
+  const Object rest = callObject(attribute(iterator, SOT_NAME("__reduce__")));
+  const Py_ssize_t position = origin.dictSize - Py_SIZE(itemsOf(itemsOf(rest)[1])[0]);
+  return make(iterator, makers::dictIterator,
+              {dictMethod(dict, origin.viewMethod), dict, integer(position)});
+}
+
+} // namespace sot

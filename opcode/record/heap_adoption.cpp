@@ -1,0 +1,155 @@
+// Guarding whole values, so that C code may work on them.
+#include "opcode/record/heap.h"
+
+#include "opcode/record/kinds.h"
+
+namespace sot {
+
+namespace {
+
+/// Guarding a bigger container would cost more than running the step in Python.
+constexpr Py_ssize_t mostItems = 4096;
+constexpr int deepestValue = 32;
+
+bool isInherited(PyTypeObject *type, PyObject *name) {
+  PyObject *method = _PyType_Lookup(type, name);
+  return !method || !PyFunction_Check(method);
+}
+
+/// Whether a dict can hold the key without running code whose result may change.
+bool isPlainKey(PyObject *key) {
+  if (PyTuple_Check(key) && !llvm::all_of(itemsOf(key), isPlainKey)) return false;
+  PyObject *hash = _PyType_Lookup(Py_TYPE(key), SOT_NAME("__hash__"));
+  return isIdentityHash(hash) ||
+         (!PyFunction_Check(hash) && isInherited(Py_TYPE(key), SOT_NAME("__eq__")));
+}
+
+} // namespace
+
+bool Heap::adopt(PyObject *container) {
+  Tracked *tracked = find(container);
+  if (!tracked || tracked->adopted) return true;
+  if (!isContainer(container) || PyTuple_Check(container) ||
+      containerLength(container) > mostItems ||
+      !(PyList_Check(container) ? adoptList(*tracked) : adoptKeys(*tracked)))
+    return false;
+  tracked->adopted = true;
+  tracked->rewritten =
+      tracked->added || !tracked->appended.empty() || (tracked->written && PyDict_Check(container));
+  tracked->appended.clear();
+  if (tracked->rewritten && PyDict_Check(container)) tracked->written = {};
+  return true;
+}
+
+bool Heap::adoptList(Tracked &list) {
+  PyObject *real = list.object;
+  const Py_ssize_t count = Py_SIZE(real) - std::ssize(list.appended);
+  readFrom(list, Guard::Length, nullptr, integer(count), false);
+  for (Py_ssize_t position = 0; position < count; ++position) {
+    Object item = readElement(list, position, itemsOf(real)[position], true);
+    // The box takes the place of the equal scalar, so that whatever C code moves is known.
+    check(PyList_SetItem(real, position, item.release()));
+  }
+  return true;
+}
+
+void Heap::fixKey(PyObject *key) {
+  if (!PyTuple_CheckExact(key)) return fix(key);
+  for (PyObject *part : itemsOf(key)) fixKey(part);
+}
+
+bool Heap::adoptKeys(Tracked &container) {
+  PyObject *real = container.object;
+  const Object present = keysOf(real);
+  if (!llvm::all_of(itemsOf(present), isPlainKey)) return false;
+  const Objects keys =
+      itemsOf(present).drop_back(container.added ? PyDict_GET_SIZE(container.added.get()) : 0);
+  if (keys.empty()) {
+    readFrom(container, Guard::Length, nullptr, integer(0), false);
+    return true;
+  }
+  trace.addGuard(
+      {.read = Guard::Keys,
+       .holder = container.operand,
+       .expected = {.kind = Expectation::Equal, .operand = trace.constant(makeTuple(keys))}});
+  for (PyObject *key : keys) {
+    fixKey(key);
+    if (!PyDict_Check(real)) continue;
+    if (Object value = item(real, key); value != dictItem(real, key))
+      check(PyDict_SetItem(real, key, value));
+  }
+  return true;
+}
+
+void Heap::pinInside(PyObject *value) {
+  if (PySlice_Check(value))
+    settle(value, Use::Compare);
+  else if (!PyTuple_Check(value) && !PyList_Check(value))
+    scalars.pin(value);
+  else
+    for (PyObject *item : itemsOf(value)) pinInside(item);
+}
+
+bool Heap::settleByIdentity(PyObject *value, Use use) {
+  PyTypeObject *type = Py_TYPE(value), *base = nativeBase(type);
+  const bool holdsAtom = base == &PyLong_Type || base == &PyUnicode_Type || base == &PyFloat_Type;
+  auto inherited = [&](PyObject *name) {
+    return classAttribute(type, name) == _PyType_Lookup(base, name);
+  };
+  if (use == Use::Text) {
+    if (!holdsAtom || !inherited(SOT_NAME("__repr__")) || !inherited(SOT_NAME("__str__")) ||
+        !inherited(SOT_NAME("__format__")))
+      return false;
+  } else {
+    const bool identityKey =
+        use == Use::Key && isIdentityHash(classAttribute(type, SOT_NAME("__hash__")));
+    const bool plainEquality =
+        inherited(SOT_NAME("__eq__")) &&
+        (holdsAtom || base->tp_richcompare == PyBaseObject_Type.tp_richcompare ||
+         !base->tp_richcompare);
+    if (!identityKey && (!plainEquality || (use == Use::Key && !inherited(SOT_NAME("__hash__")))))
+      return false;
+  }
+  Tracked *tracked = outside(value);
+  if (!tracked) return !isTensor(value);
+  if (use == Use::Compare && !holdsAtom)
+    tracked->distinct = true;
+  else
+    fix(value);
+  return true;
+}
+
+bool Heap::settle(PyObject *value, Use use, int depth) {
+  scalars.pin(value);
+  if (!find(value) && isAtom(value)) return true;
+  if (isUnique(value)) {
+    // A class's name can change, and its metaclass may be written in Python.
+    if (use == Use::Text)
+      return !PyType_Check(value) && !PyModule_Check(value) && !PyFunction_Check(value);
+    return isInherited(Py_TYPE(value), SOT_NAME("__eq__")) &&
+           isInherited(Py_TYPE(value), SOT_NAME("__hash__"));
+  }
+  if (depth > deepestValue) return false;
+  auto all = [&](Objects parts, Use partUse) {
+    return llvm::all_of(parts, [&](PyObject *part) { return settle(part, partUse, depth + 1); });
+  };
+  if (PySlice_Check(value)) {
+    auto *slice = reinterpret_cast<PySliceObject *>(value);
+    return all({slice->start, slice->stop, slice->step}, use);
+  }
+  if (isDictView(value)) return !find(value) && all(itemsOf(own(PySequence_Tuple(value))), use);
+  if (!isContainer(value)) return settleByIdentity(value, use);
+
+  PyTypeObject *type = Py_TYPE(value);
+  for (PyObject *name :
+       {SOT_NAME("__eq__"), SOT_NAME("__hash__"), SOT_NAME("__lt__"), SOT_NAME("__iter__"),
+        use == Use::Text ? SOT_NAME("__repr__") : SOT_NAME("__len__")})
+    if (Object method = classAttribute(type, name); method && PyFunction_Check(method.get()))
+      return false;
+  if (!adopt(value)) return false;
+  if (PyTuple_Check(value) || PyList_Check(value)) return all(itemsOf(value), use);
+  return all(itemsOf(keysOf(value)), use == Use::Text ? use : Use::Key) &&
+         (!PyDict_Check(value) || all(itemsOf(own(PyDict_Values(value))), use));
+}
+
+} // namespace sot

@@ -1,0 +1,337 @@
+// Reading outside objects: each read becomes a guard.
+#include "opcode/record/heap.h"
+
+#include "opcode/record/kinds.h"
+
+#include <llvm/ADT/Hashing.h>
+
+namespace sot {
+
+namespace {
+
+/// Longer tuples are passed along, and never looked into.
+constexpr Py_ssize_t longestTuple = 1024;
+
+uint64_t hashOf(PyObject *value) {
+  // The hash of -1 is that of -2, and the hash of -0.0 that of 0.0.
+  if (PyFloat_CheckExact(value)) return std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(value));
+  if (PyLong_CheckExact(value) && Scalars::canBox(value)) return PyLong_AsLongLong(value);
+  if (!isAtom(value) || roleOf(Py_TYPE(value)) == TypeRole::Value)
+    return reinterpret_cast<uintptr_t>(value);
+  return PyObject_Hash(value);
+}
+
+/// Whether a tuple can be copied by its items alone.
+bool isCopyable(PyObject *tuple) {
+  PyTypeObject *type = Py_TYPE(tuple);
+  return roleOf(type) == TypeRole::Sequence ||
+         (nativeBase(type) == &PyTuple_Type && !hasInstanceDict(type));
+}
+
+bool isConstantTuple(PyObject *value) {
+  return PyTuple_CheckExact(value) && llvm::all_of(itemsOf(value), [](PyObject *item) {
+           return isUnique(item) || isAtom(item) || isConstantTuple(item);
+         });
+}
+
+} // namespace
+
+PyObject *Heap::absent() {
+  static PyObject *const marker = callObject(asObject(&PyBaseObject_Type)).release();
+  return marker;
+}
+
+Tracked &Heap::track(PyObject *object, Operand operand, uint64_t place) {
+  Tracked &tracked = objects.emplace_back(Tracked{share(object), operand, place});
+  index[object] = &tracked;
+  return tracked;
+}
+
+Tracked *Heap::outside(PyObject *object) {
+  if (!find(object) && isUnique(object))
+    track(object, trace.constant(object), reinterpret_cast<uintptr_t>(object));
+  return find(object);
+}
+
+bool Heap::isConstant(PyObject *object) const {
+  if (scalars.find(object)) return false;
+  if (const Tracked *tracked = find(object))
+    return tracked->operand.kind == Operand::Constant && isUnique(object);
+  auto constant = [&](PyObject *part) { return isConstant(part); };
+  if (PyTuple_CheckExact(object) ||
+      (PyTuple_Check(object) && roleOf(Py_TYPE(object)) == TypeRole::Sequence))
+    return llvm::all_of(itemsOf(object), constant);
+  if (PyFrozenSet_CheckExact(object)) return isConstant(keysOf(object));
+  if (PySlice_Check(object)) {
+    auto *slice = reinterpret_cast<PySliceObject *>(object);
+    return constant(slice->start) && constant(slice->stop) && constant(slice->step);
+  }
+  return isAtom(object) || isUnique(object);
+}
+
+void Heap::fix(PyObject *object) {
+  if (!find(object) && isConstant(object)) return;
+  Tracked *tracked = find(object);
+  if (!tracked) {
+    admitObject({.holder = trace.constant(object)}, object, reinterpret_cast<uintptr_t>(object),
+                false);
+    tracked = find(object);
+  } else if (tracked->operand.kind != Operand::Constant) {
+    trace.addGuard(
+        {.holder = tracked->operand,
+         .expected = {.kind = Expectation::Identical, .operand = trace.constant(object)}});
+  }
+  if (!isTensor(object)) tracked->operand = trace.constant(object);
+}
+
+bool Heap::varies(PyObject *value, uint64_t place) {
+  if (!PyTuple_CheckExact(value))
+    return (Scalars::canBox(value) || PyRange_Check(value)) && trace.allowsSymbols &&
+           trace.varies(llvm::hash_combine(place, Py_TYPE(value)), hashOf(value));
+  bool any = false;
+  for (auto [position, item] : llvm::enumerate(itemsOf(value)))
+    any |= varies(item, llvm::hash_combine(place, Guard::Element, graph::Dim(position).hash()));
+  return any && Py_SIZE(value) <= longestTuple;
+}
+
+Object Heap::admit(Guard guard, PyObject *value, uint64_t place, bool mayVary) {
+  Object result = share(value);
+  const Tracked *known = value ? find(value) : nullptr;
+  if (!value) {
+    guard.expected = {};
+  } else if (isUnique(value)) {
+    guard.expected = {.kind = Expectation::Identical, .operand = trace.constant(value)};
+  } else if (known) {
+    guard.expected = {.kind = Expectation::Identical, .operand = known->operand};
+    if (known->standIn) result = known->standIn;
+    if (known->standIn && !mayVary) settle(std::exchange(result, share(value)), Use::Compare);
+  } else if (!isAtom(value) && !isConstantTuple(value)) {
+    return admitObject(guard, value, place, mayVary);
+  } else if (!mayVary || !varies(value, place)) {
+    guard.expected = {.kind = Expectation::Equal, .operand = trace.constant(value)};
+  } else if (Scalars::canBox(value)) {
+    result = scalars.bind(value, Phase::Guards, guard.expected);
+  } else {
+    return admitObject(guard, value, place, mayVary);
+  }
+  trace.addGuard(guard);
+  return result;
+}
+
+Object Heap::admitObject(Guard guard, PyObject *value, uint64_t place, bool mayVary) {
+  if (llvm::is_contained(sharedResults, value))
+    trace.spoiled = {Category::UnsupportedTensor, "two NumPy bool scalars are the same object"};
+  const Operand operand = trace.newRegister(Phase::Guards);
+  PyObject *method = descriptorOfMethod(value);
+  guard.expected = {.kind = method ? Expectation::Method : Expectation::Type,
+                    .target = static_cast<int>(operand.index),
+                    .operand = trace.constant(method ? method : typeOf(value))};
+  trace.addGuard(guard);
+  Tracked &tracked = track(value, operand, place);
+
+  // The parts of immutable objects are read at once, so that C code may always take them.
+  if (PyTuple_Check(value) && Py_SIZE(value) <= longestTuple) {
+    admitTuple(tracked, mayVary && isCopyable(value));
+  } else if (method || PyMethod_Check(value)) {
+    descriptor(_PyType_Lookup(Py_TYPE(value), SOT_NAME("__self__")), value, false);
+    if (!method) descriptor(_PyType_Lookup(Py_TYPE(value), SOT_NAME("__func__")), value, false);
+  } else if (PySlice_Check(value)) {
+    for (PyObject *name : {SOT_NAME("start"), SOT_NAME("stop"), SOT_NAME("step")})
+      descriptor(_PyType_Lookup(&PySlice_Type, name), value, false);
+  }
+  return tracked.standIn ? tracked.standIn : share(value);
+}
+
+void Heap::admitTuple(Tracked &tuple, bool mayVary) {
+  PyObject *original = tuple.object;
+  readFrom(tuple, Guard::Length, nullptr, integer(Py_SIZE(original)), false);
+  OwnedList items;
+  for (auto [position, item] : llvm::enumerate(itemsOf(original)))
+    items.add(readElement(tuple, static_cast<int64_t>(position), item, mayVary));
+  tuple.adopted = true;
+  if (Objects(items) == itemsOf(original)) return;
+
+  // The original may also be a constant of the code, so only the copy stands for the register.
+  tuple.standIn = own(Py_TYPE(original)->tp_alloc(Py_TYPE(original), Py_SIZE(original)));
+  for (auto [position, item] : llvm::enumerate(Objects(items)))
+    PyTuple_SET_ITEM(tuple.standIn.get(), static_cast<Py_ssize_t>(position), Py_NewRef(item));
+  index[tuple.standIn] = &tuple;
+  if (isConstantTuple(original)) index.erase(original);
+}
+
+Object Heap::readFrom(Tracked &holder, Guard::Read read, PyObject *key, PyObject *value,
+                      bool mayVary) {
+  return admit({read, holder.operand, trace.pool().keep(key)}, value,
+               llvm::hash_combine(holder.place, read, key ? hashOf(key) : 0), mayVary);
+}
+
+Object Heap::readElement(Tracked &sequence, const graph::Dim &position, PyObject *value,
+                         bool mayVary) {
+  return admit({.read = Guard::Element,
+                .holder = sequence.operand,
+                .argument = trace.pool().store(trace.size(position))},
+               value, llvm::hash_combine(sequence.place, Guard::Element, position.hash()), mayVary);
+}
+
+Object Heap::remembered(Tracked &holder, PyObject *key, llvm::function_ref<Object()> read) {
+  if (!holder.known) holder.known = own(PyDict_New());
+  if (PyObject *value = dictItem(holder.known, key))
+    return value == absent() ? Object() : share(value);
+  Object value = read();
+  storeDictItem(holder.known, key, value ? value.get() : absent());
+  return value;
+}
+
+Object Heap::readSlot(int slot, PyObject *value) {
+  return admit({Guard::Slot, {.index = static_cast<uint32_t>(slot)}}, value,
+               llvm::hash_combine(Guard::Slot, slot));
+}
+
+void Heap::readFunction(PyObject *function) {
+  if (!outside(function)) admit({Guard::Function}, function, Guard::Function);
+}
+
+void Heap::enterFunction(PyObject *function) {
+  Tracked *tracked = outside(function);
+  if (!tracked || std::exchange(tracked->entered, true)) return;
+  const Operand parts =
+      trace.group(Operand::Tuple, {trace.constant(PyFunction_GET_CODE(function)),
+                                   trace.constant(PyFunction_GET_GLOBALS(function))});
+  trace.addGuard(
+      {.holder = tracked->operand, .expected = {.kind = Expectation::Function, .operand = parts}});
+  fixDict(PyFunction_GET_GLOBALS(function));
+}
+
+void Heap::fixDict(PyObject *dict) {
+  if (find(dict))
+    fix(dict);
+  else
+    track(dict, trace.constant(dict), reinterpret_cast<uintptr_t>(dict));
+}
+
+Object Heap::classAttribute(PyTypeObject *type, PyObject *name) {
+  if (auto found = classAttributes.find({type, name}); found != classAttributes.end())
+    return found->second;
+  Object value = share(_PyType_Lookup(type, name));
+  trace.pool().keep(name);
+  if (!PyType_HasFeature(type, Py_TPFLAGS_IMMUTABLETYPE))
+    value = readFrom(*outside(asObject(type)), Guard::ClassAttribute, name, value);
+  else if (value)
+    fix(value);
+  return classAttributes[{type, name}] = value;
+}
+
+bool Heap::isSubclass(PyTypeObject *type, PyTypeObject *base) {
+  if (type != base && !PyType_HasFeature(type, Py_TPFLAGS_IMMUTABLETYPE) &&
+      guardedBases.insert(type).second)
+    readFrom(*outside(asObject(type)), Guard::Bases, nullptr, type->tp_mro, false);
+  return PyType_IsSubtype(type, base);
+}
+
+Object Heap::attributes(PyObject *object) {
+  Tracked *tracked = outside(object);
+  if (!tracked) return attributesOf(object);
+  if (!tracked->attributes && PyModule_Check(object)) {
+    tracked->attributes = attributesOf(object);
+    fixDict(tracked->attributes);
+  } else if (!tracked->attributes) {
+    tracked->attributes = readFrom(*tracked, Guard::InstanceDict, nullptr, attributesOf(object));
+  }
+  return tracked->attributes;
+}
+
+Object Heap::ownAttribute(PyObject *object, PyObject *name) {
+  if (!hasInstanceDict(Py_TYPE(object)) && !PyObject_TypeCheck(object, threadLocalType()))
+    return {};
+  if (!isTensor(object)) return item(attributes(object), name);
+  // Tensors come and go, and few have attributes: do not give each a dict just to look into it.
+  PyObject *dict = existingInstanceDict(object);
+  Tracked *tracked = find(object);
+  if (!tracked) return share(dict ? dictItem(dict, name) : nullptr);
+  if (tracked->attributes || (dict && dictItem(dict, name))) return item(attributes(object), name);
+  return remembered(*tracked, name,
+                    [&] { return readFrom(*tracked, Guard::OwnAttribute, name, nullptr); });
+}
+
+Object Heap::item(PyObject *dict, PyObject *key) {
+  Tracked *tracked = find(dict);
+  if (!tracked || tracked->adopted) return share(dictItem(dict, key));
+  return remembered(*tracked, key,
+                    [&] { return readFrom(*tracked, Guard::Item, key, dictItem(dict, key)); });
+}
+
+Object Heap::cell(PyObject *cell) {
+  Tracked *tracked = find(cell);
+  if (!tracked) return share(PyCell_GET(cell));
+  return remembered(*tracked, Py_None,
+                    [&] { return readFrom(*tracked, Guard::Cell, nullptr, PyCell_GET(cell)); });
+}
+
+Object Heap::descriptor(PyObject *descriptor, PyObject *object, bool mayVary) {
+  auto get = [&] {
+    Object value =
+        Object::steal(Py_TYPE(descriptor)->tp_descr_get(descriptor, object, typeOf(object)));
+    if (!value) PyErr_Clear();
+    return value;
+  };
+  Tracked *tracked = outside(object);
+  if (!tracked) return get();
+  return remembered(*tracked, descriptor, [&] {
+    return readFrom(*tracked, Guard::Descriptor, descriptor, get(), mayVary);
+  });
+}
+
+Object Heap::referent(PyObject *proxy, PyObject *dict) {
+  Tracked *tracked = find(proxy);
+  if (!tracked) return share(dict);
+  return remembered(*tracked, Py_None,
+                    [&] { return readFrom(*tracked, Guard::Referent, nullptr, dict); });
+}
+
+Object Heap::callResult(Guard call, PyObject *value, bool mayVary) {
+  uint64_t place = llvm::hash_value(call.key);
+  for (const Operand &argument : *call.holder.items)
+    place =
+        llvm::hash_combine(place, argument.index, argument.object ? hashOf(argument.object) : 0);
+  return admit(call, value, place, mayVary);
+}
+
+Object Heap::length(PyObject *container) {
+  Tracked *tracked = find(container);
+  if (!tracked || tracked->adopted) return integer(containerLength(container));
+  const int64_t grown =
+      std::ssize(tracked->appended) + (tracked->added ? PyDict_GET_SIZE(tracked->added.get()) : 0);
+  if (!tracked->length)
+    tracked->length =
+        readFrom(*tracked, Guard::Length, nullptr, integer(containerLength(container) - grown));
+  return grown ? scalars.boxSize(scalars.sizeOf(tracked->length).value() + grown) : tracked->length;
+}
+
+Object Heap::element(PyObject *sequence, PyObject *position) {
+  const Py_ssize_t offset = PyLong_AsSsize_t(position);
+  Object value = share(itemsOf(sequence)[offset < 0 ? offset + Py_SIZE(sequence) : offset]);
+  Tracked *tracked = find(sequence);
+  if (!tracked || tracked->adopted) {
+    scalars.pin(position);
+    return value;
+  }
+  if (trace.phaseOf(scalars.sizeOf(position).value()) == Phase::Program) scalars.pin(position);
+  return readElement(*tracked, scalars.sizeOf(position).value(), value, true);
+}
+
+bool Heap::identical(PyObject *first, PyObject *second) {
+  if (Py_TYPE(first) != Py_TYPE(second)) return false;
+  if (first != second && (scalars.find(first) || scalars.find(second))) {
+    scalars.pin(first);
+    scalars.pin(second);
+  }
+  // A box of a small int stands for the one object that CPython has for it.
+  if (PyLong_CheckExact(first) && Scalars::canBox(first) && sameConstant(first, second))
+    return first == second ||
+           integer(PyLong_AsLongLong(first)) == integer(PyLong_AsLongLong(first));
+  if (first != second && find(first) && find(second))
+    find(first)->distinct = find(second)->distinct = true;
+  return first == second;
+}
+
+} // namespace sot

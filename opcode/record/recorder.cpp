@@ -1,0 +1,162 @@
+#include "opcode/record/recorder.h"
+
+#include "opcode/cpython/hook.h"
+#include "opcode/record/kinds.h"
+
+namespace sot {
+
+std::optional<Operand> Recorder::operandOf(PyObject *value, ArgumentSummary &summary, int depth) {
+  constexpr int deepestArgument = 8;
+  if (isTensor(value)) {
+    if (std::optional<KnownTensor> known = tensors.use(value)) {
+      summary.tensors.emplace_back(value, *known);
+      return known->operand;
+    }
+    summary.refused = value;
+    return std::nullopt;
+  }
+  if (std::optional<graph::Dim> size = scalars.sizeOf(value)) summary.integers.push_back(*size);
+  if (const Operand *box = scalars.find(value)) {
+    summary.hasBox = true;
+    summary.hasOpaque |= PyUnicode_Check(value);
+    return *box;
+  }
+  const bool isSequence = PyTuple_CheckExact(value) || PyList_CheckExact(value) ||
+                          roleOf(Py_TYPE(value)) == TypeRole::Sequence;
+  if ((isSequence || PySlice_Check(value)) && depth < deepestArgument &&
+      (!isSequence || heap.adopt(value))) {
+    auto *slice = reinterpret_cast<PySliceObject *>(value);
+    const ObjectList parts = isSequence ? ObjectList(itemsOf(value))
+                                        : ObjectList{slice->start, slice->stop, slice->step};
+    Operands items;
+    for (PyObject *part : parts) {
+      std::optional<Operand> item = operandOf(part, summary, depth + 1);
+      if (!item) return std::nullopt;
+      items.push_back(*item);
+    }
+    if (!PyList_Check(value) &&
+        llvm::all_of(items, [](const Operand &item) { return item.kind == Operand::Constant; }))
+      return trace.constant(value);
+    return trace.group(!isSequence           ? Operand::Slice
+                       : PyList_Check(value) ? Operand::List
+                                             : Operand::Tuple,
+                       std::move(items),
+                       roleOf(Py_TYPE(value)) == TypeRole::Sequence ? typeOf(value) : nullptr);
+  }
+  if (heap.isConstant(value)) return trace.constant(value);
+  // Members of enums and the like stand for a number or a string that C code reads directly.
+  if (heap.find(value) && (PyLong_Check(value) || PyUnicode_Check(value) || PyFloat_Check(value))) {
+    heap.fix(value);
+    return trace.constant(value);
+  }
+  if (heap.find(value) && roleOf(Py_TYPE(value)) == TypeRole::Handle) {
+    summary.hasOpaque = true;
+    return heap.find(value)->operand;
+  }
+  summary.refused = value;
+  return std::nullopt;
+}
+
+std::optional<Operands> Recorder::operandsOf(Objects values, ArgumentSummary &summary) {
+  Operands operands;
+  for (PyObject *value : values) {
+    std::optional<Operand> operand = operandOf(value, summary, 0);
+    if (!operand) return std::nullopt;
+    operands.push_back(*operand);
+  }
+  return operands;
+}
+
+Guard Recorder::callGuard(PyObject *callable, Operands arguments, PyObject *names) {
+  return {.read = Guard::Call,
+          .holder = trace.group(Operand::Tuple, std::move(arguments)),
+          .key = trace.pool().keep(callable),
+          .argument = names ? trace.pool().store(trace.constant(names)) : nullptr};
+}
+
+const std::string &Recorder::useFramework(const Framework &framework) {
+  if (auto found = permissions.find(&framework); found != permissions.end()) return found->second;
+  Unobserved unobserved;
+  if (!llvm::is_contained(guardedFrameworks, &framework)) {
+    guardedFrameworks.push_back(&framework);
+    for (PyObject *mode : framework.modes) {
+      const Objects call = itemsOf(mode);
+      Operands arguments;
+      for (PyObject *argument : call.drop_front()) arguments.push_back(trace.constant(argument));
+      Guard guard = callGuard(call.front(), std::move(arguments), nullptr);
+      guard.expected = {.kind = Expectation::Equal,
+                        .operand = trace.constant(callObject(call.front(), {call.drop_front()}))};
+      trace.addGuard(guard);
+    }
+  }
+  return permissions[&framework] = text(callObject(framework.permission));
+}
+
+Object Recorder::recordCall(PyObject *callable, Operands arguments, PyObject *names,
+                            PyObject *result, Phase phase, bool boxed) {
+  Expectation expected;
+  Object value = share(result);
+  if (boxed && Scalars::canBox(result))
+    value = scalars.bind(result, phase, expected);
+  else if (heap.isConstant(result))
+    expected = {.kind = Expectation::Equal, .operand = trace.constant(result)};
+  else
+    return {};
+
+  if (phase == Phase::Guards) {
+    Guard guard = callGuard(callable, std::move(arguments), names);
+    guard.expected = expected;
+    trace.addGuard(guard);
+  } else {
+    trace.addStep({.kind = Step::Host,
+                   .callable = trace.pool().keep(callable),
+                   .arguments = std::move(arguments),
+                   .names = trace.pool().keep(names),
+                   .result = expected});
+  }
+  return value;
+}
+
+Object Recorder::hostCall(PyObject *callable, Arguments arguments, PyObject *result) {
+  ArgumentSummary summary;
+  std::optional<Operands> operands = operandsOf(arguments.values, summary);
+  if (!operands || (!Scalars::canBox(result) && !PyBool_Check(result))) return {};
+  Phase phase = Phase::Guards;
+  for (const Operand &operand : *operands) phase = std::max(phase, trace.phaseOf(operand));
+  return recordCall(callable, std::move(*operands), arguments.names, result, phase, true);
+}
+
+Object Recorder::query(PyObject *callable, Arguments arguments, PyObject *result) {
+  ArgumentSummary summary;
+  std::optional<Operands> operands = operandsOf(arguments.values, summary);
+  if (!operands) return {};
+  // A question about tensors can be asked among the guards until they are written, and any other
+  // until a mode is switched.
+  bool early =
+      summary.tensors.empty()
+          ? !modesChanged
+          : llvm::none_of(summary.tensors, [](const auto &entry) { return entry.second.written; });
+  for (const Operand &operand : *operands) early &= trace.phaseOf(operand) == Phase::Guards;
+  if (!early)
+    return recordCall(callable, std::move(*operands), arguments.names, result, Phase::Program,
+                      false);
+  return ask(callGuard(callable, std::move(*operands), arguments.names), result);
+}
+
+Object Recorder::readState(PyObject *callable, Arguments arguments, PyObject *result) {
+  Operands operands;
+  for (PyObject *argument : arguments.values) {
+    if (!heap.find(argument) && !heap.isConstant(argument)) return {};
+    operands.push_back(heap.find(argument) ? heap.find(argument)->operand
+                                           : trace.constant(argument));
+  }
+  return ask(callGuard(callable, std::move(operands), arguments.names), result);
+}
+
+Object Recorder::ask(const Guard &call, PyObject *result) {
+  for (const auto &[asked, answer] : queries)
+    if (asked == call) return answer;
+  return queries.emplace_back(call, heap.callResult(call, result, true)).second;
+}
+
+} // namespace sot

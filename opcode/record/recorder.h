@@ -1,0 +1,69 @@
+// Everything that one recording knows.
+#pragma once
+
+#include "opcode/record/tensors.h"
+
+namespace sot {
+
+/// Where a local object was made, and what an exit cannot find out by looking at it.
+struct Origin {
+  uint64_t point = 0;
+  PyObject *viewMethod = nullptr; ///< For an iterator over a dict: "keys", "values" or "items".
+  Py_ssize_t dictSize = 0;
+};
+
+/// What went into the operands of a call.
+struct ArgumentSummary {
+  llvm::SmallVector<std::pair<PyObject *, KnownTensor>, 4> tensors;
+  llvm::SmallVector<graph::Dim, 4> integers;
+  bool hasBox = false;
+  bool hasOpaque = false; ///< A handle or a changing string, which no lowering can look at.
+  PyObject *refused = nullptr;
+};
+
+class Recorder {
+public:
+  explicit Recorder(Entry *entry) : trace(entry) {}
+
+  /// The operands of a call that replay repeats: tensors, scalars, and tuples and lists of them.
+  /// Nothing if there is anything else, which `summary.refused` then names.
+  std::optional<Operands> operandsOf(Objects values, ArgumentSummary &summary);
+
+  /// Guards a framework's modes, once. Returns its permission, as `Framework.permission` gives it.
+  const std::string &useFramework(const Framework &framework);
+  void modeChanged() {
+    permissions.clear();
+    modesChanged = true;
+  }
+
+  /// Records a pure call on boxes that gave a scalar. Null if the result cannot be followed.
+  Object hostCall(PyObject *callable, Arguments arguments, PyObject *result);
+  /// Records a call that reads state. Null if the result cannot be followed.
+  Object query(PyObject *callable, Arguments arguments, PyObject *result);
+  /// As `query`, for state that no step changes. Outside objects are passed as they are.
+  Object readState(PyObject *callable, Arguments arguments, PyObject *result);
+
+  Trace trace;
+  Scalars scalars{trace};
+  Heap heap{trace, scalars};
+  Tensors tensors{trace, heap};
+  llvm::DenseMap<PyObject *, Origin> origins;
+  /// Weak references to the generators made here, which the simulator runs when they are resumed.
+  llvm::DenseMap<PyObject *, Object> generators;
+  /// How many exceptions are being handled, beyond those at the start.
+  int handlerDepth = 0;
+
+private:
+  std::optional<Operand> operandOf(PyObject *value, ArgumentSummary &summary, int depth);
+  Object ask(const Guard &call, PyObject *result);
+  Guard callGuard(PyObject *callable, Operands arguments, PyObject *names);
+  Object recordCall(PyObject *callable, Operands arguments, PyObject *names, PyObject *result,
+                    Phase phase, bool boxed);
+
+  llvm::SmallVector<const Framework *, 2> guardedFrameworks;
+  llvm::SmallDenseMap<const Framework *, std::string, 2> permissions;
+  std::vector<std::pair<Guard, Object>> queries;
+  bool modesChanged = false;
+};
+
+} // namespace sot

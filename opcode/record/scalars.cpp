@@ -1,0 +1,125 @@
+#include "opcode/record/scalars.h"
+
+#include "opcode/operators.h"
+
+#include <bit>
+
+namespace sot {
+
+namespace {
+
+std::optional<int64_t> smallInteger(PyObject *value) {
+  if (!PyLong_CheckExact(value) && !PyBool_Check(value)) return std::nullopt;
+  int overflow = 0;
+  const int64_t number = PyLong_AsLongLongAndOverflow(value, &overflow);
+  return !overflow && fitsSymbol(number) ? std::optional(number) : std::nullopt;
+}
+
+Object unsharedCopy(PyObject *value) {
+  if (PyFloat_CheckExact(value)) return own(PyFloat_FromDouble(PyFloat_AS_DOUBLE(value)));
+  const Py_ssize_t length = PyUnicode_GET_LENGTH(value);
+  Object copy = own(PyUnicode_New(length, PyUnicode_MAX_CHAR_VALUE(value)));
+  check(PyUnicode_CopyCharacters(copy, 0, value, 0, length));
+  return copy;
+}
+
+} // namespace
+
+bool Scalars::canBox(PyObject *value) {
+  if (PyLong_CheckExact(value)) return smallInteger(value).has_value();
+  return PyFloat_CheckExact(value) ||
+         (PyUnicode_CheckExact(value) && PyUnicode_GET_LENGTH(value) > 0);
+}
+
+Object Scalars::bind(PyObject *value, Phase phase, Expectation &expected) {
+  if (PyLong_CheckExact(value)) {
+    const graph::Dim symbol = trace.newSymbol(PyLong_AsLongLong(value), phase);
+    expected = {.kind = Expectation::Integer, .extent = trace.pool().store(Extent{symbol, true})};
+    return boxSize(symbol);
+  }
+  const Operand target = trace.newRegister(phase);
+  expected = {.kind = Expectation::Type,
+              .target = static_cast<int>(target.index),
+              .operand = trace.constant(typeOf(value))};
+  Object box = unsharedCopy(value);
+  boxes[box] = {box, target};
+  return box;
+}
+
+Object Scalars::boxSize(const graph::Dim &size, int bits) {
+  if (size.isConstant()) return integer(size.constant());
+  Object box = unsharedInteger(trace.hint(size));
+  boxes[box] = {box, trace.size(size), bits};
+  return box;
+}
+
+const Operand *Scalars::find(PyObject *value) const {
+  auto found = boxes.find(value);
+  return found == boxes.end() || found->second.pinned ? nullptr : &found->second.operand;
+}
+
+std::optional<graph::Dim> Scalars::sizeOf(PyObject *value) const {
+  if (const Operand *operand = find(value))
+    return operand->size ? std::optional(*operand->size) : std::nullopt;
+  return smallInteger(value);
+}
+
+void Scalars::pin(PyObject *value) {
+  const Operand *operand = find(value);
+  if (!operand) return;
+  const Expectation same{.kind = Expectation::Equal, .operand = trace.constant(value)};
+  if (operand->size)
+    trace.equal(*operand->size, trace.hint(*operand->size));
+  else if (trace.phaseOf(*operand) == Phase::Guards)
+    trace.addGuard({.holder = *operand, .expected = same});
+  else
+    trace.addStep(
+        {.kind = Step::Host, .callable = typeOf(value), .arguments = {*operand}, .result = same});
+  boxes[value].pinned = true;
+}
+
+int Scalars::bitsOf(PyObject *value) const {
+  if (find(value)) return boxes.find(value)->second.bits;
+  return static_cast<int>(
+      std::bit_width(static_cast<uint64_t>(std::abs(PyLong_AsLongLong(value)))));
+}
+
+/// An exit cannot fail, so a value that might overflow is checked where it is made.
+Object Scalars::boxBounded(const graph::Dim &size, int bits) {
+  if (bits <= widestInteger || size.isConstant()) return boxSize(size, bits);
+  constexpr int64_t bound = int64_t{1} << symbolBits;
+  return trace.less(size, bound) && trace.less(-bound, size) ? boxSize(size) : Object();
+}
+
+Object Scalars::combine(Operator op, PyObject *left, PyObject *right) {
+  const std::optional<graph::Dim> a = sizeOf(left), b = sizeOf(right);
+  if (!a || !b) return {};
+  const int wider = std::max(bitsOf(left), bitsOf(right));
+  switch (plainForm(op)) {
+  case Operator::Add: return boxBounded(*a + *b, wider + 1);
+  case Operator::Subtract: return boxBounded(*a - *b, wider + 1);
+  case Operator::Multiply: return boxBounded(*a * *b, bitsOf(left) + bitsOf(right));
+  case Operator::FloorDivide:
+    return trace.equal(*b, 0) ? Object() : boxSize(floorDiv(*a, *b), wider);
+  case Operator::Modulo: return trace.equal(*b, 0) ? Object() : boxSize(floorMod(*a, *b), wider);
+  case Operator::Equal: return boolean(trace.equal(*a, *b));
+  case Operator::NotEqual: return boolean(!trace.equal(*a, *b));
+  case Operator::Less: return boolean(trace.less(*a, *b));
+  case Operator::Greater: return boolean(trace.less(*b, *a));
+  case Operator::LessEqual: return boolean(!trace.less(*b, *a));
+  case Operator::GreaterEqual: return boolean(!trace.less(*a, *b));
+  default: return {};
+  }
+}
+
+Object Scalars::apply(Operator op, Objects operands) {
+  if (llvm::none_of(operands, [&](PyObject *operand) { return find(operand); })) return {};
+  try {
+    if (op == Operator::Negate) return combine(Operator::Subtract, Py_False, operands[0]);
+    return operands.size() == 2 ? combine(op, operands[0], operands[1]) : Object();
+  } catch (const std::overflow_error &) {
+    return {};
+  }
+}
+
+} // namespace sot

@@ -1,0 +1,52 @@
+// Python ints, floats and strings that change from call to call.
+//
+// The simulator knows values by their address. A changing scalar is therefore replaced by a *box*:
+// an equal object that nothing else shares. Every other scalar is a constant.
+#pragma once
+
+#include "opcode/record/trace.h"
+
+namespace sot {
+
+/// No symbolic int needs more bits than this, so evaluating one cannot overflow.
+constexpr int widestInteger = 62;
+
+class Scalars {
+public:
+  explicit Scalars(Trace &trace) : trace(trace) {}
+
+  /// Whether `value` is of a type, and within the range, that can be boxed.
+  static bool canBox(PyObject *value);
+
+  /// Boxes a value that replay will find, and says how it is to be bound.
+  Object bind(PyObject *value, Phase phase, Expectation &expected);
+  /// An int with the given expression: a box, unless that is constant.
+  Object boxSize(const graph::Dim &size, int bits = symbolBits);
+
+  /// Null for anything but a box that has not been pinned.
+  const Operand *find(PyObject *value) const;
+  /// The expression of an int or bool that fits a symbol.
+  std::optional<graph::Dim> sizeOf(PyObject *value) const;
+  /// Makes a box a constant, guarded by its present value.
+  void pin(PyObject *value);
+
+  /// An operator on ints of which one is a box; null if it has no symbolic form.
+  Object apply(Operator op, Objects operands);
+
+private:
+  struct Box {
+    Object value;
+    Operand operand;
+    int bits = 0; ///< For an int: its magnitude stays below 2 to this power.
+    bool pinned = false;
+  };
+
+  int bitsOf(PyObject *value) const;
+  Object boxBounded(const graph::Dim &size, int bits);
+  Object combine(Operator op, PyObject *left, PyObject *right);
+
+  Trace &trace;
+  llvm::DenseMap<PyObject *, Box> boxes;
+};
+
+} // namespace sot

@@ -1,0 +1,240 @@
+#include "opcode/record/tensor_call.h"
+
+#include "opcode/cpython/hook.h"
+#include "opcode/operators.h"
+#include "opcode/record/kinds.h"
+
+#include <fmt/format.h>
+#include <llvm/ADT/Hashing.h>
+
+namespace sot {
+
+namespace {
+
+bool isNative(const TensorView &view) {
+  return view.signature.nativeType() && !llvm::is_contained(view.sizes, 0);
+}
+
+bool recordsGradients(const Framework &framework) {
+  return framework.getGradMode && callObject(framework.getGradMode) == Py_True;
+}
+
+} // namespace
+
+std::optional<Reason> TensorCall::prepare() {
+  const std::string name = describeObject(callable);
+  const Framework &framework = *row.framework;
+  const std::string &permission = recorder.useFramework(framework);
+  native = permission == "native";
+  if (!native && permission != "framework") return Reason{Category::FrameworkMode, permission};
+
+  std::optional<Operands> recorded = recorder.operandsOf(arguments.values, summary);
+  if (!recorded)
+    return Reason{isTensor(summary.refused) ? Category::UnsupportedTensor : Category::UnknownObject,
+                  fmt::format("{} is given {}", name, describeObject(summary.refused))};
+  operands = std::move(*recorded);
+
+  if (row.refine) {
+    // A row may hang on whether a probability is zero, so that must not change unnoticed.
+    for (PyObject *argument : arguments.values)
+      if (PyFloat_CheckExact(argument) && recorder.scalars.find(argument))
+        recorder.hostCall(infoOf(Operator::Equal).function, {{argument, Py_False}},
+                          boolean(PyFloat_AS_DOUBLE(argument) == 0));
+    Unobserved unobserved;
+    Object refined = Object::steal(tryCall(row.refine, arguments));
+    if (!refined && !PyErr_ExceptionMatches(PyExc_Exception)) throw PythonError{};
+    PyErr_Clear();
+    row = refined ? parseRow(framework, refined) : Row{&framework, CallKind::Break};
+  }
+  if (row.kind == CallKind::Break) return Reason{Category::UnknownCall, name + " runs in Python"};
+  if (!isStep()) return std::nullopt;
+
+  for (const auto &[tensor, known] : summary.tensors) {
+    if (!readTensor(*known.layout->framework, tensor, views.emplace_back()))
+      return Reason{Category::UnsupportedTensor,
+                    name + " is given a tensor without a plain layout"};
+    native &= known.layout->framework == &framework && isNative(views.back());
+  }
+  const size_t positional = arguments.positionalCount();
+  for (PyObject *target : itemsOf(row.writes))
+    if (PyUnicode_Check(target))
+      collectWritten(arguments.keyword(target));
+    else if (size_t index = PyLong_AsSize_t(target); index < positional)
+      collectWritten(arguments[index]);
+  collectWritten(arguments.keyword(SOT_NAME("out")));
+  return std::nullopt;
+}
+
+void TensorCall::collectWritten(PyObject *value) {
+  if (!value) return;
+  if (PyTuple_Check(value) || PyList_Check(value))
+    for (PyObject *item : itemsOf(value)) collectWritten(item);
+  for (auto [index, entry] : llvm::enumerate(summary.tensors))
+    if (entry.first == value && !isScalarType(Py_TYPE(value))) written.push_back(index);
+}
+
+bool TensorCall::writesOutside() const {
+  return llvm::any_of(written, [&](size_t index) {
+    return recorder.trace.isVisibleAtExit(summary.tensors[index].second.origin);
+  });
+}
+
+Object TensorCall::commit(const Object &result, uint64_t point, Location location) {
+  switch (row.kind) {
+  case CallKind::Shape:
+  case CallKind::Numel: return commitSizes(result);
+  case CallKind::Constant: return commitConstant(result);
+  case CallKind::Layout:
+    if (llvm::all_of(summary.tensors,
+                     [](const auto &entry) { return entry.second.layout->isStatic(); }))
+      return commitConstant(result);
+    [[fallthrough]];
+  case CallKind::Query: return recorder.query(callable, arguments, result);
+  default: return commitStep(result, point, location);
+  }
+}
+
+bool TensorCall::announceConstant(PyObject *value) {
+  if (PyTuple_Check(value) || PyList_Check(value))
+    return llvm::all_of(itemsOf(value), [&](PyObject *item) { return announceConstant(item); });
+  if (!isScalarType(Py_TYPE(value))) return recorder.heap.isConstant(value);
+  recorder.heap.fix(value);
+  return true;
+}
+
+Object TensorCall::commitConstant(const Object &result) {
+  // `torch.Size(sizes)` only moves its items, so their boxes stay what they are.
+  const bool moves = PyType_Check(callable) && roleOf(asType(callable)) == TypeRole::Sequence &&
+                     summary.tensors.empty();
+  if (moves) return result;
+  if (summary.hasBox) {
+    if (Object boxed =
+            summary.tensors.empty() ? recorder.hostCall(callable, arguments, result) : Object())
+      return boxed;
+    for (PyObject *argument : arguments.values) recorder.heap.pinInside(argument);
+  }
+  return announceConstant(result) ? result : Object();
+}
+
+Object TensorCall::commitSizes(const Object &result) {
+  if (summary.tensors.size() != 1 || summary.tensors[0].first != arguments[0]) return {};
+  const graph::Shape shape = summary.tensors[0].second.layout->shape();
+  if (row.kind == CallKind::Numel)
+    return PyLong_CheckExact(result.get()) ? recorder.scalars.boxSize(graph::elementCount(shape))
+                                           : Object();
+  if (PyLong_CheckExact(result.get())) {
+    PyObject *axis = arguments.values.size() > 1 ? arguments[1] : Py_False;
+    if (!PyLong_Check(axis)) return {};
+    recorder.scalars.pin(axis);
+    const int64_t index = PyLong_AsLongLong(axis);
+    return recorder.scalars.boxSize(shape[index < 0 ? index + std::ssize(shape) : index]);
+  }
+  if ((!PyTuple_Check(result.get()) && !PyList_Check(result.get())) ||
+      itemsOf(result).size() != shape.size())
+    return {};
+  for (auto [axis, size] : llvm::enumerate(shape))
+    if (!size.isConstant())
+      Py_SETREF(PySequence_Fast_ITEMS(result.get())[axis],
+                recorder.scalars.boxSize(size).release());
+  return result;
+}
+
+/// Native code attaches no gradient function, so it may only stand in where none is attached.
+void TensorCall::noteNative(const TensorView &view, bool sharesMemory) {
+  native = native && isNative(view) &&
+           (!view.signature.needsGradient || (sharesMemory && !recordsGradients(*row.framework)));
+}
+
+std::optional<Expectation> TensorCall::expectTensor(PyObject *tensor, SizeEvidence &evidence) {
+  TensorView view;
+  if (!readTensor(*frameworkOf(tensor), tensor, view)) return std::nullopt;
+  Heap &heap = recorder.heap;
+  if (isScalarType(Py_TYPE(tensor)) && view.signature.typeName() == "bool") {
+    metSharedScalar = heap.find(tensor) || llvm::is_contained(heap.sharedResults, tensor);
+    if (metSharedScalar) return std::nullopt;
+    heap.sharedResults.push_back(tensor);
+  }
+
+  auto origin = static_cast<int64_t>(recorder.trace.stepCount());
+  evidence.isView = false;
+  for (const auto &[entry, argument] : llvm::zip(summary.tensors, views)) {
+    if (entry.first == tensor) {
+      noteNative(view, true);
+      return Expectation{.kind = Expectation::Identical, .operand = entry.second.operand};
+    }
+    // An empty result may be a view for other sizes.
+    if (overlap(view, argument) || llvm::is_contained(view.sizes, 0)) {
+      evidence.isView = true;
+      origin = std::min(origin, entry.second.origin);
+    }
+  }
+  if (heap.find(tensor)) return std::nullopt;
+  native &= frameworkOf(tensor) == row.framework;
+  noteNative(view, evidence.isView);
+  evidence.point = llvm::hash_combine(evidence.point);
+  return recorder.tensors.add(tensor, view, origin, evidence);
+}
+
+std::optional<Expectation> TensorCall::expect(PyObject *value, SizeEvidence &evidence) {
+  Trace &trace = recorder.trace;
+  if (isTensor(value)) return expectTensor(value, evidence);
+  if (!PyTuple_Check(value) && !PyList_Check(value)) {
+    if (!recorder.heap.isConstant(value)) return std::nullopt;
+    return Expectation{.kind = Expectation::Equal, .operand = trace.constant(value)};
+  }
+  std::vector<Expectation> items;
+  for (PyObject *item : itemsOf(value)) {
+    std::optional<Expectation> expected = expect(item, evidence);
+    if (!expected) return std::nullopt;
+    items.push_back(*expected);
+  }
+  return Expectation{.kind = Expectation::Sequence,
+                     .operand = trace.constant(typeOf(value)),
+                     .items = trace.pool().store(std::move(items))};
+}
+
+/// False if a write changed a tensor's layout, as `out=` may.
+bool TensorCall::checkWrites() {
+  for (size_t index : written) {
+    const auto &[tensor, known] = summary.tensors[index];
+    TensorView after;
+    if (!readTensor(*known.layout->framework, tensor, after) || after.sizes != views[index].sizes ||
+        after.strides != views[index].strides ||
+        after.signature.typeName() != views[index].signature.typeName())
+      return false;
+    noteNative(after, true);
+    recorder.tensors.markWritten(tensor);
+  }
+  return true;
+}
+
+Object TensorCall::commitStep(const Object &result, uint64_t point, Location location) {
+  Trace &trace = recorder.trace;
+  SizeEvidence evidence{.integers = summary.integers,
+                        .point = point,
+                        .loose = trace.entry && trace.entry->looseResults.contains(point >> 1)};
+  for (const auto &entry : summary.tensors) evidence.layouts.push_back(entry.second.layout);
+  if (!checkWrites()) return {};
+  std::optional<Expectation> expected = expect(result, evidence);
+  if (!expected) return {};
+
+  const bool lowers = native && row.kind == CallKind::Tensor && !summary.hasOpaque;
+  trace.pool().keep(asObject(location.code));
+  trace.addStep({.kind = row.kind == CallKind::State ? Step::State : Step::Tensor,
+                 .writes = !written.empty(),
+                 .writesOutside = writesOutside(),
+                 .irreversible = writesOutside() || row.kind != CallKind::Tensor,
+                 .framework = row.framework,
+                 .callable = trace.pool().keep(callable),
+                 .lower = lowers ? trace.pool().keep(row.lower) : nullptr,
+                 .arguments = std::move(operands),
+                 .names = trace.pool().keep(arguments.names),
+                 .result = *expected,
+                 .point = point >> 1,
+                 .guessesSizes = !evidence.loose,
+                 .location = location});
+  if (row.kind == CallKind::State) recorder.modeChanged();
+  return result;
+}
+
+} // namespace sot

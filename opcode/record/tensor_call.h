@@ -1,0 +1,48 @@
+// Records one call of a framework: look at the arguments, let it run, look at the result.
+#pragma once
+
+#include "opcode/record/recorder.h"
+
+namespace sot {
+
+class TensorCall {
+public:
+  TensorCall(Recorder &recorder, const Row &row, PyObject *callable, Arguments arguments)
+      : recorder(recorder), row(row), callable(callable), arguments(arguments) {}
+
+  /// Before the call. Returns why it cannot be recorded, if so.
+  std::optional<Reason> prepare();
+  /// Whether it writes memory that existed at the latest exit.
+  bool writesOutside() const;
+  bool hasWritten() const { return !written.empty(); }
+  /// Whether the call does work, rather than answer a question.
+  bool isStep() const { return row.kind <= CallKind::State; }
+
+  /// After the call. Gives the value to go on with; null if the result cannot be followed.
+  Object commit(const Object &result, uint64_t point, Location location);
+  /// Whether the result was refused only because NumPy has one object for each bool.
+  bool metSharedScalar = false;
+
+private:
+  void collectWritten(PyObject *value);
+  Object commitStep(const Object &result, uint64_t point, Location location);
+  Object commitSizes(const Object &result);
+  Object commitConstant(const Object &result);
+  bool announceConstant(PyObject *value);
+  std::optional<Expectation> expect(PyObject *value, SizeEvidence &evidence);
+  std::optional<Expectation> expectTensor(PyObject *tensor, SizeEvidence &evidence);
+  bool checkWrites();
+  void noteNative(const TensorView &view, bool sharesMemory);
+
+  Recorder &recorder;
+  Row row;
+  PyObject *callable;
+  Arguments arguments;
+  Operands operands;
+  ArgumentSummary summary;
+  llvm::SmallVector<TensorView, 3> views; ///< Of `summary.tensors`, before the call.
+  llvm::SmallVector<size_t, 2> written;   ///< Positions in `summary.tensors`.
+  bool native = false;
+};
+
+} // namespace sot

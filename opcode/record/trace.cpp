@@ -1,0 +1,83 @@
+#include "opcode/record/trace.h"
+
+namespace sot {
+
+Operand Trace::group(Operand::Kind kind, Operands items, PyObject *type) {
+  return {.kind = kind, .object = pool().keep(type), .items = pool().store(std::move(items))};
+}
+
+Operand Trace::newRegister(Phase phase) {
+  registerPhases.push_back(phase);
+  segment->layouts.push_back(nullptr);
+  return {Operand::Register, static_cast<uint32_t>(registerPhases.size() - 1)};
+}
+
+graph::Dim Trace::newSymbol(int64_t hint, Phase phase) {
+  symbolPhases.push_back(phase);
+  return assumptions.addSymbol(hint);
+}
+
+Phase Trace::phaseOf(const graph::Dim &value) const {
+  Phase phase = Phase::Guards;
+  value.forEachSymbol([&](unsigned symbol) { phase = std::max(phase, symbolPhases[symbol]); });
+  return phase;
+}
+
+Phase Trace::phaseOf(const Operand &operand) const {
+  Phase phase = Phase::Guards;
+  operand.walk([&](const Operand &part) {
+    if (part.kind == Operand::Register) phase = std::max(phase, registerPhases[part.index]);
+    if (part.kind == Operand::Size) phase = std::max(phase, phaseOf(*part.size));
+  });
+  return phase;
+}
+
+bool Trace::equal(const graph::Dim &first, const graph::Dim &second) {
+  const size_t known = assumptions.conditions().size();
+  const bool answer = assumptions.equal(first, second);
+  checkNewConditions(known);
+  return answer;
+}
+
+bool Trace::less(const graph::Dim &first, const graph::Dim &second) {
+  const size_t known = assumptions.conditions().size();
+  const bool answer = assumptions.less(first, second);
+  checkNewConditions(known);
+  return answer;
+}
+
+void Trace::checkNewConditions(size_t from) {
+  for (const graph::Condition &condition : assumptions.conditions().drop_front(from)) {
+    const graph::Condition *stored = pool().store(condition);
+    if (phaseOf(condition.value) == Phase::Guards)
+      addGuard({.read = Guard::Condition, .condition = stored});
+    else
+      addStep({.kind = Step::Check, .condition = stored});
+  }
+}
+
+void Trace::addStep(Step step) {
+  if (needsExit())
+    spoiled = {Category::EscapingObject, "a step follows a write where no exit can be made"};
+  step.exitBefore = static_cast<int>(segment->exits.size()) - 1;
+  if (step.irreversible) {
+    step.exitAfter = step.exitBefore + 1;
+    latestIrreversible = static_cast<int64_t>(stepCount());
+  }
+  tensorCalls += step.kind == Step::Tensor;
+  segment->steps.push_back(std::move(step));
+}
+
+void Trace::addExit(Exit exit) {
+  segment->exits.push_back(std::move(exit));
+  stepsAtExit = static_cast<int64_t>(stepCount());
+}
+
+std::unique_ptr<Segment> Trace::finish() {
+  segment->hints = assumptions.hints();
+  segment->tensorCalls = tensorCalls;
+  computeLifetimes(*segment);
+  return std::move(segment);
+}
+
+} // namespace sot

@@ -1,0 +1,69 @@
+// The segment that is being recorded.
+#pragma once
+
+#include "opcode/segment/cache.h"
+#include "opcode/segment/reason.h"
+
+namespace sot {
+
+/// Whether replay learns a value among the guards, or only while the program runs.
+enum class Phase : uint8_t { Guards, Program };
+
+class Trace {
+public:
+  /// Without an entry, nothing is learnt and the result is of no use.
+  explicit Trace(Entry *entry) : entry(entry) {}
+
+  Pool &pool() { return segment->pool; }
+  Operand constant(PyObject *object) { return {Operand::Constant, 0, pool().keep(object)}; }
+  Operand size(const graph::Dim &value) {
+    return {.kind = Operand::Size, .size = pool().store(value)};
+  }
+  Operand group(Operand::Kind kind, Operands items, PyObject *type = nullptr);
+  Operand newRegister(Phase phase);
+  graph::Dim newSymbol(int64_t hint, Phase phase);
+  int64_t hint(const graph::Dim &value) const { return assumptions.hint(value); }
+  Phase phaseOf(const graph::Dim &value) const;
+  Phase phaseOf(const Operand &operand) const;
+
+  /// These decide by the recorded values, and make replay check that the answer stands.
+  bool equal(const graph::Dim &first, const graph::Dim &second);
+  bool less(const graph::Dim &first, const graph::Dim &second);
+
+  void addGuard(const Guard &guard) { segment->guards.push_back(guard); }
+  void addStep(Step step);
+  size_t stepCount() const { return segment->steps.size(); }
+  void setLayout(const Operand &tensor, const Layout *layout) {
+    segment->layouts[tensor.index] = layout;
+  }
+
+  /// Notes a value at a place of the heap. True if it has been seen to change.
+  bool varies(uint64_t place, uint64_t value) {
+    return entry && entry->history.varies(place, value);
+  }
+
+  /// Adds an exit for the present state, which later steps fall back to.
+  void addExit(Exit exit);
+  /// Whether the latest exit can see a tensor whose memory was allocated by step `origin`.
+  bool isVisibleAtExit(int64_t origin) const { return origin < stepsAtExit; }
+  /// Whether an irreversible step has no exit after it yet.
+  bool needsExit() const { return stepsAtExit <= latestIrreversible; }
+
+  std::unique_ptr<Segment> finish();
+
+  Entry *const entry;
+  bool allowsSymbols = true;
+  /// Set when something was met that this recording cannot stand for.
+  std::optional<Reason> spoiled;
+  int64_t tensorCalls = 0;
+
+private:
+  void checkNewConditions(size_t from);
+
+  std::unique_ptr<Segment> segment = std::make_unique<Segment>();
+  graph::Assumptions assumptions;
+  std::vector<Phase> registerPhases, symbolPhases;
+  int64_t stepsAtExit = 0, latestIrreversible = -1;
+};
+
+} // namespace sot

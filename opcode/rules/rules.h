@@ -1,0 +1,63 @@
+// Rules for the C callables of Python itself. Like the simulator's operations, a rule always does
+// what the callable would, and breaks first where it cannot be recorded.
+#pragma once
+
+#include "opcode/simulate/simulator.h"
+
+namespace sot {
+
+struct Call {
+  Simulator &simulator;
+  PyObject *callable;
+  Arguments arguments;
+  Tail tail;
+
+  PyObject *operator[](size_t index) const { return arguments[index]; }
+  size_t size() const { return arguments.values.size(); }
+  Heap &heap() const { return simulator.heap(); }
+  Object unknown() const { return simulator.callUnknown(callable, arguments); }
+  Object native() const { return simulator.callNative(callable, arguments); }
+};
+
+/// Either a function, or the roles of the arguments of a callable that only moves them about.
+struct Rule {
+  Object (*function)(const Call &) = nullptr;
+  /// With a function: how many arguments it takes, all positional. Other calls break.
+  size_t fewest = 0, most = 0;
+  bool takesKeywords = false;
+  /// One letter for each positional argument; see `applyRoles`.
+  const char *roles = nullptr;
+
+  Object apply(const Call &call) const;
+};
+
+constexpr size_t anyNumber = SIZE_MAX;
+
+const Rule *findRule(PyObject *callable);
+
+/// Collects rules. Names that this Python lacks are passed over.
+class RuleTable {
+public:
+  /// Each of the space-separated `names` is looked up under `owner`, as in ("builtins", "dict").
+  void add(const char *module, const char *owner, llvm::StringRef names, const Rule &rule);
+  void add(PyObject *callable, const Rule &rule);
+  /// Every C method that a type itself defines.
+  void addMethods(PyTypeObject *type, const Rule &rule);
+  const Rule *find(PyObject *callable) const;
+
+private:
+  llvm::DenseMap<const void *, Rule> rules;
+};
+
+void addScalarRules(RuleTable &table);
+void addObjectRules(RuleTable &table);
+void addContainerRules(RuleTable &table);
+void addIterationRules(RuleTable &table);
+void addStateRules(RuleTable &table);
+
+Object applyRoles(const Call &call, llvm::StringRef roles);
+
+/// Whether instances of a class can be made within a segment.
+bool canInstantiate(Simulator &simulator, PyTypeObject *type);
+
+} // namespace sot

@@ -1,0 +1,49 @@
+#include "opcode/segment/exit.h"
+
+#include "opcode/cpython/instruction.h"
+
+namespace sot {
+
+void Exit::forEachOperand(llvm::function_ref<void(const Operand &)> visit) const {
+  result.walk(visit);
+  for (const Action &action : actions)
+    for (const Operand &operand : action.operands) operand.walk(visit);
+  for (const FrameRecipe &frame : frames) {
+    frame.function.walk(visit);
+    frame.extra.walk(visit);
+    for (const Operand &slot : frame.slots) slot.walk(visit);
+  }
+}
+
+void takeExit(const Exit &exit, const Registers &registers, Departure &departure) {
+  OwnedList made;
+  auto value = [&](const Operand &operand) -> Object {
+    if (operand.kind == Operand::Kept) return {};
+    return operand.kind == Operand::Made ? share(made[operand.index])
+                                         : evaluate(operand, registers);
+  };
+  for (const Action &action : exit.actions) {
+    OwnedList operands;
+    for (const Operand &operand : action.operands) operands.add(value(operand));
+    made.add(action.function(operands));
+  }
+  if (exit.kind == Exit::Return) departure.value = value(exit.result);
+  departure.frames.reserve(exit.frames.size());
+  for (const FrameRecipe &recipe : exit.frames) {
+    FrameValues &frame = departure.frames.emplace_back(
+        FrameValues{&recipe, value(recipe.function), value(recipe.extra)});
+    for (const Operand &slot : recipe.slots) frame.slots.push_back(value(slot));
+  }
+}
+
+PyObject *callWithPlaceholders(PyObject *function) {
+  auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(function));
+  ObjectList keywords;
+  for (int index = 0; index < code->co_kwonlyargcount; ++index)
+    keywords.push_back(slotName(code, code->co_argcount + index));
+  Object names = keywords.empty() ? Object() : makeTuple(keywords);
+  const ObjectList values(code->co_argcount + keywords.size(), Py_None);
+  return tryCall(function, {values, names});
+}
+
+} // namespace sot

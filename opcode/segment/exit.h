@@ -1,0 +1,69 @@
+// An exit is a recipe for everything that Python would have done so far: the objects that are
+// still reachable, the writes to older objects, and the frames.
+#pragma once
+
+#include "opcode/segment/operand.h"
+
+namespace sot {
+
+/// What a frame does with the result of the call that it is waiting for.
+enum class Continuation : uint8_t {
+  Opaque,   ///< C code is waiting, so the callee cannot be resumed from an exit.
+  Result,   ///< Pushes it.
+  Discard,  ///< Drops it: the call was a store.
+  Instance, ///< Pushes the extra object instead: the call was `__init__`.
+  Entered,  ///< Pushes the extra object and then it: the call was `__enter__`.
+};
+
+struct Action {
+  using Function = Object (*)(Objects);
+  Function function = nullptr;
+  Operands operands;
+};
+
+struct FrameRecipe {
+  Operand function;
+  int index = 0; ///< The instruction to run next or, in a caller, the one that is waiting.
+  Operands slots;
+  Continuation continuation = Continuation::Opaque;
+  Operand extra;
+};
+
+struct Exit {
+  enum Kind : uint8_t {
+    Return,   ///< The segment's first frame returns `result`.
+    Break,    ///< Run one instruction for real, then look for a segment.
+    Cut,      ///< Look for a segment.
+    HandBack, ///< CPython finishes the innermost frame.
+    Fallback, ///< As HandBack, for a reason other than the user's own exception.
+    Throw,    ///< Raise an exception in the innermost frame.
+  };
+  Kind kind = Cut;
+  std::vector<Action> actions;
+  std::vector<FrameRecipe> frames; ///< The segment's first frame comes first.
+  Operand result;
+
+  void forEachOperand(llvm::function_ref<void(const Operand &)> visit) const;
+};
+
+/// A frame of an exit, with real values.
+struct FrameValues {
+  const FrameRecipe *recipe = nullptr;
+  Object function, extra;
+  llvm::SmallVector<Object, 16> slots; ///< Null where the recipe says Kept.
+};
+
+/// Where a replay left off.
+struct Departure {
+  Exit::Kind kind = Exit::Return;
+  Object value;                    ///< What is returned, or thrown.
+  std::vector<FrameValues> frames; ///< None if the first frame is as it was, or returns.
+};
+
+/// Performs the exit's effects and makes its values.
+void takeExit(const Exit &exit, const Registers &registers, Departure &departure);
+
+/// Calls a Python function with None for every parameter, to get a frame that is then overwritten.
+PyObject *callWithPlaceholders(PyObject *function);
+
+} // namespace sot

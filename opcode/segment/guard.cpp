@@ -1,0 +1,185 @@
+#include "opcode/segment/guard.h"
+
+#include <llvm/ADT/SmallPtrSet.h>
+
+#include <bit>
+
+namespace sot {
+
+namespace {
+
+template <typename T> bool samePointee(const T *first, const T *second) {
+  return first && second ? *first == *second : first == second;
+}
+
+bool sameBits(double first, double second) {
+  return std::bit_cast<uint64_t>(first) == std::bit_cast<uint64_t>(second);
+}
+
+bool isFunctionOf(PyObject *value, const Operands &parts) {
+  return PyFunction_Check(value) && PyFunction_GET_CODE(value) == parts[0].object &&
+         PyFunction_GET_GLOBALS(value) == parts[1].object;
+}
+
+bool isMethodOf(PyObject *value, PyObject *descriptor) {
+  return PyCFunction_Check(value) &&
+         reinterpret_cast<PyCFunctionObject *>(value)->m_ml ==
+             reinterpret_cast<PyMethodDescrObject *>(descriptor)->d_method;
+}
+
+bool areDistinct(const Operands &operands, const Registers &registers) {
+  llvm::SmallPtrSet<PyObject *, 16> seen;
+  return llvm::all_of(operands, [&](const Operand &operand) {
+    return seen.insert(peek(operand, registers)).second;
+  });
+}
+
+/// An ordinary exception means that the value is not there. An interrupt must reach the user.
+Object orAbsent(Object result) {
+  if (result || !PyErr_Occurred()) return result;
+  if (!PyErr_ExceptionMatches(PyExc_Exception)) throw PythonError{};
+  PyErr_Clear();
+  return {};
+}
+
+PyObject *elementAt(PyObject *sequence, std::optional<int64_t> index) {
+  if (!index) return nullptr;
+  const int64_t position = *index < 0 ? *index + Py_SIZE(sequence) : *index;
+  return position >= 0 && position < Py_SIZE(sequence) ? itemsOf(sequence)[position] : nullptr;
+}
+
+[[gnu::always_inline]] inline Object read(const Guard &guard, const EntryState &entry,
+                                          const Registers &registers) {
+  if (guard.read == Guard::Slot) return share(entry.slot(guard.holder.index));
+  if (guard.read == Guard::Function) return share(entry.function);
+  if (guard.read == Guard::Call)
+    return orAbsent(tryCallWith(guard.key, *guard.holder.items,
+                                guard.argument ? guard.argument->object : nullptr, registers));
+  PyObject *holder = peek(guard.holder, registers);
+  switch (guard.read) {
+  case Guard::Item: return orAbsent(share(PyDict_GetItemWithError(holder, guard.key)));
+  case Guard::Element:
+    return share(elementAt(holder, guard.argument->size->evaluate(registers.symbols)));
+  case Guard::Length: return integer(containerLength(holder));
+  case Guard::Keys: return keysOf(holder);
+  case Guard::ClassAttribute: return share(_PyType_Lookup(asType(holder), guard.key));
+  case Guard::Bases: return share(asType(holder)->tp_mro);
+  case Guard::InstanceDict: return attributesOf(holder);
+  case Guard::OwnAttribute: {
+    PyObject *dict = existingInstanceDict(holder);
+    return share(dict ? dictItem(dict, guard.key) : nullptr);
+  }
+  case Guard::Cell: return share(PyCell_GET(holder));
+  case Guard::Referent: return share(referent(holder, &PyDict_Type));
+  case Guard::Descriptor:
+    return orAbsent(
+        Object::steal(Py_TYPE(guard.key)->tp_descr_get(guard.key, holder, typeOf(holder))));
+  default: return share(holder);
+  }
+}
+
+} // namespace
+
+bool sameConstant(PyObject *first, PyObject *second) {
+  if (first == second) return true;
+  if (Py_TYPE(first) != Py_TYPE(second)) return false;
+  if (PyFloat_CheckExact(first))
+    return sameBits(PyFloat_AS_DOUBLE(first), PyFloat_AS_DOUBLE(second));
+  if (PyComplex_CheckExact(first))
+    return sameBits(PyComplex_RealAsDouble(first), PyComplex_RealAsDouble(second)) &&
+           sameBits(PyComplex_ImagAsDouble(first), PyComplex_ImagAsDouble(second));
+  if (PyTuple_Check(first))
+    return std::ranges::equal(itemsOf(first), itemsOf(second), sameConstant);
+  if (PyRange_Check(first))
+    return llvm::all_of(std::array{SOT_NAME("start"), SOT_NAME("stop"), SOT_NAME("step")},
+                        [&](PyObject *name) {
+                          return sameConstant(attribute(first, name), attribute(second, name));
+                        });
+  // Other objects may define equality in Python; they stand in tuples of keys, by identity.
+  const bool isValue = PyLong_CheckExact(first) || PyUnicode_CheckExact(first) ||
+                       PyBytes_CheckExact(first) || PyCFunction_Check(first) ||
+                       roleOf(Py_TYPE(first)) == TypeRole::Value;
+  if (!isValue) return false;
+  const int equal = PyObject_RichCompareBool(first, second, Py_EQ);
+  if (equal < 0) PyErr_Clear();
+  return equal > 0;
+}
+
+bool Expectation::operator==(const Expectation &other) const {
+  const bool sameOperand = kind == Equal && other.kind == Equal
+                               ? sameConstant(operand.object, other.operand.object)
+                               : operand == other.operand;
+  return kind == other.kind && target == other.target && sameOperand &&
+         samePointee(extent, other.extent) && samePointee(layout, other.layout) &&
+         samePointee(items, other.items);
+}
+
+bool Guard::operator==(const Guard &other) const {
+  return read == other.read && holder == other.holder && key == other.key &&
+         samePointee(argument, other.argument) && samePointee(condition, other.condition) &&
+         expected == other.expected;
+}
+
+bool Expectation::metBy(PyObject *value, Registers &registers) const {
+  if (!value) return kind == Absent;
+  if (target >= 0) registers.values[target] = share(value);
+  switch (kind) {
+  case Absent: return false;
+  case Identical: return value == peek(operand, registers);
+  case Equal: return sameConstant(value, operand.object);
+  case Type: return typeOf(value) == operand.object;
+  case Integer: {
+    int overflow = 0;
+    return PyLong_CheckExact(value) &&
+           extent->accepts(PyLong_AsLongLongAndOverflow(value, &overflow), registers.symbols) &&
+           !overflow;
+  }
+  case Tensor: {
+    TensorView view;
+    return layout->accepts(value, view, registers.symbols);
+  }
+  case Function: return isFunctionOf(value, *operand.items);
+  case Method: return isMethodOf(value, operand.object);
+  case Sequence: {
+    if (typeOf(value) != operand.object || itemsOf(value).size() != items->size()) return false;
+    bool met = true;
+    for (auto [expected, item] : llvm::zip(*items, itemsOf(value)))
+      met &= expected.metBy(item, registers);
+    return met;
+  }
+  }
+  return false;
+}
+
+void Expectation::forEachLeaf(llvm::function_ref<void(const Expectation &)> visit) const {
+  if (!items) return visit(*this);
+  for (const Expectation &item : *items) item.forEachLeaf(visit);
+}
+
+Py_ssize_t containerLength(PyObject *container) {
+  if (PyDict_Check(container)) return PyDict_GET_SIZE(container);
+  return PyList_Check(container) || PyTuple_Check(container) ? Py_SIZE(container)
+                                                             : PySet_GET_SIZE(container);
+}
+
+Object readFor(const Guard &guard, const EntryState &entry, const Registers &registers) {
+  return read(guard, entry, registers);
+}
+
+size_t checkGuards(llvm::ArrayRef<Guard> guards, size_t first, const EntryState &entry,
+                   Registers &registers) {
+  for (size_t index = first; index < guards.size(); ++index) {
+    const Guard &guard = guards[index];
+    bool holds = false;
+    switch (guard.read) {
+    case Guard::Condition: holds = guard.condition->holds(registers.symbols); break;
+    case Guard::Distinct: holds = areDistinct(*guard.holder.items, registers); break;
+    case Guard::Depth: holds = recursionRemaining() > static_cast<int>(guard.holder.index); break;
+    default: holds = guard.expected.metBy(read(guard, entry, registers), registers);
+    }
+    if (!holds) return index;
+  }
+  return guards.size();
+}
+
+} // namespace sot

@@ -1,0 +1,157 @@
+#include "opcode/segment/miss.h"
+
+#include "opcode/segment/replay.h"
+
+#include <fmt/format.h>
+
+namespace sot {
+
+namespace {
+
+/// Names values by the path that the guards took to them.
+class Explainer {
+public:
+  Explainer(const Segment &segment, PyCodeObject *code) : segment(segment), code(code) {}
+
+  std::string explain(const Guard &guard, const EntryState &state,
+                      const Registers &registers) const {
+    if (guard.read == Guard::Condition) return conditionText(*guard.condition);
+    if (guard.read == Guard::Distinct) return "objects that were distinct are now the same";
+    if (guard.read == Guard::Depth) return "the call is too close to the recursion limit";
+    const Expectation &expected = guard.expected;
+    const std::string place = path(guard);
+    Object found = readFor(guard, state, registers);
+    if (found && expected.kind == Expectation::Tensor)
+      return layoutChange(place, *expected.layout, found, registers);
+    if (found && expected.kind == Expectation::Type)
+      return fmt::format("type({}): {} -> {}", place, describeObject(expected.operand.object),
+                         Py_TYPE(found.get())->tp_name);
+    return fmt::format("{}: {} -> {}", place, wanted(expected), describeObject(found));
+  }
+
+private:
+  const Guard *sourceOf(const Operand &operand) const {
+    if (operand.kind != Operand::Register) return nullptr;
+    auto found = llvm::find_if(segment.guards, [&](const Guard &guard) {
+      return guard.expected.target == static_cast<int>(operand.index);
+    });
+    return found == segment.guards.end() ? nullptr : &*found;
+  }
+
+  std::string path(const Operand &operand) const {
+    const Guard *source = sourceOf(operand);
+    return source ? path(*source) : describe(operand);
+  }
+
+  std::string itemPath(const Guard &guard) const {
+    const Guard *source = sourceOf(guard.holder);
+    if (PyUnicode_Check(guard.key) && guard.holder.kind == Operand::Constant)
+      return text(guard.key);
+    if (source && source->read == Guard::InstanceDict)
+      return fmt::format("{}.{}", path(source->holder), text(guard.key));
+    return fmt::format("{}[{}]", path(guard.holder), describeObject(guard.key));
+  }
+
+  std::string path(const Guard &guard) const {
+    switch (guard.read) {
+    case Guard::Slot: {
+      PyObject *name = slotName(code, static_cast<int>(guard.holder.index));
+      return name ? text(name) : "an intermediate value";
+    }
+    case Guard::Function: return describeObject(asObject(code));
+    case Guard::Item: return itemPath(guard);
+    case Guard::Element:
+      return fmt::format("{}[{}]", path(guard.holder), describe(*guard.argument));
+    case Guard::Length: return fmt::format("len({})", path(guard.holder));
+    case Guard::Keys: return fmt::format("{}.keys()", path(guard.holder));
+    case Guard::ClassAttribute:
+    case Guard::OwnAttribute: return fmt::format("{}.{}", path(guard.holder), text(guard.key));
+    case Guard::Bases: return path(guard.holder) + ".__mro__";
+    case Guard::InstanceDict: return path(guard.holder) + ".__dict__";
+    case Guard::Cell: return path(guard.holder) + ".cell_contents";
+    case Guard::Descriptor:
+      return fmt::format("{}.{}", path(guard.holder),
+                         llvm::StringRef("." + describeObject(guard.key)).rsplit('.').second.str());
+    case Guard::Call: return describeObject(guard.key) + describe(guard.holder);
+    default: return path(guard.holder);
+    }
+  }
+
+  std::string wanted(const Expectation &expected) const {
+    switch (expected.kind) {
+    case Expectation::Absent: return "nothing";
+    case Expectation::Integer:
+      return expected.extent->binds ? "an int" : expected.extent->value.str();
+    case Expectation::Function: return describe(expected.operand.items->front());
+    case Expectation::Tensor: return expected.layout->str();
+    default: return path(expected.operand);
+    }
+  }
+
+  std::string conditionText(const graph::Condition &condition) const {
+    std::string shown = fmt::format("{} no longer holds", condition.str());
+    llvm::SmallDenseSet<unsigned> named;
+    condition.value.forEachSymbol([&](unsigned symbol) {
+      if (named.insert(symbol).second)
+        shown += fmt::format(", s{} being {}", symbol, origin(symbol));
+    });
+    return shown;
+  }
+
+  std::string origin(unsigned symbol) const {
+    auto binds = [&](const Extent &extent) {
+      return extent.binds && extent.value.asSymbol() == symbol;
+    };
+    for (const Guard &guard : segment.guards) {
+      if (guard.expected.extent && binds(*guard.expected.extent)) return path(guard);
+      if (!guard.expected.layout) continue;
+      for (auto [axis, size] : llvm::enumerate(guard.expected.layout->sizes))
+        if (binds(size)) return fmt::format("{}.shape[{}]", path(guard), axis);
+    }
+    return "a stride";
+  }
+
+  static std::string layoutChange(const std::string &place, const Layout &layout, PyObject *tensor,
+                                  const Registers &registers) {
+    TensorView view;
+    if (!readTensor(*layout.framework, tensor, view)) return place + " has no plain layout";
+    auto change = [&](std::string_view field, const auto &before, const auto &after) {
+      return fmt::format("{}.{}: {} -> {}", place, field, before, after);
+    };
+    const Signature &was = layout.signature, &now = view.signature;
+    if (was.typeName() != now.typeName()) return change("dtype", was.typeName(), now.typeName());
+    if (was.needsGradient != now.needsGradient)
+      return change("requires_grad", was.needsGradient, now.needsGradient);
+    if (was != now) return place + ": its device or flags changed";
+    if (layout.sizes.size() != view.sizes.size())
+      return change("ndim", layout.sizes.size(), view.sizes.size());
+    for (auto [axis, size, actual] : llvm::enumerate(layout.sizes, view.sizes))
+      if (size.value.evaluate(registers.symbols) != actual ||
+          (actual < 2 && !size.value.isConstant()))
+        return change(fmt::format("shape[{}]", axis), size.value.str(), actual);
+    return change("strides", graph::str(layout.strideShape()),
+                  graph::str(graph::Shape(view.strides.begin(), view.strides.end())));
+  }
+
+  const Segment &segment;
+  PyCodeObject *code;
+};
+
+} // namespace
+
+std::string explainMiss(const Entry &entry, const EntryState &state) {
+  std::string explanation = "the sizes of an intermediate result changed";
+  size_t furthest = 0;
+  for (const Segment *segment = entry.first; segment; segment = segment->next) {
+    Registers registers;
+    makeRoom(registers, *segment);
+    const size_t passed = checkGuards(segment->guards, 0, state, registers);
+    if (passed == segment->guards.size() || passed < furthest) continue;
+    furthest = passed;
+    explanation = Explainer(*segment, reinterpret_cast<PyCodeObject *>(entry.code.get()))
+                      .explain(segment->guards[passed], state, registers);
+  }
+  return explanation;
+}
+
+} // namespace sot

@@ -1,0 +1,144 @@
+#include "opcode/segment/replay.h"
+
+#include "opcode/native/planner.h"
+#include "opcode/native/region.h"
+
+namespace sot {
+
+namespace {
+
+/// Makes NumPy raise where it would warn. The step is then run again by Python, and the warning
+/// comes once, from the user's own line.
+class WarningsRaise {
+public:
+  WarningsRaise() = default;
+  WarningsRaise(const WarningsRaise &) = delete;
+  WarningsRaise &operator=(const WarningsRaise &) = delete;
+  ~WarningsRaise() { stop(); }
+
+  void prepareFor(const Step &step) {
+    // What a writer has written cannot be run again.
+    if (step.irreversible) return stop();
+    if (token || step.kind != Step::Tensor || !step.framework->errorVariable) return;
+    if (ErrorState state = errorState(*step.framework); state.traps) {
+      variable = step.framework->errorVariable;
+      token = own(PyContextVar_Set(variable, state.raising));
+    }
+  }
+
+private:
+  void stop() {
+    if (!token) return;
+    SavedError saved;
+    PyContextVar_Reset(variable, std::exchange(token, {}));
+  }
+
+  PyObject *variable = nullptr;
+  Object token;
+};
+
+struct Ending {
+  int exit = restart;
+  Exit::Kind kind = Exit::Cut;
+  Object exception;
+};
+
+Ending afterException(const Step &step) {
+  // Python runs the step again, so that its exception or warning arises in the real place.
+  if (!step.writesOutside && PyErr_ExceptionMatches(PyExc_Exception)) {
+    PyErr_Clear();
+    return {step.exitBefore, Exit::HandBack};
+  }
+  return {step.exitBefore, Exit::Throw, takeException()};
+}
+
+Ending runProgram(Entry &entry, Segment &segment, Registers &registers) {
+  llvm::MutableArrayRef<Region> regions;
+  if (segment.plan) regions = segment.plan->regions;
+  WarningsRaise warnings;
+  for (size_t position = 0; position < segment.steps.size();) {
+    if (!regions.empty() && regions.front().begin == position) {
+      Region &region = regions.front();
+      regions = regions.drop_front();
+      if (runRegion(region, registers)) {
+        position = region.end;
+        continue;
+      }
+    }
+    const Step &step = segment.steps[position++];
+    warnings.prepareFor(step);
+    const StepStatus status = runStep(step, registers);
+    if (status == StepStatus::Raised) return afterException(step);
+    if (status == StepStatus::Unexpected) {
+      if (step.guessesSizes) {
+        entry.looseResults.insert(step.point);
+        segment.retired = true;
+      }
+      return {step.irreversible ? step.exitAfter : step.exitBefore};
+    }
+    for (uint32_t index : step.releases) registers.values[index] = {};
+  }
+  return {static_cast<int>(segment.exits.size()) - 1, segment.exits.back().kind};
+}
+
+/// A segment that mostly fails only does its work twice.
+bool mostlyFails(const Segment &segment) {
+  constexpr int64_t tolerated = 16;
+  return segment.failures > tolerated && segment.failures * 2 > segment.runs;
+}
+
+/// False if the segment turned out not to apply, and has done nothing.
+bool runSegment(Entry &entry, Segment &segment, Registers &registers, Replay &outcome) {
+  Ending ending = mostlyFails(segment) ? Ending{restart, Exit::Fallback}
+                                       : runProgram(entry, segment, registers);
+  ++segment.runs;
+  if (ending.exit == restart && ending.kind == Exit::Cut) return false;
+  const bool ordinary = ending.exit + 1 == std::ssize(segment.exits);
+  if (!ordinary && ending.kind != Exit::Cut) ++segment.failures;
+  outcome.segment = &segment;
+  outcome.departure.kind = ending.kind;
+  outcome.departure.value = std::move(ending.exception);
+  if (ending.exit != restart) takeExit(segment.exits[ending.exit], registers, outcome.departure);
+  return true;
+}
+
+} // namespace
+
+void makeRoom(Registers &registers, const Segment &segment) {
+  if (registers.values.size() < segment.layouts.size())
+    registers.values.resize(segment.layouts.size());
+  if (registers.symbols.size() < segment.hints.size())
+    registers.symbols.resize(segment.hints.size());
+}
+
+StepStatus runStep(const Step &step, Registers &registers) {
+  if (step.kind == Step::Check)
+    return step.condition->holds(registers.symbols) ? StepStatus::Done : StepStatus::Unexpected;
+  Object result = tryCallWith(step.callable, step.arguments, step.names, registers);
+  if (!result) return StepStatus::Raised;
+  return step.result.metBy(result, registers) ? StepStatus::Done : StepStatus::Unexpected;
+}
+
+void replay(Entry &entry, const EntryState &state, bool native, Replay &outcome) {
+  Registers registers;
+  size_t passed = 0;    // How many of the next segment's guards are known to hold.
+  bool failing = false; // Whether the one after those is known to fail.
+  for (Segment *segment = entry.first; segment; segment = segment->next) {
+    if (!failing && !segment->retired) {
+      makeRoom(registers, *segment);
+      passed = checkGuards(segment->guards, passed, state, registers);
+      failing = passed < segment->guards.size();
+      if (!failing) {
+        if (native && !segment->planned) plan(*segment);
+        if (runSegment(entry, *segment, registers, outcome)) return;
+        passed = 0; // The program has released registers.
+      }
+    }
+    if (segment->sharedWithNext <= passed) {
+      passed = segment->sharedWithNext;
+      failing = false;
+    }
+  }
+}
+
+} // namespace sot

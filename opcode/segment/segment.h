@@ -1,0 +1,76 @@
+// A segment is a straight stretch of a call: guards, a static program, and exits.
+#pragma once
+
+#include "opcode/segment/exit.h"
+#include "opcode/segment/guard.h"
+
+namespace sot {
+
+struct Plan;
+
+struct Location {
+  PyCodeObject *code = nullptr; ///< Kept alive by whoever holds the location.
+  int line = 0;
+};
+
+/// The exit of a step before which nothing irreversible has happened.
+constexpr int restart = -1;
+
+/// One call of the static program, or a check on its symbols.
+struct Step {
+  enum Kind : uint8_t {
+    Tensor, ///< A framework's tensor operation.
+    State,  ///< A switch of mode.
+    Host,   ///< A pure call that gives a Python scalar.
+    Check,
+  };
+  Kind kind = Tensor;
+  bool writes = false;
+  bool writesOutside = false; ///< It writes a tensor that its exit can see.
+  bool irreversible = false;
+  const Framework *framework = nullptr;
+  PyObject *callable = nullptr;
+  PyObject *lower = nullptr; ///< Null unless the call may become native code.
+  Operands arguments;
+  PyObject *names = nullptr;
+  Expectation result;
+  const graph::Condition *condition = nullptr;
+  int exitBefore = restart; ///< Taken if the step raises, or gives something unexpected.
+  int exitAfter = restart;  ///< Taken instead if an irreversible step gives something unexpected.
+  uint64_t point = 0;       ///< Names the step across recordings; see `Entry::looseResults`.
+  bool guessesSizes = false;
+  Location location;
+  llvm::SmallVector<uint32_t, 2> releases; ///< The registers that nothing later uses.
+};
+
+struct Segment {
+  Segment();
+  ~Segment();
+
+  Pool pool;
+  std::vector<Guard> guards;
+  std::vector<Step> steps;
+  std::vector<Exit> exits;             ///< The last is the ordinary one.
+  std::vector<const Layout *> layouts; ///< By register; null for what is not a tensor in use.
+  std::vector<size_t> lastUse;         ///< By register: a step, or the number of steps.
+  std::vector<int64_t> hints;          ///< The symbols' values while recording.
+  int64_t instructionCount = 0;
+  int64_t tensorCalls = 0;
+
+  bool planned = false;
+  std::unique_ptr<Plan> plan;
+  int64_t runs = 0, failures = 0;
+  bool retired = false;
+
+  /// The segments of one entry form a prefix tree, stored as a list in depth-first order.
+  Segment *next = nullptr;
+  size_t sharedWithNext = 0;
+};
+
+/// Fills `lastUse` and `releases`, and drops the exits that no step takes.
+void computeLifetimes(Segment &segment);
+
+/// The static program as text.
+std::string describeProgram(const Segment &segment);
+
+} // namespace sot

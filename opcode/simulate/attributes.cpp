@@ -1,0 +1,276 @@
+// Python's attribute protocol, with every look-up going through the recorder.
+#include "opcode/simulate/simulator.h"
+
+#include "opcode/record/kinds.h"
+
+namespace sot {
+
+namespace {
+
+template <typename Function> void *address(Function function) {
+  return reinterpret_cast<void *>(function);
+}
+
+/// Whether the C getters of a type only read, and give the same object each time or a constant.
+bool hasPureGetters(PyTypeObject *owner) {
+  static PyTypeObject *const owners[] = {
+      &PyBaseObject_Type,  &PyType_Type,         &PyFunction_Type,    &PyMethod_Type,
+      &PyCode_Type,        &PyCFunction_Type,    &PyLong_Type,        &PyProperty_Type,
+      &PyClassMethod_Type, &PyStaticMethod_Type, &PyMethodDescr_Type, &PyWrapperDescr_Type,
+      &PyFloat_Type,       &Py_GenericAliasType};
+  return llvm::is_contained(owners, owner);
+}
+
+/// A row for an attribute needs a callable, and the same one each time.
+PyObject *getterOf(PyObject *descriptor) {
+  static auto *getters = new llvm::DenseMap<PyObject *, Object>;
+  Object &getter = (*getters)[descriptor];
+  if (!getter) getter = attribute(descriptor, SOT_NAME("__get__"));
+  return getter;
+}
+
+bool isProperty(PyObject *object) {
+  return PyObject_TypeCheck(object, &PyProperty_Type) &&
+         Py_TYPE(object)->tp_descr_get == PyProperty_Type.tp_descr_get;
+}
+
+bool isNativeAttribute(PyObject *descriptor) {
+  return Py_IS_TYPE(descriptor, &PyMemberDescr_Type) || Py_IS_TYPE(descriptor, &PyGetSetDescr_Type);
+}
+
+bool isNamed(PyObject *descriptor, PyObject *name) { return PyDescr_NAME(descriptor) == name; }
+
+Object bindForReal(PyObject *descriptor, PyObject *object, PyTypeObject *type) {
+  descrgetfunc get = Py_TYPE(descriptor)->tp_descr_get;
+  return get ? own(get(descriptor, object, asObject(type))) : share(descriptor);
+}
+
+} // namespace
+
+Object Simulator::special(PyObject *object, PyObject *name) {
+  return recording() ? heap().classAttribute(Py_TYPE(object), name)
+                     : share(_PyType_Lookup(Py_TYPE(object), name));
+}
+
+bool Simulator::isDataDescriptor(PyObject *attribute) {
+  if (!isPythonClass(Py_TYPE(attribute))) return Py_TYPE(attribute)->tp_descr_set != nullptr;
+  return special(attribute, SOT_NAME("__set__")) || special(attribute, SOT_NAME("__delete__"));
+}
+
+Object Simulator::readNativeAttribute(PyObject *descriptor, PyObject *object) {
+  PyTypeObject *owner = PyDescr_TYPE(descriptor);
+  if (const Row *row = findRow(descriptor)) return callRow(*row, getterOf(descriptor), {object});
+  if (isNamed(descriptor, SOT_NAME("__class__"))) return share(typeOf(object));
+  if (isNamed(descriptor, SOT_NAME("__dict__")) && PyType_Check(object)) {
+    const Object dict = classDict(asType(object));
+    heap().fixDict(dict);
+    return made(own(PyDictProxy_New(dict)));
+  }
+  if (isNamed(descriptor, SOT_NAME("__dict__")) && (!isTensor(object) || heap().find(object)))
+    return heap().attributes(object);
+
+  scalars().pin(object);
+  if (roleOf(Py_TYPE(object)) == TypeRole::Value) {
+    Object value = bindForReal(descriptor, object, Py_TYPE(object));
+    if (isScalarType(Py_TYPE(value.get())))
+      heap().fix(value);
+    else
+      require(heap().isConstant(value), "reading", descriptor);
+    return value;
+  }
+  const bool ofLocalException = PyExceptionInstance_Check(object) && !heap().find(object) &&
+                                !isNamed(descriptor, SOT_NAME("__context__"));
+  const bool pure = !isTensor(object) && (Py_IS_TYPE(descriptor, &PyMemberDescr_Type) ||
+                                          hasPureGetters(owner) || ofLocalException);
+  if (!pure)
+    breakHere({isTensor(object) ? Category::TensorData : Category::UnknownObject,
+               "reading " + describeObject(descriptor)});
+  else if (Object value = heap().descriptor(descriptor, object))
+    return value;
+  return bindForReal(descriptor, object, Py_TYPE(object));
+}
+
+Object Simulator::bind(PyObject *attribute, PyObject *object, PyTypeObject *type, Tail tail) {
+  if (!recording()) return bindForReal(attribute, object, type);
+  PyTypeObject *kind = Py_TYPE(attribute);
+  if (isPythonClass(kind) && !isProperty(attribute)) {
+    const Object get = special(attribute, SOT_NAME("__get__"));
+    if (!get) return share(attribute);
+    return callMethod(get, attribute, {{object ? object : Py_None, asObject(type)}}, tail);
+  }
+  if (!kind->tp_descr_get || PyMethod_Check(attribute)) return share(attribute);
+  // The callables inside these never change.
+  auto inner = [&](PyObject *name) {
+    heap().fix(attribute);
+    Object value = sot::attribute(attribute, name);
+    heap().fix(value);
+    return value;
+  };
+
+  if (isProperty(attribute)) {
+    const Object get = object ? inner(SOT_NAME("fget")) : none();
+    if (get != Py_None) return call(get, {object}, tail);
+  } else if (isNativeAttribute(attribute)) {
+    if (object) return readNativeAttribute(attribute, object);
+  } else if (kind == &PyClassMethod_Type || kind == &PyStaticMethod_Type ||
+             kind == &PyInstanceMethod_Type) {
+    const Object wrapped = inner(SOT_NAME("__func__"));
+    require(kind != &PyClassMethod_Type || !isDataDescriptor(wrapped), "binding", attribute);
+  } else if (asObject(kind) == SOT_IMPORT("collections", "_tuplegetter")) {
+    if (object) require(heap().adopt(object), "reading a field of", object);
+  } else {
+    require(
+        PyType_HasFeature(kind, Py_TPFLAGS_METHOD_DESCRIPTOR) || kind == &PyClassMethodDescr_Type ||
+            asObject(kind) == SOT_IMPORT("functools", "_lru_cache_wrapper") || findRow(attribute),
+        "binding", attribute);
+  }
+  return bindForReal(attribute, object, type);
+}
+
+Object Simulator::getGeneric(PyObject *object, PyObject *name, Tail tail) {
+  const Object inherited = special(object, name);
+  const bool takesPrecedence =
+      inherited && Py_TYPE(inherited.get())->tp_descr_get && isDataDescriptor(inherited);
+  if (!takesPrecedence)
+    if (Object value = heap().ownAttribute(object, name)) return value;
+  return inherited ? bind(inherited, object, Py_TYPE(object), tail) : Object();
+}
+
+Object Simulator::getFromClass(PyTypeObject *type, PyObject *name, Tail tail) {
+  PyObject *self = asObject(type);
+  const Object ofMetaclass = special(self, name);
+  if (!ofMetaclass || !Py_TYPE(ofMetaclass.get())->tp_descr_get || !isDataDescriptor(ofMetaclass))
+    if (Object value = heap().classAttribute(type, name)) return bind(value, nullptr, type, tail);
+  return ofMetaclass ? bind(ofMetaclass, self, Py_TYPE(self), tail) : Object();
+}
+
+Object Simulator::getFromSuper(PyObject *super, PyObject *name, Tail tail) {
+  auto field = [&](PyObject *member) {
+    return heap().descriptor(_PyType_Lookup(&PySuper_Type, member), super);
+  };
+  const Object after = field(SOT_NAME("__thisclass__")), self = field(SOT_NAME("__self__")),
+               type = field(SOT_NAME("__self_class__"));
+  if (PyType_Check(type.get()) && name != SOT_NAME("__class__")) {
+    heap().isSubclass(asType(type), &PyBaseObject_Type);
+    const Object order = share(asType(type)->tp_mro);
+    for (PyObject *base :
+         itemsOf(order).drop_until([&](PyObject *entry) { return entry == after; })) {
+      if (base == after) continue;
+      const Object dict = classDict(asType(base));
+      heap().fixDict(dict);
+      if (Object value = heap().item(dict, name))
+        return bind(value, self == type ? nullptr : self.get(), asType(type), tail);
+    }
+  }
+  return getGeneric(super, name, tail);
+}
+
+Object Simulator::getThroughSlot(void *slot, PyObject *object, PyObject *name, Tail tail) {
+  if (slot == address(PyObject_GenericGetAttr)) return getGeneric(object, name, tail);
+  if (slot == address(PyType_Type.tp_getattro)) return getFromClass(asType(object), name, tail);
+  if (slot == address(PySuper_Type.tp_getattro)) return getFromSuper(object, name, tail);
+  if (slot == address(threadLocalType()->tp_getattro))
+    return name == SOT_NAME("__dict__") ? heap().attributes(object)
+                                        : getGeneric(object, name, tail);
+  if (slot == address(PyMethod_Type.tp_getattro))
+    return special(object, name) ? getGeneric(object, name, tail)
+                                 : getAttribute(PyMethod_GET_FUNCTION(object), name, tail);
+  if (slot == address(PyModule_Type.tp_getattro)) {
+    if (Object value = getGeneric(object, name, {})) return value;
+    const Object fallback = heap().ownAttribute(object, SOT_NAME("__getattr__"));
+    return fallback ? call(fallback, {name}, tail) : Object();
+  }
+  // The metaclass of pybind11 differs from `type` only for instance methods.
+  if (PyType_Check(object) && roleOf(asType(object)) == TypeRole::Value)
+    if (Object value = heap().classAttribute(asType(object), name); value && isAtom(value))
+      return value;
+  require(false, "reading an attribute of", object);
+  return own(reinterpret_cast<getattrofunc>(slot)(object, name));
+}
+
+Object Simulator::getAttribute(PyObject *object, PyObject *name, Tail tail) {
+  if (!recording()) return own(PyObject_GetAttr(object, name));
+  const Object getter = special(object, SOT_NAME("__getattribute__"));
+  const Object fallback =
+      isPythonClass(Py_TYPE(object)) ? special(object, SOT_NAME("__getattr__")) : Object();
+  const Tail direct = fallback ? Tail{} : tail;
+  try {
+    void *slot = wrappedSlot(getter);
+    if (Object value = slot ? getThroughSlot(slot, object, name, direct)
+                            : callMethod(getter, object, {name}, direct))
+      return value;
+  } catch (const PythonError &) {
+    if (!fallback || !PyErr_ExceptionMatches(PyExc_AttributeError)) throw;
+    PyErr_Clear();
+  }
+  // With nothing to find, the real look-up only makes the error.
+  return fallback ? callMethod(fallback, object, {name}, tail)
+                  : own(PyObject_GetAttr(object, name));
+}
+
+Object Simulator::findAttribute(PyObject *object, PyObject *name) {
+  try {
+    return getAttribute(object, name);
+  } catch (const PythonError &) {
+    if (!PyErr_ExceptionMatches(PyExc_AttributeError)) throw;
+    PyErr_Clear();
+    return {};
+  }
+}
+
+void Simulator::writeNativeAttribute(PyObject *descriptor, PyObject *object, PyObject *value) {
+  if (Py_IS_TYPE(descriptor, &PyMemberDescr_Type) && isPythonClass(PyDescr_TYPE(descriptor))) {
+    if (!value) heap().descriptor(descriptor, object);
+    return heap().setMember(descriptor, object, value);
+  }
+  const bool isLocal =
+      !heap().outside(object) && (PyFunction_Check(object) || PyExceptionInstance_Check(object));
+  if (!isLocal || isNamed(descriptor, SOT_NAME("__class__")))
+    breakHere({Category::UnknownObject, "setting " + describeObject(descriptor)});
+  check(Py_TYPE(descriptor)->tp_descr_set(descriptor, object, value));
+}
+
+void Simulator::setGeneric(PyObject *object, PyObject *name, PyObject *value, Tail tail) {
+  const Object inherited = special(object, name);
+  const ObjectList arguments = value ? ObjectList{object, value} : ObjectList{object};
+  if (inherited && isDataDescriptor(inherited)) {
+    if (isNativeAttribute(inherited)) return writeNativeAttribute(inherited, object, value);
+    const Object set = special(inherited, value ? SOT_NAME("__set__") : SOT_NAME("__delete__"));
+    if (set && PyFunction_Check(set.get()))
+      return void(callMethod(set, inherited, {arguments}, tail));
+    const Object function = isProperty(inherited)
+                                ? attribute(inherited, value ? SOT_NAME("fset") : SOT_NAME("fdel"))
+                                : none();
+    if (function != Py_None) {
+      heap().fix(inherited);
+      heap().fix(function);
+      return void(call(function, {arguments}, tail));
+    }
+  } else if (!isTensor(object) && !PyType_Check(object) && hasInstanceDict(Py_TYPE(object))) {
+    const Object dict = heap().attributes(object);
+    if (value) return heap().setItem(dict, name, value);
+    if (heap().item(dict, name) && heap().adopt(dict)) {
+      heap().markChanged(dict);
+      return storeDictItem(dict, name, nullptr);
+    }
+  }
+  breakHere({Category::UnknownObject, "setting ." + text(name) + " of " + describeObject(object)});
+  check(PyObject_GenericSetAttr(object, name, value));
+}
+
+void Simulator::setAttribute(PyObject *object, PyObject *name, PyObject *value, Tail tail) {
+  if (recording()) {
+    const Object setter =
+        special(object, value ? SOT_NAME("__setattr__") : SOT_NAME("__delattr__"));
+    if (wrappedSlot(setter) == address(PyObject_GenericSetAttr))
+      return setGeneric(object, name, value, tail);
+    if (!wrappedSlot(setter))
+      return void(
+          callMethod(setter, object, {value ? ObjectList{name, value} : ObjectList{name}}, tail));
+    breakHere(
+        {Category::UnknownObject, "setting ." + text(name) + " of " + describeObject(object)});
+  }
+  check(PyObject_SetAttr(object, name, value));
+}
+
+} // namespace sot

@@ -1,0 +1,220 @@
+// Calls: Python functions are inlined, C callables need a row or a rule, and the rest break.
+#include "opcode/simulate/simulator.h"
+
+#include "opcode/record/kinds.h"
+#include "opcode/record/tensor_call.h"
+#include "opcode/rules/rules.h"
+#include "opcode/skip.h"
+#include "opcode/translated.h"
+
+#include <llvm/ADT/Hashing.h>
+#include <llvm/Support/SaveAndRestore.h>
+
+namespace sot {
+
+namespace {
+
+/// Each inlined frame takes C stack.
+constexpr int deepestInlining = 100;
+
+PyObject *functionField(PyObject *name) { return _PyType_Lookup(&PyFunction_Type, name); }
+
+bool bindsAsMethod(PyObject *attribute) {
+  return PyType_HasFeature(Py_TYPE(attribute), Py_TPFLAGS_METHOD_DESCRIPTOR);
+}
+
+} // namespace
+
+Object Simulator::callUnknown(PyObject *callable, Arguments arguments) {
+  if (recording()) {
+    const bool readsTensor = llvm::any_of(arguments.values, isTensor);
+    breakHere({readsTensor ? Category::TensorData : Category::UnknownCall,
+               "calling " + describeObject(callable)});
+  }
+  return callObject(callable, arguments);
+}
+
+Object Simulator::callNative(PyObject *callable, Arguments arguments) {
+  llvm::SaveAndRestore native(inNativeCall, true);
+  return callObject(callable, arguments);
+}
+
+Object Simulator::callWithSelf(PyObject *callable, PyObject *self, Arguments arguments, Tail tail) {
+  ObjectList values{self};
+  llvm::append_range(values, arguments.values);
+  return call(callable, {values, arguments.names}, tail);
+}
+
+Object Simulator::callMethod(PyObject *method, PyObject *self, Arguments arguments, Tail tail) {
+  if (bindsAsMethod(method)) return callWithSelf(method, self, arguments, tail);
+  return call(bind(method, self, Py_TYPE(self)), arguments, tail);
+}
+
+Object Simulator::call(PyObject *callable, Arguments arguments, Tail tail) {
+  if (!recording()) return callObject(callable, arguments);
+  if (const Rule *rule = findRule(callable)) return rule->apply({*this, callable, arguments, tail});
+  if (const Row *row = findRow(callable, arguments.values))
+    return callRow(*row, callable, arguments);
+  if (PyFunction_Check(callable)) return callFunction(callable, arguments, tail);
+  if (PyMethod_Check(callable))
+    return callWithSelf(PyMethod_GET_FUNCTION(callable), PyMethod_GET_SELF(callable), arguments,
+                        tail);
+  return callOther(callable, arguments, tail);
+}
+
+Object Simulator::callOther(PyObject *callable, Arguments arguments, Tail tail) {
+  if (auto [descriptor, self] = unbindNative(callable); descriptor) {
+    if (PyCFunction_Check(callable) || !heap().find(callable))
+      return callWithSelf(descriptor, self, arguments, tail);
+  } else if (PyInstanceMethod_Check(callable)) {
+    heap().fix(PyInstanceMethod_GET_FUNCTION(callable));
+    return call(PyInstanceMethod_GET_FUNCTION(callable), arguments, tail);
+  } else if (PyObject *target = inlinableTarget(callable)) {
+    heap().fix(callable);
+    heap().fix(target);
+    return call(target, arguments, tail);
+  } else if (const Object method = special(callable, SOT_NAME("__call__"))) {
+    if (!wrappedSlot(method) || findRule(method))
+      return callMethod(method, callable, arguments, tail);
+    // pybind11's metaclass, for one, calls `type.__call__` and then checks the result.
+    if (PyType_Check(callable) && roleOf(asType(callable)) == TypeRole::Value)
+      return fold(callable, arguments, Use::Compare);
+  }
+  return callUnknown(callable, arguments);
+}
+
+/// CPython binds the arguments, so the defaults that it will use are announced first.
+void Simulator::readDefaults(PyObject *function, Arguments arguments) {
+  auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(function));
+  if (static_cast<int>(arguments.positionalCount()) < code->co_argcount) {
+    const Object defaults =
+        heap().descriptor(functionField(SOT_NAME("__defaults__")), function, false);
+    if (defaults != Py_None) require(heap().adopt(defaults), "using the defaults of", function);
+  }
+  if (code->co_kwonlyargcount > 0) {
+    const Object defaults = heap().descriptor(functionField(SOT_NAME("__kwdefaults__")), function);
+    if (defaults != Py_None) require(heap().adopt(defaults), "using the defaults of", function);
+  }
+}
+
+Object Simulator::callFunction(PyObject *function, Arguments arguments, Tail tail) {
+  auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(function));
+  heap().enterFunction(function);
+  if (isSkipped(code))
+    breakHere({Category::Skipped, describeObject(function) + " is marked with sot.skip"});
+  else if (code->co_flags & (CO_COROUTINE | CO_ASYNC_GENERATOR | CO_ITERABLE_COROUTINE))
+    breakHere({Category::UnsupportedCode, describeObject(function) + " is a coroutine"});
+  else if (top->depth >= deepestInlining)
+    breakHere({Category::Limit, "calls are nested too deeply"});
+  if (recording()) readDefaults(function, arguments);
+  if (!recording()) return callObject(function, arguments);
+
+  if (makesGenerator(code)) {
+    closureOf(function);
+    Unobserved unobserved;
+    Object generator = made(callObject(function, arguments));
+    record->generators[generator] = own(PyWeakref_NewRef(generator, nullptr));
+    return generator;
+  }
+  llvm::SaveAndRestore waiting(top->tail, tail);
+  llvm::SaveAndRestore awaited(awaitedFunction, function);
+  return callObject(function, arguments);
+}
+
+Object Simulator::fold(PyObject *callable, Arguments arguments, Use use) {
+  if (!recording()) return callObject(callable, arguments);
+  // Boxes stay what they are at the top, and in a flat tuple such as that of `"%d" % (n,)`.
+  ObjectList boxes;
+  for (PyObject *argument : arguments.values)
+    for (PyObject *part : PyTuple_CheckExact(argument) && heap().adopt(argument)
+                              ? itemsOf(argument)
+                              : Objects(argument)) {
+      if (scalars().find(part))
+        boxes.push_back(part);
+      else if (!heap().settle(part, use))
+        return callUnknown(callable, arguments);
+    }
+  auto pinAll = [&] {
+    for (PyObject *box : boxes) scalars().pin(box);
+  };
+  Object value;
+  try {
+    value = callNative(callable, arguments);
+  } catch (const PythonError &) {
+    pinAll();
+    throw;
+  }
+  if (Object boxed = boxes.empty() ? Object() : record->hostCall(callable, arguments, value))
+    return boxed;
+  pinAll();
+  return isAtom(value) ? value : made(std::move(value));
+}
+
+Object Simulator::callRow(const Row &row, PyObject *callable, Arguments arguments) {
+  if (!recording()) return callObject(callable, arguments);
+  TensorCall tensorCall(*record, row, callable, arguments);
+  if (std::optional<Reason> refusal = tensorCall.prepare()) breakHere(*refusal);
+  // A write that fails halfway is not run again, so its exception needs the frames as they are now.
+  const bool writes = recording() && tensorCall.writesOutside();
+  if (writes && isClean())
+    snapshot();
+  else if (writes)
+    breakHere({Category::EscapingObject, "a tensor is written while C code waits for the result"});
+  if (!recording()) return callObject(callable, arguments);
+
+  Object value;
+  {
+    Unobserved unobserved;
+    value = Object::steal(tryCall(callable, arguments));
+  }
+  if (!value) {
+    if (!PyErr_ExceptionMatches(PyExc_Exception)) abandon(std::nullopt);
+    breakHere({Category::Exception, describeObject(callable) + " raised an exception"});
+    throw PythonError{};
+  }
+  PyCodeObject *code = top->frame.code();
+  Object followed =
+      tensorCall.commit(value, llvm::hash_combine(point, progress - top->progressAtStart),
+                        {code, lineOf(code, top->instruction())});
+  if (followed && tensorCall.isStep()) {
+    advance();
+    instructionsAtTensorCall = instructionCount;
+  }
+  if (followed) return followed;
+  // The call is not among the steps, so an exit before it still holds, unless it has written.
+  if (tensorCall.hasWritten()) advance();
+  if (tensorCall.metSharedScalar)
+    breakQuietly();
+  else
+    breakHere({Category::TensorData,
+               "the result of " + describeObject(callable) + " cannot be followed"});
+  return value;
+}
+
+void Simulator::requireNoResult(PyObject *ofInitialiser) {
+  if (ofInitialiser == Py_None) return;
+  PyErr_Format(PyExc_TypeError, "__init__() should return None, not '%.200s'",
+               Py_TYPE(ofInitialiser)->tp_name);
+  throw PythonError{};
+}
+
+Object Simulator::construct(PyTypeObject *type, Arguments arguments, Tail tail) {
+  PyObject *self = asObject(type);
+  if (roleOf(type) == TypeRole::Value) return fold(self, arguments, Use::Compare);
+  if (!canInstantiate(*this, type)) {
+    breakHere({Category::UnknownCall, "creating a " + describeObject(self)});
+    return callWithSelf(SOT_IMPORT("builtins", "type.__call__"), self, arguments, {});
+  }
+  const Object allocate = heap().classAttribute(type, SOT_NAME("__new__"));
+  Object instance = callWithSelf(bind(allocate, nullptr, type), self, arguments, {});
+  if (!PyObject_TypeCheck(instance.get(), type)) return instance;
+
+  const bool resumable = tail.continuation == Continuation::Result;
+  const Tail initialising =
+      resumable ? Tail{Continuation::Instance, tail.inputs, instance} : Tail{};
+  requireNoResult(
+      callMethod(special(instance, SOT_NAME("__init__")), instance, arguments, initialising));
+  return instance;
+}
+
+} // namespace sot

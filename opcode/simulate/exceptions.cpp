@@ -1,0 +1,102 @@
+// Raising and handling exceptions, and `with`.
+//
+// An exception that is raised and handled within a segment leaves no trace in it. One that came
+// from outside is handled for real, since the thread's state and its traceback change.
+#include "opcode/simulate/simulator.h"
+
+#include "opcode/simulate/stack.h"
+
+namespace sot {
+
+namespace {
+
+bool isException(PyObject *object) {
+  return PyExceptionClass_Check(object) || PyExceptionInstance_Check(object);
+}
+
+bool isCatchable(PyObject *classes) {
+  auto isClass = [](PyObject *object) { return PyExceptionClass_Check(object); };
+  return PyTuple_Check(classes) ? llvm::all_of(itemsOf(classes), isClass) : isClass(classes);
+}
+
+} // namespace
+
+Simulator::Flow Simulator::executeException(Activation &activation) {
+  const Instruction &instruction = activation.instruction();
+  Frame frame = activation.frame;
+  PyObject *value = frame.peek(1);
+  const bool fromOutside = recording() && heap().find(value);
+  switch (instruction.op) {
+  case Op::BeforeWith: {
+    const Object enter = special(value, SOT_NAME("__enter__")),
+                 leave = special(value, SOT_NAME("__exit__"));
+    if (!enter || !leave) return handBack();
+    Object bound = bind(leave, value, Py_TYPE(value));
+    Object entered = callMethod(enter, value, {}, {Continuation::Entered, 1, bound});
+    replace(frame, 1, std::move(bound));
+    frame.push(std::move(entered));
+    return Flow::Next;
+  }
+  case Op::WithExcept: {
+    if (fromOutside) breakQuietly();
+    const Object traceback = Object::steal(PyException_GetTraceback(value));
+    frame.push(
+        call(frame.peek(4), {{typeOf(value), value, traceback ? traceback.get() : Py_None}}));
+    return Flow::Next;
+  }
+  case Op::PushException: {
+    if (fromOutside) breakQuietly();
+    if (recording()) ++record->handlerDepth;
+    Object exception = frame.pop();
+    frame.push(exchangeHandledException(exception));
+    frame.push(std::move(exception));
+    return Flow::Next;
+  }
+  case Op::PopException:
+    if (recording() && record->handlerDepth == 0) breakQuietly();
+    if (recording()) --record->handlerDepth;
+    exchangeHandledException(frame.pop());
+    return Flow::Next;
+  case Op::MatchException:
+    if (!isCatchable(value)) return handBack();
+    replace(frame, 1, boolean(PyErr_GivenExceptionMatches(frame.peek(2), value) != 0));
+    return Flow::Next;
+  default:
+    if (fromOutside) breakQuietly();
+    if (instruction.arg) frame.restorePosition(frame.peek(instruction.arg + 1));
+    restoreException(frame.pop());
+    return Flow::Reraise;
+  }
+}
+
+Simulator::Flow Simulator::executeRaise(Activation &activation) {
+  const int inputs = activation.instruction().arg;
+  Frame frame = activation.frame;
+  if (inputs == 0) {
+    if (recording() && record->handlerDepth == 0) breakQuietly();
+    Object handled = Object::steal(PyErr_GetHandledException());
+    if (!handled) return handBack();
+    restoreException(std::move(handled));
+    return Flow::Reraise;
+  }
+
+  PyObject *raised = frame.peek(inputs), *cause = inputs == 2 ? frame.peek(1) : nullptr;
+  if (!isException(raised) || (cause && cause != Py_None && !isException(cause))) return handBack();
+  if (recording() && PyExceptionInstance_Check(raised) && heap().find(raised)) breakQuietly();
+  auto instantiate = [&](PyObject *exception) {
+    if (!PyExceptionClass_Check(exception)) return share(exception);
+    Object instance = call(exception);
+    if (PyExceptionInstance_Check(instance.get())) return instance;
+    PyErr_Format(PyExc_TypeError,
+                 "calling %R should have returned an instance of BaseException, not %R", exception,
+                 typeOf(instance));
+    throw PythonError{};
+  };
+  const Object exception = instantiate(raised);
+  if (cause)
+    PyException_SetCause(exception, cause == Py_None ? nullptr : instantiate(cause).release());
+  PyErr_SetObject(typeOf(exception), exception);
+  throw PythonError{};
+}
+
+} // namespace sot

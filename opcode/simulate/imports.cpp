@@ -1,0 +1,66 @@
+// `import` of a module that is loaded already is a read of `sys.modules`.
+#include "opcode/simulate/simulator.h"
+
+#include "opcode/simulate/stack.h"
+
+#include <llvm/ADT/StringRef.h>
+
+namespace sot {
+
+/// Null if the import system has to be asked.
+Object Simulator::importedModule(Frame frame, PyObject *name, PyObject *names, PyObject *level) {
+  Heap &known = heap();
+  for (PyObject *scope : {frame.builtins(), frame.globals(), PyImport_GetModuleDict()})
+    known.fixDict(scope);
+  const Object importer = known.item(frame.builtins(), SOT_NAME("__import__"));
+  if (!importer || !PyCFunction_Check(importer.get()) || !known.isConstant(level) ||
+      !known.settle(names, Use::Text))
+    return {};
+
+  std::string path = text(name);
+  if (long ups = PyLong_AsLong(level); ups > 0) {
+    const Object package = known.item(frame.globals(), SOT_NAME("__package__"));
+    if (!package || !PyUnicode_CheckExact(package.get()) || !known.isConstant(package)) return {};
+    std::string base = text(package);
+    for (; ups > 1; --ups) {
+      if (base.rfind('.') == std::string::npos) return {};
+      base.resize(base.rfind('.'));
+    }
+    path = path.empty() ? base : base + "." + path;
+  }
+  auto loaded = [&](llvm::StringRef full) {
+    Object module =
+        known.item(PyImport_GetModuleDict(), own(PyUnicode_InternFromString(full.str().c_str())));
+    return module && PyModule_Check(module.get()) ? module : Object();
+  };
+  Object module = loaded(path);
+  if (!module) return {};
+  if (names == Py_None) return loaded(llvm::StringRef(path).split('.').first);
+  const bool complete = llvm::all_of(
+      itemsOf(names), [&](PyObject *wanted) -> bool { return known.ownAttribute(module, wanted); });
+  return complete ? module : Object();
+}
+
+Simulator::Flow Simulator::executeImport(Activation &activation) {
+  PyObject *name = activation.instruction().object;
+  Frame frame = activation.frame;
+  if (activation.instruction().op == Op::ImportFrom) {
+    Object value = findAttribute(frame.peek(1), name);
+    if (!value) return handBack();
+    frame.push(std::move(value));
+    return Flow::Next;
+  }
+  if (!PyDict_CheckExact(frame.builtins()) || !dictItem(frame.builtins(), SOT_NAME("__import__")))
+    return handBack();
+  Object module =
+      recording() ? importedModule(frame, name, frame.peek(1), frame.peek(2)) : Object();
+  if (!module) {
+    breakHere({Category::UnknownCall, "importing " + text(name)});
+    module = callObject(dictItem(frame.builtins(), SOT_NAME("__import__")),
+                        {{name, frame.globals(), Py_None, frame.peek(1), frame.peek(2)}});
+  }
+  replace(frame, 2, std::move(module));
+  return Flow::Next;
+}
+
+} // namespace sot

@@ -1,0 +1,199 @@
+// What each instruction does. Families with more to say have files of their own.
+#include "opcode/simulate/simulator.h"
+
+#include "opcode/record/kinds.h"
+#include "opcode/simulate/stack.h"
+
+namespace sot {
+
+Simulator::Flow Simulator::execute(Activation &activation) {
+  const Instruction &instruction = activation.instruction();
+  Frame frame = activation.frame;
+  auto finish = [&](int inputs, Object value) {
+    replace(frame, inputs, std::move(value));
+    return Flow::Next;
+  };
+  auto store = [&](Operator op, int inputs, Objects operands) {
+    operate(op, operands, {Continuation::Discard, inputs});
+    frame.drop(inputs);
+    return Flow::Next;
+  };
+
+  switch (instruction.op) {
+  case Op::Nop: return Flow::Next;
+  case Op::Pop: frame.drop(instruction.arg); return Flow::Next;
+  case Op::PushNull: return finish(0, {});
+  case Op::Copy: return finish(0, share(frame.peek(instruction.arg)));
+  case Op::Swap: {
+    Object value = frame.pop();
+    return finish(0, frame.exchangeSlot(frame.slotCount() + 1 - instruction.arg, std::move(value)));
+  }
+  case Op::LoadConst: return finish(0, share(instruction.object));
+
+  case Op::LoadLocal:
+  case Op::StoreLocal:
+  case Op::DeleteLocal:
+  case Op::MakeCell:
+  case Op::CopyFreeVars:
+  case Op::LoadCell:
+  case Op::StoreCell:
+  case Op::DeleteCell:
+  case Op::LoadGlobal:
+  case Op::StoreGlobal:
+  case Op::DeleteGlobal:
+  case Op::LoadBuildClass: return executeVariable(activation);
+
+  case Op::LoadAttr:
+    return finish(1, getAttribute(frame.peek(1), instruction.object, {Continuation::Result, 1}));
+  case Op::LoadMethod: {
+    Object method = getAttribute(frame.peek(1), instruction.object);
+    frame.drop(1);
+    pushCallable(frame, std::move(method));
+    return Flow::Next;
+  }
+  case Op::StoreAttr:
+    setAttribute(frame.peek(1), instruction.object, frame.peek(2), {Continuation::Discard, 2});
+    frame.drop(2);
+    return Flow::Next;
+  case Op::DeleteAttr:
+    setAttribute(frame.peek(1), instruction.object, nullptr, {Continuation::Discard, 1});
+    frame.drop(1);
+    return Flow::Next;
+  case Op::ImportName:
+  case Op::ImportFrom: return executeImport(activation);
+
+  case Op::Unary:
+    return finish(1, operate(static_cast<Operator>(instruction.arg), topOf(frame, 1),
+                             {Continuation::Result, 1}));
+  case Op::Binary:
+    return finish(2, operate(static_cast<Operator>(instruction.arg), topOf(frame, 2)));
+  case Op::Not: return finish(1, boolean(!truth(frame.peek(1))));
+  case Op::Is:
+    return finish(2, boolean(identical(frame.peek(2), frame.peek(1)) != instruction.flag));
+  case Op::Contains:
+    return finish(2, boolean(contains(frame.peek(1), frame.peek(2)) != instruction.flag));
+  case Op::GetItem:
+    return finish(2, operate(Operator::GetItem, topOf(frame, 2), {Continuation::Result, 2}));
+  case Op::SetItem:
+    return store(Operator::SetItem, 3, {frame.peek(2), frame.peek(1), frame.peek(3)});
+  case Op::DelItem: return store(Operator::DelItem, 2, topOf(frame, 2));
+
+  case Op::BuildTuple:
+  case Op::BuildList:
+  case Op::BuildSet:
+  case Op::BuildMap:
+  case Op::BuildConstKeyMap:
+  case Op::BuildSlice:
+  case Op::BuildString:
+  case Op::Format:
+  case Op::ListToTuple: return executeDisplay(activation);
+  case Op::ListAppend:
+  case Op::SetAdd:
+  case Op::MapAdd:
+  case Op::ListExtend:
+  case Op::SetUpdate:
+  case Op::DictUpdate:
+  case Op::DictMerge: return executeUpdate(activation);
+  case Op::Unpack:
+  case Op::UnpackStarred: return executeUnpack(activation);
+  case Op::MakeFunction: makeFunction(activation); return Flow::Next;
+
+  case Op::GetLength: return finish(0, length(frame.peek(1)));
+  case Op::MatchFlag:
+  case Op::MatchKeys:
+  case Op::MatchClass: return executeMatch(activation);
+
+  case Op::Jump: return Flow::Jump;
+  case Op::JumpIf:
+  case Op::JumpIfOrPop:
+  case Op::JumpIfNone: {
+    const bool answer =
+        instruction.op == Op::JumpIfNone ? frame.peek(1) == Py_None : truth(frame.peek(1));
+    const bool jumps = answer == instruction.flag;
+    if (!jumps || instruction.op != Op::JumpIfOrPop) frame.drop(1);
+    return jumps ? Flow::Jump : Flow::Next;
+  }
+  case Op::GetIter:
+  case Op::ForIter:
+  case Op::Send: return executeIteration(activation);
+  case Op::Call: return executeCall(activation);
+  case Op::CallUnpacked: return executeUnpackedCall(activation);
+  case Op::Return: result = frame.pop(); return Flow::Return;
+  case Op::Yield: result = frame.pop(); return Flow::Yield;
+
+  case Op::BeforeWith:
+  case Op::WithExcept:
+  case Op::PushException:
+  case Op::PopException:
+  case Op::MatchException:
+  case Op::Reraise: return executeException(activation);
+  case Op::Raise: return executeRaise(activation);
+
+  case Op::Unsupported: break;
+  }
+  return fallBack(
+      {Category::UnsupportedCode, "the opcode " + text(instruction.object) + " runs in CPython"});
+}
+
+Simulator::Flow Simulator::executeCall(Activation &activation) {
+  const Instruction &instruction = activation.instruction();
+  const int inputs = instruction.arg + 2;
+  ObjectList values = topOf(activation.frame, inputs);
+  llvm::erase(values, nullptr);
+  Object value = call(values.front(), {Objects(values).drop_front(), instruction.object},
+                      {Continuation::Result, inputs});
+  replace(activation.frame, inputs, std::move(value));
+  return Flow::Next;
+}
+
+Simulator::Flow Simulator::executeUnpackedCall(Activation &activation) {
+  Frame frame = activation.frame;
+  const int above = activation.instruction().flag ? 1 : 0, inputs = above + 3;
+  PyObject *keywords = above ? frame.peek(1) : nullptr, *positional = frame.peek(above + 1);
+  PyObject *callable = frame.peek(above + (nullIsAboveCallable ? 3 : 2));
+  if (!isIterable(positional) || (keywords && !PyDict_CheckExact(keywords))) return handBack();
+  if (keywords && recording()) require(heap().adopt(keywords), "unpacking", keywords);
+  const Object names = keywords && PyDict_GET_SIZE(keywords) > 0 ? keysOf(keywords) : Object();
+  if (names &&
+      !llvm::all_of(itemsOf(names), [](PyObject *name) { return PyUnicode_CheckExact(name); }))
+    return handBack();
+
+  const Object values = drain(positional);
+  if (names)
+    for (PyObject *name : itemsOf(names)) check(PyList_Append(values, dictItem(keywords, name)));
+  Object value = call(callable, {itemsOf(values), names}, {Continuation::Result, inputs});
+  replace(frame, inputs, std::move(value));
+  return Flow::Next;
+}
+
+Simulator::Flow Simulator::executeIteration(Activation &activation) {
+  const Instruction &instruction = activation.instruction();
+  Frame frame = activation.frame;
+  if (instruction.op == Op::GetIter) {
+    if (instruction.flag && PyCoro_CheckExact(frame.peek(1))) return handBack();
+    replace(frame, 1, iterate(frame.peek(1)));
+    return Flow::Next;
+  }
+  if (instruction.op == Op::ForIter) {
+    // The loop began before the segment, so the break that this comes from has been reported.
+    if (recording() && heap().find(frame.peek(1)) && !isPythonClass(Py_TYPE(frame.peek(1))))
+      breakQuietly();
+    Object item = next(frame.peek(1));
+    if (!item) {
+      frame.drop(1);
+      return Flow::Jump;
+    }
+    frame.push(std::move(item));
+    return Flow::Next;
+  }
+
+  PyObject *receiver = frame.peek(2), *value = nullptr;
+  if (recording())
+    require(!heap().find(receiver) && !isPythonClass(Py_TYPE(receiver)), "yielding from", receiver);
+  advance();
+  const PySendResult status = PyIter_Send(receiver, frame.peek(1), &value);
+  replace(frame, status == PYGEN_RETURN ? 2 : 1, own(value));
+  return status == PYGEN_RETURN ? Flow::Jump : Flow::Next;
+}
+
+} // namespace sot

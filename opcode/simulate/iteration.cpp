@@ -1,0 +1,120 @@
+// Iteration. A local C iterator is always safe to advance: it was made from adopted containers,
+// local generators and other such iterators.
+#include "opcode/simulate/simulator.h"
+
+#include "opcode/record/kinds.h"
+#include "opcode/simulate/stack.h"
+
+#include <llvm/Support/SaveAndRestore.h>
+
+namespace sot {
+
+namespace {
+
+bool hasPythonMethod(Simulator &simulator, PyObject *object, PyObject *name) {
+  const Object method = simulator.special(object, name);
+  return method && PyFunction_Check(method.get());
+}
+
+} // namespace
+
+/// The rows of a short NumPy array as a list; null if they must be taken one by one.
+Object Simulator::rowsOf(PyObject *array, bool atOnce) {
+  constexpr int64_t mostRows = 256;
+  const std::optional<KnownTensor> known = record->tensors.use(array);
+  // The elements of a vector are copies, which a write during the loop would outdate.
+  if (!known || known->layout->sizes.size() < (atOnce ? 1 : 2)) return {};
+  const graph::Dim count = known->layout->sizes.front().value;
+  if (!count.isConstant() || count.constant() > mostRows) return {};
+  OwnedList rows;
+  for (int64_t row = 0; row < count.constant(); ++row)
+    rows.add(operate(Operator::GetItem, {array, integer(row)}));
+  return makeList(rows);
+}
+
+Object Simulator::iterate(PyObject *iterable) {
+  if (!recording()) return own(PyObject_GetIter(iterable));
+  if (hasPythonMethod(*this, iterable, SOT_NAME("__iter__"))) {
+    Object iterator = callMethod(special(iterable, SOT_NAME("__iter__")), iterable);
+    if (PyIter_Check(iterator)) return iterator;
+    PyErr_Format(PyExc_TypeError, "iter() returned non-iterator of type '%.100s'",
+                 Py_TYPE(iterator.get())->tp_name);
+    throw PythonError{};
+  }
+  if (isTensor(iterable))
+    if (Object rows = rowsOf(iterable, false)) return made(own(PyObject_GetIter(rows)));
+  return iterateNatively(nullptr, iterable);
+}
+
+Object Simulator::iterateNatively(PyObject *method, PyObject *iterable) {
+  if (Py_TYPE(iterable)->tp_iter == PyObject_SelfIter) return share(iterable);
+  scalars().pin(iterable);
+  const bool isLocal = !heap().find(iterable);
+  if (PyRange_Check(iterable) && !isLocal)
+    breakHere({Category::ChangingLoop, "a loop's range changes between calls"});
+  require(isContainer(iterable)
+              ? heap().adopt(iterable)
+              : isLocal && (isAtom(iterable) || isDictView(iterable) || !isIterable(iterable)),
+          "iterating over", iterable);
+  Object iterator = made(method ? callObject(method, {iterable}) : own(PyObject_GetIter(iterable)));
+  if (recording() && (PyDict_Check(iterable) || isDictView(iterable))) {
+    record->origins[iterator].viewMethod = viewMethodOf(iterable);
+    record->origins[iterator].dictSize =
+        containerLength(PyDict_Check(iterable) ? iterable : referent(iterable, &PyDict_Type));
+  }
+  return iterator;
+}
+
+Object Simulator::next(PyObject *iterator) {
+  tick();
+  try {
+    if (recording() && hasPythonMethod(*this, iterator, SOT_NAME("__next__")))
+      return callMethod(special(iterator, SOT_NAME("__next__")), iterator);
+    if (recording()) require(!heap().find(iterator), "advancing", iterator);
+    advance();
+    llvm::SaveAndRestore native(inNativeCall, true);
+    PyObject *item = Py_TYPE(iterator)->tp_iternext(iterator);
+    return item || PyErr_Occurred() ? own(item) : Object();
+  } catch (const PythonError &) {
+    if (!PyErr_ExceptionMatches(PyExc_StopIteration)) throw;
+    PyErr_Clear();
+    return {};
+  }
+}
+
+Object Simulator::drain(PyObject *iterable, Py_ssize_t limit) {
+  if (recording() && isTensor(iterable) && !hasPythonMethod(*this, iterable, SOT_NAME("__iter__")))
+    if (Object rows = rowsOf(iterable, true)) return rows;
+  // Taking the items of a plain container can be done again, so it leaves the instruction clean.
+  const bool repeatable = (isContainer(iterable) || isDictView(iterable) || isAtom(iterable)) &&
+                          !hasPythonMethod(*this, iterable, SOT_NAME("__iter__"));
+  const Object iterator = iterate(iterable);
+  const uint64_t before = progress;
+  Object items = own(PyList_New(0));
+  while (Py_SIZE(items.get()) < limit) {
+    const Object item = next(iterator);
+    if (repeatable) progress = before;
+    if (!item) break;
+    check(PyList_Append(items, item));
+  }
+  return items;
+}
+
+Object Simulator::dictOf(PyObject *mapping) {
+  // CPython reads the entries of a dict directly unless its class has an `__iter__` of its own.
+  if (PyDict_Check(mapping) && special(mapping, SOT_NAME("__iter__")) ==
+                                   _PyType_Lookup(&PyDict_Type, SOT_NAME("__iter__"))) {
+    if (recording()) require(heap().adopt(mapping), "reading all of", mapping);
+    return share(mapping);
+  }
+  Object dict = own(PyDict_New());
+  const Object keys = drain(call(getAttribute(mapping, SOT_NAME("keys"))));
+  for (PyObject *key : itemsOf(keys)) {
+    const Object value = operate(Operator::GetItem, {mapping, key});
+    if (recording()) require(heap().settle(key, Use::Key), "hashing", key);
+    storeDictItem(dict, key, value);
+  }
+  return dict;
+}
+
+} // namespace sot

@@ -1,0 +1,279 @@
+// Python's operators: on scalars, tensors and containers, and through special methods.
+#include "opcode/simulate/simulator.h"
+
+#include "opcode/operators.h"
+#include "opcode/record/kinds.h"
+
+namespace sot {
+
+namespace {
+
+bool isScalar(PyObject *object) {
+  return isAtom(object) || object == Py_None || PyBool_Check(object);
+}
+bool isNumber(PyObject *object) {
+  return PyLong_Check(object) || PyFloat_Check(object) || PyComplex_Check(object) ||
+         object == Py_None;
+}
+bool isPython(PyObject *method) {
+  return method && !wrappedSlot(method) && !Py_IS_TYPE(method, &PyMethodDescr_Type) &&
+         method != Py_None;
+}
+bool isSequence(PyObject *object) { return PyTuple_Check(object) || PyList_Check(object); }
+bool isSetLike(PyObject *object) { return PyAnySet_Check(object) || isDictView(object); }
+
+const char *symbolOf(Operator op) {
+  static constexpr const char *symbols[] = {
+      "+",   "&",  "//", "<<", "@",   "*",   "%",  "|",  "** or pow()", ">>", "-",
+      "/",   "^",  "+=", "&=", "//=", "<<=", "@=", "*=", "%=",          "|=", "**=",
+      ">>=", "-=", "/=", "^=", "<",   "<=",  "==", "!=", ">",           ">="};
+  return symbols[static_cast<int>(op)];
+}
+
+} // namespace
+
+Object Simulator::operate(Operator op, Objects operands, Tail tail) {
+  const OperatorInfo &info = infoOf(op);
+  if (!recording()) return callObject(info.function, {operands});
+  if (op >= Operator::GetItem) return subscript(op, operands, tail);
+  if (Object value = scalars().apply(op, operands)) return value;
+  if (llvm::all_of(operands, isScalar)) return fold(info.function, {operands}, Use::Compare);
+
+  // Methods that a framework defines in Python belong to its rows.
+  auto isUsers = [&](PyObject *object, PyObject *name) {
+    const Object method = special(object, name);
+    return isPython(method) &&
+           !(isTensor(object) && (!PyFunction_Check(method.get()) || frameworkDefining(method)));
+  };
+  PyObject *left = operands.front(), *right = operands.back();
+  if (isUnary(op)) {
+    if (isUsers(left, info.method)) return callMethod(special(left, info.method), left, {}, tail);
+    return isTensor(left) ? operateOnTensors(op, operands) : fold(info.function, {operands});
+  }
+  const OperatorInfo &plain = infoOf(plainForm(op));
+  PyObject *equal = SOT_NAME("__eq__");
+  if (isUsers(left, info.method) || isUsers(left, plain.method) ||
+      isUsers(right, plain.reflected) ||
+      (op == Operator::NotEqual && (isUsers(left, equal) || isUsers(right, equal))))
+    return dispatch(op, left, right);
+  if (isTensor(left) || (isTensor(right) && isNumber(left))) return operateOnTensors(op, operands);
+  return isComparison(op) ? compareNatively(op, left, right) : operateNatively(op, left, right);
+}
+
+Object Simulator::operateOnTensors(Operator op, Objects operands) {
+  PyObject *function = infoOf(op).function;
+  const Row *row = findRow(function, operands);
+  if (!row || row->framework != frameworkOf(*llvm::find_if(operands, isTensor)))
+    return callUnknown(function, {operands});
+  return callRow(*row, function, {operands});
+}
+
+Object Simulator::operateNatively(Operator op, PyObject *left, PyObject *right) {
+  PyObject *function = infoOf(op).function;
+  const Operator plain = plainForm(op);
+  Object drained;
+  bool modelled = false;
+  if (op == Operator::InPlaceAdd && PyList_Check(left) && !isTensor(right)) {
+    drained = drain(right);
+    right = drained;
+    modelled = heap().adopt(left);
+  } else if ((plain == Operator::Add && isSequence(left) && isSequence(right)) ||
+             (plain == Operator::Or && PyDict_CheckExact(left) && PyDict_CheckExact(right))) {
+    modelled = heap().adopt(left) && heap().adopt(right);
+  } else if (plain == Operator::Multiply && isSequence(left) != isSequence(right)) {
+    modelled = heap().adopt(isSequence(left) ? left : right) &&
+               heap().settle(isSequence(left) ? right : left, Use::Text);
+  } else if (isSetLike(left) && isSetLike(right)) {
+    modelled = heap().settle(left, Use::Key) && heap().settle(right, Use::Key);
+  } else if (!isContainer(left)) {
+    return fold(function, {{left, right}}, plain == Operator::Or ? Use::Compare : Use::Text);
+  }
+  if (!modelled) return callUnknown(function, {{left, right}});
+  if (isInPlace(op) && !PyTuple_Check(left) && !PyFrozenSet_Check(left) && isContainer(left))
+    heap().markChanged(left);
+  return callNative(function, {{left, right}});
+}
+
+Object Simulator::compareNatively(Operator op, PyObject *left, PyObject *right) {
+  const bool isEquality = op == Operator::Equal || op == Operator::NotEqual;
+  const bool sameKind =
+      PyTuple_Check(left) ? PyTuple_Check(right) : PyList_Check(left) && PyList_Check(right);
+  // Item by item, so that symbolic sizes are compared and not pinned.
+  if (isEquality && sameKind && Py_TYPE(left)->tp_richcompare == Py_TYPE(right)->tp_richcompare &&
+      heap().adopt(left) && heap().adopt(right) && llvm::all_of(itemsOf(left), isScalar) &&
+      llvm::all_of(itemsOf(right), isScalar)) {
+    const bool equal = std::ranges::equal(itemsOf(left), itemsOf(right),
+                                          [&](PyObject *a, PyObject *b) { return matches(a, b); });
+    return boolean(equal == (op == Operator::Equal));
+  }
+  if (isEquality &&
+      ((isContainer(left) && isScalar(right)) || (isScalar(left) && isContainer(right))) &&
+      roleOf(Py_TYPE(left)) != TypeRole::Value && roleOf(Py_TYPE(right)) != TypeRole::Value)
+    return boolean(op == Operator::NotEqual);
+  return fold(infoOf(op).function, {{left, right}}, Use::Compare);
+}
+
+/// The protocol of binary operators, when one of the methods is written in Python.
+Object Simulator::dispatch(Operator op, PyObject *left, PyObject *right) {
+  const OperatorInfo &info = infoOf(op), &plain = infoOf(plainForm(op));
+  struct Attempt {
+    Object method;
+    PyObject *self, *other;
+  };
+  llvm::SmallVector<Attempt, 3> attempts{{special(left, plain.method), left, right}};
+  if (isComparison(op) || Py_TYPE(left) != Py_TYPE(right)) {
+    const Attempt reflected{special(right, plain.reflected), right, left};
+    const bool overrides = Py_TYPE(left) != Py_TYPE(right) &&
+                           heap().isSubclass(Py_TYPE(right), Py_TYPE(left)) &&
+                           (isComparison(op) || reflected.method != special(left, plain.reflected));
+    attempts.insert(overrides ? attempts.begin() : attempts.end(), reflected);
+  }
+  if (isInPlace(op)) attempts.insert(attempts.begin(), {special(left, info.method), left, right});
+
+  // A method of a number, or of `object`, gives NotImplemented for a plain instance. What other C
+  // methods do, and in which order CPython tries those of sequences, is left to CPython.
+  auto declines = [&](const Attempt &attempt) {
+    return !attempt.method ||
+           (!isPython(attempt.method) && nativeBase(Py_TYPE(attempt.other)) == &PyBaseObject_Type &&
+            !isTensor(attempt.self) && roleOf(Py_TYPE(attempt.self)) != TypeRole::Value &&
+            (isComparison(op) ? isScalar(attempt.self) || isContainer(attempt.self)
+                              : isNumber(attempt.self)));
+  };
+  llvm::erase_if(attempts, declines);
+  for (const Attempt &attempt : attempts)
+    if (!isPython(attempt.method) &&
+        !(wrappedSlot(attempt.method) && PyDescr_TYPE(attempt.method.get()) == &PyBaseObject_Type))
+      return callUnknown(info.function, {{left, right}});
+
+  for (const Attempt &attempt : attempts)
+    if (Object value = callMethod(attempt.method, attempt.self, {attempt.other});
+        value != Py_NotImplemented)
+      return value;
+  if (op == Operator::Equal || op == Operator::NotEqual)
+    return boolean(identical(left, right) == (op == Operator::Equal));
+  PyErr_Format(PyExc_TypeError,
+               isComparison(op) ? "'%s' not supported between instances of '%.100s' and '%.100s'"
+                                : "unsupported operand type(s) for %s: '%.100s' and '%.100s'",
+               symbolOf(op), Py_TYPE(left)->tp_name, Py_TYPE(right)->tp_name);
+  throw PythonError{};
+}
+
+Object Simulator::subscript(Operator op, Objects operands, Tail tail) {
+  PyObject *container = operands.front();
+  const Object method = special(container, infoOf(op).method);
+  const bool patched = method && PyFunction_Check(method.get()) && !frameworkDefining(method);
+  if (isTensor(container) && !patched) return operateOnTensors(op, operands);
+  if (method && method != Py_None)
+    return callMethod(method, container, {operands.drop_front()}, tail);
+  return callUnknown(infoOf(op).function, {operands});
+}
+
+Object Simulator::length(PyObject *value) {
+  if (recording() && isTensor(value)) {
+    const std::optional<KnownTensor> known = record->tensors.use(value);
+    if (known && !known->layout->sizes.empty())
+      return scalars().boxSize(known->layout->sizes.front().value);
+  } else if (const Object method = recording() ? special(value, SOT_NAME("__len__")) : Object()) {
+    Object size = callMethod(method, value);
+    const std::optional<graph::Dim> known = scalars().sizeOf(size);
+    if (PyLong_CheckExact(size.get()) && known && !record->trace.less(*known, 0)) return size;
+    require(false, "taking the length of", value);
+    size = own(PyNumber_Index(size));
+    if (check(PyObject_RichCompareBool(size, Py_False, Py_LT))) {
+      PyErr_SetString(PyExc_ValueError, "__len__() should return >= 0");
+      throw PythonError{};
+    }
+    return integer(check(PyNumber_AsSsize_t(size, PyExc_OverflowError)));
+  }
+  if (isTensor(value)) require(false, "taking the length of", value);
+  return integer(check(PyObject_Length(value)));
+}
+
+bool Simulator::truth(PyObject *value) {
+  if (value == Py_True || value == Py_False || value == Py_None) return value == Py_True;
+  if (recording() && isTensor(value)) {
+    breakHere({Category::TensorData, "a branch depends on a tensor's value"});
+  } else if (recording() && scalars().find(value)) {
+    if (std::optional<graph::Dim> size = scalars().sizeOf(value))
+      return !record->trace.equal(*size, 0);
+    return fold(SOT_IMPORT("_operator", "truth"), {value}) == Py_True;
+  } else if (recording() && !heap().isConstant(value)) {
+    if (const Object method = special(value, SOT_NAME("__bool__")); method && isPython(method)) {
+      const Object answer = callMethod(method, value);
+      if (PyBool_Check(answer.get())) return answer == Py_True;
+      PyErr_Format(PyExc_TypeError, "__bool__ should return bool, returned %s",
+                   Py_TYPE(answer.get())->tp_name);
+      throw PythonError{};
+    } else if (method) {
+      require(heap().settle(value, Use::Text) ||
+                  (PyLong_Check(value) && heap().settle(value, Use::Key)),
+              "testing", value);
+    } else {
+      return !special(value, SOT_NAME("__len__")) || truth(length(value));
+    }
+  } else if (recording() && PyType_Check(value) && isPythonClass(Py_TYPE(value))) {
+    // An enum's metaclass has a say.
+    if (const Object method = special(value, SOT_NAME("__bool__")))
+      return truth(callMethod(method, value));
+    return !special(value, SOT_NAME("__len__")) || truth(length(value));
+  }
+  return check(PyObject_IsTrue(value)) != 0;
+}
+
+bool Simulator::identical(PyObject *left, PyObject *right) {
+  return recording() ? heap().identical(left, right) : left == right;
+}
+
+bool Simulator::matches(PyObject *left, PyObject *right) {
+  if (left == right) return true;
+  // Scalars that are identical are also equal, but for NaN.
+  if (!isScalar(left) && identical(left, right)) return true;
+  return truth(operate(Operator::Equal, {left, right}));
+}
+
+bool Simulator::contains(PyObject *container, PyObject *item) {
+  if (recording() && !isTensor(container))
+    if (const Object method = special(container, SOT_NAME("__contains__"));
+        method && method != Py_None)
+      return truth(callMethod(method, container, {item}));
+  if (recording() && !isTensor(container) && !special(container, SOT_NAME("__contains__")) &&
+      Py_TYPE(container)->tp_iter) {
+    const Object iterator = iterate(container);
+    while (Object candidate = next(iterator))
+      if (matches(candidate, item)) return true;
+    return false;
+  }
+  require(false, "searching", container);
+  return check(PySequence_Contains(container, item)) != 0;
+}
+
+/// `str`, `repr`, `ascii` or `format`.
+Object Simulator::toText(PyObject *converter, PyObject *value, PyObject *spec) {
+  const ObjectList arguments = spec ? ObjectList{value, spec} : ObjectList{value};
+  if (!recording() || isTensor(value) || !isPythonClass(Py_TYPE(value)) ||
+      converter == SOT_IMPORT("builtins", "ascii"))
+    return fold(converter, {arguments});
+  // By default `format` falls back on `str`, and `str` on `repr`.
+  PyObject *const names[] = {SOT_NAME("__format__"), SOT_NAME("__str__"), SOT_NAME("__repr__")};
+  for (size_t index = spec                                     ? 0
+                      : converter == asObject(&PyUnicode_Type) ? 1
+                                                               : 2;
+       index < std::size(names); ++index) {
+    const Object method = special(value, names[index]);
+    if (PyFunction_Check(method.get())) {
+      Object shown = callMethod(method, value, {index == 0 ? Objects(spec) : Objects()});
+      if (PyUnicode_Check(shown.get())) return shown;
+      PyErr_Format(PyExc_TypeError,
+                   index == 0 ? "%U must return a str, not %.200s"
+                              : "%U returned non-string (type %.200s)",
+                   names[index], Py_TYPE(shown.get())->tp_name);
+      throw PythonError{};
+    }
+    if (method != _PyType_Lookup(&PyBaseObject_Type, names[index]) ||
+        (index == 0 && PyUnicode_GET_LENGTH(spec) > 0))
+      break;
+  }
+  return fold(converter, {arguments});
+}
+
+} // namespace sot

@@ -1,0 +1,113 @@
+// Tests of class membership, and the `match` statement.
+#include "opcode/simulate/simulator.h"
+
+#include "opcode/simulate/stack.h"
+
+namespace sot {
+
+namespace {
+
+/// The classes that a tuple or union stands for; null for anything else.
+Object alternativesOf(PyObject *classes) {
+  if (typeOf(classes) == SOT_IMPORT("types", "UnionType"))
+    return attribute(classes, SOT_NAME("__args__"));
+  return PyTuple_Check(classes) ? share(classes) : Object();
+}
+
+bool hasDuplicates(Objects items) {
+  const Object unique = Object::steal(PySet_New(makeTuple(items)));
+  PyErr_Clear();
+  return !unique || PySet_GET_SIZE(unique.get()) != std::ssize(items);
+}
+
+} // namespace
+
+bool Simulator::isInstance(PyObject *object, PyObject *classes) {
+  if (typeOf(object) == classes) return true;
+  if (recording() && PyTuple_Check(classes))
+    require(heap().adopt(classes), "testing against", classes);
+  if (!recording()) return check(PyObject_IsInstance(object, classes)) != 0;
+  if (Object alternatives = alternativesOf(classes))
+    return llvm::any_of(itemsOf(alternatives),
+                        [&](PyObject *type) { return isInstance(object, type); });
+  const Object test = special(classes, SOT_NAME("__instancecheck__"));
+  require(test, "testing against", classes);
+  return test ? truth(callMethod(test, classes, {object})) : isInstance(object, classes);
+}
+
+bool Simulator::isSubclass(PyObject *type, PyObject *classes) {
+  if (recording() && PyTuple_Check(classes))
+    require(heap().adopt(classes), "testing against", classes);
+  if (!recording()) return check(PyObject_IsSubclass(type, classes)) != 0;
+  if (Object alternatives = alternativesOf(classes))
+    return llvm::any_of(itemsOf(alternatives),
+                        [&](PyObject *base) { return isSubclass(type, base); });
+  const Object test = special(classes, SOT_NAME("__subclasscheck__"));
+  require(test, "testing against", classes);
+  return test ? truth(callMethod(test, classes, {type})) : isSubclass(type, classes);
+}
+
+/// The matched attributes, None for no match, or null if the pattern is malformed.
+Object Simulator::matchClass(PyObject *subject, PyObject *type, int positional, PyObject *names) {
+  if (!PyType_Check(type)) return {};
+  const Object order = positional ? findAttribute(type, SOT_NAME("__match_args__")) : makeTuple({});
+  const bool matchesSelf = !order && PyType_HasFeature(asType(type), _Py_TPFLAGS_MATCH_SELF);
+  if (matchesSelf ? positional > 1
+                  : !order || !PyTuple_CheckExact(order.get()) || Py_SIZE(order.get()) < positional)
+    return {};
+  ObjectList wanted(order ? itemsOf(order).take_front(positional) : Objects());
+  llvm::append_range(wanted, itemsOf(names));
+  for (PyObject *name : wanted) {
+    if (!PyUnicode_CheckExact(name)) return {};
+    if (recording()) scalars().pin(name);
+  }
+  if (hasDuplicates(wanted)) return {};
+
+  if (!isInstance(subject, type)) return none();
+  OwnedList values;
+  if (matchesSelf) values.add(share(subject));
+  for (PyObject *name : wanted) {
+    Object value = findAttribute(subject, name);
+    if (!value) return none();
+    values.add(std::move(value));
+  }
+  return makeTuple(values);
+}
+
+/// As `matchClass`, for the values of a mapping.
+Object Simulator::matchKeys(PyObject *subject, PyObject *keys) {
+  if (recording()) require(heap().settle(keys, Use::Key), "matching", keys);
+  if (hasDuplicates(itemsOf(keys))) return {};
+  const Object missing = callObject(asObject(&PyBaseObject_Type));
+  OwnedList values;
+  for (PyObject *key : itemsOf(keys)) {
+    Object value = call(getAttribute(subject, SOT_NAME("get")), {{key, missing}});
+    if (value == missing) return none();
+    values.add(std::move(value));
+  }
+  return makeTuple(values);
+}
+
+Simulator::Flow Simulator::executeMatch(Activation &activation) {
+  const Instruction &instruction = activation.instruction();
+  Frame frame = activation.frame;
+  if (instruction.op == Op::MatchFlag) {
+    // Registering a class with an abstract base class sets these flags.
+    if (recording()) guardAbstractClasses();
+    frame.push(boolean(PyType_HasFeature(Py_TYPE(frame.peek(1)), instruction.arg) != 0));
+    return Flow::Next;
+  }
+  const bool isClass = instruction.op == Op::MatchClass;
+  Object values = isClass ? matchClass(frame.peek(3), frame.peek(2), instruction.arg, frame.peek(1))
+                          : matchKeys(frame.peek(2), frame.peek(1));
+  if (!values) return handBack();
+  replace(frame, isClass ? 3 : 0, std::move(values));
+  return Flow::Next;
+}
+
+void Simulator::guardAbstractClasses() {
+  PyObject *token = SOT_IMPORT("abc", "get_cache_token");
+  if (Object value = record->readState(token, {}, callObject(token))) scalars().pin(value);
+}
+
+} // namespace sot

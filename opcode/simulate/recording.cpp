@@ -1,0 +1,264 @@
+// Beginning and ending recordings: exits, breaks, and the budgets that bound them.
+#include "opcode/simulate/simulator.h"
+
+#include "opcode/record/exit_writer.h"
+#include "opcode/segment/miss.h"
+
+#include <fmt/format.h>
+#include <llvm/ADT/Hashing.h>
+
+namespace sot {
+
+namespace {
+
+constexpr int mostRecordings = 64;  ///< From one starting place.
+constexpr int mostIterations = 128; ///< Before a loop in a long segment is cut.
+constexpr size_t longSegmentSteps = 1024;
+constexpr int64_t longSegmentInstructions = 20'000;
+constexpr size_t mostSteps = 20'000;
+constexpr int64_t mostInstructions = 2'000'000;
+constexpr int64_t mostIdleInstructions = 100'000; ///< Between two tensor calls.
+
+} // namespace
+
+bool Simulator::beginRecording(Activation &activation, Entry &entry, const EntryState &state) {
+  if (entry.recordings >= mostRecordings) return false;
+  ++entry.recordings;
+  servedFromCache = false;
+  if (entry.first) report(Event::Retranslation, {Category::GuardFailed, explainMiss(entry, state)});
+
+  record = std::make_unique<Recorder>(&entry);
+  record->tensors.declared = declared;
+  first = &activation;
+  point = instructionCount = instructionsAtTensorCall = deepest = activation.iterations = 0;
+  startPoint = raisePoint = nextPoint(activation);
+  listen(this);
+
+  Frame frame = activation.frame;
+  heap().readFunction(frame.function());
+  heap().enterFunction(frame.function());
+  activation.untouched.clear();
+  activation.untouched.resize(activation.code.localCount, true);
+  for (int slot = activation.code.localCount; slot < frame.slotCount(); ++slot)
+    frame.exchangeSlot(slot, heap().readSlot(slot, frame.slot(slot)));
+  return true;
+}
+
+uint64_t Simulator::nextPoint(const Activation &activation) const {
+  return llvm::hash_combine(point, &activation.instruction()) >> 1;
+}
+
+/// Runs before each instruction that is recorded.
+Simulator::Flow Simulator::observe(Activation &activation) {
+  if (const std::optional<Reason> reason = record->trace.spoiled) {
+    advance();
+    breakHere(*reason);
+    return Flow::Next;
+  }
+  activation.frame.pointAt(activation.instruction());
+  activation.point = point = nextPoint(activation);
+  activation.progressAtStart = progress;
+  if (!activation.opaque && record->trace.needsExit()) snapshot();
+  if (!recording()) return Flow::Next;
+  if (!activation.opaque && record->trace.entry->breakPoints.contains(point)) {
+    breakQuietly();
+    return Flow::Next;
+  }
+  const Options &options = translation.options;
+  if (options.exitPeriod && instructionCount >= options.exitPeriod && !activation.opaque &&
+      record->handlerDepth == 0) {
+    endRecording(options.forcedExit);
+    return options.forcedExit == Exit::HandBack ? Flow::HandBack : Flow::Next;
+  }
+  if (!activation.opaque && overBudget())
+    return fallBack({Category::NoGain, "a long stretch of code has no tensor work"});
+  tick();
+  return Flow::Next;
+}
+
+bool Simulator::overBudget() const {
+  return instructionCount > mostInstructions || record->trace.stepCount() > 2 * mostSteps ||
+         (instructionCount - instructionsAtTensorCall > mostIdleInstructions &&
+          !translation.options.translateAll);
+}
+
+void Simulator::tick() {
+  if (!recording()) return;
+  if (overBudget()) breakHere({Category::Limit, "an iteration is too long to record"});
+  ++instructionCount;
+}
+
+/// Unrolls a loop up to a budget. After that its body becomes a segment of its own.
+Simulator::Flow Simulator::closeLoop(Activation &activation, const Instruction &jump) {
+  Trace &trace = record->trace;
+  if (activation.iterations++ == 0) activation.tensorCallsAtFirstIteration = trace.tensorCalls;
+  if (activation.opaque) return Flow::Next;
+  const bool isLong =
+      activation.iterations > mostIterations &&
+      (trace.stepCount() > longSegmentSteps || instructionCount > longSegmentInstructions);
+  if (!isLong && trace.stepCount() <= mostSteps && !translation.cache.cutLoops.contains(&jump))
+    return Flow::Next;
+
+  activation.progressAtStart = progress;
+  if (isLong && trace.tensorCalls == activation.tensorCallsAtFirstIteration &&
+      !translation.options.translateAll)
+    return fallBack({Category::NoGain, "a long loop has no tensor work"});
+  translation.cache.cutLoops.insert(&jump);
+  endRecording(Exit::Cut);
+  return Flow::Next;
+}
+
+uint64_t Simulator::resumablePoint() const {
+  const Activation *activation = top;
+  while (activation->opaque) activation = activation->caller;
+  return activation->point;
+}
+
+Object Simulator::made(Object object) {
+  if (recording()) record->origins[object] = {resumablePoint()};
+  return object;
+}
+
+/// If the state has no description, abandons the recording; the next one ends before the cause.
+std::optional<Exit> Simulator::writeExit(Exit::Kind kind, PyObject *returned) {
+  if (const std::optional<Reason> reason = record->trace.spoiled) {
+    abandon(resumablePoint());
+    report(Event::Break, *reason);
+    return std::nullopt;
+  }
+  Reason reason{Category::Exception, "the segment ends while an exception is being handled"};
+  uint64_t cause = raisePoint;
+  if (record->handlerDepth == 0) {
+    SavedError saved;
+    try {
+      ExitWriter writer(*record);
+      return kind == Exit::Return ? writer.returning(returned) : writer.before(kind, *first, *top);
+    } catch (const ExitWriter::NoRecipe &failure) {
+      reason = {Category::EscapingObject, describeObject(failure.object) + " outlives the segment"};
+      auto origin = record->origins.find(failure.object);
+      if (origin != record->origins.end())
+        cause = origin->second.point;
+      else if (!PyExceptionInstance_Check(failure.object))
+        cause = startPoint;
+    } catch (const PythonError &) {
+      PyErr_Clear();
+      reason = {Category::EscapingObject,
+                "an object that outlives the segment cannot be described"};
+      cause = startPoint;
+    }
+  }
+  abandon(cause);
+  report(Event::Break, reason);
+  return std::nullopt;
+}
+
+void Simulator::snapshot() {
+  if (std::optional<Exit> exit = writeExit(Exit::Cut)) record->trace.addExit(std::move(*exit));
+}
+
+void Simulator::endRecording(Exit::Kind kind, PyObject *returned) {
+  if (record->trace.needsExit() && kind != Exit::Return) snapshot();
+  std::optional<Exit> exit = recording() ? writeExit(kind, returned) : std::nullopt;
+  if (!exit) return;
+  SavedError saved;
+  Trace &trace = record->trace;
+  trace.addExit(std::move(*exit));
+  heap().finish();
+  if (deepest > 0) trace.addGuard({Guard::Depth, {.index = static_cast<uint32_t>(deepest)}});
+  std::unique_ptr<Segment> segment = trace.finish();
+  segment->instructionCount = instructionCount;
+  trace.entry->add(std::move(segment));
+  ++translation.counts.translations;
+  stopRecording();
+}
+
+void Simulator::abandon(std::optional<uint64_t> breakPoint) {
+  if (!recording()) return;
+  if (breakPoint) record->trace.entry->breakPoints.insert(*breakPoint);
+  stopRecording();
+}
+
+void Simulator::stopRecording() {
+  SavedError saved;
+  translation.accountRecording(instructionCount);
+  first = nullptr;
+  listen(nullptr);
+  // Objects that only the recorder kept alive die here, and their finalisers find it gone.
+  std::exchange(record, std::make_unique<Recorder>(nullptr));
+}
+
+void Simulator::breakQuietly() {
+  if (!recording()) return;
+  if (isClean())
+    endRecording(Exit::Break);
+  else
+    abandon(resumablePoint());
+}
+
+void Simulator::breakHere(const Reason &reason) {
+  if (!recording()) return;
+  report(Event::Break, reason);
+  breakQuietly();
+}
+
+void Simulator::require(bool modelled, const char *operation, PyObject *object) {
+  if (modelled || !recording()) return;
+  breakHere({isTensor(object) ? Category::TensorData : Category::UnknownObject,
+             fmt::format("{} {}", operation, describeObject(object))});
+}
+
+Simulator::Flow Simulator::handBack() {
+  if (recording() && isClean())
+    endRecording(Exit::HandBack);
+  else
+    abandon(resumablePoint());
+  servedFromCache = false;
+  return Flow::HandBack;
+}
+
+Simulator::Flow Simulator::fallBack(const Reason &reason) {
+  report(Event::Fallback, reason);
+  if (recording() && isClean())
+    endRecording(Exit::Fallback);
+  else
+    abandon(resumablePoint());
+  ++translation.counts.fallbacks;
+  servedFromCache = false;
+  return Flow::HandBack;
+}
+
+void Simulator::report(Event::Kind kind, const Reason &reason) {
+  Event event{kind, reason};
+  for (const Activation *activation = top; activation; activation = activation->caller) {
+    PyCodeObject *code = activation->frame.code();
+    event.stack.push_back({share(code), lineOf(code, activation->instruction())});
+  }
+  std::ranges::reverse(event.stack);
+  translation.note(event, &top->instruction());
+  if (kind == Event::Retranslation || !translation.options.strict) return;
+
+  // Nothing is kept, so that the next call raises as well.
+  if (recording()) --record->trace.entry->recordings;
+  abandon(std::nullopt);
+  PyErr_Clear();
+  strictError = callObject(SOT_IMPORT("sot._engine", "strict_error"), {event.toPython().get()});
+  restoreException(strictError);
+  throw PythonError{};
+}
+
+/// Remembers where an exception began. No exit can stand between there and the end of its handler.
+void Simulator::noteRaise() {
+  if (!recording()) return;
+  if (!PyErr_ExceptionMatches(PyExc_Exception) && !PyErr_ExceptionMatches(PyExc_GeneratorExit))
+    return abandon(std::nullopt);
+  if (PyErr_ExceptionMatches(PyExc_RecursionError) || PyErr_ExceptionMatches(PyExc_MemoryError))
+    return abandon(std::nullopt);
+  Object exception = takeException();
+  if (record->handlerDepth == 0 && !Object::steal(PyException_GetTraceback(exception)))
+    raisePoint = resumablePoint();
+  restoreException(std::move(exception));
+}
+
+void Simulator::noteEscape() { abandon(raisePoint); }
+
+} // namespace sot

@@ -1,0 +1,322 @@
+// The life of a frame: following segments, taking their exits, unwinding, and handing back.
+#include "opcode/simulate/simulator.h"
+
+#include "opcode/fault.h"
+#include "opcode/record/kinds.h"
+#include "opcode/skip.h"
+
+#include <llvm/Support/SaveAndRestore.h>
+
+namespace sot {
+
+namespace {
+
+/// Takes the next frame of this thread, and no other.
+class NextFrame final : public FrameListener {
+public:
+  using Runner = llvm::function_ref<PyObject *(Frame, bool)>;
+  explicit NextFrame(Runner runner) : runner(runner) {}
+
+  PyObject *onFrame(Frame frame, bool throwing) noexcept override {
+    // The collector may run a finaliser while the call's arguments are being bound.
+    if (function && frame.function() != function) {
+      Unobserved unobserved;
+      return frame.evaluate(throwing);
+    }
+    listen(nullptr);
+    return runner(frame, throwing);
+  }
+
+  PyObject *function = nullptr;
+
+private:
+  Runner runner;
+};
+
+/// The Python function that calling an object runs first, where that is plain to see.
+PyObject *firstFunction(PyObject *callable) {
+  if (PyMethod_Check(callable))
+    callable = PyMethod_GET_FUNCTION(callable);
+  else if (!PyFunction_Check(callable))
+    callable = _PyType_Lookup(Py_TYPE(callable), SOT_NAME("__call__"));
+  return callable && PyFunction_Check(callable) ? callable : nullptr;
+}
+
+/// Instructions that are cheaper to run than to look a segment up for, or that would only break it.
+bool isRunDirectly(Op op) {
+  switch (op) {
+  case Op::Pop:
+  case Op::StoreLocal:
+  case Op::LoadLocal:
+  case Op::LoadConst:
+  case Op::Jump:
+  case Op::Return:
+  case Op::ForIter:
+  case Op::PushException:
+  case Op::PopException:
+  case Op::WithExcept:
+  case Op::Raise:
+  case Op::Reraise: return true;
+  default: return false;
+  }
+}
+
+} // namespace
+
+PyObject *Simulator::start(PyObject *callable, Arguments arguments, Replay *outcome) {
+  replayed = outcome;
+  bool entered = false;
+  auto runner = [&](Frame frame, bool throwing) {
+    entered = true;
+    if (!frame.generator() && !makesGenerator(frame.code()) && !isSkipped(frame.code()))
+      return enter(frame, false, throwing, nullptr, 0);
+    servedFromCache = false;
+    ++translation.counts.fallbacks;
+    const Reason reason =
+        isSkipped(frame.code())
+            ? Reason{Category::Skipped, "it is marked with sot.skip"}
+            : Reason{Category::UnsupportedCode, "generators and coroutines run in Python"};
+    translation.note(
+        {Event::Fallback, reason, {{share(frame.code()), frame.code()->co_firstlineno}}},
+        frame.code());
+    return frame.evaluate(throwing);
+  };
+  NextFrame next(runner);
+  next.function = firstFunction(callable);
+  ListenScope scope(&next);
+  Object value = Object::steal(tryCall(callable, arguments));
+  if (value && strictError) {
+    // The user's own code has caught it.
+    restoreException(std::move(strictError));
+    return nullptr;
+  }
+  translation.counts.cacheHits += entered && servedFromCache;
+  return value.release();
+}
+
+PyObject *Simulator::onFrame(Frame frame, bool throwing) noexcept {
+  if (recording() && frame.generator() && record->generators.contains(frame.generator()))
+    return enter(frame, true, throwing, nullptr, 0);
+  if (recording() && !frame.generator() && frame.function() == awaitedFunction) {
+    awaitedFunction = nullptr;
+    return enter(frame, top->opaque || top->tail.continuation == Continuation::Opaque, throwing,
+                 nullptr, 0);
+  }
+  if (recording() && inNativeCall && !isIdentityHash(frame.function()))
+    record->trace.spoiled = {Category::UnknownCall,
+                             "C code calls " + describeObject(frame.function())};
+  Unobserved unobserved;
+  return frame.evaluate(throwing);
+}
+
+PyObject *Simulator::enter(Frame frame, bool opaque, bool throwing, Departure *departure,
+                           size_t level) noexcept {
+  std::optional<Activation> activation;
+  try {
+    activation.emplace(frame, top);
+  } catch (...) {
+    if (!throwing) PyErr_Clear();
+    reportFault("a code object could not be decoded");
+    abandon(std::nullopt);
+    return frame.evaluate(throwing);
+  }
+  advance();
+  activation->opaque = opaque;
+  activation->index =
+      throwing ? frame.throwIndex(activation->code) : frame.nextIndex(activation->code);
+  if (recording()) deepest = std::max(deepest, activation->depth - first->depth);
+
+  Flow flow = Flow::Reraise;
+  {
+    llvm::SaveAndRestore onTop(top, &*activation);
+    llvm::SaveAndRestore native(inNativeCall, false);
+    if (frame.link())
+      flow = interpret(*activation, throwing, departure, level);
+    else
+      abandon(std::nullopt);
+    frame.unlink();
+  }
+  advance();
+  if (flow == Flow::Yield) return frame.suspend(std::move(result));
+  if (flow != Flow::HandBack)
+    return frame.finish(flow == Flow::Return ? std::move(result) : Object());
+  frame.resumeAt(activation->instruction());
+  return frame.evaluate(false);
+}
+
+/// Runs a frame to its end. `Flow::Reraise` stands for leaving with the pending exception.
+Simulator::Flow Simulator::interpret(Activation &activation, bool throwing, Departure *departure,
+                                     size_t level) {
+  for (bool forReal = false;;) {
+    Flow flow = Flow::Next;
+    try {
+      if (std::exchange(throwing, false)) throw PythonError{};
+      if (departure) flow = depart(activation, *std::exchange(departure, nullptr), level, forReal);
+      while (flow == Flow::Next) {
+        if (!recording() && !std::exchange(forReal, false)) flow = followSegments(activation);
+        if (flow == Flow::Next && recording()) flow = observe(activation);
+        if (flow == Flow::Next) flow = step(activation);
+      }
+    } catch (const PythonError &) {
+      noteRaise();
+      activation.frame.addToTraceback();
+      flow = Flow::Reraise;
+    } catch (const std::exception &fault) {
+      flow = recover(activation, fault);
+    }
+    forReal = false;
+    if (flow != Flow::Reraise) return flow;
+    if (unwind(activation)) continue;
+    if (&activation == first) noteEscape();
+    return flow;
+  }
+}
+
+Simulator::Flow Simulator::step(Activation &activation) {
+  const Instruction &instruction = activation.instruction();
+  activation.frame.pointAt(instruction);
+  activation.progressAtStart = progress;
+  const Flow flow = execute(activation);
+  if (flow == Flow::Return && &activation == first) endRecording(Exit::Return, Object(result));
+  if (flow == Flow::Next) ++activation.index;
+  if (flow != Flow::Jump) return flow;
+
+  const bool closesLoop =
+      instruction.target <= activation.index && (instruction.op != Op::Jump || instruction.flag);
+  if (closesLoop) poll();
+  activation.index = instruction.target;
+  return closesLoop && recording() ? closeLoop(activation, instruction) : Flow::Next;
+}
+
+/// Replays segments until an instruction must be run, for real or while recording.
+Simulator::Flow Simulator::followSegments(Activation &activation) {
+  if (activation.opaque) return Flow::HandBack;
+  bool forReal = false;
+  while (!forReal && (activation.index == 0 || !isRunDirectly(activation.instruction().op))) {
+    if (isTraced()) return fallBack({Category::Traced, "a debugger or profiler has started"});
+    if (translation.gainsNothing()) return fallBack({Category::NoGain, "too little tensor work"});
+    activation.frame.pointAt(activation.instruction());
+    Entry &entry = translation.cache.entry(activation.frame.code(), activation.index);
+    const EntryState state{activation.frame.function(), {}, &activation.frame};
+    Replay outcome;
+    advance();
+    if (replayed)
+      outcome = std::move(*std::exchange(replayed, nullptr));
+    else
+      replay(entry, state, translation.options.native, outcome);
+    activation.progressAtStart = progress;
+    if (!outcome.segment)
+      return beginRecording(activation, entry, state)
+                 ? Flow::Next
+                 : fallBack(
+                       {Category::Limit, "too many variants of this code have been translated"});
+
+    translation.accountReplay(*outcome.segment, outcome.departure.frames.size());
+    if (Flow flow = depart(activation, outcome.departure, 0, forReal); flow != Flow::Next)
+      return flow;
+    if (outcome.departure.kind == Exit::Cut) poll();
+  }
+  return Flow::Next;
+}
+
+/// Puts a frame into the state that an exit describes, and first finishes the callees in it.
+Simulator::Flow Simulator::depart(Activation &activation, Departure &departure, size_t level,
+                                  bool &forReal) {
+  advance();
+  if (departure.kind == Exit::Return) {
+    result = std::move(departure.value);
+    return Flow::Return;
+  }
+  if (level < departure.frames.size()) {
+    FrameValues &values = departure.frames[level];
+    for (auto [slot, operand] : llvm::enumerate(values.recipe->slots))
+      if (operand.kind == Operand::Kept)
+        values.slots[slot] = share(activation.frame.slot(static_cast<int>(slot)));
+    activation.frame.assign(values.slots);
+    activation.index = values.recipe->index;
+    activation.frame.pointAt(activation.instruction());
+  }
+  if (level + 1 < departure.frames.size()) {
+    resumeCallee(activation, departure, level);
+    return Flow::Next;
+  }
+  if (departure.kind == Exit::Throw) {
+    restoreException(std::move(departure.value));
+    throw PythonError{};
+  }
+  if (departure.kind == Exit::Fallback)
+    return fallBack({Category::NoGain, "the translated code keeps failing"});
+  if (departure.kind == Exit::HandBack) return handBack();
+  forReal = departure.kind == Exit::Break;
+  return Flow::Next;
+}
+
+void Simulator::resumeCallee(Activation &activation, Departure &departure, size_t level) {
+  const Continuation continuation = departure.frames[level].recipe->continuation;
+  Object extra = std::move(departure.frames[level].extra);
+  const Object function = std::move(departure.frames[level + 1].function);
+  auto runner = [&](Frame frame, bool) {
+    return enter(frame, false, false, &departure, level + 1);
+  };
+  NextFrame next(runner);
+  next.function = function;
+  Object value;
+  {
+    ListenScope scope(&next);
+    value = own(callWithPlaceholders(function));
+  }
+  if (continuation == Continuation::Instance) requireNoResult(value);
+  if (extra) activation.frame.push(std::move(extra));
+  if (continuation == Continuation::Result || continuation == Continuation::Entered)
+    activation.frame.push(std::move(value));
+  ++activation.index;
+}
+
+/// Moves to the handler of the pending exception. False if the frame has none.
+bool Simulator::unwind(Activation &activation) {
+  const Handler handler = activation.instruction().handler;
+  Frame frame = activation.frame;
+  Object exception = takeException();
+  frame.drop(frame.slotCount() - activation.code.localCount - handler.depth);
+  if (handler.target < 0) {
+    restoreException(std::move(exception));
+    return false;
+  }
+  if (handler.pushesPosition) frame.push(frame.position());
+  frame.push(std::move(exception));
+  activation.index = handler.target;
+  return true;
+}
+
+Simulator::Flow Simulator::recover(Activation &activation, const std::exception &fault) {
+  const bool repeatable = activation.progressAtStart == progress;
+  abandon(resumablePoint());
+  if (dynamic_cast<const std::bad_alloc *>(&fault)) {
+    PyErr_NoMemory();
+  } else if (!repeatable) {
+    PyErr_Format(PyExc_SystemError, "sot: internal fault in a half-done instruction: %s",
+                 fault.what());
+  } else {
+    PyErr_Clear();
+    reportFault(fault.what());
+    ++translation.counts.fallbacks;
+    servedFromCache = false;
+    return Flow::HandBack;
+  }
+  activation.frame.addToTraceback();
+  return Flow::Reraise;
+}
+
+/// Does what CPython does between instructions: runs signal handlers and lets other threads in.
+void Simulator::poll() {
+  constexpr unsigned period = 32;
+  if (++polls % period != 0) return;
+  Unobserved unobserved;
+  if (PyErr_CheckSignals() == 0 &&
+      Object::steal(tryCall(SOT_IMPORT("sot._engine", "pass_time"), {})))
+    return;
+  abandon(std::nullopt);
+  throw PythonError{};
+}
+
+} // namespace sot

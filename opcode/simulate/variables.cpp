@@ -1,0 +1,108 @@
+// Locals, cells and globals.
+#include "opcode/simulate/simulator.h"
+
+#include "opcode/simulate/stack.h"
+
+namespace sot {
+
+/// The first frame's locals are guarded only when they are used.
+PyObject *Simulator::local(Activation &activation, int slot) {
+  if (&activation == first && activation.untouched[slot]) {
+    activation.untouched.reset(slot);
+    activation.frame.exchangeSlot(slot, heap().readSlot(slot, activation.frame.slot(slot)));
+  }
+  return activation.frame.slot(slot);
+}
+
+Object Simulator::cellContents(PyObject *cell) {
+  return recording() ? heap().cell(cell) : share(PyCell_GET(cell));
+}
+
+Object Simulator::closureOf(PyObject *function) {
+  if (!recording()) return share(PyFunction_GET_CLOSURE(function));
+  return heap().descriptor(_PyType_Lookup(&PyFunction_Type, SOT_NAME("__closure__")), function);
+}
+
+Object Simulator::global(Frame frame, PyObject *name) {
+  for (PyObject *scope : {frame.globals(), frame.builtins()}) {
+    if (recording()) heap().fixDict(scope);
+    if (Object value = recording() ? heap().item(scope, name) : share(dictItem(scope, name)))
+      return value;
+  }
+  return {};
+}
+
+std::pair<Object, Object> Simulator::implicitSuper() {
+  if (top->code.classCell < 0 || top->frame.code()->co_argcount == 0) return {};
+  PyObject *self = local(*top, 0);
+  if (!self) return {};
+  return {cellContents(local(*top, top->code.classCell)),
+          top->code.firstIsCell && PyCell_Check(self) ? cellContents(self) : share(self)};
+}
+
+Simulator::Flow Simulator::executeVariable(Activation &activation) {
+  const Instruction &instruction = activation.instruction();
+  Frame frame = activation.frame;
+  const int slot = instruction.arg;
+  auto setLocal = [&](int index, Object value) {
+    if (&activation == first) activation.untouched.reset(index);
+    frame.exchangeSlot(index, std::move(value));
+    return Flow::Next;
+  };
+  auto setCell = [&](PyObject *value) {
+    PyObject *cell = local(activation, slot);
+    if (recording())
+      heap().setCell(cell, value);
+    else
+      check(PyCell_Set(cell, value));
+    return Flow::Next;
+  };
+  // Where a variable is unbound, CPython raises its own error.
+  auto load = [&](Object value) {
+    if (!value) return handBack();
+    if (instruction.flag)
+      pushCallable(frame, std::move(value));
+    else
+      frame.push(std::move(value));
+    return Flow::Next;
+  };
+
+  switch (instruction.op) {
+  case Op::LoadLocal: return load(share(local(activation, slot)));
+  case Op::StoreLocal: return setLocal(slot, frame.pop());
+  case Op::DeleteLocal: return local(activation, slot) ? setLocal(slot, {}) : handBack();
+  case Op::MakeCell: return setLocal(slot, own(PyCell_New(local(activation, slot))));
+  case Op::CopyFreeVars: {
+    const Object closure = closureOf(frame.function());
+    const int firstFree = activation.code.localCount - activation.code.freeCount;
+    for (auto [index, cell] : llvm::enumerate(itemsOf(closure)))
+      setLocal(firstFree + static_cast<int>(index), share(cell));
+    return Flow::Next;
+  }
+  case Op::LoadCell: return load(cellContents(local(activation, slot)));
+  case Op::StoreCell: return setCell(frame.pop());
+  case Op::DeleteCell: return cellContents(local(activation, slot)) ? setCell(nullptr) : handBack();
+  default: break;
+  }
+
+  if (!PyDict_CheckExact(frame.globals()) || !PyDict_CheckExact(frame.builtins()))
+    return fallBack({Category::UnsupportedCode, "the globals are not a plain dict"});
+  if (instruction.op == Op::LoadGlobal) return load(global(frame, instruction.object));
+  if (instruction.op == Op::LoadBuildClass) {
+    breakHere({Category::UnsupportedCode, "a class is defined"});
+    return load(share(dictItem(frame.builtins(), SOT_NAME("__build_class__"))));
+  }
+  if (recording()) heap().fixDict(frame.globals());
+  if (instruction.op == Op::DeleteGlobal) {
+    breakHere({Category::UnsupportedCode, "a global is deleted"});
+    if (!dictItem(frame.globals(), instruction.object)) return handBack();
+    storeDictItem(frame.globals(), instruction.object, nullptr);
+  } else if (recording()) {
+    heap().setItem(frame.globals(), instruction.object, frame.pop());
+  } else {
+    storeDictItem(frame.globals(), instruction.object, frame.pop());
+  }
+  return Flow::Next;
+}
+
+} // namespace sot

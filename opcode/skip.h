@@ -1,0 +1,17 @@
+// Code that the simulator stays out of.
+#pragma once
+
+#include "opcode/python.h"
+
+namespace sot {
+
+/// Marks a code object, for as long as it lives.
+void skipCode(PyObject *code);
+bool isSkipped(PyCodeObject *code);
+
+/// Whether calling the code only makes a generator or a coroutine.
+inline bool makesGenerator(PyCodeObject *code) {
+  return (code->co_flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR)) != 0;
+}
+
+} // namespace sot

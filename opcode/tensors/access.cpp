@@ -1,0 +1,207 @@
+#include "opcode/tensors/access.h"
+
+#include "opcode/tensors/dlpack.h"
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <fmt/format.h>
+#include <numpy/arrayobject.h>
+#include <numpy/arrayscalars.h>
+
+#include <bit>
+
+namespace sot {
+
+namespace {
+
+constexpr uint8_t complexCode = 5;
+
+bool readElementType(PyArray_Descr *element, Signature &signature) {
+  switch (element->kind) {
+  case 'b': signature.code = dlpack::Bool; break;
+  case 'i': signature.code = dlpack::Int; break;
+  case 'u': signature.code = dlpack::UInt; break;
+  case 'f': signature.code = dlpack::Float; break;
+  case 'c': signature.code = complexCode; break;
+  default: return false;
+  }
+  signature.bits = static_cast<uint8_t>(PyDataType_ELSIZE(element) * 8);
+  signature.numpyType = static_cast<uint8_t>(element->type_num);
+  signature.deviceType = dlpack::cpuDevice;
+  return signature.bits != 0 && element->type_num < NPY_NTYPES_LEGACY;
+}
+
+/// A NumPy scalar holds its value right after the object header.
+char *scalarData(PyObject *scalar) { return reinterpret_cast<char *>(scalar) + sizeof(PyObject); }
+
+bool readNumPy(PyObject *tensor, TensorView &view) {
+  view.sizes.clear();
+  view.strides.clear();
+  if (!PyArray_CheckExact(tensor)) {
+    Object element = own(asObject(PyArray_DescrFromScalar(tensor)));
+    view.data = scalarData(tensor);
+    view.signature.readOnly = true;
+    return readElementType(reinterpret_cast<PyArray_Descr *>(element.get()), view.signature);
+  }
+  auto *array = reinterpret_cast<PyArrayObject *>(tensor);
+  if (!PyArray_ISBEHAVED_RO(array) || !readElementType(PyArray_DESCR(array), view.signature))
+    return false;
+  view.signature.readOnly = !PyArray_ISWRITEABLE(array);
+  view.data = PyArray_BYTES(array);
+  const int shift = std::countr_zero(static_cast<unsigned>(view.signature.bits / 8));
+  for (int axis = 0; axis < PyArray_NDIM(array); ++axis) {
+    const int64_t bytes = PyArray_STRIDE(array, axis);
+    if ((bytes >> shift) * (view.signature.bits / 8) != bytes) return false;
+    view.sizes.push_back(PyArray_DIM(array, axis));
+    view.strides.push_back(bytes >> shift);
+  }
+  return true;
+}
+
+/// Whether the probe gives its answer. One that raises does not.
+bool agrees(const Probe &probe, PyObject *tensor) {
+  PyObject *descriptor = probe.descriptor;
+  Object answer =
+      Object::steal(PyCallable_Check(descriptor)
+                        ? PyObject_CallOneArg(descriptor, tensor)
+                        : Py_TYPE(descriptor)->tp_descr_get(descriptor, tensor, typeOf(tensor)));
+  if (!answer) PyErr_Clear();
+  return answer == (probe.answer ? Py_True : Py_False);
+}
+
+bool copyDescription(const dlpack::Tensor &tensor, TensorView &view) {
+  view.signature.code = tensor.code;
+  view.signature.bits = tensor.bits;
+  view.signature.deviceType = static_cast<uint8_t>(tensor.deviceType);
+  view.signature.deviceId = static_cast<int16_t>(tensor.deviceId);
+  view.data = static_cast<char *>(tensor.data) + tensor.byteOffset;
+  view.sizes.assign(tensor.sizes, tensor.sizes + tensor.rank);
+  view.strides.resize_for_overwrite(tensor.rank);
+  int64_t count = 1;
+  for (int axis = tensor.rank; axis-- > 0; count *= tensor.sizes[axis])
+    view.strides[axis] = tensor.strides ? tensor.strides[axis] : count;
+  return tensor.lanes == 1 && (tensor.data || count == 0);
+}
+
+bool readExchanged(const Framework &framework, PyObject *tensor, TensorView &view) {
+  const auto *table = static_cast<const dlpack::ExchangeTable *>(framework.exchangeTable);
+  dlpack::Tensor borrowed{};
+  dlpack::ManagedTensor *managed = nullptr;
+  if (table->borrow ? table->borrow(tensor, &borrowed) : table->exportManaged(tensor, &managed)) {
+    PyErr_Clear();
+    return false;
+  }
+  const bool plain = copyDescription(managed ? managed->tensor : borrowed, view);
+  if (managed && managed->release) managed->release(managed);
+  return plain;
+}
+
+Object sizeTuple(const Sizes &sizes) {
+  OwnedList items;
+  for (int64_t size : sizes) items.add(integer(size));
+  return makeTuple(items);
+}
+
+} // namespace
+
+std::string Signature::typeName() const {
+  static constexpr const char *families[] = {"int", "uint", "float", "handle", "bfloat", "complex"};
+  if (code == dlpack::Bool) return "bool";
+  return fmt::format("{}{}", code < std::size(families) ? families[code] : "other", bits);
+}
+
+std::optional<graph::DType> Signature::nativeType() const {
+  if (deviceType != dlpack::cpuDevice) return std::nullopt;
+  return graph::parseLongName(typeName());
+}
+
+std::pair<const char *, const char *> TensorView::span() const {
+  int64_t low = 0, high = 1;
+  for (auto [size, stride] : llvm::zip(sizes, strides)) {
+    if (size == 0) return {data, data};
+    (stride < 0 ? low : high) += (size - 1) * stride;
+  }
+  const int64_t bytes = (signature.bits + 7) / 8;
+  return {data + low * bytes, data + high * bytes};
+}
+
+bool overlap(const TensorView &first, const TensorView &second) {
+  auto a = first.span(), b = second.span();
+  return a.first < b.second && b.first < a.second;
+}
+
+void prepareAccess(Framework &framework, PyObject *tensorType) {
+  if (framework.name == "numpy") {
+    check(PyArray_ImportNumPyAPI());
+    return;
+  }
+  Object capsule = attribute(tensorType, SOT_NAME("__dlpack_c_exchange_api__"));
+  const auto *table = static_cast<const dlpack::ExchangeTable *>(
+      PyCapsule_GetPointer(capsule, "dlpack_exchange_api"));
+  if (!table) throw PythonError{};
+  while (table && table->major != dlpack::majorVersion) table = table->older;
+  if (!table) {
+    PyErr_SetString(PyExc_RuntimeError, "it offers no DLPack table of major version 1");
+    throw PythonError{};
+  }
+  framework.exchangeTable = table;
+}
+
+bool readStorage(const Framework &framework, PyObject *tensor, TensorView &view) {
+  view.signature = {};
+  return framework.exchangeTable ? readExchanged(framework, tensor, view) : readNumPy(tensor, view);
+}
+
+bool readTensor(const Framework &framework, PyObject *tensor, TensorView &view) {
+  for (const Probe &probe : framework.readableIf)
+    if (!agrees(probe, tensor)) return false;
+  if (!readStorage(framework, tensor, view)) return false;
+  view.signature.needsGradient =
+      framework.gradientFlag.descriptor && agrees(framework.gradientFlag, tensor);
+  return true;
+}
+
+bool isScalarType(PyTypeObject *type) {
+  return PyArray_API && PyType_IsSubtype(type, &PyGenericArrType_Type);
+}
+
+Object TensorMaker::make(const Sizes &sizes, const Sizes &strides, void *&data) {
+  if (!framework->exchangeTable) {
+    if (type != &PyArray_Type) {
+      // NumPy's two bool scalars are singletons: `settle` picks one once the value is known.
+      Object scalar = own(type->tp_alloc(type, 0));
+      data = scalarData(scalar);
+      return scalar;
+    }
+    llvm::SmallVector<npy_intp, 6> shape(sizes.begin(), sizes.end()), bytes;
+    for (int64_t stride : strides) bytes.push_back(stride * (signature.bits / 8));
+    Object array = own(PyArray_NewFromDescr(type, PyArray_DescrFromType(signature.numpyType),
+                                            static_cast<int>(shape.size()), shape.data(),
+                                            bytes.data(), nullptr, 0, nullptr));
+    data = PyArray_DATA(reinterpret_cast<PyArrayObject *>(array.get()));
+    return array;
+  }
+
+  Object call = latestCall;
+  if (!call || sizes != latestSizes || strides != latestStrides) {
+    Object name = own(PyUnicode_FromString(signature.typeName().c_str()));
+    call = callObject(framework->allocator, {{name, sizeTuple(sizes), sizeTuple(strides)}});
+    latestCall = call, latestSizes = sizes, latestStrides = strides;
+  }
+  if (call == Py_None) return {};
+  Objects parts = itemsOf(call);
+  Object tensor = own(PyObject_VectorcallDict(parts[0], itemsOf(parts[1]).data(),
+                                              itemsOf(parts[1]).size(), parts[2]));
+  TensorView view;
+  if (!Py_IS_TYPE(tensor.get(), type) || !readStorage(*framework, tensor, view) ||
+      view.signature != signature || view.sizes != sizes || view.strides != strides)
+    return {};
+  data = view.data;
+  return tensor;
+}
+
+void TensorMaker::settle(Object &tensor) const {
+  if (!framework->exchangeTable && type == &PyBoolArrType_Type)
+    tensor = share(PyArrayScalar_FromLong(*scalarData(tensor)));
+}
+
+} // namespace sot

@@ -1,0 +1,67 @@
+// Reads tensors in place, through NumPy's C API or DLPack, and makes new ones.
+#pragma once
+
+#include "graph/dtype.h"
+#include "opcode/tensors/framework.h"
+
+namespace sot {
+
+using Sizes = llvm::SmallVector<int64_t, 6>;
+
+/// Everything about a tensor but its sizes, strides and data.
+struct Signature {
+  uint8_t code = 0, bits = 0; ///< The element type, as DLPack describes it.
+  uint8_t numpyType = 0;      ///< Tells apart NumPy's equal-sized types, such as long and longlong.
+  bool needsGradient = false;
+  bool readOnly = false;
+  uint8_t deviceType = 0;
+  int16_t deviceId = 0;
+
+  bool operator==(const Signature &) const = default;
+  /// The element type, if native code can work on such tensors.
+  std::optional<graph::DType> nativeType() const;
+  std::string typeName() const;
+};
+
+struct TensorView {
+  Signature signature;
+  char *data = nullptr;
+  Sizes sizes, strides; ///< Strides count elements.
+
+  /// The bytes that the tensor may touch; empty if it has no element.
+  std::pair<const char *, const char *> span() const;
+};
+
+bool overlap(const TensorView &first, const TensorView &second);
+
+/// Finds the C interface of a framework that is being registered.
+void prepareAccess(Framework &framework, PyObject *tensorType);
+
+/// False, with no exception, for tensors that have no plain strided layout.
+bool readTensor(const Framework &framework, PyObject *tensor, TensorView &view);
+/// As `readTensor`, for one that it is known to accept; leaves out the gradient flag.
+bool readStorage(const Framework &framework, PyObject *tensor, TensorView &view);
+
+/// Whether instances are NumPy scalars, which cannot change.
+bool isScalarType(PyTypeObject *type);
+
+/// Makes uninitialised tensors of one type, and keeps the call that makes the latest layout.
+class TensorMaker {
+public:
+  TensorMaker(const Framework &framework, PyTypeObject *type, Signature signature)
+      : framework(&framework), type(type), signature(signature) {}
+
+  /// Null if the framework cannot make that layout.
+  Object make(const Sizes &sizes, const Sizes &strides, void *&data);
+  /// To be called once the data of a made tensor has been written.
+  void settle(Object &tensor) const;
+
+private:
+  const Framework *framework;
+  PyTypeObject *type;
+  Signature signature;
+  Sizes latestSizes, latestStrides;
+  Object latestCall;
+};
+
+} // namespace sot

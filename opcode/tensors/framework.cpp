@@ -1,0 +1,142 @@
+#include "opcode/tensors/framework.h"
+
+#include "opcode/tensors/access.h"
+
+#include <llvm/ADT/DenseMap.h>
+#include <llvm/ADT/StringRef.h>
+
+#include <deque>
+
+namespace sot {
+
+namespace {
+
+struct TypeEntry {
+  const Framework *framework = nullptr;
+  TypeRole role = TypeRole::None;
+};
+
+struct Registry {
+  std::vector<const Framework *> frameworks;
+  std::deque<Row> storage;
+  llvm::DenseMap<PyObject *, llvm::SmallVector<const Row *, 1>> rows;
+  llvm::DenseMap<PyTypeObject *, TypeEntry> types;
+};
+
+/// Never destroyed: static destructors run after the interpreter has gone.
+Registry &registry() {
+  static auto *instance = new Registry;
+  return *instance;
+}
+
+/// A field that lives for good, or null for None.
+PyObject *field(PyObject *record, const char *name) {
+  Object value = own(PyObject_GetAttrString(record, name));
+  return value == Py_None ? nullptr : value.release();
+}
+
+Objects listField(PyObject *record, const char *name) {
+  return itemsOf(own(PySequence_Tuple(field(record, name))).release());
+}
+
+Probe parseProbe(PyObject *pair) { return {itemsOf(pair)[0], itemsOf(pair)[1] == Py_True}; }
+
+} // namespace
+
+Row parseRow(const Framework &framework, PyObject *row) {
+  if (!PyTuple_Check(row) || Py_SIZE(row) != 4) {
+    PyErr_SetString(PyExc_TypeError, "expected a Row");
+    throw PythonError{};
+  }
+  Objects fields = itemsOf(row);
+  auto optional = [](PyObject *value) { return value == Py_None ? Object() : share(value); };
+  return {&framework, static_cast<CallKind>(PyLong_AsLong(fields[0])),
+          own(PySequence_Tuple(fields[1])), optional(fields[2]), optional(fields[3])};
+}
+
+void registerFramework(PyObject *description) {
+  auto *framework = new Framework{.name = text(field(description, "name")),
+                                  .modes = listField(description, "modes"),
+                                  .permission = field(description, "permission"),
+                                  .allocator = field(description, "allocator"),
+                                  .bumpVersions = field(description, "bump_versions"),
+                                  .threadCount = field(description, "thread_count")};
+  if (PyObject *flag = field(description, "gradient_flag"))
+    framework->gradientFlag = parseProbe(flag);
+  for (PyObject *probe : listField(description, "readable_if"))
+    framework->readableIf.push_back(parseProbe(probe));
+  if (PyObject *mode = field(description, "grad_mode")) {
+    framework->getGradMode = itemsOf(mode)[0];
+    framework->setGradMode = itemsOf(mode)[1];
+  }
+  if (PyObject *errors = field(description, "float_errors")) {
+    framework->errorVariable = field(errors, "variable");
+    framework->inspectErrors = field(errors, "inspect");
+  }
+  prepareAccess(*framework, listField(description, "tensor_types").front());
+
+  Registry &known = registry();
+  for (PyObject *entry : listField(description, "rows")) {
+    known.storage.push_back(parseRow(*framework, itemsOf(entry)[1]));
+    known.rows[itemsOf(entry)[0]].push_back(&known.storage.back());
+  }
+  for (auto [name, role] : {std::pair{"tensor_types", TypeRole::Tensor},
+                            {"value_types", TypeRole::Value},
+                            {"handle_types", TypeRole::Handle},
+                            {"sequence_types", TypeRole::Sequence}})
+    for (PyObject *type : listField(description, name))
+      known.types[asType(type)] = {framework, role};
+  known.frameworks.push_back(framework);
+}
+
+llvm::ArrayRef<const Framework *> frameworks() { return registry().frameworks; }
+
+const Row *findRow(PyObject *callable, Objects arguments) {
+  auto found = registry().rows.find(callable);
+  if (found == registry().rows.end()) return nullptr;
+  for (PyObject *argument : arguments)
+    if (const Framework *framework = frameworkOf(argument)) {
+      for (const Row *row : llvm::reverse(found->second))
+        if (row->framework == framework) return row;
+      break;
+    }
+  return found->second.size() == 1 || arguments.empty() ||
+                 found->second.front()->framework == found->second.back()->framework
+             ? found->second.back()
+             : nullptr;
+}
+
+TypeRole roleOf(PyTypeObject *type) { return registry().types.lookup(type).role; }
+
+const Framework *frameworkOf(PyObject *object) {
+  TypeEntry entry = registry().types.lookup(Py_TYPE(object));
+  return entry.role == TypeRole::Tensor ? entry.framework : nullptr;
+}
+
+const Framework *frameworkDefining(PyObject *function) {
+  const std::string module = text(dictItem(PyFunction_GET_GLOBALS(function), SOT_NAME("__name__")));
+  for (const Framework *framework : frameworks())
+    if (llvm::StringRef(module).split('.').first == framework->name) return framework;
+  return nullptr;
+}
+
+ErrorState errorState(const Framework &framework) {
+  // The variable's values are immutable, so the answer for the latest one can be kept.
+  struct Latest {
+    Object value;
+    ErrorState state;
+  };
+  static auto *latest = new Latest;
+  if (!framework.errorVariable) return {};
+  PyObject *found = nullptr;
+  check(PyContextVar_Get(framework.errorVariable, Py_None, &found));
+  Object value = Object::steal(found);
+  if (value != latest->value) {
+    Object answer = callObject(framework.inspectErrors);
+    auto traps = static_cast<unsigned>(PyLong_AsLong(itemsOf(answer)[0]));
+    *latest = {value, {traps, share(itemsOf(answer)[1])}};
+  }
+  return latest->state;
+}
+
+} // namespace sot

@@ -1,0 +1,75 @@
+// The registered tensor libraries. `sot/_frameworks/rows.py` documents every field.
+#pragma once
+
+#include "opcode/python.h"
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace sot {
+
+enum class CallKind : uint8_t {
+  Tensor,
+  Random,
+  State,
+  Constant,
+  Query,
+  Shape,
+  Numel,
+  Break,
+  Layout
+};
+
+/// A C attribute or method of tensors, with the answer that matters.
+struct Probe {
+  PyObject *descriptor = nullptr;
+  bool answer = false;
+};
+
+/// Frameworks stay registered until the process ends, so these references are never dropped.
+struct Framework {
+  std::string name;
+  std::vector<PyObject *> modes; ///< Tuples of a function and its arguments.
+  PyObject *permission = nullptr;
+  Probe gradientFlag;
+  std::vector<Probe> readableIf;
+  PyObject *allocator = nullptr;
+  PyObject *bumpVersions = nullptr;
+  PyObject *getGradMode = nullptr, *setGradMode = nullptr;
+  PyObject *threadCount = nullptr;
+  PyObject *errorVariable = nullptr, *inspectErrors = nullptr;
+  const void *exchangeTable = nullptr; ///< DLPack's; null for NumPy.
+};
+
+struct Row {
+  const Framework *framework = nullptr;
+  CallKind kind = CallKind::Tensor;
+  Object writes, lower, refine;
+};
+
+enum class TypeRole : uint8_t { None, Tensor, Value, Handle, Sequence };
+
+void registerFramework(PyObject *description);
+llvm::ArrayRef<const Framework *> frameworks();
+
+/// Reads a `Row` of the Python tables.
+Row parseRow(const Framework &framework, PyObject *row);
+/// The row of a callable. Operators have one per framework, which the tensor arguments select.
+const Row *findRow(PyObject *callable, Objects arguments = {});
+
+TypeRole roleOf(PyTypeObject *type);
+/// The framework of a tensor, or null for any other object.
+const Framework *frameworkOf(PyObject *object);
+inline bool isTensor(PyObject *object) { return frameworkOf(object) != nullptr; }
+/// The framework in whose package a Python function is defined, or null.
+const Framework *frameworkDefining(PyObject *function);
+
+/// The floating-point exceptions that warn or raise at present.
+struct ErrorState {
+  unsigned traps = 0;
+  Object raising; ///< The value of the framework's variable under which they all raise.
+};
+ErrorState errorState(const Framework &framework);
+
+} // namespace sot

@@ -1,0 +1,17 @@
+// The callable that `symbolic_translate` returns.
+#pragma once
+
+#include "opcode/translation.h"
+
+namespace sot {
+
+/// Creates the type. Python subclasses it, and calls it with the target.
+Object makeTranslatedType();
+
+/// Null for any other object.
+Translation *translationOf(PyObject *object);
+
+/// For a translated callable that a recording may look through: what it wraps. Otherwise null.
+PyObject *inlinableTarget(PyObject *object);
+
+} // namespace sot

@@ -1,0 +1,61 @@
+// All that belongs to one translated callable: options, segments, counts and what went wrong.
+#pragma once
+
+#include "opcode/segment/cache.h"
+#include "opcode/segment/reason.h"
+
+namespace sot {
+
+struct Options {
+  bool training = true;
+  bool native = true;
+  bool strict = false;
+  /// Translates code that gains nothing, too.
+  bool translateAll = false;
+  /// For tests: the kind of exit that ends every recording after `exitPeriod` instructions.
+  Exit::Kind forcedExit = Exit::Cut;
+  int exitPeriod = 0;
+};
+
+struct Counts {
+  int64_t calls = 0, cacheHits = 0, translations = 0, fallbacks = 0;
+};
+
+struct Event {
+  enum Kind : uint8_t { Break, Fallback, Retranslation };
+  struct Place {
+    Object code;
+    int line = 0;
+  };
+  Kind kind = Break;
+  Reason reason;
+  std::vector<Place> stack; ///< The innermost frame comes last.
+
+  /// `(kind, category, detail, [(code, line), ...])`
+  Object toPython() const;
+};
+
+class Translation {
+public:
+  /// Keeps an event, unless it is a break or fallback at a `site` that has had one.
+  void note(const Event &event, const void *site);
+
+  /// Weighs what segments save against what they cost, in interpreted instructions.
+  void accountReplay(const Segment &segment, size_t frames);
+  void accountRecording(int64_t instructions);
+  /// Whether calls would be faster in CPython.
+  bool gainsNothing() const { return !options.translateAll && weighed > enoughToJudge && gain < 0; }
+
+  Options options;
+  Counts counts;
+  SegmentCache cache;
+  std::vector<Event> events;
+
+private:
+  static constexpr int64_t enoughToJudge = 1024;
+
+  llvm::DenseSet<std::pair<const void *, int>> sites;
+  int64_t gain = 0, weighed = 0;
+};
+
+} // namespace sot

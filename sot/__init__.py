@@ -1,0 +1,19 @@
+"""A JIT for NumPy, Paddle and PyTorch code that behaves like eager execution."""
+
+from sot import _loader  # noqa: F401 - must come first: it explains a missing engine.
+from sot._errors import GraphBreakError
+from sot._explain import explain
+from sot._input_spec import InputSpec
+from sot._stats import stats
+from sot._version import __version__
+from sot.translate import skip, symbolic_translate
+
+__all__ = [
+    "GraphBreakError",
+    "InputSpec",
+    "__version__",
+    "explain",
+    "skip",
+    "stats",
+    "symbolic_translate",
+]

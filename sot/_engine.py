@@ -1,0 +1,15 @@
+"""The Python functions that the engine calls."""
+
+from __future__ import annotations
+
+from sot._errors import GraphBreakError
+from sot._events import Event, RawEvent
+
+
+def pass_time() -> None:
+    """Do nothing. Entering a frame lets CPython switch threads and run pending calls."""
+
+
+def strict_error(raw: RawEvent) -> GraphBreakError:
+    """Make the exception that `strict=True` raises."""
+    return GraphBreakError(str(Event.from_engine(raw)))

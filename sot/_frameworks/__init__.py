@@ -1,0 +1,32 @@
+"""One adapter and op table for each framework, loaded once the user has imported it."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+import threading
+import warnings
+
+from sot import _core
+
+_waiting = ["numpy", "torch", "paddle"]
+_lock = threading.RLock()
+
+
+def _is_importing(name: str) -> bool:
+    return bool(getattr(getattr(sys.modules[name], "__spec__", None), "_initializing", False))
+
+
+def register_imported() -> bool:
+    """Tell the engine of newly imported frameworks. False if one is still being imported."""
+    with _lock:
+        present = [name for name in _waiting if sys.modules.get(name)]
+        ready = [name for name in present if not _is_importing(name)]
+        for name in ready:
+            _waiting.remove(name)
+            try:
+                _core.register_framework(importlib.import_module(f"{__name__}.{name}").describe())
+            except Exception as error:  # noqa: BLE001 - the user's program must still run.
+                message = f"sot cannot translate this version of {name}, which runs as it is"
+                warnings.warn(f"{message}: {error!r}", RuntimeWarning, stacklevel=2)
+        return len(ready) == len(present)

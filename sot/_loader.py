@@ -1,0 +1,21 @@
+"""Loads the engine, or says why it cannot be loaded."""
+
+import importlib
+import platform
+import sys
+
+_OLDEST, _NEWEST = (3, 11), (3, 11)
+
+if sys.implementation.name != "cpython" or not _OLDEST <= sys.version_info[:2] <= _NEWEST:
+    raise ImportError(
+        f"sot needs CPython {_OLDEST[0]}.{_OLDEST[1]} to {_NEWEST[0]}.{_NEWEST[1]}, "
+        f"and this is {platform.python_implementation()} {platform.python_version()}"
+    )
+
+try:
+    importlib.import_module("sot._core")
+except ModuleNotFoundError as error:
+    raise ImportError(
+        f"sot's engine has not been built for Python {platform.python_version()}: "
+        "run `pip install .` or `tools/dev build` in the source tree"
+    ) from error
