@@ -19,6 +19,7 @@ QUERY = Row(Kind.QUERY)
 SHAPE = Row(Kind.SHAPE)
 NUMEL = Row(Kind.NUMEL)
 BREAK = Row(Kind.BREAK)
+LAYOUT = Row(Kind.LAYOUT)
 
 UNARY_OPERATORS = "neg pos abs invert"
 ARITHMETIC_OPERATORS = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"

@@ -26,6 +26,7 @@ NUMPY = Library(
     },
     from_numpy=lambda array: array,
     to_numpy=np.asarray,
+    copy=np.array,
     strides=lambda array: tuple(stride // array.itemsize for stride in array.strides),
     address=lambda array: array.ctypes.data if isinstance(array, np.ndarray) else 0,
     seed=_seed,

@@ -29,6 +29,7 @@ PADDLE = Library(
     },
     from_numpy=paddle.to_tensor,
     to_numpy=lambda tensor: tensor.numpy(),
+    copy=paddle.Tensor.clone,
     strides=lambda tensor: tuple(tensor.strides),
     address=paddle.Tensor.data_ptr,
     seed=lambda: paddle.seed(0),

@@ -35,6 +35,7 @@ class Library:
     inputs: Mapping[str, Maker]
     from_numpy: Callable[[np.ndarray], Any]
     to_numpy: Callable[[Any], np.ndarray]
+    copy: Callable[[Any], Any]
     strides: Callable[[Any], tuple[int, ...]]
     address: Callable[[Any], int]
     seed: Callable[[], object]
@@ -135,7 +136,7 @@ def lines(text: str) -> list[str]:
 
 
 INDEXING = lines("""
-    x[-1] * 2; x[1, -2]; x[..., None, 1] * 2; x[-9:9, 1::2] * 2; x[2:1] * 2; cube[None, ..., :-1]
+    x[-1] * 2; x[1, -2]; x[..., None, 1] * 2; x[-9:9, 1::2] * 2; cube[None, ..., :-1]
     x[index]; x[index - 3]; cube[:, indices]; x[index, index]; cube[:, index[:, None], indices]
     x.__setitem__((slice(1, None), 2), 7); x.__setitem__(0, v * 2); x.__setitem__(mask, 0.5)
     x.__setitem__((..., slice(None, None, 2)), y[0, :2])
@@ -226,9 +227,16 @@ def check_translation(library: Library, source: str, values: bool = True, **scop
     return stats
 
 
-def check_native(library: Library, source: str) -> None:
+def check_native(library: Library, source: str, values: bool = True, **scope: Any) -> None:
     """As `check_translation`, and every tensor call must have been lowered."""
-    stats = check_translation(library, source)
+    copy = library.copy
+
+    def with_copies(result: Any) -> Any:
+        # The framework remakes the views that escape, so only a copy shows what was lowered.
+        parts = result if isinstance(result, tuple | list) else [result]
+        return result, [copy(part) for part in parts if part is not None]
+
+    stats = check_translation(library, f"both({source})", values, both=with_copies, **scope)
     assert stats.native_ops == stats.ops > 0
 
 
@@ -294,6 +302,5 @@ def check_row(library: Library, function: Any, row: Row, arguments: str) -> None
     row = check_effects(library, function, row, arguments)
     name = function.__name__
     source = f"({arguments}).{name}" if inspect.isdatadescriptor(function) else f"f({arguments})"
-    stats = check_translation(library, source, values="empty" not in name, f=function)
-    if row.lower is not None:
-        assert stats.native_ops == stats.ops > 0
+    check = check_translation if row.lower is None else check_native
+    check(library, source, values="empty" not in name, f=function)

@@ -165,7 +165,7 @@ KERNELS = by_name(
 OTHERS = by_name(
     {
         "p": effects.METHODS + effects.METADATA + effects.TENSOR_QUERIES + """ shape neg pos abs
-        empty_like ones_like zeros_like std var to_tensor""",
+        empty_like ones_like zeros_like std var to_tensor is_contiguous""",
         "p, q": "add sub mul truediv floordiv mod pow lt le gt ge eq ne",
         "i, j": "and or xor lshift rshift",
         "i, 3": "__rand__ __ror__ __rxor__",

@@ -15,6 +15,7 @@ SAMPLES = by_name(
         "p": f"""{effects.UNARY} {effects.CONVERSIONS} {effects.REDUCTIONS} {effects.SPECIAL}
         {effects.METADATA} {effects.TENSOR_QUERIES} {effects.VIEW_ATTRIBUTES} {effects.ELEMENTWISE}
         {effects.DRAWS} {effects.DRAWS_IN_PLACE} {effects.FFT}
+        is_contiguous stride
         pos shape size numel nelement adjoint argwhere atleast_1d atleast_2d atleast_3d diag
         diag_embed diagflat diagonal flatten fliplr flipud nonzero ravel rot90 squeeze t unbind
         pdist empty_like ones_like zeros_like as_tensor _has_torch_function_unary""",

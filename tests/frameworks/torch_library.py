@@ -22,6 +22,7 @@ TORCH = Library(
     },
     from_numpy=lambda array: torch.from_numpy(array).clone(),
     to_numpy=lambda t: (t.float() if t.dtype == torch.bfloat16 else t).numpy(force=True),
+    copy=torch.clone,
     strides=torch.Tensor.stride,
     address=torch.Tensor.data_ptr,
     seed=lambda: torch.default_generator.manual_seed(0),

@@ -14,9 +14,11 @@ from sot._frameworks import tables
 from sot._frameworks.numpy import lowerings, ufuncs
 from sot._frameworks.numpy.lowerings import LOWERINGS, METHOD_LOWERINGS
 from sot._frameworks.rows import Kind, Row
-from sot._frameworks.tables import BREAK, CONSTANT, QUERY, RANDOM, TENSOR, Entry, entries
+from sot._frameworks.tables import BREAK, CONSTANT, RANDOM, TENSOR, Entry, entries
 
-SCALAR_TYPES: tuple[type, ...] = tuple(np.dtype(code).type for code in "?bBhHiIlLqQefdFD")
+# The type codes of the dtypes that the graph has, and of those that only NumPy computes in.
+_GRAPH_CODES, _LIBRARY_CODES = "?bBhHiIlLqQfd", "eFD"
+SCALAR_TYPES = tuple(np.dtype(code).type for code in _GRAPH_CODES + _LIBRARY_CODES)
 _TENSORS = (np.ndarray, np.generic)
 _NEED_AN_AXIS = ("diagonal", "nonzero", "searchsorted", "swapaxes", "trace")
 
@@ -153,7 +155,7 @@ def _metadata() -> Iterator[Entry]:
         yield getattr(np, name), tables.only_if(_is_tensor, row, BREAK)
         for cls in _TENSORS:
             yield getattr(cls, name), row
-    yield from entries(np.ndarray, "nbytes strides", QUERY)
+    yield from entries(np.ndarray, "nbytes strides", tables.LAYOUT)
 
 
 def rows() -> list[Entry]:
@@ -169,7 +171,8 @@ def rows() -> list[Entry]:
             *entries(np, "partition sort"),
             *entries(np.linalg, LINALG, TENSOR, {"norm": lowerings.norm}),
             *entries(np.fft, FFT),
-            *((scalar, Row(lower=LOWERINGS["scalar"])) for scalar in SCALAR_TYPES),
+            *((np.dtype(code).type, TENSOR) for code in _LIBRARY_CODES),
+            *((np.dtype(code).type, Row(lower=LOWERINGS["scalar"])) for code in _GRAPH_CODES),
             *tables.special_method_entries(np.ndarray, METHOD_LOWERINGS),
             *tables.operator_entries(_TENSORS, np.ndarray, operands, METHOD_LOWERINGS),
         ]

@@ -90,7 +90,7 @@ METADATA = """
     dim dtype element_size is_dense is_dist is_selected_rows is_sparse is_sparse_coo is_sparse_csr
     ndim ndimension place stop_gradient type
 """
-TENSOR_QUERIES = "grad is_contiguous is_leaf _grad_ivar _is_initialized"
+TENSOR_QUERIES = "grad is_leaf _grad_ivar _is_initialized"
 BUILD_FACTS = """
     is_compiled_with_cinn is_compiled_with_cuda is_compiled_with_ipu is_compiled_with_rocm
     is_compiled_with_xpu
@@ -131,6 +131,7 @@ def _hidden_effects(kernels: Any) -> Iterator[Entry]:
 def _metadata() -> Iterator[Entry]:
     yield from entries(paddle.Tensor, METADATA, CONSTANT)
     yield from entries(paddle.Tensor, TENSOR_QUERIES, QUERY)
+    yield from entries(paddle.Tensor, "is_contiguous", tables.LAYOUT)
     yield from entries(paddle.Tensor, "shape", tables.SHAPE)
     yield from entries(core, BUILD_FACTS + "_has_grad CPUPlace", CONSTANT)
     yield from entries(core, "_set_has_grad", STATE)

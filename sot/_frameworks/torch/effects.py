@@ -117,7 +117,7 @@ METADATA = """
     is_mkldnn is_mps is_nested is_quantized is_signed is_sparse is_xla is_xpu itemsize layout ndim
     ndimension requires_grad can_cast promote_types result_type
 """
-TENSOR_QUERIES = "grad is_contiguous is_leaf storage_offset stride"
+TENSOR_QUERIES = "grad is_leaf storage_offset"
 
 # Names in `torch._C`. The first list follows from the modes, the build and the arguments' types.
 MODE_CONSTANTS = """
@@ -198,6 +198,7 @@ def _autocast_is_off(*args: Any, **kwargs: Any) -> bool:
 def _metadata() -> Iterator[Entry]:
     yield from _everywhere(METADATA, CONSTANT)
     yield from _everywhere(TENSOR_QUERIES, QUERY)
+    yield from _everywhere("is_contiguous stride", tables.LAYOUT)
     yield from _everywhere("shape size", tables.SHAPE)
     yield from _everywhere("numel nelement", tables.NUMEL)
     yield from entries(_C, MODE_CONSTANTS, CONSTANT)
