@@ -105,12 +105,16 @@ std::string describeObject(PyObject *object) {
   SavedError saved;
   if (PyType_Check(object)) return asType(object)->tp_name;
   if (PyCode_Check(object)) return text(reinterpret_cast<PyCodeObject *>(object)->co_qualname);
+  if (PyObject *descriptor = referent(object, &PyGetSetDescr_Type);
+      descriptor && !PyDict_Check(object) && PyCallable_Check(object))
+    return describeObject(descriptor);
+  // NumPy's ufuncs and dispatchers keep their names in C.
+  if (PyCallable_Check(object) && llvm::StringRef(Py_TYPE(object)->tp_name).starts_with("numpy."))
+    return text(Object::steal(PyObject_GetAttr(object, SOT_NAME("__name__"))));
   if (PyFunction_Check(object) || PyCFunction_Check(object) ||
       Py_IS_TYPE(object, &PyMethodDescr_Type) || Py_IS_TYPE(object, &PyWrapperDescr_Type) ||
-      Py_IS_TYPE(object, &PyGetSetDescr_Type) || Py_IS_TYPE(object, &PyMemberDescr_Type)) {
-    std::string name = text(Object::steal(PyObject_GetAttr(object, SOT_NAME("__qualname__"))));
-    return name;
-  }
+      Py_IS_TYPE(object, &PyGetSetDescr_Type) || Py_IS_TYPE(object, &PyMemberDescr_Type))
+    return text(Object::steal(PyObject_GetAttr(object, SOT_NAME("__qualname__"))));
   if (PyTuple_CheckExact(object)) {
     std::string items;
     for (PyObject *item : itemsOf(object).take_front(8))

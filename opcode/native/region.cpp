@@ -9,7 +9,7 @@ namespace sot {
 namespace {
 
 /// Below this, neither threads nor releasing the GIL pay.
-constexpr int64_t smallWork = 1 << 16;
+constexpr int64_t smallWork = 1 << 18;
 
 struct Span {
   const char *begin, *end;

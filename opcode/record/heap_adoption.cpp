@@ -97,9 +97,8 @@ bool Heap::settleByIdentity(PyObject *value, Use use) {
     return classAttribute(type, name) == _PyType_Lookup(base, name);
   };
   if (use == Use::Text) {
-    if (!holdsAtom || !inherited(SOT_NAME("__repr__")) || !inherited(SOT_NAME("__str__")) ||
-        !inherited(SOT_NAME("__format__")))
-      return false;
+    // Such as a member of an IntEnum. If C code calls one of its Python methods, that is a break.
+    if (!holdsAtom) return false;
   } else {
     const bool identityKey =
         use == Use::Key && isIdentityHash(classAttribute(type, SOT_NAME("__hash__")));

@@ -215,6 +215,8 @@ Object TensorCall::commitStep(const Object &result, uint64_t point, Location loc
                         .loose = trace.entry && trace.entry->looseResults.contains(point >> 1)};
   for (const auto &entry : summary.tensors) evidence.layouts.push_back(entry.second.layout);
   if (!checkWrites()) return {};
+  // A drawn number cannot be guarded, since a failed guard would draw it again.
+  if (row.kind == CallKind::Random && isAtom(result)) return {};
   std::optional<Expectation> expected = expect(result, evidence);
   if (!expected) return {};
 
