@@ -36,6 +36,9 @@ def entries(
         function = getattr(owner, name, None)
         if isinstance(function, property):
             function = function.fget
+        elif type(function).__name__ == "instancemethod":
+            # pybind11's metaclass hands out this wrapper, but instances bind what it wraps.
+            function = function.__func__  # type: ignore[union-attr]
         if function is not None:
             lower = lowerings.get(name)
             yield function, row if lower is None else row._replace(lower=lower)

@@ -1,7 +1,7 @@
 """Paddle as the row checks see it."""
 
 import paddle
-from paddle.base import core, framework
+from paddle.base import core
 
 from sot._frameworks.paddle import describe
 from tests.frameworks.row_checks import Library, common_inputs, integers, normal, uniform
@@ -15,7 +15,7 @@ PADDLE = Library(
         "f32": paddle.float32,
         "int64": paddle.int64,
         "flags_registry": core.globals(),
-        "tracer": framework._dygraph_tracer(),
+        "program": paddle.static.default_main_program(),
         "amp": core._get_amp_attrs(),
         "inf": float("inf"),
     },
@@ -24,8 +24,6 @@ PADDLE = Library(
         **dict.fromkeys(("rate", "power1", "power2"), uniform(1)),
         "labels": integers(3, 1),
         "depthwise": normal(4, 1, 2, 2),
-        "state": normal(1, 4, 4),
-        "dropped": integers(1, dtype="uint8"),
     },
     from_numpy=paddle.to_tensor,
     to_numpy=lambda tensor: tensor.numpy(),

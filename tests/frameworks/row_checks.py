@@ -297,10 +297,12 @@ def _holds_only_tensors(library: Library, value: Any) -> bool:
     return value is None or library.is_tensor(value)
 
 
-def check_row(library: Library, function: Any, row: Row, arguments: str) -> None:
+def check_row(
+    library: Library, function: Any, row: Row, arguments: str, values: bool = True
+) -> None:
     """Check a row's effects, its translation, and that its lowering takes the sample."""
     row = check_effects(library, function, row, arguments)
     name = function.__name__
     source = f"({arguments}).{name}" if inspect.isdatadescriptor(function) else f"f({arguments})"
     check = check_translation if row.lower is None else check_native
-    check(library, source, values="empty" not in name, f=function)
+    check(library, source, values=values and "empty" not in name, f=function)

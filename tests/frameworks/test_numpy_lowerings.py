@@ -50,7 +50,7 @@ LAYOUTS = lines("""
     x.T * 2; x.T + y.T; x.T.copy(); x.T.astype(np.float64); np.zeros_like(x.T); x.T.reshape(-1) + 0
     np.ascontiguousarray(x.T); np.zeros((2, 3), order="F"); x[::-1, ::-2] * 2; x.T.sum(0)
     np.asarray(x); np.array(x); x.astype(np.float32, copy=False); x.ravel(); x.flatten()
-    np.roll(x, -5, 1); np.roll(x, (1, 2), (0, 1)); np.tile(v, (2, 2)); np.split(x, [1, 9], 1)
+    np.roll(x, -5, 1); np.roll(x, (1, 2), (0, 1)); np.tile(v, (2, 2)); np.split(x, [1, -1], 1)
     np.moveaxis(image, (0, 1), (-1, 0)); np.expand_dims(x, (0, -1)); np.triu(cube, -1)
     np.arange(9, -3, -4); np.arange(4, dtype=np.float32); np.linalg.norm(x, 1, axis=0); v @ w
     image[:, index, 1]; x.__setitem__(slice(1, None), x[:-1]); x.__setitem__(..., x[::-1])

@@ -4,6 +4,7 @@ import paddle
 import pytest
 
 from sot._frameworks.paddle import effects
+from sot._frameworks.tables import entries
 from tests.frameworks.paddle_library import PADDLE
 from tests.frameworks.row_checks import by_name, check_effects, check_row, check_translation
 
@@ -106,7 +107,6 @@ KERNELS = by_name(
         "spd, 2": "matrix_power",
         "spd, w": "solve",
         "spd, w, True, False, False": "triangular_solve",
-        "[x, y], 'ij,kj->ik'": "einsum",
         "c, [1], 'backward', True": "fft_c2c",
         "c, [1], 'backward', False, 0": "fft_c2r",
         "x, [1], 'backward', True, True": "fft_r2c",
@@ -138,8 +138,6 @@ KERNELS = by_name(
         "image, u, scales, u, v, True, 0.9, 1e-5, 'NCHW', True, False": "batch_norm",
         "x, None, 0.5, True, 'upscale_in_train', 0, False": "dropout",
         "x, 0.1, 0.3, True": "rrelu",
-        "cube, [state], [w, w, u, v], None, dropped, 0.0, False, 4, 4, 1, 'RNN_TANH', 0, True":
-            "rnn",
         "x, labels, False, True, True, -100, -1": "cross_entropy_with_softmax",
         "x, p, 'mean', False": "kldiv_loss",
         "p, None, 0.1": "label_smooth",
@@ -190,7 +188,8 @@ OTHERS = by_name(
         "int64": "iinfo",
         "cpu": "is_cpu_place is_custom_place is_gpu_place is_xpu_place",
         "flags_registry, 'FLAGS_check_nan_inf'": "is_public GlobalVarGetterSetterRegistry.getitem",
-        "tracer": "Tracer._has_grad Tracer._amp_level",
+        "program": "random_seed",
+        "[2, 1], [3]": "broadcast_shape",
         "amp": "AmpAttrs._amp_level",
     }
 )  # fmt: skip
@@ -199,18 +198,18 @@ OTHERS = by_name(
 def names_by_identity():
     """Name callables by where they are found: wrappers and getters have no useful `__name__`."""
     core = paddle.base.core
-    classes = (core.Tracer, core.AmpAttrs, type(core.globals()), core.Place)
+    classes = (core.pir.Program, core.AmpAttrs, type(core.globals()), core.Place)
     names = {}
     for owner in (*classes, core, paddle, paddle.Tensor):
         for name in vars(owner):
-            value = getattr(owner, name, None)
             plain = name.strip("_") if name.startswith("__") else name
             key = f"{owner.__name__}.{plain}"
             unreflected = plain[1:] if name.startswith("__") else plain
             options = (key, name, plain, unreflected)
             found = [option for option in options if option in OTHERS]
             if found:
-                names[id(value.fget if isinstance(value, property) else value)] = found[0]
+                for function, _ in entries(owner, name):
+                    names[id(function)] = found[0]
     return names
 
 
@@ -231,7 +230,9 @@ def sample(function):
 
 @pytest.mark.parametrize(("function", "row"), ROWS, ids=[name_of(entry[0]) for entry in ROWS])
 def test_row(function, row):
-    check_row(PADDLE, function, row, sample(function))
+    # That kernel leaves some of its results uninitialised.
+    values = function is not paddle._C_ops.batch_norm
+    check_row(PADDLE, function, row, sample(function), values)
 
 
 @pytest.mark.parametrize(
@@ -249,4 +250,4 @@ def test_effects_that_depend_on_arguments(name, arguments):
     function = getattr(paddle._C_ops, name)
     row = next(row for key, row in ROWS if key is function)
     check_effects(PADDLE, function, row, arguments)
-    check_translation(PADDLE, f"f({arguments})", f=function)
+    check_translation(PADDLE, f"f({arguments})[0]", f=function)

@@ -58,7 +58,7 @@ LAYOUTS = lines("""
     x.contiguous(); x.float(); x.to(copy=True); x.view(-1, 2); v.expand(3, -1) + 1; x.flip(0, 1)
     image.contiguous(memory_format=torch.channels_last).relu(); x.chunk(3, 1); x.split(3, dim=-1)
     x.roll(-5, 1); v.repeat(2, 2); image.movedim((0, 1), (-1, 0)); cube.triu(-1); x.squeeze(0)
-    x.narrow(1, -3, 2); torch.cat([x[0, :0], x]); torch.stack([x, y], -1); torch.zeros(2, 3)
+    x.narrow(1, -3, 2); torch.stack([x, y], -1); torch.zeros(2, 3)
     torch.arange(9, -3, -4); x.gather(0, indices[:2, :3] % 3); v @ w; F.linear(cube, w, v)
     torch.addmm(v, x, w, beta=2, alpha=0.5); F.layer_norm(cube, (4, 4)); image[:, index, 1]
     F.pad(cube, (1, 0, 2, 1), value=0.5)
@@ -66,6 +66,7 @@ LAYOUTS = lines("""
 LEFT_TO_TORCH = lines("""
     odd.int(); u8 + -1; i ** -j; x[:0].mean(); x[mask]; x[flags.any(1).byte()]; image[0, :, index]
     x.round(decimals=1); x.view(torch.int32); torch.arange(0, 1, 0.1)
+    torch.cat([x[0, :0], x])
     x[:, 1:].add_(x[:, :-1]); x.norm(3); x.any(()); x.half() * 2; torch.addmm(v / 0, x, w, beta=0)
 """)
 CHANGING = lines("""

@@ -5,6 +5,7 @@ holds DLPack 1.3's table, laid out as PyTorch's. Its borrowed `DLTensor`:
 
 - has the offset folded into `data`, and strides in elements, which may be negative;
 - has rank 0 for a scalar, whose `shape` and `strides` must not be read;
+- has rank -1 for some unused results of kernels;
 - has null `data` for an empty tensor, and also for one whose memory was released;
 - is made by an unchecked cast, so `is_dense()` must hold first: sparse, distributed and
   selected-rows tensors have the same Python type.
@@ -60,11 +61,13 @@ def describe() -> Framework:
             core.DataType,
             core.VarDesc.VarType,
             core.AmpLevel,
+            core.finfo,
+            core.iinfo,
             core.Place,
             core.CPUPlace,
             core.CUDAPlace,
         ),
-        handle_types=(core.Tracer, core.AmpAttrs, type(core.globals())),
+        handle_types=(core.pir.Program, core.AmpAttrs, type(core.globals())),
         sequence_types=(paddle.Size,) if hasattr(paddle, "Size") else (),
         modes=[
             (core._has_grad,),

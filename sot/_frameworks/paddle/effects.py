@@ -2,7 +2,7 @@
 
 Nearly every public function is Python over `paddle._C_ops` and is inlined, so most rows are for
 those kernels. In-place kernels that change a shape or a dtype (`reshape_`, `cast_`, `equal_`) are
-absent, which makes them graph breaks.
+absent, which makes them graph breaks. So is `rnn`, which returns a tensor that has no rank.
 """
 
 from __future__ import annotations
@@ -52,7 +52,7 @@ SHAPES = """
 """
 CONSTRUCTORS = "empty empty_like eye full full_like one_hot"
 PRODUCTS = """
-    baddbmm bilinear bmm cholesky cross det dot eigh einsum fft_c2c fft_c2r fft_r2c inverse kron
+    baddbmm bilinear bmm cholesky cross det dot eigh fft_c2c fft_c2r fft_r2c inverse kron
     linear linear_v2 matmul matrix_power mv qr solve svd triangular_solve
 """
 LAYERS = """
@@ -122,8 +122,6 @@ def _hidden_effects(kernels: Any) -> Iterator[Entry]:
     yield paddle.nn.functional.batch_norm, tables.only_if(normalises_only, inference, training)
     yield kernels.dropout, tables.only_if(is_test(3), Row(lower=LOWERINGS["dropout"]), RANDOM)
     yield kernels.rrelu, tables.only_if(is_test(3), TENSOR, RANDOM)
-    # The fifth argument is the dropout mask, which the kernel reallocates when it trains.
-    yield kernels.rnn, tables.only_if(is_test(12), TENSOR)
     for name, written in WRITERS.items():
         yield from entries(kernels, name, Row(writes=written), LOWERINGS)
 
@@ -133,13 +131,12 @@ def _metadata() -> Iterator[Entry]:
     yield from entries(paddle.Tensor, TENSOR_QUERIES, QUERY)
     yield from entries(paddle.Tensor, "is_contiguous", tables.LAYOUT)
     yield from entries(paddle.Tensor, "shape", tables.SHAPE)
-    yield from entries(core, BUILD_FACTS + "_has_grad CPUPlace", CONSTANT)
+    yield from entries(core, BUILD_FACTS + "_has_grad broadcast_shape CPUPlace", CONSTANT)
     yield from entries(core, "_set_has_grad", STATE)
     yield from entries(paddle, "finfo iinfo", CONSTANT)
     yield from entries(core.Place, "is_cpu_place is_custom_place is_gpu_place", CONSTANT)
     yield from entries(core.Place, "is_xpu_place", CONSTANT)
-    yield from entries(core.Tracer, "_has_grad", CONSTANT)
-    yield from entries(core.Tracer, "_amp_level", QUERY)
+    yield from entries(core.pir.Program, "random_seed", QUERY)
     yield from entries(core.AmpAttrs, "_amp_level", QUERY)
     flags = type(core.globals())
     yield from entries(flags, "is_public", CONSTANT)

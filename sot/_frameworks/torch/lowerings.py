@@ -278,6 +278,12 @@ def _pad(b: Builder, x: Value, widths: Any, mode: Any = "constant", value: Any =
     return x
 
 
+@_define("broadcast_tensors")
+def _broadcast_tensors(b: Builder, tensors: Any) -> list[Value]:
+    need(all(x.shape == tensors[0].shape for x in tensors))
+    return list(tensors)
+
+
 @_define("view reshape")
 def _reshape(b: Builder, x: Value, *shape: Any) -> Value:
     return shapes.reshape(b, x, shapes.spread(shape))
@@ -325,9 +331,7 @@ def _scalar_tensor(b: Builder, data: Any) -> Value:
 @_define("cat concat concatenate")
 @_numpy_keywords
 def _cat(b: Builder, tensors: Any, dim: Any = 0) -> Value:
-    # An empty vector is skipped, whatever the rank of the others.
-    parts = [x for x in tensors if x.ndim != 1 or x.shape[0] != 0]
-    return shapes.concat(b, parts, dim, result_dtype(b))
+    return shapes.concat(b, tensors, dim, result_dtype(b))
 
 
 LOWERINGS.add("matmul mm mv dot __matmul__ linalg_matmul", reductions.matmul)
