@@ -10,6 +10,7 @@ import importlib
 from typing import Any
 
 import numpy as np
+
 from sot._frameworks.numpy import effects
 from sot._frameworks.rows import FloatErrors, Framework
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+
 from sot._frameworks import tables
 from sot._frameworks.numpy import lowerings, ufuncs
 from sot._frameworks.numpy.lowerings import LOWERINGS, METHOD_LOWERINGS

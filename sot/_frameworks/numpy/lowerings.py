@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+
 from sot._core import Builder, Value
 from sot._frameworks.lowering import elementwise, indexing, reductions, shapes, values
 from sot._frameworks.lowering.values import Lowerings, convert, need, result_dtype

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
 from sot._core import Builder, Value
 from sot._frameworks.lowering import elementwise, reductions, values
 from sot._frameworks.lowering.elementwise import compute

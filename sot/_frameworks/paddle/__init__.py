@@ -23,6 +23,7 @@ from typing import Any
 import paddle
 from paddle.base import core, framework
 from paddle.base.layer_helper_base import LayerHelperBase
+
 from sot._frameworks.paddle import effects
 from sot._frameworks.rows import Framework
 

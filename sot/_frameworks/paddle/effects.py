@@ -12,6 +12,7 @@ from typing import Any
 
 import paddle
 from paddle.base import core
+
 from sot._frameworks import tables
 from sot._frameworks.paddle.lowerings import FUNCTION_LOWERINGS, LOWERINGS, METHOD_LOWERINGS
 from sot._frameworks.rows import Kind, Row
@@ -78,10 +79,11 @@ WRITERS = {
     "sgd_": (0, 3),
 }
 
-# Python functions that are not inlined: they set `stop_gradient`, go through NumPy or read data.
+# Python functions that are not inlined: they set `stop_gradient`, go through NumPy, read data or
+# call `locals`.
 FUNCTIONS = """
-    arange clip einsum empty empty_like eye full full_like linspace ones ones_like std to_tensor var
-    where zeros zeros_like
+    arange clip einsum empty empty_like eye full full_like linspace ones ones_like reshape shape std
+    to_tensor var where zeros zeros_like
 """
 DRAWING_FUNCTIONS = "normal rand randint randn randperm standard_normal uniform"
 
@@ -157,6 +159,8 @@ def rows() -> list[Entry]:
             *entries(kernels, DRAWS, RANDOM),
             *entries(kernels, DRAWS_IN_PLACE, Row(Kind.RANDOM, _FIRST)),
             *entries(paddle, FUNCTIONS, TENSOR, FUNCTION_LOWERINGS),
+            *entries(paddle, "assign", Row(writes=(1, "output"))),
+            *entries(paddle.nn.functional, "interpolate"),
             *entries(paddle, DRAWING_FUNCTIONS, RANDOM),
             *entries(tensor, METHODS, TENSOR, METHOD_LOWERINGS),
             *entries(tensor, "_setitem_dygraph", Row(writes=(0,)), METHOD_LOWERINGS),

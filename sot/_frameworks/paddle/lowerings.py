@@ -242,6 +242,12 @@ def _arange(b: Builder, start: Any = 0, end: Any = None, step: Any = 1, dtype: A
     return values.arange(b, start, end, step)
 
 
+@FUNCTION_LOWERINGS.define("reshape")
+def _reshape_function(b: Builder, x: Value, shape: Any) -> Value:
+    # Asking guards the answer: given its own shape, the function returns `x` itself.
+    return x if tuple(shape) == x.shape else _reshape(b, x, shape)
+
+
 @FUNCTION_LOWERINGS.define("where")
 def _where(b: Builder, condition: Value, x: Any, y: Any) -> Value:
     # A Python float first becomes a tensor of the default dtype, which may round it.

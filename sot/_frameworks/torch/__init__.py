@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+
 from sot._frameworks.rows import Framework
 from sot._frameworks.torch import effects
 

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+
 from sot._frameworks import tables
 from sot._frameworks.rows import Kind, Row
 from sot._frameworks.tables import CONSTANT, QUERY, RANDOM, STATE, TENSOR, Entry, decorated, entries

@@ -6,6 +6,7 @@ import operator
 from typing import Any
 
 import torch
+
 from sot._core import Builder, Value
 from sot._frameworks.lowering import elementwise, indexing, reductions, shapes, values
 from sot._frameworks.lowering.values import Lowerings, convert, need, result_dtype

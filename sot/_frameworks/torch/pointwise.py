@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+
 from sot._core import Builder, Value
 from sot._frameworks.lowering import elementwise, values
 from sot._frameworks.lowering.elementwise import compute
