@@ -27,9 +27,8 @@ void Translation::accountReplay(const Segment &segment, size_t frames) {
 }
 
 void Translation::accountRecording(int64_t instructions) {
-  constexpr int64_t perInstruction = 1, weight = 4;
-  gain -= perInstruction * instructions;
-  weighed += weight;
+  gain -= instructions;
+  ++weighed;
 }
 
 } // namespace sot

@@ -44,7 +44,10 @@ public:
   void accountReplay(const Segment &segment, size_t frames);
   void accountRecording(int64_t instructions);
   /// Whether calls would be faster in CPython.
-  bool gainsNothing() const { return !options.translateAll && weighed > enoughToJudge && gain < 0; }
+  bool gainsNothing() const {
+    return gain < 0 && weighed + counts.calls * weightOfCall > enoughToJudge &&
+           !options.translateAll;
+  }
 
   Options options;
   Counts counts;
@@ -52,7 +55,8 @@ public:
   std::vector<Event> events;
 
 private:
-  static constexpr int64_t enoughToJudge = 1024;
+  /// Judged after some hundred calls, or sooner if they run through very many segments.
+  static constexpr int64_t weightOfCall = 100, enoughToJudge = 20'000;
 
   llvm::DenseSet<std::pair<const void *, int>> sites;
   int64_t gain = 0, weighed = 0;

@@ -161,6 +161,8 @@ Operand ExitWriter::describeLocal(PyObject *object) {
                  attribute(object, SOT_NAME("__self__"))});
   if (PyContextToken_CheckExact(object))
     return make(object, makers::spentToken, attribute(object, SOT_NAME("var")).get());
+  if (type == asObject(&PyDictProxy_Type))
+    return make(object, makers::call, {type, referent(object, &PyDict_Type)});
   if (isDictView(object)) {
     PyObject *dict = referent(object, &PyDict_Type);
     return make(object, makers::call, {dictMethod(dict, viewMethodOf(object)), dict});

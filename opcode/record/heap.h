@@ -112,6 +112,8 @@ public:
 
   llvm::ArrayRef<Tracked *> changed() const { return changedObjects; }
   std::vector<ContextWrite> contextWrites;
+  /// Results of `id` that would differ on replay. They can be compared, but must not escape.
+  llvm::DenseMap<PyObject *, Object> localIds;
   /// NumPy's bool scalars are singletons, so one that a step returned cannot also be read.
   llvm::SmallVector<PyObject *, 2> sharedResults;
 

@@ -110,7 +110,7 @@ bool Heap::settleByIdentity(PyObject *value, Use use) {
       return false;
   }
   Tracked *tracked = outside(value);
-  if (!tracked) return !isTensor(value);
+  if (!tracked) return true;
   if (use == Use::Compare && !holdsAtom)
     tracked->distinct = true;
   else
@@ -120,11 +120,15 @@ bool Heap::settleByIdentity(PyObject *value, Use use) {
 
 bool Heap::settle(PyObject *value, Use use, int depth) {
   scalars.pin(value);
+  if (localIds.contains(value)) return use != Use::Text;
   if (!find(value) && isAtom(value)) return true;
   if (isUnique(value)) {
-    // A class's name can change, and its metaclass may be written in Python.
-    if (use == Use::Text)
-      return !PyType_Check(value) && !PyModule_Check(value) && !PyFunction_Check(value);
+    if (use == Use::Text && PyType_Check(value)) {
+      for (PyObject *name : {SOT_NAME("__module__"), SOT_NAME("__qualname__")})
+        descriptor(dictItem(classDict(&PyType_Type), name), value, false);
+      return isInherited(Py_TYPE(value), SOT_NAME("__repr__"));
+    }
+    if (use == Use::Text) return !PyModule_Check(value) && !PyFunction_Check(value);
     return isInherited(Py_TYPE(value), SOT_NAME("__eq__")) &&
            isInherited(Py_TYPE(value), SOT_NAME("__hash__"));
   }

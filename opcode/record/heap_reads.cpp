@@ -54,7 +54,7 @@ Tracked *Heap::outside(PyObject *object) {
 }
 
 bool Heap::isConstant(PyObject *object) const {
-  if (scalars.find(object)) return false;
+  if (scalars.find(object) || localIds.contains(object)) return false;
   if (const Tracked *tracked = find(object))
     return tracked->operand.kind == Operand::Constant && isUnique(object);
   auto constant = [&](PyObject *part) { return isConstant(part); };

@@ -22,7 +22,7 @@ bool recordsGradients(const Framework &framework) {
 } // namespace
 
 std::optional<Reason> TensorCall::prepare() {
-  const std::string name = describeObject(callable);
+  auto name = [&] { return describeObject(callable); };
   const Framework &framework = *row.framework;
   const std::string &permission = recorder.useFramework(framework);
   native = permission == "native";
@@ -31,7 +31,7 @@ std::optional<Reason> TensorCall::prepare() {
   std::optional<Operands> recorded = recorder.operandsOf(arguments.values, summary);
   if (!recorded)
     return Reason{isTensor(summary.refused) ? Category::UnsupportedTensor : Category::UnknownObject,
-                  fmt::format("{} is given {}", name, describeObject(summary.refused))};
+                  fmt::format("{} is given {}", name(), describeObject(summary.refused))};
   operands = std::move(*recorded);
 
   if (row.refine) {
@@ -46,13 +46,13 @@ std::optional<Reason> TensorCall::prepare() {
     PyErr_Clear();
     row = refined ? parseRow(framework, refined) : Row{&framework, CallKind::Break};
   }
-  if (row.kind == CallKind::Break) return Reason{Category::UnknownCall, name + " runs in Python"};
+  if (row.kind == CallKind::Break) return Reason{Category::UnknownCall, name() + " runs in Python"};
   if (!isStep()) return std::nullopt;
 
   for (const auto &[tensor, known] : summary.tensors) {
     if (!readTensor(*known.layout->framework, tensor, views.emplace_back()))
       return Reason{Category::UnsupportedTensor,
-                    name + " is given a tensor without a plain layout"};
+                    name() + " is given a tensor without a plain layout"};
     native &= known.layout->framework == &framework && isNative(views.back());
   }
   const size_t positional = arguments.positionalCount();

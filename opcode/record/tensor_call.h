@@ -14,6 +14,8 @@ public:
   std::optional<Reason> prepare();
   /// Whether it writes memory that existed at the latest exit.
   bool writesOutside() const;
+  /// After it has raised: whether the guards make sure that it would again.
+  bool alwaysRaises() const { return row.kind == CallKind::Constant && !summary.hasBox; }
   bool hasWritten() const { return !written.empty(); }
   /// Whether the call does work, rather than answer a question.
   bool isStep() const { return row.kind <= CallKind::State; }

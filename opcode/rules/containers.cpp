@@ -39,7 +39,7 @@ Object sequenceContains(const Call &call) {
 /// Makes a key safe, and says whether a guard could name it.
 bool settleKey(const Call &call, PyObject *dict, PyObject *key) {
   Heap &heap = call.heap();
-  if (!heap.settle(key, Use::Key)) return false;
+  if (!heap.settle(key, Use::Key) || (heap.localIds.contains(key) && heap.find(dict))) return false;
   return heap.find(key) || heap.isConstant(key) || heap.adopt(dict);
 }
 
@@ -92,6 +92,10 @@ Object updateOrdered(const Call &call) {
   for (const Object keys = keysOf(items); PyObject * key : itemsOf(keys))
     simulator.operate(Operator::SetItem, {call[0], key, dictItem(items, key)});
   return none();
+}
+
+Object makeProxy(const Call &call) {
+  return PyDict_Check(call[0]) ? call.native() : call.unknown();
 }
 
 /// A method of a mapping proxy is that of the dict behind it.
@@ -147,6 +151,7 @@ void addDictRules(RuleTable &table) {
   table.add("collections", "OrderedDict", "move_to_end", {.roles = "wkn"});
   table.add("collections", "defaultdict", "__init__", {.roles = "wvm="});
   table.add("collections", "defaultdict", "__missing__", {defaultItem, 2, 2});
+  table.add("types", "", "MappingProxyType", {makeProxy, 1, 1});
   table.add("types", "MappingProxyType",
             "__getitem__ __contains__ __len__ __iter__ get keys values items copy",
             {throughProxy, 1, 3});

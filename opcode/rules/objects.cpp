@@ -68,8 +68,30 @@ Object isCallable(const Call &call) {
 }
 
 Object identity(const Call &call) {
-  if (!call.heap().outside(call[0])) return call.unknown();
-  call.heap().fix(call[0]);
+  Object address = call.native();
+  if (call.heap().outside(call[0]))
+    call.heap().fix(call[0]);
+  else
+    call.heap().localIds[address] = call.simulator.made(address);
+  return address;
+}
+
+/// What `copy` asks of a plain instance: its class and its attributes.
+Object reduce(const Call &call) {
+  Simulator &simulator = call.simulator;
+  for (PyObject *name :
+       {SOT_NAME("__reduce__"), SOT_NAME("__getstate__"), SOT_NAME("__getnewargs__"),
+        SOT_NAME("__getnewargs_ex__"), SOT_NAME("__slots__")})
+    if (simulator.special(call[0], name) != _PyType_Lookup(&PyBaseObject_Type, name))
+      return call.unknown();
+  if (nativeBase(Py_TYPE(call[0])) != &PyBaseObject_Type || !hasInstanceDict(Py_TYPE(call[0])) ||
+      !call.heap().isConstant(call[1]) || !sameConstant(call[1], integer(4)) ||
+      call.heap().ownAttribute(call[0], SOT_NAME("__reduce__")) ||
+      call.heap().ownAttribute(call[0], SOT_NAME("__getstate__")) ||
+      !call.heap().adopt(call.heap().attributes(call[0])))
+    return call.unknown();
+  call.heap().fix(SOT_IMPORT("copyreg", "__newobj__"));
+  Unobserved unobserved;
   return call.native();
 }
 
@@ -266,6 +288,7 @@ void addObjectRules(RuleTable &table) {
   for (PyTypeObject *type : {&PyBaseObject_Type, &PyType_Type, &PyModule_Type, &PyDict_Type,
                              &PyList_Type, &PyTuple_Type})
     table.add(_PyType_Lookup(type, SOT_NAME("__getattribute__")), {getThroughSlot, 2, 2});
+  table.add("builtins", "object", "__reduce_ex__", {reduce, 2, 2});
   table.add("builtins", "object", "__setattr__", {setGeneric, 3, 3});
   table.add("builtins", "object", "__delattr__", {setGeneric, 2, 2});
   table.add("builtins", "object", "__eq__ __ne__ __lt__ __le__ __gt__ __ge__",

@@ -1,5 +1,7 @@
 #include "opcode/rules/rules.h"
 
+#include "opcode/record/kinds.h"
+
 #include <llvm/ADT/StringExtras.h>
 
 namespace sot {
@@ -69,7 +71,13 @@ const Rule *findRule(PyObject *callable) {
       add(*built);
     table = built;
   }
-  return table->find(callable);
+  if (const Rule *rule = table->find(callable)) return rule;
+  // A framework's shape type moves its items about just as the tuple or list that it extends.
+  if (wrappedSlot(callable) && roleOf(PyDescr_TYPE(callable)) == TypeRole::Sequence)
+    if (PyObject *inherited =
+            _PyType_Lookup(PyDescr_TYPE(callable)->tp_base, PyDescr_NAME(callable)))
+      return table->find(inherited);
+  return nullptr;
 }
 
 } // namespace sot

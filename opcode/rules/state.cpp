@@ -39,7 +39,11 @@ Object setContext(const Call &call) {
 Object resetContext(const Call &call) {
   std::vector<ContextWrite> &writes = call.heap().contextWrites;
   auto write = latestWrite(writes, call[0]);
-  if (write == writes.rend() || write->token != call[1]) return call.unknown();
+  // Only an earlier break, which has been reported, puts the write in another segment.
+  if (write == writes.rend() || write->token != call[1]) {
+    call.simulator.breakQuietly();
+    return call.native();
+  }
   writes.erase(std::next(write).base());
   call.simulator.advance();
   return call.native();
@@ -71,11 +75,8 @@ Object callCached(const Call &call) {
   return own(value.release());
 }
 
-Object dereference(const Call &call) {
-  PyObject *reference = call[0];
-  if (!call.heap().find(reference)) return call.unknown();
-  const Object target = callObject(reference);
-  Object known = call.simulator.recorder().readState(call.callable, call.arguments, target);
+Object readState(const Call &call) {
+  Object known = call.simulator.recorder().readState(call.callable, call.arguments, call.native());
   return known ? known : call.unknown();
 }
 
@@ -86,7 +87,10 @@ void addStateRules(RuleTable &table) {
   table.add("contextvars", "ContextVar", "set", {setContext, 2, 2});
   table.add("contextvars", "ContextVar", "reset", {resetContext, 2, 2});
   table.add("functools", "_lru_cache_wrapper", "__call__", {callCached, 1, anyNumber, true});
-  table.add("weakref", "ref", "__call__", {dereference, 1, 1});
+  table.add("weakref", "ref", "__call__", {readState, 1, 1});
+  table.add("sys", "", "getrecursionlimit getdefaultencoding", {readState, 0, 0});
+  table.add("_thread", "", "get_ident", {readState, 0, 0});
+  table.add("abc", "", "get_cache_token", {readState, 0, 0});
 }
 
 } // namespace sot

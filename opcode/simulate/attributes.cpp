@@ -180,6 +180,13 @@ Object Simulator::getThroughSlot(void *slot, PyObject *object, PyObject *name, T
     const Object fallback = heap().ownAttribute(object, SOT_NAME("__getattr__"));
     return fallback ? call(fallback, {name}, tail) : Object();
   }
+  // Annotations such as `int | None` and `list[int]` never change.
+  if (typeOf(object) == SOT_IMPORT("types", "UnionType")
+          ? name != SOT_NAME("__module__")
+          : Py_IS_TYPE(object, &Py_GenericAliasType) &&
+                (name == SOT_NAME("__origin__") || name == SOT_NAME("__args__") ||
+                 name == SOT_NAME("__class__")))
+    return getGeneric(object, name, tail);
   // The metaclass of pybind11 differs from `type` only for instance methods.
   if (PyType_Check(object) && roleOf(asType(object)) == TypeRole::Value)
     if (Object value = heap().classAttribute(asType(object), name); value && isAtom(value))

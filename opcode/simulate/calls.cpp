@@ -27,7 +27,9 @@ bool bindsAsMethod(PyObject *attribute) {
 
 Object Simulator::callUnknown(PyObject *callable, Arguments arguments) {
   if (recording()) {
-    const bool readsTensor = llvm::any_of(arguments.values, isTensor);
+    // Such as `x.item()`, `float(x)` and `math.sqrt(x)`.
+    const bool readsTensor = !arguments.values.empty() && isTensor(arguments[0]) &&
+                             (bindsAsMethod(callable) || findRule(callable));
     breakHere({readsTensor ? Category::TensorData : Category::UnknownCall,
                "calling " + describeObject(callable)});
   }
@@ -169,7 +171,8 @@ Object Simulator::callRow(const Row &row, PyObject *callable, Arguments argument
   }
   if (!value) {
     if (!PyErr_ExceptionMatches(PyExc_Exception)) abandon(std::nullopt);
-    breakHere({Category::Exception, describeObject(callable) + " raised an exception"});
+    if (recording() && !tensorCall.alwaysRaises())
+      breakHere({Category::Exception, describeObject(callable) + " raised an exception"});
     throw PythonError{};
   }
   PyCodeObject *code = top->frame.code();

@@ -37,7 +37,9 @@ Object Simulator::operate(Operator op, Objects operands, Tail tail) {
   if (!recording()) return callObject(info.function, {operands});
   if (op >= Operator::GetItem) return subscript(op, operands, tail);
   if (Object value = scalars().apply(op, operands)) return value;
-  if (llvm::all_of(operands, isScalar)) return fold(info.function, {operands}, Use::Compare);
+  if (llvm::all_of(operands, isScalar))
+    return fold(info.function, {operands},
+                op == Operator::Equal || op == Operator::NotEqual ? Use::Compare : Use::Text);
 
   // Methods that a framework defines in Python belong to its rows.
   auto isUsers = [&](PyObject *object, PyObject *name) {

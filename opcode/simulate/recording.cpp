@@ -67,6 +67,8 @@ Simulator::Flow Simulator::observe(Activation &activation) {
   const Options &options = translation.options;
   if (options.exitPeriod && instructionCount >= options.exitPeriod && !activation.opaque &&
       record->handlerDepth == 0) {
+    if (options.forcedExit == Exit::Throw)
+      throw std::logic_error(fmt::format("one forced at {}", instructionCount));
     endRecording(options.forcedExit);
     return options.forcedExit == Exit::HandBack ? Flow::HandBack : Flow::Next;
   }

@@ -35,6 +35,8 @@ public:
   Scalars &scalars() { return record->scalars; }
   /// Ends the recording before the present instruction, which goes on for real.
   void breakHere(const Reason &reason);
+  /// As `breakHere`, for a step that is no fault of the user's code and is not reported.
+  void breakQuietly();
   /// Breaks, blaming an object, unless `modelled`.
   void require(bool modelled, const char *operation, PyObject *object);
   /// Says that the instruction has done something, so no exit can stand before it any more.
@@ -137,8 +139,7 @@ private:
   void endRecording(Exit::Kind kind, PyObject *result = nullptr);
   void abandon(std::optional<uint64_t> breakPoint);
   void stopRecording();
-  /// As `breakHere`, for a step that is no fault of the user's code and is not reported.
-  void breakQuietly();
+
   /// Lets CPython raise the error that the instruction is about to run into.
   Flow handBack();
   Flow fallBack(const Reason &reason);

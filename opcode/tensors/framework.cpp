@@ -78,7 +78,10 @@ void registerFramework(PyObject *description) {
   Registry &known = registry();
   for (PyObject *entry : listField(description, "rows")) {
     known.storage.push_back(parseRow(*framework, itemsOf(entry)[1]));
-    known.rows[itemsOf(entry)[0]].push_back(&known.storage.back());
+    // pybind11 wraps each method, and it is the function inside that gets called.
+    PyObject *callable = itemsOf(entry)[0];
+    if (PyInstanceMethod_Check(callable)) callable = PyInstanceMethod_GET_FUNCTION(callable);
+    known.rows[callable].push_back(&known.storage.back());
   }
   for (auto [name, role] : {std::pair{"tensor_types", TypeRole::Tensor},
                             {"value_types", TypeRole::Value},

@@ -80,7 +80,9 @@ py::list programs(py::handle function) {
 
 void forceExits(py::handle function, const std::string &kind, int period) {
   Options &options = translationOf(function).options;
-  options.forcedExit = kind == "break" ? Exit::Break : Exit::HandBack;
+  options.forcedExit = kind == "break"   ? Exit::Break
+                       : kind == "fault" ? Exit::Throw
+                                         : Exit::HandBack;
   options.exitPeriod = period;
 }
 
