@@ -21,4 +21,19 @@ bool isSkipped(PyCodeObject *code) {
   return found != skipped().end() && callObject(found->second) != Py_None;
 }
 
+bool isOpaqueLibrary(PyObject *function) {
+  static constexpr llvm::StringLiteral modules[] = {
+      "asyncio", "concurrent", "multiprocessing", "pathlib", "queue", "random", "subprocess",
+      "threading", "tqdm", "traceback", "warnings", "_py_warnings",
+      // Other translators have hooks of their own.
+      "torch._dynamo.eval_frame", "paddle.jit.dy2static.program_translator", "paddle.jit.sot"};
+  const std::string module = text(dictItem(PyFunction_GET_GLOBALS(function), SOT_NAME("__name__")));
+  // A message below the logger's level never gets this far, and is no break.
+  if (module == "logging") return describeObject(function) == "Logger._log";
+  return llvm::any_of(modules, [&](llvm::StringRef name) {
+    llvm::StringRef rest = module;
+    return rest.consume_front(name) && (rest.empty() || rest.front() == '.');
+  });
+}
+
 } // namespace sot

@@ -9,6 +9,9 @@ namespace sot {
 void skipCode(PyObject *code);
 bool isSkipped(PyCodeObject *code);
 
+/// Whether a function belongs to a library that would only break a recording many times over.
+bool isOpaqueLibrary(PyObject *function);
+
 /// Whether calling the code only makes a generator or a coroutine.
 inline bool makesGenerator(PyCodeObject *code) {
   return (code->co_flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR)) != 0;

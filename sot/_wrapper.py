@@ -90,7 +90,7 @@ class TranslatedObject(_Translated):
     def __init__(self, target: Callable[..., Any], options: Options) -> None:  # noqa: ARG002
         object.__setattr__(self, "__doc__", target.__doc__)
 
-    @property  # type: ignore[misc]
+    @property
     def __class__(self) -> type:  # type: ignore[override]
         # So that a wrapped module can be a submodule, and pass `isinstance` checks.
         return type(self) if isinstance(self.__wrapped__, type) else type(self.__wrapped__)

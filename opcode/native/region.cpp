@@ -54,6 +54,8 @@ bool readInputs(const Region &region, Registers &registers, llvm::SmallVectorImp
     // The guards have asked the probes of these tensors already, but their memory may have moved.
     if (!input.layout.acceptsStorage(peek(input.operand, registers), view, registers.symbols))
       return false;
+    if (input.written && !isWritable(*region.framework, peek(input.operand, registers)))
+      return false;
     data.push_back(view.data);
     if (region.writes) spans.push_back({view.span().first, view.span().second, input.written});
   }

@@ -84,8 +84,7 @@ void ExitWriter::writeEffects() {
       if (PyCell_Check(changed->object.get()))
         act(makers::storeInCell, {target}, value);
       else
-        act(PyDict_Check(changed->object.get()) ? makers::storeInDict : makers::storeMember,
-            {target}, {key, value});
+        act(changed->isFields ? makers::storeMember : makers::storeInDict, {target}, {key, value});
     }
   }
 }

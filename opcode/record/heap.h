@@ -18,9 +18,11 @@ namespace sot {
 struct Tracked {
   Object object;
   Operand operand;
-  uint64_t place = 0;   ///< Identifies the path to the object across recordings.
-  Object standIn;       ///< For a tuple with changing items: the copy that holds their boxes.
-  Object attributes;    ///< Its instance dict, once read.
+  uint64_t place = 0;        ///< Identifies the path to the object across recordings.
+  Object standIn;            ///< For a tuple with changing items: the copy that holds their boxes.
+  Object attributes;         ///< Its instance dict, once read.
+  Tracked *fields = nullptr; ///< A second record of the object, for what its descriptors hold.
+  bool isFields = false;
   bool entered = false; ///< A function whose code and globals are guarded.
   bool adopted = false;
   bool rewritten = false; ///< Adopted and changed: an exit replaces its whole contents.
@@ -129,6 +131,7 @@ private:
   void willChange(Tracked &holder);
   bool varies(PyObject *value, uint64_t place);
   Tracked &track(PyObject *object, Operand operand, uint64_t place);
+  Tracked &fieldsOf(Tracked &object);
   void fixKey(PyObject *key);
   bool adoptList(Tracked &list);
   bool adoptKeys(Tracked &container);

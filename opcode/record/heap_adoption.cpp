@@ -34,10 +34,9 @@ bool Heap::adopt(PyObject *container) {
       !(PyList_Check(container) ? adoptList(*tracked) : adoptKeys(*tracked)))
     return false;
   tracked->adopted = true;
-  tracked->rewritten =
-      tracked->added || !tracked->appended.empty() || (tracked->written && PyDict_Check(container));
+  tracked->rewritten = tracked->isChanged();
   tracked->appended.clear();
-  if (tracked->rewritten && PyDict_Check(container)) tracked->written = {};
+  tracked->written = {};
   return true;
 }
 

@@ -47,6 +47,15 @@ Tracked &Heap::track(PyObject *object, Operand operand, uint64_t place) {
   return tracked;
 }
 
+Tracked &Heap::fieldsOf(Tracked &object) {
+  if (!object.fields)
+    object.fields = &objects.emplace_back(Tracked{.object = object.object,
+                                                  .operand = object.operand,
+                                                  .place = object.place,
+                                                  .isFields = true});
+  return *object.fields;
+}
+
 Tracked *Heap::outside(PyObject *object) {
   if (!find(object) && isUnique(object))
     track(object, trace.constant(object), reinterpret_cast<uintptr_t>(object));
@@ -276,7 +285,7 @@ Object Heap::descriptor(PyObject *descriptor, PyObject *object, bool mayVary) {
   };
   Tracked *tracked = outside(object);
   if (!tracked) return get();
-  return remembered(*tracked, descriptor, [&] {
+  return remembered(fieldsOf(*tracked), descriptor, [&] {
     return readFrom(*tracked, Guard::Descriptor, descriptor, get(), mayVary);
   });
 }

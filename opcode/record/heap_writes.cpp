@@ -40,7 +40,7 @@ void Heap::setCell(PyObject *cell, PyObject *value) {
 
 void Heap::setMember(PyObject *descriptor, PyObject *object, PyObject *value) {
   check(Py_TYPE(descriptor)->tp_descr_set(descriptor, object, value));
-  if (Tracked *tracked = find(object)) logWrite(*tracked, descriptor, value);
+  if (Tracked *tracked = find(object)) logWrite(fieldsOf(*tracked), descriptor, value);
 }
 
 void Heap::append(PyObject *list, PyObject *value) {
@@ -69,10 +69,11 @@ bool Heap::mayAlias(const Tracked &changed, const Tracked &other) const {
 
 void Heap::finish() {
   Operands operands;
+  llvm::DenseSet<PyObject *> included;
   for (Tracked &other : objects) {
     if (other.distinct || other.isChanged() ||
         llvm::any_of(changedObjects, [&](Tracked *changed) { return mayAlias(*changed, other); }))
-      operands.push_back(other.operand);
+      if (included.insert(other.object).second) operands.push_back(other.operand);
   }
   if (operands.size() > 1)
     trace.addGuard({Guard::Distinct, trace.group(Operand::Tuple, std::move(operands))});

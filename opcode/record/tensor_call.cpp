@@ -219,6 +219,10 @@ Object TensorCall::commitStep(const Object &result, uint64_t point, Location loc
   if (row.kind == CallKind::Random && isAtom(result)) return {};
   std::optional<Expectation> expected = expect(result, evidence);
   if (!expected) return {};
+  // NumPy warns of empty reductions from Python, which replay could not keep from happening twice.
+  if (row.framework->errorVariable && expected->layout && !evidence.isView && views.size() == 1 &&
+      llvm::is_contained(views[0].sizes, 0))
+    return {};
 
   const bool lowers = native && row.kind == CallKind::Tensor && !summary.hasOpaque;
   trace.pool().keep(asObject(location.code));

@@ -15,9 +15,7 @@ Object perform(Callback kind, PyObject *target, Arguments arguments) {
                        "chaining", iterator);
     return iterator;
   }
-  Object value = target == Py_None && kind == Callback::Predicate ? share(arguments[0])
-                 : simulator ? simulator->call(target, arguments)
-                             : callObject(target, arguments);
+  Object value = simulator ? simulator->call(target, arguments) : callObject(target, arguments);
   return kind == Callback::Predicate && simulator ? boolean(simulator->truth(value)) : value;
 }
 
@@ -33,7 +31,8 @@ PyObject *entry(PyObject *target, PyObject *const *values, Py_ssize_t count) {
 }
 
 template <Callback Kind> PyMethodDef definition() {
-  return {"callback", reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(entry<Kind>)),
+  // The name makes a pickled `map` hold the target's own `__call__`.
+  return {"__call__", reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(entry<Kind>)),
           METH_FASTCALL, nullptr};
 }
 
@@ -44,6 +43,7 @@ PyMethodDef definitions[] = {definition<Callback::Call>(), definition<Callback::
 
 Object wrapCallback(Callback kind, PyObject *target) {
   if (kind == Callback::Iterate) target = SOT_IMPORT("builtins", "iter");
+  if (target == Py_None) target = SOT_IMPORT("_operator", "truth");
   return own(PyCFunction_New(&definitions[static_cast<int>(kind)], target));
 }
 

@@ -184,12 +184,16 @@ Object sort(const Call &call) {
                                                              : call.unknown();
 }
 
-Object chainFromIterable(const Call &call) {
+/// Each iterable is announced only when its turn comes.
+Object chain(const Call &call) {
+  const Object iterables =
+      PyType_Check(call.callable) ? makeTuple(call.arguments.values) : share(call[0]);
   const Object iterators = applyRoles({call.simulator,
                                        asObject(&PyMap_Type),
-                                       {{wrapCallback(Callback::Iterate, nullptr), call[0]}}},
+                                       {{wrapCallback(Callback::Iterate, nullptr), iterables}}},
                                       "vI");
-  return call.simulator.made(callObject(call.callable, {iterators.get()}));
+  return call.simulator.made(
+      callObject(SOT_IMPORT("itertools", "chain.from_iterable"), {iterators.get()}));
 }
 
 /// Sums are left to the simulator too, since the items may be tensors.
@@ -221,7 +225,7 @@ void addIterationRules(RuleTable &table) {
   table.add("math", "", "prod", {product, 1, 1});
   table.add("functools", "", "reduce", {reduce, 2, 3});
 
-  table.add("itertools", "", "chain", {.roles = "I*"});
+  table.add("itertools", "", "chain", {chain, 0, anyNumber});
   table.add("itertools", "", "zip_longest", {.roles = "I*="});
   table.add("itertools", "", "cycle islice pairwise batched", {.roles = "Innn"});
   table.add("itertools", "", "product", {.roles = "i*"});
@@ -231,7 +235,7 @@ void addIterationRules(RuleTable &table) {
   table.add("itertools", "", "repeat", {.roles = "vn"});
   table.add("itertools", "", "count", {.roles = "nn"});
   table.add("itertools", "", "accumulate", {accumulate, 1, 2});
-  table.add("itertools", "chain", "from_iterable", {chainFromIterable, 1, 1});
+  table.add("itertools", "chain", "from_iterable", {chain, 1, 1});
 }
 
 } // namespace sot

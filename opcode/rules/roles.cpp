@@ -43,7 +43,7 @@ Object convert(Simulator &simulator, char role, PyObject *value) {
       return simulator.dictOf(value);
     return isIterable(value) ? pairsOf(simulator, value) : share(value);
   case 'K':
-    if (PyAnySet_CheckExact(value)) return share(value);
+    if (PyAnySet_CheckExact(value) || PyDict_CheckExact(value)) return share(value);
     [[fallthrough]];
   case 'i':
     return isIterable(value) && !PyTuple_CheckExact(value) ? simulator.drain(value) : share(value);
@@ -58,8 +58,10 @@ bool announce(Heap &heap, char role, PyObject *value, PyObject *receiver) {
   case 'w': return isDictView(value) ? !heap.find(value) : heap.adopt(value);
   case 'i': return !isContainer(value) || heap.adopt(value);
   case 'n': return heap.settle(value, Use::Text);
-  case 'k':
-  case 'K': return heap.settle(value, Use::Key);
+  case 'k': return heap.settle(value, Use::Key);
+  case 'K':
+    return PyDict_CheckExact(value) ? heap.adopt(value) && heap.settle(keysOf(value), Use::Key)
+                                    : heap.settle(value, Use::Key);
   case 'c': return heap.settle(value, Use::Compare) && heap.settle(receiver, Use::Compare);
   case 'I': return !PyIter_Check(value) || (!heap.find(value) && !isPythonClass(Py_TYPE(value)));
   default: return true;

@@ -1,4 +1,4 @@
-// State that lives in C objects: context variables, caches and weak references.
+// State that lives in C objects: context variables and caches.
 #include "opcode/rules/rules.h"
 
 namespace sot {
@@ -87,7 +87,7 @@ void addStateRules(RuleTable &table) {
   table.add("contextvars", "ContextVar", "set", {setContext, 2, 2});
   table.add("contextvars", "ContextVar", "reset", {resetContext, 2, 2});
   table.add("functools", "_lru_cache_wrapper", "__call__", {callCached, 1, anyNumber, true});
-  table.add("weakref", "ref", "__call__", {readState, 1, 1});
+
   table.add("sys", "", "getrecursionlimit getdefaultencoding", {readState, 0, 0});
   table.add("_thread", "", "get_ident", {readState, 0, 0});
   table.add("abc", "", "get_cache_token", {readState, 0, 0});

@@ -96,7 +96,7 @@ Object Simulator::bind(PyObject *attribute, PyObject *object, PyTypeObject *type
   if (isPythonClass(kind) && !isProperty(attribute)) {
     const Object get = special(attribute, SOT_NAME("__get__"));
     if (!get) return share(attribute);
-    return callMethod(get, attribute, {{object ? object : Py_None, asObject(type)}}, tail);
+    return call(get, {{attribute, object ? object : Py_None, asObject(type)}}, tail);
   }
   if (!kind->tp_descr_get || PyMethod_Check(attribute)) return share(attribute);
   // The callables inside these never change.
@@ -188,15 +188,34 @@ Object Simulator::getThroughSlot(void *slot, PyObject *object, PyObject *name, T
                  name == SOT_NAME("__class__")))
     return getGeneric(object, name, tail);
   // The metaclass of pybind11 differs from `type` only for instance methods.
-  if (PyType_Check(object) && roleOf(asType(object)) == TypeRole::Value)
-    if (Object value = heap().classAttribute(asType(object), name); value && isAtom(value))
-      return value;
+  if (PyType_Check(object) && llvm::StringRef(Py_TYPE(object)->tp_name) == "pybind11_type") {
+    const Object value = heap().classAttribute(asType(object), name);
+    return value && PyInstanceMethod_Check(value.get()) ? value
+                                                        : getFromClass(asType(object), name, tail);
+  }
   require(false, "reading an attribute of", object);
   return own(reinterpret_cast<getattrofunc>(slot)(object, name));
 }
 
 Object Simulator::getAttribute(PyObject *object, PyObject *name, Tail tail) {
   if (!recording()) return own(PyObject_GetAttr(object, name));
+  try {
+    return lookUp(object, name, tail);
+  } catch (const PythonError &) {
+    // CPython notes what was looked for, to suggest similar names.
+    Object error = takeException();
+    auto *details = reinterpret_cast<PyAttributeErrorObject *>(error.get());
+    if (PyErr_GivenExceptionMatches(error, PyExc_AttributeError) && !details->name &&
+        !details->obj) {
+      details->name = Py_NewRef(name);
+      details->obj = Py_NewRef(object);
+    }
+    restoreException(std::move(error));
+    throw;
+  }
+}
+
+Object Simulator::lookUp(PyObject *object, PyObject *name, Tail tail) {
   const Object getter = special(object, SOT_NAME("__getattribute__"));
   const Object fallback =
       isPythonClass(Py_TYPE(object)) ? special(object, SOT_NAME("__getattr__")) : Object();

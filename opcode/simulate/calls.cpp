@@ -15,7 +15,7 @@ namespace sot {
 namespace {
 
 /// Each inlined frame takes C stack.
-constexpr int deepestInlining = 100;
+constexpr int deepestInlining = 100, deepestCalls = 500;
 
 PyObject *functionField(PyObject *name) { return _PyType_Lookup(&PyFunction_Type, name); }
 
@@ -53,6 +53,9 @@ Object Simulator::callMethod(PyObject *method, PyObject *self, Arguments argumen
 }
 
 Object Simulator::call(PyObject *callable, Arguments arguments, Tail tail) {
+  // An object can be its own `__call__`, which CPython answers with a RecursionError.
+  llvm::SaveAndRestore nested(callDepth, callDepth + 1);
+  if (callDepth > deepestCalls) breakHere({Category::Limit, "calls are nested too deeply"});
   if (!recording()) return callObject(callable, arguments);
   if (const Rule *rule = findRule(callable)) return rule->apply({*this, callable, arguments, tail});
   if (const Row *row = findRow(callable, arguments.values))
@@ -104,6 +107,8 @@ Object Simulator::callFunction(PyObject *function, Arguments arguments, Tail tai
   heap().enterFunction(function);
   if (isSkipped(code))
     breakHere({Category::Skipped, describeObject(function) + " is marked with sot.skip"});
+  else if (isOpaqueLibrary(function))
+    breakHere({Category::UnknownCall, "calling " + describeObject(function)});
   else if (code->co_flags & (CO_COROUTINE | CO_ASYNC_GENERATOR | CO_ITERABLE_COROUTINE))
     breakHere({Category::UnsupportedCode, describeObject(function) + " is a coroutine"});
   else if (top->depth >= deepestInlining)

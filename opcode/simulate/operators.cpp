@@ -101,9 +101,8 @@ Object Simulator::compareNatively(Operator op, PyObject *left, PyObject *right) 
   const bool sameKind =
       PyTuple_Check(left) ? PyTuple_Check(right) : PyList_Check(left) && PyList_Check(right);
   // Item by item, so that symbolic sizes are compared and not pinned.
-  if (isEquality && sameKind && Py_TYPE(left)->tp_richcompare == Py_TYPE(right)->tp_richcompare &&
-      heap().adopt(left) && heap().adopt(right) && llvm::all_of(itemsOf(left), isScalar) &&
-      llvm::all_of(itemsOf(right), isScalar)) {
+  if (isEquality && sameKind && heap().adopt(left) && heap().adopt(right) &&
+      llvm::all_of(itemsOf(left), isScalar) && llvm::all_of(itemsOf(right), isScalar)) {
     const bool equal = std::ranges::equal(itemsOf(left), itemsOf(right),
                                           [&](PyObject *a, PyObject *b) { return matches(a, b); });
     return boolean(equal == (op == Operator::Equal));
@@ -143,7 +142,7 @@ Object Simulator::dispatch(Operator op, PyObject *left, PyObject *right) {
   };
   llvm::erase_if(attempts, declines);
   for (const Attempt &attempt : attempts)
-    if (!isPython(attempt.method) &&
+    if (!PyFunction_Check(attempt.method.get()) &&
         !(wrappedSlot(attempt.method) && PyDescr_TYPE(attempt.method.get()) == &PyBaseObject_Type))
       return callUnknown(info.function, {{left, right}});
 
@@ -193,6 +192,7 @@ Object Simulator::length(PyObject *value) {
 
 bool Simulator::truth(PyObject *value) {
   if (value == Py_True || value == Py_False || value == Py_None) return value == Py_True;
+  require(value != Py_NotImplemented, "testing", value);
   if (recording() && isTensor(value)) {
     breakHere({Category::TensorData, "a branch depends on a tensor's value"});
   } else if (recording() && scalars().find(value)) {

@@ -14,6 +14,13 @@ Object alternativesOf(PyObject *classes) {
   return PyTuple_Check(classes) ? share(classes) : Object();
 }
 
+bool isShallow(Heap &heap, PyObject *classes, int levels = 4) {
+  return !PyTuple_Check(classes) ||
+         (levels > 0 && heap.adopt(classes) && llvm::all_of(itemsOf(classes), [&](PyObject *item) {
+            return isShallow(heap, item, levels - 1);
+          }));
+}
+
 bool hasDuplicates(Objects items) {
   const Object unique = Object::steal(PySet_New(makeTuple(items)));
   PyErr_Clear();
@@ -24,8 +31,7 @@ bool hasDuplicates(Objects items) {
 
 bool Simulator::isInstance(PyObject *object, PyObject *classes) {
   if (typeOf(object) == classes) return true;
-  if (recording() && PyTuple_Check(classes))
-    require(heap().adopt(classes), "testing against", classes);
+  if (recording()) require(isShallow(heap(), classes), "testing against", classes);
   if (!recording()) return check(PyObject_IsInstance(object, classes)) != 0;
   if (Object alternatives = alternativesOf(classes))
     return llvm::any_of(itemsOf(alternatives),
@@ -36,8 +42,7 @@ bool Simulator::isInstance(PyObject *object, PyObject *classes) {
 }
 
 bool Simulator::isSubclass(PyObject *type, PyObject *classes) {
-  if (recording() && PyTuple_Check(classes))
-    require(heap().adopt(classes), "testing against", classes);
+  if (recording()) require(isShallow(heap(), classes), "testing against", classes);
   if (!recording()) return check(PyObject_IsSubclass(type, classes)) != 0;
   if (Object alternatives = alternativesOf(classes))
     return llvm::any_of(itemsOf(alternatives),

@@ -184,6 +184,7 @@ private:
   void readDefaults(PyObject *function, Arguments arguments);
 
   // attributes.cpp
+  Object lookUp(PyObject *object, PyObject *name, Tail tail);
   Object getGeneric(PyObject *object, PyObject *name, Tail tail);
   Object getFromClass(PyTypeObject *type, PyObject *name, Tail tail);
   Object getFromSuper(PyObject *super, PyObject *name, Tail tail);
@@ -216,7 +217,7 @@ private:
   Activation *first = nullptr; ///< The frame in which the recording began.
   uint64_t point = 0, startPoint = 0, raisePoint = 0;
   int64_t instructionCount = 0, instructionsAtTensorCall = 0;
-  int deepest = 0;
+  int deepest = 0, callDepth = 0;
   PyObject *awaitedFunction = nullptr;
   bool inNativeCall = false;
 };

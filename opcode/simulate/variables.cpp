@@ -70,7 +70,12 @@ Simulator::Flow Simulator::executeVariable(Activation &activation) {
   switch (instruction.op) {
   case Op::LoadLocal: return load(share(local(activation, slot)));
   case Op::StoreLocal: return setLocal(slot, frame.pop());
-  case Op::DeleteLocal: return local(activation, slot) ? setLocal(slot, {}) : handBack();
+  case Op::DeleteLocal: {
+    PyObject *value = local(activation, slot);
+    // An outside object dies only at an exit, and `del` is how a program asks for its finaliser.
+    if (value && &activation == first && heap().find(value) && !isTensor(value)) breakQuietly();
+    return value ? setLocal(slot, {}) : handBack();
+  }
   case Op::MakeCell: return setLocal(slot, own(PyCell_New(local(activation, slot))));
   case Op::CopyFreeVars: {
     const Object closure = closureOf(frame.function());

@@ -69,6 +69,7 @@ bool agrees(const Probe &probe, PyObject *tensor) {
 }
 
 bool copyDescription(const dlpack::Tensor &tensor, TensorView &view) {
+  if (tensor.rank < 0) return false; // Paddle's mark of a tensor without a shape.
   view.signature.code = tensor.code;
   view.signature.bits = tensor.bits;
   view.signature.deviceType = static_cast<uint8_t>(tensor.deviceType);
@@ -158,6 +159,11 @@ bool readTensor(const Framework &framework, PyObject *tensor, TensorView &view) 
   view.signature.needsGradient =
       framework.gradientFlag.descriptor && agrees(framework.gradientFlag, tensor);
   return true;
+}
+
+bool isWritable(const Framework &framework, PyObject *tensor) {
+  return llvm::all_of(framework.writableIf,
+                      [&](const Probe &probe) { return agrees(probe, tensor); });
 }
 
 bool isScalarType(PyTypeObject *type) {

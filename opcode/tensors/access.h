@@ -42,6 +42,9 @@ bool readTensor(const Framework &framework, PyObject *tensor, TensorView &view);
 /// As `readTensor`, for one that it is known to accept; leaves out the gradient flag.
 bool readStorage(const Framework &framework, PyObject *tensor, TensorView &view);
 
+/// Whether the framework would let a readable tensor be written in any mode.
+bool isWritable(const Framework &framework, PyObject *tensor);
+
 /// Whether instances are NumPy scalars, which cannot change.
 bool isScalarType(PyTypeObject *type);
 

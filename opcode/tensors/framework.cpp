@@ -65,6 +65,8 @@ void registerFramework(PyObject *description) {
     framework->gradientFlag = parseProbe(flag);
   for (PyObject *probe : listField(description, "readable_if"))
     framework->readableIf.push_back(parseProbe(probe));
+  for (PyObject *probe : listField(description, "writable_if"))
+    framework->writableIf.push_back(parseProbe(probe));
   if (PyObject *mode = field(description, "grad_mode")) {
     framework->getGradMode = itemsOf(mode)[0];
     framework->setGradMode = itemsOf(mode)[1];

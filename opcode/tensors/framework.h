@@ -33,7 +33,7 @@ struct Framework {
   std::vector<PyObject *> modes; ///< Tuples of a function and its arguments.
   PyObject *permission = nullptr;
   Probe gradientFlag;
-  std::vector<Probe> readableIf;
+  std::vector<Probe> readableIf, writableIf;
   PyObject *allocator = nullptr;
   PyObject *bumpVersions = nullptr;
   PyObject *getGradMode = nullptr, *setGradMode = nullptr;

@@ -26,7 +26,7 @@ def register_imported() -> bool:
             _waiting.remove(name)
             try:
                 _core.register_framework(importlib.import_module(f"{__name__}.{name}").describe())
-            except Exception as error:  # noqa: BLE001 - the user's program must still run.
+            except Exception as error:  # The user's program must still run.
                 message = f"sot cannot translate this version of {name}, which runs as it is"
                 warnings.warn(f"{message}: {error!r}", RuntimeWarning, stacklevel=2)
         return len(ready) == len(present)

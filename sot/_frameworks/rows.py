@@ -94,6 +94,8 @@ class Framework:
     gradient_flag: tuple[Any, bool] | None = None
     #: `(C attribute or method descriptor, required value)`, checked before a tensor is read.
     readable_if: Sequence[tuple[Any, bool]] = ()
+    #: As `readable_if`, checked before native code writes a tensor that it did not make.
+    writable_if: Sequence[tuple[Any, bool]] = ()
     #: `allocator(dtype, shape, strides)` returns `(function, args, kwargs)` that makes such an
     #: uninitialised CPU tensor, or None if it cannot. NumPy's arrays are made in C++.
     allocator: Callable[..., tuple[Any, tuple[Any, ...], Mapping[str, Any]] | None] | None = None

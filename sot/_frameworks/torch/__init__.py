@@ -76,6 +76,7 @@ def describe() -> Framework:
         permission=_permission,
         gradient_flag=(_C.TensorBase.requires_grad, True),
         readable_if=[(_C.TensorBase.is_neg, False)],
+        writable_if=[(_C.TensorBase.is_inference, False)],
         allocator=_allocator,
         bump_versions=_C._increment_version,
         grad_mode=(torch.is_grad_enabled, _C._set_grad_enabled),
