@@ -108,12 +108,13 @@ std::string describeObject(PyObject *object) {
   if (PyObject *descriptor = referent(object, &PyGetSetDescr_Type);
       descriptor && !PyDict_Check(object) && PyCallable_Check(object))
     return describeObject(descriptor);
-  // NumPy's ufuncs and dispatchers keep their names in C.
-  if (PyCallable_Check(object) && llvm::StringRef(Py_TYPE(object)->tp_name).starts_with("numpy."))
+  // The qualified name of a C function may be that of a private holder, such as a capsule.
+  if (PyCFunction_Check(object) ||
+      (PyCallable_Check(object) && llvm::StringRef(Py_TYPE(object)->tp_name).starts_with("numpy.")))
     return text(Object::steal(PyObject_GetAttr(object, SOT_NAME("__name__"))));
-  if (PyFunction_Check(object) || PyCFunction_Check(object) ||
-      Py_IS_TYPE(object, &PyMethodDescr_Type) || Py_IS_TYPE(object, &PyWrapperDescr_Type) ||
-      Py_IS_TYPE(object, &PyGetSetDescr_Type) || Py_IS_TYPE(object, &PyMemberDescr_Type))
+  if (PyFunction_Check(object) || Py_IS_TYPE(object, &PyMethodDescr_Type) ||
+      Py_IS_TYPE(object, &PyWrapperDescr_Type) || Py_IS_TYPE(object, &PyGetSetDescr_Type) ||
+      Py_IS_TYPE(object, &PyMemberDescr_Type))
     return text(Object::steal(PyObject_GetAttr(object, SOT_NAME("__qualname__"))));
   if (PyTuple_CheckExact(object)) {
     std::string items;

@@ -19,6 +19,7 @@ struct Translated {
   Translation *translation;
   /// The entry of the latest function that was called without a frame.
   Entry *entry;
+  const char *latestFallback;
 };
 
 PyTypeObject *translatedType = nullptr;
@@ -64,10 +65,12 @@ bool bindsDirectly(PyObject *function, Arguments arguments) {
          code->co_kwonlyargcount == 0 && code->co_argcount == std::ssize(arguments.values);
 }
 
-PyObject *runUntranslated(Translated &self, Arguments arguments, const Reason &reason) {
+PyObject *runUntranslated(Translated &self, Arguments arguments, Category category,
+                          const char *detail) {
   Translation &translation = *self.translation;
   ++translation.counts.fallbacks;
-  translation.note({Event::Fallback, reason}, categoryName(reason.category));
+  if (std::exchange(self.latestFallback, detail) != detail)
+    translation.note({Event::Fallback, {category, detail}}, detail);
   return tryCall(self.target, arguments);
 }
 
@@ -84,9 +87,9 @@ PyObject *run(Translated &self, Arguments arguments) {
   DeclaredAxes declared;
   if (self.checkInputs) declared = checkInputs(self, arguments);
   if (isTraced())
-    return runUntranslated(self, arguments, {Category::Traced, "a debugger or profiler is active"});
+    return runUntranslated(self, arguments, Category::Traced, "a debugger or profiler is active");
   if (translation.gainsNothing())
-    return runUntranslated(self, arguments, {Category::NoGain, "too little tensor work"});
+    return runUntranslated(self, arguments, Category::NoGain, "too little tensor work");
 
   // A segment that runs to the function's return needs neither the hook nor a frame.
   Replay outcome;

@@ -46,7 +46,7 @@ public:
   /// Whether calls would be faster in CPython.
   bool gainsNothing() const {
     return gain < 0 && weighed + counts.calls * weightOfCall > enoughToJudge &&
-           !options.translateAll;
+           !options.translateAll && !options.strict;
   }
 
   Options options;

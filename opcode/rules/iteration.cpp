@@ -53,7 +53,16 @@ Object reversed(const Call &call) {
     return call.simulator.callMethod(method, call[0], {}, call.tail);
   if (isAtom(call[0])) return applyRoles(call, "n");
   if (isContainer(call[0]) || isDictView(call[0])) return applyRoles(call, "r");
-  return call.unknown();
+  // A sequence written in Python, such as a list of modules.
+  const Object item = call.simulator.special(call[0], SOT_NAME("__getitem__"));
+  if (method || !item || !PyFunction_Check(item.get()) ||
+      !call.simulator.special(call[0], SOT_NAME("__len__")))
+    return call.unknown();
+  Simulator &simulator = call.simulator;
+  const Object positions = simulator.call(
+      call.callable,
+      {simulator.call(asObject(&PyRange_Type), {simulator.length(call[0]).get()}).get()});
+  return simulator.call(asObject(&PyMap_Type), {{own(PyMethod_New(item, call[0])), positions}});
 }
 
 template <bool Wanted> Object anyOrAll(const Call &call) {

@@ -1,4 +1,4 @@
-// State that lives in C objects: context variables and caches.
+// State that lives in C objects: context variables, caches and weak references.
 #include "opcode/rules/rules.h"
 
 namespace sot {
@@ -80,9 +80,17 @@ Object readState(const Call &call) {
   return known ? known : call.unknown();
 }
 
+/// Recurrent modules refer weakly to their weights. What the segment itself lets go of lives on
+/// until its exit, so anything else is asked for after one.
+Object dereference(const Call &call) {
+  return call.heap().changed().empty() && isTensor(call.native()) ? readState(call)
+                                                                  : call.unknown();
+}
+
 } // namespace
 
 void addStateRules(RuleTable &table) {
+  table.add("weakref", "ref", "__call__", {dereference, 1, 1});
   table.add("contextvars", "ContextVar", "get", {getContext, 1, 2});
   table.add("contextvars", "ContextVar", "set", {setContext, 2, 2});
   table.add("contextvars", "ContextVar", "reset", {resetContext, 2, 2});

@@ -200,7 +200,9 @@ Object Simulator::getThroughSlot(void *slot, PyObject *object, PyObject *name, T
 Object Simulator::getAttribute(PyObject *object, PyObject *name, Tail tail) {
   if (!recording()) return own(PyObject_GetAttr(object, name));
   try {
-    return lookUp(object, name, tail);
+    // With nothing to find, the real look-up only makes the error.
+    Object value = lookUp(object, name, tail);
+    return value ? value : own(PyObject_GetAttr(object, name));
   } catch (const PythonError &) {
     // CPython notes what was looked for, to suggest similar names.
     Object error = takeException();
@@ -229,14 +231,12 @@ Object Simulator::lookUp(PyObject *object, PyObject *name, Tail tail) {
     if (!fallback || !PyErr_ExceptionMatches(PyExc_AttributeError)) throw;
     PyErr_Clear();
   }
-  // With nothing to find, the real look-up only makes the error.
-  return fallback ? callMethod(fallback, object, {name}, tail)
-                  : own(PyObject_GetAttr(object, name));
+  return fallback ? callMethod(fallback, object, {name}, tail) : Object();
 }
 
 Object Simulator::findAttribute(PyObject *object, PyObject *name) {
   try {
-    return getAttribute(object, name);
+    return recording() ? lookUp(object, name, {}) : own(PyObject_GetAttr(object, name));
   } catch (const PythonError &) {
     if (!PyErr_ExceptionMatches(PyExc_AttributeError)) throw;
     PyErr_Clear();

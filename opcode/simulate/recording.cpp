@@ -5,7 +5,6 @@
 #include "opcode/segment/miss.h"
 
 #include <fmt/format.h>
-#include <llvm/ADT/Hashing.h>
 
 namespace sot {
 
@@ -45,7 +44,9 @@ bool Simulator::beginRecording(Activation &activation, Entry &entry, const Entry
 }
 
 uint64_t Simulator::nextPoint(const Activation &activation) const {
-  return llvm::hash_combine(point, &activation.instruction()) >> 1;
+  const uint64_t mixed =
+      (point ^ reinterpret_cast<uintptr_t>(&activation.instruction())) * 0x9E3779B97F4A7C15;
+  return (mixed ^ mixed >> 32) >> 1;
 }
 
 /// Runs before each instruction that is recorded.
@@ -55,7 +56,6 @@ Simulator::Flow Simulator::observe(Activation &activation) {
     breakHere(*reason);
     return Flow::Next;
   }
-  activation.frame.pointAt(activation.instruction());
   activation.point = point = nextPoint(activation);
   activation.progressAtStart = progress;
   if (!activation.opaque && record->trace.needsExit()) snapshot();

@@ -68,7 +68,8 @@ PyObject *Simulator::start(PyObject *callable, Arguments arguments, Replay *outc
   bool entered = false;
   auto runner = [&](Frame frame, bool throwing) {
     entered = true;
-    if (!frame.generator() && !makesGenerator(frame.code()) && !isSkipped(frame.code()))
+    if ((replayed && replayed->segment) ||
+        (!frame.generator() && !makesGenerator(frame.code()) && !isSkipped(frame.code())))
       return enter(frame, false, throwing, nullptr, 0);
     servedFromCache = false;
     ++translation.counts.fallbacks;
@@ -193,8 +194,11 @@ Simulator::Flow Simulator::followSegments(Activation &activation) {
   if (activation.opaque) return Flow::HandBack;
   bool forReal = false;
   while (!forReal && (activation.index == 0 || !isRunDirectly(activation.instruction().op))) {
-    if (isTraced()) return fallBack({Category::Traced, "a debugger or profiler has started"});
-    if (translation.gainsNothing()) return fallBack({Category::NoGain, "too little tensor work"});
+    // What has been replayed has had its effects, and must be carried through.
+    if (!replayed && isTraced())
+      return fallBack({Category::Traced, "a debugger or profiler has started"});
+    if (!replayed && translation.gainsNothing())
+      return fallBack({Category::NoGain, "too little tensor work"});
     activation.frame.pointAt(activation.instruction());
     Entry &entry = translation.cache.entry(activation.frame.code(), activation.index);
     const EntryState state{activation.frame.function(), {}, &activation.frame};

@@ -136,7 +136,7 @@ ErrorState errorState(const Framework &framework) {
   PyObject *found = nullptr;
   check(PyContextVar_Get(framework.errorVariable, Py_None, &found));
   Object value = Object::steal(found);
-  if (value != latest->value) {
+  if (value != latest->value && value != latest->state.raising) {
     Object answer = callObject(framework.inspectErrors);
     auto traps = static_cast<unsigned>(PyLong_AsLong(itemsOf(answer)[0]));
     *latest = {value, {traps, share(itemsOf(answer)[1])}};
