@@ -158,6 +158,11 @@ Tensor Builder::gather(Tensor table, int axis, Tensor indices) {
   return newBuffer(id);
 }
 
+Tensor Builder::surrogate(Tensor value, Tensor standIn) {
+  const NodeId other = read(broadcast(standIn, shape(value)));
+  return newBuffer(add({Op::Surrogate, dtype(value), shape(value), {read(value), other}}));
+}
+
 Tensor Builder::reshape(Tensor tensor, Shape sizes) {
   const Shape old = shape(tensor);
   if (old == sizes) return tensor;

@@ -59,6 +59,10 @@ public:
   /// As `numpy.take`, but an index outside [0, size) fails the run.
   Tensor gather(Tensor table, int axis, Tensor indices);
 
+  /// A copy of `value` that is differentiated as if it were `standIn`, which is broadcast and never
+  /// computed. A constant stand-in stops the gradient.
+  Tensor surrogate(Tensor value, Tensor standIn);
+
   /// Row-major, and a view whatever the layout: use `copy` where the framework would.
   Tensor reshape(Tensor tensor, Shape sizes);
   Tensor permute(Tensor tensor, llvm::ArrayRef<int> order);

@@ -65,7 +65,7 @@ public:
           "wrong number of operands");
     for (const Dim &size : node.shape) check(value(size) >= 0, "a size is negative");
     if (row.is(OpInfo::Source)) return source(node);
-    if (row.is(OpInfo::Elementwise)) return elementwise(node);
+    if (row.is(OpInfo::Elementwise) || node.op == Op::Surrogate) return elementwise(node);
     const Node &first = at(node.operands[0]);
     check(first.dtype == node.dtype && row.accepts(node.dtype), "wrong dtype");
     if (node.op == Op::Reshape) {

@@ -20,6 +20,12 @@ struct NodeHash {
 
 } // namespace
 
+void dropSurrogates(Graph &graph) {
+  rewrite(graph, [](Graph &result, Node node, NodeId) {
+    return node.op == Op::Surrogate ? node.operands[0] : result.add(std::move(node));
+  });
+}
+
 void removeDeadNodes(Graph &graph) {
   std::vector<bool> live(graph.nodes.size());
   graph.forEachRoot([&](NodeId root) { live[root] = true; });

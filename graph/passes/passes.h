@@ -4,6 +4,9 @@
 
 namespace sot::graph {
 
+/// Replaces each Surrogate by its value. Nothing after this pass knows that operation.
+void dropSurrogates(Graph &graph);
+
 /// Keeps only the nodes that an output, a store, a check or a kept value needs.
 void removeDeadNodes(Graph &graph);
 

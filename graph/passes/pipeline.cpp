@@ -4,9 +4,10 @@ namespace sot::graph {
 
 llvm::ArrayRef<Pass> pipeline() {
   static constexpr Pass kPasses[] = {
-      {"dce", removeDeadNodes},   {"fold", foldConstants},  {"views", simplifyViews},
-      {"cse", mergeDuplicates},   {"dce", removeDeadNodes}, {"sink-concats", sinkConcats},
-      {"split", splitReductions}, {"cse", mergeDuplicates}, {"dce", removeDeadNodes},
+      {"surrogates", dropSurrogates}, {"dce", removeDeadNodes},   {"fold", foldConstants},
+      {"views", simplifyViews},       {"cse", mergeDuplicates},   {"dce", removeDeadNodes},
+      {"sink-concats", sinkConcats},  {"split", splitReductions}, {"cse", mergeDuplicates},
+      {"dce", removeDeadNodes},
   };
   return kPasses;
 }

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace sot::graph {
+
+/// Adds the gradient of one operand of the elementwise node or reduction `id`, given the node's own
+/// gradient. Throws std::invalid_argument if there is no rule.
+///
+/// The formulas are arranged as PyTorch's, which decides what they give at ties, zeros and
+/// infinities. A lowering that needs another answer states it with a Surrogate.
+NodeId addOperandGradient(Graph &graph, NodeId id, size_t operand, NodeId gradient);
+
+} // namespace sot::graph

@@ -1,0 +1,183 @@
+#include "graph/autodiff/differentiate.h"
+#include "graph/builder.h"
+#include "graph/executable.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <functional>
+#include <numeric>
+#include <random>
+
+namespace sot::graph {
+namespace {
+
+using Values = std::vector<double>;
+using Function = std::function<Tensor(Builder &, Tensor x, Tensor y)>;
+
+constexpr int64_t kRows = 3, kColumns = 5;
+
+/// A function of a matrix `x`, whose number of rows is a symbol, and a row `y`.
+class Differentiated {
+public:
+  explicit Differentiated(const Function &function) {
+    Assumptions assumptions;
+    Builder builder(assumptions);
+    const Tensor x =
+        builder.input(DType::F64, {assumptions.addSymbol(kRows), kColumns}, {kColumns, 1});
+    const Tensor result = function(builder, x, builder.input(DType::F64, {kColumns}, {1}));
+    builder.output(result, rowMajorStrides(builder.shape(result)));
+    resultSize = assumptions.hint(elementCount(builder.shape(result)));
+    forward = builder.finish();
+    backward = differentiate(forward, 2, {{0, {kColumns, 1}}, {1, {1}}});
+    verify(backward);
+  }
+
+  /// The gradients of `x` and `y`, one after the other as in `point`.
+  Values gradient(Values point, Values seed) const {
+    Values result(point.size());
+    run(*Executable::compile(backward, {}), {point.data(), rowOf(point), seed.data()},
+        {result.data(), rowOf(result)});
+    return result;
+  }
+
+  void expectFiniteDifferences(double low = 0.2, double high = 0.9) const {
+    std::mt19937 random(7); // NOLINT(cert-msc32-c, cert-msc51-cpp)
+    auto draw = [&](size_t count) {
+      Values values(count);
+      for (double &value : values) value = std::uniform_real_distribution(low, high)(random);
+      return values;
+    };
+    const Values point = draw((kRows + 1) * kColumns), seed = draw(resultSize);
+    const auto code = Executable::compile(forward, {});
+    auto lossWith = [&](size_t position, double step) {
+      Values moved = point, result(resultSize);
+      moved[position] += step;
+      run(*code, {moved.data(), rowOf(moved)}, {result.data()});
+      return std::inner_product(result.begin(), result.end(), seed.begin(), 0.0);
+    };
+    constexpr double kStep = 1e-6;
+    const Values slopes = gradient(point, seed);
+    for (auto [position, slope] : llvm::enumerate(slopes))
+      EXPECT_NEAR(slope, (lossWith(position, kStep) - lossWith(position, -kStep)) / (2 * kStep),
+                  1e-7 * (1 + std::abs(slope)))
+          << "element " << position;
+  }
+
+  Graph forward, backward;
+  size_t resultSize = 0;
+
+private:
+  static double *rowOf(Values &point) { return &point[kRows * kColumns]; }
+  static void run(const Executable &code, llvm::ArrayRef<void *> inputs,
+                  llvm::ArrayRef<void *> outputs) {
+    EXPECT_TRUE(code.run({inputs, outputs, {}, kRows}));
+  }
+};
+
+TEST(Autodiff, ElementwiseOperationsMatchFiniteDifferences) {
+  for (const OpInfo &row : allOps()) {
+    if (!row.is(OpInfo::Elementwise) || row.is(OpInfo::Tests) || !row.accepts(DType::F64) ||
+        row.op == Op::Cast || row.op == Op::Select)
+      continue;
+    SCOPED_TRACE(row.name.str());
+    const Differentiated function([&](Builder &b, Tensor x, Tensor y) {
+      return row.arity == 1 ? b.apply(row.op, x) : b.apply(row.op, {x, y});
+    });
+    if (row.op == Op::Acosh)
+      function.expectFiniteDifferences(1.2, 3);
+    else
+      function.expectFiniteDifferences();
+    if (!row.is(OpInfo::Libm) && row.op != Op::Sqrt && row.op != Op::Pow)
+      function.expectFiniteDifferences(-3, 3);
+  }
+}
+
+TEST(Autodiff, ViewsReductionsAndCompositesMatchFiniteDifferences) {
+  const Function functions[] = {
+      [](Builder &b, Tensor x, Tensor y) {
+        return b.apply(Op::Select, {b.apply(Op::Less, {x, y}), x, y});
+      },
+      [](Builder &b, Tensor x, Tensor) {
+        return b.permute(b.reshape(x, {Dim::symbol(0), 1, kColumns}), {2, 0, 1});
+      },
+      [](Builder &b, Tensor x, Tensor y) {
+        return b.concat({b.reshape(y, {1, kColumns}), x, x}, 0);
+      },
+      // Side by side with a gap, overlapping, and along an axis of symbolic length.
+      [](Builder &b, Tensor x, Tensor) {
+        return b.apply(Op::Mul, {b.slice(x, 1, 3, 2), b.slice(x, 1, 0, 2)});
+      },
+      [](Builder &b, Tensor x, Tensor) {
+        return b.apply(Op::Mul, {b.slice(x, 1, 1, 3), b.slice(x, 1, 0, 3)});
+      },
+      [](Builder &b, Tensor x, Tensor) {
+        const Dim rest = Dim::symbol(0) - 1;
+        return b.apply(Op::Mul, {b.slice(x, 0, 1, rest), b.slice(x, 0, rest, 1)});
+      },
+      [](Builder &b, Tensor x, Tensor) { return b.reduce(Reduction::Sum, x, {0}, false); },
+      [](Builder &b, Tensor x, Tensor) { return b.reduce(Reduction::Max, x, {1}, true); },
+      [](Builder &b, Tensor x, Tensor) { return b.reduce(Reduction::Min, x, {0, 1}, false); },
+      [](Builder &b, Tensor x, Tensor y) { return b.matmul(x, y); },
+      [](Builder &b, Tensor x, Tensor) { return b.matmul(x, b.permute(x, {1, 0})); },
+      [](Builder &b, Tensor x, Tensor) { return b.softmax(x, 0); },
+      [](Builder &b, Tensor x, Tensor) { return b.logSoftmax(x, 1); },
+      [](Builder &b, Tensor x, Tensor) { return b.logsumexp(x, {1}, false); },
+      [](Builder &b, Tensor x, Tensor) {
+        return b.layerNorm(x, {1}, b.constant(DType::F64, 1e-5));
+      },
+  };
+  for (auto [number, function] : llvm::enumerate(functions)) {
+    SCOPED_TRACE(number);
+    Differentiated(function).expectFiniteDifferences();
+  }
+}
+
+Values filled(double x, double y) {
+  Values point(kRows * kColumns, x);
+  point.resize((kRows + 1) * kColumns, y);
+  return point;
+}
+
+TEST(Autodiff, TiesShareTheGradient) {
+  const Differentiated larger(
+      [](Builder &b, Tensor x, Tensor y) { return b.apply(Op::Maximum, {x, y}); });
+  EXPECT_EQ(larger.gradient(filled(2, 2), Values(kRows * kColumns, 1)), filled(0.5, 0.5 * kRows));
+  const Differentiated largest(
+      [](Builder &b, Tensor x, Tensor) { return b.reduce(Reduction::Max, x, {1}, false); });
+  EXPECT_EQ(largest.gradient(filled(2, 2), Values(kRows, kColumns)), filled(1, 0));
+}
+
+TEST(Autodiff, CastsPassTheGradientBetweenFloatsOnly) {
+  const Differentiated function([](Builder &b, Tensor x, Tensor y) {
+    return b.apply(Op::Add, {b.cast(b.cast(x, DType::F32), DType::F64),
+                             b.cast(b.cast(y, DType::I32), DType::F64)});
+  });
+  EXPECT_EQ(function.gradient(filled(2, 2), Values(kRows * kColumns, 0.1)), filled(0.1F, 0));
+}
+
+TEST(Autodiff, ASurrogateTakesTheGradientAndIsNotComputed) {
+  const Differentiated function(
+      [](Builder &b, Tensor x, Tensor y) { return b.surrogate(b.apply(Op::Exp, x), y); });
+  EXPECT_EQ(function.gradient(filled(2, 2), Values(kRows * kColumns, 1)), filled(0, kRows));
+  EXPECT_FALSE(readsInput(function.backward, 0));
+  EXPECT_FALSE(readsInput(function.backward, 1));
+  EXPECT_TRUE(readsInput(function.backward, 2));
+}
+
+TEST(Autodiff, RefusesWhatHasNoRule) {
+  const Function functions[] = {
+      [](Builder &b, Tensor x, Tensor) { return b.reduce(Reduction::Prod, x, {0}, false); },
+      [](Builder &b, Tensor x, Tensor) { return b.gather(x, 1, b.iota(2)); },
+      [](Builder &b, Tensor x, Tensor) { return b.slice(x, 1, 0, 2, 2); },
+      [](Builder &b, Tensor x, Tensor y) {
+        b.write(x, y);
+        return x;
+      },
+  };
+  for (const Function &function : functions)
+    EXPECT_THROW(Differentiated{function}, std::invalid_argument);
+}
+
+} // namespace
+} // namespace sot::graph
