@@ -1,5 +1,7 @@
 #include "opcode/native/lowering.h"
 
+#include "opcode/native/flow.h"
+
 #include <numeric>
 
 namespace sot {
@@ -8,23 +10,6 @@ namespace {
 
 /// Bounds the time that one compilation takes.
 constexpr int64_t mostCallsInRegion = 512;
-
-/// Whether the strides fill a buffer without gaps, whatever the symbols are.
-bool isDense(const Layout &layout, const graph::Assumptions &assumptions) {
-  if (llvm::any_of(layout.strides, [](const Extent &stride) { return stride.binds; })) return false;
-  llvm::SmallVector<size_t, 6> axes(layout.sizes.size());
-  std::iota(axes.begin(), axes.end(), 0);
-  llvm::erase_if(axes, [&](size_t axis) { return layout.sizes[axis].value == 1; });
-  llvm::sort(axes, [&](size_t a, size_t b) {
-    return assumptions.hint(layout.strides[a].value) < assumptions.hint(layout.strides[b].value);
-  });
-  graph::Dim filled = 1;
-  for (size_t axis : axes) {
-    if (layout.strides[axis].value != filled) return false;
-    filled *= layout.sizes[axis].value;
-  }
-  return true;
-}
 
 Object recordedResults(const Step &step, const Segment &segment,
                        const graph::Assumptions &assumptions) {
@@ -43,8 +28,25 @@ Object recordedResults(const Step &step, const Segment &segment,
 
 } // namespace
 
-RegionBuilder::RegionBuilder(const Segment &segment, size_t begin)
-    : segment(segment), port(openGraphPort(segment.hints)), builder(port->builder()) {
+bool isDense(const Layout &layout, const graph::Assumptions &assumptions) {
+  if (llvm::any_of(layout.strides, [](const Extent &stride) { return stride.binds; })) return false;
+  llvm::SmallVector<size_t, 6> axes(layout.sizes.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  llvm::erase_if(axes, [&](size_t axis) { return layout.sizes[axis].value == 1; });
+  llvm::sort(axes, [&](size_t a, size_t b) {
+    return assumptions.hint(layout.strides[a].value) < assumptions.hint(layout.strides[b].value);
+  });
+  graph::Dim filled = 1;
+  for (size_t axis : axes) {
+    if (layout.strides[axis].value != filled) return false;
+    filled *= layout.sizes[axis].value;
+  }
+  return true;
+}
+
+RegionBuilder::RegionBuilder(const Segment &segment, size_t begin, const Autograd *autograd)
+    : segment(segment), autograd(autograd), port(openGraphPort(segment.hints)),
+      builder(port->builder()) {
   region.begin = region.end = begin;
 }
 
@@ -70,6 +72,15 @@ bool RegionBuilder::usesTensor(const Step &step) const {
   return uses;
 }
 
+/// Null if the step cannot be part of this kind of region.
+Object RegionBuilder::loweringOf(const Step &step) const {
+  if (!autograd) return computesWithGradient(step) ? Object() : share(step.lower);
+  if (step.writes) return {};
+  if (!givesGradient(step)) return share(step.lower);
+  Object lower = callObject(autograd->lowering, {{step.lower}});
+  return lower == Py_None ? Object() : lower;
+}
+
 bool RegionBuilder::lowerCall(const Step &step) {
   const graph::Builder::Mark mark = builder.mark();
   const size_t knownCount = known.size(), preparationCount = region.preparations.size();
@@ -77,10 +88,12 @@ bool RegionBuilder::lowerCall(const Step &step) {
   const int64_t computed = computations;
   bool lowered = false;
   try {
+    const Object lower = loweringOf(step);
+    if (!lower) return false;
     OwnedList arguments;
     arguments.add(port->wrapBuilder(recordedResults(step, segment, builder.assumptions())));
     for (const Operand &argument : step.arguments) arguments.add(present(argument));
-    lowered = bindResult(step, step.result, callObject(step.lower, {arguments, step.names}));
+    lowered = bindResult(step, step.result, callObject(lower, {arguments, step.names}));
   } catch (const PythonError &) {
     if (!PyErr_ExceptionMatches(PyExc_Exception)) throw;
     PyErr_Clear();
@@ -175,11 +188,13 @@ bool RegionBuilder::bindTensor(const Step &step, const Expectation &expected,
     // Making the view again later must not repeat a write.
     if (step.writes || !aliasesArgument(step, tensor)) return false;
   } else {
-    if (!isDense(layout, assumptions) || layout.signature.needsGradient) return false;
+    if (!isDense(layout, assumptions)) return false;
     // Several results of one call, or a constant, must not end up sharing a buffer.
     tensor = builder.copy(tensor);
     ++computations;
   }
+  if (autograd && !layout.signature.needsGradient && isFloat(builder.dtype(tensor)))
+    tensor = builder.surrogate(tensor, builder.constant(builder.dtype(tensor), 0));
   known.push_back(
       {{Operand::Register, static_cast<uint32_t>(expected.target)}, tensor, &step, &expected});
   return true;
@@ -201,7 +216,7 @@ void RegionBuilder::addOutputs() {
     } else if (!entry.result->isView) {
       const Layout &layout = *entry.result->layout;
       builder.output(entry.tensor, layout.strideShape());
-      region.outputs.push_back({index, layout, {*layout.framework, layout.type, layout.signature}});
+      region.outputs.push_back({index, layout, makerOf(layout)});
     } else if (region.views.empty() || region.views.back() != entry.maker) {
       region.views.push_back(entry.maker);
       for (const Operand &argument : entry.maker->arguments)
@@ -213,11 +228,15 @@ void RegionBuilder::addOutputs() {
   std::ranges::reverse(region.views);
 }
 
-std::optional<Region> RegionBuilder::finish() {
+std::optional<graph::Graph> RegionBuilder::close() {
   if (computations == 0) return std::nullopt;
   addOutputs();
+  return builder.finish();
+}
+
+Region RegionBuilder::compile(graph::Graph graph) {
   region.code = graph::Executable::compile(
-      builder.finish(), {.floatTraps = region.framework->errorVariable != nullptr});
+      std::move(graph), {.floatTraps = region.framework->errorVariable != nullptr});
   llvm::append_range(region.conditions, builder.assumptions().conditions());
   for (auto [index, input] : llvm::enumerate(region.inputs))
     input.written = region.code->writesInput(index);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/builder.h"
+#include "opcode/native/autograd.h"
 #include "opcode/native/region.h"
 
 #include <llvm/ADT/DenseMap.h>
@@ -23,15 +24,22 @@ public:
 
 std::unique_ptr<GraphPort> openGraphPort(llvm::ArrayRef<int64_t> hints);
 
+/// Whether the strides fill a buffer without gaps, whatever the symbols are.
+bool isDense(const Layout &layout, const graph::Assumptions &assumptions);
+
 class RegionBuilder {
 public:
-  RegionBuilder(const Segment &segment, size_t begin);
+  /// With `autograd` the region is differentiable: its calls may record gradients, and none writes.
+  RegionBuilder(const Segment &segment, size_t begin, const Autograd *autograd = nullptr);
 
   /// Adds the next step. False, with nothing changed, if it cannot be part of this region.
   bool absorb();
   size_t end() const { return region.end; }
-  /// Compiles what was absorbed; nothing if no machine code is called for.
-  std::optional<Region> finish();
+  /// Ends the region. Gives its graph, or nothing if no machine code is called for.
+  std::optional<graph::Graph> close();
+  /// The closed region, still without code.
+  const Region &draft() const { return region; }
+  Region compile(graph::Graph graph);
 
 private:
   /// A tensor or run-time float that the graph knows.
@@ -42,6 +50,7 @@ private:
     const Expectation *result = nullptr;
   };
 
+  Object loweringOf(const Step &step) const;
   bool lowerCall(const Step &step);
   Object present(const Operand &operand);
   const Known *find(const Operand &operand) const;
@@ -52,6 +61,7 @@ private:
   void addOutputs();
 
   const Segment &segment;
+  const Autograd *autograd;
   std::unique_ptr<GraphPort> port;
   graph::Builder &builder;
   Region region;

@@ -2,30 +2,48 @@
 
 #include "opcode/cpython/hook.h"
 #include "opcode/fault.h"
+#include "opcode/native/differentiable.h"
+#include "opcode/native/flow.h"
 #include "opcode/native/lowering.h"
 
 namespace sot {
+
+namespace {
+
+/// Adds the regions between two steps that record no gradient.
+void planPlain(const Segment &segment, size_t position, size_t limit,
+               std::vector<Region> &regions) {
+  while (position < limit) {
+    if (!segment.steps[position].lower || computesWithGradient(segment.steps[position])) {
+      ++position;
+      continue;
+    }
+    RegionBuilder builder(segment, position);
+    try {
+      while (builder.end() < limit && builder.absorb()) continue;
+      if (std::optional<graph::Graph> graph = builder.close())
+        regions.push_back(builder.compile(std::move(*graph)));
+    } catch (const std::exception &fault) {
+      reportFault(fault.what());
+    }
+    position = std::max(builder.end(), position + 1);
+  }
+}
+
+} // namespace
 
 void plan(Segment &segment) {
   // Lowerings are Python, so other threads may replay the segment meanwhile, without regions.
   segment.planned = true;
   Unobserved unobserved;
   auto result = std::make_unique<Plan>();
-  for (size_t position = 0; position < segment.steps.size();) {
-    if (!segment.steps[position].lower) {
-      ++position;
-      continue;
-    }
-    RegionBuilder builder(segment, position);
-    try {
-      while (builder.end() < segment.steps.size() && builder.absorb()) continue;
-      if (std::optional<Region> region = builder.finish())
-        result->regions.push_back(std::move(*region));
-    } catch (const std::exception &fault) {
-      reportFault(fault.what());
-    }
-    position = std::max(builder.end(), position + 1);
+  size_t position = 0;
+  for (Region &region : planDifferentiable(segment)) {
+    planPlain(segment, position, region.begin, result->regions);
+    position = region.end;
+    result->regions.push_back(std::move(region));
   }
+  planPlain(segment, position, segment.steps.size(), result->regions);
   segment.plan = std::move(result);
 }
 

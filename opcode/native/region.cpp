@@ -1,5 +1,6 @@
 #include "opcode/native/region.h"
 
+#include "opcode/native/autograd.h"
 #include "opcode/segment/replay.h"
 
 #include <llvm/Support/Threading.h>
@@ -52,7 +53,10 @@ bool readInputs(const Region &region, Registers &registers, llvm::SmallVectorImp
   TensorView view;
   for (const Region::Input &input : region.inputs) {
     // The guards have asked the probes of these tensors already, but their memory may have moved.
-    if (!input.layout.acceptsStorage(peek(input.operand, registers), view, registers.symbols))
+    // A write may also have given one a gradient, which matters only to a differentiable region.
+    PyObject *tensor = peek(input.operand, registers);
+    if (region.backward ? !input.layout.accepts(tensor, view, registers.symbols)
+                        : !input.layout.acceptsStorage(tensor, view, registers.symbols))
       return false;
     if (input.written && !isWritable(*region.framework, peek(input.operand, registers)))
       return false;
@@ -62,10 +66,10 @@ bool readInputs(const Region &region, Registers &registers, llvm::SmallVectorImp
   return !region.writes || !writesOverlap(spans);
 }
 
-bool evaluateAll(llvm::ArrayRef<Extent> extents, const Registers &registers, Sizes &values) {
+bool evaluateAll(llvm::ArrayRef<Extent> extents, llvm::ArrayRef<int64_t> symbols, Sizes &values) {
   values.clear();
   for (const Extent &extent : extents) {
-    std::optional<int64_t> value = extent.value.evaluate(registers.symbols);
+    std::optional<int64_t> value = extent.value.evaluate(symbols);
     if (!value || *value < 0) return false;
     values.push_back(*value);
   }
@@ -73,12 +77,8 @@ bool evaluateAll(llvm::ArrayRef<Extent> extents, const Registers &registers, Siz
 }
 
 bool makeOutputs(Region &region, Registers &registers, llvm::SmallVectorImpl<void *> &data) {
-  Sizes sizes, strides;
   for (Region::Output &output : region.outputs) {
-    if (!evaluateAll(output.layout.sizes, registers, sizes) ||
-        !evaluateAll(output.layout.strides, registers, strides))
-      return false;
-    registers.values[output.target] = output.maker.make(sizes, strides, data.emplace_back());
+    registers.values[output.target] = makeOutput(output, registers.symbols, data.emplace_back());
     if (!registers.values[output.target]) return false;
   }
   return true;
@@ -90,35 +90,19 @@ int threadCount(const Framework &framework) {
                                : cores;
 }
 
-bool launch(const Region &region, graph::Arguments &arguments) {
-  arguments.traps = errorState(*region.framework).traps;
-  if ((region.fixedWork ? *region.fixedWork : region.code->work(arguments.symbols)) < smallWork)
-    return region.code->run(arguments);
-  arguments.threads = threadCount(*region.framework);
-  std::exception_ptr failure;
-  bool done = false;
-  // Taking the GIL back ends a daemon thread at exit by unwinding, which a destructor must not do.
-  PyThreadState *thread = PyEval_SaveThread();
-  try {
-    done = region.code->run(arguments);
-  } catch (const std::exception &) {
-    failure = std::current_exception();
-  }
-  PyEval_RestoreThread(thread);
-  if (failure) std::rethrow_exception(failure);
-  return done;
-}
-
 bool compute(Region &region, Registers &registers) {
   llvm::SmallVector<void *, 8> inputs, outputs;
   llvm::SmallVector<double, 4> scalars;
+  if (region.backward && !mayAttach(*region.backward)) return false;
   if (!prepare(region, registers) || !makeOutputs(region, registers, outputs) ||
       !readInputs(region, registers, inputs))
     return false;
   for (const Operand &scalar : region.scalars)
     scalars.push_back(PyFloat_AS_DOUBLE(peek(scalar, registers)));
   graph::Arguments arguments{inputs, outputs, scalars, registers.symbols};
-  return launch(region, arguments);
+  if (!launch(*region.framework, *region.code, region.fixedWork, arguments)) return false;
+  if (region.backward) attachBackward(region, registers, scalars);
+  return true;
 }
 
 /// Running out of memory is left to the framework, which raises its own error in the right place.
@@ -142,6 +126,40 @@ void bumpVersions(const Region &region, const Registers &registers) {
 }
 
 } // namespace
+
+TensorMaker makerOf(const Layout &layout) {
+  Signature signature = layout.signature;
+  signature.needsGradient = false;
+  return {*layout.framework, layout.type, signature};
+}
+
+Object makeOutput(Region::Output &output, llvm::ArrayRef<int64_t> symbols, void *&data) {
+  Sizes sizes, strides;
+  if (!evaluateAll(output.layout.sizes, symbols, sizes) ||
+      !evaluateAll(output.layout.strides, symbols, strides))
+    return {};
+  return output.maker.make(sizes, strides, data);
+}
+
+bool launch(const Framework &framework, const graph::Executable &code,
+            std::optional<int64_t> fixedWork, graph::Arguments &arguments) {
+  arguments.traps = errorState(framework).traps;
+  if ((fixedWork ? *fixedWork : code.work(arguments.symbols)) < smallWork)
+    return code.run(arguments);
+  arguments.threads = threadCount(framework);
+  std::exception_ptr failure;
+  bool done = false;
+  // Taking the GIL back ends a daemon thread at exit by unwinding, which a destructor must not do.
+  PyThreadState *thread = PyEval_SaveThread();
+  try {
+    done = code.run(arguments);
+  } catch (const std::exception &) {
+    failure = std::current_exception();
+  }
+  PyEval_RestoreThread(thread);
+  if (failure) std::rethrow_exception(failure);
+  return done;
+}
 
 bool runRegion(Region &region, Registers &registers) {
   // A region that mostly refuses only wastes its attempts; one in 64 notices a change.

@@ -7,6 +7,8 @@
 
 namespace sot {
 
+struct Backward;
+
 struct Region {
   /// Done before the code runs: a host step, or the value of a symbol that a step would have bound.
   struct Preparation {
@@ -36,6 +38,7 @@ struct Region {
   std::vector<uint32_t> releases;
   std::unique_ptr<graph::Executable> code;
   std::optional<int64_t> fixedWork;
+  std::shared_ptr<Backward> backward; ///< Null unless the outputs need gradients.
   bool writes = false;
   int64_t loweredCalls = 0;
   int64_t runs = 0, refusals = 0;
@@ -44,6 +47,15 @@ struct Region {
 struct Plan {
   std::vector<Region> regions;
 };
+
+/// Makes tensors of that type, which need no gradient yet.
+TensorMaker makerOf(const Layout &layout);
+/// An uninitialised tensor for `output`, or null if there can be none.
+Object makeOutput(Region::Output &output, llvm::ArrayRef<int64_t> symbols, void *&data);
+/// Runs `code` as `framework` would run a kernel: on its threads, and without the GIL if it is
+/// long.
+bool launch(const Framework &framework, const graph::Executable &code,
+            std::optional<int64_t> fixedWork, graph::Arguments &arguments);
 
 /// False if the steps must run instead; nothing has then been written.
 bool runRegion(Region &region, Registers &registers);

@@ -28,6 +28,9 @@ std::optional<Reason> TensorCall::prepare() {
   native = permission == "native";
   if (!native && permission != "framework") return Reason{Category::FrameworkMode, permission};
 
+  auto runsInPython = [&] { return Reason{Category::UnknownCall, name() + " runs in Python"}; };
+  if (row.kind == CallKind::Break) return runsInPython();
+
   std::optional<Operands> recorded = recorder.operandsOf(arguments.values, summary);
   if (!recorded)
     return Reason{isTensor(summary.refused) ? Category::UnsupportedTensor : Category::UnknownObject,
@@ -46,7 +49,7 @@ std::optional<Reason> TensorCall::prepare() {
     PyErr_Clear();
     row = refined ? parseRow(framework, refined) : Row{&framework, CallKind::Break};
   }
-  if (row.kind == CallKind::Break) return Reason{Category::UnknownCall, name() + " runs in Python"};
+  if (row.kind == CallKind::Break) return runsInPython();
   if (!isStep()) return std::nullopt;
 
   for (const auto &[tensor, known] : summary.tensors) {
@@ -159,7 +162,7 @@ std::optional<Expectation> TensorCall::expectTensor(PyObject *tensor, SizeEviden
   evidence.isView = false;
   for (const auto &[entry, argument] : llvm::zip(summary.tensors, views)) {
     if (entry.first == tensor) {
-      noteNative(view, true);
+      native &= isNative(view);
       return Expectation{.kind = Expectation::Identical, .operand = entry.second.operand};
     }
     // An empty result may be a view for other sizes.
@@ -169,8 +172,7 @@ std::optional<Expectation> TensorCall::expectTensor(PyObject *tensor, SizeEviden
     }
   }
   if (heap.find(tensor)) return std::nullopt;
-  native &= frameworkOf(tensor) == row.framework;
-  noteNative(view, evidence.isView);
+  native &= frameworkOf(tensor) == row.framework && isNative(view);
   evidence.point = llvm::hash_combine(evidence.point);
   return recorder.tensors.add(tensor, view, origin, evidence);
 }

@@ -64,6 +64,17 @@ class FloatErrors:
 
 
 @dataclasses.dataclass(frozen=True)
+class Autograd:
+    """How calls that record gradients become native. See `opcode/native/autograd.h`."""
+
+    #: Maps a `Row.lower` to a lowering whose gradient is the framework's too, or to None.
+    lowering: Callable[[Callable[..., Any]], Callable[..., Any] | None]
+    #: Takes a sample run of a region. Returns what makes its autograd nodes, which has the public
+    #: members of `Fusion` in `torch/autograd.py`, or None if the region must not be used.
+    observe: Callable[[object], Any]
+
+
+@dataclasses.dataclass(frozen=True)
 class Framework:
     """One tensor library."""
 
@@ -106,3 +117,5 @@ class Framework:
     #: The number of threads that the framework would use, or None for every available core.
     thread_count: Callable[[], int] | None = None
     float_errors: FloatErrors | None = None
+    #: Without this, every call that records a gradient is left to the framework.
+    autograd: Autograd | None = None

@@ -183,6 +183,10 @@ void bindOperations(py::class_<Builder> &cls) {
   cls.def("to", [](const Builder &b, py::handle x,
                    const std::string &dtype) { return b.wrap(b.convert(x, toDType(dtype))); })
       .def("copy", [](const Builder &b, const Value &x) { return b.wrap(b->copy(x.tensor)); })
+      .def("surrogate",
+           [](const Builder &b, const Value &x, py::handle standIn) {
+             return b.wrap(b->surrogate(x.tensor, b.convert(standIn, x.dtype())));
+           })
       .def("iota", [](const Builder &b, py::handle n) { return b.wrap(b->iota(toDim(n))); })
       .def("apply",
            [](const Builder &b, const std::string &name, const py::args &operands) {

@@ -1,4 +1,5 @@
 // The extension module `sot._core`.
+#include "opcode/native/autograd.h"
 #include "opcode/native/planner.h"
 #include "opcode/native/region.h"
 #include "opcode/skip.h"
@@ -37,6 +38,11 @@ llvm::ArrayRef<Region> regionsOf(const Segment &segment) {
   return segment.plan ? llvm::ArrayRef(segment.plan->regions) : llvm::ArrayRef<Region>();
 }
 
+llvm::SmallVector<const graph::Executable *, 2> codeOf(const Region &region) {
+  if (!region.backward) return {region.code.get()};
+  return {region.code.get(), region.backward->code.get()};
+}
+
 py::dict counts(py::handle function) {
   Translation &translation = translationOf(function);
   int64_t graphs = 0, ops = 0, nativeOps = 0;
@@ -46,7 +52,8 @@ py::dict counts(py::handle function) {
     ops += segment.tensorCalls;
     for (const Region &region : regionsOf(segment)) {
       nativeOps += region.loweredCalls;
-      kernels.insert(region.code->kernelIds().begin(), region.code->kernelIds().end());
+      for (const graph::Executable *code : codeOf(region))
+        kernels.insert(code->kernelIds().begin(), code->kernelIds().end());
     }
   });
   const Counts &counted = translation.counts;
@@ -68,7 +75,8 @@ py::list programs(py::handle function) {
   py::list all;
   forEachProgram(translationOf(function), [&](const Segment &segment) {
     std::vector<std::string> graphs;
-    for (const Region &region : regionsOf(segment)) graphs.push_back(region.code->describe());
+    for (const Region &region : regionsOf(segment))
+      for (const graph::Executable *code : codeOf(region)) graphs.push_back(code->describe());
     const Location &start = llvm::find_if(segment.steps, [](const Step &step) {
                               return step.kind == Step::Tensor;
                             })->location;
@@ -101,8 +109,17 @@ PYBIND11_MODULE(_core, module) {
         }
       });
   module.attr("Translated") = adopt(makeTranslatedType());
-  module.def("register_framework",
-             [](py::handle framework) { registerFramework(framework.ptr()); });
+  module.def("register_framework", [](py::handle framework) {
+    registerFramework(framework.ptr());
+    registerAutograd(*frameworks().back(), framework.ptr());
+  });
+  module.def("input_layouts", [](py::handle run) { return adopt(inputLayouts(run.ptr())); });
+  module.def("run_steps", [](py::handle run, const py::list &inputs) {
+    return adopt(runSteps(run.ptr(), itemsOf(inputs.ptr())));
+  });
+  module.def("run_backward", [](py::handle run, const py::tuple &saved, const py::tuple &seeds) {
+    return adopt(runBackward(run.ptr(), itemsOf(saved.ptr()), itemsOf(seeds.ptr())));
+  });
   module.def("skip_code", [](py::handle code) { skipCode(code.ptr()); });
   module.def("counts", counts);
   module.def("events", events);

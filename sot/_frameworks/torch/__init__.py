@@ -13,8 +13,8 @@ from typing import Any
 
 import torch
 
-from sot._frameworks.rows import Framework
-from sot._frameworks.torch import effects
+from sot._frameworks.rows import Autograd, Framework
+from sot._frameworks.torch import autograd, derivatives, effects
 
 _C: Any = torch._C
 
@@ -24,6 +24,8 @@ _INTERCEPTORS: list[tuple[tuple[Any, ...], str]] = [
     ((_C._len_torch_dispatch_stack,), "a torch dispatch mode is active"),
     ((_C._are_functorch_transforms_active,), "a torch.func transform is active"),
     ((_C._is_tracing,), "torch.jit.trace is recording"),
+    # They run inside tensor calls, and checkpointing ends its second pass by raising from one.
+    (autograd.HAS_SAVED_TENSOR_HOOKS, "saved-tensor hooks are active"),
 ]
 _DUAL_LEVEL = (operator.attrgetter("_current_level"), torch.autograd.forward_ad)
 
@@ -81,4 +83,5 @@ def describe() -> Framework:
         bump_versions=_C._increment_version,
         grad_mode=(torch.is_grad_enabled, _C._set_grad_enabled),
         thread_count=torch.get_num_threads,
+        autograd=Autograd(derivatives.lowering, autograd.observer(_permission)),
     )

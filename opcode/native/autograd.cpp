@@ -1,0 +1,188 @@
+#include "opcode/native/autograd.h"
+
+#include "opcode/cpython/hook.h"
+
+#include <map>
+
+namespace sot {
+
+namespace {
+
+constexpr const char *runName = "sot.run";
+
+struct Run {
+  std::shared_ptr<Backward> backward;
+  llvm::SmallVector<int64_t, 8> symbols;
+  llvm::SmallVector<double, 4> scalars;
+};
+
+Run &runOf(PyObject *capsule) {
+  auto *run = static_cast<Run *>(PyCapsule_GetPointer(capsule, runName));
+  if (!run) throw PythonError{};
+  return *run;
+}
+
+std::map<const Framework *, Autograd> &registry() {
+  static std::map<const Framework *, Autograd> instance;
+  return instance;
+}
+
+Operand copyInto(Pool &pool, Operand operand) {
+  pool.keep(operand.object);
+  if (operand.size) operand.size = pool.store(*operand.size);
+  if (operand.items) {
+    Operands items;
+    for (const Operand &item : *operand.items) items.push_back(copyInto(pool, item));
+    operand.items = pool.store(std::move(items));
+  }
+  return operand;
+}
+
+void storeLeaves(PyObject *result, llvm::ArrayRef<int> &targets, Registers &registers) {
+  if (PyTuple_Check(result) || PyList_Check(result)) {
+    for (PyObject *item : itemsOf(result)) storeLeaves(item, targets, registers);
+  } else if (!targets.empty()) {
+    if (targets.front() >= 0) registers.values[targets.front()] = share(result);
+    targets = targets.drop_front();
+  }
+}
+
+Object extentTuple(llvm::ArrayRef<Extent> extents, const Run &run) {
+  OwnedList items;
+  for (const Extent &extent : extents)
+    items.add(integer(extent.value.evaluate(run.symbols).value()));
+  return makeTuple(items);
+}
+
+/// The data of a gradient in the layout of its tensor. One that lies otherwise, such as the
+/// broadcast that comes from a sum, is copied into `holder`. Null if it is not a plain tensor.
+void *readSeed(Run &run, Region::Output &output, PyObject *seed, Object &holder) {
+  const Layout &layout = output.layout;
+  TensorView view;
+  if (!Py_IS_TYPE(seed, layout.type) || !readTensor(*layout.framework, seed, view)) return nullptr;
+  if (layout.acceptsStorage(seed, view, run.symbols)) return view.data;
+  void *data = nullptr;
+  holder = makeOutput(output, run.symbols, data);
+  if (!holder) return nullptr;
+  callObject(attribute(run.backward->node, SOT_NAME("copy")), {{holder.get(), seed}});
+  return data;
+}
+
+} // namespace
+
+void registerAutograd(const Framework &framework, PyObject *description) {
+  const Object autograd = attribute(description, SOT_NAME("autograd"));
+  if (autograd == Py_None) return;
+  registry()[&framework] = {attribute(autograd, SOT_NAME("lowering")).release(),
+                            attribute(autograd, SOT_NAME("observe")).release()};
+}
+
+const Autograd *autogradOf(const Framework &framework) {
+  const auto found = registry().find(&framework);
+  return found == registry().end() ? nullptr : &found->second;
+}
+
+Backward::Backward(const Segment &segment, const Region &region)
+    : registerCount(segment.layouts.size()), inputs(region.inputs), scalars(region.scalars) {
+  for (const Region::Output &output : region.outputs)
+    outputs.push_back({output.target, output.layout.bound(), output.maker});
+  // What the other steps give is in a run's symbols and scalars.
+  for (const Step &step :
+       llvm::ArrayRef(segment.steps).slice(region.begin, region.end - region.begin)) {
+    if (step.kind != Step::Tensor) continue;
+    Call &call = calls.emplace_back(Call{pool.keep(step.callable), pool.keep(step.names)});
+    for (const Operand &argument : step.arguments)
+      call.arguments.push_back(copyInto(pool, argument));
+    step.result.forEachLeaf([&](const Expectation &leaf) { call.targets.push_back(leaf.target); });
+  }
+}
+
+Object makeRun(std::shared_ptr<Backward> backward, llvm::ArrayRef<int64_t> symbols,
+               llvm::ArrayRef<double> scalars) {
+  auto run = std::make_unique<Run>(std::move(backward), llvm::to_vector<8>(symbols),
+                                   llvm::to_vector<4>(scalars));
+  Object capsule = own(PyCapsule_New(run.get(), runName, [](PyObject *self) {
+    delete static_cast<Run *>(PyCapsule_GetPointer(self, runName));
+  }));
+  std::ignore = run.release();
+  return capsule;
+}
+
+bool mayAttach(const Backward &backward) {
+  Unobserved unobserved;
+  return own(PyObject_CallMethodNoArgs(backward.node, SOT_NAME("may_attach"))) == Py_True;
+}
+
+void attachBackward(const Region &region, Registers &registers, llvm::ArrayRef<double> scalars) {
+  ObjectList inputs, outputs;
+  for (const Region::Input &input : region.inputs) inputs.push_back(peek(input.operand, registers));
+  for (const Region::Output &output : region.outputs)
+    outputs.push_back(registers.values[output.target]);
+  Unobserved unobserved;
+  const Object run = makeRun(region.backward, registers.symbols, scalars);
+  const Object attached =
+      callObject(attribute(region.backward->node, SOT_NAME("attach")),
+                 {{run.get(), makeTuple(inputs).get(), makeTuple(outputs).get()}});
+  for (auto [output, tensor] : llvm::zip(region.outputs, itemsOf(attached)))
+    registers.values[output.target] = share(tensor);
+}
+
+Object inputLayouts(PyObject *run) {
+  const Run &state = runOf(run);
+  OwnedList layouts;
+  for (const Region::Input &input : state.backward->inputs) {
+    const Layout &layout = input.layout;
+    layouts.add(makeTuple({own(PyUnicode_FromString(layout.signature.typeName().c_str())),
+                           extentTuple(layout.sizes, state), extentTuple(layout.strides, state),
+                           boolean(layout.signature.needsGradient)}));
+  }
+  return makeList(layouts);
+}
+
+Object runSteps(PyObject *run, Objects inputs) {
+  const Run &state = runOf(run);
+  const Backward &backward = *state.backward;
+  Registers registers{.symbols = state.symbols};
+  registers.values.resize(backward.registerCount);
+  for (auto [input, tensor] : llvm::zip(backward.inputs, inputs))
+    registers.values[input.operand.index] = share(tensor);
+  for (auto [operand, value] : llvm::zip(backward.scalars, state.scalars))
+    registers.values[operand.index] = own(PyFloat_FromDouble(value));
+  for (const Backward::Call &call : backward.calls) {
+    const Object result = tryCallWith(call.callable, call.arguments, call.names, registers);
+    if (!result) throw PythonError{};
+    llvm::ArrayRef<int> targets = call.targets;
+    storeLeaves(result, targets, registers);
+  }
+  ObjectList outputs;
+  for (const Region::Output &output : backward.outputs)
+    outputs.push_back(registers.values[output.target]);
+  return makeTuple(outputs);
+}
+
+Object runBackward(PyObject *run, Objects saved, Objects seeds) {
+  Run &state = runOf(run);
+  Backward &backward = *state.backward;
+  llvm::SmallVector<void *, 8> inputs(backward.inputs.size()), outputs;
+  llvm::SmallVector<Object, 2> copies;
+  for (auto [output, seed] : llvm::zip(backward.outputs, seeds)) {
+    inputs.push_back(readSeed(state, output, seed, copies.emplace_back()));
+    if (!inputs.back()) return none();
+  }
+  OwnedList gradients;
+  for (Region::Output &gradient : backward.gradients) {
+    gradients.add(makeOutput(gradient, state.symbols, outputs.emplace_back()));
+    if (!gradients[gradients.size() - 1]) return none();
+  }
+  TensorView view;
+  for (auto [index, tensor] : llvm::zip(backward.reads, saved)) {
+    if (!backward.inputs[index].layout.acceptsStorage(tensor, view, state.symbols)) return none();
+    inputs[index] = view.data;
+  }
+  graph::Arguments arguments{inputs, outputs, state.scalars, state.symbols};
+  const Framework &framework = *backward.outputs.front().layout.framework;
+  return launch(framework, *backward.code, backward.fixedWork, arguments) ? makeTuple(gradients)
+                                                                          : none();
+}
+
+} // namespace sot
