@@ -137,9 +137,10 @@ Object Recorder::query(PyObject *callable, Arguments arguments, PyObject *result
           ? !modesChanged
           : llvm::none_of(summary.tensors, [](const auto &entry) { return entry.second.written; });
   for (const Operand &operand : *operands) early &= trace.phaseOf(operand) == Phase::Guards;
+  // A float that is read after a write, such as an optimiser's step count, is likely to change.
   if (!early)
     return recordCall(callable, std::move(*operands), arguments.names, result, Phase::Program,
-                      false);
+                      PyFloat_CheckExact(result));
   return ask(callGuard(callable, std::move(*operands), arguments.names), result);
 }
 

@@ -142,12 +142,6 @@ Object TensorCall::commitSizes(const Object &result) {
   return result;
 }
 
-/// Native code attaches no gradient function, so it may only stand in where none is attached.
-void TensorCall::noteNative(const TensorView &view, bool sharesMemory) {
-  native = native && isNative(view) &&
-           (!view.signature.needsGradient || (sharesMemory && !recordsGradients(*row.framework)));
-}
-
 std::optional<Expectation> TensorCall::expectTensor(PyObject *tensor, SizeEvidence &evidence) {
   TensorView view;
   if (!readTensor(*frameworkOf(tensor), tensor, view)) return std::nullopt;
@@ -204,7 +198,8 @@ bool TensorCall::checkWrites() {
         after.strides != views[index].strides ||
         after.signature.typeName() != views[index].signature.typeName())
       return false;
-    noteNative(after, true);
+    // A native write does not join the tensor's history.
+    native = native && !(after.signature.needsGradient && recordsGradients(*row.framework));
     recorder.tensors.markWritten(tensor);
   }
   return true;

@@ -34,7 +34,6 @@ private:
   std::optional<Expectation> expect(PyObject *value, SizeEvidence &evidence);
   std::optional<Expectation> expectTensor(PyObject *tensor, SizeEvidence &evidence);
   bool checkWrites();
-  void noteNative(const TensorView &view, bool sharesMemory);
 
   Recorder &recorder;
   Row row;

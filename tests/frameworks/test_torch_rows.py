@@ -5,6 +5,7 @@ import re
 import pytest
 import torch
 
+from sot._frameworks.tables import BREAK
 from sot._frameworks.torch import effects
 from tests.frameworks.row_checks import by_name, check_effects, check_row, check_translation, label
 from tests.frameworks.torch_library import TORCH
@@ -163,7 +164,8 @@ SAMPLES = by_name(
         "": effects.SETTINGS + """finfo get_default_dtype is_autocast_enabled is_grad_enabled
         is_inference_mode_enabled _are_functorch_transforms_active _get_tracing_state _is_tracing
         _is_any_autocast_enabled _is_torch_function_mode_enabled _len_torch_dispatch_stack
-        clear_autocast_cache is_available _cuda_isCurrentStreamCapturing""",
+        clear_autocast_cache is_available _cuda_isCurrentStreamCapturing current_accelerator""",
+        "x[0, 0]": "_get_value",
         "'cpu'": "torch.device _is_autocast_available get_autocast_dtype _log_api_usage_once",
         "True": "_set_grad_enabled set_autocast_cache_enabled",
         "'cpu', False": "set_autocast_enabled",
@@ -175,7 +177,11 @@ SAMPLES = by_name(
 
 #: These only make sense as a pair, which `test_mode_switches` runs.
 NESTING = ("autocast_increment_nesting", "autocast_decrement_nesting")
-ROWS = [entry for entry in TORCH.framework.rows if entry[0].__name__ not in NESTING]
+ROWS = [
+    (function, row)
+    for function, row in TORCH.framework.rows
+    if function.__name__ not in NESTING and row is not BREAK
+]
 
 
 def sample(function):

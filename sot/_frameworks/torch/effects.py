@@ -7,6 +7,7 @@ a callback are absent, which makes them graph breaks.
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -215,6 +216,17 @@ def _metadata() -> Iterator[Entry]:
     yield _C.TensorBase.type, tables.only_if(_names_a_type, conversion, CONSTANT)
 
 
+def _training() -> Iterator[Entry]:
+    """Python that is all bookkeeping around C calls: one break is cheaper than one at each."""
+    yield from entries(torch.Tensor, "backward", tables.BREAK)
+    yield from entries(torch.autograd, "backward grad", tables.BREAK)
+    yield from entries(torch.optim.Optimizer, "zero_grad", tables.BREAK)
+    yield from entries(torch.profiler.record_function, "__enter__ __exit__", tables.BREAK)
+    yield from entries(torch.accelerator, "current_accelerator", QUERY)
+    # Optimisers read each parameter's step count with this, and never branch on it.
+    yield from entries(importlib.import_module("torch.optim.optimizer"), "_get_value", QUERY)
+
+
 def rows() -> list[Entry]:
     """Return every row."""
     updatable = UNARY + BINARY + UPDATES
@@ -224,6 +236,7 @@ def rows() -> list[Entry]:
         [
             *_hidden_effects(),
             *_metadata(),
+            *_training(),
             *_everywhere(updatable + others + LAYERS + LOSSES + VIEW_ATTRIBUTES),
             *_everywhere(decorated(updatable, "", "_"), _WRITES_FIRST),
             *_everywhere(DRAWS, RANDOM),

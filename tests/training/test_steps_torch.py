@@ -1,0 +1,83 @@
+"""Whole training steps in one translated function."""
+
+import functools
+
+import pytest
+import torch
+from torch import nn, optim
+
+import sot
+from tests.support.compare import assert_same
+from tests.support.inputs import reseed, tensor
+from tools.examples import train_digits
+
+WARM_UP = 8
+
+
+class Watched:
+    """A translated function that notes when it was last recorded."""
+
+    def __init__(self, function):
+        self.translated = sot.symbolic_translate(function)
+        self.calls, self.warm = 0, None
+
+    def __call__(self, *args):
+        self.calls += 1
+        if self.calls == WARM_UP:
+            self.warm = sot.stats(self.translated)
+        return self.translated(*args)
+
+    def assert_settled(self):
+        stats = sot.stats(self.translated)
+        assert (stats.translations, stats.fallbacks) == (self.warm.translations, 0)
+        assert stats.native_ops > stats.ops / 2
+
+
+@pytest.mark.parametrize(
+    "make_optimizer",
+    [
+        optim.SGD,
+        functools.partial(optim.SGD, momentum=0.9, nesterov=True, weight_decay=0.1),
+        functools.partial(optim.Adam, weight_decay=0.1, amsgrad=True),
+        optim.AdamW,
+    ],
+)
+def test_optimizer_with_a_changing_learning_rate(make_optimizer):
+    def train(wrap):
+        reseed()
+        torch.manual_seed(0)
+        model = nn.Sequential(nn.Linear(6, 8), nn.Tanh(), nn.Linear(8, 2)).double()
+        optimizer = make_optimizer(model.parameters(), lr=0.05)
+
+        @wrap
+        def step(x):
+            optimizer.zero_grad()
+            loss = (model(x) - x[:, :2]).square().mean()
+            loss.backward()
+            optimizer.step()
+            return loss
+
+        losses = []
+        for _ in range(2 * WARM_UP):
+            losses.append(step(tensor(5, 6, dtype=torch.float64)))
+            optimizer.param_groups[0]["lr"] *= 0.9
+        return step, (losses, model, optimizer.state_dict())
+
+    step, actual = train(Watched)
+    assert_same(actual, train(lambda step: step)[1])
+    step.assert_settled()
+
+
+@pytest.mark.parametrize("make_model", [train_digits.cnn, train_digits.transformer])
+def test_digits_follow_the_eager_loss_curve(make_model):
+    watched = []
+
+    def wrap(step):
+        watched.append(Watched(step))
+        return watched[0]
+
+    # In float32, training amplifies the differences in rounding.
+    actual = train_digits.train(make_model, wrap, dtype=torch.float64)
+    assert_same(actual, train_digits.train(make_model, lambda step: step, dtype=torch.float64))
+    assert actual[-1] < actual[0] / 5
+    watched[0].assert_settled()
