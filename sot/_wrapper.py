@@ -66,7 +66,7 @@ class _Translated(_core.Translated):
 class TranslatedFunction(_Translated):
     """A translated function or method. Like a function, it has attributes of its own."""
 
-    def __init__(self, target: Callable[..., Any], options: Options) -> None:  # noqa: ARG002
+    def __init__(self, target: Callable[..., Any], options: Options) -> None:
         for name in functools.WRAPPER_ASSIGNMENTS:
             if hasattr(target, name):
                 setattr(self, name, getattr(target, name))
@@ -87,7 +87,7 @@ class TranslatedFunction(_Translated):
 class TranslatedObject(_Translated):
     """A translated module or other callable object, to which all attributes are forwarded."""
 
-    def __init__(self, target: Callable[..., Any], options: Options) -> None:  # noqa: ARG002
+    def __init__(self, target: Callable[..., Any], options: Options) -> None:
         object.__setattr__(self, "__doc__", target.__doc__)
 
     @property

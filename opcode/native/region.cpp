@@ -84,8 +84,18 @@ bool makeOutputs(Region &region, Registers &registers, llvm::SmallVectorImpl<voi
   return true;
 }
 
+/// NumPy's and Paddle's own libraries go by this variable; importing Paddle sets it to 1.
+int defaultThreadCount() {
+  const auto cores = static_cast<int>(llvm::hardware_concurrency().compute_thread_count());
+  const char *asked = std::getenv("OMP_NUM_THREADS");
+  int count = 0;
+  return asked && !llvm::StringRef(asked).consumeInteger(10, count) && count > 0
+             ? std::min(count, cores)
+             : cores;
+}
+
 int threadCount(const Framework &framework) {
-  static const auto cores = static_cast<int>(llvm::hardware_concurrency().compute_thread_count());
+  static const int cores = defaultThreadCount();
   return framework.threadCount ? static_cast<int>(PyLong_AsLong(callObject(framework.threadCount)))
                                : cores;
 }

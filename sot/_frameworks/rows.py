@@ -114,7 +114,7 @@ class Framework:
     bump_versions: Callable[[tuple[Any, ...]], object] | None = None
     #: The getter and setter of gradient recording, for `training=False`.
     grad_mode: tuple[Callable[[], bool], Callable[[bool], object]] | None = None
-    #: The number of threads that the framework would use, or None for every available core.
+    #: The number of threads that the framework would use, or None for `OMP_NUM_THREADS`.
     thread_count: Callable[[], int] | None = None
     float_errors: FloatErrors | None = None
     #: Without this, every call that records a gradient is left to the framework.

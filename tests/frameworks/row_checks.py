@@ -215,7 +215,9 @@ def assert_same_call(
     assert actual[2] == expected[2]
 
 
-def check_translation(library: Library, source: str, values: bool = True, **scope: Any) -> Any:
+def check_translation(
+    library: Library, source: str, values: bool = True, breaks: int = 0, **scope: Any
+) -> Any:
     """Compare three translated calls with eager ones, and return the statistics."""
     function, names = library.function(source, **scope)
     translated = sot.symbolic_translate(function)
@@ -223,7 +225,7 @@ def check_translation(library: Library, source: str, values: bool = True, **scop
         make_inputs = functools.partial(library.make, names, seed)
         assert_same_call(library, translated, function, make_inputs, values)
     stats = sot.stats(translated)
-    assert (stats.graph_breaks, stats.fallbacks) == (0, 0), str(sot.explain(translated))
+    assert (stats.graph_breaks, stats.fallbacks) == (breaks, 0), str(sot.explain(translated))
     return stats
 
 

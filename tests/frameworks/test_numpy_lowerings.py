@@ -57,7 +57,7 @@ LAYOUTS = lines("""
 """)
 LEFT_TO_NUMPY = lines("""
     i8 // (d8 * 0); i8 % 0; i8 // -1; odd.astype(np.int32); x * 1e300; u8 > -1; i64 < u64
-    i8[0] - i8[7]; -i8[0]; x[:0].mean(); x[:1].var(0, ddof=1); np.sin(i8); odd[2, 0] ** 0.5
+    i8[0] - i8[7]; -i8[0]; np.sin(i8); odd[2, 0] ** 0.5
     np.add(x, y, where=mask, out=z); x.sum(initial=1); x.reshape(-1, order="F"); x[mask]
     np.linalg.norm(x, 2); np.round(x, 1); np.arange(0, 1, 0.1); image[0, :, index]; x[True]
     np.array(x, ndmin=3); np.concatenate([x, y], None); np.add.reduce(mask, dtype=bool)
@@ -84,6 +84,11 @@ def test_native(source):
 @pytest.mark.parametrize("source", LEFT_TO_NUMPY)
 def test_left_to_numpy(source):
     check_translation(NUMPY, source)
+
+
+@pytest.mark.parametrize("source", ["x[:0].mean()", "x[:1].var(0, ddof=1)"])
+def test_a_call_that_warns_from_python_is_a_break_and_warns_once(source):
+    check_translation(NUMPY, source, breaks=1)
 
 
 @pytest.mark.parametrize("source", CHANGING)

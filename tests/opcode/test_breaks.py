@@ -128,7 +128,8 @@ def test_logging_and_warnings_name_the_real_caller(caplog):
         return inner(x + 1)
 
     translated = sot.symbolic_translate(outer)
-    for _ in range(3):
+    # The first call fills the logger's cache of levels, so the second takes another path.
+    for _ in range(4):
         with pytest.warns(UserWarning, match="above") as caught:
             translated(array(2))
         assert caught[0].lineno == outer.__code__.co_firstlineno + 1

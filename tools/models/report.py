@@ -6,8 +6,8 @@ from tools.isolation import Crash
 from tools.models.trial import Trial
 
 HEADER = (
-    f"{'model':<38}{'matches':>8}{'fallbacks':>10}{'breaks':>7}{'ops':>6}{'native':>7}"
-    f"{'eager ms':>10}{'first ms':>10}{'ratio':>7}{'second ms':>11}"
+    f"{'model':<38}{'matches':>8}{'fallbacks':>10}{'breaks':>7}{'on data':>8}"
+    f"{'ops':>6}{'native':>7}{'eager ms':>10}{'first ms':>10}{'ratio':>7}{'second ms':>11}"
 )
 
 
@@ -17,7 +17,7 @@ def format_row(name: str, trial: Trial | Crash) -> str:
         return f"{name:<38} FAILED, {trial.reason}\n    {last_words}"
     row = (
         f"{name:<38}{'NO' if trial.mismatch else 'yes':>8}{trial.fallbacks:>10}"
-        f"{trial.graph_breaks:>7}{trial.ops:>6}{trial.native_ops:>7}"
+        f"{trial.graph_breaks:>7}{trial.data_breaks:>8}{trial.ops:>6}{trial.native_ops:>7}"
         f"{trial.eager_times[0] * 1e3:>10.1f}{trial.times[0] * 1e3:>10.1f}"
         f"{trial.first_call_ratio:>7.2f}{trial.times[1] * 1e3:>11.1f}"
     )
@@ -35,6 +35,7 @@ def format_summary(trials: list[Trial], total: int) -> str:
         f"match eager              {share(sum(not trial.mismatch for trial in trials))}",
         f"no fallback              {share(len(whole))}",
         f"and no graph break       {share(sum(not trial.graph_breaks for trial in whole))}",
+        f"or only on tensor data   {share(sum(t.graph_breaks == t.data_breaks for t in whole))}",
     ]
     if trials:
         mean = statistics.mean(trial.first_call_ratio for trial in trials)

@@ -22,6 +22,8 @@ class Trial(NamedTuple):
     mismatch: str
     fallbacks: int
     graph_breaks: int
+    #: Those of the breaks at which the model itself reads a tensor's value.
+    data_breaks: int
     graphs: int
     ops: int
     native_ops: int
@@ -81,15 +83,17 @@ def run_trial(name: str) -> Trial:
             compare(got, want, f"call {call}")
     except MismatchError as error:
         mismatch = str(error)
-    stats = sot.stats(translated)
+    explanation = sot.explain(translated)
+    stats = explanation.stats
     return Trial(
         mismatch=mismatch,
         fallbacks=stats.fallbacks,
         graph_breaks=stats.graph_breaks,
+        data_breaks=sum(event.category == "tensor data" for event in explanation.events),
         graphs=stats.graphs,
         ops=stats.ops,
         native_ops=stats.native_ops,
         eager_times=eager_times,
         times=times,
-        explanation=str(sot.explain(translated)),
+        explanation=str(explanation),
     )

@@ -6,6 +6,7 @@ that return Python values computed from data, or take a callback, are absent: th
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -103,7 +104,16 @@ def _ufuncs() -> Iterator[Entry]:
     yield np.ufunc.outer, tables.only_if(is_builtin, TENSOR)
 
 
+def _has_freedom(a: Any, *args: Any, **kwargs: Any) -> bool:
+    """Without degrees of freedom NumPy warns from Python, which a repeated call would do twice."""
+    axis, ddof = tables.argument(args, kwargs, 0, "axis"), tables.argument(args, kwargs, 3, "ddof")
+    axes = range(np.ndim(a)) if axis is None else np.atleast_1d(axis)
+    return bool(math.prod(np.shape(a)[index] for index in axes) > (ddof or 0))
+
+
 def _writers() -> Iterator[Entry]:
+    for function, row in _everywhere("std var", Row(writes=(3,))):
+        yield function, tables.only_if(_has_freedom, row)
     for position, names in OUT_AT.items():
         yield from _everywhere(names, Row(writes=(position,)))
     yield from entries(np, "all any", Row(writes=(2,)), LOWERINGS)
