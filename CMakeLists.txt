@@ -3,6 +3,7 @@ project(sot LANGUAGES C CXX)
 
 option(SOT_BUILD_TESTS "Build the GoogleTest suites" OFF)
 option(SOT_BUILD_EXTENSION "Build the Python extension" ON)
+set(SOT_EXTENSION_OPTIONS "" CACHE STRING "Compiler options for the code that uses Python's headers")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -16,7 +16,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import PlatformError
 
 ROOT = Path(__file__).resolve().parent
-OLDEST_PYTHON, NEWEST_PYTHON = (3, 11), (3, 14)
+OLDEST_PYTHON, NEWEST_PYTHON = (3, 11), (3, 15)
 LLVM_CONFIG = Path("/usr/lib/llvm-19/lib/cmake/llvm/LLVMConfig.cmake")
 HEADERS = {"libfmt-dev": "fmt/core.h", "libzstd-dev": "zstd.h", "zlib1g-dev": "zlib.h"}
 

@@ -1,6 +1,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(sot_opcode OBJECT ${sources})
 target_link_libraries(sot_opcode PUBLIC sot_graph Python::Module PRIVATE Python::NumPy)
+target_compile_options(sot_opcode PUBLIC ${SOT_EXTENSION_OPTIONS})
 
 # The files that include CPython's private headers must define a macro before Python.h.
 target_precompile_headers(sot_opcode PRIVATE <Python.h> <algorithm> <deque> <memory> <optional> <string>

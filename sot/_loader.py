@@ -4,7 +4,7 @@ import importlib
 import platform
 import sys
 
-_OLDEST, _NEWEST = (3, 11), (3, 11)
+_OLDEST, _NEWEST = (3, 11), (3, 15)
 
 if sys.implementation.name != "cpython" or not _OLDEST <= sys.version_info[:2] <= _NEWEST:
     raise ImportError(

@@ -1,3 +1,4 @@
+// What a frame holds: its slots and its position.
 #include "opcode/cpython/internals.h"
 
 #include "opcode/cpython/frame.h"
@@ -8,7 +9,57 @@ namespace sot {
 
 namespace {
 
-PyGenObject *asGenerator(PyObject *object) { return reinterpret_cast<PyGenObject *>(object); }
+#if PY_MINOR_VERSION <= 13
+
+PyObject *borrow(PyObject *slot) { return slot; }
+Object take(PyObject *slot) { return Object::steal(slot); }
+PyObject *give(Object value) { return value.release(); }
+
+int countSlots(_PyInterpreterFrame *frame) { return frame->stacktop; }
+void addSlots(_PyInterpreterFrame *frame, int count) { frame->stacktop += count; }
+
+#else
+
+PyObject *borrow(_PyStackRef slot) {
+  if (PyStackRef_IsNull(slot)) return nullptr;
+  return PyStackRef_IsTaggedInt(slot) ? slotInteger(PyStackRef_UntagInt(slot))
+                                      : PyStackRef_AsPyObjectBorrow(slot);
+}
+
+Object take(_PyStackRef slot) {
+  if (PyStackRef_IsNull(slot) || PyStackRef_IsTaggedInt(slot)) return share(borrow(slot));
+  return Object::steal(PyStackRef_AsPyObjectSteal(slot));
+}
+
+_PyStackRef give(Object value) {
+  if (!value) return PyStackRef_NULL;
+  if (Py_IS_TYPE(value.get(), slotIntegerType()))
+    return PyStackRef_TagInt(valueOfSlotInteger(value));
+  PyObject *reference = value.release();
+  return PyStackRef_FromPyObjectSteal(reference);
+}
+
+int countSlots(_PyInterpreterFrame *frame) {
+  return static_cast<int>(frame->stackpointer - frame->localsplus);
+}
+void addSlots(_PyInterpreterFrame *frame, int count) { frame->stackpointer += count; }
+
+#endif
+
+/// The pointer may run past the declared length of the array.
+auto *slotsOf(_PyInterpreterFrame *frame) { return &frame->localsplus[0]; }
+
+/// While an instruction runs, the frame points at it. A frame that waits to be run points at the
+/// unit that is next from 3.13, and at the one before it until then.
+constexpr int unitsToNext = PY_MINOR_VERSION >= 13 ? 0 : 1;
+
+_Py_CODEUNIT *&instructionPointer(_PyInterpreterFrame *frame) {
+#if PY_MINOR_VERSION <= 12
+  return frame->prev_instr;
+#else
+  return frame->instr_ptr;
+#endif
+}
 
 void requireRoom(PyCodeObject *code, int slots) {
   if (slots < code->co_nlocalsplus || slots > code->co_nlocalsplus + code->co_stacksize)
@@ -17,33 +68,38 @@ void requireRoom(PyCodeObject *code, int slots) {
 
 } // namespace
 
-Frame Frame::ofGenerator(PyObject *generator) {
-  return Frame(reinterpret_cast<_PyInterpreterFrame *>(asGenerator(generator)->gi_iframe));
-}
-
+#if PY_MINOR_VERSION == 11
 PyObject *Frame::function() const { return asObject(raw->f_func); }
+#else
+PyObject *Frame::function() const { return borrow(raw->f_funcobj); }
+#endif
+
+#if PY_MINOR_VERSION <= 12
 PyCodeObject *Frame::code() const { return raw->f_code; }
+#else
+PyCodeObject *Frame::code() const { return _PyFrame_GetCode(raw); }
+#endif
+
 PyObject *Frame::globals() const { return raw->f_globals; }
 PyObject *Frame::builtins() const { return raw->f_builtins; }
-PyObject *Frame::generator() const {
-  return raw->owner == FRAME_OWNED_BY_GENERATOR ? asObject(_PyFrame_GetGenerator(raw)) : nullptr;
-}
 
-int Frame::slotCount() const { return raw->stacktop; }
-PyObject *Frame::slot(int index) const { return _PyFrame_GetLocalsArray(raw)[index]; }
+int Frame::slotCount() const { return countSlots(raw); }
+PyObject *Frame::slot(int index) const { return borrow(slotsOf(raw)[index]); }
 
 Object Frame::exchangeSlot(int index, Object value) {
-  return Object::steal(std::exchange(_PyFrame_GetLocalsArray(raw)[index], value.release()));
+  return take(std::exchange(slotsOf(raw)[index], give(std::move(value))));
 }
 
 void Frame::push(Object value) {
   requireRoom(code(), slotCount() + 1);
-  _PyFrame_GetLocalsArray(raw)[raw->stacktop++] = value.release();
+  slotsOf(raw)[slotCount()] = give(std::move(value));
+  addSlots(raw, 1);
 }
 
 Object Frame::pop() {
   requireRoom(code(), slotCount() - 1);
-  return Object::steal(_PyFrame_GetLocalsArray(raw)[--raw->stacktop]);
+  addSlots(raw, -1);
+  return take(slotsOf(raw)[slotCount()]);
 }
 
 void Frame::assign(llvm::MutableArrayRef<Object> values) {
@@ -60,25 +116,30 @@ void Frame::assign(llvm::MutableArrayRef<Object> values) {
 }
 
 int Frame::nextIndex(const DecodedCode &code) const {
-  return code.indexOfUnit.at(_PyInterpreterFrame_LASTI(raw) + 1);
+  return code.indexOfUnit.at(_PyInterpreterFrame_LASTI(raw) + unitsToNext);
 }
 
 int Frame::throwIndex(const DecodedCode &code) const {
-  return code.indexOfUnit.at(std::max(_PyInterpreterFrame_LASTI(raw), 0));
+  return code.indexOfUnit.at(std::max(_PyInterpreterFrame_LASTI(raw) + unitsToNext - 1, 0));
 }
 
 void Frame::pointAt(const Instruction &instruction) {
-  raw->prev_instr = _PyCode_CODE(code()) + instruction.unit;
+  instructionPointer(raw) = _PyCode_CODE(code()) + instruction.unit;
 }
 
 void Frame::resumeAt(const Instruction &instruction) {
-  raw->prev_instr = _PyCode_CODE(code()) + instruction.firstUnit - 1;
+  instructionPointer(raw) = _PyCode_CODE(code()) + instruction.firstUnit - unitsToNext;
 }
 
-Object Frame::position() const { return integer(_PyInterpreterFrame_LASTI(raw)); }
+Object Frame::position() const {
+  const int unit = _PyInterpreterFrame_LASTI(raw);
+  return PY_MINOR_VERSION >= 14 ? share(slotInteger(unit)) : integer(unit);
+}
 
 void Frame::restorePosition(PyObject *position) {
-  raw->prev_instr = _PyCode_CODE(code()) + PyLong_AsLong(position);
+  instructionPointer(raw) =
+      _PyCode_CODE(code()) +
+      (PyLong_Check(position) ? PyLong_AsLong(position) : valueOfSlotInteger(position));
 }
 
 void Frame::addToTraceback() {
@@ -89,80 +150,6 @@ void Frame::addToTraceback() {
     object = PyEval_GetFrame();
   }
   if (object) PyTraceBack_Here(object);
-}
-
-bool Frame::link() {
-  PyThreadState *thread = PyThreadState_Get();
-  raw->is_entry = true;
-  raw->previous = std::exchange(thread->cframe->current_frame, raw);
-  if (Py_EnterRecursiveCall("") == 0) return true;
-  --thread->recursion_remaining; // So that `unlink` need not know.
-  return false;
-}
-
-void Frame::unlink() {
-  Py_LeaveRecursiveCall();
-  PyThreadState_Get()->cframe->current_frame = raw->previous;
-}
-
-PyObject *Frame::finish(Object result) {
-  drop(slotCount() - code()->co_nlocalsplus);
-  return result.release();
-}
-
-PyObject *Frame::suspend(Object yielded) {
-  markSuspended(generator());
-  return yielded.release();
-}
-
-PyObject *Frame::evaluate(bool throwing) {
-  return _PyEval_EvalFrameDefault(PyThreadState_Get(), raw, throwing);
-}
-
-GeneratorState generatorState(PyObject *generator) {
-  switch (asGenerator(generator)->gi_frame_state) {
-  case FRAME_CREATED: return GeneratorState::Created;
-  case FRAME_SUSPENDED: return GeneratorState::Suspended;
-  case FRAME_EXECUTING: return GeneratorState::Running;
-  default: return GeneratorState::Finished;
-  }
-}
-
-void markSuspended(PyObject *generator) {
-  asGenerator(generator)->gi_frame_state = FRAME_SUSPENDED;
-}
-
-Object exchangeHandledException(Object exception) {
-  PyObject *previous = std::exchange(PyThreadState_Get()->exc_info->exc_value, exception.release());
-  return previous ? Object::steal(previous) : none();
-}
-
-int recursionRemaining() { return PyThreadState_Get()->recursion_remaining; }
-
-bool isTraced() {
-  PyThreadState *thread = PyThreadState_Get();
-  return thread->c_tracefunc || thread->c_profilefunc;
-}
-
-Object unsharedInteger(int64_t value) {
-  Object number = integer(value);
-  if (Py_REFCNT(number.get()) == 1) return number;
-  PyLongObject *copy = _PyLong_New(1);
-  Object result = own(asObject(copy));
-  copy->ob_digit[0] = static_cast<digit>(std::abs(value));
-  Py_SET_SIZE(copy, Py_SIZE(number.get()));
-  return result;
-}
-
-PyObject *existingInstanceDict(PyObject *object) {
-  PyObject **dict = _PyObject_GetDictPtr(object);
-  return dict ? *dict : nullptr;
-}
-
-Object classDict(PyTypeObject *type) { return share(type->tp_dict); }
-
-bool hasInstanceDict(PyTypeObject *type) {
-  return type->tp_dictoffset != 0 || PyType_HasFeature(type, Py_TPFLAGS_MANAGED_DICT);
 }
 
 } // namespace sot

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "opcode/cpython/instruction.h"
+#include "opcode/cpython/objects.h"
 
 struct _PyInterpreterFrame; // NOLINT(bugprone-reserved-identifier): CPython's name.
 
@@ -77,14 +78,5 @@ Object exchangeHandledException(Object exception);
 int recursionRemaining();
 /// Whether a debugger, profiler or coverage tool watches this thread.
 bool isTraced();
-
-/// An int that is not shared, however small it is.
-Object unsharedInteger(int64_t value);
-
-/// The attribute dictionary of an object if it has been made, or null.
-PyObject *existingInstanceDict(PyObject *object);
-bool hasInstanceDict(PyTypeObject *type);
-/// The dict of the attributes that a class itself defines.
-Object classDict(PyTypeObject *type);
 
 } // namespace sot

@@ -19,6 +19,7 @@ enum class Op : uint8_t {
   LoadConst,   ///< -> `object`
   LoadLocal,   ///< -> slot `arg`
   StoreLocal,  ///< value ->
+  TakeLocal,   ///< -> slot `arg` or null, and unbinds the slot
   DeleteLocal, ///< Unbinds slot `arg`.
   MakeCell,    ///< Wraps slot `arg` in a cell.
   CopyFreeVars,
@@ -28,9 +29,10 @@ enum class Op : uint8_t {
   LoadGlobal, ///< -> value; with `flag`, as a callable without `self`
   StoreGlobal,
   DeleteGlobal,
-  LoadAttr,   ///< owner -> value
-  LoadMethod, ///< owner -> a callable and its `self` or null
-  StoreAttr,  ///< value owner ->
+  LoadAttr,    ///< owner -> value
+  LoadMethod,  ///< owner -> a callable and its `self` or null
+  LoadSpecial, ///< As LoadMethod, for a special method.
+  StoreAttr,   ///< value owner ->
   DeleteAttr,
   ImportName, ///< level names -> module
   ImportFrom, ///< module -> module value
@@ -38,6 +40,7 @@ enum class Op : uint8_t {
   Unary,    ///< `arg` is an Operator.
   Binary,   ///< `arg` is an Operator; comparisons are among them.
   Not,      ///< value -> bool
+  Truth,    ///< value -> bool
   Is,       ///< `flag` negates.
   Contains, ///< item container -> bool; `flag` negates.
   GetItem,
@@ -51,7 +54,8 @@ enum class Op : uint8_t {
   BuildConstKeyMap, ///< `arg` values, then the tuple of keys
   BuildSlice,
   BuildString,
-  Format, ///< value [spec if `flag`] -> str; `arg` is 0, or 1 to 3 for `!s`, `!r` and `!a`.
+  Format,  ///< value [spec if `flag`] -> str; `arg` is 0, or 1 to 3 for `!s`, `!r` and `!a`.
+  Convert, ///< value -> str; `arg` is as for Format.
   ListAppend,
   SetAdd,
   MapAdd,
@@ -75,15 +79,17 @@ enum class Op : uint8_t {
   GetIter,      ///< `flag` leaves a generator as it is.
   ForIter,      ///< iterator -> iterator item, or drops the iterator and jumps.
   Call,         ///< Two slots for the callable, then `arg` values; `object` names the keywords.
-  CallUnpacked, ///< Two slots for the callable, args [kwargs if `flag`]
-  MakeFunction, ///< `arg` tells which of defaults, kwdefaults, annotations and closure follow.
+  CallUnpacked, ///< Two slots for the callable, args [kwargs or null if `flag`]
+  MakeFunction, ///< parts code -> function; `arg` tells which parts there are.
   LoadBuildClass,
-  Return,
-  Yield,
-  Send,
+  Return,         ///< Returns `object`, or else the top value.
+  Yield,          ///< `flag` if it is part of `yield from` and CPython wants to know.
+  Send,           ///< iterator value -> iterator item; or -> result, and jumps.
+  EndDelegation,  ///< iterator value StopIteration -> None result; raises other exceptions again.
+  LeaveGenerator, ///< exception -> exception; a StopIteration must not get out.
 
   BeforeWith,    ///< manager -> exit result
-  WithExcept,    ///< exit lasti previous exception -> the same, result
+  WithExcept,    ///< exit (`arg` slots) lasti previous exception -> the same, result
   PushException, ///< exception -> previous exception
   PopException,
   MatchException, ///< exception classes -> exception bool
@@ -114,6 +120,9 @@ struct Instruction {
   int firstUnit = 0;          ///< Where CPython starts on it, prefixes included.
   int unit = 0;               ///< The unit that a traceback points at.
   Handler handler;
+
+  /// False for the later ones of the instructions that stand for one opcode.
+  bool isResumable() const { return firstUnit >= 0; }
 };
 
 struct DecodedCode {
@@ -123,6 +132,8 @@ struct DecodedCode {
   int freeCount = 0;
   int classCell = -1; ///< The slot of `__class__`, which `super()` reads.
   bool firstIsCell = false;
+  /// Whether this is a generator expression that is given its iterable, and not an iterator.
+  bool iteratesWhenCalled = false;
 };
 
 /// The result lives as long as the code object.
@@ -137,5 +148,7 @@ PyObject *slotName(PyCodeObject *code, int slot);
 
 /// Whether a call's null slot lies above the callable, where a method has its `self`.
 extern const bool nullIsAboveCallable;
+/// How many slots the iterator of a loop or of `yield from` takes. A second one is null.
+extern const int iteratorSlots;
 
 } // namespace sot

@@ -4,10 +4,28 @@
 #define Py_BUILD_CORE_MODULE
 #include <Python.h>
 
-#if PY_VERSION_HEX < 0x030B0000 || PY_VERSION_HEX >= 0x030C0000
-#error "sot supports Python 3.11"
+#if PY_VERSION_HEX < 0x030B0000 || PY_VERSION_HEX >= 0x03100000 || defined(Py_GIL_DISABLED)
+#error "sot supports Python 3.11 to 3.15, with the GIL"
 #endif
 
 #include <internal/pycore_code.h>
 #include <internal/pycore_frame.h>
 #include <opcode.h>
+
+#if PY_MINOR_VERSION == 12
+// C's <stdatomic.h> is not C++20. The builtins that replace it have the same layout.
+#undef HAVE_STD_ATOMIC
+#endif
+#if PY_MINOR_VERSION >= 12
+#include <internal/pycore_interp.h>
+#include <internal/pycore_intrinsics.h>
+#endif
+#if PY_MINOR_VERSION >= 13
+#include <internal/pycore_ceval.h>
+#endif
+#if PY_MINOR_VERSION >= 14
+#include <internal/pycore_interpframe.h>
+#endif
+#if PY_MINOR_VERSION >= 15
+#include <internal/pycore_lazyimportobject.h>
+#endif

@@ -217,11 +217,9 @@ Operand ExitWriter::describeInstance(PyObject *object) {
 }
 
 Operand ExitWriter::describeFunction(PyObject *function) {
-  auto *raw = reinterpret_cast<PyFunctionObject *>(function);
-  return make(function, makers::function,
-              {raw->func_code, raw->func_globals, raw->func_name, raw->func_qualname,
-               raw->func_module, raw->func_doc, raw->func_defaults, raw->func_kwdefaults,
-               raw->func_annotations, raw->func_closure, raw->func_dict});
+  ObjectList parts{PyFunction_GET_CODE(function), PyFunction_GET_GLOBALS(function)};
+  for (PyObject **field : fieldsOfFunction(function)) parts.push_back(*field);
+  return make(function, makers::function, parts);
 }
 
 Operand ExitWriter::describeGenerator(PyObject *generator) {

@@ -1,5 +1,6 @@
 #include "opcode/record/kinds.h"
 
+#include "opcode/cpython/objects.h"
 #include "opcode/tensors/framework.h"
 
 #include <llvm/ADT/STLExtras.h>
@@ -23,6 +24,7 @@ bool isUnique(PyObject *object) {
                                         &PyProperty_Type,
                                         &PyContextVar_Type,
                                         &Py_GenericAliasType,
+                                        slotIntegerType(),
                                         asType(SOT_IMPORT("types", "UnionType")),
                                         asType(SOT_IMPORT("re", "Pattern")),
                                         asType(SOT_IMPORT("collections", "_tuplegetter"))};

@@ -46,11 +46,7 @@ Object cell(Objects) { return own(PyCell_New(nullptr)); }
 
 Object function(Objects parts) {
   Object result = own(PyFunction_New(parts[0], parts[1]));
-  auto *made = reinterpret_cast<PyFunctionObject *>(result.get());
-  PyObject **fields[] = {&made->func_name,        &made->func_qualname, &made->func_module,
-                         &made->func_doc,         &made->func_defaults, &made->func_kwdefaults,
-                         &made->func_annotations, &made->func_closure,  &made->func_dict};
-  for (auto [field, value] : llvm::zip(fields, parts.drop_front(2)))
+  for (auto [field, value] : llvm::zip(fieldsOfFunction(result), parts.drop_front(2)))
     Py_XSETREF(*field, Py_XNewRef(value));
   return result;
 }
@@ -111,7 +107,7 @@ Object storeMember(Objects objectDescriptorAndValue) {
 }
 
 Object storeAttributes(Objects objectAndDict) {
-  check(PyObject_GenericSetDict(objectAndDict[0], objectAndDict[1], nullptr));
+  replaceInstanceDict(objectAndDict[0], objectAndDict[1]);
   return {};
 }
 

@@ -42,7 +42,9 @@ PyObject *callWithPlaceholders(PyObject *function) {
   for (int index = 0; index < code->co_kwonlyargcount; ++index)
     keywords.push_back(slotName(code, code->co_argcount + index));
   Object names = keywords.empty() ? Object() : makeTuple(keywords);
-  const ObjectList values(code->co_argcount + keywords.size(), Py_None);
+  // From 3.15 a generator expression begins to iterate over its argument at once.
+  const Object empty = makeTuple({});
+  const ObjectList values(code->co_argcount + keywords.size(), empty);
   return tryCall(function, {values, names});
 }
 

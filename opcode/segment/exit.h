@@ -63,7 +63,8 @@ struct Departure {
 /// Performs the exit's effects and makes its values.
 void takeExit(const Exit &exit, const Registers &registers, Departure &departure);
 
-/// Calls a Python function with None for every parameter, to get a frame that is then overwritten.
+/// Calls a Python function with a dummy for every parameter, to get a frame that is then
+/// overwritten.
 PyObject *callWithPlaceholders(PyObject *function);
 
 } // namespace sot

@@ -176,7 +176,11 @@ Object Simulator::getThroughSlot(void *slot, PyObject *object, PyObject *name, T
     return special(object, name) ? getGeneric(object, name, tail)
                                  : getAttribute(PyMethod_GET_FUNCTION(object), name, tail);
   if (slot == address(PyModule_Type.tp_getattro)) {
-    if (Object value = getGeneric(object, name, {})) return value;
+    if (Object value = getGeneric(object, name, {})) {
+      if (!isLazyImport(value)) return value;
+      breakHere({Category::UnknownCall, "importing " + text(name)});
+      return own(PyModule_Type.tp_getattro(object, name));
+    }
     const Object fallback = heap().ownAttribute(object, SOT_NAME("__getattr__"));
     return fallback ? call(fallback, {name}, tail) : Object();
   }

@@ -4,6 +4,7 @@
 #include "opcode/record/kinds.h"
 #include "opcode/record/tensor_call.h"
 #include "opcode/rules/rules.h"
+#include "opcode/simulate/stack.h"
 #include "opcode/skip.h"
 #include "opcode/translated.h"
 
@@ -118,9 +119,20 @@ Object Simulator::callFunction(PyObject *function, Arguments arguments, Tail tai
 
   if (makesGenerator(code)) {
     closureOf(function);
+    const bool iterates = decode(code).iteratesWhenCalled && arguments.arePositional(1, 1) &&
+                          isIterable(arguments[0]);
+    Object iterator = iterates ? iterate(arguments[0]) : Object();
     Unobserved unobserved;
-    Object generator = made(callObject(function, arguments));
-    record->generators[generator] = own(PyWeakref_NewRef(generator, nullptr));
+    Object generator =
+        made(iterates ? own(callWithPlaceholders(function)) : callObject(function, arguments));
+    if (iterates) {
+      Frame frame = Frame::ofGenerator(generator);
+      frame.exchangeSlot(0, share(arguments[0]));
+      frame.drop(iteratorSlots);
+      frame.push(std::move(iterator));
+      frame.push({});
+    }
+    if (recording()) record->generators[generator] = own(PyWeakref_NewRef(generator, nullptr));
     return generator;
   }
   llvm::SaveAndRestore waiting(top->tail, tail);

@@ -20,7 +20,8 @@ Simulator::Flow Simulator::executeDisplay(Activation &activation) {
   int inputs = instruction.arg;
   if (instruction.op == Op::BuildMap) inputs *= 2;
   if (instruction.op == Op::BuildConstKeyMap) inputs += 1;
-  if (instruction.op == Op::Format || instruction.op == Op::ListToTuple)
+  if (instruction.op == Op::Format || instruction.op == Op::Convert ||
+      instruction.op == Op::ListToTuple)
     inputs = instruction.flag ? 2 : 1;
   const ObjectList values = topOf(frame, inputs);
   auto key = [&](PyObject *value) {
@@ -56,6 +57,7 @@ Simulator::Flow Simulator::executeDisplay(Activation &activation) {
     if (recording()) require(heap().adopt(values[0]), "unpacking", values[0]);
     built = own(PyList_AsTuple(values[0]));
     break;
+  case Op::Convert: built = toText(converterFor(instruction.arg), values[0]); break;
   default:
     built = instruction.arg ? toText(converterFor(instruction.arg), values[0]) : share(values[0]);
     if (instruction.flag || !PyUnicode_CheckExact(built.get()))
@@ -114,7 +116,8 @@ Simulator::Flow Simulator::executeUnpack(Activation &activation) {
   const Py_ssize_t count = Py_SIZE(items.get());
   if (starred ? count < before + after : count != before) {
     // CPython finds the same number of items in these, and raises its own error.
-    if (!PyTuple_CheckExact(frame.peek(1)) && !PyList_CheckExact(frame.peek(1))) {
+    if (!PyTuple_CheckExact(frame.peek(1)) && !PyList_CheckExact(frame.peek(1)) &&
+        !PyDict_CheckExact(frame.peek(1))) {
       advance();
       replace(frame, 1, own(PyObject_GetIter(items)));
     }
@@ -132,11 +135,7 @@ void Simulator::makeFunction(Activation &activation) {
   Frame frame = activation.frame;
   if (recording()) heap().fixDict(frame.globals());
   Object function = own(PyFunction_New(frame.pop(), frame.globals()));
-  auto *raw = reinterpret_cast<PyFunctionObject *>(function.get());
-  PyObject **fields[] = {&raw->func_defaults, &raw->func_kwdefaults, &raw->func_annotations,
-                         &raw->func_closure};
-  for (int bit = std::size(fields); bit-- > 0;)
-    if (activation.instruction().arg >> bit & 1) *fields[bit] = frame.pop().release();
+  completeFunction(function, activation.instruction().arg, [&] { return frame.pop(); });
   frame.push(made(std::move(function)));
 }
 

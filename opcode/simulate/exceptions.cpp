@@ -40,8 +40,11 @@ Simulator::Flow Simulator::executeException(Activation &activation) {
   case Op::WithExcept: {
     if (fromOutside) breakQuietly();
     const Object traceback = Object::steal(PyException_GetTraceback(value));
-    frame.push(
-        call(frame.peek(4), {{typeOf(value), value, traceback ? traceback.get() : Py_None}}));
+    ObjectList values = topOf(frame, instruction.arg + 3);
+    values.truncate(instruction.arg);
+    llvm::erase(values, nullptr);
+    values.append({typeOf(value), value, traceback ? traceback.get() : Py_None});
+    frame.push(call(values.front(), {Objects(values).drop_front()}));
     return Flow::Next;
   }
   case Op::PushException: {
@@ -61,6 +64,18 @@ Simulator::Flow Simulator::executeException(Activation &activation) {
     if (!isCatchable(value)) return handBack();
     replace(frame, 1, boolean(PyErr_GivenExceptionMatches(frame.peek(2), value) != 0));
     return Flow::Next;
+  case Op::LeaveGenerator:
+    return PyErr_GivenExceptionMatches(value, PyExc_StopIteration) ? handBack() : Flow::Next;
+  case Op::EndDelegation:
+    if (fromOutside) breakQuietly();
+    if (PyErr_GivenExceptionMatches(value, PyExc_StopIteration)) {
+      Object returned = share(reinterpret_cast<PyStopIterationObject *>(value)->value);
+      replace(frame, iteratorSlots + 2, none());
+      if (iteratorSlots == 2) frame.push({});
+      frame.push(returned ? std::move(returned) : none());
+      return Flow::Next;
+    }
+    [[fallthrough]];
   default:
     if (fromOutside) breakQuietly();
     if (instruction.arg) frame.restorePosition(frame.peek(instruction.arg + 1));

@@ -32,6 +32,7 @@ Simulator::Flow Simulator::execute(Activation &activation) {
 
   case Op::LoadLocal:
   case Op::StoreLocal:
+  case Op::TakeLocal:
   case Op::DeleteLocal:
   case Op::MakeCell:
   case Op::CopyFreeVars:
@@ -47,6 +48,15 @@ Simulator::Flow Simulator::execute(Activation &activation) {
     return finish(1, getAttribute(frame.peek(1), instruction.object, {Continuation::Result, 1}));
   case Op::LoadMethod: {
     Object method = getAttribute(frame.peek(1), instruction.object);
+    frame.drop(1);
+    pushCallable(frame, std::move(method));
+    return Flow::Next;
+  }
+  case Op::LoadSpecial: {
+    PyObject *owner = frame.peek(1);
+    Object method = special(owner, instruction.object);
+    if (!method) return handBack();
+    method = bind(method, owner, Py_TYPE(owner));
     frame.drop(1);
     pushCallable(frame, std::move(method));
     return Flow::Next;
@@ -68,6 +78,7 @@ Simulator::Flow Simulator::execute(Activation &activation) {
   case Op::Binary:
     return finish(2, operate(static_cast<Operator>(instruction.arg), topOf(frame, 2)));
   case Op::Not: return finish(1, boolean(!truth(frame.peek(1))));
+  case Op::Truth: return finish(1, boolean(truth(frame.peek(1))));
   case Op::Is:
     return finish(2, boolean(identical(frame.peek(2), frame.peek(1)) != instruction.flag));
   case Op::Contains:
@@ -86,6 +97,7 @@ Simulator::Flow Simulator::execute(Activation &activation) {
   case Op::BuildSlice:
   case Op::BuildString:
   case Op::Format:
+  case Op::Convert:
   case Op::ListToTuple: return executeDisplay(activation);
   case Op::ListAppend:
   case Op::SetAdd:
@@ -118,7 +130,9 @@ Simulator::Flow Simulator::execute(Activation &activation) {
   case Op::Send: return executeIteration(activation);
   case Op::Call: return executeCall(activation);
   case Op::CallUnpacked: return executeUnpackedCall(activation);
-  case Op::Return: result = frame.pop(); return Flow::Return;
+  case Op::Return:
+    result = instruction.object ? share(instruction.object) : frame.pop();
+    return Flow::Return;
   case Op::Yield: result = frame.pop(); return Flow::Yield;
 
   case Op::BeforeWith:
@@ -126,6 +140,8 @@ Simulator::Flow Simulator::execute(Activation &activation) {
   case Op::PushException:
   case Op::PopException:
   case Op::MatchException:
+  case Op::EndDelegation:
+  case Op::LeaveGenerator:
   case Op::Reraise: return executeException(activation);
   case Op::Raise: return executeRaise(activation);
 
@@ -174,25 +190,27 @@ Simulator::Flow Simulator::executeIteration(Activation &activation) {
     replace(frame, 1, iterate(frame.peek(1)));
     return Flow::Next;
   }
+  const int inputs = iteratorSlots + (instruction.op == Op::Send ? 1 : 0);
+  PyObject *iterator = frame.peek(inputs), *value = nullptr;
+  // CPython began this loop, and walks a sequence by index.
+  if (iteratorSlots == 2 && frame.peek(inputs - 1)) return handBack();
   if (instruction.op == Op::ForIter) {
     // The loop began before the segment, so the break that this comes from has been reported.
-    if (recording() && heap().find(frame.peek(1)) && !isPythonClass(Py_TYPE(frame.peek(1))))
-      breakQuietly();
-    Object item = next(frame.peek(1));
+    if (recording() && heap().find(iterator) && !isPythonClass(Py_TYPE(iterator))) breakQuietly();
+    Object item = next(iterator);
     if (!item) {
-      frame.drop(1);
+      frame.drop(inputs);
       return Flow::Jump;
     }
     frame.push(std::move(item));
     return Flow::Next;
   }
 
-  PyObject *receiver = frame.peek(2), *value = nullptr;
   if (recording())
-    require(!heap().find(receiver) && !isPythonClass(Py_TYPE(receiver)), "yielding from", receiver);
+    require(!heap().find(iterator) && !isPythonClass(Py_TYPE(iterator)), "yielding from", iterator);
   advance();
-  const PySendResult status = PyIter_Send(receiver, frame.peek(1), &value);
-  replace(frame, status == PYGEN_RETURN ? 2 : 1, own(value));
+  const PySendResult status = PyIter_Send(iterator, frame.peek(1), &value);
+  replace(frame, status == PYGEN_RETURN ? inputs : 1, own(value));
   return status == PYGEN_RETURN ? Flow::Jump : Flow::Next;
 }
 

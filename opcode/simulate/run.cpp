@@ -148,9 +148,13 @@ PyObject *Simulator::enter(Frame frame, bool opaque, bool throwing, Departure *d
 /// Runs a frame to its end. `Flow::Reraise` stands for leaving with the pending exception.
 Simulator::Flow Simulator::interpret(Activation &activation, bool throwing, Departure *departure,
                                      size_t level) {
-  for (bool forReal = false;;) {
+  for (bool forReal = false, leaving = false;;) {
     Flow flow = Flow::Next;
     try {
+      if (std::exchange(leaving, false)) {
+        step(activation);
+        flow = Flow::HandBack;
+      }
       if (std::exchange(throwing, false)) throw PythonError{};
       if (departure) flow = depart(activation, *std::exchange(departure, nullptr), level, forReal);
       while (flow == Flow::Next) {
@@ -166,6 +170,9 @@ Simulator::Flow Simulator::interpret(Activation &activation, bool throwing, Depa
       flow = recover(activation, fault);
     }
     forReal = false;
+    // CPython cannot take over in the middle of one of its opcodes, so the rest is run first.
+    leaving = flow == Flow::HandBack && !activation.instruction().isResumable();
+    if (leaving) continue;
     if (flow != Flow::Reraise) return flow;
     if (unwind(activation)) continue;
     if (&activation == first) noteEscape();

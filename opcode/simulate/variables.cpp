@@ -76,6 +76,7 @@ Simulator::Flow Simulator::executeVariable(Activation &activation) {
     if (value && &activation == first && heap().find(value) && !isTensor(value)) breakQuietly();
     return value ? setLocal(slot, {}) : handBack();
   }
+  case Op::TakeLocal: frame.push(share(local(activation, slot))); return setLocal(slot, {});
   case Op::MakeCell: return setLocal(slot, own(PyCell_New(local(activation, slot))));
   case Op::CopyFreeVars: {
     const Object closure = closureOf(frame.function());
@@ -92,7 +93,10 @@ Simulator::Flow Simulator::executeVariable(Activation &activation) {
 
   if (!PyDict_CheckExact(frame.globals()) || !PyDict_CheckExact(frame.builtins()))
     return fallBack({Category::UnsupportedCode, "the globals are not a plain dict"});
-  if (instruction.op == Op::LoadGlobal) return load(global(frame, instruction.object));
+  if (instruction.op == Op::LoadGlobal) {
+    Object value = global(frame, instruction.object);
+    return value && isLazyImport(value) ? handBack() : load(std::move(value));
+  }
   if (instruction.op == Op::LoadBuildClass) {
     breakHere({Category::UnsupportedCode, "a class is defined"});
     return load(share(dictItem(frame.builtins(), SOT_NAME("__build_class__"))));

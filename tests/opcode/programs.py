@@ -462,6 +462,40 @@ def cycles_and_sharing(x, log):
     return ring["b"]
 
 
+def echo(log):
+    try:
+        while True:
+            log.append((yield len(log)))
+    except KeyError:
+        return "stopped"
+
+
+def delegate(log):
+    log.append((yield from echo(log)))
+    yield from (1, 2)
+
+
+@program
+def throwing_into_delegation(x, log):
+    outer = delegate(log)
+    steps = [next(outer), outer.send("sent"), outer.throw(KeyError), next(outer)]
+    outer.close()
+    return x * 2, steps
+
+
+@program
+def fused_opcodes(x, log):
+    item, items = 5, [1, 2, 3, 4]
+    low, high = items[1:3]
+    items[low:high] = [item * item for item in items]
+    low, high = high, low
+    for value in items:
+        if value > low + high:
+            break
+    log.append(f"{item!r:>{low}}{high!s}")
+    return x[high:low] * item, all(each < value for each in items), tuple(each for each in items)
+
+
 @program
 def arrays(x, log):
     matrix = x.reshape(2, 2) * 2

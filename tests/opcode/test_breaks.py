@@ -127,6 +127,7 @@ def test_logging_and_warnings_name_the_real_caller(caplog):
     def outer(x):
         return inner(x + 1)
 
+    logging.getLogger("breaks").warning("The first message fills the caches of logging.")
     translated = sot.symbolic_translate(outer)
     # The first call fills the logger's cache of levels, so the second takes another path.
     for _ in range(4):

@@ -1,6 +1,6 @@
 # Interpreters, virtual environments and Python packages. Sourced by tools/dev.
 
-PYTHON_VERSIONS=(3.11 3.12 3.13 3.14)
+PYTHON_VERSIONS=(3.11 3.12 3.13 3.14 3.15)
 INTERPRETERS=${XDG_CACHE_HOME:-$HOME/.cache}/sot
 
 # Prints nothing for a command that does not run, such as a version manager's inactive shim.

@@ -1,0 +1,34 @@
+// The parts of CPython's objects whose layout or interface depends on the version.
+#pragma once
+
+#include "opcode/python.h"
+
+#include <llvm/ADT/STLFunctionalExtras.h>
+
+namespace sot {
+
+/// An int that is not shared, however small it is.
+Object unsharedInteger(int64_t value);
+
+/// The attribute dictionary of an object if it has been made, or null.
+PyObject *existingInstanceDict(PyObject *object);
+void replaceInstanceDict(PyObject *object, PyObject *dict);
+bool hasInstanceDict(PyTypeObject *type);
+/// The dict of the attributes that a class itself defines.
+Object classDict(PyTypeObject *type);
+
+/// What tells a function from a new one of the same code and globals.
+llvm::SmallVector<PyObject **, 12> fieldsOfFunction(PyObject *function);
+/// Gives a new function the parts that the flags of MakeFunction name, from the top of the stack.
+void completeFunction(PyObject *function, int flags, llvm::function_ref<Object()> pop);
+
+/// Whether the object stands in a module's dict for an import that has not happened yet.
+bool isLazyImport(PyObject *object);
+
+/// From 3.14 a slot can hold a bare integer. It is then shown as a unique object of this type.
+PyTypeObject *slotIntegerType();
+/// The result is never freed.
+PyObject *slotInteger(intptr_t value);
+intptr_t valueOfSlotInteger(PyObject *object);
+
+} // namespace sot
