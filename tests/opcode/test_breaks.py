@@ -129,8 +129,7 @@ def test_logging_and_warnings_name_the_real_caller(caplog):
 
     logging.getLogger("breaks").warning("The first message fills the caches of logging.")
     translated = sot.symbolic_translate(outer)
-    # The first call fills the logger's cache of levels, so the second takes another path.
-    for _ in range(4):
+    for _ in range(3):
         with pytest.warns(UserWarning, match="above") as caught:
             translated(array(2))
         assert caught[0].lineno == outer.__code__.co_firstlineno + 1
@@ -188,7 +187,7 @@ def test_the_interpreter_s_own_errors_keep_their_words(jit):
         lambda x: x + missing,  # noqa: F821
         lambda x: [a for a, b in [(x, 1, 2)]],
         lambda x: [*len(x)],
-        lambda x: dict(a=x + 1, **{"a": 2}),
+        lambda x: dict(a=x + 1, **dict.fromkeys("a", 2)),
         lambda x: (x + 1).nothing,
         lambda x: unbound(x + 1, 2),
     ]

@@ -14,7 +14,8 @@ def chain(x, y):
 translated = sot.symbolic_translate(chain)
 for seed in range(3):
     x, y = map(library.{make}, numpy.random.default_rng(seed).random((2, 300, 1000), "float32"))
-    numpy.testing.assert_allclose(numpy.array(translated(x, y)), numpy.array(chain(x, y)), rtol=1e-5)
+    got, want = numpy.array(translated(x, y)), numpy.array(chain(x, y))
+    numpy.testing.assert_allclose(got, want, rtol=1e-5)
 print(json.dumps(sot.stats(translated)._asdict()))
 """
 
