@@ -90,8 +90,8 @@ class TranslatedObject(_Translated):
     def __init__(self, target: Callable[..., Any], options: Options) -> None:
         object.__setattr__(self, "__doc__", target.__doc__)
 
-    @property
-    def __class__(self) -> type:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
         # So that a wrapped module can be a submodule, and pass `isinstance` checks.
         return type(self) if isinstance(self.__wrapped__, type) else type(self.__wrapped__)
 
