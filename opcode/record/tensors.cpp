@@ -12,6 +12,14 @@ Layout blankLayout(PyObject *tensor, const TensorView &view) {
   return {frameworkOf(tensor), Py_TYPE(tensor), view.signature};
 }
 
+/// Whether a result's axis lies where the first argument has a symbol, as after a convolution. Its
+/// size then equals a constant, such as the width of the filter, only by chance.
+bool followsSymbol(const SizeEvidence &evidence, const TensorView &view, size_t axis) {
+  if (evidence.isView || evidence.layouts.empty()) return false;
+  const auto &sizes = evidence.layouts.front()->sizes;
+  return sizes.size() == view.sizes.size() && !sizes[axis].value.isConstant();
+}
+
 bool hasSymbols(const SizeEvidence &evidence) {
   return llvm::any_of(evidence.layouts, [](const Layout *layout) { return !layout->isStatic(); }) ||
          llvm::any_of(evidence.integers,
@@ -117,7 +125,7 @@ void Tensors::guessSizes(Layout &layout, const TensorView &view, const SizeEvide
     if (fixed || size < 2)
       guess = size;
     else if (!evidence.loose)
-      guess = guessSize(size, changes, evidence);
+      guess = guessSize(size, changes || followsSymbol(evidence, view, axis), evidence);
     if (!guess) unknown.push_back(axis);
     layout.sizes.push_back({guess.value_or(1)});
   }
