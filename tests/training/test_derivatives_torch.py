@@ -26,7 +26,7 @@ CASES = {
     },
     **{
         f"{name} rows": lambda x, y, name=name: getattr(x, name)(1) + getattr(torch, name)(y, -1)
-        for name in ("sum", "mean", "amax", "amin", "softmax", "log_softmax")
+        for name in ("sum", "mean", "amax", "amin", "softmax", "log_softmax", "logsumexp")
     },
     **{f"pow {n}": lambda x, y, n=n: torch.pow(x, n) for n in (2, 3, -1, -2, 0.5, -0.5, 1.5, 2.5)},
     "__pow__": lambda x, y: x**2 + y**3,
@@ -46,6 +46,7 @@ CASES = {
     "where method": lambda x, y: x.where(x < y, y),
     "masked_fill": lambda x, y: x.masked_fill(y > 0, 2),
     "leaky_relu": lambda x, y: F.leaky_relu(x, 0.1),
+    "softplus": lambda x, y: F.softplus(x) + F.softplus(y, 2, 1),
     "silu": lambda x, y: F.silu(x),
     "gelu": lambda x, y: F.gelu(x),
     "gelu tanh": lambda x, y: F.gelu(x, approximate="tanh"),

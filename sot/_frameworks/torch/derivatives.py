@@ -70,6 +70,12 @@ def _power_slope(b: Builder, x: Value, y: Value, exponent: Any) -> Value:
     return lowered * float(exponent)
 
 
+def _softplus_slope(b: Builder, x: Value, y: Value, beta: Any = 1, threshold: Any = 20) -> Value:
+    growth = b.apply("exp", x * beta)
+    return b.apply("select", x * beta > threshold, 1, growth / (growth + 1))
+
+
+_with_slope("softplus", _softplus_slope)
 _with_slope("sigmoid", lambda b, x, y: (1 - y) * y)
 _with_slope("reciprocal", lambda b, x, y: -(y * y))
 _with_slope("rsqrt", lambda b, x, y: y * y * y * -0.5)
@@ -82,6 +88,15 @@ _with_slope("pow __pow__", _power_slope)
 @_define("relu")
 def _relu(b: Builder, x: Value) -> Value:
     return b.surrogate(LOWERINGS["relu"](b, x), b.apply("select", x <= 0, 0, x))
+
+
+@_define("logsumexp")
+def _logsumexp(b: Builder, x: Value, dim: Any, keepdim: Any = False) -> Value:
+    axes = shapes.axes_of(dim, x.ndim)
+    need(axes)
+    weights = _fixed(b, b.apply("exp", x - b.logsumexp(x, axes, True)))
+    y = b.logsumexp(x, axes, bool(keepdim))
+    return b.surrogate(y, b.reduce("sum", weights * x, axes, bool(keepdim)))
 
 
 @_define("__truediv__")
