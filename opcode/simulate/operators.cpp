@@ -166,6 +166,9 @@ Object Simulator::subscript(Operator op, Objects operands, Tail tail) {
   if (isTensor(container) && !patched) return operateOnTensors(op, operands);
   if (method && method != Py_None)
     return callMethod(method, container, {operands.drop_front()}, tail);
+  // Such as `list[Tensor]` in a cast. After a break it would be a new object at each call.
+  if (op == Operator::GetItem && PyType_Check(container) && !isPythonClass(asType(container)))
+    return fold(infoOf(op).function, {operands}, Use::Key);
   return callUnknown(infoOf(op).function, {operands});
 }
 

@@ -4,7 +4,7 @@ import paddle
 import pytest
 
 from sot._frameworks.paddle import effects
-from sot._frameworks.tables import entries
+from sot._frameworks.tables import BREAK, entries
 from tests.frameworks.paddle_library import PADDLE
 from tests.frameworks.row_checks import by_name, check_effects, check_row, check_translation
 
@@ -217,7 +217,12 @@ def names_by_identity():
 
 
 NAMES = names_by_identity()
-ROWS = PADDLE.framework.rows
+#: `tests/training` covers the name of a parameter.
+ROWS = [
+    (function, row)
+    for function, row in PADDLE.framework.rows
+    if row is not BREAK and function is not paddle.Tensor.name
+]
 
 
 def name_of(function):

@@ -6,31 +6,10 @@ import pytest
 import torch
 from torch import nn, optim
 
-import sot
 from tests.support.compare import assert_same
 from tests.support.inputs import reseed, tensor
+from tests.training.watched import WARM_UP, Watched
 from tools.examples import train_digits
-
-WARM_UP = 8
-
-
-class Watched:
-    """A translated function that notes when it was last recorded."""
-
-    def __init__(self, function):
-        self.translated = sot.symbolic_translate(function)
-        self.calls, self.warm = 0, None
-
-    def __call__(self, *args):
-        self.calls += 1
-        if self.calls == WARM_UP:
-            self.warm = sot.stats(self.translated)
-        return self.translated(*args)
-
-    def assert_settled(self):
-        stats = sot.stats(self.translated)
-        assert (stats.translations, stats.fallbacks) == (self.warm.translations, 0)
-        assert stats.native_ops > stats.ops / 2
 
 
 @pytest.mark.parametrize(
@@ -39,6 +18,7 @@ class Watched:
         optim.SGD,
         functools.partial(optim.SGD, momentum=0.9, nesterov=True, weight_decay=0.1),
         functools.partial(optim.Adam, weight_decay=0.1, amsgrad=True),
+        functools.partial(optim.Adam, foreach=True),
         optim.AdamW,
     ],
 )
@@ -65,7 +45,7 @@ def test_optimizer_with_a_changing_learning_rate(make_optimizer):
 
     step, actual = train(Watched)
     assert_same(actual, train(lambda step: step)[1])
-    step.assert_settled()
+    step.assert_settled(native_share=0.5)
 
 
 @pytest.mark.parametrize("make_model", [train_digits.cnn, train_digits.transformer])
@@ -80,4 +60,4 @@ def test_digits_follow_the_eager_loss_curve(make_model):
     actual = train_digits.train(make_model, wrap, dtype=torch.float64)
     assert_same(actual, train_digits.train(make_model, lambda step: step, dtype=torch.float64))
     assert actual[-1] < actual[0] / 5
-    watched[0].assert_settled()
+    watched[0].assert_settled(native_share=0.5)

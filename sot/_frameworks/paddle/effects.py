@@ -145,6 +145,14 @@ def _metadata() -> Iterator[Entry]:
     yield from entries(flags, "__getitem__", QUERY)
 
 
+def _training() -> Iterator[Entry]:
+    """Optimisers look up their state by name. Other tensors get a new name at each call."""
+    named = tables.only_if(lambda x: isinstance(x, paddle.base.framework.EagerParamBase), QUERY)
+    yield from entries(paddle.Tensor, "name", named)
+    # These are bookkeeping around C calls: one break is cheaper than one at each.
+    yield from entries(paddle.optimizer.Optimizer, "clear_grad _add_accumulator", tables.BREAK)
+
+
 def rows() -> list[Entry]:
     """Return every row."""
     kernels, tensor = paddle._C_ops, paddle.Tensor
@@ -154,6 +162,7 @@ def rows() -> list[Entry]:
         [
             *_hidden_effects(kernels),
             *_metadata(),
+            *_training(),
             *entries(kernels, updatable + others, TENSOR, LOWERINGS),
             *entries(kernels, decorated(updatable, "", "_"), Row(writes=_FIRST), LOWERINGS),
             *entries(kernels, DRAWS, RANDOM),

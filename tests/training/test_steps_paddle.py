@@ -1,0 +1,60 @@
+"""Whole training steps in one translated function. Paddle's own kernels run in both passes."""
+
+import numpy as np
+import paddle
+import pytest
+from paddle import nn
+from sklearn.datasets import load_digits
+
+from tests.support.compare import assert_same
+from tests.training.watched import Watched
+
+STEPS, BATCH = 200, 16
+
+
+def cnn():
+    return nn.Sequential(
+        nn.Unflatten(1, (1, 8)),
+        *(nn.Conv2D(1, 8, 3, stride=2, bias_attr=False), nn.BatchNorm2D(8), nn.ReLU()),
+        nn.Flatten(),
+        nn.Linear(8 * 9, 10),
+    )
+
+
+def transformer():
+    layer = nn.TransformerEncoderLayer(16, 2, 32, dropout=0.1)
+    return nn.Sequential(nn.Linear(8, 16), layer, nn.Flatten(), nn.Linear(8 * 16, 10))
+
+
+def train(make_model, make_optimizer, wrap):
+    paddle.seed(0)
+    digits = load_digits()
+    model = make_model()
+    schedule = paddle.optimizer.lr.CosineAnnealingDecay(0.02, STEPS)
+    optimizer = make_optimizer(schedule, parameters=model.parameters())
+
+    @wrap
+    def step(x, y):
+        optimizer.clear_grad()
+        loss = nn.functional.cross_entropy(model(x), y)
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    losses = []
+    for batch in np.random.default_rng(0).integers(len(digits.target), size=(STEPS, BATCH)):
+        images = paddle.to_tensor(digits.images[batch] / 16, "float32")
+        losses.append(step(images, paddle.to_tensor(digits.target[batch])).item())
+        schedule.step()
+    return step, losses
+
+
+@pytest.mark.parametrize(
+    ("make_model", "make_optimizer"),
+    [(cnn, paddle.optimizer.Momentum), (transformer, paddle.optimizer.AdamW)],
+)
+def test_digits_follow_the_eager_loss_curve(make_model, make_optimizer):
+    step, actual = train(make_model, make_optimizer, Watched)
+    assert_same(actual, train(make_model, make_optimizer, lambda step: step)[1])
+    assert np.mean(actual[-20:]) < actual[0] / 3
+    step.assert_settled()
