@@ -12,6 +12,15 @@ from tests.training.watched import WARM_UP, Watched
 from tools.examples import train_digits
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """On a busy machine, threads that wait for each other make small models crawl."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 @pytest.mark.parametrize(
     "make_optimizer",
     [
