@@ -11,7 +11,7 @@ namespace {
 
 /// Fixed costs of a forward and a backward pass, in tenths of one call that records a gradient.
 constexpr int64_t callCost = 10, viewCost = 7, plainCallCost = 3;
-constexpr int64_t nodeCost = 26, inputCost = 1, outputCost = 2, copyCost = 4;
+constexpr int64_t nodeCost = 20, inputCost = 1, outputCost = 2, copyCost = 4;
 
 /// The `Executable::work` that is done in the time of one such tenth, and in the time that eager
 /// spends, in both passes, on one element of an argument or result.
