@@ -2,6 +2,7 @@
 // local generators and other such iterators.
 #include "opcode/simulate/simulator.h"
 
+#include "opcode/cpython/wording.h"
 #include "opcode/record/kinds.h"
 #include "opcode/simulate/stack.h"
 
@@ -37,9 +38,7 @@ Object Simulator::iterate(PyObject *iterable) {
   if (hasPythonMethod(*this, iterable, SOT_NAME("__iter__"))) {
     Object iterator = callMethod(special(iterable, SOT_NAME("__iter__")), iterable);
     if (PyIter_Check(iterator)) return iterator;
-    PyErr_Format(PyExc_TypeError, "iter() returned non-iterator of type '%.100s'",
-                 Py_TYPE(iterator.get())->tp_name);
-    throw PythonError{};
+    rejectResult(iterable, SOT_NAME("__iter__"), iterator);
   }
   if (isTensor(iterable))
     if (Object rows = rowsOf(iterable, false)) return made(own(PyObject_GetIter(rows)));

@@ -1,6 +1,7 @@
 // Python's operators: on scalars, tensors and containers, and through special methods.
 #include "opcode/simulate/simulator.h"
 
+#include "opcode/cpython/wording.h"
 #include "opcode/operators.h"
 #include "opcode/record/kinds.h"
 
@@ -206,9 +207,7 @@ bool Simulator::truth(PyObject *value) {
     if (const Object method = special(value, SOT_NAME("__bool__")); method && isPython(method)) {
       const Object answer = callMethod(method, value);
       if (PyBool_Check(answer.get())) return answer == Py_True;
-      PyErr_Format(PyExc_TypeError, "__bool__ should return bool, returned %s",
-                   Py_TYPE(answer.get())->tp_name);
-      throw PythonError{};
+      rejectResult(value, SOT_NAME("__bool__"), answer);
     } else if (method) {
       require(heap().settle(value, Use::Text) ||
                   (PyLong_Check(value) && heap().settle(value, Use::Key)),
@@ -268,11 +267,7 @@ Object Simulator::toText(PyObject *converter, PyObject *value, PyObject *spec) {
     if (PyFunction_Check(method.get())) {
       Object shown = callMethod(method, value, {index == 0 ? Objects(spec) : Objects()});
       if (PyUnicode_Check(shown.get())) return shown;
-      PyErr_Format(PyExc_TypeError,
-                   index == 0 ? "%U must return a str, not %.200s"
-                              : "%U returned non-string (type %.200s)",
-                   names[index], Py_TYPE(shown.get())->tp_name);
-      throw PythonError{};
+      rejectResult(value, names[index], shown);
     }
     if (method != _PyType_Lookup(&PyBaseObject_Type, names[index]) ||
         (index == 0 && PyUnicode_GET_LENGTH(spec) > 0))

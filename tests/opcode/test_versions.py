@@ -236,3 +236,65 @@ def test_unpacking_in_comprehensions():
             return [*row for row in rows], list(*row for row in rows), {**{n: x} for n in "ab"}
     """)
     assert assert_matches(f, array(3)).cache_hits == 2
+
+
+class Misbehaving:
+    """Its special methods all return the wrong thing."""
+
+    def __init__(self, result=None):
+        return result  # noqa: PLE0101
+
+    def __len__(self):
+        return -1  # noqa: PLE0303
+
+    def wrong(self, *arguments):
+        return 1.5
+
+    __iter__ = __bool__ = __str__ = __repr__ = __format__ = wrong
+
+
+class NeverAnException(Exception):  # noqa: N818
+    def __new__(cls):
+        return 1.5
+
+
+def raise_from(kind, cause):
+    raise kind from cause
+
+
+def enter(manager):
+    with manager:
+        pass
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "Misbehaving(1.5)",
+        "len(Misbehaving())",
+        "iter(Misbehaving())",
+        "(item for item in Misbehaving())",
+        "(item for item in 5)",
+        "not Misbehaving()",
+        "str(Misbehaving())",
+        "repr(Misbehaving())",
+        "f'{Misbehaving():>3}'",
+        "raise_from(NeverAnException, None)",
+        "enter(Misbehaving())",
+        "{[x]: 1}",
+        "{[x]}",
+        "[*5]",
+        "len(*5)",
+        "len(**5)",
+    ],
+)
+def test_errors_are_worded_and_placed_as_in_this_version(source):
+    function = eval(f"lambda x: (x * 2, {source})")
+
+    def failure(function):
+        with pytest.raises((TypeError, ValueError)) as caught:
+            function(array(3))
+        return str(caught.value), [entry.name for entry in traceback.extract_tb(caught.tb)]
+
+    translated = sot.symbolic_translate(function)
+    assert [failure(translated) for _ in range(3)] == [failure(function)] * 3
