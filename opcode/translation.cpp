@@ -1,5 +1,7 @@
 #include "opcode/translation.h"
 
+#include "opcode/native/region.h"
+
 namespace sot {
 
 Object Event::toPython() const {
@@ -18,10 +20,8 @@ void Translation::note(const Event &event, const void *site) {
 }
 
 void Translation::accountReplay(const Segment &segment, size_t frames) {
-  // A tensor call is credited with enough to cover its guards: beside it they are too small to
-  // count.
-  constexpr int64_t perTensorCall = 200, perSegment = 30, perFrame = 30, perGuard = 2;
-  gain += segment.instructionCount + perTensorCall * segment.tensorCalls - perSegment -
+  constexpr int64_t perSegment = 15, perFrame = 30, perGuard = 2;
+  gain += segment.instructionCount + (segment.plan ? segment.plan->savings : 0) - perSegment -
           perFrame * static_cast<int64_t>(frames) - perGuard * std::ssize(segment.guards);
   ++weighed;
 }

@@ -55,8 +55,8 @@ public:
   std::vector<Event> events;
 
 private:
-  /// Judged after some hundred calls, or sooner if they run through very many segments.
-  static constexpr int64_t weightOfCall = 100, enoughToJudge = 20'000;
+  /// Judged after a thousand calls, or sooner if they run through very many segments.
+  static constexpr int64_t weightOfCall = 20, enoughToJudge = 20'000;
 
   llvm::DenseSet<std::pair<const void *, int>> sites;
   int64_t gain = 0, weighed = 0;

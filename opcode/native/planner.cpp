@@ -5,6 +5,7 @@
 #include "opcode/native/differentiable.h"
 #include "opcode/native/flow.h"
 #include "opcode/native/lowering.h"
+#include "opcode/native/worth.h"
 
 namespace sot {
 
@@ -21,8 +22,10 @@ void planPlain(const Segment &segment, size_t position, size_t limit,
     RegionBuilder builder(segment, position);
     try {
       while (builder.end() < limit && builder.absorb()) continue;
-      if (std::optional<graph::Graph> graph = builder.close())
-        regions.push_back(builder.compile(std::move(*graph)));
+      if (std::optional<graph::Graph> graph = builder.close()) {
+        Region region = builder.compile(std::move(*graph));
+        if (!isBetterLeftToFramework(region, segment)) regions.push_back(std::move(region));
+      }
     } catch (const std::exception &fault) {
       reportFault(fault.what());
     }
@@ -44,6 +47,7 @@ void plan(Segment &segment) {
     result->regions.push_back(std::move(region));
   }
   planPlain(segment, position, segment.steps.size(), result->regions);
+  result->savings = savingsOf(*result, segment);
   segment.plan = std::move(result);
 }
 

@@ -46,6 +46,7 @@ struct Region {
 
 struct Plan {
   std::vector<Region> regions;
+  int64_t savings = 0; ///< See `savingsOf`.
 };
 
 /// Makes tensors of that type, which need no gradient yet.

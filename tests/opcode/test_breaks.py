@@ -208,8 +208,33 @@ def test_a_coroutine_runs_untranslated():
 def test_code_without_tensors_goes_back_to_cpython_unless_asked(everything, monkeypatch):
     monkeypatch.setenv("SOT_TRANSLATE_ALL", everything)
     translated = sot.symbolic_translate(lambda a, b: a + b)
-    assert [translated(n, 1) for n in range(500)] == list(range(1, 501))
+    assert [translated(n, 1) for n in range(2000)] == list(range(1, 2001))
     assert (sot.stats(translated).fallbacks > 0) == (everything == "0")
+
+
+def test_a_loop_that_breaks_for_every_scalar_goes_back_to_cpython():
+    def total(x):
+        result = 0.0
+        for i in range(200):
+            result += float(x[i % 8])
+        return result
+
+    translated, x = sot.symbolic_translate(total), array(8)
+    for _ in range(120):
+        assert translated(x) == total(x)
+    assert sot.stats(translated).cache_hits > 0
+    assert sot.explain(translated).events[-1].category == "no gain"
+
+
+@pytest.mark.parametrize(
+    ("function", "native_ops"),
+    [(lambda x: x.argmax(), 0), (lambda x: x[:8].argmax(), 2), (lambda x: (x * x).argmax(), 2)],
+)
+def test_one_long_operation_is_left_to_the_framework(function, native_ops):
+    translated, x = sot.symbolic_translate(function), array(300_000)
+    for _ in range(3):
+        assert_same(translated(x), function(x))
+    assert sot.stats(translated).native_ops == native_ops
 
 
 def test_a_full_cache_stops_recording_and_keeps_serving():
