@@ -17,4 +17,14 @@ void reportFault(std::string_view message) {
     PyErr_WriteUnraisable(nullptr);
 }
 
+bool isInterruption() {
+  Unobserved unobserved;
+  Object exception = takeException();
+  const Object answer =
+      Object::steal(tryCall(SOT_IMPORT("sot._errors", "is_interruption"), {exception.get()}));
+  if (!answer) return true;
+  restoreException(std::move(exception));
+  return answer == Py_True;
+}
+
 } // namespace sot

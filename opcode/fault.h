@@ -8,4 +8,9 @@ namespace sot {
 /// Warns, once for each distinct message. Leaves a pending exception as it is.
 void reportFault(std::string_view message);
 
+/// Whether the pending exception has nothing to do with the call that it came out of: Ctrl-C, or
+/// what a signal handler raised. It must then reach the user rather than be met by trying
+/// otherwise.
+bool isInterruption();
+
 } // namespace sot

@@ -1,7 +1,25 @@
-"""The exceptions of the public interface."""
+"""The exceptions of the public interface, and how others are told apart."""
+
+import importlib
+import traceback
+
+# The `signal` module turns each answer into an enum member, which is fifty times slower.
+_signal = importlib.import_module("_signal")
+_SIGNALS = _signal.valid_signals()
 
 
 class GraphBreakError(RuntimeError):
     """Under `strict=True`, some of the code could not be translated."""
 
     __module__ = "sot"
+
+
+def is_interruption(error: BaseException) -> bool:
+    """Tell whether an exception is Ctrl-C or the like, or came out of a signal handler."""
+    if not isinstance(error, Exception):
+        return True
+    codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+    handlers = map(_signal.getsignal, _SIGNALS if codes else ())
+    return any(
+        getattr(handler, "__code__", None) in codes for handler in handlers if callable(handler)
+    )

@@ -57,6 +57,9 @@ class _Translated(_core.Translated):
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         return wrap, (self.__wrapped__, self._sot_options)
 
+    def __copy__(self) -> Any:
+        return wrap(copy.copy(self.__wrapped__), self._sot_options)
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         target = copy.deepcopy(self.__wrapped__, memo)
         # Copying the target copies this too, if the target refers back to it.
@@ -71,17 +74,19 @@ class TranslatedFunction(_Translated):
             if hasattr(target, name):
                 setattr(self, name, getattr(target, name))
 
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        if instance is None or not isinstance(self.__wrapped__, types.FunctionType):
-            return self
-        return types.MethodType(self, instance)
-
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         # A decorated function has taken its target's name, under which pickle finds it.
         found: object = sys.modules.get(self.__module__)
         for part in self.__qualname__.split("."):
             found = getattr(found, part, None)
         return self.__qualname__ if found is self else super().__reduce_ex__(protocol)
+
+
+class TranslatedMethod(TranslatedFunction):
+    """As `TranslatedFunction`, for what binds to an instance when it is found in a class."""
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
 
 
 class TranslatedObject(_Translated):
@@ -136,8 +141,10 @@ class TranslatedContainer(TranslatedObject):
 
 def wrap(target: Callable[..., Any], options: Options) -> _Translated:
     """Wrap a callable, with an empty cache."""
-    if isinstance(target, (types.FunctionType, types.MethodType, types.BuiltinFunctionType)):
+    if isinstance(target, (types.MethodType, types.BuiltinFunctionType)):
         return TranslatedFunction(target, options)
+    if hasattr(type(target), "__get__") and hasattr(target, "__qualname__"):
+        return TranslatedMethod(target, options)
     if hasattr(type(target), "__getitem__") and hasattr(type(target), "__len__"):
         return TranslatedContainer(target, options)
     return TranslatedObject(target, options)

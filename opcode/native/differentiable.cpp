@@ -180,7 +180,7 @@ private:
     try {
       return build(begin, end, autograd);
     } catch (const PythonError &) {
-      if (!PyErr_ExceptionMatches(PyExc_Exception)) throw;
+      if (isInterruption()) throw;
       PyErr_Clear();
       return std::nullopt;
     } catch (const std::invalid_argument &) {

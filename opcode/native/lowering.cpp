@@ -1,5 +1,6 @@
 #include "opcode/native/lowering.h"
 
+#include "opcode/fault.h"
 #include "opcode/native/flow.h"
 
 #include <numeric>
@@ -95,7 +96,7 @@ bool RegionBuilder::lowerCall(const Step &step) {
     for (const Operand &argument : step.arguments) arguments.add(present(argument));
     lowered = bindResult(step, step.result, callObject(lower, {arguments, step.names}));
   } catch (const PythonError &) {
-    if (!PyErr_ExceptionMatches(PyExc_Exception)) throw;
+    if (isInterruption()) throw;
     PyErr_Clear();
   } catch (const std::invalid_argument &) {
     lowered = false;
@@ -168,6 +169,20 @@ bool RegionBuilder::aliasesArgument(const Step &step, graph::Tensor tensor) cons
   return aliases;
 }
 
+/// The strides of a view inside a region are never seen. They nest as recorded as long as each
+/// symbolic slice goes on covering its whole axis, or goes on not doing so.
+void RegionBuilder::assumeSameGaps(const Step &step, const graph::Shape &view) {
+  const Known *base = find(step.arguments.front());
+  if (!base) return;
+  const graph::Shape whole = builder.shape(base->tensor);
+  for (auto [axis, size] : llvm::enumerate(view)) {
+    if (whole.size() == view.size() && size == whole[axis]) continue;
+    if (graph::elementCount(view) == graph::elementCount(whole)) return;
+    for (auto [other, length] : llvm::enumerate(whole))
+      if (whole.size() != view.size() || other == axis) builder.assumptions().equal(size, length);
+  }
+}
+
 bool RegionBuilder::bindTensor(const Step &step, const Expectation &expected,
                                graph::Tensor tensor) {
   const Layout &layout = *expected.layout;
@@ -179,12 +194,13 @@ bool RegionBuilder::bindTensor(const Step &step, const Expectation &expected,
     if (recorded.binds) {
       if (assumptions.hint(size) != assumptions.hint(recorded.value)) return false;
       region.preparations.push_back({nullptr, *recorded.value.asSymbol(), size});
-      assumptions.less(1, size);
     } else if (!assumptions.equal(size, recorded.value)) {
       return false;
     }
+    if (!recorded.value.isConstant()) assumptions.less(1, size);
   }
   if (expected.isView) {
+    assumeSameGaps(step, shape);
     // Making the view again later must not repeat a write.
     if (step.writes || !aliasesArgument(step, tensor)) return false;
   } else {

@@ -56,6 +56,7 @@ private:
   const Known *find(const Operand &operand) const;
   bool bindResult(const Step &step, const Expectation &expected, PyObject *lowered);
   bool bindTensor(const Step &step, const Expectation &expected, graph::Tensor tensor);
+  void assumeSameGaps(const Step &step, const graph::Shape &view);
   bool aliasesArgument(const Step &step, graph::Tensor tensor) const;
   bool usesTensor(const Step &step) const;
   void addOutputs();

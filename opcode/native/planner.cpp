@@ -7,6 +7,8 @@
 #include "opcode/native/lowering.h"
 #include "opcode/native/worth.h"
 
+#include <llvm/ADT/ScopeExit.h>
+
 namespace sot {
 
 namespace {
@@ -38,6 +40,8 @@ void planPlain(const Segment &segment, size_t position, size_t limit,
 void plan(Segment &segment) {
   // Lowerings are Python, so other threads may replay the segment meanwhile, without regions.
   segment.planned = true;
+  auto retryIfInterrupted =
+      llvm::make_scope_exit([&] { segment.planned = segment.plan != nullptr; });
   Unobserved unobserved;
   auto result = std::make_unique<Plan>();
   size_t position = 0;

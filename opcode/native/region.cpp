@@ -1,5 +1,6 @@
 #include "opcode/native/region.h"
 
+#include "opcode/fault.h"
 #include "opcode/native/autograd.h"
 #include "opcode/segment/replay.h"
 
@@ -21,8 +22,7 @@ bool prepare(const Region &region, Registers &registers) {
   for (const Region::Preparation &preparation : region.preparations) {
     if (preparation.step) {
       const StepStatus status = runStep(*preparation.step, registers);
-      if (status == StepStatus::Raised && !PyErr_ExceptionMatches(PyExc_Exception))
-        throw PythonError{};
+      if (status == StepStatus::Raised && isInterruption()) throw PythonError{};
       PyErr_Clear();
       if (status != StepStatus::Done) return false;
     } else if (std::optional<int64_t> value = preparation.value.evaluate(registers.symbols)) {
@@ -122,7 +122,7 @@ bool tryCompute(Region &region, Registers &registers) {
   } catch (const std::bad_alloc &) {
     return false;
   } catch (const PythonError &) {
-    if (!PyErr_ExceptionMatches(PyExc_Exception)) throw;
+    if (isInterruption()) throw;
     PyErr_Clear();
     return false;
   }

@@ -73,7 +73,7 @@ void ExitWriter::writeEffects() {
     make(write.token, makers::setContext, {write.variable, write.value});
   for (const Tracked *changed : heap.changed()) {
     const Operand target = changed->operand;
-    if (changed->rewritten) writeContents(target, changed->object);
+    if (changed->rewritten) writeDifference(*changed);
     if (!changed->appended.empty())
       act(makers::appendToList, {target},
           ObjectList(changed->appended.begin(), changed->appended.end()));
@@ -153,7 +153,10 @@ Operand ExitWriter::describeLocal(PyObject *object) {
     auto *slice = reinterpret_cast<PySliceObject *>(object);
     return make(object, makers::call, {type, slice->start, slice->stop, slice->step});
   }
-  if (PyFrozenSet_CheckExact(object)) return make(object, makers::call, {type, keysOf(object)});
+  if (PyFrozenSet_CheckExact(object)) {
+    requireSameOrder(object);
+    return make(object, makers::call, {type, keysOf(object)});
+  }
   if (type == asObject(&PySuper_Type))
     return make(object, makers::call,
                 {type, attribute(object, SOT_NAME("__thisclass__")),
@@ -175,16 +178,49 @@ Operand ExitWriter::describeLocal(PyObject *object) {
   return describeInstance(object);
 }
 
+/// A set's order depends on its history. Among members that hash by address it is arbitrary, and
+/// matters only once it has been seen.
+void ExitWriter::requireSameOrder(PyObject *set) {
+  const Object members = keysOf(set);
+  if (!heap.iteratedSets.contains(set) && !heap.isConstant(members)) return;
+  if (itemsOf(keysOf(own(PySet_New(members)))) != itemsOf(members)) throw NoRecipe{set};
+}
+
+/// Touches no more than was changed, so that live iterators and other threads' entries survive.
+void ExitWriter::writeDifference(const Tracked &changed) {
+  PyObject *real = changed.object;
+  if (PyList_Check(real)) {
+    const Objects before = itemsOf(changed.original), after = itemsOf(real);
+    const bool grew = after.take_front(before.size()) == before;
+    act(grew ? makers::appendToList : makers::refillList, {changed.operand},
+        after.drop_front(grew ? before.size() : 0));
+    return;
+  }
+  const Object oldKeys = keysOf(changed.original), newKeys = keysOf(real);
+  Objects rest = itemsOf(newKeys);
+  ObjectList pairs;
+  for (PyObject *key : itemsOf(oldKeys)) {
+    // A key that has moved is removed here, and added again below.
+    const bool stays = !rest.empty() && rest.front() == key;
+    PyObject *value = stays ? dictItem(real, key) : nullptr;
+    if (value != dictItem(changed.original, key)) pairs.append({key, value});
+    rest = rest.drop_front(stays ? 1 : 0);
+  }
+  for (PyObject *key : rest) pairs.append({key, dictItem(real, key)});
+  act(makers::storeInDict, {changed.operand}, pairs);
+}
+
 void ExitWriter::writeContents(Operand target, PyObject *container) {
   if (PyList_Check(container)) {
-    act(makers::refillList, {target}, itemsOf(container));
+    act(makers::appendToList, {target}, itemsOf(container));
   } else if (PySet_Check(container)) {
-    act(makers::refillSet, {target}, itemsOf(keysOf(container)));
+    requireSameOrder(container);
+    act(makers::addToSet, {target}, itemsOf(keysOf(container)));
   } else if (PyDict_Check(container)) {
     const Object keys = keysOf(container);
     ObjectList pairs;
     for (PyObject *key : itemsOf(keys)) pairs.append({key, dictItem(container, key)});
-    act(makers::refillDict, {target}, pairs);
+    act(makers::storeInDict, {target}, pairs);
   }
 }
 

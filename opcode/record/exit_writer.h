@@ -30,6 +30,8 @@ private:
   Operand describeFunction(PyObject *function);
   Operand describeGenerator(PyObject *generator);
   Operand describeIterator(PyObject *iterator);
+  void requireSameOrder(PyObject *set);
+  void writeDifference(const Tracked &changed);
   void writeContents(Operand target, PyObject *container);
 
   /// Adds an action on `leading` followed by the descriptions of `parts`.

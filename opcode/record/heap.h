@@ -25,8 +25,9 @@ struct Tracked {
   bool isFields = false;
   bool entered = false; ///< A function whose code and globals are guarded.
   bool adopted = false;
-  bool rewritten = false; ///< Adopted and changed: an exit replaces its whole contents.
+  bool rewritten = false; ///< Adopted and changed: an exit repeats the difference.
   bool distinct = false;  ///< Its identity has been told apart from others'.
+  Object original;        ///< For an adopted list or dict: a copy of what it held before any write.
   Object length;          ///< Before any write.
   /// Dicts by key; the keys of a cell and of slots are None and the descriptors.
   /// @{
@@ -100,8 +101,9 @@ public:
 
   /// Lets C code move the container's items about. False if it is too big, or has odd keys.
   bool adopt(PyObject *container);
-  /// Notes that C code is changing an adopted container.
-  void markChanged(PyObject *container);
+  /// Notes that C code is about to change an adopted container. False for an outside set, whose
+  /// order depends on all that was ever done to it.
+  bool markChanged(PyObject *container);
   /// Lets C code compare, hash or print a value, by guarding all of it. False if that could run
   /// Python code, or would not be the same on every replay.
   bool settle(PyObject *value, Use use, int depth = 0);
@@ -111,9 +113,14 @@ public:
 
   /// Guards against the aliasing that would make forwarded reads wrong.
   void finish();
+  /// Takes the boxes out of the adopted containers again, and hands them over.
+  void unboxAdopted(std::vector<Object> &boxes);
+  /// Whether another thread has changed an adopted container.
+  bool wasDisturbed() const;
 
   llvm::ArrayRef<Tracked *> changed() const { return changedObjects; }
   std::vector<ContextWrite> contextWrites;
+  llvm::DenseSet<PyObject *> iteratedSets;
   /// Results of `id` that would differ on replay. They can be compared, but must not escape.
   llvm::DenseMap<PyObject *, Object> localIds;
   /// NumPy's bool scalars are singletons, so one that a step returned cannot also be read.
@@ -145,6 +152,7 @@ private:
   std::vector<Tracked *> changedObjects;
   llvm::DenseMap<std::pair<PyTypeObject *, PyObject *>, Object> classAttributes;
   llvm::DenseSet<PyTypeObject *> guardedBases;
+  bool disturbed = false;
 };
 
 } // namespace sot

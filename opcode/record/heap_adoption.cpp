@@ -24,6 +24,20 @@ bool isPlainKey(PyObject *key) {
          (!PyFunction_Check(hash) && isInherited(Py_TYPE(key), SOT_NAME("__eq__")));
 }
 
+/// What a container held when the segment began. A value that has been overwritten is unknown.
+Object originalOf(const Tracked &container) {
+  PyObject *real = container.object;
+  if (PyList_Check(real)) return makeList(itemsOf(real).drop_back(container.appended.size()));
+  if (!PyDict_Check(real)) return {};
+  Object copy = own(PyDict_New());
+  for (const Object keys = keysOf(real); PyObject * key : itemsOf(keys))
+    if (!container.added || !dictItem(container.added, key))
+      storeDictItem(copy, key,
+                    container.written && dictItem(container.written, key) ? Heap::absent()
+                                                                          : dictItem(real, key));
+  return copy;
+}
+
 } // namespace
 
 bool Heap::adopt(PyObject *container) {
@@ -34,6 +48,7 @@ bool Heap::adopt(PyObject *container) {
       !(PyList_Check(container) ? adoptList(*tracked) : adoptKeys(*tracked)))
     return false;
   tracked->adopted = true;
+  tracked->original = originalOf(*tracked);
   tracked->rewritten = tracked->isChanged();
   tracked->appended.clear();
   tracked->written = {};
@@ -50,6 +65,24 @@ bool Heap::adoptList(Tracked &list) {
     check(PyList_SetItem(real, position, item.release()));
   }
   return true;
+}
+
+void Heap::unboxAdopted(std::vector<Object> &boxes) {
+  auto original = [&](PyObject *value) {
+    if (scalars.unboxed(value) != value) boxes.push_back(share(value));
+    return scalars.unboxed(value);
+  };
+  for (const Tracked &tracked : objects) {
+    if (!tracked.original) continue;
+    PyObject *real = tracked.object, *key = nullptr, *value = nullptr;
+    if (PyList_Check(real))
+      for (Py_ssize_t position = 0; position < Py_SIZE(real); ++position)
+        PyList_SetItem(real, position, Py_NewRef(original(itemsOf(real)[position])));
+    else
+      for (Py_ssize_t position = 0; PyDict_Next(real, &position, &key, &value);)
+        if (PyObject *unboxed = original(value); unboxed != value)
+          PyDict_SetItem(real, key, unboxed);
+  }
 }
 
 void Heap::fixKey(PyObject *key) {

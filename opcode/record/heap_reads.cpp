@@ -334,6 +334,9 @@ bool Heap::identical(PyObject *first, PyObject *second) {
     scalars.pin(first);
     scalars.pin(second);
   }
+  if (first != second && scalars.unboxed(first) == scalars.unboxed(second)) return true;
+  if (llvm::is_contained(sharedResults, first) || llvm::is_contained(sharedResults, second))
+    trace.spoiled = {Category::TensorData, "the identity of a NumPy bool is its value"};
   // A box of a small int stands for the one object that CPython has for it.
   if (PyLong_CheckExact(first) && Scalars::canBox(first) && sameConstant(first, second))
     return first == second ||

@@ -5,6 +5,20 @@
 
 namespace sot {
 
+namespace {
+
+bool differsUnasked(const Tracked &tracked) {
+  if (!tracked.original || tracked.rewritten) return false;
+  if (PyList_Check(tracked.object.get()))
+    return itemsOf(tracked.object) != itemsOf(tracked.original);
+  PyObject *key = nullptr, *value = nullptr;
+  for (Py_ssize_t position = 0; PyDict_Next(tracked.original, &position, &key, &value);)
+    if (dictItem(tracked.object, key) != value) return true;
+  return containerLength(tracked.object) != containerLength(tracked.original);
+}
+
+} // namespace
+
 void Heap::willChange(Tracked &holder) {
   if (!holder.isChanged()) changedObjects.push_back(&holder);
 }
@@ -53,12 +67,17 @@ void Heap::append(PyObject *list, PyObject *value) {
   check(PyList_Append(list, value));
 }
 
-void Heap::markChanged(PyObject *container) {
-  if (Tracked *tracked = find(container)) {
-    willChange(*tracked);
-    tracked->rewritten = true;
-  }
+bool Heap::markChanged(PyObject *container) {
+  Tracked *tracked = find(container);
+  if (!tracked) return true;
+  if (PyAnySet_Check(container)) return false;
+  disturbed |= differsUnasked(*tracked);
+  willChange(*tracked);
+  tracked->rewritten = true;
+  return true;
 }
+
+bool Heap::wasDisturbed() const { return disturbed || llvm::any_of(objects, differsUnasked); }
 
 bool Heap::mayAlias(const Tracked &changed, const Tracked &other) const {
   if (Py_TYPE(changed.object.get()) != Py_TYPE(other.object.get())) return false;

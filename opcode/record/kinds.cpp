@@ -91,12 +91,13 @@ PyObject *descriptorOfMethod(PyObject *method) {
   return nullptr;
 }
 
-std::pair<PyObject *, Object> unbindNative(PyObject *method) {
+std::pair<PyObject *, PyObject *> unbindNative(PyObject *method) {
   PyObject *descriptor = descriptorOfMethod(method);
   if (typeOf(method) == SOT_IMPORT("types", "MethodWrapperType"))
     descriptor = referent(method, &PyWrapperDescr_Type);
   if (!descriptor) return {};
-  return {descriptor, attribute(method, SOT_NAME("__self__"))};
+  // The method keeps it alive, and `ndarray.resize` refuses if it finds a further reference.
+  return {descriptor, attribute(method, SOT_NAME("__self__")).get()};
 }
 
 void *wrappedSlot(PyObject *descriptor) {

@@ -25,7 +25,7 @@ bool isRebuildable(PyTypeObject *base);
 /// For a C method bound to an instance, the descriptor that it came from; otherwise null.
 PyObject *descriptorOfMethod(PyObject *method);
 /// As `descriptorOfMethod`, also for bound slot wrappers, and with the instance.
-std::pair<PyObject *, Object> unbindNative(PyObject *method);
+std::pair<PyObject *, PyObject *> unbindNative(PyObject *method);
 /// The C function behind a slot wrapper such as `object.__setattr__`; null for other objects.
 void *wrappedSlot(PyObject *descriptor);
 

@@ -73,23 +73,14 @@ Object appendToList(Objects listAndItems) {
   return {};
 }
 
-Object refillDict(Objects dictAndPairs) {
-  PyObject *dict = dictAndPairs[0];
-  if (!PyODict_Check(dict))
-    PyDict_Clear(dict);
-  else if (PyDict_GET_SIZE(dict) > 0)
-    callObject(SOT_IMPORT("collections", "OrderedDict.clear"), {dict});
-  return storeInDict(dictAndPairs);
-}
-
 Object storeInDict(Objects dictAndPairs) {
   for (size_t index = 1; index < dictAndPairs.size(); index += 2)
-    storeDictItem(dictAndPairs[0], dictAndPairs[index], dictAndPairs[index + 1]);
+    if (dictAndPairs[index + 1] || dictItem(dictAndPairs[0], dictAndPairs[index]))
+      storeDictItem(dictAndPairs[0], dictAndPairs[index], dictAndPairs[index + 1]);
   return {};
 }
 
-Object refillSet(Objects setAndMembers) {
-  check(PySet_Clear(setAndMembers[0]));
+Object addToSet(Objects setAndMembers) {
   for (PyObject *member : setAndMembers.drop_front()) check(PySet_Add(setAndMembers[0], member));
   return {};
 }

@@ -24,9 +24,9 @@ Object spentToken(Objects variable);
 
 Object refillList(Objects listAndItems);
 Object appendToList(Objects listAndItems);
-Object refillDict(Objects dictAndPairs);
+/// A null value removes its key.
 Object storeInDict(Objects dictAndPairs);
-Object refillSet(Objects setAndMembers);
+Object addToSet(Objects setAndMembers);
 Object storeInCell(Objects cellAndValue);
 Object storeMember(Objects objectDescriptorAndValue);
 Object storeAttributes(Objects objectAndDict);

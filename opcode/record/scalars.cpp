@@ -3,6 +3,7 @@
 #include "opcode/operators.h"
 
 #include <bit>
+#include <cmath>
 
 namespace sot {
 
@@ -27,22 +28,26 @@ Object unsharedCopy(PyObject *value) {
 
 bool Scalars::canBox(PyObject *value) {
   if (PyLong_CheckExact(value)) return smallInteger(value).has_value();
-  return PyFloat_CheckExact(value) ||
-         (PyUnicode_CheckExact(value) && PyUnicode_GET_LENGTH(value) > 0);
+  // NaN and names such as "auto" are often told by their identity.
+  if (PyFloat_CheckExact(value)) return !std::isnan(PyFloat_AS_DOUBLE(value));
+  return PyUnicode_CheckExact(value) && PyUnicode_GET_LENGTH(value) > 0 &&
+         !PyUnicode_CHECK_INTERNED(value);
 }
 
 Object Scalars::bind(PyObject *value, Phase phase, Expectation &expected) {
   if (PyLong_CheckExact(value)) {
     const graph::Dim symbol = trace.newSymbol(PyLong_AsLongLong(value), phase);
     expected = {.kind = Expectation::Integer, .extent = trace.pool().store(Extent{symbol, true})};
-    return boxSize(symbol);
+    Object box = boxSize(symbol);
+    boxes[box].original = share(value);
+    return box;
   }
   const Operand target = trace.newRegister(phase);
   expected = {.kind = Expectation::Type,
               .target = static_cast<int>(target.index),
               .operand = trace.constant(typeOf(value))};
   Object box = unsharedCopy(value);
-  boxes[box] = {box, target};
+  boxes[box] = {.value = box, .operand = target, .original = share(value)};
   return box;
 }
 
@@ -51,6 +56,11 @@ Object Scalars::boxSize(const graph::Dim &size, int bits) {
   Object box = unsharedInteger(trace.hint(size));
   boxes[box] = {box, trace.size(size), bits};
   return box;
+}
+
+PyObject *Scalars::unboxed(PyObject *value) const {
+  auto found = boxes.find(value);
+  return found != boxes.end() && found->second.original ? found->second.original.get() : value;
 }
 
 const Operand *Scalars::find(PyObject *value) const {

@@ -25,6 +25,8 @@ public:
 
   /// Null for anything but a box that has not been pinned.
   const Operand *find(PyObject *value) const;
+  /// The object that a box was made from, or else `value` itself.
+  PyObject *unboxed(PyObject *value) const;
   /// The expression of an int or bool that fits a symbol.
   std::optional<graph::Dim> sizeOf(PyObject *value) const;
   /// Makes a box a constant, guarded by its present value.
@@ -39,6 +41,7 @@ private:
     Operand operand;
     int bits = 0; ///< For an int: its magnitude stays below 2 to this power.
     bool pinned = false;
+    Object original;
   };
 
   int bitsOf(PyObject *value) const;

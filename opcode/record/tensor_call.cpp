@@ -1,6 +1,7 @@
 #include "opcode/record/tensor_call.h"
 
 #include "opcode/cpython/hook.h"
+#include "opcode/fault.h"
 #include "opcode/operators.h"
 #include "opcode/record/kinds.h"
 
@@ -45,7 +46,7 @@ std::optional<Reason> TensorCall::prepare() {
                           boolean(PyFloat_AS_DOUBLE(argument) == 0));
     Unobserved unobserved;
     Object refined = Object::steal(tryCall(row.refine, arguments));
-    if (!refined && !PyErr_ExceptionMatches(PyExc_Exception)) throw PythonError{};
+    if (!refined && isInterruption()) throw PythonError{};
     PyErr_Clear();
     row = refined ? parseRow(framework, refined) : Row{&framework, CallKind::Break};
   }
@@ -200,6 +201,9 @@ bool TensorCall::checkWrites() {
       return false;
     // A native write does not join the tensor's history.
     native = native && !(after.signature.needsGradient && recordsGradients(*row.framework));
+    // Any other input may be a view of it, whose guard would then be out of date.
+    if (known.origin < 0 && after.signature.needsGradient != views[index].signature.needsGradient)
+      return false;
     recorder.tensors.markWritten(tensor);
   }
   return true;
@@ -212,10 +216,14 @@ Object TensorCall::commitStep(const Object &result, uint64_t point, Location loc
                         .loose = trace.entry && trace.entry->looseResults.contains(point >> 1)};
   for (const auto &entry : summary.tensors) evidence.layouts.push_back(entry.second.layout);
   if (!checkWrites()) return {};
-  // A drawn number cannot be guarded, since a failed guard would draw it again.
-  if (row.kind == CallKind::Random && isAtom(result)) return {};
+
   std::optional<Expectation> expected = expect(result, evidence);
   if (!expected) return {};
+  // A drawn Python value cannot be guarded, since a failed guard would draw it again.
+  bool hasValue = false;
+  expected->forEachLeaf(
+      [&](const Expectation &leaf) { hasValue |= leaf.kind == Expectation::Equal; });
+  if (row.kind == CallKind::Random && hasValue && (written.empty() || result != Py_None)) return {};
   // NumPy warns of empty reductions from Python, which replay could not keep from happening twice.
   if (row.framework->errorVariable && expected->layout && !evidence.isView && views.size() == 1 &&
       llvm::is_contained(views[0].sizes, 0))

@@ -64,10 +64,16 @@ void Tensors::deriveStrides(Layout &layout, const TensorView &view,
     const graph::Dim magnitude = stride < 0 ? -extent.value : extent.value;
     candidates.append({magnitude, magnitude * layout.sizes[axis].value});
   }
+  if (!layout.isStatic()) layout.nesting = view.nesting();
 }
 
 std::optional<KnownTensor> Tensors::use(PyObject *tensor) {
   const Tracked *tracked = heap.find(tensor);
+  // The exit after a draw is also taken if its sizes are unexpected, so nothing before it may use
+  // them.
+  if (!tracked && trace.needsExit())
+    trace.spoiled = {Category::EscapingObject,
+                     "a drawn or written tensor is used while C code waits"};
   if (!tracked) return findMade(tensor) ? std::optional(*findMade(tensor)) : std::nullopt;
   if (auto found = inputs.find(tensor); found != inputs.end()) return found->second;
 

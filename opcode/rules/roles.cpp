@@ -87,11 +87,14 @@ Object applyRoles(const Call &call, llvm::StringRef roles) {
     if (simulator.recording() && !announce(call.heap(), roleAt(index), value, values[0]))
       return simulator.callUnknown(call.callable, {values, call.arguments.names});
   if (simulator.recording() && roles.starts_with("w")) {
-    call.heap().markChanged(values[0]);
+    simulator.require(call.heap().markChanged(values[0]), "changing", values[0]);
     simulator.advance();
   }
   Object result = simulator.callNative(call.callable, {values, call.arguments.names});
-  return PyIter_Check(result) && PyType_Check(call.callable) ? simulator.made(result) : result;
+  const bool isNew = PyIter_Check(result)
+                         ? PyType_Check(call.callable)
+                         : PyAnySet_Check(result.get()) && Py_REFCNT(result.get()) == 1;
+  return isNew ? simulator.made(result) : result;
 }
 
 } // namespace sot

@@ -1,7 +1,9 @@
 #include "opcode/segment/replay.h"
 
+#include "opcode/fault.h"
 #include "opcode/native/planner.h"
 #include "opcode/native/region.h"
+#include "opcode/segment/claims.h"
 
 namespace sot {
 
@@ -45,7 +47,7 @@ struct Ending {
 
 Ending afterException(const Step &step) {
   // Python runs the step again, so that its exception or warning arises in the real place.
-  if (!step.writesOutside && PyErr_ExceptionMatches(PyExc_Exception)) {
+  if (!step.writesOutside && !isInterruption()) {
     PyErr_Clear();
     return {step.exitBefore, Exit::HandBack};
   }
@@ -123,13 +125,21 @@ void replay(Entry &entry, const EntryState &state, bool native, Replay &outcome)
   Registers registers;
   size_t passed = 0;    // How many of the next segment's guards are known to hold.
   bool failing = false; // Whether the one after those is known to fail.
-  for (Segment *segment = entry.first; segment; segment = segment->next) {
+  for (Segment *segment = entry.first; segment;) {
     if (!failing && !segment->retired) {
       makeRoom(registers, *segment);
       passed = checkGuards(segment->guards, passed, state, registers);
       failing = passed < segment->guards.size();
       if (!failing) {
-        if (native && !segment->planned) plan(*segment);
+        // Planning and waiting both let other threads change what the guards have read.
+        const bool plans = native && !segment->planned;
+        if (plans) plan(*segment);
+        const Claim claim(segment->written, registers);
+        if (claim.hadToWait() || (plans && !segment->written.empty())) {
+          segment = entry.first;
+          passed = 0;
+          continue;
+        }
         if (runSegment(entry, *segment, registers, outcome)) return;
         passed = 0; // The program has released registers.
       }
@@ -138,6 +148,7 @@ void replay(Entry &entry, const EntryState &state, bool native, Replay &outcome)
       passed = segment->sharedWithNext;
       failing = false;
     }
+    segment = segment->next;
   }
 }
 

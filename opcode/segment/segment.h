@@ -50,6 +50,7 @@ struct Segment {
   Pool pool;
   std::vector<Guard> guards;
   std::vector<Step> steps;
+  Operands written; ///< The objects that the exits change, if steps let other threads run before.
   std::vector<Exit> exits;             ///< The last is the ordinary one.
   std::vector<const Layout *> layouts; ///< By register; null for what is not a tensor in use.
   std::vector<size_t> lastUse;         ///< By register: a step, or the number of steps.

@@ -1,6 +1,7 @@
 // Calls: Python functions are inlined, C callables need a row or a rule, and the rest break.
 #include "opcode/simulate/simulator.h"
 
+#include "opcode/fault.h"
 #include "opcode/record/kinds.h"
 #include "opcode/record/tensor_call.h"
 #include "opcode/rules/rules.h"
@@ -187,7 +188,7 @@ Object Simulator::callRow(const Row &row, PyObject *callable, Arguments argument
     value = Object::steal(tryCall(callable, arguments));
   }
   if (!value) {
-    if (!PyErr_ExceptionMatches(PyExc_Exception)) abandon(std::nullopt);
+    if (isInterruption()) abandon(std::nullopt);
     if (recording() && !tensorCall.alwaysRaises())
       breakHere({Category::Exception, describeObject(callable) + " raised an exception"});
     throw PythonError{};

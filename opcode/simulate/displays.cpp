@@ -37,7 +37,7 @@ Simulator::Flow Simulator::executeDisplay(Activation &activation) {
     built = own(PySlice_New(values[0], values[1], inputs == 3 ? values[2] : nullptr));
     break;
   case Op::BuildSet:
-    built = own(PySet_New(nullptr));
+    built = made(own(PySet_New(nullptr)));
     for (PyObject *value : values) check(PySet_Add(built, key(value)));
     break;
   case Op::BuildMap:

@@ -48,6 +48,7 @@ Object Simulator::iterate(PyObject *iterable) {
 Object Simulator::iterateNatively(PyObject *method, PyObject *iterable) {
   if (Py_TYPE(iterable)->tp_iter == PyObject_SelfIter) return share(iterable);
   scalars().pin(iterable);
+  if (PyAnySet_Check(iterable)) heap().iteratedSets.insert(iterable);
   const bool isLocal = !heap().find(iterable);
   if (PyRange_Check(iterable) && !isLocal)
     breakHere({Category::ChangingLoop, "a loop's range changes between calls"});

@@ -93,8 +93,9 @@ Object Simulator::operateNatively(Operator op, PyObject *left, PyObject *right) 
   }
   if (!modelled) return callUnknown(function, {{left, right}});
   if (isInPlace(op) && !PyTuple_Check(left) && !PyFrozenSet_Check(left) && isContainer(left))
-    heap().markChanged(left);
-  return callNative(function, {{left, right}});
+    require(heap().markChanged(left), "changing", left);
+  Object value = callNative(function, {{left, right}});
+  return isSetLike(left) && value != left ? made(std::move(value)) : value;
 }
 
 Object Simulator::compareNatively(Operator op, PyObject *left, PyObject *right) {

@@ -159,6 +159,7 @@ void Simulator::snapshot() {
 }
 
 void Simulator::endRecording(Exit::Kind kind, PyObject *returned) {
+  if (heap().wasDisturbed()) return abandon(std::nullopt);
   if (record->trace.needsExit() && kind != Exit::Return) snapshot();
   std::optional<Exit> exit = recording() ? writeExit(kind, returned) : std::nullopt;
   if (!exit) return;
@@ -169,6 +170,8 @@ void Simulator::endRecording(Exit::Kind kind, PyObject *returned) {
   if (deepest > 0) trace.addGuard({Guard::Depth, {.index = static_cast<uint32_t>(deepest)}});
   std::unique_ptr<Segment> segment = trace.finish();
   segment->instructionCount = instructionCount;
+  if (!segment->steps.empty())
+    for (const Tracked *changed : heap().changed()) segment->written.push_back(changed->operand);
   trace.entry->add(std::move(segment));
   ++translation.counts.translations;
   stopRecording();
@@ -183,8 +186,18 @@ void Simulator::abandon(std::optional<uint64_t> breakPoint) {
 void Simulator::stopRecording() {
   SavedError saved;
   translation.accountRecording(instructionCount);
-  first = nullptr;
   listen(nullptr);
+  // From here on the program sees its own objects again. The instruction may still use the boxes.
+
+  heap().unboxAdopted(retiredBoxes);
+  for (Activation *activation = top; activation != first->caller; activation = activation->caller)
+    for (int slot = 0; slot < activation->code.localCount; ++slot)
+      if (PyObject *value = activation->frame.slot(slot);
+          value && scalars().unboxed(value) != value)
+        retiredBoxes.push_back(
+            activation->frame.exchangeSlot(slot, share(scalars().unboxed(value))));
+  if (result) result = share(scalars().unboxed(result));
+  first = nullptr;
   // Objects that only the recorder kept alive die here, and their finalisers find it gone.
   std::exchange(record, std::make_unique<Recorder>(nullptr));
 }

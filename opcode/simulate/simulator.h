@@ -211,6 +211,7 @@ private:
   bool servedFromCache = true;
   Replay *replayed = nullptr;
   Object strictError;
+  std::vector<Object> retiredBoxes;
   unsigned polls = 0;
 
   std::unique_ptr<Recorder> record;

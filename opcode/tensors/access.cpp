@@ -125,6 +125,17 @@ std::pair<const char *, const char *> TensorView::span() const {
   return {data + low * bytes, data + high * bytes};
 }
 
+uint64_t TensorView::nesting() const {
+  uint64_t relations = 0;
+  for (size_t outer = 0; outer < sizes.size(); ++outer) {
+    if (sizes[outer] < 2) continue;
+    for (size_t inner = 0; inner < sizes.size(); ++inner)
+      relations =
+          relations * 3 + (strides[outer] == (inner == outer ? 1 : strides[inner] * sizes[inner]));
+  }
+  return relations;
+}
+
 bool overlap(const TensorView &first, const TensorView &second) {
   auto a = first.span(), b = second.span();
   return a.first < b.second && b.first < a.second;

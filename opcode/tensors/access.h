@@ -28,6 +28,8 @@ struct TensorView {
   char *data = nullptr;
   Sizes sizes, strides; ///< Strides count elements.
 
+  /// Which axes continue which others without a gap. That decides whether a reshape is a view.
+  uint64_t nesting() const;
   /// The bytes that the tensor may touch; empty if it has no element.
   std::pair<const char *, const char *> span() const;
 };

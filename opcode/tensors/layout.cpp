@@ -52,7 +52,7 @@ bool Layout::acceptsExtents(const TensorView &view, llvm::MutableArrayRef<int64_
     for (size_t axis = 0; axis < strides.size(); ++axis)
       if (strides[axis].binds == binding && !strides[axis].accepts(view.strides[axis], symbols))
         return false;
-  return true;
+  return !nesting || *nesting == view.nesting();
 }
 
 std::string Layout::str() const {

@@ -31,6 +31,7 @@ struct Layout {
   PyTypeObject *type = nullptr;
   Signature signature;
   llvm::SmallVector<Extent, 4> sizes, strides;
+  std::optional<uint64_t> nesting; ///< Where symbols leave `TensorView::nesting` open.
 
   bool operator==(const Layout &) const = default;
   bool isStatic() const;

@@ -8,6 +8,7 @@ import threading
 import warnings
 
 from sot import _core
+from sot._errors import is_interruption
 
 _waiting = ["numpy", "torch", "paddle"]
 _lock = threading.RLock()
@@ -27,6 +28,9 @@ def register_imported() -> bool:
             try:
                 _core.register_framework(importlib.import_module(f"{__name__}.{name}").describe())
             except Exception as error:  # The user's program must still run.
+                if is_interruption(error):
+                    _waiting.append(name)
+                    raise
                 message = f"sot cannot translate this version of {name}, which runs as it is"
                 warnings.warn(f"{message}: {error!r}", RuntimeWarning, stacklevel=2)
         return len(ready) == len(present)

@@ -90,3 +90,10 @@ def test_a_loop_over_parameters_that_writes_them_is_one_graph():
         translated(model), decay(twin)
     torch.testing.assert_close(model.state_dict(), twin.state_dict())
     assert (sot.stats(translated).graphs, sot.stats(translated).cache_hits) == (1, 2)
+
+
+def test_a_shallow_copy_has_its_own_attributes():
+    translated = sot.symbolic_translate(perceptron())
+    twin = copy.copy(translated)
+    twin.training = False
+    assert (translated.training, twin[0]) == (True, translated[0])
