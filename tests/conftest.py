@@ -1,5 +1,6 @@
 """Splits the suite by framework, so that each runs in a process of its own."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,11 @@ def pytest_addoption(parser):
         choices=("numpy", "torch", "paddle"),
         help="run only the test files of this framework",
     )
+
+
+def pytest_configure():
+    # Tests must not fill the user's kernel cache, nor depend on what it holds.
+    os.environ["SOT_CACHE_DIR"] = ""
 
 
 def pytest_ignore_collect(collection_path, config):

@@ -1,7 +1,9 @@
 #include "graph/codegen/jit.h"
 
+#include "graph/codegen/disk_cache.h"
 #include "graph/codegen/emit_kernel.h"
 
+#include <fmt/format.h>
 #include <llvm/ExecutionEngine/Orc/CompileUtils.h>
 #include <llvm/ExecutionEngine/Orc/Core.h>
 #include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
@@ -15,6 +17,7 @@
 #include <mutex>
 #include <pthread.h>
 #include <stdexcept>
+#include <unistd.h>
 #include <unordered_map>
 
 namespace sot::graph {
@@ -56,6 +59,18 @@ std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target) {
       llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
 }
 
+/// All that machine code depends on besides its kernels. The C library decides which vector
+/// functions there are to call.
+std::string describeEnvironment(const Target &target) {
+  char libc[64] = "";
+#ifdef _CS_GNU_LIBC_VERSION
+  confstr(_CS_GNU_LIBC_VERSION, libc, sizeof(libc));
+#endif
+  const bool hasLibmvec = findMathFunction("_ZGVbN2v_cos") || findMathFunction("_ZGVnN2v_cos");
+  return fmt::format("{} {} {} {} {} {}\n", buildId(), target.triple, target.cpu, target.features,
+                     libc, hasLibmvec);
+}
+
 /// Guards the Jit. It is held across fork, so that the child finds the Jit in a usable state.
 std::mutex jitMutex;
 
@@ -75,27 +90,22 @@ public:
   /// One module for all of them, since each module costs a millisecond.
   void compile(llvm::ArrayRef<Request> requests, bool floatTraps,
                std::shared_ptr<const void> &owner) {
-    llvm::LLVMContext context;
-    context.setDiscardValueNames(true);
-    llvm::Module module("kernels", context);
-    module.setTargetTriple(hostTarget().triple);
-    module.setDataLayout(machine_->createDataLayout());
-    std::vector<std::string> names;
-    for (const Request &request : requests) {
-      names.push_back("kernel" + std::to_string(nextName_++));
-      emitKernel(module, names.back(), *request.kernel, hostTarget(), floatTraps);
+    std::string key = environment_ + (floatTraps ? "traps\n" : "");
+    for (const Request &request : requests) key += request.code->text + '\0';
+    std::optional<std::string> object = disk_.load(key);
+    if (!object) {
+      object = generate(requests, floatTraps);
+      disk_.store(key, *object);
     }
-    // The code generator aborts the process on malformed IR.
-    std::string problems;
-    llvm::raw_string_ostream stream(problems);
-    if (llvm::verifyModule(module, &stream)) throw std::runtime_error("LLVM: " + problems);
 
-    auto pages = std::make_shared<Pages>(library_.createResourceTracker());
-    owner = pages;
-    check(linker_.add(pages->tracker, check(orc::SimpleCompiler(*machine_)(module))));
-    for (auto [request, name] : llvm::zip(requests, names)) {
+    // A library of its own lets each module use the same names, in whichever process it is loaded.
+    orc::JITDylib &library = session_.createBareJITDylib(std::to_string(nextLibrary_++));
+    owner = std::make_shared<Pages>(library);
+    library.addGenerator(std::make_unique<MathFunctions>());
+    check(linker_.add(library, llvm::MemoryBuffer::getMemBufferCopy(*object)));
+    for (auto [number, request] : llvm::enumerate(requests)) {
       request.code->function =
-          check(session_.lookup({&library_}, name)).getAddress().toPtr<KernelFunction>();
+          check(session_.lookup({&library}, nameOf(number))).getAddress().toPtr<KernelFunction>();
       request.code->owner = owner;
     }
     session_.getSymbolStringPool()->clearDeadEntries();
@@ -109,30 +119,49 @@ public:
 
 private:
   struct Pages {
-    orc::ResourceTrackerSP tracker;
-    explicit Pages(orc::ResourceTrackerSP resources) : tracker(std::move(resources)) {}
+    orc::JITDylib &library;
+    explicit Pages(orc::JITDylib &owned) : library(owned) {}
     ~Pages() {
       const std::lock_guard lock(jitMutex);
-      llvm::consumeError(tracker->remove());
-      tracker.reset();
+      llvm::consumeError(library.getExecutionSession().removeJITDylib(library));
     }
   };
 
+  static std::string nameOf(size_t kernel) { return "kernel" + std::to_string(kernel); }
+
+  /// Returns an object file.
+  std::string generate(llvm::ArrayRef<Request> requests, bool floatTraps) {
+    if (!machine_) machine_ = createMachine(hostTarget());
+    llvm::LLVMContext context;
+    context.setDiscardValueNames(true);
+    llvm::Module module("kernels", context);
+    module.setTargetTriple(hostTarget().triple);
+    module.setDataLayout(machine_->createDataLayout());
+    for (auto [number, request] : llvm::enumerate(requests))
+      emitKernel(module, nameOf(number), *request.kernel, hostTarget(), floatTraps);
+    // The code generator aborts the process on malformed IR.
+    std::string problems;
+    llvm::raw_string_ostream stream(problems);
+    if (llvm::verifyModule(module, &stream)) throw std::runtime_error("LLVM: " + problems);
+    return check(orc::SimpleCompiler(*machine_)(module))->getBuffer().str();
+  }
+
   Jit()
-      : machine_(createMachine(hostTarget())),
+      : environment_(describeEnvironment(hostTarget())),
+        disk_(buildId().empty() ? "" : DiskCache::configuredFolder()),
         session_(check(orc::SelfExecutorProcessControl::Create(
             nullptr, std::make_unique<orc::InPlaceTaskDispatcher>()))),
-        linker_(session_), library_(session_.createBareJITDylib("kernels")) {
-    library_.addGenerator(std::make_unique<MathFunctions>());
+        linker_(session_) {
     auto unlock = [] { jitMutex.unlock(); };
     pthread_atfork([] { jitMutex.lock(); }, unlock, unlock);
   }
 
+  std::string environment_;
+  DiskCache disk_;
   std::unique_ptr<llvm::TargetMachine> machine_;
   orc::ExecutionSession session_;
   orc::ObjectLinkingLayer linker_;
-  orc::JITDylib &library_;
-  uint64_t nextName_ = 0;
+  uint64_t nextLibrary_ = 0;
 };
 
 } // namespace

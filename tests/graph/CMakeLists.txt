@@ -9,5 +9,5 @@ target_compile_options(graph_tests PRIVATE -O1 -ffp-contract=off)
 
 foreach(isa avx512 avx2 baseline)
   add_test(NAME graph_${isa} COMMAND graph_tests --gtest_brief=1)
-  set_tests_properties(graph_${isa} PROPERTIES ENVIRONMENT SOT_MAX_ISA=${isa})
+  set_tests_properties(graph_${isa} PROPERTIES ENVIRONMENT "SOT_MAX_ISA=${isa};SOT_CACHE_DIR=")
 endforeach()
