@@ -87,6 +87,11 @@ Tensor Builder::matmul(Tensor a, Tensor b) {
   if (hasColumns) left.push_back(1);
   const bool logical = dtype(a) == DType::Bool;
   const Tensor products = apply(logical ? Op::And : Op::Mul, {reshape(a, left), reshape(b, right)});
+  if (hasColumns && dtype(a) == DType::F32) {
+    // The mark lets these products stay unrounded, as they do in a BLAS.
+    Node &terms = graph_.nodes[read(products)];
+    if (terms.op == Op::Mul) terms.ints = {1};
+  }
   return reduce(logical ? Reduction::Any : Reduction::Sum, products, hasColumns ? -2 : -1, false);
 }
 

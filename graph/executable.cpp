@@ -86,12 +86,14 @@ private:
     // Workers take on the caller's rounding and flushing modes, so that it does not matter who runs
     // what.
     const FloatMode mode = floatMode();
-    const int64_t granules = (extent + entry.granule - 1) / entry.granule;
+    const int64_t granule =
+        entry.prefersFewCalls ? (extent + threads_ - 1) / threads_ : entry.granule;
+    const int64_t granules = (extent + granule - 1) / granule;
     parallelFor(granules, threads_, [&](int64_t begin, int64_t end, int worker) {
       const FloatModeScope scope(mode);
       if (worker != 0 && traps_ != 0) clearTraps(traps_);
-      if (entry.function(parameters_.data(), begin * entry.granule,
-                         std::min(end * entry.granule, extent), scratch(worker)) != 0 ||
+      if (entry.function(parameters_.data(), begin * granule, std::min(end * granule, extent),
+                         scratch(worker)) != 0 ||
           (raisedTraps() & traps_) != 0)
         failed = true;
     });

@@ -108,7 +108,8 @@ private:
   }
 
   void elementwise(const Node &node) const {
-    attributes(node, 0, 0);
+    const bool isProductTerm = node.op == Op::Mul && !node.ints.empty();
+    attributes(node, isProductTerm ? 1 : 0, 0);
     const DType type = at(node.operands.back()).dtype;
     if (!info(node.op).accepts(type)) check(false, "does not take " + longName(type).str());
     for (auto [position, id] : llvm::enumerate(node.operands)) {

@@ -111,8 +111,10 @@ private:
 
     // One destination serves as the node's home. Others, and checks, are just more demands.
     std::optional<Destination> home;
+    const bool isProduct = isTiledProduct(graph_, node);
     for (Destination &destination : wants.destinations) {
-      if (!home && !traits_[id].inInput)
+      // What a product overwrites in an input could not be put back.
+      if (!home && !traits_[id].inInput && !(isProduct && isInInput(destination)))
         home = std::move(destination);
       else
         llvm::append_range(demands, addStatements(id, Statement::Store, destination));
@@ -126,9 +128,11 @@ private:
     if (demands.empty() && !home) return;
     mergeEqual(demands);
 
+    if (isProduct) return visitProduct(id, demands, std::move(home));
     if (node.op == Op::Reshape) return visitReshape(id, std::move(demands), std::move(home));
     if (!home && needsMemory(id, demands))
       home = {fusion_.allocate(node.dtype, node.shape, traits_[id].layout.order()), firstFree_};
+    if (home && addToProduct(id, demands, *home)) return;
     if (home && node.op == Op::Concat) return storeParts(id, demands, *home);
     if (home) demands = store(id, std::move(demands), *home);
     for (Demand &demand : demands) expand(id, std::move(demand));
@@ -261,6 +265,56 @@ private:
         loadInput(part, addStatements(part, Statement::Store, home), *source);
       home.place.offset += graph_[part].shape[node.axis()] * home.place.strides[node.axis()];
     }
+  }
+
+  static bool isInInput(const Destination &destination) {
+    return destination.place.buffer.kind == BufferRef::Input;
+  }
+
+  void visitProduct(NodeId id, const Demands &demands, std::optional<Destination> home) {
+    const Node &node = graph_[id];
+    const Place out = home ? std::move(home->place) : fusion_.allocate(node.dtype, node.shape);
+    load(id, demands, out);
+    addProduct(node, out, std::nullopt);
+  }
+
+  /// Lets a product add an input as it stores, if their sum is all that is wanted of it.
+  bool addToProduct(NodeId id, const Demands &demands, const Destination &home) {
+    const Node &node = graph_[id];
+    if (node.op != Op::Add || isInInput(home)) return false;
+    const auto &input = traits_[node.operands[1]].inInput;
+    NodeId sum = node.operands[0];
+    while (graph_[sum].op == Op::Reshape && traits_[sum].uses == 1) sum = graph_[sum].operands[0];
+    if (!input || traits_[sum].uses != 1 || !isTiledProduct(graph_, graph_[sum])) return false;
+    const auto out = reshapePlace(home.place, node.shape, graph_[sum].shape);
+    const auto addend = reshapePlace(*input, node.shape, graph_[sum].shape);
+    if (!out || !addend) return false;
+    load(id, demands, home.place);
+    addProduct(graph_[sum], *out, addend);
+    return true;
+  }
+
+  void addProduct(const Node &sum, const Place &out, const std::optional<Place> &addend) {
+    const Node &terms = graph_[sum.operands[0]];
+    const NestId nest = nests_.addClosed({.mayFail = floatTraps_});
+    nests_[nest].product = Product{terms.shape, placeOperand(terms.operands[0], nest + 1),
+                                   placeOperand(terms.operands[1], nest + 1), out, addend};
+  }
+
+  /// Has a nest numbered `least` or higher put a value in memory, and returns where. A view is
+  /// read in the place of its source if strides can describe that.
+  Place placeOperand(NodeId id, NestId least) {
+    if (const auto &place = traits_[id].inInput) return *place;
+    const Node &node = graph_[id];
+    if (node.is(OpInfo::View))
+      if (auto place = placeOfView(graph_, node, placeOperand(node.operands[0], least)))
+        return *place;
+    auto &destinations = wants_[id].destinations;
+    auto *found = llvm::find_if_not(destinations, isInInput);
+    if (found == destinations.end())
+      found = &destinations.emplace_back(fusion_.allocate(node.dtype, node.shape));
+    found->least = std::max(found->least, least);
+    return found->place;
   }
 
   /// A reshape that no affine index can follow is done in memory, where it is free.

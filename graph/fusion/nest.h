@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/fusion/affine.h"
-#include "graph/layout.h"
+#include "graph/fusion/product.h"
 
 namespace sot::graph {
 
@@ -67,6 +67,8 @@ struct Nest {
   std::vector<Statement> statements;
   /// Whether it has a check, or may raise a floating-point exception that is watched.
   bool mayFail = false;
+  /// If set, the nest is this and nothing else.
+  std::optional<Product> product;
 
   ExprId add(Expr expr) {
     exprs.push_back(std::move(expr));

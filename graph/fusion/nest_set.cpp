@@ -75,6 +75,11 @@ NestSet::Visit NestSet::visit(const Node &node, const Traits &traits, llvm::Arra
   return result;
 }
 
+NestId NestSet::addClosed(Nest nest) {
+  entries_.push_back({std::move(nest)});
+  return size() - 1;
+}
+
 std::vector<Nest> NestSet::take() {
   std::vector<Nest> nests;
   nests.reserve(size());

@@ -34,6 +34,9 @@ public:
   /// same inputs. They follow `strides` if there are any.
   Visit visit(const Node &node, const Traits &traits, llvm::ArrayRef<Dim> strides, NestId least);
 
+  /// Adds a nest that runs before all others so far, and that `visit` never picks.
+  NestId addClosed(Nest nest);
+
   /// The nests in the order of execution.
   std::vector<Nest> take();
 

@@ -1,5 +1,7 @@
 #include "graph/fusion/traits.h"
 
+#include "graph/fusion/product.h"
+
 #include <llvm/ADT/STLExtras.h>
 
 namespace sot::graph {
@@ -83,6 +85,7 @@ std::vector<Traits> findTraits(const Graph &graph) {
   std::vector<bool> stored(graph.nodes.size());
   for (const Graph::Output &output : graph.outputs) stored[output.value] = true;
   for (const Graph::Store &store : graph.stores) stored[store.value] = true;
+  std::vector<bool> inMemory = stored;
 
   std::vector<LayoutHint> layouts = guessLayouts(graph);
   std::vector<Traits> all(graph.nodes.size());
@@ -92,7 +95,13 @@ std::vector<Traits> findTraits(const Graph &graph) {
     traits.layout = std::move(layouts[id]);
     traits.span = traits.elements = graph.estimate(elementCount(node.shape));
     traits.weight = info(node.op).cost;
-    inherit(graph, node, all, stored, traits);
+    traits.uses = stored[id] ? 1 : 0;
+    for (NodeId operand : node.operands) ++all[operand].uses;
+    inherit(graph, node, all, inMemory, traits);
+    if (isTiledProduct(graph, node)) {
+      inMemory[id] = traits.isFlat = true;
+      traits.span = traits.elements;
+    }
     if (node.op == Op::Input) {
       traits.inInput = placeInInput(graph, id);
       if (traits.elements > 1) traits.sources = uint64_t{1} << (node.ints[0] % 64);

@@ -19,6 +19,8 @@ struct Traits {
   double weight = 0;
   /// A Bloom filter of the non-scalar inputs that it depends on.
   uint64_t sources = 0;
+  /// The number of operands that refer to it, plus one if it is stored.
+  unsigned uses = 0;
   /// All its operands are laid out as it is, so that one loop can run over them.
   bool isFlat = false;
   /// It may raise a floating-point exception, and its users do not need all its elements.

@@ -4,9 +4,11 @@
 #include "graph/fusion/fuse.h"
 #include "graph/passes/passes.h"
 #include "graph/runtime/arena.h"
+#include "graph/runtime/matmul.h"
 
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/Support/MathExtras.h>
+#include <llvm/Support/xxhash.h>
 
 #include <cmath>
 #include <unordered_map>
@@ -55,6 +57,13 @@ std::vector<uint32_t> assignSlots(const Graph &graph, llvm::ArrayRef<Temporary> 
   return assigned;
 }
 
+std::shared_ptr<const MachineCode> productCode() {
+  constexpr const char *kText = "tiled matmul\n";
+  static const auto code =
+      std::make_shared<const MachineCode>(matmul::run, llvm::xxh3_64bits(kText), kText);
+  return code;
+}
+
 struct DimHash {
   size_t operator()(const Dim &dim) const { return dim.hash(); }
 };
@@ -79,12 +88,18 @@ Executable::Program::Program(Graph graph, CompileOptions options) : floatTraps(o
   std::vector<Call> calls;
   kernels.reserve(fusion.nests.size());
   for (const Nest &nest : fusion.nests) {
+    if (nest.product) {
+      calls.push_back(bindProduct(*nest.product, graph));
+      continue;
+    }
     Kernel &kernel = kernels.emplace_back(schedule(nest, graph));
     vectorize(kernel, graph, hostTarget().vectorBytes);
     addPrefetches(kernel, graph);
     calls.push_back(bindParameters(kernel));
   }
-  code = compileKernels(kernels, floatTraps);
+  const auto compiled = compileKernels(kernels, floatTraps);
+  auto next = compiled.begin();
+  for (const Nest &nest : fusion.nests) code.push_back(nest.product ? productCode() : *next++);
 
   std::unordered_map<Dim, SizeId, DimHash> known;
   auto sizeId = [&](const Dim &value) {
@@ -102,6 +117,7 @@ Executable::Program::Program(Graph graph, CompileOptions options) : floatTraps(o
   for (auto [call, machineCode] : llvm::zip(calls, code)) {
     Launch launch{machineCode->function,     {},          sizeId(call.extent), sizeId(call.work),
                   sizeId(call.scratchBytes), call.granule};
+    launch.prefersFewCalls = launch.function == matmul::run;
     for (const Parameter &parameter : call.parameters) {
       Argument argument{static_cast<Argument::Kind>(parameter.buffer.kind), parameter.buffer.index,
                         sizeId(parameter.value)};

@@ -24,6 +24,8 @@ struct Executable::Program {
     llvm::SmallVector<Argument, 4> arguments;
     SizeId extent, work, scratchBytes;
     int64_t granule;
+    /// Each call has a set-up cost, so a thread should get its share in one piece.
+    bool prefersFewCalls = false;
   };
 
   /// The sizes and the arena's layout for one set of symbols.

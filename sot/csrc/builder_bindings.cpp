@@ -1,5 +1,7 @@
 #include "sot/csrc/builder_bindings.h"
 
+#include "graph/runtime/matmul.h"
+
 #include <pybind11/stl.h>
 
 #include <vector>
@@ -242,6 +244,8 @@ void bindViewsAndEffects(py::class_<Builder> &cls) {
 void bindComposites(py::class_<Builder> &cls) {
   cls.def("matmul", [](const Builder &b, const Value &x,
                        const Value &y) { return b.wrap(b->matmul(x.tensor, y.tensor)); })
+      .def_property_readonly("tiles_matmul",
+                             [](const Builder &) { return graph::matmul::isAvailable(); })
       .def("mean", [](const Builder &b, const Value &x, const Axes &axes,
                       bool keepdims) { return b.wrap(b->mean(x.tensor, axes, keepdims)); })
       .def("logsumexp",

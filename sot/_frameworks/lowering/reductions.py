@@ -1,4 +1,4 @@
-"""Reductions, normalisations and small matrix products."""
+"""Reductions, normalisations and matrix products."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sot._core import Builder, Value
+from sot._frameworks.lowering import tiling
 from sot._frameworks.lowering.values import is_float, is_int, need
 
 #: Above this many multiplications a BLAS kernel's blocking outweighs its call overhead and the
@@ -66,13 +67,26 @@ def batch_norm(b: Builder, x: Value, axis: int, tensors: Sequence[Any], epsilon:
     return scale_and_shift(b, (x - b.reshape(mean, shape)) * gain, None, bias, shape)
 
 
-def matmul(b: Builder, x: Value, y: Value) -> Value:
-    """As `numpy.matmul`, where fusing it pays: if it is small, or bound by memory."""
+def is_fused_product(x: Value, y: Value) -> Any:
+    """Whether `x @ y` pays as plain loops: if it is small, or bound by memory."""
     rows = x.shape[-2] if x.ndim > 1 else 1
     columns = y.shape[-1] if y.ndim > 1 else 1
     left, right = math.prod(x.shape[:-2]), math.prod(y.shape[:-2])
     # Several vectors against one matrix are a matrix product in disguise.
     shared = left != right
     is_matrix_vector = not shared and (rows == 1 or columns == 1)
-    need(is_matrix_vector or max(left, right) * rows * columns * x.shape[-1] <= _SMALL_PRODUCT)
-    return b.matmul(x, y)
+    return is_matrix_vector or max(left, right) * rows * columns * x.shape[-1] <= _SMALL_PRODUCT
+
+
+def matmul(b: Builder, x: Value, y: Value, *, tiling_pays: tiling.Rule = tiling.batched) -> Value:
+    """As `numpy.matmul`, where that is no slower than the framework's BLAS."""
+    if is_fused_product(x, y):
+        return b.matmul(x, y)
+    need(b.tiles_matmul and x.dtype == "float32" and x.ndim > 1 and y.ndim > 1)
+    depth, columns = x.shape[-1], y.shape[-1]
+    rows = math.prod(x.shape[:-1]) if y.ndim == 2 else x.shape[-2]
+    need(tiling_pays(math.prod(y.shape[:-2]), rows, depth, columns))
+    if y.ndim > 2 or x.ndim == 2:
+        return b.matmul(x, y)
+    product = b.matmul(b.reshape(x, (rows, depth)), y)
+    return b.copy(b.reshape(product, (*x.shape[:-1], columns)))

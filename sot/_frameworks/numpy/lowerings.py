@@ -62,7 +62,7 @@ def norm(b: Builder, x: Value, ord: Any = None, axis: Any = None, keepdims: Any 
 @_define("dot")
 def _dot(b: Builder, x: Value, y: Value) -> Value:
     need(x.ndim >= 1 and 1 <= y.ndim <= 2)
-    return reductions.matmul(b, b.to(x, result_dtype(b)), b.to(y, result_dtype(b)))
+    return ufuncs.matmul(b, b.to(x, result_dtype(b)), b.to(y, result_dtype(b)))
 
 
 @_define("outer")

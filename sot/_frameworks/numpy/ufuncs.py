@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import elementwise, reductions, values
+from sot._frameworks.lowering import elementwise, reductions, tiling, values
 from sot._frameworks.lowering.elementwise import compute
 from sot._frameworks.lowering.values import convert, need
 from sot._frameworks.tables import Lower
@@ -84,12 +84,18 @@ def _graph_op(op: str) -> Callable[..., Value]:
     return lambda b, *operands: compute(b, op, *operands)
 
 
+def matmul(b: Builder, x: Value, y: Value) -> Value:
+    # NumPy multiplies a matrix by its own transpose with half the work.
+    need(not b.overlaps(x, y) or reductions.is_fused_product(x, y))
+    return reductions.matmul(b, x, y, tiling_pays=tiling.openblas)
+
+
 _FORMULAS: dict[str, Callable[..., Value]] = {
     **{name: _graph_op(op) for name, op in _GRAPH_OPS.items()},
     **{f"logical_{op}": _logical(op) for op in ("and", "or", "xor", "not")},
     **dict.fromkeys(("deg2rad", "radians"), lambda b, x: x * (math.pi / 180)),
     **dict.fromkeys(("rad2deg", "degrees"), lambda b, x: x * (180 / math.pi)),
-    "matmul": reductions.matmul,
+    "matmul": matmul,
     "positive": lambda b, x: b.copy(x),
     "power": _graph_op("pow"),
     "reciprocal": lambda b, x: 1 / x,

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import elementwise, shapes
+from sot._frameworks.lowering import elementwise, reductions, shapes
 from sot._frameworks.lowering.values import Lowerings, need
 from sot._frameworks.tables import Lower
 from sot._frameworks.torch.lowerings import LOWERINGS, METHOD_LOWERINGS
@@ -21,8 +21,7 @@ _AS_LOWERED = """
     add sub rsub mul div neg abs maximum minimum where masked_fill addcmul leaky_relu
     exp expm1 log log1p log2 log10 sqrt sin cos tanh atan erf
     sum mean amax amin mse_loss layer_norm rms_norm
-    linear matmul bmm to
-    view reshape view_as flatten unflatten squeeze unsqueeze transpose t permute expand expand_as
+    to view reshape view_as flatten unflatten squeeze unsqueeze transpose t permute expand expand_as
     narrow select unbind split chunk
     __add__ __radd__ __sub__ __mul__ __rmul__ __neg__ __abs__
 """
@@ -130,6 +129,25 @@ def _joining(lower: Lower) -> Lower:
 
 
 DERIVATIVES.update(cat=_joining(LOWERINGS["cat"]), stack=_joining(LOWERINGS["stack"]))
+
+
+@_define("matmul")
+def _matmul(b: Builder, x: Value, y: Value) -> Any:
+    # The products in a gradient are not tiled.
+    need(reductions.is_fused_product(x, y))
+    return reductions.matmul(b, x, y)
+
+
+@_define("bmm")
+def _bmm(b: Builder, x: Value, y: Value) -> Any:
+    need(x.shape[0] == y.shape[0])
+    return _matmul(b, x, y)
+
+
+@_define("linear")
+def _linear(b: Builder, x: Value, weight: Value, bias: Any = None) -> Any:
+    need(reductions.is_fused_product(x, shapes.permute(b, weight)))
+    return LOWERINGS["linear"](b, x, weight, bias)
 
 
 @_define("__getitem__")

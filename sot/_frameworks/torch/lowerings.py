@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import elementwise, indexing, reductions, shapes, values
+from sot._frameworks.lowering import elementwise, indexing, reductions, shapes, tiling, values
 from sot._frameworks.lowering.values import Lowerings, convert, need, result_dtype
 from sot._frameworks.tables import Lower
 from sot._frameworks.torch.pointwise import POINTWISE, common_dtype, divide_operator
@@ -214,7 +214,7 @@ def _batch_norm(b: Builder, x: Value, *args: Any) -> Value:
 
 @_define("linear")
 def _linear(b: Builder, x: Value, weight: Value, bias: Any = None) -> Value:
-    product = reductions.matmul(b, x, shapes.permute(b, weight))
+    product = reductions.matmul(b, x, shapes.permute(b, weight), tiling_pays=tiling.linear)
     return product if bias is None else product + b.broadcast(bias, product.shape)
 
 

@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+import sot
+from tests.frameworks.products import check, whole
+
+
+def test_a_layer_is_native_at_changing_sizes():
+    w, bias = whole(130, 140), whole(140)
+    calls = [(whole(2, rows, 130), w, bias) for rows in (40, 77, 150, 33)]
+    check(lambda x, w, bias: np.maximum(x @ w + bias, 0), *calls)
+
+
+def test_views_and_chains():
+    check(lambda x, w: np.dot((x[::-1, ::2] @ w.T).T, x), (whole(130, 200), whole(110, 100)))
+
+
+def test_a_symmetric_product_is_left_to_numpy():
+    check(lambda x: x @ x.T + 1, (whole(130, 130),), native=False)
+
+
+def test_overflow_is_reported():
+    f = sot.symbolic_translate(lambda x, w: x @ w + 1)
+    x, w = whole(130, 130), np.full((130, 131), 2, np.float32)
+    for _ in range(3):
+        f(x, w)
+    x[0] = 3e38
+    with pytest.warns(RuntimeWarning, match="overflow encountered in matmul"):
+        f(x, w)

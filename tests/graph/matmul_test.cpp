@@ -1,0 +1,127 @@
+#include "graph/literal.h"
+#include "graph/runtime/matmul.h"
+#include "tests/graph/twin.h"
+
+#include <cmath>
+
+namespace sot::graph::test {
+namespace {
+
+constexpr DType kF32 = DType::F32;
+
+/// Both have rank 3, and `right` may be shared by the batch. Small whole numbers make it exact.
+Array multiply(Twin &twin, const Array &left, const Array &right) {
+  const int64_t batch = twin.valueOf(left.shape[0]), rows = twin.valueOf(left.shape[1]);
+  const int64_t depth = twin.valueOf(left.shape[2]), columns = twin.valueOf(right.shape[2]);
+  const int64_t stride = right.shape[0] == 1 ? 0 : depth * columns;
+  std::vector<int64_t> values;
+  for (int64_t row = 0; row < batch * rows; ++row)
+    for (int64_t column = 0; column < columns; ++column) {
+      double sum = 0;
+      for (int64_t k = 0; k < depth; ++k)
+        sum += literalAsFloat(left[row * depth + k]) *
+               literalAsFloat(right[row / rows * stride + k * columns + column]);
+      values.push_back(floatLiteral(kF32, sum));
+    }
+  return twin.adopt(twin.builder.matmul(left.tensor, right.tensor), values);
+}
+
+void expectTiled(Twin &twin, bool floatTraps = false) {
+  const std::string text = twin.executable(floatTraps).describe();
+  EXPECT_EQ(text.find("tiled matmul") != std::string::npos, matmul::isAvailable()) << text;
+}
+
+Shape strides(int layout, int64_t rows, int64_t columns) {
+  if (layout == 0) return {rows * columns, columns, 1};
+  if (layout == 1) return {rows * columns, 1, rows};
+  return {2 * rows * columns, -2 * columns, 2};
+}
+
+TEST(Matmul, TakesAnyLayoutAndEdge) {
+  const int64_t kSizes[][3] = {{17, 41, 49}, {9, 530, 8}, {261, 5, 31}, {23, 7, 270}};
+  for (const auto &[rows, depth, columns] : kSizes)
+    for (int layouts = 0; layouts < 9; ++layouts) {
+      Twin twin;
+      const Array left = twin.input(kF32, {2, rows, depth}, strides(layouts % 3, rows, depth));
+      const Array right =
+          twin.input(kF32, {2, depth, columns}, strides(layouts / 3, depth, columns));
+      twin.output(multiply(twin, left, right), strides(layouts % 2, rows, columns));
+      expectTiled(twin);
+      twin.check(1);
+      twin.check(3);
+    }
+}
+
+TEST(Matmul, TakesSymbolicSizes) {
+  const std::vector<int64_t> kSizes[] = {{2, 2, 2}, {70, 600, 13}, {300, 3, 100}, {5, 0, 5}};
+  for (const auto &symbols : kSizes) {
+    Twin twin({64, 64, 64}, symbols);
+    const Dim rows = Dim::symbol(0), depth = Dim::symbol(1), columns = Dim::symbol(2);
+    const Array left = twin.input(kF32, {2, rows, depth});
+    twin.output(multiply(twin, left, twin.input(kF32, {1, depth, columns})));
+    expectTiled(twin);
+    twin.check(2);
+  }
+}
+
+TEST(Matmul, JoinsProducersAndConsumers) {
+  Twin twin;
+  const Array x = twin.input(kF32, {2, 40, 40}), w = twin.input(kF32, {1, 40, 40});
+  const Array positive = twin.apply(Op::Abs, {x});
+  const Array first = multiply(twin, positive, w);
+  const Array second = multiply(twin, twin.permute(first, {0, 2, 1}), positive);
+  const Array mixed = twin.reshape(twin.permute(positive, {1, 0, 2}), {2, 40, 40});
+  twin.output(positive);
+  twin.output(twin.apply(Op::Add, {second, x}));
+  twin.output(twin.concat({first, multiply(twin, mixed, w)}, 2));
+  expectTiled(twin);
+  twin.check(2);
+}
+
+TEST(Matmul, AddsAnInputAsItStores) {
+  for (const Shape &shape : {Shape{70}, Shape{19, 1}, Shape{2, 19, 70}})
+    for (const int layout : {0, 1}) {
+      Twin twin;
+      const Array x = twin.input(kF32, {2, 19, 520}), bias = twin.input(kF32, shape);
+      const Array w = twin.input(kF32, {1, 520, 70}, strides(layout, 520, 70));
+      twin.output(twin.apply(Op::Add, {multiply(twin, x, w), bias}));
+      if (matmul::isAvailable()) {
+        EXPECT_EQ(twin.executable().kernelIds().size(), 1);
+      }
+      twin.check(2);
+    }
+}
+
+TEST(Matmul, ReadsItsOperandsBeforeTheyAreWritten) {
+  Twin twin;
+  const Array x = twin.input(kF32, {1, 70, 70}), w = twin.input(kF32, {1, 70, 70});
+  const Array product = multiply(twin, x, w);
+  twin.write(w, twin.apply(Op::Abs, {w}));
+  twin.write(x, product);
+  expectTiled(twin);
+  twin.check(2);
+}
+
+TEST(Matmul, RaisesOnlyTheExceptionsOfItsElements) {
+  for (const auto &[factor, succeeds] : {std::pair{HUGE_VAL, true}, {0x1p127, false}})
+    for (const bool swaps : {false, true}) {
+      Twin twin;
+      auto filled = [&](double value) {
+        return twin.input(kF32, {1, 67, 67}, [=](size_t) { return floatLiteral(kF32, value); });
+      };
+      const Array x = filled(swaps ? factor : 2), w = filled(swaps ? 2 : factor);
+      twin.write(x, multiply(twin, x, w));
+      expectTiled(twin, true);
+      EXPECT_EQ(twin.runAndCompare(TrapOverflow | TrapInvalid, 2), succeeds);
+    }
+}
+
+TEST(Matmul, LeavesAProgramsOwnProductsRounded) {
+  Twin twin;
+  const Array x = twin.input(kF32, {50, 50, 1}), y = twin.input(kF32, {1, 50, 50});
+  twin.output(twin.reduce(Reduction::Sum, twin.apply(Op::Mul, {x, y}), {1}, false));
+  EXPECT_EQ(twin.executable().describe().find("tiled matmul"), std::string::npos);
+}
+
+} // namespace
+} // namespace sot::graph::test
