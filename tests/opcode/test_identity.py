@@ -23,7 +23,7 @@ def test_a_string_sentinel(jit):
 def test_a_nan_sentinel(jit):
     @jit
     def f(x, v):
-        return x * 2 if v is np.nan else x * v
+        return x * 2 if v is np.nan else x * v  # noqa: PLW0177
 
     return [f(np.ones(2), m) for m in (1.0, np.nan, np.nan)]
 
@@ -32,7 +32,7 @@ def test_a_nan_sentinel(jit):
 def test_nan_in_a_tuple(jit):
     @jit
     def f(x, v):
-        return x * 2 if v in (None, np.nan) else x * v  # noqa: PLW0177
+        return x * 2 if v in (None, np.nan) else x * v
 
     return [f(np.ones(2), m) for m in (1.0, np.nan, np.nan)]
 
