@@ -47,9 +47,9 @@ Extent Tensors::inputSize(int64_t size, bool changes) {
 void Tensors::deriveStrides(Layout &layout, const TensorView &view,
                             llvm::function_ref<Extent(size_t, int64_t)> other) {
   llvm::SmallVector<size_t, 6> axes(view.sizes.size());
-  std::iota(axes.rbegin(), axes.rend(), 0);
-  llvm::stable_sort(axes, [&](size_t a, size_t b) {
-    return std::abs(view.strides[a]) < std::abs(view.strides[b]);
+  std::iota(axes.begin(), axes.end(), 0);
+  llvm::sort(axes, [&](size_t a, size_t b) {
+    return std::pair(std::abs(view.strides[a]), b) < std::pair(std::abs(view.strides[b]), a);
   });
   layout.strides.resize(axes.size());
   graph::Shape candidates{0, 1};

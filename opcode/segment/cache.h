@@ -42,7 +42,7 @@ struct Entry {
 
 class SegmentCache {
 public:
-  Entry &entry(PyCodeObject *code, int index);
+  Entry &entry(PyCodeObject *code, int position);
   void forEachSegment(llvm::function_ref<void(Segment &)> visit);
   int traverse(visitproc visit, void *argument) const;
 

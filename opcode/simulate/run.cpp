@@ -80,7 +80,11 @@ PyObject *Simulator::start(PyObject *callable, Arguments arguments, Replay *outc
     translation.note(
         {Event::Fallback, reason, {{share(frame.code()), frame.code()->co_firstlineno}}},
         frame.code());
-    return frame.evaluate(throwing);
+    if (!translation.options.strict) return frame.evaluate(throwing);
+    PyErr_Format(SOT_IMPORT("sot._errors", "GraphBreakError"), "fallback at %U:%d (%s): %s",
+                 frame.code()->co_filename, frame.code()->co_firstlineno,
+                 categoryName(reason.category), reason.detail.c_str());
+    return frame.finish({});
   };
   NextFrame next(runner);
   next.function = firstFunction(callable);

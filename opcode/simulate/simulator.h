@@ -18,8 +18,8 @@ public:
   explicit Simulator(Translation &translation) : translation(translation) {}
 
   /// Calls `callable`, and translates the first Python frame that this enters. If the entry's cache
-  /// has been consulted already, `replayed` says how that went.
-  PyObject *start(PyObject *callable, Arguments arguments, Replay *replayed);
+  /// has been consulted already, `outcome` says how that went.
+  PyObject *start(PyObject *callable, Arguments arguments, Replay *outcome);
 
   PyObject *onFrame(Frame frame, bool throwing) noexcept override;
 
@@ -82,8 +82,8 @@ public:
   Object length(PyObject *value);
   bool contains(PyObject *container, PyObject *item);
   /// Identity or equality, as containers compare their items.
-  bool matches(PyObject *first, PyObject *second);
-  bool identical(PyObject *first, PyObject *second);
+  bool matches(PyObject *left, PyObject *right);
+  bool identical(PyObject *left, PyObject *right);
   Object toText(PyObject *converter, PyObject *value, PyObject *spec = nullptr);
 
   // Iteration: iteration.cpp
@@ -134,9 +134,9 @@ private:
   uint64_t resumablePoint() const;
   uint64_t nextPoint(const Activation &activation) const;
   bool overBudget() const;
-  std::optional<Exit> writeExit(Exit::Kind kind, PyObject *result = nullptr);
+  std::optional<Exit> writeExit(Exit::Kind kind, PyObject *returned = nullptr);
   void snapshot();
-  void endRecording(Exit::Kind kind, PyObject *result = nullptr);
+  void endRecording(Exit::Kind kind, PyObject *returned = nullptr);
   void abandon(std::optional<uint64_t> breakPoint);
   void stopRecording();
 

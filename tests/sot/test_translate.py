@@ -151,6 +151,14 @@ def test_strict_raises_on_every_call_even_if_caught_inside():
             peek(X)
 
 
+def test_strict_refuses_a_generator_function():
+    def doubles(x):
+        yield x * 2
+
+    with pytest.raises(sot.GraphBreakError, match=r"test_translate.py:\d+ .* generators"):
+        symbolic_translate(doubles, strict=True)(X)
+
+
 def test_skip_keeps_a_callee_out():
     @sot.skip
     def helper(x):
