@@ -55,7 +55,11 @@ class _Translated(_core.Translated):
         return f"symbolic_translate({self.__wrapped__!r})"
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
-        return wrap, (self.__wrapped__, self._sot_options)
+        # A stored pickle must open in later releases, so it names only what is public.
+        from sot.translate import symbolic_translate
+
+        options = self._sot_options._asdict()
+        return functools.partial(symbolic_translate, **options), (self.__wrapped__,)
 
     def __copy__(self) -> Any:
         return wrap(copy.copy(self.__wrapped__), self._sot_options)

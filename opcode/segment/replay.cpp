@@ -83,7 +83,7 @@ Ending runProgram(Entry &entry, Segment &segment, Registers &registers) {
   return {static_cast<int>(segment.exits.size()) - 1, segment.exits.back().kind};
 }
 
-/// A segment that mostly fails only does its work twice.
+/// A segment that mostly fails only does its work twice. Skipped runs count too, so it is retried.
 bool mostlyFails(const Segment &segment) {
   constexpr int64_t tolerated = 16;
   return segment.failures > tolerated && segment.failures * 2 > segment.runs;
@@ -96,7 +96,7 @@ bool runSegment(Entry &entry, Segment &segment, Registers &registers, Replay &ou
   ++segment.runs;
   if (ending.exit == restart && ending.kind == Exit::Cut) return false;
   const bool ordinary = ending.exit + 1 == std::ssize(segment.exits);
-  if (!ordinary && ending.kind != Exit::Cut) ++segment.failures;
+  if (!ordinary && ending.kind != Exit::Cut && ending.kind != Exit::Fallback) ++segment.failures;
   outcome.segment = &segment;
   outcome.departure.kind = ending.kind;
   outcome.departure.value = std::move(ending.exception);

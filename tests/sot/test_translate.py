@@ -77,6 +77,13 @@ def test_translates_any_callable_and_its_copies(kind, transport):
     assert_compiled(function)
 
 
+def test_a_pickle_keeps_the_options_and_names_nothing_private():
+    stored = pickle.dumps(symbolic_translate(plain, input_spec=[sot.InputSpec([None])]))
+    assert b"sot._" not in stored
+    with pytest.raises(ValueError, match="must match"):
+        pickle.loads(stored)(np.ones((2, 2)))
+
+
 def test_keeps_name_docstring_and_signature():
     assert (decorated.__name__, decorated.__doc__) == ("decorated", "Amplify.")
     assert (decorated.__qualname__, decorated.__module__) == ("decorated", __name__)
