@@ -1,31 +1,35 @@
 // A segment reads Python objects at its start and writes them at its exit, and other threads run in
-// between. So that no update is lost, two replays that write one object take turns.
+// between. So that no update is lost, replays that write one object take turns, in order of
+// arrival.
 #pragma once
 
-#include "opcode/segment/operand.h"
+#include "opcode/python.h"
+
+#include <llvm/ADT/STLFunctionalExtras.h>
 
 namespace sot {
 
 class Claim {
 public:
-  Claim(llvm::ArrayRef<Operand> written, const Registers &registers) {
-    if (!written.empty()) acquire(written, registers);
-  }
+  Claim() = default;
   Claim(const Claim &) = delete;
   Claim &operator=(const Claim &) = delete;
   ~Claim() {
-    if (held) release();
+    if (queued) release();
   }
 
-  /// True if another thread had one of the objects. It has had time since, so whatever was read
-  /// must be read again.
-  bool hadToWait() const { return waited; }
+  /// Waits for the other threads' earlier claims on these objects. True if there were any, in which
+  /// case whatever was read before must be read again.
+  bool acquire(Objects objects);
 
 private:
-  void acquire(llvm::ArrayRef<Operand> written, const Registers &registers);
+  bool isBlocked() const;
   void release();
 
-  bool held = false, waited = false;
+  bool queued = false;
 };
+
+/// Waits until no other thread's replay is about to write an object that `matters`.
+void awaitReplays(llvm::function_ref<bool(PyObject *)> matters);
 
 } // namespace sot

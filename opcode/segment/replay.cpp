@@ -89,6 +89,21 @@ bool mostlyFails(const Segment &segment) {
   return segment.failures > tolerated && segment.failures * 2 > segment.runs;
 }
 
+ObjectList writtenBy(const Segment &segment, const Registers &registers) {
+  ObjectList objects;
+  for (const Operand &operand : segment.written) objects.push_back(peek(operand, registers));
+  return objects;
+}
+
+/// Claims what the segment writes. If other threads have run since its guards did, they run again.
+bool takeTurn(Claim &claim, const Segment &segment, const EntryState &state, Registers &registers,
+              bool stale) {
+  const ObjectList objects = writtenBy(segment, registers);
+  if (!claim.acquire(objects) && !stale) return true;
+  return checkGuards(segment.guards, 0, state, registers) == segment.guards.size() &&
+         writtenBy(segment, registers) == objects;
+}
+
 /// False if the segment turned out not to apply, and has done nothing.
 bool runSegment(Entry &entry, Segment &segment, Registers &registers, Replay &outcome) {
   Ending ending = mostlyFails(segment) ? Ending{restart, Exit::Fallback}
@@ -131,11 +146,10 @@ void replay(Entry &entry, const EntryState &state, bool native, Replay &outcome)
       passed = checkGuards(segment->guards, passed, state, registers);
       failing = passed < segment->guards.size();
       if (!failing) {
-        // Planning and waiting both let other threads change what the guards have read.
         const bool plans = native && !segment->planned;
         if (plans) plan(*segment);
-        const Claim claim(segment->written, registers);
-        if (claim.hadToWait() || (plans && !segment->written.empty())) {
+        Claim claim;
+        if (!segment->written.empty() && !takeTurn(claim, *segment, state, registers, plans)) {
           segment = entry.first;
           passed = 0;
           continue;

@@ -1,7 +1,9 @@
 // Beginning and ending recordings: exits, breaks, and the budgets that bound them.
 #include "opcode/simulate/simulator.h"
 
+#include "opcode/cpython/objects.h"
 #include "opcode/record/exit_writer.h"
+#include "opcode/segment/claims.h"
 #include "opcode/segment/miss.h"
 
 #include <fmt/format.h>
@@ -56,6 +58,14 @@ Simulator::Flow Simulator::observe(Activation &activation) {
     breakHere(*reason);
     return Flow::Next;
   }
+  // A recording writes at once, so it lets the replays finish that have read what it may touch.
+  awaitReplays([&](PyObject *written) {
+    PyObject *operand = activation.frame.slotCount() > activation.code.localCount
+                            ? activation.frame.peek(1)
+                            : nullptr;
+    return heap().find(written) ||
+           (operand && heap().find(operand) && existingInstanceDict(operand) == written);
+  });
   activation.point = point = nextPoint(activation);
   activation.progressAtStart = progress;
   if (!activation.opaque && record->trace.needsExit()) snapshot();
