@@ -1,6 +1,7 @@
 """A JIT for NumPy, Paddle and PyTorch code that behaves like eager execution."""
 
 from sot import _loader  # noqa: F401 - must come first: it explains a missing engine.
+from sot._config import config
 from sot._errors import GraphBreakError
 from sot._explain import explain
 from sot._input_spec import InputSpec
@@ -12,6 +13,7 @@ __all__ = [
     "GraphBreakError",
     "InputSpec",
     "__version__",
+    "config",
     "explain",
     "skip",
     "stats",

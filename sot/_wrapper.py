@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import copy
 import functools
-import os
 import sys
 import types
 from collections.abc import Callable
 from typing import Any, NamedTuple, SupportsIndex
 
-from sot import _core
+from sot import _config, _core
 from sot._input_spec import InputSpec, make_checker
-
-_TRUE = frozenset({"1", "true", "t", "on", "yes", "y"})
-_FALSE = frozenset({"0", "false", "f", "off", "no", "n", ""})
 
 
 class Options(NamedTuple):
@@ -26,13 +22,6 @@ class Options(NamedTuple):
     input_spec: tuple[InputSpec | None, ...] | None
 
 
-def _flag(name: str) -> bool:
-    value = os.environ.get(name, "").strip().lower()
-    if value not in _TRUE | _FALSE:
-        raise ValueError(f"{name} must be 1 or 0 (or true, false, on, off, yes, no), not {value!r}")
-    return value in _TRUE
-
-
 class _Translated(_core.Translated):
     """Calls go straight to the engine; subclasses give it the looks of what it wraps."""
 
@@ -41,7 +30,8 @@ class _Translated(_core.Translated):
     def __new__(cls, target: Callable[..., Any], options: Options) -> Any:
         checker = None if options.input_spec is None else make_checker(target, options.input_spec)
         native = options.backend == "native"
-        everything = _flag("SOT_TRANSLATE_ALL")
+        _config.refresh()
+        everything = _config.get("translate_all")
         self = super().__new__(
             cls, target, checker, options.training, native, options.strict, everything
         )

@@ -1,0 +1,113 @@
+"""All options, in one table. `config` overrides the environment, which overrides the default."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from sot import _parsers
+
+
+class Option(NamedTuple):
+    """A row of the table."""
+
+    name: str
+    variable: str
+    parse: Callable[[object], Any]
+    default: Any
+    #: Called by `refresh` with each new value, for an option that is not simply read with `get`.
+    apply: Callable[[Any], object] | None = None
+
+
+_TABLE = [
+    Option("allow_dynamic_shape", "SOT_ALLOW_DYNAMIC_SHAPE", _parsers.flag, True),
+    Option("min_graph_size", "MIN_GRAPH_SIZE", _parsers.count, 0),
+    Option("strict_mode", "STRICT_MODE", _parsers.flag, False),
+    Option("translate_all", "SOT_TRANSLATE_ALL", _parsers.flag, False),
+    Option("cache_dir", "SOT_CACHE_DIR", _parsers.path, None),
+    Option("max_isa", "SOT_MAX_ISA", _parsers.choice("avx512", "avx2", "baseline"), "avx512"),
+    Option("log_level", "SOT_LOG_LEVEL", _parsers.count, 0),
+    Option("collect_info", "SOT_COLLECT_INFO", _parsers.reports, frozenset()),
+    Option("serialize_info", "SOT_SERIALIZE_INFO", _parsers.flag, False),
+    Option("step_profiler", "ENABLE_SOT_STEP_PROFILER", _parsers.steps, range(0)),
+    Option("report", "SOT_REPORT", _parsers.path, ""),
+]
+_OPTIONS = {option.name: option for option in _TABLE}
+
+_lock = _thread.RLock()
+#: The `config` blocks that are open, innermost last.
+_blocks: list[config] = []
+_applied = {option.name: option.default for option in _TABLE}
+
+
+def _parse(option: Option, label: str, value: object) -> Any:
+    try:
+        return option.parse(value)
+    except _parsers.ExpectedError as expected:
+        raise ValueError(f"{label} must be {expected}, not {value!r}") from None
+
+
+def get(name: str) -> Any:
+    """Return an option's present value. A malformed environment variable raises ValueError."""
+    for block in _blocks[::-1]:
+        if name in block._values:
+            return block._values[name]
+    option = _OPTIONS[name]
+    text = os.environ.get(option.variable)
+    if text is None or (not text.strip() and option.parse is not _parsers.path):
+        return option.default
+    return _parse(option, option.variable, text)
+
+
+def refresh() -> None:
+    """Check all options, and put into effect those that have changed.
+
+    Whatever starts translation calls this first.
+    """
+    with _lock:
+        for option, value in [(option, get(option.name)) for option in _TABLE]:
+            if option.apply and value != _applied[option.name]:
+                option.apply(value)
+                _applied[option.name] = value
+
+
+def _find(keyword: str) -> Option:
+    for option in _TABLE:
+        if keyword.lower() in {option.name, option.variable.lower()}:
+            return option
+    raise TypeError(f"unknown option {keyword!r}; choose from {', '.join(_OPTIONS)}")
+
+
+class config(contextlib.ContextDecorator):  # noqa: N801 - it is used like a function.
+    """Set options for the whole process until the `with` block ends.
+
+    A keyword is an option's name or its environment variable. None stands for the default.
+    """
+
+    __module__ = "sot"
+
+    def __init__(self, **options: object) -> None:
+        self._values = {}
+        for keyword, value in options.items():
+            option = _find(keyword)
+            parsed = option.default if value is None else _parse(option, keyword, value)
+            self._values[option.name] = parsed
+
+    def __enter__(self) -> None:
+        with _lock:
+            _blocks.append(self)
+            try:
+                refresh()
+            except BaseException:
+                with contextlib.suppress(ValueError):
+                    self.__exit__()
+                raise
+
+    def __exit__(self, *exception: object) -> None:
+        with _lock:
+            # Blocks of different threads need not end in order.
+            del _blocks[-1 - _blocks[::-1].index(self)]
+            refresh()
