@@ -13,6 +13,7 @@ from pathlib import Path
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py
 from setuptools.errors import PlatformError
 
 ROOT = Path(__file__).resolve().parent
@@ -75,5 +76,17 @@ class CMakeBuild(build_ext):
         self.spawn(["cmake", "--build", str(folder), "--target", "_core"])
 
 
+class BuildWithPathFile(build_py):
+    """Puts `sot.pth` beside the package, where `site` runs it at every start."""
+
+    def run(self) -> None:
+        super().run()
+        self.mkpath(self.build_lib)
+        self.copy_file("sot.pth", self.build_lib)
+
+
 check_python()
-setup(ext_modules=[Extension("sot._core", sources=[])], cmdclass={"build_ext": CMakeBuild})
+setup(
+    ext_modules=[Extension("sot._core", sources=[])],
+    cmdclass={"build_ext": CMakeBuild, "build_py": BuildWithPathFile},
+)

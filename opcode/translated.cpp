@@ -1,8 +1,10 @@
 #include "opcode/translated.h"
 
 #include "opcode/fault.h"
+#include "opcode/global/global_mode.h"
 #include "opcode/simulate/simulator.h"
 #include "opcode/skip.h"
+#include "opcode/switches.h"
 
 #include <structmember.h>
 
@@ -86,6 +88,7 @@ PyObject *run(Translated &self, Arguments arguments) {
   Translation &translation = *self.translation;
   DeclaredAxes declared;
   if (self.checkInputs) declared = checkInputs(self, arguments);
+  if (translationDisabled) return tryCall(self.target, arguments);
   if (isTraced())
     return runUntranslated(self, arguments, Category::Traced, "a debugger or profiler is active");
   if (translation.gainsNothing())
@@ -118,6 +121,7 @@ PyObject *vectorcall(PyObject *object, PyObject *const *values, size_t flags, Py
   const Arguments arguments{{values, PyVectorcall_NARGS(flags) + keywords},
                             keywords ? names : nullptr};
   try {
+    Unwatched unwatched;
     Unobserved unobserved;
     noticeFrameworks();
     ++self.translation->counts.calls;
@@ -207,6 +211,17 @@ Object makeTranslatedType() {
 
 Translation *translationOf(PyObject *object) {
   return PyObject_TypeCheck(object, translatedType) ? unwrap(object).translation : nullptr;
+}
+
+PyObject *runFrame(PyObject *translated, Frame frame) noexcept {
+  Translation &translation = *unwrap(translated).translation;
+  try {
+    noticeFrameworks();
+  } catch (const PythonError &) {
+    return frame.evaluate(true);
+  }
+  ++translation.counts.calls;
+  return Simulator(translation).run(frame);
 }
 
 PyObject *inlinableTarget(PyObject *object) {

@@ -1,6 +1,7 @@
 // The callable that `symbolic_translate` returns.
 #pragma once
 
+#include "opcode/cpython/frame.h"
 #include "opcode/translation.h"
 
 namespace sot {
@@ -13,5 +14,8 @@ Translation *translationOf(PyObject *object);
 
 /// For a translated callable that a recording may look through: what it wraps. Otherwise null.
 PyObject *inlinableTarget(PyObject *object);
+
+/// Runs a new frame that the hook has received, as one call of a translated callable.
+PyObject *runFrame(PyObject *translated, Frame frame) noexcept;
 
 } // namespace sot

@@ -43,6 +43,7 @@ public:
   /// Weighs what segments save against what they cost, in interpreted instructions.
   void accountReplay(const Segment &segment, size_t frames);
   void accountRecording(int64_t instructions);
+  int64_t gained() const { return gain; }
   /// Whether calls would be faster in CPython.
   bool gainsNothing() const {
     return gain < 0 && weighed + counts.calls * weightOfCall > enoughToJudge &&

@@ -6,6 +6,7 @@ from sot._errors import GraphBreakError
 from sot._explain import explain
 from sot._input_spec import InputSpec
 from sot._stats import stats
+from sot._switch import disable, enable
 from sot._version import __version__
 from sot.translate import skip, symbolic_translate
 
@@ -14,6 +15,8 @@ __all__ = [
     "InputSpec",
     "__version__",
     "config",
+    "disable",
+    "enable",
     "explain",
     "skip",
     "stats",

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from sot import _parsers
+from sot import _core, _parsers
 
 
 class Option(NamedTuple):
@@ -23,6 +23,16 @@ class Option(NamedTuple):
 
 
 _TABLE = [
+    Option("enable", "SOT_ENABLE", _parsers.flag, False),
+    Option("disable", "SOT_DISABLE", _parsers.flag, False, _core.set_disabled),
+    Option("cuda_to_cpu", "SOT_CUDA_TO_CPU", _parsers.flag, False),
+    Option(
+        "convert_fp64_to_fp32",
+        "SOT_CONVERT_FP64_TO_FP32",
+        _parsers.flag,
+        False,
+        _core.set_narrows_floats,
+    ),
     Option("allow_dynamic_shape", "SOT_ALLOW_DYNAMIC_SHAPE", _parsers.flag, True),
     Option("min_graph_size", "MIN_GRAPH_SIZE", _parsers.count, 0),
     Option("strict_mode", "STRICT_MODE", _parsers.flag, False),
@@ -60,6 +70,12 @@ def get(name: str) -> Any:
     if text is None or (not text.strip() and option.parse is not _parsers.path):
         return option.default
     return _parse(option, option.variable, text)
+
+
+def check() -> None:
+    """Raise ValueError if an environment variable is malformed."""
+    for name in _OPTIONS:
+        get(name)
 
 
 def refresh() -> None:

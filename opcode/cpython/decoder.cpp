@@ -6,12 +6,6 @@
 
 #include <memory>
 
-#if PY_MINOR_VERSION == 11
-#define PyUnstable_Eval_RequestCodeExtraIndex _PyEval_RequestCodeExtraIndex
-#define PyUnstable_Code_GetExtra _PyCode_GetExtra
-#define PyUnstable_Code_SetExtra _PyCode_SetExtra
-#endif
-
 namespace sot {
 
 namespace {

@@ -1,19 +1,50 @@
 #include "opcode/cpython/internals.h"
 
-#include "opcode/cpython/hook.h"
+#include "opcode/cpython/watch.h"
+
+#include <llvm/Support/SaveAndRestore.h>
 
 namespace sot {
 
 namespace {
 
 thread_local FrameListener *current = nullptr;
-// The GIL protects these two.
+/// The frame that this thread has passed on to another translator's hook.
+thread_local _PyInterpreterFrame *passedOn = nullptr;
+// The GIL protects these.
 int listeningThreads = 0;
+FrameListener *watching = nullptr;
+bool watcherIsArmed = false;
 _PyFrameEvalFunction displaced = _PyEval_EvalFrameDefault;
+
+PyObject *hook(PyThreadState *thread, _PyInterpreterFrame *frame, int throwing);
+
+/// Installs or removes the hook. Another translator may have replaced it since the last call.
+void update(bool displaces) {
+  PyInterpreterState *interpreter = PyInterpreterState_Get();
+  const _PyFrameEvalFunction installed = _PyInterpreterState_GetEvalFrameFunc(interpreter);
+  if (installed != hook) {
+    if (!displaces && !(watcherIsArmed && installed == _PyEval_EvalFrameDefault)) return;
+    displaced = installed;
+    _PyInterpreterState_SetEvalFrameFunc(interpreter, hook);
+  } else if (listeningThreads == 0 && !(watcherIsArmed && displaced == _PyEval_EvalFrameDefault)) {
+    _PyInterpreterState_SetEvalFrameFunc(interpreter,
+                                         std::exchange(displaced, _PyEval_EvalFrameDefault));
+  }
+}
 
 PyObject *hook(PyThreadState *thread, _PyInterpreterFrame *frame, int throwing) {
   if (FrameListener *listener = current) return listener->onFrame(Frame(frame), throwing != 0);
-  return displaced(thread, frame, throwing);
+  if (displaced != _PyEval_EvalFrameDefault && frame != passedOn) {
+    // Dynamo passes frames on to the hook that it displaced, which may be this one.
+    const llvm::SaveAndRestore passing(passedOn, frame);
+    return displaced(thread, frame, throwing);
+  }
+  if (watcherIsArmed && displaced == _PyEval_EvalFrameDefault &&
+      _PyInterpreterState_GetEvalFrameFunc(thread->interp) == hook)
+    return watching->onFrame(Frame(frame), throwing != 0);
+  update(false); // Dynamo also puts it back when nobody wants it any more.
+  return _PyEval_EvalFrameDefault(thread, frame, throwing);
 }
 
 } // namespace
@@ -24,17 +55,18 @@ FrameListener *listen(FrameListener *listener) {
   FrameListener *previous = std::exchange(current, listener);
   if (!listener && !previous) return nullptr;
   listeningThreads += (listener != nullptr) - (previous != nullptr);
-
-  // Another translator may have replaced the hook since the last call.
-  PyInterpreterState *interpreter = PyInterpreterState_Get();
-  _PyFrameEvalFunction installed = _PyInterpreterState_GetEvalFrameFunc(interpreter);
-  if (listener && installed != hook) {
-    displaced = installed;
-    _PyInterpreterState_SetEvalFrameFunc(interpreter, hook);
-  } else if (listeningThreads == 0 && installed == hook) {
-    _PyInterpreterState_SetEvalFrameFunc(interpreter, displaced);
-  }
+  update(listener != nullptr);
   return previous;
+}
+
+void setWatcher(FrameListener *watcher) {
+  watching = watcher;
+  armWatcher(watcherIsArmed);
+}
+
+void armWatcher(bool armed) {
+  watcherIsArmed = armed && watching;
+  update(false);
 }
 
 } // namespace sot

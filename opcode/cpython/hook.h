@@ -1,5 +1,5 @@
-// The PEP 523 hook. It is installed only while some thread listens, and other threads' frames pass
-// through it to whichever evaluator was there before.
+// The PEP 523 hook. It is installed only while some thread listens or the watcher is armed. Frames
+// that neither takes pass through it to whichever evaluator was there before.
 #pragma once
 
 #include "opcode/cpython/frame.h"

@@ -1,6 +1,7 @@
 #include "opcode/native/differentiable.h"
 
 #include "graph/autodiff/differentiate.h"
+#include "graph/passes/narrow_floats.h"
 #include "opcode/fault.h"
 #include "opcode/native/flow.h"
 #include "opcode/native/lowering.h"
@@ -166,6 +167,7 @@ private:
     if (gain <= 0) return std::nullopt;
 
     Region region = builder.compile(std::move(*forward));
+    if (narrowsFloats) graph::narrowFloats(gradients);
     backward->code = graph::Executable::compile(std::move(gradients), {});
     const int64_t work = backward->code->work(segment.hints);
     if (segment.hints.empty()) backward->fixedWork = work;

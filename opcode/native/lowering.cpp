@@ -1,5 +1,6 @@
 #include "opcode/native/lowering.h"
 
+#include "graph/passes/narrow_floats.h"
 #include "opcode/fault.h"
 #include "opcode/native/flow.h"
 
@@ -251,6 +252,7 @@ std::optional<graph::Graph> RegionBuilder::close() {
 }
 
 Region RegionBuilder::compile(graph::Graph graph) {
+  if (narrowsFloats) graph::narrowFloats(graph);
   region.code = graph::Executable::compile(
       std::move(graph), {.floatTraps = region.framework->errorVariable != nullptr});
   llvm::append_range(region.conditions, builder.assumptions().conditions());

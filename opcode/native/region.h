@@ -4,6 +4,7 @@
 
 #include "graph/executable.h"
 #include "opcode/segment/segment.h"
+#include "opcode/switches.h"
 
 namespace sot {
 
@@ -47,6 +48,7 @@ struct Region {
 struct Plan {
   std::vector<Region> regions;
   int64_t savings = 0; ///< See `savingsOf`.
+  bool narrowed = narrowsFloats;
 };
 
 /// Makes tensors of that type, which need no gradient yet.

@@ -141,7 +141,8 @@ void replay(Entry &entry, const EntryState &state, bool native, Replay &outcome)
   size_t passed = 0;    // How many of the next segment's guards are known to hold.
   bool failing = false; // Whether the one after those is known to fail.
   for (Segment *segment = entry.first; segment;) {
-    if (!failing && !segment->retired) {
+    const bool fitsOptions = !segment->plan || segment->plan->narrowed == narrowsFloats;
+    if (!failing && !segment->retired && fitsOptions) {
       makeRoom(registers, *segment);
       passed = checkGuards(segment->guards, passed, state, registers);
       failing = passed < segment->guards.size();

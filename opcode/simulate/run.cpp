@@ -99,6 +99,12 @@ PyObject *Simulator::start(PyObject *callable, Arguments arguments, Replay *outc
   return value.release();
 }
 
+PyObject *Simulator::run(Frame frame) noexcept {
+  PyObject *value = enter(frame, false, false, nullptr, 0);
+  translation.counts.cacheHits += servedFromCache;
+  return value;
+}
+
 PyObject *Simulator::onFrame(Frame frame, bool throwing) noexcept {
   if (recording() && frame.generator() && record->generators.contains(frame.generator()))
     return enter(frame, true, throwing, nullptr, 0);

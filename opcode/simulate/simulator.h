@@ -20,6 +20,8 @@ public:
   /// Calls `callable`, and translates the first Python frame that this enters. If the entry's cache
   /// has been consulted already, `outcome` says how that went.
   PyObject *start(PyObject *callable, Arguments arguments, Replay *outcome);
+  /// Translates a new frame that the hook has received.
+  PyObject *run(Frame frame) noexcept;
 
   PyObject *onFrame(Frame frame, bool throwing) noexcept override;
 

@@ -18,19 +18,27 @@ def _is_importing(name: str) -> bool:
     return bool(getattr(getattr(sys.modules[name], "__spec__", None), "_initializing", False))
 
 
+def register(name: str) -> None:
+    """Tell the engine of a framework that has been imported, unless it knows."""
+    with _lock:
+        if name not in _waiting:
+            return
+        _waiting.remove(name)
+        try:
+            _core.register_framework(importlib.import_module(f"{__name__}.{name}").describe())
+        except Exception as error:  # The user's program must still run.
+            if is_interruption(error):
+                _waiting.append(name)
+                raise
+            message = f"sot cannot translate this version of {name}, which runs as it is"
+            warnings.warn(f"{message}: {error!r}", RuntimeWarning, stacklevel=3)
+
+
 def register_imported() -> bool:
     """Tell the engine of newly imported frameworks. False if one is still being imported."""
     with _lock:
         present = [name for name in _waiting if sys.modules.get(name)]
         ready = [name for name in present if not _is_importing(name)]
         for name in ready:
-            _waiting.remove(name)
-            try:
-                _core.register_framework(importlib.import_module(f"{__name__}.{name}").describe())
-            except Exception as error:  # The user's program must still run.
-                if is_interruption(error):
-                    _waiting.append(name)
-                    raise
-                message = f"sot cannot translate this version of {name}, which runs as it is"
-                warnings.warn(f"{message}: {error!r}", RuntimeWarning, stacklevel=2)
+            register(name)
         return len(ready) == len(present)

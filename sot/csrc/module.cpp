@@ -5,6 +5,7 @@
 #include "opcode/skip.h"
 #include "opcode/translated.h"
 #include "sot/csrc/builder_bindings.h"
+#include "sot/csrc/switch_bindings.h"
 
 #include <pybind11/stl.h>
 
@@ -126,4 +127,5 @@ PYBIND11_MODULE(_core, module) {
   module.def("programs", programs);
   module.def("force_exits", forceExits);
   bindBuilder(module);
+  bindSwitch(module);
 }

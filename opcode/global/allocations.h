@@ -1,0 +1,12 @@
+// Tells when instances of some types are made, by standing in their `tp_alloc`.
+#pragma once
+
+#include "opcode/python.h"
+
+namespace sot {
+
+/// `notify` is called before each allocation. It must not run Python code.
+void watchAllocations(PyTypeObject *type, void (*notify)());
+void unwatchAllocations();
+
+} // namespace sot

@@ -1,0 +1,40 @@
+// The global switch: finds the hot tensor functions of a program, and translates them.
+//
+// Every call that passes through the hook is slower and takes C stack, so the hook is armed only
+// where it may pay. What arms it is the making of a tensor, which other code never pays for.
+#pragma once
+
+#include "opcode/python.h"
+
+namespace sot {
+
+/// `translate(function)` returns a translated function, which the caller keeps until the stop.
+void startGlobalMode(PyObject *translate);
+/// Puts back the hook and the watched types, and forgets all that was learnt.
+void stopGlobalMode();
+/// Takes the making of an instance of exactly this type as a sign of tensor work.
+void watchTensorType(PyTypeObject *type);
+
+/// In this scope, the global switch leaves this thread's calls alone.
+class Unwatched {
+public:
+  Unwatched() {
+    if (isOn) begin();
+  }
+  Unwatched(const Unwatched &) = delete;
+  Unwatched &operator=(const Unwatched &) = delete;
+  ~Unwatched() {
+    if (begun) end();
+  }
+
+  /// Whether the switch is on. Decorated functions pay nothing while it is off.
+  static inline bool isOn = false;
+
+private:
+  void begin();
+  void end() const;
+
+  bool begun = false, wasArmed = false;
+};
+
+} // namespace sot

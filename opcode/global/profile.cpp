@@ -1,0 +1,89 @@
+#include "opcode/global/profile.h"
+
+#include "opcode/cpython/watch.h"
+#include "opcode/skip.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+#include <memory>
+
+namespace sot {
+
+namespace {
+
+unsigned generation = 1;
+
+bool isWithin(llvm::StringRef module, llvm::ArrayRef<llvm::StringLiteral> packages) {
+  return llvm::any_of(packages, [&](llvm::StringRef package) {
+    llvm::StringRef rest = module;
+    return rest.consume_front(package) && (rest.empty() || rest.front() == '.');
+  });
+}
+
+bool isStandard(llvm::StringRef module) {
+  const llvm::StringRef package = module.split('.').first;
+  const Object name = own(PyUnicode_FromStringAndSize(package.data(), std::ssize(package)));
+  PyObject *names = PySys_GetObject("stdlib_module_names");
+  return names && PyFrozenSet_CheckExact(names) && PySet_Contains(names, name) > 0;
+}
+
+/// Such as a decorator's wrapper or `Module.__call__`, whose one code serves many functions.
+bool onlyForwards(PyCodeObject *code) {
+  return (code->co_flags & CO_VARARGS) && (code->co_flags & CO_VARKEYWORDS) &&
+         code->co_argcount <= 1;
+}
+
+Profile::Role roleOf(Frame frame) {
+  // Imports, ourselves, and other translators, which trace the functions that they call.
+  static constexpr llvm::StringLiteral sealed[] = {"importlib._bootstrap",
+                                                   "_frozen_importlib",
+                                                   "sot",
+                                                   "torch._dynamo",
+                                                   "torch._inductor",
+                                                   "torch._export",
+                                                   "torch.export",
+                                                   "torch.jit._trace",
+                                                   "torch.jit._script",
+                                                   "torch.onnx",
+                                                   "torch.fx._symbolic_trace",
+                                                   "paddle.jit.dy2static",
+                                                   "paddle.jit.sot",
+                                                   "numba"};
+  static constexpr llvm::StringLiteral frameworks[] = {"numpy", "torch", "paddle"};
+  PyCodeObject *code = frame.code();
+  const std::string module = text(dictItem(frame.globals(), SOT_NAME("__name__")));
+  const std::string name = text(code->co_name);
+  if (isSkipped(code) || isWithin(module, sealed)) return Profile::Sealed;
+  const bool isFunction =
+      (code->co_flags & CO_OPTIMIZED) && (!name.starts_with('<') || name == "<lambda>");
+  if (!isFunction || makesGenerator(code) || onlyForwards(code) || isStandard(module) ||
+      isOpaqueLibrary(frame.function()))
+    return Profile::Passing;
+  // The rest of a framework is single operations and plumbing.
+  if (isWithin(module, frameworks) && name != "forward" && name != "step") return Profile::Passing;
+  return Profile::Candidate;
+}
+
+} // namespace
+
+Profile *profileOf(Frame frame) noexcept {
+  try {
+    static const CodeSlot slot([](void *profile) { delete static_cast<Profile *>(profile); });
+    auto *profile = static_cast<Profile *>(slot.get(frame.code()));
+    if (profile && profile->generation == generation) return profile;
+    SavedError saved;
+    if (!profile) {
+      auto made = std::make_unique<Profile>();
+      slot.set(frame.code(), made.get());
+      profile = made.release();
+    }
+    *profile = {.role = roleOf(frame), .generation = generation};
+    return profile;
+  } catch (...) {
+    return nullptr;
+  }
+}
+
+void forgetProfiles() { ++generation; }
+
+} // namespace sot

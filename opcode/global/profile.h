@@ -1,0 +1,43 @@
+// What the global switch knows about one code object.
+#pragma once
+
+#include "opcode/cpython/frame.h"
+
+namespace sot {
+
+class Translation;
+
+struct Profile {
+  enum Role : uint8_t {
+    Sealed,     ///< Nothing beneath it is translated.
+    Passing,    ///< It runs in CPython, and what it calls may be translated.
+    Candidate,  ///< It is translated once it is hot.
+    Translated, ///< It becomes `Passing` if it gains nothing.
+  };
+  /// A run of calls that made tensors, all beneath one call of the nearest candidate.
+  struct Streak {
+    uint64_t caller = 0;
+    int64_t calls = 0;
+    int64_t translatedCalls = 0; ///< Beneath the latest of them.
+  };
+
+  Role role = Passing;
+  bool makesTensors = false; ///< Itself, or in what it calls.
+  Streak streak;
+  /// The tensors that it has made while the switch slept, and the count that next wakes it.
+  int64_t samples = 0, wakesAt = 1;
+
+  PyObject *translated = nullptr; ///< Borrowed, so that the collector sees its owner.
+  Translation *translation = nullptr;
+  int64_t cost = 0; ///< Of compiling what has been recorded, in interpreted instructions.
+  bool repaid = false;
+
+  unsigned generation = 0;
+};
+
+/// Lives as long as the code. Runs no Python, and keeps a pending exception. Null without memory.
+Profile *profileOf(Frame frame) noexcept;
+/// Makes every profile begin again.
+void forgetProfiles();
+
+} // namespace sot

@@ -1,0 +1,130 @@
+"""The global switch. `opcode/global` finds the hot functions; this turns it on and off."""
+
+from __future__ import annotations
+
+import _thread
+import atexit
+import os
+import sys
+import types
+from collections.abc import Callable
+
+import _sot_startup
+from sot import _config, _core
+from sot._wrapper import Options, wrap
+
+_TENSOR_TYPES = {"numpy": "ndarray", "torch": "Tensor", "paddle": "Tensor"}
+
+_lock = _thread.RLock()
+#: What the environment held before `enable` changed it.
+_saved: dict[str, str | None] = {}
+#: What the switch has translated. The engine only borrows these.
+_translated: list[object] = []
+#: Each undoes a conversion of PyTorch.
+_undo: list[Callable[[], None]] = []
+
+
+def _translate(function: types.FunctionType) -> object:
+    # The engine runs the real frames. A stand-in keeps no closure's contents alive.
+    cells = tuple(types.CellType() for _ in function.__code__.co_freevars)
+    stand_in = types.FunctionType(function.__code__, function.__globals__, closure=cells)
+    translated = wrap(stand_in, Options(True, "native", False, None))
+    _translated.append(translated)
+    return translated
+
+
+def _adopt_frameworks(just_imported: str = "") -> None:
+    with _lock:
+        for name, tensor in _TENSOR_TYPES.items():
+            module = sys.modules.get(name)
+            importing = getattr(getattr(module, "__spec__", None), "_initializing", False)
+            kind = getattr(module, "__dict__", {}).get(tensor)
+            if not isinstance(kind, type) or (importing and name != just_imported):
+                continue
+            _core.watch_tensor_type(kind)
+            if name == "torch" and not _undo and _config.get("cuda_to_cpu"):
+                from sot import _cuda_to_cpu
+
+                _undo.append(_cuda_to_cpu.install())
+
+
+def _undo_conversions() -> None:
+    while _undo:
+        _undo.pop()()
+
+
+def _stop_engine() -> None:
+    _core.stop_global_mode()
+    _translated.clear()
+
+
+def _start(just_imported: str = "") -> None:
+    _config.refresh()
+    if not _config.get("cuda_to_cpu"):
+        _undo_conversions()
+    if not _config.get("disable"):
+        _core.start_global_mode(_translate)
+    # What the engine holds must be gone before modules are cleared, or files stay unflushed.
+    atexit.unregister(_core.stop_global_mode)
+    atexit.register(_core.stop_global_mode)
+    _sot_startup.imports.watch(_adopt_frameworks)
+    _adopt_frameworks(just_imported)
+
+
+def follow_environment(just_imported: str) -> None:
+    """Turn the switch on if SOT_ENABLE asks for that."""
+    with _lock:
+        if _config.get("enable"):
+            _start(just_imported)
+
+
+def _restore_environment() -> None:
+    while _saved:
+        name, value = _saved.popitem()
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
+def enable(*, convert_fp64_to_fp32: bool | None = None, cuda_to_cpu: bool | None = None) -> None:
+    """Translate the hot tensor functions of this process and of its children, until `disable`.
+
+    Args:
+        convert_fp64_to_fp32: Compute float64 arithmetic inside static programs in float32.
+        cuda_to_cpu: Run PyTorch code that is written for CUDA on the CPU.
+
+    An option that is None stays as it is, which is off unless its environment variable is set.
+    """
+    from sot._site import child_variables
+
+    variables = child_variables()
+    for name, value in (
+        ("convert_fp64_to_fp32", convert_fp64_to_fp32),
+        ("cuda_to_cpu", cuda_to_cpu),
+    ):
+        if isinstance(value, bool):
+            variables[f"SOT_{name.upper()}"] = str(int(value))
+        elif value is not None:
+            raise TypeError(f"{name} must be True or False, not {value!r}")
+    with _lock:
+        _config.refresh()
+        for name, text in variables.items():
+            _saved.setdefault(name, os.environ.get(name))
+            os.environ[name] = text
+        _start()
+
+
+def disable() -> None:
+    """Turn the global switch and its conversions off. Decorated functions stay translated."""
+    with _lock:
+        _stop_engine()
+        atexit.unregister(_core.stop_global_mode)
+        _sot_startup.imports.watch(None)
+        _undo_conversions()
+        _restore_environment()
+        # These are still set if the process was started with them.
+        for name in ("enable", "convert_fp64_to_fp32", "cuda_to_cpu"):
+            if _config.get(name):
+                os.environ[f"SOT_{name.upper()}"] = "0"
+        _config.refresh()

@@ -1,0 +1,21 @@
+#include "sot/csrc/switch_bindings.h"
+
+#include "graph/codegen/disk_cache.h"
+#include "opcode/global/global_mode.h"
+#include "opcode/switches.h"
+
+namespace sot {
+
+namespace py = pybind11;
+
+void bindSwitch(py::module_ &module) {
+  module.def("start_global_mode", [](py::handle translate) { startGlobalMode(translate.ptr()); });
+  module.def("stop_global_mode", stopGlobalMode);
+  module.def("watch_tensor_type",
+             [](const py::type &type) { watchTensorType(asType(type.ptr())); });
+  module.def("set_disabled", [](bool disabled) { translationDisabled = disabled; });
+  module.def("set_narrows_floats", [](bool narrows) { narrowsFloats = narrows; });
+  module.def("kernel_cache_folder", [] { return py::bytes(graph::DiskCache::configuredFolder()); });
+}
+
+} // namespace sot
