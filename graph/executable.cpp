@@ -143,6 +143,14 @@ int64_t Executable::work(llvm::ArrayRef<int64_t> symbols) const {
 
 llvm::ArrayRef<uint64_t> Executable::kernelIds() const { return program_->kernelIds; }
 
+std::vector<std::optional<int64_t>> Executable::traffic(llvm::ArrayRef<int64_t> symbols) const {
+  std::vector<std::optional<int64_t>> bytes(program_->traffic.size());
+  for (auto [position, traffic] : llvm::enumerate(program_->traffic))
+    if (position < program_->undoBegin || position >= program_->commitBegin)
+      bytes[position] = traffic.bytes(symbols);
+  return bytes;
+}
+
 std::string Executable::describe() const {
   constexpr const char *kKinds[] = {"input", "output", "slot", "", "scalar"};
   const Program &program = *program_;

@@ -45,6 +45,8 @@ public:
   int64_t work(llvm::ArrayRef<int64_t> symbols) const;
   /// One for each launch; equal kernels have equal ids throughout the process.
   llvm::ArrayRef<uint64_t> kernelIds() const;
+  /// For each launch, the bytes that it moves; nothing for one that only undoes a failed run.
+  std::vector<std::optional<int64_t>> traffic(llvm::ArrayRef<int64_t> symbols) const;
   /// The optimised graph and its kernels.
   std::string describe() const;
 

@@ -1,5 +1,6 @@
 #include "opcode/translated.h"
 
+#include "opcode/export/handover.h"
 #include "opcode/fault.h"
 #include "opcode/global/global_mode.h"
 #include "opcode/simulate/simulator.h"
@@ -113,6 +114,12 @@ PyObject *run(Translated &self, Arguments arguments) {
   return simulator.start(self.target, arguments, direct ? &outcome : nullptr);
 }
 
+PyObject *runWithBackend(Translated &self, Arguments arguments) {
+  PyObject *result = run(self, arguments);
+  PyObject *backend = self.translation->backend;
+  return backend ? raiseIfBackendFailed(backend, result) : result;
+}
+
 PyObject *vectorcall(PyObject *object, PyObject *const *values, size_t flags, PyObject *names) {
   Translated &self = unwrap(object);
   if (!self.target)
@@ -125,9 +132,9 @@ PyObject *vectorcall(PyObject *object, PyObject *const *values, size_t flags, Py
     Unobserved unobserved;
     noticeFrameworks();
     ++self.translation->counts.calls;
-    if (self.translation->options.training) return run(self, arguments);
+    if (self.translation->options.training) return runWithBackend(self, arguments);
     WithoutGradients scope;
-    return run(self, arguments);
+    return runWithBackend(self, arguments);
   } catch (const PythonError &) {
     return nullptr;
   } catch (const std::bad_alloc &) {
@@ -162,6 +169,7 @@ int traverse(PyObject *object, visitproc visit, void *arg) {
   Py_VISIT(Py_TYPE(object));
   Py_VISIT(self.target);
   Py_VISIT(self.checkInputs);
+  if (self.translation) Py_VISIT(self.translation->backend.get());
   return self.translation ? self.translation->cache.traverse(visit, arg) : 0;
 }
 
@@ -227,7 +235,7 @@ PyObject *runFrame(PyObject *translated, Frame frame) noexcept {
 PyObject *inlinableTarget(PyObject *object) {
   const Translation *translation = translationOf(object);
   return translation && translation->options.training && !translation->options.strict &&
-                 !unwrap(object).checkInputs
+                 !translation->backend && !unwrap(object).checkInputs
              ? unwrap(object).target
              : nullptr;
 }

@@ -47,10 +47,11 @@ public:
   /// Whether calls would be faster in CPython.
   bool gainsNothing() const {
     return gain < 0 && weighed + counts.calls * weightOfCall > enoughToJudge &&
-           !options.translateAll && !options.strict;
+           !options.translateAll && !options.strict && !backend;
   }
 
   Options options;
+  Object backend; ///< What drives a callable backend, if there is one.
   Counts counts;
   SegmentCache cache;
   std::vector<Event> events;

@@ -5,6 +5,7 @@ from sot._config import config
 from sot._errors import GraphBreakError
 from sot._explain import explain
 from sot._input_spec import InputSpec
+from sot._program.memory import analysis_io, get_memory
 from sot._stats import stats
 from sot._switch import disable, enable
 from sot._version import __version__
@@ -14,10 +15,12 @@ __all__ = [
     "GraphBreakError",
     "InputSpec",
     "__version__",
+    "analysis_io",
     "config",
     "disable",
     "enable",
     "explain",
+    "get_memory",
     "skip",
     "stats",
     "symbolic_translate",

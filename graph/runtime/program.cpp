@@ -130,6 +130,8 @@ Executable::Program::Program(Graph graph, CompileOptions options) : floatTraps(o
     launches.push_back(std::move(launch));
     kernelIds.push_back(machineCode->id);
   }
+  for (auto [number, call] : llvm::enumerate(calls))
+    traffic.emplace_back(graph, fusion, number, call);
   if (Frame frame; measure({}, frame)) fixedFrame = std::move(frame);
 }
 

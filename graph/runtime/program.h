@@ -2,6 +2,7 @@
 
 #include "graph/codegen/jit.h"
 #include "graph/executable.h"
+#include "graph/runtime/traffic.h"
 
 namespace sot::graph {
 
@@ -55,6 +56,7 @@ struct Executable::Program {
 
   std::vector<std::shared_ptr<const MachineCode>> code;
   std::vector<uint64_t> kernelIds;
+  std::vector<Traffic> traffic;
   std::string graphText;
 };
 

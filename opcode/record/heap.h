@@ -118,6 +118,7 @@ public:
   /// Whether another thread has changed an adopted container.
   bool wasDisturbed() const;
 
+  const std::deque<Tracked> &tracked() const { return objects; }
   llvm::ArrayRef<Tracked *> changed() const { return changedObjects; }
   std::vector<ContextWrite> contextWrites;
   llvm::DenseSet<PyObject *> iteratedSets;

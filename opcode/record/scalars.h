@@ -27,6 +27,9 @@ public:
   const Operand *find(PyObject *value) const;
   /// The object that a box was made from, or else `value` itself.
   PyObject *unboxed(PyObject *value) const;
+  void forEachOriginal(llvm::function_ref<void(const Operand &, PyObject *)> visit) const {
+    for (const auto &[address, box] : boxes) visit(box.operand, box.original);
+  }
   /// The expression of an int or bool that fits a symbol.
   std::optional<graph::Dim> sizeOf(PyObject *value) const;
   /// Makes a box a constant, guarded by its present value.

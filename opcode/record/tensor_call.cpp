@@ -84,6 +84,8 @@ bool TensorCall::writesOutside() const {
 }
 
 Object TensorCall::commit(const Object &result, uint64_t point, Location location) {
+  if (row.kind == CallKind::Shape || row.kind == CallKind::Numel || row.kind == CallKind::Layout)
+    for (const auto &entry : summary.tensors) recorder.trace.noteMeasured(entry.second.operand);
   switch (row.kind) {
   case CallKind::Shape:
   case CallKind::Numel: return commitSizes(result);
@@ -230,6 +232,15 @@ Object TensorCall::commitStep(const Object &result, uint64_t point, Location loc
     return {};
 
   const bool lowers = native && row.kind == CallKind::Tensor && !summary.hasOpaque;
+  llvm::SmallVector<uint32_t, 2> registers;
+  bool needsGradient = false;
+  for (size_t index : written) {
+    const auto &[tensor, known] = summary.tensors[index];
+    registers.push_back(known.operand.index);
+    TensorView after;
+    needsGradient |=
+        readTensor(*known.layout->framework, tensor, after) && after.signature.needsGradient;
+  }
   trace.pool().keep(asObject(location.code));
   trace.addStep({.kind = row.kind == CallKind::State ? Step::State : Step::Tensor,
                  .writes = !written.empty(),
@@ -243,7 +254,10 @@ Object TensorCall::commitStep(const Object &result, uint64_t point, Location loc
                  .result = *expected,
                  .point = point >> 1,
                  .guessesSizes = !evidence.loose,
-                 .location = location});
+                 .location = location,
+                 .written = std::move(registers),
+                 .writesHistory = needsGradient && recordsGradients(*row.framework),
+                 .draws = row.kind == CallKind::Random});
   if (row.kind == CallKind::State) recorder.modeChanged();
   return result;
 }

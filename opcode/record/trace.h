@@ -36,6 +36,7 @@ public:
   void setLayout(const Operand &tensor, const Layout *layout) {
     segment->layouts[tensor.index] = layout;
   }
+  void noteMeasured(const Operand &tensor) { segment->measured.insert(tensor.index); }
 
   /// Notes a value at a place of the heap. True if it has been seen to change.
   bool varies(uint64_t place, uint64_t value) {

@@ -12,6 +12,8 @@ size_t sharedGuards(const Segment &first, const Segment &second) {
 
 void Entry::add(std::unique_ptr<Segment> segment) {
   Segment *added = segments.emplace_back(std::move(segment)).get();
+  added->code = reinterpret_cast<PyCodeObject *>(code.get());
+  added->position = position;
   Segment *closest = nullptr;
   size_t longest = 0;
   for (Segment *other = first; other; other = other->next)
@@ -34,6 +36,7 @@ Entry &SegmentCache::entry(PyCodeObject *code, int position) {
   if (!found) {
     found = entries.emplace_back(std::make_unique<Entry>()).get();
     found->code = share(code);
+    found->position = position;
   }
   return *found;
 }

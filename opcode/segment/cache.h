@@ -30,6 +30,7 @@ private:
 /// about a shared helper in one caller does not spoil the others.
 struct Entry {
   Object code;
+  int position = 0;
   Segment *first = nullptr;
   std::vector<std::unique_ptr<Segment>> segments;
   int recordings = 0;

@@ -1,5 +1,6 @@
 #include "opcode/segment/replay.h"
 
+#include "opcode/export/handover.h"
 #include "opcode/fault.h"
 #include "opcode/native/planner.h"
 #include "opcode/native/region.h"
@@ -67,6 +68,11 @@ Ending runProgram(Entry &entry, Segment &segment, Registers &registers) {
         continue;
       }
     }
+    if (segment.handover) {
+      if (segment.handover->run(segment, position, registers)) continue;
+      if (PyErr_Occurred())
+        return {segment.steps[position].exitBefore, Exit::Throw, takeException()};
+    }
     const Step &step = segment.steps[position++];
     warnings.prepareFor(step);
     const StepStatus status = runStep(step, registers);
@@ -80,6 +86,8 @@ Ending runProgram(Entry &entry, Segment &segment, Registers &registers) {
     }
     for (uint32_t index : step.releases) registers.values[index] = {};
   }
+  if (!segment.hints.empty())
+    segment.latest.assign(registers.symbols.begin(), registers.symbols.end());
   return {static_cast<int>(segment.exits.size()) - 1, segment.exits.back().kind};
 }
 

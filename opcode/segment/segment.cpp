@@ -1,5 +1,6 @@
 #include "opcode/segment/segment.h"
 
+#include "opcode/export/handover.h"
 #include "opcode/native/region.h"
 
 #include <fmt/format.h>

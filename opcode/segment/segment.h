@@ -6,6 +6,7 @@
 
 namespace sot {
 
+class Handover;
 struct Plan;
 
 struct Location {
@@ -40,6 +41,9 @@ struct Step {
   uint64_t point = 0;       ///< Names the step across recordings; see `Entry::looseResults`.
   bool guessesSizes = false;
   Location location;
+  llvm::SmallVector<uint32_t, 2> written;  ///< The registers of the tensors that it writes.
+  bool writesHistory = false;              ///< Autograd records the write.
+  bool draws = false;                      ///< It advances a random stream.
   llvm::SmallVector<uint32_t, 2> releases; ///< The registers that nothing later uses.
 };
 
@@ -55,11 +59,16 @@ struct Segment {
   std::vector<const Layout *> layouts; ///< By register; null for what is not a tensor in use.
   std::vector<size_t> lastUse;         ///< By register: a step, or the number of steps.
   std::vector<int64_t> hints;          ///< The symbols' values while recording.
+  std::vector<int64_t> latest;         ///< Their values in the latest whole replay, if any.
+  llvm::DenseSet<uint32_t> measured;   ///< The tensors whose sizes Python has looked at.
+  PyCodeObject *code = nullptr;        ///< With `position`, the instruction at which it starts.
+  int position = 0;
   int64_t instructionCount = 0;
   int64_t tensorCalls = 0;
 
   bool planned = false;
   std::unique_ptr<Plan> plan;
+  std::unique_ptr<Handover> handover; ///< Only under a callable backend.
   int64_t runs = 0, failures = 0;
   bool retired = false;
 

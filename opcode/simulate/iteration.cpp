@@ -27,6 +27,7 @@ Object Simulator::rowsOf(PyObject *array, bool atOnce) {
   if (!known || known->layout->sizes.size() < (atOnce ? 1 : 2)) return {};
   const graph::Dim count = known->layout->sizes.front().value;
   if (!count.isConstant() || count.constant() > mostRows) return {};
+  record->trace.noteMeasured(known->operand);
   OwnedList rows;
   for (int64_t row = 0; row < count.constant(); ++row)
     rows.add(operate(Operator::GetItem, {array, integer(row)}));

@@ -177,6 +177,7 @@ Object Simulator::subscript(Operator op, Objects operands, Tail tail) {
 Object Simulator::length(PyObject *value) {
   if (recording() && isTensor(value)) {
     const std::optional<KnownTensor> known = record->tensors.use(value);
+    if (known) record->trace.noteMeasured(known->operand);
     if (known && !known->layout->sizes.empty())
       return scalars().boxSize(known->layout->sizes.front().value);
   } else if (const Object method = recording() ? special(value, SOT_NAME("__len__")) : Object()) {

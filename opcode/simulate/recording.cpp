@@ -1,4 +1,6 @@
 // Beginning and ending recordings: exits, breaks, and the budgets that bound them.
+#include "opcode/export/handover.h"
+#include "opcode/export/publish.h"
 #include "opcode/simulate/simulator.h"
 
 #include "opcode/cpython/objects.h"
@@ -182,7 +184,11 @@ void Simulator::endRecording(Exit::Kind kind, PyObject *returned) {
   segment->instructionCount = instructionCount;
   if (!segment->steps.empty())
     for (const Tracked *changed : heap().changed()) segment->written.push_back(changed->operand);
+  if (translation.backend && segment->tensorCalls > 0)
+    segment->handover = std::make_unique<Handover>(segment->pool.keep(translation.backend));
+  const Segment &added = *segment;
   trace.entry->add(std::move(segment));
+  publish(added, heap(), scalars());
   ++translation.counts.translations;
   stopRecording();
 }

@@ -1,10 +1,13 @@
 // The extension module `sot._core`.
+#include "opcode/export/publish.h"
+#include "opcode/export/snapshot.h"
 #include "opcode/native/autograd.h"
 #include "opcode/native/planner.h"
 #include "opcode/native/region.h"
 #include "opcode/skip.h"
 #include "opcode/translated.h"
 #include "sot/csrc/builder_bindings.h"
+#include "sot/csrc/graph_draft.h"
 #include "sot/csrc/switch_bindings.h"
 
 #include <pybind11/stl.h>
@@ -74,16 +77,8 @@ py::list events(py::handle function) {
 
 py::list programs(py::handle function) {
   py::list all;
-  forEachProgram(translationOf(function), [&](const Segment &segment) {
-    std::vector<std::string> graphs;
-    for (const Region &region : regionsOf(segment))
-      for (const graph::Executable *code : codeOf(region)) graphs.push_back(code->describe());
-    const Location &start = llvm::find_if(segment.steps, [](const Step &step) {
-                              return step.kind == Step::Tensor;
-                            })->location;
-    all.append(py::make_tuple(py::handle(asObject(start.code)), start.line, segment.tensorCalls,
-                              segment.guards.size(), describeProgram(segment), graphs));
-  });
+  forEachProgram(translationOf(function),
+                 [&](const Segment &segment) { all.append(adopt(snapshotOf(segment))); });
   return all;
 }
 
@@ -126,6 +121,13 @@ PYBIND11_MODULE(_core, module) {
   module.def("events", events);
   module.def("programs", programs);
   module.def("force_exits", forceExits);
+  module.def("set_backend", [](py::handle function, py::handle driver) {
+    translationOf(function).backend = share(driver.ptr());
+  });
+  module.def("set_program_listener", [](py::handle listener) {
+    setProgramListener(listener.is_none() ? nullptr : listener.ptr());
+  });
   bindBuilder(module);
   bindSwitch(module);
+  bindGraphDraft(module);
 }

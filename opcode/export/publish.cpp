@@ -1,0 +1,36 @@
+#include "opcode/export/publish.h"
+
+#include "opcode/cpython/hook.h"
+#include "opcode/export/snapshot.h"
+
+namespace sot {
+
+namespace {
+
+PyObject *programListener = nullptr;
+
+} // namespace
+
+void setProgramListener(PyObject *listener) { Py_XSETREF(programListener, Py_XNewRef(listener)); }
+
+void publish(const Segment &segment, const Heap &heap, const Scalars &scalars) {
+  if (!programListener || segment.tensorCalls == 0) return;
+  Unobserved unobserved;
+  const Object listener = share(programListener), inputs = own(PyDict_New());
+  auto add = [&](const Operand &operand, PyObject *object) {
+    if (operand.kind == Operand::Register && object)
+      storeDictItem(inputs, integer(operand.index), object);
+  };
+  for (const Tracked &tracked : heap.tracked()) add(tracked.operand, tracked.object);
+  scalars.forEachOriginal(add);
+  if (Object::steal(tryCall(listener, {{snapshotOf(segment), inputs}}))) return;
+  // The recording cannot stop here, so Ctrl-C is raised again at the next instruction.
+  if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
+    PyErr_Clear();
+    PyErr_SetInterrupt();
+  } else {
+    PyErr_WriteUnraisable(listener);
+  }
+}
+
+} // namespace sot

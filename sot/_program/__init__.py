@@ -1,0 +1,1 @@
+"""Static programs as objects, and all that is made from them."""

@@ -1,0 +1,161 @@
+"""A run of a segment's steps as a function of its own: what goes in and what comes out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from sot._program.records import Segment, Slot, Step, slots_in
+from sot._program.sources import Sources
+
+
+class Body(NamedTuple):
+    """What every exporter works from."""
+
+    segment: Segment
+    steps: list[Step]
+    inputs: list[Slot]
+    outputs: list[Slot]
+    #: The symbols that are read from an input's sizes, as its register and the axis.
+    sizes: dict[str, tuple[int, int]]
+    #: The tensors whose recorded sizes went into the program, which must therefore check them.
+    checked: frozenset[int]
+    #: All that some step, check or output uses.
+    used: frozenset[Slot]
+    #: The inputs whose memory is written, directly or through a view.
+    written: list[int]
+
+
+def asks_setting(step: Step) -> bool:
+    """Tell whether a step only guards a setting, having come after a switch of mode."""
+    return step.kind == "host" and step.result.kind == "equal" and not step.reads()
+
+
+class Memories:
+    """Tracks which tensors each view may share its memory with."""
+
+    def __init__(self, segment: Segment) -> None:
+        self._segment = segment
+        self._bases: dict[int, list[int]] = {}
+
+    def add(self, step: Step) -> None:
+        """Take note of a step's views."""
+        tensors = [slot for slot in step.reads() if slot in self._segment.layouts]
+        for leaf in step.result.leaves():
+            if leaf.is_view:
+                self._bases[leaf.target] = self.owners(tensors)
+
+    def owners(self, tensors: Iterable[Slot]) -> list[int]:
+        """List the tensors, none of them a known view, whose memory the given ones may use."""
+        bases = (self._bases.get(int(tensor), [int(tensor)]) for tensor in tensors)
+        return list(dict.fromkeys(owner for base in bases for owner in base))
+
+
+def _checked(segment: Segment, steps: list[Step]) -> set[int]:
+    checked = set()
+    for step in steps:
+        # Its rank follows from sizes, and Python may look at a rank unnoticed.
+        squeezes = step.name.rpartition(".")[2] == "squeeze"
+        tensors = (leaf.target for leaf in step.result.leaves() if leaf.kind == "tensor")
+        checked |= {tensor for tensor in tensors if squeezes or tensor in segment.measured}
+    return checked
+
+
+def _free(
+    segment: Segment, steps: list[Step], checked: set[int], outputs: list[Slot]
+) -> list[Slot]:
+    """List what the steps, checks and outputs use, in the order of first use."""
+    used = [slot for step in steps for slot in step.reads()]
+    for tensor in sorted(checked):
+        bound = segment.axes_bound_by(tensor)
+        used += [symbol for symbol in segment.symbols_of(tensor) if symbol not in bound]
+    return list(dict.fromkeys(used + outputs))
+
+
+def _assemble(
+    segment: Segment, sources: Sources, steps: list[Step], outputs: list[Slot], checked: set[int]
+) -> Body:
+    made = {slot for step in steps for slot in segment.made_by(step)}
+    used = _free(segment, steps, checked, outputs)
+    inputs = [slot for slot in used if slot not in made]
+    sizes: dict[str, tuple[int, int]] = {}
+    for register in inputs:
+        if isinstance(register, int) and register in segment.layouts:
+            for axis, size in enumerate(segment.layouts[register].shape):
+                if isinstance(size, str) and size in inputs:
+                    sizes.setdefault(size, (register, axis))
+    inputs = sorted((slot for slot in inputs if slot not in sizes), key=sources.rank)
+
+    memories, written = Memories(segment), set()
+    for step in steps:
+        memories.add(step)
+        written.update(memories.owners(step.written))
+    changed = [slot for slot in inputs if isinstance(slot, int) and slot in written]
+    return Body(
+        segment, steps, inputs, outputs, sizes, frozenset(checked), frozenset(used), changed
+    )
+
+
+def _guarded_arithmetic(segment: Segment, sources: Sources, used: list[Slot]) -> list[Step]:
+    """Turn the guards that compute a used scalar from other scalars, as in `lr / 2`, into steps."""
+    steps, needed = [], set(used)
+    for guard in reversed(segment.guards):
+        slot = guard.expected.slot
+        if guard.read != "call" or slot not in needed or slot in segment.layouts:
+            continue
+        operands = list(slots_in(guard.holder))
+        if not operands or not all(_is_scalar(segment, sources, part) for part in operands):
+            continue
+        name, keywords = getattr(guard.key, "__name__", "call"), guard.argument[1] or ()
+        call = guard.key, name, None, guard.holder[1], keywords, guard.expected
+        steps.append(Step("host", None, *call))
+        needed.update(operands)
+    return steps[::-1]
+
+
+def _is_scalar(segment: Segment, sources: Sources, slot: Slot) -> bool:
+    guard = sources.guard_of(slot)
+    if isinstance(slot, str) or guard is None:
+        return isinstance(slot, str)
+    return guard.expected.kind == "type" and guard.expected.operand[1] in (float, str)
+
+
+def whole(segment: Segment, sources: Sources) -> Body:
+    """Take all steps, with inputs that are as close to the function's arguments as they can be."""
+    steps = [step for step in segment.steps if not asks_setting(step)]
+    made = {slot for step in steps for slot in segment.made_by(step)}
+    outputs = [slot for slot in dict.fromkeys(slots_in(*segment.exits[-1])) if slot in made]
+    checked = _checked(segment, steps)
+    steps = _guarded_arithmetic(segment, sources, _free(segment, steps, checked, [])) + steps
+    used = _free(segment, steps, checked, [])
+    # No guard stands in front of an exported program, so it checks its inputs' sizes as well.
+    # A tensor that only lends a size is an input too.
+    for register in segment.layouts.keys() - made:
+        lends = any(symbol in used for symbol in segment.axes_bound_by(register))
+        if lends or (register in used and register in segment.measured):
+            checked.add(register)
+    lent = sorted(register for register in checked if register not in made)
+    return _assemble(segment, sources, steps, outputs + lent, checked)._replace(outputs=outputs)
+
+
+def stretch(segment: Segment, sources: Sources, begin: int, end: int) -> Body:
+    """Take some of the steps, with all the outputs that replay needs to go on after them."""
+    steps = [step for step in segment.steps[begin:end] if not asks_setting(step)]
+    made = [slot for step in steps for slot in segment.made_by(step)]
+    exits = [segment.exits[-1]]
+    later: list[Slot] = []
+    for step in segment.steps[end:]:
+        exits = segment.exits
+        later += step.reads()
+        for slot in segment.made_by(step):
+            later += segment.symbols_of(slot) if isinstance(slot, int) else []
+    later += [slot for needs in exits for slot in slots_in(*needs)]
+
+    live = [slot for slot in made if isinstance(slot, int) and segment.last_use[slot] >= end]
+    order = list(slots_in(*segment.exits[-1]))
+    outputs: list[Slot] = [slot for slot in dict.fromkeys([*order, *live]) if slot in live]
+    # Replay checks the outputs' sizes, for which it needs every symbol in them.
+    later += [symbol for register in live for symbol in segment.symbols_of(register)]
+    shown = {symbol for register in live for symbol in segment.axes_bound_by(register)}
+    outputs += [s for s in made if isinstance(s, str) and s in later and s not in shown]
+    return _assemble(segment, sources, steps, outputs, _checked(segment, steps))

@@ -1,0 +1,157 @@
+"""Where the inputs of a segment come from: their names, their order, and the weights among them."""
+
+from __future__ import annotations
+
+import contextlib
+import types
+from collections.abc import Callable
+from typing import Any
+
+from sot._program.records import Guard, Operand, Segment, Slot
+
+#: A module keeps its attributes in these dicts, which its users never spell.
+_HIDDEN_DICTS = {"__dict__", "_parameters", "_buffers", "_modules", "_sub_layers"}
+
+
+def _descriptor_name(descriptor: Any) -> str:
+    return str(getattr(descriptor, "__name__", "attribute"))
+
+
+class Sources:
+    """Follows the guards back from a slot to the frame, or to a constant."""
+
+    def __init__(self, segment: Segment, function: Callable[..., Any] | None = None) -> None:
+        """`function` is the callable that was translated, if its weights are to be found."""
+        self._segment = segment
+        self._function = function
+        self._guards: dict[Slot, tuple[int, Guard]] = {}
+        for position, guard in enumerate(segment.guards):
+            if guard.expected.slot is not None:
+                self._guards.setdefault(guard.expected.slot, (position, guard))
+
+    def guard_of(self, slot: Slot) -> Guard | None:
+        """Return the guard that fills a slot; None if a step does, or a tensor's size."""
+        return self._guards[slot][1] if slot in self._guards else None
+
+    def _holder(self, guard: Guard) -> Guard | None:
+        return self.guard_of(guard.holder[1]) if guard.holder[0] == "register" else None
+
+    def rank(self, slot: Slot) -> tuple[Any, ...]:
+        """Return a key that sorts inputs as the function's arguments are, and others after them."""
+        guard, indices = self.guard_of(slot), []
+        while guard is not None and guard.read != "slot":
+            if guard.read == "element" and isinstance(guard.argument[1], int):
+                indices.insert(0, guard.argument[1])
+            elif guard.read != "same":
+                indices.clear()
+            guard = self._holder(guard)
+        return (1,) if guard is None else (0, guard.holder[1], indices)
+
+    def name(self, slot: Slot) -> str:
+        """Spell the way to a value, as in `self.fc.weight`."""
+        guard = self.guard_of(slot)
+        if guard is None:
+            return f"%{slot}" if isinstance(slot, int) else slot
+        if guard.read == "slot":
+            return str(guard.key or f"%{slot}")
+        if guard.read == "function":
+            return self._segment.code.co_name
+        holder = self._spell(guard.holder)
+        match guard.read:
+            case "item" if isinstance(guard.key, str) and guard.holder[0] == "constant":
+                return guard.key
+            case "item" if holder.rpartition(".")[2] in _HIDDEN_DICTS:
+                return f"{holder.rpartition('.')[0]}.{guard.key}"
+            case "item":
+                return f"{holder}[{self._spell(('constant', guard.key))}]"
+            case "element":
+                return f"{holder}[{self._spell(guard.argument)}]"
+            case "length":
+                return f"len({holder})"
+            case "dict":
+                return f"{holder}.__dict__"
+            case "attribute":
+                return f"{holder}.{guard.key}"
+            case "descriptor":
+                return f"{holder}.{_descriptor_name(guard.key)}"
+            case "call":
+                return f"{_descriptor_name(guard.key)}({holder})"
+            case "cell":
+                return self._cell_name(guard) or f"{holder}.cell_contents"
+        return holder
+
+    def _cell_name(self, guard: Guard) -> str | None:
+        """Name a variable of the frame, or of the closure of the frame's function."""
+        cell = self._holder(guard)
+        if cell is None or cell.read == "slot":
+            return cell and cell.key
+        closure = self._holder(cell)
+        owner = closure and self._holder(closure)
+        if cell.read == "element" and owner and owner.read == "function":
+            return str(self._segment.code.co_freevars[cell.argument[1]])
+        return None
+
+    def _spell(self, operand: Operand) -> str:
+        kind, content = operand[:2]
+        if kind == "register":
+            return self.name(content)
+        if kind == "size":
+            return str(content)
+        if kind != "constant":
+            return ", ".join(map(self._spell, content))
+        if type(content) in (int, float, str, bool):
+            return repr(content)
+        named = isinstance(content, type | types.FunctionType | types.ModuleType)
+        return str(content.__name__ if named else type(content).__name__)
+
+    def weight(self, register: int) -> Any:
+        """Return the tensor that the module, a global or a closure now has for an input, if any."""
+        layout = self._segment.layouts.get(register)
+        with contextlib.suppress(LookupError, AttributeError, TypeError, ValueError):
+            if layout and self._function is not None:
+                found = self._read(("register", register))
+                if type(found) is layout.cls and tuple(found.shape) == layout.shape:
+                    return found
+        return None
+
+    def _read(self, operand: Operand) -> Any:
+        """Repeat the guards' reads. Raises LookupError for what only a call would bring."""
+        if operand[0] == "constant":
+            return operand[1]
+        guard = self._guards[operand[1]][1]
+        if guard.read in ("slot", "function"):
+            return self._root(guard)
+        if guard.read in ("call", "length", "other"):
+            raise LookupError
+        holder = self._read(guard.holder)
+        match guard.read:
+            case "item":
+                return dict.__getitem__(holder, guard.key)
+            case "element":
+                return holder[guard.argument[1]]
+            case "dict":
+                return vars(holder)
+            case "attribute":
+                return getattr(holder, guard.key)
+            case "descriptor":
+                return guard.key.__get__(holder)
+            case "cell":
+                return holder.cell_contents
+        return holder
+
+    def _root(self, guard: Guard) -> Any:
+        function: Any = self._function
+        owner = function.__self__ if isinstance(function, types.MethodType) else function
+        is_function = isinstance(function, types.FunctionType | types.MethodType)
+        entered = getattr(function, "__func__", function) if is_function else type(owner).__call__
+        code = self._segment.code
+        if getattr(entered, "__code__", None) is not code:
+            raise LookupError
+        if guard.read == "function":
+            return entered
+        if guard.key in code.co_freevars:
+            return entered.__closure__[code.co_freevars.index(guard.key)]
+        # Submodules run the same code, so after a break the frame may be one of theirs.
+        if guard.holder[1] == 0 and owner is not entered and self._segment.position == 0:
+            return owner
+        raise LookupError
