@@ -36,6 +36,12 @@ endif()
 add_subdirectory(graph)
 if(SOT_BUILD_EXTENSION)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+  # pip installs its build requirements in a new place each time. Through links, the compiler's
+  # arguments stay the same, and ccache shares objects between such builds and those of a checkout.
+  set(package_headers ${PROJECT_BINARY_DIR}/include)
+  file(MAKE_DIRECTORY ${package_headers})
+  file(CREATE_LINK ${Python_NumPy_INCLUDE_DIRS}/numpy ${package_headers}/numpy SYMBOLIC)
+  include_directories(SYSTEM ${package_headers})
   add_subdirectory(opcode)
   add_subdirectory(sot/csrc)
 endif()

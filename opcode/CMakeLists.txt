@@ -1,6 +1,6 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(sot_opcode OBJECT ${sources})
-target_link_libraries(sot_opcode PUBLIC sot_graph Python::Module PRIVATE Python::NumPy)
+target_link_libraries(sot_opcode PUBLIC sot_graph Python::Module)
 target_compile_options(sot_opcode PUBLIC ${SOT_EXTENSION_OPTIONS})
 
 # The files that include CPython's private headers must define a macro before Python.h.

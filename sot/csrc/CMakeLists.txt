@@ -6,11 +6,12 @@ execute_process(
 if(status)
   message(FATAL_ERROR "sot needs pybind11: install it for ${Python_EXECUTABLE}")
 endif()
+file(CREATE_LINK ${pybind11_include}/pybind11 ${package_headers}/pybind11 SYMBOLIC)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 Python_add_library(_core MODULE WITH_SOABI ${sources})
-target_include_directories(_core SYSTEM PRIVATE ${pybind11_include})
 target_link_libraries(_core PRIVATE sot_opcode)
 # LLVM's symbols stay private, so that Numba's or Triton's copy cannot clash with ours.
-target_link_options(_core PRIVATE -Wl,--exclude-libs,ALL -Wl,--gc-sections -Wl,--as-needed)
+target_link_options(_core PRIVATE -Wl,--exclude-libs,ALL -Wl,--gc-sections -Wl,--as-needed
+  -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${SOT_OUTPUT_DIR})
