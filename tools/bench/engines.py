@@ -10,6 +10,7 @@ from tools.bench.workload import GROUPS, Fn, Workload
 class Engine(NamedTuple):
     """A compiler. With several variants, the fastest correct one is reported."""
 
+    title: str
     module: str | None
     #: Each takes the imported module and the function, and returns the compiled function.
     variants: dict[str, Callable[[Any, Fn], Any]]
@@ -27,18 +28,22 @@ def _compile_frozen(torch: Any, fn: Fn) -> Any:
 
 
 ENGINES = {
-    "eager": Engine(None, {"default": lambda _, fn: fn}),
-    "sot": Engine("sot", {"default": lambda sot, fn: sot.symbolic_translate(fn)}),
+    "eager": Engine("eager", None, {"default": lambda _, fn: fn}),
+    "sot": Engine("sot", "sot", {"default": lambda sot, fn: sot.symbolic_translate(fn)}),
     "inductor": Engine(
-        "torch", {"default": lambda torch, fn: torch.compile(fn)}, ("numpy", "torch")
+        "Inductor", "torch", {"default": lambda torch, fn: torch.compile(fn)}, ("numpy", "torch")
     ),
-    "inductor_freezing": Engine("torch", {"default": _compile_frozen}, ("torch",), ("inference",)),
+    "inductor_freezing": Engine(
+        "Inductor, freezing", "torch", {"default": _compile_frozen}, ("torch",), ("inference",)
+    ),
     "dynamo": Engine(
+        "Dynamo",
         "torch",
         {"default": lambda torch, fn: torch.compile(fn, backend="eager")},
         ("numpy", "torch"),
     ),
     "numba": Engine(
+        "Numba",
         "numba",
         {
             "serial": lambda numba, fn: numba.njit(fn),
@@ -47,6 +52,7 @@ ENGINES = {
         ("numpy",),
     ),
     "to_static": Engine(
+        "to_static",
         "paddle",
         {"default": lambda paddle, fn: paddle.jit.to_static(fn, full_graph=False)},
         ("paddle",),

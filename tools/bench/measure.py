@@ -113,7 +113,7 @@ def observe(call: Fn, args: tuple[Any, ...]) -> Snapshot:
 
 
 def measure(workload: str, engine: str, variant: str, settle: float, seconds: float) -> Row:
-    """Warm up, check, time in alternation with eager, and check again."""
+    """Warm up, check, time in alternation with eager unless `seconds` is 0, and check again."""
     module_name = ENGINES[engine].module
     for name in filter(None, (WORKLOADS[workload].framework, module_name)):
         if importlib.util.find_spec(name) is None:
@@ -147,6 +147,8 @@ def measure(workload: str, engine: str, variant: str, settle: float, seconds: fl
     eager = reference.driven(reference.fn)
     for seed, actual in zip(WARMUP_SEEDS, first_results, strict=True):
         compare(actual, observe(eager, reference.make_args(seed)), f"call {seed + 1}")
+    if seconds == 0:
+        return row
 
     eager_timer = Timer(eager, reference.make_args(TIMING_SEED))
     eager_timer.settle(EAGER_SETTLE_SECONDS)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from tools.bench.engines import ENGINES
 from tools.bench.measure import Row
-from tools.bench.workload import Workload
+from tools.bench.workload import MODEL_GROUPS, Workload
 from tools.text import one_line
 
 # These would pin BLAS to the kernels of another processor.
@@ -77,13 +77,17 @@ def spawn(workload: str, engine: str, variant: str, cache: Path, settings: Setti
     return dict(json.loads(output.read_text()))
 
 
-def run_variant(workload: str, engine: str, variant: str, settings: Settings) -> Row:
-    """Measure from empty caches, and if asked once more from the caches that this leaves."""
+def run_variant(workload: Workload, engine: str, variant: str, settings: Settings) -> Row:
+    """Measure from empty caches, and then a model's warm-up from the caches that this leaves."""
+    restarts = engine != "eager" and (
+        settings.warm_cache or (workload.group in MODEL_GROUPS and engine in ("sot", "inductor"))
+    )
     with tempfile.TemporaryDirectory(prefix="bench-") as cache:
-        row = spawn(workload, engine, variant, Path(cache), settings)
-        if not settings.warm_cache or row["status"] != "ok" or engine == "eager":
+        row = spawn(workload.name, engine, variant, Path(cache), settings)
+        if not restarts or row["status"] != "ok":
             return row
-        again = spawn(workload, engine, variant, Path(cache), settings)
+        untimed = settings._replace(settle=0, seconds=0)
+        again = spawn(workload.name, engine, variant, Path(cache), untimed)
     if again["status"] != "ok":
         return again | {"detail": f"with a warm cache: {again['detail']}"}
     return row | {"cached_warmup_s": again["warmup_s"]}
@@ -92,7 +96,7 @@ def run_variant(workload: str, engine: str, variant: str, settings: Settings) ->
 def run_engine(workload: Workload, engine: str, settings: Settings) -> Row:
     """Measure every variant of an engine and keep the fastest correct one."""
     rows = [
-        {"variant": variant, **run_variant(workload.name, engine, variant, settings)}
+        {"variant": variant, **run_variant(workload, engine, variant, settings)}
         for variant in ENGINES[engine].variants
     ]
     return {
@@ -102,3 +106,13 @@ def run_engine(workload: Workload, engine: str, settings: Settings) -> Row:
         "engine": engine,
         **min(rows, key=lambda row: row.get("steady_us", float("inf"))),
     }
+
+
+def run_scaling(settings: Settings) -> list[Row]:
+    """Run `scaling` in a child, on one thread and with no disk cache."""
+    env = os.environ | {"SOT_CACHE_DIR": "", "OMP_NUM_THREADS": "1"}
+    with tempfile.TemporaryDirectory(prefix="bench-") as folder:
+        output = Path(folder, "rows.json")
+        command = [sys.executable, "-m", "tools.bench.scaling", str(output)]
+        subprocess.run(command, env=env, timeout=settings.timeout, check=True)
+        return list(json.loads(output.read_text()))

@@ -1,14 +1,22 @@
-"""Presents measurements, as a table and as JSON."""
+"""Keeps measurements, as JSON, and presents them line by line."""
 
+import dataclasses
+import importlib.metadata
 import json
 import os
 import platform
+import re
 import statistics
+from collections.abc import Sequence
+from pathlib import Path
 
+from tools.bench import scaling, targets
 from tools.bench.engines import ENGINES
 from tools.bench.measure import Row
 from tools.bench.workload import GROUPS
 
+FORMAT_VERSION = 1
+PACKAGES = ("numpy", "torch", "paddlepaddle", "numba", "transformers")
 HEADER = (
     f"{'workload':<24}{'engine':<19}{'eager us':>12}{'steady us':>12}"
     f"{'speedup':>9}{'warm-up s':>11}{'RSS MB':>8}"
@@ -35,7 +43,7 @@ def format_row(row: Row) -> str:
     return line
 
 
-def geometric_means(rows: list[Row]) -> list[Row]:
+def geometric_means(rows: Sequence[Row]) -> list[Row]:
     """Summarise each group and engine, over the correct results only."""
     summary = []
     for group in GROUPS:
@@ -60,12 +68,52 @@ def format_mean(mean: Row) -> str:
     )
 
 
-def to_json(rows: list[Row]) -> str:
-    """Render all measurements, with the machine that they came from."""
-    machine = {
-        "platform": platform.platform(),
-        "python": platform.python_version(),
+def describe_machine() -> Row:
+    cpu = Path("/proc/cpuinfo").read_text()
+    name = re.search(r"^model name\s*: (.*)", cpu, re.MULTILINE)
+    vectors = [flag for flag in ("avx512f", "avx2", "asimd") if flag in cpu.split()]
+    installed = {d.name: d.version for d in importlib.metadata.distributions()}
+    return {
+        "processor": name[1] if name else platform.machine(),
+        "vectors": vectors[0] if vectors else "baseline",
         "cpus": os.cpu_count(),
+        "system": platform.system(),
+        "python": platform.python_version(),
+        **{package: installed[package] for package in PACKAGES if package in installed},
     }
-    report = {"machine": machine, "results": rows, "geomeans": geometric_means(rows)}
-    return json.dumps(report, indent=2) + "\n"
+
+
+@dataclasses.dataclass
+class Report:
+    """All that a run measured."""
+
+    machine: Row = dataclasses.field(default_factory=dict)
+    results: list[Row] = dataclasses.field(default_factory=list)
+    scaling: list[Row] = dataclasses.field(default_factory=list)
+
+    def add(self, rows: Sequence[Row]) -> None:
+        """A row takes the place of an earlier one for the same workload and engine."""
+        by_pair = {(row["workload"], row["engine"]): row for row in (*self.results, *rows)}
+        self.results = list(by_pair.values())
+
+    def verdicts(self) -> list[targets.Verdict]:
+        return [*targets.verdicts(self.results), *scaling.verdicts(self.scaling)]
+
+    def load(self, path: Path) -> None:
+        """Add what `save` wrote. Raises ValueError for anything else."""
+        saved = json.loads(path.read_text())
+        if not isinstance(saved, dict) or not saved.keys() >= {"machine", "results"}:
+            raise ValueError("it holds no benchmark results")
+        if saved.get("version", FORMAT_VERSION) != FORMAT_VERSION:
+            raise ValueError(f"its format has version {saved['version']}, not {FORMAT_VERSION}")
+        self.machine |= saved["machine"]
+        self.add(saved["results"])
+        self.scaling = saved.get("scaling") or self.scaling
+
+    def save(self, path: Path) -> None:
+        derived = {
+            "geomeans": geometric_means(self.results),
+            "verdicts": [verdict._asdict() for verdict in self.verdicts()],
+        }
+        saved = {"version": FORMAT_VERSION, **dataclasses.asdict(self), **derived}
+        path.write_text(json.dumps(saved, indent=2) + "\n")

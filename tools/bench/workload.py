@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 Fn = Callable[..., Any]
 
-GROUPS = ("overhead", "fusion", "inference", "training", "decode")
+FUNCTION_GROUPS = ("overhead", "fusion")
+MODEL_GROUPS = ("inference", "training", "decode")
+GROUPS = (*FUNCTION_GROUPS, *MODEL_GROUPS)
 
 
 class Case(NamedTuple):
