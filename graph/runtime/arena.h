@@ -1,16 +1,15 @@
 #pragma once
 
-#include <cstddef>
+#include "graph/runtime/blocks.h"
 
 namespace sot::graph {
 
-/// Memory for the intermediates of one run, aligned to a cache line. Each thread reuses its own, so
-/// that runs neither allocate nor fault pages in. A thread holds one Arena at a time.
+/// Memory for the intermediates of one run, aligned to a cache line. It is used again, so that runs
+/// do not fault pages in: a small one by its thread, and a large one as a block. A thread holds one
+/// Arena at a time.
 class Arena {
 public:
-  static constexpr size_t kAlignment = 64;
-  /// A thread keeps no more than this between runs.
-  static constexpr size_t kMaxKeptBytes = size_t{64} << 20;
+  static constexpr size_t kAlignment = kBlockAlignment;
 
   /// Throws std::bad_alloc.
   explicit Arena(size_t bytes)
@@ -18,14 +17,13 @@ public:
   Arena(const Arena &) = delete;
   Arena &operator=(const Arena &) = delete;
   ~Arena() {
-    if (bytes_ > kMaxKeptBytes) release(data_, bytes_);
+    if (bytes_ >= kMinKeptBlockBytes) returnBlock(data_);
   }
 
   std::byte *data() const { return data_; }
 
 private:
   static std::byte *acquire(size_t bytes);
-  static void release(std::byte *data, size_t bytes);
 
   alignas(kAlignment) std::byte local_[4096];
   size_t bytes_;

@@ -1,6 +1,8 @@
 #include "opcode/tensors/access.h"
 
+#include "graph/runtime/blocks.h"
 #include "opcode/tensors/dlpack.h"
+#include "opcode/tensors/recycling.h"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <fmt/format.h>
@@ -191,6 +193,10 @@ Object TensorMaker::make(const Sizes &sizes, const Sizes &strides, void *&data) 
     }
     llvm::SmallVector<npy_intp, 6> shape(sizes.begin(), sizes.end()), bytes;
     for (int64_t stride : strides) bytes.push_back(stride * (signature.bits / 8));
+    size_t total = signature.bits / 8;
+    for (int64_t size : sizes) total *= size;
+    std::optional<RecyclingArrays> recycling;
+    if (total >= graph::kMinKeptBlockBytes) recycling.emplace();
     Object array = own(PyArray_NewFromDescr(type, PyArray_DescrFromType(signature.numpyType),
                                             static_cast<int>(shape.size()), shape.data(),
                                             bytes.data(), nullptr, 0, nullptr));

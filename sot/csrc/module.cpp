@@ -1,10 +1,13 @@
 // The extension module `sot._core`.
+#include "graph/runtime/blocks.h"
 #include "opcode/export/publish.h"
 #include "opcode/export/snapshot.h"
 #include "opcode/native/autograd.h"
 #include "opcode/native/planner.h"
 #include "opcode/native/region.h"
+#include "opcode/segment/replay.h"
 #include "opcode/skip.h"
+#include "opcode/tensors/recycling.h"
 #include "opcode/translated.h"
 #include "sot/csrc/builder_bindings.h"
 #include "sot/csrc/graph_draft.h"
@@ -82,6 +85,20 @@ py::list programs(py::handle function) {
   return all;
 }
 
+/// Runs the guards of the first segment of a plain function, and nothing else, to time them.
+bool guardsHold(py::handle function, const py::list &arguments) {
+  Translation &translation = translationOf(function);
+  const py::object target = function.attr("__wrapped__");
+  if (!PyFunction_Check(target.ptr())) throw py::type_error("expected a translated function");
+  auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(target.ptr()));
+  const Segment *segment = translation.cache.entry(code, 0).first;
+  if (!segment || segment->exits.back().kind != Exit::Return) return false;
+  Registers registers;
+  makeRoom(registers, *segment);
+  const EntryState state{target.ptr(), itemsOf(arguments.ptr())};
+  return checkGuards(segment->guards, 0, state, registers) == segment->guards.size();
+}
+
 void forceExits(py::handle function, const std::string &kind, int period) {
   Options &options = translationOf(function).options;
   options.forcedExit = kind == "break"   ? Exit::Break
@@ -109,6 +126,9 @@ PYBIND11_MODULE(_core, module) {
     registerFramework(framework.ptr());
     registerAutograd(*frameworks().back(), framework.ptr());
   });
+  module.attr("MIN_BLOCK_BYTES") = graph::kMinKeptBlockBytes;
+  module.attr("TORCH_BLOCK_ALLOCATOR") = torchBlockAllocator();
+  module.def("recycled_bytes", [](int64_t count) { return adopt(recycledBytes(count)); });
   module.def("input_layouts", [](py::handle run) { return adopt(inputLayouts(run.ptr())); });
   module.def("run_steps", [](py::handle run, const py::list &inputs) {
     return adopt(runSteps(run.ptr(), itemsOf(inputs.ptr())));
@@ -120,6 +140,7 @@ PYBIND11_MODULE(_core, module) {
   module.def("counts", counts);
   module.def("events", events);
   module.def("programs", programs);
+  module.def("guards_hold", guardsHold);
   module.def("force_exits", forceExits);
   module.def("set_backend", [](py::handle function, py::handle driver) {
     translationOf(function).backend = share(driver.ptr());

@@ -112,11 +112,30 @@ TEST(Code, IsRefusedForAMalformedGraph) {
   EXPECT_THROW(Executable::compile(graph, {}), std::runtime_error);
 }
 
-TEST(Arena, IsReusedUpToItsBound) {
-  std::byte *first = Arena(1 << 20).data();
-  EXPECT_NE(Arena(Arena::kMaxKeptBytes + 1).data(), first);
-  EXPECT_EQ(Arena(1 << 19).data(), first);
+TEST(Arena, IsReused) {
+  for (const size_t bytes : {size_t{1} << 14, size_t{1} << 20}) {
+    std::byte *first = Arena(bytes).data();
+    EXPECT_EQ(Arena(bytes - 100).data(), first);
+  }
   EXPECT_THROW(Arena(size_t{1} << 60), std::bad_alloc);
+}
+
+TEST(Blocks, AreKeptUpToTheirBound) {
+  constexpr size_t kBytes = 3 << 20;
+  std::vector<void *> blocks(2 * kMaxIdleBytes / kBytes);
+  for (void *&block : blocks) block = takeBlock(kBytes);
+  for (void *block : blocks) returnBlock(block);
+  const size_t kept = idleBlockBytes();
+  EXPECT_LE(kept, kMaxIdleBytes);
+  EXPECT_GT(kept, kMaxIdleBytes - 2 * kBytes);
+
+  returnBlock(takeBlock(2 * kMaxIdleBytes));
+  EXPECT_EQ(idleBlockBytes(), kept);
+  // A much smaller tensor must not hold up a big block.
+  void *small = takeBlock(kBytes / 2), *same = takeBlock(kBytes);
+  EXPECT_EQ(same, blocks.back());
+  returnBlock(small);
+  returnBlock(same);
 }
 
 bool visitsEachOnce(int64_t count, int threads) {

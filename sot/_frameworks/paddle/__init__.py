@@ -17,34 +17,20 @@ on accelerators, where every call is a framework node, so it is not among the mo
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import paddle
 from paddle.base import core, framework
 from paddle.base.layer_helper_base import LayerHelperBase
 
-from sot._frameworks.paddle import effects
+from sot._frameworks.paddle import effects, memory
 from sot._frameworks.rows import Framework
-
-_CPU = core.CPUPlace()
 
 
 def _permission() -> str:
     if not paddle.in_dynamic_mode():
         return "Paddle is building a static graph"
     return "native" if framework._current_expected_place_().is_cpu_place() else "framework"
-
-
-def _allocator(
-    dtype: str, shape: Sequence[int], strides: Sequence[int]
-) -> tuple[Any, tuple[Any, ...], Mapping[str, Any]] | None:
-    step = 1
-    for size, stride in zip(reversed(shape), reversed(strides), strict=True):
-        if stride != step:
-            return None
-        step *= size
-    return paddle._C_ops.empty, (list(shape), getattr(paddle, dtype), _CPU), {}
 
 
 def _bump_versions(tensors: tuple[Any, ...]) -> None:
@@ -79,7 +65,7 @@ def describe() -> Framework:
         permission=_permission,
         gradient_flag=(paddle.Tensor.stop_gradient, False),
         readable_if=[(paddle.Tensor.is_dense, True)],
-        allocator=_allocator,
+        allocator=memory.allocator,
         bump_versions=_bump_versions,
         grad_mode=(core._has_grad, core._set_has_grad),
     )

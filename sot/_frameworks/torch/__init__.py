@@ -8,13 +8,12 @@ reach native code; and zero tensors, whose data pointer is null.
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 
 from sot._frameworks.rows import Autograd, Framework
-from sot._frameworks.torch import autograd, derivatives, effects
+from sot._frameworks.torch import autograd, derivatives, effects, memory
 
 _C: Any = torch._C
 
@@ -38,17 +37,6 @@ def _permission() -> str:
     if _DUAL_LEVEL[0](_DUAL_LEVEL[1]) >= 0:
         return "forward-mode differentiation is active"
     return "framework" if _C._is_any_autocast_enabled() else "native"
-
-
-def _allocator(
-    dtype: str, shape: Sequence[Any], strides: Sequence[Any]
-) -> tuple[Any, tuple[Any, ...], Mapping[str, Any]]:
-    layout = tuple(shape), tuple(strides)
-    # Inductor's allocator skips argument parsing and dispatch, which halves the cost.
-    direct = getattr(_C._dynamo.guards, "_empty_strided_cpu", None)
-    if direct is not None:
-        return direct, (*layout, getattr(torch, dtype)), {}
-    return torch.empty_strided, layout, {"dtype": getattr(torch, dtype), "device": "cpu"}
 
 
 def describe() -> Framework:
@@ -79,7 +67,7 @@ def describe() -> Framework:
         gradient_flag=(_C.TensorBase.requires_grad, True),
         readable_if=[(_C.TensorBase.is_neg, False)],
         writable_if=[(_C.TensorBase.is_inference, False)],
-        allocator=_allocator,
+        allocator=memory.allocator,
         bump_versions=_C._increment_version,
         grad_mode=(torch.is_grad_enabled, _C._set_grad_enabled),
         thread_count=torch.get_num_threads,

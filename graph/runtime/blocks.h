@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+
+// Large blocks of memory that are used again. The C library hands freed ones back to the system,
+// so that each page of the next costs a fault: often more than the arithmetic that fills it.
+
+namespace sot::graph {
+
+inline constexpr size_t kBlockAlignment = 64;
+/// Smaller blocks are not kept.
+inline constexpr size_t kMinKeptBlockBytes = size_t{256} << 10;
+/// The bound on all idle blocks of the process together. The longest idle go first.
+inline constexpr size_t kMaxIdleBytes = size_t{64} << 20;
+
+/// Aligned, uninitialised memory from `malloc`'s heap, or null.
+void *takeBlock(size_t bytes) noexcept;
+/// Takes anything that `free` does.
+void returnBlock(void *block) noexcept;
+
+size_t idleBlockBytes();
+
+} // namespace sot::graph

@@ -1,0 +1,82 @@
+#include "opcode/tensors/recycling.h"
+
+#include "graph/runtime/blocks.h"
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include <cstring>
+#include <memory>
+
+namespace sot {
+
+namespace {
+
+PyObject *blockHandler() {
+  static PyDataMem_Handler handler{
+      "sot_allocator",
+      1,
+      {nullptr, [](void *, size_t bytes) { return graph::takeBlock(bytes); },
+       [](void *, size_t count, size_t size) { return std::calloc(count, size); },
+       [](void *, void *block, size_t bytes) { return std::realloc(block, bytes); },
+       [](void *, void *block, size_t) { graph::returnBlock(block); }}};
+  static PyObject *const capsule = own(PyCapsule_New(&handler, "mem_handler", nullptr)).release();
+  return capsule;
+}
+
+} // namespace
+
+/// Laid out as `c10::DataPtr`, on the CPU.
+struct DataPointer {
+  void *data;
+  std::unique_ptr<void, void (*)(void *)> owner;
+  int8_t deviceType = 0, deviceIndex = -1;
+};
+
+/// Has the virtual functions of `c10::Allocator`, in their order. That interface is the only way to
+/// a storage with our deleter that `resize_` can grow.
+class TorchAllocator {
+public:
+  using Deleter = void (*)(void *);
+
+  virtual ~TorchAllocator() = default;
+  virtual DataPointer allocate(size_t bytes) {
+    void *block = bytes == 0 ? nullptr : graph::takeBlock(bytes);
+    if (bytes != 0 && !block) throw std::bad_alloc();
+    return {block, {block, graph::returnBlock}};
+  }
+  virtual bool isSimple(const DataPointer &pointer) const {
+    return pointer.data == pointer.owner.get();
+  }
+  virtual Deleter rawDeleter() const { return graph::returnBlock; }
+  virtual void copyData(void *to, const void *from, size_t bytes) const {
+    std::memcpy(to, from, bytes);
+  }
+};
+
+RecyclingArrays::RecyclingArrays() {
+  check(PyArray_ImportNumPyAPI());
+  if (own(PyDataMem_GetHandler()) == PyDataMem_DefaultHandler)
+    previous = own(PyDataMem_SetHandler(blockHandler()));
+}
+
+RecyclingArrays::~RecyclingArrays() {
+  if (!previous) return;
+  SavedError saved;
+  Object::steal(PyDataMem_SetHandler(previous));
+}
+
+Object recycledBytes(int64_t count) {
+  const RecyclingArrays scope;
+  npy_intp length = count;
+  return own(PyArray_SimpleNew(1, &length, NPY_UINT8));
+}
+
+uintptr_t torchBlockAllocator() {
+  // Never destroyed, since storages refer to it.
+  static auto *const allocator = new TorchAllocator;
+  return reinterpret_cast<uintptr_t>(allocator);
+}
+
+} // namespace sot

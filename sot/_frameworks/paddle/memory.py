@@ -1,0 +1,38 @@
+"""Makes the tensors that native code fills."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import paddle
+
+from sot import _core
+
+_CPU = paddle.CPUPlace()
+
+
+def _in_block(size: int, shape: Sequence[int], element: np.dtype[Any]) -> Any:
+    # Through DLPack, a user's own import of the same address would replace our deleter.
+    array = np.ndarray(shape, element, _core.recycled_bytes(size))
+    persistable, zero_copy, name = False, True, ""
+    return paddle.Tensor(array, _CPU, persistable, zero_copy, name)
+
+
+def allocator(
+    dtype: str, shape: Sequence[int], strides: Sequence[int]
+) -> tuple[Any, tuple[Any, ...], Mapping[str, Any]] | None:
+    """See `Framework.allocator`."""
+    step = 1
+    for size, stride in zip(reversed(shape), reversed(strides), strict=True):
+        if stride != step:
+            return None
+        step *= size
+    # Paddle reads NumPy's uint16 as bfloat16.
+    element = np.dtype("uint16" if dtype == "bfloat16" else dtype)
+    size = math.prod(shape) * element.itemsize
+    if size >= _core.MIN_BLOCK_BYTES and dtype not in ("uint16", "uint32", "uint64"):
+        return _in_block, (size, shape, element), {}
+    return paddle._C_ops.empty, (list(shape), getattr(paddle, dtype), _CPU), {}

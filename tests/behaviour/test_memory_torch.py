@@ -1,0 +1,68 @@
+"""Large results take memory that is used again, and are ordinary tensors all the same."""
+
+import copy
+import pickle
+
+import pytest
+import torch
+from torch.multiprocessing.reductions import StorageWeakRef
+
+from tests.support.memory import assert_reuses_pages, warmed
+
+COUNT = 1 << 19
+
+
+def three(x):
+    return x * 2 + 1, x * 3 + 1, x * 4 + 1
+
+
+def traits(x):
+    storage = x.untyped_storage()
+    return (
+        (x._version, x._base, x.is_inference(), x.stride(), x.storage_offset()),
+        (storage.nbytes(), storage.resizable(), storage.is_shared(), x.data_ptr() % 64),
+    )
+
+
+def test_results_do_not_fault():
+    assert_reuses_pages(three, torch.ones(COUNT))
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.enable_grad])
+def test_a_result_looks_like_eagers(mode):
+    x = torch.ones(1001, 500).T
+    with mode():
+        assert traits(warmed(three, x)(x)[0]) == traits(three(x)[0])
+
+
+def test_a_result_of_inference_mode_is_an_inference_tensor():
+    with torch.inference_mode():
+        x = torch.ones(COUNT)
+        assert warmed(three, x)(x)[0].is_inference()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x: x.resize_(3 * COUNT)[:COUNT],
+        lambda x: x.untyped_storage().resize_(0).nbytes() + torch.zeros(()),
+        lambda x: x.share_memory_(),
+        lambda x: torch._lazy_clone(x).add_(1) + x,
+        lambda x: pickle.loads(pickle.dumps(x)),
+        copy.deepcopy,
+    ],
+)
+def test_its_storage_can_be_changed_and_copied(change):
+    x = torch.arange(COUNT, dtype=torch.float32)
+    assert torch.equal(change(warmed(three, x)(x)[0]), change(three(x)[0]))
+
+
+def test_memory_lives_exactly_as_long_as_its_users():
+    translated = warmed(three, torch.ones(COUNT))
+    arrays = [translated(torch.full((COUNT,), float(n)))[0][::2].numpy() for n in range(3)]
+    assert [(array.min(), array.max()) for array in arrays] == [(1, 1), (3, 3), (5, 5)]
+    result = translated(torch.ones(COUNT))[0]
+    storage = StorageWeakRef(result.untyped_storage())
+    assert not storage.expired()
+    del result
+    assert storage.expired()
