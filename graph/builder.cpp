@@ -69,6 +69,7 @@ Tensor Builder::scalar() {
 }
 
 Tensor Builder::constant(DType dtype, double value) {
+  if (isHalf(dtype)) return cast(constant(DType::F64, value), dtype);
   const auto literal = convertFloat(dtype, value);
   if (!literal)
     throw std::invalid_argument(fmt::format("{} does not fit {}", value, longName(dtype).str()));
@@ -76,6 +77,7 @@ Tensor Builder::constant(DType dtype, double value) {
 }
 
 Tensor Builder::integerConstant(DType dtype, uint64_t bits, bool isSigned) {
+  if (isHalf(dtype)) return cast(integerConstant(DType::F64, bits, isSigned), dtype);
   return newBuffer(addFilled(graph_, dtype, {}, convertInteger(dtype, bits, isSigned)));
 }
 

@@ -32,6 +32,8 @@ public:
   Shape shape(Tensor tensor) const;
   /// Whether the two are views of one buffer.
   bool aliases(Tensor a, Tensor b) const;
+  /// False if they surely have no element in common, or are the same view.
+  bool mayOverlapPartly(Tensor a, Tensor b) const;
 
   /// The next tensor argument. If it is written, it must not overlap any other.
   Tensor input(DType dtype, Shape shape, Shape stridesInElements);

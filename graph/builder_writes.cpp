@@ -49,6 +49,21 @@ llvm::SmallVector<Tensor, 4> Builder::viewChain(Tensor tensor) const {
   return chain;
 }
 
+bool Builder::mayOverlapPartly(Tensor a, Tensor b) const {
+  if (!aliases(a, b)) return false;
+  const auto first = viewChain(a), second = viewChain(b);
+  const auto [left, right] = std::ranges::mismatch(
+      first, second, [&](Tensor x, Tensor y) { return view(x).step == view(y).step; });
+  if (left == first.end() || right == second.end()) return first.size() != second.size();
+  const Node &x = view(*left).step, &y = view(*right).step;
+  auto isRange = [&](const Node &step) { return step.op == Op::Slice && step.dims[1] == 1; };
+  if (!isRange(x) || !isRange(y) || x.axis() != y.axis()) return true;
+  auto endsBefore = [&](const Node &low, const Node &high) {
+    return !assumptions_->less(high.dims[0], low.dims[0] + low.shape[low.axis()]);
+  };
+  return !endsBefore(x, y) && !endsBefore(y, x);
+}
+
 NodeId Builder::read(Tensor tensor) {
   const Buffer &buffer = buffers_[view(tensor).buffer];
   const auto chain = viewChain(tensor);

@@ -11,7 +11,7 @@ struct Row {
   int size;
 };
 
-constexpr std::array<Row, kDTypeCount> kRows = {{
+constexpr std::array<Row, static_cast<size_t>(DType::BF16) + 1> kRows = {{
     {"bool", "bool", 1},
     {"i8", "int8", 1},
     {"i16", "int16", 2},
@@ -23,6 +23,8 @@ constexpr std::array<Row, kDTypeCount> kRows = {{
     {"u64", "uint64", 8},
     {"f32", "float32", 4},
     {"f64", "float64", 8},
+    {"f16", "float16", 2},
+    {"bf16", "bfloat16", 2},
 }};
 
 std::optional<DType> find(llvm::StringLiteral Row::*column, llvm::StringRef name) {

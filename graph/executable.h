@@ -13,6 +13,8 @@ struct CompileOptions {
   /// Raise every floating-point exception that the unfused program would, and honour
   /// Arguments::traps.
   bool floatTraps = false;
+  /// For tests: plans loops for vectors of this size rather than the host's. LLVM splits them.
+  unsigned vectorBytes = 0;
 };
 
 struct Arguments {

@@ -34,6 +34,8 @@ bool Graph::mayRaise(const Node &node) const {
   if (!node.is(OpInfo::Raises)) return false;
   const DType from = nodes[node.operands[0]].dtype;
   if (node.op != Op::Cast) return isFloat(from);
+  if (isHalf(node.dtype)) return true;
+  if (isHalf(from)) return isInteger(node.dtype);
   return isFloat(from) && node.dtype != DType::Bool && node.dtype != DType::F64;
 }
 
@@ -97,6 +99,7 @@ private:
                    "not an f64[]");
     case Op::Constant:
       attributes(node, 1, 0);
+      check(info(node.op).accepts(node.dtype), "wrong dtype");
       check(isFloat(node.dtype) || integerLiteral(node.dtype, node.ints[0]) == node.ints[0],
             "out of range");
       return check(node.rank() == 0, "the rank is not 0");

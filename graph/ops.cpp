@@ -14,6 +14,9 @@ constexpr OpInfo kOps[] = {
 } // namespace
 
 bool OpInfo::accepts(DType type) const {
+  if (isHalf(type))
+    return op == Op::Cast || op == Op::Select ||
+           (types == AnyType && op != Op::Constant && !is(Elementwise) && !is(Reduces));
   if (isFloat(type)) return (types & Floats) != 0;
   return (types & (isInteger(type) ? Integers : Bools)) != 0;
 }

@@ -3,6 +3,7 @@
 #include "graph/codegen/memory.h"
 #include "graph/fusion/traits.h"
 #include "graph/literal.h"
+#include "graph/runtime/transpose.h"
 
 #include <llvm/IR/Module.h>
 
@@ -31,6 +32,9 @@ public:
 
 private:
   enum Argument : uint8_t { Parameters, Begin, End, Scratch };
+  struct Range {
+    Value *begin = nullptr, *end = nullptr;
+  };
 
   /// Adds instructions at the start of the function.
   Value *atEntry(llvm::function_ref<Value *()> make) {
@@ -74,7 +78,27 @@ private:
             integer(address.coefficient(vectorVar_))};
   }
 
+  Value *tileOf(const Tiling &tiling, ExprId id) {
+    const int64_t number = llvm::find(tiling.loads, id) - tiling.loads.begin();
+    return emit_.CreatePtrAdd(function_.getArg(Scratch), emit_.getInt64(number * Tiling::kBytes));
+  }
+
+  Value *pitchOf(ExprId id) {
+    return emit_.getInt64(Tiling::kPitchBytes / itemSize(kernel_.exprs[id].dtype));
+  }
+
+  Value *loadFromTile(const Tiling &tiling, ExprId id) {
+    Value *row = emit_.CreateSub(counters_[kernel_.loops[tiling.outer].var], tileRows_.begin);
+    Value *column = emit_.CreateSub(counters_[vectorVar_], tileColumns_.begin);
+    Value *position = emit_.CreateAdd(emit_.CreateMul(row, pitchOf(id)), column);
+    const DType dtype = kernel_.exprs[id].dtype;
+    Value *pointer = elementPointer(emit_, dtype, tileOf(tiling, id), position);
+    return emitLoad(emit_, {dtype, pointer, emit_.getInt64(1)}, lanes_);
+  }
+
   Value *load(ExprId id) {
+    if (kernel_.tiling && llvm::is_contained(kernel_.tiling->loads, id))
+      return loadFromTile(*kernel_.tiling, id);
     const Expr &expr = kernel_.exprs[id];
     Access elements = access(expr.dtype, expr.buffer, expr.affine);
     if (!expr.operands.empty()) {
@@ -290,11 +314,56 @@ private:
                    emit_.CreateExtractElement(sum, 1));
   }
 
+  Range rangeOf(LoopId id) {
+    if (kernel_.sharedLoop == id) return {function_.getArg(Begin), function_.getArg(End)};
+    return {integer(0), integer(kernel_.extents[kernel_.loops[id].var])};
+  }
+
+  /// Runs `body` for each granule of a loop, with `piece` set to its iterations.
+  void forEachPiece(LoopId id, Range &piece, llvm::function_ref<void()> body) {
+    const Range whole = rangeOf(id);
+    const int64_t step = kernel_.granule(id);
+    emit_.countedLoop(whole.begin, whole.end, step, {}, [&](Value *first, const Values &) {
+      Value *limit = emit_.CreateNSWAdd(first, emit_.getInt64(step));
+      piece = {first, emit_.apply(Op::Minimum, DType::I64, {limit, whole.end})};
+      body();
+      return Values();
+    });
+  }
+
+  void fillTiles(const Tiling &tiling) {
+    const VarId across = kernel_.loops[tiling.inner].var;
+    counters_[kernel_.loops[tiling.outer].var] = tileRows_.begin;
+    counters_[across] = tileColumns_.begin;
+    llvm::Type *pointer = emit_.getPtrTy(), *number = emit_.getInt64Ty();
+    const llvm::FunctionCallee transpose =
+        function_.getParent()->getOrInsertFunction(kTransposeSymbol, emit_.getVoidTy(), pointer,
+                                                   number, pointer, number, number, number, number);
+    for (ExprId id : tiling.loads) {
+      const Expr &expr = kernel_.exprs[id];
+      emit_.CreateCall(transpose, {tileOf(tiling, id), pitchOf(id),
+                                   access(expr.dtype, expr.buffer, expr.affine).pointer,
+                                   integer(expr.affine.coefficient(across)),
+                                   emit_.CreateSub(tileRows_.end, tileRows_.begin),
+                                   emit_.CreateSub(tileColumns_.end, tileColumns_.begin),
+                                   emit_.getInt64(itemSize(expr.dtype))});
+    }
+  }
+
+  void emitTiles(const Tiling &tiling) {
+    forEachPiece(tiling.outer, tileRows_, [&] {
+      forEachPiece(tiling.inner, tileColumns_, [&] {
+        fillTiles(tiling);
+        accumulate(kernel_.loops[tiling.outer], tileRows_.begin, tileRows_.end, 1);
+      });
+    });
+  }
+
   void emitLoop(LoopId id) {
+    const std::optional<Tiling> &tiling = kernel_.tiling;
+    if (tiling && tiling->outer == id) return emitTiles(*tiling);
     const Loop &loop = kernel_.loops[id];
-    const bool isShared = kernel_.sharedLoop == id;
-    Value *begin = isShared ? function_.getArg(Begin) : integer(0);
-    Value *end = isShared ? function_.getArg(End) : integer(kernel_.extents[loop.var]);
+    const auto [begin, end] = tiling && tiling->inner == id ? tileColumns_ : rangeOf(id);
     const Values sums =
         loop.lanes > 1 ? vectorLoop(loop, begin, end) : accumulate(loop, begin, end, 1);
     for (auto [reduction, sum] : llvm::zip(loop.reductions, sums)) values_[reduction] = sum;
@@ -307,6 +376,7 @@ private:
   std::vector<Value *> values_, counters_, parameters_;
   VarId vectorVar_ = kNoVar;
   Lanes lanes_;
+  Range tileRows_, tileColumns_;
   Value *failed_ = nullptr;
 };
 

@@ -272,6 +272,9 @@ Value *Emitter::cast(Value *value, DType from, DType to) {
   const unsigned width = widthOf(value);
   llvm::Type *type = typeOf(to, width);
   if (from == to) return value;
+  if (isHalf(from)) return cast(fromHalf(value, from), DType::F32, to);
+  if (isHalf(to))
+    return toHalf(from == DType::F64 ? roundToOdd(value) : cast(value, from, DType::F32), to);
   if (to == DType::Bool) return compare(Op::NotEqual, from, value, literal(from, 0, width));
   if (isFloat(from) && !isFloat(to)) return floatToInteger(value, to);
   if (isFloat(from))

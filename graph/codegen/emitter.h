@@ -43,6 +43,9 @@ private:
   Value *applyFloat(Op op, Value *a, Value *b);
   Value *divideFloats(Op op, Value *a, Value *b);
   Value *floatToInteger(Value *value, DType to);
+  Value *fromHalf(Value *value, DType from);
+  Value *toHalf(Value *value, DType to);
+  Value *roundToOdd(Value *value);
 
   Value *callMath(llvm::StringRef name, llvm::ArrayRef<Value *> operands);
   Value *callFunction(const std::string &name, llvm::ArrayRef<Value *> operands);

@@ -2,6 +2,7 @@
 
 #include "graph/codegen/disk_cache.h"
 #include "graph/codegen/emit_kernel.h"
+#include "graph/runtime/transpose.h"
 
 #include <fmt/format.h>
 #include <llvm/ExecutionEngine/Orc/CompileUtils.h>
@@ -34,12 +35,13 @@ template <typename T> T check(llvm::Expected<T> value) {
   return std::move(*value);
 }
 
-class MathFunctions : public orc::DefinitionGenerator {
+class LibraryFunctions : public orc::DefinitionGenerator {
   llvm::Error tryToGenerate(orc::LookupState &, orc::LookupKind, orc::JITDylib &library,
                             orc::JITDylibLookupFlags, const orc::SymbolLookupSet &wanted) override {
     orc::SymbolMap found;
     for (const auto &[name, flags] : wanted)
-      if (void *address = findMathFunction((*name).str()))
+      if (void *address = *name == kTransposeSymbol ? reinterpret_cast<void *>(transposeTile)
+                                                    : findMathFunction((*name).str()))
         found[name] = {orc::ExecutorAddr::fromPtr(address), llvm::JITSymbolFlags::Exported};
     return found.empty() ? llvm::Error::success()
                          : library.define(orc::absoluteSymbols(std::move(found)));
@@ -57,6 +59,24 @@ std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target) {
   return std::unique_ptr<llvm::TargetMachine>(backend->createTargetMachine(
       target.triple, target.cpu, target.features, options, llvm::Reloc::PIC_,
       llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
+}
+
+std::string nameOf(size_t kernel) { return "kernel" + std::to_string(kernel); }
+
+std::string generateWith(llvm::TargetMachine &machine, const Target &target,
+                         llvm::ArrayRef<const Kernel *> kernels, bool floatTraps) {
+  llvm::LLVMContext context;
+  context.setDiscardValueNames(true);
+  llvm::Module module("kernels", context);
+  module.setTargetTriple(target.triple);
+  module.setDataLayout(machine.createDataLayout());
+  for (auto [number, kernel] : llvm::enumerate(kernels))
+    emitKernel(module, nameOf(number), *kernel, target, floatTraps);
+  // The code generator aborts the process on malformed IR.
+  std::string problems;
+  llvm::raw_string_ostream stream(problems);
+  if (llvm::verifyModule(module, &stream)) throw std::runtime_error("LLVM: " + problems);
+  return check(orc::SimpleCompiler(machine)(module))->getBuffer().str();
 }
 
 /// All that machine code depends on besides its kernels. The C library decides which vector
@@ -101,7 +121,7 @@ public:
     // A library of its own lets each module use the same names, in whichever process it is loaded.
     orc::JITDylib &library = session_.createBareJITDylib(std::to_string(nextLibrary_++));
     owner = std::make_shared<Pages>(library);
-    library.addGenerator(std::make_unique<MathFunctions>());
+    library.addGenerator(std::make_unique<LibraryFunctions>());
     check(linker_.add(library, llvm::MemoryBuffer::getMemBufferCopy(*object)));
     for (auto [number, request] : llvm::enumerate(requests)) {
       request.code->function =
@@ -127,23 +147,12 @@ private:
     }
   };
 
-  static std::string nameOf(size_t kernel) { return "kernel" + std::to_string(kernel); }
-
   /// Returns an object file.
   std::string generate(llvm::ArrayRef<Request> requests, bool floatTraps) {
     if (!machine_) machine_ = createMachine(hostTarget());
-    llvm::LLVMContext context;
-    context.setDiscardValueNames(true);
-    llvm::Module module("kernels", context);
-    module.setTargetTriple(hostTarget().triple);
-    module.setDataLayout(machine_->createDataLayout());
-    for (auto [number, request] : llvm::enumerate(requests))
-      emitKernel(module, nameOf(number), *request.kernel, hostTarget(), floatTraps);
-    // The code generator aborts the process on malformed IR.
-    std::string problems;
-    llvm::raw_string_ostream stream(problems);
-    if (llvm::verifyModule(module, &stream)) throw std::runtime_error("LLVM: " + problems);
-    return check(orc::SimpleCompiler(*machine_)(module))->getBuffer().str();
+    llvm::SmallVector<const Kernel *> kernels;
+    for (const Request &request : requests) kernels.push_back(request.kernel);
+    return generateWith(*machine_, hostTarget(), kernels, floatTraps);
   }
 
   Jit()
@@ -195,6 +204,12 @@ std::vector<std::shared_ptr<const MachineCode>> compileKernels(llvm::ArrayRef<Ke
   jit.sweep();
   for (const auto &[key, code] : fresh) jit.cache[key] = code;
   return results;
+}
+
+std::string generateObject(llvm::ArrayRef<const Kernel *> kernels, const Target &target,
+                           bool floatTraps) {
+  const std::lock_guard lock(jitMutex);
+  return generateWith(*createMachine(target), target, kernels, floatTraps);
 }
 
 size_t liveKernelCount() {

@@ -23,6 +23,11 @@ struct MachineCode {
 std::vector<std::shared_ptr<const MachineCode>> compileKernels(llvm::ArrayRef<Kernel> kernels,
                                                                bool floatTraps);
 
+struct Target;
+/// An object file for any processor of the host's architecture, whether or not it could run here.
+std::string generateObject(llvm::ArrayRef<const Kernel *> kernels, const Target &target,
+                           bool floatTraps);
+
 /// The number of kernels whose code is in memory.
 size_t liveKernelCount();
 

@@ -27,7 +27,7 @@ Target detect() {
   Target target{llvm::sys::getProcessTriple(), "generic"};
   const llvm::Triple triple(target.triple);
   if (triple.isAArch64()) {
-    target.hasFma = true;
+    target.hasFma = target.convertsHalves = true;
     target.vectorAbi = 'n';
   }
   if (triple.getArch() != llvm::Triple::x86_64) return target;
@@ -46,6 +46,7 @@ Target detect() {
     target.vectorBytes = 32;
     target.hasFma = true;
     target.vectorAbi = 'd';
+    target.convertsHalves = enable({"f16c"});
     if (limit >= Isa::Avx512 && enable({"avx512f", "avx512bw", "avx512dq", "avx512vl"})) {
       target.vectorBytes = 64;
       target.hasAvx512 = true;

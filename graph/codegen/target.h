@@ -10,6 +10,8 @@ struct Target {
   unsigned vectorBytes = 16;
   bool hasFma = false;
   bool hasAvx512 = false;
+  /// Whether instructions convert between f16 and f32.
+  bool convertsHalves = false;
   /// The letter for this instruction set in the vector function ABI's names, or 0.
   char vectorAbi = 0;
 };

@@ -46,6 +46,19 @@ struct Parameter {
   Dim value;
 };
 
+/// The two innermost loops, taken in tiles because some loads walk memory along the outer one. For
+/// each tile, those are first transposed into scratch memory.
+struct Tiling {
+  static constexpr unsigned kRows = 64, kRowBytes = 1024;
+  /// The gap keeps a column's elements out of one set of the cache.
+  static constexpr unsigned kPitchBytes = kRowBytes + 64, kBytes = kRows * kPitchBytes;
+
+  LoopId outer, inner;
+  unsigned columns;
+  /// The tile of load n lies at n * kBytes.
+  llvm::SmallVector<ExprId, 2> loads;
+};
+
 /// A nest with its loops in order, each expression computed in the outermost loop that can.
 struct Kernel {
   std::vector<Dim> extents;
@@ -59,7 +72,10 @@ struct Kernel {
   std::optional<LoopId> sharedLoop;
   /// The offset of each saved expression's row buffer in the thread's scratch memory.
   std::vector<std::pair<ExprId, Dim>> rowBuffers;
+  std::optional<Tiling> tiling;
 
+  /// The iterations of a loop that are done together.
+  unsigned granule(LoopId id) const;
   bool varies(ExprId id, VarId var) const { return llvm::is_contained(uses[id], var); }
 };
 
@@ -76,6 +92,9 @@ struct Call {
 
 /// Collapses loops that walk memory as one, merges equal expressions, and orders the loops.
 Kernel schedule(const Nest &nest, const Graph &graph);
+
+/// The tiles in which a kernel should run, if it reads across the order in which it writes.
+std::optional<Tiling> findTiling(const Kernel &kernel, const Graph &graph);
 
 /// Chooses the loops that use vectors of `vectorBytes`, and the one that threads share.
 void vectorize(Kernel &kernel, const Graph &graph, unsigned vectorBytes);

@@ -82,6 +82,9 @@ void printLoop(const Kernel &kernel, LoopId id, size_t indent, std::string &out)
 
 std::string print(const Kernel &kernel) {
   std::string out;
+  if (kernel.tiling)
+    out = fmt::format("tiles of {}x{} for %{}\n", Tiling::kRows, kernel.tiling->columns,
+                      fmt::join(kernel.tiling->loads, ", %"));
   printLoop(kernel, 0, 0, out);
   return out;
 }

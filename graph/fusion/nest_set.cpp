@@ -18,6 +18,23 @@ Axes longAxes(const Node &node, const LayoutHint &layout) {
   return axes;
 }
 
+/// If a value is read in another order than it is written, moves the axis along which it is read
+/// next to the innermost loop, where `findTiling` looks for it.
+void moveReadAxisInwards(Axes &axes, const Node &node, const Graph &graph, const LayoutHint &read) {
+  if (axes.size() < 3) return;
+  const size_t along = longAxes(node, read).back();
+  if (along == axes.back() || read.strides[along] != 1 || read.strides[axes.back()] == 0 ||
+      graph.estimate(node.shape[along]) <= kMaxUnrolledExtent)
+    return;
+  llvm::erase(axes, along);
+  // The last axes become one loop if they are adjacent on both sides.
+  size_t first = axes.size() - 1;
+  while (first > 0 && read.strides[axes[first - 1]] ==
+                          read.strides[axes[first]] * graph.estimate(node.shape[axes[first]]))
+    --first;
+  axes.insert(axes.begin() + first, along);
+}
+
 bool shouldUnrollLast(const Node &node, const Traits &traits, const Axes &axes,
                       llvm::ArrayRef<Dim> strides) {
   if (axes.size() < 2) return false;
@@ -59,7 +76,10 @@ NestSet::Visit NestSet::visit(const Node &node, const Traits &traits, llvm::Arra
     guess = std::abs(graph_.estimate(stride));
   Axes axes = longAxes(node, layout);
   std::optional<size_t> unrolled;
-  if (shouldUnrollLast(node, traits, axes, strides)) unrolled = axes.pop_back_val();
+  if (shouldUnrollLast(node, traits, axes, strides))
+    unrolled = axes.pop_back_val();
+  else
+    moveReadAxisInwards(axes, node, graph_, traits.layout);
 
   Visit result{choose(traits, axes.empty() ? 1 : node.shape[axes[0]], least), kNoVar, {}};
   Index index(node.rank());

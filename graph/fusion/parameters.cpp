@@ -85,8 +85,9 @@ Call bindParameters(Kernel &kernel) {
   if (kernel.sharedLoop) {
     const Loop &shared = kernel.loops[*kernel.sharedLoop];
     call.extent = kernel.extents[shared.var];
-    call.granule = shared.width();
+    call.granule = kernel.granule(*kernel.sharedLoop);
   }
+  if (kernel.tiling) call.scratchBytes = std::ssize(kernel.tiling->loads) * Tiling::kBytes;
   for (auto &[id, offset] : kernel.rowBuffers) {
     const Dim bytes = kernel.extents[kernel.uses[id].back()] * itemSize(kernel.exprs[id].dtype) *
                       savedWidth(kernel, kernel.loops[0], id, 1);

@@ -26,6 +26,11 @@ public:
 
   void run() {
     const double cost = choose(kernel_.loops[0]);
+    kernel_.tiling = findTiling(kernel_, graph_);
+    if (kernel_.tiling) {
+      Loop &inner = kernel_.loops[kernel_.tiling->inner];
+      useVectors(kernel_.loops[0], inner, lanesFor(inner));
+    }
     auto isFixed = [](const Dim &extent) { return extent.isConstant(); };
     if (cost >= kMinSharedCost || !llvm::all_of(kernel_.extents, isFixed)) chooseSharedLoop();
   }
@@ -118,10 +123,15 @@ private:
     // A symbolic extent may turn out much greater than its hint.
     const bool mayGrow = loop.children().empty() && !kernel_.extents[loop.var].isConstant();
     if (lanes == 1 || (here >= inside && !mayGrow)) return inside;
-    forEachLoop(loop, [](Loop &inner) { inner.lanes = inner.unroll = 1; });
+    useVectors(loop, loop, lanes);
+    return here;
+  }
+
+  /// Makes `loop` the only vector loop within `scope`.
+  void useVectors(Loop &scope, Loop &loop, unsigned lanes) {
+    forEachLoop(scope, [](Loop &inner) { inner.lanes = inner.unroll = 1; });
     loop.lanes = lanes;
     loop.unroll = unrollFor(loop);
-    return here;
   }
 
   /// Each thread runs the loops around the shared one in full, so those must have no effects.
@@ -132,7 +142,7 @@ private:
       if (children.size() != 1 || !outer->statements.empty()) return;
       outer = &kernel_.loops[children[0]];
       if (!outer->reductions.empty()) return;
-      if (const double pieces = trips(*outer) / outer->width(); pieces > best) {
+      if (const double pieces = trips(*outer) / kernel_.granule(children[0]); pieces > best) {
         best = pieces;
         kernel_.sharedLoop = children[0];
       }

@@ -114,7 +114,7 @@ std::optional<NodeId> fold(Graph &graph, const Node &node) {
   const auto left = filling(graph, first), right = filling(graph, last);
   const DType from = graph[first].dtype;
   if (node.op == Op::Cast && from == node.dtype) return first;
-  if (node.op == Op::Select) return std::nullopt;
+  if (node.op == Op::Select || isHalf(node.dtype)) return std::nullopt;
   if (left && right) {
     const auto result = node.op == Op::Cast ? foldCast(from, node.dtype, *left)
                                             : foldArithmetic(node.op, from, *left, *right);

@@ -93,7 +93,7 @@ Executable::Program::Program(Graph graph, CompileOptions options) : floatTraps(o
       continue;
     }
     Kernel &kernel = kernels.emplace_back(schedule(nest, graph));
-    vectorize(kernel, graph, hostTarget().vectorBytes);
+    vectorize(kernel, graph, options.vectorBytes ? options.vectorBytes : hostTarget().vectorBytes);
     addPrefetches(kernel, graph);
     calls.push_back(bindParameters(kernel));
   }

@@ -28,6 +28,11 @@ Object recordedResults(const Step &step, const Segment &segment,
   return makeList(results);
 }
 
+bool needsHalfGradient(const Layout &layout) {
+  const std::optional<graph::DType> dtype = layout.signature.nativeType();
+  return layout.signature.needsGradient && dtype && isHalf(*dtype);
+}
+
 } // namespace
 
 bool isDense(const Layout &layout, const graph::Assumptions &assumptions) {
@@ -132,6 +137,8 @@ Object RegionBuilder::present(const Operand &operand) {
   if (operand.kind == Operand::Size) return port->wrapSize(*operand.size);
   if (operand.kind == Operand::Constant) return share(operand.object);
   const Layout *layout = segment.layouts[operand.index];
+  if (autograd && layout && needsHalfGradient(*layout))
+    throw std::invalid_argument("halves are not differentiated");
   if (!find(operand) && layout) {
     known.push_back({operand, builder.input(layout->signature.nativeType().value(), layout->shape(),
                                             layout->strideShape())});
@@ -191,6 +198,7 @@ bool RegionBuilder::bindTensor(const Step &step, const Expectation &expected,
   const graph::Shape shape = builder.shape(tensor);
   if (builder.dtype(tensor) != layout.signature.nativeType() || shape.size() != layout.sizes.size())
     return false;
+  if (autograd && needsHalfGradient(layout)) return false;
   for (auto [size, recorded] : llvm::zip(shape, layout.sizes)) {
     if (recorded.binds) {
       if (assumptions.hint(size) != assumptions.hint(recorded.value)) return false;

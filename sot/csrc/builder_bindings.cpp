@@ -232,10 +232,8 @@ void bindViewsAndEffects(py::class_<Builder> &cls) {
               py::handle step) {
              return b.wrap(b->slice(x.tensor, axis, toDim(start), toDim(length), toDim(step)));
            })
-      .def("overlaps",
-           [](const Builder &b, const Value &x, const Value &y) {
-             return x.tensor != y.tensor && b->aliases(x.tensor, y.tensor);
-           })
+      .def("overlaps", [](const Builder &b, const Value &x,
+                          const Value &y) { return b->mayOverlapPartly(x.tensor, y.tensor); })
       .def("write", [](const Builder &b, const Value &destination,
                        const Value &x) { b->write(destination.tensor, x.tensor); })
       .def("require", [](const Builder &b, const Value &x) { b->require(x.tensor); });

@@ -1,5 +1,7 @@
 #include "tests/graph/twin.h"
 
+#include "tests/graph/wide.h"
+
 #include <cmath>
 #include <numeric>
 #include <random>
@@ -269,7 +271,13 @@ bool Twin::assumptionsHold() const {
 }
 
 const Executable &Twin::executable(bool floatTraps) {
-  if (!executable_) executable_ = Executable::compile(builder.finish(), {floatTraps});
+  if (executable_) return *executable_;
+  CompileOptions options{floatTraps};
+  if (imitatesAvx512()) {
+    options.vectorBytes = kWideBytes;
+    compileForAvx512(builder.finish(), floatTraps);
+  }
+  executable_ = Executable::compile(builder.finish(), options);
   return *executable_;
 }
 

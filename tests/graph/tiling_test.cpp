@@ -1,0 +1,52 @@
+#include "tests/graph/twin.h"
+
+namespace sot::graph::test {
+namespace {
+
+bool isTiled(Twin &twin) {
+  return twin.executable().describe().find("tiles of") != std::string::npos;
+}
+
+TEST(Tiling, TransposesEveryItemSizeWithRaggedEdges) {
+  for (DType dtype : {DType::Bool, DType::I16, DType::F32, DType::F64})
+    for (const Shape &shape : {Shape{1050, 131}, Shape{17, 2100}, Shape{2100, 19}}) {
+      Twin twin;
+      twin.output(twin.permute(twin.input(dtype, shape), {1, 0}));
+      EXPECT_TRUE(isTiled(twin));
+      twin.check(3);
+    }
+}
+
+TEST(Tiling, FusesWithWorkInTheOtherOrder) {
+  Twin twin({70, 90}, {133, 301});
+  const Dim rows = Dim::symbol(0), columns = Dim::symbol(1);
+  const Array sum = twin.input(DType::F32, {rows, columns});
+  const Array floats = twin.permute(twin.input(DType::F32, {columns, rows}), {1, 0});
+  const Array bytes = twin.permute(twin.input(DType::I8, {columns, rows}), {1, 0});
+  const Array scaled = twin.apply(Op::Mul, {floats, twin.input(DType::F32, {rows, 1})});
+  twin.write(
+      sum, twin.apply(Op::Add, {twin.apply(Op::Add, {sum, scaled}), twin.cast(bytes, DType::F32)}));
+  EXPECT_TRUE(isTiled(twin));
+  twin.check(3);
+}
+
+TEST(Tiling, FindsTheAxisThatIsReadInAnyPermutation) {
+  for (const std::vector<int> &order :
+       {std::vector{0, 2, 3, 1}, {0, 3, 1, 2}, {3, 2, 1, 0}, {3, 0, 2, 1}}) {
+    Twin twin;
+    twin.output(twin.permute(twin.input(DType::I32, {12, 21, 9, 35}), order));
+    EXPECT_TRUE(isTiled(twin));
+    twin.check(3);
+  }
+}
+
+TEST(Tiling, AddsAMatrixToItsOwnTransposeInPlace) {
+  Twin twin;
+  const Array x = twin.input(DType::F64, {150, 150});
+  twin.write(x, twin.apply(Op::Add, {x, twin.permute(x, {1, 0})}));
+  EXPECT_TRUE(isTiled(twin));
+  twin.check(3);
+}
+
+} // namespace
+} // namespace sot::graph::test
