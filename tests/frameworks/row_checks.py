@@ -110,6 +110,8 @@ def common_inputs() -> dict[str, Maker]:
         "index": lambda rng: rng.permutation(3),
         "indices": lambda rng: rng.permuted(np.tile(np.arange(4), (3, 1)), axis=1),
         "wide": normal(3, 4, dtype="float64"),
+        "many": normal(16, 64),
+        "more": normal(16, 64),
         "one": uniform(),
         "wide0": uniform(dtype="float64"),
         "c": lambda rng: np.asarray(normal(3, 4)(rng) + 1j, "complex64"),
@@ -140,6 +142,8 @@ INDEXING = lines("""
     x[index]; x[index - 3]; cube[:, indices]; x[index, index]; cube[:, index[:, None], indices]
     x.__setitem__((slice(1, None), 2), 7); x.__setitem__(0, v * 2); x.__setitem__(mask, 0.5)
     x.__setitem__((..., slice(None, None, 2)), y[0, :2])
+    x[[2, -1, 0]]; cube[:, [3, 1]] * 2; x.__setitem__(0, x[-1]); x.__setitem__((..., 3), x[..., 1])
+    x.__setitem__(slice(1, None), x[1:])
 """)
 
 
@@ -154,7 +158,8 @@ def _sharing(library: Library, tensors: list[Any]) -> list[list[int]]:
     """Return, for each pair, whether they are one object (2), overlap (1) or are disjoint (0)."""
     spans = []
     for tensor in tensors:
-        start, item = library.address(tensor), library.to_numpy(tensor).itemsize
+        start = library.address(tensor)
+        item = tensor.element_size() if hasattr(tensor, "element_size") else tensor.itemsize
         steps = zip(tensor.shape, library.strides(tensor), strict=True)
         reach = [(size - 1) * step * item for size, step in steps]
         low, high = sum(min(r, 0) for r in reach), sum(max(r, 0) for r in reach) + item

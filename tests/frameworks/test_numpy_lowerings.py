@@ -55,12 +55,34 @@ LAYOUTS = lines("""
     np.arange(9, -3, -4); np.arange(4, dtype=np.float32); np.linalg.norm(x, 1, axis=0); v @ w
     image[:, index, 1]; x.__setitem__(slice(1, None), x[:-1]); x.__setitem__(..., x[::-1])
 """)
+SELECTIONS = lines("""
+    v[u8 % 4]; x.take(i8, mode="wrap"); np.take(x, i8, 1, mode="clip"); np.take(x, [0, -1])
+    np.take_along_axis(x, indices - 4, 1); np.take_along_axis(x, index[:, None], 0)
+    np.pad(x, 1); np.pad(x, ((0, 2), (1, 0)), constant_values=0.5); np.pad(x, (1, 2), "edge")
+    np.pad(x, 2, "reflect"); np.pad(x, [[3], [1]], "symmetric"); np.pad(cube, (2, 1), mode="wrap")
+    x.repeat(3, 0); np.repeat(x.T, 2); np.append(x, v); np.concatenate([x.T, i], None)
+    np.column_stack([v3, x]); np.dstack([u, v]); np.dstack([x, i]); np.vstack([v, x])
+    np.hstack([one, v]); np.fliplr(x) + np.flipud(y)
+""")
+#: These must agree to the last bit.
+HALVES = [
+    f"(h := many.astype(np.float16), k := more.astype(np.float16), {source})[2]"
+    for source in lines("""
+        (h * 0.3337 + k) / (k * k + 0.1) - 7; np.sqrt(abs(h)) ** 2; h + many; h * i8[:1]; h > 0.3337
+        h % 0.3337; np.where(h < k, h, 0.1); np.clip(h, -0.1, 0.7); h.max(0); h.argmin(1); h.round()
+        h.astype(np.int16); h.astype(float); h.__iadd__(many); np.concatenate([h.T, k.T]); h[index]
+        (h * 1e-3) * 1e-3; np.full(3, 0.1, np.float16); h[0].sum(); h[0, 0] * 3; np.sign(h)
+    """)
+] + lines("""
+    (np.arange(-40, 40) * 2.0**-40 + (1 + 2.0**-11)).astype(np.float16); odd.astype(np.float16)
+    (odd * 1000).astype(np.float16); i32.astype(np.float16); x.astype(np.float16).mean(1)
+""")
 LEFT_TO_NUMPY = lines("""
     i8 // (d8 * 0); i8 % 0; i8 // -1; odd.astype(np.int32); x * 1e300; u8 > -1; i64 < u64
-    i8[0] - i8[7]; -i8[0]; np.sin(i8); odd[2, 0] ** 0.5
+    i8[0] - i8[7]; -i8[0]; np.ones((3000, 2), np.float16).sum(0); odd[2, 0] ** 0.5
     np.add(x, y, where=mask, out=z); x.sum(initial=1); x.reshape(-1, order="F"); x[mask]
     np.linalg.norm(x, 2); np.round(x, 1); np.arange(0, 1, 0.1); image[0, :, index]; x[True]
-    np.array(x, ndmin=3); np.concatenate([x, y], None); np.add.reduce(mask, dtype=bool)
+    np.array(x, ndmin=3); np.pad(x, 9, "reflect"); np.add.reduce(mask, dtype=bool)
 """)
 CHANGING = lines("""
     a.reshape(-1, n).sum(0) / n; a[: n // 2] * rate; a[1:-1, ::2] + 1; a[-3:] ** rate; a[::-2] * 2
@@ -76,7 +98,7 @@ def test_special_values(source, errors):
         check_native(NUMPY, source)
 
 
-@pytest.mark.parametrize("source", PROMOTION + LAYOUTS + INDEXING)
+@pytest.mark.parametrize("source", PROMOTION + LAYOUTS + INDEXING + SELECTIONS + HALVES)
 def test_native(source):
     check_native(NUMPY, source)
 

@@ -57,6 +57,24 @@ LAYOUTS = lines("""
     paddle.matmul(x, y, transpose_y=True); F.embedding(indices, w, padding_idx=1); x[::-1, ::-2] * 2
     F.dropout(x, training=False); F.batch_norm(image, u, scales, data_format="NHWC"); x.flatten()
 """)
+SELECTIONS = lines("""
+    paddle.gather_nd(cube, indices[:, :2] % 2); x.take_along_axis(indices[:, :2], 1); x.roll(5)
+    x.index_sample(indices); F.one_hot(indices, 5); x.repeat_interleave(3, 0)
+    x.roll([1, -1], [0, 1])
+    paddle.slice(x, [0, 1], [1, -3], [9, -1]); x.strided_slice([1], [1], [9], [2]); x.unstack(1)
+    F.pad(x, [1, 0, 0, 2], value=0.1); F.pad(image, [2, 0, 1, 3], "replicate")
+    F.pad(cube, [1, 2], "reflect"); F.pad(image, [1, 1, 2, 0], "circular", data_format="NHWC")
+    F.pad(image.astype("float64"), [1, 1, 2, 0], value=0.1); F.pad(wide, [1, 0, 0, 2], value=0.1)
+""")
+#: These must agree to the last bit.
+HALVES = [
+    f"(h := many.astype('{dtype}'), k := more.astype('{dtype}'), {source})[2:]"
+    for dtype in ("float16", "bfloat16")
+    for source in lines("""
+        (h * 0.3337 + 0.1) / 0.7, 0.3337 - h, -h, h > k, h <= 0.3337, h.isnan(), h.astype("int32")
+        paddle.concat([h, k]), h.astype("float64"), wide.astype(h.dtype), h[1:].sum(1)
+    """)
+] + ['many.astype("bfloat16") * more.astype("bfloat16") - many.astype("bfloat16")']
 LEFT_TO_PADDLE = lines("""
     x * wide; mask + 1; i ** 2; i.mean(); odd.astype("int32"); x[mask]; i.clip(2, 4); x.round(1)
     paddle.where(mask, wide, 0.1); paddle.arange(0, 1, 0.1); paddle.zeros(2, 3); image[0, :, index]
@@ -69,7 +87,9 @@ CHANGING = lines("""
 """)
 
 
-@pytest.mark.parametrize("source", SPECIAL_VALUES + PROMOTION + LAYOUTS + INDEXING)
+@pytest.mark.parametrize(
+    "source", SPECIAL_VALUES + PROMOTION + LAYOUTS + INDEXING + SELECTIONS + HALVES
+)
 def test_native(source):
     check_native(PADDLE, source)
 

@@ -5,6 +5,7 @@ import itertools
 import pytest
 import torch
 
+import sot
 from tests.frameworks.row_checks import (
     INDEXING,
     check_changing,
@@ -63,11 +64,37 @@ LAYOUTS = lines("""
     torch.addmm(v, x, w, beta=2, alpha=0.5); F.layer_norm(cube, (4, 4)); image[:, index, 1]
     F.pad(cube, (1, 0, 2, 1), value=0.5)
 """)
+SELECTIONS = lines("""
+    x.take(indices - 4); x.take_along_dim(index[:, None], 1); x.take_along_dim(index)
+    F.one_hot(indices, 5); x.repeat_interleave(3, 0); x.T.repeat_interleave(2)
+    F.pad(cube, (1, 2), "reflect"); F.pad(image, (2, 0, 1, 3), "replicate")
+    F.pad(image, (1, 1, 2, 0), "circular"); x.slice_scatter(y[:, :2], 1, 1, None, 2)
+    torch.column_stack([v3, x]); torch.dstack([u, v]); torch.vstack([v, x]); torch.hstack([x, i])
+""")
+#: These must agree to the last bit.
+HALVES = [
+    f"(h := many.{dtype}(), k := more.{dtype}(), {source})[2:]"
+    for dtype in ("half", "bfloat16")
+    for source in lines("""
+        (h * 0.3337 + k) / (k * k + 0.1) - 7, 0.3337 / h, h / 0.3337, 0.3337 - h, h**2, h**3
+        h * wide0, wide0 * h, h + one, h + many, h * i64[3:4], h > 0.3337, h % 0.3337, h.clamp(0.1)
+        h.addcmul(k, k, value=0.3337), F.leaky_relu(h, 0.3337), h.abs().sqrt(), h.int(), h.double()
+        h.masked_fill(h < k, 0.1), torch.where(h < k, h, 0.1), torch.cat([h.T, k.T]), h[index]
+        h.mul_(0.9).add_(k), h.add_(many), h.max(0)[1], h.amin(1), (h * 1e-3) * 1e-3, h.new_ones(3)
+        odd.to(h.dtype), (odd * 1000).to(h.dtype), wide.to(h.dtype), h.isnan()
+    """)
+]
+#: Sums and functions such as `exp` may come out on the other side of a rounding boundary.
+ROUGH_HALVES = """
+    h.sum(1), h.mean(), h.var(0), h.softmax(1), F.layer_norm(h, (64,), k[0], k[1]), h @ k[0],
+    F.linear(h[:1], k, k[0, :16]), F.gelu(h), F.silu(h), h.tanh(), F.rms_norm(h, (64,), k[0])
+"""
 LEFT_TO_TORCH = lines("""
     odd.int(); u8 + -1; i ** -j; x[:0].mean(); x[mask]; x[flags.any(1).byte()]; image[0, :, index]
     x.round(decimals=1); x.view(torch.int32); torch.arange(0, 1, 0.1)
     torch.cat([x[0, :0], x])
-    x[:, 1:].add_(x[:, :-1]); x.norm(3); x.any(()); x.half() * 2; torch.addmm(v / 0, x, w, beta=0)
+    x[:, 1:].add_(x[:, :-1]); x.norm(3); x.any(()); x.half().prod(1)
+    torch.addmm(v / 0, x, w, beta=0)
 """)
 CHANGING = lines("""
     a.reshape(-1, n).sum(0) / n; a[: n // 2] * rate; a[1:-1, ::2] + 1; a[-3:] ** rate; a[n - 1] + n
@@ -77,7 +104,9 @@ CHANGING = lines("""
 """)
 
 
-@pytest.mark.parametrize("source", SPECIAL_VALUES + PROMOTION + LAYOUTS + INDEXING)
+@pytest.mark.parametrize(
+    "source", SPECIAL_VALUES + PROMOTION + LAYOUTS + INDEXING + SELECTIONS + HALVES
+)
 def test_native(source):
     check_native(TORCH, source)
 
@@ -99,3 +128,26 @@ def test_default_dtype(source):
         check_native(TORCH, source)
     finally:
         torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_halves_accumulate_in_float32(dtype):
+    function = eval(f"lambda h, k: ({ROUGH_HALVES})", dict(TORCH.scope))
+    translated = sot.symbolic_translate(function)
+    for seed in range(3):
+        inputs = [x.to(dtype) for x in TORCH.make(["many", "more"], seed)]
+        for actual, expected in zip(translated(*inputs), function(*inputs), strict=True):
+            torch.testing.assert_close(actual, expected, rtol=torch.finfo(dtype).eps, atol=1e-5)
+    assert sot.stats(translated).native_ops == sot.stats(translated).ops
+
+
+def test_gradients_pass_through_halves():
+    def function(x):
+        return ((x * 2).bfloat16().float().sin() * 3).sum()
+
+    translated = sot.symbolic_translate(function)
+    for seed in range(4):
+        x = TORCH.make(["many"], seed)[0].requires_grad_()
+        actual, expected = (torch.autograd.grad(f(x), x) for f in (translated, function))
+        torch.testing.assert_close(actual, expected, rtol=2**-7, atol=0)
+    assert sot.stats(translated).cache_hits > 0

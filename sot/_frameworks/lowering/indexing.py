@@ -10,6 +10,9 @@ from sot._frameworks.lowering import shapes
 from sot._frameworks.lowering.elementwise import where
 from sot._frameworks.lowering.values import is_int, need, need_disjoint, store
 
+#: A list of indices is written out as that many slices.
+_LONGEST_LIST = 16
+
 
 def take_slice(b: Builder, x: Value, axis: int, key: slice) -> Value:
     need(all(part is None or is_int(part) for part in (key.start, key.stop, key.step)))
@@ -44,6 +47,9 @@ def wrapped(b: Builder, indices: Any, size: Any) -> Value:
 
 def take(b: Builder, x: Value, axis: Any, indices: Any) -> Value:
     at = shapes.axis_of(axis, x.ndim)
+    if isinstance(indices, list):
+        need(0 < len(indices) <= _LONGEST_LIST)
+        return b.concat([shapes.narrow(b, x, at, index, 1) for index in indices], at)
     return b.gather(x, at, wrapped(b, indices, x.shape[at]))
 
 
@@ -61,11 +67,26 @@ def take_along(b: Builder, x: Value, axis: Any, index: Value) -> Value:
     return b.gather(shapes.flatten(b, x), 0, flat)
 
 
-def _view(b: Builder, x: Value, key: Any) -> tuple[Value, dict[int, Value]]:
+def take_along_broadcast(b: Builder, x: Value, axis: Any, index: Value) -> Value:
+    """As `take_along`, with `index` broadcast to `x` on the other axes."""
+    at = shapes.axis_of(axis, x.ndim)
+    shape = (*x.shape[:at], index.shape[at], *x.shape[at + 1 :])
+    return take_along(b, x, at, b.broadcast(index, shape))
+
+
+def one_hot(b: Builder, labels: Value, count: Any, dtype: str) -> Value:
+    need(is_int(count) and count > 0)
+    index = positions(b, labels)
+    b.require((index >= 0) & (index < count))
+    return b.to(b.apply("eq", shapes.unsqueeze(b, index, -1), b.iota(count)), dtype)
+
+
+def _view(b: Builder, x: Value, key: Any) -> tuple[Value, dict[int, Any]]:
     """Apply the basic part of a subscript. Return the view and the index tensors, by its axes."""
     items = list(key) if isinstance(key, tuple) else [key]
-    picks = [place for place, item in enumerate(items) if isinstance(item, Value) or is_int(item)]
-    if any(isinstance(item, Value) for item in items):
+    arrays = [isinstance(item, Value | list) for item in items]
+    picks = [place for place, item in enumerate(items) if arrays[place] or is_int(item)]
+    if any(arrays):
         # The frameworks disagree on where the axes of separated indices go.
         need(picks[-1] - picks[0] == len(picks) - 1)
     skipped = x.ndim - sum(item is not None and item is not Ellipsis for item in items)
@@ -81,7 +102,7 @@ def _view(b: Builder, x: Value, key: Any) -> tuple[Value, dict[int, Value]]:
             elif isinstance(item, slice):
                 x = take_slice(b, x, axis, item)
             else:
-                need(isinstance(item, Value))
+                need(isinstance(item, Value | list))
                 tensors[axis] = item
             axis += 1
     return x, tensors
@@ -117,5 +138,6 @@ def setitem(b: Builder, x: Value, key: Any, value: Any) -> None:
 
 
 def setitem_if_disjoint(b: Builder, x: Value, key: Any, value: Any) -> None:
-    need_disjoint(b, x, [key, value])
+    masked = isinstance(key, Value) and key.dtype == "bool"
+    need_disjoint(b, x if masked else _view(b, x, key)[0], [key, value])
     setitem(b, x, key, value)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering.values import convert, is_int, need
+
+Stacking = Callable[[Builder, Sequence[Any], str], Value]
 
 
 def axis_of(axis: Any, rank: int) -> int:
@@ -171,6 +173,34 @@ def pad(b: Builder, x: Value, axis: int, before: Any, after: Any, value: Any) ->
     return b.concat([*margin(before), x, *margin(after)], axis)
 
 
+def extend(b: Builder, x: Value, axis: int, before: Any, after: Any, mode: str) -> Value:
+    """Pad with elements of `x`, by one of `np.pad`'s modes, from no further than its other end."""
+    need(is_int(before) and is_int(after) and before >= 0 and after >= 0)
+
+    def margin(width: Any, at_end: bool) -> list[Value]:
+        if width == 0:
+            return []
+        if mode == "edge":
+            edge = narrow(b, x, axis, -1 if at_end else 0, 1)
+            return [b.broadcast(edge, (*x.shape[:axis], width, *x.shape[axis + 1 :]))]
+        if mode == "wrap":
+            return [narrow(b, x, axis, 0 if at_end else -width, width)]
+        skipped = {"reflect": 1, "symmetric": 0}[mode]
+        return [flip(b, narrow(b, x, axis, -width - skipped if at_end else skipped, width), axis)]
+
+    return b.concat([*margin(before, at_end=False), x, *margin(after, at_end=True)], axis)
+
+
+def repeat(b: Builder, x: Value, count: Any, axis: Any) -> Value:
+    """Repeat each element along `axis`, or of the flattened tensor if that is None."""
+    need(is_int(count) and count > 0)
+    if axis is None:
+        x, axis = flatten(b, x), 0
+    after = axis_of(axis, x.ndim) + 1
+    spaced = b.broadcast(unsqueeze(b, x, after), (*x.shape[:after], count, *x.shape[after:]))
+    return flatten(b, b.copy(spaced), after - 1, after)
+
+
 def concat(b: Builder, parts: Sequence[Any], axis: Any, dtype: str) -> Value:
     need(isinstance(parts, tuple | list) and all(isinstance(part, Value) for part in parts))
     return b.concat([convert(b, part, dtype) for part in parts], axis_of(axis, parts[0].ndim))
@@ -179,3 +209,21 @@ def concat(b: Builder, parts: Sequence[Any], axis: Any, dtype: str) -> Value:
 def stack(b: Builder, parts: Sequence[Any], axis: Any, dtype: str) -> Value:
     need(isinstance(parts, tuple | list))
     return concat(b, [unsqueeze(b, part, axis) for part in parts], axis, dtype)
+
+
+def _stacking(axis: int, shape_for: Callable[[tuple[Any, ...]], Sequence[Any]]) -> Stacking:
+    def join(b: Builder, parts: Sequence[Any], dtype: str) -> Value:
+        need(isinstance(parts, tuple | list))
+        shaped = [b.reshape(part, shape_for(part.shape or (1,))) for part in parts]
+        return concat(b, shaped, min(axis, shaped[0].ndim - 1), dtype)
+
+    return join
+
+
+#: The ways to concatenate that first add axes to parts of low rank.
+STACKINGS = {
+    "hstack": _stacking(1, lambda shape: shape),
+    "vstack": _stacking(0, lambda shape: shape if len(shape) > 1 else (1, *shape)),
+    "column_stack": _stacking(1, lambda shape: shape if len(shape) > 1 else (*shape, 1)),
+    "dstack": _stacking(2, lambda shape: shape if len(shape) > 2 else (1, *shape, 1)[-3:]),
+}

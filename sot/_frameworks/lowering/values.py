@@ -12,7 +12,12 @@ from sot._frameworks.tables import Lower
 
 _Function = TypeVar("_Function", bound=Lower)
 
-LARGEST = {"float32": 3.4028234663852886e38, "float64": sys.float_info.max}
+LARGEST = {
+    "float16": 65504.0,
+    "bfloat16": 3.3895313892515355e38,
+    "float32": 3.4028234663852886e38,
+    "float64": sys.float_info.max,
+}
 
 
 class Unsupported(Exception):  # noqa: N818
@@ -42,7 +47,11 @@ class Lowerings(dict[str, Lower]):
 
 
 def is_float(dtype: str) -> bool:
-    return dtype.startswith("float")
+    return "float" in dtype
+
+
+def is_half(dtype: str) -> bool:
+    return dtype.endswith("float16")
 
 
 def is_integer(dtype: str) -> bool:
@@ -76,8 +85,11 @@ def convert(b: Builder, x: Any, dtype: str) -> Value:
     """Convert a tensor or a scalar. Values out of range, where frameworks differ, go to them."""
     if isinstance(x, Number):
         x = x.value
+        if is_half(dtype):
+            b.require(b.apply("abs", x) <= LARGEST[dtype])
     if isinstance(x, Value):
         if is_float(x.dtype) and is_integer(dtype):
+            x = b.to(x, "float32") if is_half(x.dtype) else x
             low, high = limits(dtype)
             b.require((x > float(low - 1)) & (x < float(high + 1)))
     elif dtype == "bool":
@@ -87,7 +99,7 @@ def convert(b: Builder, x: Any, dtype: str) -> Value:
         x = int(x) if isinstance(x, float) else x
         low, high = limits(dtype)
         need((dtype == "int64" and isinstance(x, Size)) or low <= x <= high)
-    elif dtype == "float32" and isinstance(x, float):
+    elif isinstance(x, int | float):
         need(not math.isfinite(x) or abs(x) <= LARGEST[dtype])
     return b.to(x, dtype)
 
@@ -105,6 +117,7 @@ def arange(b: Builder, start: Any, stop: Any, step: Any) -> Value:
     span = stop - start if step > 0 else start - stop
     need(span > 0)
     dtype = result_dtype(b)
+    need(not is_half(dtype))
     if dtype != "int64":
         low, high = (-(2**24), 2**24) if is_float(dtype) else limits(dtype)
         need(low <= start <= high and low <= stop <= high)

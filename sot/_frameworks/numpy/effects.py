@@ -19,7 +19,7 @@ from sot._frameworks.rows import Kind, Row
 from sot._frameworks.tables import BREAK, CONSTANT, RANDOM, TENSOR, Entry, entries
 
 # The type codes of the dtypes that the graph has, and of those that only NumPy computes in.
-_GRAPH_CODES, _LIBRARY_CODES = "?bBhHiIlLqQfd", "eFD"
+_GRAPH_CODES, _LIBRARY_CODES = "?bBhHiIlLqQefd", "FD"
 SCALAR_TYPES = tuple(np.dtype(code).type for code in _GRAPH_CODES + _LIBRARY_CODES)
 _TENSORS = (np.ndarray, np.generic)
 _NEED_AN_AXIS = ("diagonal", "nonzero", "searchsorted", "swapaxes", "trace")

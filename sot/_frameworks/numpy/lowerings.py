@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import elementwise, indexing, reductions, shapes, values
+from sot._frameworks.lowering import elementwise, halves, indexing, reductions, shapes, values
 from sot._frameworks.lowering.values import Lowerings, convert, need, result_dtype
-from sot._frameworks.numpy import ufuncs
+from sot._frameworks.numpy import selections, ufuncs
 from sot._frameworks.tables import Lower
 
 #: Those of functions, and of the methods of the same name unless `METHOD_LOWERINGS` differs.
@@ -146,25 +146,6 @@ def _split(b: Builder, array: Value, sections: Any, axis: Any = 0) -> list[Value
     return [indexing.take_slice(b, array, at, key) for key in keys]
 
 
-@_define("vstack")
-def _vstack(b: Builder, arrays: Any) -> Value:
-    need(isinstance(arrays, tuple | list))
-    rows = [a if a.ndim > 1 else shapes.reshape(b, a, (1, -1)) for a in arrays]
-    return shapes.concat(b, rows, 0, result_dtype(b))
-
-
-@_define("hstack")
-def _hstack(b: Builder, arrays: Any) -> Value:
-    return shapes.concat(b, arrays, min(arrays[0].ndim - 1, 1), result_dtype(b))
-
-
-@_define("take")
-def _take(b: Builder, a: Value, indices: Any, axis: Any = None) -> Value:
-    if axis is None:
-        return indexing.take(b, shapes.flatten(b, a), 0, indices)
-    return indexing.take(b, a, axis, indices)
-
-
 @_define("diff")
 def _diff(b: Builder, a: Value, n: Any = 1, axis: Any = -1) -> Value:
     need(n == 1)
@@ -190,17 +171,32 @@ LOWERINGS.update(
     flip=lambda b, a, axis=None: shapes.flip(b, a, axis),
     roll=lambda b, a, shift, axis=None: shapes.roll(b, a, shift, axis),
     tile=lambda b, a, reps: shapes.tile(b, a, shapes.listed(reps)),
-    concatenate=lambda b, arrays, axis=0: shapes.concat(b, arrays, axis, result_dtype(b)),
     stack=lambda b, arrays, axis=0: shapes.stack(b, arrays, axis, result_dtype(b)),
     tril=lambda b, a, k=0: elementwise.triangle(b, a, k, lower=True),
     triu=lambda b, a, k=0: elementwise.triangle(b, a, k, lower=False),
 )
+LOWERINGS.update(selections.SELECTIONS)
+
+
+def _half_sum(lower: Lower) -> Lower:
+    in_single = halves.in_single(lower)
+
+    def lower_sum(b: Builder, a: Value, *args: Any, **kwargs: Any) -> Any:
+        # Along any axis but the innermost in memory, NumPy rounds after each term.
+        need(a.ndim < 2 or not values.is_half(result_dtype(b)))
+        return in_single(b, a, *args, **kwargs)
+
+    return lower_sum
+
+
+halves.extend(LOWERINGS, "argmax argmin clip diff dot max mean min round")
+halves.extend(LOWERINGS, "sum", _half_sum)
 
 METHOD_LOWERINGS: dict[str, Lower] = {
     **LOWERINGS,
     **ufuncs.OPERATORS,
     "reshape": lambda b, a, *shape: shapes.reshape(b, a, shapes.spread(shape)),
     "transpose": lambda b, a, *axes: shapes.permute(b, a, shapes.spread(axes) or None),
-    "__getitem__": indexing.getitem,
+    "__getitem__": selections.getitem,
     "__setitem__": indexing.setitem,
 }

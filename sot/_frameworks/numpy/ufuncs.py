@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import elementwise, reductions, tiling, values
+from sot._frameworks.lowering import elementwise, halves, reductions, tiling, values
 from sot._frameworks.lowering.elementwise import compute
 from sot._frameworks.lowering.values import convert, need
 from sot._frameworks.tables import Lower
@@ -123,12 +123,18 @@ def _ufunc(name: str) -> Lower:
         if isinstance(out, tuple):
             (out,) = out
         dtypes = [dtype.name for dtype in ufunc.resolve_dtypes((*map(_kind, operands), None))]
+        in_halves = values.is_half(dtypes[0])
+        if in_halves:
+            operands = tuple(halves.rounded(b, x, dtypes[0]) for x in operands)
+            dtypes = ["float32"] * ufunc.nin
         if name == "power" and isinstance(operands[0], Value):
             base = b.to(operands[0], dtypes[0])
             need(base.ndim > 0 or not values.is_real(operands[1]) or operands[1] != 0.5)
             result = elementwise.power(b, base, operands[1], half_is_sqrt=True)
         else:
             result = formula(b, *map(convert, [b] * ufunc.nin, operands, dtypes))
+        if in_halves:
+            result = halves.narrowed(b, result, "float16")
         return result if out is None else values.store(b, out, result)
 
     return lower

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import elementwise, indexing, reductions, shapes, values
+from sot._frameworks.lowering import elementwise, halves, indexing, reductions, shapes, values
 from sot._frameworks.lowering.values import Lowerings, convert, need, result_dtype
-from sot._frameworks.paddle import pointwise
+from sot._frameworks.paddle import pointwise, selections
 from sot._frameworks.tables import Lower
 
 LOWERINGS = Lowerings()
@@ -167,10 +167,18 @@ def _full_like_kernel(b: Builder, x: Value, value: Any, dtype: Any, place: Any) 
     return values.full(b, x.shape, value, result_dtype(b))
 
 
+@_define("cast")
+def _cast(b: Builder, x: Value, dtype: Any) -> Value:
+    if x.dtype == "float64" and values.is_half(result_dtype(b)):
+        x = b.to(x, "float32")
+    return convert(b, x, result_dtype(b))
+
+
+halves.extend(LOWERINGS, "sum")
 LOWERINGS.update(
     pointwise.POINTWISE,
+    **selections.SELECTIONS,
     assign=lambda b, x: b.copy(x),
-    cast=lambda b, x, dtype: convert(b, x, result_dtype(b)),
     concat=lambda b, parts, axis: shapes.concat(b, parts, axis, result_dtype(b)),
     stack=lambda b, parts, axis: shapes.stack(b, parts, axis, result_dtype(b)),
     expand=shapes.expand,

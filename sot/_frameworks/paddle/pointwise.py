@@ -6,13 +6,14 @@ negative zero into a positive one.
 
 from __future__ import annotations
 
+import functools
 import math
 import struct
 from collections.abc import Callable
 from typing import Any
 
 from sot._core import Builder, Number, Value
-from sot._frameworks.lowering import elementwise, values
+from sot._frameworks.lowering import elementwise, halves, values
 from sot._frameworks.lowering.elementwise import compute
 from sot._frameworks.lowering.values import Lowerings, convert, is_float, need, result_dtype
 from sot._frameworks.tables import Lower
@@ -224,4 +225,19 @@ OPERATORS.update(
     __pos__=lambda b, x: x,
     __abs__=POINTWISE["abs"],
     __invert__=POINTWISE["bitwise_not"],
+)
+
+# Paddle has few CPU kernels for halves. They round a Python number to the tensor's dtype.
+_in_single = functools.partial(halves.in_single, rounds_numbers=True)
+halves.extend(
+    POINTWISE,
+    """add subtract multiply divide maximum minimum exp isfinite isinf isnan
+    greater_equal greater_than less_equal less_than""",
+    _in_single,
+)
+halves.extend(
+    OPERATORS,
+    "__neg__ __lt__ __le__ __gt__ __ge__ "
+    + " ".join(f"__{name}__ __r{name}__" for name in ("add", "sub", "mul", "truediv")),
+    _in_single,
 )

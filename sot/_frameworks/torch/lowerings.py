@@ -11,7 +11,9 @@ from sot._core import Builder, Value
 from sot._frameworks.lowering import elementwise, indexing, reductions, shapes, tiling, values
 from sot._frameworks.lowering.values import Lowerings, convert, need, result_dtype
 from sot._frameworks.tables import Lower
+from sot._frameworks.torch import halves
 from sot._frameworks.torch.pointwise import POINTWISE, common_dtype, divide_operator
+from sot._frameworks.torch.selections import SELECTIONS
 
 LOWERINGS = Lowerings()
 _define = LOWERINGS.define
@@ -74,9 +76,12 @@ def _where(b: Builder, condition: Value, x: Any, other: Any) -> Value:
     return elementwise.where(b, condition, x, other, common_dtype(x, other))
 
 
-@_define("to type type_as float double long int short char byte bool contiguous cpu clone")
+@_define("to type type_as contiguous cpu clone")
+@_define("half bfloat16 float double long int short char byte bool")
 def _conversion(b: Builder, x: Value, *args: Any, **kwargs: Any) -> Value:
     # The other arguments choose the dtype, the layout and whether to copy, as was recorded.
+    if x.dtype == "float64" and values.is_half(result_dtype(b)):
+        x = b.to(x, "float32")
     return convert(b, x, result_dtype(b))
 
 
@@ -241,7 +246,8 @@ def _mse_loss(b: Builder, x: Value, target: Value, reduction: Any) -> Value:
     squares: Value = POINTWISE["square"](b, POINTWISE["sub"](b, x, target))
     if reduction == 0:
         return squares
-    return reductions.reduce(b, {1: "mean", 2: "sum"}[reduction], squares, _axes(squares, None), 0)
+    total: Value = LOWERINGS[{1: "mean", 2: "sum"}[reduction]](b, squares)
+    return total
 
 
 @_define("embedding")
@@ -269,14 +275,6 @@ def _split(b: Builder, x: Value, size: Any, dim: Any = 0) -> list[Value]:
 @_define("chunk")
 def _chunk(b: Builder, x: Value, chunks: Any, dim: Any = 0) -> Any:
     return _split(b, x, (x.shape[shapes.axis_of(dim, x.ndim)] + chunks - 1) // chunks, dim)
-
-
-@_define("pad")
-def _pad(b: Builder, x: Value, widths: Any, mode: Any = "constant", value: Any = None) -> Value:
-    need(mode == "constant")
-    for back, (before, after) in enumerate(zip(widths[::2], widths[1::2], strict=True)):
-        x = shapes.pad(b, x, x.ndim - 1 - back, before, after, 0 if value is None else value)
-    return x
 
 
 @_define("broadcast_tensors")
@@ -366,6 +364,8 @@ LOWERINGS.update(
     full_like=_options(lambda b, x, fill_value: _full(b, x.shape, fill_value)),
     new_full=_options(lambda b, x, size, fill_value: _full(b, size, fill_value)),
 )
+LOWERINGS.update(SELECTIONS)
+halves.extend(LOWERINGS)
 
 #: Where a method's arguments come in another order than its function's.
 METHOD_LOWERINGS: dict[str, Lower] = {

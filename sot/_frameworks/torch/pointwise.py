@@ -13,6 +13,7 @@ from sot._frameworks.lowering import elementwise, values
 from sot._frameworks.lowering.elementwise import compute
 from sot._frameworks.lowering.values import Lowerings, convert, is_float, need
 from sot._frameworks.tables import Lower
+from sot._frameworks.torch import halves
 
 #: None of these reads `b.results`, so the in-place, `out=` and list forms are derived from them.
 POINTWISE = Lowerings()
@@ -116,12 +117,11 @@ def _div(b: Builder, x: Any, other: Any, *, rounding_mode: Any = None) -> Value:
     return compute(b, f"{rounding_mode}_div", *_common(b, x, other))
 
 
-def divide_operator(b: Builder, x: Any, y: Any) -> Value:
+def divide_operator(b: Builder, x: Any, y: Any) -> Any:
     if isinstance(x, Value):
-        return _div(b, x, y)
+        return POINTWISE["div"](b, x, y)
     # `Tensor.__rtruediv__` multiplies by the reciprocal.
-    left, right = _floating(b, x, y)
-    return 1 / right * left
+    return POINTWISE["mul"](b, POINTWISE["reciprocal"](b, y), x)
 
 
 @_define("pow")
@@ -213,3 +213,4 @@ POINTWISE.update(
     softplus=lambda b, x, beta=1, threshold=20: elementwise.softplus(b, x, beta, threshold),
     mish=lambda b, x: x * b.apply("tanh", b.apply("log1p", b.apply("exp", x))),
 )
+halves.extend_pointwise(POINTWISE, common_dtype)

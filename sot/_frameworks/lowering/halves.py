@@ -1,0 +1,90 @@
+"""float16 and bfloat16. The frameworks compute on them in float32, and round each call's result.
+
+The graph only moves and casts halves, so a lowering that is not wrapped here refuses to compute on
+them, and the call stays with the framework.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterable
+from typing import Any, cast
+
+from sot._core import Builder, Number, Size, Value
+from sot._frameworks.lowering.values import Lowerings, is_half, need
+from sot._frameworks.tables import Lower
+
+
+def any_half(operands: Iterable[Any]) -> bool:
+    return any(isinstance(x, Value) and is_half(x.dtype) for x in operands)
+
+
+def _nearest(number: float, dtype: str) -> float:
+    """Raises OverflowError if the number is too great for float16 or for float32."""
+    if dtype == "float16":
+        return float(struct.unpack("e", struct.pack("e", number))[0])
+    (bits,) = struct.unpack("I", struct.pack("f", number))
+    bits = (bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000
+    return float(struct.unpack("f", struct.pack("I", bits))[0])
+
+
+def rounded(b: Builder, x: Any, dtype: str) -> Any:
+    """Round a tensor or a number to the half `dtype`, in a form that float32 can compute on."""
+    if isinstance(x, Value | Number | Size):
+        return b.to(b.to(x, dtype), "float32")
+    if type(x) not in (int, float):
+        return x
+    nearest = _nearest(x, dtype)
+    return x if nearest == x else nearest
+
+
+def widened(b: Builder, x: Any) -> Any:
+    """Return a half tensor as float32, and anything else as it is."""
+    return b.to(x, "float32") if any_half([x]) else x
+
+
+def narrowed(b: Builder, x: Value, dtype: str) -> Value:
+    """Round a float32 result to `dtype`. The bool result of a test stays."""
+    return b.to(x, dtype) if x.dtype == "float32" else x
+
+
+class _InSingle:
+    """A builder whose recorded results are float32 where they were halves."""
+
+    def __init__(self, b: Builder) -> None:
+        self._builder = b
+        self.results = [("float32" if is_half(dtype) else dtype, n) for dtype, n in b.results]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._builder, name)
+
+
+def in_single(lower: Lower, *, rounds_numbers: bool = False) -> Lower:
+    """Let `lower` take halves: it sees them as float32, and its results are rounded once."""
+
+    def lower_in_single(b: Builder, *args: Any, **kwargs: Any) -> Any:
+        tensors = [x for x in (*args, *kwargs.values()) if isinstance(x, Value)]
+        if not any_half(tensors):
+            return lower(b, *args, **kwargs)
+        half = tensors[0].dtype
+        # Other mixtures are promoted, or rounded on the way in, by rules of each call's own.
+        need(is_half(half) and "out" not in kwargs)
+        need(all(dtype == half or not is_half(dtype) for dtype, _ in b.results))
+        need(not rounds_numbers or all(x.dtype == half for x in tensors))
+
+        def prepare(x: Any) -> Any:
+            return rounded(b, x, half) if rounds_numbers else widened(b, x)
+
+        named = {key: prepare(x) for key, x in kwargs.items()}
+        result = lower(cast("Builder", _InSingle(b)), *map(prepare, args), **named)
+        if isinstance(result, Value):
+            return narrowed(b, result, b.results[0][0])
+        return [narrowed(b, x, dtype) for x, (dtype, _) in zip(result, b.results, strict=True)]
+
+    return lower_in_single
+
+
+def extend(table: Lowerings, names: str, wrap: Callable[[Lower], Lower] = in_single) -> None:
+    """Wrap the lowerings of `names`, under all the names that they have in `table`."""
+    wrapped = {table[name]: wrap(table[name]) for name in names.split()}
+    table.update({name: wrapped.get(lower, lower) for name, lower in table.items()})

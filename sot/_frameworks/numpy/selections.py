@@ -1,0 +1,95 @@
+"""NumPy's ways to pick, repeat, pad and join elements, as graph operations."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sot._core import Builder, Value
+from sot._frameworks.lowering import elementwise, indexing, shapes
+from sot._frameworks.lowering.values import Lowerings, is_int, is_integer, need, result_dtype
+
+SELECTIONS = Lowerings()
+_define = SELECTIONS.define
+
+
+def _as_index(b: Builder, item: Any) -> Any:
+    """NumPy indexes with any integers that fit an int64."""
+    if isinstance(item, Value) and is_integer(item.dtype) and item.dtype != "uint64":
+        return b.to(item, "int64")
+    return item
+
+
+def getitem(b: Builder, a: Value, key: Any) -> Value:
+    items = key if isinstance(key, tuple) else (key,)
+    return indexing.getitem(b, a, tuple(_as_index(b, item) for item in items))
+
+
+@_define("take")
+def _take(b: Builder, a: Value, indices: Any, axis: Any = None, *, mode: Any = "raise") -> Value:
+    if axis is None:
+        a, axis = shapes.flatten(b, a), 0
+    indices, size = _as_index(b, indices), a.shape[shapes.axis_of(axis, a.ndim)]
+    if mode == "wrap":
+        indices = b.apply("floor_mod", indexing.positions(b, indices), size)
+    elif mode == "clip":
+        indices = elementwise.clip(b, indexing.positions(b, indices), 0, size - 1)
+    else:
+        need(mode == "raise")
+    return indexing.take(b, a, axis, indices)
+
+
+@_define("take_along_axis")
+def _take_along_axis(b: Builder, a: Value, indices: Value, axis: Any = -1) -> Value:
+    if axis is None:
+        a, axis = shapes.flatten(b, a), 0
+    size = a.shape[shapes.axis_of(axis, a.ndim)]
+    index = indexing.wrapped(b, _as_index(b, indices), size)
+    return indexing.take_along_broadcast(b, a, axis, index)
+
+
+@_define("repeat")
+def _repeat(b: Builder, a: Value, repeats: Any, axis: Any = None) -> Value:
+    return shapes.repeat(b, a, repeats, axis)
+
+
+def _pairs(widths: Any, rank: int) -> list[list[Any]]:
+    """Broadcast `np.pad`'s widths to one pair for each axis."""
+    items = shapes.listed(widths)
+    rows = [items] if all(map(is_int, items)) else [shapes.listed(item) for item in items]
+    need(len(rows) in (1, rank) and all(len(row) in (1, 2) for row in rows))
+    return [[row[0], row[-1]] for row in rows] * (rank // len(rows))
+
+
+@_define("pad")
+def _pad(
+    b: Builder, a: Value, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0
+) -> Value:
+    need(not isinstance(constant_values, Value))
+    for axis, (before, after) in enumerate(_pairs(pad_width, a.ndim)):
+        if mode == "constant":
+            a = shapes.pad(b, a, axis, before, after, constant_values)
+        else:
+            a = shapes.extend(b, a, axis, before, after, mode)
+    return a
+
+
+@_define("concatenate")
+def _concatenate(b: Builder, arrays: Any, axis: Any = 0) -> Value:
+    if axis is None:
+        arrays, axis = [shapes.flatten(b, a) for a in arrays], 0
+    return shapes.concat(b, arrays, axis, result_dtype(b))
+
+
+@_define("append")
+def _append(b: Builder, a: Value, values: Value, axis: Any = None) -> Any:
+    return _concatenate(b, [a, values], axis)
+
+
+SELECTIONS.update(
+    {
+        name: lambda b, arrays, join=join: join(b, arrays, result_dtype(b))
+        for name, join in shapes.STACKINGS.items()
+    },
+    flipud=lambda b, a: shapes.flip(b, a, 0),
+    fliplr=lambda b, a: shapes.flip(b, a, 1),
+)

@@ -1,0 +1,82 @@
+"""Paddle's kernels that pick, repeat and pad elements, as graph operations.
+
+They differ on negative indices. Those fail the run here, and so are left to Paddle.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sot._core import Builder, Value
+from sot._frameworks.lowering import indexing, shapes
+from sot._frameworks.lowering.values import Lowerings, is_int, need
+
+SELECTIONS = Lowerings()
+_define = SELECTIONS.define
+
+_PAD_MODES = {"replicate": "edge", "reflect": "reflect", "circular": "wrap"}
+
+
+@_define("gather_nd")
+def _gather_nd(b: Builder, x: Value, index: Value) -> Value:
+    coordinates = shapes.unbind(b, indexing.positions(b, index), -1)
+    for coordinate in coordinates:
+        b.require(coordinate >= 0)
+    return indexing.getitem(b, x, tuple(coordinates))
+
+
+@_define("take_along_axis")
+def _take_along_axis(b: Builder, x: Value, indices: Value, axis: Any) -> Value:
+    return indexing.take_along(b, x, axis, indexing.positions(b, indices))
+
+
+@_define("index_sample")
+def _index_sample(b: Builder, x: Value, index: Value) -> Any:
+    need(x.shape[0] == index.shape[0])
+    return _take_along_axis(b, x, index, 1)
+
+
+@_define("strided_slice")
+def _strided_slice(b: Builder, x: Value, axes: Any, starts: Any, ends: Any, steps: Any) -> Value:
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        # Going backwards, the kernel clamps its bounds otherwise than Python does.
+        need(is_int(step) and step > 0)
+        x = indexing.take_slice(b, x, shapes.axis_of(axis, x.ndim), slice(start, end, step))
+    return x
+
+
+@_define("slice")
+def _slice(b: Builder, x: Value, axes: Any, starts: Any, ends: Any, _: Any, dropped: Any) -> Any:
+    need(not dropped)
+    return _strided_slice(b, x, axes, starts, ends, [1] * len(axes))
+
+
+@_define("pad")
+def _pad(b: Builder, x: Value, widths: Any, value: Any) -> Value:
+    for axis, (before, after) in enumerate(zip(widths[::2], widths[1::2], strict=True)):
+        x = shapes.pad(b, x, axis, before, after, value)
+    return x
+
+
+@_define("pad3d")
+def _pad3d(b: Builder, x: Value, widths: Any, mode: Any, value: Any, data_format: Any) -> Value:
+    last = {"NCDHW": 4, "NDHWC": 3}[data_format]
+    for back, (before, after) in enumerate(zip(widths[::2], widths[1::2], strict=True)):
+        if mode == "constant":
+            x = shapes.pad(b, x, last - back, before, after, value)
+        else:
+            x = shapes.extend(b, x, last - back, before, after, _PAD_MODES[mode])
+    return x
+
+
+@_define("repeat_interleave")
+def _repeat_interleave(b: Builder, x: Value, repeats: Any, axis: Any, output_size: Any) -> Value:
+    need(output_size == -1)
+    return shapes.repeat(b, x, repeats, axis)
+
+
+SELECTIONS.update(
+    one_hot=lambda b, x, num_classes: indexing.one_hot(b, x, num_classes, "float32"),
+    roll=lambda b, x, shifts, axis=None: shapes.roll(b, x, shifts, None if axis == [] else axis),
+    unstack=lambda b, x, axis, count: shapes.unbind(b, x, axis),
+)

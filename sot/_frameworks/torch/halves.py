@@ -1,0 +1,85 @@
+"""Where PyTorch's CPU kernels round when they compute on float16 and bfloat16."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from sot._core import Builder, Value
+from sot._frameworks.lowering import halves, reductions, shapes
+from sot._frameworks.lowering.values import Lowerings, is_half, need
+from sot._frameworks.tables import Lower
+
+#: These only move, select or convert.
+_NOT_COMPUTING = """
+    copy fill zero masked_fill tril triu nan_to_num logical_and logical_not logical_or logical_xor
+"""
+#: These take Python numbers in float32. The others round them to the tensors' dtype first.
+_EXACT_NUMBERS = "addcdiv addcmul elu leaky_relu lerp softplus"
+#: These take a second operand of rank 0 in float32 too.
+_EXACT_FACTORS = "div divide floor_divide mul multiply true_divide"
+#: These accumulate in float32. `log_softmax`, `logsumexp` and `prod` round as they go instead.
+_ACCUMULATING = """
+    amax amin argmax argmin batch_norm layer_norm linalg_vector_norm max mean min rms_norm softmax
+    std sum var
+"""
+
+
+def _pointwise(name: str, lower: Lower, common_dtype: Callable[..., str]) -> Lower:
+    exact_factor = name in _EXACT_FACTORS.split()
+    exact_numbers = exact_factor or name in _EXACT_NUMBERS.split()
+
+    def lower_halves(b: Builder, *args: Any, **kwargs: Any) -> Any:
+        tensors = [x for x in (*args, *kwargs.values()) if isinstance(x, Value)]
+        if not halves.any_half(tensors):
+            return lower(b, *args, **kwargs)
+        dtype = common_dtype(*tensors)
+        # These round in the middle.
+        need(kwargs.get("rounding_mode") != "trunc")
+        if name == "pow" and dtype == "bfloat16" and type(args[-1]) in (int, float):
+            need(args[-1] != -2)
+            if args[-1] == 3:
+                square = halves.widened(b, lower_halves(b, args[0], 2))
+                return b.to(square * halves.widened(b, args[0]), dtype)
+
+        def prepare(x: Any, is_second: bool = False) -> Any:
+            if not is_half(dtype) or (exact_numbers and not isinstance(x, Value)):
+                return halves.widened(b, x)
+            if exact_factor and is_second and x.ndim == 0:
+                return b.to(x, "float32")
+            return halves.rounded(b, x, dtype)
+
+        operands = [prepare(x, position == 1) for position, x in enumerate(args)]
+        result = lower(b, *operands, **{key: prepare(x) for key, x in kwargs.items()})
+        return halves.narrowed(b, result, dtype)
+
+    return lower_halves
+
+
+def extend_pointwise(table: Lowerings, common_dtype: Callable[..., str]) -> None:
+    """Let the elementwise lowerings take halves."""
+    for name in table.keys() - _NOT_COMPUTING.split():
+        table[name] = _pointwise(name, table[name], common_dtype)
+
+
+def _product(transposes: bool) -> Callable[[Lower], Lower]:
+    """Large products stay with PyTorch, whose kernels may have instructions for halves."""
+
+    def wrap(lower: Lower) -> Lower:
+        in_single = halves.in_single(lower)
+
+        def lower_product(b: Builder, x: Value, y: Value, *args: Any, **kwargs: Any) -> Any:
+            if is_half(x.dtype):
+                need(reductions.is_fused_product(x, shapes.permute(b, y) if transposes else y))
+            return in_single(b, x, y, *args, **kwargs)
+
+        return lower_product
+
+    return wrap
+
+
+def extend(table: Lowerings) -> None:
+    """Let the reductions, normalisations and products take halves."""
+    halves.extend(table, _ACCUMULATING)
+    halves.extend(table, "matmul bmm", _product(transposes=False))
+    halves.extend(table, "linear", _product(transposes=True))
