@@ -28,6 +28,8 @@ public:
   explicit Builder(Assumptions &assumptions) : assumptions_(&assumptions) {}
 
   Assumptions &assumptions() const { return *assumptions_; }
+  /// Marks all that is added from now on, for the profiler.
+  void setOrigin(uint32_t number) { graph_.origin = {number}; }
   DType dtype(Tensor tensor) const;
   Shape shape(Tensor tensor) const;
   /// Whether the two are views of one buffer.

@@ -1,6 +1,7 @@
 #include "graph/executable.h"
 
 #include "graph/runtime/arena.h"
+#include "graph/runtime/clock.h"
 #include "graph/runtime/float_flags.h"
 #include "graph/runtime/program.h"
 #include "graph/runtime/threads.h"
@@ -67,6 +68,18 @@ private:
   /// Tells whether something failed. It runs on regardless, so that the undo stage finds every
   /// backup.
   bool launch(size_t first, size_t last) {
+    if (!arguments_.times) [[likely]]
+      return launchUntimed(first, last);
+    bool failed = false;
+    for (size_t position = first; position < last; ++position) {
+      arguments_.times[2 * position] = nanoseconds();
+      failed |= launchUntimed(position, position + 1);
+      arguments_.times[2 * position + 1] = nanoseconds();
+    }
+    return failed;
+  }
+
+  bool launchUntimed(size_t first, size_t last) {
     bool failed = false;
     for (const Program::Launch &entry :
          llvm::ArrayRef(program_.launches).slice(first, last - first)) {
@@ -150,6 +163,10 @@ std::vector<std::optional<int64_t>> Executable::traffic(llvm::ArrayRef<int64_t> 
       bytes[position] = traffic.bytes(symbols);
   return bytes;
 }
+
+const std::vector<NestSummary> &Executable::summaries() const { return program_->summaries; }
+
+uint64_t Executable::serial() const { return program_->serial; }
 
 std::string Executable::describe() const {
   constexpr const char *kKinds[] = {"input", "output", "slot", "", "scalar"};

@@ -26,7 +26,11 @@ struct Arguments {
   unsigned traps = 0;
   /// An upper bound; small kernels use one thread.
   int threads = 1;
+  /// Null, or room for two readings of the clock per launch: when it began, and when it ended.
+  int64_t *times = nullptr;
 };
+
+struct NestSummary;
 
 /// A graph as machine code for this processor.
 class Executable {
@@ -49,6 +53,10 @@ public:
   llvm::ArrayRef<uint64_t> kernelIds() const;
   /// For each launch, the bytes that it moves; nothing for one that only undoes a failed run.
   std::vector<std::optional<int64_t>> traffic(llvm::ArrayRef<int64_t> symbols) const;
+  /// One for each launch.
+  const std::vector<NestSummary> &summaries() const;
+  /// Tells it from all others that the process has made.
+  uint64_t serial() const;
   /// The optimised graph and its kernels.
   std::string describe() const;
 

@@ -11,6 +11,7 @@
 namespace sot::graph {
 
 NodeId Graph::add(Node node) {
+  if (node.origin.number == Origin::kUnknown) node.origin = origin;
   nodes.push_back(std::move(node));
   return static_cast<NodeId>(nodes.size() - 1);
 }

@@ -11,6 +11,13 @@ namespace sot::graph {
 /// A position in Graph::nodes.
 using NodeId = uint32_t;
 
+/// The caller's number for the call that a node comes from. Nodes are equal whatever their origins.
+struct Origin {
+  static constexpr uint32_t kUnknown = UINT32_MAX;
+  uint32_t number = kUnknown;
+  bool operator==(const Origin &) const { return true; }
+};
+
 /// An immutable tensor value. What `ints` and `dims` hold depends on the operation:
 ///
 ///   op         ints                      dims
@@ -32,6 +39,7 @@ struct Node {
   llvm::SmallVector<NodeId, 3> operands;
   llvm::SmallVector<int64_t, 2> ints;
   llvm::SmallVector<Dim, 2> dims;
+  Origin origin;
 
   bool is(OpInfo::Trait trait) const { return info(op).is(trait); }
   size_t rank() const { return shape.size(); }
@@ -63,6 +71,8 @@ struct Graph {
   std::vector<NodeId> kept;
   /// Typical values of the symbols. They guide choices that affect speed.
   std::vector<int64_t> hints;
+  /// What `add` gives to a node that has none.
+  Origin origin;
 
   const Node &operator[](NodeId id) const { return nodes[id]; }
   NodeId add(Node node);

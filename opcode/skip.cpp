@@ -24,7 +24,7 @@ bool isSkipped(PyCodeObject *code) {
 bool isOpaqueLibrary(PyObject *function) {
   static constexpr llvm::StringLiteral modules[] = {
       "asyncio", "concurrent", "multiprocessing", "pathlib", "queue", "random", "subprocess",
-      "threading", "tqdm", "traceback", "warnings", "_py_warnings",
+      "threading", "tqdm", "traceback", "warnings", "_py_warnings", "sot._config", "sot._reports",
       // Other translators have hooks of their own.
       "torch._dynamo.eval_frame", "paddle.jit.dy2static.program_translator", "paddle.jit.sot"};
   const std::string module = text(dictItem(PyFunction_GET_GLOBALS(function), SOT_NAME("__name__")));

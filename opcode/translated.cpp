@@ -3,6 +3,7 @@
 #include "opcode/export/handover.h"
 #include "opcode/fault.h"
 #include "opcode/global/global_mode.h"
+#include "opcode/report/reporter.h"
 #include "opcode/simulate/simulator.h"
 #include "opcode/skip.h"
 #include "opcode/switches.h"
@@ -72,8 +73,13 @@ PyObject *runUntranslated(Translated &self, Arguments arguments, Category catego
                           const char *detail) {
   Translation &translation = *self.translation;
   ++translation.counts.fallbacks;
-  if (std::exchange(self.latestFallback, detail) != detail)
-    translation.note({Event::Fallback, {category, detail}}, detail);
+  if (std::exchange(self.latestFallback, detail) != detail) {
+    Event event{Event::Fallback, {category, detail}};
+    if (PyCodeObject *code = subjectOf(self.target))
+      event.stack.push_back({share(code), code->co_firstlineno});
+    translation.note(event, detail);
+  }
+  if (Reporter *reporting = reporter()) reporting->runsUntranslated(self.target);
   return tryCall(self.target, arguments);
 }
 
@@ -120,6 +126,21 @@ PyObject *runWithBackend(Translated &self, Arguments arguments) {
   return backend ? raiseIfBackendFailed(backend, result) : result;
 }
 
+void beginCall(Translation &translation) {
+  // Loading a framework's tables is most of what a first translation takes.
+  const Interlude loading(translation.counts.calls == 0 ? reporter() : nullptr,
+                          {Part::Translation});
+  noticeFrameworks();
+  ++translation.counts.calls;
+}
+
+PyObject *call(Translated &self, Arguments arguments) {
+  beginCall(*self.translation);
+  if (self.translation->options.training) return runWithBackend(self, arguments);
+  WithoutGradients scope;
+  return runWithBackend(self, arguments);
+}
+
 PyObject *vectorcall(PyObject *object, PyObject *const *values, size_t flags, PyObject *names) {
   Translated &self = unwrap(object);
   if (!self.target)
@@ -130,11 +151,9 @@ PyObject *vectorcall(PyObject *object, PyObject *const *values, size_t flags, Py
   try {
     Unwatched unwatched;
     Unobserved unobserved;
-    noticeFrameworks();
-    ++self.translation->counts.calls;
-    if (self.translation->options.training) return runWithBackend(self, arguments);
-    WithoutGradients scope;
-    return runWithBackend(self, arguments);
+    if (settings.reporting) [[unlikely]]
+      return reportStep(*self.translation, self.target, [&] { return call(self, arguments); });
+    return call(self, arguments);
   } catch (const PythonError &) {
     return nullptr;
   } catch (const std::bad_alloc &) {
@@ -147,9 +166,8 @@ PyObject *vectorcall(PyObject *object, PyObject *const *values, size_t flags, Py
 
 PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *) {
   PyObject *target = nullptr, *checker = nullptr;
-  int training = 0, native = 0, strict = 0, translateAll = 0;
-  if (!PyArg_ParseTuple(arguments, "OOpppp", &target, &checker, &training, &native, &strict,
-                        &translateAll))
+  int training = 0, native = 0, strict = 0;
+  if (!PyArg_ParseTuple(arguments, "OOppp", &target, &checker, &training, &native, &strict))
     return nullptr;
   PyObject *object = type->tp_alloc(type, 0);
   if (!object) return nullptr;
@@ -160,7 +178,7 @@ PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *) {
   self.target = Py_NewRef(target);
   self.checkInputs = checker == Py_None ? nullptr : Py_NewRef(checker);
   self.translation = new Translation;
-  self.translation->options = {training != 0, native != 0, strict != 0, translateAll != 0};
+  self.translation->options = {training != 0, native != 0, strict != 0};
   return object;
 }
 
@@ -223,13 +241,17 @@ Translation *translationOf(PyObject *object) {
 
 PyObject *runFrame(PyObject *translated, Frame frame) noexcept {
   Translation &translation = *unwrap(translated).translation;
+  bool entered = false;
+  auto enter = [&] {
+    beginCall(translation);
+    entered = true;
+    return Simulator(translation).run(frame);
+  };
   try {
-    noticeFrameworks();
+    return settings.reporting ? reportStep(translation, unwrap(translated).target, enter) : enter();
   } catch (const PythonError &) {
-    return frame.evaluate(true);
+    return entered ? nullptr : frame.evaluate(true);
   }
-  ++translation.counts.calls;
-  return Simulator(translation).run(frame);
 }
 
 PyObject *inlinableTarget(PyObject *object) {

@@ -1,6 +1,8 @@
 #include "opcode/translation.h"
 
 #include "opcode/native/region.h"
+#include "opcode/report/log.h"
+#include "opcode/report/reporter.h"
 
 namespace sot {
 
@@ -15,8 +17,19 @@ Object Event::toPython() const {
 }
 
 void Translation::note(const Event &event, const void *site) {
-  if (event.kind == Event::Retranslation || sites.insert({site, event.kind}).second)
-    events.push_back(event);
+  const bool isNew = event.kind == Event::Retranslation ||
+                     sites.try_emplace({site, event.kind}, events.size()).second;
+  if (isNew) events.push_back(event);
+  if (description) updateDescription(*this);
+  // A fallback recurs on every call, and a break only in another recording.
+  const bool isNews = isNew || event.kind == Event::Break;
+  if (Reporter *reporting = reporter(); reporting && isNews) reporting->met(event);
+  if (logs(isNews ? LogLevel::Events : LogLevel::Cache)) logEvent(event);
+}
+
+const Reason *Translation::fallbackAt(const void *site) const {
+  const auto found = sites.find({site, Event::Fallback});
+  return found == sites.end() ? nullptr : &events[found->second].reason;
 }
 
 void Translation::accountReplay(const Segment &segment, size_t frames) {

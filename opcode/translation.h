@@ -3,6 +3,7 @@
 
 #include "opcode/segment/cache.h"
 #include "opcode/segment/reason.h"
+#include "opcode/settings.h"
 
 namespace sot {
 
@@ -10,8 +11,6 @@ struct Options {
   bool training = true;
   bool native = true;
   bool strict = false;
-  /// Translates code that gains nothing, too.
-  bool translateAll = false;
   /// For tests: the kind of exit that ends every recording after `exitPeriod` instructions.
   Exit::Kind forcedExit = Exit::Cut;
   int exitPeriod = 0;
@@ -39,6 +38,8 @@ class Translation {
 public:
   /// Keeps an event, unless it is a break or fallback at a `site` that has had one.
   void note(const Event &event, const void *site);
+  /// The reason of the first fallback at a site, or null.
+  const Reason *fallbackAt(const void *site) const;
 
   /// Weighs what segments save against what they cost, in interpreted instructions.
   void accountReplay(const Segment &segment, size_t frames);
@@ -47,7 +48,7 @@ public:
   /// Whether calls would be faster in CPython.
   bool gainsNothing() const {
     return gain < 0 && weighed + counts.calls * weightOfCall > enoughToJudge &&
-           !options.translateAll && !options.strict && !backend;
+           !settings.translateAll && !settings.strictMode && !options.strict && !backend;
   }
 
   Options options;
@@ -55,12 +56,13 @@ public:
   Counts counts;
   SegmentCache cache;
   std::vector<Event> events;
+  Object description; ///< See `describeFunction`.
 
 private:
   /// Judged after a thousand calls, or sooner if they run through very many segments.
   static constexpr int64_t weightOfCall = 20, enoughToJudge = 20'000;
 
-  llvm::DenseSet<std::pair<const void *, int>> sites;
+  llvm::DenseMap<std::pair<const void *, int>, size_t> sites; ///< Positions in `events`.
   int64_t gain = 0, weighed = 0;
 };
 

@@ -1,10 +1,14 @@
 """A JIT for NumPy, Paddle and PyTorch code that behaves like eager execution."""
 
 from sot import _loader  # noqa: F401 - must come first: it explains a missing engine.
+
+# isort: split
+from sot import psdb
 from sot._config import config
 from sot._errors import GraphBreakError
 from sot._explain import explain
 from sot._input_spec import InputSpec
+from sot._profile import profile
 from sot._program.memory import analysis_io, get_memory
 from sot._stats import stats
 from sot._switch import disable, enable
@@ -21,6 +25,8 @@ __all__ = [
     "enable",
     "explain",
     "get_memory",
+    "profile",
+    "psdb",
     "skip",
     "stats",
     "symbolic_translate",

@@ -22,6 +22,18 @@ class Option(NamedTuple):
     apply: Callable[[Any], object] | None = None
 
 
+def _set_cache_dir(folder: str | None) -> None:
+    _core.set_cache_folder(None if folder is None else os.fsencode(folder))
+
+
+def _update_reports(_: object) -> None:
+    from sot._reports import switches
+
+    switches.update()
+
+
+_ISAS = _parsers.choice("avx512", "avx2", "baseline")
+
 _TABLE = [
     Option("enable", "SOT_ENABLE", _parsers.flag, False),
     Option("disable", "SOT_DISABLE", _parsers.flag, False, _core.set_disabled),
@@ -33,24 +45,31 @@ _TABLE = [
         False,
         _core.set_narrows_floats,
     ),
-    Option("allow_dynamic_shape", "SOT_ALLOW_DYNAMIC_SHAPE", _parsers.flag, True),
-    Option("min_graph_size", "MIN_GRAPH_SIZE", _parsers.count, 0),
-    Option("strict_mode", "STRICT_MODE", _parsers.flag, False),
-    Option("translate_all", "SOT_TRANSLATE_ALL", _parsers.flag, False),
-    Option("cache_dir", "SOT_CACHE_DIR", _parsers.path, None),
-    Option("max_isa", "SOT_MAX_ISA", _parsers.choice("avx512", "avx2", "baseline"), "avx512"),
-    Option("log_level", "SOT_LOG_LEVEL", _parsers.count, 0),
-    Option("collect_info", "SOT_COLLECT_INFO", _parsers.reports, frozenset()),
-    Option("serialize_info", "SOT_SERIALIZE_INFO", _parsers.flag, False),
-    Option("step_profiler", "ENABLE_SOT_STEP_PROFILER", _parsers.steps, range(0)),
-    Option("report", "SOT_REPORT", _parsers.path, ""),
+    Option(
+        "allow_dynamic_shape",
+        "SOT_ALLOW_DYNAMIC_SHAPE",
+        _parsers.flag,
+        True,
+        _core.set_allow_dynamic_shape,
+    ),
+    Option("min_graph_size", "MIN_GRAPH_SIZE", _parsers.count, 0, _core.set_min_graph_size),
+    Option("strict_mode", "STRICT_MODE", _parsers.flag, False, _core.set_strict_mode),
+    Option("translate_all", "SOT_TRANSLATE_ALL", _parsers.flag, False, _core.set_translate_all),
+    Option("cache_dir", "SOT_CACHE_DIR", _parsers.path, None, _set_cache_dir),
+    Option("max_isa", "SOT_MAX_ISA", _ISAS, "avx512", _core.limit_isa),
+    Option("log_level", "SOT_LOG_LEVEL", _parsers.count, 0, _core.set_log_level),
+    Option("collect_info", "SOT_COLLECT_INFO", _parsers.reports, frozenset(), _update_reports),
+    Option("serialize_info", "SOT_SERIALIZE_INFO", _parsers.flag, False, _update_reports),
+    Option("step_profiler", "ENABLE_SOT_STEP_PROFILER", _parsers.steps, range(0), _update_reports),
+    Option("report", "SOT_REPORT", _parsers.path, "", _update_reports),
 ]
 _OPTIONS = {option.name: option for option in _TABLE}
 
 _lock = _thread.RLock()
 #: The `config` blocks that are open, innermost last.
 _blocks: list[config] = []
-_applied = {option.name: option.default for option in _TABLE}
+#: What is in effect. The engine reads some variables by itself, so those that are set are unknown.
+_applied = {option.name: option.default for option in _TABLE if option.variable not in os.environ}
 
 
 def _parse(option: Option, label: str, value: object) -> Any:
@@ -65,7 +84,18 @@ def get(name: str) -> Any:
     for block in _blocks[::-1]:
         if name in block._values:
             return block._values[name]
-    option = _OPTIONS[name]
+    return _from_environment(_OPTIONS[name])
+
+
+def layers(name: str) -> list[Any]:
+    """List an option's present value, and those that the ends of `config` blocks will restore."""
+    values = [block._values[name] for block in _blocks if name in block._values]
+    with contextlib.suppress(ValueError):
+        values.append(_from_environment(_OPTIONS[name]))
+    return values
+
+
+def _from_environment(option: Option) -> Any:
     text = os.environ.get(option.variable)
     if text is None or (not text.strip() and option.parse is not _parsers.path):
         return option.default
@@ -85,7 +115,7 @@ def refresh() -> None:
     """
     with _lock:
         for option, value in [(option, get(option.name)) for option in _TABLE]:
-            if option.apply and value != _applied[option.name]:
+            if option.apply and value != _applied.get(option.name, NotImplemented):
                 option.apply(value)
                 _applied[option.name] = value
 
@@ -117,6 +147,8 @@ class config(contextlib.ContextDecorator):  # noqa: N801 - it is used like a fun
             _blocks.append(self)
             try:
                 refresh()
+                if "max_isa" in self._values and not _core.limit_isa(get("max_isa")):
+                    raise ValueError("max_isa cannot change once a kernel has been compiled")
             except BaseException:
                 with contextlib.suppress(ValueError):
                     self.__exit__()

@@ -12,4 +12,12 @@ def pass_time() -> None:
 
 def strict_error(raw: RawEvent) -> GraphBreakError:
     """Make the exception that `strict=True` raises."""
-    return GraphBreakError(str(Event.from_engine(raw)))
+    event = Event.from_engine(raw)
+    error = GraphBreakError(str(event))
+    error.event = event
+    return error
+
+
+def describe_event(raw: RawEvent) -> str:
+    """Word an event for the log."""
+    return str(Event.from_engine(raw))

@@ -3,15 +3,20 @@
 import importlib
 import traceback
 
+from sot._events import Event
+
 # The `signal` module turns each answer into an enum member, which is fifty times slower.
 _signal = importlib.import_module("_signal")
 _SIGNALS = _signal.valid_signals()
 
 
 class GraphBreakError(RuntimeError):
-    """Under `strict=True`, some of the code could not be translated."""
+    """Some code could not be translated, and `strict=True`, STRICT_MODE or `psdb` forbids that."""
 
     __module__ = "sot"
+
+    #: The break or fallback, as `explain` gives it.
+    event: Event
 
 
 def is_interruption(error: BaseException) -> bool:

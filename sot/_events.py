@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import linecache
+import os
+import re
+import sys
 from types import CodeType
 from typing import NamedTuple
 
@@ -20,15 +23,54 @@ _HINTS = {
     "changing loop": "Express the loop as tensor operations, or keep its length fixed.",
     "escaping object": "Use the object up before the next break, or make it outside the function.",
     "skipped": "Remove `sot.skip` to translate it.",
+    "requested": "Remove the call of `psdb`.",
     "unsupported code": "Move that statement out of the function.",
     "limit": "Pass what changes as tensors, or translate a smaller part.",
     "no gain": "Translate only the part that works on tensors.",
     "traced": "Run without the debugger, profiler or coverage tool.",
     "internal fault": "This is a bug in sot; please report it.",
-    "guard failed": "Keep it the same between calls, or declare it with `input_spec`.",
+    "guard failed": "Keep it the same between calls, or pass it as a tensor.",
+}
+#: For a failed guard on a tensor, by a pattern of its detail.
+_GUARD_HINTS = {
+    r"\.shape\[\d+\]: (.* -> [01]|[01] -> \d+)$": (
+        "Sizes 0 and 1 always get a program of their own; pad or drop such batches."
+    ),
+    r"\.shape\[\d+\]: ": (
+        "Declare the size as None in `input_spec`, or keep it the same between calls."
+    ),
+    r"\.(dtype|ndim): ": "Convert the tensor to one dtype and rank before the call.",
+    r"\.strides: ": "Give the tensor one memory layout, such as contiguous, before the call.",
+    r"\.requires_grad: |grad_enabled": "Nothing, if both training and evaluation are meant.",
 }
 
-_TITLES = {"break": "graph break", "fallback": "fallback", "retranslation": "retranslation"}
+TITLES = {"break": "graph break", "fallback": "fallback", "retranslation": "retranslation"}
+
+_PACKAGES = ("numpy", "torch", "paddle", "sot")
+_STANDARD_LIBRARY = os.__file__.removesuffix("os.py")
+
+
+def is_internal(file: str) -> bool:
+    """Tell whether a file belongs to a framework, to sot or to Python, and so not to the user."""
+    folders = [
+        folder + os.sep
+        for name in _PACKAGES
+        for folder in getattr(sys.modules.get(name), "__path__", ())
+    ]
+    return file.startswith((*folders, "<frozen ")) or (
+        file.startswith(_STANDARD_LIBRARY) and "-packages" + os.sep not in file
+    )
+
+
+def plain_names(text: str, forward: CodeType | None = None) -> str:
+    """Write paths as the user would: through a module's attributes and `forward`'s parameters."""
+    text = re.sub(r"\._(?:modules|sub_layers)\['(\d+)'\]", r"[\1]", text)
+    text = re.sub(r"\._(?:modules|sub_layers|parameters|buffers)\['(\w+)'\]", r".\1", text)
+    if forward is None:
+        return text
+    names = dict(enumerate(forward.co_varnames[1 : forward.co_argcount]))
+    text = re.sub(r"(?<![\w.])(?:args|inputs)\[(\d+)\]", lambda m: names.get(int(m[1]), m[0]), text)
+    return re.sub(r"(?<![\w.])kwargs\['(\w+)'\]", r"\1", text)
 
 
 class Place(NamedTuple):
@@ -65,17 +107,35 @@ class Event(NamedTuple):
     def from_engine(cls, raw: RawEvent) -> Event:
         """Convert the engine's record."""
         kind, category, detail, stack = raw
+        if kind == "retranslation":
+            # A module's guards read the arguments of the framework's `__call__`.
+            is_module = len(stack) == 2 and stack[1][1] == stack[1][0].co_firstlineno
+            detail = plain_names(detail, stack[1][0] if is_module else None)
         return cls(kind, category, detail, tuple(Place.of(*frame) for frame in stack))
+
+    @property
+    def place(self) -> Place | None:
+        """The innermost line that is the user's, or else the innermost of all."""
+        own = [place for place in self.stack if not is_internal(place.file)] or self.stack
+        return own[-1] if own else None
 
     @property
     def hint(self) -> str:
         """How to avoid it."""
+        if self.kind == "retranslation":
+            for pattern, hint in _GUARD_HINTS.items():
+                if re.search(pattern, self.detail):
+                    return hint
         return _HINTS[self.category]
 
     def __str__(self) -> str:
-        where = f" at {self.stack[-1]}" if self.stack else ""
-        lines = [f"{_TITLES[self.kind]}{where} ({self.category}): {self.detail}"]
-        if self.stack and self.stack[-1].source:
-            lines.append(f"    {self.stack[-1].source}")
-        lines += [f"  called from {place} in {place.function}" for place in self.stack[-2::-1]]
+        place = self.place
+        where = f" at {place}" if place else ""
+        lines = [f"{TITLES[self.kind]}{where} ({self.category}): {self.detail}"]
+        if place and place.source:
+            lines.append(f"    {place.source}")
+        frames = self.stack[::-1]
+        own = frames.index(place) if place else 0
+        lines += [f"  inside {frame} in {frame.function}" for frame in frames[:own]]
+        lines += [f"  called from {frame} in {frame.function}" for frame in frames[own + 1 :]]
         return "\n".join([*lines, f"  hint: {self.hint}"])

@@ -31,10 +31,7 @@ class _Translated(_core.Translated):
         checker = None if options.input_spec is None else make_checker(target, options.input_spec)
         native = options.backend == "native"
         _config.refresh()
-        everything = _config.get("translate_all")
-        self = super().__new__(
-            cls, target, checker, options.training, native, options.strict, everything
-        )
+        self = super().__new__(cls, target, checker, options.training, native, options.strict)
         object.__setattr__(self, "_sot_options", options)
         return self
 

@@ -38,6 +38,7 @@ public:
 
   void run() {
     for (auto id = static_cast<NodeId>(states_.size()); id-- > 0;) {
+      graph_.origin = graph_[id].origin;
       joinPieces(id);
       if (const std::optional<NodeId> gradient = states_[id].gradient) propagate(id, *gradient);
     }

@@ -110,14 +110,25 @@ std::string findBuildId(const dl_phdr_info &library, const ElfW(Phdr) & notes) {
   return {};
 }
 
-} // namespace
+std::optional<std::string> chosenFolder;
 
-std::string DiskCache::configuredFolder() {
-  if (const char *folder = std::getenv("SOT_CACHE_DIR")) return folder;
+std::string defaultFolder() {
   llvm::SmallString<128> path;
   if (!llvm::sys::path::cache_directory(path) || !llvm::sys::path::is_absolute(path)) return {};
   llvm::sys::path::append(path, "sot", "kernels");
   return std::string(path);
+}
+
+} // namespace
+
+std::string DiskCache::configuredFolder() {
+  if (chosenFolder) return *chosenFolder;
+  const char *folder = std::getenv("SOT_CACHE_DIR");
+  return folder ? folder : defaultFolder();
+}
+
+void DiskCache::configureFolder(const std::optional<std::string> &folder) {
+  chosenFolder = folder ? *folder : defaultFolder();
 }
 
 std::optional<std::string> DiskCache::load(llvm::StringRef key) const {

@@ -18,8 +18,11 @@ public:
   explicit DiskCache(std::string folder, uint64_t maxBytes = kDefaultMaxBytes)
       : folder_(std::move(folder)), maxBytes_(maxBytes) {}
 
-  /// SOT_CACHE_DIR, or else a folder in the user's cache.
+  /// What `configureFolder` was given, or SOT_CACHE_DIR, or else a folder in the user's cache.
   static std::string configuredFolder();
+  /// Without a folder, it is the one in the user's cache. No compilation may be running.
+  static void configureFolder(const std::optional<std::string> &folder);
+  const std::string &folder() const { return folder_; }
 
   std::optional<std::string> load(llvm::StringRef key) const;
   /// May remove the entries that were used least recently.

@@ -112,10 +112,10 @@ public:
                std::shared_ptr<const void> &owner) {
     std::string key = environment_ + (floatTraps ? "traps\n" : "");
     for (const Request &request : requests) key += request.code->text + '\0';
-    std::optional<std::string> object = disk_.load(key);
+    std::optional<std::string> object = disk().load(key);
     if (!object) {
       object = generate(requests, floatTraps);
-      disk_.store(key, *object);
+      disk().store(key, *object);
     }
 
     // A library of its own lets each module use the same names, in whichever process it is loaded.
@@ -147,6 +147,13 @@ private:
     }
   };
 
+  DiskCache &disk() {
+    static const bool hasBuildId = !buildId().empty();
+    if (std::string folder = DiskCache::configuredFolder(); hasBuildId && folder != disk_.folder())
+      disk_ = DiskCache(std::move(folder));
+    return disk_;
+  }
+
   /// Returns an object file.
   std::string generate(llvm::ArrayRef<Request> requests, bool floatTraps) {
     if (!machine_) machine_ = createMachine(hostTarget());
@@ -157,7 +164,6 @@ private:
 
   Jit()
       : environment_(describeEnvironment(hostTarget())),
-        disk_(buildId().empty() ? "" : DiskCache::configuredFolder()),
         session_(check(orc::SelfExecutorProcessControl::Create(
             nullptr, std::make_unique<orc::InPlaceTaskDispatcher>()))),
         linker_(session_) {
@@ -166,7 +172,7 @@ private:
   }
 
   std::string environment_;
-  DiskCache disk_;
+  DiskCache disk_{""};
   std::unique_ptr<llvm::TargetMachine> machine_;
   orc::ExecutionSession session_;
   orc::ObjectLinkingLayer linker_;

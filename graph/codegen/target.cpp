@@ -6,6 +6,7 @@
 
 #include <cstdlib>
 #include <dlfcn.h>
+#include <optional>
 #include <stdexcept>
 
 namespace sot::graph {
@@ -13,9 +14,9 @@ namespace {
 
 enum class Isa : uint8_t { Baseline, Avx2, Avx512 };
 
-Isa isaLimit() {
-  const char *setting = std::getenv("SOT_MAX_ISA");
-  const llvm::StringRef name = setting ? setting : "";
+std::optional<Isa> chosenLimit, fixedLimit;
+
+Isa parseIsa(llvm::StringRef name) {
   if (name.empty() || name == "avx512") return Isa::Avx512;
   if (name == "avx2") return Isa::Avx2;
   if (name == "baseline") return Isa::Baseline;
@@ -23,7 +24,9 @@ Isa isaLimit() {
 }
 
 Target detect() {
-  const Isa limit = isaLimit();
+  const char *setting = std::getenv("SOT_MAX_ISA");
+  const Isa limit = chosenLimit ? *chosenLimit : parseIsa(setting ? setting : "");
+  fixedLimit = limit;
   Target target{llvm::sys::getProcessTriple(), "generic"};
   const llvm::Triple triple(target.triple);
   if (triple.isAArch64()) {
@@ -61,6 +64,11 @@ Target detect() {
 const Target &hostTarget() {
   static const Target target = detect();
   return target;
+}
+
+bool limitIsa(const std::string &name) {
+  chosenLimit = parseIsa(name);
+  return !fixedLimit || fixedLimit == chosenLimit;
 }
 
 void *findMathFunction(const std::string &name) {

@@ -19,6 +19,9 @@ struct Target {
 /// Throws std::runtime_error if SOT_MAX_ISA is none of avx512, avx2 and baseline.
 const Target &hostTarget();
 
+/// Overrides SOT_MAX_ISA. False if `hostTarget` has been fixed already, under another limit.
+bool limitIsa(const std::string &name);
+
 /// The address of a function of the C library or of glibc's libmvec, or null.
 void *findMathFunction(const std::string &name);
 

@@ -48,7 +48,11 @@ public:
 
   Fusion run(const std::vector<bool> &staged) && {
     addRoots(staged);
-    for (auto id = static_cast<NodeId>(graph_.nodes.size()); id-- > 0;) visit(id);
+    for (auto id = static_cast<NodeId>(graph_.nodes.size()); id-- > 0;) {
+      const NestId first = nests_.size();
+      visit(id);
+      for (NestId nest = first; nest < nests_.size(); ++nest) nests_[nest].nodes.push_back(id);
+    }
     fusion_.nests = nests_.take();
     return std::move(fusion_);
   }
@@ -363,6 +367,7 @@ private:
   void expand(NodeId id, Demand demand) {
     const Node &node = graph_[id];
     if (node.is(OpInfo::View)) return expandView(node, std::move(demand));
+    nests_[demand.nest].nodes.push_back(id);
     if (node.op == Op::Gather) return expandGather(node, std::move(demand));
     nests_[demand.nest].mayFail |= floatTraps_ && graph_.mayRaise(node);
     Expr expr{Expr::Apply, node.dtype, node.op};

@@ -69,6 +69,8 @@ struct Nest {
   bool mayFail = false;
   /// If set, the nest is this and nothing else.
   std::optional<Product> product;
+  /// The nodes that it computes or was made for, with repeats. Only reports look at this.
+  std::vector<NodeId> nodes;
 
   ExprId add(Expr expr) {
     exprs.push_back(std::move(expr));

@@ -29,6 +29,7 @@ void rewrite(Graph &graph, llvm::function_ref<NodeId(Graph &, Node, NodeId)> rul
   translated.reserve(graph.nodes.size());
   for (Node node : graph.nodes) {
     for (NodeId &operand : node.operands) operand = translated[operand];
+    result.origin = node.origin;
     translated.push_back(rule(result, std::move(node), static_cast<NodeId>(translated.size())));
   }
   graph.nodes = std::move(result.nodes);

@@ -10,6 +10,7 @@
 #include <llvm/Support/MathExtras.h>
 #include <llvm/Support/xxhash.h>
 
+#include <atomic>
 #include <cmath>
 #include <unordered_map>
 
@@ -84,6 +85,9 @@ Executable::Program::Program(Graph graph, CompileOptions options) : floatTraps(o
   undoBegin = fusion.undoBegin;
   commitBegin = fusion.commitBegin;
   conditions = fusion.conditions;
+  summaries = summarize(graph, fusion);
+  static std::atomic<uint64_t> made;
+  serial = ++made;
   std::vector<Kernel> kernels;
   std::vector<Call> calls;
   kernels.reserve(fusion.nests.size());

@@ -2,6 +2,7 @@
 
 #include "graph/codegen/jit.h"
 #include "graph/executable.h"
+#include "graph/fusion/summary.h"
 #include "graph/runtime/traffic.h"
 
 namespace sot::graph {
@@ -58,6 +59,8 @@ struct Executable::Program {
   std::vector<uint64_t> kernelIds;
   std::vector<Traffic> traffic;
   std::string graphText;
+  std::vector<NestSummary> summaries;
+  uint64_t serial = 0;
 };
 
 } // namespace sot::graph

@@ -134,7 +134,7 @@ bool promote(Profile &profile, Frame frame) {
 }
 
 /// Sends a function back to CPython for good if it gains nothing, or is seldom served by its cache.
-void judge(Profile &profile, Translation &translation, bool hasRecorded) {
+void judge(Profile &profile, Translation &translation, PyCodeObject *code, bool hasRecorded) {
   constexpr int64_t toleratedMisses = 16;
   if (hasRecorded) {
     profile.cost = 0;
@@ -147,19 +147,20 @@ void judge(Profile &profile, Translation &translation, bool hasRecorded) {
   const Counts &counts = translation.counts;
   const bool mostlyMisses =
       counts.calls - counts.cacheHits > std::max(toleratedMisses, counts.cacheHits);
-  if (!translation.gainsNothing() && (repaid || !mostlyMisses || translation.options.translateAll))
-    return;
+  if (!translation.gainsNothing() && (repaid || !mostlyMisses || settings.translateAll)) return;
   profile.role = Profile::Passing;
   ++translation.counts.fallbacks;
   translation.note({Event::Fallback,
                     {Category::NoGain, mostlyMisses ? "most calls are not served by the cache"
-                                                    : "too little tensor work"}},
+                                                    : "too little tensor work"},
+                    {{share(code), code->co_firstlineno}}},
                    &profile);
 }
 
 PyObject *runTranslated(Thread &thread, Profile &profile, Frame frame) {
   // The switch may be turned off during the call, and the code may die with the frame.
-  const Object keep[] = {share(profile.translated), share(frame.code())};
+  PyCodeObject *code = frame.code();
+  const Object keep[] = {share(profile.translated), share(code)};
   Translation &translation = *profile.translation;
   const int64_t gained = translation.gained(), recorded = translation.counts.translations;
   const Unwatched unwatched;
@@ -167,7 +168,7 @@ PyObject *runTranslated(Thread &thread, Profile &profile, Frame frame) {
   ++thread.translatedCalls;
   PyObject *result = runFrame(profile.translated, frame);
   if (!Unwatched::isOn || profile.translation != &translation) return result;
-  judge(profile, translation, translation.counts.translations != recorded);
+  judge(profile, translation, code, translation.counts.translations != recorded);
   if (const int64_t earned = (translation.gained() - gained) / costOfHook; earned > 0)
     shared.frames = std::min(shared.frames + earned, mostFrames);
   return result;

@@ -93,6 +93,7 @@ bool RegionBuilder::lowerCall(const Step &step) {
   const size_t knownCount = known.size(), preparationCount = region.preparations.size();
   const size_t conditionCount = builder.assumptions().conditions().size();
   const int64_t computed = computations;
+  builder.setOrigin(region.end);
   bool lowered = false;
   try {
     const Object lower = loweringOf(step);

@@ -6,6 +6,8 @@
 #include "opcode/native/flow.h"
 #include "opcode/native/lowering.h"
 #include "opcode/native/worth.h"
+#include "opcode/report/log.h"
+#include "opcode/report/reporter.h"
 
 #include <llvm/ADT/ScopeExit.h>
 
@@ -38,6 +40,8 @@ void planPlain(const Segment &segment, size_t position, size_t limit,
 } // namespace
 
 void plan(Segment &segment) {
+  if (segment.tensorCalls < settings.minGraphSize) return;
+  const Interlude compiling(Part::Compilation);
   // Lowerings are Python, so other threads may replay the segment meanwhile, without regions.
   segment.planned = true;
   auto retryIfInterrupted =
@@ -53,6 +57,7 @@ void plan(Segment &segment) {
   planPlain(segment, position, segment.steps.size(), result->regions);
   result->savings = savingsOf(*result, segment);
   segment.plan = std::move(result);
+  if (logs(LogLevel::Programs)) logCompiled(segment);
 }
 
 } // namespace sot

@@ -2,6 +2,7 @@
 
 #include "opcode/fault.h"
 #include "opcode/native/autograd.h"
+#include "opcode/report/reporter.h"
 #include "opcode/segment/replay.h"
 
 #include <llvm/Support/Threading.h>
@@ -153,6 +154,14 @@ Object makeOutput(Region::Output &output, llvm::ArrayRef<int64_t> symbols, void 
 
 bool launch(const Framework &framework, const graph::Executable &code,
             std::optional<int64_t> fixedWork, graph::Arguments &arguments) {
+  if (Reporter *reporting = reporter(); reporting && !arguments.times) {
+    llvm::SmallVector<int64_t, 16> times(2 * code.kernelIds().size());
+    graph::Arguments timed = arguments;
+    timed.times = times.data();
+    const bool done = launch(framework, code, fixedWork, timed);
+    reporting->ranKernels(code, times, arguments.symbols);
+    return done;
+  }
   arguments.traps = errorState(framework).traps;
   if ((fixedWork ? *fixedWork : code.work(arguments.symbols)) < smallWork)
     return code.run(arguments);

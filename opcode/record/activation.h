@@ -15,6 +15,8 @@ struct Tail {
   PyObject *extra = nullptr;
 };
 
+struct Location;
+
 struct Activation {
   Activation(Frame frame, Activation *caller)
       : frame(frame), code(decode(frame.code())), caller(caller),
@@ -35,6 +37,7 @@ struct Activation {
   uint64_t progressAtStart = 0;
   /// In the segment's first frame: the locals that it has neither read nor written.
   llvm::SmallBitVector untouched;
+  const Location *calledFrom = nullptr; ///< Made when a step first needs it.
   int iterations = 0;
   int64_t tensorCallsAtFirstIteration = 0;
 };

@@ -37,6 +37,13 @@ void Tensors::markWritten(PyObject *tensor) {
   (heap.find(tensor) ? inputs : made)[tensor].written = true;
 }
 
+llvm::DenseMap<uint32_t, PyObject *> Tensors::addresses() const {
+  llvm::DenseMap<uint32_t, PyObject *> found;
+  for (const auto *known : {&inputs, &made})
+    for (const auto &[address, tensor] : *known) found[tensor.operand.index] = address;
+  return found;
+}
+
 Extent Tensors::inputSize(int64_t size, bool changes) {
   if (!changes || size < 2) return {size};
   auto [entry, isNew] = sizeSymbols.try_emplace(size);

@@ -34,6 +34,8 @@ public:
   /// overwrites whatever had its address before.
   const KnownTensor *findMade(PyObject *tensor) const;
   void markWritten(PyObject *tensor);
+  /// By register. The tensors may be dead.
+  llvm::DenseMap<uint32_t, PyObject *> addresses() const;
 
   /// Gives a step's result a register, and returns what replay must check.
   Expectation add(PyObject *tensor, const TensorView &view, int64_t origin,

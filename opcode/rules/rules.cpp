@@ -1,5 +1,6 @@
 #include "opcode/rules/rules.h"
 
+#include "opcode/psdb.h"
 #include "opcode/record/kinds.h"
 
 #include <llvm/ADT/StringExtras.h>
@@ -66,8 +67,8 @@ const Rule *findRule(PyObject *callable) {
     // Importing may let another thread in, which then builds an equal table.
     Unobserved unobserved;
     auto *built = new RuleTable;
-    for (auto add :
-         {addScalarRules, addObjectRules, addContainerRules, addIterationRules, addStateRules})
+    for (auto add : {addScalarRules, addObjectRules, addContainerRules, addIterationRules,
+                     addStateRules, addPsdbRules})
       add(*built);
     table = built;
   }

@@ -11,7 +11,26 @@ namespace {
 /// Names values by the path that the guards took to them.
 class Explainer {
 public:
-  Explainer(const Segment &segment, PyCodeObject *code) : segment(segment), code(code) {}
+  Explainer(const Entry &entry, const Segment &segment)
+      : segment(segment), code(reinterpret_cast<PyCodeObject *>(entry.code.get())) {
+    for (const Guard &guard : segment.guards)
+      if (guard.expected.target >= 0) sources.try_emplace(guard.expected.target, &guard);
+  }
+
+  std::string demand(const Guard &guard) const {
+    if (guard.read == Guard::Condition) return guard.condition->str();
+    if (guard.read == Guard::Distinct) return "the objects that are written are distinct";
+    if (guard.read == Guard::Depth) return "the recursion limit is far enough";
+    const Expectation &expected = guard.expected;
+    if (expected.kind == Expectation::Type)
+      return fmt::format("type({}) is {}", path(guard), describeObject(expected.operand.object));
+    return fmt::format("{} is {}", path(guard), wanted(expected));
+  }
+
+  std::string path(const Operand &operand) const {
+    const Guard *source = sourceOf(operand);
+    return source ? path(*source) : describe(operand);
+  }
 
   std::string explain(const Guard &guard, const EntryState &state,
                       const Registers &registers) const {
@@ -31,16 +50,7 @@ public:
 
 private:
   const Guard *sourceOf(const Operand &operand) const {
-    if (operand.kind != Operand::Register) return nullptr;
-    auto found = llvm::find_if(segment.guards, [&](const Guard &guard) {
-      return guard.expected.target == static_cast<int>(operand.index);
-    });
-    return found == segment.guards.end() ? nullptr : &*found;
-  }
-
-  std::string path(const Operand &operand) const {
-    const Guard *source = sourceOf(operand);
-    return source ? path(*source) : describe(operand);
+    return operand.kind == Operand::Register ? sources.lookup(operand.index) : nullptr;
   }
 
   std::string itemPath(const Guard &guard) const {
@@ -135,6 +145,7 @@ private:
 
   const Segment &segment;
   PyCodeObject *code;
+  llvm::DenseMap<uint32_t, const Guard *> sources;
 };
 
 } // namespace
@@ -148,10 +159,26 @@ std::string explainMiss(const Entry &entry, const EntryState &state) {
     const size_t passed = checkGuards(segment->guards, 0, state, registers);
     if (passed == segment->guards.size() || passed < furthest) continue;
     furthest = passed;
-    explanation = Explainer(*segment, reinterpret_cast<PyCodeObject *>(entry.code.get()))
-                      .explain(segment->guards[passed], state, registers);
+    explanation = Explainer(entry, *segment).explain(segment->guards[passed], state, registers);
   }
   return explanation;
+}
+
+std::string describeGuards(const Entry &entry, const Segment &segment) {
+  const Explainer explainer(entry, segment);
+  std::string lines;
+  for (const Guard &guard : segment.guards) lines += explainer.demand(guard) + "\n";
+  return lines;
+}
+
+std::vector<std::pair<uint32_t, std::string>> nameInputs(const Entry &entry,
+                                                         const Segment &segment) {
+  const Explainer explainer(entry, segment);
+  std::vector<std::pair<uint32_t, std::string>> names;
+  for (const Guard &guard : segment.guards)
+    if (guard.expected.layout && guard.holder.kind == Operand::Register)
+      names.emplace_back(guard.holder.index, explainer.path(guard.holder));
+  return names;
 }
 
 } // namespace sot

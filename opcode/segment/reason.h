@@ -6,7 +6,7 @@
 
 namespace sot {
 
-/// `sot/_reasons.py` has the hint for each, under the same name.
+/// `sot/_events.py` has the hint for each, under the same name.
 #define SOT_REASONS(X)                                                                             \
   X(TensorData, "tensor data")                                                                     \
   X(UnknownCall, "unknown call")                                                                   \
@@ -17,6 +17,7 @@ namespace sot {
   X(ChangingLoop, "changing loop")                                                                 \
   X(EscapingObject, "escaping object")                                                             \
   X(Skipped, "skipped")                                                                            \
+  X(Requested, "requested")                                                                        \
   X(UnsupportedCode, "unsupported code")                                                           \
   X(Limit, "limit")                                                                                \
   X(NoGain, "no gain")                                                                             \

@@ -4,6 +4,8 @@
 #include "opcode/fault.h"
 #include "opcode/native/planner.h"
 #include "opcode/native/region.h"
+#include "opcode/report/log.h"
+#include "opcode/report/reporter.h"
 #include "opcode/segment/claims.h"
 
 namespace sot {
@@ -55,7 +57,8 @@ Ending afterException(const Step &step) {
   return {step.exitBefore, Exit::Throw, takeException()};
 }
 
-Ending runProgram(Entry &entry, Segment &segment, Registers &registers) {
+Ending runProgram(Entry &entry, Segment &segment, Registers &registers,
+                  const Reporter::Run *reported = nullptr) {
   llvm::MutableArrayRef<Region> regions;
   if (segment.plan) regions = segment.plan->regions;
   WarningsRaise warnings;
@@ -63,11 +66,15 @@ Ending runProgram(Entry &entry, Segment &segment, Registers &registers) {
     if (!regions.empty() && regions.front().begin == position) {
       Region &region = regions.front();
       regions = regions.drop_front();
+      if (reported) [[unlikely]]
+        reported->runsRegion(region);
       if (runRegion(region, registers)) {
         position = region.end;
         continue;
       }
     }
+    if (reported) [[unlikely]]
+      reported->runsStep(position);
     if (segment.handover) {
       if (segment.handover->run(segment, position, registers)) continue;
       if (PyErr_Occurred())
@@ -89,6 +96,16 @@ Ending runProgram(Entry &entry, Segment &segment, Registers &registers) {
   if (!segment.hints.empty())
     segment.latest.assign(registers.symbols.begin(), registers.symbols.end());
   return {static_cast<int>(segment.exits.size()) - 1, segment.exits.back().kind};
+}
+
+Ending runAndReport(Reporter &reporting, Entry &entry, Segment &segment, Registers &registers) {
+  const Reporter::Run run(reporting, entry, segment, registers);
+  Ending ending = runProgram(entry, segment, registers, &run);
+  if (ending.exit == restart && ending.kind == Exit::Cut)
+    reporting.checksGuards();
+  else
+    run.ends(registers);
+  return ending;
 }
 
 /// A segment that mostly fails only does its work twice. Skipped runs count too, so it is retried.
@@ -114,7 +131,9 @@ bool takeTurn(Claim &claim, const Segment &segment, const EntryState &state, Reg
 
 /// False if the segment turned out not to apply, and has done nothing.
 bool runSegment(Entry &entry, Segment &segment, Registers &registers, Replay &outcome) {
+  Reporter *reporting = reporter();
   Ending ending = mostlyFails(segment) ? Ending{restart, Exit::Fallback}
+                  : reporting          ? runAndReport(*reporting, entry, segment, registers)
                                        : runProgram(entry, segment, registers);
   ++segment.runs;
   if (ending.exit == restart && ending.kind == Exit::Cut) return false;
@@ -124,6 +143,8 @@ bool runSegment(Entry &entry, Segment &segment, Registers &registers, Replay &ou
   outcome.departure.kind = ending.kind;
   outcome.departure.value = std::move(ending.exception);
   if (ending.exit != restart) takeExit(segment.exits[ending.exit], registers, outcome.departure);
+  if (logs(LogLevel::Cache)) [[unlikely]]
+    logHit(entry, segment);
   return true;
 }
 
@@ -145,6 +166,7 @@ StepStatus runStep(const Step &step, Registers &registers) {
 }
 
 void replay(Entry &entry, const EntryState &state, bool native, Replay &outcome) {
+  if (Reporter *reporting = reporter()) reporting->checksGuards();
   Registers registers;
   size_t passed = 0;    // How many of the next segment's guards are known to hold.
   bool failing = false; // Whether the one after those is known to fail.

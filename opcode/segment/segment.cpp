@@ -7,7 +7,9 @@
 
 namespace sot {
 
-Segment::Segment() = default;
+static uint64_t latestSerial = 0;
+
+Segment::Segment() : serial(++latestSerial) {}
 Segment::~Segment() = default;
 
 void computeLifetimes(Segment &segment) {

@@ -12,6 +12,7 @@ struct Plan;
 struct Location {
   PyCodeObject *code = nullptr; ///< Kept alive by whoever holds the location.
   int line = 0;
+  const Location *caller = nullptr; ///< Null in the segment's first frame.
 };
 
 /// The exit of a step before which nothing irreversible has happened.
@@ -51,6 +52,7 @@ struct Segment {
   Segment();
   ~Segment();
 
+  const uint64_t serial; ///< Counts the recordings of the process.
   Pool pool;
   std::vector<Guard> guards;
   std::vector<Step> steps;

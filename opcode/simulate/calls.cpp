@@ -4,6 +4,7 @@
 #include "opcode/fault.h"
 #include "opcode/record/kinds.h"
 #include "opcode/record/tensor_call.h"
+#include "opcode/report/reporter.h"
 #include "opcode/rules/rules.h"
 #include "opcode/simulate/stack.h"
 #include "opcode/skip.h"
@@ -23,6 +24,25 @@ PyObject *functionField(PyObject *name) { return _PyType_Lookup(&PyFunction_Type
 
 bool bindsAsMethod(PyObject *attribute) {
   return PyType_HasFeature(Py_TYPE(attribute), Py_TPFLAGS_METHOD_DESCRIPTOR);
+}
+
+Location locate(Activation &activation, const Activation *first, Pool &pool) {
+  PyCodeObject *code = activation.frame.code();
+  pool.keep(asObject(code));
+  if (&activation == first) return {code, lineOf(code, activation.instruction())};
+  if (!activation.calledFrom)
+    activation.calledFrom = pool.store(locate(*activation.caller, first, pool));
+  return {code, lineOf(code, activation.instruction()), activation.calledFrom};
+}
+
+/// Calls a framework outside any program. Null if that raises.
+PyObject *callFramework(PyObject *callable, Arguments arguments, const Activation *caller,
+                        bool recording) {
+  Reporter *reporting = reporter();
+  if (!reporting) return tryCall(callable, arguments);
+  const Interlude running(
+      reporting, {Part::Framework, siteOfCall(callable, recording), reporting->pathOf(caller)});
+  return tryCall(callable, arguments);
 }
 
 } // namespace
@@ -58,6 +78,8 @@ Object Simulator::call(PyObject *callable, Arguments arguments, Tail tail) {
   // An object can be its own `__call__`, which CPython answers with a RecursionError.
   llvm::SaveAndRestore nested(callDepth, callDepth + 1);
   if (callDepth > deepestCalls) breakHere({Category::Limit, "calls are nested too deeply"});
+  if (!recording() && reporter() && findRow(callable, arguments.values))
+    return own(callFramework(callable, arguments, top, false));
   if (!recording()) return callObject(callable, arguments);
   if (const Rule *rule = findRule(callable)) return rule->apply({*this, callable, arguments, tail});
   if (const Row *row = findRow(callable, arguments.values))
@@ -180,12 +202,13 @@ Object Simulator::callRow(const Row &row, PyObject *callable, Arguments argument
     snapshot();
   else if (writes)
     breakHere({Category::EscapingObject, "a tensor is written while C code waits for the result"});
-  if (!recording()) return callObject(callable, arguments);
+  if (!recording()) return own(callFramework(callable, arguments, top, false));
 
   Object value;
   {
     Unobserved unobserved;
-    value = Object::steal(tryCall(callable, arguments));
+    value = Object::steal(tensorCall.isStep() ? callFramework(callable, arguments, top, true)
+                                              : tryCall(callable, arguments));
   }
   if (!value) {
     if (isInterruption()) abandon(std::nullopt);
@@ -193,10 +216,9 @@ Object Simulator::callRow(const Row &row, PyObject *callable, Arguments argument
       breakHere({Category::Exception, describeObject(callable) + " raised an exception"});
     throw PythonError{};
   }
-  PyCodeObject *code = top->frame.code();
-  Object followed =
-      tensorCall.commit(value, llvm::hash_combine(point, progress - top->progressAtStart),
-                        {code, lineOf(code, top->instruction())});
+  Object followed = tensorCall.commit(
+      value, llvm::hash_combine(point, progress - top->progressAtStart),
+      tensorCall.isStep() ? locate(*top, first, record->trace.pool()) : Location());
   if (followed && tensorCall.isStep()) {
     advance();
     instructionsAtTensorCall = instructionCount;

@@ -1,6 +1,7 @@
 // What each instruction does. Families with more to say have files of their own.
 #include "opcode/simulate/simulator.h"
 
+#include "opcode/psdb.h"
 #include "opcode/record/kinds.h"
 #include "opcode/simulate/stack.h"
 
@@ -156,6 +157,10 @@ Simulator::Flow Simulator::executeCall(Activation &activation) {
   const int inputs = instruction.arg + 2;
   ObjectList values = topOf(activation.frame, inputs);
   llvm::erase(values, nullptr);
+  if (asksForFallback(values.front())) {
+    if (recording()) heap().fix(values.front());
+    return fallBack({Category::Requested, "psdb.fallback is called"});
+  }
   Object value = call(values.front(), {Objects(values).drop_front(), instruction.object},
                       {Continuation::Result, inputs});
   replace(activation.frame, inputs, std::move(value));

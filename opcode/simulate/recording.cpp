@@ -4,7 +4,10 @@
 #include "opcode/simulate/simulator.h"
 
 #include "opcode/cpython/objects.h"
+#include "opcode/psdb.h"
 #include "opcode/record/exit_writer.h"
+#include "opcode/report/log.h"
+#include "opcode/report/reporter.h"
 #include "opcode/segment/claims.h"
 #include "opcode/segment/miss.h"
 
@@ -25,13 +28,16 @@ constexpr int64_t mostIdleInstructions = 100'000; ///< Between two tensor calls.
 } // namespace
 
 bool Simulator::beginRecording(Activation &activation, Entry &entry, const EntryState &state) {
+  if (logs(LogLevel::Cache)) logMiss(activation);
   if (entry.recordings >= mostRecordings) return false;
+  if (Reporter *reporting = reporter()) reporting->begin({Part::Translation});
   ++entry.recordings;
   servedFromCache = false;
   if (entry.first) report(Event::Retranslation, {Category::GuardFailed, explainMiss(entry, state)});
 
   record = std::make_unique<Recorder>(&entry);
   record->tensors.declared = declared;
+  record->trace.allowsSymbols = settings.allowDynamicShape;
   first = &activation;
   point = instructionCount = instructionsAtTensorCall = deepest = activation.iterations = 0;
   startPoint = raisePoint = nextPoint(activation);
@@ -86,6 +92,7 @@ Simulator::Flow Simulator::observe(Activation &activation) {
   }
   if (!activation.opaque && overBudget())
     return fallBack({Category::NoGain, "a long stretch of code has no tensor work"});
+  if (logs(LogLevel::Opcodes)) logOpcode(activation);
   tick();
   return Flow::Next;
 }
@@ -93,7 +100,7 @@ Simulator::Flow Simulator::observe(Activation &activation) {
 bool Simulator::overBudget() const {
   return instructionCount > mostInstructions || record->trace.stepCount() > 2 * mostSteps ||
          (instructionCount - instructionsAtTensorCall > mostIdleInstructions &&
-          !translation.options.translateAll);
+          !settings.translateAll);
 }
 
 void Simulator::tick() {
@@ -115,7 +122,7 @@ Simulator::Flow Simulator::closeLoop(Activation &activation, const Instruction &
 
   activation.progressAtStart = progress;
   if (isLong && trace.tensorCalls == activation.tensorCallsAtFirstIteration &&
-      !translation.options.translateAll)
+      !settings.translateAll)
     return fallBack({Category::NoGain, "a long loop has no tensor work"});
   translation.cache.cutLoops.insert(&jump);
   endRecording(Exit::Cut);
@@ -136,8 +143,8 @@ Object Simulator::made(Object object) {
 /// If the state has no description, abandons the recording; the next one ends before the cause.
 std::optional<Exit> Simulator::writeExit(Exit::Kind kind, PyObject *returned) {
   if (const std::optional<Reason> reason = record->trace.spoiled) {
-    abandon(resumablePoint());
     report(Event::Break, *reason);
+    abandon(resumablePoint());
     return std::nullopt;
   }
   Reason reason{Category::Exception, "the segment ends while an exception is being handled"};
@@ -161,8 +168,8 @@ std::optional<Exit> Simulator::writeExit(Exit::Kind kind, PyObject *returned) {
       cause = startPoint;
     }
   }
-  abandon(cause);
   report(Event::Break, reason);
+  abandon(cause);
   return std::nullopt;
 }
 
@@ -184,9 +191,12 @@ void Simulator::endRecording(Exit::Kind kind, PyObject *returned) {
   segment->instructionCount = instructionCount;
   if (!segment->steps.empty())
     for (const Tracked *changed : heap().changed()) segment->written.push_back(changed->operand);
-  if (translation.backend && segment->tensorCalls > 0)
+  if (translation.backend && segment->tensorCalls >= std::max<int64_t>(settings.minGraphSize, 1))
     segment->handover = std::make_unique<Handover>(segment->pool.keep(translation.backend));
   const Segment &added = *segment;
+  if (Reporter *reporting = reporter())
+    reporting->recorded(*trace.entry, *segment, record->tensors, *first);
+  if (logs(LogLevel::Cache)) logRecorded(*trace.entry, *segment);
   trace.entry->add(std::move(segment));
   publish(added, heap(), scalars());
   ++translation.counts.translations;
@@ -216,6 +226,7 @@ void Simulator::stopRecording() {
   first = nullptr;
   // Objects that only the recorder kept alive die here, and their finalisers find it gone.
   std::exchange(record, std::make_unique<Recorder>(nullptr));
+  if (Reporter *reporting = reporter()) reporting->runsPython(top);
 }
 
 void Simulator::breakQuietly() {
@@ -258,21 +269,32 @@ Simulator::Flow Simulator::fallBack(const Reason &reason) {
   return Flow::HandBack;
 }
 
-void Simulator::report(Event::Kind kind, const Reason &reason) {
+Event Simulator::eventHere(Event::Kind kind, const Reason &reason) const {
   Event event{kind, reason};
   for (const Activation *activation = top; activation; activation = activation->caller) {
     PyCodeObject *code = activation->frame.code();
     event.stack.push_back({share(code), lineOf(code, activation->instruction())});
   }
   std::ranges::reverse(event.stack);
+  // At the entry of a module's `__call__`, the place that the user knows is its `forward`.
+  if (!top->caller && top->index == 0 && top->code.localCount > 0 && top->frame.slot(0) &&
+      frameworkDefining(top->frame.function()) &&
+      _PyType_Lookup(Py_TYPE(top->frame.slot(0)), SOT_NAME("__call__")) == top->frame.function())
+    if (PyCodeObject *code = subjectOf(top->frame.slot(0)))
+      event.stack.push_back({share(code), code->co_firstlineno});
+  return event;
+}
+
+void Simulator::report(Event::Kind kind, const Reason &reason) {
+  const Event event = eventHere(kind, reason);
   translation.note(event, &top->instruction());
-  if (kind == Event::Retranslation || !translation.options.strict) return;
+  if (!isError(event, translation)) return;
 
   // Nothing is kept, so that the next call raises as well.
   if (recording()) --record->trace.entry->recordings;
   abandon(std::nullopt);
   PyErr_Clear();
-  strictError = callObject(SOT_IMPORT("sot._engine", "strict_error"), {event.toPython().get()});
+  strictError = errorOf(event);
   restoreException(strictError);
   throw PythonError{};
 }

@@ -2,7 +2,9 @@
 #include "opcode/simulate/simulator.h"
 
 #include "opcode/fault.h"
+#include "opcode/psdb.h"
 #include "opcode/record/kinds.h"
+#include "opcode/report/reporter.h"
 #include "opcode/skip.h"
 
 #include <llvm/Support/SaveAndRestore.h>
@@ -77,14 +79,19 @@ PyObject *Simulator::start(PyObject *callable, Arguments arguments, Replay *outc
         isSkipped(frame.code())
             ? Reason{Category::Skipped, "it is marked with sot.skip"}
             : Reason{Category::UnsupportedCode, "generators and coroutines run in Python"};
-    translation.note(
-        {Event::Fallback, reason, {{share(frame.code()), frame.code()->co_firstlineno}}},
-        frame.code());
-    if (!translation.options.strict) return frame.evaluate(throwing);
-    PyErr_Format(SOT_IMPORT("sot._errors", "GraphBreakError"), "fallback at %U:%d (%s): %s",
-                 frame.code()->co_filename, frame.code()->co_firstlineno,
-                 categoryName(reason.category), reason.detail.c_str());
-    return frame.finish({});
+    try {
+      const Event event{
+          Event::Fallback, reason, {{share(frame.code()), frame.code()->co_firstlineno}}};
+      translation.note(event, frame.code());
+      if (Reporter *reporting = reporter()) reporting->runsUntranslated(frame.function());
+      if (isError(event, translation)) {
+        restoreException(errorOf(event));
+        throw PythonError{};
+      }
+    } catch (const PythonError &) {
+      return frame.finish({});
+    }
+    return frame.evaluate(throwing);
   };
   NextFrame next(runner);
   next.function = firstFunction(callable);
@@ -151,6 +158,7 @@ PyObject *Simulator::enter(Frame frame, bool opaque, bool throwing, Departure *d
   if (flow == Flow::Yield) return frame.suspend(std::move(result));
   if (flow != Flow::HandBack)
     return frame.finish(flow == Flow::Return ? std::move(result) : Object());
+  if (Reporter *reporting = reporter()) reporting->runsPython(&*activation);
   frame.resumeAt(activation->instruction());
   return frame.evaluate(false);
 }
@@ -194,6 +202,8 @@ Simulator::Flow Simulator::step(Activation &activation) {
   const Instruction &instruction = activation.instruction();
   activation.frame.pointAt(instruction);
   activation.progressAtStart = progress;
+  if (Reporter *reporting = reporter(); reporting && !recording())
+    reporting->runsPython(&activation);
   const Flow flow = execute(activation);
   if (flow == Flow::Return && &activation == first) endRecording(Exit::Return, Object(result));
   if (flow == Flow::Next) ++activation.index;
@@ -221,6 +231,7 @@ Simulator::Flow Simulator::followSegments(Activation &activation) {
     const EntryState state{activation.frame.function(), {}, &activation.frame};
     Replay outcome;
     advance();
+    if (Reporter *reporting = reporter()) reporting->looksUp(activation.caller);
     if (replayed)
       outcome = std::move(*std::exchange(replayed, nullptr));
     else
@@ -265,8 +276,10 @@ Simulator::Flow Simulator::depart(Activation &activation, Departure &departure, 
     restoreException(std::move(departure.value));
     throw PythonError{};
   }
-  if (departure.kind == Exit::Fallback)
-    return fallBack({Category::NoGain, "the translated code keeps failing"});
+  if (departure.kind == Exit::Fallback) {
+    const Reason *known = translation.fallbackAt(&activation.instruction());
+    return fallBack(known ? *known : Reason{Category::NoGain, "the translated code keeps failing"});
+  }
   if (departure.kind == Exit::HandBack) return handBack();
   forReal = departure.kind == Exit::Break;
   return Flow::Next;
@@ -320,6 +333,8 @@ Simulator::Flow Simulator::recover(Activation &activation, const std::exception 
   } else {
     PyErr_Clear();
     reportFault(fault.what());
+    translation.note(eventHere(Event::Fallback, {Category::InternalFault, fault.what()}),
+                     &activation.instruction());
     ++translation.counts.fallbacks;
     servedFromCache = false;
     return Flow::HandBack;

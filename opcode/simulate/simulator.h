@@ -145,6 +145,7 @@ private:
   /// Lets CPython raise the error that the instruction is about to run into.
   Flow handBack();
   Flow fallBack(const Reason &reason);
+  Event eventHere(Event::Kind kind, const Reason &reason) const;
   void report(Event::Kind kind, const Reason &reason);
   void noteRaise();
   void noteEscape();

@@ -1,10 +1,14 @@
 // The extension module `sot._core`.
+#include "graph/codegen/disk_cache.h"
+#include "graph/codegen/target.h"
 #include "graph/runtime/blocks.h"
 #include "opcode/export/publish.h"
 #include "opcode/export/snapshot.h"
 #include "opcode/native/autograd.h"
 #include "opcode/native/planner.h"
 #include "opcode/native/region.h"
+#include "opcode/psdb.h"
+#include "opcode/report/reporter.h"
 #include "opcode/segment/replay.h"
 #include "opcode/skip.h"
 #include "opcode/tensors/recycling.h"
@@ -107,6 +111,25 @@ void forceExits(py::handle function, const std::string &kind, int period) {
   options.exitPeriod = period;
 }
 
+void bindOptions(py::module_ &module) {
+  module.def("set_allow_dynamic_shape", [](bool value) { settings.allowDynamicShape = value; });
+  module.def("set_strict_mode", [](bool value) { settings.strictMode = value; });
+  module.def("set_translate_all", [](bool value) { settings.translateAll = value; });
+  module.def("set_min_graph_size", [](int64_t value) { settings.minGraphSize = value; });
+  module.def("set_log_level", [](int64_t value) { settings.logLevel = value; });
+  module.def("set_cache_folder", graph::DiskCache::configureFolder);
+  module.def("limit_isa", graph::limitIsa);
+}
+
+void bindReports(py::module_ &module) {
+  module.def("catalog", [] { return adopt(catalog()); });
+  module.def("listen_to_steps", [](py::handle listener, int64_t detail) {
+    listenToSteps(listener.ptr(), static_cast<Detail>(detail));
+  });
+  module.def("forbid_breaks", [](py::handle code) { forbid(code.ptr(), Event::Break); });
+  module.def("forbid_fallbacks", [](py::handle code) { forbid(code.ptr(), Event::Fallback); });
+}
+
 } // namespace
 
 } // namespace sot
@@ -136,6 +159,8 @@ PYBIND11_MODULE(_core, module) {
   module.def("run_backward", [](py::handle run, const py::tuple &saved, const py::tuple &seeds) {
     return adopt(runBackward(run.ptr(), itemsOf(saved.ptr()), itemsOf(seeds.ptr())));
   });
+  bindOptions(module);
+  bindReports(module);
   module.def("skip_code", [](py::handle code) { skipCode(code.ptr()); });
   module.def("counts", counts);
   module.def("events", events);

@@ -2,6 +2,7 @@
 
 BUILD_PACKAGES=(g++ cmake ninja-build ccache llvm-19-dev libfmt-dev libzstd-dev zlib1g-dev)
 TEST_PACKAGES=(libgtest-dev)
+REPORT_PACKAGES=(chromium graphviz)
 LINT_PACKAGES=(git clang-format-19 clang-tidy-19)
 
 is_installed() {

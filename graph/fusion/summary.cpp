@@ -1,0 +1,92 @@
+#include "graph/fusion/summary.h"
+
+#include <llvm/ADT/MapVector.h>
+#include <llvm/ADT/STLExtras.h>
+
+#include <stdexcept>
+
+namespace sot::graph {
+namespace {
+
+constexpr size_t kNamedOps = 4;
+
+using NodeList = std::vector<NodeId>;
+
+/// A node that no nest has listed is part of the routine that computes its user.
+std::vector<NodeList> nodesByNest(const Graph &graph, const Fusion &fusion) {
+  std::vector<llvm::SmallVector<size_t, 1>> nestsOf(graph.nodes.size());
+  for (auto [number, nest] : llvm::enumerate(fusion.nests))
+    for (NodeId id : nest.nodes)
+      if (!llvm::is_contained(nestsOf[id], number)) nestsOf[id].push_back(number);
+  std::vector<NodeList> lists(fusion.nests.size());
+  for (auto id = static_cast<NodeId>(graph.nodes.size()); id-- > 0;) {
+    for (size_t number : nestsOf[id]) lists[number].push_back(id);
+    for (NodeId operand : graph[id].operands)
+      if (nestsOf[operand].empty()) nestsOf[operand] = nestsOf[id];
+  }
+  return lists;
+}
+
+bool computes(const Node &node) { return !node.is(OpInfo::View) && !node.is(OpInfo::Source); }
+
+/// How often the node's operation is applied.
+Dim applications(const Graph &graph, const Node &node) {
+  return elementCount(node.is(OpInfo::Reduces) ? graph[node.operands[0]].shape : node.shape);
+}
+
+bool isFloatArithmetic(const Node &node) {
+  return isFloat(node.dtype) && (node.is(OpInfo::Elementwise) || node.is(OpInfo::Reduces)) &&
+         node.op != Op::Cast && node.op != Op::Select;
+}
+
+llvm::StringRef nameOf(const Graph &graph, const Node &node) {
+  const Node &terms = node.op == Op::ReduceSum ? graph[node.operands[0]] : node;
+  return terms.op == Op::Mul && !terms.ints.empty() ? "matmul" : info(node.op).name;
+}
+
+std::string joinCostliest(llvm::SmallMapVector<llvm::StringRef, double, 8> costs) {
+  auto ranked = costs.takeVector();
+  llvm::stable_sort(ranked, [](const auto &a, const auto &b) { return a.second > b.second; });
+  std::string name;
+  for (const auto &[op, cost] : llvm::ArrayRef(ranked).take_front(kNamedOps))
+    name += (name.empty() ? "" : "+") + op.str();
+  return ranked.empty() ? "copy" : ranked.size() > kNamedOps ? name + "+..." : name;
+}
+
+NestSummary summarizeNodes(const Graph &graph, const NodeList &nodes) {
+  NestSummary summary;
+  llvm::SmallMapVector<llvm::StringRef, double, 8> byName;
+  llvm::SmallMapVector<uint32_t, double, 8> byOrigin;
+  double total = 0;
+  const bool onlyCopies = llvm::none_of(nodes, [&](NodeId id) { return computes(graph[id]); });
+  for (NodeId id : llvm::reverse(nodes)) {
+    const Node &node = graph[id];
+    if (!onlyCopies && !computes(node)) continue;
+    const Dim count = applications(graph, node);
+    const double cost = 1 + graph.estimate(count) * std::max(info(node.op).cost, 1);
+    if (isFloatArithmetic(node)) summary.flops += count;
+    if (!onlyCopies) byName[nameOf(graph, node)] += cost;
+    if (node.origin.number == Origin::kUnknown) continue;
+    byOrigin[node.origin.number] += cost;
+    total += cost;
+  }
+  summary.name = joinCostliest(std::move(byName));
+  for (const auto &[origin, cost] : byOrigin) summary.origins.emplace_back(origin, cost / total);
+  return summary;
+}
+
+} // namespace
+
+std::vector<NestSummary> summarize(const Graph &graph, const Fusion &fusion) {
+  std::vector<NestSummary> summaries;
+  for (const NodeList &nodes : nodesByNest(graph, fusion)) {
+    try {
+      summaries.push_back(summarizeNodes(graph, nodes));
+    } catch (const std::overflow_error &) {
+      summaries.push_back({"kernel"});
+    }
+  }
+  return summaries;
+}
+
+} // namespace sot::graph

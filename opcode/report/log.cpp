@@ -1,0 +1,82 @@
+#include "opcode/report/log.h"
+
+#include "opcode/cpython/hook.h"
+#include "opcode/native/autograd.h"
+#include "opcode/record/activation.h"
+#include "opcode/segment/miss.h"
+#include "opcode/translation.h"
+
+#include <fmt/format.h>
+
+namespace sot {
+
+namespace {
+
+/// Keeps the pending exception, and drops any of its own.
+void write(const std::string &message) {
+  const Unobserved unobserved;
+  PySys_FormatStderr("[sot] %s\n", llvm::StringRef(message).rtrim().str().c_str());
+}
+
+std::string indented(llvm::StringRef block) {
+  std::string lines;
+  for (llvm::StringRef line : llvm::split(block.rtrim(), '\n')) lines += "\n    " + line.str();
+  return lines;
+}
+
+std::string placeOf(PyCodeObject *code, int line) {
+  return fmt::format("{} ({}:{})", text(code->co_qualname), text(code->co_filename), line);
+}
+
+std::string placeOf(const Activation &activation) {
+  PyCodeObject *code = activation.frame.code();
+  return placeOf(code, std::max(lineOf(code, activation.instruction()), code->co_firstlineno));
+}
+
+std::string nameOf(const Entry &entry, const Segment &segment) {
+  auto *code = reinterpret_cast<PyCodeObject *>(entry.code.get());
+  return fmt::format("segment {} of {}", segment.serial, placeOf(code, code->co_firstlineno));
+}
+
+} // namespace
+
+void logEvent(const Event &event) {
+  const SavedError saved;
+  const Unobserved unobserved;
+  write(text(callObject(SOT_IMPORT("sot._engine", "describe_event"), {event.toPython().get()})));
+}
+
+void logHit(const Entry &entry, const Segment &segment) {
+  write("cache hit: " + nameOf(entry, segment));
+}
+
+void logMiss(const Activation &activation) { write("cache miss: " + placeOf(activation)); }
+
+void logOpcode(const Activation &activation) {
+  const Instruction &instruction = activation.instruction();
+  if (!instruction.isResumable()) return;
+  const Unobserved unobserved;
+  const Object units = own(PyCode_GetCode(activation.frame.code()));
+  const auto opcode = static_cast<uint8_t>(PyBytes_AS_STRING(units.get())[2L * instruction.unit]);
+  write(fmt::format("opcode {} {}{}in {}", text(itemsOf(SOT_IMPORT("dis", "opname"))[opcode]),
+                    instruction.object ? describeObject(instruction.object) : "",
+                    instruction.object ? " " : "", placeOf(activation)));
+}
+
+void logRecorded(const Entry &entry, const Segment &segment) {
+  write(fmt::format("recorded {}, with {} guards:{}", nameOf(entry, segment), segment.guards.size(),
+                    indented(describeGuards(entry, segment))));
+  if (logs(LogLevel::Programs) && segment.tensorCalls > 0)
+    write(fmt::format("program of segment {}:{}", segment.serial,
+                      indented(describeProgram(segment))));
+}
+
+void logCompiled(const Segment &segment) {
+  for (const Region &region : segment.plan->regions) {
+    write(fmt::format("compiled from segment {}:{}", segment.serial,
+                      indented(region.code->describe())));
+    if (region.backward) write("its backward pass:" + indented(region.backward->code->describe()));
+  }
+}
+
+} // namespace sot

@@ -1,0 +1,21 @@
+// The options of `sot/_config.py` that the engine reads. The GIL protects them.
+#pragma once
+
+#include <cstdint>
+
+namespace sot {
+
+struct Settings {
+  bool allowDynamicShape = true;
+  /// Any fallback raises.
+  bool strictMode = false;
+  /// Translates code that gains nothing, too.
+  bool translateAll = false;
+  /// Whether a report wants to hear of each step.
+  bool reporting = false;
+  int64_t minGraphSize = 0, logLevel = 0;
+};
+
+inline constinit Settings settings;
+
+} // namespace sot

@@ -1,0 +1,185 @@
+"""The reports of SOT_COLLECT_INFO."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import textwrap
+from collections.abc import Iterable
+from pathlib import Path
+
+from sot._events import Event, Place, is_internal
+from sot._reports import catalog, output
+from sot._reports.profile import event_data
+from sot._reports.steps import Detail, RawStep, Run
+
+_PICTURES = Path("subgraph_relation")
+#: These gather over all steps, and are printed at the end.
+FINAL_REPORTS = ("compile_count", "breakgraph_reason", "guard_failures")
+
+
+def _subgraph_info(heading: str, runs: list[Run], details: bool) -> None:
+    subgraphs = [catalog.subgraph(run.program) for run in runs]
+
+    def data() -> object:
+        # PaddleSOT's keys, which its users' scripts read.
+        return [
+            {"SIR_name": each.name, "OpNum": len(each.nodes), "Graph": each.text if details else ""}
+            for each in subgraphs
+        ]
+
+    def text() -> str:
+        lines = [f"subgraphs: {len(subgraphs)}, ops: {sum(len(each.nodes) for each in subgraphs)}"]
+        for each in subgraphs if details else ():
+            lines.append(f"{each.name} at {each.place}, ops: {len(each.nodes)}")
+            lines.append(textwrap.indent(each.text.rstrip(), "  "))
+        return "\n".join(lines)
+
+    output.show("subgraph_info", heading, data, text)
+
+
+def _subgraph_relation(heading: str, runs: list[Run], step: int) -> None:
+    from sot._reports import drawing
+
+    picture = drawing.draw_relation(runs)
+    svg = drawing.to_svg(picture)
+    path = _PICTURES / f"subgraph_relation_{step}.{'svg' if svg else 'dot'}"
+    with contextlib.suppress(OSError):  # Saving says what is wrong.
+        _PICTURES.mkdir(exist_ok=True)
+    if not output.save(path, svg or picture.source):
+        return
+    message = f"see {path}" + ("" if svg else "; install Graphviz (the `dot` program) to draw it")
+    data = {"file": str(path), "drawn": svg is not None, "subgraphs": len(runs)}
+    output.show("subgraph_relation", heading, lambda: data, lambda: message)
+
+
+def _new_symbol_hit_rate(heading: str, runs: list[Run]) -> None:
+    made: set[int] = set()
+    inputs = hits = 0
+    for number, run in enumerate(runs):
+        if number > 0:
+            inputs += len(run.inputs)
+            hits += sum(identity in made for _, identity in run.inputs)
+        made.update(identity for _, identity in run.outputs)
+    rate = hits / inputs if inputs else None
+    message = (
+        f"no hit rate: {len(runs)} subgraph(s), and no input after the first"
+        if rate is None
+        else f"hit rate: {rate:.2f} (earlier subgraphs made {hits} of later ones' {inputs} inputs)"
+    )
+    data = {"subgraphs": len(runs), "inputs": inputs, "hits": hits, "rate": rate}
+    output.show("new_symbol_hit_rate", heading, lambda: data, lambda: message)
+
+
+def _translated_function(step: RawStep, path: int) -> Place:
+    """Name the user's function that a segment starts in, or that called the one it starts in."""
+    code = catalog.own_frames(path)[-1][0]
+    if is_internal(code.co_filename):
+        code = step.function.code or code
+    return Place.of(code, code.co_firstlineno)
+
+
+def _counted(events: Iterable[tuple[Event, int]]) -> str:
+    return "\n".join(f"{count} x {event}" for event, count in events)
+
+
+class Collector:
+    """Prints the reports of each step, and keeps what the final ones need."""
+
+    def __init__(self) -> None:
+        self.names: frozenset[str] = frozenset()
+        self.steps = 0
+        self._translations: collections.Counter[Place] = collections.Counter()
+        self._breaks: collections.Counter[Event] = collections.Counter()
+        self._failures: collections.Counter[Event] = collections.Counter()
+
+    @property
+    def detail(self) -> Detail | None:
+        """What the reports need of the engine; None if there are none."""
+        if self.names & {"subgraph_relation", "new_symbol_hit_rate"}:
+            return Detail.TENSORS
+        if self.names.difference(FINAL_REPORTS):
+            return Detail.ALL_SUBGRAPHS
+        return Detail.NEW_SUBGRAPHS if self.names else None
+
+    def add(self, step: RawStep) -> None:
+        """Take in a step."""
+        names, number = self.names, self.steps
+        self.steps += 1
+        if "compile_count" in names:
+            paths = [path for (path,) in step.find("translation")]
+            self._translations.update(_translated_function(step, path) for path in paths)
+        for _, raw in step.find("event"):
+            event = Event.from_engine(raw)
+            if event.kind == "retranslation":
+                self._failures[event] += "guard_failures" in names
+            else:
+                self._breaks[event] += "breakgraph_reason" in names
+
+        heading = f" of step {number} ({step.function.name})"
+        runs = [Run(*fields) for fields in step.find("subgraph")]
+        if names & {"subgraph_info", "subgraph_info[details]"}:
+            _subgraph_info(heading, runs, "subgraph_info[details]" in names)
+        if "subgraph_relation" in names and any(run.is_new for run in runs):
+            _subgraph_relation(heading, runs, number)
+        if "new_symbol_hit_rate" in names:
+            _new_symbol_hit_rate(heading, runs)
+
+    def finish(self, name: str) -> None:
+        """Print one of the final reports, and start it afresh."""
+        if name == "compile_count":
+            self._compile_count(self._translations.most_common())
+            self._translations.clear()
+        elif name == "breakgraph_reason":
+            self._breakgraph_reason((+self._breaks).most_common())
+            self._breaks.clear()
+        else:
+            self._guard_failures((+self._failures).most_common())
+            self._failures.clear()
+
+    @staticmethod
+    def _compile_count(counts: list[tuple[Place, int]]) -> None:
+        rows = [(place.function, str(place), count) for place, count in counts]
+        output.show(
+            "compile_count",
+            "",
+            lambda: [{**place._asdict(), "count": count} for place, count in counts],
+            lambda: (
+                output.table(["function", "at", "translations"], rows, "llr") if rows else "none"
+            ),
+        )
+
+    @staticmethod
+    def _breakgraph_reason(counts: list[tuple[Event, int]]) -> None:
+        totals: collections.Counter[str] = collections.Counter()
+        for event, count in counts:
+            totals[event.category] += count
+        groups = {
+            category: [pair for pair in counts if pair[0].category == category]
+            for category, _ in totals.most_common()
+        }
+
+        def data() -> object:
+            # As PaddleSOT lays it out.
+            texts = {
+                category: [str(event) for event, count in pairs for _ in range(count)]
+                for category, pairs in groups.items()
+            }
+            return {**texts, "count": dict(totals.most_common())}
+
+        def text() -> str:
+            return "\n".join(
+                f"{category} ({totals[category]}):\n{textwrap.indent(_counted(pairs), '  ')}"
+                for category, pairs in groups.items()
+            )
+
+        output.show("breakgraph_reason", "", data, lambda: text() or "none")
+
+    @staticmethod
+    def _guard_failures(counts: list[tuple[Event, int]]) -> None:
+        output.show(
+            "guard_failures",
+            "",
+            lambda: [{**event_data(event), "count": count} for event, count in counts],
+            lambda: _counted(counts) or "none",
+        )

@@ -1,0 +1,113 @@
+"""Receives each step from the engine, and hands it to whoever has subscribed."""
+
+from __future__ import annotations
+
+import enum
+import os
+import struct
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from sot import _core
+from sot._errors import is_interruption
+from sot._reports import output
+from sot._reports.catalog import Function
+
+#: In the order of `Part` in `opcode/report/timeline.h`.
+PARTS = ("translation", "compilation", "guards", "native", "framework", "python")
+
+
+class Detail(enum.IntEnum):
+    """How much the records must say about subgraphs; as in `opcode/report/reporter.h`."""
+
+    NEW_SUBGRAPHS = 0
+    ALL_SUBGRAPHS = 1
+    TENSORS = 2
+
+
+class Activity(NamedTuple):
+    """What time is spent on."""
+
+    part: str
+    site: int
+    #: The frames that come before the site's own.
+    path: int
+
+    @classmethod
+    def of(cls, key: int) -> Activity:
+        """Unpack the engine's key."""
+        return cls(PARTS[key & 7], key >> 3 & 0xFFFFFFFF, key >> 35)
+
+
+class Run(NamedTuple):
+    """One run of a subgraph."""
+
+    program: int
+    is_new: bool
+    #: Pairs of a tensor's numbers: in the subgraph, and in the step.
+    inputs: tuple[tuple[int, int], ...]
+    outputs: tuple[tuple[int, int], ...]
+
+
+class RawStep(NamedTuple):
+    """One call of a translated function. Times are those of `time.perf_counter_ns`."""
+
+    begin: int
+    end: int
+    packed_totals: bytes
+    packed_spans: bytes
+    #: Kinds with their fields: "function" (a `Function`), "subgraph" (those of a `Run`),
+    #: "translation" (a path) and "event" (a time and a `RawEvent`).
+    records: list[tuple[str, tuple[Any, ...]]]
+
+    def totals(self) -> Iterator[tuple[int, int, int, int, int]]:
+        """Give each activity's key, nanoseconds, calls, bytes and FLOPs."""
+        return struct.iter_unpack("5q", self.packed_totals)
+
+    def find(self, kind: str) -> list[tuple[Any, ...]]:
+        """List the fields of the records of one kind."""
+        return [fields for found, fields in self.records if found == kind]
+
+    @property
+    def function(self) -> Function:
+        """What was called."""
+        return Function(*self.records[0][1][0])
+
+
+def unpack_spans(packed: bytes) -> Iterator[tuple[Activity, int, int]]:
+    """Give the activities of a step in order, with the times at which they began and ended."""
+    return ((Activity.of(key), begin, end) for key, begin, end in struct.iter_unpack("3q", packed))
+
+
+Subscriber = Callable[[RawStep], None]
+
+#: Held while a step is handed out, so that subscribers need no lock of their own.
+lock = threading.RLock()
+_subscribers: dict[Subscriber, Detail] = {}
+
+# A child must not inherit it from a thread that it does not have.
+os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+
+
+def _deliver(begin: int, end: int, packed: tuple[bytes, bytes], records: list[Any]) -> None:
+    step = RawStep(begin, end, *packed, records)
+    with lock:
+        for subscriber in list(_subscribers):
+            try:
+                subscriber(step)
+            except Exception as error:  # The user's program must go on.
+                if is_interruption(error):
+                    raise
+                output.warn(f"sot could not report a step: {error!r}")
+
+
+def subscribe(subscriber: Subscriber, detail: Detail | None = Detail.NEW_SUBGRAPHS) -> None:
+    """Have a function called after each step; or, with no detail, no longer."""
+    with lock:
+        if detail is None:
+            _subscribers.pop(subscriber, None)
+        else:
+            _subscribers[subscriber] = detail
+        wanted = max(_subscribers.values(), default=Detail.NEW_SUBGRAPHS)
+        _core.listen_to_steps(_deliver if _subscribers else None, int(wanted))

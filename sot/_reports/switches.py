@@ -1,0 +1,143 @@
+"""Runs the reports that options ask for. One ends with its `config` block, or with the process."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from sot import _config
+from sot._errors import is_interruption
+from sot._reports import output, steps
+from sot._reports.collector import FINAL_REPORTS, Collector
+from sot._reports.profile import Recording, Step, step_table
+from sot._reports.tally import Tally
+
+_MOST_ROWS = 10
+
+
+class _StepPrinter:
+    """ENABLE_SOT_STEP_PROFILER."""
+
+    def __init__(self, chosen: range) -> None:
+        self.chosen = chosen
+        self._seen = 0
+        self._origin: int | None = None
+
+    def add(self, raw: steps.RawStep) -> None:
+        number, self._seen = self._seen, self._seen + 1
+        self._origin = self._origin or raw.begin
+        if number >= self.chosen.stop:
+            steps.subscribe(self.add, None)
+        if number not in self.chosen:
+            return
+        step, tally = Step.of(raw, number, self._origin), Tally()
+        tally.add(raw)
+        output.show(
+            "step_profiler",
+            f" of step {number} ({step.function})",
+            lambda: {**step._asdict(), **tally.data()},
+            lambda: "\n".join([step_table([(str(number), step)]), *tally.tables(_MOST_ROWS)]),
+        )
+
+
+class _Session:
+    """What the options of this process have asked for so far."""
+
+    def __init__(self) -> None:
+        self.collector = Collector()
+        self.owed: set[str] = set()
+        self.printer = _StepPrinter(range(0))
+        #: By the value of `report`: where that was when it was asked for, and what goes there.
+        self.pages: dict[str, tuple[Path, Recording]] = {}
+        self.page = ""
+
+    def update(self) -> None:
+        # What an inner block only hides is still to come.
+        self.finish(frozenset().union(*_config.layers("collect_info")), _config.layers("report"))
+        output.Format.serialized = _config.get("serialize_info")
+
+        if not any(_config.layers("collect_info")):
+            self.collector.steps = 0
+        self.collector.names = _config.get("collect_info")
+        steps.subscribe(self.collector.add, self.collector.detail)
+        self.owed |= self.collector.names.intersection(FINAL_REPORTS)
+
+        if (chosen := _config.get("step_profiler")) != self.printer.chosen:
+            steps.subscribe(self.printer.add, None)
+            self.printer = _StepPrinter(chosen)
+            if chosen:
+                steps.subscribe(self.printer.add)
+
+        if (page := _config.get("report")) != self.page:
+            if self.page in self.pages:
+                self.pages[self.page][1].stop()
+            self.page = page
+            if page and page not in self.pages:
+                self.pages[page] = _anchored(page), Recording(range(sys.maxsize))
+            if page:
+                self.pages[page][1].start()
+
+    def finish(self, kept_reports: frozenset[str], kept_pages: list[str]) -> None:
+        for name in FINAL_REPORTS:
+            if name in self.owed - kept_reports:
+                self.owed.remove(name)
+                with _only_warning(name):
+                    self.collector.finish(name)
+        for key in [key for key in self.pages if key not in kept_pages]:
+            path, recording = self.pages.pop(key)
+            recording.stop()
+            with _only_warning(key):
+                from sot._reports import page
+
+                output.save(path, page.render(recording))
+
+    def forget(self) -> None:
+        """Leave what is printed or written at the end to the process that asked for it."""
+        self.owed.clear()
+        for _, recording in self.pages.values():
+            recording.stop()
+        self.pages.clear()
+
+
+def _anchored(path: str) -> Path:
+    """Make a path immune to later changes of the working folder."""
+    try:
+        return Path(path).expanduser().absolute()
+    except (OSError, RuntimeError):
+        return Path(path)
+
+
+@contextlib.contextmanager
+def _only_warning(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The user's program must go on.
+        if is_interruption(error):
+            raise
+        output.warn(f"sot could not make the report {name}: {error!r}")
+
+
+_session = _Session()
+
+
+def update() -> None:
+    """Start and end reports as the options now say."""
+    with steps.lock:
+        _session.update()
+
+
+@atexit.register
+def _finish() -> None:
+    # A spawned worker has the environment of its parent, whose page it must not overwrite.
+    multiprocessing = sys.modules.get("multiprocessing")
+    if multiprocessing and multiprocessing.parent_process():
+        _session.forget()
+    with steps.lock:
+        _session.finish(frozenset(), [])
+
+
+os.register_at_fork(after_in_child=_session.forget)

@@ -1,0 +1,177 @@
+"""Sums the activities of steps, by kernel and by framework op."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from sot._events import Place
+from sot._reports import catalog, output
+from sot._reports.steps import PARTS, Activity, RawStep
+
+_GB = 2**30
+
+
+class Total(NamedTuple):
+    """What an activity has come to."""
+
+    time: float
+    calls: int
+    bytes: int
+    flops: int
+
+
+class Kernel(NamedTuple):
+    """The native kernels that have one name and the same lines. Times are in seconds."""
+
+    name: str
+    lines: tuple[Place, ...]
+    calls: int
+    time: float
+    bytes: int
+    flops: int
+
+    @property
+    def gb_per_second(self) -> float:
+        """The rate at which it moves memory, in 2**30 bytes."""
+        return self.bytes / _GB / self.time if self.time else 0.0
+
+    @property
+    def gflop_per_second(self) -> float:
+        """The rate at which it computes."""
+        return self.flops / 1e9 / self.time if self.time else 0.0
+
+
+class Op(NamedTuple):
+    """The calls of one of a framework's own operations from one line."""
+
+    name: str
+    lines: tuple[Place, ...]
+    calls: int
+    time: float
+    #: Why it is not native.
+    reason: str
+
+
+def lines_of(activity: Activity) -> tuple[Place, ...]:
+    """List the user's lines that an activity belongs to."""
+    site = catalog.site(activity.site)
+    paths = [path for path, _ in site.shares] if site else [0]
+    return tuple(sorted(filter(None, {catalog.place_of(activity.path, path) for path in paths})))
+
+
+class Tally:
+    """The totals of some steps."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._totals: dict[int, list[int]] = {}
+
+    def add(self, step: RawStep) -> None:
+        """Count a step in."""
+        self.count += 1
+        for key, nanoseconds, calls, moved, flops in step.totals():
+            if total := self._totals.get(key):
+                total[0] += nanoseconds
+                total[1] += calls
+                total[2] += moved
+                total[3] += flops
+            else:
+                self._totals[key] = [nanoseconds, calls, moved, flops]
+
+    def __add__(self, other: Tally) -> Tally:
+        both = Tally()
+        both.count = self.count + other.count
+        for key, total in [*self._totals.items(), *other._totals.items()]:
+            before = both._totals.get(key, [0] * len(total))
+            both._totals[key] = [a + b for a, b in zip(before, total, strict=True)]
+        return both
+
+    def __iter__(self) -> Iterator[tuple[Activity, Total]]:
+        for key, (nanoseconds, *rest) in list(self._totals.items()):
+            yield Activity.of(key), Total(nanoseconds / 1e9, *rest)
+
+    def parts(self) -> dict[str, float]:
+        """Give the seconds of each part."""
+        seconds = dict.fromkeys(PARTS, 0.0)
+        for activity, total in self:
+            seconds[activity.part] += total.time
+        return seconds
+
+    def _grouped(self, *kinds: str) -> list[tuple[str, tuple[Place, ...], str, Total]]:
+        groups: dict[tuple[str, tuple[Place, ...], str], list[Total]] = {}
+        for activity, total in self:
+            if (site := catalog.site(activity.site)) and site.kind in kinds:
+                groups.setdefault((site.name, lines_of(activity), site.reason), []).append(total)
+        rows = [(*key, Total(*map(sum, zip(*all_, strict=True)))) for key, all_ in groups.items()]
+        return sorted(rows, key=lambda row: -row[-1].time)
+
+    def kernels(self) -> list[Kernel]:
+        """List the native kernels, the slowest first."""
+        return [
+            Kernel(name, lines, total.calls, total.time, total.bytes, total.flops)
+            for name, lines, _, total in self._grouped("kernel")
+        ]
+
+    def ops(self) -> list[Op]:
+        """List the framework's ops, the slowest first."""
+        return [
+            Op(name, lines, total.calls, total.time, reason)
+            for name, lines, reason, total in self._grouped("op", "recording")
+        ]
+
+    def data(self) -> dict[str, Any]:
+        """Give the kernels and ops for JSON."""
+        return {
+            "kernels": [
+                {
+                    **kernel._asdict(),
+                    "lines": list(map(str, kernel.lines)),
+                    "gb_per_second": kernel.gb_per_second,
+                    "gflop_per_second": kernel.gflop_per_second,
+                }
+                for kernel in self.kernels()
+            ],
+            "ops": [{**op._asdict(), "lines": list(map(str, op.lines))} for op in self.ops()],
+        }
+
+    def tables(self, most: int) -> list[str]:
+        """Lay out the `most` slowest kernels and ops."""
+        kernels, ops = self.kernels(), self.ops()
+        return [
+            _listing(
+                "native (static) kernels",
+                kernels,
+                {"GB/s": "r", "GFLOP/s": "r"},
+                [
+                    (output.figure(kernel.gb_per_second), output.figure(kernel.gflop_per_second))
+                    for kernel in kernels[:most]
+                ],
+            ),
+            _listing(
+                "framework (eager) ops",
+                ops,
+                {"not native because": "l"},
+                [(op.reason,) for op in ops[:most]],
+            ),
+        ]
+
+
+def _listing(
+    title: str, items: Sequence[Kernel | Op], columns: dict[str, str], cells: list[Any]
+) -> str:
+    calls, time = sum(item.calls for item in items), sum(item.time for item in items)
+    if not items:
+        return f"{title}: 0 calls"
+    rows = [
+        (item.name, output.short(item.lines), item.calls, output.duration(item.time), *more)
+        for item, more in zip(items, cells, strict=False)
+    ]
+    headers = ["name", "lines", "calls", "time", *columns]
+    lines = [
+        f"{title}: {calls} call{'s' * (calls != 1)}, {output.duration(time)}",
+        output.table(headers, rows, "llrr" + "".join(columns.values())),
+    ]
+    if rest := items[len(rows) :]:
+        lines.append(f"and {len(rest)} more, {output.duration(sum(item.time for item in rest))}")
+    return "\n".join(lines)
