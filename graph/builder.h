@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/window.h"
 
 #include <concepts>
 
@@ -91,6 +91,18 @@ public:
   Tensor logsumexp(Tensor tensor, llvm::ArrayRef<int> axes, bool keepdims);
   /// Normalises over `axes`, without gain or shift. `epsilon` has the dtype of `tensor`.
   Tensor layerNorm(Tensor tensor, llvm::ArrayRef<int> axes, Tensor epsilon);
+
+  /// These take f32 `[images, channels, height, width]`, and put a window at `positions` places
+  /// down and across. Filters are `[channels out, channels in / groups, taps down, taps across]`.
+  /// The padding is zero for a convolution, and -inf for pooling, which propagates NaN.
+  Tensor convolve(Tensor images, Tensor filters, const Window &window,
+                  const std::array<Dim, 2> &positions, int64_t groups);
+  Tensor maxPool(Tensor images, const Window &window, const std::array<Dim, 2> &positions);
+  /// `softmax(queries @ keys.T * scale + mask) @ values` in f32, or zero for a query whose scores
+  /// are all -inf. The others are broadcast to the leading axes of `queries`. If `isCausal`, query
+  /// i sees only the keys up to i.
+  Tensor attend(Tensor queries, Tensor keys, Tensor values, Tensor scale,
+                std::optional<Tensor> mask, bool isCausal);
 
   /// A point in the program. Rolling back undoes all since then, except for the Assumptions.
   struct Mark {

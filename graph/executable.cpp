@@ -57,6 +57,8 @@ private:
       return addressOf(arena_.data()) + frame_.slotOffsets[argument.index] + value;
     case Program::Argument::Scalar:
       return std::bit_cast<int64_t>(arguments_.scalars[argument.index]);
+    case Program::Argument::Epilogue:
+      return reinterpret_cast<intptr_t>(program_.epilogues[argument.index]->function);
     default: return value;
     }
   }
@@ -86,7 +88,8 @@ private:
       int64_t *parameter = parameters_.data();
       for (const Program::Argument &argument : entry.arguments) *parameter++ = valueOf(argument);
       const int64_t extent = frame_.sizes[entry.extent];
-      if (threads_ > 1 && extent > entry.granule && frame_.sizes[entry.work] >= kMinSharedWork)
+      if (threads_ > 1 && (entry.isRoutine || extent > entry.granule) &&
+          frame_.sizes[entry.work] >= kMinSharedWork)
         failed |= launchShared(entry, extent);
       else
         failed |= entry.function(parameters_.data(), 0, extent, scratch(0)) != 0;
@@ -99,14 +102,13 @@ private:
     // Workers take on the caller's rounding and flushing modes, so that it does not matter who runs
     // what.
     const FloatMode mode = floatMode();
-    const int64_t granule =
-        entry.prefersFewCalls ? (extent + threads_ - 1) / threads_ : entry.granule;
-    const int64_t granules = (extent + granule - 1) / granule;
+    const int64_t granule = entry.granule;
+    const int64_t granules = entry.isRoutine ? threads_ : (extent + granule - 1) / granule;
     parallelFor(granules, threads_, [&](int64_t begin, int64_t end, int worker) {
       const FloatModeScope scope(mode);
       if (worker != 0 && traps_ != 0) clearTraps(traps_);
-      if (entry.function(parameters_.data(), begin * granule, std::min(end * granule, extent),
-                         scratch(worker)) != 0 ||
+      const int64_t last = entry.isRoutine ? threads_ : std::min(end * granule, extent);
+      if (entry.function(parameters_.data(), begin * granule, last, scratch(worker)) != 0 ||
           (raisedTraps() & traps_) != 0)
         failed = true;
     });
@@ -169,25 +171,33 @@ const std::vector<NestSummary> &Executable::summaries() const { return program_-
 uint64_t Executable::serial() const { return program_->serial; }
 
 std::string Executable::describe() const {
-  constexpr const char *kKinds[] = {"input", "output", "slot", "", "scalar"};
+  constexpr const char *kKinds[] = {"input", "output", "slot", "", "scalar", ""};
   const Program &program = *program_;
   std::string text = program.graphText, bodies;
   llvm::DenseMap<const MachineCode *, unsigned> numbers;
+  auto nameOf = [&](const MachineCode &code) {
+    const auto [entry, isNew] = numbers.try_emplace(&code, numbers.size());
+    if (isNew) bodies += fmt::format("\nkernel{}:\n{}", entry->second, code.text);
+    return fmt::format("kernel{}", entry->second);
+  };
   for (auto [position, launch, code] : llvm::enumerate(program.launches, program.code)) {
-    const auto [entry, isNew] = numbers.try_emplace(code.get(), numbers.size());
-    if (isNew) bodies += fmt::format("\nkernel{}:\n{}", entry->second, code->text);
+    const std::string name = nameOf(*code);
     std::vector<std::string> arguments;
     for (const Program::Argument &argument : launch.arguments) {
       const Dim &value = program.sizes[argument.value];
       const std::string base = fmt::format("{}{}", kKinds[argument.kind], argument.index);
+      // A routine's sizes and strides are many, and the graph shows them.
+      if (argument.kind == Program::Argument::Integer && launch.isRoutine) continue;
       if (argument.kind == Program::Argument::Integer)
         arguments.push_back(value.str());
+      else if (argument.kind == Program::Argument::Epilogue)
+        arguments.push_back("then " + nameOf(*program.epilogues[argument.index]));
       else
         arguments.push_back(value == 0 ? base : base + " + " + value.str());
     }
     const bool undoes = position >= program.undoBegin && position < program.commitBegin;
-    text += fmt::format("{}{}kernel{}({})\n", position == 0 ? "\n" : "",
-                        undoes ? "on failure: " : "", entry->second, fmt::join(arguments, ", "));
+    text += fmt::format("{}{}{}({})\n", position == 0 ? "\n" : "", undoes ? "on failure: " : "",
+                        name, fmt::join(arguments, ", "));
   }
   return text + bodies;
 }

@@ -2,6 +2,7 @@
 
 #include "graph/layout.h"
 #include "graph/literal.h"
+#include "graph/window.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/STLExtras.h>
@@ -71,6 +72,8 @@ public:
     if (row.is(OpInfo::Elementwise) || node.op == Op::Surrogate) return elementwise(node);
     const Node &first = at(node.operands[0]);
     check(first.dtype == node.dtype && row.accepts(node.dtype), "wrong dtype");
+    if (node.op == Op::Convolve || node.op == Op::MaxPool) return windows(node, first);
+    if (node.op == Op::Attend) return attention(node, first);
     if (node.op == Op::Reshape) {
       attributes(node, 0, 0);
       return sameShape(elementCount(node.shape), elementCount(first.shape));
@@ -124,6 +127,48 @@ private:
     }
     if (node.op != Op::Cast)
       check(node.dtype == (node.is(OpInfo::Tests) ? DType::Bool : type), "wrong dtype");
+  }
+
+  void allSingle(const Node &node) const {
+    for (NodeId id : node.operands) check(at(id).dtype == DType::F32, "an operand is not f32");
+  }
+
+  void windows(const Node &node, const Node &images) const {
+    allSingle(node);
+    attributes(node, node.op == Op::Convolve ? 9 : 8, 0);
+    check(node.rank() == 4 && images.rank() == 4, "wrong rank");
+    const Window window = windowOf(node);
+    for (const WindowAxis &axis : window)
+      for (int64_t field : {axis.taps, axis.stride, axis.dilation, axis.before + 1})
+        check(field >= 1 && field <= kMaxWindowTaps, "the window is out of range");
+    check(window[0].taps * window[1].taps <= kMaxWindowTaps, "the window is too large");
+    sameShape(node.shape[0], images.shape[0]);
+    if (node.op == Op::MaxPool) return sameShape(node.shape[1], images.shape[1]);
+    const int64_t groups = node.ints.back();
+    check(groups > 0 && value(node.shape[1]) % groups == 0 && value(images.shape[1]) % groups == 0,
+          "the groups do not divide the channels");
+    sameShape(at(node.operands[1]).shape,
+              {node.shape[1], floorDiv(images.shape[1], groups), window[0].taps, window[1].taps});
+  }
+
+  void attention(const Node &node, const Node &queries) const {
+    allSingle(node);
+    attributes(node, 1, 0);
+    check(node.operands.size() == 4 || node.operands.size() == 5, "wrong number of operands");
+    const Node &keys = at(node.operands[1]);
+    check(node.rank() >= 2 && queries.rank() == node.rank() && keys.rank() == node.rank() &&
+              at(node.operands[3]).rank() == 0,
+          "wrong rank");
+    const Dim length = node.shape[node.rank() - 2], count = keys.shape[node.rank() - 2];
+    auto expect = [&](size_t operand, const Dim &rows, const Dim &columns) {
+      Shape shape(node.shape.begin(), node.shape.end() - 2);
+      shape.append({rows, columns});
+      if (operand < node.operands.size()) sameShape(at(node.operands[operand]).shape, shape);
+    };
+    expect(0, length, keys.shape.back());
+    expect(1, count, keys.shape.back());
+    expect(2, count, node.shape.back());
+    expect(4, length, count);
   }
 
   void sliceBounds(const Node &node, int64_t size) const {

@@ -30,6 +30,9 @@ struct Origin {
 ///   Concat     axis
 ///   Gather     axis
 ///   Reduce...  axes, ascending
+///   MaxPool    window (see window.h)
+///   Convolve   window, groups
+///   Attend     whether it is causal
 ///
 /// Broadcast and the reductions keep the rank. Gather clamps its indices.
 struct Node {

@@ -1,6 +1,6 @@
 #include "graph/layout.h"
 
-#include "graph/fusion/product.h"
+#include "graph/fusion/routine.h"
 
 #include <llvm/ADT/STLExtras.h>
 
@@ -118,7 +118,7 @@ LayoutHint fromStrides(const Graph &graph, const Node &node, llvm::ArrayRef<Dim>
 
 LayoutHint guessLayout(const Graph &graph, const Node &node, llvm::ArrayRef<LayoutHint> earlier) {
   if (node.op == Op::Input) return fromStrides(graph, node, node.dims);
-  if (node.is(OpInfo::Source) || node.op == Op::Gather || isTiledProduct(graph, node))
+  if (node.is(OpInfo::Source) || node.op == Op::Gather || isRoutine(graph, node))
     return fromStrides(graph, node, rowMajorStrides(node.shape));
 
   const LayoutHint &source = earlier[*llvm::max_element(node.operands, [&](NodeId a, NodeId b) {

@@ -2,6 +2,7 @@
 // want it, and at which index. It either passes the demands on to the operands, which fuses the
 // node into its users, or gives the node a place in memory and turns the demands into loads.
 
+#include "graph/fusion/epilogue.h"
 #include "graph/fusion/fuse.h"
 #include "graph/fusion/nest_set.h"
 #include "graph/literal.h"
@@ -115,10 +116,10 @@ private:
 
     // One destination serves as the node's home. Others, and checks, are just more demands.
     std::optional<Destination> home;
-    const bool isProduct = isTiledProduct(graph_, node);
+    const bool byRoutine = isRoutine(graph_, node);
     for (Destination &destination : wants.destinations) {
-      // What a product overwrites in an input could not be put back.
-      if (!home && !traits_[id].inInput && !(isProduct && isInInput(destination)))
+      // What a routine overwrites in an input could not be put back.
+      if (!home && !traits_[id].inInput && !(byRoutine && isInInput(destination)))
         home = std::move(destination);
       else
         llvm::append_range(demands, addStatements(id, Statement::Store, destination));
@@ -132,11 +133,11 @@ private:
     if (demands.empty() && !home) return;
     mergeEqual(demands);
 
-    if (isProduct) return visitProduct(id, demands, std::move(home));
+    if (byRoutine) return visitRoutine(id, std::move(demands), std::move(home));
     if (node.op == Op::Reshape) return visitReshape(id, std::move(demands), std::move(home));
     if (!home && needsMemory(id, demands))
       home = {fusion_.allocate(node.dtype, node.shape, traits_[id].layout.order()), firstFree_};
-    if (home && addToProduct(id, demands, *home)) return;
+    if (home && (leaveToEpilogue(id, demands, *home) || leaveToRoutine(id, demands, *home))) return;
     if (home && node.op == Op::Concat) return storeParts(id, demands, *home);
     if (home) demands = store(id, std::move(demands), *home);
     for (Demand &demand : demands) expand(id, std::move(demand));
@@ -275,34 +276,69 @@ private:
     return destination.place.buffer.kind == BufferRef::Input;
   }
 
-  void visitProduct(NodeId id, const Demands &demands, std::optional<Destination> home) {
-    const Node &node = graph_[id];
-    const Place out = home ? std::move(home->place) : fusion_.allocate(node.dtype, node.shape);
-    load(id, demands, out);
-    addProduct(node, out, std::nullopt);
+  /// Where a routine writes if its result, under the shape of `id`, is to lie at `place`.
+  std::optional<Place> routinePlace(NodeId routine, NodeId id, const Place &place) const {
+    auto out = reshapePlace(place, graph_[id].shape, routineShape(graph_[routine]));
+    return out && canWrite(graph_[routine], *out) ? out : std::nullopt;
   }
 
-  /// Lets a product add an input as it stores, if their sum is all that is wanted of it.
-  bool addToProduct(NodeId id, const Demands &demands, const Destination &home) {
+  void visitRoutine(NodeId id, Demands demands, std::optional<Destination> home) {
     const Node &node = graph_[id];
-    if (node.op != Op::Add || isInInput(home)) return false;
-    const auto &input = traits_[node.operands[1]].inInput;
-    NodeId sum = node.operands[0];
-    while (graph_[sum].op == Op::Reshape && traits_[sum].uses == 1) sum = graph_[sum].operands[0];
-    if (!input || traits_[sum].uses != 1 || !isTiledProduct(graph_, graph_[sum])) return false;
-    const auto out = reshapePlace(home.place, node.shape, graph_[sum].shape);
-    const auto addend = reshapePlace(*input, node.shape, graph_[sum].shape);
-    if (!out || !addend) return false;
+    if (home && !routinePlace(id, id, home->place)) {
+      llvm::append_range(demands, addStatements(id, Statement::Store, *home));
+      home.reset();
+    }
+    const Place place = home ? std::move(home->place) : fusion_.allocate(node.dtype, node.shape);
+    load(id, demands, place);
+    addRoutine(node, routinePlace(id, id, place).value(), std::nullopt);
+  }
+
+  /// Lets a routine do the elementwise work that ends in `id`, if that is all that is wanted of it.
+  bool leaveToEpilogue(NodeId id, const Demands &demands, const Destination &home) {
+    const auto tail = isInInput(home) ? std::nullopt : findTail(graph_, traits_, id);
+    const auto out = tail ? routinePlace(tail->routine, id, home.place) : std::nullopt;
+    if (!tail || !out) return false;
+    auto epilogue = formEpilogue(
+        graph_, *tail, [&](NodeId leaf) { return placeOperand(leaf, nests_.size() + 1); });
+    if (!epilogue) return false;
     load(id, demands, home.place);
-    addProduct(graph_[sum], *out, addend);
+    addRoutine(graph_[tail->routine], *out, std::move(epilogue));
     return true;
   }
 
-  void addProduct(const Node &sum, const Place &out, const std::optional<Place> &addend) {
-    const Node &terms = graph_[sum.operands[0]];
-    const NestId nest = nests_.addClosed({.mayFail = floatTraps_});
-    nests_[nest].product = Product{terms.shape, placeOperand(terms.operands[0], nest + 1),
-                                   placeOperand(terms.operands[1], nest + 1), out, addend};
+  /// A routine can write in any order of axes, which saves a copy.
+  bool leaveToRoutine(NodeId id, const Demands &demands, Destination home) {
+    const Node &node = graph_[id];
+    if (node.op != Op::Permute || isInInput(home)) return false;
+    NodeId source = node.operands[0];
+    while (graph_[source].op == Op::Reshape) source = graph_[source].operands[0];
+    if (!isRoutine(graph_, graph_[source])) return false;
+    home.least = std::max(home.least, load(id, demands, home.place));
+    const Shape permuted = home.place.strides;
+    for (auto [stride, axis] : llvm::zip(permuted, node.ints)) home.place.strides[axis] = stride;
+    wants_[node.operands[0]].destinations.push_back(std::move(home));
+    return true;
+  }
+
+  void addRoutine(const Node &node, const Place &out, std::optional<Epilogue> epilogue) {
+    const NestId nest = nests_.addClosed({.mayFail = floatTraps_ || node.op == Op::Convolve});
+    Routine routine = planRoutine(graph_, node, out, [&](NodeId id, size_t denseAxes) {
+      return placeDensely(id, denseAxes, nest + 1);
+    });
+    routine.epilogue = std::move(epilogue);
+    nests_[nest].routine = std::move(routine);
+  }
+
+  Place placeDensely(NodeId id, size_t denseAxes, NestId least) {
+    const Node &node = graph_[id];
+    const Place place = placeOperand(id, least);
+    const Shape dense = rowMajorStrides(node.shape);
+    for (size_t axis = node.rank() - denseAxes; axis < node.rank(); ++axis)
+      if (node.shape[axis] != 1 && place.strides[axis] != dense[axis])
+        return wants_[id]
+            .destinations.emplace_back(fusion_.allocate(node.dtype, node.shape), least)
+            .place;
+    return place;
   }
 
   /// Has a nest numbered `least` or higher put a value in memory, and returns where. A view is

@@ -104,13 +104,14 @@ bool stageConflicts(const Graph &graph, llvm::ArrayRef<Nest> nests, std::vector<
       if (expr.readsOriginal && inputs.contains(expr.buffer.index))
         inputs[expr.buffer.index].reads.emplace_back(number, nest.loops, expr.affine,
                                                      !expr.operands.empty());
-    if (!nest.product) continue;
-    // Like a gather, a product may read any element.
-    const Product &product = *nest.product;
-    for (const BufferRef &buffer :
-         {product.left.buffer, product.right.buffer, product.addend.value_or(product.left).buffer})
-      if (buffer.kind == BufferRef::Input && inputs.contains(buffer.index))
-        inputs[buffer.index].reads.emplace_back(number, nest.loops, Affine(), true);
+    if (!nest.routine) continue;
+    // Like a gather, a routine may read any element.
+    auto read = [&](const Place &place) {
+      if (place.buffer.kind == BufferRef::Input && inputs.contains(place.buffer.index))
+        inputs[place.buffer.index].reads.emplace_back(number, nest.loops, Affine(), true);
+    };
+    for (const Placed &operand : nest.routine->operands) read(operand.place);
+    if (nest.routine->epilogue) llvm::for_each(nest.routine->epilogue->operands, read);
   }
   const size_t fallible = countFallible(nests);
   llvm::DenseMap<unsigned, bool> isSafe;

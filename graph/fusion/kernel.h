@@ -38,7 +38,8 @@ struct Loop {
 
 /// One of a kernel's 8-byte arguments.
 struct Parameter {
-  enum Kind : uint8_t { Pointer, Integer, Scalar };
+  /// Code is the address of a routine's epilogue.
+  enum Kind : uint8_t { Pointer, Integer, Scalar, Code };
   Kind kind;
   /// What a Pointer points into. For a Scalar, `buffer.index` is its number.
   BufferRef buffer;

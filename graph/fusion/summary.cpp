@@ -31,11 +31,13 @@ bool computes(const Node &node) { return !node.is(OpInfo::View) && !node.is(OpIn
 
 /// How often the node's operation is applied.
 Dim applications(const Graph &graph, const Node &node) {
+  if (isLayer(node)) return countTerms(graph, node) * (node.op == Op::MaxPool ? 1 : 2);
   return elementCount(node.is(OpInfo::Reduces) ? graph[node.operands[0]].shape : node.shape);
 }
 
 bool isFloatArithmetic(const Node &node) {
-  return isFloat(node.dtype) && (node.is(OpInfo::Elementwise) || node.is(OpInfo::Reduces)) &&
+  return isFloat(node.dtype) &&
+         (node.is(OpInfo::Elementwise) || node.is(OpInfo::Reduces) || isLayer(node)) &&
          node.op != Op::Cast && node.op != Op::Select;
 }
 

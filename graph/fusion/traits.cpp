@@ -1,6 +1,6 @@
 #include "graph/fusion/traits.h"
 
-#include "graph/fusion/product.h"
+#include "graph/fusion/routine.h"
 
 #include <llvm/ADT/STLExtras.h>
 
@@ -98,8 +98,9 @@ std::vector<Traits> findTraits(const Graph &graph) {
     traits.uses = stored[id] ? 1 : 0;
     for (NodeId operand : node.operands) ++all[operand].uses;
     inherit(graph, node, all, inMemory, traits);
-    if (isTiledProduct(graph, node)) {
+    if (isRoutine(graph, node)) {
       inMemory[id] = traits.isFlat = true;
+      traits.weight = 1;
       traits.span = traits.elements;
     }
     if (node.op == Op::Input) {

@@ -1,5 +1,5 @@
 #include "graph/emit.h"
-#include "graph/fusion/product.h"
+#include "graph/fusion/routine.h"
 #include "graph/layout.h"
 #include "graph/passes/passes.h"
 
@@ -79,7 +79,7 @@ std::optional<NodeId> split(Graph &graph, const Node &node, const LayoutHint &la
 void splitReductions(Graph &graph) {
   const std::vector<LayoutHint> layouts = guessLayouts(graph);
   rewrite(graph, [&](Graph &result, Node node, NodeId old) {
-    if (node.is(OpInfo::Reduces) && !isTiledProduct(graph, graph[old]))
+    if (node.is(OpInfo::Reduces) && !isRoutine(graph, graph[old]))
       if (auto staged = split(result, node, layouts[graph[old].operands[0]])) return *staged;
     return result.add(std::move(node));
   });

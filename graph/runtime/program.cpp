@@ -4,11 +4,10 @@
 #include "graph/fusion/fuse.h"
 #include "graph/passes/passes.h"
 #include "graph/runtime/arena.h"
-#include "graph/runtime/matmul.h"
+#include "graph/runtime/routine_call.h"
 
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/Support/MathExtras.h>
-#include <llvm/Support/xxhash.h>
 
 #include <atomic>
 #include <cmath>
@@ -58,13 +57,6 @@ std::vector<uint32_t> assignSlots(const Graph &graph, llvm::ArrayRef<Temporary> 
   return assigned;
 }
 
-std::shared_ptr<const MachineCode> productCode() {
-  constexpr const char *kText = "tiled matmul\n";
-  static const auto code =
-      std::make_shared<const MachineCode>(matmul::run, llvm::xxh3_64bits(kText), kText);
-  return code;
-}
-
 struct DimHash {
   size_t operator()(const Dim &dim) const { return dim.hash(); }
 };
@@ -92,8 +84,12 @@ Executable::Program::Program(Graph graph, CompileOptions options) : floatTraps(o
   std::vector<Call> calls;
   kernels.reserve(fusion.nests.size());
   for (const Nest &nest : fusion.nests) {
-    if (nest.product) {
-      calls.push_back(bindProduct(*nest.product, graph));
+    code.emplace_back();
+    if (nest.routine) {
+      RoutineCall routine = bindRoutine(*nest.routine);
+      code.back() = routine.code;
+      calls.push_back(std::move(routine.call));
+      if (routine.epilogue) kernels.push_back(std::move(*routine.epilogue));
       continue;
     }
     Kernel &kernel = kernels.emplace_back(schedule(nest, graph));
@@ -103,7 +99,12 @@ Executable::Program::Program(Graph graph, CompileOptions options) : floatTraps(o
   }
   const auto compiled = compileKernels(kernels, floatTraps);
   auto next = compiled.begin();
-  for (const Nest &nest : fusion.nests) code.push_back(nest.product ? productCode() : *next++);
+  for (auto [nest, machineCode] : llvm::zip(fusion.nests, code)) {
+    if (!nest.routine)
+      machineCode = *next++;
+    else if (nest.routine->epilogue)
+      epilogues.push_back(*next++);
+  }
 
   std::unordered_map<Dim, SizeId, DimHash> known;
   auto sizeId = [&](const Dim &value) {
@@ -118,16 +119,19 @@ Executable::Program::Program(Graph graph, CompileOptions options) : floatTraps(o
     if (const SizeId bytes = sizeId(bytesOf(temporary)); !llvm::is_contained(slots[slot], bytes))
       slots[slot].push_back(bytes);
   }
-  for (auto [call, machineCode] : llvm::zip(calls, code)) {
+  uint32_t nextEpilogue = 0;
+  for (auto [nest, call, machineCode] : llvm::zip(fusion.nests, calls, code)) {
     Launch launch{machineCode->function,     {},          sizeId(call.extent), sizeId(call.work),
                   sizeId(call.scratchBytes), call.granule};
-    launch.prefersFewCalls = launch.function == matmul::run;
+    launch.isRoutine = nest.routine.has_value();
     for (const Parameter &parameter : call.parameters) {
       Argument argument{static_cast<Argument::Kind>(parameter.buffer.kind), parameter.buffer.index,
                         sizeId(parameter.value)};
       if (argument.kind == Argument::Slot) argument.index = slotOf[argument.index];
       if (parameter.kind != Parameter::Pointer)
         argument.kind = parameter.kind == Parameter::Integer ? Argument::Integer : Argument::Scalar;
+      if (parameter.kind == Parameter::Code)
+        argument = {Argument::Epilogue, nextEpilogue++, argument.value};
       launch.arguments.push_back(argument);
     }
     maxArguments = std::max(maxArguments, launch.arguments.size());

@@ -14,7 +14,7 @@ struct Executable::Program {
 
   struct Argument {
     /// The first three are the kinds of BufferRef.
-    enum Kind : uint8_t { Input, Output, Slot, Integer, Scalar };
+    enum Kind : uint8_t { Input, Output, Slot, Integer, Scalar, Epilogue };
     Kind kind;
     uint32_t index;
     /// An Integer, or a pointer's offset in bytes.
@@ -26,8 +26,8 @@ struct Executable::Program {
     llvm::SmallVector<Argument, 4> arguments;
     SizeId extent, work, scratchBytes;
     int64_t granule;
-    /// Each call has a set-up cost, so a thread should get its share in one piece.
-    bool prefersFewCalls = false;
+    /// A routine gets the number of its part and the number of parts, rather than a range.
+    bool isRoutine = false;
   };
 
   /// The sizes and the arena's layout for one set of symbols.
@@ -55,7 +55,8 @@ struct Executable::Program {
   std::optional<Frame> fixedFrame;
   std::vector<unsigned> writtenInputs;
 
-  std::vector<std::shared_ptr<const MachineCode>> code;
+  /// One for each launch, and those that routines call.
+  std::vector<std::shared_ptr<const MachineCode>> code, epilogues;
   std::vector<uint64_t> kernelIds;
   std::vector<Traffic> traffic;
   std::string graphText;

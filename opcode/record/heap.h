@@ -36,6 +36,8 @@ struct Tracked {
   Object added;   ///< Those of them that made a new key.
   /// @}
   std::vector<Object> appended;
+  /// The addresses that a rewritten container held after the latest write, once that is over.
+  std::optional<std::vector<PyObject *>> latest;
 
   bool isChanged() const { return rewritten || written || !appended.empty(); }
 };
@@ -117,6 +119,8 @@ public:
   void unboxAdopted(std::vector<Object> &boxes);
   /// Whether another thread has changed an adopted container.
   bool wasDisturbed() const;
+  /// Says that the writes announced by `markChanged` are over, so further changes are foreign.
+  void settleWrites();
 
   const std::deque<Tracked> &tracked() const { return objects; }
   llvm::ArrayRef<Tracked *> changed() const { return changedObjects; }
@@ -153,7 +157,7 @@ private:
   std::vector<Tracked *> changedObjects;
   llvm::DenseMap<std::pair<PyTypeObject *, PyObject *>, Object> classAttributes;
   llvm::DenseSet<PyTypeObject *> guardedBases;
-  bool disturbed = false;
+  bool disturbed = false, unsettled = false;
 };
 
 } // namespace sot

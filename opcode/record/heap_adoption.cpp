@@ -50,6 +50,7 @@ bool Heap::adopt(PyObject *container) {
   tracked->adopted = true;
   tracked->original = originalOf(*tracked);
   tracked->rewritten = tracked->isChanged();
+  unsettled |= tracked->rewritten;
   tracked->appended.clear();
   tracked->written = {};
   return true;

@@ -7,8 +7,18 @@ namespace sot {
 
 namespace {
 
+std::vector<PyObject *> contentsOf(PyObject *container) {
+  if (PyList_Check(container)) return itemsOf(container).vec();
+  std::vector<PyObject *> contents;
+  PyObject *key = nullptr, *value = nullptr;
+  for (Py_ssize_t position = 0; PyDict_Next(container, &position, &key, &value);)
+    contents.insert(contents.end(), {key, value});
+  return contents;
+}
+
 bool differsUnasked(const Tracked &tracked) {
-  if (!tracked.original || tracked.rewritten) return false;
+  if (!tracked.original) return false;
+  if (tracked.rewritten) return tracked.latest && *tracked.latest != contentsOf(tracked.object);
   if (PyList_Check(tracked.object.get()))
     return itemsOf(tracked.object) != itemsOf(tracked.original);
   PyObject *key = nullptr, *value = nullptr;
@@ -73,8 +83,15 @@ bool Heap::markChanged(PyObject *container) {
   if (PyAnySet_Check(container)) return false;
   disturbed |= differsUnasked(*tracked);
   willChange(*tracked);
-  tracked->rewritten = true;
+  tracked->rewritten = unsettled = true;
+  tracked->latest.reset();
   return true;
+}
+
+void Heap::settleWrites() {
+  if (!std::exchange(unsettled, false)) return;
+  for (Tracked *tracked : changedObjects)
+    if (tracked->original && !tracked->latest) tracked->latest = contentsOf(tracked->object);
 }
 
 bool Heap::wasDisturbed() const { return disturbed || llvm::any_of(objects, differsUnasked); }

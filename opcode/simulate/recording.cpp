@@ -66,6 +66,7 @@ Simulator::Flow Simulator::observe(Activation &activation) {
     breakHere(*reason);
     return Flow::Next;
   }
+  if (!activation.opaque) heap().settleWrites();
   // A recording writes at once, so it lets the replays finish that have read what it may touch.
   awaitReplays([&](PyObject *written) {
     PyObject *operand = activation.frame.slotCount() > activation.code.localCount

@@ -1,6 +1,6 @@
 #include "sot/csrc/builder_bindings.h"
 
-#include "graph/runtime/matmul.h"
+#include "graph/codegen/target.h"
 
 #include <pybind11/stl.h>
 
@@ -242,8 +242,8 @@ void bindViewsAndEffects(py::class_<Builder> &cls) {
 void bindComposites(py::class_<Builder> &cls) {
   cls.def("matmul", [](const Builder &b, const Value &x,
                        const Value &y) { return b.wrap(b->matmul(x.tensor, y.tensor)); })
-      .def_property_readonly("tiles_matmul",
-                             [](const Builder &) { return graph::matmul::isAvailable(); })
+      .def_property_readonly("vector_bytes",
+                             [](const Builder &) { return graph::hostTarget().vectorBytes; })
       .def("mean", [](const Builder &b, const Value &x, const Axes &axes,
                       bool keepdims) { return b.wrap(b->mean(x.tensor, axes, keepdims)); })
       .def("logsumexp",
@@ -258,6 +258,38 @@ void bindComposites(py::class_<Builder> &cls) {
            [](const Builder &b, const Value &x, const Axes &axes, py::handle epsilon) {
              return b.wrap(b->layerNorm(x.tensor, axes, b.convert(epsilon, x.dtype())));
            });
+}
+
+/// Each axis is `(taps, stride, dilation, padding in front, positions)`.
+using WindowAxes = std::array<std::tuple<int64_t, int64_t, int64_t, int64_t, py::object>, 2>;
+
+std::pair<graph::Window, std::array<Dim, 2>> toWindow(const WindowAxes &axes) {
+  std::pair<graph::Window, std::array<Dim, 2>> result;
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    const auto &[taps, stride, dilation, before, positions] = axes[axis];
+    result.first[axis] = {taps, stride, dilation, before};
+    result.second[axis] = toDim(positions);
+  }
+  return result;
+}
+
+void bindLayers(py::class_<Builder> &cls) {
+  cls.def("convolve",
+          [](const Builder &b, const Value &x, const Value &filters, const WindowAxes &axes,
+             int64_t groups) {
+            const auto [window, positions] = toWindow(axes);
+            return b.wrap(b->convolve(x.tensor, filters.tensor, window, positions, groups));
+          })
+      .def("max_pool",
+           [](const Builder &b, const Value &x, const WindowAxes &axes) {
+             const auto [window, positions] = toWindow(axes);
+             return b.wrap(b->maxPool(x.tensor, window, positions));
+           })
+      .def("attend", [](const Builder &b, const Value &queries, const Value &keys,
+                        const Value &values, py::handle scale, py::handle mask, bool isCausal) {
+        return b.wrap(b->attend(queries.tensor, keys.tensor, values.tensor,
+                                b.convert(scale, DType::F32), unwrapTensor(mask), isCausal));
+      });
 }
 
 } // namespace
@@ -290,6 +322,7 @@ void bindBuilder(py::module_ &module) {
   bindOperations(cls);
   bindViewsAndEffects(cls);
   bindComposites(cls);
+  bindLayers(cls);
 }
 
 } // namespace sot

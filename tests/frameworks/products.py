@@ -9,7 +9,7 @@ import sot
 from tests.support.compare import assert_same
 
 _FLAGS = set(Path("/proc/cpuinfo").read_text().split())
-TILED = {"avx512f", "avx512vl"} <= _FLAGS and os.environ.get("SOT_MAX_ISA", "") in ("", "avx512")
+TILED = {"avx2", "fma"} <= _FLAGS and os.environ.get("SOT_MAX_ISA") != "baseline"
 
 
 def whole(*shape):

@@ -150,7 +150,7 @@ SAMPLES = by_name(
         "cube, (state, state), (w16, w16), False, 1, 0.0, True, False, False": "lstm",
         "cube, torch.tensor([2, 2, 1, 1]), False": "_pack_padded_sequence",
         "w8[:5], lengths, False, 0.0, 3": "_pad_packed_sequence",
-        f"cube, cube, cube, {ATTENTION}": "_native_multi_head_attention",
+        f"cube, cube, cube, {ATTENTION}, None, False, True, None": "_native_multi_head_attention",
         f"cube, {ATTENTION}, True, False, 1e-5, u, v, u, v, w, v, w, v":
             "_transformer_encoder_layer_fwd",
         "image, image, image": "scaled_dot_product_attention",

@@ -1,6 +1,6 @@
 #include "graph/literal.h"
-#include "graph/runtime/matmul.h"
 #include "tests/graph/twin.h"
+#include "tests/graph/wide_simd.h"
 
 #include <cmath>
 
@@ -28,7 +28,7 @@ Array multiply(Twin &twin, const Array &left, const Array &right) {
 
 void expectTiled(Twin &twin, bool floatTraps = false) {
   const std::string text = twin.executable(floatTraps).describe();
-  EXPECT_EQ(text.find("tiled matmul") != std::string::npos, matmul::isAvailable()) << text;
+  EXPECT_NE(text.find("tiled matmul"), std::string::npos) << text;
 }
 
 Shape strides(int layout, int64_t rows, int64_t columns) {
@@ -38,7 +38,8 @@ Shape strides(int layout, int64_t rows, int64_t columns) {
 }
 
 TEST(Matmul, TakesAnyLayoutAndEdge) {
-  const int64_t kSizes[][3] = {{17, 41, 49}, {9, 530, 8}, {261, 5, 31}, {23, 7, 270}};
+  const int64_t kSizes[][3] = {{17, 41, 49}, {9, 530, 8},  {261, 5, 31},
+                               {23, 7, 270}, {3, 300, 59}, {530, 9, 12}};
   for (const auto &[rows, depth, columns] : kSizes)
     for (int layouts = 0; layouts < 9; ++layouts) {
       Twin twin;
@@ -47,8 +48,10 @@ TEST(Matmul, TakesAnyLayoutAndEdge) {
           twin.input(kF32, {2, depth, columns}, strides(layouts / 3, depth, columns));
       twin.output(multiply(twin, left, right), strides(layouts % 2, rows, columns));
       expectTiled(twin);
-      twin.check(1);
-      twin.check(3);
+      atEachWidth([&] {
+        twin.check(1);
+        twin.check(3);
+      });
     }
 }
 
@@ -78,17 +81,18 @@ TEST(Matmul, JoinsProducersAndConsumers) {
   twin.check(2);
 }
 
-TEST(Matmul, AddsAnInputAsItStores) {
+TEST(Matmul, FinishesItsResultWithElementwiseWork) {
   for (const Shape &shape : {Shape{70}, Shape{19, 1}, Shape{2, 19, 70}})
     for (const int layout : {0, 1}) {
       Twin twin;
       const Array x = twin.input(kF32, {2, 19, 520}), bias = twin.input(kF32, shape);
       const Array w = twin.input(kF32, {1, 520, 70}, strides(layout, 520, 70));
-      twin.output(twin.apply(Op::Add, {multiply(twin, x, w), bias}));
-      if (matmul::isAvailable()) {
-        EXPECT_EQ(twin.executable().kernelIds().size(), 1);
-      }
-      twin.check(2);
+      const Array sum = twin.apply(Op::Add, {multiply(twin, x, w), bias});
+      const Array scaled = twin.apply(Op::Mul, {sum, twin.cast(twin.scalar(3), kF32)});
+      twin.output(twin.apply(Op::Select, {twin.input(DType::Bool, {19, 70}), scaled, sum}),
+                  strides(layout, 19, 70));
+      EXPECT_NE(twin.executable().describe().find("then kernel"), std::string::npos);
+      atEachWidth([&] { twin.check(2); });
     }
 }
 

@@ -115,3 +115,31 @@ def test_a_signal_handler_s_exception_arrives(jit):
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, old)
+
+
+@matches_eager
+def test_a_write_by_another_thread_does_not_become_part_of_the_recording(jit):
+    todo, started, done = [], threading.Event(), threading.Event()
+
+    @jit
+    def f(x):
+        todo.pop()
+        return x @ x
+
+    def produce():
+        started.set()
+        while not done.is_set():
+            if len(todo) == 2:
+                todo.append("foreign")
+
+    todo[:] = ["a", "b", "c"]
+    producer = threading.Thread(target=produce)
+    producer.start()
+    started.wait()
+    f(np.ones((600, 600)))
+    done.set()
+    producer.join()
+
+    todo[:] = ["a", "b", "c"]
+    f(np.ones((600, 600)))
+    return todo

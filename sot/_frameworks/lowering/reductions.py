@@ -10,10 +10,6 @@ from sot._core import Builder, Value
 from sot._frameworks.lowering import tiling
 from sot._frameworks.lowering.values import is_float, is_int, need
 
-#: Above this many multiplications a BLAS kernel's blocking outweighs its call overhead and the
-#: fusion that it prevents.
-_SMALL_PRODUCT = 1 << 16
-
 
 def count(x: Value, axes: Sequence[int]) -> Any:
     return math.prod(x.shape[axis] for axis in axes)
@@ -75,17 +71,17 @@ def is_fused_product(x: Value, y: Value) -> Any:
     # Several vectors against one matrix are a matrix product in disguise.
     shared = left != right
     is_matrix_vector = not shared and (rows == 1 or columns == 1)
-    return is_matrix_vector or max(left, right) * rows * columns * x.shape[-1] <= _SMALL_PRODUCT
+    matrices = max(left, right)
+    return is_matrix_vector or matrices * rows * columns * x.shape[-1] <= tiling.SMALL_PRODUCT
 
 
-def matmul(b: Builder, x: Value, y: Value, *, tiling_pays: tiling.Rule = tiling.batched) -> Value:
+def matmul(b: Builder, x: Value, y: Value) -> Value:
     """As `numpy.matmul`, where that is no slower than the framework's BLAS."""
     if is_fused_product(x, y):
         return b.matmul(x, y)
-    need(b.tiles_matmul and x.dtype == "float32" and x.ndim > 1 and y.ndim > 1)
+    need(x.ndim > 1 and y.ndim > 1 and tiling.pays(b, x, math.prod(x.shape) * y.shape[-1]))
     depth, columns = x.shape[-1], y.shape[-1]
     rows = math.prod(x.shape[:-1]) if y.ndim == 2 else x.shape[-2]
-    need(tiling_pays(math.prod(y.shape[:-2]), rows, depth, columns))
     if y.ndim > 2 or x.ndim == 2:
         return b.matmul(x, y)
     product = b.matmul(b.reshape(x, (rows, depth)), y)

@@ -8,9 +8,10 @@ from sot._core import Builder, Value
 from sot._frameworks.lowering import elementwise, halves, indexing, reductions, shapes, values
 from sot._frameworks.lowering.values import Lowerings, convert, need, result_dtype
 from sot._frameworks.paddle import pointwise, selections
+from sot._frameworks.paddle.layers import LAYERS
 from sot._frameworks.tables import Lower
 
-LOWERINGS = Lowerings()
+LOWERINGS = Lowerings(LAYERS)
 _define = LOWERINGS.define
 
 #: The softmax kernels clip their shifted inputs here.

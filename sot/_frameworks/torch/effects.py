@@ -181,7 +181,8 @@ def _hidden_effects() -> Iterator[Entry]:
     yield functions.embedding_renorm_, _WRITES_FIRST
     yield functions.rrelu, tables.switched(3, "training", RANDOM)
     yield functions.rrelu_, tables.switched(3, "training", _DRAWS_INTO_FIRST, _WRITES_FIRST)
-    yield _C._nn.scaled_dot_product_attention, tables.switched(4, "dropout_p", RANDOM)
+    attends = Row(lower=LOWERINGS["scaled_dot_product_attention"])
+    yield _C._nn.scaled_dot_product_attention, tables.switched(4, "dropout_p", RANDOM, attends)
 
 
 def _is_not_foreign(data: Any = None, *args: Any, **kwargs: Any) -> bool:

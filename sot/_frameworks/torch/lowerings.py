@@ -8,14 +8,15 @@ from typing import Any
 import torch
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import elementwise, indexing, reductions, shapes, tiling, values
+from sot._frameworks.lowering import elementwise, indexing, reductions, shapes, values
 from sot._frameworks.lowering.values import Lowerings, convert, need, result_dtype
 from sot._frameworks.tables import Lower
 from sot._frameworks.torch import halves
+from sot._frameworks.torch.layers import LAYERS
 from sot._frameworks.torch.pointwise import POINTWISE, common_dtype, divide_operator
 from sot._frameworks.torch.selections import SELECTIONS
 
-LOWERINGS = Lowerings()
+LOWERINGS = Lowerings(LAYERS)
 _define = LOWERINGS.define
 
 _OPERATORS = {
@@ -215,12 +216,6 @@ def _rms_norm(b: Builder, x: Value, shape: Any, weight: Any = None, eps: Any = N
 def _batch_norm(b: Builder, x: Value, *args: Any) -> Value:
     weight, bias, mean, variance, _training, _momentum, eps, _cudnn_enabled = args
     return reductions.batch_norm(b, x, 1, (mean, variance, weight, bias), eps)
-
-
-@_define("linear")
-def _linear(b: Builder, x: Value, weight: Value, bias: Any = None) -> Value:
-    product = reductions.matmul(b, x, shapes.permute(b, weight), tiling_pays=tiling.linear)
-    return product if bias is None else product + b.broadcast(bias, product.shape)
 
 
 @_define("addmm addmv baddbmm")

@@ -1,0 +1,76 @@
+#include "graph/routines/convolution.h"
+
+#include "graph/routines/blocking.h"
+
+#include <cstring>
+
+namespace sot::graph::routines {
+namespace {
+
+/// In the time of one vector multiplication.
+constexpr double kPackCost = 8, kFetchCost = 1;
+
+bool isIdentity(const Slide &slide) {
+  return slide.taps == 1 && slide.stride == 1 && slide.padding == 0 &&
+         slide.positions == slide.size;
+}
+
+/// The windows are the rows of a product. They are laid out one panel at a time, never in full.
+void convolveByPanels(const Task &task) {
+  const Operand filters = task.operand(1);
+  Images images = imagesOf(task);
+  if (isIdentity(images.y) && isIdentity(images.x) && images.rowStride == images.x.size) {
+    images.x.size = images.x.positions = images.positions();
+    images.y.size = images.y.positions = 1;
+  }
+  const int64_t taps = images.taps(), depth = filters.size(-1), groupChannels = filters.size(-2);
+  const Overheads overheads{kPackCost, kFetchCost, blockVectorsFor(task.simd, depth, taps)};
+
+  auto convolveShare = [&](int64_t group, Range positions, Range channels) {
+    auto pack = [&](Range panel, Range depths, float *to) {
+      const int64_t width = roundUp(panel.size(), task.simd.lanes);
+      Images part = images;
+      part.data += (group * depth + depths.begin) / taps * images.channelStride;
+      task.simd.packWindows(part, panel, depths.size() / taps, {to, taps * width, width});
+    };
+    const int64_t first = group * groupChannels;
+    auto finish = [&](int64_t image, Range pixels, Range done) {
+      task.epilogue.apply(image, {first + done.begin, first + done.end}, pixels);
+    };
+    multiplyBlocked(task,
+                    {depth, taps, filters.matrix(group), pack,
+                     task.out.matrix(0).from(first, 0).transposed(), images.positions(),
+                     task.out.stride(0), finish},
+                    positions, channels);
+  };
+  forShare(task, filters.size(0), task.out.size(0) * images.positions(), groupChannels, overheads,
+           convolveShare);
+}
+
+} // namespace
+
+Images imagesOf(const Task &task) {
+  const Operand input = task.operand(0);
+  Slide slides[2];
+  std::memcpy(slides, task.attributes, sizeof(slides));
+  Images images{input.data(), input.stride(0), input.stride(1), input.stride(2),
+                slides[0],    slides[1],       input.data(),    input.data() + 1};
+  for (int64_t axis = 0; axis < input.rank(); ++axis)
+    (input.stride(axis) < 0 ? images.begin : images.end) +=
+        (input.size(axis) - 1) * input.stride(axis);
+  return images;
+}
+
+bool convolve(const Task &task) {
+  const Operand filters = task.operand(1);
+  // With many filters for each channel, the windows are worth packing.
+  if (filters.size(-1) == imagesOf(task).taps() && filters.size(-2) < 4)
+    convolveDepthwise(task);
+  else if (suitsWinograd(task))
+    return convolveWinograd(task);
+  else
+    convolveByPanels(task);
+  return true;
+}
+
+} // namespace sot::graph::routines

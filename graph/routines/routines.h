@@ -1,0 +1,88 @@
+#pragma once
+
+#include "graph/routines/simd.h"
+
+// The float32 operations that are compiled ahead of time, because their speed comes from blocking
+// for caches and registers. They read their operands where they lie, and keep nothing between runs.
+
+namespace sot::graph::routines {
+
+/// A tensor among the parameters: its address, its rank, and each axis's size and stride.
+class Operand {
+public:
+  explicit Operand(const int64_t *fields) : fields_(fields) {}
+
+  int64_t rank() const { return fields_[1]; }
+  /// Negative axes count from the end.
+  int64_t size(int64_t axis) const { return fields_[2 + 2 * (axis < 0 ? axis + rank() : axis)]; }
+  int64_t stride(int64_t axis) const { return fields_[3 + 2 * (axis < 0 ? axis + rank() : axis)]; }
+  float *data() const { return reinterpret_cast<float *>(fields_[0]); }
+  const int64_t *end() const { return fields_ + 2 + 2 * rank(); }
+
+  /// The last two axes are matrices, and the others number them.
+  int64_t matrixCount() const;
+  Matrix matrix(int64_t number) const;
+
+private:
+  const int64_t *fields_;
+};
+
+/// A generated kernel that finishes a block of the result in place, while the cache still holds it.
+///
+/// Its fields are the kernel's address or zero, its number of parameters, and for each of those a
+/// constant and the factors for: the block's position on every axis, its rows and its columns.
+class Epilogue {
+public:
+  static constexpr int64_t kMaxParameters = 48;
+
+  Epilogue(const int64_t *fields, Operand out) : fields_(fields), out_(out) {}
+  void apply(int64_t matrix, Range rows, Range columns) const;
+
+private:
+  const int64_t *fields_;
+  Operand out_;
+};
+
+/// One thread's part of a run. Results do not depend on the number of parts.
+struct Task {
+  const Simd &simd;
+  Operand out;
+  const int64_t *attributes;
+  Epilogue epilogue;
+  int64_t part, parts;
+  float *scratch;
+
+  Operand operand(int number) const;
+};
+
+/// The scratch memory of every routine, to which some add their own.
+inline constexpr int64_t kScratchFloats = int64_t{1} << 19;
+
+/// `[..., rows, depth]` by `[..., depth, columns]`.
+bool multiply(const Task &task);
+
+/// These take `[images, channels, height, width]` with dense rows, and give
+/// `[images, channels, positions]`. For each of the two axes, their attributes are the fields of a
+/// Slide. `convolve` also takes dense filters, as `[groups, channels out, channels in * taps]`; it
+/// may fail if a result is not finite.
+bool convolve(const Task &task);
+bool poolMaximum(const Task &task);
+
+/// Takes queries, keys, values, a scale and an additive mask. The attributes tell whether to heed
+/// the mask, and whether each query sees only the keys up to its own position.
+bool attend(const Task &task);
+/// `attend` needs this many more floats of scratch memory for each feature of a query or a value.
+inline constexpr int64_t kAttentionFloatsPerFeature = 512;
+
+/// A KernelFunction for part `part` of `parts`. The parameters are the positions of the attributes
+/// and of the Epilogue, the result, the operands, the attributes and the Epilogue.
+template <bool (*Routine)(const Task &)>
+uint8_t run(const int64_t *parameters, int64_t part, int64_t parts, void *scratch) {
+  const Operand out(parameters + 2);
+  if (out.matrixCount() == 0 || out.size(-2) == 0 || out.size(-1) == 0) return 0;
+  return !Routine({*activeSimd(), out, parameters + parameters[0],
+                   Epilogue(parameters + parameters[1], out), part, parts,
+                   static_cast<float *>(scratch)});
+}
+
+} // namespace sot::graph::routines

@@ -1,0 +1,104 @@
+#pragma once
+
+#include "graph/routines/simd/vectors.h"
+
+namespace sot::graph::routines {
+namespace {
+
+/// A tile's sums, one row of the panel and one factor must fit in the registers.
+constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2, kMaxPanelVectors = kRegisters == 32 ? 4 : 3;
+
+constexpr int tileColumns(int vectors) {
+  if (vectors == 1) return 12;
+  return kRegisters == 16 && vectors == 3 ? 4 : 6;
+}
+
+template <int Vectors, int Columns>
+[[gnu::noinline]] void multiplyTile(const Multiplication &work, int64_t column, Range ahead) {
+  Vector tile[Columns][Vectors];
+  SOT_UNROLL for (auto &sums : tile) { SOT_UNROLL for (Vector &sum : sums) sum = Vector{}; }
+  const float *panel = work.panel, *factors = work.factors.at(column, 0);
+  const int64_t panelStride = work.panelStride, step = work.factors.columnStride;
+  const int64_t stride = work.factors.rowStride;
+  for (int64_t k = 0; k < work.depth; k += kLineFloats) {
+    for (int64_t row = ahead.begin; row < ahead.end; ++row)
+      __builtin_prefetch(work.ahead.data + row * work.ahead.rowStride + k, 0, 2);
+    _Pragma("GCC unroll 1") for (int64_t left = least(kLineFloats, work.depth - k); left > 0;
+                                 --left, panel += panelStride, factors += step) {
+      Vector row[Vectors];
+      SOT_UNROLL for (int v = 0; v < Vectors; ++v) row[v] = load(panel + v * kLanes);
+      SOT_UNROLL for (int j = 0; j < Columns; ++j) {
+        const Vector factor = splat(factors[j * stride]);
+        SOT_UNROLL for (int v = 0; v < Vectors; ++v) tile[j][v] += row[v] * factor;
+      }
+    }
+  }
+  float *sums = work.sums + column * work.sumsStride;
+  const int64_t sumsStride = work.sumsStride;
+  const bool adds = work.adds;
+  SOT_UNROLL for (int j = 0; j < Columns; ++j, sums += sumsStride) {
+    SOT_UNROLL for (int v = 0; v < Vectors; ++v) {
+      store(sums + v * kLanes, adds ? tile[j][v] + load(sums + v * kLanes) : tile[j][v]);
+    }
+  }
+}
+
+template <int Vectors> void multiplyPanel(const Multiplication &work) {
+  if constexpr (Vectors > 1)
+    if (work.vectors < Vectors) return multiplyPanel<Vectors - 1>(work);
+  const int64_t aheadShare =
+      work.aheadRows == 0 ? 0
+                          : ceilDiv(work.aheadRows, ceilDiv(work.columns, tileColumns(Vectors)));
+  int64_t column = 0, fetched = 0;
+  auto cover = [&]<int Columns>() {
+    for (; column + Columns <= work.columns; column += Columns, fetched += aheadShare)
+      multiplyTile<Vectors, Columns>(work, column,
+                                     {fetched, least(fetched + aheadShare, work.aheadRows)});
+  };
+  cover.template operator()<tileColumns(Vectors)>();
+  cover.template operator()<4>();
+  cover.template operator()<2>();
+  cover.template operator()<1>();
+}
+
+template <int Rows, int Columns> void dotTile(Matrix few, Matrix many, Matrix out, int64_t depth) {
+  Vector tile[Rows][Columns];
+  SOT_UNROLL for (auto &sums : tile) { SOT_UNROLL for (Vector &sum : sums) sum = Vector{}; }
+  auto accumulate = [&](int64_t k, auto read) __attribute__((always_inline)) {
+    Vector column[Columns];
+    SOT_UNROLL for (int j = 0; j < Columns; ++j) {
+      column[j] = read(many.data + j * many.rowStride + k);
+      __builtin_prefetch(many.data + (j + Columns) * many.rowStride + k, 0, 2);
+    }
+    SOT_UNROLL for (int i = 0; i < Rows; ++i) {
+      const Vector row = read(few.data + i * few.rowStride + k);
+      SOT_UNROLL for (int j = 0; j < Columns; ++j) tile[i][j] += row * column[j];
+    }
+  };
+  int64_t k = 0;
+  for (; k + kLanes <= depth; k += kLanes) accumulate(k, [](const float *at) { return load(at); });
+  if (k < depth) accumulate(k, [&](const float *at) { return loadFirst(at, depth - k); });
+  SOT_UNROLL for (int i = 0; i < Rows; ++i) {
+    SOT_UNROLL for (int j = 0; j < Columns; ++j) * out.at(i, j) = sumOfLanes(tile[i][j]);
+  }
+}
+
+template <int Columns>
+void dotColumns(Matrix few, Matrix many, Matrix out, int64_t rows, int64_t depth) {
+  constexpr decltype(&dotTile<1, 1>) kTiles[] = {dotTile<1, Columns>, dotTile<2, Columns>,
+                                                 dotTile<3, Columns>, dotTile<4, Columns>};
+  for (int64_t i = 0; i < rows; i += 4)
+    kTiles[least(rows - i, 4) - 1](few.from(i, 0), many, out.from(i, 0), depth);
+}
+
+inline void dots(Matrix few, Matrix many, Matrix out, int64_t rows, int64_t columns,
+                 int64_t depth) {
+  constexpr int kColumns = kRegisters == 32 ? 4 : 3;
+  int64_t j = 0;
+  for (; j + kColumns <= columns; j += kColumns)
+    dotColumns<kColumns>(few, many.from(j, 0), out.from(0, j), rows, depth);
+  for (; j < columns; ++j) dotColumns<1>(few, many.from(j, 0), out.from(0, j), rows, depth);
+}
+
+} // namespace
+} // namespace sot::graph::routines

@@ -1,0 +1,45 @@
+"""Scaled dot-product attention."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from sot._core import Builder, Value
+from sot._frameworks.lowering import reductions, shapes, tiling
+from sot._frameworks.lowering.values import need
+
+
+def additive(b: Builder, mask: Value, dtype: str) -> Value:
+    """Turn a mask that is true for the visible keys into one that is added to the scores."""
+    if mask.dtype != "bool":
+        return b.to(mask, dtype)
+    return b.apply("select", mask, b.to(0.0, dtype), b.to(-math.inf, dtype))
+
+
+def _by_parts(b: Builder, q: Value, k: Value, v: Value, scale: Any, mask: Any) -> Value:
+    scores = b.matmul(q, shapes.swap_axes(b, k)) * scale
+    scores = scores if mask is None else scores + mask
+    last = [scores.ndim - 1]
+    peak = b.reduce("max", scores, last, True)
+    weights = b.apply("exp", scores - b.apply("select", b.apply("eq", peak, -math.inf), 0, peak))
+    # The highest weight is 1, unless no key is visible.
+    return b.matmul(weights, v) / b.apply("maximum", b.reduce("sum", weights, last, True), 1)
+
+
+def attend(
+    b: Builder, q: Value, k: Value, v: Value, *, scale: Any, mask: Any, is_causal: Any = False
+) -> Value:
+    """Attend with an additive mask or None. A query that sees no key gives zeros."""
+    queries, keys = q.shape[-2], k.shape[-2]
+    need(keys > 0 and q.shape[-1] > 0)
+    if scale is None:
+        scale = 1 / b.apply("sqrt", b.to(q.shape[-1], "float64"))
+    scale = b.to(scale, q.dtype)
+    if queries > 1 and tiling.pays(b, q, math.prod(q.shape) * keys):
+        return b.attend(q, k, v, scale, mask, bool(is_causal))
+    need(queries == 1 or reductions.is_fused_product(q, shapes.swap_axes(b, k)))
+    if is_causal:
+        hidden = additive(b, b.iota(keys) <= shapes.unsqueeze(b, b.iota(queries), 1), q.dtype)
+        mask = hidden if mask is None else mask + hidden
+    return _by_parts(b, q, k, v, scale, mask)

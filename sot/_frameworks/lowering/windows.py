@@ -1,0 +1,124 @@
+"""Convolution and pooling over one or two axes, which are the last of `[images, channels, ...]`."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sot._core import Builder, Value
+from sot._frameworks.lowering import reductions, shapes, tiling
+from sot._frameworks.lowering.values import is_int, need
+
+
+class Slide(NamedTuple):
+    """How a window moves along one axis."""
+
+    size: Any
+    taps: int
+    stride: int
+    dilation: int
+    before: int
+    after: int
+    positions: Any
+
+
+_STILL = Slide(1, 1, 1, 1, 0, 0, 1)
+
+
+def per_axis(setting: Any, rank: int) -> list[int]:
+    """Spell out a setting that may be given once for all axes."""
+    items = shapes.listed(setting)
+    need(len(items) in (1, rank) and all(is_int(item) for item in items))
+    return [operator.index(item) for item in items] * (rank // len(items))
+
+
+def slides(
+    x: Value,
+    taps: Any,
+    strides: Any,
+    dilations: Any,
+    paddings: Sequence[tuple[int, int]],
+    rounds_up: Any = False,
+) -> list[Slide]:
+    """Describe a window. With `rounds_up`, a last one that starts in the image may stick out."""
+    rank = x.ndim - 2
+    need(rank in (1, 2) and all(size > 0 for size in x.shape))
+    settings = [per_axis(setting, rank) for setting in (taps, strides, dilations)]
+    result = []
+    for size, count, stride, dilation, (before, after) in zip(
+        x.shape[2:], *settings, paddings, strict=True
+    ):
+        room = size + before + after - (count - 1) * dilation - 1
+        need(room >= 0 and after >= 0)
+        last = (room + (stride - 1 if rounds_up else 0)) // stride
+        need(not rounds_up or last * stride < size + before)
+        result.append(Slide(size, count, stride, dilation, before, after, last + 1))
+    return result
+
+
+def symmetric(padding: Any, rank: int) -> list[tuple[int, int]]:
+    return [(width, width) for width in per_axis(padding, rank)]
+
+
+def _as_images(b: Builder, x: Value) -> Value:
+    return x if x.ndim == 4 else shapes.unsqueeze(b, x, 2)
+
+
+def _axes(window: Sequence[Slide]) -> list[tuple[int, int, int, int, Any]]:
+    both = [_STILL, *window][-2:]
+    return [(s.taps, s.stride, s.dilation, s.before, s.positions) for s in both]
+
+
+def _like(b: Builder, result: Value, x: Value) -> Value:
+    return result if x.ndim == 4 else b.copy(shapes.squeeze(b, result, 2))
+
+
+def convolve(b: Builder, x: Value, filters: Value, window: Sequence[Slide], groups: Any) -> Value:
+    positions = x.shape[0] * math.prod(s.positions for s in window)
+    need(tiling.pays(b, x, positions * math.prod(filters.shape)))
+    images, count = _as_images(b, x), operator.index(groups)
+    return _like(b, b.convolve(images, _as_images(b, filters), _axes(window), count), x)
+
+
+def max_pool(b: Builder, x: Value, window: Sequence[Slide]) -> Value:
+    need(x.dtype == "float32")
+    return _like(b, b.max_pool(_as_images(b, x), _axes(window)), x)
+
+
+def _tiles(window: Sequence[Slide]) -> bool:
+    """Whether the windows cover the image once."""
+    return all(
+        s.before == 0
+        and s.size == s.taps * s.positions
+        and (s.taps == s.stride or s.size == s.taps)
+        for s in window
+    )
+
+
+def _counts(b: Builder, s: Slide, counts_padding: bool) -> Value:
+    low, high = (-s.before, s.size + s.after) if counts_padding else (0, s.size)
+    start = b.iota(s.positions) * s.stride - s.before
+    return b.apply("minimum", start + s.taps, high) - b.apply("maximum", start, low)
+
+
+def average_pool(b: Builder, x: Value, window: Sequence[Slide], counts_padding: Any) -> Value:
+    if _tiles(window):
+        return adaptive_pool(b, "mean", x, [s.positions for s in window])
+    ones = b.broadcast(b.to(1, x.dtype), (x.shape[1], 1, *(s.taps for s in window)))
+    counts = [_counts(b, s, bool(counts_padding)) for s in window]
+    area = counts[0] if len(counts) == 1 else shapes.unsqueeze(b, counts[0], 1) * counts[1]
+    return convolve(b, x, ones, window, x.shape[1]) / b.to(area, x.dtype)
+
+
+def adaptive_pool(b: Builder, reduction: str, x: Value, sizes: Sequence[Any]) -> Value:
+    """Reduce the last axes to `sizes`, which must divide them."""
+    lead = x.ndim - len(sizes)
+    need(lead >= 1 and math.prod(sizes) > 0)
+    shape = list(x.shape[:lead])
+    for size, count in zip(x.shape[lead:], sizes, strict=True):
+        need(size % count == 0)
+        shape += [count, size // count]
+    axes = list(range(lead + 1, len(shape), 2))
+    return reductions.reduce(b, reduction, b.reshape(x, shape), axes, False)
