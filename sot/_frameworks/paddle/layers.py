@@ -7,12 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import shapes, windows
+from sot._frameworks.lowering import windows
 from sot._frameworks.lowering.values import LARGEST, Lowerings, need
 
 LAYERS = Lowerings()
-# Adaptive pooling makes a view that is marked for a GPU library.
-LAYERS["_tensor_use_gpudnn"] = lambda b, x, enabled: shapes.same(b, x)
 
 
 def _channels_first(

@@ -217,6 +217,7 @@ METHOD_LOWERINGS: dict[str, Lower] = {
     "_setitem_dygraph": indexing.setitem_if_disjoint,
     "clone": lambda b, x: b.copy(x),
     "detach": shapes.same,
+    "_tensor_use_gpudnn": lambda b, x, enabled: shapes.same(b, x),
 }
 
 FUNCTION_LOWERINGS = Lowerings()
