@@ -62,7 +62,14 @@ SELECTIONS = lines("""
     np.pad(x, 2, "reflect"); np.pad(x, [[3], [1]], "symmetric"); np.pad(cube, (2, 1), mode="wrap")
     x.repeat(3, 0); np.repeat(x.T, 2); np.append(x, v); np.concatenate([x.T, i], None)
     np.column_stack([v3, x]); np.dstack([u, v]); np.dstack([x, i]); np.vstack([v, x])
-    np.hstack([one, v]); np.fliplr(x) + np.flipud(y)
+    np.hstack([one, v]); np.logaddexp(odd, other)
+    np.fliplr(x) + np.flipud(y)
+""")
+FORMULAS = lines("""
+    np.einsum("ij,ij->i", x, wide); np.einsum("bij,j->ib", cube, v); np.einsum("i,j", u, v3)
+    np.cross(x.T, v3); np.cross(x, i, axis=0); np.count_nonzero(odd, 1); np.gradient(x)
+    np.gradient(cube, 0.1, axis=-1); np.array([[1, 2.5], [x[0, 0], 4]]) * 2; np.array([u, v])
+    x * np.array([0.1, 0.2, 0.3, 0.4], np.float32); np.logaddexp(odd[1:, 1:], other[1:, 1:])
 """)
 #: These must agree to the last bit.
 HALVES = [
@@ -98,7 +105,7 @@ def test_special_values(source, errors):
         check_native(NUMPY, source)
 
 
-@pytest.mark.parametrize("source", PROMOTION + LAYOUTS + INDEXING + SELECTIONS + HALVES)
+@pytest.mark.parametrize("source", PROMOTION + LAYOUTS + INDEXING + SELECTIONS + FORMULAS + HALVES)
 def test_native(source):
     check_native(NUMPY, source)
 

@@ -64,11 +64,13 @@ LAYOUTS = lines("""
     torch.addmm(v, x, w, beta=2, alpha=0.5); F.layer_norm(cube, (4, 4)); image[:, index, 1]
     F.pad(cube, (1, 0, 2, 1), value=0.5)
 """)
-SELECTIONS = lines("""
+COMPOSED = lines("""
     x.take(indices - 4); x.take_along_dim(index[:, None], 1); x.take_along_dim(index)
     F.one_hot(indices, 5); x.repeat_interleave(3, 0); x.T.repeat_interleave(2)
     F.pad(cube, (1, 2), "reflect"); F.pad(image, (2, 0, 1, 3), "replicate")
     F.pad(image, (1, 1, 2, 0), "circular"); x.slice_scatter(y[:, :2], 1, 1, None, 2)
+    torch.var_mean(x, 1, keepdim=True); torch.std_mean(x, False); odd.count_nonzero(0)
+    F.cosine_similarity(x, y * 0, 0); torch.linalg.cross(x, y, dim=0); odd.logaddexp(other)
     torch.column_stack([v3, x]); torch.dstack([u, v]); torch.vstack([v, x]); torch.hstack([x, i])
 """)
 #: These must agree to the last bit.
@@ -105,7 +107,7 @@ CHANGING = lines("""
 
 
 @pytest.mark.parametrize(
-    "source", SPECIAL_VALUES + PROMOTION + LAYOUTS + INDEXING + SELECTIONS + HALVES
+    "source", SPECIAL_VALUES + PROMOTION + LAYOUTS + INDEXING + COMPOSED + HALVES
 )
 def test_native(source):
     check_native(TORCH, source)

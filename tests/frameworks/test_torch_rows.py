@@ -27,7 +27,8 @@ SAMPLES = by_name(
         soft_margin_loss hinge_embedding_loss binomial result_type _has_torch_function_variadic""",
         "p, q, 1": "mse_loss",
         "above": "acosh arccosh",
-        "i": "bitwise_not invert one_hot",
+        "i": "bitwise_not invert",
+        "i, 9": "one_hot",
         "i, j": """bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift gcd lcm
         and __rand__ or xor lshift rshift""",
         "p, i": "ldexp",

@@ -101,6 +101,13 @@ def lerp(b: Builder, start: Value, end: Value, weight: Value) -> Value:
     return b.apply("select", near_start, start + weight * gap, end - gap * (1 - weight))
 
 
+def logaddexp(b: Builder, x: Value, y: Value) -> Value:
+    # Equal infinities have no difference.
+    same = b.apply("eq", x, y)
+    gap = b.apply("select", same, 0, x) - b.apply("select", same, 0, y)
+    return b.apply("maximum", x, y) + b.apply("log1p", b.apply("exp", -b.apply("abs", gap)))
+
+
 def sigmoid(b: Builder, x: Value) -> Value:
     return 1 / (1 + b.apply("exp", -x))
 

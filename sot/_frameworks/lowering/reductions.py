@@ -25,6 +25,10 @@ def reduce(b: Builder, name: str, x: Value, axes: Sequence[int], keepdims: Any) 
     return b.reduce(name, x, axes, bool(keepdims))
 
 
+def count_nonzero(b: Builder, x: Value, axes: Sequence[int], keepdims: Any) -> Value:
+    return reduce(b, "sum", b.to(b.to(x, "bool"), "int64"), axes, keepdims)
+
+
 def variance(b: Builder, x: Value, axes: Sequence[int], correction: Any, keepdims: Any) -> Value:
     need(is_int(correction) or isinstance(correction, bool))
     freedom = count(x, axes) - correction

@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import elementwise, halves, indexing, reductions, shapes, values
+from sot._frameworks.lowering import (
+    contractions,
+    elementwise,
+    halves,
+    indexing,
+    reductions,
+    shapes,
+    values,
+)
 from sot._frameworks.lowering.values import Lowerings, convert, need, result_dtype
 from sot._frameworks.numpy import selections, ufuncs
 from sot._frameworks.tables import Lower
@@ -15,6 +23,9 @@ from sot._frameworks.tables import Lower
 #: Those of functions, and of the methods of the same name unless `METHOD_LOWERINGS` differs.
 LOWERINGS = Lowerings()
 _define = LOWERINGS.define
+
+#: Each item of a list that becomes an array is stored by a statement of its own.
+_LONGEST_LITERAL = 8
 
 
 def _reduction(name: str, takes_dtype: bool = False) -> Lower:
@@ -71,6 +82,21 @@ def _outer(b: Builder, x: Value, y: Value) -> Any:
     return ufuncs.LOWERINGS["multiply"](b, column, shapes.flatten(b, y))
 
 
+@_define("einsum")
+def _einsum(b: Builder, subscripts: Any, *operands: Value, optimize: Any = False) -> Value:
+    return contractions.einsum(b, subscripts, operands, result_dtype(b))
+
+
+@_define("cross")
+def _cross(b: Builder, x: Value, y: Value, *, axis: Any = -1) -> Value:
+    return contractions.cross(b, b.to(x, result_dtype(b)), b.to(y, result_dtype(b)), axis)
+
+
+@_define("count_nonzero")
+def _count_nonzero(b: Builder, a: Value, axis: Any = None, *, keepdims: Any = False) -> Value:
+    return reductions.count_nonzero(b, a, shapes.axes_of(axis, a.ndim), keepdims)
+
+
 @_define("where")
 def _where(b: Builder, condition: Any, x: Any, y: Any) -> Value:
     return elementwise.where(b, condition, x, y, result_dtype(b))
@@ -92,6 +118,9 @@ def _round(b: Builder, a: Value, decimals: Any = 0) -> Value:
 @_define("array asarray asanyarray ascontiguousarray astype copy scalar")
 def _conversion(b: Builder, a: Any, dtype: Any = None, *, copy: Any = None) -> Value:
     # Whether the result is `a` itself, and its layout, are taken from the recorded call.
+    if isinstance(a, list | tuple):
+        need(0 < len(a) <= _LONGEST_LITERAL)
+        return shapes.stack(b, [_conversion(b, item) for item in a], 0, result_dtype(b))
     return convert(b, a, result_dtype(b))
 
 
@@ -152,6 +181,23 @@ def _diff(b: Builder, a: Value, n: Any = 1, axis: Any = -1) -> Value:
     at = shapes.axis_of(axis, a.ndim)
     later = indexing.take_slice(b, a, at, slice(1, None))
     return later - indexing.take_slice(b, a, at, slice(-1))
+
+
+@_define("gradient")
+def _gradient(b: Builder, a: Value, spacing: Any = 1.0, *, axis: Any = None) -> Any:
+    need(type(spacing) in (int, float) and a.dtype in ("float32", "float64"))
+
+    def along(at: int) -> Value:
+        def part(start: Any, stop: Any) -> Value:
+            return indexing.take_slice(b, a, at, slice(start, stop))
+
+        need(a.shape[at] > 2)
+        first, last = part(1, 2) - part(0, 1), part(-1, None) - part(-2, -1)
+        middle = (part(2, None) - part(0, -2)) / (2.0 * spacing)
+        return b.concat([first / spacing, middle, last / spacing], at)
+
+    slopes = [along(at) for at in shapes.axes_of(axis, a.ndim)]
+    return slopes if len(slopes) > 1 else slopes[0]
 
 
 @_define("copyto fill")

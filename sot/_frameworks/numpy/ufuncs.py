@@ -80,6 +80,12 @@ def _logical(op: str) -> Callable[..., Value]:
     return lambda b, *operands: b.apply(op, *(b.to(x, "bool") for x in operands))
 
 
+def _logaddexp(b: Builder, x: Value, y: Value) -> Value:
+    # NumPy warns of a NaN.
+    b.require(~(b.apply("isnan", x) | b.apply("isnan", y)))
+    return elementwise.logaddexp(b, x, y)
+
+
 def _graph_op(op: str) -> Callable[..., Value]:
     return lambda b, *operands: compute(b, op, *operands)
 
@@ -95,6 +101,7 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     **{f"logical_{op}": _logical(op) for op in ("and", "or", "xor", "not")},
     **dict.fromkeys(("deg2rad", "radians"), lambda b, x: x * (math.pi / 180)),
     **dict.fromkeys(("rad2deg", "degrees"), lambda b, x: x * (180 / math.pi)),
+    "logaddexp": _logaddexp,
     "matmul": matmul,
     "positive": lambda b, x: b.copy(x),
     "power": _graph_op("pow"),

@@ -8,7 +8,14 @@ from typing import Any
 import torch
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import elementwise, indexing, reductions, shapes, values
+from sot._frameworks.lowering import (
+    contractions,
+    elementwise,
+    indexing,
+    reductions,
+    shapes,
+    values,
+)
 from sot._frameworks.lowering.values import Lowerings, convert, need, result_dtype
 from sot._frameworks.tables import Lower
 from sot._frameworks.torch import halves
@@ -151,6 +158,42 @@ def _var(
 @_define("std")
 def _std(b: Builder, x: Value, *args: Any, **kwargs: Any) -> Value:
     return b.to(b.apply("sqrt", _var(b, b.to(x, "float64"), *args, **kwargs)), x.dtype)
+
+
+def _with_mean(spread: Lower) -> Lower:
+    def lower(b: Builder, x: Value, dim: Any = None, *args: Any, **kwargs: Any) -> Any:
+        result = spread(b, x, dim, *args, **kwargs)
+        axes = _axes(x, None if isinstance(dim, bool) else dim)
+        mean = reductions.reduce(b, "mean", b.to(x, "float64"), axes, False)
+        # PyTorch's running mean turns an infinity into NaN, unless it comes last.
+        b.require(b.apply("isfinite", mean))
+        return result, b.reshape(b.to(mean, x.dtype), result.shape)
+
+    return lower
+
+
+LOWERINGS.update(var_mean=_with_mean(_var), std_mean=_with_mean(_std))
+
+
+@_define("count_nonzero")
+def _count_nonzero(b: Builder, x: Value, dim: Any = None) -> Value:
+    return reductions.count_nonzero(b, x, _axes(x, dim), False)
+
+
+@_define("cosine_similarity")
+def _cosine_similarity(b: Builder, x: Value, y: Value, dim: Any = 1, eps: Any = 1e-8) -> Value:
+    need(x.shape == y.shape and type(eps) is float)
+    axes = [shapes.axis_of(dim, x.ndim)]
+
+    def unit(v: Value) -> Value:
+        return v / elementwise.clip(b, reductions.vector_norm(b, v, 2, axes, True), eps, None)
+
+    return b.reduce("sum", unit(x) * unit(y), axes, False)
+
+
+@_define("linalg_cross")
+def _cross(b: Builder, x: Value, y: Value, *, dim: Any = -1) -> Value:
+    return contractions.cross(b, x, y, dim)
 
 
 @_define("linalg_vector_norm")

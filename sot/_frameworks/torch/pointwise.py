@@ -191,6 +191,7 @@ def _on_floats(formula: Callable[..., Value]) -> Lower:
 
 POINTWISE.update(
     remainder=lambda b, x, other: elementwise.remainder(b, *_common(b, x, other)),
+    logaddexp=lambda b, x, other: elementwise.logaddexp(b, *_floating(b, x, other)),
     rsub=lambda b, x, other, *, alpha=1: _sub(b, other, x, alpha=alpha),
     square=lambda b, x: x * x,
     reciprocal=_on_floats(lambda b, x: 1 / x),
