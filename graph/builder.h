@@ -76,6 +76,9 @@ public:
 
   /// `destination[...] = value`, with `value` broadcast. The two may overlap.
   void write(Tensor destination, Tensor value);
+  /// Whether the latest write went to scattered elements of a large input. Reading the input after
+  /// that would copy all of it, so the program had better end here.
+  bool hasScatteredWrite() const;
   /// The run fails, with nothing written, unless `condition` is true everywhere.
   void require(Tensor condition);
   /// Detects the floating-point exceptions of the present value even if nothing uses it.

@@ -161,6 +161,19 @@ void Builder::write(Tensor destination, Tensor value) {
   buffer.current = result;
 }
 
+bool Builder::hasScatteredWrite() const {
+  constexpr double kLargeElements = 4096;
+  if (writes_.empty()) return false;
+  const Tensor destination = writes_.back().destination;
+  const Buffer &buffer = buffers_[view(destination).buffer];
+  return buffer.isInput &&
+         graph_.estimate(elementCount(graph_[buffer.initial].shape)) >= kLargeElements &&
+         llvm::any_of(viewChain(destination), [&](Tensor part) {
+           const Node &step = view(part).step;
+           return step.op == Op::Slice && step.dims[1] != 1 && step.dims[1] != -1;
+         });
+}
+
 void Builder::addStores(const Buffer &buffer, llvm::ArrayRef<const Write *> writes) {
   const Dim total = elementCount(graph_[buffer.initial].shape);
   std::vector<Graph::Store> stores;

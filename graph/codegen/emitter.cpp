@@ -236,7 +236,7 @@ Value *Emitter::applyFloat(Op op, Value *a, Value *b) {
 /// Python's algorithm, which NumPy and PyTorch follow.
 Value *Emitter::divideFloats(Op op, Value *a, Value *b) {
   if (op == Op::TruncDiv) return applyFloat(Op::Trunc, CreateFDiv(a, b), nullptr);
-  Value *zero = like(a, 0), *rest = callMath("fmod", {a, b});
+  Value *zero = like(a, 0), *rest = fmod(a, b);
   if (op == Op::TruncMod) return rest;
 
   Value *exact = CreateFCmpOEQ(rest, zero);

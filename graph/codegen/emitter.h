@@ -53,6 +53,7 @@ private:
   std::pair<Value *, Value *> reduceByLn2(Value *x, int offset);
   Value *exp(Value *x);
   Value *tanh(Value *x);
+  Value *fmod(Value *a, Value *b);
   Value *multiplyAdd(Value *a, Value *b, Value *c);
   Value *polynomial(Value *x, llvm::ArrayRef<double> coefficients);
   Value *abs(Value *x) { return CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x); }

@@ -112,6 +112,45 @@ Value *Emitter::exp(Value *x) {
   return CreateSelect(skipped, replacement, result);
 }
 
+/// Exact. The C library takes one lane at a time, and one bit of the quotient at a time. While that
+/// quotient fits the mantissa, a division finds it or one more, and FMA leaves the rest unrounded.
+Value *Emitter::fmod(Value *a, Value *b) {
+  if (!target_.hasFma) return callMath("fmod", {a, b});
+  const int mantissaBits = constantsFor(a).mantissaBits;
+  llvm::Type *bits = bitsTypeOf(a);
+  Value *size = abs(a), *divisor = abs(b), *zero = like(a, 0), *infinity = like(a, HUGE_VAL);
+  Value *gap = CreateSub(CreateBitCast(size, bits), CreateBitCast(divisor, bits));
+  Value *widestGap = llvm::ConstantInt::get(bits, uint64_t(mantissaBits - 1) << mantissaBits);
+  Value *leastNormal =
+      CreateBitCast(llvm::ConstantInt::get(bits, uint64_t{1} << mantissaBits), a->getType());
+  Value *isPlain =
+      CreateAnd({CreateICmpSLT(gap, widestGap), CreateFCmpOLT(size, infinity),
+                 CreateFCmpOLT(divisor, infinity), CreateFCmpOGE(divisor, leastNormal)});
+
+  llvm::Function *function = GetInsertBlock()->getParent();
+  auto *fast = llvm::BasicBlock::Create(Context, "", function);
+  auto *slow = llvm::BasicBlock::Create(Context, "", function);
+  auto *after = llvm::BasicBlock::Create(Context, "", function);
+  CreateCondBr(widthOf(a) > 1 ? CreateAndReduce(isPlain) : isPlain, fast, slow);
+
+  SetInsertPoint(fast);
+  // A tiny quotient would underflow.
+  Value *ratio = CreateFDiv(CreateSelect(CreateFCmpOLT(size, divisor), zero, size), divisor);
+  Value *rest = multiplyAdd(CreateFNeg(applyFloat(Op::Trunc, ratio, nullptr)), divisor, size);
+  rest =
+      CreateCopySign(CreateFAdd(rest, CreateSelect(CreateFCmpOLT(rest, zero), divisor, zero)), a);
+  CreateBr(after);
+  SetInsertPoint(slow);
+  Value *general = callMath("fmod", {a, b});
+  CreateBr(after);
+
+  SetInsertPoint(after);
+  llvm::PHINode *result = CreatePHI(a->getType(), 2);
+  result->addIncoming(rest, fast);
+  result->addIncoming(general, slow);
+  return result;
+}
+
 /// e / (e + 2) for e = expm1(2 |x|), within 3 units in the last place. A call in the middle of an
 /// activation function costs more, since it spills every vector register.
 Value *Emitter::tanh(Value *x) {

@@ -10,6 +10,9 @@ constexpr double kMinStreamBytes = 256 << 10;
 constexpr double kMaxRowBytes = 32 << 10;
 /// The hardware prefetcher stops at the end of each page, which this distance bridges.
 constexpr int64_t kAheadBytes = 2048;
+/// Many rows are read side by side, so each needs less of a lead.
+constexpr int64_t kColumnAheadBytes = 256;
+constexpr double kMaxSlabBytes = 256 << 10;
 
 struct Stream {
   ExprId value;
@@ -17,14 +20,15 @@ struct Stream {
   Affine address;
 };
 
-/// The accesses of a vector loop that walk through much memory in order.
-llvm::SmallVector<Stream, 4> streamsOf(const Kernel &kernel, const Loop &loop, const Graph &graph) {
+/// The accesses in `loop` that walk through much memory, in order as `along` counts.
+llvm::SmallVector<Stream, 4> streamsOf(const Kernel &kernel, const Loop &loop, VarId along,
+                                       const Graph &graph) {
   llvm::SmallVector<Stream, 4> streams;
   auto consider = [&](ExprId value, BufferRef buffer, const Affine &address) {
     double bytes = itemSize(kernel.exprs[value].dtype);
     for (const Affine::Term &term : address.terms)
       bytes *= graph.estimate(kernel.extents[term.var]);
-    if (address.coefficient(loop.var) == 1 && bytes >= kMinStreamBytes)
+    if (address.coefficient(along) == 1 && bytes >= kMinStreamBytes)
       streams.push_back({value, buffer, address});
   };
   for (const Loop::Step &step : loop.steps) {
@@ -54,17 +58,40 @@ int costOf(const Kernel &kernel, const Loop &loop) {
   return cost;
 }
 
+/// `down` runs inside the vector loop `across`, so it walks down a strip of columns, which the
+/// hardware prefetcher does not follow. Of a stack of small dense slabs, the next is fetched in
+/// order meanwhile. Otherwise each row is fetched a little ahead.
+void prefetchColumns(const Kernel &kernel, const Loop &across, Loop &down, const Graph &graph) {
+  const Dim rows = kernel.extents[down.var], columns = kernel.extents[across.var];
+  for (Stream stream : streamsOf(kernel, down, across.var, graph)) {
+    const int bytes = itemSize(kernel.exprs[stream.value].dtype);
+    const Dim stride = stream.address.coefficient(down.var), slab = rows * columns;
+    if (stride == 0) continue;
+    auto stepsBySlab = [&](const Affine::Term &term) { return term.coefficient == slab; };
+    if (stride == columns && graph.estimate(slab) * bytes <= kMaxSlabBytes &&
+        llvm::any_of(stream.address.terms, stepsBySlab)) {
+      stream.address.add(across.var, rows - 1);
+      stream.address.add(down.var, Dim(across.width()) - stride);
+      addPrefetch(down, stream, slab);
+    } else {
+      addPrefetch(down, stream, kColumnAheadBytes / bytes);
+    }
+  }
+}
+
 } // namespace
 
 void addPrefetches(Kernel &kernel, const Graph &graph) {
   for (const Loop &outer : kernel.loops) {
     auto passes = outer.children();
+    if (outer.lanes > 1 && !passes.empty() && kernel.loops[passes[0]].children().empty())
+      prefetchColumns(kernel, outer, kernel.loops[passes[0]], graph);
     llvm::erase_if(passes, [&](LoopId id) {
       return kernel.loops[id].lanes == 1 || !kernel.loops[id].children().empty();
     });
     if (passes.size() == 1) {
       Loop &loop = kernel.loops[passes[0]];
-      for (const Stream &stream : streamsOf(kernel, loop, graph))
+      for (const Stream &stream : streamsOf(kernel, loop, loop.var, graph))
         addPrefetch(loop, stream, kAheadBytes / itemSize(kernel.exprs[stream.value].dtype));
     }
     if (outer.var == kNoVar || passes.size() < 2) continue;
@@ -73,7 +100,7 @@ void addPrefetches(Kernel &kernel, const Graph &graph) {
     })];
     for (LoopId id : passes) {
       if (kernel.loops[id].var != busiest.var) continue;
-      for (const Stream &stream : streamsOf(kernel, kernel.loops[id], graph))
+      for (const Stream &stream : streamsOf(kernel, kernel.loops[id], busiest.var, graph))
         if (graph.estimate(kernel.extents[busiest.var]) *
                 itemSize(kernel.exprs[stream.value].dtype) <=
             kMaxRowBytes)

@@ -18,7 +18,7 @@ constexpr double kMinBlocks = 8;
 /// A reduction over rows walks down narrow columns. In a matrix too big for the cache it does so
 /// for a few rows at a time, as many as the hardware prefetcher can follow.
 constexpr int64_t kBlockRows = 16;
-constexpr double kWideRowBytes = 1024, kCacheBytes = 1 << 20;
+constexpr double kWideRowBytes = 1024, kCacheBytes = 256 << 10;
 
 /// Reduces blocks of `block` positions along `axis`, and the rest, and then those results.
 NodeId reduceInBlocks(Graph &graph, const Node &node, size_t axis, int64_t block) {

@@ -64,6 +64,7 @@ bool RegionBuilder::absorb() {
   else if (step.kind == Step::Host && !usesTensor(step))
     region.preparations.push_back({&step});
   else if (!step.lower || region.loweredCalls == mostCallsInRegion ||
+           (!step.writes && builder.hasScatteredWrite()) ||
            (region.framework && region.framework != step.framework) || !lowerCall(step))
     return false;
   ++region.end;

@@ -34,6 +34,16 @@ bool areDistinct(const Operands &operands, const Registers &registers) {
   });
 }
 
+/// Whether a dict's keys are the tuple that a guard expects, found without making one.
+bool hasKeys(PyObject *dict, Objects keys) {
+  if (PyDict_GET_SIZE(dict) != std::ssize(keys)) return false;
+  Py_ssize_t position = 0;
+  return llvm::all_of(keys, [&](PyObject *expected) {
+    PyObject *key = nullptr;
+    return PyDict_Next(dict, &position, &key, nullptr) && sameConstant(share(key), expected);
+  });
+}
+
 /// An ordinary exception means that the value is not there. An interrupt must reach the user.
 Object orAbsent(Object result) {
   if (result || !PyErr_Occurred()) return result;
@@ -175,6 +185,12 @@ size_t checkGuards(llvm::ArrayRef<Guard> guards, size_t first, const EntryState 
     case Guard::Condition: holds = guard.condition->holds(registers.symbols); break;
     case Guard::Distinct: holds = areDistinct(*guard.holder.items, registers); break;
     case Guard::Depth: holds = recursionRemaining() > static_cast<int>(guard.holder.index); break;
+    case Guard::Keys:
+      if (PyObject *holder = peek(guard.holder, registers); PyDict_CheckExact(holder)) {
+        holds = hasKeys(holder, itemsOf(guard.expected.operand.object));
+        break;
+      }
+      [[fallthrough]];
     default: holds = guard.expected.metBy(read(guard, entry, registers), registers);
     }
     if (!holds) return index;

@@ -89,6 +89,25 @@ INSTANTIATE_TEST_SUITE_P(Ops, EachDType, testing::Range(0, kDTypeCount), [](cons
   return dtypeName(static_cast<DType>(entry.param)).str();
 });
 
+TEST(Ops, RemaindersAreExactNextToMultiples) {
+  for (DType dtype : {DType::F32, DType::F64}) {
+    std::mt19937_64 random(1);
+    std::vector<int64_t> dividends, divisors;
+    for (int i = 0; i < 6000; ++i) {
+      divisors.push_back(floatLiteral(dtype, std::uniform_real_distribution(-9.0, 9.0)(random)));
+      // The quotients grow from 0 to beyond the mantissa.
+      const auto multiple = static_cast<double>(random() >> (63 - i / 100));
+      dividends.push_back(
+          floatLiteral(dtype, multiple * std::abs(literalAsFloat(divisors.back()))));
+    }
+    Twin twin;
+    const Array a = inputOf(twin, dtype, dividends, {6000}),
+                b = inputOf(twin, dtype, divisors, {6000});
+    for (Op op : {Op::TruncMod, Op::FloorMod, Op::FloorDiv}) twin.output(twin.apply(op, {a, b}));
+    twin.check();
+  }
+}
+
 TEST(Ops, ConstantPowersMatchPow) {
   for (DType dtype : {DType::F32, DType::F64}) {
     Twin twin;

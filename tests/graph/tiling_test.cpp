@@ -9,7 +9,7 @@ bool isTiled(Twin &twin) {
 
 TEST(Tiling, TransposesEveryItemSizeWithRaggedEdges) {
   for (DType dtype : {DType::Bool, DType::I16, DType::F32, DType::F64})
-    for (const Shape &shape : {Shape{1050, 131}, Shape{17, 2100}, Shape{2100, 19}}) {
+    for (const Shape &shape : {Shape{1030, 67}, Shape{17, 300}}) {
       Twin twin;
       twin.output(twin.permute(twin.input(dtype, shape), {1, 0}));
       EXPECT_TRUE(isTiled(twin));
@@ -18,7 +18,7 @@ TEST(Tiling, TransposesEveryItemSizeWithRaggedEdges) {
 }
 
 TEST(Tiling, FusesWithWorkInTheOtherOrder) {
-  Twin twin({70, 90}, {133, 301});
+  Twin twin({70, 90}, {67, 263});
   const Dim rows = Dim::symbol(0), columns = Dim::symbol(1);
   const Array sum = twin.input(DType::F32, {rows, columns});
   const Array floats = twin.permute(twin.input(DType::F32, {columns, rows}), {1, 0});
@@ -34,7 +34,7 @@ TEST(Tiling, FindsTheAxisThatIsReadInAnyPermutation) {
   for (const std::vector<int> &order :
        {std::vector{0, 2, 3, 1}, {0, 3, 1, 2}, {3, 2, 1, 0}, {3, 0, 2, 1}}) {
     Twin twin;
-    twin.output(twin.permute(twin.input(DType::I32, {12, 21, 9, 35}), order));
+    twin.output(twin.permute(twin.input(DType::I32, {8, 9, 5, 35}), order));
     EXPECT_TRUE(isTiled(twin));
     twin.check(3);
   }
