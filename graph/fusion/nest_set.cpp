@@ -26,11 +26,13 @@ void moveReadAxisInwards(Axes &axes, const Node &node, const Graph &graph, const
   if (along == axes.back() || read.strides[along] != 1 || read.strides[axes.back()] == 0 ||
       graph.estimate(node.shape[along]) <= kMaxUnrolledExtent)
     return;
+  const size_t position = llvm::find(axes, along) - axes.begin();
   llvm::erase(axes, along);
   // The last axes become one loop if they are adjacent on both sides.
   size_t first = axes.size() - 1;
-  while (first > 0 && read.strides[axes[first - 1]] ==
-                          read.strides[axes[first]] * graph.estimate(node.shape[axes[first]]))
+  while (first > position &&
+         read.strides[axes[first - 1]] ==
+             read.strides[axes[first]] * graph.estimate(node.shape[axes[first]]))
     --first;
   axes.insert(axes.begin() + first, along);
 }
