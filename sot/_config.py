@@ -142,20 +142,27 @@ class config(contextlib.ContextDecorator):  # noqa: N801 - it is used like a fun
             parsed = option.default if value is None else _parse(option, keyword, value)
             self._values[option.name] = parsed
 
+    def _take_effect(self) -> None:
+        refresh()
+        if self._values.keys() & {"enable", "disable", "cuda_to_cpu"}:
+            from sot import _switch
+
+            _switch.follow_options()
+
     def __enter__(self) -> None:
         with _lock:
             _blocks.append(self)
-            try:
-                refresh()
-                if "max_isa" in self._values and not _core.limit_isa(get("max_isa")):
-                    raise ValueError("max_isa cannot change once a kernel has been compiled")
-            except BaseException:
-                with contextlib.suppress(ValueError):
-                    self.__exit__()
-                raise
+        try:
+            self._take_effect()
+            if "max_isa" in self._values and not _core.limit_isa(get("max_isa")):
+                raise ValueError("max_isa cannot change once a kernel has been compiled")
+        except BaseException:
+            with contextlib.suppress(ValueError):
+                self.__exit__()
+            raise
 
     def __exit__(self, *exception: object) -> None:
         with _lock:
             # Blocks of different threads need not end in order.
             del _blocks[-1 - _blocks[::-1].index(self)]
-            refresh()
+        self._take_effect()

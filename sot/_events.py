@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import linecache
 import os
 import re
@@ -15,7 +16,7 @@ RawEvent = tuple[str, str, str, list[tuple[CodeType, int]]]
 #: By the categories of `opcode/segment/reason.h`.
 _HINTS = {
     "tensor data": "Keep the value in a tensor, as with `where`, or read it after the function.",
-    "unknown call": "Move the call out of the function, or to its start or end.",
+    "unknown call": "Replace the call by tensor operations, or move it out of the function.",
     "unknown object": "Pass in the plain values that are needed, rather than the object.",
     "unsupported tensor": "Convert it to a dense, numeric tensor before the call.",
     "framework mode": "Call the function outside that mode.",
@@ -31,8 +32,16 @@ _HINTS = {
     "internal fault": "This is a bug in sot; please report it.",
     "guard failed": "Keep it the same between calls, or pass it as a tensor.",
 }
-#: For a failed guard on a tensor, by a pattern of its detail.
-_GUARD_HINTS = {
+#: These come first, by a pattern of the detail.
+_SPECIFIC_HINTS = {
+    r"^(Tensor\.)?backward runs in Python$": (
+        "Nothing: autograd runs outside the graph, and still uses the fused backward kernels."
+    ),
+    r"^(Optimizer\.zero_grad|record_function\.__\w+__) runs in Python$": (
+        "Nothing: the framework keeps its books here, and translation goes on after it."
+    ),
+    r"^generators and coroutines": "Translate the tensor code that it calls, as a plain function.",
+    r"^self\.state\[.*: nothing -> ": "Nothing: an optimiser makes its state in its first step.",
     r"\.shape\[\d+\]: (.* -> [01]|[01] -> \d+)$": (
         "Sizes 0 and 1 always get a program of their own; pad or drop such batches."
     ),
@@ -122,10 +131,9 @@ class Event(NamedTuple):
     @property
     def hint(self) -> str:
         """How to avoid it."""
-        if self.kind == "retranslation":
-            for pattern, hint in _GUARD_HINTS.items():
-                if re.search(pattern, self.detail):
-                    return hint
+        for pattern, hint in _SPECIFIC_HINTS.items():
+            if re.search(pattern, self.detail):
+                return hint
         return _HINTS[self.category]
 
     def __str__(self) -> str:
@@ -137,5 +145,9 @@ class Event(NamedTuple):
         frames = self.stack[::-1]
         own = frames.index(place) if place else 0
         lines += [f"  inside {frame} in {frame.function}" for frame in frames[:own]]
-        lines += [f"  called from {frame} in {frame.function}" for frame in frames[own + 1 :]]
+        for frame, repeats in itertools.groupby(frames[own + 1 :]):
+            count = len(list(repeats))
+            lines.append(
+                f"  called from {frame} in {frame.function}" + f" ({count} times)" * (count > 1)
+            )
         return "\n".join([*lines, f"  hint: {self.hint}"])

@@ -78,6 +78,17 @@ def follow_environment(just_imported: str) -> None:
             _start(just_imported)
 
 
+def follow_options() -> None:
+    """Turn the switch on or off, as a `config` block that has begun or ended now wants it."""
+    with _lock:
+        if _config.get("enable") and not _config.get("disable"):
+            _start()
+        else:
+            _stop_engine()
+            _sot_startup.imports.watch(None)
+            _undo_conversions()
+
+
 def _restore_environment() -> None:
     while _saved:
         name, value = _saved.popitem()

@@ -1,5 +1,7 @@
 #include "graph/fusion/summary.h"
 
+#include "graph/fusion/traits.h"
+
 #include <llvm/ADT/MapVector.h>
 #include <llvm/ADT/STLExtras.h>
 
@@ -29,10 +31,24 @@ std::vector<NodeList> nodesByNest(const Graph &graph, const Fusion &fusion) {
 
 bool computes(const Node &node) { return !node.is(OpInfo::View) && !node.is(OpInfo::Source); }
 
-/// How often the node's operation is applied.
-Dim applications(const Graph &graph, const Node &node) {
-  if (isLayer(node)) return countTerms(graph, node) * (node.op == Op::MaxPool ? 1 : 2);
-  return elementCount(node.is(OpInfo::Reduces) ? graph[node.operands[0]].shape : node.shape);
+/// The passes through the busiest loop of a nest; nothing for a routine.
+std::optional<Dim> mostTrips(const Graph &graph, const Nest &nest) {
+  if (nest.statements.empty()) return std::nullopt;
+  Dim most = 1;
+  for (VarId var = 0; var < nest.loops.size(); ++var)
+    if (Dim trips = nest.loops.trips(var); graph.estimate(trips) > graph.estimate(most))
+      most = std::move(trips);
+  return most;
+}
+
+/// How often a nest applies a node's operation. It may want only a slice of the node.
+Dim applications(const Graph &graph, const Nest &nest, NodeId id, const std::optional<Dim> &trips) {
+  const Node &node = graph[id];
+  Dim all = elementCount(node.is(OpInfo::Reduces) ? graph[node.operands[0]].shape : node.shape);
+  if (isLayer(node)) all = countTerms(graph, node) * (node.op == Op::MaxPool ? 1 : 2);
+  if (!trips || (node.is(OpInfo::Reduces) && isUnrolled(graph, node))) return all;
+  Dim most = *trips * std::max<int64_t>(llvm::count(nest.nodes, id), 1);
+  return graph.estimate(most) < graph.estimate(all) ? most : all;
 }
 
 bool isFloatArithmetic(const Node &node) {
@@ -48,14 +64,17 @@ llvm::StringRef nameOf(const Graph &graph, const Node &node) {
 
 std::string joinCostliest(llvm::SmallMapVector<llvm::StringRef, double, 8> costs) {
   auto ranked = costs.takeVector();
-  llvm::stable_sort(ranked, [](const auto &a, const auto &b) { return a.second > b.second; });
+  llvm::sort(ranked, [](const auto &a, const auto &b) {
+    return std::tie(b.second, a.first) < std::tie(a.second, b.first);
+  });
   std::string name;
   for (const auto &[op, cost] : llvm::ArrayRef(ranked).take_front(kNamedOps))
     name += (name.empty() ? "" : "+") + op.str();
   return ranked.empty() ? "copy" : ranked.size() > kNamedOps ? name + "+..." : name;
 }
 
-NestSummary summarizeNodes(const Graph &graph, const NodeList &nodes) {
+NestSummary summarizeNodes(const Graph &graph, const Nest &nest, const NodeList &nodes) {
+  const std::optional<Dim> trips = mostTrips(graph, nest);
   NestSummary summary;
   llvm::SmallMapVector<llvm::StringRef, double, 8> byName;
   llvm::SmallMapVector<uint32_t, double, 8> byOrigin;
@@ -64,7 +83,7 @@ NestSummary summarizeNodes(const Graph &graph, const NodeList &nodes) {
   for (NodeId id : llvm::reverse(nodes)) {
     const Node &node = graph[id];
     if (!onlyCopies && !computes(node)) continue;
-    const Dim count = applications(graph, node);
+    const Dim count = applications(graph, nest, id, trips);
     const double cost = 1 + graph.estimate(count) * std::max(info(node.op).cost, 1);
     if (isFloatArithmetic(node)) summary.flops += count;
     if (!onlyCopies) byName[nameOf(graph, node)] += cost;
@@ -82,8 +101,9 @@ NestSummary summarizeNodes(const Graph &graph, const NodeList &nodes) {
 std::vector<NestSummary> summarize(const Graph &graph, const Fusion &fusion) {
   std::vector<NestSummary> summaries;
   for (const NodeList &nodes : nodesByNest(graph, fusion)) {
+    const Nest &nest = fusion.nests[summaries.size()];
     try {
-      summaries.push_back(summarizeNodes(graph, nodes));
+      summaries.push_back(summarizeNodes(graph, nest, nodes));
     } catch (const std::overflow_error &) {
       summaries.push_back({"kernel"});
     }

@@ -202,12 +202,14 @@ void updateDescription(const Translation &translation) {
 }
 
 PyCodeObject *subjectOf(PyObject *callable) {
+  // The partial keeps its function alive.
+  if (typeOf(callable) == SOT_IMPORT("functools", "partial"))
+    callable = attribute(callable, SOT_NAME("func")).get();
   if (PyMethod_Check(callable)) callable = PyMethod_GET_FUNCTION(callable);
   if (PyTypeObject *type = Py_TYPE(callable); type != &PyFunction_Type) {
     callable = _PyType_Lookup(type, SOT_NAME("__call__"));
     PyObject *forward = _PyType_Lookup(type, SOT_NAME("forward"));
-    if (forward && callable && PyFunction_Check(callable) && frameworkDefining(callable))
-      callable = forward;
+    if (forward && callable && !dictItem(classDict(type), SOT_NAME("__call__"))) callable = forward;
   }
   if (!callable || !PyFunction_Check(callable)) return nullptr;
   // Decorators such as `torch.no_grad()` leave a trail to what they wrap.

@@ -7,6 +7,7 @@
 #include "opcode/translation.h"
 
 #include <fmt/format.h>
+#include <llvm/ADT/StringExtras.h>
 
 namespace sot {
 

@@ -35,13 +35,20 @@ Location locate(Activation &activation, const Activation *first, Pool &pool) {
   return {code, lineOf(code, activation.instruction()), activation.calledFrom};
 }
 
+/// What a bound method calls, or else the callable itself.
+PyObject *unbound(PyObject *callable) {
+  if (PyMethod_Check(callable)) return PyMethod_GET_FUNCTION(callable);
+  PyObject *descriptor = unbindNative(callable).first;
+  return descriptor ? descriptor : callable;
+}
+
 /// Calls a framework outside any program. Null if that raises.
 PyObject *callFramework(PyObject *callable, Arguments arguments, const Activation *caller,
                         bool recording) {
   Reporter *reporting = reporter();
   if (!reporting) return tryCall(callable, arguments);
-  const Interlude running(
-      reporting, {Part::Framework, siteOfCall(callable, recording), reporting->pathOf(caller)});
+  const Interlude running(reporting, {Part::Framework, siteOfCall(unbound(callable), recording),
+                                      reporting->pathOf(caller)});
   return tryCall(callable, arguments);
 }
 
@@ -78,7 +85,7 @@ Object Simulator::call(PyObject *callable, Arguments arguments, Tail tail) {
   // An object can be its own `__call__`, which CPython answers with a RecursionError.
   llvm::SaveAndRestore nested(callDepth, callDepth + 1);
   if (callDepth > deepestCalls) breakHere({Category::Limit, "calls are nested too deeply"});
-  if (!recording() && reporter() && findRow(callable, arguments.values))
+  if (!recording() && reporter() && findRow(unbound(callable), arguments.values))
     return own(callFramework(callable, arguments, top, false));
   if (!recording()) return callObject(callable, arguments);
   if (const Rule *rule = findRule(callable)) return rule->apply({*this, callable, arguments, tail});

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sot._events import Event, Place, is_internal
 from sot._reports import catalog, output
-from sot._reports.profile import event_data
+from sot._reports.recording import event_data
 from sot._reports.steps import Detail, RawStep, Run
 
 _PICTURES = Path("subgraph_relation")
@@ -116,7 +116,7 @@ class Collector:
             else:
                 self._breaks[event] += "breakgraph_reason" in names
 
-        heading = f" of step {number} ({step.function.name})"
+        heading = f" of step {number} ({step.name})"
         runs = [Run(*fields) for fields in step.find("subgraph")]
         if names & {"subgraph_info", "subgraph_info[details]"}:
             _subgraph_info(heading, runs, "subgraph_info[details]" in names)

@@ -9,7 +9,7 @@ from types import CodeType
 
 from sot._events import Event, RawEvent
 from sot._reports import catalog
-from sot._reports.profile import Recording
+from sot._reports.recording import Recording
 from sot._reports.tally import Tally
 
 KINDS = ("native", "framework", "python")
@@ -22,6 +22,8 @@ class Line:
     #: One of `KINDS`; empty for a line that the programs and guards have absorbed.
     kind: str = ""
     seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(KINDS, 0.0))
+    #: The seconds that no other line of the user's, further down the stack, accounts for.
+    own: float = 0.0
     events: list[Event] = field(default_factory=list)
 
 
@@ -38,8 +40,11 @@ class Lines:
         self.by_place: dict[tuple[str, int], Line] = collections.defaultdict(Line)
         self.codes: dict[int, CodeType] = {}
         self.tally = recording.steady if recording.steady.count else recording.warming
-        for place, part, seconds, _ in self._attribute(self.tally):
-            self.by_place[place].seconds[part] += seconds
+        for places, part, seconds, _ in self._attribute(self.tally):
+            for place in set(places):
+                self.by_place[place].seconds[part] += seconds
+            for place in places[-1:]:
+                self.by_place[place].own += seconds
         # Every op runs on the framework while it is recorded, so that is the weakest evidence.
         for tally, recorded in (
             (self.tally, False),
@@ -53,7 +58,8 @@ class Lines:
             if function.code:
                 self.codes[id(function.code)] = function.code
 
-    def _attribute(self, tally: Tally) -> Iterator[tuple[tuple[str, int], str, float, bool]]:
+    def _attribute(self, tally: Tally) -> Iterator[tuple[list[tuple[str, int]], str, float, bool]]:
+        """Give stacks of lines with a part and its seconds, and whether it was being recorded."""
         for activity, total in tally:
             if activity.site == catalog.OWN_WORK:
                 continue
@@ -62,13 +68,13 @@ class Lines:
             for path, share in site.shares if site else [(0, 1.0)]:
                 frames = catalog.own_frames(activity.path, path)
                 self.codes.update((id(code), code) for code, _ in frames)
-                for place in {(code.co_filename, line) for code, line in frames}:
-                    yield place, activity.part, total.time * share, recorded
+                places = [(code.co_filename, line) for code, line in frames]
+                yield places, activity.part, total.time * share, recorded
 
     def _mark(self, tally: Tally, with_recorded: bool) -> None:
         spent: dict[tuple[str, int], dict[str, float]] = collections.defaultdict(dict)
-        for place, part, seconds, recorded in self._attribute(tally):
-            if with_recorded or not recorded:
+        for places, part, seconds, recorded in self._attribute(tally):
+            for place in set(places) if with_recorded or not recorded else ():
                 spent[place][part] = spent[place].get(part, 0) + seconds
         for place, parts in spent.items():
             # The `return` or the end of a loop on a line does not make its tensor work Python.
@@ -86,7 +92,8 @@ class Lines:
         line = self.by_place[code.co_filename, number]
         if event not in line.events:
             line.events.append(event)
-        if event.kind != "retranslation":
+        # A break inside the framework does not keep the rest of the call from being native.
+        if event.kind != "retranslation" and (event.place == event.stack[-1] or not line.kind):
             line.kind = "python"
         if event.kind == "fallback" and event.place == event.stack[-1]:
             # CPython runs the rest, whose time all goes to the line where it took over.

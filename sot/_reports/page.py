@@ -4,38 +4,23 @@ from __future__ import annotations
 
 import base64
 import collections
-import linecache
 import statistics
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
-import pygments
-from markupsafe import Markup
-from pygments.formatters import HtmlFormatter
-from pygments.lexers import PythonLexer
 
 from sot._events import TITLES, Event
 from sot._reports import catalog, drawing, output, trace
-from sot._reports.lines import KINDS, Line, Lines, line_numbers
-from sot._reports.profile import Recording, Step, is_steady, mean
+from sot._reports.lines import KINDS, Lines
+from sot._reports.listing import Block, list_source
+from sot._reports.recording import Recording, Step, is_steady, mean
 from sot._reports.steps import PARTS, unpack_spans
-from sot._reports.tally import Tally
+from sot._reports.tally import Op, Tally
 from sot._version import __version__
 
 #: Bounds on what is shown, so that the page stays quick to write and to open.
-_MOST_ROWS, _MOST_BLOCKS, _MOST_GRAPHS, _MOST_PICTURES, _MOST_SPANS = 40, 60, 100, 8, 1500
-
-
-class Block(NamedTuple):
-    """The source of a function."""
-
-    name: str
-    file: str
-    has_source: bool
-    #: The number, the highlighted text, the anchor and the facts of each line.
-    rows: list[tuple[int, Markup, str, Line]]
-    seconds: float
+_MOST_ROWS, _MOST_GRAPHS, _MOST_PICTURES, _MOST_SPANS = 40, 100, 8, 1500
 
 
 class Graph(NamedTuple):
@@ -46,51 +31,27 @@ class Graph(NamedTuple):
     picture: str | None
 
 
-def _highlight(texts: list[str]) -> list[Markup]:
-    """Pygments escapes the text, and closes its tags on each line."""
-    source = "".join(text.rstrip("\r\n").replace("\r", " ") + "\n" for text in texts)
-    marked = pygments.highlight(source, PythonLexer(stripnl=False), HtmlFormatter(nowrap=True))
-    return [Markup(line) for line in marked.split("\n")]
-
-
-def _blocks(lines: Lines) -> list[Block]:
-    ranges = sorted(
-        (code.co_filename, code.co_firstlineno, -max(line_numbers(code)), code.co_qualname)
-        for code in lines.codes.values()
-    )
-    outermost: list[tuple[float, str, range, str]] = []
-    for file, first, last, name in ranges:
-        if not (outermost and outermost[-1][1] == file and -last in outermost[-1][2]):
-            numbers = range(first, 1 - last)
-            known = filter(None, (lines.by_place.get((file, number)) for number in numbers))
-            outermost.append(
-                (sum(sum(line.seconds.values()) for line in known), file, numbers, name)
-            )
-    blocks = []
-    for index, (seconds, file, numbers, name) in enumerate(sorted(outermost, key=lambda b: -b[0])):
-        facts = [lines.by_place.get((file, number), Line()) for number in numbers]
-        if index >= _MOST_BLOCKS and not any(line.events for line in facts):
-            continue
-        texts = _highlight([linecache.getline(file, number) for number in numbers])
-        anchors = [f"line-{index}-{number}" for number in numbers]
-        rows = list(zip(numbers, texts, anchors, facts, strict=False))
-        has_source = bool(linecache.getline(file, numbers[0]))
-        if not has_source:
-            rows = [row for row in rows if row[-1].kind or row[-1].events]
-        blocks.append(Block(name, file, has_source, rows, seconds))
-    return blocks
-
-
 def _findings(recording: Recording, blocks: list[Block]) -> list[tuple[Event, str, float]]:
     """List the events with their anchors and their lines' time in Python, the costliest first."""
     found = {
-        event: (anchor, 0.0 if event.kind == "retranslation" else line.seconds["python"])
+        event: (row.anchor, 0.0 if event.kind == "retranslation" else row.line.seconds["python"])
         for block in blocks
-        for _, _, anchor, line in block.rows
-        for event in line.events
+        for row in block.rows
+        for event in row.line.events
     }
     rows = [(event, *found.get(event, ("", 0.0))) for event in recording.events]
     return sorted(rows, key=lambda row: (row[0].kind == "retranslation", -row[2]))
+
+
+def _costly_ops(steady: Tally, blocks: list[Block]) -> list[tuple[Op, str]]:
+    """List the framework's ops that take a tenth of the time, with their anchors."""
+    anchors = {(block.file, row.number): row.anchor for block in blocks for row in block.rows}
+    least = sum(steady.parts().values()) / 10
+    return [
+        (op, anchors.get((op.lines[0].file, op.lines[0].line), ""))
+        for op in steady.ops()
+        if op.time >= least and op.lines and "graph break" not in op.reason
+    ]
 
 
 def _graphs(recording: Recording, timed: Tally) -> list[Graph]:
@@ -165,7 +126,7 @@ def render(recording: Recording) -> str:
         basename=lambda file: Path(file).name,
     )
     lines = Lines(recording)
-    blocks, parts = _blocks(lines), lines.tally.parts()
+    blocks, parts = list_source(lines), lines.tally.parts()
     stretches = recording.stretches()
     return environment.get_template("page.html").render(
         version=__version__,
@@ -182,6 +143,7 @@ def render(recording: Recording) -> str:
         count=lines.tally.count,
         blocks=blocks,
         findings=_findings(recording, blocks),
+        costly_ops=_costly_ops(recording.steady, blocks),
         stretches=[mean(stretch) for stretch in stretches[:_MOST_ROWS]],
         more_steps=recording.tally.count - sum(map(len, stretches[:_MOST_ROWS])),
         typical=_typical(recording),

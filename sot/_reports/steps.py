@@ -17,6 +17,10 @@ from sot._reports.catalog import Function
 #: In the order of `Part` in `opcode/report/timeline.h`.
 PARTS = ("translation", "compilation", "guards", "native", "framework", "python")
 
+#: An activity's key, nanoseconds, calls, bytes and FLOPs.
+Totals = tuple[int, ...]
+_TOTALS = struct.Struct("5q")
+
 
 class Detail(enum.IntEnum):
     """How much the records must say about subgraphs; as in `opcode/report/reporter.h`."""
@@ -61,13 +65,22 @@ class RawStep(NamedTuple):
     #: "translation" (a path) and "event" (a time and a `RawEvent`).
     records: list[tuple[str, tuple[Any, ...]]]
 
-    def totals(self) -> Iterator[tuple[int, int, int, int, int]]:
-        """Give each activity's key, nanoseconds, calls, bytes and FLOPs."""
-        return struct.iter_unpack("5q", self.packed_totals)
+    def unpack(self) -> tuple[list[Totals], list[int]]:
+        """Give the totals of each activity, and the nanoseconds of each part."""
+        totals, parts = list(_TOTALS.iter_unpack(self.packed_totals)), [0] * len(PARTS)
+        for total in totals:
+            parts[total[0] & 7] += total[1]
+        return totals, parts
 
     def find(self, kind: str) -> list[tuple[Any, ...]]:
         """List the fields of the records of one kind."""
         return [fields for found, fields in self.records if found == kind]
+
+    @property
+    def name(self) -> str:
+        """The name of what was called."""
+        name: str = self.records[0][1][0][0]
+        return name
 
     @property
     def function(self) -> Function:

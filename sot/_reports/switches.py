@@ -13,7 +13,7 @@ from sot import _config
 from sot._errors import is_interruption
 from sot._reports import output, steps
 from sot._reports.collector import FINAL_REPORTS, Collector
-from sot._reports.profile import Recording, Step, step_table
+from sot._reports.recording import Recording, make_step, step_table
 from sot._reports.tally import Tally
 
 _MOST_ROWS = 10
@@ -34,8 +34,9 @@ class _StepPrinter:
             steps.subscribe(self.add, None)
         if number not in self.chosen:
             return
-        step, tally = Step.of(raw, number, self._origin), Tally()
-        tally.add(raw)
+        totals, parts = raw.unpack()
+        step, tally = make_step(number, raw.name, raw.begin - self._origin, *parts), Tally()
+        tally.add(totals)
         output.show(
             "step_profiler",
             f" of step {number} ({step.function})",

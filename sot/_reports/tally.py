@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from sot._events import Place
 from sot._reports import catalog, output
-from sot._reports.steps import PARTS, Activity, RawStep
+from sot._reports.steps import PARTS, Activity, Totals
 
 _GB = 2**30
 
@@ -67,10 +67,10 @@ class Tally:
         self.count = 0
         self._totals: dict[int, list[int]] = {}
 
-    def add(self, step: RawStep) -> None:
+    def add(self, totals: list[Totals]) -> None:
         """Count a step in."""
         self.count += 1
-        for key, nanoseconds, calls, moved, flops in step.totals():
+        for key, nanoseconds, calls, moved, flops in totals:
             if total := self._totals.get(key):
                 total[0] += nanoseconds
                 total[1] += calls

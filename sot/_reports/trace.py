@@ -9,7 +9,7 @@ from typing import Any
 
 from sot._events import TITLES, Event
 from sot._reports import catalog, output
-from sot._reports.profile import Recording, event_data
+from sot._reports.recording import Recording, event_data
 from sot._reports.steps import Activity, unpack_spans
 from sot._reports.tally import lines_of
 

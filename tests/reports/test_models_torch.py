@@ -52,7 +52,7 @@ def test_a_training_step_shows_backward_kernels_and_the_user_s_lines(tmp_path):
     backward = [kernel for kernel in profile.kernels if kernel.name.startswith("backward of")]
     assert place(Net.forward, "tanh") in {str(at) for kernel in backward for at in kernel.lines}
     assert {at.file for op in profile.ops for at in op.lines} == {__file__}
-    assert any("backward" in op.name for op in profile.ops)
+    assert sum(op.calls for op in profile.ops if "backward" in op.name) == 4
     profile.save_html(tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
     assert re.search(f'data-line="{line(Net.forward, "tanh")}" data-kind="native"', page)

@@ -57,6 +57,15 @@ def test_lines_are_marked_and_the_page_needs_nothing_else(tmp_path):
 
 
 @pytest.mark.usefixtures("without_graphviz")
+def test_a_long_function_of_a_library_shows_only_the_lines_that_matter(tmp_path):
+    (tmp_path / "site-packages").mkdir()
+    script = tmp_path / "site-packages" / "library.py"
+    script.write_text("def f(x):\n" + "    pass\n" * 40 + "    return x * 2 + 1\n")
+    page = page_of(tmp_path, runpy.run_path(str(script))["f"], np.ones(4))
+    assert re.findall(r'data-line="(\d+)"', page) == ["40", "41", "42"]
+
+
+@pytest.mark.usefixtures("without_graphviz")
 def test_what_follows_a_fallback_is_python(tmp_path):
     def f(x):
         y = x * 2 + 1

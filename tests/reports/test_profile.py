@@ -1,3 +1,4 @@
+import functools
 import itertools
 import json
 import threading
@@ -64,6 +65,14 @@ def test_a_product_counts_its_multiplications_and_additions():
             translated(np.ones((6, 5), np.float32), np.ones((5, 4), np.float32))
     assert sum(kernel.flops for kernel in profile.kernels) == 2 * 6 * 5 * 4 + 6 * 4
     assert any("matmul" in kernel.name for kernel in profile.kernels)
+
+
+def test_a_kernel_that_computes_a_slice_counts_only_that():
+    translated = sot.symbolic_translate(lambda x: np.exp(x)[:10] + 1)
+    with sot.profile() as profile, np.errstate(all="ignore"):
+        for _ in range(2):
+            translated(np.ones(1000))
+    assert min(kernel.flops for kernel in profile.kernels) < 100
 
 
 def test_framework_ops_say_why_they_are_not_native(profile):
@@ -140,6 +149,12 @@ def test_an_inner_call_is_part_of_the_outer_step():
     ]
 
 
+def test_a_step_is_named_after_the_user_s_function():
+    with sot.profile() as profile:
+        sot.symbolic_translate(functools.partial(model, w=np.ones(8)))(arguments()[0])
+    assert [step.function for step in profile.steps] == ["model"]
+
+
 def test_all_threads_are_profiled(tmp_path):
     translated = run_model(32, 32)
 
@@ -167,13 +182,13 @@ def test_the_global_switch_makes_steps():
         return np.tanh(x * 2 + 1) * np.exp(-x) + x * x
 
     x = np.ones(1000)
-    sot.enable()
-    try:
-        with sot.profile() as profile:
-            for _ in range(3000):
-                hot(x)
-    finally:
-        sot.disable()
+    with sot.profile() as profile, sot.config(enable=True):
+        for _ in range(1000):
+            hot(x)
+    with sot.profile() as afterwards:
+        for _ in range(1000):
+            hot(x)
+    assert afterwards.steps == []
     assert any(step.function.endswith("hot") for step in profile.steps)
     assert place(hot, "np.tanh") in {str(at) for kernel in profile.kernels for at in kernel.lines}
 
