@@ -6,6 +6,7 @@ import atexit
 import contextlib
 import os
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -92,9 +93,7 @@ class _Session:
             path, recording = self.pages.pop(key)
             recording.stop()
             with _only_warning(key):
-                from sot._reports import page
-
-                output.save(path, page.render(recording))
+                _write_page(path, recording)
 
     def forget(self) -> None:
         """Leave what is printed or written at the end to the process that asked for it."""
@@ -110,6 +109,15 @@ def _anchored(path: str) -> Path:
         return Path(path).expanduser().absolute()
     except (OSError, RuntimeError):
         return Path(path)
+
+
+def _write_page(path: Path, recording: Recording) -> None:
+    from sot._reports import page
+
+    # A process that only started the real program must not replace its page by an empty one.
+    age = (time.perf_counter_ns() - recording.origin) / 1e9
+    if recording.seen or not path.is_file() or path.stat().st_mtime < time.time() - age:
+        output.save(path, page.render(recording))
 
 
 @contextlib.contextmanager
@@ -131,11 +139,17 @@ def update() -> None:
         _session.update()
 
 
+def _is_worker() -> bool:
+    """Tell whether `multiprocessing` started this process, which only inherited the variables."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    return bool(multiprocessing and multiprocessing.parent_process()) or any(
+        "from multiprocessing.forkserver import" in argument for argument in sys.orig_argv
+    )
+
+
 @atexit.register
 def _finish() -> None:
-    # A spawned worker has the environment of its parent, whose page it must not overwrite.
-    multiprocessing = sys.modules.get("multiprocessing")
-    if multiprocessing and multiprocessing.parent_process():
+    if _is_worker():
         _session.forget()
     with steps.lock:
         _session.finish(frozenset(), [])

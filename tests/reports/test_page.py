@@ -5,6 +5,7 @@ import re
 import runpy
 import shutil
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -92,6 +93,19 @@ def test_an_inner_report_does_not_cut_the_outer_one_short(tmp_path):
         assert [path.name for path in tmp_path.iterdir()] == ["inner.html"]
         run_model(32)
     assert re.findall(r"<tr><td>(\d)</td>", (tmp_path / "outer.html").read_text()) == ["0", "1"]
+
+
+@pytest.mark.usefixtures("without_graphviz")
+def test_an_empty_page_replaces_a_stale_one_but_not_a_child_s(tmp_path):
+    path = tmp_path / "page.html"
+    with sot.config(report=path):
+        path.write_text("the child's")
+        os.utime(path, (time.time() + 1,) * 2)
+    assert path.read_text() == "the child's"
+    os.utime(path, (0, 0))
+    with sot.config(report=path):
+        pass
+    assert "No step was recorded" in path.read_text()
 
 
 @pytest.mark.browser
