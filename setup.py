@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import importlib.metadata
 import os
 import platform
+import re
 import shlex
 import shutil
 import subprocess
@@ -12,6 +14,7 @@ import sysconfig
 from pathlib import Path
 
 from setuptools import Extension, setup
+from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 from setuptools.command.build_py import build_py
 from setuptools.errors import PlatformError
@@ -20,6 +23,14 @@ ROOT = Path(__file__).resolve().parent
 OLDEST_PYTHON, NEWEST_PYTHON = (3, 11), (3, 15)
 LLVM_CONFIG = Path("/usr/lib/llvm-19/lib/cmake/llvm/LLVMConfig.cmake")
 HEADERS = {"libfmt-dev": "fmt/core.h", "libzstd-dev": "zstd.h", "zlib1g-dev": "zlib.h"}
+#: The system's libraries that the extension links, by the packages that hold their licences: those
+#: of Debian and Ubuntu, and then those of Fedora and Arch.
+LINKED = {
+    "llvm": ("llvm-19-dev", "llvm19-libs", "llvm-libs"),
+    "fmt": ("libfmt-dev", "fmt"),
+    "zstd": ("libzstd-dev", "libzstd", "zstd"),
+    "zlib": ("zlib1g-dev", "zlib-ng", "zlib"),
+}
 
 
 def check_python() -> None:
@@ -72,6 +83,12 @@ class CMakeBuild(build_ext):
         # pip puts the build tools in a new place each time, which a kept cache would not follow.
         (folder / "CMakeCache.txt").unlink(missing_ok=True)
         options = [f"-DPython_EXECUTABLE={sys.executable}", f"-DSOT_OUTPUT_DIR={output}"]
+        # As in tools/dev. pip unpacks into a new folder each time, which ccache then overlooks.
+        os.environ.update(
+            CCACHE_BASEDIR=str(ROOT),
+            CCACHE_NOHASHDIR="1",
+            CCACHE_SLOPPINESS="pch_defines,time_macros",
+        )
         self.spawn(["cmake", "-G", "Ninja", "-S", str(ROOT), "-B", str(folder), *options])
         self.spawn(["cmake", "--build", str(folder), "--target", "_core"])
 
@@ -85,8 +102,49 @@ class BuildWithPathFile(build_py):
         self.copy_file("sot.pth", self.build_lib)
 
 
+def system_licence(packages: tuple[str, ...]) -> str:
+    """Return the licence of the first installed package, with the common texts that it cites."""
+    for package in packages:
+        files = [Path("/usr/share/doc", package, "copyright")]
+        files += sorted(Path("/usr/share/licenses", package).glob("*"))
+        texts = [file.read_text("utf-8", "replace") for file in files if file.is_file()]
+        cited = re.findall(r"/usr/share/common-licenses/[\w.+-]*\w", "".join(texts))
+        texts += [
+            Path(name).read_text("utf-8") for name in sorted(set(cited)) if Path(name).exists()
+        ]
+        if texts:
+            return "\n\n".join(texts)
+    return ""
+
+
+def python_licence(distribution: str) -> str:
+    """Return the licence of an installed distribution."""
+    files = importlib.metadata.files(distribution) or []
+    found = (file for file in files if file.name.startswith("LICENSE"))
+    return next((file.read_text("utf-8") for file in found), "")
+
+
+class WheelWithLicences(bdist_wheel):
+    """Adds the licences of the code that is compiled or linked in, as this machine has them."""
+
+    def egg2dist(self, egginfo_path: str, distinfo_path: str) -> None:
+        super().egg2dist(egginfo_path, distinfo_path)
+        folder = Path(distinfo_path, "licenses", "third-party")
+        folder.mkdir(parents=True, exist_ok=True)
+        texts = {name: system_licence(packages) for name, packages in LINKED.items()}
+        for name, text in {**texts, "pybind11": python_licence("pybind11")}.items():
+            if text:
+                (folder / f"{name}.txt").write_text(text, "utf-8")
+            else:
+                self.warn(f"found no licence of {name}; add it before you pass this wheel on")
+
+
 check_python()
 setup(
     ext_modules=[Extension("sot._core", sources=[])],
-    cmdclass={"build_ext": CMakeBuild, "build_py": BuildWithPathFile},
+    cmdclass={
+        "build_ext": CMakeBuild,
+        "build_py": BuildWithPathFile,
+        "bdist_wheel": WheelWithLicences,
+    },
 )

@@ -1,0 +1,1 @@
+"""Builds the three kinds of package, and tries each as a user would."""
