@@ -22,6 +22,12 @@ class Option(NamedTuple):
     apply: Callable[[Any], object] | None = None
 
 
+def _export_programs(folder: str) -> None:
+    from sot._program.script import export
+
+    _core.set_program_listener(export if folder else None)
+
+
 def _set_cache_dir(folder: str | None) -> None:
     _core.set_cache_folder(None if folder is None else os.fsencode(folder))
 
@@ -62,6 +68,7 @@ _TABLE = [
     Option("serialize_info", "SOT_SERIALIZE_INFO", _parsers.flag, False, _update_reports),
     Option("step_profiler", "ENABLE_SOT_STEP_PROFILER", _parsers.steps, range(0), _update_reports),
     Option("report", "SOT_REPORT", _parsers.path, "", _update_reports),
+    Option("export", "SOT_EXPORT", _parsers.path, "", _export_programs),
 ]
 _OPTIONS = {option.name: option for option in _TABLE}
 

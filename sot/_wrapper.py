@@ -17,7 +17,7 @@ class Options(NamedTuple):
     """The options of `symbolic_translate`, once checked."""
 
     training: bool
-    backend: str
+    backend: str | Callable[[Any], Callable[..., Any]]
     strict: bool
     input_spec: tuple[InputSpec | None, ...] | None
 
@@ -32,6 +32,10 @@ class _Translated(_core.Translated):
         native = options.backend == "native"
         _config.refresh()
         self = super().__new__(cls, target, checker, options.training, native, options.strict)
+        if callable(options.backend):
+            from sot._program.backend import Driver
+
+            _core.set_backend(self, Driver(options.backend))
         object.__setattr__(self, "_sot_options", options)
         return self
 

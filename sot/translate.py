@@ -8,21 +8,24 @@ from typing import Any, TypeVar, cast, overload
 
 from sot import _core
 from sot._input_spec import InputSpec
+from sot._program.objects import Program
 from sot._wrapper import Options, wrap
 
 __all__ = ["skip", "symbolic_translate"]
 
 _F = TypeVar("_F", bound=Callable[..., Any])
+_Backend = str | Callable[[Program], Callable[..., Any]]
 _BACKENDS = ("native", "replay")
 _MISSING: Any = object()
 
 
-def _check_options(training: bool, backend: str, strict: bool, input_spec: object) -> Options:
+def _check_options(training: bool, backend: _Backend, strict: bool, input_spec: object) -> Options:
     for name, value in (("training", training), ("strict", strict)):
         if not isinstance(value, bool):
             raise TypeError(f"{name} must be True or False, not {value!r}")
-    if backend not in _BACKENDS:
-        raise ValueError(f"unknown backend {backend!r}; choose from {', '.join(_BACKENDS)}")
+    if not callable(backend) and not (isinstance(backend, str) and backend in _BACKENDS):
+        choices = ", ".join(_BACKENDS)
+        raise ValueError(f"unknown backend {backend!r}; choose from {choices}, or give a callable")
     if input_spec is None:
         return Options(training, backend, strict, None)
     if not isinstance(input_spec, (list, tuple)) or not all(
@@ -37,7 +40,7 @@ def symbolic_translate(
     fn: _F,
     *,
     training: bool = ...,
-    backend: str = ...,
+    backend: _Backend = ...,
     strict: bool = ...,
     input_spec: Sequence[InputSpec | None] | None = ...,
 ) -> _F: ...
@@ -47,7 +50,7 @@ def symbolic_translate(
 def symbolic_translate(
     *,
     training: bool = ...,
-    backend: str = ...,
+    backend: _Backend = ...,
     strict: bool = ...,
     input_spec: Sequence[InputSpec | None] | None = ...,
 ) -> Callable[[_F], _F]: ...
@@ -57,7 +60,7 @@ def symbolic_translate(
     fn: Any = _MISSING,
     *,
     training: bool = True,
-    backend: str = "native",
+    backend: _Backend = "native",
     strict: bool = False,
     input_spec: Sequence[InputSpec | None] | None = None,
 ) -> Any:
@@ -66,7 +69,8 @@ def symbolic_translate(
     Args:
         fn: Any callable. Without it, the result is a decorator.
         training: False runs every call without gradients.
-        backend: "native" compiles fused kernels; "replay" calls the framework's own.
+        backend: "native" compiles fused kernels; "replay" calls the framework's own. A callable
+            is given each static program, and returns the callable that runs it.
         strict: True raises `GraphBreakError` where code would have to run in Python.
         input_spec: An `InputSpec` or None for each of the leading parameters.
     """

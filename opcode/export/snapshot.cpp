@@ -106,13 +106,16 @@ Object guardRecord(const Guard &guard, PyCodeObject *code) {
 
 Object stepRecord(const Step &step) {
   static constexpr const char *kinds[] = {"tensor", "state", "host", "check"};
+  OwnedList stack;
+  for (const Location *place = &step.location; place && place->code; place = place->caller)
+    stack.add(makeTuple({asObject(place->code), integer(place->line)}));
   return makeTuple(
       {string(kinds[step.kind]), step.framework ? string(step.framework->name) : none(),
        orNone(step.callable), string(describeObject(step.callable)), orNone(step.lower),
        listOf(step.arguments, operandRecord), step.names ? share(step.names) : makeTuple({}),
        expectationRecord(step.result), step.condition ? string(step.condition->str()) : none(),
        listOf(step.written, number), boolean(step.writesHistory), boolean(step.draws),
-       orNone(asObject(step.location.code)), integer(step.location.line)});
+       makeList(stack)});
 }
 
 /// The registers and sizes that an exit needs; those of its result come first, in their order.

@@ -93,7 +93,8 @@ Ending runProgram(Entry &entry, Segment &segment, Registers &registers,
     }
     for (uint32_t index : step.releases) registers.values[index] = {};
   }
-  if (!segment.hints.empty())
+  // A backend leaves the symbols that only it uses unset.
+  if (!segment.hints.empty() && !segment.handover)
     segment.latest.assign(registers.symbols.begin(), registers.symbols.end());
   return {static_cast<int>(segment.exits.size()) - 1, segment.exits.back().kind};
 }

@@ -31,6 +31,11 @@ def asks_setting(step: Step) -> bool:
     return step.kind == "host" and step.result.kind == "equal" and not step.reads()
 
 
+def squeezes(step: Step) -> bool:
+    """Tell whether a result's rank follows from sizes. Python may look at a rank unnoticed."""
+    return step.name.rpartition(".")[2] == "squeeze"
+
+
 class Memories:
     """Tracks which tensors each view may share its memory with."""
 
@@ -51,13 +56,20 @@ class Memories:
         return list(dict.fromkeys(owner for base in bases for owner in base))
 
 
+def shared_tensors(body: Body) -> set[int]:
+    """Return the views that the steps make, and the tensors whose memory these use."""
+    memories, views = Memories(body.segment), set[int]()
+    for step in body.steps:
+        memories.add(step)
+        views.update(leaf.target for leaf in step.result.leaves() if leaf.is_view)
+    return views.union(memories.owners(views))
+
+
 def _checked(segment: Segment, steps: list[Step]) -> set[int]:
     checked = set()
     for step in steps:
-        # Its rank follows from sizes, and Python may look at a rank unnoticed.
-        squeezes = step.name.rpartition(".")[2] == "squeeze"
         tensors = (leaf.target for leaf in step.result.leaves() if leaf.kind == "tensor")
-        checked |= {tensor for tensor in tensors if squeezes or tensor in segment.measured}
+        checked |= {tensor for tensor in tensors if squeezes(step) or tensor in segment.measured}
     return checked
 
 

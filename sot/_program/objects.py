@@ -132,6 +132,41 @@ class Program:
         sources = Sources(segment, function)
         return cls(bodies.whole(segment, sources), sources)
 
+    def __call__(self, *inputs: Any) -> tuple[Any, ...]:
+        """Make the recorded calls. Takes the inputs that are no weights; returns the outputs."""
+        from sot._program import walk
+
+        names = [value.name for value in self._arguments()]
+        if len(inputs) != len(names):
+            raise TypeError(f"the program takes the inputs {names}, but {len(inputs)} were given")
+        walk.refuse_open_blocks(self._body)
+        given = iter(inputs)
+        values = [next(given) if value.weight is None else value.weight for value in self.inputs]
+        with walk.keeping_gradient_modes(self._body):
+            return tuple(walk.Walker(self._body).run(values))
+
+    def to_fx(self) -> Any:
+        """Return a `torch.fx.GraphModule` that is called as the program is.
+
+        Raises NotImplementedError, naming the op, for what cannot be exported.
+        """
+        from sot._program.fx import to_fx
+
+        return to_fx(self)
+
+    def to_paddle(self) -> Any:
+        """Return a `paddle.pir.Program`, which is fed the inputs that are no weights by name.
+
+        It fetches the outputs, and then the new values of the inputs that are written in place.
+        Raises NotImplementedError, naming the op, for what cannot be exported.
+        """
+        from sot._program.pir import to_paddle
+
+        return to_paddle(self)
+
+    def _arguments(self) -> list[Value]:
+        return [value for value in self.inputs if value.weight is None]
+
     def _value(self, slot: Slot) -> Value:
         if slot not in self._values:
             self._values[slot] = Value(self, slot)

@@ -130,6 +130,13 @@ class Step(NamedTuple):
     code: CodeType | None = None
     line: int = 0
 
+    @classmethod
+    def of(cls, raw: tuple[Any, ...]) -> Step:
+        step = cls(*raw)._replace(result=Expectation.of(raw[7]))
+        # The engine names only the kinds of callable that it knows, which Cython's are not.
+        name = getattr(step.function, "__qualname__", None) if " " in step.name else None
+        return step._replace(name=name) if name else step
+
     def reads(self) -> list[Slot]:
         """List the slots that the step needs, apart from those in its tensors' sizes."""
         slots = [*slots_in(*self.arguments), *symbols_in(self.condition)]
@@ -180,7 +187,7 @@ class Segment(NamedTuple):
         guards = [Guard(*guard)._replace(expected=Expectation.of(guard[4])) for guard in raw.guards]
         segment: Segment = raw._replace(
             guards=guards,
-            steps=[Step(*step)._replace(result=Expectation.of(step[7])) for step in raw.steps],
+            steps=list(map(Step.of, raw.steps)),
             layouts={index: Layout(*layout) for index, layout in enumerate(raw.layouts) if layout},
             symbols={f"s{number}": value for number, value in enumerate(raw.symbols)},
             regions=[Region(*region) for region in raw.regions],

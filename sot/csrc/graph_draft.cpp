@@ -3,6 +3,7 @@
 #include "graph/passes/passes.h"
 #include "sot/csrc/builder_bindings.h"
 
+#include <fmt/format.h>
 #include <pybind11/stl.h>
 
 namespace py = pybind11;
@@ -27,7 +28,9 @@ public:
   py::object input(const std::string &dtype, const std::string &shape) const {
     const std::optional<graph::DType> type = graph::parseLongName(dtype);
     if (!type) throw py::type_error("the graph has no dtype " + dtype);
-    const graph::Shape sizes = graph::parse("%0: f32" + shape + " = input {0} " + shape)[0].shape;
+    const std::string text = fmt::format("hints {{{0}}}\n%0: f32{1} = input {{0}} {1}",
+                                         fmt::join(session->assumptions.hints(), ", "), shape);
+    const graph::Shape sizes = graph::parse(text)[0].shape;
     return wrapTensor(session, session->builder.input(*type, sizes, graph::rowMajorStrides(sizes)));
   }
 

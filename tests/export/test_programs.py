@@ -4,20 +4,14 @@ import numpy as np
 import pytest
 
 import sot
+from tests.export.samples import program_of
 
 GB = 2**30
 BIAS = np.arange(5.0)
 
 
-def program_of(function, *args):
-    translated = sot.symbolic_translate(function)
-    translated(*args)
-    (program,) = sot.explain(translated).programs
-    return program
-
-
 def moved(function, *args):
-    program = program_of(function, *args)
+    program = program_of(function, args)
     return sot.analysis_io(program) * GB, sot.analysis_io(program, fused=False) * GB
 
 
@@ -26,7 +20,7 @@ def test_a_program_lists_its_parts():
         z = y * 2 + BIAS
         return np.sort(z), z + x
 
-    program = program_of(f, np.ones((3, 5), np.float32), np.ones((3, 5)))
+    program = program_of(f, [np.ones((3, 5), np.float32), np.ones((3, 5))])
     assert [repr(value) for value in program.inputs] == [
         "x: float32[3, 5]",
         "y: float64[3, 5]",
@@ -59,7 +53,7 @@ def test_inputs_are_named_by_the_way_to_them():
             return pair[1] * self.layers[0]["w"] * scale + pair[0]
 
     model = Model()
-    program = program_of(model, [np.ones(2), np.ones(2)])
+    program = program_of(model, [[np.ones(2), np.ones(2)]])
     weights = {value.name: value.weight for value in program.inputs}
     assert list(weights) == ["self.layers[0]['w']", "pair[0]", "pair[1]", "scale"]
     assert weights["scale"] is scale
@@ -107,7 +101,7 @@ def test_a_write_in_place_counts_once():
 @pytest.mark.parametrize("code", "?bhilBHILefdFD")
 def test_every_dtype_has_its_size(code):
     x = np.ones((6, 7), code)
-    program = program_of(lambda x: x * x, x)
+    program = program_of(lambda x: x * x, [x])
     assert program.inputs[0].dtype == x.dtype.name
     assert sot.get_memory(program.outputs[0]) == sot.get_memory(x) == x.nbytes
     assert sot.analysis_io(program) * GB == 2 * x.nbytes
@@ -119,4 +113,4 @@ def test_bad_arguments_are_named():
     with pytest.raises(TypeError, match="or a tensor, not 'str'"):
         sot.get_memory("x")
     with pytest.raises(TypeError, match="fused must be True or False"):
-        sot.analysis_io(program_of(lambda x: x + 1, BIAS), "no")
+        sot.analysis_io(program_of(lambda x: x + 1, [BIAS]), "no")

@@ -1,0 +1,137 @@
+"""`Program.to_fx`."""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import torch.fx
+
+from sot._events import Place
+from sot._program import fx_ops, portable, tensors
+from sot._program.body import Body
+from sot._program.callables import identifier, member_of
+from sot._program.objects import Program, Value
+from sot._program.records import Size, Step, evaluate
+from sot._program.walk import refuse_open_blocks
+
+
+class _Tracer(portable.Target):
+    """Its slots hold proxies, on which every operator adds a node."""
+
+    framework, title, layers = "torch", "torch.fx", fx_ops.LAYERS
+
+    def __init__(self, body: Body) -> None:
+        super().__init__(body)
+        self.graph = torch.fx.Graph()
+        self._tracer = torch.fx.proxy.GraphAppendingTracer(self.graph)
+
+    def add(self, kind: str, target: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        return self._tracer.create_proxy(kind, target, tuple(args), kwargs or {})
+
+    def apply(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        return self.add("call_function", function, args, kwargs)
+
+    def call(self, step: Step, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        layer, member = self.layer_of(step), member_of(step, self.layouts)
+        try:
+            if layer:
+                result = layer(*args, **kwargs)
+            elif member is None:
+                result = self.add("call_function", step.function, args, kwargs)
+            elif member[1]:
+                result = self.apply(getattr, args[0], member[0])
+            else:
+                result = self.add("call_method", member[0], args, kwargs)
+        except Exception as error:
+            raise self.refusal(step, repr(error)) from error
+        if step.code:
+            place = Place.of(step.code, step.line)
+            where = f'  File "{place.file}", line {place.line}, in {place.function}'
+            result.node.stack_trace = f"{where}\n    {place.source}\n"
+        return result
+
+    def emit(self, node: portable.Node, operands: list[Any]) -> Any:
+        return fx_ops.emit(self, node, operands)
+
+    def constant(self, value: Any) -> Any:
+        if type(value) in (tuple, list, torch.Size):
+            return (list if type(value) is list else tuple)(map(self.constant, value))
+        is_numpy_scalar = type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0
+        return value.item() if is_numpy_scalar else value
+
+    def sequence(self, cls: type, items: Any) -> Any:
+        return items
+
+    def compute(self, size: Size) -> Any:
+        return evaluate(
+            size,
+            self.slots,
+            min=lambda *pair: self.apply(torch.sym_min, *pair),
+            max=lambda *pair: self.apply(torch.sym_max, *pair),
+        )
+
+    def size_of(self, tensor: Any, axis: int) -> Any:
+        return self.add("call_method", "size", (tensor, axis))
+
+    def length_of(self, sequence: Any) -> Any:
+        length = self.apply(len, sequence)
+        length.node.meta["is_wrapped"] = True  # So that the module can be traced again, or pickled.
+        return length
+
+    def require(self, condition: Any, message: str) -> None:
+        if condition is not True:
+            self.apply(torch._assert, condition, message)
+
+    def require_shape(self, tensor: Any, sizes: tuple[Any, ...], message: str) -> None:
+        self.require(self.apply(operator.eq, self.apply(getattr, tensor, "shape"), sizes), message)
+
+
+def _weight(value: Value) -> Any:
+    assert value._layout is not None
+    if value._layout.framework == "torch":
+        return value.weight
+    array = tensors.to_numpy(value.weight, value._layout)
+    return torch.from_numpy(array if array.flags.writeable else array.copy())
+
+
+def to_fx(program: Program) -> Any:
+    body = program._body
+    refuse_open_blocks(body)
+    tracer, weights, inputs = _Tracer(body), {}, {}
+    taken = {"self", "torch", "training", "meta", *dir(torch.fx.GraphModule)}
+    for value in program._arguments():
+        inputs[value] = tracer.add("placeholder", identifier(value.name, taken))
+    for value in program.inputs:
+        if value not in inputs:
+            # A module's weights keep their keys, so that its `state_dict` can be loaded.
+            path = value.name.removeprefix("self.")
+            is_key = path != value.name and re.fullmatch(r"\w+(\.\w+)*", path)
+            name = path if is_key and path not in taken else identifier(path, taken)
+            taken.add(name)
+            weights[name] = _weight(value)
+            inputs[value] = tracer.add("get_attr", name)
+    values = [inputs[value] for value in program.inputs]
+
+    if all(step.framework in (None, "torch") for step in body.steps):
+        switches = any(step.kind == "state" for step in body.steps)
+        mode = tracer.apply(torch.is_grad_enabled) if switches else None
+        outputs = tracer.run(values)
+        if switches:
+            tracer.apply(torch._C._set_grad_enabled, mode)
+    else:
+        outputs, written = portable.convert(tracer, values)
+        # One of these may be a view of an input that is about to change.
+        if written:
+            outputs = [
+                x.clone() if v._layout else x for x, v in zip(outputs, program.outputs, strict=True)
+            ]
+            written = [tensor.clone() for tensor in written]
+        for slot, tensor in zip(body.written, written, strict=True):
+            values[body.inputs.index(slot)].copy_(tensor)
+    tracer.add("output", "output", [tuple(outputs)])
+    tracer.graph.lint()
+    return torch.fx.GraphModule(weights, tracer.graph)

@@ -1,0 +1,304 @@
+"""Rebuilds a program in another framework, by way of the lowerings and the graph IR.
+
+First the lowerings turn the steps into one graph, in which writes and views have become plain
+values. A step without a lowering stays *outside* it: its arguments are outputs of the graph, and
+its results are further inputs. Then the target emits the graph's nodes and those steps, in order.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from sot import _core
+from sot._program.body import Body
+from sot._program.records import Expectation, Size, Slot, Step, evaluate
+from sot._program.walk import Walker, describe
+
+_NODE = re.compile(r"%\d+: (\w+)\[(.*?)\] = (\w+) ?((?:%\d+,? ?)*)(?:\{(.*)\})? ?(?:\[(.*)\])?(.*)")
+_FAMILIES = {"f": "float", "i": "int", "u": "uint"}
+
+
+class Node(NamedTuple):
+    """A node of the IR. `graph/graph.h` says what the fields hold."""
+
+    op: str
+    dtype: str
+    shape: list[Size]
+    operands: list[int]
+    ints: list[int]
+    dims: list[Size]
+    literal: str
+
+
+def literal_of(node: Node) -> Any:
+    """Return the value of a constant."""
+    if node.dtype == "bool":
+        return bool(int(node.literal))
+    return float(node.literal) if node.dtype.startswith("float") else int(node.literal)
+
+
+def _sizes(text: str | None) -> list[Size]:
+    """Split a list at the commas that are in no bracket."""
+    parts, depth = [""], 0
+    for character in text or "":
+        depth += (character == "(") - (character == ")")
+        if character == "," and depth == 0:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return [part.strip() if "s" in part else int(part) for part in parts if part]
+
+
+def _parse(text: str) -> tuple[list[Node], list[int]]:
+    nodes = []
+    for found in _NODE.finditer(text):
+        dtype, shape, op, operands, ints, dims, literal = found.groups()
+        dtype = _FAMILIES[dtype[0]] + dtype[1:] if dtype[1].isdigit() else "bool"
+        numbers = [[int(n) for n in re.findall(r"\d+", part or "")] for part in (operands, ints)]
+        nodes.append(Node(op, dtype, _sizes(shape), numbers[0], numbers[1], _sizes(dims), literal))
+    return nodes, [int(number) for number in re.findall(r"^output %(\d+)", text, re.MULTILINE)]
+
+
+class Target(Walker):
+    """A walker that builds a graph of some framework."""
+
+    framework: str
+    #: What errors call it.
+    title: str
+    #: The calls of other frameworks that have a counterpart, by framework and name.
+    layers: dict[tuple[str | None, str], Callable[..., Any]]
+
+    def emit(self, node: Node, operands: list[Any]) -> Any:
+        """Build a node other than an input. A `scalar` gets its number as the operand."""
+        raise NotImplementedError
+
+    def layer_of(self, step: Step) -> Callable[..., Any] | None:
+        name = step.name.rpartition(".")[2].strip("_")
+        ranks = [len(self.layouts[slot].sizes) for slot in step.reads() if slot in self.layouts]
+        is_matmul = name != "dot" or all(1 <= rank <= 2 for rank in ranks)
+        is_pure = not step.written and not step.draws
+        return self.layers.get((step.framework, name)) if is_matmul and is_pure else None
+
+    def refusal(self, step: Step, reason: str) -> NotImplementedError:
+        return NotImplementedError(f"cannot export {describe(step)} to {self.title}: {reason}")
+
+
+@functools.cache
+def _rows(framework: str) -> dict[int, Any]:
+    rows = importlib.import_module(f"sot._frameworks.{framework}").describe().rows
+    return {id(function): (function, row) for function, row in rows}
+
+
+class _Drafter(Walker):
+    """The first stage. Its slots hold values of the graph."""
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target.body)
+        self._target = target
+        symbols = self.body.segment.symbols
+        self._draft = _core.GraphDraft(list(symbols.values()))
+        self.slots.update({name: self._draft.symbol(int(name[1:])) for name in symbols})
+        self._builder = self._draft.builder([])
+        self._outputs: list[_core.Value] = []
+        #: The registers behind the graph's inputs and scalars.
+        self.sources: dict[str, list[int]] = {"input": [], "scalar": []}
+        #: Each step, whether it is lowered, and outputs of the graph by register: if so its results
+        #: whose sizes matter, and if not its arguments.
+        self.plan: list[tuple[Step, bool, dict[int, int]]] = []
+
+    def sequence(self, cls: type, items: Any) -> Any:
+        return items
+
+    def admit(self, slot: Slot | None) -> None:
+        """Make a value that comes from outside the graph."""
+        if not isinstance(slot, int):
+            return
+        layout = self.layouts.get(slot)
+        if layout is None:
+            self.slots[slot] = self._draft.number()
+        else:
+            shape = ", ".join(map(str, layout.shape))
+            self.slots[slot] = self._draft.input(layout.dtype, f"[{shape}]")
+        self.sources["input" if layout else "scalar"].append(slot)
+
+    def output(self, register: int, dtype: str | None = None) -> int:
+        """Make a tensor's present value an output, and return its number."""
+        tensor = self.slots[register]
+        self._outputs.append(self._builder.copy(self._builder.to(tensor, dtype or tensor.dtype)))
+        return len(self._outputs) - 1
+
+    def finish(self) -> tuple[str, list[str]]:
+        return self._draft.finish(self._outputs)
+
+    def perform(self, step: Step) -> None:
+        target = self._target
+        try:
+            if step.kind == "tensor" and not target.layer_of(step) and self._lower(step):
+                made = (leaf.target for leaf in step.result.leaves() if leaf.kind == "tensor")
+                segment, checked = self.body.segment, self.body.checked
+                sized = [slot for slot in made if slot in checked or segment.axes_bound_by(slot)]
+                self.plan.append((step, True, {slot: self.output(slot) for slot in sized}))
+            elif step.kind != "state":
+                self._leave_outside(step)
+        except NotImplementedError:
+            raise
+        except Exception as error:
+            raise target.refusal(step, str(error) or "it has no counterpart") from error
+
+    def _lower(self, step: Step) -> bool:
+        lower = step.lower
+        # The engine keeps such a write from native code only for the sake of autograd.
+        if lower is None and step.writes_history and not step.draws:
+            lower = _rows(str(step.framework))[id(step.function)][1].lower
+        # Paddle's pooling passes its input through this, which only picks a GPU library.
+        if step.name.endswith("_tensor_use_gpudnn"):
+            self._keep(step.result, self.operand(step.arguments[0]))
+            return True
+        if lower is None:
+            return False
+        registers = [
+            leaf.operand[1] if leaf.operand[0] == "register" else leaf.target
+            for leaf in step.result.leaves()
+        ]
+        symbols = self.body.segment.symbols
+        builder = self._draft.builder(
+            [
+                (layout.dtype, tuple(evaluate(size, symbols) for size in layout.shape))
+                for layout in map(self.layouts.get, registers)
+                if layout
+            ]
+        )
+        try:
+            args, kwargs = step.split([self.operand(argument) for argument in step.arguments])
+            self._keep(step.result, lower(builder, *args, **kwargs))
+        except Exception:
+            # A lowering that gives up may have written already.
+            if step.written:
+                raise
+            return False
+        return True
+
+    def _keep(self, expected: Expectation, result: Any) -> None:
+        if expected.items is not None:
+            for pair in zip(expected.items, result, strict=True):
+                self._keep(*pair)
+        elif expected.kind == "tensor":
+            layout = self.layouts[expected.target]
+            sizes = tuple(map(self.compute, layout.shape))
+            if result.dtype != layout.dtype or result.shape != sizes:
+                raise TypeError("its lowering gives another result")
+            self.slots[expected.target] = result if expected.is_view else self._builder.copy(result)
+
+    def _leave_outside(self, step: Step) -> None:
+        target, leaves = self._target, list(step.result.leaves())
+        is_own = step.framework in (None, target.framework)
+        if not is_own and not target.layer_of(step):
+            raise target.refusal(step, f"sot knows no counterpart of this {step.framework} call")
+        shares = any(leaf.is_view for leaf in leaves) and any(s.written for s in self.body.steps)
+        if step.written or shares:
+            raise target.refusal(step, "its effect on memory that is shared cannot be expressed")
+        # Only NumPy promotes the operands of a product.
+        dtype = self.layouts[leaves[0].target].dtype if step.framework == "numpy" else None
+        tensors = [slot for slot in step.reads() if isinstance(slot, int) and slot in self.layouts]
+        self.plan.append((step, False, {slot: self.output(slot, dtype) for slot in tensors}))
+        for leaf in leaves:
+            self.admit(leaf.slot)
+
+
+class _Emitter:
+    """The second stage."""
+
+    def __init__(self, target: Target, text: str, sources: dict[str, list[int]]) -> None:
+        self._target, self._sources = target, sources
+        self._nodes, self._outputs = _parse(text)
+        self._built: dict[int, Any] = {}
+        #: What has come from outside the graph, by register, as it was before any write.
+        self.given: dict[Slot, Any] = dict(target.slots)
+
+    def shape(self, output: int) -> list[Size]:
+        return self._nodes[self._outputs[output]].shape
+
+    def value(self, output: int) -> Any:
+        missing, pending = set(), [self._outputs[output]]
+        while pending:
+            number = pending.pop()
+            if number not in missing and number not in self._built:
+                missing.add(number)
+                pending += self._nodes[number].operands
+        for number in sorted(missing):
+            self._built[number] = self._build(self._nodes[number])
+        return self._built[self._outputs[output]]
+
+    def _build(self, node: Node) -> Any:
+        operands = [self._built[operand] for operand in node.operands]
+        if node.op in self._sources:
+            operands = [self.given[self._sources[node.op][node.ints[0]]]]
+        try:
+            return operands[0] if node.op == "input" else self._target.emit(node, operands)
+        except Exception as error:
+            raise NotImplementedError(
+                f"cannot export `{node.op}` of {node.dtype} to {self._target.title}: {error!r}"
+            ) from error
+
+
+def _take_sizes(target: Target, step: Step, register: int, shape: list[Size]) -> None:
+    for (recorded, binds), size in zip(target.layouts[register].sizes, shape, strict=True):
+        if binds:
+            target.slots[str(recorded)] = target.compute(size)
+        elif recorded != size and register in target.body.checked:
+            message = f"the result of {describe(step)} must have the size {recorded}"
+            target.require(target.compute(f"{size} == {recorded}"), message)
+
+
+def convert(target: Target, inputs: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+    """Build the target's program. Returns its outputs, and the last values of written inputs."""
+    body = target.body
+    drafter = _Drafter(target)
+    for slot in body.inputs:
+        try:
+            drafter.admit(slot)
+        except TypeError as error:
+            user = next((step for step in body.steps if slot in step.reads()), body.steps[0])
+            raise target.refusal(user, str(error)) from error
+    for step in body.steps:
+        drafter.perform(step)
+    results = [*body.outputs, *body.written]
+    numbers = {slot: drafter.output(slot) for slot in results if slot in target.layouts}
+    text, conditions = drafter.finish()
+
+    # Any size may turn up in the graph, whether or not the steps use it.
+    target.body = _with_all_sizes(body)
+    target.enter(inputs)
+    emitter = _Emitter(target, text, drafter.sources)
+    for step, is_lowered, outputs in drafter.plan:
+        for register, output in outputs.items():
+            if is_lowered:
+                _take_sizes(target, step, register, emitter.shape(output))
+            else:
+                target.slots[register] = emitter.value(output)
+        if not is_lowered:
+            target.perform(step)
+            made = body.segment.made_by(step)
+            emitter.given |= {slot: target.slots[slot] for slot in made}
+    for condition in conditions:
+        target.require(target.compute(condition), f"the program assumes {condition}")
+    values = [emitter.value(numbers[s]) if s in numbers else target.slots[s] for s in results]
+    return values[: len(body.outputs)], values[len(body.outputs) :]
+
+
+def _with_all_sizes(body: Body) -> Body:
+    segment, sizes = body.segment, dict(body.sizes)
+    for register in body.inputs:
+        if isinstance(register, int) and register in segment.layouts:
+            for axis, size in enumerate(segment.layouts[register].shape):
+                if isinstance(size, str) and size not in body.inputs:
+                    sizes.setdefault(size, (register, axis))
+    results = [slot for step in body.steps for slot in segment.made_by(step)]
+    # The graph relies on the sizes of what comes from outside it, and these may have been guessed.
+    guessed = [slot for slot in results if isinstance(slot, int) and segment.symbols_of(slot)]
+    checked = body.checked.union(guessed)
+    return body._replace(sizes=sizes, used=body.used.union(segment.symbols), checked=checked)

@@ -1,0 +1,162 @@
+"""Runs a body's steps, on real values or on whatever an exporter has in their place."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sot._events import Place
+from sot._program.body import Body, squeezes
+from sot._program.records import Expectation, Operand, Size, Slot, Step, evaluate
+
+
+def describe(step: Step) -> str:
+    """Name a step and its line."""
+    place = f" at {Place.of(step.code, step.line)}" if step.code else ""
+    return f"`{step.name or step.condition}`{place}"
+
+
+class Walker:
+    """As it stands, this makes the real calls. Exporters override how each thing is done."""
+
+    def __init__(self, body: Body) -> None:
+        self.body = body
+        self.layouts = body.segment.layouts
+        self.slots: dict[Slot, Any] = {}
+
+    def call(self, step: Step, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        return step.function(*args, **kwargs)
+
+    def constant(self, value: Any) -> Any:
+        return value
+
+    def sequence(self, cls: type, items: Any) -> Any:
+        """Make a framework's own kind of tuple or list."""
+        return cls(items)
+
+    def compute(self, size: Size) -> Any:
+        return evaluate(size, self.slots)
+
+    def size_of(self, tensor: Any, axis: int) -> Any:
+        return tensor.shape[axis]
+
+    def length_of(self, sequence: Any) -> Any:
+        return len(sequence)
+
+    def require(self, condition: Any, message: str) -> None:
+        if not condition:
+            raise AssertionError(message)
+
+    def require_shape(self, tensor: Any, sizes: tuple[Any, ...], message: str) -> None:
+        self.require(tuple(tensor.shape) == sizes, message)
+
+    def run(self, inputs: Sequence[Any]) -> list[Any]:
+        """Take a value for each of the body's inputs, and return its outputs."""
+        self.enter(inputs)
+        last_use = {slot: step for step in self.body.steps for slot in step.reads()}
+        for step in self.body.steps:
+            self.perform(step)
+            for slot in step.reads():
+                if last_use[slot] is step and slot in self.layouts and not self._outlives(slot):
+                    del self.slots[slot]
+        return [self.slots[slot] for slot in self.body.outputs]
+
+    def _outlives(self, slot: Slot) -> bool:
+        return slot in self.body.outputs or slot in self.body.written
+
+    def enter(self, inputs: Sequence[Any]) -> None:
+        self.slots.update(zip(self.body.inputs, inputs, strict=True))
+        for symbol, (register, axis) in self.body.sizes.items():
+            self.slots[symbol] = self.size_of(self.slots[register], axis)
+        for slot in self.body.inputs:
+            if isinstance(slot, int) and slot in self.body.checked:
+                self.check_sizes(slot, "an input")
+
+    def perform(self, step: Step) -> None:
+        if step.condition:
+            self.require(self.compute(step.condition), f"the program assumes {step.condition}")
+        else:
+            args, kwargs = step.split([self.operand(argument) for argument in step.arguments])
+            self._bind(step, step.result, self.call(step, args, kwargs))
+
+    def operand(self, operand: Operand) -> Any:
+        kind, content = operand[:2]
+        if kind == "constant":
+            return self.constant(content)
+        if kind == "register":
+            return self.slots[content]
+        if kind == "size":
+            return self.compute(content)
+        items = [self.operand(item) for item in content]
+        if kind == "slice":
+            return slice(*items)
+        built = tuple(items) if kind == "tuple" else items
+        return built if operand[2] is None else self.sequence(operand[2], built)
+
+    def check_sizes(self, register: int, subject: str) -> None:
+        tensor, layout = self.slots[register], self.layouts[register]
+        sizes = tuple(
+            self.size_of(tensor, axis) if binds and size not in self.slots else self.compute(size)
+            for axis, (size, binds) in enumerate(layout.sizes)
+        )
+        shown = ", ".join(map(str, layout.shape))
+        self.require_shape(tensor, sizes, f"{subject} must have the sizes [{shown}]")
+
+    def _bind(self, step: Step, expected: Expectation, result: Any) -> None:
+        if expected.items is not None:
+            # The length of a named tuple never changes, unlike that of what `split` returns.
+            if expected.operand[1] in (tuple, list):
+                message = f"{describe(step)} must give {len(expected.items)} results"
+                self.require(self.length_of(result) == len(expected.items), message)
+            for position, item in enumerate(expected.items):
+                self._bind(step, item, result[position])
+        elif expected.slot is not None:
+            self.slots[expected.slot] = result
+            if expected.kind == "tensor":
+                self._bind_sizes(step, expected.target)
+        elif expected.kind == "identical":
+            self._bind_argument(step, expected.operand[1], result)
+        elif step.kind == "host":
+            wanted = expected.extent[0] if expected.extent else expected.operand[1]
+            value = self.compute(wanted) if expected.extent else self.constant(wanted)
+            self.require(result == value, f"{describe(step)} must give {wanted}")
+
+    def _bind_argument(self, step: Step, register: int, result: Any) -> None:
+        """Take a result that was the argument itself."""
+        if register in step.written:
+            # Later steps then depend on this one in an exported graph too.
+            self.slots[register] = result
+        elif squeezes(step) or any(isinstance(slot, str) for slot in step.reads()):
+            # For other sizes it may have something to do.
+            axes = range(len(self.layouts[register].sizes))
+            sizes = tuple(self.size_of(self.slots[register], axis) for axis in axes)
+            self.require_shape(result, sizes, f"{describe(step)} must change nothing")
+
+    def _bind_sizes(self, step: Step, register: int) -> None:
+        for symbol, axis in self.body.segment.axes_bound_by(register).items():
+            if symbol in self.body.used:
+                self.slots[symbol] = self.size_of(self.slots[register], axis)
+        if register in self.body.checked:
+            self.check_sizes(register, f"the result of {describe(step)}")
+
+
+def refuse_open_blocks(body: Body) -> None:
+    """Turn away a program that would leave autocast other than it found it."""
+    entries = [step for step in body.steps if step.name == "autocast_increment_nesting"]
+    exits = [step for step in body.steps if step.name == "autocast_decrement_nesting"]
+    if len(entries) != len(exits):
+        raise NotImplementedError(
+            f"cannot export {describe((entries + exits)[-1])}: a graph break divides its block"
+        )
+
+
+@contextlib.contextmanager
+def keeping_gradient_modes(body: Body) -> Iterator[None]:
+    """Restore what a program switches: it ends in the mode of its recording, not the caller's."""
+    with contextlib.ExitStack() as stack:
+        for name in {step.framework for step in body.steps if step.kind == "state"}:
+            module = sys.modules[str(name)]
+            stack.callback(module.set_grad_enabled, module.is_grad_enabled())
+        yield
