@@ -45,14 +45,13 @@ class Memories:
 
     def add(self, step: Step) -> None:
         """Take note of a step's views."""
-        tensors = [slot for slot in step.reads() if slot in self._segment.layouts]
         for leaf in step.result.leaves():
             if leaf.is_view:
-                self._bases[leaf.target] = self.owners(tensors)
+                self._bases[leaf.target] = self.owners(self._segment.tensors_of(step))
 
-    def owners(self, tensors: Iterable[Slot]) -> list[int]:
+    def owners(self, tensors: Iterable[int]) -> list[int]:
         """List the tensors, none of them a known view, whose memory the given ones may use."""
-        bases = (self._bases.get(int(tensor), [int(tensor)]) for tensor in tensors)
+        bases = (self._bases.get(tensor, [tensor]) for tensor in tensors)
         return list(dict.fromkeys(owner for base in bases for owner in base))
 
 

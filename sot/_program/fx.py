@@ -10,13 +10,20 @@ from typing import Any
 import torch
 import torch.fx
 
-from sot._events import Place
 from sot._program import fx_ops, portable, tensors
 from sot._program.body import Body
 from sot._program.callables import identifier, member_of
 from sot._program.objects import Program, Value
 from sot._program.records import Size, Step, evaluate
 from sot._program.walk import refuse_open_blocks
+
+
+def _nameable(function: Any) -> Any:
+    """fx calls a C function as `torch.<name>`, which may be a wrapper with other parameters."""
+    name = getattr(function, "__name__", "")
+    is_kernel = getattr(torch._C._VariableFunctions, name, None) is function
+    is_hidden = is_kernel and getattr(torch, name, None) is not function
+    return getattr(torch.ops.aten, name) if is_hidden else function
 
 
 class _Tracer(portable.Target):
@@ -41,15 +48,15 @@ class _Tracer(portable.Target):
             if layer:
                 result = layer(*args, **kwargs)
             elif member is None:
-                result = self.add("call_function", step.function, args, kwargs)
+                result = self.add("call_function", _nameable(step.function), args, kwargs)
             elif member[1]:
                 result = self.apply(getattr, args[0], member[0])
             else:
                 result = self.add("call_method", member[0], args, kwargs)
         except Exception as error:
             raise self.refusal(step, repr(error)) from error
-        if step.code:
-            place = Place.of(step.code, step.line)
+        if step.stack:
+            place = step.place
             where = f'  File "{place.file}", line {place.line}, in {place.function}'
             result.node.stack_trace = f"{where}\n    {place.source}\n"
         return result
@@ -88,6 +95,11 @@ class _Tracer(portable.Target):
 
     def require_shape(self, tensor: Any, sizes: tuple[Any, ...], message: str) -> None:
         self.require(self.apply(operator.eq, self.apply(getattr, tensor, "shape"), sizes), message)
+
+    def require_same(self, result: Any, argument: Any, message: str) -> None:
+        # Compilers and tracers do not keep the identity of tensors.
+        self.require(result.size() == argument.size(), message)
+        self.require(result.stride() == argument.stride(), message)
 
 
 def _weight(value: Value) -> Any:

@@ -64,7 +64,7 @@ class Op:
     def __init__(self, program: Program, step: Step, native: bool) -> None:
         self._step = step
         self.name: str = step.name.rpartition(".")[2]
-        self.place: Place = Place.of(step.code or program._body.segment.code, step.line)
+        self.place: Place = step.place
         #: Whether it is part of native kernels.
         self.native: bool = native
         results = [

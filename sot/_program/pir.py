@@ -91,6 +91,11 @@ class _Builder(portable.Target):
         elif not condition:
             raise NotImplementedError(f"cannot export to Paddle: {message}")
 
+    def require_same(self, result: Any, argument: Any, message: str) -> None:
+        if result is not argument:
+            sizes = tuple(self.size_of(argument, axis) for axis in range(argument.ndim))
+            self.require_shape(result, sizes, message)
+
     def require_shape(self, tensor: Any, sizes: tuple[Any, ...], message: str) -> None:
         for axis, (known, size) in enumerate(zip(tensor.shape, sizes, strict=True)):
             if _is_value(size) or known != size:

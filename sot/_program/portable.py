@@ -78,7 +78,7 @@ class Target(Walker):
 
     def layer_of(self, step: Step) -> Callable[..., Any] | None:
         name = step.name.rpartition(".")[2].strip("_")
-        ranks = [len(self.layouts[slot].sizes) for slot in step.reads() if slot in self.layouts]
+        ranks = [len(self.layouts[slot].sizes) for slot in self.body.segment.tensors_of(step)]
         is_matmul = name != "dot" or all(1 <= rank <= 2 for rank in ranks)
         is_pure = not step.written and not step.draws
         return self.layers.get((step.framework, name)) if is_matmul and is_pure else None
@@ -203,7 +203,7 @@ class _Drafter(Walker):
             raise target.refusal(step, "its effect on memory that is shared cannot be expressed")
         # Only NumPy promotes the operands of a product.
         dtype = self.layouts[leaves[0].target].dtype if step.framework == "numpy" else None
-        tensors = [slot for slot in step.reads() if isinstance(slot, int) and slot in self.layouts]
+        tensors = self.body.segment.tensors_of(step)
         self.plan.append((step, False, {slot: self.output(slot, dtype) for slot in tensors}))
         for leaf in leaves:
             self.admit(leaf.slot)

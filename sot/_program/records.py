@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import CodeType
 from typing import Any, NamedTuple
+
+from sot._events import Place, is_internal
 
 #: An int, or a Python expression over the symbols `s0`, `s1`, ... and `div`, `mod`, `min`, `max`.
 Size = int | str
@@ -127,8 +129,8 @@ class Step(NamedTuple):
     written: tuple[int, ...] = ()
     writes_history: bool = False
     draws: bool = False
-    code: CodeType | None = None
-    line: int = 0
+    #: Its frames with their lines, innermost first.
+    stack: Sequence[tuple[CodeType, int]] = ()
 
     @classmethod
     def of(cls, raw: tuple[Any, ...]) -> Step:
@@ -136,6 +138,12 @@ class Step(NamedTuple):
         # The engine names only the kinds of callable that it knows, which Cython's are not.
         name = getattr(step.function, "__qualname__", None) if " " in step.name else None
         return step._replace(name=name) if name else step
+
+    @property
+    def place(self) -> Place:
+        """The innermost line that is the user's, or else the innermost of all."""
+        own = (frame for frame in self.stack if not is_internal(frame[0].co_filename))
+        return Place.of(*next(own, self.stack[0]))
 
     def reads(self) -> list[Slot]:
         """List the slots that the step needs, apart from those in its tensors' sizes."""
@@ -203,6 +211,16 @@ class Segment(NamedTuple):
         """Name the symbols in a tensor's sizes."""
         sizes = self.layouts[register].shape if register in self.layouts else ()
         return [symbol for size in sizes for symbol in symbols_in(size)]
+
+    def tensors_of(self, step: Step) -> list[int]:
+        """List the registers of a step's tensor arguments."""
+        return [slot for slot in step.reads() if isinstance(slot, int) and slot in self.layouts]
+
+    def has_symbols(self, step: Step) -> bool:
+        """Tell whether a step's arguments have an int, a size or a stride that changes."""
+        layouts = [self.layouts[tensor] for tensor in self.tensors_of(step)]
+        sizes = [size for layout in layouts for size, _ in layout.sizes + layout.strides]
+        return any(isinstance(size, str) for size in sizes + step.reads())
 
     def made_by(self, step: Step) -> list[Slot]:
         """List the slots that a step fills."""

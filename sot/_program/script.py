@@ -15,7 +15,7 @@ from sot import _config
 from sot._program import tensors
 from sot._program.callables import OPERATORS, identifier, member_of, path_of
 from sot._program.objects import Program, Value
-from sot._program.records import Layout, Size, Slot, Step
+from sot._program.records import Layout, Size, Step
 from sot._program.walk import Walker, describe
 from sot._version import __version__
 
@@ -71,7 +71,7 @@ class _Writer(Walker):
 
     def call(self, step: Step, args: list[Any], kwargs: dict[str, Any]) -> Any:
         text = self._spell(step, args, kwargs)
-        remark = f"  # {Path(step.code.co_filename).name}:{step.line}" if step.code else ""
+        remark = f"  # {Path(step.place.file).name}:{step.place.line}" if step.stack else ""
         is_none = step.result.kind == "equal" and step.kind != "host"
         result = _Code(f"t{next(self._results)}")
         self.lines.append(f"{text}{remark}" if is_none else f"{result} = {text}{remark}")
@@ -155,6 +155,9 @@ class _Writer(Walker):
     def require_shape(self, tensor: Any, sizes: tuple[Any, ...], message: str) -> None:
         self.require(f"tuple({tensor}.shape) == {sizes}", message)
 
+    def require_same(self, result: Any, argument: Any, message: str) -> None:
+        self.require(f"{result} is {argument}", message)
+
     def example(self, value: Value, found: Any) -> str:
         """Write an expression for an input that is like that of the recorded call."""
         if value._layout:
@@ -208,7 +211,7 @@ def source_of(program: Program, found: dict[Any, Any]) -> str:
     taken |= {f"t{number}" for number in range(len(program._body.steps))}
     names = [_Code(identifier(value.name, taken)) for value in program.inputs]
     outputs = writer.run(names)
-    known: dict[Slot, Any] = {**program._body.segment.symbols, **found}
+    known = found | program._body.segment.symbols
     examples = [writer.example(value, known[value._slot]) for value in program.inputs]
     mode = ""
     if _is_under_autocast(program):
@@ -237,7 +240,7 @@ def export(snapshot: tuple[Any, ...], found: dict[int, Any]) -> None:
         program = Program._of(snapshot)
         source = source_of(program, found)
         folder.mkdir(parents=True, exist_ok=True)
-        stem = identifier(program._body.segment.code.co_name, set())
+        stem = identifier(program._place.function.rpartition(".")[2], set())
         for number in itertools.count():
             try:
                 with (folder / f"{stem}_{number}.py").open("x", encoding="utf-8") as file:

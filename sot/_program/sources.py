@@ -7,6 +7,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from sot._events import is_internal, plain_names
 from sot._program.records import Guard, Operand, Segment, Slot
 
 #: A module keeps its attributes in these dicts, which its users never spell.
@@ -38,7 +39,7 @@ class Sources:
 
     def rank(self, slot: Slot) -> tuple[Any, ...]:
         """Return a key that sorts inputs as the function's arguments are, and others after them."""
-        guard, indices = self.guard_of(slot), []
+        guard, indices = self.guard_of(slot), list[int]()
         while guard is not None and guard.read != "slot":
             if guard.read == "element" and isinstance(guard.argument[1], int):
                 indices.insert(0, guard.argument[1])
@@ -49,6 +50,12 @@ class Sources:
 
     def name(self, slot: Slot) -> str:
         """Spell the way to a value, as in `self.fc.weight`."""
+        # A module's guards read the arguments of the framework's `__call__`.
+        is_module = is_internal(self._segment.code.co_filename)
+        forward = getattr(type(self._function), "forward", None) if is_module else None
+        return plain_names(self._path(slot), getattr(forward, "__code__", None))
+
+    def _path(self, slot: Slot) -> str:
         guard = self.guard_of(slot)
         if guard is None:
             return f"%{slot}" if isinstance(slot, int) else slot
@@ -94,7 +101,7 @@ class Sources:
     def _spell(self, operand: Operand) -> str:
         kind, content = operand[:2]
         if kind == "register":
-            return self.name(content)
+            return self._path(content)
         if kind == "size":
             return str(content)
         if kind != "constant":
@@ -110,7 +117,7 @@ class Sources:
         with contextlib.suppress(LookupError, AttributeError, TypeError, ValueError):
             if layout and self._function is not None:
                 found = self._read(("register", register))
-                if type(found) is layout.cls and tuple(found.shape) == layout.shape:
+                if tuple(found.shape) == layout.shape and type(found) is layout.cls:
                     return found
         return None
 
@@ -143,7 +150,9 @@ class Sources:
         function: Any = self._function
         owner = function.__self__ if isinstance(function, types.MethodType) else function
         is_function = isinstance(function, types.FunctionType | types.MethodType)
-        entered = getattr(function, "__func__", function) if is_function else type(owner).__call__
+        entered: Any = (
+            getattr(function, "__func__", function) if is_function else type(owner).__call__
+        )
         code = self._segment.code
         if getattr(entered, "__code__", None) is not code:
             raise LookupError

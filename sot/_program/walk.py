@@ -7,14 +7,13 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sot._events import Place
 from sot._program.body import Body, squeezes
 from sot._program.records import Expectation, Operand, Size, Slot, Step, evaluate
 
 
 def describe(step: Step) -> str:
     """Name a step and its line."""
-    place = f" at {Place.of(step.code, step.line)}" if step.code else ""
+    place = f" at {step.place}" if step.stack else ""
     return f"`{step.name or step.condition}`{place}"
 
 
@@ -51,6 +50,9 @@ class Walker:
 
     def require_shape(self, tensor: Any, sizes: tuple[Any, ...], message: str) -> None:
         self.require(tuple(tensor.shape) == sizes, message)
+
+    def require_same(self, result: Any, argument: Any, message: str) -> None:
+        self.require(result is argument, message)
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         """Take a value for each of the body's inputs, and return its outputs."""
@@ -128,11 +130,10 @@ class Walker:
         if register in step.written:
             # Later steps then depend on this one in an exported graph too.
             self.slots[register] = result
-        elif squeezes(step) or any(isinstance(slot, str) for slot in step.reads()):
-            # For other sizes it may have something to do.
-            axes = range(len(self.layouts[register].sizes))
-            sizes = tuple(self.size_of(self.slots[register], axis) for axis in axes)
-            self.require_shape(result, sizes, f"{describe(step)} must change nothing")
+        elif squeezes(step) or self.body.segment.has_symbols(step):
+            # For other sizes or strides it may have something to do.
+            message = f"{describe(step)} must return its argument"
+            self.require_same(result, self.slots[register], message)
 
     def _bind_sizes(self, step: Step, register: int) -> None:
         for symbol, axis in self.body.segment.axes_bound_by(register).items():

@@ -83,6 +83,18 @@ def test_sizes_that_depend_on_data_are_not_taken_for_constants():
     assert backend.calls > 2
 
 
+def test_a_call_that_returned_its_argument_may_copy_at_other_sizes():
+    def f(x, n):
+        part = np.ascontiguousarray(x[:, :n])
+        part += 1
+        return part
+
+    g = sot.symbolic_translate(f, backend=Counting())
+    for columns, n in ((3, 3), (4, 4), (5, 5), (6, 4)):
+        ours, eager = np.zeros((2, 2, columns))
+        assert_same((g(ours, n), ours), (f(eager, n), eager))
+
+
 def test_draws_stay_with_the_framework():
     def f(x, random):
         return (x * 2 + random.normal(size=3)) * 3

@@ -39,7 +39,7 @@ def test_a_graph_module_takes_the_arguments_in_order_and_gives_gradients():
         with torch.no_grad():
             scale = x.abs().amax()
         first, second = x.split(x.shape[0] - 2)
-        return F.gelu(first) / scale, where, top + second.sum() / x.shape[0]
+        return F.gelu(first) / scale, where, top + torch.einsum("ij->j", second) / x.shape[0]
 
     def inputs(rows):
         return *(torch.tensor(x, requires_grad=True) for x in arrays(rows)), rows / 8
@@ -78,6 +78,8 @@ def test_a_transformer_with_changing_lengths(tmp_path):
     model = Transformer().eval()
     program = program_of(model, [tokens(4)], [tokens(6)])
     assert_same(pickle.loads(pickle.dumps(program.to_fx()))(tokens(9)), (model(tokens(9)),))
+    assert [value.name for value in program.inputs if value.weight is None] == ["tokens"]
+    assert {op.place.function for op in program.ops} == {"Transformer.forward"}
     assert_same(program(tokens(9)), (model(tokens(9)),))
     script = exported(tmp_path, model, [tokens(4)], [tokens(6)])[-1]
     weights = [value.weight for value in program.inputs]
