@@ -31,7 +31,9 @@ def copy_checkout(folder: Path) -> list[str]:
 
 def build(kind: str, source: Path, folder: Path) -> Path:
     """Build an sdist, or a wheel that auditwheel has repaired, and put it into dist/."""
-    run(sys.executable, "-m", "build", "--no-isolation", f"--{kind}", "-o", folder, source)
+    # The checkout's tools save time here. pip's own builds of the other two kinds are isolated.
+    options = ["--no-isolation", "--skip-dependency-check", f"--{kind}", "--outdir", str(folder)]
+    run(sys.executable, "-m", "build", *options, source)
     (built,) = folder.iterdir()
     if kind == "wheel":
         run(sys.executable, "-m", "auditwheel", "repair", "--strip", "-w", folder, built)
