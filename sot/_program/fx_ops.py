@@ -74,6 +74,10 @@ def emit(tracer: Any, node: Node, operands: list[Any]) -> Any:
             return torch.cat(operands, axes[0])
         case "gather":
             return torch.index_select(x, axes[0], operands[1].reshape(-1)).reshape(shape())
+        case "product":
+            return (
+                torch.matmul(x.squeeze(-1), operands[1].squeeze(-3)).unsqueeze(-2).expand(shape())
+            )
         case "cast":
             return x.to(dtype)
         case "reduce_sum":

@@ -112,6 +112,11 @@ def emit(builder: Any, node: Node, operands: list[Any]) -> Any:
             return paddle.concat(operands, axes[0])
         case "gather":
             return paddle.reshape(paddle.gather(x, operands[1].reshape([-1]), axes[0]), shape())
+        case "product":
+            return spread(paddle.matmul(x.squeeze(-1), operands[1].squeeze(-3)).unsqueeze(-2))
+        case "attend":
+            key, value, scale, *mask = operands[1:]
+            return _attention(x * scale, key, value, *mask, is_causal=bool(node.ints[0]), scale=1)
         case "cast":
             return x.astype(dtype)
         case "reduce_sum" | "reduce_prod" | "reduce_min" | "reduce_max":
@@ -196,12 +201,12 @@ def _attention(
         key, value = (paddle.repeat_interleave(x, groups, x.ndim - 3) for x in (key, value))
     scale = 1 / math.sqrt(query.shape[-1]) if scale is None else scale
     scores = paddle.matmul(query, key, transpose_y=True) * scale
+    hidden = paddle.full_like(scores, -math.inf)
+    if attn_mask is not None:
+        is_bool = attn_mask.dtype == paddle.bool
+        scores = paddle.where(attn_mask, scores, hidden) if is_bool else scores + attn_mask
     if is_causal:
-        attn_mask = paddle.tril(paddle.ones_like(scores)).astype("bool")
-    if attn_mask is not None and attn_mask.dtype == paddle.bool:
-        scores = paddle.where(attn_mask, scores, paddle.full_like(scores, -math.inf))
-    elif attn_mask is not None:
-        scores = scores + attn_mask
+        scores = paddle.where(paddle.tril(paddle.ones_like(scores)).astype("bool"), scores, hidden)
     # PyTorch gives zeros for a row that is wholly masked.
     is_masked = paddle.max(scores, axis=-1, keepdim=True) == -math.inf
     weights = paddle.where(is_masked, paddle.zeros_like(scores), F.softmax(scores))

@@ -19,7 +19,7 @@ from sot._program.records import Expectation, Size, Slot, Step, evaluate
 from sot._program.walk import Walker, describe
 
 _NODE = re.compile(r"%\d+: (\w+)\[(.*?)\] = (\w+) ?((?:%\d+,? ?)*)(?:\{(.*)\})? ?(?:\[(.*)\])?(.*)")
-_FAMILIES = {"f": "float", "i": "int", "u": "uint"}
+_FAMILIES = {"f": "float", "i": "int", "u": "uint", "bf": "bfloat", "bool": "bool"}
 
 
 class Node(NamedTuple):
@@ -38,7 +38,7 @@ def literal_of(node: Node) -> Any:
     """Return the value of a constant."""
     if node.dtype == "bool":
         return bool(int(node.literal))
-    return float(node.literal) if node.dtype.startswith("float") else int(node.literal)
+    return float(node.literal) if "float" in node.dtype else int(node.literal)
 
 
 def _sizes(text: str | None) -> list[Size]:
@@ -53,13 +53,31 @@ def _sizes(text: str | None) -> list[Size]:
     return [part.strip() if "s" in part else int(part) for part in parts if part]
 
 
+def _as_product(node: Node, nodes: list[Node]) -> Node:
+    """Recognise the sum that the IR has for a matrix product, whose terms must not be stored.
+
+    The operands of the `product` have the axes [..., rows, depth, 1] and [..., 1, depth, columns].
+    """
+    if node.op != "reduce_sum" or node.ints != [len(node.shape) - 2] or len(node.shape) < 3:
+        return node
+    terms = nodes[node.operands[0]]
+    sides = [nodes[operand] for operand in terms.operands]
+    if terms.op != "mul" or "float" not in node.dtype or any(x.op != "broadcast" for x in sides):
+        return node
+    left, right = (nodes[side.operands[0]].shape for side in sides)
+    if (left[-1], left[-2], right[-3], right[-2]) != (1, terms.shape[-2]) * 2:
+        return node
+    return node._replace(op="product", operands=[side.operands[0] for side in sides])
+
+
 def _parse(text: str) -> tuple[list[Node], list[int]]:
     nodes = []
     for found in _NODE.finditer(text):
         dtype, shape, op, operands, ints, dims, literal = found.groups()
-        dtype = _FAMILIES[dtype[0]] + dtype[1:] if dtype[1].isdigit() else "bool"
+        dtype = re.sub(r"^\D+", lambda family: _FAMILIES[family[0]], dtype)
         numbers = [[int(n) for n in re.findall(r"\d+", part or "")] for part in (operands, ints)]
         nodes.append(Node(op, dtype, _sizes(shape), numbers[0], numbers[1], _sizes(dims), literal))
+    nodes = [_as_product(node, nodes) for node in nodes]
     return nodes, [int(number) for number in re.findall(r"^output %(\d+)", text, re.MULTILINE)]
 
 
@@ -137,7 +155,7 @@ class _Drafter(Walker):
     def perform(self, step: Step) -> None:
         target = self._target
         try:
-            if step.kind == "tensor" and not target.layer_of(step) and self._lower(step):
+            if step.kind == "tensor" and not self._stays(step) and self._lower(step):
                 made = (leaf.target for leaf in step.result.leaves() if leaf.kind == "tensor")
                 segment, checked = self.body.segment, self.body.checked
                 sized = [slot for slot in made if slot in checked or segment.axes_bound_by(slot)]
@@ -149,15 +167,17 @@ class _Drafter(Walker):
         except Exception as error:
             raise target.refusal(step, str(error) or "it has no counterpart") from error
 
+    def _stays(self, step: Step) -> bool:
+        """Tell whether the target can make the call as it is, which beats taking it apart."""
+        is_plain = all(x.kind == "tensor" and not x.is_view for x in step.result.leaves())
+        is_own = step.framework == self._target.framework and is_plain and not step.written
+        return is_own or self._target.layer_of(step) is not None
+
     def _lower(self, step: Step) -> bool:
         lower = step.lower
         # The engine keeps such a write from native code only for the sake of autograd.
         if lower is None and step.writes_history and not step.draws:
             lower = _rows(str(step.framework))[id(step.function)][1].lower
-        # Paddle's pooling passes its input through this, which only picks a GPU library.
-        if step.name.endswith("_tensor_use_gpudnn"):
-            self._keep(step.result, self.operand(step.arguments[0]))
-            return True
         if lower is None:
             return False
         registers = [

@@ -36,5 +36,8 @@ if __name__ == "__main__":
     paddle.seed(0)
     to_paddle(torchvision.models.resnet18(), torch.randn(1, 3, 32, 32), x=torch.randn(1, 3, 32, 32))
     to_paddle(Decoder(), *(torch.randint(20, (n, 3)) for n in (4, 5)), x=torch.randint(20, (9, 3)))
+    with torch.no_grad():  # The whole layer is then one call.
+        encoder = torch.nn.TransformerEncoderLayer(32, 2, 64, batch_first=True)
+        to_paddle(encoder, torch.randn(2, 16, 32), x=torch.randn(2, 16, 32))
     to_fx(paddle.vision.models.resnet18(), [1, 3, 32, 32], [1, 3, 32, 32])
     to_fx(paddle.nn.TransformerEncoderLayer(16, 2, 32), [3, 4, 16], [3, 5, 16], [3, 9, 16])
