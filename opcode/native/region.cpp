@@ -136,6 +136,17 @@ void bumpVersions(const Region &region, const Registers &registers) {
   callObject(region.framework->bumpVersions, {{makeTuple(written).get()}});
 }
 
+[[gnu::noinline]] bool launchAndReport(Reporter &reporting, const Framework &framework,
+                                       const graph::Executable &code,
+                                       std::optional<int64_t> fixedWork,
+                                       graph::Arguments arguments) {
+  llvm::SmallVector<int64_t, 16> times(2 * code.kernelIds().size());
+  arguments.times = times.data();
+  const bool done = launch(framework, code, fixedWork, arguments);
+  reporting.ranKernels(code, times, arguments.symbols);
+  return done;
+}
+
 } // namespace
 
 TensorMaker makerOf(const Layout &layout) {
@@ -154,14 +165,8 @@ Object makeOutput(Region::Output &output, llvm::ArrayRef<int64_t> symbols, void 
 
 bool launch(const Framework &framework, const graph::Executable &code,
             std::optional<int64_t> fixedWork, graph::Arguments &arguments) {
-  if (Reporter *reporting = reporter(); reporting && !arguments.times) {
-    llvm::SmallVector<int64_t, 16> times(2 * code.kernelIds().size());
-    graph::Arguments timed = arguments;
-    timed.times = times.data();
-    const bool done = launch(framework, code, fixedWork, timed);
-    reporting->ranKernels(code, times, arguments.symbols);
-    return done;
-  }
+  if (Reporter *reporting = reporter(); reporting && !arguments.times) [[unlikely]]
+    return launchAndReport(*reporting, framework, code, fixedWork, arguments);
   arguments.traps = errorState(framework).traps;
   if ((fixedWork ? *fixedWork : code.work(arguments.symbols)) < smallWork)
     return code.run(arguments);

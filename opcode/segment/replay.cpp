@@ -57,8 +57,10 @@ Ending afterException(const Step &step) {
   return {step.exitBefore, Exit::Throw, takeException()};
 }
 
-Ending runProgram(Entry &entry, Segment &segment, Registers &registers,
-                  const Reporter::Run *reported = nullptr) {
+/// Inlined, so that the copy which reports nothing has no tests for that.
+[[gnu::always_inline]] inline Ending runProgram(Entry &entry, Segment &segment,
+                                                Registers &registers,
+                                                const Reporter::Run *reported = nullptr) {
   llvm::MutableArrayRef<Region> regions;
   if (segment.plan) regions = segment.plan->regions;
   WarningsRaise warnings;
@@ -99,7 +101,8 @@ Ending runProgram(Entry &entry, Segment &segment, Registers &registers,
   return {static_cast<int>(segment.exits.size()) - 1, segment.exits.back().kind};
 }
 
-Ending runAndReport(Reporter &reporting, Entry &entry, Segment &segment, Registers &registers) {
+[[gnu::noinline]] Ending runAndReport(Reporter &reporting, Entry &entry, Segment &segment,
+                                      Registers &registers) {
   const Reporter::Run run(reporting, entry, segment, registers);
   Ending ending = runProgram(entry, segment, registers, &run);
   if (ending.exit == restart && ending.kind == Exit::Cut)
