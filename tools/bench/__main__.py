@@ -8,6 +8,7 @@ failed or timed out.
 """
 
 import argparse
+import subprocess
 import sys
 from pathlib import Path
 
@@ -85,7 +86,11 @@ def measure(options: argparse.Namespace, results: Report) -> None:
         if options.json:  # After every row, so that an interrupted run keeps its results.
             results.save(options.json)
     if scales:
-        results.scaling = run_scaling(settings)
+        try:
+            results.scaling = run_scaling(settings)
+        except subprocess.SubprocessError as error:
+            results.scaling = []
+            print(f"{SCALING} failed: {error}", file=sys.stderr)
 
 
 def main() -> int:

@@ -58,6 +58,7 @@ def draw(results: Sequence[Row], path: Path) -> None:
         _plot(axes, rows, key, heights)
     panels[0].axvline(1, color="black", linewidth=0.8)
     panels[0].set_yticks(list(heights.values()), labels)
+    panels[0].set_ylim(0.4 - len(labels), 0.6)
     for label in panels[0].get_yticklabels():
         label.set_fontweight("bold" if label.get_text() in GROUPS else "normal")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=6)

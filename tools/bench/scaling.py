@@ -33,7 +33,7 @@ def llama(depth: int) -> tuple[Fn, Any]:
 
     sizes = {"vocab_size": 64, "hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 4}
     model = LlamaModel(LlamaConfig(num_hidden_layers=depth, **sizes)).eval().requires_grad_(False)
-    return lambda ids: model(ids, use_cache=False).last_hidden_state, torch.arange(8)[None]
+    return lambda ids: model(ids).last_hidden_state, torch.arange(8)[None]
 
 
 def numpy_mlp(depth: int) -> tuple[Fn, Any]:
