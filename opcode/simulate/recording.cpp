@@ -19,6 +19,8 @@ namespace {
 
 constexpr int mostRecordings = 64;  ///< From one starting place.
 constexpr int mostIterations = 128; ///< Before a loop in a long segment is cut.
+/// Before one without tensor work falls back. A deep model has a few such loops over its layers.
+constexpr int mostIdleIterations = 512;
 constexpr size_t longSegmentSteps = 1024;
 constexpr int64_t longSegmentInstructions = 20'000;
 constexpr size_t mostSteps = 20'000;
@@ -115,16 +117,16 @@ Simulator::Flow Simulator::closeLoop(Activation &activation, const Instruction &
   Trace &trace = record->trace;
   if (activation.iterations++ == 0) activation.tensorCallsAtFirstIteration = trace.tensorCalls;
   if (activation.opaque) return Flow::Next;
+  const bool isIdle =
+      trace.tensorCalls == activation.tensorCallsAtFirstIteration && !settings.translateAll;
   const bool isLong =
-      activation.iterations > mostIterations &&
+      activation.iterations > (isIdle ? mostIdleIterations : mostIterations) &&
       (trace.stepCount() > longSegmentSteps || instructionCount > longSegmentInstructions);
   if (!isLong && trace.stepCount() <= mostSteps && !translation.cache.cutLoops.contains(&jump))
     return Flow::Next;
 
   activation.progressAtStart = progress;
-  if (isLong && trace.tensorCalls == activation.tensorCallsAtFirstIteration &&
-      !settings.translateAll)
-    return fallBack({Category::NoGain, "a long loop has no tensor work"});
+  if (isLong && isIdle) return fallBack({Category::NoGain, "a long loop has no tensor work"});
   translation.cache.cutLoops.insert(&jump);
   endRecording(Exit::Cut);
   return Flow::Next;
