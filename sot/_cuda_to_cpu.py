@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import site
 import sys
 import time
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -34,18 +36,17 @@ _DOING_NOTHING = (
     "set_rng_state set_rng_state_all set_stream"
 )
 _LEGACY_TYPES = "Float Double Half BFloat16 Long Int Short Char Byte Bool"
-
-
-def _on_cpu(value: Any) -> Any:
-    """Return the CPU for a name or object that stands for a CUDA device, and else the value."""
-    if isinstance(value, str):
-        return "cpu" if value == "cuda" or value.startswith("cuda:") else value
-    return "cpu" if isinstance(value, torch.device) and value.type == "cuda" else value
+#: TorchScript remembers addresses, which must never be those of other functions.
+_known_to_torchscript: list[_Function] = []
 
 
 def _device(value: Any) -> Any:
-    """As `_on_cpu`, where a device is expected: there a number is a CUDA device too."""
-    return "cpu" if type(value) is int else _on_cpu(value)
+    """Return the CPU's counterpart of a CUDA device or legacy type, and else the value."""
+    if type(value) is int or (isinstance(value, torch.device) and value.type == "cuda"):
+        return "cpu"
+    if not isinstance(value, str):
+        return value
+    return "cpu" if value.partition(":")[0] == "cuda" else value.replace("torch.cuda.", "torch.")
 
 
 def _redirected(function: _Function, position: int = -1, keyword: str = "device") -> _Function:
@@ -143,13 +144,9 @@ def _tensor_patches() -> Iterator[tuple[Any, str, Any]]:
     tensor, module = torch.Tensor, torch.nn.Module
     for name in _METHODS.split():
         yield tensor, name, _redirected(getattr(tensor, name))
-    retype = tensor.type
-
-    def with_type(self: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
-        on_cpu = dtype.replace(".cuda.", ".") if isinstance(dtype, str) else dtype
-        return retype(self, on_cpu, *args, **kwargs)
-
-    yield tensor, "type", with_type
+    yield tensor, "type", _redirected(tensor.type, 1, "dtype")
+    yield torch, "set_default_tensor_type", _redirected(torch.set_default_tensor_type, 0, "t")
+    yield torch.UntypedStorage, "cuda", _tensor_cuda
     yield tensor, "to", _redirected(tensor.to, 1)
     yield tensor, "cuda", _tensor_cuda
     yield tensor, "pin_memory", lambda self, device=None: self
@@ -160,26 +157,36 @@ def _tensor_patches() -> Iterator[tuple[Any, str, Any]]:
     yield context, "__init__", _redirected(context.__init__, 1)
 
 
-#: TorchScript remembers addresses, which must never be those of other functions.
-_known_to_torchscript: list[_Function] = []
-
-
 def _cuda_patches() -> Iterator[tuple[Any, str, Any]]:
     cuda = torch.cuda
     for name, answer in (("is_available", True), ("device_count", 1)):
         yield cuda, name, _for_the_script(getattr(cuda, name), answer)
     for name in _DOING_NOTHING.split():
         yield cuda, name, _returning(None)
-    for name in ("current_device", "memory_allocated", "memory_reserved"):
-        yield cuda, name, _returning(0)
-    for name in ("max_memory_allocated", "max_memory_reserved"):
-        yield cuda, name, _returning(0)
-    yield cuda, "get_device_name", _returning("CPU")
-    yield cuda, "is_bf16_supported", _returning(False)
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    properties = types.SimpleNamespace(
+        name="CPU", major=0, minor=0, total_memory=memory, multi_processor_count=os.cpu_count()
+    )
+    answers = {
+        "current_device": 0,
+        "get_device_name": properties.name,
+        "get_device_capability": (0, 0),
+        "get_device_properties": properties,
+        "is_bf16_supported": False,
+        "mem_get_info": (memory, memory),
+        "memory_allocated": 0,
+        "memory_reserved": 0,
+        "max_memory_allocated": 0,
+        "max_memory_reserved": 0,
+        "memory_summary": "",
+    }
+    for name, value in answers.items():
+        yield cuda, name, _returning(value)
     yield cuda, "get_rng_state", lambda device=None: torch.get_rng_state()
     yield cuda, "Event", _Event
+    # Dynamo has a handler for each of these, and needs them to be different objects.
     for name in ("Stream", "stream", "device", "current_stream", "default_stream"):
-        yield cuda, name, _Stream
+        yield cuda, name, type(name, (_Stream,), {})
     for name in _LEGACY_TYPES.split():
         yield cuda, f"{name}Tensor", getattr(torch, f"{name}Tensor")
     # Checkpoints name their devices.

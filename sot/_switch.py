@@ -13,7 +13,8 @@ import _sot_startup
 from sot import _config, _core
 from sot._wrapper import Options, wrap
 
-_TENSOR_TYPES = {"numpy": "ndarray", "torch": "Tensor", "paddle": "Tensor"}
+#: With the least that a call which makes one costs, in interpreted instructions.
+_TENSOR_TYPES = {"numpy": ("ndarray", 50), "torch": ("Tensor", 400), "paddle": ("Tensor", 400)}
 
 _lock = _thread.RLock()
 #: What the environment held before `enable` changed it.
@@ -35,13 +36,13 @@ def _translate(function: types.FunctionType) -> object:
 
 def _adopt_frameworks(just_imported: str = "") -> None:
     with _lock:
-        for name, tensor in _TENSOR_TYPES.items():
+        for name, (tensor, overhead) in _TENSOR_TYPES.items():
             module = sys.modules.get(name)
             importing = getattr(getattr(module, "__spec__", None), "_initializing", False)
             kind = getattr(module, "__dict__", {}).get(tensor)
             if not isinstance(kind, type) or (importing and name != just_imported):
                 continue
-            _core.watch_tensor_type(kind)
+            _core.watch_tensor_type(kind, overhead)
             if name == "torch" and not _undo and _config.get("cuda_to_cpu"):
                 from sot import _cuda_to_cpu
 

@@ -11,7 +11,8 @@ namespace {
 struct Watched {
   PyTypeObject *type = nullptr;
   allocfunc original = nullptr;
-  void (*notify)() = nullptr;
+  void (*notify)(int64_t) = nullptr;
+  int64_t weight = 0;
 };
 
 constexpr size_t mostTypes = 4;
@@ -19,7 +20,7 @@ std::array<Watched, mostTypes> watched;
 
 template <size_t index> PyObject *allocate(PyTypeObject *type, Py_ssize_t items) {
   const Watched &entry = watched[index];
-  if (entry.notify) entry.notify();
+  if (entry.notify) entry.notify(entry.weight);
   return entry.original(type, items);
 }
 
@@ -28,12 +29,13 @@ constexpr std::array<allocfunc, mostTypes> standIns{allocate<0>, allocate<1>, al
 
 } // namespace
 
-void watchAllocations(PyTypeObject *type, void (*notify)()) {
+void watchAllocations(PyTypeObject *type, void (*notify)(int64_t), int64_t weight) {
   for (size_t index = 0; index < mostTypes; ++index) {
     Watched &entry = watched[index];
     if (!entry.type) entry = {asType(share(type).release()), type->tp_alloc};
     if (entry.type != type) continue;
     entry.notify = notify;
+    entry.weight = weight;
     if (type->tp_alloc == entry.original) type->tp_alloc = standIns[index];
     return;
   }

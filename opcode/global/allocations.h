@@ -5,8 +5,8 @@
 
 namespace sot {
 
-/// `notify` is called before each allocation. It must not run Python code.
-void watchAllocations(PyTypeObject *type, void (*notify)());
+/// `notify(weight)` is called before each allocation. It must not run Python code.
+void watchAllocations(PyTypeObject *type, void (*notify)(int64_t), int64_t weight);
 void unwatchAllocations();
 
 } // namespace sot

@@ -3,8 +3,9 @@
 #include "opcode/cpython/watch.h"
 #include "opcode/fault.h"
 #include "opcode/global/allocations.h"
-#include "opcode/global/profile.h"
+#include "opcode/global/budget.h"
 #include "opcode/simulate/simulator.h"
+#include "opcode/skip.h"
 #include "opcode/switches.h"
 #include "opcode/translated.h"
 
@@ -14,10 +15,11 @@ namespace sot {
 
 namespace {
 
-/// The frames that may pass through the hook before it sleeps, unless translations earn more.
-constexpr int64_t framesOnWaking = 50'000, mostFrames = 1'000'000;
-/// Costs, in interpreted instructions.
-constexpr int64_t costOfHook = 10, costOfCompilingOp = 20'000;
+/// The frames that may pass through the hook before it sleeps, unless translations earn more. A
+/// function that is new gets many, since its next call may be far off.
+constexpr int64_t framesForNew = 30'000, framesForKnown = 2'000, mostFrames = 1'000'000;
+constexpr int64_t callsWhileNew = 8;
+constexpr int64_t costOfHook = 20; ///< In interpreted instructions.
 /// Hooked frames take C stack, and translated ones need room for the engine's own calls.
 constexpr int deepestHooked = 48, deepestStack = 256, recursionNeeded = 200;
 /// A function that makes a single tensor has nothing to fuse.
@@ -30,7 +32,7 @@ struct Thread {
   int sealed = 0, depth = 0;
   /// Names the innermost call of a candidate.
   uint64_t caller = 0;
-  int64_t tensors = 0, translatedCalls = 0;
+  int64_t tensors = 0, overhead = 0, translatedCalls = 0;
   /// The count of tensors before which no attempt is made to arm.
   int64_t quietUntil = 0;
 };
@@ -42,8 +44,9 @@ struct Shared {
   uint64_t epoch = 1;
   int armedThreads = 0;
   int64_t frames = 0; ///< Zero while asleep.
+  int64_t earned = 0; ///< The frames that translations have paid for since the last waking.
   uint64_t candidateCalls = 0;
-  int unpaid = 0; ///< Translations that have cost more than they have saved.
+  Budget budget;
 };
 
 thread_local Thread thisThread;
@@ -65,56 +68,58 @@ void sleep() {
   armWatcher(false);
 }
 
-/// Whether the running function is a reason to look again. Each is one ever more rarely.
-bool wakes() {
+/// The frames for another look, if the last one paid, or else ever more rarely for each function.
+int64_t framesOnWaking() {
   constexpr int64_t growth = 16, longestWait = 1 << 18;
-  bool waking = false;
+  if (shared.earned >= framesForKnown) return framesForKnown;
+  int64_t frames = 0;
   forEachRunningFrame([&](Frame frame) {
     Profile *profile = frame.code()->co_flags & CO_OPTIMIZED ? profileOf(frame) : nullptr;
-    waking = profile && ++profile->samples >= profile->wakesAt;
-    if (waking) profile->wakesAt += std::min(profile->wakesAt * growth, longestWait);
+    if (profile && ++profile->samples >= profile->wakesAt) {
+      frames = profile->wakesAt == 1 ? framesForNew : framesForKnown;
+      profile->wakesAt += std::min(profile->wakesAt * growth, longestWait);
+    }
     return false;
   });
-  return waking;
+  return frames;
 }
 
-/// Frames that began while the hook was away have had no chance to seal the thread.
-bool stackAllowsArming() {
+/// Catches up on the frames that began while the hook was away. False if they forbid arming it.
+bool surveyStack() {
   int depth = 0;
   bool allows = true;
   forEachRunningFrame([&](Frame frame) {
-    const Profile *profile = profileOf(frame);
+    Profile *profile = profileOf(frame);
+    if (profile) profile->makesTensors = true;
     return allows = profile && profile->role != Profile::Sealed && ++depth < deepestStack;
   });
   return allows;
 }
 
-void onTensor() {
+void onTensor(int64_t overhead) {
   constexpr int64_t pauseAfterRefusal = 16;
   Thread &thread = thisThread;
   ++thread.tensors;
+  thread.overhead += overhead;
   if (thread.sealed || thread.armedIn == shared.epoch || thread.depth >= deepestHooked ||
-      thread.tensors < thread.quietUntil || (shared.frames == 0 && !wakes()))
+      thread.tensors < thread.quietUntil)
     return;
-  if (!stackAllowsArming()) {
+  const int64_t frames = shared.frames > 0 ? shared.frames : framesOnWaking();
+  if (frames == 0) return;
+  if (!surveyStack()) {
     thread.quietUntil = thread.tensors + pauseAfterRefusal;
     return;
   }
-  if (shared.frames == 0) shared.frames = framesOnWaking;
+  if (std::exchange(shared.frames, frames) == 0) shared.earned = 0;
   setArmed(thread, true);
-}
-
-/// A program whose translations do not pay gets ever fewer. A function whose callees are translated
-/// already has little left to gain, and would record all of them again.
-bool isHot(const Profile::Streak &streak) {
-  constexpr int64_t fewestCalls = 4;
-  constexpr int unpaidPerDoubling = 4, mostDoublings = 7;
-  const int doublings = std::min(shared.unpaid / unpaidPerDoubling, mostDoublings);
-  return streak.calls >= (fewestCalls << doublings) * (1 + streak.translatedCalls);
 }
 
 /// False if a signal handler has raised meanwhile.
 bool promote(Profile &profile, Frame frame) {
+  if (isSkipped(frame.code())) {
+    profile.role = Profile::Sealed;
+    return true;
+  }
   const Unwatched unwatched;
   const unsigned generation = profile.generation;
   profile.role = Profile::Passing; // For other threads, and if this fails.
@@ -128,33 +133,8 @@ bool promote(Profile &profile, Frame frame) {
     profile.role = Profile::Translated;
     profile.translation = translation;
     profile.translated = translated;
-    ++shared.unpaid;
   }
   return true;
-}
-
-/// Sends a function back to CPython for good if it gains nothing, or is seldom served by its cache.
-void judge(Profile &profile, Translation &translation, PyCodeObject *code, bool hasRecorded) {
-  constexpr int64_t toleratedMisses = 16;
-  if (hasRecorded) {
-    profile.cost = 0;
-    translation.cache.forEachSegment([&](const Segment &segment) {
-      profile.cost += (1 + segment.tensorCalls) * costOfCompilingOp;
-    });
-  }
-  const bool repaid = translation.gained() > profile.cost;
-  shared.unpaid += std::exchange(profile.repaid, repaid) - repaid;
-  const Counts &counts = translation.counts;
-  const bool mostlyMisses =
-      counts.calls - counts.cacheHits > std::max(toleratedMisses, counts.cacheHits);
-  if (!translation.gainsNothing() && (repaid || !mostlyMisses || settings.translateAll)) return;
-  profile.role = Profile::Passing;
-  ++translation.counts.fallbacks;
-  translation.note({Event::Fallback,
-                    {Category::NoGain, mostlyMisses ? "most calls are not served by the cache"
-                                                    : "too little tensor work"},
-                    {{share(code), code->co_firstlineno}}},
-                   &profile);
 }
 
 PyObject *runTranslated(Thread &thread, Profile &profile, Frame frame) {
@@ -162,15 +142,17 @@ PyObject *runTranslated(Thread &thread, Profile &profile, Frame frame) {
   PyCodeObject *code = frame.code();
   const Object keep[] = {share(profile.translated), share(code)};
   Translation &translation = *profile.translation;
-  const int64_t gained = translation.gained(), recorded = translation.counts.translations;
+  const int64_t gained = translation.gained();
   const Unwatched unwatched;
   thread.tensors += fewestTensors;
   ++thread.translatedCalls;
   PyObject *result = runFrame(profile.translated, frame);
   if (!Unwatched::isOn || profile.translation != &translation) return result;
-  judge(profile, translation, code, translation.counts.translations != recorded);
-  if (const int64_t earned = (translation.gained() - gained) / costOfHook; earned > 0)
+  if (!shared.budget.keeps(profile, code)) profile.role = Profile::Passing;
+  if (const int64_t earned = (translation.gained() - gained) / costOfHook; earned > 0) {
     shared.frames = std::min(shared.frames + earned, mostFrames);
+    shared.earned += earned;
+  }
   return result;
 }
 
@@ -180,7 +162,8 @@ PyObject *runCounted(Thread &thread, Profile &profile, Frame frame, bool throwin
   const bool counts = profile.role == Profile::Candidate;
   // Recursion and other threads change the streak meanwhile.
   const int64_t calls = profile.streak.caller == thread.caller ? profile.streak.calls : 0;
-  const int64_t tensors = thread.tensors, translatedCalls = thread.translatedCalls;
+  const int64_t tensors = thread.tensors, overhead = thread.overhead;
+  const int64_t translatedCalls = thread.translatedCalls;
   PyObject *result = nullptr;
   {
     const llvm::SaveAndRestore depth(thread.depth, thread.depth + 1);
@@ -191,8 +174,11 @@ PyObject *runCounted(Thread &thread, Profile &profile, Frame frame, bool throwin
     if (wasArmed) setArmed(thread, true);
   }
   profile.makesTensors |= thread.tensors > tensors;
-  if (counts && result && thread.tensors - tensors >= fewestTensors)
-    profile.streak = {thread.caller, calls + 1, thread.translatedCalls - translatedCalls};
+  if (!counts || !result || thread.tensors - tensors < fewestTensors) return result;
+  profile.streak = {thread.caller, calls + 1, thread.translatedCalls - translatedCalls};
+  Budget::count(profile, thread.tensors - tensors, thread.overhead - overhead);
+  if (profile.calls <= callsWhileNew && shared.frames > 0)
+    shared.frames = std::max(shared.frames, framesForNew);
   return result;
 }
 
@@ -212,7 +198,8 @@ public:
       const llvm::SaveAndRestore depth(thread.depth, thread.depth + 1);
       return frame.evaluate(throwing);
     }
-    const bool promotes = profile->role == Profile::Candidate && isHot(profile->streak);
+    const bool promotes =
+        profile->role == Profile::Candidate && shared.budget.isHot(*profile, frame);
     if ((promotes || profile->role == Profile::Translated) && !throwing && !translationDisabled &&
         recursionRemaining() > recursionNeeded && !isTraced()) {
       if (promotes && !promote(*profile, frame)) return frame.evaluate(true);
@@ -237,12 +224,12 @@ void stopGlobalMode() {
   sleep();
   setWatcher(nullptr);
   forgetProfiles();
-  shared.unpaid = 0;
+  shared.budget = {};
   Py_CLEAR(shared.translate);
 }
 
-void watchTensorType(PyTypeObject *type) {
-  if (Unwatched::isOn) watchAllocations(type, onTensor);
+void watchTensorType(PyTypeObject *type, int64_t overhead) {
+  if (Unwatched::isOn) watchAllocations(type, onTensor, overhead);
 }
 
 void Unwatched::begin() {

@@ -12,8 +12,9 @@ namespace sot {
 void startGlobalMode(PyObject *translate);
 /// Puts back the hook and the watched types, and forgets all that was learnt.
 void stopGlobalMode();
-/// Takes the making of an instance of exactly this type as a sign of tensor work.
-void watchTensorType(PyTypeObject *type);
+/// Takes the making of an instance of exactly this type as a sign of tensor work. `overhead` is
+/// what a call that makes one costs however small it is, in interpreted instructions.
+void watchTensorType(PyTypeObject *type, int64_t overhead);
 
 /// In this scope, the global switch leaves this thread's calls alone.
 class Unwatched {

@@ -37,7 +37,7 @@ Profile::Role roleOf(Frame frame) {
   // Imports, ourselves, and other translators, which trace the functions that they call.
   static constexpr llvm::StringLiteral sealed[] = {"importlib._bootstrap",
                                                    "_frozen_importlib",
-                                                   "sot",
+                                                   "sot._frameworks",
                                                    "torch._dynamo",
                                                    "torch._inductor",
                                                    "torch._export",
@@ -49,7 +49,7 @@ Profile::Role roleOf(Frame frame) {
                                                    "paddle.jit.dy2static",
                                                    "paddle.jit.sot",
                                                    "numba"};
-  static constexpr llvm::StringLiteral frameworks[] = {"numpy", "torch", "paddle"};
+  static constexpr llvm::StringLiteral frameworks[] = {"numpy", "torch", "paddle", "sot"};
   PyCodeObject *code = frame.code();
   const std::string module = text(dictItem(frame.globals(), SOT_NAME("__name__")));
   const std::string name = text(code->co_name);

@@ -22,6 +22,7 @@ struct Profile {
   };
 
   Role role = Passing;
+  unsigned generation = 0;   ///< See `forgetProfiles`.
   bool makesTensors = false; ///< Itself, or in what it calls.
   Streak streak;
   /// The tensors that it has made while the switch slept, and the count that next wakes it.
@@ -29,10 +30,12 @@ struct Profile {
 
   PyObject *translated = nullptr; ///< Borrowed, so that the collector sees its owner.
   Translation *translation = nullptr;
-  int64_t cost = 0; ///< Of compiling what has been recorded, in interpreted instructions.
-  bool repaid = false;
 
-  unsigned generation = 0;
+  // The rest is the budget's.
+  int64_t calls = 0, tensorsPerCall = 0;
+  int64_t elements = 0, looksAt = 0; ///< Of its largest tensor, and the call that looks again.
+  int64_t lost = 0;                  ///< What translation would have saved so far.
+  int64_t recordings = 0, cost = 0, debt = 0;
 };
 
 /// Lives as long as the code. Runs no Python, and keeps a pending exception. Null without memory.

@@ -37,18 +37,14 @@ def _torch(ranks: int, hosts: list[str]) -> list[str]:
     else:
         # This rendezvous numbers the machines itself, so all of them run the same command.
         command += ["--rdzv-backend=c10d", f"--rdzv-endpoint={hosts[0]}:{port or _PORT}"]
-    # Without the dashes it takes the script's arguments for abbreviations of its own.
-    return [*command, "--no-python", "--"]
+    return [*command, "--no-python"]
 
 
 def _paddle(ranks: int, hosts: list[str], devices: Devices | None) -> list[str]:
     command = ["paddle.distributed.launch", f"--nproc_per_node={ranks}"]
     if devices and devices.ids:
         command.append(f"--devices={','.join(map(str, devices.ids))}")
-    if len(hosts) > 1:
-        return [*command, f"--ips={','.join(hosts)}"]
-    port = os.environ.get("MASTER_PORT") or _free_port()
-    return [*command, f"--master={hosts[0]}:{port}", f"--host={hosts[0]}"]
+    return [*command, f"--ips={','.join(hosts)}" if len(hosts) > 1 else f"--host={hosts[0]}"]
 
 
 def launcher(
@@ -60,4 +56,5 @@ def launcher(
     variables = {}
     if hosts == [_LOOPBACK] and "GLOO_SOCKET_IFNAME" not in os.environ:
         variables["GLOO_SOCKET_IFNAME"] = "lo"
-    return [sys.executable, "-m", *command], variables
+    # Without the dashes, both take the script's arguments for abbreviations of their own.
+    return [sys.executable, "-m", *command, "--"], variables

@@ -52,8 +52,14 @@ def _variables(options: argparse.Namespace) -> dict[str, str]:
     if options.convert_fp64_to_fp32:
         variables["SOT_CONVERT_FP64_TO_FP32"] = "1"
     if options.cuda_to_cpu:
-        variables["SOT_CUDA_TO_CPU"] = "1"
+        variables |= {"SOT_CUDA_TO_CPU": "1", "CUDA_VISIBLE_DEVICES": ""}
     return variables
+
+
+def _python() -> list[str]:
+    """Return the interpreter, with the options of `python -X dev -m sot`."""
+    before = sys.orig_argv[1 : 1 - len(sys.argv)]
+    return [sys.executable, *(before[:-2] if before[-2:] == ["-m", "sot"] else [])]
 
 
 def _distribute(options: argparse.Namespace, variables: dict[str, str]) -> list[str]:
@@ -67,7 +73,7 @@ def _distribute(options: argparse.Namespace, variables: dict[str, str]) -> list[
     named = [f"{option}={file}" for option, file in files.items() if file]
     # Only a rank knows its number, so it names its own files.
     again = ["-m", "sot", "run", *named] if named else []
-    return [*launcher, sys.executable, *again, *options.program]
+    return [*launcher, *_python(), *again, *options.program]
 
 
 def run(options: argparse.Namespace) -> int:
@@ -79,7 +85,7 @@ def run(options: argparse.Namespace) -> int:
         command = _distribute(options, variables)
         variables["PYTHONUNBUFFERED"] = "1"
     else:
-        command = [sys.executable, *options.program]
+        command = [*_python(), *options.program]
         if options.report:
             # The program may change its folder.
             report = Path(distributed.for_this_rank(options.report)).absolute()
@@ -95,6 +101,6 @@ def run(options: argparse.Namespace) -> int:
         return 0
     for file in filter(None, (report, log)):
         file.parent.mkdir(parents=True, exist_ok=True)
-    if log:
-        return tee.run(command, os.environ | variables, log)
-    os.execve(command[0], command, os.environ | variables)
+    if not log:
+        os.execve(command[0], command, os.environ | variables)
+    return tee.run(command, os.environ | variables, log)

@@ -11,8 +11,9 @@ namespace py = pybind11;
 void bindSwitch(py::module_ &module) {
   module.def("start_global_mode", [](py::handle translate) { startGlobalMode(translate.ptr()); });
   module.def("stop_global_mode", stopGlobalMode);
-  module.def("watch_tensor_type",
-             [](const py::type &type) { watchTensorType(asType(type.ptr())); });
+  module.def("watch_tensor_type", [](const py::type &type, int64_t overhead) {
+    watchTensorType(asType(type.ptr()), overhead);
+  });
   module.def("set_disabled", [](bool disabled) { translationDisabled = disabled; });
   module.def("set_narrows_floats", [](bool narrows) { narrowsFloats = narrows; });
   module.def("kernel_cache_folder", [] { return py::bytes(graph::DiskCache::configuredFolder()); });
