@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from types import ModuleType
 
 FRAMEWORKS = ("numpy", "torch", "paddle")
+#: An environment variable: empty for the process that is to write the report, and then its name.
+REPORT_CLAIM = "_SOT_REPORT_CLAIM"
 
 
 class ImportWatcher:
@@ -72,6 +74,17 @@ def _load(imported: str = "") -> None:
         print(f"sot: running without translation: {error}", file=sys.stderr)
 
 
+def _claim_report() -> bool:
+    """Keep the page of `sot run --report` to the program. Its helpers may well end after it."""
+    claim, report = os.environ.get(REPORT_CLAIM), os.environ.get("SOT_REPORT")
+    if report and claim == "":
+        os.environ[REPORT_CLAIM] = report
+        return True
+    if report and claim == report:
+        del os.environ["SOT_REPORT"]
+    return False
+
+
 def start() -> None:
     """Turn the switch on as soon as a framework has been imported."""
     global _started  # noqa: PLW0603 - `site` may read a `.pth` file twice.
@@ -79,8 +92,8 @@ def start() -> None:
     if _started or value in {"", "0"}:
         return
     _started = True
-    # Any other spelling needs the parser, and a report is written even if it is empty.
-    if value != "1" or os.environ.get("SOT_REPORT") or any(map(sys.modules.get, FRAMEWORKS)):
+    # A report is written even if it is empty, and any other spelling needs the parser.
+    if _claim_report() or value != "1" or any(map(sys.modules.get, FRAMEWORKS)):
         _load()
     else:
         imports.watch(_load)

@@ -58,6 +58,7 @@ void Budget::count(Profile &profile, int64_t tensors, int64_t overhead) {
 
 bool Budget::isHot(Profile &profile, Frame frame) const {
   constexpr int64_t fewestCalls = 4;
+  if (settings.translateAll) return profile.streak.calls > 0;
   // One whose callees are translated has little left to gain, and would record them all again.
   if (profile.streak.calls < fewestCalls * (1 + profile.streak.translatedCalls)) return false;
   if (debt < toleratedDebt || profile.lost > costOfProgram + profile.tensorsPerCall * costOfOp)
@@ -90,7 +91,8 @@ bool Budget::keeps(Profile &profile, PyCodeObject *code) {
 
   const bool mostlyMisses =
       counts.calls - counts.cacheHits > std::max(toleratedMisses, counts.cacheHits);
-  if (!translation.gainsNothing() && (loss <= 0 || !mostlyMisses)) return true;
+  if (!translation.gainsNothing() && (loss <= 0 || !mostlyMisses || settings.translateAll))
+    return true;
   ++translation.counts.fallbacks;
   const char *why = mostlyMisses ? "the cache serves few calls" : "too little tensor work";
   translation.note(

@@ -9,6 +9,7 @@ import shlex
 import sys
 from pathlib import Path
 
+from _sot_startup import REPORT_CLAIM
 from sot import _config
 from sot._cli import distributed, program, tee
 from sot._cli.errors import UsageError
@@ -78,6 +79,8 @@ def _distribute(options: argparse.Namespace, variables: dict[str, str]) -> list[
 
 def run(options: argparse.Namespace) -> int:
     """Run the program. This returns only from a dry run, or with a log file."""
+    inherited = os.environ.pop("SOT_REPORT", "").strip()
+    options.report = options.report or inherited or None
     _check(options)
     variables = _variables(options)
     report = log = None
@@ -89,7 +92,7 @@ def run(options: argparse.Namespace) -> int:
         if options.report:
             # The program may change its folder.
             report = Path(distributed.for_this_rank(options.report)).absolute()
-            variables["SOT_REPORT"] = str(report)
+            variables |= {"SOT_REPORT": str(report), REPORT_CLAIM: ""}
         if options.log_file:
             log = Path(distributed.for_this_rank(options.log_file))
             variables["PYTHONUNBUFFERED"] = "1"

@@ -103,7 +103,9 @@ def test_the_report_and_the_cache(folder):
     folder.write(
         "main.py",
         """
-        import os, numpy
+        import os, subprocess, sys, numpy
+        late = "import sys; sys.stdin.read(); import sot; sot.symbolic_translate(len)('')"
+        subprocess.Popen([sys.executable, "-c", late], stdin=os.pipe()[0])
         os.chdir("/")
         def my_hot_function(x):
             return x * 2 + 1

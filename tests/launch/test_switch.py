@@ -233,6 +233,8 @@ def test_enable_and_disable_repeat_and_restore():
         assert (dict(os.environ), sys.meta_path) == before
     with pytest.raises(TypeError, match="cuda_to_cpu must be True or False"):
         sot.enable(cuda_to_cpu="yes")
+    with pytest.raises(TypeError, match=r"set by sot\.enable"):
+        sot.config(SOT_ENABLE=True)
     assert dict(os.environ) == before[0]
 
 
