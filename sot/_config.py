@@ -146,14 +146,12 @@ class config(contextlib.ContextDecorator):  # noqa: N801 - it is used like a fun
         self._values = {}
         for keyword, value in options.items():
             option = _find(keyword)
-            if option.name in {"enable", "cuda_to_cpu"}:
-                raise TypeError(f"{keyword} is set by sot.enable, not by sot.config")
             parsed = option.default if value is None else _parse(option, keyword, value)
             self._values[option.name] = parsed
 
     def _take_effect(self) -> None:
         refresh()
-        if self._values.keys() & {"enable", "disable", "cuda_to_cpu"}:
+        if self._values.keys() & {"enable", "cuda_to_cpu"}:
             from sot import _switch
 
             _switch.follow_options()

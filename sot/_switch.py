@@ -82,7 +82,7 @@ def follow_environment(just_imported: str) -> None:
 def follow_options() -> None:
     """Turn the switch on or off, as a `config` block that has begun or ended now wants it."""
     with _lock:
-        if _config.get("enable") and not _config.get("disable"):
+        if _config.get("enable"):
             _start()
         else:
             _stop_engine()

@@ -233,8 +233,10 @@ def test_enable_and_disable_repeat_and_restore():
         assert (dict(os.environ), sys.meta_path) == before
     with pytest.raises(TypeError, match="cuda_to_cpu must be True or False"):
         sot.enable(cuda_to_cpu="yes")
-    with pytest.raises(TypeError, match=r"set by sot\.enable"):
-        sot.config(SOT_ENABLE=True)
+    with sot.config(SOT_ENABLE=True):
+        repeat(wave)
+        assert len(sot._switch._translated) == 1
+    assert evaluator(INTERPRETER) == DEFAULT
     assert dict(os.environ) == before[0]
 
 
