@@ -23,9 +23,9 @@ class Option(NamedTuple):
 
 
 def _export_programs(folder: str) -> None:
-    from sot._program.script import export
+    from sot._program.script import export_to
 
-    _core.set_program_listener(export if folder else None)
+    export_to(folder)
 
 
 def _set_cache_dir(folder: str | None) -> None:

@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import paddle
 from paddle.nn import functional as F
 
@@ -19,9 +18,11 @@ def scalar(value: Any, dtype: str | None) -> Any:
     if isinstance(value, paddle.pir.Value):
         return value.astype(dtype) if dtype else value
     dtype = dtype or f"{type(value).__name__}64"
-    # `full` would round a large int to a double.
-    is_large = isinstance(value, int) and abs(value) > 2**53
-    return paddle.assign(np.array(value, dtype)) if is_large else paddle.full([], value, dtype)
+    if not isinstance(value, int) or abs(value) <= 2**53:
+        return paddle.full([], value, dtype)
+    # Paddle's constants pass through a double, which would round this.
+    high, low, base = (paddle.full([], part, dtype) for part in (*divmod(value, 2**32), 2**32))
+    return paddle.add(paddle.multiply(high, base), low)
 
 
 def _round_away(x: Any) -> Any:
@@ -115,8 +116,8 @@ def emit(builder: Any, node: Node, operands: list[Any]) -> Any:
         case "product":
             return spread(paddle.matmul(x.squeeze(-1), operands[1].squeeze(-3)).unsqueeze(-2))
         case "attend":
-            key, value, scale, *mask = operands[1:]
-            return _attention(x * scale, key, value, *mask, is_causal=bool(node.ints[0]), scale=1)
+            key, value, scale, mask = [*operands, None][1:5]
+            return _attention(x * scale, key, value, mask, is_causal=bool(node.ints[0]), scale=1)
         case "cast":
             return x.astype(dtype)
         case "reduce_sum" | "reduce_prod" | "reduce_min" | "reduce_max":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import itertools
 import math
 import operator
@@ -11,7 +12,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from sot import _config
+from sot import _core
 from sot._program import tensors
 from sot._program.callables import OPERATORS, identifier, member_of, path_of
 from sot._program.objects import Program, Value
@@ -66,7 +67,7 @@ class _Writer(Walker):
         """Refer to a member of a module."""
         root = path.partition(".")[0]
         if root != "builtins":
-            self.imports.add(path.rpartition(".")[0] if root == "sot" else root)
+            self.imports.add(root)
         return _Code(path.removeprefix("builtins."))
 
     def call(self, step: Step, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -233,9 +234,14 @@ def source_of(program: Program, found: dict[Any, Any]) -> str:
     return "\n".join(lines) + "\n" + _MAIN.format(mode=mode)
 
 
-def export(snapshot: tuple[Any, ...], found: dict[int, Any]) -> None:
+def export_to(folder: str) -> None:
+    """Write the programs that are recorded from now on. An empty name turns that off."""
+    listener = functools.partial(_export, Path(folder).absolute()) if folder else None
+    _core.set_program_listener(listener)
+
+
+def _export(folder: Path, snapshot: tuple[Any, ...], found: dict[int, Any]) -> None:
     """Write a new program to the first free name in the folder. A failure only warns."""
-    folder = Path(_config.get("export"))
     try:
         program = Program._of(snapshot)
         source = source_of(program, found)

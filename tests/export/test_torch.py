@@ -173,4 +173,4 @@ def test_memory_of_framework_nodes(dtype):
     (output,) = program.outputs
     assert (output.dtype, output.shape) == (str(dtype).removeprefix("torch."), (4, 8))
     assert sot.get_memory(output) == 32 * dtype.itemsize
-    assert sot.analysis_io(program) * 2**30 == 128 + 3 * 32 * dtype.itemsize
+    assert sot.analysis_io(program, fused=False) * 2**30 == 128 + 3 * 32 * dtype.itemsize
