@@ -23,7 +23,7 @@ time.sleep(250)
 """
 
 
-def check_two_ranks(folder, script, *options):
+def check_two_ranks(folder, script, hot, *options):
     """Both ranks train as they do untranslated; then one fails, and the other is stopped."""
     folder.write("train.py", textwrap.dedent(script) + ENDING)
     files = ("--log-file", "run.log", "--report", "run.html")
@@ -41,4 +41,4 @@ def check_two_ranks(folder, script, *options):
         assert not state.exists() or state.read_text().rpartition(")")[2].split()[0] == "Z"
         runs.append(losses)
     assert runs[0] != runs[1]
-    assert "train.py" in folder.read("run.rank1.html")
+    assert hot in folder.read("run.rank1.html")

@@ -45,4 +45,4 @@ def test_two_ranks(folder):
             losses.append(loss.item())
         return losses
     """
-    check_two_ranks(folder, script)
+    check_two_ranks(folder, script, "Sequential.forward")

@@ -156,4 +156,4 @@ def test_two_ranks_of_a_script_for_cuda(folder):
 
         return [step(torch.randn(8, 4, device=rank)).item() for _ in range(25)]
     """
-    check_two_ranks(folder, script, "--cuda-to-cpu")
+    check_two_ranks(folder, script, "train.py", "--cuda-to-cpu")
