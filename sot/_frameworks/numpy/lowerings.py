@@ -120,7 +120,10 @@ def _conversion(b: Builder, a: Any, dtype: Any = None, *, copy: Any = None) -> V
     # Whether the result is `a` itself, and its layout, are taken from the recorded call.
     if isinstance(a, list | tuple):
         need(0 < len(a) <= _LONGEST_LITERAL)
-        return shapes.stack(b, [_conversion(b, item) for item in a], 0, result_dtype(b))
+        target = result_dtype(b)
+        # In a list, a NumPy scalar that is out of an integer dtype's range may raise.
+        need(values.is_float(target) or all(x.dtype == target for x in a if isinstance(x, Value)))
+        return shapes.stack(b, [_conversion(b, item) for item in a], 0, target)
     return convert(b, a, result_dtype(b))
 
 
