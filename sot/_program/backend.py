@@ -120,7 +120,7 @@ class _Runner:
                 walker.perform(step)
         except AssertionError:
             return None
-        compiled = self._compiled or self._compile()
+        compiled = self._compile() if self._compiled is None else self._compiled
         if compiled is None:
             return None
         inputs = values[: len(self._body.inputs)]

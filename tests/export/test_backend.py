@@ -29,6 +29,20 @@ def test_what_the_backend_gives_is_the_result():
     assert [g(np.zeros(1))[0] for _ in range(3)] == [1, 100, 100]
 
 
+def test_the_callable_is_only_called():
+    class Compiled:
+        """Like what `torch.compile` makes of a module."""
+
+        def __call__(self, x):
+            return x + 100
+
+        def __len__(self):
+            raise TypeError
+
+    g = sot.symbolic_translate(lambda x: x + 1, backend=lambda program: Compiled())
+    assert [g(np.zeros(1))[0] for _ in range(3)] == [1, 100, 100]
+
+
 def test_each_side_of_a_break_is_a_program():
     def f(x):
         y = x * 2
