@@ -165,6 +165,11 @@ Tensor Builder::surrogate(Tensor value, Tensor standIn) {
   return newBuffer(add({Op::Surrogate, dtype(value), shape(value), {read(value), other}}));
 }
 
+Tensor Builder::hold(Tensor value) {
+  const NodeId held = read(value);
+  return newBuffer(add({Op::Surrogate, dtype(value), shape(value), {held, held}, {1}}));
+}
+
 Tensor Builder::reshape(Tensor tensor, Shape sizes) {
   const Shape old = shape(tensor);
   if (old == sizes) return tensor;

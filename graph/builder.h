@@ -66,6 +66,9 @@ public:
   /// A copy of `value` that is differentiated as if it were `standIn`, which is broadcast and never
   /// computed. A constant stand-in stops the gradient.
   Tensor surrogate(Tensor value, Tensor standIn);
+  /// A copy of `value` for use in a stand-in, where it counts as a constant. In the gradient it is
+  /// `value` itself, so that the gradient can be differentiated in turn.
+  Tensor hold(Tensor value);
 
   /// Row-major, and a view whatever the layout: use `copy` where the framework would.
   Tensor reshape(Tensor tensor, Shape sizes);

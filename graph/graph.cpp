@@ -74,6 +74,10 @@ public:
     check(first.dtype == node.dtype && row.accepts(node.dtype), "wrong dtype");
     if (node.op == Op::Convolve || node.op == Op::MaxPool) return windows(node, first);
     if (node.op == Op::Attend) return attention(node, first);
+    if (node.op == Op::Scatter) {
+      const Node gather{Op::Gather, node.dtype, first.shape, node.operands, node.ints, node.dims};
+      return sameShape(first.shape, inferShape(gather, node));
+    }
     if (node.op == Op::Reshape) {
       attributes(node, 0, 0);
       return sameShape(elementCount(node.shape), elementCount(first.shape));
@@ -115,8 +119,8 @@ private:
   }
 
   void elementwise(const Node &node) const {
-    const bool isProductTerm = node.op == Op::Mul && !node.ints.empty();
-    attributes(node, isProductTerm ? 1 : 0, 0);
+    const bool isMarked = (node.op == Op::Mul || node.op == Op::Surrogate) && !node.ints.empty();
+    attributes(node, isMarked ? 1 : 0, 0);
     const DType type = at(node.operands.back()).dtype;
     if (!info(node.op).accepts(type)) check(false, "does not take " + longName(type).str());
     for (auto [position, id] : llvm::enumerate(node.operands)) {

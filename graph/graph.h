@@ -29,6 +29,7 @@ struct Origin {
 ///   Slice      axis                      start, step
 ///   Concat     axis
 ///   Gather     axis
+///   Scatter    axis
 ///   Reduce...  axes, ascending
 ///   MaxPool    window (see window.h)
 ///   Convolve   window, groups

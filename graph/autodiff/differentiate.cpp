@@ -1,12 +1,15 @@
 #include "graph/autodiff/differentiate.h"
 
+#include "graph/autodiff/products.h"
 #include "graph/autodiff/rules.h"
 #include "graph/emit.h"
 #include "graph/literal.h"
 #include "graph/passes/passes.h"
 
+#include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/STLExtras.h>
 
+#include <numeric>
 #include <stdexcept>
 
 namespace sot::graph {
@@ -14,6 +17,38 @@ namespace {
 
 bool isInput(const Node &node, unsigned input) {
   return node.op == Op::Input && node.ints[0] == input;
+}
+
+bool isHeld(const Node &node) { return node.op == Op::Surrogate && !node.ints.empty(); }
+
+/// Lets the gradients of equal views meet. Merging other nodes would add their gradients before
+/// they are scaled, and so change what infinities give.
+void mergeViews(Graph &graph) {
+  llvm::DenseMap<NodeId, llvm::SmallVector<NodeId, 2>> viewsOf;
+  rewrite(graph, [&](Graph &result, Node node, NodeId) {
+    if (!node.is(OpInfo::View)) return result.add(std::move(node));
+    auto &views = viewsOf[node.operands[0]];
+    const auto *equal = llvm::find_if(views, [&](NodeId view) { return result[view] == node; });
+    return equal != views.end() ? *equal : views.emplace_back(result.add(std::move(node)));
+  });
+}
+
+/// Gives each node a twin in which held values are ordinary ones, except inside other stand-ins.
+std::vector<NodeId> addReleased(Graph &graph) {
+  std::vector<NodeId> twins(graph.nodes.size());
+  std::iota(twins.begin(), twins.end(), 0);
+  for (NodeId id = 0; id < twins.size(); ++id) {
+    Node node = graph[id];
+    for (NodeId &operand : node.operands) {
+      operand = twins[operand];
+      if (node.op == Op::Surrogate) break;
+    }
+    if (isHeld(node))
+      twins[id] = node.operands[0];
+    else if (node != graph[id])
+      twins[id] = graph.add(std::move(node));
+  }
+  return twins;
 }
 
 /// Appends the backward pass to a graph.
@@ -24,7 +59,7 @@ public:
       const auto sources = llvm::drop_begin(node.operands, node.op == Op::Surrogate ? 1 : 0);
       const Node &candidate = node;
       state.active =
-          isFloat(node.dtype) &&
+          isFloat(node.dtype) && !isHeld(node) &&
           (llvm::any_of(sources, [&](NodeId operand) { return states_[operand].active; }) ||
            llvm::any_of(wanted, [&](const Wanted &w) { return isInput(candidate, w.input); }));
     }
@@ -37,11 +72,18 @@ public:
   }
 
   void run() {
+    const std::vector<NodeId> released = addReleased(graph_);
+    const size_t first = graph_.nodes.size();
     for (auto id = static_cast<NodeId>(states_.size()); id-- > 0;) {
       graph_.origin = graph_[id].origin;
       joinPieces(id);
+      if (!states_[id].products.empty())
+        accumulate(id, addProducts(graph_, states_[id].products, graph_[id].shape));
       if (const std::optional<NodeId> gradient = states_[id].gradient) propagate(id, *gradient);
     }
+    for (Node &node : llvm::drop_begin(graph_.nodes, first))
+      for (NodeId &operand : node.operands)
+        if (operand < released.size()) operand = released[operand];
   }
 
   NodeId gradientOf(NodeId id) {
@@ -61,6 +103,7 @@ private:
     bool active = false;
     std::optional<NodeId> gradient;
     std::vector<Piece> pieces;
+    std::vector<PendingProduct> products;
   };
 
   NodeId zeros(DType dtype, Shape shape) {
@@ -103,9 +146,49 @@ private:
     if (node.op == Op::Surrogate) return accumulate(node.operands[1], gradient);
     if (node.is(OpInfo::View)) return propagateView(node, gradient);
     if (node.op == Op::Concat) return propagateConcat(node, gradient);
+    if (node.op == Op::Gather || node.op == Op::Scatter) {
+      const NodeId source = node.operands[0];
+      const Op inverse = node.op == Op::Gather ? Op::Scatter : Op::Gather;
+      return accumulate(source, graph_.add({inverse,
+                                            node.dtype,
+                                            graph_[source].shape,
+                                            {gradient, node.operands[1]},
+                                            node.ints}));
+    }
+    if (const std::optional<Factors> factors = matchProduct(graph_, node))
+      return propagateProduct(*factors, gradient);
     for (auto [position, operand] : llvm::enumerate(node.operands))
       if (states_[operand].active)
         accumulate(operand, addOperandGradient(graph_, id, position, gradient));
+  }
+
+  void propagateProduct(const Factors &factors, NodeId gradient) {
+    for (const bool ofLeft : {true, false})
+      if (State &state = states_[ofLeft ? factors.left : factors.right]; state.active)
+        state.products.push_back(factorGradient(graph_, factors, ofLeft, gradient));
+  }
+
+  /// The gradient of a slice as one of the range that it spans, with zeros between its elements.
+  Piece spread(const Node &slice, NodeId gradient) {
+    if (!slice.dims[1].isConstant())
+      throw std::invalid_argument("a slice whose step is a symbol has no gradient rule");
+    const size_t axis = slice.axis();
+    const Dim length = slice.shape[axis];
+    const int64_t step = std::abs(slice.dims[1].constant());
+    Dim start = slice.dims[0];
+    if (slice.dims[1].constant() < 0) {
+      gradient = addSlice(graph_, gradient, axis, length - 1, length, -1);
+      start -= (length - 1) * step;
+    }
+    if (step == 1) return {axis, start, gradient};
+    Shape single = slice.shape, gap = slice.shape, joined = slice.shape;
+    single.insert(single.begin() + axis + 1, 1);
+    gap.insert(gap.begin() + axis + 1, step - 1);
+    joined[axis] *= step;
+    const NodeId padded = addConcat(
+        graph_, {addReshape(graph_, gradient, single), zeros(slice.dtype, gap)}, axis + 1);
+    return {axis, start,
+            addSlice(graph_, addReshape(graph_, padded, joined), axis, 0, (length - 1) * step + 1)};
   }
 
   void propagateConcat(const Node &node, NodeId gradient) {
@@ -130,10 +213,7 @@ private:
       for (auto [axis, size] : llvm::enumerate(graph_[source].shape))
         if (size == 1 && node.shape[axis] != 1) axes.push_back(static_cast<int64_t>(axis));
       return accumulate(source, addReduce(graph_, Op::ReduceSum, gradient, axes));
-    default:
-      if (node.dims[1] != 1)
-        throw std::invalid_argument("a slice with a step has no gradient rule");
-      states_[source].pieces.push_back({node.axis(), node.dims[0], gradient});
+    default: states_[source].pieces.push_back(spread(node, gradient));
     }
   }
 
@@ -149,6 +229,7 @@ Graph differentiate(Graph forward, unsigned inputCount, llvm::ArrayRef<Wanted> w
   Graph graph = std::move(forward);
   graph.checks.clear();
   graph.kept.clear();
+  mergeViews(graph);
 
   Sweep sweep(graph, wanted);
   for (const Graph::Output &output : std::exchange(graph.outputs, {})) {
@@ -166,13 +247,17 @@ Graph differentiate(Graph forward, unsigned inputCount, llvm::ArrayRef<Wanted> w
     const auto id = static_cast<NodeId>(input - graph.nodes.begin());
     graph.outputs.push_back({sweep.gradientOf(id), entry.strides});
   }
-  dropSurrogates(graph);
   removeDeadNodes(graph);
   return graph;
 }
 
-bool readsInput(const Graph &graph, unsigned input) {
-  return llvm::any_of(graph.nodes, [&](const Node &node) { return isInput(node, input); });
+std::vector<bool> readInputs(Graph graph, unsigned count) {
+  dropSurrogates(graph);
+  removeDeadNodes(graph);
+  std::vector<bool> read(count);
+  for (const Node &node : graph.nodes)
+    if (node.op == Op::Input && node.ints[0] < count) read[node.ints[0]] = true;
+  return read;
 }
 
 } // namespace sot::graph

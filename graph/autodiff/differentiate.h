@@ -12,13 +12,14 @@ struct Wanted {
 
 /// Reverse-mode differentiation. The result takes the `inputCount` inputs of `forward`, then the
 /// gradient of each output, laid out as that output is. It gives the wanted gradients, and
-/// recomputes the values of `forward` that they need.
+/// recomputes the values of `forward` that they need; see `Partitioner` for saving some instead.
+/// It can be differentiated again.
 ///
 /// Throws std::invalid_argument if `forward` has stores, or a gradient meets a node without a rule:
-/// a gather, a product, or a slice with a step.
+/// a `reduce_prod`, a window, an `attend`, or a slice whose step is a symbol.
 Graph differentiate(Graph forward, unsigned inputCount, llvm::ArrayRef<Wanted> wanted);
 
-/// Whether `graph` has a node for this input. What `differentiate` gives has no unused ones.
-bool readsInput(const Graph &graph, unsigned input);
+/// For each of the first `count` inputs, whether running `graph` reads it.
+std::vector<bool> readInputs(Graph graph, unsigned count);
 
 } // namespace sot::graph

@@ -141,6 +141,7 @@ NodeId addOperandGradient(Graph &graph, NodeId id, size_t operand, NodeId gradie
   const Node node = graph[id]; // NOLINT(performance-unnecessary-copy-initialization)
   const Term x{&graph, node.operands[0]}, y{&graph, id}, g{&graph, gradient};
   if (node.is(OpInfo::Reduces)) return reduction(node, x, y, g).id;
+  if (!node.is(OpInfo::Elementwise)) noRule(node.op);
   if (node.op == Op::Cast) return g.to(graph[x.id].dtype).id;
   if (node.op == Op::Select) return (operand == 1 ? onlyIf(x, g) : unless(x, g)).id;
   if (node.operands.size() == 1) return unary(node.op, x, y, g).id;

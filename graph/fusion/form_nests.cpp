@@ -297,7 +297,7 @@ private:
   bool leaveToEpilogue(NodeId id, const Demands &demands, const Destination &home) {
     const auto tail = isInInput(home) ? std::nullopt : findTail(graph_, traits_, id);
     const auto out = tail ? routinePlace(tail->routine, id, home.place) : std::nullopt;
-    if (!tail || !out) return false;
+    if (!tail || !out || graph_[tail->routine].op == Op::Scatter) return false;
     auto epilogue = formEpilogue(
         graph_, *tail, [&](NodeId leaf) { return placeOperand(leaf, nests_.size() + 1); });
     if (!epilogue) return false;

@@ -11,24 +11,6 @@ constexpr double kMaxFusedMultiplications = 1 << 16, kMinSide = 2, kMinLongSide 
 /// Fused with its addition, and without loads or stores of its own.
 constexpr int64_t kMultiplicationsPerOperation = 4;
 
-bool isLargeProduct(const Graph &graph, const Node &node) {
-  if (node.op != Op::ReduceSum || node.dtype != DType::F32 || node.rank() < 3) return false;
-  const Node &terms = graph[node.operands[0]];
-  const size_t depthAxis = node.rank() - 2;
-  if (terms.op != Op::Mul || terms.ints.empty() || node.ints.size() != 1 ||
-      node.axis() != depthAxis)
-    return false;
-  auto size = [&](size_t axis) { return graph.estimate(terms.shape[axis]); };
-  auto repeatsAlong = [&](NodeId id, size_t axis) {
-    return graph[id].op == Op::Broadcast && graph[graph[id].operands[0]].shape[axis] == 1 &&
-           size(axis) >= kMinSide;
-  };
-  return repeatsAlong(terms.operands[0], depthAxis + 1) &&
-         repeatsAlong(terms.operands[1], depthAxis - 1) && size(depthAxis) >= kMinDepth &&
-         std::max(size(depthAxis - 1), size(depthAxis + 1)) >= kMinLongSide &&
-         graph.estimate(elementCount(terms.shape)) > kMaxFusedMultiplications;
-}
-
 Placed withoutAxis(Placed tensor, size_t axis) {
   tensor.shape.erase(tensor.shape.begin() + axis);
   tensor.place.strides.erase(tensor.place.strides.begin() + axis);
@@ -75,6 +57,23 @@ void planAttention(const Graph &graph, const Node &node, PlaceOperand place, Rou
   routine.work = floorDiv(countTerms(graph, node), kMultiplicationsPerOperation);
 }
 
+void planScatter(const Graph &graph, const Node &node, PlaceOperand place, Routine &routine) {
+  // A routine's offsets count f32 elements.
+  auto floatsIn = [](DType dtype) { return itemSize(dtype) / itemSize(DType::F32); };
+  auto addOperand = [&](NodeId id, const Shape &shape) {
+    const Place dense = place(id, graph[id].rank());
+    routine.operands.push_back(
+        {shape, {dense.buffer, dense.offset * floatsIn(graph[id].dtype), rowMajorStrides(shape)}});
+  };
+  Shape slices = routine.out.shape;
+  slices[1] = elementCount(graph[node.operands[1]].shape);
+  addOperand(node.operands[0], slices);
+  addOperand(node.operands[1], {slices[1]});
+  routine.out.place.offset *= floatsIn(node.dtype);
+  routine.attributes = {itemSize(node.dtype)};
+  routine.work = elementCount(node.shape) + elementCount(slices) * info(node.op).cost;
+}
+
 } // namespace
 
 Dim countTerms(const Graph &graph, const Node &layer) {
@@ -85,13 +84,36 @@ Dim countTerms(const Graph &graph, const Node &layer) {
   return (elementCount(graph[layer.operands[0]].shape) + results) * second[second.size() - 2];
 }
 
+bool isLargeProduct(const Graph &graph, const Node &node) {
+  if (node.op != Op::ReduceSum || node.dtype != DType::F32 || node.rank() < 3) return false;
+  const Node &terms = graph[node.operands[0]];
+  const size_t depthAxis = node.rank() - 2;
+  if (terms.op != Op::Mul || terms.ints.empty() || node.ints.size() != 1 ||
+      node.axis() != depthAxis)
+    return false;
+  auto size = [&](size_t axis) { return graph.estimate(terms.shape[axis]); };
+  auto repeatsAlong = [&](NodeId id, size_t axis) {
+    return graph[id].op == Op::Broadcast && graph[graph[id].operands[0]].shape[axis] == 1 &&
+           size(axis) >= kMinSide;
+  };
+  return repeatsAlong(terms.operands[0], depthAxis + 1) &&
+         repeatsAlong(terms.operands[1], depthAxis - 1) && size(depthAxis) >= kMinDepth &&
+         std::max(size(depthAxis - 1), size(depthAxis + 1)) >= kMinLongSide &&
+         graph.estimate(elementCount(terms.shape)) > kMaxFusedMultiplications;
+}
+
 bool isRoutine(const Graph &graph, const Node &node) {
-  return isLayer(node) || isLargeProduct(graph, node);
+  return isLayer(node) || node.op == Op::Scatter || isLargeProduct(graph, node);
 }
 
 Shape routineShape(const Node &node) {
   Shape shape = node.shape;
   if (node.op == Op::Attend) return shape;
+  if (node.op == Op::Scatter) {
+    const llvm::ArrayRef<Dim> sizes = shape;
+    return {elementCount(sizes.take_front(node.axis())), sizes[node.axis()],
+            elementCount(sizes.drop_front(node.axis() + 1))};
+  }
   // A product's depth is 1 by now, and the rows of an image follow one another.
   const Dim last = shape.pop_back_val();
   shape.back() *= last;
@@ -107,6 +129,7 @@ Routine planRoutine(const Graph &graph, const Node &node, const Place &out, Plac
   Routine routine{node.op, {routineShape(node), out}};
   const auto plan = node.op == Op::ReduceSum ? planProduct
                     : node.op == Op::Attend  ? planAttention
+                    : node.op == Op::Scatter ? planScatter
                                              : planWindows;
   plan(graph, node, place, routine);
   return routine;

@@ -39,6 +39,9 @@ inline bool isLayer(const Node &node) {
 /// The products that a layer adds up, or the elements that it compares.
 Dim countTerms(const Graph &graph, const Node &layer);
 
+/// Whether `node` is the sum of a matrix product that a routine computes.
+bool isLargeProduct(const Graph &graph, const Node &node);
+
 /// Whether a routine computes `node`, which then lies in memory like its operands.
 bool isRoutine(const Graph &graph, const Node &node);
 

@@ -74,6 +74,10 @@ bool attend(const Task &task);
 /// `attend` needs this many more floats of scratch memory for each feature of a query or a value.
 inline constexpr int64_t kAttentionFloatsPerFeature = 512;
 
+/// Takes dense `[groups, count, width]` slices and `[count]` i64 rows, and gives their sums as
+/// `[groups, rows, width]`. The attribute is the size of a float, which may also be 8. No epilogue.
+bool scatter(const Task &task);
+
 /// A KernelFunction for part `part` of `parts`. The parameters are the positions of the attributes
 /// and of the Epilogue, the result, the operands, the attributes and the Epilogue.
 template <bool (*Routine)(const Task &)>

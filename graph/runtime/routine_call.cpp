@@ -23,6 +23,7 @@ std::shared_ptr<const MachineCode> codeOf(Op op) {
   case Op::Convolve: return codeFor<routines::convolve>("tiled convolution\n");
   case Op::MaxPool: return codeFor<routines::poolMaximum>("max pooling\n");
   case Op::Attend: return codeFor<routines::attend>("tiled attention\n");
+  case Op::Scatter: return codeFor<routines::scatter>("scatter\n");
   default: return codeFor<routines::multiply>("tiled matmul\n");
   }
 }

@@ -1,6 +1,9 @@
 #include "opcode/native/autograd.h"
 
+#include "graph/autodiff/differentiate.h"
+#include "graph/passes/narrow_floats.h"
 #include "opcode/cpython/hook.h"
+#include "opcode/native/lowering.h"
 
 #include <map>
 
@@ -68,13 +71,66 @@ void *readSeed(Run &run, Region::Output &output, PyObject *seed, Object &holder)
   return data;
 }
 
+void addSavedValues(const Backward &backward, char *workspace, llvm::ArrayRef<int64_t> symbols,
+                    llvm::SmallVectorImpl<void *> &addresses) {
+  for (const graph::Dim &offset : backward.offsets)
+    addresses.push_back(workspace + offset.evaluate(symbols).value());
+}
+
+/// Fills in what the code reads of the saved tensors. False if one has changed its layout.
+bool readSaved(Run &run, Objects saved, llvm::SmallVectorImpl<void *> &arguments) {
+  const Backward &backward = *run.backward;
+  const size_t inputs = backward.inputs.size(), outputs = backward.outputs.size();
+  TensorView view;
+  for (auto [position, tensor] : llvm::zip(backward.saved, saved)) {
+    if (position == inputs + outputs) {
+      if (!backward.workspace.value().layout.acceptsStorage(tensor, view, run.symbols))
+        return false;
+      addSavedValues(backward, view.data, run.symbols, arguments);
+      continue;
+    }
+    const bool isInput = position < inputs;
+    const size_t argument = isInput ? position : position + outputs;
+    if (!backward.reads[argument]) continue;
+    const Layout &layout =
+        isInput ? backward.inputs[position].layout : backward.outputs[position - inputs].layout;
+    if (!layout.acceptsStorage(tensor, view, run.symbols)) return false;
+    arguments[argument] = view.data;
+  }
+  return true;
+}
+
+std::shared_ptr<Backward> differentiateAgain(const Backward &lower) {
+  auto higher = std::make_shared<Backward>();
+  higher->node = lower.node;
+  higher->inputs = lower.inputs;
+  for (const Region::Output &seed : lower.outputs) {
+    higher->inputs.push_back({{}, seed.layout});
+    higher->inputs.back().layout.signature.needsGradient = true;
+  }
+  higher->outputs = lower.gradients;
+  std::vector<unsigned> edges;
+  for (auto [position, isRead] :
+       llvm::enumerate(graph::readInputs(lower.graph, higher->inputs.size()))) {
+    if (!isRead) continue;
+    higher->saved.push_back(position);
+    if (higher->inputs[position].layout.signature.needsGradient) edges.push_back(position);
+  }
+  higher->differentiate(lower.graph, edges, true);
+  higher->compile(higher->graph);
+  return higher;
+}
+
 } // namespace
 
 void registerAutograd(const Framework &framework, PyObject *description) {
   const Object autograd = attribute(description, SOT_NAME("autograd"));
   if (autograd == Py_None) return;
   registry()[&framework] = {attribute(autograd, SOT_NAME("lowering")).release(),
-                            attribute(autograd, SOT_NAME("observe")).release()};
+                            attribute(autograd, SOT_NAME("observe")).release(),
+                            PyLong_AsLongLong(attribute(autograd, SOT_NAME("node_cost"))),
+                            PyLong_AsLongLong(attribute(autograd, SOT_NAME("edge_cost"))),
+                            attribute(autograd, SOT_NAME("contiguous_gradients")) == Py_True};
 }
 
 const Autograd *autogradOf(const Framework &framework) {
@@ -97,6 +153,32 @@ Backward::Backward(const Segment &segment, const Region &region)
   }
 }
 
+void Backward::differentiate(const graph::Graph &forward, llvm::ArrayRef<unsigned> edges,
+                             bool contiguous) {
+  const graph::Assumptions sizes(forward.hints);
+  std::vector<graph::Wanted> wanted;
+  for (const unsigned index : edges) {
+    Layout layout = inputs[index].layout;
+    layout.type = outputs.front().layout.type;
+    if (contiguous || !isDense(layout, sizes)) {
+      const graph::Shape strides = graph::rowMajorStrides(layout.shape());
+      for (auto [extent, stride] : llvm::zip(layout.strides, strides)) extent.value = stride;
+      layout.nesting.reset();
+    }
+    wanted.push_back({index, layout.strideShape()});
+    gradients.push_back({index, layout, makerOf(layout)});
+  }
+  graph = graph::differentiate(forward, inputs.size(), wanted);
+}
+
+void Backward::compile(graph::Graph program) {
+  reads = graph::readInputs(program, inputs.size() + 2 * outputs.size());
+  if (narrowsFloats) graph::narrowFloats(program);
+  const bool isStatic = program.hints.empty();
+  code = graph::Executable::compile(std::move(program), {});
+  if (isStatic) fixedWork = code->work({});
+}
+
 Object makeRun(std::shared_ptr<Backward> backward, llvm::ArrayRef<int64_t> symbols,
                llvm::ArrayRef<double> scalars) {
   auto run = std::make_unique<Run>(std::move(backward), llvm::to_vector<8>(symbols),
@@ -113,7 +195,17 @@ bool mayAttach(const Backward &backward) {
   return own(PyObject_CallMethodNoArgs(backward.node, SOT_NAME("may_attach"))) == Py_True;
 }
 
-void attachBackward(const Region &region, Registers &registers, llvm::ArrayRef<double> scalars) {
+Object makeWorkspace(Backward &backward, llvm::ArrayRef<int64_t> symbols,
+                     llvm::SmallVectorImpl<void *> &addresses) {
+  if (!backward.workspace) return none();
+  void *data = nullptr;
+  Object workspace = makeOutput(*backward.workspace, symbols, data);
+  if (workspace) addSavedValues(backward, static_cast<char *>(data), symbols, addresses);
+  return workspace;
+}
+
+void attachBackward(const Region &region, Registers &registers, llvm::ArrayRef<double> scalars,
+                    PyObject *workspace) {
   ObjectList inputs, outputs;
   for (const Region::Input &input : region.inputs) inputs.push_back(peek(input.operand, registers));
   for (const Region::Output &output : region.outputs)
@@ -122,7 +214,7 @@ void attachBackward(const Region &region, Registers &registers, llvm::ArrayRef<d
   const Object run = makeRun(region.backward, registers.symbols, scalars);
   const Object attached =
       callObject(attribute(region.backward->node, SOT_NAME("attach")),
-                 {{run.get(), makeTuple(inputs).get(), makeTuple(outputs).get()}});
+                 {{run.get(), makeTuple(inputs).get(), makeTuple(outputs).get(), workspace}});
   for (auto [output, tensor] : llvm::zip(region.outputs, itemsOf(attached)))
     registers.values[output.target] = share(tensor);
 }
@@ -169,20 +261,28 @@ Object runBackward(PyObject *run, Objects saved, Objects seeds) {
     inputs.push_back(readSeed(state, output, seed, copies.emplace_back()));
     if (!inputs.back()) return none();
   }
+  inputs.resize(inputs.size() + backward.outputs.size());
+  if (!readSaved(state, saved, inputs)) return none();
   OwnedList gradients;
   for (Region::Output &gradient : backward.gradients) {
     gradients.add(makeOutput(gradient, state.symbols, outputs.emplace_back()));
     if (!gradients[gradients.size() - 1]) return none();
   }
-  TensorView view;
-  for (auto [index, tensor] : llvm::zip(backward.reads, saved)) {
-    if (!backward.inputs[index].layout.acceptsStorage(tensor, view, state.symbols)) return none();
-    inputs[index] = view.data;
-  }
   graph::Arguments arguments{inputs, outputs, state.scalars, state.symbols};
   const Framework &framework = *backward.outputs.front().layout.framework;
   return launch(framework, *backward.code, backward.fixedWork, arguments) ? makeTuple(gradients)
                                                                           : none();
+}
+
+Object differentiateRun(PyObject *run) {
+  const Run &state = runOf(run);
+  std::shared_ptr<Backward> &higher = state.backward->higher;
+  if (!higher) higher = differentiateAgain(*state.backward);
+  OwnedList edges, saved;
+  for (const Region::Output &gradient : higher->gradients) edges.add(integer(gradient.target));
+  for (const unsigned position : higher->saved) saved.add(integer(position));
+  return makeTuple(
+      {makeRun(higher, state.symbols, state.scalars), makeList(edges), makeList(saved)});
 }
 
 } // namespace sot

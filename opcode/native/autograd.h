@@ -9,6 +9,8 @@ namespace sot {
 /// `Autograd` in `sot/_frameworks/rows.py` documents the fields.
 struct Autograd {
   PyObject *lowering = nullptr, *observe = nullptr;
+  int64_t nodeCost = 0, edgeCost = 0;
+  bool contiguousGradients = false;
 };
 
 void registerAutograd(const Framework &framework, PyObject *description);
@@ -17,7 +19,13 @@ const Autograd *autogradOf(const Framework &framework);
 
 /// The backward pass of a region, and a copy of its calls for when that cannot serve.
 struct Backward {
+  Backward() = default;
   Backward(const Segment &segment, const Region &region);
+
+  /// Sets `graph` and `gradients` for these inputs of `forward`.
+  void differentiate(const graph::Graph &forward, llvm::ArrayRef<unsigned> edges, bool contiguous);
+  /// Sets `code`, and notes which of the `saved` tensors it reads.
+  void compile(graph::Graph program);
 
   struct Call {
     PyObject *callable, *names;
@@ -26,16 +34,26 @@ struct Backward {
   };
   Pool pool;
   std::vector<Call> calls;
-  size_t registerCount;
+  size_t registerCount = 0;
   std::vector<Region::Input> inputs;
   Operands scalars;
   std::vector<Region::Output> outputs; ///< Their gradients are given to `code` in these layouts.
 
-  Object node;                 ///< The adapter's `Node`.
-  std::vector<unsigned> reads; ///< The inputs that `code` reads.
-  std::vector<Region::Output> gradients;
+  Object node; ///< The adapter's `Fusion`.
+  /// The tensors that a node keeps, as positions among the inputs, the outputs and the workspace.
+  std::vector<unsigned> saved;
+  std::vector<Region::Output> gradients; ///< Each has the position of its input as its target.
+  /// Takes the inputs, the outputs' gradients, the outputs and the saved values.
   std::unique_ptr<graph::Executable> code;
   std::optional<int64_t> fixedWork;
+  std::vector<bool> reads; ///< By input of `code`.
+  /// One tensor that holds the values which the forward code saves, at these offsets in bytes.
+  std::optional<Region::Output> workspace;
+  graph::Shape offsets;
+
+  /// As `code`, but it recomputes everything from the inputs.
+  graph::Graph graph;
+  std::shared_ptr<Backward> higher; ///< The backward pass of `graph`, once one was asked for.
 };
 
 Object makeRun(std::shared_ptr<Backward> backward, llvm::ArrayRef<int64_t> symbols,
@@ -43,15 +61,23 @@ Object makeRun(std::shared_ptr<Backward> backward, llvm::ArrayRef<int64_t> symbo
 
 /// False if the framework must record the region's calls one by one at present.
 bool mayAttach(const Backward &backward);
+/// Appends the addresses of the values that the region's code saves. Gives the tensor that holds
+/// them, which is None if there are none, and null if it cannot be made.
+Object makeWorkspace(Backward &backward, llvm::ArrayRef<int64_t> symbols,
+                     llvm::SmallVectorImpl<void *> &addresses);
 /// Gives the outputs, which the region's code has filled, their autograd node.
-void attachBackward(const Region &region, Registers &registers, llvm::ArrayRef<double> scalars);
+void attachBackward(const Region &region, Registers &registers, llvm::ArrayRef<double> scalars,
+                    PyObject *workspace);
 
 /// The dtype, sizes, strides and gradient flag of each input.
 Object inputLayouts(PyObject *run);
 /// Makes the outputs from `inputs` with the framework's own calls.
 Object runSteps(PyObject *run, Objects inputs);
-/// The gradients of the inputs, given `seeds`, those of the outputs. `saved` begins with the inputs
-/// that the code reads. None if one of these is not a tensor that the code can read.
+/// The gradients of the inputs, given the `saved` tensors and `seeds`, the gradients of the
+/// outputs. None if one of these is not a tensor that the code can read.
 Object runBackward(PyObject *run, Objects saved, Objects seeds);
+/// Treats a backward pass as a forward one, whose inputs are the run's inputs and the seeds. Gives
+/// its run, and the positions of the inputs that get a gradient and of those that must be saved.
+Object differentiateRun(PyObject *run);
 
 } // namespace sot

@@ -1,10 +1,10 @@
 #include "opcode/native/differentiable.h"
 
-#include "graph/autodiff/differentiate.h"
-#include "graph/passes/narrow_floats.h"
+#include "graph/fusion/routine.h"
 #include "opcode/fault.h"
 #include "opcode/native/flow.h"
 #include "opcode/native/lowering.h"
+#include "opcode/native/saving.h"
 
 namespace sot {
 
@@ -12,48 +12,87 @@ namespace {
 
 /// Fixed costs of a forward and a backward pass, in tenths of one call that records a gradient.
 constexpr int64_t callCost = 10, viewCost = 7, plainCallCost = 3;
-constexpr int64_t nodeCost = 20, inputCost = 1, outputCost = 2, copyCost = 4;
+constexpr int64_t inputCost = 1, outputCost = 2, copyCost = 4;
 
 /// The `Executable::work` that is done in the time of one such tenth, and in the time that eager
 /// spends, in both passes, on one element of an argument or result.
 constexpr int64_t workPerCost = 1 << 15, workPerElement = 24;
 
-/// Fusing large tensors saves about one such tenth for this many elements that eager touches.
-constexpr int64_t elementsPerCost = 1 << 14;
+/// And on one multiplication of a large product.
+constexpr int64_t workPerMultiplication = 1;
+
+/// Fusing large tensors saves about one such tenth for this many elements that eager touches, and
+/// for this many multiplications.
+constexpr int64_t elementsPerCost = 1 << 14, multiplicationsPerCost = 1 << 18;
 
 /// A start is tried with this many ends. Together, the tries of a stretch lower each of its steps
 /// at most `mostPasses` times on average.
 constexpr size_t mostEnds = 3, mostPasses = 8;
 
-Object flagTuple(const std::vector<bool> &flags) {
-  OwnedList items;
-  for (bool flag : flags) items.add(boolean(flag));
-  return makeTuple(items);
-}
+/// A node keeps all that it saved until it has made all its gradients, where eager frees as it
+/// goes. So a region takes no further product once its products have touched this many bytes.
+constexpr double mostProductBytes = 8 << 20;
+
+/// The large products of one step.
+struct Products {
+  double multiplications = 0, bytes = 0;
+
+  void add(const graph::Graph &graph, const graph::Node &sum) {
+    auto elements = [&](const graph::Node &node) {
+      return graph.estimate(graph::elementCount(node.shape));
+    };
+    const graph::Node &terms = graph[sum.operands[0]];
+    multiplications += elements(terms);
+    double touched = elements(sum);
+    for (const graph::NodeId factor : terms.operands)
+      touched += elements(graph[graph[factor].operands[0]]);
+    bytes += touched * static_cast<double>(itemSize(sum.dtype));
+  }
+};
 
 class Planner {
 public:
   explicit Planner(const Segment &segment)
-      : segment(segment), flow(segment), sizes(segment.hints) {}
+      : segment(segment), flow(segment), sizes(segment.hints), products(segment.steps.size()) {}
 
   /// Plans the steps from `begin` on that can all be lowered, and returns their end.
-  size_t planStretch(size_t begin, const Autograd &autograd, std::vector<Region> &regions) const {
-    RegionBuilder scout(segment, begin, &autograd);
-    while (scout.end() < segment.steps.size() && scout.absorb()) continue;
-    auto budget = static_cast<int64_t>(mostPasses * (scout.end() - begin));
-    for (size_t start = begin; start < scout.end() && budget > 0; ++start)
-      for (size_t end : possibleEnds(start, scout.end())) {
+  size_t planStretch(size_t begin, const Autograd &with, std::vector<Region> &regions) {
+    autograd = &with;
+    const size_t limit = scout(begin);
+    auto budget = static_cast<int64_t>(mostPasses * (limit - begin));
+    for (size_t start = begin; start < limit && budget > 0; ++start)
+      for (size_t end : possibleEnds(start, limit)) {
         budget -= static_cast<int64_t>(end - start);
-        if (std::optional<Region> region = tryBuild(start, end, autograd)) {
+        if (std::optional<Region> region = tryBuild(start, end)) {
           regions.push_back(std::move(*region));
           start = end - 1;
           break;
         }
       }
-    return scout.end();
+    return limit;
   }
 
 private:
+  /// Finds where the steps that can be lowered end, and notes their products.
+  size_t scout(size_t begin) {
+    RegionBuilder builder(segment, begin, autograd);
+    std::vector<size_t> firstNodes = {0};
+    while (builder.end() < segment.steps.size() && builder.absorb())
+      firstNodes.push_back(builder.nodeCount());
+    if (const std::optional<graph::Graph> graph = builder.close())
+      for (size_t step = 0; step + 1 < firstNodes.size(); ++step)
+        for (size_t id = firstNodes[step]; id < firstNodes[step + 1]; ++id)
+          if (graph::isLargeProduct(*graph, graph->nodes[id]))
+            products[begin + step].add(*graph, graph->nodes[id]);
+    return builder.end();
+  }
+
+  int64_t multiplications(size_t begin, size_t end) const {
+    double count = 0;
+    for (size_t step = begin; step < end; ++step) count += products[step].multiplications;
+    return static_cast<int64_t>(count);
+  }
+
   llvm::ArrayRef<Step> steps(size_t begin, size_t end) const {
     return llvm::ArrayRef(segment.steps).slice(begin, end - begin);
   }
@@ -82,105 +121,87 @@ private:
     return count;
   }
 
-  /// What fusing the steps saves, before the cost of their inputs and outputs.
-  int64_t grossGain(llvm::ArrayRef<Step> steps) const {
-    const bool savesPasses = llvm::count_if(steps, computesWithGradient) > 1;
-    return fixedCost(steps) - nodeCost +
-           (savesPasses ? elementsTouched(steps) / elementsPerCost : 0);
+  /// What fusing the steps saves, before the cost of their inputs and outputs. Lowerings take only
+  /// the large products that they do faster than the framework.
+  int64_t grossGain(size_t begin, size_t end) const {
+    const llvm::ArrayRef<Step> fused = steps(begin, end);
+    const bool savesPasses = llvm::count_if(fused, computesWithGradient) > 1;
+    return fixedCost(fused) - autograd->nodeCost +
+           (savesPasses ? elementsTouched(fused) / elementsPerCost : 0) +
+           multiplications(begin, end) / multiplicationsPerCost;
   }
 
-  /// The latest ends at which all that is still in use can be the outputs of one autograd node.
-  llvm::SmallVector<size_t, mostEnds> possibleEnds(size_t begin, size_t limit) const {
-    llvm::SmallVector<size_t, mostEnds> ends;
-    if (!givesGradient(segment.steps[begin])) return ends;
-    for (size_t end = limit; end > begin && ends.size() < mostEnds; --end) {
-      if (!computesWithGradient(segment.steps[end - 1])) continue;
-      llvm::SmallVector<uint32_t, 4> outputs;
-      bool fit = true;
-      for (const Step &step : steps(begin, end))
-        forEachNewTensor(step, [&](const Expectation &leaf) {
-          if (segment.lastUse[leaf.target] < end) return;
-          outputs.push_back(leaf.target);
-          fit &= leaf.layout->signature.needsGradient && !leaf.isView;
-        });
-      if (fit && !outputs.empty() && grossGain(steps(begin, end)) > inputCost + outputCost &&
-          flow.canShareNode(outputs, end))
-        ends.push_back(end);
-    }
-    return ends;
+  /// The number of elements that are still in use at `end`, if they can be the outputs of one node.
+  std::optional<int64_t> widthAt(size_t begin, size_t end) const {
+    if (!computesWithGradient(segment.steps[end - 1])) return std::nullopt;
+    llvm::SmallVector<uint32_t, 4> outputs;
+    int64_t width = 0;
+    bool fit = true;
+    for (const Step &step : steps(begin, end))
+      forEachNewTensor(step, [&](const Expectation &leaf) {
+        if (segment.lastUse[leaf.target] < end) return;
+        outputs.push_back(leaf.target);
+        width += elementsIn(leaf.layout);
+        fit &= leaf.layout->signature.needsGradient && !leaf.isView;
+      });
+    const bool isPossible = fit && !outputs.empty() &&
+                            grossGain(begin, end) > inputCost + outputCost &&
+                            flow.canShareNode(outputs, end);
+    return isPossible ? std::optional(width) : std::nullopt;
   }
 
-  /// Gives the graph of the gradients that the adapter's node returns.
-  graph::Graph differentiate(const graph::Graph &forward, Backward &backward) const {
-    std::vector<graph::Wanted> wanted;
-    const Object edges = attribute(backward.node, SOT_NAME("edges"));
-    for (PyObject *edge : itemsOf(edges)) {
-      const auto index = static_cast<unsigned>(PyLong_AsLong(edge));
-      Layout layout = backward.inputs[index].layout;
-      layout.type = backward.outputs.front().layout.type;
-      if (!isDense(layout, sizes)) {
-        const graph::Shape strides = graph::rowMajorStrides(layout.shape());
-        for (auto [extent, stride] : llvm::zip(layout.strides, strides)) extent.value = stride;
-      }
-      wanted.push_back({index, layout.strideShape()});
-      backward.gradients.push_back({index, layout, makerOf(layout)});
-    }
-    return graph::differentiate(forward, backward.inputs.size(), wanted);
+  /// The latest ends; or, where memory limits the region, those that fuse most for their width.
+  llvm::SmallVector<size_t> possibleEnds(size_t begin, size_t limit) const {
+    if (!givesGradient(segment.steps[begin])) return {};
+    size_t last = begin;
+    for (double bytes = 0; last < limit && (bytes < mostProductBytes || products[last].bytes == 0);)
+      bytes += products[last++].bytes;
+    llvm::SmallVector<std::pair<double, size_t>> ranked;
+    for (size_t end = last; end > begin && (last < limit || ranked.size() < mostEnds); --end)
+      if (const std::optional<int64_t> width = widthAt(begin, end))
+        ranked.emplace_back(static_cast<double>(elementsTouched(steps(begin, end))) /
+                                static_cast<double>(*width),
+                            end);
+    if (last < limit) llvm::sort(ranked, std::greater());
+    return llvm::to_vector(llvm::make_second_range(llvm::ArrayRef(ranked).take_front(mostEnds)));
   }
 
-  /// Has the adapter choose what to save. Gives the number of inputs that it copies for that.
-  std::optional<int64_t> chooseSaved(const graph::Graph &graph, Backward &backward) const {
-    std::vector<bool> read, exposed, dense;
-    for (auto [index, input] : llvm::enumerate(backward.inputs)) {
-      read.push_back(graph::readsInput(graph, index));
-      if (read.back()) backward.reads.push_back(index);
-      exposed.push_back(flow.isExposed(input.operand.index));
-      dense.push_back(isDense(input.layout, sizes));
-    }
-    const Object copies =
-        callObject(attribute(backward.node, SOT_NAME("choose_saved")),
-                   {{flagTuple(read).get(), flagTuple(exposed).get(), flagTuple(dense).get(),
-                     integer(std::ssize(backward.calls)).get()}});
-    return copies == Py_None ? std::nullopt : std::optional(PyLong_AsLongLong(copies));
-  }
-
-  std::optional<Region> build(size_t begin, size_t end, const Autograd &autograd) const {
-    RegionBuilder builder(segment, begin, &autograd);
+  std::optional<Region> build(size_t begin, size_t end) const {
+    RegionBuilder builder(segment, begin, autograd);
     while (builder.end() < end)
       if (!builder.absorb()) return std::nullopt;
     std::optional<graph::Graph> forward = builder.close();
     const Region &draft = builder.draft();
-    int64_t gain = grossGain(steps(begin, end)) - inputCost * std::ssize(draft.inputs) -
-                   outputCost * std::ssize(draft.outputs);
+    int64_t gain = grossGain(begin, end) - outputCost * std::ssize(draft.outputs);
+    for (const Region::Input &input : draft.inputs)
+      gain -= input.layout.signature.needsGradient ? autograd->edgeCost : inputCost;
     if (!forward || gain <= 0) return std::nullopt;
 
     auto backward = std::make_shared<Backward>(segment, draft);
     // Which tensors a call saves does not depend on the value of a float.
     const std::vector<double> scalars(draft.scalars.size(), 1);
     backward->node =
-        callObject(autograd.observe, {{makeRun(backward, segment.hints, scalars).get()}});
+        callObject(autograd->observe, {{makeRun(backward, segment.hints, scalars).get()}});
     if (backward->node == Py_None) return std::nullopt;
-    graph::Graph gradients = differentiate(*forward, *backward);
-    const std::optional<int64_t> copies = chooseSaved(gradients, *backward);
-    if (!copies) return std::nullopt;
-    gain -= *copies * copyCost;
-    if (gain <= 0) return std::nullopt;
+    backward->differentiate(*forward, positionsIn(backward->node, SOT_NAME("edges")),
+                            autograd->contiguousGradients);
+    std::optional<graph::Passes> passes = chooseSaved(*forward, flow, *backward);
+    gain -= copyCost * std::ssize(positionsIn(backward->node, SOT_NAME("copied")));
+    if (!passes || gain <= 0) return std::nullopt;
 
-    Region region = builder.compile(std::move(*forward));
-    if (narrowsFloats) graph::narrowFloats(gradients);
-    backward->code = graph::Executable::compile(std::move(gradients), {});
-    const int64_t work = backward->code->work(segment.hints);
-    if (segment.hints.empty()) backward->fixedWork = work;
-    if (work > gain * workPerCost + elementsTouched(steps(begin, end)) * workPerElement -
-                   region.code->work(segment.hints))
+    Region region = builder.compile(std::move(passes->forward));
+    backward->compile(std::move(passes->backward));
+    const int64_t work = region.code->work(segment.hints) + backward->code->work(segment.hints);
+    if (work > gain * workPerCost + elementsTouched(steps(begin, end)) * workPerElement +
+                   multiplications(begin, end) * workPerMultiplication)
       return std::nullopt;
     region.backward = std::move(backward);
     return region;
   }
 
-  std::optional<Region> tryBuild(size_t begin, size_t end, const Autograd &autograd) const {
+  std::optional<Region> tryBuild(size_t begin, size_t end) const {
     try {
-      return build(begin, end, autograd);
+      return build(begin, end);
     } catch (const PythonError &) {
       if (isInterruption()) throw;
       PyErr_Clear();
@@ -193,6 +214,8 @@ private:
   const Segment &segment;
   Flow flow;
   graph::Assumptions sizes;
+  std::vector<Products> products; ///< By step.
+  const Autograd *autograd = nullptr;
 };
 
 } // namespace
@@ -200,7 +223,7 @@ private:
 std::vector<Region> planDifferentiable(const Segment &segment) {
   std::vector<Region> regions;
   if (llvm::none_of(segment.steps, computesWithGradient)) return regions;
-  const Planner planner(segment);
+  Planner planner(segment);
   try {
     for (size_t position = 0; position < segment.steps.size(); ++position) {
       const Step &step = segment.steps[position];

@@ -35,6 +35,8 @@ public:
   /// Adds the next step. False, with nothing changed, if it cannot be part of this region.
   bool absorb();
   size_t end() const { return region.end; }
+  /// How many nodes of the graph the steps so far have made.
+  size_t nodeCount() const { return builder.mark().nodes; }
   /// Ends the region. Gives its graph, or nothing if no machine code is called for.
   std::optional<graph::Graph> close();
   /// The closed region, still without code.

@@ -110,9 +110,12 @@ bool compute(Region &region, Registers &registers) {
     return false;
   for (const Operand &scalar : region.scalars)
     scalars.push_back(PyFloat_AS_DOUBLE(peek(scalar, registers)));
+  Object workspace;
+  if (region.backward) workspace = makeWorkspace(*region.backward, registers.symbols, outputs);
+  if (region.backward && !workspace) return false;
   graph::Arguments arguments{inputs, outputs, scalars, registers.symbols};
   if (!launch(*region.framework, *region.code, region.fixedWork, arguments)) return false;
-  if (region.backward) attachBackward(region, registers, scalars);
+  if (region.backward) attachBackward(region, registers, scalars, workspace);
   return true;
 }
 

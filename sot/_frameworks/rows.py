@@ -69,9 +69,15 @@ class Autograd:
 
     #: Maps a `Row.lower` to a lowering whose gradient is the framework's too, or to None.
     lowering: Callable[[Callable[..., Any]], Callable[..., Any] | None]
-    #: Takes a sample run of a region. Returns what makes its autograd nodes, which has the public
-    #: members of `Fusion` in `torch/autograd.py`, or None if the region must not be used.
+    #: Takes a sample run of a region. Returns the `Fusion` that makes its autograd nodes, or
+    #: None if the region must not be used.
     observe: Callable[[object], Any]
+    #: The fixed cost of a node in both passes, and of each gradient that it gives, in tenths of one
+    #: call that records a gradient.
+    node_cost: int
+    edge_cost: int
+    #: Whether gradients are row-major, rather than laid out as their tensors.
+    contiguous_gradients: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

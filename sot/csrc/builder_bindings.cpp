@@ -189,6 +189,7 @@ void bindOperations(py::class_<Builder> &cls) {
            [](const Builder &b, const Value &x, py::handle standIn) {
              return b.wrap(b->surrogate(x.tensor, b.convert(standIn, x.dtype())));
            })
+      .def("hold", [](const Builder &b, const Value &x) { return b.wrap(b->hold(x.tensor)); })
       .def("iota", [](const Builder &b, py::handle n) { return b.wrap(b->iota(toDim(n))); })
       .def("apply",
            [](const Builder &b, const std::string &name, const py::args &operands) {

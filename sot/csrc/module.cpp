@@ -159,6 +159,8 @@ PYBIND11_MODULE(_core, module) {
   module.def("run_backward", [](py::handle run, const py::tuple &saved, const py::tuple &seeds) {
     return adopt(runBackward(run.ptr(), itemsOf(saved.ptr()), itemsOf(seeds.ptr())));
   });
+  module.def("differentiate_run",
+             [](py::handle run) { return adopt(differentiateRun(run.ptr())); });
   bindOptions(module);
   bindReports(module);
   module.def("skip_code", [](py::handle code) { skipCode(code.ptr()); });

@@ -1,4 +1,5 @@
 #include "graph/autodiff/differentiate.h"
+#include "graph/autodiff/partition.h"
 #include "graph/builder.h"
 #include "graph/executable.h"
 
@@ -118,7 +119,23 @@ TEST(Autodiff, ViewsReductionsAndCompositesMatchFiniteDifferences) {
       [](Builder &b, Tensor x, Tensor) { return b.reduce(Reduction::Sum, x, {0}, false); },
       [](Builder &b, Tensor x, Tensor) { return b.reduce(Reduction::Max, x, {1}, true); },
       [](Builder &b, Tensor x, Tensor) { return b.reduce(Reduction::Min, x, {0, 1}, false); },
+      [](Builder &b, Tensor x, Tensor) { return b.slice(x, 1, 1, 2, 3); },
+      [](Builder &b, Tensor x, Tensor) { return b.slice(x, 1, 4, 3, -2); },
+      [](Builder &b, Tensor x, Tensor) {
+        return b.slice(x, 0, Dim::symbol(0) - 1, Dim::symbol(0), -1);
+      },
+      [](Builder &b, Tensor x, Tensor) { return b.gather(x, 0, b.broadcast(b.iota(2), {3, 2})); },
+      [](Builder &b, Tensor x, Tensor) { return b.gather(x, 1, b.iota(Dim::symbol(0))); },
       [](Builder &b, Tensor x, Tensor y) { return b.matmul(x, y); },
+      // Batches that share a matrix, and a matrix that two products use.
+      [](Builder &b, Tensor x, Tensor y) {
+        return b.matmul(b.reshape(x, {Dim::symbol(0), 1, kColumns, 1}),
+                        b.broadcast(y, {2, 1, kColumns}));
+      },
+      [](Builder &b, Tensor x, Tensor) {
+        const Tensor weight = b.matmul(b.permute(x, {1, 0}), x);
+        return b.matmul(b.matmul(x, weight), weight);
+      },
       [](Builder &b, Tensor x, Tensor) { return b.matmul(x, b.permute(x, {1, 0})); },
       [](Builder &b, Tensor x, Tensor) { return b.softmax(x, 0); },
       [](Builder &b, Tensor x, Tensor) { return b.logSoftmax(x, 1); },
@@ -160,16 +177,50 @@ TEST(Autodiff, ASurrogateTakesTheGradientAndIsNotComputed) {
   const Differentiated function(
       [](Builder &b, Tensor x, Tensor y) { return b.surrogate(b.apply(Op::Exp, x), y); });
   EXPECT_EQ(function.gradient(filled(2, 2), Values(kRows * kColumns, 1)), filled(0, kRows));
-  EXPECT_FALSE(readsInput(function.backward, 0));
-  EXPECT_FALSE(readsInput(function.backward, 1));
-  EXPECT_TRUE(readsInput(function.backward, 2));
+  EXPECT_EQ(readInputs(function.backward, 3), (std::vector{false, false, true}));
+}
+
+TEST(Autodiff, AHeldValueIsConstantInItsStandInButNotInTheGradient) {
+  const Differentiated cube([](Builder &b, Tensor x, Tensor) {
+    const Tensor square = b.apply(Op::Mul, {x, x});
+    const Tensor slope = b.apply(Op::Mul, {b.hold(square), b.constant(DType::F64, 3)});
+    return b.surrogate(b.apply(Op::Mul, {square, x}), b.apply(Op::Mul, {x, slope}));
+  });
+  cube.expectFiniteDifferences();
+  const Graph second = differentiate(cube.backward, 3, {{0, {kColumns, 1}}});
+  Values x(kRows * kColumns, 2), ones(x.size(), 1), result(x.size());
+  const std::vector<void *> inputs = {x.data(), x.data(), ones.data(), ones.data(), ones.data()};
+  ASSERT_TRUE(Executable::compile(second, {})->run({inputs, result.data(), {}, kRows}));
+  EXPECT_EQ(result, Values(x.size(), 12));
+}
+
+TEST(Autodiff, DearValuesAreSavedUnlessMemoryIsDearer) {
+  const Differentiated function([](Builder &b, Tensor x, Tensor y) {
+    const Tensor dear = b.apply(Op::Pow, {b.apply(Op::Add, {x, y}), x});
+    return b.apply(Op::Mul, {b.apply(Op::Neg, dear), x});
+  });
+  const Partitioner partitioner(function.forward, function.backward, 3, {false});
+  EXPECT_TRUE(partitioner.split(HUGE_VAL).savedBytes.empty());
+  const Passes passes = partitioner.split(1);
+  ASSERT_EQ(passes.savedBytes, Shape{Dim::symbol(0) * kColumns * sizeof(double)});
+
+  Values point((kRows + 1) * kColumns, 1.5), seed(function.resultSize, 1);
+  Values result(seed.size()), saved(seed.size()), slopes(point.size());
+  double *const row = &point[seed.size()];
+  ASSERT_TRUE(Executable::compile(passes.forward, {})
+                  ->run({{point.data(), row}, {result.data(), saved.data()}, {}, kRows}));
+  ASSERT_TRUE(Executable::compile(passes.backward, {})
+                  ->run({{point.data(), row, seed.data(), nullptr, saved.data()},
+                         {slopes.data(), &slopes[seed.size()]},
+                         {},
+                         kRows}));
+  EXPECT_EQ(slopes, function.gradient(point, seed));
 }
 
 TEST(Autodiff, RefusesWhatHasNoRule) {
   const Function functions[] = {
       [](Builder &b, Tensor x, Tensor) { return b.reduce(Reduction::Prod, x, {0}, false); },
-      [](Builder &b, Tensor x, Tensor) { return b.gather(x, 1, b.iota(2)); },
-      [](Builder &b, Tensor x, Tensor) { return b.slice(x, 1, 0, 2, 2); },
+      [](Builder &b, Tensor x, Tensor) { return b.slice(x, 1, 0, 2, Dim::symbol(0)); },
       [](Builder &b, Tensor x, Tensor y) {
         b.write(x, y);
         return x;

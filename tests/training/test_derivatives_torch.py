@@ -12,10 +12,22 @@ from tests.support.compare import assert_same
 
 SPECIAL = [-math.inf, -100, -1, -0.0, 0, 0.5, 1, 100, math.inf, math.nan]
 SIZE = len(SPECIAL)
+ROWS, LABELS = torch.tensor([2, 0, 9, 2, 2, 5]), torch.tensor([1, 0, 2, 9, 4, 4, 2, 7, 8, 3])
+GRID = ROWS.view(2, 3)
+
+
+def shares(x):
+    return torch.where(x.abs() <= 1, x.abs(), 0.25)
+
+
+def attend(x, y, *args, **kwargs):
+    query, key = x.view(1, -1, 5, SIZE), y.view(1, -1, 5, SIZE)
+    return F.scaled_dot_product_attention(query, key, key * 2, *args, **kwargs)
+
 
 UNARY = """
-    neg abs exp expm1 log log1p log2 log10 sqrt sin cos tanh atan erf sigmoid reciprocal rsqrt
-    square relu sum mean amax amin flatten t
+    neg abs exp expm1 log log1p log2 log10 sqrt sin cos tan tanh sinh cosh atan erf sigmoid
+    reciprocal rsqrt square relu sum mean amax amin flatten t tril triu var std
 """
 #: A key starts with the name in `DERIVATIVES` that the case covers.
 CASES = {
@@ -76,6 +88,58 @@ CASES = {
     "cat": lambda x, y: torch.cat((x, y.log()), 1)[:, :4],
     "stack": lambda x, y: torch.stack((x, y), 1),
     "__getitem__": lambda x, y: x[None, 1:, ..., -2],
+    "__getitem__ steps": lambda x, y: x[1::3, ::2] * y[:3, 1::2],
+    "__getitem__ tensor": lambda x, y: x[ROWS] * y[:, ROWS].t(),
+    "__getitem__ tensors": lambda x, y: x[ROWS, -ROWS],
+    "index_select": lambda x, y: x.index_select(1, ROWS),
+    "gather": lambda x, y: x.gather(1, GRID),
+    "embedding": lambda x, y: F.embedding(GRID, x) + F.embedding(GRID, y, 2),
+    "flip": lambda x, y: x.flip(0, 1),
+    "roll": lambda x, y: x.roll(3, 1),
+    "repeat": lambda x, y: x[:2].repeat(2, 3),
+    "pad": lambda x, y: F.pad(x, (1, 2, 0, 1), value=2),
+    "movedim": lambda x, y: x.movedim(0, 1),
+    "broadcast_tensors": lambda x, y: torch.mul(*torch.broadcast_tensors(-x, y)),
+    "idle_dropout": lambda x, y: F.dropout(-x, 0.5, training=False),
+    "outer": lambda x, y: torch.outer(x[0], y[1]),
+    "addmm": lambda x, y: torch.addmm(y[1], x, y, beta=2, alpha=3),
+    "matmul shared": lambda x, y: x.view(2, 1, 5, SIZE) @ y.view(5, SIZE, 2),
+    "clamp": lambda x, y: x.clamp(-1, 0.5) + y.clamp(min=0),
+    "clip": lambda x, y: x.clip(max=1),
+    **{name: getattr(torch, name) for name in ("subtract", "multiply", "divide")},
+    "clamp_min": lambda x, y: x.clamp_min(1),
+    "clamp_max": lambda x, y: x.clamp_max(1),
+    "hardtanh": lambda x, y: F.hardtanh(x),
+    "relu6": lambda x, y: F.relu6(x * 6),
+    "elu": lambda x, y: F.elu(x, 0.5),
+    "var rows": lambda x, y: x.var(1) + y.var(0, correction=0),
+    "std rows": lambda x, y: x.std(1) + y.std(0, correction=0),
+    "group_norm": lambda x, y: F.group_norm(x.view(5, SIZE, 2), 2, y[1], y[2]),
+    "batch_norm": lambda x, y: F.batch_norm(x, LABELS.to(x), 1 + LABELS.to(x), y[1], y[2]),
+    "l1_loss": lambda x, y: F.l1_loss(-x, y),
+    "huber_loss": lambda x, y: F.huber_loss(-x, y, "none", 0.5),
+    "smooth_l1_loss": lambda x, y: F.smooth_l1_loss(-x, y, reduction="none", beta=0.5),
+    "binary_cross_entropy": lambda x, y: torch._C._nn.binary_cross_entropy(
+        shares(x), shares(y), LABELS.to(x), 0
+    ),
+    "binary_cross_entropy_with_logits": lambda x, y: F.binary_cross_entropy_with_logits(
+        x, y, reduction="none"
+    ),
+    "binary_cross_entropy_with_logits weights": lambda x, y: F.binary_cross_entropy_with_logits(
+        x, shares(y.detach()), LABELS.to(x), pos_weight=1 + LABELS.to(x)
+    ),
+    "kl_div": lambda x, y: F.kl_div(x, y.abs(), reduction="none"),
+    "kl_div logs": lambda x, y: F.kl_div(x, y, reduction="batchmean", log_target=True),
+    "nll_loss": lambda x, y: torch._C._nn.nll_loss(x, LABELS, None, 1),
+    "nll_loss_nd": lambda x, y: F.nll_loss(x, LABELS, 1 + LABELS.to(x), ignore_index=2),
+    "cross_entropy_loss": lambda x, y: F.cross_entropy(x, LABELS, reduction="none", ignore_index=2),
+    "cross_entropy_loss smoothed": lambda x, y: F.cross_entropy(
+        x.view(2, SIZE, 5), LABELS.view(2, 5), 1 + LABELS.to(x), ignore_index=2, label_smoothing=0.1
+    ),
+    "cross_entropy_loss shares": lambda x, y: F.cross_entropy(x, y, label_smoothing=0.1),
+    "scaled_dot_product_attention": lambda x, y: attend(x, y, is_causal=True),
+    "scaled_dot_product_attention masked": lambda x, y: attend(x, y, ROWS[:5, None] > LABELS[:5]),
+    "scaled_dot_product_attention grouped": lambda x, y: attend(x, y[:5], scale=1, enable_gqa=True),
 }
 
 
@@ -113,9 +177,10 @@ def test_gradient_matches_eager(key, dtype, monkeypatch):
     translated = sot.symbolic_translate(f)
     pairs = arguments(dtype)
     differentiate(translated, pairs[0])
-    for pair in pairs:
+    for number, pair in enumerate(pairs):
         actual = differentiate(translated, pair)
-        assert not actual[0].grad_fn.fusion.retired
+        # A region may leave special values to PyTorch.
+        assert number >= 2 or not actual[0].grad_fn.fusion.retired
         assert_same(actual, differentiate(f, pair))
     stats = sot.stats(translated)
     assert stats.native_ops == stats.ops, sot.explain(translated)

@@ -92,6 +92,10 @@ def test_second_backward_of_a_linear_function(f):
     check(f, lambda y, x, w: [backward(y), backward(y)])
 
 
+def test_result_prints_as_eager_does():
+    check(gated, lambda y, x, w: (y.grad_fn.name(), repr(y).split()[-1]))
+
+
 def test_unused_input_gets_none():
     check(lambda x, w: (x * w.detach()).sin().cos().exp() * (w > 0), backward)
 

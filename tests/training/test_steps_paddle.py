@@ -1,4 +1,4 @@
-"""Whole training steps in one translated function. Paddle's own kernels run in both passes."""
+"""Whole training steps in one translated function."""
 
 import numpy as np
 import paddle
@@ -6,16 +6,32 @@ import pytest
 from paddle import nn
 from sklearn.datasets import load_digits
 
+import sot
 from tests.support.compare import assert_same
 from tests.training.watched import Watched
 
 STEPS, BATCH = 200, 16
 
 
+@pytest.fixture(autouse=True)
+def double_precision():
+    """In float32, training amplifies the differences in rounding."""
+    paddle.set_default_dtype("float64")
+    yield
+    paddle.set_default_dtype("float32")
+
+
+class Gelu(nn.Layer):
+    """At these sizes, only a run of this many calls repays a region's nodes."""
+
+    def forward(self, x):
+        return 0.5 * x * (1 + paddle.tanh(0.7978845608 * (x + 0.044715 * x * x * x)))
+
+
 def cnn():
     return nn.Sequential(
         nn.Unflatten(1, (1, 8)),
-        *(nn.Conv2D(1, 8, 3, stride=2, bias_attr=False), nn.BatchNorm2D(8), nn.ReLU()),
+        *(nn.Conv2D(1, 8, 3, stride=2, bias_attr=False), nn.BatchNorm2D(8), Gelu()),
         nn.Flatten(),
         nn.Linear(8 * 9, 10),
     )
@@ -23,7 +39,7 @@ def cnn():
 
 def transformer():
     layer = nn.TransformerEncoderLayer(16, 2, 32, dropout=0.1)
-    return nn.Sequential(nn.Linear(8, 16), layer, nn.Flatten(), nn.Linear(8 * 16, 10))
+    return nn.Sequential(nn.Linear(8, 16), layer, Gelu(), nn.Flatten(), nn.Linear(8 * 16, 10))
 
 
 def train(make_model, make_optimizer, wrap):
@@ -43,7 +59,7 @@ def train(make_model, make_optimizer, wrap):
 
     losses = []
     for batch in np.random.default_rng(0).integers(len(digits.target), size=(STEPS, BATCH)):
-        images = paddle.to_tensor(digits.images[batch] / 16, "float32")
+        images = paddle.to_tensor(digits.images[batch] / 16, "float64")
         losses.append(step(images, paddle.to_tensor(digits.target[batch])).item())
         schedule.step()
     return step, losses
@@ -58,3 +74,4 @@ def test_digits_follow_the_eager_loss_curve(make_model, make_optimizer):
     assert_same(actual, train(make_model, make_optimizer, lambda step: step)[1])
     assert np.mean(actual[-20:]) < actual[0] / 3
     step.assert_settled()
+    assert sot.stats(step.translated).kernels > 0

@@ -33,7 +33,8 @@ def variance(b: Builder, x: Value, axes: Sequence[int], correction: Any, keepdim
     need(is_int(correction) or isinstance(correction, bool))
     freedom = count(x, axes) - correction
     need(freedom > 0)
-    centred = x - reduce(b, "mean", x, axes, True)
+    # The gradient that passes through the mean is zero, but would turn infinities into NaN.
+    centred = x - b.hold(reduce(b, "mean", x, axes, True))
     return reduce(b, "sum", centred * centred, axes, keepdims) / b.to(freedom, x.dtype)
 
 
@@ -56,6 +57,15 @@ def layer_norm(b: Builder, x: Value, first: int, weight: Any, bias: Any, epsilon
     """Normalise over the axes from `first` on."""
     normalised = b.layer_norm(x, list(range(first, x.ndim)), epsilon)
     return scale_and_shift(b, normalised, weight, bias, x.shape[first:])
+
+
+def group_norm(b: Builder, x: Value, groups: Any, weight: Any, bias: Any, epsilon: Any) -> Value:
+    """Normalise each sample over groups of neighbouring channels, which are axis 1."""
+    samples, channels, *space = x.shape
+    need(groups > 0 and channels % groups == 0)
+    grouped = b.reshape(x, (samples, groups, channels // groups, *space))
+    normalised = b.reshape(b.layer_norm(grouped, list(range(2, grouped.ndim)), epsilon), x.shape)
+    return scale_and_shift(b, normalised, weight, bias, (channels,) + (1,) * len(space))
 
 
 def batch_norm(b: Builder, x: Value, axis: int, tensors: Sequence[Any], epsilon: Any) -> Value:

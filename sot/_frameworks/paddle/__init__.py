@@ -23,8 +23,8 @@ import paddle
 from paddle.base import core, framework
 from paddle.base.layer_helper_base import LayerHelperBase
 
-from sot._frameworks.paddle import effects, memory
-from sot._frameworks.rows import Framework
+from sot._frameworks.paddle import autograd, derivatives, effects, memory
+from sot._frameworks.rows import Autograd, Framework
 
 
 def _permission() -> str:
@@ -68,4 +68,11 @@ def describe() -> Framework:
         allocator=memory.allocator,
         bump_versions=_bump_versions,
         grad_mode=(core._has_grad, core._set_has_grad),
+        autograd=Autograd(
+            derivatives.lowering,
+            autograd.observe,
+            node_cost=50,
+            edge_cost=15,
+            contiguous_gradients=True,
+        ),
     )

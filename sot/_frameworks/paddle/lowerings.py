@@ -9,13 +9,12 @@ from sot._frameworks.lowering import elementwise, halves, indexing, reductions, 
 from sot._frameworks.lowering.values import Lowerings, convert, need, result_dtype
 from sot._frameworks.paddle import pointwise, selections
 from sot._frameworks.paddle.layers import LAYERS
+from sot._frameworks.paddle.losses import LOSSES, shifted_logits
 from sot._frameworks.tables import Lower
 
-LOWERINGS = Lowerings(LAYERS)
+LOWERINGS = Lowerings(LAYERS | LOSSES)
 _define = LOWERINGS.define
 
-#: The softmax kernels clip their shifted inputs here.
-_LEAST_LOGIT = -64
 #: Kernels that are exported without a Python wrapper accept PyTorch's keywords too.
 _ALIASES = {"dim": "axis", "dims": "axis", "keepdims": "keepdim"}
 
@@ -64,28 +63,28 @@ def _prod(b: Builder, x: Value, axis: Any, keepdim: Any, reduce_all: Any) -> Val
     return reductions.reduce(b, "prod", x, _axes(x, None if reduce_all else axis), keepdim)
 
 
-def _shifted_logits(b: Builder, x: Value, axis: Any) -> tuple[Value, Value]:
-    """Return the logits less their maximum, and the sum of their exponentials."""
-    axes = [shapes.axis_of(axis, x.ndim)]
-    shifted = b.apply("maximum", x - reductions.reduce(b, "max", x, axes, True), _LEAST_LOGIT)
-    return shifted, b.reduce("sum", b.apply("exp", shifted), axes, True)
-
-
 @_define("softmax")
 def _softmax(b: Builder, x: Value, axis: Any) -> Value:
-    shifted, total = _shifted_logits(b, x, axis)
+    shifted, total = shifted_logits(b, x, axis)
     return b.apply("exp", shifted) * (1 / total)
 
 
 @_define("log_softmax")
 def _log_softmax(b: Builder, x: Value, axis: Any) -> Value:
-    shifted, total = _shifted_logits(b, x, axis)
+    shifted, total = shifted_logits(b, x, axis)
     return shifted - b.apply("log", total)
 
 
 @_define("layer_norm")
 def _layer_norm(b: Builder, x: Value, weight: Any, bias: Any, epsilon: Any, first: Any) -> Value:
     return reductions.layer_norm(b, x, first, weight, bias, pointwise.single(b, epsilon))
+
+
+@_define("group_norm")
+def _group_norm(b: Builder, x: Value, weight: Any, bias: Any, *options: Any) -> Value:
+    epsilon, groups, layout = options
+    need(layout == "NCHW")
+    return reductions.group_norm(b, x, groups, weight, bias, pointwise.single(b, epsilon))
 
 
 @_define("dropout")
@@ -193,7 +192,9 @@ LOWERINGS.update(
 )
 
 
-def _with_common_keywords(lower: Lower) -> Lower:
+def with_common_keywords(lower: Lower) -> Lower:
+    """Let a kernel's lowering take the keywords that all kernels accept."""
+
     def lower_call(b: Builder, *args: Any, name: Any = None, out: Any = None, **rest: Any) -> Any:
         # A kernel may give `out` new memory.
         need(out is None)
@@ -202,7 +203,7 @@ def _with_common_keywords(lower: Lower) -> Lower:
     return lower_call
 
 
-LOWERINGS.update({name: _with_common_keywords(lower) for name, lower in LOWERINGS.items()})
+LOWERINGS.update({name: with_common_keywords(lower) for name, lower in LOWERINGS.items()})
 LOWERINGS.update(
     {f"{name}_": values.in_place(lower) for name, lower in pointwise.POINTWISE.items()}
 )

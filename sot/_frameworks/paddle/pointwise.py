@@ -83,6 +83,9 @@ def _pow(b: Builder, x: Value, exponent: Any) -> Value:
     if exponent != 2:
         # Eigen's vector code loses the sign of an infinite base, but its scalar tail does not.
         b.require(b.apply("ne", x, -math.inf))
+    if isinstance(exponent, int | float) and exponent < 0:
+        # Likewise for a zero.
+        b.require(b.apply("ne", x, 0))
     return elementwise.power(b, x, single(b, exponent), half_is_sqrt=False)
 
 

@@ -71,5 +71,7 @@ def describe() -> Framework:
         bump_versions=_C._increment_version,
         grad_mode=(torch.is_grad_enabled, _C._set_grad_enabled),
         thread_count=torch.get_num_threads,
-        autograd=Autograd(derivatives.lowering, autograd.observer(_permission)),
+        autograd=Autograd(
+            derivatives.lowering, autograd.observer(_permission), node_cost=20, edge_cost=1
+        ),
     )

@@ -8,6 +8,7 @@ differentiates them with PyTorch. From then on the region is left to PyTorch.
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 import math
 import operator
@@ -17,12 +18,11 @@ from typing import Any
 import torch
 
 from sot import _core
+from sot._frameworks import fusion
 
 Tensor = Any
 _C: Any = torch._C
 
-#: The memory of an eager node besides its tensors, roughly.
-_NODE_BYTES = 512
 #: Private functions of PyTorch. Without one of them, no region is differentiable.
 _saved_tensor_hooks: Any = getattr(_C._autograd, "_top_saved_tensors_default_hooks", None)
 _keeps_graph: Any = getattr(_C._autograd, "_get_current_graph_task_keep_graph", None)
@@ -59,8 +59,13 @@ class Fused(torch.autograd.Function):  # type: ignore[misc]
         return None, *(gradients or _eager_backward(ctx, seeds))
 
 
-# `Function.apply` only adds support for `torch.func`, under which nothing is native.
-_apply = vars(_C._FunctionBase)["apply"].__get__(None, Fused)
+@functools.cache
+def _applier(name: str) -> Any:
+    """Return what makes nodes that print as `name`."""
+    function: Any = type("Fused", (Fused,), {})
+    function._backward_cls.__name__ = name
+    # `Function.apply` only adds support for `torch.func`, under which nothing is native.
+    return vars(_C._FunctionBase)["apply"].__get__(None, function)
 
 
 def _saved(ctx: Any) -> Any:
@@ -82,16 +87,16 @@ def _needed(ctx: Any) -> list[bool]:
 
 
 def _eager_backward(ctx: Any, seeds: Sequence[Tensor]) -> list[Tensor]:
-    fusion: Fusion = ctx.fusion
-    fusion.retired = True
-    inputs, outputs = rebuilt = ctx.rebuilt or fusion.rebuild(ctx.run, _saved(ctx))
+    owner: Fusion = ctx.fusion
+    owner.retired = True
+    inputs, outputs = rebuilt = ctx.rebuilt or owner.rebuild(ctx.run, _saved(ctx))
     if not _keeps_graph():
         # Eager frees only the nodes that it runs, so a later pass may still use the others.
         ctx.rebuilt = rebuilt
-    needed = [index for index, wanted in zip(fusion.edges, _needed(ctx), strict=True) if wanted]
+    needed = [index for index, wanted in zip(owner.edges, _needed(ctx), strict=True) if wanted]
     given = [index for index, seed in enumerate(seeds) if seed is not None]
     if not needed or not given:
-        return [None] * len(fusion.edges)
+        return [None] * len(owner.edges)
     gradients = torch.autograd.grad(
         [outputs[index] for index in given],
         [inputs[index] for index in needed],
@@ -101,7 +106,7 @@ def _eager_backward(ctx: Any, seeds: Sequence[Tensor]) -> list[Tensor]:
         allow_unused=True,
     )
     by_input = dict(zip(needed, gradients, strict=True))
-    return [by_input.get(index) for index in fusion.edges]
+    return [by_input.get(index) for index in owner.edges]
 
 
 def _inputs(run: object, known: Mapping[int, Tensor]) -> list[Tensor]:
@@ -110,8 +115,7 @@ def _inputs(run: object, known: Mapping[int, Tensor]) -> list[Tensor]:
     for index, (name, sizes, strides, needs_gradient) in enumerate(_core.input_layouts(run)):
         tensor = known.get(index)
         if tensor is None:
-            span = 1 + sum((size - 1) * stride for size, stride in zip(sizes, strides, strict=True))
-            dtype = getattr(torch, name)
+            span, dtype = fusion.span(sizes, strides), getattr(torch, name)
             filled = torch.full((span,), dtype.is_floating_point, dtype=dtype, device="cpu")
             tensor = filled.as_strided(sizes, strides)
         keeps_history = needs_gradient and tensor.requires_grad
@@ -124,57 +128,31 @@ def _inputs(run: object, known: Mapping[int, Tensor]) -> list[Tensor]:
 
 
 @dataclasses.dataclass
-class Fusion:
-    """Makes the nodes of one region. Tensors are named by position: inputs, then outputs."""
+class Fusion(fusion.Fusion):
+    """Makes PyTorch's nodes for one region."""
 
     permission: Callable[[], str]
-    input_bytes: list[int]
-    #: The inputs that get a gradient.
-    edges: list[int]
-    #: What eager saves: inputs and outputs, and the size of everything else.
-    eager_saves: list[int]
-    eager_bytes: int
-    #: Whether eager's backward pass cannot be repeated without `retain_graph`.
-    eager_frees: bool
-    saved: list[int] = dataclasses.field(default_factory=list)
-    copied: list[int] = dataclasses.field(default_factory=list)
-    retired: bool = False
-
-    def choose_saved(
-        self, read: Sequence[bool], exposed: Sequence[bool], dense: Sequence[bool], calls: int
-    ) -> int | None:
-        """Return how many inputs are copied, or None if eager's behaviour cannot be kept.
-
-        The backward program recomputes from the inputs that it has `read`. Writing to one that is
-        `exposed` is allowed unless eager saves it, so it is copied.
-        """
-        reads = [index for index, is_read in enumerate(read) if is_read]
-        extra = [index for index in reads if index not in self.eager_saves]
-        self.copied = [index for index in extra if exposed[index]]
-        self.saved = reads + [index for index in self.eager_saves if index not in reads]
-        kept = sum(self.input_bytes[index] for index in extra)
-        fits = kept <= self.eager_bytes + calls * _NODE_BYTES
-        # The copy of a tensor with gaps has other strides.
-        readable = all(dense[index] for index in self.copied)
-        return len(self.copied) if fits and readable and (self.eager_frees or not reads) else None
+    #: Makes a node under the name of eager's last one.
+    apply: Callable[..., Any]
 
     def may_attach(self) -> bool:
         """Anomaly detection must name eager's nodes."""
         return not (self.retired or torch.is_anomaly_enabled())
 
-    def attach(self, run: object, inputs: tuple[Tensor, ...], outputs: tuple[Tensor, ...]) -> Any:
-        """Return the outputs with their node."""
-        tensors = [*inputs, *outputs]
-        for index in self.copied:
-            tensors[index] = tensors[index].clone()
-        saved = [tensors[index] for index in self.saved]
+    def attach(
+        self,
+        run: object,
+        inputs: Sequence[Tensor],
+        outputs: Sequence[Tensor],
+        workspace: Tensor | None,
+    ) -> Any:
+        saved = self.kept(inputs, outputs, workspace)
         if self.eager_frees and not saved:
             saved.append(torch.empty(0))
-        return _apply((self, run, saved, outputs), *[inputs[index] for index in self.edges])
+        return self.apply((self, run, saved, outputs), *[inputs[index] for index in self.edges])
 
     @staticmethod
     def copy(destination: Tensor, source: Tensor) -> None:
-        """Give a gradient the layout that the backward program expects."""
         destination.copy_(source)
 
     def rebuild(
@@ -213,7 +191,8 @@ def _observe(run: object, permission: Callable[[], str]) -> Fusion:
         frees = True
     addresses = [tensor.untyped_storage().data_ptr() for tensor in (*inputs, *outputs)]
     return Fusion(
-        permission,
+        permission=permission,
+        apply=_applier(type(outputs[0].grad_fn).__name__),
         input_bytes=[math.prod(tensor.shape) * tensor.element_size() for tensor in inputs],
         edges=edges,
         eager_saves=[index for index, address in enumerate(addresses) if address in used],

@@ -1,66 +1,50 @@
-"""The calls that are differentiated natively, with PyTorch's answers at kinks and infinities.
-
-Where differentiating a call's lowering would give another answer, such as NaN for the sigmoid of
--100, its result gets a surrogate: a linear function of the argument that has the right gradient.
-"""
+"""The calls that are differentiated natively, with PyTorch's answers at kinks and infinities."""
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from sot._core import Builder, Value
-from sot._frameworks.lowering import elementwise, reductions, shapes
+from sot._frameworks.lowering import gradients, indexing, reductions, shapes
 from sot._frameworks.lowering.values import Lowerings, need
-from sot._frameworks.tables import Lower
+from sot._frameworks.tables import Lower, argument
+from sot._frameworks.torch.losses import LOSSES
 from sot._frameworks.torch.lowerings import LOWERINGS, METHOD_LOWERINGS
 
 #: The graph's own rules give these PyTorch's gradients.
 _AS_LOWERED = """
-    add sub rsub mul div neg abs maximum minimum where masked_fill addcmul leaky_relu
-    exp expm1 log log1p log2 log10 sqrt sin cos tanh atan erf
-    sum mean amax amin mse_loss layer_norm rms_norm
-    to view reshape view_as flatten unflatten squeeze unsqueeze transpose t permute expand expand_as
-    narrow select unbind split chunk
+    subtract multiply divide
+    add sub rsub mul div neg abs maximum minimum where masked_fill addcmul leaky_relu tril triu
+    exp expm1 log log1p log2 log10 sqrt sin cos tan tanh sinh cosh atan erf
+    sum mean amax amin var layer_norm rms_norm group_norm batch_norm
+    matmul bmm linear addmm outer
+    to view reshape view_as flatten unflatten squeeze unsqueeze transpose t permute movedim expand
+    expand_as narrow select unbind split chunk flip repeat broadcast_tensors idle_dropout
+    __getitem__ index_select gather
     __add__ __radd__ __sub__ __mul__ __rmul__ __neg__ __abs__
 """
 
 #: By the name of the call's ordinary lowering.
-DERIVATIVES = Lowerings({name: LOWERINGS[name] for name in _AS_LOWERED.split()})
+DERIVATIVES = Lowerings({name: LOWERINGS[name] for name in (*_AS_LOWERED.split(), *LOSSES)})
 _define = DERIVATIVES.define
 
+#: PyTorch's attention never holds all of its weights. A region does, so they must not outnumber the
+#: queries' elements by more than this factor.
+_MOST_KEYS_PER_FEATURE = 4
 
-def _fixed(b: Builder, x: Value) -> Value:
-    return b.surrogate(x, 0)
+for _name in ("cat", "stack", "pad", "roll"):
+    DERIVATIVES[_name] = gradients.joining(LOWERINGS[_name])
 
 
 def _with_slope(names: str, slope: Callable[..., Value]) -> None:
-    """Define calls of one tensor by `slope(b, x, result, *options)`."""
-
-    def derivative(lower: Lower) -> Lower:
-        def lower_with_slope(b: Builder, x: Value, *args: Any, **kwargs: Any) -> Value:
-            y: Value = lower(b, x, *args, **kwargs)
-            return b.surrogate(y, x * _fixed(b, slope(b, x, y, *args, **kwargs)))
-
-        return lower_with_slope
-
-    DERIVATIVES.update({name: derivative(LOWERINGS[name]) for name in names.split()})
-
-
-def _silu_slope(b: Builder, x: Value, y: Value) -> Value:
-    gate = elementwise.sigmoid(b, x)
-    return gate * (1 + x * (1 - gate))
-
-
-def _gelu_slope(b: Builder, x: Value, y: Value, *, approximate: str = "none") -> Value:
-    if approximate == "none":
-        density = b.apply("exp", x * x * -0.5) * (1 / math.sqrt(2 * math.pi))
-        return 0.5 * (1 + b.apply("erf", x * math.sqrt(0.5))) + x * density
-    scale = math.sqrt(2 / math.pi)
-    curve = b.apply("tanh", scale * (x + 0.044715 * (x * x * x)))
-    inner = scale * (1 + 3 * 0.044715 * (x * x))
-    return 0.5 * (1 + curve) + 0.5 * x * (1 - curve * curve) * inner
+    DERIVATIVES.update(
+        {name: gradients.with_slope(LOWERINGS[name], slope) for name in names.split()}
+    )
 
 
 def _power_slope(b: Builder, x: Value, y: Value, exponent: Any) -> Value:
@@ -69,33 +53,90 @@ def _power_slope(b: Builder, x: Value, y: Value, exponent: Any) -> Value:
     return lowered * float(exponent)
 
 
-def _softplus_slope(b: Builder, x: Value, y: Value, beta: Any = 1, threshold: Any = 20) -> Value:
-    growth = b.apply("exp", x * beta)
-    return b.apply("select", x * beta > threshold, 1, growth / (growth + 1))
+def _silu_slope(b: Builder, x: Value, y: Value) -> Value:
+    gate = gradients.sigmoid(b, x)
+    return gate * (1 + x * (1 - gate))
 
 
-_with_slope("softplus", _softplus_slope)
-_with_slope("sigmoid", lambda b, x, y: (1 - y) * y)
+def _gelu_slope(b: Builder, x: Value, y: Value, *, approximate: str = "none") -> Value:
+    return gradients.gelu_slope(b, x, approximate != "none")
+
+
+def _elu_slope(b: Builder, x: Value, y: Value, alpha: Any = 1) -> Value:
+    _refuse_nan(b, x)
+    return b.apply("select", x <= 0, b.apply("exp", x) * alpha, 1)
+
+
+_with_slope("softplus", gradients.softplus_slope)
+_with_slope("sigmoid", gradients.sigmoid_slope)
+_with_slope("silu", _silu_slope)
 _with_slope("reciprocal", lambda b, x, y: -(y * y))
 _with_slope("rsqrt", lambda b, x, y: y * y * y * -0.5)
 _with_slope("square", lambda b, x, y: x * 2)
-_with_slope("silu", _silu_slope)
 _with_slope("gelu", _gelu_slope)
+_with_slope("elu", _elu_slope)
 _with_slope("pow __pow__", _power_slope)
 
 
 @_define("relu")
 def _relu(b: Builder, x: Value) -> Value:
-    return b.surrogate(LOWERINGS["relu"](b, x), b.apply("select", x <= 0, 0, x))
+    y = LOWERINGS["relu"](b, x)
+    return gradients.gated(b, y, x, ~(y <= 0))
+
+
+@functools.cache
+def _clamp_passes_ties() -> bool:
+    """Versions of PyTorch differ on the gradient at a bound."""
+    with torch.inference_mode(False), torch.enable_grad():
+        x = torch.zeros((), device="cpu", requires_grad=True)
+        return bool(torch.autograd.grad(x.clamp(0, 1), x)[0])
+
+
+@_define("clamp clip")
+def _clamp(b: Builder, x: Value, min: Any = None, max: Any = None) -> Value:  # noqa: A002
+    need(not isinstance(min, Value) and not isinstance(max, Value))
+    inside = b.to(True, "bool")
+    if min is not None:
+        inside = x >= min if _clamp_passes_ties() else x > min
+    if max is not None:
+        inside &= x <= max if _clamp_passes_ties() else x < max
+    return gradients.gated(b, LOWERINGS["clamp"](b, x, min, max), x, inside)
+
+
+def _refuse_nan(b: Builder, x: Value) -> None:
+    """The gradient at NaN differs between a kernel's vector code and its scalar tail."""
+    b.require(~b.apply("isnan", x))
+
+
+@_define("hardtanh")
+def _hardtanh(b: Builder, x: Value, min_val: Any = -1, max_val: Any = 1) -> Value:
+    _refuse_nan(b, x)
+    y = LOWERINGS["hardtanh"](b, x, min_val, max_val)
+    return gradients.gated(b, y, x, (x > min_val) & (x < max_val))
+
+
+DERIVATIVES.update(
+    clamp_min=lambda b, x, bound: _clamp(b, x, min=bound),
+    clamp_max=lambda b, x, bound: _clamp(b, x, max=bound),
+    relu6=lambda b, x: _hardtanh(b, x, 0, 6),
+)
 
 
 @_define("logsumexp")
 def _logsumexp(b: Builder, x: Value, dim: Any, keepdim: Any = False) -> Value:
     axes = shapes.axes_of(dim, x.ndim)
     need(axes)
-    weights = _fixed(b, b.apply("exp", x - b.logsumexp(x, axes, True)))
+    weights = b.hold(b.apply("exp", x - b.logsumexp(x, axes, True)))
     y = b.logsumexp(x, axes, bool(keepdim))
     return b.surrogate(y, b.reduce("sum", weights * x, axes, bool(keepdim)))
+
+
+@_define("std")
+def _std(b: Builder, x: Value, *args: Any, **kwargs: Any) -> Value:
+    wide = LOWERINGS["var"](b, b.to(x, "float64"), *args, **kwargs)
+    y = b.apply("sqrt", wide)
+    slope = b.apply("select", b.apply("eq", y, 0), 0, 0.5 / y)
+    return b.to(gradients.sloped(b, y, wide, slope), x.dtype)
 
 
 @_define("__truediv__")
@@ -107,54 +148,74 @@ def _divide(b: Builder, x: Any, y: Any) -> Any:
 
 @_define("softmax")
 def _softmax(b: Builder, x: Value, dim: Any, dtype: Any = None) -> Value:
-    y = _fixed(b, LOWERINGS["softmax"](b, x, dim, dtype))
-    x = b.to(x, y.dtype)
-    return b.surrogate(y, y * (x - b.reduce("sum", y * x, [shapes.axis_of(dim, x.ndim)], True)))
+    y = LOWERINGS["softmax"](b, x, dim, dtype)
+    return gradients.softmax(b, y, b.to(x, y.dtype), [shapes.axis_of(dim, x.ndim)])
 
 
 @_define("log_softmax")
 def _log_softmax(b: Builder, x: Value, dim: Any, dtype: Any = None) -> Value:
-    y = _fixed(b, LOWERINGS["log_softmax"](b, x, dim, dtype))
-    x, axes = b.to(x, y.dtype), [shapes.axis_of(dim, x.ndim)]
-    return b.surrogate(y, x - b.reduce("sum", b.apply("exp", y) * x, axes, True))
+    y = LOWERINGS["log_softmax"](b, x, dim, dtype)
+    return gradients.log_softmax(b, y, b.to(x, y.dtype), [shapes.axis_of(dim, x.ndim)])
 
 
-def _joining(lower: Lower) -> Lower:
-    def lower_whole(b: Builder, *args: Any, **kwargs: Any) -> Value:
-        # Else a slice would read its part directly, and the others would get no zeros.
-        joined = lower(b, *args, **kwargs)
-        return b.surrogate(joined, joined)
-
-    return lower_whole
-
-
-DERIVATIVES.update(cat=_joining(LOWERINGS["cat"]), stack=_joining(LOWERINGS["stack"]))
-
-
-@_define("matmul")
-def _matmul(b: Builder, x: Value, y: Value) -> Any:
-    # The products in a gradient are not tiled.
-    need(reductions.is_fused_product(x, y))
-    return reductions.matmul(b, x, y)
+@_define("embedding")
+def _embedding(b: Builder, weight: Value, indices: Value, *args: Any, **kwargs: Any) -> Value:
+    padding, by_frequency, sparse = (
+        argument(args, kwargs, position, name)
+        for position, name in enumerate(("padding_idx", "scale_grad_by_freq", "sparse"))
+    )
+    need(not by_frequency and not sparse)
+    rows: Value = LOWERINGS["embedding"](b, weight, indices)
+    if padding is None or padding < 0:
+        return rows
+    learns = b.apply("ne", indexing.positions(b, indices), padding)
+    return gradients.gated(b, rows, rows, shapes.unsqueeze(b, learns, -1))
 
 
-@_define("bmm")
-def _bmm(b: Builder, x: Value, y: Value) -> Any:
-    need(x.shape[0] == y.shape[0])
-    return _matmul(b, x, y)
+@_define("scaled_dot_product_attention")
+def _attention(
+    b: Builder,
+    query: Value,
+    key: Value,
+    value: Value,
+    attn_mask: Any = None,
+    dropout_p: Any = 0,
+    is_causal: Any = False,
+    *,
+    scale: Any = None,
+    enable_gqa: Any = False,
+) -> Value:
+    (queries, features), keys = query.shape[-2:], key.shape[-2]
+    need(keys <= _MOST_KEYS_PER_FEATURE * features and not (is_causal and attn_mask is not None))
+    if enable_gqa:
+        key, value = (_repeat_heads(b, x, query.shape[-3]) for x in (key, value))
+    if scale is None:
+        scale = 1 / b.apply("sqrt", b.to(features, query.dtype))
+    scores = reductions.matmul(b, query, shapes.swap_axes(b, key)) * scale
+    if is_causal:
+        attn_mask = b.iota(keys) <= b.reshape(b.iota(queries), (queries, 1))
+    if attn_mask is not None:
+        if attn_mask.dtype == "bool":
+            attn_mask = b.apply("select", attn_mask, b.to(0, scores.dtype), -math.inf)
+        scores = scores + b.broadcast(attn_mask, scores.shape)
+    axes = [scores.ndim - 1]
+    peak = b.reduce("max", scores, axes, True)
+    # PyTorch's kernels disagree on what NaN and infinity give.
+    b.require(peak < math.inf)
+    # A query that may attend to nothing gives zeros.
+    is_blind = b.apply("eq", peak, -math.inf)
+    weights = b.apply("exp", scores - b.apply("select", is_blind, 0, peak))
+    weights = weights * b.apply("select", is_blind, 0, 1 / b.reduce("sum", weights, axes, True))
+    return reductions.matmul(b, gradients.softmax(b, weights, scores, axes), value)
 
 
-@_define("linear")
-def _linear(b: Builder, x: Value, weight: Value, bias: Any = None) -> Any:
-    need(reductions.is_fused_product(x, shapes.permute(b, weight)))
-    return LOWERINGS["linear"](b, x, weight, bias)
-
-
-@_define("__getitem__")
-def _getitem(b: Builder, x: Value, key: Any) -> Any:
-    for item in key if isinstance(key, tuple) else (key,):
-        need(not isinstance(item, Value) and getattr(item, "step", None) in (None, 1))
-    return LOWERINGS["__getitem__"](b, x, key)
+def _repeat_heads(b: Builder, x: Value, count: Any) -> Value:
+    *batch, heads, length, features = x.shape
+    need(count % heads == 0)
+    spread = b.broadcast(
+        shapes.unsqueeze(b, x, -3), (*batch, heads, count // heads, length, features)
+    )
+    return b.reshape(spread, (*batch, count, length, features))
 
 
 _BY_LOWERING = {

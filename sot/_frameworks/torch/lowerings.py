@@ -20,10 +20,11 @@ from sot._frameworks.lowering.values import Lowerings, convert, need, result_dty
 from sot._frameworks.tables import Lower
 from sot._frameworks.torch import halves
 from sot._frameworks.torch.layers import LAYERS
+from sot._frameworks.torch.losses import LOSSES
 from sot._frameworks.torch.pointwise import POINTWISE, common_dtype, divide_operator
 from sot._frameworks.torch.selections import SELECTIONS
 
-LOWERINGS = Lowerings(LAYERS)
+LOWERINGS = Lowerings(LAYERS | LOSSES)
 _define = LOWERINGS.define
 
 _OPERATORS = {
@@ -279,13 +280,17 @@ def _bmm(b: Builder, x: Value, y: Value) -> Value:
     return reductions.matmul(b, x, y)
 
 
-@_define("mse_loss")
-def _mse_loss(b: Builder, x: Value, target: Value, reduction: Any) -> Value:
-    squares: Value = POINTWISE["square"](b, POINTWISE["sub"](b, x, target))
-    if reduction == 0:
-        return squares
-    total: Value = LOWERINGS[{1: "mean", 2: "sum"}[reduction]](b, squares)
-    return total
+@_define("group_norm")
+def _group_norm(
+    b: Builder,
+    x: Value,
+    groups: Any,
+    weight: Any = None,
+    bias: Any = None,
+    eps: Any = 1e-5,
+    cudnn_enabled: Any = True,
+) -> Value:
+    return reductions.group_norm(b, x, groups, weight, bias, eps)
 
 
 @_define("embedding")

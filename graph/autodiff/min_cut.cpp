@@ -1,0 +1,53 @@
+#include "graph/autodiff/min_cut.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace sot::graph {
+
+void Network::connect(Vertex from, Vertex to, double capacity) {
+  leaving_[from].push_back(edges_.size());
+  edges_.push_back({to, capacity});
+  leaving_[to].push_back(edges_.size());
+  edges_.push_back({from, 0});
+}
+
+void Network::findLevels(Vertex source) {
+  levels_.assign(leaving_.size(), -1);
+  levels_[source] = 0;
+  std::vector<Vertex> queue = {source};
+  for (size_t next = 0; next < queue.size(); ++next)
+    for (const uint32_t position : leaving_[queue[next]])
+      if (const Edge &edge = edges_[position]; edge.room > 0 && levels_[edge.to] < 0) {
+        levels_[edge.to] = levels_[queue[next]] + 1;
+        queue.push_back(edge.to);
+      }
+}
+
+double Network::push(Vertex from, Vertex sink, double most) {
+  if (from == sink) return most;
+  for (uint32_t &tried = exhausted_[from]; tried < leaving_[from].size(); ++tried) {
+    const uint32_t position = leaving_[from][tried];
+    Edge &edge = edges_[position];
+    if (edge.room <= 0 || levels_[edge.to] != levels_[from] + 1) continue;
+    if (const double flow = push(edge.to, sink, std::min(most, edge.room)); flow > 0) {
+      edge.room -= flow;
+      edges_[position ^ 1].room += flow;
+      return flow;
+    }
+  }
+  return 0;
+}
+
+std::vector<bool> Network::cut(Vertex source, Vertex sink) && {
+  for (findLevels(source); levels_[sink] >= 0; findLevels(source)) {
+    exhausted_.assign(leaving_.size(), 0);
+    while (push(source, sink, HUGE_VAL) > 0) continue;
+  }
+  std::vector<bool> reached;
+  reached.reserve(levels_.size());
+  for (const int level : levels_) reached.push_back(level >= 0);
+  return reached;
+}
+
+} // namespace sot::graph

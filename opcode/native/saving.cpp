@@ -1,0 +1,98 @@
+#include "opcode/native/saving.h"
+
+#include "graph/autodiff/differentiate.h"
+#include "opcode/native/lowering.h"
+
+#include <cmath>
+
+namespace sot {
+
+namespace {
+
+/// What writing a byte and reading it back costs, and a price at which memory is all that counts.
+constexpr double plainByteCost = 4, greatestByteCost = 256;
+constexpr int bisections = 7;
+constexpr int64_t alignment = 64;
+
+Object flagTuple(const std::vector<bool> &flags) {
+  OwnedList items;
+  for (const bool flag : flags) items.add(boolean(flag));
+  return makeTuple(items);
+}
+
+/// Has the adapter choose among the inputs and outputs. Gives the bytes that it leaves for others.
+std::optional<int64_t> chooseSavedArguments(const graph::Assumptions &sizes, const Flow &flow,
+                                            Backward &backward) {
+  std::vector<bool> exposed, dense;
+  for (const Region::Input &input : backward.inputs) {
+    exposed.push_back(flow.isExposed(input.operand.index));
+    dense.push_back(isDense(input.layout, sizes));
+  }
+  // These are kept even if saved values make them idle, since a higher order starts from them.
+  const std::vector<bool> read = graph::readInputs(backward.graph, backward.inputs.size());
+  const Object spare =
+      callObject(attribute(backward.node, SOT_NAME("choose_saved")),
+                 {{flagTuple(read).get(), flagTuple(exposed).get(), flagTuple(dense).get(),
+                   integer(std::ssize(backward.calls)).get()}});
+  backward.saved = positionsIn(backward.node, SOT_NAME("saved"));
+  return spare == Py_None ? std::nullopt : std::optional(PyLong_AsLongLong(spare));
+}
+
+void addWorkspace(llvm::ArrayRef<graph::Dim> savedBytes, Backward &backward) {
+  if (savedBytes.empty()) return;
+  graph::Dim blocks;
+  for (const graph::Dim &bytes : savedBytes) {
+    backward.offsets.push_back(blocks * alignment);
+    blocks += floorDiv(bytes + (alignment - 1), alignment);
+  }
+  const Layout &output = backward.outputs.front().layout;
+  const Layout layout{output.framework,
+                      output.type,
+                      output.signature,
+                      {Extent{blocks * (alignment * 8 / output.signature.bits)}},
+                      {Extent{1}}};
+  backward.workspace.emplace(0, layout, makerOf(layout));
+  backward.saved.push_back(backward.inputs.size() + backward.outputs.size());
+}
+
+} // namespace
+
+std::vector<unsigned> positionsIn(PyObject *node, PyObject *name) {
+  std::vector<unsigned> positions;
+  const Object list = attribute(node, name);
+  for (PyObject *item : itemsOf(list)) positions.push_back(PyLong_AsUnsignedLong(item));
+  return positions;
+}
+
+std::optional<graph::Passes> chooseSaved(const graph::Graph &forward, const Flow &flow,
+                                         Backward &backward) {
+  const graph::Assumptions sizes(forward.hints);
+  const std::optional<int64_t> spare = chooseSavedArguments(sizes, flow, backward);
+  if (!spare) return std::nullopt;
+  const size_t inputs = backward.inputs.size(), outputs = backward.outputs.size();
+  std::vector<bool> kept(outputs);
+  for (const unsigned position : backward.saved)
+    if (position >= inputs) kept[position - inputs] = true;
+
+  const graph::Partitioner partitioner(forward, backward.graph, inputs + outputs, std::move(kept));
+  auto fits = [&](const graph::Passes &passes) {
+    int64_t total = 0;
+    for (const graph::Dim &bytes : passes.savedBytes) total += sizes.hint(bytes);
+    return total <= *spare;
+  };
+  graph::Passes best = partitioner.split(plainByteCost);
+  if (!fits(best)) {
+    best = partitioner.split(HUGE_VAL);
+    double low = plainByteCost, high = greatestByteCost;
+    for (int round = 0; round < bisections; ++round) {
+      const double price = std::sqrt(low * high);
+      graph::Passes passes = partitioner.split(price);
+      (fits(passes) ? high : low) = price;
+      if (high == price) best = std::move(passes);
+    }
+  }
+  addWorkspace(best.savedBytes, backward);
+  return best;
+}
+
+} // namespace sot

@@ -1,0 +1,92 @@
+"""Stand-ins: linear functions that give a result another gradient than its formula has.
+
+They are needed where the formula's own would be slow, or wrong at a kink or an infinity, such as
+NaN for the sigmoid of -100. Code that records no gradient never computes them.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sot._core import Builder, Value
+from sot._frameworks.lowering import elementwise
+from sot._frameworks.tables import Lower
+
+
+def sloped(b: Builder, y: Value, x: Value, slope: Value) -> Value:
+    """Return `y`, whose derivative by `x` is `slope`."""
+    return b.surrogate(y, x * b.hold(slope))
+
+
+def gated(b: Builder, y: Value, x: Value, passes: Value) -> Value:
+    """Return `y`, whose gradient goes to `x` where it `passes`. Elsewhere even NaN is dropped."""
+    return b.surrogate(y, b.apply("select", passes, x, 0))
+
+
+def with_slope(lower: Lower, slope: Callable[..., Value]) -> Lower:
+    """Give a call of one tensor the derivative `slope(b, x, result, *options)`."""
+
+    def lower_with_slope(b: Builder, x: Value, *args: Any, **kwargs: Any) -> Value:
+        y = lower(b, x, *args, **kwargs)
+        return sloped(b, y, x, slope(b, x, y, *args, **kwargs))
+
+    return lower_with_slope
+
+
+def joining(lower: Lower) -> Lower:
+    """Keep a slice of the result from reading its part directly: the others must get zeros."""
+
+    def lower_whole(b: Builder, *args: Any, **kwargs: Any) -> Value:
+        joined = lower(b, *args, **kwargs)
+        return b.surrogate(joined, joined)
+
+    return lower_whole
+
+
+def sigmoid(b: Builder, x: Value) -> Value:
+    """Return a sigmoid that stays finite in a slope which is differentiated again."""
+    y = elementwise.sigmoid(b, x)
+    return sloped(b, y, x, (1 - y) * y)
+
+
+def sigmoid_slope(b: Builder, x: Value, y: Value) -> Value:
+    gate = sigmoid(b, x)
+    return (1 - gate) * gate
+
+
+def gelu_slope(b: Builder, x: Value, approximate: bool) -> Value:
+    if not approximate:
+        density = b.apply("exp", x * x * -0.5) * (1 / math.sqrt(2 * math.pi))
+        return 0.5 * (1 + b.apply("erf", x * math.sqrt(0.5))) + x * density
+    scale = math.sqrt(2 / math.pi)
+    curve = b.apply("tanh", scale * (x + 0.044715 * (x * x * x)))
+    inner = scale * (1 + 3 * 0.044715 * (x * x))
+    return 0.5 * (1 + curve) + 0.5 * x * (1 - curve * curve) * inner
+
+
+def softplus_slope(b: Builder, x: Value, y: Value, beta: Any = 1, threshold: Any = 20) -> Value:
+    return b.apply("select", x * beta > threshold, 1, sigmoid(b, x * beta))
+
+
+def softmax(b: Builder, y: Value, x: Value, axes: Sequence[int]) -> Value:
+    """Return `y`, the softmax of `x`, with a gradient that needs only `y`."""
+    held = b.hold(y)
+    return b.surrogate(y, held * (x - b.reduce("sum", held * x, axes, True)))
+
+
+def log_softmax(b: Builder, y: Value, x: Value, axes: Sequence[int]) -> Value:
+    """As `softmax`, for its logarithm."""
+    return b.surrogate(y, x - b.reduce("sum", b.hold(b.apply("exp", y)) * x, axes, True))
+
+
+def is_class(b: Builder, x: Value, axis: int, index: Value) -> Value:
+    """Return where `index`, which has size 1 on `axis`, names the position along it in `x`."""
+    positions = b.reshape(b.iota(x.shape[axis]), (x.shape[axis],) + (1,) * (x.ndim - axis - 1))
+    return b.apply("eq", positions, index)
+
+
+def pick(b: Builder, x: Value, axis: int, chosen: Value) -> Value:
+    """Return the `chosen` element along `axis`, or zero. Its gradient fuses, unlike a gather's."""
+    return b.reduce("sum", b.apply("select", chosen, x, 0), [axis], True)

@@ -1,0 +1,167 @@
+"""The calls that are differentiated natively, with Paddle's answers at kinks and infinities."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from sot._core import Builder, Value
+from sot._frameworks.lowering import gradients, shapes, values
+from sot._frameworks.lowering.values import Lowerings, need
+from sot._frameworks.paddle import pointwise
+from sot._frameworks.paddle.losses import LOSSES
+from sot._frameworks.paddle.lowerings import (
+    FUNCTION_LOWERINGS,
+    LOWERINGS,
+    METHOD_LOWERINGS,
+    with_common_keywords,
+)
+from sot._frameworks.tables import Lower
+
+#: Every lowering, by the name of its kernel or method, or as `paddle.name` for a function.
+_ORDINARY = {
+    **LOWERINGS,
+    **METHOD_LOWERINGS,
+    **{f"paddle.{name}": lower for name, lower in FUNCTION_LOWERINGS.items()},
+}
+
+#: The graph's own rules give these Paddle's gradients.
+_AS_LOWERED = """
+    add subtract multiply divide scale where masked_fill tril triu
+    exp expm1 log log1p log2 log10 sin cos tan tanh sinh cosh atan erf
+    sum mean mean_all amax amin max min layer_norm matmul bmm linear
+    assign cast clone reshape flatten squeeze unsqueeze transpose expand tile flip
+    split split_with_num unbind gather index_select dropout __getitem__
+    __add__ __radd__ __sub__ __rsub__ __mul__ __rmul__ __truediv__ __rtruediv__ __neg__
+    __matmul__ paddle.reshape paddle.where paddle.batch_norm
+"""
+
+#: By the name of the call's ordinary lowering.
+DERIVATIVES = Lowerings({name: _ORDINARY[name] for name in (*_AS_LOWERED.split(), *LOSSES)})
+_define = DERIVATIVES.define
+
+for _name in ("concat", "stack"):
+    DERIVATIVES[_name] = gradients.joining(_ORDINARY[_name])
+
+
+def _with_slope(names: str, slope: Callable[..., Value]) -> None:
+    DERIVATIVES.update(
+        {name: gradients.with_slope(_ORDINARY[name], slope) for name in names.split()}
+    )
+
+
+def _power_slope(b: Builder, x: Value, y: Value, exponent: Any) -> Value:
+    need(type(exponent) in (int, float) and exponent not in (0, 1))
+    exponent = pointwise.single(b, exponent)
+    lowered: Value = x if exponent == 2 else _ORDINARY["pow"](b, x, exponent - 1)
+    return lowered * float(exponent)
+
+
+def _abs_slope(b: Builder, x: Value, y: Value) -> Value:
+    return b.apply("select", b.apply("eq", x, 0), 0, x / y)
+
+
+def _silu_slope(b: Builder, x: Value, y: Value) -> Value:
+    # Eigen's exponential of an infinity is not quite zero.
+    b.require(b.apply("isfinite", x))
+    decay = b.apply("exp", -x)
+    return 1 / (1 + decay) * (1 + x * decay / (1 + decay))
+
+
+def _leaky_slope(b: Builder, x: Value, y: Value, slope: Any) -> Value:
+    return b.to(x < 0, x.dtype) * b.to(slope, x.dtype) + b.to(x >= 0, x.dtype)
+
+
+def _between(b: Builder, x: Value, low: Any, high: Any) -> Value:
+    return b.to((x > low) & (x < high), x.dtype)
+
+
+_with_slope("softplus", gradients.softplus_slope)
+_with_slope("sigmoid", gradients.sigmoid_slope)
+_with_slope("silu", _silu_slope)
+_with_slope("reciprocal", lambda b, x, y: -(y * y))
+_with_slope("rsqrt", lambda b, x, y: y * y * y * -0.5)
+_with_slope("square", lambda b, x, y: x * 2)
+_with_slope("gelu", lambda b, x, y, approximate=False: gradients.gelu_slope(b, x, approximate))
+_with_slope("pow __pow__", _power_slope)
+_with_slope("abs __abs__", _abs_slope)
+_with_slope("relu", lambda b, x, y: b.to(y > 0, x.dtype))
+_with_slope("leaky_relu", _leaky_slope)
+_with_slope("relu6", lambda b, x, y: _between(b, y, 0, 6))
+
+
+@_define("paddle.clip")
+def _clip(b: Builder, x: Value, min: Any = None, max: Any = None) -> Value:  # noqa: A002
+    largest = values.LARGEST[x.dtype]
+    inside = (x >= (-largest if min is None else min)) & (x <= (largest if max is None else max))
+    return gradients.gated(b, _ORDINARY["paddle.clip"](b, x, min, max), x, inside)
+
+
+def _extremum(name: str, wins: str) -> Lower:
+    def lower(b: Builder, x: Value, y: Value) -> Value:
+        # Unlike the graph's own rule, this gives neither side a gradient at NaN.
+        tie = b.to(b.apply("eq", x, y), x.dtype) * 0.5
+        first, second = (b.to(b.apply(wins, *pair), x.dtype) + tie for pair in ((x, y), (y, x)))
+        return b.surrogate(_ORDINARY[name](b, x, y), x * b.hold(first) + y * b.hold(second))
+
+    return lower
+
+
+DERIVATIVES.update(maximum=_extremum("maximum", "gt"), minimum=_extremum("minimum", "lt"))
+
+
+@_define("sqrt")
+def _sqrt(b: Builder, x: Value) -> Any:
+    # The sign of the gradient at -0 differs between Eigen's vector code and its scalar tail.
+    b.require(b.apply("ne", x, 0) | ~b.apply("signbit", x))
+    return _ORDINARY["sqrt"](b, x)
+
+
+def _of_finite(lower: Lower) -> Lower:
+    """Paddle differentiates through the mean, which makes NaN of infinite gradients."""
+
+    def lower_finite(b: Builder, x: Value, *args: Any, **kwargs: Any) -> Any:
+        b.require(b.apply("isfinite", x))
+        return lower(b, x, *args, **kwargs)
+
+    return lower_finite
+
+
+DERIVATIVES.update({name: _of_finite(_ORDINARY[name]) for name in ("paddle.var", "paddle.std")})
+
+
+@_define("group_norm")
+def _group_norm(b: Builder, x: Value, weight: Any, *args: Any) -> Any:
+    # The kernel recovers its input from its result, which fails for a gain of zero.
+    if weight is not None:
+        b.require(b.apply("ne", weight, 0))
+    return _of_finite(_ORDINARY["group_norm"])(b, x, weight, *args)
+
+
+@_define("softmax")
+def _softmax(b: Builder, x: Value, axis: Any) -> Value:
+    y = _ORDINARY["softmax"](b, x, axis)
+    return gradients.softmax(b, y, x, [shapes.axis_of(axis, x.ndim)])
+
+
+@_define("log_softmax")
+def _log_softmax(b: Builder, x: Value, axis: Any) -> Value:
+    y = _ORDINARY["log_softmax"](b, x, axis)
+    return gradients.log_softmax(b, y, x, [shapes.axis_of(axis, x.ndim)])
+
+
+@_define("embedding")
+def _embedding(b: Builder, x: Value, weight: Value, padding_idx: Any, sparse: Any) -> Any:
+    need(not sparse)
+    return _ORDINARY["embedding"](b, x, weight, padding_idx, sparse)
+
+
+_BY_LOWERING = {
+    _ORDINARY[name]: with_common_keywords(derivative) if name in LOWERINGS else derivative
+    for name, derivative in DERIVATIVES.items()
+}
+
+
+def lowering(lower: Lower) -> Lower | None:
+    """Return the form of a row's lowering that can be differentiated, if there is one."""
+    return _BY_LOWERING.get(lower)

@@ -1,0 +1,98 @@
+"""Paddle's loss kernels as graph operations, with their gradients."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from sot._core import Builder, Value
+from sot._frameworks.lowering import elementwise, gradients, indexing, reductions, shapes
+from sot._frameworks.lowering.values import Lowerings, need
+from sot._frameworks.paddle import pointwise
+
+LOSSES = Lowerings()
+_define = LOSSES.define
+
+#: The softmax kernels clip their shifted inputs here.
+_LEAST_LOGIT = -64
+#: The kernels of `bce_loss` bound its logarithms and the divisor in its gradient.
+_LEAST_LOG, _LEAST_VARIANCE = -100, 1e-12
+
+
+def shifted_logits(b: Builder, x: Value, axis: Any) -> tuple[Value, Value]:
+    """Return the logits less their maximum, and the sum of their exponentials."""
+    axes = [shapes.axis_of(axis, x.ndim)]
+    shifted = b.apply("maximum", x - reductions.reduce(b, "max", x, axes, True), _LEAST_LOGIT)
+    return shifted, b.reduce("sum", b.apply("exp", shifted), axes, True)
+
+
+def _chosen(b: Builder, x: Value, axis: int, label: Value, ignored: Any) -> tuple[Value, Value]:
+    """Return which labels count, and where they point."""
+    need(label.shape == (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
+    index = indexing.positions(b, label)
+    counts = b.apply("ne", index, ignored)
+    b.require(~counts | ((index >= 0) & (index < x.shape[axis])))
+    return counts, gradients.is_class(b, x, axis, index) & counts
+
+
+@_define("cross_entropy_with_softmax")
+def _cross_entropy(b: Builder, x: Value, label: Value, *options: Any) -> tuple[Value, Value]:
+    soft_label, use_softmax, _stable, ignore_index, axis = options
+    need(use_softmax)
+    axis = shapes.axis_of(axis, x.ndim)
+    shifted, total = shifted_logits(b, x, axis)
+    # The kernel replaces some infinities and NaNs by large numbers.
+    b.require(total < math.inf)
+    shares, logs = b.apply("exp", shifted) * (1 / total), shifted - b.apply("log", total)
+    if soft_label:
+        need(label.shape == x.shape and label.dtype == x.dtype)
+        losses, slope = -b.reduce("sum", label * logs, [axis], True), shares - label
+    else:
+        counts, chosen = _chosen(b, x, axis, label, ignore_index)
+        losses = gradients.pick(b, -logs, axis, chosen)
+        slope = b.apply("select", counts, shares - b.to(chosen, x.dtype), 0)
+    linear = b.reduce("sum", x * b.hold(slope), [axis], True)
+    return b.surrogate(shares, 0), b.surrogate(losses, linear)
+
+
+@_define("bce_loss")
+def _binary(b: Builder, x: Value, label: Value) -> Value:
+    need(x.shape == label.shape)
+    b.require((x >= 0) & (x <= 1))
+    losses = (label - 1) * b.apply("maximum", b.apply("log", 1 - x), _LEAST_LOG)
+    losses = losses - label * b.apply("maximum", b.apply("log", x), _LEAST_LOG)
+    slope = (x - label) / b.apply("maximum", (1 - x) * x, _LEAST_VARIANCE)
+    return gradients.sloped(b, losses, x, slope)
+
+
+@_define("sigmoid_cross_entropy_with_logits")
+def _binary_with_logits(b: Builder, x: Value, label: Value, *options: Any) -> Value:
+    pos_weight, normalize, ignore_index = options
+    need(x.shape == label.shape and pos_weight is None and not normalize)
+    # The kernel ignores a label whose whole part is `ignore_index`.
+    b.require((b.apply("abs", label - ignore_index) >= 1) & b.apply("isfinite", x * label))
+    # Its gradient at zero is not the limit from either side.
+    b.require(b.apply("ne", x, 0))
+    tail = b.apply("log", 1 + b.apply("exp", -b.apply("abs", x)))
+    losses = b.apply("maximum", x, 0) - x * label + tail
+    return gradients.sloped(b, losses, x, gradients.sigmoid(b, x) - label)
+
+
+@_define("huber_loss")
+def _huber_loss(b: Builder, x: Value, label: Value, delta: Any) -> Value:
+    need(x.shape == label.shape and type(delta) in (int, float) and delta > 0)
+    delta, error = pointwise.single(b, delta), x - label
+    b.require(~b.apply("isnan", error))
+    size = b.apply("abs", error)
+    losses = b.apply("select", size <= delta, 0.5 * error * error, delta * (size - 0.5 * delta))
+    return gradients.sloped(b, losses, error, elementwise.clip(b, error, -delta, delta))
+
+
+@_define("kldiv_loss")
+def _kl_div(b: Builder, x: Value, label: Value, reduction: Any, log_target: Any) -> Value:
+    need(x.shape == label.shape and reduction == "none")
+    if log_target:
+        weight = b.apply("exp", label)
+        return gradients.sloped(b, weight * (label - x), x, -weight)
+    losses = b.apply("select", label <= 0, 0, label * (b.apply("log", label) - x))
+    return gradients.sloped(b, losses, x, b.apply("select", label <= 0, 0, -label))
