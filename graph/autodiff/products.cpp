@@ -38,13 +38,12 @@ NodeId foldBatch(Graph &graph, NodeId id, llvm::ArrayRef<Dim> all, llvm::ArrayRe
   Shape shape = graph[id].shape;
   llvm::copy(all, shape.begin());
   id = addBroadcast(graph, id, shape);
-  llvm::SmallVector<int64_t, 4> order(shape.size());
-  std::iota(order.begin(), order.end(), 0);
-  auto *const matrix = order.end() - 2;
-  const auto *const folded =
-      std::stable_partition(order.begin(), matrix, [&](int64_t axis) { return kept[axis] != 1; });
-  for (const int64_t axis : llvm::ArrayRef(folded, matrix))
-    shape.end()[-2] *= std::exchange(shape[axis], 1);
+  const int64_t rows = std::ssize(kept);
+  llvm::SmallVector<int64_t, 4> order, folded;
+  for (int64_t axis = 0; axis < rows; ++axis) (kept[axis] == 1 ? folded : order).push_back(axis);
+  for (const int64_t axis : folded) shape[rows] *= std::exchange(shape[axis], 1);
+  order.append(folded);
+  order.append({rows, rows + 1});
   return shape == graph[id].shape ? id : addReshape(graph, addPermute(graph, id, order), shape);
 }
 
