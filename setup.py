@@ -84,11 +84,7 @@ class CMakeBuild(build_ext):
         (folder / "CMakeCache.txt").unlink(missing_ok=True)
         options = [f"-DPython_EXECUTABLE={sys.executable}", f"-DSOT_OUTPUT_DIR={output}"]
         # As in tools/dev. pip unpacks into a new folder each time, which ccache then overlooks.
-        os.environ.update(
-            CCACHE_BASEDIR=str(ROOT),
-            CCACHE_NOHASHDIR="1",
-            CCACHE_SLOPPINESS="pch_defines,time_macros",
-        )
+        os.environ.update(CCACHE_BASEDIR=str(ROOT), CCACHE_NOHASHDIR="1")
         self.spawn(["cmake", "-G", "Ninja", "-S", str(ROOT), "-B", str(folder), *options])
         self.spawn(["cmake", "--build", str(folder), "--target", "_core"])
 

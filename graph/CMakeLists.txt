@@ -1,11 +1,8 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+sot_sources(sources SEPARATE graph/routines/simd)
 add_library(sot_graph STATIC ${sources})
 target_include_directories(sot_graph PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(sot_graph SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS})
 target_compile_options(sot_graph PRIVATE -ffp-contract=off)
-target_precompile_headers(sot_graph PRIVATE <algorithm> <cmath> <deque> <memory> <optional> <string>
-  <unordered_map> <vector> <fmt/format.h> <llvm/ADT/DenseMap.h> <llvm/ADT/STLExtras.h>
-  <llvm/ADT/StringRef.h>)
 # The routines' inner loops are compiled for each instruction set, and use FMA as a BLAS does.
 foreach(isa baseline avx2 avx512)
   set(options -O2 -ffp-contract=fast)
@@ -13,7 +10,7 @@ foreach(isa baseline avx2 avx512)
     list(APPEND options -mavx2 -mfma $<$<STREQUAL:${isa},avx512>:-mavx512dq>)
   endif()
   set_source_files_properties(routines/simd/${isa}.cpp PROPERTIES
-    COMPILE_OPTIONS "${options}" SKIP_PRECOMPILE_HEADERS ON)
+    COMPILE_OPTIONS "${options}")
 endforeach()
 # The disk cache tells builds apart by this.
 target_link_options(sot_graph INTERFACE LINKER:--build-id)

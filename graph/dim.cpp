@@ -9,10 +9,6 @@
 #include <stdexcept>
 
 namespace sot::graph {
-namespace {
-
-/// Bounds the cost of comparing and evaluating, which walk the expression as a tree.
-constexpr size_t kMaxAtoms = 256;
 
 /// A factor that polynomial arithmetic cannot look into.
 struct Atom {
@@ -29,6 +25,11 @@ struct Term {
   std::vector<Atom> factors;
   bool operator==(const Term &) const = default;
 };
+
+namespace {
+
+/// Bounds the cost of comparing and evaluating, which walk the expression as a tree.
+constexpr size_t kMaxAtoms = 256;
 
 [[noreturn]] void overflow() { throw std::overflow_error("a size expression overflows"); }
 

@@ -8,6 +8,9 @@ namespace {
 
 /// Smaller, narrower or shallower products are better off as loops, fused with their neighbours.
 constexpr double kMaxFusedMultiplications = 1 << 16, kMinSide = 2, kMinLongSide = 8, kMinDepth = 5;
+/// The elements of a matrix that no core's own cache holds for long, and of a row that is worth
+/// streaming.
+constexpr double kMinStreamed = 1 << 17, kMinStreamedRow = 256;
 /// Fused with its addition, and without loads or stores of its own.
 constexpr int64_t kMultiplicationsPerOperation = 4;
 
@@ -96,8 +99,17 @@ bool isLargeProduct(const Graph &graph, const Node &node) {
     return graph[id].op == Op::Broadcast && graph[graph[id].operands[0]].shape[axis] == 1 &&
            size(axis) >= kMinSide;
   };
+  // Loops would walk down the columns of a matrix that one row multiplies.
+  auto streamsMatrix = [&] {
+    if (terms.shape[depthAxis - 1] != 1 || size(depthAxis) * size(depthAxis + 1) < kMinStreamed ||
+        size(depthAxis + 1) < kMinStreamedRow)
+      return false;
+    const auto matrix = placeInInput(graph, terms.operands[1]);
+    return matrix && matrix->strides.back() == 1;
+  };
   return repeatsAlong(terms.operands[0], depthAxis + 1) &&
-         repeatsAlong(terms.operands[1], depthAxis - 1) && size(depthAxis) >= kMinDepth &&
+         (repeatsAlong(terms.operands[1], depthAxis - 1) || streamsMatrix()) &&
+         size(depthAxis) >= kMinDepth &&
          std::max(size(depthAxis - 1), size(depthAxis + 1)) >= kMinLongSide &&
          graph.estimate(elementCount(terms.shape)) > kMaxFusedMultiplications;
 }

@@ -13,9 +13,9 @@ constexpr int64_t kBlockQueries = 256, kBlockKeys = 128;
 static_assert(kBlockQueries + kBlockKeys <= kAttentionFloatsPerFeature);
 
 /// A block of one head's queries.
-class Block {
+class QueryBlock {
 public:
-  Block(const Task &task, int64_t head, Range queries)
+  QueryBlock(const Task &task, int64_t head, Range queries)
       : task_(task), simd_(task.simd), head_(head), queries_(queries),
         depth_(task.operand(0).size(-1)), features_(task.out.size(-1)),
         isMasked_(task.attributes[0] != 0), isCausal_(task.attributes[1] != 0),
@@ -114,7 +114,7 @@ bool attend(const Task &task) {
   const Range share = Range{0, heads * blocks}.piece(task.part, task.parts);
   for (int64_t item = share.begin; item < share.end; ++item) {
     const int64_t turn = item % blocks, block = turn % 2 == 0 ? turn / 2 : blocks - 1 - turn / 2;
-    Block(task, item / blocks, all.piece(block, blocks, lanes)).run();
+    QueryBlock(task, item / blocks, all.piece(block, blocks, lanes)).run();
   }
   return true;
 }

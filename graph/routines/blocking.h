@@ -16,6 +16,9 @@ struct Overheads {
   int64_t blockVectors;
 };
 
+/// Fetching a factor that no cache holds, and packing a vector of windows.
+inline constexpr double kFetchCost = 1, kPackCost = 8;
+
 /// Cuts `matrices` products into rectangles, one for each thread, and visits this task's share.
 void forShare(const Task &task, int64_t matrices, int64_t rows, int64_t columns,
               const Overheads &overheads,

@@ -7,9 +7,6 @@
 namespace sot::graph::routines {
 namespace {
 
-/// In the time of one vector multiplication.
-constexpr double kPackCost = 8, kFetchCost = 1;
-
 bool isIdentity(const Slide &slide) {
   return slide.taps == 1 && slide.stride == 1 && slide.padding == 0 &&
          slide.positions == slide.size;

@@ -5,10 +5,11 @@
 namespace sot::graph::routines {
 namespace {
 
-/// In the time of one vector multiplication: moving a vector with and without transposing it, and
-/// fetching a factor that no cache holds.
-constexpr double kTransposeCost = 5, kCopyCost = 2, kFetchCost = 1;
+/// In the time of one vector multiplication: moving a vector with and without transposing it.
+constexpr double kTransposeCost = 5, kCopyCost = 2;
 constexpr int64_t kDepthUnit = 16;
+/// As many sums as stay in the innermost cache.
+constexpr int64_t kNarrowResults = 4096;
 
 /// A product in which either operand may be the one that is packed.
 struct Roles {
@@ -29,10 +30,14 @@ struct Roles {
            (out.rowStride == 1 ? 0 : vectors * width * kTransposeCost);
   }
 
-  /// Too few rows to fill vectors, which then run along the depth instead.
-  bool suitsDots(const Simd &simd, int64_t depth) const {
-    return 4 * rows <= 3 * simd.lanes && depth >= 8 * simd.lanes && packed.columnStride == 1 &&
-           factors.columnStride == 1;
+  /// For too few rows to fill vectors, a loop that packs nothing, if the layouts allow one.
+  decltype(Simd::dots) narrowLoop(const Simd &simd, int64_t depth) const {
+    if (4 * rows > 3 * simd.lanes) return nullptr;
+    if (packed.columnStride == 1 && factors.columnStride == 1 && depth >= 8 * simd.lanes)
+      return simd.dots;
+    const bool streams =
+        factors.rowStride == 1 && out.columnStride == 1 && columns >= 8 * simd.lanes;
+    return streams ? simd.combine : nullptr;
   }
 };
 
@@ -48,8 +53,8 @@ bool multiply(const Task &task) {
   const Simd &simd = task.simd;
   const int64_t depth = task.operand(0).size(-1);
   Roles first = rolesOf(task, 0, task.out.size(-2) > task.out.size(-1));
-  const bool usesDots = first.suitsDots(simd, depth);
-  if (!usesDots && first.swapped().cost(simd, depth) < first.cost(simd, depth))
+  const auto narrowLoop = first.narrowLoop(simd, depth);
+  if (!narrowLoop && first.swapped().cost(simd, depth) < first.cost(simd, depth))
     first = first.swapped();
 
   const Overheads overheads{first.packCost(), kFetchCost, blockVectorsFor(simd, depth, kDepthUnit)};
@@ -59,10 +64,15 @@ bool multiply(const Task &task) {
       if (roles.isSwapped) std::swap(across, along);
       task.epilogue.apply(matrix, across, along);
     };
-    if (usesDots) {
-      simd.dots(roles.packed, roles.factors.from(columns.begin, 0),
-                roles.out.from(0, columns.begin), roles.rows, columns.size(), depth);
-      return finish(0, rows, columns);
+    if (narrowLoop) {
+      const int64_t pieces = ceilDiv(columns.size() * roles.rows, kNarrowResults);
+      for (int64_t number = 0; number < pieces; ++number) {
+        const Range piece = columns.piece(number, pieces, simd.lanes);
+        narrowLoop(roles.packed, roles.factors.from(piece.begin, 0), roles.out.from(0, piece.begin),
+                   roles.rows, piece.size(), depth);
+        finish(0, rows, piece);
+      }
+      return;
     }
     auto pack = [&](Range panel, Range depths, float *to) {
       simd.pack(roles.packed.from(panel.begin, depths.begin), to, panel.size(), depths.size());

@@ -44,6 +44,9 @@ struct Simd {
   void (*multiply)(const Multiplication &work);
   /// `out(i, j)` gets the dot product of the dense rows `few[i]` and `many[j]`.
   void (*dots)(Matrix few, Matrix many, Matrix out, int64_t rows, int64_t columns, int64_t depth);
+  /// The same, if it is `many[k]` and the rows of `out` that are dense.
+  void (*combine)(Matrix few, Matrix many, Matrix out, int64_t rows, int64_t columns,
+                  int64_t depth);
   /// Copies or adds a matrix to another, whatever their layouts.
   void (*transfer)(Matrix from, Matrix to, int64_t rows, int64_t columns, bool adds);
   /// Writes `from(i, k)` to `panel[k][i]`, whose rows are whole vectors.

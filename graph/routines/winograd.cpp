@@ -16,8 +16,6 @@ constexpr int64_t kSkew = 16;
 /// In the time of one vector multiplication: for one plane, transforming a vector of tiles, a
 /// vector of sums, and a filter.
 constexpr double kTileCost = 14, kSumCost = 8, kFilterCost = 1.2;
-/// Packing a vector for the plain convolution.
-constexpr double kPackCost = 8;
 
 Images tilesOf(Images images) {
   for (Slide *slide : {&images.y, &images.x}) {
@@ -29,9 +27,9 @@ Images tilesOf(Images images) {
 }
 
 /// One block of tiles, for one group of channels.
-class Block {
+class TileBlock {
 public:
-  Block(const Task &task, int64_t group, Range tiles)
+  TileBlock(const Task &task, int64_t group, Range tiles)
       : task_(task), simd_(task.simd), images_(imagesOf(task)), grid_(tilesOf(images_)),
         filters_(task.operand(1).matrix(group)), inputs_(task.operand(1).size(-1) / 9),
         firstOutput_(group * task.operand(1).size(-2)), tiles_(tiles),
@@ -186,8 +184,9 @@ bool convolveWinograd(const Task &task) {
   forShare(task, filters.size(0), task.out.size(0) * tilesOf(imagesOf(task)).positions(),
            filters.size(-2), {kTileCost, kFilterCost, blockVectors},
            [&](int64_t group, Range tiles, Range outputs) {
-             forEachBlock(task.simd, tiles, blockVectors,
-                          [&](Range block) { isFinite &= Block(task, group, block).run(outputs); });
+             forEachBlock(task.simd, tiles, blockVectors, [&](Range block) {
+               isFinite &= TileBlock(task, group, block).run(outputs);
+             });
            });
   return isFinite;
 }

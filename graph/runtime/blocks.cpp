@@ -63,7 +63,7 @@ private:
 // Neither has a destructor, so tensors that outlive static objects can still return their blocks.
 constinit IdleBlocks idle;
 constinit std::mutex idleMutex;
-[[maybe_unused]] const int forkHandler = pthread_atfork(
+[[maybe_unused]] const int blocksForkHandler = pthread_atfork(
     [] { idleMutex.lock(); }, [] { idleMutex.unlock(); }, [] { idleMutex.unlock(); });
 
 void *allocate(size_t bytes) {

@@ -113,7 +113,7 @@ Object product(const Call &call) {
   return total;
 }
 
-Object reduce(const Call &call) {
+Object foldLeft(const Call &call) {
   Simulator &simulator = call.simulator;
   if (!isIterable(call[1])) return call.unknown();
   const Object iterator = simulator.iterate(call[1]);
@@ -232,7 +232,7 @@ void addIterationRules(RuleTable &table) {
   table.add("builtins", "list", "sort", {sort, 1, 1, true});
   table.add("types", "GeneratorType", "__next__ send throw close", {resume, 1, 4});
   table.add("math", "", "prod", {product, 1, 1});
-  table.add("functools", "", "reduce", {reduce, 2, 3});
+  table.add("functools", "", "reduce", {foldLeft, 2, 3});
 
   table.add("itertools", "", "chain", {chain, 0, anyNumber});
   table.add("itertools", "", "zip_longest", {.roles = "I*="});

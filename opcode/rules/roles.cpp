@@ -33,7 +33,7 @@ Object pairsOf(Simulator &simulator, PyObject *iterable) {
 }
 
 /// Runs whatever Python code the argument stands for, and gives what the callable gets instead.
-Object convert(Simulator &simulator, char role, PyObject *value) {
+Object convertByRole(Simulator &simulator, char role, PyObject *value) {
   if (!simulator.recording()) return share(value);
   switch (role) {
   case 'f': return value == Py_None ? none() : wrapCallback(Callback::Call, value);
@@ -82,7 +82,7 @@ Object applyRoles(const Call &call, llvm::StringRef roles) {
 
   OwnedList values;
   for (auto [index, value] : llvm::enumerate(call.arguments.values))
-    values.add(convert(simulator, roleAt(index), value));
+    values.add(convertByRole(simulator, roleAt(index), value));
   for (auto [index, value] : llvm::enumerate(Objects(values)))
     if (simulator.recording() && !announce(call.heap(), roleAt(index), value, values[0]))
       return simulator.callUnknown(call.callable, {values, call.arguments.names});

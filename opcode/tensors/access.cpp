@@ -5,6 +5,7 @@
 #include "opcode/tensors/recycling.h"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
 #include <fmt/format.h>
 #include <numpy/arrayobject.h>
 #include <numpy/arrayscalars.h>

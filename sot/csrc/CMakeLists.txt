@@ -8,7 +8,7 @@ if(status)
 endif()
 file(CREATE_LINK ${pybind11_include}/pybind11 ${package_headers}/pybind11 SYMBOLIC)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+sot_sources(sources)
 Python_add_library(_core MODULE WITH_SOABI ${sources})
 target_link_libraries(_core PRIVATE sot_opcode)
 # LLVM's symbols stay private, so that Numba's or Triton's copy cannot clash with ours.

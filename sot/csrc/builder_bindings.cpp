@@ -13,7 +13,6 @@ namespace {
 
 using graph::Dim;
 using graph::DType;
-using graph::Op;
 using graph::Tensor;
 using Session = std::shared_ptr<GraphSession>;
 using Axes = std::vector<int>;
@@ -82,9 +81,10 @@ struct Builder {
   }
 
   /// Scalars take the dtype of the tensors among the operands, which are never promoted.
-  Value apply(Op op, llvm::ArrayRef<py::handle> operands) const {
+  Value apply(graph::Op op, llvm::ArrayRef<py::handle> operands) const {
     std::optional<DType> dtype;
-    for (py::handle operand : operands.drop_front(op == Op::Select && !operands.empty() ? 1 : 0))
+    for (py::handle operand :
+         operands.drop_front(op == graph::Op::Select && !operands.empty() ? 1 : 0))
       if (py::isinstance<Value>(operand)) dtype = operand.cast<Value &>().dtype();
     if (!dtype) throw py::type_error("an operation needs a tensor operand");
     llvm::SmallVector<Tensor, 3> tensors;
@@ -110,26 +110,26 @@ void bindValue(py::module_ &module) {
                              })
       .def("__bool__", [](const Value &) -> bool { throw py::type_error("data is not known"); });
 
-  const auto apply = [](py::handle self, Op op, llvm::ArrayRef<py::handle> operands) {
+  const auto apply = [](py::handle self, graph::Op op, llvm::ArrayRef<py::handle> operands) {
     return Builder{self.cast<Value &>().session}.apply(op, operands);
   };
   struct Operator {
     const char *name, *reflected;
-    Op op;
+    graph::Op op;
   };
   static constexpr Operator kOperators[] = {
-      {"__add__", "__radd__", Op::Add}, {"__sub__", "__rsub__", Op::Sub},
-      {"__mul__", "__rmul__", Op::Mul}, {"__truediv__", "__rtruediv__", Op::Div},
-      {"__and__", "__rand__", Op::And}, {"__or__", "__ror__", Op::Or},
-      {"__lt__", "__gt__", Op::Less},   {"__le__", "__ge__", Op::LessEqual},
+      {"__add__", "__radd__", graph::Op::Add}, {"__sub__", "__rsub__", graph::Op::Sub},
+      {"__mul__", "__rmul__", graph::Op::Mul}, {"__truediv__", "__rtruediv__", graph::Op::Div},
+      {"__and__", "__rand__", graph::Op::And}, {"__or__", "__ror__", graph::Op::Or},
+      {"__lt__", "__gt__", graph::Op::Less},   {"__le__", "__ge__", graph::Op::LessEqual},
   };
   for (const Operator &row : kOperators) {
-    const Op op = row.op;
+    const graph::Op op = row.op;
     cls.def(row.name, [=](py::handle x, py::handle y) { return apply(x, op, {x, y}); });
     cls.def(row.reflected, [=](py::handle x, py::handle y) { return apply(x, op, {y, x}); });
   }
-  cls.def("__neg__", [=](py::handle x) { return apply(x, Op::Neg, {x}); });
-  cls.def("__invert__", [=](py::handle x) { return apply(x, Op::Not, {x}); });
+  cls.def("__neg__", [=](py::handle x) { return apply(x, graph::Op::Neg, {x}); });
+  cls.def("__invert__", [=](py::handle x) { return apply(x, graph::Op::Not, {x}); });
 
   py::class_<Number>(module, "Number", "A Python float that is known only at run time.")
       .def_readonly("value", &Number::value)
@@ -193,7 +193,7 @@ void bindOperations(py::class_<Builder> &cls) {
       .def("iota", [](const Builder &b, py::handle n) { return b.wrap(b->iota(toDim(n))); })
       .def("apply",
            [](const Builder &b, const std::string &name, const py::args &operands) {
-             const std::optional<Op> op = graph::parseOp(name);
+             const std::optional<graph::Op> op = graph::parseOp(name);
              if (!op) throw py::value_error("the graph has no operation " + name);
              llvm::SmallVector<py::handle, 3> handles;
              for (py::handle operand : operands) handles.push_back(operand);

@@ -8,7 +8,7 @@ namespace {
 
 namespace py = pybind11;
 
-Object adopt(py::object object) { return Object::steal(object.release().ptr()); }
+Object fromPybind(py::object object) { return Object::steal(object.release().ptr()); }
 
 class BoundPort final : public GraphPort {
 public:
@@ -18,14 +18,16 @@ public:
   graph::Builder &builder() override { return session->builder; }
   Object wrapBuilder(PyObject *results) override {
     session->results = py::reinterpret_borrow<py::object>(results);
-    return adopt(sot::wrapBuilder(session));
+    return fromPybind(sot::wrapBuilder(session));
   }
   Object wrapTensor(graph::Tensor tensor) override {
-    return adopt(sot::wrapTensor(session, tensor));
+    return fromPybind(sot::wrapTensor(session, tensor));
   }
-  Object wrapSize(const graph::Dim &size) override { return adopt(sot::wrapSize(session, size)); }
+  Object wrapSize(const graph::Dim &size) override {
+    return fromPybind(sot::wrapSize(session, size));
+  }
   Object wrapNumber(graph::Tensor scalar) override {
-    return adopt(sot::wrapNumber(session, scalar));
+    return fromPybind(sot::wrapNumber(session, scalar));
   }
   std::optional<graph::Tensor> unwrap(PyObject *value) override { return unwrapTensor(value); }
 

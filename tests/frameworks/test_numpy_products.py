@@ -11,6 +11,12 @@ def test_a_layer_is_native_at_changing_sizes():
     check(lambda x, w, bias: np.maximum(x @ w + bias, 0), *calls)
 
 
+def test_a_vector_times_a_large_matrix():
+    check(lambda x, w: np.maximum(x @ w, 0), (whole(130), whole(130, 1030)))
+    wide = whole(130).astype(float), whole(130, 1030).astype(float)
+    check(lambda x, w: np.maximum(x @ w, 0), wide, native=False)
+
+
 def test_views_and_chains():
     check(lambda x, w: np.dot((x[::-1, ::2] @ w.T).T, x), (whole(130, 200), whole(110, 100)))
 

@@ -1,12 +1,11 @@
 find_package(GTest REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+sot_sources(sources SEPARATE tests/graph/wide_simd.cpp)
 add_executable(graph_tests ${sources})
 target_link_libraries(graph_tests PRIVATE sot_graph GTest::gtest_main)
 target_compile_definitions(graph_tests PRIVATE SOT_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 
 target_compile_options(graph_tests PRIVATE -O1 -ffp-contract=off)
-target_precompile_headers(graph_tests PRIVATE <deque> <random> <gtest/gtest.h> <llvm/ADT/STLExtras.h>)
 
 foreach(isa avx512 avx2 baseline)
   add_test(NAME graph_${isa} COMMAND graph_tests --gtest_brief=1)

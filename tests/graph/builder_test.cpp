@@ -5,8 +5,6 @@
 namespace sot::graph::test {
 namespace {
 
-constexpr DType kF64 = DType::F64;
-
 TEST(Builder, RejectsMisuse) {
   Assumptions assumptions;
   Builder b(assumptions);

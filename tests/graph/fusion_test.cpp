@@ -5,8 +5,6 @@
 namespace sot::graph::test {
 namespace {
 
-constexpr DType kF32 = DType::F32;
-
 class Fusion : public testing::Test, protected Twin {
 protected:
   Fusion() : Twin({40}, {53}) {}

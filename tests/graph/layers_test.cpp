@@ -8,8 +8,6 @@
 namespace sot::graph::test {
 namespace {
 
-constexpr DType kF32 = DType::F32;
-
 struct Layer {
   int64_t images, inputs, outputs, height, width;
   WindowAxis y, x;

@@ -7,8 +7,6 @@
 namespace sot::graph::test {
 namespace {
 
-constexpr DType kF32 = DType::F32;
-
 /// Both have rank 3, and `right` may be shared by the batch. Small whole numbers make it exact.
 Array multiply(Twin &twin, const Array &left, const Array &right) {
   const int64_t batch = twin.valueOf(left.shape[0]), rows = twin.valueOf(left.shape[1]);
@@ -38,8 +36,8 @@ Shape strides(int layout, int64_t rows, int64_t columns) {
 }
 
 TEST(Matmul, TakesAnyLayoutAndEdge) {
-  const int64_t kSizes[][3] = {{17, 41, 49}, {9, 530, 8},  {261, 5, 31},
-                               {23, 7, 270}, {3, 300, 59}, {530, 9, 12}};
+  const int64_t kSizes[][3] = {{17, 41, 49}, {9, 530, 8},  {261, 5, 31}, {23, 7, 270},
+                               {3, 300, 59}, {3, 87, 131}, {530, 9, 12}};
   for (const auto &[rows, depth, columns] : kSizes)
     for (int layouts = 0; layouts < 9; ++layouts) {
       Twin twin;
@@ -53,6 +51,18 @@ TEST(Matmul, TakesAnyLayoutAndEdge) {
         twin.check(3);
       });
     }
+}
+
+TEST(Matmul, StreamsALargeMatrixForOneRow) {
+  Twin twin;
+  const Array row = twin.input(kF32, {1, 1, 31});
+  const Array product = multiply(twin, row, twin.input(kF32, {1, 31, 4301}));
+  twin.output(twin.apply(Op::Add, {product, twin.input(kF32, {4301})}));
+  expectTiled(twin);
+  atEachWidth([&] {
+    twin.check(1);
+    twin.check(3);
+  });
 }
 
 TEST(Matmul, TakesSymbolicSizes) {

@@ -12,8 +12,6 @@
 namespace sot::graph::test {
 namespace {
 
-constexpr DType kF64 = DType::F64;
-
 /// Ones, with a zero at `position`.
 Array onesWithZero(Twin &twin, int64_t count, size_t position) {
   return twin.input(kF64, {count},

@@ -11,6 +11,8 @@
 
 namespace sot::graph::test {
 
+inline constexpr DType kF32 = DType::F32, kF64 = DType::F64;
+
 /// A tensor of the builder, and the same array in the reference.
 struct Array {
   Tensor tensor;

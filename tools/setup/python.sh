@@ -69,7 +69,8 @@ need_requirements() {
     stamp=$venv/requirements-$group.txt
     [[ -f $stamp && $(<"$stamp") == "$wanted" ]] && continue
     say "Installing Python packages: $group"
-    "$python" -m pip install --quiet --disable-pip-version-check -r <(echo "$wanted") >&2
+    flock "$venv" "$python" -m pip install --quiet --disable-pip-version-check \
+      -r <(echo "$wanted") >&2
     echo "$wanted" >"$stamp"
   done
 }

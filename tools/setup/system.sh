@@ -19,6 +19,11 @@ as_root() {
   fi
 }
 
+# Runs an installer. Commands that were started together take turns.
+alone() {
+  { flock 9 && "$@" 9>&-; } 9<"$root/tools/setup/system.sh"
+}
+
 # Installs those of the named packages that are missing.
 need_packages() {
   # Elsewhere the names differ, and the build reports what it lacks.
@@ -30,8 +35,8 @@ need_packages() {
 
   say "Installing system packages: ${missing[*]}"
   # One broken third-party source fails the update without affecting these packages.
-  as_root apt-get update -qq || true
-  as_root env DEBIAN_FRONTEND=noninteractive \
+  alone as_root apt-get update -qq || true
+  alone as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 ||
     fail "could not install ${missing[*]}; they are in Debian 12, Ubuntu 24.04 and later"
 }

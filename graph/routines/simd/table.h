@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graph/routines/simd/few_rows.h"
 #include "graph/routines/simd/softmax.h"
 #include "graph/routines/simd/tiles.h"
 #include "graph/routines/simd/transfer.h"
@@ -14,6 +15,7 @@ constexpr Simd kTable = {.lanes = kLanes,
                          .maxPanelVectors = kMaxPanelVectors,
                          .multiply = multiplyPanel<kMaxPanelVectors>,
                          .dots = dots,
+                         .combine = combine,
                          .transfer = transfer,
                          .pack = pack,
                          .packWindows = packWindows,

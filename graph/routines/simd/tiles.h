@@ -61,44 +61,5 @@ template <int Vectors> void multiplyPanel(const Multiplication &work) {
   cover.template operator()<1>();
 }
 
-template <int Rows, int Columns> void dotTile(Matrix few, Matrix many, Matrix out, int64_t depth) {
-  Vector tile[Rows][Columns];
-  SOT_UNROLL for (auto &sums : tile) { SOT_UNROLL for (Vector &sum : sums) sum = Vector{}; }
-  auto accumulate = [&](int64_t k, auto read) __attribute__((always_inline)) {
-    Vector column[Columns];
-    SOT_UNROLL for (int j = 0; j < Columns; ++j) {
-      column[j] = read(many.data + j * many.rowStride + k);
-      __builtin_prefetch(many.data + (j + Columns) * many.rowStride + k, 0, 2);
-    }
-    SOT_UNROLL for (int i = 0; i < Rows; ++i) {
-      const Vector row = read(few.data + i * few.rowStride + k);
-      SOT_UNROLL for (int j = 0; j < Columns; ++j) tile[i][j] += row * column[j];
-    }
-  };
-  int64_t k = 0;
-  for (; k + kLanes <= depth; k += kLanes) accumulate(k, [](const float *at) { return load(at); });
-  if (k < depth) accumulate(k, [&](const float *at) { return loadFirst(at, depth - k); });
-  SOT_UNROLL for (int i = 0; i < Rows; ++i) {
-    SOT_UNROLL for (int j = 0; j < Columns; ++j) * out.at(i, j) = sumOfLanes(tile[i][j]);
-  }
-}
-
-template <int Columns>
-void dotColumns(Matrix few, Matrix many, Matrix out, int64_t rows, int64_t depth) {
-  constexpr decltype(&dotTile<1, 1>) kTiles[] = {dotTile<1, Columns>, dotTile<2, Columns>,
-                                                 dotTile<3, Columns>, dotTile<4, Columns>};
-  for (int64_t i = 0; i < rows; i += 4)
-    kTiles[least(rows - i, 4) - 1](few.from(i, 0), many, out.from(i, 0), depth);
-}
-
-inline void dots(Matrix few, Matrix many, Matrix out, int64_t rows, int64_t columns,
-                 int64_t depth) {
-  constexpr int kColumns = kRegisters == 32 ? 4 : 3;
-  int64_t j = 0;
-  for (; j + kColumns <= columns; j += kColumns)
-    dotColumns<kColumns>(few, many.from(j, 0), out.from(0, j), rows, depth);
-  for (; j < columns; ++j) dotColumns<1>(few, many.from(j, 0), out.from(0, j), rows, depth);
-}
-
 } // namespace
 } // namespace sot::graph::routines

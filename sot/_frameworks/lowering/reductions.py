@@ -92,7 +92,12 @@ def is_fused_product(x: Value, y: Value) -> Any:
 def matmul(b: Builder, x: Value, y: Value) -> Value:
     """As `numpy.matmul`, where that is no slower than the framework's BLAS."""
     if is_fused_product(x, y):
-        return b.matmul(x, y)
+        if y.ndim != 2 or y.shape[0] * y.shape[1] < tiling.STREAMED_MATRIX:
+            return b.matmul(x, y)
+        # Only the routine reads a large row-major matrix in order for one row.
+        need(x.dtype == "float32")
+        product = b.matmul(b.reshape(x, (math.prod(x.shape[:-1]), x.shape[-1])), y)
+        return b.copy(b.reshape(product, (*x.shape[:-1], y.shape[1])))
     need(x.ndim > 1 and y.ndim > 1 and tiling.pays(b, x, math.prod(x.shape) * y.shape[-1]))
     depth, columns = x.shape[-1], y.shape[-1]
     rows = math.prod(x.shape[:-1]) if y.ndim == 2 else x.shape[-2]

@@ -9,6 +9,8 @@ from sot._core import Builder, Value
 #: Above this many multiplications a library's blocking outweighs its call overhead and the fusion
 #: that it prevents.
 SMALL_PRODUCT = 1 << 16
+#: The elements of a matrix that no core's own cache holds for long.
+STREAMED_MATRIX = 1 << 17
 
 
 def pays(b: Builder, x: Value, multiplications: Any) -> Any:
