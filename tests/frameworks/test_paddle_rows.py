@@ -139,7 +139,7 @@ KERNELS = by_name(
         "x, None, 0.5, True, 'upscale_in_train', 0, False": "dropout",
         "x, 0.1, 0.3, True": "rrelu",
         "x, labels, False, True, True, -100, -1": "cross_entropy_with_softmax",
-        "x, p, 'mean', False": "kldiv_loss",
+        "x, p, 'none', False": "kldiv_loss",
         "p, None, 0.1": "label_smooth",
         "x, index, None, -100, 'mean'": "nll_loss",
         "x, p, None, False, -100": "sigmoid_cross_entropy_with_logits",

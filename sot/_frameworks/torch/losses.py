@@ -12,6 +12,7 @@ from sot._frameworks.torch.pointwise import POINTWISE
 LOSSES = Lowerings()
 _define = LOSSES.define
 
+#: The C functions reduce nothing unless told to, whatever their signatures say.
 _NONE, _MEAN, _SUM = range(3)
 #: The kernels of `binary_cross_entropy` bound its logarithms and the divisor in its gradient.
 _LEAST_LOG, _LEAST_VARIANCE = -100, 9.999999960041972e-13
@@ -32,13 +33,13 @@ def _need_alike(x: Value, *others: Value | None) -> None:
 
 
 @_define("mse_loss")
-def _mse_loss(b: Builder, x: Value, target: Value, reduction: Any = _MEAN) -> Value:
+def _mse_loss(b: Builder, x: Value, target: Value, reduction: Any = _NONE) -> Value:
     squares = POINTWISE["square"](b, POINTWISE["sub"](b, x, target))
     return b.to(_reduced(b, halves.widened(b, squares), reduction), squares.dtype)
 
 
 @_define("l1_loss")
-def _l1_loss(b: Builder, x: Value, target: Value, reduction: Any = _MEAN) -> Value:
+def _l1_loss(b: Builder, x: Value, target: Value, reduction: Any = _NONE) -> Value:
     _need_alike(x, target)
     return _reduced(b, b.apply("abs", POINTWISE["sub"](b, x, target)), reduction)
 
@@ -53,17 +54,17 @@ def _huber(b: Builder, x: Value, target: Value, delta: Any) -> Value:
 
 
 @_define("huber_loss")
-def _huber_loss(b: Builder, x: Value, target: Value, reduction: Any = _MEAN, delta: Any = 1) -> Any:
+def _huber_loss(b: Builder, x: Value, target: Value, reduction: Any = _NONE, delta: Any = 1) -> Any:
     return _reduced(b, _huber(b, x, target, delta), reduction)
 
 
 @_define("smooth_l1_loss")
-def _smooth_l1(b: Builder, x: Value, target: Value, reduction: Any = _MEAN, beta: Any = 1) -> Any:
+def _smooth_l1(b: Builder, x: Value, target: Value, reduction: Any = _NONE, beta: Any = 1) -> Any:
     return _reduced(b, _huber(b, x, target, beta) / beta, reduction)
 
 
 @_define("binary_cross_entropy")
-def _binary(b: Builder, x: Value, target: Value, weight: Any = None, reduction: Any = _MEAN) -> Any:
+def _binary(b: Builder, x: Value, target: Value, weight: Any = None, reduction: Any = _NONE) -> Any:
     _need_alike(x, target, weight)
     need(x.shape == target.shape)
     b.require((x >= 0) & (x <= 1) & (target >= 0) & (target <= 1))
@@ -86,7 +87,7 @@ def _binary_with_logits(
     target: Value,
     weight: Any = None,
     pos_weight: Any = None,
-    reduction: Any = _MEAN,
+    reduction: Any = _NONE,
 ) -> Value:
     _need_alike(x, target, weight, pos_weight)
     need(x.shape == target.shape)
@@ -105,7 +106,7 @@ def _binary_with_logits(
 
 @_define("kl_div")
 def _kl_div(
-    b: Builder, x: Value, target: Value, reduction: Any = _MEAN, *, log_target: Any = False
+    b: Builder, x: Value, target: Value, reduction: Any = _NONE, *, log_target: Any = False
 ) -> Value:
     _need_alike(x, target)
     if log_target:
@@ -135,7 +136,7 @@ def _nll_loss(
     x: Value,
     target: Value,
     weight: Any = None,
-    reduction: Any = _MEAN,
+    reduction: Any = _NONE,
     ignore_index: Any = -100,
     smoothing: Any = 0,
 ) -> Value:
@@ -162,7 +163,7 @@ def _cross_entropy(
     x: Value,
     target: Value,
     weight: Any = None,
-    reduction: Any = _MEAN,
+    reduction: Any = _NONE,
     ignore_index: Any = -100,
     label_smoothing: Any = 0,
 ) -> Value:
