@@ -97,6 +97,7 @@ class _Runner:
         self._compiled: Callable[..., Any] | None = None
         self._lock = threading.RLock()
         self._uses_numpy = any(step.framework == "numpy" for step in body.steps)
+        self._stays_with_numpy = False
 
         segment = body.segment
         registers = [slot for slot in body.outputs if isinstance(slot, int)]
@@ -121,7 +122,7 @@ class _Runner:
         except AssertionError:
             return None
         compiled = self._compile() if self._compiled is None else self._compiled
-        if compiled is None:
+        if compiled is None or self._stays_with_numpy:
             return None
         inputs = values[: len(self._body.inputs)]
         known = dict(zip(self.takes, values, strict=True))
@@ -151,6 +152,7 @@ class _Runner:
                 driver.fail(RuntimeError(f"{driver} raised {error!r} for {program!r}"), error)
                 return None
             if callable(compiled):
+                self._stays_with_numpy = _is_fx_module(compiled) and _exchanges_numpy(program)
                 self._compiled = compiled
             else:
                 kind = type(compiled).__name__
@@ -198,6 +200,21 @@ class _Runner:
                 is_shared = value._slot in self._shared
                 results[position] = _laid_out(results[position], value, is_shared, symbols)
         return tuple(results)
+
+
+def _is_fx_module(compiled: object) -> bool:
+    """Tell whether this is what `to_fx` gives, or what `torch.compile` makes of that."""
+    fx = sys.modules.get("torch.fx")
+    return fx is not None and isinstance(getattr(compiled, "_orig_mod", compiled), fx.GraphModule)
+
+
+def _exchanges_numpy(program: Program) -> bool:
+    """Tell whether NumPy's calls read an input or make an output, which `to_fx` makes tensors."""
+    edge = {*program.inputs, *program.outputs}
+    return any(
+        op._step.framework == "numpy" and not edge.isdisjoint([*op.inputs, *op.outputs])
+        for op in program.ops
+    )
 
 
 def _warnings_raised() -> Any:

@@ -174,3 +174,23 @@ def test_memory_of_framework_nodes(dtype):
     assert (output.dtype, output.shape) == (str(dtype).removeprefix("torch."), (4, 8))
     assert sot.get_memory(output) == 32 * dtype.itemsize
     assert sot.analysis_io(program, fused=False) * 2**30 == 128 + 3 * 32 * dtype.itemsize
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda module: module, lambda m: torch.compile(m, backend="eager")]
+)
+def test_numpy_code_in_a_function_stays_out_of_its_fx_modules(wrap):
+    table, modules = np.arange(4.0), []
+
+    def f(x):
+        return x * float(np.log(10000.0)) + torch.from_numpy(table * 2)
+
+    def backend(program):
+        compiled = wrap(program.to_fx())
+        compiled.register_forward_hook(lambda module, *_: modules.append(module))
+        return compiled
+
+    g, x = sot.symbolic_translate(f, backend=backend), torch.randn(4)
+    for _ in range(3):
+        torch.testing.assert_close(g(x), f(x))
+    assert modules
