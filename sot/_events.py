@@ -82,6 +82,15 @@ def plain_names(text: str, forward: CodeType | None = None) -> str:
     return re.sub(r"(?<![\w.])kwargs\['(\w+)'\]", r"\1", text)
 
 
+def _below_decorators(code: CodeType, line: int) -> int:
+    """Turn the first line of a decorated function into that of its `def`."""
+    file = code.co_filename
+    if line != code.co_firstlineno or not linecache.getline(file, line).lstrip().startswith("@"):
+        return line
+    lines = enumerate(linecache.getlines(file)[line:], line + 1)
+    return next((number for number, text in lines if re.match(r"\s*(async )?def ", text)), line)
+
+
 class Place(NamedTuple):
     """A line of a function."""
 
@@ -120,7 +129,8 @@ class Event(NamedTuple):
             # A module's guards read the arguments of the framework's `__call__`.
             is_module = len(stack) == 2 and stack[1][1] == stack[1][0].co_firstlineno
             detail = plain_names(detail, stack[1][0] if is_module else None)
-        return cls(kind, category, detail, tuple(Place.of(*frame) for frame in stack))
+        places = (Place.of(code, _below_decorators(code, line)) for code, line in stack)
+        return cls(kind, category, detail, tuple(places))
 
     @property
     def place(self) -> Place | None:

@@ -87,7 +87,7 @@ class Lines:
         event = Event.from_engine(raw)
         if event.place is None:
             return
-        code, number = raw[3][event.stack.index(event.place)]
+        code, number = raw[3][event.stack.index(event.place)][0], event.place.line
         self.codes[id(code)] = code
         line = self.by_place[code.co_filename, number]
         if event not in line.events:

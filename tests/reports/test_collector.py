@@ -193,3 +193,15 @@ def test_each_log_level_adds_to_the_one_below(capsys, level):
     }
     assert printed.out == ""
     assert (printed.err == "") == (level == 0)
+
+
+def test_a_retranslation_of_a_decorated_function_shows_its_def():
+    @sot.symbolic_translate(
+        backend="replay",
+    )
+    def decorated(x):
+        return x + 1
+
+    decorated(np.ones(2))
+    decorated(np.ones(3))
+    assert [event.place.source for event in sot.explain(decorated).events] == ["def decorated(x):"]
