@@ -151,7 +151,7 @@ class config(contextlib.ContextDecorator):  # noqa: N801 - it is used like a fun
 
     def _take_effect(self) -> None:
         refresh()
-        if self._values.keys() & {"enable", "cuda_to_cpu"}:
+        if self._values.keys() & {"enable", "disable", "cuda_to_cpu"}:
             from sot import _switch
 
             _switch.follow_options()

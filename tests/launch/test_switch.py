@@ -347,3 +347,14 @@ def test_the_watcher_of_imports_leaves_no_trace(folder):
     program = "import numpy as n; print(type(n.__loader__), sorted(vars(n.__loader__)))"
     folder.write("main.py", program)
     assert folder.sot("run", "main.py") == folder.python("main.py")
+
+
+def test_a_switch_turned_on_while_disabled_starts_when_that_ends():
+    try:
+        with sot.config(disable=True):
+            sot.enable()
+        with sot.profile() as profile:
+            repeat(wave)
+    finally:
+        sot.disable()
+    assert {step.function for step in profile.steps} == {"wave"}
