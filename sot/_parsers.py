@@ -62,7 +62,7 @@ def path(value: object) -> str:
     """Parse the name of a file or folder. It may be empty."""
     if not isinstance(value, (str, bytes, os.PathLike)) or "\0" in os.fsdecode(value):
         raise ExpectedError("a path")
-    return os.fsdecode(value).strip()
+    return os.path.expanduser(os.fsdecode(value).strip())  # noqa: PTH111 - it may be empty.
 
 
 def reports(value: object) -> frozenset[str]:

@@ -8,7 +8,6 @@ import itertools
 import math
 import operator
 import re
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from sot._program.callables import OPERATORS, identifier, member_of, path_of
 from sot._program.objects import Program, Value
 from sot._program.records import Layout, Size, Step
 from sot._program.walk import Walker, describe
+from sot._reports import output
 from sot._version import __version__
 
 #: A tensor of floats with more elements than this gets random values of its mean and spread.
@@ -255,5 +255,4 @@ def _export(folder: Path, snapshot: tuple[Any, ...], found: dict[int, Any]) -> N
             except FileExistsError:
                 continue
     except (OSError, NotImplementedError) as error:
-        message = f"SOT_EXPORT: a program could not be written to {folder}: {error}"
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        output.warn(f"SOT_EXPORT: a program could not be written to {folder}: {error}")

@@ -35,8 +35,8 @@ def warn(message: str) -> None:
 def save(path: str | os.PathLike[str], text: str) -> bool:
     """Write a file, and tell whether that worked."""
     try:
-        Path(path).write_text(text, encoding="utf-8", errors="replace")
-    except (OSError, ValueError) as error:
+        Path(path).expanduser().write_text(text, encoding="utf-8", errors="replace")
+    except (OSError, RuntimeError, ValueError) as error:
         warn(f"sot could not write the report {os.fspath(path)}: {error}")
         return False
     return True

@@ -65,3 +65,11 @@ def test_a_folder_that_cannot_be_written_only_warns(tmp_path):
     (tmp_path / "file").touch()
     with sot.config(export=tmp_path / "file"), pytest.warns(RuntimeWarning, match="SOT_EXPORT"):
         assert sot.symbolic_translate(lambda x: x + 1)(np.ones(1)) == 2
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_failure_is_one_line_where_warnings_are_errors(tmp_path, capsys):
+    (tmp_path / "file").touch()
+    with sot.config(export=tmp_path / "file"):
+        assert sot.symbolic_translate(lambda x: x + 1)(np.ones(1)) == 2
+    assert capsys.readouterr().err.startswith("RuntimeWarning: SOT_EXPORT")

@@ -159,3 +159,12 @@ def test_nothing_is_printed_or_imported_unless_asked_for(tmp_path):
     )
     assert (result.stdout, result.stderr) == ("", "")
     assert {path.name for path in tmp_path.iterdir()} == {"script.py"}
+
+
+def test_a_tilde_in_a_path_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    with sot.config(export="~/graphs", report="~/page.html"), sot.profile() as profile:
+        sot.symbolic_translate(fused)(np.ones(2))
+    profile.save_json("~/profile.json")
+    assert {"graphs", "page.html", "profile.json"} == {path.name for path in tmp_path.iterdir()}
