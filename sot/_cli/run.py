@@ -23,6 +23,9 @@ def _check_output(option: str, file: str | None, script: str) -> None:
     path = Path(file)
     if os.path.realpath(file) == os.path.realpath(script):
         raise UsageError(f"{option} would overwrite the script {script!r}")
+    # With the file's name forgotten, the script is taken for it, and its first argument is run.
+    if path.suffix == ".py" and os.access(path, os.F_OK):
+        raise UsageError(f"{option} would overwrite the Python file {file!r}")
     if path.is_dir():
         raise UsageError(f"{option} needs a file, and {file!r} is a folder")
     nearest = next(place for place in (path, *path.absolute().parents) if os.access(place, os.F_OK))

@@ -106,8 +106,8 @@ class _Session:
 def _anchored(path: str) -> Path:
     """Make a path immune to later changes of the working folder."""
     try:
-        return Path(path).expanduser().absolute()
-    except (OSError, RuntimeError):
+        return Path(path).absolute()
+    except OSError:
         return Path(path)
 
 
@@ -147,12 +147,24 @@ def _is_worker() -> bool:
     )
 
 
+def _keep_interrupted_status() -> None:
+    """Have a program that Ctrl-C has ended die of SIGINT, as it would with no report.
+
+    CPython only remembers whether the latest string or file that it ran ended that way, and
+    templates and named tuples run strings.
+    """
+    if type(getattr(sys, "last_value", None)) is KeyboardInterrupt and not hasattr(sys, "ps1"):
+        with contextlib.suppress(KeyboardInterrupt):
+            exec("raise KeyboardInterrupt")
+
+
 @atexit.register
 def _finish() -> None:
     if _is_worker():
         _session.forget()
     with steps.lock:
         _session.finish(frozenset(), [])
+    _keep_interrupted_status()
 
 
 os.register_at_fork(after_in_child=_session.forget)

@@ -138,6 +138,8 @@ def test_the_report_and_the_cache(folder):
         ("run --nproc 0 main.py", "above 0"),
         ("run --ips a,,b main.py", "hosts"),
         ("run --log-file main.py main.py", "would overwrite the script"),
+        ("run --log-file main.py helper.py", "would overwrite the Python file 'main.py'"),
+        ("run --report main.py -m main", "would overwrite the Python file 'main.py'"),
         ("run --report helper.py/out.html main.py", "cannot write"),
         ("run --report out --log-file out main.py", "the same file"),
         ("run --cuda-to-cpu --device gpu:0 main.py", "contradicts"),
@@ -172,3 +174,9 @@ def test_version_and_help(command):
     assert command("--version") == (0, f"sot {sot.__version__}\n", "")
     assert "cache" in command("--help")[1]
     assert "--log-file" in command("run --help")[1]
+
+
+def test_a_report_leaves_the_status_of_an_interrupted_program(folder):
+    folder.write("main.py", "raise KeyboardInterrupt")
+    assert folder.sot("run", "--report", "out.html", "main.py")[0] == -signal.SIGINT
+    assert "<html" in folder.read("out.html")
