@@ -76,6 +76,7 @@ CASES = {
     "layer_norm": lambda x, y: F.layer_norm(x, [SIZE], y[1], y[2]),
     "group_norm": lambda x, y: F.group_norm(x.reshape([5, SIZE, 2]), 2, 1e-5, y[1], y[2]),
     "paddle.batch_norm": lambda x, y: F.batch_norm(x, gains(x), gains(x), y[1], y[2]),
+    "paddle.batch_norm statistics": lambda x, y: F.batch_norm(x, y[1], y[2].exp(), y[1], y[2]),
     "linear": lambda x, y: F.linear(x.reshape([2, 5, SIZE]), y, y[1]),
     "matmul transposed": lambda x, y: paddle.matmul(x, y, True, True),
     "bmm": lambda x, y: paddle.bmm(x.reshape([2, 5, SIZE]), y.reshape([2, SIZE, 5])),

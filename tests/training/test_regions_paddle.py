@@ -99,6 +99,11 @@ def test_third_order():
     check(f, use)
 
 
+@pytest.mark.parametrize("dtype", ["int64", "bool"])
+def test_gradients_pass_through_integers(dtype):
+    check(lambda x, w: gated(gated((x * 3).astype(dtype).astype(x.dtype), w), x), backward)
+
+
 def test_stop_gradient_and_unused_inputs():
     def frozen():
         x, w = leaves()

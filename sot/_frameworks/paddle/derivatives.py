@@ -30,10 +30,10 @@ _AS_LOWERED = """
     add subtract multiply divide scale where masked_fill tril triu
     exp expm1 log log1p log2 log10 sin cos tan tanh sinh cosh atan erf
     sum mean mean_all amax amin max min layer_norm matmul bmm linear
-    assign cast clone reshape flatten squeeze unsqueeze transpose expand tile flip
+    assign clone reshape flatten squeeze unsqueeze transpose expand tile flip
     split split_with_num unbind gather index_select dropout __getitem__
     __add__ __radd__ __sub__ __rsub__ __mul__ __rmul__ __truediv__ __rtruediv__ __neg__
-    __matmul__ paddle.reshape paddle.where paddle.batch_norm
+    __matmul__ paddle.reshape paddle.where
 """
 
 #: By the name of the call's ordinary lowering.
@@ -90,6 +90,13 @@ _with_slope("leaky_relu", _leaky_slope)
 _with_slope("relu6", lambda b, x, y: _between(b, y, 0, 6))
 
 
+@_define("cast")
+def _cast(b: Builder, x: Value, dtype: Any) -> Any:
+    # Paddle sends gradients through integers and bools too, converted to their dtype.
+    need(values.is_float(x.dtype) and values.is_float(values.result_dtype(b)))
+    return _ORDINARY["cast"](b, x, dtype)
+
+
 @_define("paddle.clip")
 def _clip(b: Builder, x: Value, min: Any = None, max: Any = None) -> Value:  # noqa: A002
     largest = values.LARGEST[x.dtype]
@@ -136,6 +143,15 @@ def _group_norm(b: Builder, x: Value, weight: Any, *args: Any) -> Any:
     if weight is not None:
         b.require(b.apply("ne", weight, 0))
     return _of_finite(_ORDINARY["group_norm"])(b, x, weight, *args)
+
+
+@_define("paddle.batch_norm")
+def _batch_norm(
+    b: Builder, x: Value, running_mean: Value, running_var: Value, *args: Any, **kwargs: Any
+) -> Any:
+    # The kernel gives its statistics no gradient.
+    fixed = (b.surrogate(statistic, 0) for statistic in (running_mean, running_var))
+    return _ORDINARY["paddle.batch_norm"](b, x, *fixed, *args, **kwargs)
 
 
 @_define("softmax")
