@@ -44,12 +44,13 @@ NATIVE = lines("""
     attend(big[:, :, :1], big[:, :1], big[:, 2:3], hidden[1:2], enable_gqa=True)
     attend(big[:, :, :1], big, big, hidden[:1]); attend(wide, wide, wide, is_causal=True)
     attend(big, big[:1], big[:1]); attend(holes.mT, holes.mT, holes.mT)
+    attend(big, big, big, is_causal=True, scale=0.3)
 """)
 LEFT_TO_TORCH = lines("""
     F.conv2d(big.double(), taps.double(), groups=2); F.conv2d(big[:0], taps, groups=2)
     F.max_pool2d(big, 2, 2, 1, ceil_mode=True); F.avg_pool2d(big, 2, divisor_override=3)
     F.adaptive_avg_pool2d(big, 4); attend(big[:1], big, big)
-    attend(big, big[:, :, :0], big[:, :, :0])
+    attend(big, big[:, :, :0], big[:, :, :0]); attend(big, big, big, is_causal=True, scale=0.0)
 """)
 
 

@@ -17,6 +17,12 @@ def additive(b: Builder, mask: Value, dtype: str) -> Value:
     return b.apply("select", mask, b.to(0.0, dtype), b.to(-math.inf, dtype))
 
 
+def require_causal_scale(b: Builder, scale: Any, is_causal: Any, dtype: str) -> None:
+    """A kernel that scales its causal mask too makes NaN of it, unless the scale is positive."""
+    if is_causal and scale is not None:
+        b.require(b.to(scale, dtype) > 0)
+
+
 def _by_parts(b: Builder, q: Value, k: Value, v: Value, scale: Any, mask: Any) -> Value:
     scores = b.matmul(q, shapes.swap_axes(b, k)) * scale
     scores = scores if mask is None else scores + mask
@@ -33,6 +39,7 @@ def attend(
     """Attend with an additive mask or None. A query that sees no key gives zeros."""
     queries, keys = q.shape[-2], k.shape[-2]
     need(keys > 0 and q.shape[-1] > 0)
+    require_causal_scale(b, scale, is_causal, q.dtype)
     if scale is None:
         scale = 1 / b.apply("sqrt", b.to(q.shape[-1], "float64"))
     scale = b.to(scale, q.dtype)

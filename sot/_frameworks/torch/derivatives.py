@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import gradients, indexing, reductions, shapes
+from sot._frameworks.lowering import attention, gradients, indexing, reductions, shapes
 from sot._frameworks.lowering.values import Lowerings, need
 from sot._frameworks.tables import Lower, argument
 from sot._frameworks.torch.losses import LOSSES
@@ -187,6 +187,7 @@ def _attention(
 ) -> Value:
     (queries, features), keys = query.shape[-2:], key.shape[-2]
     need(keys <= _MOST_KEYS_PER_FEATURE * features and not (is_causal and attn_mask is not None))
+    attention.require_causal_scale(b, scale, is_causal, query.dtype)
     if enable_gqa:
         key, value = (_repeat_heads(b, x, query.shape[-3]) for x in (key, value))
     if scale is None:
