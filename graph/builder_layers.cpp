@@ -52,7 +52,7 @@ Tensor Builder::attend(Tensor queries, Tensor keys, Tensor values, Tensor scale,
     sizes.append({rows, columns});
     return sizes;
   };
-  const Dim length = asked[asked.size() - 2], count = offered[offered.size() - 2];
+  const Dim &length = asked[asked.size() - 2], &count = offered[offered.size() - 2];
   const Shape known = shape(keys);
   need(known.size() >= 2 && assumptions_->equal(known[known.size() - 2], count) &&
            assumptions_->equal(known.back(), asked.back()),

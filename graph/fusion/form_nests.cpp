@@ -331,7 +331,7 @@ private:
 
   Place placeDensely(NodeId id, size_t denseAxes, NestId least) {
     const Node &node = graph_[id];
-    const Place place = placeOperand(id, least);
+    Place place = placeOperand(id, least);
     const Shape dense = rowMajorStrides(node.shape);
     for (size_t axis = node.rank() - denseAxes; axis < node.rank(); ++axis)
       if (node.shape[axis] != 1 && place.strides[axis] != dense[axis])

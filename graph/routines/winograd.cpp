@@ -26,6 +26,17 @@ Images tilesOf(Images images) {
   return images;
 }
 
+/// Whether the first filter ignores one of its taps, as those of a masked convolution all do. The
+/// transforms would let rounding errors through from the pixels under that tap.
+bool isMasked(const Operand &filters) {
+  for (int64_t tap = 0; tap < 9; ++tap) {
+    int64_t position = tap;
+    while (position < filters.size(-1) && filters.data()[position] == 0) position += 9;
+    if (position >= filters.size(-1)) return true;
+  }
+  return false;
+}
+
 /// One block of tiles, for one group of channels.
 class TileBlock {
 public:
@@ -174,7 +185,8 @@ bool suitsWinograd(const Task &task) {
   const double transformed = tiles * (inputs * outputs + inputs * kTileCost + outputs * kSumCost) +
                              blocks * inputs * outputs * kFilterCost;
 
-  return kPlanes * transformed < 9 * vectorsOf(images) * inputs * (outputs + kPackCost);
+  return kPlanes * transformed < 9 * vectorsOf(images) * inputs * (outputs + kPackCost) &&
+         !isMasked(task.operand(1));
 }
 
 bool convolveWinograd(const Task &task) {

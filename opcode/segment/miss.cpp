@@ -11,8 +11,9 @@ namespace {
 /// Names values by the path that the guards took to them.
 class Explainer {
 public:
-  Explainer(const Entry &entry, const Segment &segment)
-      : segment(segment), code(reinterpret_cast<PyCodeObject *>(entry.code.get())) {
+  Explainer(const Entry &entry, const Segment &segment, const EntryState *entered = nullptr)
+      : segment(segment), entered(entered),
+        code(reinterpret_cast<PyCodeObject *>(entry.code.get())) {
     for (const Guard &guard : segment.guards)
       if (guard.expected.target >= 0) sources.try_emplace(guard.expected.target, &guard);
   }
@@ -66,6 +67,10 @@ private:
     switch (guard.read) {
     case Guard::Slot: {
       PyObject *name = slotName(code, static_cast<int>(guard.holder.index));
+      // After a break, a variable's value may be on the stack already.
+      for (int local = 0; !name && entered && slotName(code, local); ++local)
+        if (entered->slot(local) && entered->slot(local) == entered->slot(guard.holder.index))
+          name = slotName(code, local);
       return name ? text(name) : "an intermediate value";
     }
     case Guard::Function: return describeObject(asObject(code));
@@ -144,6 +149,7 @@ private:
   }
 
   const Segment &segment;
+  const EntryState *entered;
   PyCodeObject *code;
   llvm::DenseMap<uint32_t, const Guard *> sources;
 };
@@ -159,7 +165,8 @@ std::string explainMiss(const Entry &entry, const EntryState &state) {
     const size_t passed = checkGuards(segment->guards, 0, state, registers);
     if (passed == segment->guards.size() || passed < furthest) continue;
     furthest = passed;
-    explanation = Explainer(entry, *segment).explain(segment->guards[passed], state, registers);
+    explanation =
+        Explainer(entry, *segment, &state).explain(segment->guards[passed], state, registers);
   }
   return explanation;
 }

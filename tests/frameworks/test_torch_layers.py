@@ -80,6 +80,14 @@ def test_a_block_is_native_at_changing_sizes():
     check(residual, *[(tensor(n, 40, h, w), *weights) for n, h, w in sizes])
 
 
+def test_a_masked_filter_lets_nothing_through():
+    x, w = normal(1, 48, 16, 16), normal(48, 48, 3, 3) * (torch.arange(3) < 1)
+    f = sot.symbolic_translate(lambda x, w: nn.functional.conv2d(x, w, padding=1) * 2)
+    for _ in range(3):
+        assert not f(x, w)[..., 0].any()
+    assert sot.stats(f).native_ops == (2 if TILED else 1)
+
+
 def test_an_infinity_stays_one():
     f = sot.symbolic_translate(lambda x, w: nn.functional.conv2d(x, w, padding=1) + 1)
     x, w = torch.ones(1, 48, 16, 16), torch.ones(48, 48, 3, 3)

@@ -260,3 +260,16 @@ def test_an_internal_fault_warns_once_and_python_goes_on(position):
     assert_same(results, [function(np.ones(2), []) for _ in range(3)])
     assert len(caught) == 1
     assert sot.stats(translated).fallbacks > 0
+
+
+def test_a_miss_after_a_break_names_the_variable():
+    @sot.symbolic_translate
+    def f(x, k):
+        y = np.tanh(x)
+        if y.sum() > 0:
+            y = y * k
+        return y
+
+    for rows in (32, 48):
+        f(np.ones((rows, 2)), 2)
+    assert "y.shape[0]: 32 -> 48" in str(sot.explain(f))

@@ -134,7 +134,7 @@ inline void slide(const Images &plane, int64_t firstRow, const Band &band, const
     });
   reduceTaps(band, plane.taps(), start, [](Vector peak, Vector value, int64_t) {
     // NOLINTNEXTLINE(misc-redundant-expression): only NaN differs from itself.
-    return (value > peak) | (value != value) ? value : peak;
+    return ((value > peak) | (value != value)) ? value : peak;
   });
 }
 
