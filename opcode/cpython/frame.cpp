@@ -102,6 +102,18 @@ Object Frame::pop() {
   return take(slotsOf(raw)[slotCount()]);
 }
 
+void Frame::borrowFromVariable([[maybe_unused]] int depth) {
+#if PY_MINOR_VERSION >= 14
+  _PyStackRef &onStack = slotsOf(raw)[slotCount() - depth];
+  for (int index = 0; index < code()->co_nlocalsplus; ++index)
+    if (slot(index) == borrow(onStack)) {
+      const _PyStackRef borrowed = PyStackRef_Borrow(onStack);
+      take(std::exchange(onStack, borrowed));
+      return;
+    }
+#endif
+}
+
 void Frame::assign(llvm::MutableArrayRef<Object> values) {
   const int count = static_cast<int>(values.size());
   requireRoom(code(), count);

@@ -29,6 +29,9 @@ public:
   Object exchangeSlot(int index, Object value);
   void push(Object value);
   Object pop();
+  /// From 3.14, makes a stack slot borrow from a variable with the same value, as CPython's own
+  /// loads do. For one instruction only, since the variable must outlive it.
+  void borrowFromVariable(int depth);
   PyObject *peek(int depth) const { return slot(slotCount() - depth); }
   void drop(int count) {
     while (count-- > 0) pop();

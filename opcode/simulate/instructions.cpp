@@ -152,9 +152,26 @@ Simulator::Flow Simulator::execute(Activation &activation) {
       {Category::UnsupportedCode, "the opcode " + text(instruction.object) + " runs in CPython"});
 }
 
+/// Whether this is the method `resize` of an array, which refuses to run if that may be shared.
+static bool countsReferences(PyObject *callable) {
+  return PyCFunction_Check(callable) && PyCFunction_GET_SELF(callable) &&
+         isTensor(PyCFunction_GET_SELF(callable)) &&
+         llvm::StringRef(reinterpret_cast<PyCFunctionObject *>(callable)->m_ml->ml_name) ==
+             "resize" &&
+         unbindNative(callable).first;
+}
+
 Simulator::Flow Simulator::executeCall(Activation &activation) {
   const Instruction &instruction = activation.instruction();
   const int inputs = instruction.arg + 2;
+  if (Frame frame = activation.frame; nullIsAboveCallable && countsReferences(frame.peek(inputs))) {
+    // It must find the stack as CPython would have made it, with no bound method.
+    if (recording()) breakHere({Category::TensorData, "calling ndarray.resize"});
+    const auto [descriptor, self] = unbindNative(frame.peek(inputs));
+    frame.exchangeSlot(frame.slotCount() - inputs + 1, share(self));
+    frame.exchangeSlot(frame.slotCount() - inputs, share(descriptor));
+    frame.borrowFromVariable(inputs - 1);
+  }
   ObjectList values = topOf(activation.frame, inputs);
   llvm::erase(values, nullptr);
   if (asksForFallback(values.front())) {
