@@ -7,8 +7,10 @@ from pathlib import Path
 
 from tools.package.environment import CheckError, run
 
-#: Every Linux has these, apart from zstd, which auditwheel puts into the wheel.
-_ALLOWED_LIBRARIES = r"(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z|zstd(-\w+)?)|ld-linux[\w-]*)\.so.*"
+#: Every Linux has these, apart from fmt and zstd, which auditwheel puts into the wheel.
+_ALLOWED_LIBRARIES = (
+    r"(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z|(fmt|zstd)(-\w+)?)|ld-linux[\w-]*)\.so.*"
+)
 #: Words from each licence's own text, as opposed to a mere mention of it.
 _LICENCES = {
     "llvm": "LLVM Exceptions to the Apache 2.0 License",
