@@ -61,6 +61,7 @@ _TABLE = [
     Option("min_graph_size", "MIN_GRAPH_SIZE", _parsers.count, 0, _core.set_min_graph_size),
     Option("strict_mode", "STRICT_MODE", _parsers.flag, False, _core.set_strict_mode),
     Option("translate_all", "SOT_TRANSLATE_ALL", _parsers.flag, False, _core.set_translate_all),
+    Option("verify", "SOT_VERIFY", _parsers.flag, False, _core.set_verify),
     Option("cache_dir", "SOT_CACHE_DIR", _parsers.path, None, _set_cache_dir),
     Option("max_isa", "SOT_MAX_ISA", _ISAS, "avx512", _core.limit_isa),
     Option("log_level", "SOT_LOG_LEVEL", _parsers.count, 0, _core.set_log_level),

@@ -261,6 +261,22 @@ std::optional<graph::Graph> RegionBuilder::close() {
   return builder.finish();
 }
 
+graph::Graph RegionBuilder::closeWithViews() {
+  addOutputs();
+  for (const Known &entry : known) {
+    if (!entry.maker || !entry.result->isView || segment.lastUse[entry.operand.index] < region.end)
+      continue;
+    Layout layout = entry.result->layout->bound();
+    const graph::Shape strides = graph::rowMajorStrides(layout.shape());
+    for (auto [extent, stride] : llvm::zip(layout.strides, strides)) extent.value = stride;
+    layout.nesting.reset();
+    layout.signature.readOnly = false;
+    builder.output(builder.copy(entry.tensor), strides);
+    region.outputs.push_back({entry.operand.index, layout, makerOf(layout)});
+  }
+  return builder.finish();
+}
+
 Region RegionBuilder::compile(graph::Graph graph) {
   if (narrowsFloats) graph::narrowFloats(graph);
   region.code = graph::Executable::compile(

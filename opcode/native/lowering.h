@@ -39,6 +39,8 @@ public:
   size_t nodeCount() const { return builder.mark().nodes; }
   /// Ends the region. Gives its graph, or nothing if no machine code is called for.
   std::optional<graph::Graph> close();
+  /// As `close`, but a copy of each view that outlives the region is an output too.
+  graph::Graph closeWithViews();
   /// The closed region, still without code.
   const Region &draft() const { return region; }
   Region compile(graph::Graph graph);

@@ -19,24 +19,6 @@ struct Span {
   bool written;
 };
 
-bool prepare(const Region &region, Registers &registers) {
-  for (const Region::Preparation &preparation : region.preparations) {
-    if (preparation.step) {
-      const StepStatus status = runStep(*preparation.step, registers);
-      if (status == StepStatus::Raised && isInterruption()) throw PythonError{};
-      PyErr_Clear();
-      if (status != StepStatus::Done) return false;
-    } else if (std::optional<int64_t> value = preparation.value.evaluate(registers.symbols)) {
-      registers.symbols[preparation.symbol] = *value;
-    } else {
-      return false;
-    }
-  }
-  return llvm::all_of(region.conditions, [&](const graph::Condition &condition) {
-    return condition.holds(registers.symbols);
-  });
-}
-
 /// Whether a written span shares a byte with any other.
 bool writesOverlap(llvm::MutableArrayRef<Span> spans) {
   llvm::sort(spans, [](const Span &a, const Span &b) { return a.begin < b.begin; });
@@ -102,20 +84,11 @@ int threadCount(const Framework &framework) {
 }
 
 bool compute(Region &region, Registers &registers) {
-  llvm::SmallVector<void *, 8> inputs, outputs;
-  llvm::SmallVector<double, 4> scalars;
-  if (region.backward && !mayAttach(*region.backward)) return false;
-  if (!prepare(region, registers) || !makeOutputs(region, registers, outputs) ||
-      !readInputs(region, registers, inputs))
+  Computed computed;
+  if ((region.backward && !mayAttach(*region.backward)) ||
+      !runRegionCode(region, registers, computed))
     return false;
-  for (const Operand &scalar : region.scalars)
-    scalars.push_back(PyFloat_AS_DOUBLE(peek(scalar, registers)));
-  Object workspace;
-  if (region.backward) workspace = makeWorkspace(*region.backward, registers.symbols, outputs);
-  if (region.backward && !workspace) return false;
-  graph::Arguments arguments{inputs, outputs, scalars, registers.symbols};
-  if (!launch(*region.framework, *region.code, region.fixedWork, arguments)) return false;
-  if (region.backward) attachBackward(region, registers, scalars, workspace);
+  if (region.backward) attachBackward(region, registers, computed.scalars, computed.workspace);
   return true;
 }
 
@@ -186,6 +159,39 @@ bool launch(const Framework &framework, const graph::Executable &code,
   PyEval_RestoreThread(thread);
   if (failure) std::rethrow_exception(failure);
   return done;
+}
+
+bool prepareRegion(const Region &region, Registers &registers) {
+  for (const Region::Preparation &preparation : region.preparations) {
+    if (preparation.step) {
+      const StepStatus status = runStep(*preparation.step, registers);
+      if (status == StepStatus::Raised && isInterruption()) throw PythonError{};
+      PyErr_Clear();
+      if (status != StepStatus::Done) return false;
+    } else if (std::optional<int64_t> value = preparation.value.evaluate(registers.symbols)) {
+      registers.symbols[preparation.symbol] = *value;
+    } else {
+      return false;
+    }
+  }
+  return llvm::all_of(region.conditions, [&](const graph::Condition &condition) {
+    return condition.holds(registers.symbols);
+  });
+}
+
+bool runRegionCode(Region &region, Registers &registers, Computed &computed) {
+  llvm::SmallVector<void *, 8> inputs, outputs;
+  if (!prepareRegion(region, registers) || !makeOutputs(region, registers, outputs) ||
+      !readInputs(region, registers, inputs))
+    return false;
+  for (const Operand &scalar : region.scalars)
+    computed.scalars.push_back(PyFloat_AS_DOUBLE(peek(scalar, registers)));
+  if (region.backward) {
+    computed.workspace = makeWorkspace(*region.backward, registers.symbols, outputs);
+    if (!computed.workspace) return false;
+  }
+  graph::Arguments arguments{inputs, outputs, computed.scalars, registers.symbols};
+  return launch(*region.framework, *region.code, region.fixedWork, arguments);
 }
 
 bool runRegion(Region &region, Registers &registers) {

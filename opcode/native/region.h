@@ -9,6 +9,7 @@
 namespace sot {
 
 struct Backward;
+struct Verification;
 
 struct Region {
   /// Done before the code runs: a host step, or the value of a symbol that a step would have bound.
@@ -39,7 +40,8 @@ struct Region {
   std::vector<uint32_t> releases;
   std::unique_ptr<graph::Executable> code;
   std::optional<int64_t> fixedWork;
-  std::shared_ptr<Backward> backward; ///< Null unless the outputs need gradients.
+  std::shared_ptr<Backward> backward;         ///< Null unless the outputs need gradients.
+  std::shared_ptr<Verification> verification; ///< Only under SOT_VERIFY.
   bool writes = false;
   int64_t loweredCalls = 0;
   int64_t runs = 0, refusals = 0;
@@ -59,6 +61,17 @@ Object makeOutput(Region::Output &output, llvm::ArrayRef<int64_t> symbols, void 
 /// long.
 bool launch(const Framework &framework, const graph::Executable &code,
             std::optional<int64_t> fixedWork, graph::Arguments &arguments);
+
+/// Runs the region's host steps and checks its conditions.
+bool prepareRegion(const Region &region, Registers &registers);
+
+/// What a region's backward pass needs of one run, besides tensors that have registers.
+struct Computed {
+  llvm::SmallVector<double, 4> scalars;
+  Object workspace;
+};
+/// The part of `runRegion` that fills the outputs and writes the inputs.
+bool runRegionCode(Region &region, Registers &registers, Computed &computed);
 
 /// False if the steps must run instead; nothing has then been written.
 bool runRegion(Region &region, Registers &registers);

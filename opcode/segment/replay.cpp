@@ -4,6 +4,7 @@
 #include "opcode/fault.h"
 #include "opcode/native/planner.h"
 #include "opcode/native/region.h"
+#include "opcode/native/verification.h"
 #include "opcode/report/log.h"
 #include "opcode/report/reporter.h"
 #include "opcode/segment/claims.h"
@@ -70,7 +71,10 @@ Ending afterException(const Step &step) {
       regions = regions.drop_front();
       if (reported) [[unlikely]]
         reported->runsRegion(region);
-      if (runRegion(region, registers)) {
+      if (verifiesRegions) [[unlikely]] {
+        if (!verifyRegion(segment, region, registers))
+          return {segment.steps[position].exitBefore, Exit::Throw, takeException()};
+      } else if (runRegion(region, registers)) {
         position = region.end;
         continue;
       }

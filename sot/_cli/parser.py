@@ -53,6 +53,7 @@ def _add_run_options(run: argparse.ArgumentParser) -> set[str]:
     for name, text in (
         ("--convert-fp64-to-fp32", "compute float64 arithmetic in static programs in float32"),
         ("--cuda-to-cpu", "run a PyTorch script written for CUDA on the CPU"),
+        ("--verify", "compare native code with the framework, and name the first op that differs"),
         ("--dry-run", "print the environment and the command, and run nothing"),
     ):
         run.add_argument(name, action="store_true", help=text)

@@ -55,6 +55,8 @@ def _variables(options: argparse.Namespace) -> dict[str, str]:
         variables |= options.device.variables()
     if options.convert_fp64_to_fp32:
         variables["SOT_CONVERT_FP64_TO_FP32"] = "1"
+    if options.verify:
+        variables["SOT_VERIFY"] = "1"
     if options.cuda_to_cpu:
         variables |= {"SOT_CUDA_TO_CPU": "1", "CUDA_VISIBLE_DEVICES": ""}
     return variables

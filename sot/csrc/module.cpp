@@ -7,6 +7,7 @@
 #include "opcode/native/autograd.h"
 #include "opcode/native/planner.h"
 #include "opcode/native/region.h"
+#include "opcode/native/verification.h"
 #include "opcode/psdb.h"
 #include "opcode/report/reporter.h"
 #include "opcode/segment/replay.h"
@@ -121,6 +122,16 @@ void bindOptions(py::module_ &module) {
   module.def("limit_isa", graph::limitIsa);
 }
 
+void bindVerification(py::module_ &module) {
+  module.def("set_verify", [](bool value) { verifiesRegions = value; });
+  module.def("run_trial", [](py::handle trial, size_t end, const py::dict &inputs) {
+    return adopt(runTrial(trial.ptr(), end, inputs.ptr()));
+  });
+  module.def("tensor_memory", [](py::handle tensor) { return adopt(tensorMemory(tensor.ptr())); });
+  module.def("instruction_set",
+             [] { return graph::hostTarget().triple + " " + graph::hostTarget().features; });
+}
+
 void bindReports(py::module_ &module) {
   module.def("catalog", [] { return adopt(catalog()); });
   module.def("listen_to_steps", [](py::handle listener, int64_t detail) {
@@ -163,6 +174,7 @@ PYBIND11_MODULE(_core, module) {
              [](py::handle run) { return adopt(differentiateRun(run.ptr())); });
   bindOptions(module);
   bindReports(module);
+  bindVerification(module);
   module.def("skip_code", [](py::handle code) { skipCode(code.ptr()); });
   module.def("counts", counts);
   module.def("events", events);

@@ -156,6 +156,7 @@ def test_bad_input_gets_one_line(command, line, message):
     [
         ("", ["SOT_ENABLE=1", f"{sys.executable} main.py 'a b'"]),
         ("--device cpu --cuda-to-cpu", ["CUDA_VISIBLE_DEVICES=''", "SOT_CUDA_TO_CPU=1"]),
+        ("--verify", ["SOT_VERIFY=1"]),
         ("--device xpu:2 --convert-fp64-to-fp32", ["XPU_VISIBLE_DEVICES=2", "FP32=1"]),
         ("--device gpu:0,3", ["CUDA_VISIBLE_DEVICES=0,3", "distributed.run --nproc-per-node=2"]),
         ("--nproc 3 --log-file x", ["--master-addr=127.0.0.1", "run --log-file=x main.py"]),

@@ -1,0 +1,241 @@
+#include "opcode/native/verification.h"
+
+#include "graph/autodiff/differentiate.h"
+#include "opcode/cpython/hook.h"
+#include "opcode/fault.h"
+#include "opcode/native/lowering.h"
+
+#include <llvm/ADT/ScopeExit.h>
+
+namespace sot {
+
+/// What a region keeps once it has been verified.
+struct Verification {
+  /// Before any pass, so that each node still belongs to one step.
+  graph::Graph graph;
+  /// It disagreed, or could not be compared, and the user has been told.
+  bool reported = false;
+};
+
+namespace {
+
+constexpr const char *trialName = "sot.trial";
+
+struct Trial {
+  const Segment &segment;
+  Region &region;
+  const Registers &registers;
+};
+
+RegionBuilder lowerAgain(const Segment &segment, const Region &region, size_t end) {
+  RegionBuilder builder(segment, region.begin,
+                        region.backward ? autogradOf(*region.framework) : nullptr);
+  while (builder.end() < end)
+    if (!builder.absorb()) throw std::runtime_error("a step can no longer be lowered");
+  return builder;
+}
+
+/// The steps of the region before `end`. Their backward pass recomputes all that it needs.
+Region compilePrefix(const Trial &trial, size_t end) {
+  RegionBuilder builder = lowerAgain(trial.segment, trial.region, end);
+  const graph::Graph forward = builder.closeWithViews();
+  Region prefix = builder.compile(forward);
+  if (!trial.region.backward || prefix.outputs.empty()) return prefix;
+
+  // Inputs are numbered by their first use, so those of a prefix keep their positions.
+  std::vector<unsigned> edges;
+  for (const Region::Output &gradient : trial.region.backward->gradients)
+    if (gradient.target < prefix.inputs.size()) edges.push_back(gradient.target);
+  prefix.backward = std::make_shared<Backward>(trial.segment, prefix);
+  Backward &backward = *prefix.backward;
+  backward.node = trial.region.backward->node;
+  backward.differentiate(forward, edges, true);
+  for (auto [position, isRead] :
+       llvm::enumerate(graph::readInputs(backward.graph, prefix.inputs.size())))
+    if (isRead) backward.saved.push_back(position);
+  backward.compile(backward.graph);
+  return prefix;
+}
+
+/// How far a step's result may be from the framework's by rounding alone.
+struct Rounding {
+  int64_t operations = 0, terms = 1;
+  bool transcendental = false;
+};
+
+/// The number of values that are combined into each element of the node.
+double termsOf(const graph::Graph &graph, const graph::Node &node,
+               llvm::ArrayRef<int64_t> symbols) {
+  auto count = [&](llvm::ArrayRef<graph::Dim> shape) {
+    return static_cast<double>(graph::elementCount(shape).evaluate(symbols).value_or(1));
+  };
+  auto shapeOf = [&](size_t operand) {
+    return llvm::ArrayRef(graph[node.operands[operand]].shape);
+  };
+  if (node.op == graph::Op::Convolve) return count(shapeOf(1).drop_front());
+  if (node.op == graph::Op::Attend) return count(shapeOf(1).drop_back().take_back());
+  return count(shapeOf(0)) / std::max(count(node.shape), 1.0);
+}
+
+bool mayRound(const graph::Node &node) {
+  using enum graph::Op;
+  return node.is(graph::OpInfo::Raises) && isFloat(node.dtype) &&
+         !llvm::is_contained({Cast, FloorDiv, FloorMod, TruncDiv, TruncMod}, node.op);
+}
+
+std::vector<Rounding> roundingOfSteps(const Trial &trial, const graph::Graph &graph) {
+  std::vector<Rounding> steps(trial.region.end);
+  for (const graph::Node &node : graph.nodes) {
+    if (!mayRound(node) || node.origin.number >= steps.size()) continue;
+    Rounding &step = steps[node.origin.number];
+    ++step.operations;
+    step.terms =
+        std::max(step.terms, static_cast<int64_t>(termsOf(graph, node, trial.registers.symbols)));
+    step.transcendental |= node.is(graph::OpInfo::Libm) || node.op == graph::Op::Attend;
+  }
+  return steps;
+}
+
+/// The value of an operand, with a `Slot` in place of each tensor.
+Object withSlots(const Operand &operand, const Trial &trial) {
+  auto isTensorRegister = [&](const Operand &part) {
+    return part.kind == Operand::Register && trial.segment.layouts[part.index];
+  };
+  if (isTensorRegister(operand))
+    return callObject(SOT_IMPORT("sot._verify.steps", "Slot"), {{integer(operand.index).get()}});
+  bool holdsTensor = false;
+  operand.walk([&](const Operand &part) { holdsTensor |= isTensorRegister(part); });
+  if (!holdsTensor) return evaluate(operand, trial.registers);
+  return assemble(operand, [&](const Operand &item) { return withSlots(item, trial); });
+}
+
+template <typename Range> Object integerTuple(const Range &values) {
+  OwnedList items;
+  for (const auto value : values) items.add(integer(static_cast<int64_t>(value)));
+  return makeTuple(items);
+}
+
+/// `Step` in `sot/_verify/steps.py` documents the fields.
+Object stepForTrial(const Trial &trial, size_t position, const Rounding &rounding) {
+  const Step &step = trial.segment.steps[position];
+  OwnedList arguments, stack;
+  for (const Operand &argument : step.arguments) arguments.add(withSlots(argument, trial));
+  for (const Location *place = &step.location; place && place->code; place = place->caller)
+    stack.add(makeTuple({asObject(place->code), integer(place->line)}));
+  llvm::SmallVector<int, 2> targets, views;
+  step.result.forEachLeaf([&](const Expectation &leaf) {
+    targets.push_back(leaf.layout ? leaf.target : -1);
+    if (leaf.isView) views.push_back(leaf.target);
+  });
+  return makeTuple({integer(static_cast<int64_t>(position) + 1), step.callable,
+                    own(PyUnicode_FromString(describeObject(step.callable).c_str())),
+                    makeTuple(arguments), step.names ? share(step.names) : makeTuple({}),
+                    integerTuple(targets), integerTuple(views), integerTuple(step.written),
+                    integerTuple(step.releases), makeList(stack), integer(rounding.operations),
+                    integer(rounding.terms), boolean(rounding.transcendental)});
+}
+
+void storeByRegister(PyObject *dict, uint32_t index, PyObject *tensor) {
+  check(PyDict_SetItem(dict, integer(index), tensor));
+}
+
+/// Gives the report of a disagreement, or None.
+Object compareInPython(Trial trial, const graph::Graph &graph) {
+  const Region &region = trial.region;
+  const std::vector<Rounding> rounding = roundingOfSteps(trial, graph);
+  OwnedList steps;
+  for (size_t position = region.begin; position < region.end; ++position)
+    if (trial.segment.steps[position].kind == Step::Tensor)
+      steps.add(stepForTrial(trial, position, rounding[position]));
+  const Object inputs = own(PyDict_New());
+  for (const Region::Input &input : region.inputs)
+    storeByRegister(inputs, input.operand.index, peek(input.operand, trial.registers));
+
+  const Object capsule = own(PyCapsule_New(&trial, trialName, nullptr));
+  // A traceback may keep the capsule for longer than the trial lives.
+  auto disown = llvm::make_scope_exit([&] { PyCapsule_SetName(capsule, nullptr); });
+  return callObject(
+      SOT_IMPORT("sot._verify", "examine"),
+      {{capsule.get(), own(PyUnicode_FromString(region.framework->name.c_str())).get(),
+        makeList(steps).get(), inputs.get()}});
+}
+
+void verifyOrThrow(const Segment &segment, Region &region, Registers registers) {
+  if ((region.backward && !mayAttach(*region.backward)) || !prepareRegion(region, registers))
+    return;
+  if (!region.verification) region.verification = std::make_shared<Verification>();
+  Verification &state = *region.verification;
+  if (state.graph.nodes.empty()) {
+    graph::Graph graph = lowerAgain(segment, region, region.end).closeWithViews();
+    // Lowerings let other threads run, and one of those may be reading its own graph by now.
+    if (state.graph.nodes.empty()) state.graph = std::move(graph);
+  }
+  const Object report = compareInPython({segment, region, registers}, state.graph);
+  if (report == Py_None) return;
+  state.reported = true;
+  callObject(SOT_IMPORT("sot._verify", "warn"), {{report.get()}});
+}
+
+/// The run, the saved tensors, and the register of each gradient that `runBackward` will give.
+Object backwardForTrial(const Region &region, const Registers &registers,
+                        const Computed &computed) {
+  if (!region.backward) return none();
+  ObjectList tensors, saved;
+  for (const Region::Input &input : region.inputs)
+    tensors.push_back(peek(input.operand, registers));
+  for (const Region::Output &output : region.outputs)
+    tensors.push_back(registers.values[output.target]);
+  tensors.push_back(computed.workspace);
+  for (const unsigned position : region.backward->saved) saved.push_back(tensors[position]);
+  llvm::SmallVector<uint32_t, 8> edges;
+  for (const Region::Output &gradient : region.backward->gradients)
+    edges.push_back(region.inputs[gradient.target].operand.index);
+  return makeTuple({makeRun(region.backward, registers.symbols, computed.scalars), makeTuple(saved),
+                    integerTuple(edges)});
+}
+
+} // namespace
+
+bool verifyRegion(const Segment &segment, Region &region, const Registers &registers) {
+  if (region.verification && region.verification->reported) return true;
+  Unobserved unobserved;
+  try {
+    verifyOrThrow(segment, region, registers);
+  } catch (const PythonError &) {
+    return false;
+  } catch (const std::exception &fault) {
+    reportFault(fault.what());
+  }
+  return true;
+}
+
+Object runTrial(PyObject *trial, size_t end, PyObject *inputs) {
+  const auto *state = static_cast<const Trial *>(PyCapsule_GetPointer(trial, trialName));
+  if (!state) throw PythonError{};
+  std::optional<Region> prefix;
+  Region &region = end == 0 ? state->region : prefix.emplace(compilePrefix(*state, end));
+  Registers registers = state->registers;
+  for (const Region::Input &input : region.inputs)
+    registers.values[input.operand.index] =
+        own(PyObject_GetItem(inputs, integer(input.operand.index)));
+  Computed computed;
+  if (!runRegionCode(region, registers, computed)) return none();
+  const Object outputs = own(PyDict_New());
+  for (const Region::Output &output : region.outputs) {
+    output.maker.settle(registers.values[output.target]);
+    storeByRegister(outputs, output.target, registers.values[output.target]);
+  }
+  return makeTuple({outputs, backwardForTrial(region, registers, computed)});
+}
+
+Object tensorMemory(PyObject *tensor) {
+  const Framework *framework = frameworkOf(tensor);
+  TensorView view;
+  if (!framework || !readTensor(*framework, tensor, view))
+    throw std::invalid_argument("expected a tensor with a plain layout");
+  return makeTuple({own(PyLong_FromVoidPtr(view.data)),
+                    own(PyUnicode_FromString(view.signature.typeName().c_str())),
+                    integerTuple(view.sizes), integerTuple(view.strides)});
+}
+
+} // namespace sot
