@@ -1,0 +1,41 @@
+import pytest
+
+from tests.frameworks import edges
+from tests.frameworks.paddle_library import PADDLE
+
+
+@pytest.mark.parametrize("dtype", [*edges.SIGNED, "uint8"])
+def test_division(dtype):
+    is_wide = dtype in ("int32", "int64")
+    # Paddle has no remainder of narrow integers. Its shifts have no lowering.
+    for source in ("x // y", "x % y") if is_wide else ("x // y",):
+        edges.check_division(PADDLE, source, dtype, overflows=not is_wide)
+
+
+@pytest.mark.parametrize("dtype", [*edges.SIGNED, "uint8"])
+def test_casts(dtype):
+    edges.check_casts(PADDLE, f"x.astype('{dtype}')", dtype)
+
+
+@pytest.mark.parametrize(
+    ("source", "dtype"),
+    [
+        ("paddle.gather(x, y)", "int32"),
+        ("paddle.gather(x, y, axis=1)", "int64"),
+        ("paddle.gather_nd(x, y[:, None])", "int64"),
+        ("paddle.index_select(x, y)", "int64"),
+        ("paddle.index_sample(x, y[:, None])", "int64"),
+        ("paddle.take_along_axis(x, y[:, None], 0, broadcast=False)", "int64"),
+        ("F.embedding(y, x)", "int64"),
+        ("F.one_hot(y, 5)", "int64"),
+    ],
+)
+def test_indices(source, dtype):
+    # From an empty table, these give uninitialised memory.
+    is_defined = not source.startswith("paddle.gather")
+    edges.check_indices(PADDLE, source, dtype, empty_tables=is_defined)
+
+
+@pytest.mark.parametrize("source", ["x[y]", "x[y, y]"])
+def test_subscripts(source):
+    edges.check_indices(PADDLE, source, "int64", checked=False, empty_tables=False)
