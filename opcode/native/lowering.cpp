@@ -33,6 +33,41 @@ bool needsHalfGradient(const Layout &layout) {
   return layout.signature.needsGradient && dtype && isHalf(*dtype);
 }
 
+/// The numbers of elements in the last axis, in the last two, and so on.
+graph::Shape trailingCounts(const graph::Shape &shape) {
+  graph::Shape counts;
+  for (const graph::Dim &size : llvm::reverse(shape))
+    counts.push_back(counts.empty() ? size : counts.back() * size);
+  return counts;
+}
+
+/// A reshape is a view only if an axis of its result ends wherever its base has a gap. Asking where
+/// the axes end keeps other sizes from turning a view into a copy, or a copy into a view.
+void assumeSameCuts(const Layout &base, const Layout &result, const graph::Shape &shape,
+                    graph::Assumptions &assumptions) {
+  auto hint = [&](const Extent &extent) { return assumptions.hint(extent.value); };
+  auto axesOf = [&](const Layout &layout) {
+    llvm::SmallVector<std::pair<graph::Dim, int64_t>, 6> axes;
+    for (auto [size, stride] : llvm::zip(layout.sizes, layout.strides))
+      if (size.value != 1) axes.emplace_back(size.value, hint(stride));
+    return axes;
+  };
+  const auto axes = axesOf(base);
+  if (std::ranges::is_permutation(axes, axesOf(result)) ||
+      assumptions.hint(graph::elementCount(base.shape())) !=
+          assumptions.hint(graph::elementCount(shape)))
+    return;
+  const graph::Shape cuts = trailingCounts(shape);
+  graph::Dim inner = 1;
+  for (size_t axis = axes.size(); axis-- > 1;) {
+    const auto &[size, stride] = axes[axis];
+    inner *= size;
+    if (axes[axis - 1].second == stride * assumptions.hint(size) || llvm::is_contained(cuts, inner))
+      continue;
+    for (const graph::Dim &cut : cuts) assumptions.equal(inner, cut);
+  }
+}
+
 } // namespace
 
 bool isDense(const Layout &layout, const graph::Assumptions &assumptions) {
@@ -210,6 +245,9 @@ bool RegionBuilder::bindTensor(const Step &step, const Expectation &expected,
     }
     if (!recorded.value.isConstant()) assumptions.less(1, size);
   }
+  if (const Known *base = step.arguments.empty() ? nullptr : find(step.arguments.front());
+      base && segment.layouts[base->operand.index] && builder.aliases(base->tensor, tensor))
+    assumeSameCuts(*segment.layouts[base->operand.index], layout, shape, assumptions);
   if (expected.isView) {
     assumeSameGaps(step, shape);
     // Making the view again later must not repeat a write.

@@ -7,6 +7,9 @@
 
 #include <llvm/Support/Threading.h>
 
+#include <cmath>
+#include <limits>
+
 namespace sot {
 
 namespace {
@@ -31,7 +34,15 @@ bool writesOverlap(llvm::MutableArrayRef<Span> spans) {
   return false;
 }
 
+/// Most calls raise for a number that overflows their dtype, or treat infinity and NaN their own
+/// way.
+bool isOrdinary(PyObject *number) {
+  return std::abs(PyFloat_AS_DOUBLE(number)) <= std::numeric_limits<float>::max();
+}
+
 bool readInputs(const Region &region, Registers &registers, llvm::SmallVectorImpl<void *> &data) {
+  for (const Operand &scalar : region.scalars)
+    if (!isOrdinary(peek(scalar, registers))) return false;
   llvm::SmallVector<Span, 8> spans;
   TensorView view;
   for (const Region::Input &input : region.inputs) {

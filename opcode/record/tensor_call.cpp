@@ -20,6 +20,21 @@ bool recordsGradients(const Framework &framework) {
   return framework.getGradMode && callObject(framework.getGradMode) == Py_True;
 }
 
+bool isOperatorFunction(PyObject *callable) {
+  for (int index = 0; index < operatorCount; ++index)
+    if (infoOf(static_cast<Operator>(index)).function == callable) return true;
+  return false;
+}
+
+void guardZero(Recorder &recorder, PyObject *value) {
+  if (!recorder.scalars.find(value)) return;
+  if (PyLong_CheckExact(value))
+    recorder.scalars.apply(Operator::Equal, {value, Py_False});
+  else if (PyFloat_CheckExact(value))
+    recorder.hostCall(infoOf(Operator::Equal).function, {{value, Py_False}},
+                      boolean(PyFloat_AS_DOUBLE(value) == 0));
+}
+
 } // namespace
 
 std::optional<Reason> TensorCall::prepare() {
@@ -39,11 +54,9 @@ std::optional<Reason> TensorCall::prepare() {
   operands = std::move(*recorded);
 
   if (row.refine) {
-    // A row may hang on whether a probability is zero, so that must not change unnoticed.
-    for (PyObject *argument : arguments.values)
-      if (PyFloat_CheckExact(argument) && recorder.scalars.find(argument))
-        recorder.hostCall(infoOf(Operator::Equal).function, {{argument, Py_False}},
-                          boolean(PyFloat_AS_DOUBLE(argument) == 0));
+    // A row may hang on whether a probability or a flag is zero, so that must not change unnoticed.
+    if (!isOperatorFunction(callable))
+      for (PyObject *argument : arguments.values) guardZero(recorder, argument);
     Unobserved unobserved;
     Object refined = Object::steal(tryCall(row.refine, arguments));
     if (!refined && isInterruption()) throw PythonError{};

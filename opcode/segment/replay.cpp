@@ -58,6 +58,19 @@ Ending afterException(const Step &step) {
   return {step.exitBefore, Exit::Throw, takeException()};
 }
 
+/// Except in NumPy, a call gives its `out` other sizes if the result does not fit.
+bool resized(const Step &step, const Segment &segment, const Registers &registers) {
+  TensorView view;
+  auto hasSize = [&](const Extent &size, int64_t actual) {
+    return size.value.evaluate(registers.symbols) == actual;
+  };
+  return step.framework->exchangeTable && llvm::any_of(step.written, [&](uint32_t index) {
+           const Layout &layout = *segment.layouts[index];
+           return !readStorage(*layout.framework, registers.values[index], view) ||
+                  !std::ranges::equal(layout.sizes, view.sizes, hasSize);
+         });
+}
+
 /// Inlined, so that the copy which reports nothing has no tests for that.
 [[gnu::always_inline]] inline Ending runProgram(Entry &entry, Segment &segment,
                                                 Registers &registers,
@@ -88,7 +101,9 @@ Ending afterException(const Step &step) {
     }
     const Step &step = segment.steps[position++];
     warnings.prepareFor(step);
-    const StepStatus status = runStep(step, registers);
+    StepStatus status = runStep(step, registers);
+    if (status == StepStatus::Done && step.writes && resized(step, segment, registers))
+      status = StepStatus::Unexpected;
     if (status == StepStatus::Raised) return afterException(step);
     if (status == StepStatus::Unexpected) {
       if (step.guessesSizes) {

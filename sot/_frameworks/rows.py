@@ -50,6 +50,7 @@ class Row(NamedTuple):
     lower: Callable[..., Any] | None = None
     #: `refine(*args, **kwargs)` sees the real arguments while recording and returns the row that
     #: applies. It may look at constants and at the tensors' dtype and rank, never at data or sizes.
+    #: Unless it is an operator's, it may also ask whether a number that changes is zero.
     refine: Callable[..., Row] | None = None
 
 

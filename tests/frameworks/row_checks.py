@@ -10,12 +10,15 @@ import dataclasses
 import functools
 import inspect
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pytest
 
 import sot
+from sot._core import GraphDraft
+from sot._frameworks.lowering.values import Unsupported
 from sot._frameworks.rows import Framework, Kind, Row
 
 SPECIALS = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 1.5, 3.0, -7.0, 1e-30, 90.0]
@@ -52,6 +55,11 @@ class Library:
             for item in value:
                 yield from self.tensors(item)
 
+    def keep(self, result: Any) -> list[Any]:
+        """The framework remakes the views that escape, so only a copy shows what was lowered."""
+        parts = result if isinstance(result, tuple | list) else [result]
+        return [self.copy(part) for part in parts if part is not None and type(part) is not int]
+
     def layout(self, tensor: Any) -> tuple[Any, ...]:
         shape = tuple(tensor.shape)
         steps = zip(shape, self.strides(tensor), strict=True)
@@ -63,10 +71,14 @@ class Library:
         made = [self.inputs[name](rng) for name in names]
         return [self.from_numpy(a) if isinstance(a, np.ndarray) else a for a in made]
 
-    def function(self, source: str, **scope: Any) -> tuple[Callable[..., Any], list[str]]:
-        """Return a function that evaluates `source`, and the inputs that it takes."""
+    def function(
+        self, source: str, /, *first: str, **scope: Any
+    ) -> tuple[Callable[..., Any], list[str]]:
+        """Return a function that evaluates `source`, and the inputs that it takes after `first`."""
         names = [name for name in compile(source, "", "eval").co_names if name in self.inputs]
-        return eval(f"lambda {', '.join(names)}: ({source})", {**self.scope, **scope}), names
+        return eval(
+            f"lambda {', '.join([*first, *names])}: ({source})", {**self.scope, **scope}
+        ), names
 
 
 def normal(*shape: int, dtype: str = "float32") -> Maker:
@@ -234,16 +246,13 @@ def check_translation(
     return stats
 
 
+def _with_copies(source: str) -> str:
+    return f"(result := ({source})), keep(result)"
+
+
 def check_native(library: Library, source: str, values: bool = True, **scope: Any) -> None:
     """As `check_translation`, and every tensor call must have been lowered."""
-    copy = library.copy
-
-    def with_copies(result: Any) -> Any:
-        # The framework remakes the views that escape, so only a copy shows what was lowered.
-        parts = result if isinstance(result, tuple | list) else [result]
-        return result, [copy(part) for part in parts if part is not None]
-
-    stats = check_translation(library, f"both({source})", values, both=with_copies, **scope)
+    stats = check_translation(library, _with_copies(source), values, keep=library.keep, **scope)
     assert stats.native_ops == stats.ops > 0
 
 
@@ -270,10 +279,35 @@ def check_changing(library: Library, source: str) -> None:
         call(rows)
 
 
+def check_sweep(library: Library, source: str, numbers: Sequence[Any]) -> None:
+    """Give `k` each of `numbers`. The first two make it a symbol, which native code then takes."""
+    function, names = library.function(_with_copies(source), "k", keep=library.keep)
+    translated = sot.symbolic_translate(function)
+
+    def catching(call: Callable[..., Any]) -> Callable[..., Any]:
+        def outcome(*inputs: Any) -> Any:
+            try:
+                return call(*inputs)
+            except (ArithmeticError, IndexError, RuntimeError, ValueError) as error:
+                return type(error)
+
+        return outcome
+
+    for seed, k in enumerate([*numbers[:2], *numbers[1:]]):
+        make_inputs = functools.partial(library.make, names, seed)
+        calls = (functools.partial(catching(call), k) for call in (translated, function))
+        assert_same_call(library, *calls, make_inputs)
+        assert seed != 2 or sot.stats(translated).native_ops > 0
+
+
+def _collect(library: Library, arguments: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    collect, names = library.function(f"collect({arguments})", collect=lambda *a, **k: (a, k))
+    return collect(*library.make(names, 0))
+
+
 def check_effects(library: Library, function: Any, row: Row, arguments: str) -> Row:
     """Check that an eager call does no more than its row declares. Return the refined row."""
-    collect, names = library.function(f"collect({arguments})", collect=lambda *a, **k: (a, k))
-    args, kwargs = collect(*library.make(names, 0))
+    args, kwargs = _collect(library, arguments)
     if row.refine is not None:
         row = row.refine(*args, **kwargs)
     assert row.kind is not Kind.BREAK
@@ -304,12 +338,41 @@ def _holds_only_tensors(library: Library, value: Any) -> bool:
     return value is None or library.is_tensor(value)
 
 
+def check_unknown_arguments(library: Library, function: Any, row: Row, arguments: str) -> None:
+    """Check that a row's lowering takes the sample, and that it and its derivative take no more."""
+    args, kwargs = _collect(library, arguments)
+    call = function.__get__ if inspect.isdatadescriptor(function) else function
+
+    def describe(tensor: Any) -> tuple[str, tuple[int, ...]]:
+        return str(tensor.dtype).rpartition(".")[2], tuple(tensor.shape)
+
+    results = [describe(tensor) for tensor in library.tensors(call(*args, **kwargs))]
+    draft = GraphDraft([])
+
+    def present(value: Any) -> Any:
+        if library.is_tensor(value):
+            dtype, shape = describe(value)
+            return draft.input(dtype, str(list(shape)))
+        return type(value)(map(present, value)) if type(value) in (tuple, list) else value
+
+    args = draft.builder(results), *present(args)
+    kwargs = {key: present(value) for key, value in kwargs.items()}
+    row.lower(*args, **kwargs)
+    autograd = library.framework.autograd
+    for lower in filter(None, (row.lower, autograd and autograd.lowering(row.lower))):
+        for more, named in (((), {"unknown": None}), ((object(),) * 12, {})):
+            with pytest.raises((AttributeError, TypeError, ValueError, Unsupported)):
+                lower(*args, *more, **kwargs, **named)
+
+
 def check_row(
     library: Library, function: Any, row: Row, arguments: str, values: bool = True
 ) -> None:
-    """Check a row's effects, its translation, and that its lowering takes the sample."""
+    """Check a row's effects, its translation, and which arguments its lowering takes."""
     row = check_effects(library, function, row, arguments)
     name = function.__name__
     source = f"({arguments}).{name}" if inspect.isdatadescriptor(function) else f"f({arguments})"
     check = check_translation if row.lower is None else check_native
     check(library, source, values=values and "empty" not in name, f=function)
+    if row.lower is not None:
+        check_unknown_arguments(library, function, row, arguments)

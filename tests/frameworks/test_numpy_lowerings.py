@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 
+import sot
 from tests.frameworks.numpy_library import NUMPY
 from tests.frameworks.row_checks import (
     INDEXING,
     check_changing,
     check_native,
+    check_sweep,
     check_translation,
     lines,
 )
@@ -30,6 +32,7 @@ SPECIAL_VALUES = [
     *lines("""
         np.power(odd, 0.5); np.clip(odd, -1, 1); np.clip(odd, other, 1); odd.astype(bool)
         1 / -odd; 1 / (odd + 0); 1 / (odd * -2); 1 / (odd % other); 1 / np.sqrt(odd)
+        odd ** np.float32(0.5); np.signbit(np.clip(odd, 0, None)); np.signbit(odd.clip(max=0))
     """),
 ]
 PROMOTION = lines("""
@@ -90,12 +93,26 @@ LEFT_TO_NUMPY = lines("""
     np.add(x, y, where=mask, out=z); x.sum(initial=1); x.reshape(-1, order="F"); x[mask]
     np.linalg.norm(x, 2); np.round(x, 1); np.arange(0, 1, 0.1); image[0, :, index]; x[True]
     np.array(x, ndmin=3); np.pad(x, 9, "reflect"); np.add.reduce(mask, dtype=bool)
+    np.triu(x, 0.5)
 """)
 CHANGING = lines("""
     a.reshape(-1, n).sum(0) / n; a[: n // 2] * rate; a[1:-1, ::2] + 1; a[-3:] ** rate; a[::-2] * 2
     a[n - 1] + n; np.arange(n) * rate; np.zeros((n, 2)) + a[:, :2]; a.var(0); np.roll(a, 3, 0)
     np.clip(a, rate, 1); np.concatenate([a, a]).mean(0); np.tril(a); (a @ a.T).argmax(1)
 """)
+#: Values of `k` for which eager raises, or lays out or computes its result another way.
+SWEEPS = {
+    "i8.__setitem__(0, np.int64(k))": (2, 3, 130, -300),
+    "i8.fill(np.int64(k))": (2, 3, 130),
+    "np.clip(x.astype(np.float16), k, 9)": (0.5, 0.25, -1e5),
+    "np.signbit(np.clip(odd[1:], k, 1))": (-2.0, -1.0, 0.0, -0.0),
+    "np.tile(x.T, k)": (2, 3, 1),
+    "np.tile(x.T, (1, k))": (2, 1, 3),
+    "x.T.reshape(k, -1)": (2, 3, 4),
+    "many[:12, :4].reshape(2, k, -1).__iadd__(1)": (2, 3, 6),
+    "many[:12, :4].reshape(k, 2, -1).__iadd__(1).sum()": (3, 6, 2),
+    "many[:k, :2].reshape(6, -1).__iadd__(1).sum()": (9, 12, 6),
+}
 
 
 @pytest.mark.parametrize("source", SPECIAL_VALUES)
@@ -123,3 +140,14 @@ def test_a_call_that_warns_from_python_is_a_break_and_warns_once(source):
 @pytest.mark.parametrize("source", CHANGING)
 def test_changing_sizes_and_scalars(source):
     check_changing(NUMPY, source)
+
+
+@pytest.mark.parametrize("source", SWEEPS)
+def test_a_number_reaches_an_edge(source):
+    check_sweep(NUMPY, source, SWEEPS[source])
+
+
+def test_a_broadcast_scalar_is_read_only():
+    translated = sot.symbolic_translate(lambda x: np.broadcast_to(x * 2 + 1, (1,)))
+    assert not any(translated(np.float32(1)).flags.writeable for _ in range(3))
+    assert sot.stats(translated).native_ops > 0

@@ -1,15 +1,19 @@
 """Paddle's lowerings at their edges, reached through its public functions."""
 
+import paddle.nn.functional as F
 import pytest
 
+import sot
 from tests.frameworks.paddle_library import PADDLE
 from tests.frameworks.row_checks import (
     INDEXING,
     check_changing,
     check_native,
+    check_sweep,
     check_translation,
     lines,
 )
+from tests.support.compare import assert_same
 
 UNARY = """
     abs acos acosh asin asinh atan atanh ceil cos erf exp expm1 floor isfinite isinf isnan log log10
@@ -34,6 +38,7 @@ SPECIAL_VALUES = [
         1 / -odd; 1 / (odd + 0); 1 / (odd - 0); 1 / (0 - odd); 1 / (odd * -2); 1 / (odd / -2)
         1 / (odd % other); 1 / odd.sqrt(); F.log_softmax(other[:, 2:]); odd.amax(1); odd.amin(0)
         odd * 1e-15 == 0; odd.astype("float64") * 1e-15 != 0
+        F.gelu(x * 2, "none"); F.gelu(x * 2, approximate="tanh"); F.leaky_relu(odd, 0.0)
     """),
 ]
 PROMOTION = lines("""
@@ -79,12 +84,26 @@ LEFT_TO_PADDLE = lines("""
     x * wide; mask + 1; i ** 2; i.mean(); odd.astype("int32"); x[mask]; i.clip(2, 4); x.round(1)
     paddle.where(mask, wide, 0.1); paddle.arange(0, 1, 0.1); paddle.zeros(2, 3); image[0, :, index]
     paddle.add(x, y, out=z); x.logsumexp(1); F.cross_entropy(x, index); F.dropout(x)
+    x.flip([0, -2]); i64.__setitem__(0, 2**53 + 1); paddle.full_like(i, 2**53 + 1)
+    F.hardtanh(odd, float("nan"), 1)
 """)
 CHANGING = lines("""
     a.reshape([-1, n]).sum(0) / n; a[: n // 2] * rate; a[1:-1, ::2] + 1; a[n - 1] + n; a.var(0)
     paddle.arange(n) * rate; paddle.zeros([n, 2]) + a[:, :2]; a.clip(rate); rate - a; a - rate
     paddle.concat([a, a]).mean(0); a.tril(); (a @ a.T).argmax(1); F.softmax(a, 0); abs(a) ** rate
 """)
+#: Values of `k` for which eager raises, or lays out or computes its result another way.
+SWEEPS = {
+    "x.fill_(k)": (0.5, 0.25, float("nan")),
+    "paddle.full_like(x, k)": (0.5, 0.25, 1e300),
+    "paddle.full_like(u8, k)": (0.5, 2.5, -0.5),
+    "F.leaky_relu(odd, k)": (0.5, 0.25, 0.0),
+    "F.layer_norm(x, 4, epsilon=k)": (1e-5, 1e-4, 0.5),
+    "F.batch_norm(image, u, scales, training=k) * 2": (1, 0, 1),
+    "x.tril(k)": (2, 3, 2**31),
+    "x.var(0, k)": (3, 2, 0),
+    "many[:12, :4].reshape([k, 2, -1]).scale_(2.0)": (2, 3, 6),
+}
 
 
 @pytest.mark.parametrize(
@@ -102,3 +121,24 @@ def test_left_to_paddle(source):
 @pytest.mark.parametrize("source", CHANGING)
 def test_changing_sizes_and_scalars(source):
     check_changing(PADDLE, source)
+
+
+@pytest.mark.parametrize("source", SWEEPS)
+def test_a_number_reaches_an_edge(source):
+    check_sweep(PADDLE, source, SWEEPS[source])
+
+
+@pytest.mark.filterwarnings("ignore:[^@]*softmax_with_cross_entropy")
+def test_a_softmax_whose_loss_is_unused():
+    def function(x, labels):
+        shares = F.softmax_with_cross_entropy(x, labels, return_softmax=True)[1]
+        for _ in range(12):
+            shares = shares.sin()
+        return shares
+
+    translated = sot.symbolic_translate(function)
+    x, labels = PADDLE.make(["x", "labels"], 0)
+    x.stop_gradient = False
+    for _ in range(3):
+        assert_same(translated(x, labels), function(x, labels))
+    assert sot.stats(translated).native_ops > 0

@@ -170,6 +170,7 @@ OTHERS = by_name(
         "i": "invert",
         "x, [4, 3]": "reshape",
         "x, y": "assign",
+        "x, labels": "base_softmax_with_cross_entropy",
         "image, [6, 6]": "interpolate",
         "image, u, scales, u, v": "batch_norm",
         "w, spd": "matmul",

@@ -10,6 +10,7 @@ from tests.frameworks.row_checks import (
     INDEXING,
     check_changing,
     check_native,
+    check_sweep,
     check_translation,
     lines,
 )
@@ -37,6 +38,7 @@ SPECIAL_VALUES = [
         odd.clamp(min=other); odd.div(other, rounding_mode="trunc"); odd.lerp(other, 0.7)
         F.threshold(odd, 0.5, 9); odd.bool(); 0 / odd; 2 ** odd; odd[2:].log_softmax(0)
         1 / -odd; 1 / (odd + 0); 1 / (0 - odd); 1 / (odd * -2); 1 / (odd % other); 1 / odd.sqrt()
+        odd[1:].clamp_min(0).signbit(); torch.linalg.vector_norm(x[:, :1] * 1e30, dim=1)
     """),
 ]
 OPERANDS = ("mask", "i.to(torch.uint8)", "i", "x", "wide", "one", "wide0", "i[0, 0]", "2", "0.5")
@@ -96,7 +98,7 @@ LEFT_TO_TORCH = lines("""
     x.round(decimals=1); x.view(torch.int32); torch.arange(0, 1, 0.1)
     torch.cat([x[0, :0], x])
     x[:, 1:].add_(x[:, :-1]); x.norm(3); x.any(()); x.half().prod(1)
-    torch.addmm(v / 0, x, w, beta=0)
+    torch.addmm(v / 0, x, w, beta=0); F.pad(i64, (1, 1), value=2**60 + 1); F.elu(odd, inf)
 """)
 CHANGING = lines("""
     a.reshape(-1, n).sum(0) / n; a[: n // 2] * rate; a[1:-1, ::2] + 1; a[-3:] ** rate; a[n - 1] + n
@@ -104,6 +106,24 @@ CHANGING = lines("""
     torch.cat([a, a]).mean(0); a.tril(); (a @ a.T).argmax(1); a.add(a, alpha=rate); a.softmax(0)
     torch.cat((a * 2).chunk(2)[::-1]); a.flip(0) + 1; F.leaky_relu(a, rate); a.expand(n, -1, -1) * 2
 """)
+#: Values of `k` for which eager raises, or lays out or computes its result another way.
+SWEEPS = {
+    "x.add(y, alpha=k)": (0.5, 0.25, 1e300),
+    "x.half().clamp(k)": (0.5, 0.25, 1e5),
+    "x.half().fill_(k)": (2, 3, 70000),
+    "u8.fill_(k)": (0.5, 2.5, -0.5),
+    "i8.masked_fill(i8 > 0, torch.tensor(k))": (2, 3, 130),
+    "x.masked_fill(mask, wide0 * k * k)": (0.5, 0.25, 1e30),
+    "odd[1:].clamp(k, 1).signbit()": (-2.0, -1.0, 0.0, -0.0),
+    "x ** k": (2, 3, 2**33 + 1),
+    "torch.dropout(x, k, False) * 2": (0.5, 0.25, 1.5),
+    "torch.dropout(x, k, True) * 2": (1, 0, 1, 2),
+    "F.pad(x, (1, 1), 'reflect', k) * 2": (-0.0, 0.0, 0.5),
+    "(x[:1] * 2).chunk(k)": (2, 3, -1, -5),
+    "x.T.reshape(k, -1)": (2, 3, 4),
+    "many[:12, :4].view(k, 2, -1) * 2": (12, 6, 2),
+    "x[0].as_strided((4,), (1,), 4).add_(1), y[index + k] * 2": (0, -1, 5),
+}
 
 
 @pytest.mark.parametrize(
@@ -153,3 +173,20 @@ def test_gradients_pass_through_halves():
         actual, expected = (torch.autograd.grad(f(x), x) for f in (translated, function))
         torch.testing.assert_close(actual, expected, rtol=2**-7, atol=0)
     assert sot.stats(translated).cache_hits > 0
+
+
+@pytest.mark.parametrize("source", SWEEPS)
+def test_a_number_reaches_an_edge(source):
+    check_sweep(TORCH, source, SWEEPS[source])
+
+
+@pytest.mark.filterwarnings("ignore:An output with one or more elements was resized")
+def test_an_output_that_does_not_fit_is_resized():
+    @sot.symbolic_translate
+    def select(x, out):
+        torch.masked_select(x, x > 0, out=out)
+        return out.shape[0]
+
+    for count in (2, 2, 2, 3):
+        assert select(count - torch.arange(4.0), torch.empty(2)) == count
+    assert sot.stats(select).cache_hits > 0

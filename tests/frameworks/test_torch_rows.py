@@ -221,6 +221,8 @@ def test_row(function, row):
         ("scaled_dot_product_attention", "image, image, image, dropout_p=0.5"),
         ("scaled_dot_product_attention", "image, image, image, None, 0.5"),
         ("relu_", "input=x"),
+        ("relu_", "a=x"),
+        ("clamp_", "x1=x, min=0"),
         ("add", "x, y, out=z"),
         ("iadd", "1, x"),
     ],

@@ -68,6 +68,7 @@ CASES = {
     "paddle.where": lambda x, y: paddle.where(x < y, x, y),
     "masked_fill": lambda x, y: x.masked_fill(y > 0, 2.0),
     "gelu tanh": lambda x, y: F.gelu(x, approximate=True),
+    "gelu none": lambda x, y: F.gelu(x, approximate="none"),
     "softplus steep": lambda x, y: F.softplus(x, 2, 1),
     "paddle.clip": lambda x, y: x.clip(-1, 0.5) + y.clip(min=0),
     "mean_all": lambda x, y: paddle._C_ops.mean_all(x),

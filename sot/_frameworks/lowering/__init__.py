@@ -5,4 +5,6 @@ each symbolic int and a `Number` for each changing float. It may rely on the rec
 succeeded, but whatever depends on a size must be asked again, since each answer of a `Size` becomes
 a guard. Any exception leaves the call to the framework, so a signature names only the arguments
 that its lowering understands.
+
+A `Number` is finite and fits a float32, or else the engine leaves the region to the framework.
 """

@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from sot._core import Builder, Number, Value
-from sot._frameworks.lowering.values import convert, is_float, is_integer, limits, need
+from sot._frameworks.lowering.values import (
+    Lowerings,
+    convert,
+    is_float,
+    is_int,
+    is_integer,
+    limits,
+    need,
+)
+from sot._frameworks.tables import Lower
 
 #: Operations on floats that every framework names as C does.
 C_FUNCTIONS = """
     acos acosh asin asinh atan atanh cos cosh exp expm1 log log10 log1p log2 sin sinh sqrt tan tanh
 """
+LOGICAL = "logical_and=and logical_not=not logical_or=or logical_xor=xor"
 _ON_BOOLS = {"add": "or", "mul": "and"}
 _DIVISIONS = ("floor_div", "floor_mod", "trunc_div", "trunc_mod")
 _ROUNDINGS = ("floor", "ceil", "trunc", "rint")
@@ -39,10 +50,27 @@ def compute(b: Builder, op: str, *operands: Value) -> Value:
     return b.apply(op, *operands)
 
 
+def define_ops(table: Lowerings, prepare: Callable[..., list[Value]], names: str) -> None:
+    """Define each `name` as the graph operation of that name, and each `name=op` as `op`."""
+
+    def lowering(op: str) -> Lower:
+        return lambda b, *operands: compute(b, op, *prepare(b, *operands))
+
+    for entry in names.split():
+        name, _, op = entry.partition("=")
+        table[name] = lowering(op or name)
+
+
+def truths(b: Builder, *operands: Any) -> list[Value]:
+    return [convert(b, operand, "bool") for operand in operands]
+
+
 def power(b: Builder, x: Value, exponent: Any, half_is_sqrt: bool) -> Value:
     """Raise to a tensor or a scalar. `sqrt` differs from `pow` at -0 and at -inf."""
     if isinstance(exponent, Number) and half_is_sqrt:
         b.require(b.apply("ne", b.apply("abs", exponent.value), 0.5))
+    # As a float32, a greater odd exponent would become even.
+    need(not is_int(exponent) or -(2**24) <= exponent <= 2**24)
     if type(exponent) in (int, float):
         if exponent == 2:
             return x * x
@@ -72,7 +100,7 @@ def clip(b: Builder, x: Value, low: Any, high: Any) -> Value:
         if bound is None:
             continue
         limit = convert(b, bound, x.dtype)
-        if isinstance(bound, int | float) and not math.isnan(bound):
+        if not isinstance(bound, Value) and not (isinstance(bound, float) and math.isnan(bound)):
             # This form keeps a negative zero that equals the bound.
             x = b.apply("select", b.apply(beyond, x, limit), limit, x)
         else:
@@ -87,7 +115,7 @@ def where(b: Builder, condition: Any, x: Any, y: Any, dtype: str) -> Value:
 
 
 def triangle(b: Builder, x: Value, diagonal: Any, lower: bool) -> Value:
-    need(x.ndim >= 2)
+    need(x.ndim >= 2 and is_int(diagonal) and -(2**31) < diagonal < 2**31)
     rows, columns = x.shape[-2:]
     offset = b.iota(columns) - b.reshape(b.iota(rows), (rows, 1))
     bound = convert(b, diagonal, "int64")
@@ -130,6 +158,7 @@ def leaky_relu(b: Builder, x: Value, slope: Any) -> Value:
 
 
 def elu(b: Builder, x: Value, alpha: Any) -> Value:
+    need(not isinstance(alpha, float) or math.isfinite(alpha))
     return b.apply("select", x > 0, x, b.apply("expm1", x) * alpha)
 
 

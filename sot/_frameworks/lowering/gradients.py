@@ -7,7 +7,7 @@ NaN for the sigmoid of -100. Code that records no gradient never computes them.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from sot._core import Builder, Value
@@ -25,7 +25,7 @@ def gated(b: Builder, y: Value, x: Value, passes: Value) -> Value:
     return b.surrogate(y, b.apply("select", passes, x, 0))
 
 
-def with_slope(lower: Lower, slope: Callable[..., Value]) -> Lower:
+def _with_slope(lower: Lower, slope: Callable[..., Value]) -> Lower:
     """Give a call of one tensor the derivative `slope(b, x, result, *options)`."""
 
     def lower_with_slope(b: Builder, x: Value, *args: Any, **kwargs: Any) -> Value:
@@ -51,7 +51,7 @@ def sigmoid(b: Builder, x: Value) -> Value:
     return sloped(b, y, x, (1 - y) * y)
 
 
-def sigmoid_slope(b: Builder, x: Value, y: Value) -> Value:
+def _sigmoid_slope(b: Builder, x: Value, y: Value) -> Value:
     gate = sigmoid(b, x)
     return (1 - gate) * gate
 
@@ -66,8 +66,23 @@ def gelu_slope(b: Builder, x: Value, approximate: bool) -> Value:
     return 0.5 * (1 + curve) + 0.5 * x * (1 - curve * curve) * inner
 
 
-def softplus_slope(b: Builder, x: Value, y: Value, beta: Any = 1, threshold: Any = 20) -> Value:
+def _softplus_slope(b: Builder, x: Value, y: Value, beta: Any = 1, threshold: Any = 20) -> Value:
     return b.apply("select", x * beta > threshold, 1, sigmoid(b, x * beta))
+
+
+#: The slopes on which the frameworks agree.
+SLOPES: dict[str, Callable[..., Value]] = {
+    "reciprocal": lambda b, x, y: -(y * y),
+    "rsqrt": lambda b, x, y: y * y * y * -0.5,
+    "sigmoid": _sigmoid_slope,
+    "softplus": _softplus_slope,
+    "square": lambda b, x, y: x * 2,
+}
+
+
+def with_slopes(lowerings: Mapping[str, Lower], **slopes: Callable[..., Value]) -> dict[str, Lower]:
+    """Return the lowerings that `SLOPES` and `slopes` name, each with that derivative."""
+    return {name: _with_slope(lowerings[name], slope) for name, slope in (SLOPES | slopes).items()}
 
 
 def softmax(b: Builder, y: Value, x: Value, axes: Sequence[int]) -> Value:

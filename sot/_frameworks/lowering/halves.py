@@ -7,11 +7,11 @@ them, and the call stays with the framework.
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, cast
 
 from sot._core import Builder, Number, Size, Value
-from sot._frameworks.lowering.values import Lowerings, is_half, need
+from sot._frameworks.lowering.values import convert, is_half, need
 from sot._frameworks.tables import Lower
 
 
@@ -31,7 +31,7 @@ def _nearest(number: float, dtype: str) -> float:
 def rounded(b: Builder, x: Any, dtype: str) -> Any:
     """Round a tensor or a number to the half `dtype`, in a form that float32 can compute on."""
     if isinstance(x, Value | Number | Size):
-        return b.to(b.to(x, dtype), "float32")
+        return b.to(convert(b, x, dtype), "float32")
     if type(x) not in (int, float):
         return x
     nearest = _nearest(x, dtype)
@@ -82,9 +82,3 @@ def in_single(lower: Lower, *, rounds_numbers: bool = False) -> Lower:
         return [narrowed(b, x, dtype) for x, (dtype, _) in zip(result, b.results, strict=True)]
 
     return lower_in_single
-
-
-def extend(table: Lowerings, names: str, wrap: Callable[[Lower], Lower] = in_single) -> None:
-    """Wrap the lowerings of `names`, under all the names that they have in `table`."""
-    wrapped = {table[name]: wrap(table[name]) for name in names.split()}
-    table.update({name: wrapped.get(lower, lower) for name, lower in table.items()})

@@ -7,8 +7,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import tiling
+from sot._frameworks.lowering import shapes, tiling
 from sot._frameworks.lowering.values import is_float, is_int, need
+
+
+def chosen_axes(x: Value, chosen: Any) -> list[int]:
+    """As PyTorch and Paddle read axes: none mean all, and a rank-0 tensor accepts 0 and -1."""
+    everything = x.ndim == 0 or chosen is None or not shapes.listed(chosen)
+    return shapes.axes_of(None if everything else chosen, x.ndim)
 
 
 def count(x: Value, axes: Sequence[int]) -> Any:

@@ -8,9 +8,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering.values import convert, is_int, need
+from sot._frameworks.lowering.values import convert, is_int, need, result_dtype
+from sot._frameworks.tables import Lower
 
-Stacking = Callable[[Builder, Sequence[Any], str], Value]
+#: `np.pad`'s names for the modes of PyTorch and Paddle.
+PAD_MODES = {"replicate": "edge", "reflect": "reflect", "circular": "wrap"}
 
 
 def axis_of(axis: Any, rank: int) -> int:
@@ -135,7 +137,10 @@ def split_evenly(b: Builder, x: Value, count: Any, axis: Any) -> list[Value]:
 
 def flip(b: Builder, x: Value, axes: Any = None) -> Value:
     x = same(b, x)
-    for axis in axes_of(axes, x.ndim):
+    chosen = axes_of(axes, x.ndim)
+    # Paddle accepts an axis twice, and then may flip it once.
+    need(len(set(chosen)) == len(chosen))
+    for axis in chosen:
         need(x.shape[axis] > 0)
         x = b.slice(x, axis, x.shape[axis] - 1, x.shape[axis], -1)
     return x
@@ -211,11 +216,11 @@ def stack(b: Builder, parts: Sequence[Any], axis: Any, dtype: str) -> Value:
     return concat(b, [unsqueeze(b, part, axis) for part in parts], axis, dtype)
 
 
-def _stacking(axis: int, shape_for: Callable[[tuple[Any, ...]], Sequence[Any]]) -> Stacking:
-    def join(b: Builder, parts: Sequence[Any], dtype: str) -> Value:
+def _stacking(axis: int, shape_for: Callable[[tuple[Any, ...]], Sequence[Any]]) -> Lower:
+    def join(b: Builder, parts: Sequence[Any]) -> Value:
         need(isinstance(parts, tuple | list))
         shaped = [b.reshape(part, shape_for(part.shape or (1,))) for part in parts]
-        return concat(b, shaped, min(axis, shaped[0].ndim - 1), dtype)
+        return concat(b, shaped, min(axis, shaped[0].ndim - 1), result_dtype(b))
 
     return join
 

@@ -45,6 +45,11 @@ class Lowerings(dict[str, Lower]):
 
         return register
 
+    def wrap(self, names: str, wrapper: Callable[[Lower], Lower]) -> None:
+        """Wrap the lowerings of `names`, under all the names that they have."""
+        wrapped = {self[name]: wrapper(self[name]) for name in names.split()}
+        self.update({name: wrapped.get(lower, lower) for name, lower in self.items()})
+
 
 def is_float(dtype: str) -> bool:
     return "float" in dtype
@@ -81,17 +86,50 @@ def result_dtype(b: Builder) -> str:
     return b.results[0][0]
 
 
+def require_within(b: Builder, x: Any, low: float, high: float) -> None:
+    """Leave the call to the framework whenever a scalar or a tensor is out of these bounds."""
+    x = x.value if isinstance(x, Number) else x
+    if isinstance(x, Value):
+        b.require((x >= low) & (x <= high))
+    elif isinstance(x, Size):
+        need(math.ceil(low) <= x <= math.floor(high))
+    else:
+        need(low <= x <= high)
+
+
+def need_exact_in_double(number: Any) -> None:
+    """For calls that take their scalar as a double, even to fill a tensor of integers."""
+    need(not is_int(number) or -(2**53) <= number <= 2**53)
+
+
+def _require_fit(b: Builder, x: Value, dtype: str) -> None:
+    """Converting a lone element may raise or warn where converting an array overflows silently."""
+    is_lone = all(type(size) is int and size == 1 for size in x.shape)
+    if is_integer(dtype) and is_float(x.dtype):
+        x = b.to(x, "float32") if is_half(x.dtype) else x
+        low, high = limits(dtype)
+        b.require((x > float(low - 1)) & (x < float(high + 1)))
+        if is_lone:
+            require_within(b, x, float(low), float(high))
+    elif not is_lone or "bool" in (x.dtype, dtype):
+        return
+    elif is_integer(dtype):
+        (low, high), (least, greatest) = limits(dtype), limits(x.dtype)
+        if low > least or high < greatest:
+            require_within(b, x, max(low, least), min(high, greatest))
+    elif (LARGEST.get(x.dtype) or limits(x.dtype)[1]) > LARGEST[dtype]:
+        size = b.apply("abs", b.to(x, "float64"))
+        b.require((size <= LARGEST[dtype]) | b.apply("isinf", size) | b.apply("isnan", size))
+
+
 def convert(b: Builder, x: Any, dtype: str) -> Value:
     """Convert a tensor or a scalar. Values out of range, where frameworks differ, go to them."""
     if isinstance(x, Number):
-        x = x.value
-        if is_half(dtype):
-            b.require(b.apply("abs", x) <= LARGEST[dtype])
-    if isinstance(x, Value):
-        if is_float(x.dtype) and is_integer(dtype):
-            x = b.to(x, "float32") if is_half(x.dtype) else x
-            low, high = limits(dtype)
-            b.require((x > float(low - 1)) & (x < float(high + 1)))
+        # The engine has checked that it fits a float32.
+        if is_half(dtype) or is_integer(dtype):
+            _require_fit(b, x.value, dtype)
+    elif isinstance(x, Value):
+        _require_fit(b, x, dtype)
     elif dtype == "bool":
         need(isinstance(x, int | float | Size))
         x = bool(x)
@@ -101,7 +139,14 @@ def convert(b: Builder, x: Any, dtype: str) -> Value:
         need((dtype == "int64" and isinstance(x, Size)) or low <= x <= high)
     elif isinstance(x, int | float):
         need(not math.isfinite(x) or abs(x) <= LARGEST[dtype])
+    elif dtype == "float16":
+        require_within(b, x, -LARGEST[dtype], LARGEST[dtype])
     return b.to(x, dtype)
+
+
+def cast_through_single(b: Builder, x: Value, dtype: str) -> Value:
+    """As `convert`, where a float64 is rounded to a float32 on its way to a half."""
+    return convert(b, b.to(x, "float32") if x.dtype == "float64" and is_half(dtype) else x, dtype)
 
 
 def full(b: Builder, shape: Sequence[Any], value: Any, dtype: str) -> Value:

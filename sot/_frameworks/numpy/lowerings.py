@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -106,7 +108,11 @@ def _where(b: Builder, condition: Any, x: Any, y: Any) -> Value:
 def _clip(b: Builder, a: Value, min: Any = None, max: Any = None, **names: Any) -> Value:  # noqa: A002
     low, high = names.pop("a_min", min), names.pop("a_max", max)
     need(not names)
-    return elementwise.clip(b, b.to(a, result_dtype(b)), low, high)
+    a = b.to(a, result_dtype(b))
+    if low is None or high is None:
+        # This calls `maximum` or `minimum`, which choose otherwise between zeros.
+        low, high = (None if bound is None else convert(b, bound, a.dtype) for bound in (low, high))
+    return elementwise.clip(b, a, low, high)
 
 
 @_define("round around")
@@ -165,6 +171,8 @@ def _squeeze(b: Builder, a: Value, axis: Any = None) -> Value:
 
 @_define("broadcast_to")
 def _broadcast_to(b: Builder, array: Value, shape: Any) -> Value:
+    # Of a scalar it makes a new array, but a read-only one.
+    need(array.ndim > 0 or math.prod(shapes.listed(shape)) > 1)
     need(all(size >= 0 for size in shapes.listed(shape)))
     return b.broadcast(array, shapes.listed(shape))
 
@@ -219,7 +227,6 @@ LOWERINGS.update(
     expand_dims=lambda b, a, axis: shapes.unsqueeze(b, a, shapes.listed(axis)),
     flip=lambda b, a, axis=None: shapes.flip(b, a, axis),
     roll=lambda b, a, shift, axis=None: shapes.roll(b, a, shift, axis),
-    tile=lambda b, a, reps: shapes.tile(b, a, shapes.listed(reps)),
     stack=lambda b, arrays, axis=0: shapes.stack(b, arrays, axis, result_dtype(b)),
     tril=lambda b, a, k=0: elementwise.triangle(b, a, k, lower=True),
     triu=lambda b, a, k=0: elementwise.triangle(b, a, k, lower=False),
@@ -238,8 +245,9 @@ def _half_sum(lower: Lower) -> Lower:
     return lower_sum
 
 
-halves.extend(LOWERINGS, "argmax argmin clip diff dot max mean min round")
-halves.extend(LOWERINGS, "sum", _half_sum)
+LOWERINGS.wrap("argmax argmin diff dot max mean min round", halves.in_single)
+LOWERINGS.wrap("clip", functools.partial(halves.in_single, rounds_numbers=True))
+LOWERINGS.wrap("sum", _half_sum)
 
 METHOD_LOWERINGS: dict[str, Lower] = {
     **LOWERINGS,

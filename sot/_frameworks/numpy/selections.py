@@ -52,6 +52,15 @@ def _repeat(b: Builder, a: Value, repeats: Any, axis: Any = None) -> Value:
     return shapes.repeat(b, a, repeats, axis)
 
 
+@_define("tile")
+def _tile(b: Builder, a: Value, reps: Any) -> Value:
+    counts = shapes.listed(reps)
+    # Asking guards the answer: without repetition, the result keeps the order of the axes.
+    if all(count == 1 for count in counts):
+        return b.reshape(a, (1,) * (len(counts) - a.ndim) + a.shape)
+    return shapes.tile(b, a, counts)
+
+
 def _pairs(widths: Any, rank: int) -> list[list[Any]]:
     """Broadcast `np.pad`'s widths to one pair for each axis."""
     items = shapes.listed(widths)
@@ -86,10 +95,7 @@ def _append(b: Builder, a: Value, values: Value, axis: Any = None) -> Any:
 
 
 SELECTIONS.update(
-    {
-        name: lambda b, arrays, join=join: join(b, arrays, result_dtype(b))
-        for name, join in shapes.STACKINGS.items()
-    },
+    shapes.STACKINGS,
     flipud=lambda b, a: shapes.flip(b, a, 0),
     fliplr=lambda b, a: shapes.flip(b, a, 1),
 )

@@ -77,13 +77,21 @@ _CHECKED_ON_SCALARS = ("abs", "add", "mul", "neg", "pow", "sub")
 
 
 def _logical(op: str) -> Callable[..., Value]:
-    return lambda b, *operands: b.apply(op, *(b.to(x, "bool") for x in operands))
+    return lambda b, *operands: b.apply(op, *elementwise.truths(b, *operands))
 
 
 def _logaddexp(b: Builder, x: Value, y: Value) -> Value:
     # NumPy warns of a NaN.
     b.require(~(b.apply("isnan", x) | b.apply("isnan", y)))
     return elementwise.logaddexp(b, x, y)
+
+
+def _power(b: Builder, base: Value, exponent: Any) -> Value:
+    """Depending on its strides, NumPy may take the exponent 0.5 for `sqrt`."""
+    if isinstance(exponent, Value) and values.is_float(base.dtype):
+        b.require(b.apply("ne", b.to(exponent, base.dtype), 0.5) | ~b.apply("signbit", base))
+    need(base.ndim > 0 or exponent != 0.5)
+    return elementwise.power(b, base, exponent, half_is_sqrt=True)
 
 
 def _graph_op(op: str) -> Callable[..., Value]:
@@ -126,7 +134,7 @@ def _ufunc(name: str) -> Lower:
     def lower(b: Builder, *args: Any, out: Any = None) -> Value:
         operands = args[: ufunc.nin]
         if len(args) > ufunc.nin:
-            out = args[ufunc.nin]
+            (out,) = args[ufunc.nin :]
         if isinstance(out, tuple):
             (out,) = out
         dtypes = [dtype.name for dtype in ufunc.resolve_dtypes((*map(_kind, operands), None))]
@@ -136,8 +144,7 @@ def _ufunc(name: str) -> Lower:
             dtypes = ["float32"] * ufunc.nin
         if name == "power" and isinstance(operands[0], Value):
             base = b.to(operands[0], dtypes[0])
-            need(base.ndim > 0 or not values.is_real(operands[1]) or operands[1] != 0.5)
-            result = elementwise.power(b, base, operands[1], half_is_sqrt=True)
+            result = _power(b, base, operands[1])
         else:
             result = formula(b, *map(convert, [b] * ufunc.nin, operands, dtypes))
         if in_halves:

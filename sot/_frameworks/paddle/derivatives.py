@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from sot._core import Builder, Value
@@ -44,12 +43,6 @@ for _name in ("concat", "stack"):
     DERIVATIVES[_name] = gradients.joining(_ORDINARY[_name])
 
 
-def _with_slope(names: str, slope: Callable[..., Value]) -> None:
-    DERIVATIVES.update(
-        {name: gradients.with_slope(_ORDINARY[name], slope) for name in names.split()}
-    )
-
-
 def _power_slope(b: Builder, x: Value, y: Value, exponent: Any) -> Value:
     need(type(exponent) in (int, float) and exponent not in (0, 1))
     exponent = pointwise.single(b, exponent)
@@ -68,26 +61,28 @@ def _silu_slope(b: Builder, x: Value, y: Value) -> Value:
     return 1 / (1 + decay) * (1 + x * decay / (1 + decay))
 
 
+def _gelu_slope(b: Builder, x: Value, y: Value, approximate: Any = False) -> Value:
+    return gradients.gelu_slope(b, x, pointwise.is_approximate(approximate))
+
+
 def _leaky_slope(b: Builder, x: Value, y: Value, slope: Any) -> Value:
     return b.to(x < 0, x.dtype) * b.to(slope, x.dtype) + b.to(x >= 0, x.dtype)
 
 
-def _between(b: Builder, x: Value, low: Any, high: Any) -> Value:
-    return b.to((x > low) & (x < high), x.dtype)
-
-
-_with_slope("softplus", gradients.softplus_slope)
-_with_slope("sigmoid", gradients.sigmoid_slope)
-_with_slope("silu", _silu_slope)
-_with_slope("reciprocal", lambda b, x, y: -(y * y))
-_with_slope("rsqrt", lambda b, x, y: y * y * y * -0.5)
-_with_slope("square", lambda b, x, y: x * 2)
-_with_slope("gelu", lambda b, x, y, approximate=False: gradients.gelu_slope(b, x, approximate))
-_with_slope("pow __pow__", _power_slope)
-_with_slope("abs __abs__", _abs_slope)
-_with_slope("relu", lambda b, x, y: b.to(y > 0, x.dtype))
-_with_slope("leaky_relu", _leaky_slope)
-_with_slope("relu6", lambda b, x, y: _between(b, y, 0, 6))
+DERIVATIVES.update(
+    gradients.with_slopes(
+        _ORDINARY,
+        silu=_silu_slope,
+        gelu=_gelu_slope,
+        pow=_power_slope,
+        __pow__=_power_slope,
+        abs=_abs_slope,
+        __abs__=_abs_slope,
+        relu=lambda b, x, y: b.to(y > 0, x.dtype),
+        leaky_relu=_leaky_slope,
+        relu6=lambda b, x, y: b.to((y > 0) & (y < 6), x.dtype),
+    )
+)
 
 
 @_define("cast")

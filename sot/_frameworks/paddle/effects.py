@@ -170,6 +170,8 @@ def rows() -> list[Entry]:
             *entries(paddle, FUNCTIONS, TENSOR, FUNCTION_LOWERINGS),
             *entries(paddle, "assign", Row(writes=(1, "output"))),
             *entries(paddle.nn.functional, "interpolate"),
+            # Observing a region whose only output is this call's softmax would crash Paddle.
+            *entries(paddle.nn.functional.loss, "base_softmax_with_cross_entropy"),
             *entries(paddle, DRAWING_FUNCTIONS, RANDOM),
             *entries(tensor, METHODS, TENSOR, METHOD_LOWERINGS),
             *entries(tensor, "_setitem_dygraph", Row(writes=(0,)), METHOD_LOWERINGS),

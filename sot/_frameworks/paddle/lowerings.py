@@ -6,6 +6,7 @@ from typing import Any
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import elementwise, halves, indexing, reductions, shapes, values
+from sot._frameworks.lowering.reductions import chosen_axes
 from sot._frameworks.lowering.values import Lowerings, convert, need, result_dtype
 from sot._frameworks.paddle import pointwise, selections
 from sot._frameworks.paddle.layers import LAYERS
@@ -17,16 +18,13 @@ _define = LOWERINGS.define
 
 #: Kernels that are exported without a Python wrapper accept PyTorch's keywords too.
 _ALIASES = {"dim": "axis", "dims": "axis", "keepdims": "keepdim"}
-
-
-def _axes(x: Value, axis: Any) -> list[int]:
-    everything = x.ndim == 0 or axis is None or not shapes.listed(axis)
-    return shapes.axes_of(None if everything else axis, x.ndim)
+#: The kernel of layer norm refuses any greater one.
+_GREATEST_EPSILON = 1e-3
 
 
 def _reduction(name: str) -> Lower:
     def lower(b: Builder, x: Value, axis: Any = None, keepdim: Any = False) -> Value:
-        return reductions.reduce(b, name, x, _axes(x, axis), keepdim)
+        return reductions.reduce(b, name, x, chosen_axes(x, axis), keepdim)
 
     return lower
 
@@ -35,7 +33,7 @@ def _position(name: str) -> Lower:
     def lower(b: Builder, x: Value, axis: Any = None, keepdim: Any = False) -> Value:
         # The kernel's answer for NaN depends on where it lies.
         b.require(~elementwise.compute(b, "isnan", x))
-        return reductions.reduce(b, name, x, _axes(x, axis), keepdim)
+        return reductions.reduce(b, name, x, chosen_axes(x, axis), keepdim)
 
     return lower
 
@@ -55,12 +53,14 @@ LOWERINGS.update(
 def _sum(b: Builder, x: Value, axis: Any = None, dtype: Any = None, keepdim: Any = False) -> Value:
     # PyTorch's order, (dim, keepdim), is accepted as well.
     keepdim = dtype if isinstance(dtype, bool) else keepdim
-    return reductions.reduce(b, "sum", convert(b, x, result_dtype(b)), _axes(x, axis), keepdim)
+    return reductions.reduce(
+        b, "sum", convert(b, x, result_dtype(b)), chosen_axes(x, axis), keepdim
+    )
 
 
 @_define("prod")
 def _prod(b: Builder, x: Value, axis: Any, keepdim: Any, reduce_all: Any) -> Value:
-    return reductions.reduce(b, "prod", x, _axes(x, None if reduce_all else axis), keepdim)
+    return reductions.reduce(b, "prod", x, chosen_axes(x, None if reduce_all else axis), keepdim)
 
 
 @_define("softmax")
@@ -77,6 +77,7 @@ def _log_softmax(b: Builder, x: Value, axis: Any) -> Value:
 
 @_define("layer_norm")
 def _layer_norm(b: Builder, x: Value, weight: Any, bias: Any, epsilon: Any, first: Any) -> Value:
+    values.require_within(b, epsilon, 0, _GREATEST_EPSILON)
     return reductions.layer_norm(b, x, first, weight, bias, pointwise.single(b, epsilon))
 
 
@@ -164,20 +165,14 @@ def _full_kernel(b: Builder, shape: Any, value: Any, dtype: Any, place: Any) -> 
 
 @_define("full_like")
 def _full_like_kernel(b: Builder, x: Value, value: Any, dtype: Any, place: Any) -> Value:
-    return values.full(b, x.shape, value, result_dtype(b))
+    return _full_like(b, x, value)
 
 
-@_define("cast")
-def _cast(b: Builder, x: Value, dtype: Any) -> Value:
-    if x.dtype == "float64" and values.is_half(result_dtype(b)):
-        x = b.to(x, "float32")
-    return convert(b, x, result_dtype(b))
-
-
-halves.extend(LOWERINGS, "sum")
+LOWERINGS.wrap("sum", halves.in_single)
 LOWERINGS.update(
     pointwise.POINTWISE,
     **selections.SELECTIONS,
+    cast=lambda b, x, dtype: values.cast_through_single(b, x, result_dtype(b)),
     assign=lambda b, x: b.copy(x),
     concat=lambda b, parts, axis: shapes.concat(b, parts, axis, result_dtype(b)),
     stack=lambda b, parts, axis: shapes.stack(b, parts, axis, result_dtype(b)),
@@ -208,14 +203,20 @@ LOWERINGS.update(
     {f"{name}_": values.in_place(lower) for name, lower in pointwise.POINTWISE.items()}
 )
 
+
+def _setitem(b: Builder, x: Value, key: Any, value: Any) -> None:
+    values.need_exact_in_double(value)
+    indexing.setitem_if_disjoint(b, x, key, value)
+
+
 METHOD_LOWERINGS: dict[str, Lower] = {
     **pointwise.OPERATORS,
     "__matmul__": reductions.matmul,
     "__rmatmul__": values.reflected(reductions.matmul),
     "__getitem__": indexing.getitem,
-    "__setitem__": indexing.setitem_if_disjoint,
+    "__setitem__": _setitem,
     "_getitem_dygraph": indexing.getitem,
-    "_setitem_dygraph": indexing.setitem_if_disjoint,
+    "_setitem_dygraph": _setitem,
     "clone": lambda b, x: b.copy(x),
     "detach": shapes.same,
     "_tensor_use_gpudnn": lambda b, x, enabled: shapes.same(b, x),
@@ -231,6 +232,7 @@ def _full(b: Builder, shape: Any, fill_value: Any, dtype: Any = None) -> Value:
 
 @FUNCTION_LOWERINGS.define("full_like")
 def _full_like(b: Builder, x: Value, fill_value: Any, dtype: Any = None) -> Value:
+    values.need_exact_in_double(fill_value)
     return values.full(b, x.shape, fill_value, result_dtype(b))
 
 
@@ -278,7 +280,8 @@ def _var(
     b: Builder, x: Value, axis: Any = None, unbiased: Any = True, keepdim: Any = False
 ) -> Value:
     need(x.ndim > 0)
-    return reductions.variance(b, x, _axes(x, axis), unbiased, keepdim)
+    correction = unbiased is None or bool(unbiased)
+    return reductions.variance(b, x, chosen_axes(x, axis), correction, keepdim)
 
 
 @FUNCTION_LOWERINGS.define("std")

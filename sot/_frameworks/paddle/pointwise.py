@@ -16,7 +16,6 @@ from sot._core import Builder, Number, Value
 from sot._frameworks.lowering import elementwise, halves, values
 from sot._frameworks.lowering.elementwise import compute
 from sot._frameworks.lowering.values import Lowerings, convert, is_float, need, result_dtype
-from sot._frameworks.tables import Lower
 
 POINTWISE = Lowerings()
 OPERATORS = Lowerings()
@@ -30,7 +29,7 @@ def single(b: Builder, number: Any) -> Any:
     """Round a scalar as a kernel's `float` attribute does, even for float64 tensors."""
     if isinstance(number, Number):
         return b.to(number, "float32")
-    need(isinstance(number, int | float))
+    need(isinstance(number, int | float) and not math.isnan(number))
     return struct.unpack("f", struct.pack("f", number))[0]
 
 
@@ -44,21 +43,7 @@ def _floating(b: Builder, *operands: Value) -> list[Value]:
     return [x if is_float(x.dtype) else b.to(x, "float32") for x in _alike(b, *operands)]
 
 
-def _truths(b: Builder, *operands: Value) -> list[Value]:
-    return [b.to(operand, "bool") for operand in operands]
-
-
-def _graph_ops(prepare: Callable[..., list[Value]], names: str) -> None:
-    """Define each `name` as the graph operation of that name, and each `name=op` as `op`."""
-
-    def lowering(op: str) -> Lower:
-        return lambda b, *operands: compute(b, op, *prepare(b, *operands))
-
-    for entry in names.split():
-        name, _, op = entry.partition("=")
-        POINTWISE[name] = lowering(op or name)
-
-
+_graph_ops = functools.partial(elementwise.define_ops, POINTWISE)
 _graph_ops(_floating, elementwise.C_FUNCTIONS + " erf")
 _graph_ops(
     _alike,
@@ -67,7 +52,7 @@ _graph_ops(
     floor_divide=floor_div greater_equal=ge greater_than=gt less_equal=le less_than=lt multiply=mul
     subtract=sub""",
 )
-_graph_ops(_truths, "logical_and=and logical_not=not logical_or=or logical_xor=xor")
+_graph_ops(elementwise.truths, elementwise.LOGICAL)
 
 
 @_define("scale")
@@ -135,6 +120,21 @@ def _hardsigmoid(b: Builder, x: Value, slope: Any, offset: Any) -> Value:
     return elementwise.clip(b, x * _attribute(b, x, slope) + _attribute(b, x, offset), 0, 1)
 
 
+@_define("leaky_relu")
+def _leaky_relu(b: Builder, x: Value, slope: Any) -> Value:
+    if isinstance(slope, int | float):
+        need(math.isfinite(slope))
+    if isinstance(slope, Number) or slope == 0:
+        # The kernel takes the greater of `x` and its multiple, and drops the NaN of `0 * -inf`.
+        b.require(b.apply("ne", x, -math.inf))
+    return elementwise.leaky_relu(b, x, slope)
+
+
+def is_approximate(gelu_option: Any) -> bool:
+    """GELU takes a flag, or PyTorch's "none" or "tanh"."""
+    return bool(gelu_option) and gelu_option != "none"
+
+
 POINTWISE.update(
     remainder=lambda b, x, y: elementwise.remainder(b, *_alike(b, x, y)),
     not_equal=lambda b, x, y: ~_equal(b, x, y),
@@ -154,9 +154,8 @@ POINTWISE.update(
     relu6=lambda b, x: elementwise.clip(b, x, 0, 6),
     hardtanh=lambda b, x, low, high: elementwise.clip(b, x, single(b, low), single(b, high)),
     hardswish=elementwise.hardswish,
-    leaky_relu=elementwise.leaky_relu,
     elu=lambda b, x, alpha: elementwise.elu(b, x, _attribute(b, x, alpha)),
-    gelu=lambda b, x, approximate=False: elementwise.gelu(b, x, bool(approximate)),
+    gelu=lambda b, x, approximate=False: elementwise.gelu(b, x, is_approximate(approximate)),
     softplus=lambda b, x, beta=1, threshold=20: elementwise.softplus(b, x, beta, threshold),
 )
 
@@ -169,9 +168,9 @@ def _negated(b: Builder, number: Any) -> Any:
 
 #: (factor, bias) for `tensor op scalar` and for `scalar op tensor`.
 _SCALINGS: dict[str, Callable[[Builder, Any, bool], tuple[Any, Any]]] = {
-    "add": lambda b, number, reflected: (1, number),
+    "add": lambda b, number, _: (1, number),
     "sub": lambda b, number, reflected: (-1, number) if reflected else (1, _negated(b, number)),
-    "mul": lambda b, number, reflected: (number, 0),
+    "mul": lambda b, number, _: (number, 0),
 }
 
 
@@ -187,9 +186,7 @@ def _operator(method: str, kernel: str, compares: bool = False) -> None:
             tensor = b.to(tensor, "float32") if promotes else tensor
         else:
             tensor = b.to(tensor, result_dtype(b))
-        if values.is_int(number):
-            # The scalar passes through a double.
-            need(-(2**53) <= number <= 2**53)
+        values.need_exact_in_double(number)
         if method in _SCALINGS:
             factor, bias = _SCALINGS[method](b, number, reflected)
             return scale(b, tensor, factor, bias)
@@ -232,14 +229,12 @@ OPERATORS.update(
 
 # Paddle has few CPU kernels for halves. They round a Python number to the tensor's dtype.
 _in_single = functools.partial(halves.in_single, rounds_numbers=True)
-halves.extend(
-    POINTWISE,
+POINTWISE.wrap(
     """add subtract multiply divide maximum minimum exp isfinite isinf isnan
     greater_equal greater_than less_equal less_than""",
     _in_single,
 )
-halves.extend(
-    OPERATORS,
+OPERATORS.wrap(
     "__neg__ __lt__ __le__ __gt__ __ge__ "
     + " ".join(f"__{name}__ __r{name}__" for name in ("add", "sub", "mul", "truediv")),
     _in_single,

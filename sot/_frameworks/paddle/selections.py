@@ -14,8 +14,6 @@ from sot._frameworks.lowering.values import Lowerings, is_int, need
 SELECTIONS = Lowerings()
 _define = SELECTIONS.define
 
-_PAD_MODES = {"replicate": "edge", "reflect": "reflect", "circular": "wrap"}
-
 
 @_define("gather_nd")
 def _gather_nd(b: Builder, x: Value, index: Value) -> Value:
@@ -46,7 +44,8 @@ def _strided_slice(b: Builder, x: Value, axes: Any, starts: Any, ends: Any, step
 
 
 @_define("slice")
-def _slice(b: Builder, x: Value, axes: Any, starts: Any, ends: Any, _: Any, dropped: Any) -> Any:
+def _slice(b: Builder, x: Value, axes: Any, starts: Any, ends: Any, *options: Any) -> Any:
+    _infer_flags, dropped = options
     need(not dropped)
     return _strided_slice(b, x, axes, starts, ends, [1] * len(axes))
 
@@ -65,7 +64,7 @@ def _pad3d(b: Builder, x: Value, widths: Any, mode: Any, value: Any, data_format
         if mode == "constant":
             x = shapes.pad(b, x, last - back, before, after, value)
         else:
-            x = shapes.extend(b, x, last - back, before, after, _PAD_MODES[mode])
+            x = shapes.extend(b, x, last - back, before, after, shapes.PAD_MODES[mode])
     return x
 
 
@@ -75,8 +74,13 @@ def _repeat_interleave(b: Builder, x: Value, repeats: Any, axis: Any, output_siz
     return shapes.repeat(b, x, repeats, axis)
 
 
+@_define("unstack")
+def _unstack(b: Builder, x: Value, axis: Any, count: Any) -> list[Value]:
+    need(x.shape[shapes.axis_of(axis, x.ndim)] == count)
+    return shapes.unbind(b, x, axis)
+
+
 SELECTIONS.update(
     one_hot=lambda b, x, num_classes: indexing.one_hot(b, x, num_classes, "float32"),
     roll=lambda b, x, shifts, axis=None: shapes.roll(b, x, shifts, None if axis == [] else axis),
-    unstack=lambda b, x, axis, count: shapes.unbind(b, x, axis),
 )

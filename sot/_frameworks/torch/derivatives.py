@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,7 +11,7 @@ import torch
 from sot._core import Builder, Value
 from sot._frameworks.lowering import attention, gradients, indexing, reductions, shapes
 from sot._frameworks.lowering.values import Lowerings, need
-from sot._frameworks.tables import Lower, argument
+from sot._frameworks.tables import Lower
 from sot._frameworks.torch.losses import LOSSES
 from sot._frameworks.torch.lowerings import LOWERINGS, METHOD_LOWERINGS
 
@@ -41,12 +40,6 @@ for _name in ("cat", "stack", "pad", "roll"):
     DERIVATIVES[_name] = gradients.joining(LOWERINGS[_name])
 
 
-def _with_slope(names: str, slope: Callable[..., Value]) -> None:
-    DERIVATIVES.update(
-        {name: gradients.with_slope(LOWERINGS[name], slope) for name in names.split()}
-    )
-
-
 def _power_slope(b: Builder, x: Value, y: Value, exponent: Any) -> Value:
     need(type(exponent) in (int, float) and exponent not in (0, 1))
     lowered: Value = x if exponent == 2 else LOWERINGS["pow"](b, x, exponent - 1)
@@ -67,15 +60,16 @@ def _elu_slope(b: Builder, x: Value, y: Value, alpha: Any = 1) -> Value:
     return b.apply("select", x <= 0, b.apply("exp", x) * alpha, 1)
 
 
-_with_slope("softplus", gradients.softplus_slope)
-_with_slope("sigmoid", gradients.sigmoid_slope)
-_with_slope("silu", _silu_slope)
-_with_slope("reciprocal", lambda b, x, y: -(y * y))
-_with_slope("rsqrt", lambda b, x, y: y * y * y * -0.5)
-_with_slope("square", lambda b, x, y: x * 2)
-_with_slope("gelu", _gelu_slope)
-_with_slope("elu", _elu_slope)
-_with_slope("pow __pow__", _power_slope)
+DERIVATIVES.update(
+    gradients.with_slopes(
+        LOWERINGS,
+        silu=_silu_slope,
+        gelu=_gelu_slope,
+        elu=_elu_slope,
+        pow=_power_slope,
+        __pow__=_power_slope,
+    )
+)
 
 
 @_define("relu")
@@ -159,16 +153,19 @@ def _log_softmax(b: Builder, x: Value, dim: Any, dtype: Any = None) -> Value:
 
 
 @_define("embedding")
-def _embedding(b: Builder, weight: Value, indices: Value, *args: Any, **kwargs: Any) -> Value:
-    padding, by_frequency, sparse = (
-        argument(args, kwargs, position, name)
-        for position, name in enumerate(("padding_idx", "scale_grad_by_freq", "sparse"))
-    )
-    need(not by_frequency and not sparse)
+def _embedding(
+    b: Builder,
+    weight: Value,
+    indices: Value,
+    padding_idx: Any = -1,
+    scale_grad_by_freq: Any = False,
+    sparse: Any = False,
+) -> Value:
+    need(not scale_grad_by_freq and not sparse)
     rows: Value = LOWERINGS["embedding"](b, weight, indices)
-    if padding is None or padding < 0:
+    if padding_idx < 0:
         return rows
-    learns = b.apply("ne", indexing.positions(b, indices), padding)
+    learns = b.apply("ne", indexing.positions(b, indices), padding_idx)
     return gradients.gated(b, rows, rows, shapes.unsqueeze(b, learns, -1))
 
 

@@ -56,7 +56,7 @@ REDUCTIONS = """
     var var_mean _unique2
 """
 SHAPES = """
-    adjoint argwhere as_strided atleast_1d atleast_2d atleast_3d block_diag broadcast_tensors
+    adjoint argwhere atleast_1d atleast_2d atleast_3d block_diag broadcast_tensors
     broadcast_to cartesian_prod cat channel_shuffle chunk column_stack concat concatenate diag
     diag_embed diagflat diagonal diagonal_scatter dstack expand expand_as flatten flip fliplr
     flipud gather hsplit hstack index_select masked_select meshgrid moveaxis movedim narrow
@@ -139,7 +139,8 @@ SWITCHES = """
     set_autocast_cache_enabled set_autocast_dtype set_autocast_enabled _set_grad_enabled
 """
 
-_FIRST = (0, "input", "self")
+#: With NumPy's names for it, which the argument parser accepts too.
+_FIRST = (0, "input", "self", "a", "x", "x1")
 _WRITES_FIRST = Row(writes=_FIRST)
 _DRAWS_INTO_FIRST = Row(Kind.RANDOM, _FIRST)
 _WRITES_STATISTICS = Row(writes=(3, 4, "running_mean", "running_var"))
@@ -168,6 +169,11 @@ def _drops_between_layers(*args: Any, **kwargs: Any) -> bool:
     return bool(train) and not (isinstance(rate, int | float) and rate == 0)
 
 
+def _keeps_offset(*args: Any, **kwargs: Any) -> bool:
+    """A view is known by its overlap with the argument, which another offset may avoid."""
+    return tables.argument(args, kwargs, 3, "storage_offset") is None
+
+
 def _hidden_effects() -> Iterator[Entry]:
     """Calls whose effects depend on a flag, or do not show in their name."""
     functions = _C._VariableFunctions
@@ -178,6 +184,7 @@ def _hidden_effects() -> Iterator[Entry]:
     inference = Row(lower=LOWERINGS["batch_norm"])
     yield functions.batch_norm, tables.switched(5, "training", _WRITES_STATISTICS, inference)
     yield functions.instance_norm, tables.switched(5, "use_input_stats", _WRITES_STATISTICS)
+    yield from _everywhere("as_strided", tables.only_if(_keeps_offset, TENSOR))
     yield functions.embedding_renorm_, _WRITES_FIRST
     yield functions.rrelu, tables.switched(3, "training", RANDOM)
     yield functions.rrelu_, tables.switched(3, "training", _DRAWS_INTO_FIRST, _WRITES_FIRST)

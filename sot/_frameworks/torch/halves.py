@@ -80,6 +80,6 @@ def _product(transposes: bool) -> Callable[[Lower], Lower]:
 
 def extend(table: Lowerings) -> None:
     """Let the reductions, normalisations and products take halves."""
-    halves.extend(table, _ACCUMULATING)
-    halves.extend(table, "matmul bmm", _product(transposes=False))
-    halves.extend(table, "linear", _product(transposes=True))
+    table.wrap(_ACCUMULATING, halves.in_single)
+    table.wrap("matmul bmm", _product(transposes=False))
+    table.wrap("linear", _product(transposes=True))

@@ -62,21 +62,7 @@ def _floating(b: Builder, *operands: Any) -> list[Value]:
     return [convert(b, operand, dtype) for operand in operands]
 
 
-def _truths(b: Builder, *operands: Any) -> list[Value]:
-    return [convert(b, operand, "bool") for operand in operands]
-
-
-def _graph_ops(promote: Callable[..., list[Value]], names: str) -> None:
-    """Define each `name` as the graph operation of that name, and each `name=op` as `op`."""
-
-    def lowering(op: str) -> Lower:
-        return lambda b, *operands: compute(b, op, *promote(b, *operands))
-
-    for entry in names.split():
-        name, _, op = entry.partition("=")
-        POINTWISE[name] = lowering(op or name)
-
-
+_graph_ops = functools.partial(elementwise.define_ops, POINTWISE)
 _graph_ops(_floating, elementwise.C_FUNCTIONS)
 _graph_ops(
     _floating,
@@ -87,11 +73,11 @@ _graph_ops(
     _common,
     """abs ceil eq floor fmax fmin ge gt isfinite isinf isnan le lt maximum minimum mul ne neg
     signbit trunc absolute=abs bitwise_and=and bitwise_left_shift=shl bitwise_not=not bitwise_or=or
-    bitwise_right_shift=shr bitwise_xor=xor clamp_max=minimum clamp_min=maximum fix=trunc
+    bitwise_right_shift=shr bitwise_xor=xor fix=trunc
     floor_divide=floor_div fmod=trunc_mod greater=gt greater_equal=ge less=lt less_equal=le
     multiply=mul negative=neg not_equal=ne round=rint""",
 )
-_graph_ops(_truths, "logical_and=and logical_not=not logical_or=or logical_xor=xor")
+_graph_ops(elementwise.truths, elementwise.LOGICAL)
 
 
 def _scaled(b: Builder, x: Value, factor: Any) -> Value:
@@ -193,6 +179,8 @@ POINTWISE.update(
     remainder=lambda b, x, other: elementwise.remainder(b, *_common(b, x, other)),
     logaddexp=lambda b, x, other: elementwise.logaddexp(b, *_floating(b, x, other)),
     rsub=lambda b, x, other, *, alpha=1: _sub(b, other, x, alpha=alpha),
+    clamp_min=lambda b, x, bound: _clamp(b, x, min=bound),
+    clamp_max=lambda b, x, bound: _clamp(b, x, max=bound),
     square=lambda b, x: x * x,
     reciprocal=_on_floats(lambda b, x: 1 / x),
     rsqrt=_on_floats(lambda b, x: 1 / b.apply("sqrt", x)),

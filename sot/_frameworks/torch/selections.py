@@ -1,17 +1,46 @@
-"""PyTorch's less basic ways to pick, repeat, pad and join elements, as graph operations."""
+"""PyTorch's ways to pick, repeat, pad and join elements, as graph operations."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import indexing, shapes
+from sot._frameworks.lowering import elementwise, indexing, shapes, values
 from sot._frameworks.lowering.values import Lowerings, need, result_dtype, store
+from sot._frameworks.torch.pointwise import common_dtype
 
 SELECTIONS = Lowerings()
 _define = SELECTIONS.define
 
-_PAD_MODES = {"replicate": "edge", "reflect": "reflect", "circular": "wrap"}
+
+@_define("where")
+def where(b: Builder, condition: Value, x: Any, other: Any) -> Value:
+    need(condition.dtype == "bool")
+    return elementwise.where(b, condition, x, other, common_dtype(x, other))
+
+
+@_define("embedding")
+def _embedding(
+    b: Builder,
+    weight: Value,
+    indices: Value,
+    padding_idx: Any = -1,
+    scale_grad_by_freq: Any = False,
+    sparse: Any = False,
+) -> Value:
+    # The other arguments concern the gradient alone.
+    return b.gather(weight, 0, indexing.positions(b, indices))
+
+
+@_define("index_select")
+def _index_select(b: Builder, x: Value, dim: Any, index: Value) -> Value:
+    positions = shapes.flatten(b, indexing.positions(b, index))
+    return b.gather(x, shapes.axis_of(dim, x.ndim), positions)
+
+
+@_define("cat concat concatenate")
+def _cat(b: Builder, tensors: Any, dim: Any = 0) -> Value:
+    return shapes.concat(b, tensors, dim, result_dtype(b))
 
 
 @_define("take")
@@ -38,12 +67,14 @@ def _repeat_interleave(b: Builder, x: Value, repeats: Any, dim: Any = None) -> V
 
 @_define("pad")
 def _pad(b: Builder, x: Value, widths: Any, mode: Any = "constant", value: Any = None) -> Value:
+    need(value is None or mode == "constant" or value == 0)
+    values.need_exact_in_double(value)
     for back, (before, after) in enumerate(zip(widths[::2], widths[1::2], strict=True)):
         axis = x.ndim - 1 - back
         if mode == "constant":
             x = shapes.pad(b, x, axis, before, after, 0 if value is None else value)
         else:
-            x = shapes.extend(b, x, axis, before, after, _PAD_MODES[mode])
+            x = shapes.extend(b, x, axis, before, after, shapes.PAD_MODES[mode])
     return x
 
 
@@ -78,9 +109,13 @@ def _select_scatter(b: Builder, x: Value, src: Value, dim: Any, index: Any) -> V
     return result
 
 
+SELECTIONS.add("repeat tile", lambda b, x, *counts: shapes.tile(b, x, shapes.spread(counts)))
 SELECTIONS.update(
-    {
-        name: lambda b, tensors, join=join: join(b, tensors, result_dtype(b))
-        for name, join in shapes.STACKINGS.items()
-    }
+    shapes.STACKINGS,
+    __getitem__=indexing.getitem,
+    __setitem__=indexing.setitem_if_disjoint,
+    flip=lambda b, x, *axes, dims=(): shapes.flip(b, x, shapes.spread(axes) or dims),
+    roll=lambda b, x, shifts, dims=None: shapes.roll(b, x, shifts, dims),
+    stack=lambda b, tensors, dim=0: shapes.stack(b, tensors, dim, result_dtype(b)),
+    gather=lambda b, x, dim, index: indexing.take_along(b, x, dim, indexing.positions(b, index)),
 )

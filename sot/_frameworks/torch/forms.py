@@ -1,0 +1,67 @@
+"""The forms of PyTorch's elementwise calls: `out=`, in place, on lists, and as operators."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sot._core import Builder, Value
+from sot._frameworks.lowering import values
+from sot._frameworks.lowering.values import Lowerings, need
+from sot._frameworks.tables import Lower
+from sot._frameworks.torch.pointwise import POINTWISE, divide_operator
+
+FORMS = Lowerings()
+
+_OPERATORS = {
+    **{name: name for name in ("add", "sub", "mul", "pow", "neg", "abs")},
+    **{name: name for name in ("lt", "le", "gt", "ge", "eq", "ne")},
+    **{name: f"bitwise_{name}" for name in ("and", "or", "xor")},
+    "floordiv": "floor_divide",
+    "invert": "bitwise_not",
+    "lshift": "bitwise_left_shift",
+    "mod": "remainder",
+    "rshift": "bitwise_right_shift",
+    "truediv": "div",
+}
+#: The keyword under which the pointwise form takes the list form's last positional argument.
+_FOREACH_KEYWORDS = {"addcmul": "value", "addcdiv": "value"}
+
+
+def _foreach(lower: Lower, keyword: str | None, in_place: bool) -> Lower:
+    def lower_each(b: Builder, tensors: Any, *args: Any, **kwargs: Any) -> Any:
+        if keyword and len(args) == 3:
+            # A tensor here would hold one scalar for each item.
+            kwargs = {keyword: args[-1]}
+            need(not isinstance(args[-1], Value))
+            args = args[:-1]
+
+        def item(argument: Any, index: int) -> Any:
+            return argument[index] if isinstance(argument, tuple | list) else argument
+
+        results = [
+            lower(b, x, *(item(a, i) for a in args), **{k: item(v, i) for k, v in kwargs.items()})
+            for i, x in enumerate(tensors)
+        ]
+        return tensors if in_place else results
+
+    return lower_each
+
+
+def _derive_pointwise_forms() -> None:
+    for name, lower in POINTWISE.items():
+        update, keyword = values.in_place(lower), _FOREACH_KEYWORDS.get(name)
+        FORMS[name] = values.with_out(lower)
+        FORMS[f"{name}_"] = update
+        FORMS[f"_foreach_{name}"] = _foreach(lower, keyword, in_place=False)
+        FORMS[f"_foreach_{name}_"] = _foreach(update, keyword, in_place=True)
+    for method, name in _OPERATORS.items():
+        lower = divide_operator if method == "truediv" else POINTWISE[name]
+        FORMS[f"__{method}__"] = lower
+        FORMS[f"__r{method}__"] = values.reflected(lower)
+        FORMS[f"__i{method}__"] = FORMS[f"{name}_"]
+    for name in ("erf", "erfc", "exp2", "expm1", "log1p"):
+        FORMS[f"special_{name}"] = FORMS[name]
+    FORMS["special_expit"] = FORMS["sigmoid"]
+
+
+_derive_pointwise_forms()

@@ -1,0 +1,63 @@
+"""PyTorch's normalisation layers as graph operations, by name."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from sot._core import Builder, Value
+from sot._frameworks.lowering import reductions, shapes
+from sot._frameworks.lowering.values import Lowerings, need
+
+NORMS = Lowerings()
+_define = NORMS.define
+
+
+def _first_normalised_axis(x: Value, shape: Any, *parameters: Any) -> int:
+    sizes = tuple(shapes.listed(shape))
+    need(x.shape[x.ndim - len(sizes) :] == sizes)
+    need(all(parameter is None or parameter.shape == sizes for parameter in parameters))
+    return x.ndim - len(sizes)
+
+
+@_define("layer_norm")
+def _layer_norm(
+    b: Builder,
+    x: Value,
+    shape: Any,
+    weight: Any = None,
+    bias: Any = None,
+    eps: Any = 1e-5,
+    cudnn_enable: Any = True,
+) -> Value:
+    first = _first_normalised_axis(x, shape, weight, bias)
+    return reductions.layer_norm(b, x, first, weight, bias, eps)
+
+
+@_define("rms_norm")
+def _rms_norm(b: Builder, x: Value, shape: Any, weight: Any = None, eps: Any = None) -> Value:
+    first = _first_normalised_axis(x, shape, weight)
+    eps = torch.finfo(getattr(torch, x.dtype)).eps if eps is None else eps
+    power = reductions.reduce(b, "mean", x * x, list(range(first, x.ndim)), True)
+    normalised = x * (1 / b.apply("sqrt", power + eps))
+    return reductions.scale_and_shift(b, normalised, weight, None, x.shape[first:])
+
+
+@_define("batch_norm")
+def _batch_norm(b: Builder, x: Value, *args: Any) -> Value:
+    weight, bias, mean, variance, _training, _momentum, eps, _cudnn_enabled = args
+    return reductions.batch_norm(b, x, 1, (mean, variance, weight, bias), eps)
+
+
+@_define("group_norm")
+def _group_norm(
+    b: Builder,
+    x: Value,
+    groups: Any,
+    weight: Any = None,
+    bias: Any = None,
+    eps: Any = 1e-5,
+    cudnn_enabled: Any = True,
+) -> Value:
+    return reductions.group_norm(b, x, groups, weight, bias, eps)

@@ -1,0 +1,43 @@
+"""PyTorch's products of vectors and matrices as graph operations, by name."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sot._core import Builder, Value
+from sot._frameworks.lowering import contractions, reductions, shapes, values
+from sot._frameworks.lowering.values import Lowerings, need
+from sot._frameworks.torch.pointwise import POINTWISE
+
+PRODUCTS = Lowerings()
+_define = PRODUCTS.define
+
+
+@_define("addmm addmv baddbmm")
+def _addmm(
+    b: Builder, x: Value, left: Value, right: Value, *, beta: Any = 1, alpha: Any = 1
+) -> Any:
+    need(left.shape[:-2] == right.shape[:-2])
+    # A zero factor skips its term, with any NaN in it.
+    need(all(type(factor) in (int, float) and factor != 0 for factor in (alpha, beta)))
+    product = reductions.matmul(b, left, right)
+    product = product if alpha == 1 else product * alpha
+    return POINTWISE["add"](b, product, b.broadcast(x, product.shape), alpha=beta)
+
+
+@_define("bmm")
+def _bmm(b: Builder, x: Value, y: Value) -> Value:
+    need(x.shape[0] == y.shape[0])
+    return reductions.matmul(b, x, y)
+
+
+@_define("linalg_cross")
+def _cross(b: Builder, x: Value, y: Value, *, dim: Any = -1) -> Value:
+    return contractions.cross(b, x, y, dim)
+
+
+PRODUCTS.add("matmul mm mv dot __matmul__ linalg_matmul", reductions.matmul)
+PRODUCTS.update(
+    __rmatmul__=values.reflected(reductions.matmul),
+    outer=lambda b, x, y: POINTWISE["mul"](b, shapes.unsqueeze(b, x, 1), y),
+)
