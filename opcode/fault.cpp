@@ -20,6 +20,12 @@ void reportFault(std::string_view message) {
 bool isInterruption() {
   Unobserved unobserved;
   Object exception = takeException();
+  // A handler would have left its frame in the traceback.
+  if (PyErr_GivenExceptionMatches(exception, PyExc_Exception) &&
+      !Object::steal(PyException_GetTraceback(exception))) {
+    restoreException(std::move(exception));
+    return false;
+  }
   const Object answer =
       Object::steal(tryCall(SOT_IMPORT("sot._errors", "is_interruption"), {exception.get()}));
   if (!answer) return true;

@@ -99,6 +99,17 @@ std::string text(PyObject *string) {
   return characters ? characters : "?";
 }
 
+/// Tuples may be nested to any depth.
+static std::string describeTuple(PyObject *tuple, int levels) {
+  const size_t shown = levels > 0 ? 8 : 0;
+  std::string items;
+  for (PyObject *item : itemsOf(tuple).take_front(shown))
+    items +=
+        (PyTuple_CheckExact(item) ? describeTuple(item, levels - 1) : describeObject(item)) + ", ";
+  if (itemsOf(tuple).size() > shown) return fmt::format("({}...)", items);
+  return fmt::format("({})", llvm::StringRef(items).drop_back(items.empty() ? 0 : 2).str());
+}
+
 std::string describeObject(PyObject *object) {
   constexpr size_t longest = 60;
   if (!object) return "nothing";
@@ -116,12 +127,7 @@ std::string describeObject(PyObject *object) {
       Py_IS_TYPE(object, &PyWrapperDescr_Type) || Py_IS_TYPE(object, &PyGetSetDescr_Type) ||
       Py_IS_TYPE(object, &PyMemberDescr_Type))
     return text(Object::steal(PyObject_GetAttr(object, SOT_NAME("__qualname__"))));
-  if (PyTuple_CheckExact(object)) {
-    std::string items;
-    for (PyObject *item : itemsOf(object).take_front(8))
-      items += (items.empty() ? "" : ", ") + describeObject(item);
-    return fmt::format("({}{})", items, Py_SIZE(object) > 8 ? ", ..." : "");
-  }
+  if (PyTuple_CheckExact(object)) return describeTuple(object, 3);
   bool reprIsSafe = !PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_HAVE_GC) &&
                     !PyObject_CheckBuffer(object) &&
                     PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_IMMUTABLETYPE);

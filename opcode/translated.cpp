@@ -3,6 +3,7 @@
 #include "opcode/export/handover.h"
 #include "opcode/fault.h"
 #include "opcode/global/global_mode.h"
+#include "opcode/native_thread.h"
 #include "opcode/report/reporter.h"
 #include "opcode/simulate/simulator.h"
 #include "opcode/skip.h"
@@ -91,11 +92,14 @@ DeclaredAxes checkInputs(const Translated &self, Arguments arguments) {
   return declared;
 }
 
-PyObject *run(Translated &self, Arguments arguments) {
+PyObject *run(Translated &self, Arguments arguments, StackRoom room) {
   Translation &translation = *self.translation;
   DeclaredAxes declared;
   if (self.checkInputs) declared = checkInputs(self, arguments);
-  if (translationDisabled) return tryCall(self.target, arguments);
+  // Once the interpreter shuts down, modules are cleared and none can be imported.
+  if (translationDisabled || !Py_IsInitialized()) return tryCall(self.target, arguments);
+  if (room != StackRoom::Ample)
+    return runUntranslated(self, arguments, Category::Limit, stackLimit);
   if (isTraced())
     return runUntranslated(self, arguments, Category::Traced, "a debugger or profiler is active");
   if (translation.gainsNothing())
@@ -120,8 +124,8 @@ PyObject *run(Translated &self, Arguments arguments) {
   return simulator.start(self.target, arguments, direct ? &outcome : nullptr);
 }
 
-PyObject *runWithBackend(Translated &self, Arguments arguments) {
-  PyObject *result = run(self, arguments);
+PyObject *runWithBackend(Translated &self, Arguments arguments, StackRoom room) {
+  PyObject *result = run(self, arguments, room);
   PyObject *backend = self.translation->backend;
   return backend ? raiseIfBackendFailed(backend, result) : result;
 }
@@ -130,15 +134,15 @@ void beginCall(Translation &translation) {
   // Loading a framework's tables is most of what a first translation takes.
   const Interlude loading(translation.counts.calls == 0 ? reporter() : nullptr,
                           {Part::Translation});
-  noticeFrameworks();
+  if (Py_IsInitialized()) noticeFrameworks();
   ++translation.counts.calls;
 }
 
-PyObject *call(Translated &self, Arguments arguments) {
+PyObject *call(Translated &self, Arguments arguments, StackRoom room) {
   beginCall(*self.translation);
-  if (self.translation->options.training) return runWithBackend(self, arguments);
+  if (self.translation->options.training) return runWithBackend(self, arguments, room);
   WithoutGradients scope;
-  return runWithBackend(self, arguments);
+  return runWithBackend(self, arguments, room);
 }
 
 PyObject *vectorcall(PyObject *object, PyObject *const *values, size_t flags, PyObject *names) {
@@ -149,11 +153,16 @@ PyObject *vectorcall(PyObject *object, PyObject *const *values, size_t flags, Py
   const Arguments arguments{{values, PyVectorcall_NARGS(flags) + keywords},
                             keywords ? names : nullptr};
   try {
+    const StackRoom room = NativeThread::enter().stackRoom();
+    if (room == StackRoom::None)
+      return PyErr_Format(PyExc_RecursionError,
+                          "maximum recursion depth exceeded: the C stack is full");
     Unwatched unwatched;
     Unobserved unobserved;
-    if (settings.reporting) [[unlikely]]
-      return reportStep(*self.translation, self.target, [&] { return call(self, arguments); });
-    return call(self, arguments);
+    if (settings.reporting && Py_IsInitialized()) [[unlikely]]
+      return reportStep(*self.translation, self.target,
+                        [&] { return call(self, arguments, room); });
+    return call(self, arguments, room);
   } catch (const PythonError &) {
     return nullptr;
   } catch (const std::bad_alloc &) {
@@ -177,7 +186,11 @@ PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *) {
   self.vectorcall = vectorcall;
   self.target = Py_NewRef(target);
   self.checkInputs = checker == Py_None ? nullptr : Py_NewRef(checker);
-  self.translation = new Translation;
+  self.translation = new (std::nothrow) Translation;
+  if (!self.translation) {
+    Py_DECREF(object);
+    return PyErr_NoMemory();
+  }
   self.translation->options = {training != 0, native != 0, strict != 0};
   return object;
 }
@@ -251,6 +264,8 @@ PyObject *runFrame(PyObject *translated, Frame frame) noexcept {
     return settings.reporting ? reportStep(translation, unwrap(translated).target, enter) : enter();
   } catch (const PythonError &) {
     return entered ? nullptr : frame.evaluate(true);
+  } catch (const std::bad_alloc &) {
+    return entered ? PyErr_NoMemory() : frame.evaluate(false);
   }
 }
 

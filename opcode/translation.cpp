@@ -17,8 +17,11 @@ Object Event::toPython() const {
 }
 
 void Translation::note(const Event &event, const void *site) {
-  const bool isNew = event.kind == Event::Retranslation ||
-                     sites.try_emplace({site, event.kind}, events.size()).second;
+  // Under `strict`, a variant that always raises is recorded again by every call.
+  constexpr size_t mostEvents = 4096;
+  const bool isNew = event.kind == Event::Retranslation
+                         ? events.size() < mostEvents
+                         : sites.try_emplace({site, event.kind}, events.size()).second;
   if (isNew) events.push_back(event);
   if (description) updateDescription(*this);
   // A fallback recurs on every call, and a break only in another recording.

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import _thread
 import contextlib
 import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from sot import _core, _parsers
+from sot import _core, _locks, _parsers
 
 
 class Option(NamedTuple):
@@ -73,7 +72,6 @@ _TABLE = [
 ]
 _OPTIONS = {option.name: option for option in _TABLE}
 
-_lock = _thread.RLock()
 #: The `config` blocks that are open, innermost last.
 _blocks: list[config] = []
 #: What is in effect. The engine reads some variables by itself, so those that are set are unknown.
@@ -121,7 +119,7 @@ def refresh() -> None:
 
     Whatever starts translation calls this first.
     """
-    with _lock:
+    with _locks.config:
         for option, value in [(option, get(option.name)) for option in _TABLE]:
             if option.apply and value != _applied.get(option.name, NotImplemented):
                 option.apply(value)
@@ -158,7 +156,7 @@ class config(contextlib.ContextDecorator):  # noqa: N801 - it is used like a fun
             _switch.follow_options()
 
     def __enter__(self) -> None:
-        with _lock:
+        with _locks.config:
             _blocks.append(self)
         try:
             self._take_effect()
@@ -170,7 +168,7 @@ class config(contextlib.ContextDecorator):  # noqa: N801 - it is used like a fun
             raise
 
     def __exit__(self, *exception: object) -> None:
-        with _lock:
+        with _locks.config:
             # Blocks of different threads need not end in order.
             del _blocks[-1 - _blocks[::-1].index(self)]
         self._take_effect()

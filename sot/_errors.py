@@ -1,5 +1,6 @@
 """The exceptions of the public interface, and how others are told apart."""
 
+import functools
 import importlib
 import traceback
 
@@ -19,12 +20,16 @@ class GraphBreakError(RuntimeError):
     event: Event
 
 
+def _code_of(handler: object) -> object:
+    while isinstance(handler, functools.partial):
+        handler = handler.func
+    return getattr(handler, "__code__", None) or getattr(type(handler).__call__, "__code__", None)
+
+
 def is_interruption(error: BaseException) -> bool:
     """Tell whether an exception is Ctrl-C or the like, or came out of a signal handler."""
     if not isinstance(error, Exception):
         return True
     codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
     handlers = map(_signal.getsignal, _SIGNALS if codes else ())
-    return any(
-        getattr(handler, "__code__", None) in codes for handler in handlers if callable(handler)
-    )
+    return any(_code_of(handler) in codes for handler in handlers if callable(handler))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _thread
 import atexit
 import os
 import sys
@@ -10,13 +9,12 @@ import types
 from collections.abc import Callable
 
 import _sot_startup
-from sot import _config, _core
+from sot import _config, _core, _locks
 from sot._wrapper import Options, wrap
 
 #: With the least that a call which makes one costs, in interpreted instructions.
 _TENSOR_TYPES = {"numpy": ("ndarray", 50), "torch": ("Tensor", 400), "paddle": ("Tensor", 400)}
 
-_lock = _thread.RLock()
 #: What the environment held before `enable` changed it.
 _saved: dict[str, str | None] = {}
 #: What the switch has translated. The engine only borrows these.
@@ -35,7 +33,7 @@ def _translate(function: types.FunctionType) -> object:
 
 
 def _adopt_frameworks(just_imported: str = "") -> None:
-    with _lock:
+    with _locks.switch:
         for name, (tensor, overhead) in _TENSOR_TYPES.items():
             module = sys.modules.get(name)
             importing = getattr(getattr(module, "__spec__", None), "_initializing", False)
@@ -74,14 +72,14 @@ def _start(just_imported: str = "") -> None:
 
 def follow_environment(just_imported: str) -> None:
     """Turn the switch on if SOT_ENABLE asks for that."""
-    with _lock:
+    with _locks.switch:
         if _config.get("enable"):
             _start(just_imported)
 
 
 def follow_options() -> None:
     """Turn the switch on or off, as a `config` block that has begun or ended now wants it."""
-    with _lock:
+    with _locks.switch:
         if _config.get("enable"):
             _start()
         else:
@@ -119,7 +117,7 @@ def enable(*, convert_fp64_to_fp32: bool | None = None, cuda_to_cpu: bool | None
             variables[f"SOT_{name.upper()}"] = str(int(value))
         elif value is not None:
             raise TypeError(f"{name} must be True or False, not {value!r}")
-    with _lock:
+    with _locks.switch:
         _config.refresh()
         for name, text in variables.items():
             _saved.setdefault(name, os.environ.get(name))
@@ -129,7 +127,7 @@ def enable(*, convert_fp64_to_fp32: bool | None = None, cuda_to_cpu: bool | None
 
 def disable() -> None:
     """Turn the global switch and its conversions off. Decorated functions stay translated."""
-    with _lock:
+    with _locks.switch:
         _stop_engine()
         atexit.unregister(_core.stop_global_mode)
         _sot_startup.imports.watch(None)

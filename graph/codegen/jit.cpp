@@ -11,6 +11,7 @@
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/ErrorHandling.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Support/xxhash.h>
 #include <llvm/Target/TargetMachine.h>
@@ -18,6 +19,7 @@
 #include <mutex>
 #include <pthread.h>
 #include <stdexcept>
+#include <sys/mman.h>
 #include <unistd.h>
 #include <unordered_map>
 
@@ -34,6 +36,22 @@ template <typename T> T check(llvm::Expected<T> value) {
   check(value.takeError());
   return std::move(*value);
 }
+
+/// LLVM's code generator and linker cannot recover from a failed allocation, so they start only
+/// if the process can still get many times what they need.
+void requireMemory(size_t textBytes) {
+  constexpr size_t kLeast = size_t{32} << 20, kPerTextByte = 512;
+  const size_t bytes = kLeast + kPerTextByte * textBytes;
+  void *room = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (room == MAP_FAILED) throw std::bad_alloc();
+  munmap(room, bytes);
+}
+
+/// LLVM's containers would abort. This copy of LLVM is ours alone.
+[[maybe_unused]] const bool throwsBadAlloc = [] {
+  llvm::install_bad_alloc_error_handler([](void *, const char *, bool) { throw std::bad_alloc(); });
+  return true;
+}();
 
 class LibraryFunctions : public orc::DefinitionGenerator {
   llvm::Error tryToGenerate(orc::LookupState &, orc::LookupKind, orc::JITDylib &library,
@@ -112,6 +130,7 @@ public:
                std::shared_ptr<const void> &owner) {
     std::string key = environment_ + (floatTraps ? "traps\n" : "");
     for (const Request &request : requests) key += request.code->text + '\0';
+    requireMemory(key.size());
     std::optional<std::string> object = disk().load(key);
     if (!object) {
       object = generate(requests, floatTraps);

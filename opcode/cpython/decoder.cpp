@@ -95,6 +95,22 @@ void readHandlers(PyCodeObject *code, DecodedCode &decoded) {
   }
 }
 
+/// In one pass, since each lookup of a line searches the table from its start.
+void readLines(PyCodeObject *code, DecodedCode &decoded) {
+  const SavedError saved;
+  const Object ranges =
+      own(PySequence_List(own(PyObject_CallMethodNoArgs(asObject(code), SOT_NAME("co_lines")))));
+  Objects rest = itemsOf(ranges);
+  for (Instruction &instruction : decoded.instructions) {
+    const auto offset = static_cast<long>(instruction.unit * sizeof(_Py_CODEUNIT));
+    rest = rest.drop_while(
+        [&](PyObject *range) { return PyLong_AsLong(itemsOf(range)[1]) <= offset; });
+    PyObject *line = rest.empty() ? Py_None : itemsOf(rest.front())[2];
+    instruction.line =
+        line == Py_None ? code->co_firstlineno : static_cast<int>(PyLong_AsLong(line));
+  }
+}
+
 void readSlots(PyCodeObject *code, DecodedCode &decoded) {
   decoded.localCount = code->co_nlocalsplus;
   decoded.freeCount = code->co_nfreevars;
@@ -117,7 +133,11 @@ const DecodedCode &decode(PyCodeObject *code) {
   auto decoded = std::make_unique<DecodedCode>();
   readInstructions(code, *decoded);
   readHandlers(code, *decoded);
+  readLines(code, *decoded);
   readSlots(code, *decoded);
+  // The collector may have run a finaliser meanwhile, which has decoded it too.
+  check(PyUnstable_Code_GetExtra(asObject(code), extra, &stored));
+  if (stored) return *static_cast<DecodedCode *>(stored);
   check(PyUnstable_Code_SetExtra(asObject(code), extra, decoded.get()));
   return *decoded.release();
 }
@@ -127,11 +147,6 @@ bool runsCodeWhenClosed(const DecodedCode &code, int index) {
   if (handler >= 0 && code.instructions[handler].op == Op::EndDelegation)
     handler = code.instructions[handler].handler.target;
   return handler >= 0 && code.instructions[handler].op != Op::LeaveGenerator;
-}
-
-int lineOf(PyCodeObject *code, const Instruction &instruction) {
-  int line = PyCode_Addr2Line(code, instruction.unit * static_cast<int>(sizeof(_Py_CODEUNIT)));
-  return line < 0 ? code->co_firstlineno : line;
 }
 
 PyObject *slotName(PyCodeObject *code, int slot) {

@@ -1,6 +1,7 @@
 #include "opcode/cpython/internals.h"
 
 #include "opcode/cpython/watch.h"
+#include "opcode/native_thread.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -16,6 +17,9 @@ int listeningThreads = 0;
 FrameListener *watching = nullptr;
 bool watcherIsArmed = false;
 _PyFrameEvalFunction displaced = _PyEval_EvalFrameDefault;
+/// A child has no other threads, which would keep the hook installed for good.
+[[maybe_unused]] const int hookForkHandler =
+    pthread_atfork(nullptr, nullptr, [] { listeningThreads = current ? 1 : 0; });
 
 PyObject *hook(PyThreadState *thread, _PyInterpreterFrame *frame, int throwing);
 
@@ -34,6 +38,7 @@ void update(bool displaces) {
 }
 
 PyObject *hook(PyThreadState *thread, _PyInterpreterFrame *frame, int throwing) {
+  NativeThread::enter();
   if (FrameListener *listener = current) return listener->onFrame(Frame(frame), throwing != 0);
   if (displaced != _PyEval_EvalFrameDefault && frame != passedOn) {
     // Dynamo passes frames on to the hook that it displaced, which may be this one.

@@ -119,6 +119,7 @@ struct Instruction {
   PyObject *object = nullptr; ///< A constant or name, owned by the code object.
   int firstUnit = 0;          ///< Where CPython starts on it, prefixes included.
   int unit = 0;               ///< The unit that a traceback points at.
+  int line = 0;
   Handler handler;
 
   /// False for the later ones of the instructions that stand for one opcode.
@@ -142,7 +143,6 @@ const DecodedCode &decode(PyCodeObject *code);
 /// Whether closing a generator that is suspended at an instruction runs any of its code.
 bool runsCodeWhenClosed(const DecodedCode &code, int index);
 
-int lineOf(PyCodeObject *code, const Instruction &instruction);
 /// The name of a variable, or null for a slot of the value stack.
 PyObject *slotName(PyCodeObject *code, int slot);
 

@@ -4,6 +4,7 @@
 #include "opcode/fault.h"
 #include "opcode/global/allocations.h"
 #include "opcode/global/budget.h"
+#include "opcode/native_thread.h"
 #include "opcode/simulate/simulator.h"
 #include "opcode/skip.h"
 #include "opcode/switches.h"
@@ -201,7 +202,8 @@ public:
     const bool promotes =
         profile->role == Profile::Candidate && shared.budget.isHot(*profile, frame);
     if ((promotes || profile->role == Profile::Translated) && !throwing && !translationDisabled &&
-        recursionRemaining() > recursionNeeded && !isTraced()) {
+        recursionRemaining() > recursionNeeded && !isTraced() && Py_IsInitialized() &&
+        NativeThread::enter().stackRoom() == StackRoom::Ample) {
       if (promotes && !promote(*profile, frame)) return frame.evaluate(true);
       if (profile->role == Profile::Translated) return runTranslated(thread, *profile, frame);
     }

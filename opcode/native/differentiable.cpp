@@ -231,6 +231,8 @@ std::vector<Region> planDifferentiable(const Segment &segment) {
       if (autograd && givesGradient(step))
         position = std::max(position + 1, planner.planStretch(position, *autograd, regions)) - 1;
     }
+  } catch (const std::bad_alloc &) {
+    throw;
   } catch (const std::exception &fault) {
     reportFault(fault.what());
   }

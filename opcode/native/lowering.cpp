@@ -10,8 +10,9 @@ namespace sot {
 
 namespace {
 
-/// Bounds the time that one compilation takes.
+/// These bound the time that one compilation takes.
 constexpr int64_t mostCallsInRegion = 512;
+constexpr size_t mostNodesInRegion = 16'384;
 
 Object recordedResults(const Step &step, const Segment &segment,
                        const graph::Assumptions &assumptions) {
@@ -146,7 +147,7 @@ bool RegionBuilder::lowerCall(const Step &step) {
   } catch (const std::overflow_error &) {
     lowered = false;
   }
-  if (lowered) {
+  if (lowered && nodeCount() <= mostNodesInRegion) {
     region.framework = step.framework;
     region.writes |= step.writes;
     computations += step.writes;

@@ -6,6 +6,7 @@
 #include "opcode/native/flow.h"
 #include "opcode/native/lowering.h"
 #include "opcode/native/worth.h"
+#include "opcode/native_thread.h"
 #include "opcode/report/log.h"
 #include "opcode/report/reporter.h"
 
@@ -30,6 +31,8 @@ void planPlain(const Segment &segment, size_t position, size_t limit,
         Region region = builder.compile(std::move(*graph));
         if (!isBetterLeftToFramework(region, segment)) regions.push_back(std::move(region));
       }
+    } catch (const std::bad_alloc &) {
+      throw;
     } catch (const std::exception &fault) {
       reportFault(fault.what());
     }
@@ -37,16 +40,7 @@ void planPlain(const Segment &segment, size_t position, size_t limit,
   }
 }
 
-} // namespace
-
-void plan(Segment &segment) {
-  if (segment.tensorCalls < settings.minGraphSize) return;
-  const Interlude compiling(Part::Compilation);
-  // Lowerings are Python, so other threads may replay the segment meanwhile, without regions.
-  segment.planned = true;
-  auto retryIfInterrupted =
-      llvm::make_scope_exit([&] { segment.planned = segment.plan != nullptr; });
-  Unobserved unobserved;
+std::unique_ptr<Plan> makePlan(const Segment &segment) {
   auto result = std::make_unique<Plan>();
   size_t position = 0;
   for (Region &region : planDifferentiable(segment)) {
@@ -56,7 +50,28 @@ void plan(Segment &segment) {
   }
   planPlain(segment, position, segment.steps.size(), result->regions);
   result->savings = savingsOf(*result, segment);
-  segment.plan = std::move(result);
+  return result;
+}
+
+} // namespace
+
+void plan(Segment &segment) {
+  if (segment.tensorCalls < settings.minGraphSize ||
+      NativeThread::enter().stackRoom() == StackRoom::None)
+    return;
+  const Interlude compiling(Part::Compilation);
+  // Lowerings are Python, so other threads may replay the segment meanwhile, without regions.
+  segment.planned = true;
+  auto retryIfInterrupted =
+      llvm::make_scope_exit([&] { segment.planned = segment.plan != nullptr; });
+  Unobserved unobserved;
+  try {
+    segment.plan = makePlan(segment);
+  } catch (const std::bad_alloc &) {
+    // The steps may well fit, and the next attempt may find more room.
+    segment.plansFrom = 2 * segment.runs + 1;
+    return;
+  }
   if (logs(LogLevel::Programs)) logCompiled(segment);
 }
 

@@ -2,9 +2,11 @@
 
 #include "opcode/fault.h"
 #include "opcode/native/autograd.h"
+#include "opcode/native_thread.h"
 #include "opcode/report/reporter.h"
 #include "opcode/segment/replay.h"
 
+#include <llvm/ADT/ScopeExit.h>
 #include <llvm/Support/Threading.h>
 
 #include <cmath>
@@ -158,18 +160,10 @@ bool launch(const Framework &framework, const graph::Executable &code,
   if ((fixedWork ? *fixedWork : code.work(arguments.symbols)) < smallWork)
     return code.run(arguments);
   arguments.threads = threadCount(framework);
-  std::exception_ptr failure;
-  bool done = false;
-  // Taking the GIL back ends a daemon thread at exit by unwinding, which a destructor must not do.
-  PyThreadState *thread = PyEval_SaveThread();
-  try {
-    done = code.run(arguments);
-  } catch (const std::exception &) {
-    failure = std::current_exception();
-  }
-  PyEval_RestoreThread(thread);
-  if (failure) std::rethrow_exception(failure);
-  return done;
+  NativeThread::enter();
+  const auto takeGil =
+      llvm::make_scope_exit([thread = PyEval_SaveThread()] { PyEval_RestoreThread(thread); });
+  return code.run(arguments);
 }
 
 bool prepareRegion(const Region &region, Registers &registers) {

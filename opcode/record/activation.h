@@ -23,6 +23,11 @@ struct Activation {
         depth(caller ? caller->depth + 1 : 0), point(caller ? caller->point : 0) {}
 
   const Instruction &instruction() const { return code.instructions[index]; }
+  /// Where this frame would handle an exception now, or null.
+  const Instruction *handler() const {
+    const int target = instruction().handler.target;
+    return target < 0 ? nullptr : &code.instructions[target];
+  }
 
   Frame frame;
   const DecodedCode &code;

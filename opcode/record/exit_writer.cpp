@@ -130,8 +130,9 @@ Operand ExitWriter::describe(PyObject *object) {
   if (PyObject *wrapped = unwrapCallback(object)) return describe(wrapped);
   if (heap.isConstant(object)) return recorder.trace.constant(object);
   llvm::SaveAndRestore deeper(depth, depth + 1);
-  if (depth > deepestObject) throw NoRecipe{object};
-  return describeLocal(object);
+  if (depth <= deepestObject) return describeLocal(object);
+  recorder.trace.limit = "the limit for new objects is 200 levels of nesting";
+  throw NoRecipe{object};
 }
 
 Operand ExitWriter::describeLocal(PyObject *object) {

@@ -18,7 +18,8 @@ bool isInherited(PyTypeObject *type, PyObject *name) {
 
 /// Whether a dict can hold the key without running code whose result may change.
 bool isPlainKey(PyObject *key) {
-  if (PyTuple_Check(key) && !llvm::all_of(itemsOf(key), isPlainKey)) return false;
+  if (nestsTooMuch(key) || (PyTuple_Check(key) && !llvm::all_of(itemsOf(key), isPlainKey)))
+    return false;
   PyObject *hash = _PyType_Lookup(Py_TYPE(key), SOT_NAME("__hash__"));
   return isIdentityHash(hash) ||
          (!PyFunction_Check(hash) && isInherited(Py_TYPE(key), SOT_NAME("__eq__")));
@@ -43,10 +44,12 @@ Object originalOf(const Tracked &container) {
 bool Heap::adopt(PyObject *container) {
   Tracked *tracked = find(container);
   if (!tracked || tracked->adopted) return true;
-  if (!isContainer(container) || PyTuple_Check(container) ||
-      containerLength(container) > mostItems ||
-      !(PyList_Check(container) ? adoptList(*tracked) : adoptKeys(*tracked)))
-    return false;
+  if (!isContainer(container)) return false;
+  if (PyTuple_Check(container))
+    return trace.refuse("the limit for a tuple is 1,024 items, nested 32 deep");
+  if (containerLength(container) > mostItems)
+    return trace.refuse("the limit for a container is 4,096 items");
+  if (!(PyList_Check(container) ? adoptList(*tracked) : adoptKeys(*tracked))) return false;
   tracked->adopted = true;
   tracked->original = originalOf(*tracked);
   tracked->rewritten = tracked->isChanged();
@@ -165,7 +168,7 @@ bool Heap::settle(PyObject *value, Use use, int depth) {
     return isInherited(Py_TYPE(value), SOT_NAME("__eq__")) &&
            isInherited(Py_TYPE(value), SOT_NAME("__hash__"));
   }
-  if (depth > deepestValue) return false;
+  if (depth > deepestValue) return trace.refuse("the limit for a value is 32 levels of nesting");
   auto all = [&](Objects parts, Use partUse) {
     return llvm::all_of(parts, [&](PyObject *part) { return settle(part, partUse, depth + 1); });
   };

@@ -66,6 +66,7 @@ bool Heap::isConstant(PyObject *object) const {
   if (scalars.find(object) || localIds.contains(object)) return false;
   if (const Tracked *tracked = find(object))
     return tracked->operand.kind == Operand::Constant && isUnique(object);
+  if (nestsTooMuch(object)) return false;
   auto constant = [&](PyObject *part) { return isConstant(part); };
   if (PyTuple_CheckExact(object) ||
       (PyTuple_Check(object) && roleOf(Py_TYPE(object)) == TypeRole::Sequence))
@@ -114,7 +115,7 @@ Object Heap::admit(Guard guard, PyObject *value, uint64_t place, bool mayVary) {
     guard.expected = {.kind = Expectation::Identical, .operand = known->operand};
     if (known->standIn) result = known->standIn;
     if (known->standIn && !mayVary) settle(std::exchange(result, share(value)), Use::Compare);
-  } else if (!isAtom(value) && !isConstantTuple(value)) {
+  } else if (!isAtom(value) && (nestsTooMuch(value) || !isConstantTuple(value))) {
     return admitObject(guard, value, place, mayVary);
   } else if (!mayVary || !varies(value, place)) {
     guard.expected = {.kind = Expectation::Equal, .operand = trace.constant(value)};
@@ -139,8 +140,11 @@ Object Heap::admitObject(Guard guard, PyObject *value, uint64_t place, bool mayV
   Tracked &tracked = track(value, operand, place);
 
   // The parts of immutable objects are read at once, so that C code may always take them.
-  if (PyTuple_Check(value) && Py_SIZE(value) <= longestTuple) {
-    admitTuple(tracked, mayVary && isCopyable(value));
+  if (PyTuple_Check(value)) {
+    if (Py_SIZE(value) <= longestTuple && !nestsTooMuch(value))
+      admitTuple(tracked, mayVary && isCopyable(value));
+  } else if (nestsTooMuch(value) && !PyFrozenSet_Check(value)) {
+    trace.spoiled = {Category::Limit, "a method or slice holds values that nest over 32 deep"};
   } else if (method || PyMethod_Check(value)) {
     descriptor(_PyType_Lookup(Py_TYPE(value), SOT_NAME("__self__")), value, false);
     if (!method) descriptor(_PyType_Lookup(Py_TYPE(value), SOT_NAME("__func__")), value, false);

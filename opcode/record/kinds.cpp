@@ -7,6 +7,30 @@
 
 namespace sot {
 
+namespace {
+
+bool exceeds(PyObject *object, int levels, int64_t &visits) {
+  auto anyExceeds = [&](Objects parts) {
+    visits -= std::ssize(parts);
+    return levels == 0 || visits < 0 ||
+           llvm::any_of(parts, [&](PyObject *part) { return exceeds(part, levels - 1, visits); });
+  };
+  if (PyTuple_Check(object)) return anyExceeds(itemsOf(object));
+  if (PyFrozenSet_Check(object)) return anyExceeds(itemsOf(keysOf(object)));
+  if (PyMethod_Check(object))
+    return anyExceeds({PyMethod_GET_FUNCTION(object), PyMethod_GET_SELF(object)});
+  auto *slice = reinterpret_cast<PySliceObject *>(object);
+  return PySlice_Check(object) && anyExceeds({slice->start, slice->stop, slice->step});
+}
+
+} // namespace
+
+bool nestsTooMuch(PyObject *object) {
+  constexpr int deepestNesting = 32;
+  int64_t visits = 1 << 20;
+  return exceeds(object, deepestNesting, visits);
+}
+
 bool isUnique(PyObject *object) {
   static PyTypeObject *const types[] = {Py_TYPE(Py_None),
                                         Py_TYPE(Py_Ellipsis),

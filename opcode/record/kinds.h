@@ -11,6 +11,9 @@ bool isUnique(PyObject *object);
 bool isAtom(PyObject *object);
 /// Lists, tuples, dicts and sets, with their subclasses.
 bool isContainer(PyObject *object);
+/// Whether tuples, frozen sets, slices and methods nest in it so deeply, or share their parts so
+/// often, that a walk over them could overflow the stack or never end.
+bool nestsTooMuch(PyObject *object);
 bool isDictView(PyObject *object);
 /// The name of the method that gives such a view, or "keys" for a dict itself.
 PyObject *viewMethodOf(PyObject *view);

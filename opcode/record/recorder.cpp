@@ -53,6 +53,8 @@ std::optional<Operand> Recorder::operandOf(PyObject *value, ArgumentSummary &sum
     summary.hasOpaque = true;
     return heap.find(value)->operand;
   }
+  if (isSequence && depth == deepestArgument)
+    trace.limit = "the limit for an argument is 8 levels of nesting";
   summary.refused = value;
   return std::nullopt;
 }

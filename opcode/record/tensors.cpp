@@ -94,8 +94,8 @@ std::optional<KnownTensor> Tensors::use(PyObject *tensor) {
   Layout layout = blankLayout(tensor, view);
   bool anyDeclared = declared.lookup(tensor) != 0;
   for (auto [axis, size] : llvm::enumerate(view.sizes))
-    layout.sizes.push_back(
-        inputSize(size, changes("length", axis, size) || (declared.lookup(tensor) >> axis & 1)));
+    layout.sizes.push_back(inputSize(size, changes("length", axis, size) ||
+                                               (axis < 64 && declared.lookup(tensor) >> axis & 1)));
   deriveStrides(layout, view, [&](size_t axis, int64_t stride) {
     return changes("stride", axis, stride) || anyDeclared
                ? Extent{trace.newSymbol(stride, Phase::Guards), true}

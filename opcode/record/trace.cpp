@@ -69,6 +69,7 @@ void Trace::addStep(Step step) {
 }
 
 void Trace::addExit(Exit exit) {
+  exit.forEachOperand([&](const Operand &) { ++exitOperands; });
   segment->exits.push_back(std::move(exit));
   stepsAtExit = static_cast<int64_t>(stepCount());
 }

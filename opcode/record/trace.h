@@ -50,13 +50,21 @@ public:
   /// Whether an irreversible step has no exit after it yet.
   bool needsExit() const { return stepsAtExit <= latestIrreversible; }
 
+  /// Notes a limit as the reason for the break that follows. Gives false.
+  bool refuse(const char *exceeded) {
+    limit = exceeded;
+    return false;
+  }
+
   std::unique_ptr<Segment> finish();
 
   Entry *const entry;
   bool allowsSymbols = true;
   /// Set when something was met that this recording cannot stand for.
   std::optional<Reason> spoiled;
-  int64_t tensorCalls = 0;
+  /// The limit that the present instruction has run into, if any.
+  const char *limit = nullptr;
+  int64_t tensorCalls = 0, exitOperands = 0;
 
 private:
   void checkNewConditions(size_t from);

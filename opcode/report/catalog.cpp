@@ -153,7 +153,7 @@ Object catalog() { return makeTuple({tables().paths, tables().sites, tables().pr
 PathId pathOf(const Activation *activation, PathId root) {
   if (!activation) return root;
   PyCodeObject *code = activation->frame.code();
-  return extend(pathOf(activation->caller, root), code, lineOf(code, activation->instruction()));
+  return extend(pathOf(activation->caller, root), code, activation->instruction().line);
 }
 
 PathId pathOfFunction(PyCodeObject *code, PathId root) {

@@ -31,7 +31,7 @@ std::string placeOf(PyCodeObject *code, int line) {
 
 std::string placeOf(const Activation &activation) {
   PyCodeObject *code = activation.frame.code();
-  return placeOf(code, std::max(lineOf(code, activation.instruction()), code->co_firstlineno));
+  return placeOf(code, std::max(activation.instruction().line, code->co_firstlineno));
 }
 
 std::string nameOf(const Entry &entry, const Segment &segment) {

@@ -12,11 +12,11 @@ namespace {
 
 struct Holding {
   PyObject *object;
-  const Claim *claim;
-  std::thread::id thread = std::this_thread::get_id();
+  Claim *claim;
+  pthread_t thread = pthread_self();
   bool granted = false;
 
-  bool isForeign() const { return thread != std::this_thread::get_id(); }
+  bool isForeign() const { return !pthread_equal(thread, pthread_self()); }
 };
 
 /// In order of arrival. The GIL protects it.
@@ -40,22 +40,53 @@ bool Claim::isBlocked() const {
       return !holding.isForeign() && holding.object == other.object;
     };
     // A thread that is entered again, by a signal handler say, must not wait for its own waiters.
-    return other.isForeign() && llvm::any_of(all.drop_front(earlier.size()), onSameObject) &&
+    return other.isForeign() && !other.claim->overtaken &&
+           llvm::any_of(all.drop_front(earlier.size()), onSameObject) &&
            (other.granted || llvm::none_of(earlier, onSameObject));
   });
 }
 
+bool Claim::sharesObject(PyObject *object) const {
+  return llvm::any_of(holdings(), [&](const Holding &holding) {
+    return holding.claim == this && holding.object == object;
+  });
+}
+
+/// Changes for as long as waiting is of use: the processor time of those whose turn it is.
+int64_t Claim::progressOfHolders() const {
+  int64_t nanoseconds = 0;
+  for (const Holding &holding : holdings()) {
+    if (!holding.granted) continue;
+    // They may be waiting for the replay that this thread has interrupted.
+    if (!holding.isForeign()) return 0;
+    clockid_t clock{};
+    if (timespec used{}; sharesObject(holding.object) &&
+                         pthread_getcpuclockid(holding.thread, &clock) == 0 &&
+                         clock_gettime(clock, &used) == 0)
+      nanoseconds += used.tv_sec * 1'000'000'000 + used.tv_nsec;
+  }
+  return nanoseconds;
+}
+
 bool Claim::acquire(Objects objects) {
+  constexpr int mostIdlePolls = 5000;
   queued = true;
   for (PyObject *object : objects) holdings().push_back({object, this});
   bool waited = false;
-  for (; isBlocked(); waited = true) {
+  int64_t progress = 0;
+  for (int idlePolls = 0; idlePolls < mostIdlePolls && isBlocked(); waited = true) {
+    const int64_t before = std::exchange(progress, progressOfHolders());
+    idlePolls = progress == before ? idlePolls + 1 : 0;
     PyThreadState *state = PyEval_SaveThread();
     std::this_thread::sleep_for(std::chrono::microseconds(50));
     PyEval_RestoreThread(state);
     check(PyErr_CheckSignals());
   }
-  for (Holding &holding : holdings()) holding.granted |= holding.claim == this;
+  for (Holding &holding : holdings())
+    if (holding.claim == this)
+      holding.granted = true;
+    else if (holding.granted && sharesObject(holding.object))
+      holding.claim->overtaken = true;
   return waited;
 }
 
@@ -66,7 +97,7 @@ void Claim::release() {
 void awaitReplays(llvm::function_ref<bool(PyObject *)> matters) {
   for (;;) {
     auto found = llvm::find_if(holdings(), [&](const Holding &holding) {
-      return holding.granted && holding.isForeign() && matters(holding.object);
+      return holding.granted && !holding.claim->wasOvertaken() && matters(holding.object);
     });
     if (found == holdings().end()) return;
     PyObject *object = found->object;

@@ -6,6 +6,8 @@
 
 namespace sot {
 
+struct Instruction;
+
 /// What a frame does with the result of the call that it is waiting for.
 enum class Continuation : uint8_t {
   Opaque,   ///< C code is waiting, so the callee cannot be resumed from an exit.
@@ -58,6 +60,8 @@ struct Departure {
   Exit::Kind kind = Exit::Return;
   Object value;                    ///< What is returned, or thrown.
   std::vector<FrameValues> frames; ///< None if the first frame is as it was, or returns.
+  /// For an interruption: the `Location::handler` of the step that it met, which must receive it.
+  const Instruction *handler = nullptr;
 };
 
 /// Performs the exit's effects and makes its values.

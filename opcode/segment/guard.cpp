@@ -1,5 +1,7 @@
 #include "opcode/segment/guard.h"
 
+#include "opcode/fault.h"
+
 #include <llvm/ADT/SmallPtrSet.h>
 
 #include <bit>
@@ -47,7 +49,7 @@ bool hasKeys(PyObject *dict, Objects keys) {
 /// An ordinary exception means that the value is not there. An interrupt must reach the user.
 Object orAbsent(Object result) {
   if (result || !PyErr_Occurred()) return result;
-  if (!PyErr_ExceptionMatches(PyExc_Exception)) throw PythonError{};
+  if (isInterruption()) throw PythonError{};
   PyErr_Clear();
   return {};
 }

@@ -3,6 +3,7 @@
 #include "opcode/segment/replay.h"
 
 #include <fmt/format.h>
+#include <llvm/Support/SaveAndRestore.h>
 
 namespace sot {
 
@@ -29,7 +30,11 @@ public:
   }
 
   std::string path(const Operand &operand) const {
+    // The path along a linked list is as long as the list.
+    constexpr int longestPath = 32;
+    const llvm::SaveAndRestore deeper(depth, depth + 1);
     const Guard *source = sourceOf(operand);
+    if (source && depth > longestPath) return "(...)";
     return source ? path(*source) : describe(operand);
   }
 
@@ -152,6 +157,7 @@ private:
   const EntryState *entered;
   PyCodeObject *code;
   llvm::DenseMap<uint32_t, const Guard *> sources;
+  mutable int depth = 0;
 };
 
 } // namespace

@@ -47,15 +47,32 @@ struct Ending {
   int exit = restart;
   Exit::Kind kind = Exit::Cut;
   Object exception;
+  const Instruction *handler = nullptr;
 };
+
+Ending interruptedAt(const Step &step) {
+  return {step.exitBefore, Exit::Throw, takeException(), step.location.handler};
+}
+
+/// Runs the handlers of pending signals. True if one has raised.
+bool isInterrupted(const Segment &segment) {
+  if (segment.written.empty()) return PyErr_CheckSignals() < 0;
+  // The exit could overwrite what a handler stores, so only Ctrl-C is worth that risk.
+  return PyOS_InterruptOccurred() &&
+         !Object::steal(tryCall(SOT_IMPORT("sot._engine", "handle_ctrl_c"), {}));
+}
+
+bool isRepeatable(const Segment &segment) {
+  return segment.steps.empty() ||
+         (segment.steps.back().exitBefore == restart && !segment.steps.back().irreversible);
+}
 
 Ending afterException(const Step &step) {
   // Python runs the step again, so that its exception or warning arises in the real place.
-  if (!step.writesOutside && !isInterruption()) {
-    PyErr_Clear();
-    return {step.exitBefore, Exit::HandBack};
-  }
-  return {step.exitBefore, Exit::Throw, takeException()};
+  if (step.writesOutside) return {step.exitBefore, Exit::Throw, takeException()};
+  if (isInterruption()) return interruptedAt(step);
+  PyErr_Clear();
+  return {step.exitBefore, Exit::HandBack};
 }
 
 /// Except in NumPy, a call gives its `out` other sizes if the result does not fit.
@@ -79,17 +96,27 @@ bool resized(const Step &step, const Segment &segment, const Registers &register
   if (segment.plan) regions = segment.plan->regions;
   WarningsRaise warnings;
   for (size_t position = 0; position < segment.steps.size();) {
+    if (const Step &next = segment.steps[position];
+        position > 0 && next.location.code && isInterrupted(segment))
+      return interruptedAt(next);
     if (!regions.empty() && regions.front().begin == position) {
       Region &region = regions.front();
       regions = regions.drop_front();
       if (reported) [[unlikely]]
         reported->runsRegion(region);
-      if (verifiesRegions) [[unlikely]] {
-        if (!verifyRegion(segment, region, registers))
-          return {segment.steps[position].exitBefore, Exit::Throw, takeException()};
-      } else if (runRegion(region, registers)) {
-        position = region.end;
-        continue;
+      try {
+        if (verifiesRegions) [[unlikely]] {
+          if (!verifyRegion(segment, region, registers))
+            return {segment.steps[position].exitBefore, Exit::Throw, takeException()};
+        } else if (runRegion(region, registers)) {
+          position = region.end;
+          continue;
+        }
+      } catch (const PythonError &) {
+        Ending ending = interruptedAt(segment.steps[position]);
+        // The way to the handler must not repeat a write.
+        if (region.writes) ending.handler = nullptr;
+        return ending;
       }
     }
     if (reported) [[unlikely]]
@@ -114,6 +141,11 @@ bool resized(const Step &step, const Segment &segment, const Registers &register
     }
     for (uint32_t index : step.releases) registers.values[index] = {};
   }
+  // Most of the work was inside a `try` that the exit has left.
+  if (!segment.steps.empty())
+    if (const Step &middle = segment.steps[segment.steps.size() / 2];
+        middle.location.handler && isRepeatable(segment) && isInterrupted(segment))
+      return interruptedAt(middle);
   // A backend leaves the symbols that only it uses unset.
   if (!segment.hints.empty() && !segment.handover)
     segment.latest.assign(registers.symbols.begin(), registers.symbols.end());
@@ -153,18 +185,23 @@ bool takeTurn(Claim &claim, const Segment &segment, const EntryState &state, Reg
 }
 
 /// False if the segment turned out not to apply, and has done nothing.
-bool runSegment(Entry &entry, Segment &segment, Registers &registers, Replay &outcome) {
+bool runSegment(Entry &entry, Segment &segment, Registers &registers, const Claim &claim,
+                Replay &outcome) {
   Reporter *reporting = reporter();
   Ending ending = mostlyFails(segment) ? Ending{restart, Exit::Fallback}
                   : reporting          ? runAndReport(*reporting, entry, segment, registers)
                                        : runProgram(entry, segment, registers);
   ++segment.runs;
   if (ending.exit == restart && ending.kind == Exit::Cut) return false;
+  // What the guards read has been written since, and the exit would undo that.
+  if (claim.wasOvertaken() && ending.kind != Exit::Throw && isRepeatable(segment))
+    ending = {restart, Exit::HandBack};
   const bool ordinary = ending.exit + 1 == std::ssize(segment.exits);
   if (!ordinary && ending.kind != Exit::Cut && ending.kind != Exit::Fallback) ++segment.failures;
   outcome.segment = &segment;
   outcome.departure.kind = ending.kind;
   outcome.departure.value = std::move(ending.exception);
+  outcome.departure.handler = ending.handler;
   if (ending.exit != restart) takeExit(segment.exits[ending.exit], registers, outcome.departure);
   if (logs(LogLevel::Cache)) [[unlikely]]
     logHit(entry, segment);
@@ -200,7 +237,7 @@ void replay(Entry &entry, const EntryState &state, bool native, Replay &outcome)
       passed = checkGuards(segment->guards, passed, state, registers);
       failing = passed < segment->guards.size();
       if (!failing) {
-        const bool plans = native && !segment->planned;
+        const bool plans = native && !segment->planned && segment->runs >= segment->plansFrom;
         if (plans) plan(*segment);
         Claim claim;
         if (!segment->written.empty() && !takeTurn(claim, *segment, state, registers, plans)) {
@@ -208,7 +245,7 @@ void replay(Entry &entry, const EntryState &state, bool native, Replay &outcome)
           passed = 0;
           continue;
         }
-        if (runSegment(entry, *segment, registers, outcome)) return;
+        if (runSegment(entry, *segment, registers, claim, outcome)) return;
         passed = 0; // The program has released registers.
       }
     }

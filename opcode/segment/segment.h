@@ -13,6 +13,8 @@ struct Location {
   PyCodeObject *code = nullptr; ///< Kept alive by whoever holds the location.
   int line = 0;
   const Location *caller = nullptr; ///< Null in the segment's first frame.
+  /// Where the innermost `try` or `with` around it, within the segment, handles an exception.
+  const Instruction *handler = nullptr;
 };
 
 /// The exit of a step before which nothing irreversible has happened.
@@ -69,6 +71,7 @@ struct Segment {
   int64_t tensorCalls = 0;
 
   bool planned = false;
+  int64_t plansFrom = 0; ///< The `runs` to wait for, after memory ran short while planning.
   std::unique_ptr<Plan> plan;
   std::unique_ptr<Handover> handover; ///< Only under a callable backend.
   int64_t runs = 0, failures = 0;

@@ -2,6 +2,7 @@
 #include "opcode/simulate/simulator.h"
 
 #include "opcode/fault.h"
+#include "opcode/native_thread.h"
 #include "opcode/record/kinds.h"
 #include "opcode/record/tensor_call.h"
 #include "opcode/report/reporter.h"
@@ -29,10 +30,12 @@ bool bindsAsMethod(PyObject *attribute) {
 Location locate(Activation &activation, const Activation *first, Pool &pool) {
   PyCodeObject *code = activation.frame.code();
   pool.keep(asObject(code));
-  if (&activation == first) return {code, lineOf(code, activation.instruction())};
+  const int line = activation.instruction().line;
+  const Instruction *handler = activation.handler();
+  if (&activation == first) return {code, line, nullptr, handler};
   if (!activation.calledFrom)
     activation.calledFrom = pool.store(locate(*activation.caller, first, pool));
-  return {code, lineOf(code, activation.instruction()), activation.calledFrom};
+  return {code, line, activation.calledFrom, handler ? handler : activation.calledFrom->handler};
 }
 
 /// What a bound method calls, or else the callable itself.
@@ -84,7 +87,7 @@ Object Simulator::callMethod(PyObject *method, PyObject *self, Arguments argumen
 Object Simulator::call(PyObject *callable, Arguments arguments, Tail tail) {
   // An object can be its own `__call__`, which CPython answers with a RecursionError.
   llvm::SaveAndRestore nested(callDepth, callDepth + 1);
-  if (callDepth > deepestCalls) breakHere({Category::Limit, "calls are nested too deeply"});
+  if (callDepth > deepestCalls) breakHere({Category::Limit, "callables are nested over 500 deep"});
   if (!recording() && reporter() && findRow(unbound(callable), arguments.values))
     return own(callFramework(callable, arguments, top, false));
   if (!recording()) return callObject(callable, arguments);
@@ -143,7 +146,9 @@ Object Simulator::callFunction(PyObject *function, Arguments arguments, Tail tai
   else if (code->co_flags & (CO_COROUTINE | CO_ASYNC_GENERATOR | CO_ITERABLE_COROUTINE))
     breakHere({Category::UnsupportedCode, describeObject(function) + " is a coroutine"});
   else if (top->depth >= deepestInlining)
-    breakHere({Category::Limit, "calls are nested too deeply"});
+    breakHere({Category::Limit, "calls are nested over 100 deep"});
+  else if (NativeThread::enter().stackRoom() != StackRoom::Ample)
+    breakHere({Category::Limit, stackLimit});
   if (recording()) readDefaults(function, arguments);
   if (!recording()) return callObject(function, arguments);
 
@@ -201,6 +206,7 @@ Object Simulator::fold(PyObject *callable, Arguments arguments, Use use) {
 
 Object Simulator::callRow(const Row &row, PyObject *callable, Arguments arguments) {
   if (!recording()) return callObject(callable, arguments);
+  handleSignals();
   TensorCall tensorCall(*record, row, callable, arguments);
   if (std::optional<Reason> refusal = tensorCall.prepare()) breakHere(*refusal);
   // A write that fails halfway is not run again, so its exception needs the frames as they are now.

@@ -26,6 +26,8 @@ constexpr int64_t longSegmentInstructions = 20'000;
 constexpr size_t mostSteps = 20'000;
 constexpr int64_t mostInstructions = 2'000'000;
 constexpr int64_t mostIdleInstructions = 100'000; ///< Between two tensor calls.
+/// Each write has an exit that describes all live objects, so this grows with their product.
+constexpr int64_t mostExitOperands = 8'000'000;
 
 } // namespace
 
@@ -63,6 +65,7 @@ uint64_t Simulator::nextPoint(const Activation &activation) const {
 
 /// Runs before each instruction that is recorded.
 Simulator::Flow Simulator::observe(Activation &activation) {
+  record->trace.limit = nullptr;
   if (const std::optional<Reason> reason = record->trace.spoiled) {
     advance();
     breakHere(*reason);
@@ -93,22 +96,32 @@ Simulator::Flow Simulator::observe(Activation &activation) {
     endRecording(options.forcedExit);
     return options.forcedExit == Exit::HandBack ? Flow::HandBack : Flow::Next;
   }
-  if (!activation.opaque && overBudget())
-    return fallBack({Category::NoGain, "a long stretch of code has no tensor work"});
+  if (!activation.opaque && record->handlerDepth == 0 &&
+      record->trace.exitOperands > mostExitOperands) {
+    endRecording(Exit::Cut);
+    return Flow::Next;
+  }
+  if (const std::optional<Reason> reason = exceededBudget(); reason && !activation.opaque)
+    return fallBack(*reason);
   if (logs(LogLevel::Opcodes)) logOpcode(activation);
   tick();
   return Flow::Next;
 }
 
-bool Simulator::overBudget() const {
-  return instructionCount > mostInstructions || record->trace.stepCount() > 2 * mostSteps ||
-         (instructionCount - instructionsAtTensorCall > mostIdleInstructions &&
-          !settings.translateAll);
+std::optional<Reason> Simulator::exceededBudget() const {
+  if (instructionCount > mostInstructions)
+    return Reason{Category::Limit, "a segment has over 2,000,000 instructions"};
+  if (record->trace.stepCount() > 2 * mostSteps)
+    return Reason{Category::Limit, "a segment has over 40,000 steps"};
+  if (instructionCount - instructionsAtTensorCall > mostIdleInstructions && !settings.translateAll)
+    return Reason{Category::NoGain, "100,000 instructions in a row have no tensor work"};
+  return std::nullopt;
 }
 
 void Simulator::tick() {
   if (!recording()) return;
-  if (overBudget()) breakHere({Category::Limit, "an iteration is too long to record"});
+  if (const std::optional<Reason> reason = exceededBudget())
+    breakHere({Category::Limit, reason->detail});
   ++instructionCount;
 }
 
@@ -126,7 +139,8 @@ Simulator::Flow Simulator::closeLoop(Activation &activation, const Instruction &
     return Flow::Next;
 
   activation.progressAtStart = progress;
-  if (isLong && isIdle) return fallBack({Category::NoGain, "a long loop has no tensor work"});
+  if (isLong && isIdle)
+    return fallBack({Category::NoGain, "a loop of over 512 iterations has no tensor work"});
   translation.cache.cutLoops.insert(&jump);
   endRecording(Exit::Cut);
   return Flow::Next;
@@ -181,7 +195,7 @@ void Simulator::snapshot() {
 }
 
 void Simulator::endRecording(Exit::Kind kind, PyObject *returned) {
-  if (heap().wasDisturbed()) return abandon(std::nullopt);
+  if (postponed || heap().wasDisturbed()) return abandon(std::nullopt);
   if (record->trace.needsExit() && kind != Exit::Return) snapshot();
   std::optional<Exit> exit = recording() ? writeExit(kind, returned) : std::nullopt;
   if (!exit) return;
@@ -276,7 +290,7 @@ Event Simulator::eventHere(Event::Kind kind, const Reason &reason) const {
   Event event{kind, reason};
   for (const Activation *activation = top; activation; activation = activation->caller) {
     PyCodeObject *code = activation->frame.code();
-    event.stack.push_back({share(code), lineOf(code, activation->instruction())});
+    event.stack.push_back({share(code), activation->instruction().line});
   }
   std::ranges::reverse(event.stack);
   // At the entry of a module's `__call__`, the place that the user knows is its `forward`.
@@ -289,7 +303,9 @@ Event Simulator::eventHere(Event::Kind kind, const Reason &reason) const {
 }
 
 void Simulator::report(Event::Kind kind, const Reason &reason) {
-  const Event event = eventHere(kind, reason);
+  Event event = eventHere(kind, reason);
+  if (const char *limit = recording() ? std::exchange(record->trace.limit, nullptr) : nullptr)
+    event.reason = {Category::Limit, fmt::format("{}; {}", reason.detail, limit)};
   translation.note(event, &top->instruction());
   if (!isError(event, translation)) return;
 

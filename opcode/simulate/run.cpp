@@ -2,6 +2,7 @@
 #include "opcode/simulate/simulator.h"
 
 #include "opcode/fault.h"
+#include "opcode/native_thread.h"
 #include "opcode/psdb.h"
 #include "opcode/record/kinds.h"
 #include "opcode/report/reporter.h"
@@ -113,8 +114,14 @@ PyObject *Simulator::run(Frame frame) noexcept {
 }
 
 PyObject *Simulator::onFrame(Frame frame, bool throwing) noexcept {
-  if (recording() && frame.generator() && record->generators.contains(frame.generator()))
-    return enter(frame, true, throwing, nullptr, 0);
+  if (recording() && frame.generator() && record->generators.contains(frame.generator())) {
+    if (NativeThread::enter().stackRoom() == StackRoom::Ample)
+      return enter(frame, true, throwing, nullptr, 0);
+    record->trace.spoiled = {Category::Limit, stackLimit};
+    // Without the hook, the generators beneath it take no more stack than they do in CPython.
+    Unobserved unobserved;
+    return frame.evaluate(throwing);
+  }
   if (recording() && !frame.generator() && frame.function() == awaitedFunction) {
     awaitedFunction = nullptr;
     return enter(frame, top->opaque || top->tail.continuation == Continuation::Opaque, throwing,
@@ -180,6 +187,7 @@ Simulator::Flow Simulator::interpret(Activation &activation, bool throwing, Depa
         if (flow == Flow::Next && recording()) flow = observe(activation);
         if (flow == Flow::Next) flow = step(activation);
       }
+      if (postponed && flow == Flow::HandBack) throwPostponed();
     } catch (const PythonError &) {
       noteRaise();
       activation.frame.addToTraceback();
@@ -202,6 +210,7 @@ Simulator::Flow Simulator::step(Activation &activation) {
   const Instruction &instruction = activation.instruction();
   activation.frame.pointAt(instruction);
   activation.progressAtStart = progress;
+  if (postponed) throwPostponedIfDue(activation);
   if (Reporter *reporting = reporter(); reporting && !recording())
     reporting->runsPython(&activation);
   const Flow flow = execute(activation);
@@ -229,6 +238,9 @@ Simulator::Flow Simulator::followSegments(Activation &activation) {
     activation.frame.pointAt(activation.instruction());
     Entry &entry = translation.cache.entry(activation.frame.code(), activation.index);
     const EntryState state{activation.frame.function(), {}, &activation.frame};
+    // Only a recording follows calls, and the handler may lie in a callee.
+    if (postponed)
+      return beginRecording(activation, postponed->entry, state) ? Flow::Next : Flow::HandBack;
     Replay outcome;
     advance();
     if (Reporter *reporting = reporter()) reporting->looksUp(activation.caller);
@@ -240,8 +252,7 @@ Simulator::Flow Simulator::followSegments(Activation &activation) {
     if (!outcome.segment)
       return beginRecording(activation, entry, state)
                  ? Flow::Next
-                 : fallBack(
-                       {Category::Limit, "too many variants of this code have been translated"});
+                 : fallBack({Category::Limit, "64 variants of this code have been translated"});
 
     translation.accountReplay(*outcome.segment, outcome.departure.frames.size());
     if (Flow flow = depart(activation, outcome.departure, 0, forReal); flow != Flow::Next)
@@ -272,10 +283,7 @@ Simulator::Flow Simulator::depart(Activation &activation, Departure &departure, 
     resumeCallee(activation, departure, level);
     return Flow::Next;
   }
-  if (departure.kind == Exit::Throw) {
-    restoreException(std::move(departure.value));
-    throw PythonError{};
-  }
+  if (departure.kind == Exit::Throw) throwAt(departure.handler, std::move(departure.value));
   if (departure.kind == Exit::Fallback) {
     const Reason *known = translation.fallbackAt(&activation.instruction());
     return fallBack(known ? *known : Reason{Category::NoGain, "the translated code keeps failing"});
@@ -341,18 +349,6 @@ Simulator::Flow Simulator::recover(Activation &activation, const std::exception 
   }
   activation.frame.addToTraceback();
   return Flow::Reraise;
-}
-
-/// Does what CPython does between instructions: runs signal handlers and lets other threads in.
-void Simulator::poll() {
-  constexpr unsigned period = 32;
-  if (++polls % period != 0) return;
-  Unobserved unobserved;
-  if (PyErr_CheckSignals() == 0 &&
-      Object::steal(tryCall(SOT_IMPORT("sot._engine", "pass_time"), {})))
-    return;
-  abandon(std::nullopt);
-  throw PythonError{};
 }
 
 } // namespace sot

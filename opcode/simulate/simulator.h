@@ -126,7 +126,13 @@ private:
   void resumeCallee(Activation &activation, Departure &departure, size_t level);
   bool unwind(Activation &activation);
   Flow recover(Activation &activation, const std::exception &fault);
+
+  // interruptions.cpp
   void poll();
+  void handleSignals();
+  void throwAt(const Instruction *handler, Object exception);
+  void throwPostponedIfDue(const Activation &activation);
+  [[noreturn]] void throwPostponed();
 
   // recording.cpp
   bool beginRecording(Activation &activation, Entry &entry, const EntryState &state);
@@ -135,7 +141,7 @@ private:
   bool isClean() const { return !top->opaque && top->progressAtStart == progress; }
   uint64_t resumablePoint() const;
   uint64_t nextPoint(const Activation &activation) const;
-  bool overBudget() const;
+  std::optional<Reason> exceededBudget() const;
   std::optional<Exit> writeExit(Exit::Kind kind, PyObject *returned = nullptr);
   void snapshot();
   void endRecording(Exit::Kind kind, PyObject *returned = nullptr);
@@ -216,6 +222,13 @@ private:
   Object strictError;
   std::vector<Object> retiredBoxes;
   unsigned polls = 0;
+  /// An interruption that waits until the `try` or `with` that it came from is entered again.
+  struct Postponed {
+    Object exception;
+    const Instruction *handler = nullptr;
+    Entry entry; ///< Stands in for the cache, which learns nothing on the way there.
+  };
+  std::unique_ptr<Postponed> postponed;
 
   std::unique_ptr<Recorder> record;
   Activation *first = nullptr; ///< The frame in which the recording began.

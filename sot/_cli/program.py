@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import importlib.machinery
 import importlib.util
 import os
 import sys
@@ -20,13 +19,8 @@ def check(program: list[str]) -> None:
     """Raise unless Python can start with these arguments."""
     if program in ([], ["-m"]):
         raise UsageError("expected a script, or -m and a module; see sot run --help")
-    if program[0] == "-m":
-        # Looking any further would import the package.
-        package = program[1].partition(".")[0]
-        here = importlib.machinery.PathFinder.find_spec(package, [str(Path.cwd())])
-        if not package or not (here or package in sys.modules or importlib.util.find_spec(package)):
-            raise UsageError(f"no module named {program[1]!r}")
-    elif program[0] != "-" and not os.access(program[0], os.R_OK):
+    # Finding a module imports its packages, so Python itself reports one that is missing.
+    if program[0] not in ("-", "-m") and not os.access(program[0], os.R_OK):
         reason = "permission denied" if os.access(program[0], os.F_OK) else "no such file"
         raise UsageError(f"cannot open the script {program[0]!r}: {reason}")
 

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import importlib
 import sys
-import threading
 import warnings
 
-from sot import _core
+from sot import _core, _locks
 from sot._errors import is_interruption
 
 _waiting = ["numpy", "torch", "paddle"]
-_lock = threading.RLock()
 
 
 def _is_importing(name: str) -> bool:
@@ -20,7 +18,7 @@ def _is_importing(name: str) -> bool:
 
 def register(name: str) -> None:
     """Tell the engine of a framework that has been imported, unless it knows."""
-    with _lock:
+    with _locks.frameworks:
         if name not in _waiting:
             return
         _waiting.remove(name)
@@ -36,7 +34,7 @@ def register(name: str) -> None:
 
 def register_imported() -> bool:
     """Tell the engine of newly imported frameworks. False if one is still being imported."""
-    with _lock:
+    with _locks.frameworks:
         present = [name for name in _waiting if sys.modules.get(name)]
         ready = [name for name in present if not _is_importing(name)]
         for name in ready:

@@ -140,24 +140,31 @@ class _Runner:
             return None
 
     def _compile(self) -> Callable[..., Any] | None:
+        # Nobody waits for a compilation, since its thread may not exist after a fork.
+        if not self._lock.acquire(blocking=False):
+            return None
+        try:
+            if self._compiled is None:
+                self._ask_backend()
+        finally:
+            self._lock.release()
+        return self._compiled
+
+    def _ask_backend(self) -> None:
         driver, program = self._driver, self._program
-        with self._lock:
-            if self._compiled is not None:
-                return self._compiled
-            try:
-                compiled = driver.backend(program)
-            except Exception as error:
-                if is_interruption(error):
-                    raise
-                driver.fail(RuntimeError(f"{driver} raised {error!r} for {program!r}"), error)
-                return None
-            if callable(compiled):
-                self._stays_with_numpy = _is_fx_module(compiled) and _exchanges_numpy(program)
-                self._compiled = compiled
-            else:
-                kind = type(compiled).__name__
-                driver.fail(TypeError(f"{driver} must return a callable, not {kind!r}"))
-            return self._compiled
+        try:
+            compiled = driver.backend(program)
+        except Exception as error:
+            if is_interruption(error):
+                raise
+            driver.fail(RuntimeError(f"{driver} raised {error!r} for {program!r}"), error)
+            return
+        if callable(compiled):
+            self._stays_with_numpy = _is_fx_module(compiled) and _exchanges_numpy(program)
+            self._compiled = compiled
+        else:
+            kind = type(compiled).__name__
+            driver.fail(TypeError(f"{driver} must return a callable, not {kind!r}"))
 
     @contextlib.contextmanager
     def _undoing(self, known: dict[Slot, Any], always: bool = False) -> Iterator[None]:

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import enum
-import os
 import struct
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from sot import _core
+from sot import _core, _locks
 from sot._errors import is_interruption
 from sot._reports import output
 from sot._reports.catalog import Function
@@ -96,11 +94,8 @@ def unpack_spans(packed: bytes) -> Iterator[tuple[Activity, int, int]]:
 Subscriber = Callable[[RawStep], None]
 
 #: Held while a step is handed out, so that subscribers need no lock of their own.
-lock = threading.RLock()
+lock = _locks.reports
 _subscribers: dict[Subscriber, Detail] = {}
-
-# A child must not inherit it from a thread that it does not have.
-os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 
 def _deliver(begin: int, end: int, packed: tuple[bytes, bytes], records: list[Any]) -> None:

@@ -79,7 +79,9 @@ py::dict counts(py::handle function) {
 
 py::list events(py::handle function) {
   py::list all;
-  for (const Event &event : translationOf(function).events) all.append(adopt(event.toPython()));
+  // A finaliser may call the function meanwhile, and add more.
+  for (const std::vector<Event> met = translationOf(function).events; const Event &event : met)
+    all.append(adopt(event.toPython()));
   return all;
 }
 

@@ -129,7 +129,6 @@ def test_the_report_and_the_cache(folder):
         ("walk", "invalid choice"),
         ("run", "expected a script"),
         ("run absent.py", "'absent.py': no such file"),
-        ("run -m absent.main", "no module named 'absent.main'"),
         ("run --fast main.py", "--fast"),
         ("run --device tpu:0 main.py", "unknown device 'tpu'"),
         ("run --device gpu:0,x main.py", "'x' in 'gpu:0,x' is not a number"),
@@ -181,3 +180,7 @@ def test_a_report_leaves_the_status_of_an_interrupted_program(folder):
     folder.write("main.py", "raise KeyboardInterrupt")
     assert folder.sot("run", "--report", "out.html", "main.py")[0] == -signal.SIGINT
     assert "<html" in folder.read("out.html")
+
+
+def test_a_missing_module_fails_as_it_does_for_python(folder):
+    assert folder.sot("run", "-m", "absent.main") == folder.python("-m", "absent.main")

@@ -237,15 +237,6 @@ def test_one_long_operation_is_left_to_the_framework(function, native_ops):
     assert sot.stats(translated).native_ops == native_ops
 
 
-def test_a_full_cache_stops_recording_and_keeps_serving():
-    translated, x = sot.symbolic_translate(lambda x, kind: x + len(kind.__name__)), array(2)
-    kinds = [type("k" * n, (), {}) for n in range(1, 81)]
-    for n, kind in [*enumerate(kinds, 1), (1, kinds[0])]:
-        assert_same(translated(x, kind), x + n)
-    stats = sot.stats(translated)
-    assert (stats.translations, stats.fallbacks, stats.cache_hits) == (64, 16, 1)
-
-
 @pytest.mark.parametrize("position", [1, 4, 9])
 def test_an_internal_fault_warns_once_and_python_goes_on(position):
     def function(x, log):

@@ -1,6 +1,8 @@
 """Ways to call a function often enough that it is recorded, compiled and replayed."""
 
+import sys
 import threading
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 
@@ -34,6 +36,11 @@ def across(fn, make_args, *changes):
         change()
         seen.append(drive(fn, make_args))
     return seen
+
+
+def is_running(name):
+    """Tell whether a Python function of that name is among the callers."""
+    return any(frame.f_code.co_name == name for frame, _ in traceback.walk_stack(sys._getframe()))
 
 
 def together(*jobs):

@@ -2,10 +2,11 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 import torch
 
 from tests.support.drivers import drive, together
-from tests.support.harness import matches_eager
+from tests.support.harness import compiled, matches_eager
 from tests.support.inputs import tensor
 
 
@@ -34,3 +35,26 @@ def test_waits_for_a_thread_that_calls_it_too(jit):
     f = jit(body)
     with ThreadPoolExecutor(1) as pool:
         return drive(f, lambda: (tensor(5), True))
+
+
+@compiled
+@pytest.mark.usefixtures("eager_switching")
+def test_eight_threads_differentiate_while_the_cache_grows(jit):
+    weight = tensor(16, grad=True)
+
+    @jit
+    def f(x):
+        y = torch.tanh(x * weight + 1) * x.sigmoid()
+        return ((y - y.mean(-1, keepdim=True)) ** 2 * 0.5 + y).mean()
+
+    def job(number):
+        shapes = [(size, 16) if number % 2 else (size, 2, 16) for size in (5, 9, 2000, 7) * 3]
+        inputs = [tensor(*shape, grad=number < 6) for shape in shapes]
+
+        def step(x):
+            loss = f(x)
+            return loss.detach(), torch.autograd.grad(loss, [weight, x][: 1 + x.requires_grad])
+
+        return lambda: [step(x) for x in inputs]
+
+    return together(*map(job, range(8)))
