@@ -15,6 +15,8 @@ struct CompileOptions {
   bool floatTraps = false;
   /// For tests: plans loops for vectors of this size rather than the host's. LLVM splits them.
   unsigned vectorBytes = 0;
+  /// A graph that needs more distinct kernels than this throws std::length_error.
+  size_t maxKernels = SIZE_MAX;
 };
 
 struct Arguments {

@@ -22,6 +22,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace sot::graph {
 namespace {
@@ -201,7 +202,7 @@ private:
 } // namespace
 
 std::vector<std::shared_ptr<const MachineCode>> compileKernels(llvm::ArrayRef<Kernel> kernels,
-                                                               bool floatTraps) {
+                                                               bool floatTraps, size_t maxKernels) {
   // Releasing code takes the lock, so whatever may hold the last reference is declared before it.
   std::vector<std::shared_ptr<const MachineCode>> results;
   std::shared_ptr<const void> owner;
@@ -224,6 +225,9 @@ std::vector<std::shared_ptr<const MachineCode>> compileKernels(llvm::ArrayRef<Ke
     }
     results.back() = code;
   }
+  // Cached ones count too, so that the outcome does not depend on what ran before.
+  if (std::unordered_set(results.begin(), results.end()).size() > maxKernels)
+    throw std::length_error("too many kernels");
   if (requests.empty()) return results;
   jit.compile(requests, floatTraps, owner);
   jit.sweep();

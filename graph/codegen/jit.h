@@ -19,9 +19,10 @@ struct MachineCode {
   std::shared_ptr<const void> owner;
 };
 
-/// Compiles those kernels for which the process holds no code yet. Throws std::runtime_error.
-std::vector<std::shared_ptr<const MachineCode>> compileKernels(llvm::ArrayRef<Kernel> kernels,
-                                                               bool floatTraps);
+/// Compiles those kernels for which the process holds no code yet. Throws std::runtime_error, or
+/// std::length_error if more than `maxKernels` of them differ.
+std::vector<std::shared_ptr<const MachineCode>>
+compileKernels(llvm::ArrayRef<Kernel> kernels, bool floatTraps, size_t maxKernels = SIZE_MAX);
 
 struct Target;
 /// An object file for any processor of the host's architecture, whether or not it could run here.

@@ -97,7 +97,7 @@ Executable::Program::Program(Graph graph, CompileOptions options) : floatTraps(o
     addPrefetches(kernel, graph);
     calls.push_back(bindParameters(kernel));
   }
-  const auto compiled = compileKernels(kernels, floatTraps);
+  const auto compiled = compileKernels(kernels, floatTraps, options.maxKernels);
   auto next = compiled.begin();
   for (auto [nest, machineCode] : llvm::zip(fusion.nests, code)) {
     if (!nest.routine)

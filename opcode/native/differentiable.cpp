@@ -208,6 +208,8 @@ private:
       return std::nullopt;
     } catch (const std::invalid_argument &) {
       return std::nullopt; // An operation has no gradient rule.
+    } catch (const std::length_error &) {
+      return std::nullopt;
     }
   }
 

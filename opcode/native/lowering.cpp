@@ -12,7 +12,7 @@ namespace {
 
 /// These bound the time that one compilation takes.
 constexpr int64_t mostCallsInRegion = 512;
-constexpr size_t mostNodesInRegion = 16'384;
+constexpr size_t mostNodesInRegion = 16'384, mostKernelsInRegion = 512;
 
 Object recordedResults(const Step &step, const Segment &segment,
                        const graph::Assumptions &assumptions) {
@@ -319,7 +319,8 @@ graph::Graph RegionBuilder::closeWithViews() {
 Region RegionBuilder::compile(graph::Graph graph) {
   if (narrowsFloats) graph::narrowFloats(graph);
   region.code = graph::Executable::compile(
-      std::move(graph), {.floatTraps = region.framework->errorVariable != nullptr});
+      std::move(graph), {.floatTraps = region.framework->errorVariable != nullptr,
+                         .maxKernels = mostKernelsInRegion});
   llvm::append_range(region.conditions, builder.assumptions().conditions());
   for (auto [index, input] : llvm::enumerate(region.inputs))
     input.written = region.code->writesInput(index);

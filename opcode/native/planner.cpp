@@ -12,14 +12,19 @@
 
 #include <llvm/ADT/ScopeExit.h>
 
+#include <unordered_set>
+
 namespace sot {
 
 namespace {
 
+/// Each takes milliseconds to compile, and some programs need several for every call.
+constexpr size_t mostKernelsInSegment = 1024;
+
 /// Adds the regions between two steps that record no gradient.
-void planPlain(const Segment &segment, size_t position, size_t limit,
-               std::vector<Region> &regions) {
-  while (position < limit) {
+void planPlain(const Segment &segment, size_t position, size_t limit, std::vector<Region> &regions,
+               std::unordered_set<uint64_t> &kernels) {
+  while (position < limit && kernels.size() < mostKernelsInSegment) {
     if (!segment.steps[position].lower || computesWithGradient(segment.steps[position])) {
       ++position;
       continue;
@@ -29,8 +34,10 @@ void planPlain(const Segment &segment, size_t position, size_t limit,
       while (builder.end() < limit && builder.absorb()) continue;
       if (std::optional<graph::Graph> graph = builder.close()) {
         Region region = builder.compile(std::move(*graph));
+        kernels.insert(region.code->kernelIds().begin(), region.code->kernelIds().end());
         if (!isBetterLeftToFramework(region, segment)) regions.push_back(std::move(region));
       }
+    } catch (const std::length_error &) { // NOLINT(bugprone-empty-catch): the steps stay.
     } catch (const std::bad_alloc &) {
       throw;
     } catch (const std::exception &fault) {
@@ -42,13 +49,14 @@ void planPlain(const Segment &segment, size_t position, size_t limit,
 
 std::unique_ptr<Plan> makePlan(const Segment &segment) {
   auto result = std::make_unique<Plan>();
+  std::unordered_set<uint64_t> kernels;
   size_t position = 0;
   for (Region &region : planDifferentiable(segment)) {
-    planPlain(segment, position, region.begin, result->regions);
+    planPlain(segment, position, region.begin, result->regions, kernels);
     position = region.end;
     result->regions.push_back(std::move(region));
   }
-  planPlain(segment, position, segment.steps.size(), result->regions);
+  planPlain(segment, position, segment.steps.size(), result->regions, kernels);
   result->savings = savingsOf(*result, segment);
   return result;
 }

@@ -146,6 +146,18 @@ def test_many_writes_while_many_objects_live():
     assert_compiled(translated)
 
 
+@pytest.mark.one_python
+@forked
+def test_pieces_that_each_need_a_kernel_of_their_own():
+    def join(groups):
+        return [np.sort(np.concatenate(group) * 2) for group in groups]
+
+    pieces = [np.ones(size) for size in range(2, 1602)]
+    assert sot.stats(check(join, [pieces[:600]])).kernels == 0
+    stats = sot.stats(check(join, [pieces[start::4] for start in range(4)]))
+    assert (stats.native_ops, stats.ops) == (3 * 2, 4 * 3)
+
+
 def test_variants():
     translated, x = sot.symbolic_translate(lambda x, kind: x + len(kind.__name__)), array(2)
     kinds = [type("k" * n, (), {}) for n in range(1, 81)]
