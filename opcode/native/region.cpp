@@ -208,6 +208,7 @@ bool runRegion(Region &region, Registers &registers) {
     return false;
   }
   region.refusals = 0;
+  ++region.completions;
   for (const Region::Output &output : region.outputs)
     output.maker.settle(registers.values[output.target]);
   if (region.writes && region.framework->bumpVersions) bumpVersions(region, registers);

@@ -44,7 +44,7 @@ struct Region {
   std::shared_ptr<Verification> verification; ///< Only under SOT_VERIFY.
   bool writes = false;
   int64_t loweredCalls = 0;
-  int64_t runs = 0, refusals = 0;
+  int64_t runs = 0, refusals = 0, completions = 0;
 };
 
 struct Plan {

@@ -77,6 +77,18 @@ py::dict counts(py::handle function) {
                   "native_ops"_a = nativeOps, "kernels"_a = kernels.size());
 }
 
+/// How often machine code gave a region's results: in all, and with a node for their gradients.
+py::tuple nativeRuns(py::handle function) {
+  int64_t all = 0, differentiable = 0;
+  translationOf(function).cache.forEachSegment([&](const Segment &segment) {
+    for (const Region &region : regionsOf(segment)) {
+      all += region.completions;
+      if (region.backward) differentiable += region.completions;
+    }
+  });
+  return py::make_tuple(all, differentiable);
+}
+
 py::list events(py::handle function) {
   py::list all;
   // A finaliser may call the function meanwhile, and add more.
@@ -179,6 +191,7 @@ PYBIND11_MODULE(_core, module) {
   bindVerification(module);
   module.def("skip_code", [](py::handle code) { skipCode(code.ptr()); });
   module.def("counts", counts);
+  module.def("native_runs", nativeRuns);
   module.def("events", events);
   module.def("programs", programs);
   module.def("guards_hold", guardsHold);

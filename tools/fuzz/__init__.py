@@ -1,0 +1,1 @@
+"""Generated programs, run eagerly and translated."""

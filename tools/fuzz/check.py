@@ -1,0 +1,118 @@
+"""Compares a program's translated run with its eager run, and shrinks one that fails."""
+
+import collections
+import itertools
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import sot
+from sot import _core
+from tools.fuzz.libraries import Library
+from tools.fuzz.observe import Fact, observe
+from tools.fuzz.program import Program
+from tools.fuzz.rounding import Blur, differing, explained
+
+#: Noise has a random sign, so it may take several runs to cross a step such as `floor`'s.
+_NOISY_RUNS = 24
+
+#: Equal kernels compile once while any function holds them.
+_recent: collections.deque[Any] = collections.deque(maxlen=200)
+
+
+class Verdict(NamedTuple):
+    problem: str | None
+    #: Whether machine code gave any result, and whether it did so with a node for gradients.
+    ran_native: bool
+    differentiated: bool
+
+
+def _fact_at(run: list[list[Fact]], call: int, want: Fact) -> Fact | None:
+    return next((fact for fact in run[call] if fact.where == want.where), None)
+
+
+def _difference(
+    program: Program, library: Library, eager: list[list[Fact]], translated: list[list[Fact]]
+) -> str | None:
+    doubts = []
+    for call, runs in enumerate(zip(eager, translated, strict=True)):
+        for want, got in itertools.zip_longest(*runs, fillvalue=Fact("end", "nothing")):
+            if want[:2] != got[:2]:
+                return f"call {call}, {want.where}: expected {want[1]}, got {got[1]}"
+            if want.numbers is None or got.numbers is None:
+                continue
+            if want.numbers.tobytes() != got.numbers.tobytes():
+                # A gradient is a sum of any number of zeros besides its terms.
+                signed_zeros = not want.where.startswith("gradients")
+                wrong = np.asarray(differing(want.numbers, got.numbers, signed_zeros))
+                doubts.append((call, want, got.numbers, wrong))
+    can_round = any(line.blurred for line in program.lines)
+    for seed in range(_NOISY_RUNS if can_round else 0):
+        doubts = [doubt for doubt in doubts if doubt[-1].any()]
+        if not doubts:
+            return None
+        noisy = observe(program, library, blur=Blur(library, seed))
+        for call, want, numbers, wrong in doubts:
+            fact = _fact_at(noisy, call, want)
+            if fact and fact.numbers is not None and fact.numbers.shape == numbers.shape:
+                assert want.numbers is not None
+                wrong[...] &= ~explained(want.numbers, numbers, fact.numbers)
+    for call, want, numbers, wrong in doubts:
+        if wrong.any():
+            assert want.numbers is not None
+            at = int(np.argmax(wrong))
+            return (
+                f"call {call}, {want.where}: {wrong.sum()} of {wrong.size} values differ; at {at} "
+                f"expected {want.numbers.flat[at]!r}, got {numbers.flat[at]!r}"
+            )
+    return None
+
+
+def check(program: Program, library: Library) -> Verdict:
+    """An internal fault of sot's shows as a warning that eager does not give."""
+
+    def translate(function: Any) -> Any:
+        _recent.append(sot.symbolic_translate(function))
+        return _recent[-1]
+
+    eager = observe(program, library)
+    translated = observe(program, library, translate)
+    runs, differentiable_runs = _core.native_runs(_recent[-1])
+    problem = _difference(program, library, eager, translated)
+    return Verdict(problem, runs > 0, differentiable_runs > 0)
+
+
+def _smaller(program: Program) -> Iterator[Program]:
+    """Yield the program without a call, without a block, or with a block's body in its place."""
+    calls, lines = program.calls, program.lines
+    for index in reversed(range(len(calls))):
+        yield program._replace(calls=calls[:index] + calls[index + 1 :])
+    depths = [len(line.text) - len(line.text.lstrip()) for line in lines]
+    for begin in reversed(range(len(lines))):
+        after = (end for end in range(begin + 1, len(lines)) if depths[end] <= depths[begin])
+        end = next(after, len(lines))
+        yield program._replace(lines=lines[:begin] + lines[end:])
+        if end > begin + 1 and depths[begin]:
+            body = [line._replace(text=line.text[4:]) for line in lines[begin + 1 : end]]
+            yield program._replace(lines=lines[:begin] + body + lines[end:])
+
+
+def shrink(program: Program, library: Library, problem: str, seconds: float) -> tuple[Program, str]:
+    """Return a smaller program that fails too, and its problem."""
+    deadline, position, tried = time.monotonic() + seconds, 0, 0
+    while time.monotonic() < deadline:
+        candidates = list(_smaller(program))
+        if tried >= len(candidates):
+            break
+        candidate = candidates[position % len(candidates)]
+        try:
+            found = check(candidate, library).problem
+        except (SyntaxError, NameError, KeyError):
+            found = None
+        if found:
+            program, problem, tried = candidate, found, 0
+        else:
+            position, tried = position + 1, tried + 1
+    return program, problem
