@@ -69,6 +69,19 @@ void assumeSameCuts(const Layout &base, const Layout &result, const graph::Shape
   }
 }
 
+/// Drops those kept values, from `first` on, that something else needs anyway.
+void keepOnlyUnused(graph::Graph &graph, size_t first) {
+  std::vector<bool> wanted(graph.nodes.size()), live(graph.nodes.size());
+  for (const graph::NodeId id : llvm::drop_begin(graph.kept, first)) wanted[id] = true;
+  graph.kept.resize(first);
+  graph.forEachRoot([&](graph::NodeId root) { live[root] = true; });
+  for (auto id = static_cast<graph::NodeId>(live.size()); id-- > 0;) {
+    if (wanted[id] && !live[id]) graph.kept.push_back(id);
+    if (wanted[id] || live[id])
+      for (const graph::NodeId operand : graph[id].operands) live[operand] = true;
+  }
+}
+
 } // namespace
 
 bool isDense(const Layout &layout, const graph::Assumptions &assumptions) {
@@ -267,18 +280,13 @@ bool RegionBuilder::bindTensor(const Step &step, const Expectation &expected,
 }
 
 void RegionBuilder::addOutputs() {
-  llvm::DenseSet<uint32_t> needed, used;
-  for (size_t position = region.begin; position < region.end; ++position)
-    for (const Operand &argument : segment.steps[position].arguments)
-      argument.walk([&](const Operand &part) {
-        if (part.kind == Operand::Register) used.insert(part.index);
-      });
-
+  llvm::DenseSet<uint32_t> needed;
   for (const Known &entry : llvm::reverse(known)) {
     const uint32_t index = entry.operand.index;
     if (!entry.maker) continue;
     if (segment.lastUse[index] < region.end && !needed.contains(index)) {
-      if (!used.contains(index) && region.framework->errorVariable) builder.keep(entry.tensor);
+      // Its warnings are due even if it is unused, or used for its shape alone.
+      if (region.framework->errorVariable) builder.keep(entry.tensor);
     } else if (!entry.result->isView) {
       const Layout &layout = *entry.result->layout;
       builder.output(entry.tensor, layout.strideShape());
@@ -296,8 +304,11 @@ void RegionBuilder::addOutputs() {
 
 std::optional<graph::Graph> RegionBuilder::close() {
   if (computations == 0) return std::nullopt;
+  const size_t keptByBuilder = builder.mark().kept;
   addOutputs();
-  return builder.finish();
+  graph::Graph graph = builder.finish();
+  keepOnlyUnused(graph, keptByBuilder);
+  return graph;
 }
 
 graph::Graph RegionBuilder::closeWithViews() {
