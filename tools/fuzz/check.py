@@ -10,7 +10,7 @@ import numpy as np
 
 import sot
 from sot import _core
-from tools.fuzz.libraries import Library
+from tools.fuzz.libraries import Array, Library
 from tools.fuzz.observe import Fact, observe
 from tools.fuzz.program import Program
 from tools.fuzz.rounding import Blur, differing, explained
@@ -29,45 +29,43 @@ class Verdict(NamedTuple):
     differentiated: bool
 
 
-def _fact_at(run: list[list[Fact]], call: int, want: Fact) -> Fact | None:
-    return next((fact for fact in run[call] if fact.where == want.where), None)
+def _beyond_rounding(
+    program: Program, library: Library, doubts: dict[str, tuple[Array, Array, Array]]
+) -> str | None:
+    """Describe what noise does not explain, of the numbers that differ in a program's one call."""
+    can_round = any(line.blurred for line in program.lines)
+    for seed in range(_NOISY_RUNS if can_round else 0):
+        if not any(wrong.any() for *_, wrong in doubts.values()):
+            return None
+        for where, _, noisy in observe(program, library, blur=Blur(library, seed))[0]:
+            if where in doubts and noisy is not None and noisy.shape == doubts[where][0].shape:
+                want, got, wrong = doubts[where]
+                wrong[...] &= ~explained(want, got, noisy)
+    for where, (want, got, wrong) in doubts.items():
+        if wrong.any():
+            at = int(np.argmax(wrong))
+            return (
+                f"{where}: {wrong.sum()} of {wrong.size} values differ; at {at} "
+                f"expected {want.flat[at]!r}, got {got.flat[at]!r}"
+            )
+    return None
 
 
 def _difference(
-    program: Program, library: Library, eager: list[list[Fact]], translated: list[list[Fact]]
+    program: Program, library: Library, eager: list[Fact], translated: list[Fact]
 ) -> str | None:
-    doubts = []
-    for call, runs in enumerate(zip(eager, translated, strict=True)):
-        for want, got in itertools.zip_longest(*runs, fillvalue=Fact("end", "nothing")):
-            if want[:2] != got[:2]:
-                return f"call {call}, {want.where}: expected {want[1]}, got {got[1]}"
-            if want.numbers is None or got.numbers is None:
-                continue
-            if want.numbers.tobytes() != got.numbers.tobytes():
-                # A gradient is a sum of any number of zeros besides its terms.
-                signed_zeros = not want.where.startswith("gradients")
-                wrong = np.asarray(differing(want.numbers, got.numbers, signed_zeros))
-                doubts.append((call, want, got.numbers, wrong))
-    can_round = any(line.blurred for line in program.lines)
-    for seed in range(_NOISY_RUNS if can_round else 0):
-        doubts = [doubt for doubt in doubts if doubt[-1].any()]
-        if not doubts:
-            return None
-        noisy = observe(program, library, blur=Blur(library, seed))
-        for call, want, numbers, wrong in doubts:
-            fact = _fact_at(noisy, call, want)
-            if fact and fact.numbers is not None and fact.numbers.shape == numbers.shape:
-                assert want.numbers is not None
-                wrong[...] &= ~explained(want.numbers, numbers, fact.numbers)
-    for call, want, numbers, wrong in doubts:
-        if wrong.any():
-            assert want.numbers is not None
-            at = int(np.argmax(wrong))
-            return (
-                f"call {call}, {want.where}: {wrong.sum()} of {wrong.size} values differ; at {at} "
-                f"expected {want.numbers.flat[at]!r}, got {numbers.flat[at]!r}"
-            )
-    return None
+    doubts = {}
+    for want, got in itertools.zip_longest(eager, translated, fillvalue=Fact("end", "nothing")):
+        if want[:2] != got[:2]:
+            return f"{want.where}: expected {want.description}, got {got.description}"
+        if want.numbers is None or got.numbers is None:
+            continue
+        if want.numbers.tobytes() != got.numbers.tobytes():
+            # A gradient is a sum of any number of zeros besides its terms.
+            signed_zeros = not want.where.startswith("gradients")
+            wrong = np.asarray(differing(want.numbers, got.numbers, signed_zeros))
+            doubts[want.where] = want.numbers, got.numbers, wrong
+    return _beyond_rounding(program, library, doubts) if doubts else None
 
 
 def check(program: Program, library: Library) -> Verdict:
@@ -80,8 +78,12 @@ def check(program: Program, library: Library) -> Verdict:
     eager = observe(program, library)
     translated = observe(program, library, translate)
     runs, differentiable_runs = _core.native_runs(_recent[-1])
-    problem = _difference(program, library, eager, translated)
-    return Verdict(problem, runs > 0, differentiable_runs > 0)
+    verdict = Verdict(None, runs > 0, differentiable_runs > 0)
+    for number, (call, *facts) in enumerate(zip(program.calls, eager, translated, strict=True)):
+        # The calls of a program that can round do not depend on each other.
+        if problem := _difference(program._replace(calls=[call]), library, *facts):
+            return verdict._replace(problem=f"call {number}, {problem}")
+    return verdict
 
 
 def _smaller(program: Program) -> Iterator[Program]:

@@ -136,7 +136,7 @@ EXPRESSIONS = {
         ($I «//¦%» «2¦3¦-2¦$I»); $O.«count¦count¦level¦factor»; len(«$L¦$D¦x¦LOG»); t.shape[«0¦-1»]
         «min¦max»($I, $I); abs($I); int($B); ($I «and¦or» $I); ($I if $B else $I); sum($C); (-$I)
         getattr($O, "extra", $I); write($I); ($I «&¦|¦^» $I); ($I «<<¦>>» 1); round($R)
-        int(«$R¦($T > 0).sum()»); len(f"{$I}{$R:.1f}"); divmod($I, 3)[«0¦1»]; Mode($I % 2)
+        int(«$R¦($T > 0).sum()»); len(f"{k}{r:.1f}"); divmod($I, 3)[«0¦1»]; Mode($I % 2)
         len({$I, $I, 1}); math.«floor¦ceil»($R); sorted($C«¦, reverse=True¦, key=lambda a: -a»)[0]
         max($C, default=$I)
     """,
@@ -171,7 +171,7 @@ EXPRESSIONS = {
 STATEMENTS = """
     «t¦x¦y» = $T; t = $T; t = $T; «t¦x¦y» «+¦-»= $T; «t¦x¦y» *= «$R¦$I»; «k¦j» «=¦+=¦-=» $I
     r «=¦*=» $R; «t¦x»[«0¦-1¦k¦1:»] = «$R¦$I»; x, y = y, x; t, y = $T, $T; t, *own = $S; x, y = $S
-    t = y = $T; LOG.append(«$I¦$R¦$T¦$B¦$K¦$O¦$L¦($I, $T)¦f"{$I} {$R}"»); COUNT «=¦+=» $I
+    t = y = $T; LOG.append(«$I¦$R¦$T¦$B¦$K¦$O¦$L¦($I, $T)¦f"{k} {r}"»); COUNT «=¦+=» $I
     SCALE = $R; WEIGHT «=¦-=» $T; $L[$I] = $T; $L[«0¦-1»] += $T; $L[:1] = [$T, $T]
     $L.«append($T)¦append($T)¦insert($I, $T)¦extend(list($S)[:2])¦reverse()¦pop()¦clear()»
     own = «$L¦[$T]¦$L + [$T]¦$L.copy()»; del $L[«0¦-1¦1:»]; $D[$K] «=¦=¦+=» $T; del $D[$K]

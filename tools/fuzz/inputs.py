@@ -17,6 +17,7 @@ def _pool(dtype: str, values: str) -> Array:
     rng = np.random.default_rng(0)
     quarters = rng.integers(-12, 13, _POOL_SIZE)
     numbers: Array
+    odd: list[float]
     if dtype == "bool":
         return quarters > 0
     if "int" in dtype:

@@ -42,7 +42,7 @@ class Library(abc.ABC):
     dtypes: dict[str, int]
     #: What generated programs may name.
     names: dict[str, Any]
-    tensor_types: tuple[type, ...]
+    tensor_types: tuple[type[Tensor], ...]
 
     @abc.abstractmethod
     def tensor(self, memory: Array, dtype: str) -> Tensor:
@@ -159,7 +159,8 @@ class Torch(Differentiating):
         self.dtypes |= {"bfloat16": 3, "bool": 2, "int8": 1, "uint8": 2, "int16": 1, "complex64": 1}
 
     def tensor(self, memory: Array, dtype: str) -> Tensor:
-        tensor = self.lib.from_numpy(memory)
+        # An `out=` that cannot resize NumPy's memory would be left with a shape too large for it.
+        tensor = self.lib.from_numpy(memory).clone()
         return tensor.view(self.lib.bfloat16) if dtype == "bfloat16" else tensor
 
     def view(

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import functools
 import math
+import sys
 import types
 import warnings
 from collections.abc import Callable, Iterator
@@ -80,7 +81,11 @@ class _Notes:
         if isinstance(value, set | frozenset):
             return sorted(map(repr, value)), {}
         if isinstance(value, BaseException):
-            description = self.library.message(value), list(_lines(value.__traceback__))
+            lines = list(_lines(value.__traceback__))
+            if isinstance(value, UnboundLocalError) and sys.version_info < (3, 12):
+                # Once CPython 3.11 has joined a load to the store before it, it names that line.
+                lines = lines[:-1]
+            description = self.library.message(value), lines
             return description, {"cause": value.__cause__, "context": value.__context__}
         if isinstance(value, types.FunctionType):
             return value.__qualname__, {"defaults": value.__defaults__}
@@ -144,9 +149,11 @@ def _gradients(library: Differentiating, inputs: Inputs, results: Any, passes: s
 
 
 def _observe_call(
-    scope: dict[str, Any], function: Callable[..., Any], library: Library, call: Call
+    scope: dict[str, Any], function: Callable[..., Any], library: Library, call: Call, draws: bool
 ) -> list[Fact]:
     inputs, notes = set_up(scope, library, call), _Notes(library)
+    if draws:
+        library.seed(call.seed)
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
             with scope["mode"]:
@@ -158,6 +165,7 @@ def _observe_call(
         notes.add("bases", inputs.bases)
         notes.add("arguments", scope["arguments"])
         notes.add("result", result)
+        notes.add("random stream", library.draw() if draws else None)
         if "outside" in scope:
             notes.add("outside", scope["outside"]())
         if isinstance(library, Differentiating) and inputs.leaves and isinstance(result, tuple):
@@ -171,11 +179,11 @@ def observe(
     wrap: Callable[[Any], Any] = lambda function: function,
     blur: object = None,
 ) -> list[list[Fact]]:
-    """Return the facts of each call, and last those of the random stream."""
+    """Return the facts of each call."""
     scope = namespace(library) | {"blur": blur}
     exec(_compiled(program.prelude, "<prelude>"), scope)
-    exec(_compiled(program.source(blurred=blur is not None), _FILE), scope)
+    source = program.source(blurred=blur is not None)
+    exec(_compiled(source, _FILE), scope)
     function = wrap(scope["program"])
-    library.seed(0)
-    facts = [_observe_call(scope, function, library, call) for call in program.calls]
-    return [*facts, [Fact("random stream", library.draw())]]
+    draws = "rand" in source or "noise" in source
+    return [_observe_call(scope, function, library, call, draws) for call in program.calls]

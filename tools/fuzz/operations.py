@@ -125,10 +125,15 @@ P   F.linear($a, $b.T«¦, $c[..., 0]»); lib.matmul($a, $b, «True, False¦Fals
 P   lib.scale($a, «2.0¦-0.5¦r», «1.0¦0.5», «True¦False»)
 TP  lib.bmm($a[None], $b.mT[None])
 """
+#: Paddle never returns from raising an integer to a negative one.
 _FUNCTIONS = """
-nTP lib.«exp¦tanh¦tanh¦expm1¦sinh¦cosh¦atan»($a); lib.«sin¦cos»($f); $f ** «3¦0.5¦-1¦-2¦1.5¦-0.5¦4»
+nTP lib.«exp¦tanh¦tanh¦expm1¦sinh¦cosh¦atan»($a); lib.«sin¦cos»($f); $f ** «3¦0.5¦1.5¦-0.5¦4»
+nT  $f ** «-1¦-2»
+nt  $f ** «$g¦$s»; $s ** $f
+P   $f ** «-1.0¦-2.0»
+p   ($f / 1) ** «($g / 1)¦$s»; $s ** ($f / 1)
 nTP lib.«log¦log2¦log10¦log1p¦sqrt¦tan»(«$f¦abs($f)»)
-ntp lib.«asin¦acos¦asinh¦acosh¦atanh»($f); $f ** «$g¦$s»; $s ** $f; lib.atan2($f, $g)
+ntp lib.«asin¦acos¦asinh¦acosh¦atanh»($f); lib.atan2($f, $g)
 nt  lib.hypot($a, $b); lib.exp2($a)
 n   lib.cbrt($f); lib.«deg2rad¦degrees»($a)
 TP  lib.erf($a); lib.rsqrt($f); F.sigmoid($a)

@@ -37,6 +37,7 @@ _FORMATS = {
 }
 #: How many times further than any noisy run a result may lie.
 _MARGIN = 4
+_NOISE = np.array([-1, -0.6, 0.6, 1])
 
 
 def _unit(dtype: str) -> float:
@@ -72,7 +73,7 @@ class Blur:
             return np.asarray(numbers.real, dtype=np.float64)
 
     def _noise(self, shape: tuple[int, ...]) -> Array:
-        return np.asarray(self._rng.choice([-1, -0.6, 0.6, 1], shape))
+        return np.asarray(_NOISE[self._rng.integers(len(_NOISE), size=shape)])
 
     def operand(self, tensor: Tensor, is_written: bool = False) -> Tensor:
         self._operands.append(self._numbers(tensor))

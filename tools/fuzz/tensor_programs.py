@@ -7,6 +7,8 @@ import dataclasses
 import math
 import re
 import warnings
+from collections.abc import Callable
+from typing import Any
 
 from tools.fuzz.choices import Choices
 from tools.fuzz.libraries import Library
@@ -60,7 +62,7 @@ class _Calls:
         # Paddle's backward kernels damage the heap, given empty tensors or negative indices.
         self.is_fragile = gradients and library.name == "paddle"
         self.shapes = choices.pick(_SHAPES).split()
-        self.scale = choices.weighted({"small": 70, "vectors": 28, "large": 2})
+        self.scale = choices.weighted({"small": 72, "vectors": 27, "large": 1})
         self.large_sizes = choices.pick(((70, 67), (130, 257), (5, 1031), (520, 7)))
         if "nn" in self.shapes:
             self.large_sizes = (131, 131)
@@ -121,12 +123,13 @@ class _Calls:
             raising = 'np.errstate(all="raise", under="ignore")'
             modes = ("", raising) if self.library.name == "numpy" else ("lib.no_grad()",)
             return replace(variant, mode=choices.pick(modes))
-        field = {
+        draws: dict[str, Callable[[], Any]] = {
             "values": self._values,
             "layout": self._layout,
             "dtype": self._dtype,
             "grad": lambda: choices.chance(50),
-        }[change]()
+        }
+        field = draws[change]()
         chosen = choices.pick(((0, 1, 2), (0,), (1,), (2,)))
         tensors = (
             replace(tensor, **{change: field}) if position in chosen else tensor
@@ -135,7 +138,8 @@ class _Calls:
         return replace(variant, tensors=tuple(tensors))
 
     def setup(self, variant: _Variant) -> str:
-        lines, sizes = [], variant.sizes | {"1": 1, "2": 2}
+        lines: list[str] = []
+        sizes = variant.sizes | {"1": 1, "2": 2}
         for name, letters, each in zip("xyz", self.shapes, variant.tensors, strict=True):
             shape = tuple(sizes[letter] for letter in letters.strip("-"))
             options = f"{shape}, {each.dtype!r}, {each.layout!r}, {each.values!r}"
@@ -156,7 +160,7 @@ class _Calls:
     def sequence(self, first: _Variant) -> list[Call]:
         """A variant is recorded by one call and runs natively in the next."""
         variants, variant = [first, first], first
-        for _ in range(self.choices.weighted({0: 1, 1: 6, 2: 3, 3: 1})):
+        for _ in range(self.choices.weighted({0: 3, 1: 12, 2: 3, 3: 1})):
             variant = self.changed(variant)
             if self.choices.chance(30):
                 variant = self.changed(variant)
@@ -305,7 +309,7 @@ def generate(choices: Choices, library: Library, gradients: bool = False) -> Pro
     calls = _Calls(choices, library, gradients)
     first = calls.first()
     body = _Body(choices, library, gradients, Call(calls.setup(first), 0))
-    length = choices.between(1, 16 if choices.chance(10) else 6)
+    length = choices.between(1, 16 if choices.chance(6) else 5)
     # A run of calls that record gradients is fused only if it is long enough to pay for a node.
     length += gradients * (10 if library.name == "paddle" else 2)
     with warnings.catch_warnings(action="ignore"):
