@@ -33,6 +33,8 @@ SPECIAL_VALUES = [
         np.power(odd, 0.5); np.clip(odd, -1, 1); np.clip(odd, other, 1); odd.astype(bool)
         1 / -odd; 1 / (odd + 0); 1 / (odd * -2); 1 / (odd % other); 1 / np.sqrt(odd)
         odd ** np.float32(0.5); np.signbit(np.clip(odd, 0, None)); np.signbit(odd.clip(max=0))
+        np.power(odd.astype(np.float16), 0.5); np.nansum(odd, 1); np.ptp(odd, 0); np.nan_to_num(odd)
+        np.nan_to_num(odd, nan=inf, neginf=2)
     """),
 ]
 PROMOTION = lines("""
@@ -43,6 +45,7 @@ PROMOTION = lines("""
     np.sqrt(i32 * 0 + 2); np.floor(i8); np.isnan(i8); np.sign(i8); np.maximum(u8, i8); np.sqrt(2.0)
     np.where(mask, x, 0); np.where(i, 1, 2.5); np.where(mask, i, wide); np.clip(i, 2, 4.5)
     i8.sum(); u8.sum(); mask.sum(0); i8.prod(); i8.mean(); i8.var(); mask.max(); i.any(1)
+    np.ptp(i8); np.nansum(i8)
     x.sum(dtype=np.float64); i8.sum(dtype=np.int8); x.sum(()); x.std((0, 1), ddof=1, keepdims=True)
     i64.astype(np.int8); i64.astype(np.float32); (x * 9).astype(np.int16); np.float32(i8)
     scalar * 2; scalar * wide0; count * 0.5; x[0, 1] + 1; np.concatenate([x, i], 1); i @ j.T
@@ -106,6 +109,9 @@ SWEEPS = {
     "i8.fill(np.int64(k))": (2, 3, 130),
     "np.clip(x.astype(np.float16), k, 9)": (0.5, 0.25, -1e5),
     "np.signbit(np.clip(odd[1:], k, 1))": (-2.0, -1.0, 0.0, -0.0),
+    "np.array(x, copy=k).__iadd__(1)": (2, 0, 1),
+    "np.eye(3, 4, k, np.int8)": (2, 1, -1, 9),
+    "np.identity(k) * 2": (2, 3, 5, -1),
     "np.tile(x.T, k)": (2, 3, 1),
     "np.tile(x.T, (1, k))": (2, 1, 3),
     "x.T.reshape(k, -1)": (2, 3, 4),

@@ -1,5 +1,6 @@
 """Paddle's lowerings at their edges, reached through its public functions."""
 
+import paddle
 import paddle.nn.functional as F
 import pytest
 
@@ -85,7 +86,7 @@ LEFT_TO_PADDLE = lines("""
     paddle.where(mask, wide, 0.1); paddle.arange(0, 1, 0.1); paddle.zeros(2, 3); image[0, :, index]
     paddle.add(x, y, out=z); x.logsumexp(1); F.cross_entropy(x, index); F.dropout(x)
     x.flip([0, -2]); i64.__setitem__(0, 2**53 + 1); paddle.full_like(i, 2**53 + 1)
-    F.hardtanh(odd, float("nan"), 1)
+    F.hardtanh(odd, float("nan"), 1); F.pad(image.astype("int64"), [1] * 4, value=2**62 + 1)
 """)
 CHANGING = lines("""
     a.reshape([-1, n]).sum(0) / n; a[: n // 2] * rate; a[1:-1, ::2] + 1; a[n - 1] + n; a.var(0)
@@ -100,6 +101,7 @@ SWEEPS = {
     "F.leaky_relu(odd, k)": (0.5, 0.25, 0.0),
     "F.layer_norm(x, 4, epsilon=k)": (1e-5, 1e-4, 0.5),
     "F.batch_norm(image, u, scales, training=k) * 2": (1, 0, 1),
+    "F.cross_entropy(x, index, ignore_index=k)": (5, 6, 2**31),
     "x.tril(k)": (2, 3, 2**31),
     "x.var(0, k)": (3, 2, 0),
     "many[:12, :4].reshape([k, 2, -1]).scale_(2.0)": (2, 3, 6),
@@ -126,6 +128,15 @@ def test_changing_sizes_and_scalars(source):
 @pytest.mark.parametrize("source", SWEEPS)
 def test_a_number_reaches_an_edge(source):
     check_sweep(PADDLE, source, SWEEPS[source])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_where_rounds_a_number_to_the_default_dtype(dtype):
+    paddle.set_default_dtype(dtype)
+    try:
+        check_translation(PADDLE, "paddle.where(mask, x, 0.3337), paddle.where(mask, wide, 0.1)")
+    finally:
+        paddle.set_default_dtype("float32")
 
 
 @pytest.mark.filterwarnings("ignore:[^@]*softmax_with_cross_entropy")

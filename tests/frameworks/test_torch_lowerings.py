@@ -39,6 +39,7 @@ SPECIAL_VALUES = [
         F.threshold(odd, 0.5, 9); odd.bool(); 0 / odd; 2 ** odd; odd[2:].log_softmax(0)
         1 / -odd; 1 / (odd + 0); 1 / (0 - odd); 1 / (odd * -2); 1 / (odd % other); 1 / odd.sqrt()
         odd[1:].clamp_min(0).signbit(); torch.linalg.vector_norm(x[:, :1] * 1e30, dim=1)
+        odd.half().pow(exponent=-0.5); odd.frac(); F.logsigmoid(odd); F.glu(other); odd.nansum(1)
     """),
 ]
 OPERANDS = ("mask", "i.to(torch.uint8)", "i", "x", "wide", "one", "wide0", "i[0, 0]", "2", "0.5")
@@ -73,6 +74,7 @@ COMPOSED = lines("""
     F.pad(image, (1, 1, 2, 0), "circular"); x.slice_scatter(y[:, :2], 1, 1, None, 2)
     torch.var_mean(x, 1, keepdim=True); torch.std_mean(x, False); odd.count_nonzero(0)
     F.cosine_similarity(x, y * 0, 0); torch.linalg.cross(x, y, dim=0); odd.logaddexp(other)
+    torch.einsum("bij,j->ib", cube, v); F.pixel_shuffle(image.mT, 2); F.glu(x.T, 0); torch.eye(2, 3)
     torch.column_stack([v3, x]); torch.dstack([u, v]); torch.vstack([v, x]); torch.hstack([x, i])
 """)
 #: These must agree to the last bit.
@@ -115,6 +117,8 @@ SWEEPS = {
     "i8.masked_fill(i8 > 0, torch.tensor(k))": (2, 3, 130),
     "x.masked_fill(mask, wide0 * k * k)": (0.5, 0.25, 1e30),
     "odd[1:].clamp(k, 1).signbit()": (-2.0, -1.0, 0.0, -0.0),
+    "F.glu(many[:, :k])": (4, 6, 5),
+    "F.pixel_shuffle(image, k)": (1, 2, 3, -2),
     "x ** k": (2, 3, 2**33 + 1),
     "torch.dropout(x, k, False) * 2": (0.5, 0.25, 1.5),
     "torch.dropout(x, k, True) * 2": (1, 0, 1, 2),

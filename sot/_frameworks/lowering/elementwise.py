@@ -8,6 +8,7 @@ from typing import Any
 
 from sot._core import Builder, Number, Value
 from sot._frameworks.lowering.values import (
+    LARGEST,
     Lowerings,
     convert,
     is_float,
@@ -114,6 +115,21 @@ def where(b: Builder, condition: Any, x: Any, y: Any, dtype: str) -> Value:
     )
 
 
+def without_nan(b: Builder, x: Value, filler: Any) -> Value:
+    return where(b, b.apply("isnan", x), filler, x, x.dtype) if is_float(x.dtype) else x
+
+
+def nan_to_num(
+    b: Builder, x: Value, nan: Any = None, posinf: Any = None, neginf: Any = None
+) -> Value:
+    largest = LARGEST[x.dtype]
+    result = without_nan(b, x, 0 if nan is None else nan)
+    for sign, given in ((1, posinf), (-1, neginf)):
+        found = b.apply("eq", x, sign * math.inf)
+        result = where(b, found, sign * largest if given is None else given, result, x.dtype)
+    return result
+
+
 def triangle(b: Builder, x: Value, diagonal: Any, lower: bool) -> Value:
     need(x.ndim >= 2 and is_int(diagonal) and -(2**31) < diagonal < 2**31)
     rows, columns = x.shape[-2:]
@@ -138,6 +154,10 @@ def logaddexp(b: Builder, x: Value, y: Value) -> Value:
 
 def sigmoid(b: Builder, x: Value) -> Value:
     return 1 / (1 + b.apply("exp", -x))
+
+
+def log_sigmoid(b: Builder, x: Value) -> Value:
+    return b.apply("minimum", x, 0) - b.apply("log1p", b.apply("exp", -b.apply("abs", x)))
 
 
 def silu(b: Builder, x: Value) -> Value:

@@ -169,6 +169,13 @@ def arange(b: Builder, start: Any, stop: Any, step: Any) -> Value:
     return b.to(b.iota((span + abs(step) - 1) // abs(step)) * step + start, dtype)
 
 
+def eye(b: Builder, rows: Any, columns: Any = None, diagonal: Any = 0) -> Value:
+    columns = rows if columns is None else columns
+    need(all(map(is_int, (rows, columns, diagonal))) and rows > 0 and columns > 0)
+    offset = b.iota(columns) - b.reshape(b.iota(rows), (rows, 1))
+    return b.to(b.apply("eq", offset, diagonal), result_dtype(b))
+
+
 def store(b: Builder, destination: Value, value: Any) -> Value:
     """Do `destination[...] = value`, and return the destination."""
     b.write(destination, convert(b, value, destination.dtype))

@@ -135,7 +135,10 @@ def _writers() -> Iterator[Entry]:
     def copies(x: Any = None, copy: Any = True, *args: Any, **kwargs: Any) -> bool:
         return copy is True
 
-    yield np.nan_to_num, tables.only_if(copies, TENSOR, Row(writes=(0, "x")))
+    yield (
+        np.nan_to_num,
+        tables.only_if(copies, Row(lower=LOWERINGS["nan_to_num"]), Row(writes=(0, "x"))),
+    )
 
 
 def _draws() -> Iterator[Entry]:

@@ -59,6 +59,17 @@ def _var(b: Builder, a: Value, axis: Any = None, *, ddof: Any = 0, keepdims: Any
     return reductions.variance(b, b.to(a, result_dtype(b)), axes, ddof, keepdims)
 
 
+@_define("ptp")
+def _ptp(b: Builder, a: Value, axis: Any = None, *, keepdims: Any = False) -> Any:
+    high, low = (LOWERINGS[name](b, a, axis, keepdims=keepdims) for name in ("max", "min"))
+    return ufuncs.LOWERINGS["subtract"](b, high, low)
+
+
+@_define("nansum")
+def _nansum(b: Builder, a: Value, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return LOWERINGS["sum"](b, elementwise.without_nan(b, a, 0), axis, keepdims=keepdims)
+
+
 @_define("std")
 def _std(b: Builder, *args: Any, **kwargs: Any) -> Value:
     return b.apply("sqrt", _var(b, *args, **kwargs))
@@ -115,6 +126,14 @@ def _clip(b: Builder, a: Value, min: Any = None, max: Any = None, **names: Any) 
     return elementwise.clip(b, a, low, high)
 
 
+@_define("nan_to_num")
+def _nan_to_num(
+    b: Builder, x: Value, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Value:
+    need(not any(isinstance(number, Value) for number in (nan, posinf, neginf)))
+    return elementwise.nan_to_num(b, x, nan, posinf, neginf)
+
+
 @_define("round around")
 def _round(b: Builder, a: Value, decimals: Any = 0) -> Value:
     need(decimals == 0)
@@ -124,6 +143,7 @@ def _round(b: Builder, a: Value, decimals: Any = 0) -> Value:
 @_define("array asarray asanyarray ascontiguousarray astype copy scalar")
 def _conversion(b: Builder, a: Any, dtype: Any = None, *, copy: Any = None) -> Value:
     # Whether the result is `a` itself, and its layout, are taken from the recorded call.
+    need(copy is None or isinstance(copy, bool))
     if isinstance(a, list | tuple):
         need(0 < len(a) <= _LONGEST_LITERAL)
         target = result_dtype(b)
@@ -156,6 +176,11 @@ def _full(b: Builder, shape: Any, fill_value: Any, dtype: Any = None) -> Value:
 @_define("full_like")
 def _full_like(b: Builder, a: Value, fill_value: Any, dtype: Any = None) -> Value:
     return values.full(b, a.shape, fill_value, result_dtype(b))
+
+
+@_define("eye")
+def _eye(b: Builder, rows: Any, columns: Any = None, k: Any = 0, dtype: Any = None) -> Value:
+    return values.eye(b, rows, columns, k)
 
 
 @_define("arange")
@@ -220,6 +245,7 @@ LOWERINGS.add("ravel flatten", lambda b, a: shapes.reshape(b, a, (-1,)))
 LOWERINGS.update(
     reshape=lambda b, a, shape: shapes.reshape(b, a, shapes.listed(shape)),
     transpose=lambda b, a, axes=None: shapes.permute(b, a, axes),
+    identity=lambda b, n, dtype=None: values.eye(b, n, n),
     T=shapes.permute,
     mT=shapes.swap_axes,
     swapaxes=shapes.swap_axes,

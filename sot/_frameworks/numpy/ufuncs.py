@@ -86,9 +86,9 @@ def _logaddexp(b: Builder, x: Value, y: Value) -> Value:
     return elementwise.logaddexp(b, x, y)
 
 
-def _power(b: Builder, base: Value, exponent: Any) -> Value:
-    """Depending on its strides, NumPy may take the exponent 0.5 for `sqrt`."""
-    if isinstance(exponent, Value) and values.is_float(base.dtype):
+def _power(b: Builder, base: Value, exponent: Any, in_halves: bool) -> Value:
+    """Depending on strides and dtypes, NumPy may take the exponent 0.5 for `sqrt`."""
+    if values.is_float(base.dtype) and (in_halves or isinstance(exponent, Value)):
         b.require(b.apply("ne", b.to(exponent, base.dtype), 0.5) | ~b.apply("signbit", base))
     need(base.ndim > 0 or exponent != 0.5)
     return elementwise.power(b, base, exponent, half_is_sqrt=True)
@@ -144,7 +144,7 @@ def _ufunc(name: str) -> Lower:
             dtypes = ["float32"] * ufunc.nin
         if name == "power" and isinstance(operands[0], Value):
             base = b.to(operands[0], dtypes[0])
-            result = _power(b, base, operands[1])
+            result = _power(b, base, operands[1], in_halves)
         else:
             result = formula(b, *map(convert, [b] * ufunc.nin, operands, dtypes))
         if in_halves:

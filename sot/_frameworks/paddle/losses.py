@@ -29,6 +29,7 @@ def shifted_logits(b: Builder, x: Value, axis: Any) -> tuple[Value, Value]:
 def _chosen(b: Builder, x: Value, axis: int, label: Value, ignored: Any) -> tuple[Value, Value]:
     """Return which labels count, and where they point."""
     need(label.shape == (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
+    need(-(2**31) <= ignored < 2**31)
     index = indexing.positions(b, label)
     counts = b.apply("ne", index, ignored)
     b.require(~counts | ((index >= 0) & (index < x.shape[axis])))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import paddle
+
 from sot._core import Builder, Value
 from sot._frameworks.lowering import elementwise, halves, indexing, reductions, shapes, values
 from sot._frameworks.lowering.reductions import chosen_axes
@@ -264,7 +266,7 @@ def _reshape_function(b: Builder, x: Value, shape: Any) -> Value:
 @FUNCTION_LOWERINGS.define("where")
 def _where(b: Builder, condition: Value, x: Any, y: Any) -> Value:
     # A Python float first becomes a tensor of the default dtype, which may round it.
-    need(result_dtype(b) != "float64" or not (values.is_real(x) or values.is_real(y)))
+    need(result_dtype(b) == paddle.get_default_dtype() or not any(map(values.is_real, (x, y))))
     return elementwise.where(b, condition, x, y, result_dtype(b))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import indexing, shapes
-from sot._frameworks.lowering.values import Lowerings, is_int, need
+from sot._frameworks.lowering.values import Lowerings, is_int, need, need_exact_in_double
 
 SELECTIONS = Lowerings()
 _define = SELECTIONS.define
@@ -59,6 +59,7 @@ def _pad(b: Builder, x: Value, widths: Any, value: Any) -> Value:
 
 @_define("pad3d")
 def _pad3d(b: Builder, x: Value, widths: Any, mode: Any, value: Any, data_format: Any) -> Value:
+    need_exact_in_double(value)
     last = {"NCDHW": 4, "NDHWC": 3}[data_format]
     for back, (before, after) in enumerate(zip(widths[::2], widths[1::2], strict=True)):
         if mode == "constant":

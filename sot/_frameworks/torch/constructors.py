@@ -62,6 +62,7 @@ def _scalar_tensor(b: Builder, data: Any) -> Value:
 
 
 CONSTRUCTORS.update(
+    eye=_options(lambda b, n, m=None: values.eye(b, n, m)),
     full_like=_options(lambda b, x, fill_value: _full(b, x.shape, fill_value)),
     new_full=_options(lambda b, x, size, fill_value: _full(b, size, fill_value)),
 )

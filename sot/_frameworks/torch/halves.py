@@ -36,9 +36,13 @@ def _pointwise(name: str, lower: Lower, common_dtype: Callable[..., str]) -> Low
         dtype = common_dtype(*tensors)
         # These round in the middle.
         need(kwargs.get("rounding_mode") != "trunc")
-        if name == "pow" and dtype == "bfloat16" and type(args[-1]) in (int, float):
-            need(args[-1] != -2)
-            if args[-1] == 3:
+        exponent = kwargs.get("exponent", args[-1]) if name == "pow" else None
+        if type(exponent) is float and abs(exponent) == 0.5:
+            # Not every kernel takes a square root, which differs at -0 and at -inf.
+            b.require(~b.apply("signbit", halves.widened(b, args[0])))
+        if dtype == "bfloat16" and type(exponent) in (int, float):
+            need(exponent != -2)
+            if exponent == 3:
                 square = halves.widened(b, lower_halves(b, args[0], 2))
                 return b.to(square * halves.widened(b, args[0]), dtype)
 

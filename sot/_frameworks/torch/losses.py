@@ -91,7 +91,7 @@ def _binary_with_logits(
 ) -> Value:
     _need_alike(x, target, weight, pos_weight)
     need(x.shape == target.shape)
-    log_gate = b.apply("minimum", x, 0) - b.apply("log1p", b.apply("exp", -b.apply("abs", x)))
+    log_gate = elementwise.log_sigmoid(b, x)
     gate = gradients.sigmoid(b, x)
     if pos_weight is None:
         losses, slope, target_slope = (1 - target) * x - log_gate, gate - target, -x

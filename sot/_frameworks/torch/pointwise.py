@@ -142,19 +142,6 @@ def _addcdiv(b: Builder, x: Value, tensor1: Any, tensor2: Any, *, value: Any = 1
     return base + _scaled(b, left, value) / right
 
 
-@_define("nan_to_num")
-def _nan_to_num(
-    b: Builder, x: Value, nan: Any = None, posinf: Any = None, neginf: Any = None
-) -> Value:
-    largest = values.LARGEST[x.dtype]
-    result = elementwise.where(b, b.apply("isnan", x), 0 if nan is None else nan, x, x.dtype)
-    for sign, given in ((1, posinf), (-1, neginf)):
-        found = b.apply("eq", x, sign * float("inf"))
-        value = sign * largest if given is None else given
-        result = elementwise.where(b, found, value, result, x.dtype)
-    return result
-
-
 @_define("masked_fill")
 def _masked_fill(b: Builder, x: Value, mask: Value, value: Any) -> Value:
     return elementwise.where(b, mask, value, x, x.dtype)
@@ -190,6 +177,9 @@ POINTWISE.update(
     tril=lambda b, x, diagonal=0: elementwise.triangle(b, x, diagonal, lower=True),
     triu=lambda b, x, diagonal=0: elementwise.triangle(b, x, diagonal, lower=False),
     sigmoid=_on_floats(elementwise.sigmoid),
+    nan_to_num=elementwise.nan_to_num,
+    frac=lambda b, x: x - b.apply("trunc", x),
+    log_sigmoid=elementwise.log_sigmoid,
     silu=elementwise.silu,
     relu=lambda b, x: elementwise.clip(b, x, 0, None),
     relu6=lambda b, x: elementwise.clip(b, x, 0, 6),

@@ -31,6 +31,11 @@ def _bmm(b: Builder, x: Value, y: Value) -> Value:
     return reductions.matmul(b, x, y)
 
 
+@_define("einsum")
+def _einsum(b: Builder, equation: Any, operands: Any) -> Value:
+    return contractions.einsum(b, equation, operands, values.result_dtype(b))
+
+
 @_define("linalg_cross")
 def _cross(b: Builder, x: Value, y: Value, *, dim: Any = -1) -> Value:
     return contractions.cross(b, x, y, dim)

@@ -84,6 +84,11 @@ def _with_mean(spread: Lower) -> Lower:
 REDUCTIONS.update(var_mean=_with_mean(_var), std_mean=_with_mean(_std))
 
 
+@_define("nansum")
+def _nansum(b: Builder, x: Value, dim: Any = None, keepdim: Any = False) -> Any:
+    return REDUCTIONS["sum"](b, elementwise.without_nan(b, x, 0), dim, keepdim)
+
+
 @_define("count_nonzero")
 def _count_nonzero(b: Builder, x: Value, dim: Any = None) -> Value:
     return reductions.count_nonzero(b, x, chosen_axes(x, dim), False)

@@ -83,6 +83,20 @@ def _constant_pad(b: Builder, x: Value, widths: Any, value: Any = 0) -> Any:
     return _pad(b, x, widths, "constant", value)
 
 
+@_define("pixel_shuffle")
+def _pixel_shuffle(b: Builder, x: Value, upscale_factor: Any) -> Value:
+    need(x.ndim == 4 and upscale_factor > 0)
+    (images, _, height, width), step = x.shape, upscale_factor
+    cells = b.permute(shapes.unflatten(b, x, 1, (-1, step, step)), (0, 1, 4, 2, 5, 3))
+    return b.copy(shapes.reshape(b, cells, (images, -1, height * step, width * step)))
+
+
+@_define("glu")
+def _glu(b: Builder, x: Value, dim: Any = -1) -> Value:
+    signal, gate = shapes.split_evenly(b, x, 2, dim)
+    return signal * elementwise.sigmoid(b, gate)
+
+
 @_define("slice_scatter")
 def _slice_scatter(
     b: Builder,
