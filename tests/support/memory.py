@@ -60,6 +60,8 @@ class _HeapInfo(ctypes.Structure):
 def footprint():
     """Collect garbage, and measure."""
     gc.collect()
+    # It holds the names of up to 4,096 attribute lookups.
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
     mallinfo2 = ctypes.CDLL(None).mallinfo2
     mallinfo2.restype = _HeapInfo
     _, _, _, _, mapped, _, _, used, _, _ = mallinfo2().counts

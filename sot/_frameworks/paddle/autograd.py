@@ -27,6 +27,7 @@ from paddle.base import core
 
 from sot import _core
 from sot._frameworks import fusion
+from sot._frameworks.paddle.memory import tensor_over
 
 Tensor = Any
 _ops: Any = paddle._C_ops
@@ -133,8 +134,7 @@ class Fusion(fusion.Fusion):
             return list(outputs)
         joined._register_grad_hook(node.run)
 
-        memory = np.frombuffer(saved, _NUMPY_TYPES[dtype])
-        owner = core.eager.Tensor(memory, _CPU, False, True, "sot_saved", True)
+        owner = tensor_over(np.frombuffer(saved, _NUMPY_TYPES[dtype]))
         results = [_exit(node, *entry, joined, owner) for entry in enumerate(outputs)]
         # With its history, a saved output would keep its own node alive.
         outputs = [result.detach() for result in results]

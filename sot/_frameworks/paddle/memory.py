@@ -14,11 +14,18 @@ from sot import _core
 _CPU = paddle.CPUPlace()
 
 
+def tensor_over(array: np.ndarray[Any, Any]) -> Any:
+    """Return a tensor that shares an array's memory, and keeps it alive."""
+    # Paddle 3.3's constructor would leak a Python object each time.
+    tensor = paddle._C_ops.empty([0], paddle.float32, _CPU)
+    zero_copy = True
+    tensor.get_tensor().set(array, _CPU, zero_copy)
+    return tensor
+
+
 def _in_block(size: int, shape: Sequence[int], element: np.dtype[Any]) -> Any:
     # Through DLPack, a user's own import of the same address would replace our deleter.
-    array = np.ndarray(shape, element, _core.recycled_bytes(size))
-    persistable, zero_copy, name = False, True, ""
-    return paddle.Tensor(array, _CPU, persistable, zero_copy, name)
+    return tensor_over(np.ndarray(shape, element, _core.recycled_bytes(size)))
 
 
 def allocator(
