@@ -17,7 +17,7 @@ from tests.support.processes import forked
 def assert_flat(grown):
     """One leaked allocation in each round would exceed these."""
     assert grown.heap_bytes < 1 << 14
-    assert grown.python_blocks < 300
+    assert grown.python_blocks < 100
     assert grown.code_bytes == 0
 
 

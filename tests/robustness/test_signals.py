@@ -1,6 +1,5 @@
 """Ctrl-C and other signals arrive in the middle of a translated call."""
 
-import contextlib
 import functools
 import signal
 import threading
@@ -13,25 +12,21 @@ import sot
 from tests.support.compare import assert_same
 from tests.support.harness import assert_compiled
 from tests.support.inputs import array
+from tests.support.processes import forked
 
 
-@contextlib.contextmanager
-def signal_when(is_due, handler=signal.default_int_handler, number=signal.SIGINT):
-    """Raise a signal as soon as the engine lets a handler see that it is due."""
+def ctrl_c_when(is_due):
+    """Raise SIGINT as soon as the engine lets a timer's handler see that it is due."""
 
     def look(*_):
         if is_due():
-            signal.setitimer(signal.ITIMER_REAL, 0)
-            signal.raise_signal(number)
+            signal.raise_signal(signal.SIGINT)
+        signal.setitimer(signal.ITIMER_REAL, 1e-4)
 
-    before = signal.signal(signal.SIGALRM, look), signal.signal(number, handler)
-    signal.setitimer(signal.ITIMER_REAL, 1e-4, 1e-4)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before[0])
-        signal.signal(number, before[1])
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGALRM, look)
+    signal.setitimer(signal.ITIMER_REAL, 1e-4)
+    return pytest.raises(KeyboardInterrupt)
 
 
 def warm(function, *args, calls=4):
@@ -41,6 +36,7 @@ def warm(function, *args, calls=4):
     return translated
 
 
+@forked
 def test_ctrl_c_ends_an_endless_loop_in_a_consistent_state():
     def count(x, state):
         while state.n != state.last:
@@ -51,7 +47,7 @@ def test_ctrl_c_ends_an_endless_loop_in_a_consistent_state():
     # The first is met while recording, and the others in the loop's own segment.
     for after in (3, 2000, 2000):
         x, state = np.zeros(4), SimpleNamespace(n=0, last=-1)
-        with signal_when(lambda x=x, after=after: x[0] > after), pytest.raises(KeyboardInterrupt):
+        with ctrl_c_when(lambda x=x, after=after: x[0] > after):
             translated(x, state)
         assert x[0] - state.n in (0, 1)
     x = np.zeros(4)
@@ -61,17 +57,19 @@ def test_ctrl_c_ends_an_endless_loop_in_a_consistent_state():
 
 
 def sort_often(x, progress):
+    """Enters no Python function, in which CPython would run the handlers."""
     for _ in range(100):
-        x = np.cumsum(np.sort(x)) * 1e-9
+        x = x[x.argsort()] * 0.5
         progress += 1
     return x
 
 
 @pytest.mark.parametrize("calls", [0, 4])
+@forked
 def test_ctrl_c_does_not_wait_for_the_end_of_an_unrolled_loop(calls):
     x, progress = array(20_000), np.zeros(1)
     translated = warm(sort_often, x, np.zeros(1), calls=calls)
-    with signal_when(lambda: progress[0] > 2), pytest.raises(KeyboardInterrupt):
+    with ctrl_c_when(lambda: progress[0] > 2):
         translated(x, progress)
     assert progress[0] < 100
     for _ in range(2):
@@ -80,10 +78,11 @@ def test_ctrl_c_does_not_wait_for_the_end_of_an_unrolled_loop(calls):
 
 
 @pytest.mark.one_python
+@forked
 def test_ctrl_c_interrupts_a_segment_that_changes_python_objects():
     def logged(x, progress, log):
         for step in range(100):
-            x = np.cumsum(np.sort(x)) * 1e-9
+            x = x[x.argsort()] * 0.5
             progress += 1
             log.append(step)
 
@@ -97,6 +96,7 @@ def test_ctrl_c_interrupts_a_segment_that_changes_python_objects():
     for size in (10, 11, 12):
         translated(x[:size], np.zeros(1), [])
     translations = sot.stats(translated).translations
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     presser = threading.Thread(target=press, args=(progress,))
     presser.start()
     with pytest.raises(KeyboardInterrupt):
@@ -118,7 +118,7 @@ class Expire:
 
 def sorts(x):
     for _ in range(60):
-        x = np.sort(x)
+        x = x[x.argsort()]
     return x
 
 
@@ -129,7 +129,7 @@ def medians(x):
 
 
 def one_kernel(x):
-    for _ in range(30):
+    for _ in range(100):
         x = np.sin(x)
     return x
 
@@ -144,6 +144,7 @@ def one_kernel(x):
         (medians, Expire()),
     ],
 )
+@forked
 def test_the_exception_reaches_the_try_that_it_arose_in(work, handler):
     def guarded(x):
         try:
@@ -155,16 +156,13 @@ def test_the_exception_reaches_the_try_that_it_arose_in(work, handler):
     for size in (10, 11, 12):
         translated(x[:size])
     assert_compiled(translated)
-    before = signal.signal(signal.SIGVTALRM, handler)
+    signal.signal(signal.SIGVTALRM, handler)
     signal.setitimer(signal.ITIMER_VIRTUAL, 0.001)
-    try:
-        assert_same(translated(x), "expired")
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, before)
+    assert_same(translated(x), "expired")
     assert_same(translated(x[:13]), work(x[:13]))
 
 
+@forked
 def test_a_context_that_was_entered_is_left():
     class Flag:
         def __init__(self, x):
@@ -183,7 +181,7 @@ def test_a_context_that_was_entered_is_left():
     x, flag = array(50_000), np.zeros(1)
     translated = warm(flagged, x, flag)
     for _ in range(3):
-        with signal_when(lambda: flag[0]), pytest.raises(KeyboardInterrupt):
+        with ctrl_c_when(lambda: flag[0]):
             translated(x, flag)
         assert flag[0] == 0
     assert_compiled(translated)
