@@ -59,9 +59,14 @@ class Fusion(abc.ABC):
         """Return the tensors that one node saves."""
         tensors = [*inputs, *outputs]
         for index in self.copied:
-            tensors[index] = tensors[index].clone()
+            tensors[index] = self.clone(tensors[index])
         saved = [tensors[index] for index in self.saved]
         return saved if workspace is None else [*saved, workspace]
+
+    @staticmethod
+    def clone(tensor: Tensor) -> Tensor:
+        """Copy a dense tensor, with its strides and its history."""
+        return tensor.clone()
 
     @abc.abstractmethod
     def may_attach(self) -> bool:

@@ -19,14 +19,14 @@ from tools.isolation import Crash, run_isolated
 
 #: Of every hundred seeds.
 _MIX = {
-    "python/numpy": 18,
+    "python/numpy": 36,
     "python/torch": 6,
-    "python/paddle": 4,
+    "python/paddle": 3,
     "tensors/numpy": 30,
-    "tensors/torch": 19,
-    "tensors/paddle": 11,
-    "gradients/torch": 8,
-    "gradients/paddle": 4,
+    "tensors/torch": 13,
+    "tensors/paddle": 6,
+    "gradients/torch": 4,
+    "gradients/paddle": 2,
 }
 #: Each framework's worker starts afresh after this many seeds, and the table is printed.
 _ROUND = 10_000

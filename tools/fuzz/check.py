@@ -103,8 +103,8 @@ def _smaller(program: Program) -> Iterator[Program]:
 
 def shrink(program: Program, library: Library, problem: str, seconds: float) -> tuple[Program, str]:
     """Return a smaller program that fails too, and its problem."""
-    deadline, position, tried = time.monotonic() + seconds, 0, 0
-    while time.monotonic() < deadline:
+    deadline, position, tried = time.process_time() + seconds, 0, 0
+    while time.process_time() < deadline:
         candidates = list(_smaller(program))
         if tried >= len(candidates):
             break

@@ -17,7 +17,7 @@ GENERATORS: dict[str, Callable[[Choices, Library], Program]] = {
     "tensors": tensor_programs.generate,
     "gradients": functools.partial(tensor_programs.generate, gradients=True),
 }
-_SECONDS_TO_SHRINK = 5
+_SECONDS_TO_SHRINK = 2
 
 
 class Case(NamedTuple):

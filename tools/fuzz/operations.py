@@ -166,6 +166,11 @@ tp  $w.«add¦subtract¦multiply»_($a); $w.zero_(); $w.fill_($s); $w.masked_fil
 t   $w.copy_($f); $w.«neg¦abs¦tril¦square»_(); lib.«add¦mul»($a, $b, out=$w)
 t   lib._foreach_«add¦mul»_([$w, $v], «$s¦[$a, $f]»)
 """
+#: Each element that these write is read for another.
+_CROSSING_WRITES = """
+ntp $w[«1:¦..., 1:»] = $w[«:-1¦..., :-1»] * 2; $w[:-1] = $w[1:] + 1; $w -= $w[«0¦-1¦..., :1»] * 1
+ntp $w[...] = «$w.T¦$w[::-1]¦$w[..., ::-1]¦lib.roll($w, 1, -1)» «+ 1¦* $a¦- $w»
+"""
 _CLIPPING_WRITES = """
 n   lib.maximum($a, $b, out=$w)
 tp  $w.clip_(-1, 2); F.relu_($w)
@@ -179,7 +184,8 @@ FAMILIES = (
     Family(44, _ARITHMETIC),
     Family(30, _VIEWS, views=True),
     Family(26, _MOVES),
-    Family(22, _WRITES, views=True),
+    Family(20, _WRITES, views=True),
+    Family(6, _CROSSING_WRITES, views=True),
     Family(20, _SUMS, Leeway.SUM),
     Family(18, _STEPS),
     Family(12, _EXTREMA, Leeway.TIE),

@@ -22,6 +22,8 @@ _COMPOUND_STATEMENTS = _options(grammar.COMPOUND_STATEMENTS)
 _WORLD = [
     (re.compile(rf"\b({words})\b"), _options(table)) for words, table in grammar.WORLD.items()
 ]
+#: The first lines make `x` and `y`, which every program uses.
+_TENSOR_LINES = 4
 
 _LOCALS = {
     "t": "t = x",
@@ -140,6 +142,7 @@ def _calls(choices: Choices, text: str) -> list[Call]:
     # The parameters and globals are named by every header, used or not.
     text = re.sub(r"def \w+\(x, y.*?\):⟦global [^↵]*", "", text)
     relevant = [line for line, (words, _) in enumerate(_WORLD) if words.search(text)]
+    rare = [line for line in relevant if line >= _TENSOR_LINES]
     first = [options[0] for _, options in _WORLD]
 
     def changed(world: list[str]) -> list[str]:
@@ -152,10 +155,15 @@ def _calls(choices: Choices, text: str) -> list[Call]:
 
     world = first = changed(first) if choices.chance(50) else first
     worlds = [world, world]
-    for _ in range(choices.between(1, 2)):
+    for _ in range(choices.weighted({1: 3, 2: 1})):
         world = changed(world)
         worlds += [world] * choices.between(1, 2)
-    worlds += [changed(world) for _ in range(choices.between(0, 2))] + [first] * choices.below(2)
+    # Each of these differs from a recorded call in one thing, which only one guard can notice.
+    for _ in range(choices.between(1, 4)):
+        line, probe = choices.pick(rare or relevant), list(choices.pick((first, first, world)))
+        usual, *others = _WORLD[line][1]
+        probe[line] = choices.alternatives(choices.pick(others)) if probe[line] == usual else usual
+        worlds.append(probe)
     arguments = "arguments = x, y, n, k, r, flag"
     setups = ["\n".join([*each, arguments]) for each in worlds]
     # These find the world as the call before has left it.

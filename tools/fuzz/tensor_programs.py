@@ -103,7 +103,8 @@ class _Calls:
             for position in range(3)
         )
         mode = 'np.errstate(all="ignore")' if self.library.name == "numpy" else ""
-        return _Variant(self._sizes(False), tensors, mode=mode if choices.chance(50) else "")
+        k, r = choices.pick((1, 1, 2, 0)), choices.pick((0.5, 0.5, 0.0, -0.0, 1.0))
+        return _Variant(self._sizes(False), tensors, k, r, mode=mode if choices.chance(50) else "")
 
     def changed(self, variant: _Variant) -> _Variant:
         choices, replace = self.choices, dataclasses.replace
@@ -167,8 +168,9 @@ class _Calls:
             variants += [variant, variant]
         # What has become a symbol by now serves these with no new recording, if its guards let it.
         variants += [self.changed(variant) for _ in range(self.choices.between(0, 3))]
-        if self.choices.chance(30):
-            variants.append(first)
+        if self.choices.chance(50):
+            # The same but for a sign, which `==` does not show for a zero.
+            variants.append(dataclasses.replace(first, r=-first.r))
         seed = self.choices.below(1000)
         return [Call(self.setup(each), seed + number) for number, each in enumerate(variants)]
 
@@ -190,11 +192,14 @@ class _Body:
     def _grade(self, name: str) -> Grade:
         return self.grades[self.memories[name]]
 
-    def _tensor(self, worst: Grade, is_first: bool) -> str:
+    def _tensor(self, slot: str, is_first: bool) -> str:
+        worst, is_written = _TENSOR_SLOTS[slot], slot in "wv"
         names = [name for name in reversed(self.memories) if self._grade(name) <= worst]
         unused = [name for name in names if name in self.unused]
         if not names:
             raise LookupError
+        if is_written and self.choices.chance(50):
+            return self.choices.pick(names[::-1][:3])
         # Only calls that lead to one result share an autograd node.
         if self.gradients and is_first and names[0] != "z" and not self.choices.chance(8):
             if self.unused and self.unused[-1] != names[0]:
@@ -224,7 +229,7 @@ class _Body:
         template = template.replace("$m", "($f «>¦<=¦!=» «0¦1¦$g»)")
         template = self.choices.alternatives(template.replace("$i", "i % $a.shape[0]"))
         slots = [slot for slot in dict.fromkeys(_SLOT.findall(template)) if slot in _TENSOR_SLOTS]
-        tensors = {slot: self._tensor(_TENSOR_SLOTS[slot], slot == slots[0]) for slot in slots}
+        tensors = {slot: self._tensor(slot, slot == slots[0]) for slot in slots}
         rank = next((self.scope[name].ndim for name in tensors.values()), 0)
         # Both sides of an assignment mostly need the same subscript.
         subscript = self._filler("K", rank) if "$K" in template else ""

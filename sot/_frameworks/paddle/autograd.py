@@ -156,6 +156,16 @@ class Fusion(fusion.Fusion):
         return higher.attach(run, inputs, gradients, None)
 
     @staticmethod
+    def clone(tensor: Tensor) -> Tensor:
+        strides = tensor.get_strides()
+        copied = tensor.clone()
+        if copied.get_strides() == strides:
+            return copied
+        # Paddle's copies are contiguous, so the axes are first put in the order of the memory.
+        ordered = _ops.transpose(tensor, np.argsort(strides)[::-1].tolist())
+        return _ops.as_strided(ordered.clone(), tensor.shape, strides, 0)
+
+    @staticmethod
     def copy(destination: Tensor, source: Tensor) -> None:
         _ops.assign_out_(source.detach(), destination)
 

@@ -50,8 +50,12 @@ def _power_slope(b: Builder, x: Value, y: Value, exponent: Any) -> Value:
     return lowered * float(exponent)
 
 
-def _abs_slope(b: Builder, x: Value, y: Value) -> Value:
-    return b.apply("select", b.apply("eq", x, 0), 0, x / y)
+@_define("abs __abs__")
+def _abs(b: Builder, x: Value) -> Value:
+    # At zero the kernel drops the gradient, even if it is NaN.
+    y, passes = _ORDINARY["abs"](b, x), b.apply("ne", x, 0)
+    slope = b.apply("select", passes, x / y, 0)
+    return gradients.sloped(b, y, gradients.gated(b, x, x, passes), slope)
 
 
 def _silu_slope(b: Builder, x: Value, y: Value) -> Value:
@@ -76,8 +80,6 @@ DERIVATIVES.update(
         gelu=_gelu_slope,
         pow=_power_slope,
         __pow__=_power_slope,
-        abs=_abs_slope,
-        __abs__=_abs_slope,
         relu=lambda b, x, y: b.to(y > 0, x.dtype),
         leaky_relu=_leaky_slope,
         relu6=lambda b, x, y: b.to((y > 0) & (y < 6), x.dtype),
@@ -102,9 +104,10 @@ def _clip(b: Builder, x: Value, min: Any = None, max: Any = None) -> Value:  # n
 def _extremum(name: str, wins: str) -> Lower:
     def lower(b: Builder, x: Value, y: Value) -> Value:
         # Unlike the graph's own rule, this gives neither side a gradient at NaN.
-        tie = b.to(b.apply("eq", x, y), x.dtype) * 0.5
-        first, second = (b.to(b.apply(wins, *pair), x.dtype) + tie for pair in ((x, y), (y, x)))
-        return b.surrogate(_ORDINARY[name](b, x, y), x * b.hold(first) + y * b.hold(second))
+        # A tie's share is a term of its own, so an infinite gradient always becomes NaN.
+        tie = b.hold(b.to(b.apply("eq", x, y), x.dtype) * 0.5)
+        first, second = (b.hold(b.to(b.apply(wins, *pair), x.dtype)) for pair in ((x, y), (y, x)))
+        return b.surrogate(_ORDINARY[name](b, x, y), x * first + x * tie + y * second + y * tie)
 
     return lower
 

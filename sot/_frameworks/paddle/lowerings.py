@@ -97,19 +97,25 @@ def _idle_dropout(b: Builder, x: Value, *args: Any) -> Value:
     return b.copy(x)
 
 
+def _float_product(b: Builder, x: Value, y: Value) -> Value:
+    # Paddle multiplies matrices of integers in floating point, which rounds large ones.
+    need(values.is_float(x.dtype))
+    return reductions.matmul(b, x, y)
+
+
 @_define("matmul")
 def _matmul(
     b: Builder, x: Value, y: Value, transpose_x: Any = False, transpose_y: Any = False
 ) -> Value:
     x = shapes.swap_axes(b, x) if transpose_x and x.ndim > 1 else x
     y = shapes.swap_axes(b, y) if transpose_y and y.ndim > 1 else y
-    return reductions.matmul(b, x, y)
+    return _float_product(b, x, y)
 
 
 @_define("bmm mv")
 def _product(b: Builder, x: Value, y: Value) -> Value:
     need(x.shape[:-2] == y.shape[:-2])
-    return reductions.matmul(b, x, y)
+    return _float_product(b, x, y)
 
 
 @_define("dot")
@@ -120,7 +126,7 @@ def _dot(b: Builder, x: Value, y: Value) -> Value:
 
 @_define("linear")
 def _linear(b: Builder, x: Value, weight: Value, bias: Any) -> Value:
-    product = reductions.matmul(b, x, weight)
+    product = _float_product(b, x, weight)
     return product if bias is None else product + bias
 
 
@@ -213,8 +219,8 @@ def _setitem(b: Builder, x: Value, key: Any, value: Any) -> None:
 
 METHOD_LOWERINGS: dict[str, Lower] = {
     **pointwise.OPERATORS,
-    "__matmul__": reductions.matmul,
-    "__rmatmul__": values.reflected(reductions.matmul),
+    "__matmul__": _float_product,
+    "__rmatmul__": values.reflected(_float_product),
     "__getitem__": indexing.getitem,
     "__setitem__": _setitem,
     "_getitem_dygraph": indexing.getitem,

@@ -1,0 +1,40 @@
+"""The smallest inputs of faults that generated Paddle programs have found."""
+
+import paddle
+import pytest
+
+from tests.support.drivers import drive
+from tests.support.harness import compiled
+from tools.fuzz.check import check
+from tools.fuzz.libraries import library_named
+from tools.fuzz.program import Call, Line, Program
+
+#: Makes the run of calls long enough to become one node.
+PADDING = " * 2 * 0.5" * 5
+
+
+def assert_fused_and_agrees(expression, layout="dense"):
+    source = Line(f"def program(x): return (({expression}){PADDING},)")
+    call = Call(f'arguments = (tensor((4, 1, 3, 5), "float32", "{layout}", grad=True),)', 0)
+    verdict = check(Program([source], [call] * 2), library_named("paddle"))
+    assert verdict.problem is None
+    assert verdict.differentiated
+
+
+@pytest.mark.parametrize("kink", ["abs(x)", "lib.minimum(x, x * 2)", "lib.maximum(x, x * 2)"])
+def test_infinite_gradient_passes_a_kink_as_in_eager(kink):
+    assert_fused_and_agrees(f"{kink} / 0")
+
+
+@pytest.mark.parametrize("layout", ["transposed", "rotated"])
+def test_copy_of_a_permuted_input_keeps_its_strides(layout):
+    assert_fused_and_agrees("abs(x + x)", layout)
+
+
+@compiled
+def test_product_of_large_integers_is_rounded_as_in_eager(jit):
+    @jit
+    def f(x):
+        return x @ x + x
+
+    return drive(f, lambda: (paddle.full([2, 2], 2**27 + 1, "int64"),))
