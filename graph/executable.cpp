@@ -4,12 +4,12 @@
 #include "graph/runtime/clock.h"
 #include "graph/runtime/float_flags.h"
 #include "graph/runtime/program.h"
+#include "graph/runtime/team.h"
 #include "graph/runtime/threads.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/DenseMap.h>
 
-#include <atomic>
 #include <bit>
 #include <stdexcept>
 
@@ -63,10 +63,6 @@ private:
     }
   }
 
-  std::byte *scratch(int worker) const {
-    return arena_.data() + frame_.slotBytes + frame_.scratchBytes * worker;
-  }
-
   /// Tells whether something failed. It runs on regardless, so that the undo stage finds every
   /// backup.
   bool launch(size_t first, size_t last) {
@@ -87,32 +83,28 @@ private:
          llvm::ArrayRef(program_.launches).slice(first, last - first)) {
       int64_t *parameter = parameters_.data();
       for (const Program::Argument &argument : entry.arguments) *parameter++ = valueOf(argument);
+      Team team{frame_.sizes[entry.work] >= kMinSharedWork ? threads_ : 1,
+                arena_.data() + frame_.slotBytes, frame_.scratchBytes, traps_};
       const int64_t extent = frame_.sizes[entry.extent];
-      if (threads_ > 1 && (entry.isRoutine || extent > entry.granule) &&
-          frame_.sizes[entry.work] >= kMinSharedWork)
-        failed |= launchShared(entry, extent);
+      if (entry.isRoutine)
+        failed |= entry.function(parameters_.data(), 0, 0, &team) != 0;
+      else if (team.threads > 1 && extent > entry.granule)
+        failed |= !launchShared(entry, extent, team);
       else
-        failed |= entry.function(parameters_.data(), 0, extent, scratch(0)) != 0;
+        failed |= entry.function(parameters_.data(), 0, extent, team.memory) != 0;
     }
     return failed;
   }
 
-  bool launchShared(const Program::Launch &entry, int64_t extent) {
-    std::atomic<bool> failed = false;
-    // Workers take on the caller's rounding and flushing modes, so that it does not matter who runs
-    // what.
-    const FloatMode mode = floatMode();
-    const int64_t granule = entry.granule;
-    const int64_t granules = entry.isRoutine ? threads_ : (extent + granule - 1) / granule;
-    parallelFor(granules, threads_, [&](int64_t begin, int64_t end, int worker) {
-      const FloatModeScope scope(mode);
-      if (worker != 0 && traps_ != 0) clearTraps(traps_);
-      const int64_t last = entry.isRoutine ? threads_ : std::min(end * granule, extent);
-      if (entry.function(parameters_.data(), begin * granule, last, scratch(worker)) != 0 ||
-          (raisedTraps() & traps_) != 0)
-        failed = true;
+  bool launchShared(const Program::Launch &entry, int64_t extent, const Team &team) {
+    constexpr int64_t kPiecesPerThread = 8;
+    const int64_t granules = (extent + entry.granule - 1) / entry.granule;
+    const int64_t pieces = kPiecesPerThread * team.threads;
+    const int64_t piece = (granules + pieces - 1) / pieces * entry.granule;
+    return team.share((extent + piece - 1) / piece, 2, [&](int64_t begin, int64_t end, int worker) {
+      return entry.function(parameters_.data(), begin * piece, std::min(end * piece, extent),
+                            team.scratch(worker)) == 0;
     });
-    return failed;
   }
 
   const Program &program_;

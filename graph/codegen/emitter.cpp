@@ -100,6 +100,7 @@ Value *Emitter::apply(Op op, DType dtype, Values operands) {
   if (op == Op::Select) return CreateSelect(a, operands[1], b);
   if (op == Op::Exp) return exp(a);
   if (op == Op::Tanh) return tanh(a);
+  if (op == Op::Erf && dtype == DType::F32 && !getIsFPConstrained()) return erf32(a);
   if (info(op).is(OpInfo::Libm)) return callMath(info(op).name, operands);
   if (info(op).is(OpInfo::Tests) && operands.size() == 2) return compare(op, dtype, a, b);
   if (op == Op::Minimum || op == Op::Maximum || op == Op::FMin || op == Op::FMax) {

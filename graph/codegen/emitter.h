@@ -52,7 +52,9 @@ private:
   Value *constrained(llvm::Intrinsic::ID intrinsic, llvm::ArrayRef<Value *> operands);
   std::pair<Value *, Value *> reduceByLn2(Value *x, int offset);
   Value *exp(Value *x);
+  Value *expm1InRange(Value *x);
   Value *tanh(Value *x);
+  Value *erf32(Value *x);
   Value *fmod(Value *a, Value *b);
   Value *multiplyAdd(Value *a, Value *b, Value *c);
   Value *polynomial(Value *x, llvm::ArrayRef<double> coefficients);

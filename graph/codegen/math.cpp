@@ -151,17 +151,33 @@ Value *Emitter::fmod(Value *a, Value *b) {
   return result;
 }
 
+/// For arguments whose exponential is a normal number.
+Value *Emitter::expm1InRange(Value *x) {
+  const ExpConstants &c = constantsFor(x);
+  const auto [rest, bits] = reduceByLn2(x, c.bias);
+  Value *scale = CreateBitCast(CreateShl(bits, c.mantissaBits), x->getType());
+  Value *small = CreateFMul(rest, polynomial(rest, c.series.drop_back()));
+  return multiplyAdd(small, scale, CreateFSub(scale, like(x, 1)));
+}
+
 /// e / (e + 2) for e = expm1(2 |x|), within 3 units in the last place. A call in the middle of an
 /// activation function costs more, since it spills every vector register.
 Value *Emitter::tanh(Value *x) {
-  const ExpConstants &c = constantsFor(x);
   Value *saturated = like(x, 20), *size = abs(x);
   size = CreateSelect(CreateFCmpOGT(size, saturated), saturated, size);
-  const auto [rest, bits] = reduceByLn2(CreateFAdd(size, size), c.bias);
-  Value *scale = CreateBitCast(CreateShl(bits, c.mantissaBits), x->getType());
-  Value *small = CreateFMul(rest, polynomial(rest, c.series.drop_back()));
-  Value *e = multiplyAdd(small, scale, CreateFSub(scale, like(x, 1)));
+  Value *e = expm1InRange(CreateFAdd(size, size));
   return CreateCopySign(CreateFDiv(e, CreateFAdd(e, like(x, 2))), x);
+}
+
+/// -expm1(log erfc |x|), within 3.5 units in the last place. libmvec's gathers from a table.
+Value *Emitter::erf32(Value *x) {
+  // 1 + log(erfc x) / x on [0, 4]: a minimax fit, weighted by its effect on the result.
+  constexpr double kSeries[] = {-4.0708015e-05, 0.00038100133, -0.0012517486, -0.00020571318,
+                                0.019321714,    -0.10281441,   -0.63661647,   -0.12837921};
+  Value *saturated = like(x, 4), *size = abs(x);
+  size = CreateSelect(CreateFCmpOGT(size, saturated), saturated, size);
+  Value *logarithm = multiplyAdd(polynomial(size, kSeries), size, CreateFNeg(size));
+  return CreateCopySign(expm1InRange(logarithm), x);
 }
 
 } // namespace sot::graph

@@ -15,13 +15,13 @@ static_assert(kBlockQueries + kBlockKeys <= kAttentionFloatsPerFeature);
 /// A block of one head's queries.
 class QueryBlock {
 public:
-  QueryBlock(const Task &task, int64_t head, Range queries)
+  QueryBlock(const Task &task, int64_t head, Range queries, float *scratch)
       : task_(task), simd_(task.simd), head_(head), queries_(queries),
         depth_(task.operand(0).size(-1)), features_(task.out.size(-1)),
-        isMasked_(task.attributes[0] != 0), isCausal_(task.attributes[1] != 0),
-        scores_(task.scratch), peaks_(scores_ + kBlockKeys * kBlockQueries),
-        totals_(peaks_ + kBlockQueries), panels_(totals_ + kBlockQueries),
-        sums_(panels_ + depth_ * kBlockQueries), values_(sums_ + features_ * kBlockQueries) {}
+        isMasked_(task.attributes[0] != 0), isCausal_(task.attributes[1] != 0), scores_(scratch),
+        peaks_(scores_ + kBlockKeys * kBlockQueries), totals_(peaks_ + kBlockQueries),
+        panels_(totals_ + kBlockQueries), sums_(panels_ + depth_ * kBlockQueries),
+        values_(sums_ + features_ * kBlockQueries) {}
 
   void run() {
     start();
@@ -104,19 +104,19 @@ private:
 } // namespace
 
 bool attend(const Task &task) {
-  // Later queries of a causal head cost more, so the threads take turns with a head's blocks.
+  constexpr int64_t kBlocksPerThread = 3;
   const Range all{0, task.out.size(-2)};
   const int64_t heads = task.out.matrixCount(), lanes = task.simd.lanes;
-  int64_t blocks = ceilDiv(all.size(), kBlockQueries);
-  const int64_t mostBlocks = ceilDiv(all.size(), task.simd.panelVectors * lanes);
-  while (heads * blocks % task.parts != 0 && heads * blocks < 8 * task.parts && blocks < mostBlocks)
-    ++blocks;
-  const Range share = Range{0, heads * blocks}.piece(task.part, task.parts);
-  for (int64_t item = share.begin; item < share.end; ++item) {
-    const int64_t turn = item % blocks, block = turn % 2 == 0 ? turn / 2 : blocks - 1 - turn / 2;
-    QueryBlock(task, item / blocks, all.piece(block, blocks, lanes)).run();
-  }
-  return true;
+  const int64_t wanted = task.team.threads > 1 ? kBlocksPerThread * task.team.threads : 1;
+  const int64_t blocks =
+      greatest(ceilDiv(all.size(), kBlockQueries),
+               least(ceilDiv(wanted, heads), ceilDiv(all.size(), task.simd.panelVectors * lanes)));
+  return task.team.share(heads * blocks, 1, [&](int64_t item, int64_t, int worker) {
+    // Later queries of a causal head cost more, so they go first.
+    const Range queries = all.piece(blocks - 1 - item % blocks, blocks, lanes);
+    QueryBlock(task, item / blocks, queries, task.scratch(worker)).run();
+    return true;
+  });
 }
 
 } // namespace sot::graph::routines

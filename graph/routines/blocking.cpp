@@ -1,5 +1,7 @@
 #include "graph/routines/blocking.h"
 
+#include "graph/runtime/threads.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -11,9 +13,13 @@ namespace {
 
 /// A multiple of every tile's columns and of every vector's lanes.
 constexpr int64_t kBlockColumns = 96;
-constexpr int64_t kPassDepth = 512, kMaxBlockRows = 512;
-/// Threads split the columns at multiples of this.
-constexpr int64_t kColumnUnit = 16;
+constexpr int64_t kPassDepth = 512, kMinBlockRows = 128, kMaxBlockRows = 512;
+/// Threads split the columns at multiples of the first, or of the second if each piece packs anew.
+constexpr int64_t kColumnUnit = 16, kWideColumnUnit = 4 * kBlockColumns;
+
+constexpr int64_t kSumFloats = kMaxBlockRows * kBlockColumns;
+constexpr int64_t kCopyFloats = kBlockColumns * (kMaxDepthUnit + 16);
+constexpr int64_t kPanelFloats = kScratchFloats - kSumFloats - kCopyFloats;
 
 /// The number of floats in a core's own cache.
 int64_t cacheFloats() {
@@ -31,38 +37,61 @@ int64_t passesFor(int64_t depth, int64_t depthUnit) {
   return greatest(1, ceilDiv(depth, greatest(1, kPassDepth / depthUnit) * depthUnit));
 }
 
-/// One pass over one block of rows.
-class Pass {
-public:
-  Pass(const Task &task, const BlockedProduct &product, Range rows, Range depths)
-      : simd_(task.simd), product_(product), rows_(rows), depths_(depths), sums_(task.scratch),
-        copies_(sums_ + kBlockColumns * simd_.maxPanelVectors * simd_.lanes),
-        panels_(copies_ + kBlockColumns * (kMaxDepthUnit + 16)) {}
+/// Whether the panels of all passes fit at once. A thread then packs a block only once.
+bool holdsAllPasses(int64_t rows, int64_t depth) {
+  return roundUp(rows, kMaxLanes) * depth <= kPanelFloats;
+}
 
-  void run(Range columns) {
-    forEachPanel(simd_, rows_, [&](Range panel) {
-      product_.pack(panel, depths_, panelAt(panel));
-      ++panelCount_;
-    });
-    for (int64_t first = columns.begin; first < columns.end; first += kBlockColumns) {
-      const Range block{first, least(first + kBlockColumns, columns.end)};
-      Range ahead{block.end, least(block.end + kBlockColumns, columns.end)};
-      int64_t aheadDepth = depths_.begin;
-      if (ahead.size() == 0) {
-        ahead = {columns.begin, least(columns.begin + kBlockColumns, columns.end)};
-        aheadDepth = depths_.end % greatest(product_.depth, 1);
-      }
-      multiplyBlock(block, ahead, aheadDepth);
-      if (depths_.end < product_.depth) continue;
-      forEachSegment(rows_, [&](int64_t segment, Range rows, int64_t) {
-        product_.finish(segment, rows, block);
-      });
+/// Multiplies a piece pass by pass. The passes add up in order, however the work is cut.
+class PieceProduct {
+public:
+  PieceProduct(const Simd &simd, const BlockedProduct &product, const Piece &piece)
+      : simd_(simd), product_(product), rows_(piece.rows), columns_(piece.columns),
+        passes_(passesFor(product.depth, product.depthUnit)),
+        holdsAll_(holdsAllPasses(rows_.size(), product.depth)), sums_(piece.scratch),
+        copies_(sums_ + kSumFloats), panels_(copies_ + kCopyFloats) {
+    forEachPanel(simd_, rows_, [&](Range) { ++panelCount_; });
+  }
+
+  void run(bool repeatsRows) const {
+    if (holdsAll_) {
+      for (int64_t pass = 0; pass < passes_ && !repeatsRows; ++pass) pack(depthsOf(pass));
+      for (int64_t first = columns_.begin; first < columns_.end; first += kBlockColumns)
+        for (int64_t pass = 0; pass < passes_; ++pass) multiplyBlock(blockAt(first), pass);
+      return;
+    }
+    for (int64_t pass = 0; pass < passes_; ++pass) {
+      pack(depthsOf(pass));
+      for (int64_t first = columns_.begin; first < columns_.end; first += kBlockColumns)
+        multiplyBlock(blockAt(first), pass);
     }
   }
 
 private:
-  float *panelAt(Range panel) const {
-    return panels_ + (panel.begin - rows_.begin) * depths_.size();
+  Range depthsOf(int64_t pass) const {
+    return Range{0, product_.depth}.piece(pass, passes_, product_.depthUnit);
+  }
+  Range blockAt(int64_t first) const { return {first, least(first + kBlockColumns, columns_.end)}; }
+
+  float *panelAt(Range panel, Range depths) const {
+    const int64_t earlier = holdsAll_ ? depths.begin * roundUp(rows_.size(), simd_.lanes) : 0;
+    return panels_ + earlier + (panel.begin - rows_.begin) * depths.size();
+  }
+
+  bool liesInPlace(Range panel) const {
+    return product_.inPlace && panel.size() % simd_.lanes == 0;
+  }
+
+  void pack(Range depths) const {
+    constexpr int64_t kStep = 32;
+    const int64_t step = product_.packsInStep ? kStep : depths.size();
+    for (int64_t first = depths.begin; first < depths.end; first += step)
+      forEachPanel(simd_, rows_, [&](Range panel) {
+        if (liesInPlace(panel)) return;
+        const int64_t done = (first - depths.begin) * roundUp(panel.size(), simd_.lanes);
+        product_.pack(panel, {first, least(first + step, depths.end)},
+                      panelAt(panel, depths) + done);
+      });
   }
 
   template <typename Visit> void forEachSegment(Range rows, Visit visit) const {
@@ -74,26 +103,47 @@ private:
   }
 
   /// Factors that are read across their rows would keep missing the cache, so they are copied.
-  Matrix factorsOf(Range columns) const {
-    const Matrix factors = product_.factors.from(columns.begin, depths_.begin);
+  Matrix factorsOf(Range columns, Range depths) const {
+    const Matrix factors = product_.factors.from(columns.begin, depths.begin);
     if (factors.columnStride == 1 || panelCount_ < 3) return factors;
-    const Matrix copy{copies_, roundUp(depths_.size(), 32) + 16, 1};
-    simd_.transfer(factors, copy, columns.size(), depths_.size(), false);
+    const Matrix copy{copies_, roundUp(depths.size(), 32) + 16, 1};
+    simd_.transfer(factors, copy, columns.size(), depths.size(), false);
     return copy;
   }
 
-  void multiplyBlock(Range columns, Range ahead, int64_t aheadDepth) const {
-    const Matrix factors = factorsOf(columns);
+  /// The factors that this thread most likely needs after these.
+  Matrix factorsAfter(Range columns, int64_t pass) const {
+    const bool goesDeeper = pass + 1 < passes_ && (holdsAll_ || columns.end == columns_.end);
+    if (goesDeeper)
+      return product_.factors.from(holdsAll_ ? columns.begin : columns_.begin, depthsOf(pass).end);
+    return product_.factors.from(columns.end, holdsAll_ ? 0 : depthsOf(pass).begin);
+  }
+
+  void multiplyBlock(Range columns, int64_t pass) const {
+    const Range depths = depthsOf(pass);
+    const Matrix factors = factorsOf(columns, depths), ahead = factorsAfter(columns, pass);
+    const bool isLast = pass + 1 == passes_, keepsSums = holdsAll_ && passes_ > 1;
     int64_t number = 0;
     forEachPanel(simd_, rows_, [&](Range panel) {
       const int64_t width = roundUp(panel.size(), simd_.lanes);
-      Multiplication work{panelAt(panel), width,          width / simd_.lanes,
-                          factors,        columns.size(), depths_.size(),
-                          sums_,          width};
-      if (product_.factors.columnStride == 1) {
-        const Range share = ahead.piece(number++, panelCount_);
-        work.ahead = product_.factors.from(share.begin, aheadDepth);
-        work.aheadRows = share.size();
+      float *sums = sums_ + (keepsSums ? (panel.begin - rows_.begin) * columns.size() : 0);
+      Multiplication work{panelAt(panel, depths),
+                          width,
+                          width / simd_.lanes,
+                          factors,
+                          columns.size(),
+                          depths.size(),
+                          sums,
+                          width,
+                          keepsSums && pass > 0};
+      // Beyond the last column there is nothing to fetch.
+      if (!isLast || columns.end < product_.columns) {
+        work.ahead = ahead;
+        work.aheadRows = Range{0, columns.size()}.piece(number++, panelCount_);
+      }
+      if (liesInPlace(panel)) {
+        work.panel = product_.inPlace->at(panel.begin, depths.begin);
+        work.panelStride = product_.inPlace->columnStride;
       }
       forEachSegment(panel, [&](int64_t segment, Range rows, int64_t lane) {
         Matrix out = product_.out.from(rows.begin, columns.begin);
@@ -102,57 +152,73 @@ private:
         if (isDirect) {
           work.sums = out.data;
           work.sumsStride = out.columnStride;
-          work.adds = depths_.begin > 0;
+          work.adds = pass > 0;
         }
         if (lane == 0) simd_.multiply(work);
-        if (!isDirect)
-          simd_.transfer({sums_ + lane, 1, width}, out, rows.size(), columns.size(),
-                         depths_.begin > 0);
+        if (!isDirect && (isLast || !keepsSums))
+          simd_.transfer({sums + lane, 1, width}, out, rows.size(), columns.size(),
+                         !keepsSums && pass > 0);
       });
     });
+    if (isLast)
+      forEachSegment(rows_, [&](int64_t segment, Range rows, int64_t) {
+        product_.finish(segment, rows, columns);
+      });
   }
 
   const Simd &simd_;
   const BlockedProduct &product_;
-  Range rows_, depths_;
+  Range rows_, columns_;
+  int64_t passes_, panelCount_ = 0;
+  bool holdsAll_;
   float *sums_, *copies_, *panels_;
-  int64_t panelCount_ = 0;
 };
+
+/// More blocks than the cache asks for fetch the factors more often, but let threads pack less.
+int64_t countBlocks(int64_t threads, int64_t matrices, int64_t vectors, int64_t columns,
+                    const Cutting &cutting) {
+  const int64_t fewest = ceilDiv(vectors, cutting.blockVectors);
+  int64_t best = fewest;
+  double leastCost = HUGE_VAL;
+  for (int64_t blocks = fewest; blocks < fewest + threads && blocks <= vectors; ++blocks) {
+    const int64_t all = matrices * blocks, units = ceilDiv(columns, cutting.columnUnit);
+    const bool isEven = all % threads == 0 || threads % all == 0;
+    const auto packed =
+        static_cast<double>(ceilDiv(all, threads) + (isEven || threads == 2 ? 0 : 1));
+    const auto width =
+        static_cast<double>(ceilDiv(all * units, threads) * columns) / static_cast<double>(units);
+    const auto height = static_cast<double>(vectors) / static_cast<double>(blocks);
+    const double cost = packed * height * cutting.pack + width * (height + cutting.fetch);
+    if (cost >= leastCost) continue;
+    leastCost = cost;
+    best = blocks;
+  }
+  return best;
+}
 
 } // namespace
 
-void forShare(const Task &task, int64_t matrices, int64_t rows, int64_t columns,
-              const Overheads &overheads, llvm::function_ref<void(int64_t, Range, Range)> visit) {
-  const int64_t lanes = task.simd.lanes, vectors = ceilDiv(rows, lanes);
-  const Range allVectors{0, matrices * vectors}, allColumns{0, columns};
-  int64_t columnParts = 1;
-  double best = HUGE_VAL;
-  for (int64_t parts = 1; parts <= task.parts; ++parts) {
-    if (task.parts % parts != 0) continue;
-    const int64_t height = allVectors.piece(0, task.parts / parts).size();
-    const auto width = static_cast<double>(allColumns.piece(0, parts, kColumnUnit).size());
-    const int64_t blocks = ceilDiv(height, least(vectors, overheads.blockVectors));
-    const double cost = static_cast<double>(height) * (width + overheads.pack) +
-                        static_cast<double>(blocks) * width * overheads.fetch;
-    if (cost >= best) continue;
-    best = cost;
-    columnParts = parts;
-  }
-  const Range share = allVectors.piece(task.part / columnParts, task.parts / columnParts);
-  const Range shareOfColumns = allColumns.piece(task.part % columnParts, columnParts, kColumnUnit);
-  if (share.size() == 0 || shareOfColumns.size() == 0) return;
-  for (int64_t matrix = share.begin / vectors; matrix * vectors < share.end; ++matrix) {
-    const int64_t start = matrix * vectors;
-    visit(matrix,
-          {greatest(share.begin - start, 0) * lanes, least((share.end - start) * lanes, rows)},
-          shareOfColumns);
-  }
-}
-
-void forEachBlock(const Simd &simd, Range rows, int64_t blockVectors,
-                  llvm::function_ref<void(Range)> visit) {
-  const int64_t blocks = ceilDiv(ceilDiv(rows.size(), simd.lanes), blockVectors);
-  for (int64_t block = 0; block < blocks; ++block) visit(rows.piece(block, blocks, simd.lanes));
+bool sharePieces(const Task &task, int64_t matrices, int64_t rows, int64_t columns,
+                 const Cutting &cutting, llvm::function_ref<bool(const Piece &)> visit) {
+  const int64_t lanes = task.simd.lanes, unit = cutting.columnUnit, units = ceilDiv(columns, unit);
+  const int64_t blocks =
+      countBlocks(task.team.threads, matrices, ceilDiv(rows, lanes), columns, cutting);
+  int64_t lastBlocks[kMaxThreads];
+  std::fill_n(lastBlocks, task.team.threads, -1);
+  auto visitUnits = [&](int64_t begin, int64_t end, int worker) {
+    bool succeeded = true;
+    for (int64_t block = begin / units; block * units < end; ++block) {
+      const Range some{greatest(begin - block * units, 0) * unit,
+                       least((end - block * units) * unit, columns)};
+      succeeded &= visit({block / blocks, Range{0, rows}.piece(block % blocks, blocks, lanes), some,
+                          task.scratch(worker), std::exchange(lastBlocks[worker], block) == block});
+    }
+    return succeeded;
+  };
+  // Where a block's columns are few, pieces hold whole blocks for as long as they can.
+  const int64_t most = ceilDiv(cutting.mostColumns, unit);
+  return task.team.share(matrices * blocks * units, units <= most * 3 / 2 ? units : most,
+                         visitUnits);
 }
 
 void forEachPanel(const Simd &simd, Range rows, llvm::function_ref<void(Range)> visit) {
@@ -167,20 +233,21 @@ void forEachPanel(const Simd &simd, Range rows, llvm::function_ref<void(Range)> 
   }
 }
 
-int64_t blockVectorsFor(const Simd &simd, int64_t depth, int64_t depthUnit) {
+Cutting cuttingFor(const Task &task, int64_t columns, int64_t depth, int64_t depthUnit,
+                   double packCost) {
   const int64_t passDepth = Range{0, depth}.piece(0, passesFor(depth, depthUnit), depthUnit).size();
-
-  return least(cacheFloats() / 2 / greatest(passDepth, 1), kMaxBlockRows) / simd.lanes;
+  const int64_t forPass = least(cacheFloats() / 2 / greatest(passDepth, 1), kMaxBlockRows);
+  const int64_t forAll =
+      greatest(least(forPass, cacheFloats() / greatest(depth, 1)), kMinBlockRows);
+  const int64_t rows = least(forAll, forPass) / kMaxLanes * kMaxLanes;
+  if (holdsAllPasses(rows, depth))
+    return {packCost, kFetchCost, rows / task.simd.lanes, kColumnUnit, kBlockColumns};
+  const int64_t share = roundUp(ceilDiv(columns, task.team.threads), kColumnUnit);
+  return {packCost, kFetchCost, forPass / task.simd.lanes, least(share, kWideColumnUnit), columns};
 }
 
-void multiplyBlocked(const Task &task, const BlockedProduct &product, Range rows, Range columns) {
-  const int64_t passes = passesFor(product.depth, product.depthUnit);
-  const int64_t blockVectors = blockVectorsFor(task.simd, product.depth, product.depthUnit);
-  forEachBlock(task.simd, rows, blockVectors, [&](Range block) {
-    for (int64_t pass = 0; pass < passes; ++pass)
-      Pass(task, product, block, Range{0, product.depth}.piece(pass, passes, product.depthUnit))
-          .run(columns);
-  });
+void multiplyBlocked(const Simd &simd, const BlockedProduct &product, const Piece &piece) {
+  PieceProduct(simd, product, piece).run(piece.repeatsRows);
 }
 
 } // namespace sot::graph::routines

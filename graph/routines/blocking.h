@@ -9,44 +9,57 @@
 
 namespace sot::graph::routines {
 
-/// What threads repeat if they share the work, in the time of one vector multiplication.
-struct Overheads {
-  /// Packing a vector, and fetching a factor for a block of `blockVectors`.
+/// How products are cut into pieces for the threads.
+struct Cutting {
+  /// In the time of one vector multiplication: packing a vector, and fetching a factor for a block.
   double pack, fetch;
+  /// The most vectors in a block of rows.
   int64_t blockVectors;
+  /// Columns are cut at multiples of the first, and a piece has at most the second.
+  int64_t columnUnit, mostColumns;
+};
+
+/// Some columns of one block of rows.
+struct Piece {
+  int64_t matrix;
+  Range rows, columns;
+  float *scratch;
+  /// Whether the last piece that used this scratch memory had the same rows.
+  bool repeatsRows;
 };
 
 /// Fetching a factor that no cache holds, and packing a vector of windows.
 inline constexpr double kFetchCost = 1, kPackCost = 8;
 
-/// Cuts `matrices` products into rectangles, one for each thread, and visits this task's share.
-void forShare(const Task &task, int64_t matrices, int64_t rows, int64_t columns,
-              const Overheads &overheads,
-              llvm::function_ref<void(int64_t matrix, Range rows, Range columns)> visit);
+/// Has the threads visit the pieces of `matrices` products. Tells whether every visit succeeded.
+bool sharePieces(const Task &task, int64_t matrices, int64_t rows, int64_t columns,
+                 const Cutting &cutting, llvm::function_ref<bool(const Piece &)> visit);
 
-/// Cuts rows into blocks of about `blockVectors`, or a block into panels.
-void forEachBlock(const Simd &simd, Range rows, int64_t blockVectors,
-                  llvm::function_ref<void(Range)> visit);
 void forEachPanel(const Simd &simd, Range rows, llvm::function_ref<void(Range)> visit);
 
 struct BlockedProduct {
   /// The depth is cut only at multiples of `depthUnit`.
-  int64_t depth, depthUnit;
+  int64_t depth, depthUnit, columns;
   /// Columns by depth.
   Matrix factors;
   llvm::function_ref<void(Range rows, Range depths, float *panel)> pack;
+  /// Whether neighbouring panels come from neighbouring memory, and so are best packed in step.
+  bool packsInStep;
   /// Rows by columns. After each `segmentRows` rows, a new segment begins.
   Matrix out;
   int64_t segmentRows, segmentStride;
   llvm::function_ref<void(int64_t segment, Range rows, Range columns)> finish;
+  /// Rows by depth, with dense columns. If set, whole vectors are read from here and not packed.
+  const Matrix *inPlace = nullptr;
 };
 
 /// The most that `depthUnit` may be.
 inline constexpr int64_t kMaxDepthUnit = 1024;
 
-/// The number of vectors in a block whose panels stay in the cache.
-int64_t blockVectorsFor(const Simd &simd, int64_t depth, int64_t depthUnit);
+/// The cutting that suits `multiplyBlocked`.
+Cutting cuttingFor(const Task &task, int64_t columns, int64_t depth, int64_t depthUnit,
+                   double packCost);
 
-void multiplyBlocked(const Task &task, const BlockedProduct &product, Range rows, Range columns);
+void multiplyBlocked(const Simd &simd, const BlockedProduct &product, const Piece &piece);
 
 } // namespace sot::graph::routines

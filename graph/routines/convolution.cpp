@@ -13,35 +13,45 @@ bool isIdentity(const Slide &slide) {
 }
 
 /// The windows are the rows of a product. They are laid out one panel at a time, never in full.
-void convolveByPanels(const Task &task) {
+bool convolveByPanels(const Task &task) {
   const Operand filters = task.operand(1);
   Images images = imagesOf(task);
-  if (isIdentity(images.y) && isIdentity(images.x) && images.rowStride == images.x.size) {
+  const bool isPointwise =
+      isIdentity(images.y) && isIdentity(images.x) && images.rowStride == images.x.size;
+  if (isPointwise) {
     images.x.size = images.x.positions = images.positions();
     images.y.size = images.y.positions = 1;
   }
   const int64_t taps = images.taps(), depth = filters.size(-1), groupChannels = filters.size(-2);
-  const Overheads overheads{kPackCost, kFetchCost, blockVectorsFor(task.simd, depth, taps)};
 
-  auto convolveShare = [&](int64_t group, Range positions, Range channels) {
+  auto convolvePiece = [&](const Piece &piece) {
+    const int64_t group = piece.matrix;
     auto pack = [&](Range panel, Range depths, float *to) {
       const int64_t width = roundUp(panel.size(), task.simd.lanes);
       Images part = images;
       part.data += (group * depth + depths.begin) / taps * images.channelStride;
-      task.simd.packWindows(part, panel, depths.size() / taps, {to, taps * width, width});
+      const int64_t image = panel.begin / images.positions();
+      const int64_t pixel = panel.begin - image * images.positions();
+      if (isPointwise && pixel + panel.size() <= images.positions())
+        task.simd.pack({const_cast<float *>(part.data) + image * images.imageStride + pixel, 1,
+                        images.channelStride},
+                       to, panel.size(), depths.size());
+      else
+        task.simd.packWindows(part, panel, depths.size() / taps, {to, taps * width, width});
     };
     const int64_t first = group * groupChannels;
     auto finish = [&](int64_t image, Range pixels, Range done) {
       task.epilogue.apply(image, {first + done.begin, first + done.end}, pixels);
     };
-    multiplyBlocked(task,
-                    {depth, taps, filters.matrix(group), pack,
+    multiplyBlocked(task.simd,
+                    {depth, taps, groupChannels, filters.matrix(group), pack, isPointwise,
                      task.out.matrix(0).from(first, 0).transposed(), images.positions(),
                      task.out.stride(0), finish},
-                    positions, channels);
+                    piece);
+    return true;
   };
-  forShare(task, filters.size(0), task.out.size(0) * images.positions(), groupChannels, overheads,
-           convolveShare);
+  return sharePieces(task, filters.size(0), task.out.size(0) * images.positions(), groupChannels,
+                     cuttingFor(task, groupChannels, depth, taps, kPackCost), convolvePiece);
 }
 
 } // namespace
@@ -62,12 +72,8 @@ bool convolve(const Task &task) {
   const Operand filters = task.operand(1);
   // With many filters for each channel, the windows are worth packing.
   if (filters.size(-1) == imagesOf(task).taps() && filters.size(-2) < 4)
-    convolveDepthwise(task);
-  else if (suitsWinograd(task))
-    return convolveWinograd(task);
-  else
-    convolveByPanels(task);
-  return true;
+    return convolveDepthwise(task);
+  return suitsWinograd(task) ? convolveWinograd(task) : convolveByPanels(task);
 }
 
 } // namespace sot::graph::routines

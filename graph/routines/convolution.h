@@ -8,7 +8,7 @@ namespace sot::graph::routines {
 Images imagesOf(const Task &task);
 
 /// For filters that see one channel each.
-void convolveDepthwise(const Task &task);
+bool convolveDepthwise(const Task &task);
 
 /// Whether Winograd's F(2 by 2, 3 by 3), with 4 multiplications for 9, applies and pays.
 bool suitsWinograd(const Task &task);

@@ -1,5 +1,6 @@
 #include "graph/routines/blocking.h"
 
+#include <cstdlib>
 #include <utility>
 
 namespace sot::graph::routines {
@@ -7,9 +8,13 @@ namespace {
 
 /// In the time of one vector multiplication: moving a vector with and without transposing it.
 constexpr double kTransposeCost = 5, kCopyCost = 2;
-constexpr int64_t kDepthUnit = 16;
+/// And waiting for a vector that is packed: only the factors are fetched ahead.
+constexpr double kWaitCost = 6;
+constexpr int64_t kDepthUnit = 16, kFewColumns = 64, kCachedFloats = 1 << 17;
 /// As many sums as stay in the innermost cache.
 constexpr int64_t kNarrowResults = 4096;
+/// A multiple of the columns that `dots` takes at once, and of a cache line.
+constexpr int64_t kDotColumns = 48;
 
 /// A product in which either operand may be the one that is packed.
 struct Roles {
@@ -19,14 +24,23 @@ struct Roles {
   bool isSwapped = false;
 
   Roles swapped() const { return {factors, packed, out.transposed(), columns, rows, !isSwapped}; }
-  double packCost() const { return packed.rowStride == 1 ? kCopyCost : kTransposeCost; }
+
+  /// Packing does not pay for few columns, if the panels' rows cannot crowd the cache.
+  bool readsInPlace(int64_t depth) const {
+    return packed.rowStride == 1 && columns <= kFewColumns &&
+           depth * std::abs(packed.columnStride) <= kCachedFloats;
+  }
+  double packCost(int64_t depth) const {
+    return readsInPlace(depth) ? 0
+                               : kWaitCost + (packed.rowStride == 1 ? kCopyCost : kTransposeCost);
+  }
 
   double cost(const Simd &simd, int64_t depth) const {
     const auto vectors = static_cast<double>(ceilDiv(rows, simd.lanes));
     const auto width = static_cast<double>(columns), length = static_cast<double>(depth);
     double perFactor = vectors;
     if (factors.columnStride != 1) perFactor += kTransposeCost / static_cast<double>(simd.lanes);
-    return length * (width * perFactor + vectors * packCost()) +
+    return length * (width * perFactor + vectors * packCost(depth)) +
            (out.rowStride == 1 ? 0 : vectors * width * kTransposeCost);
   }
 
@@ -57,32 +71,39 @@ bool multiply(const Task &task) {
   if (!narrowLoop && first.swapped().cost(simd, depth) < first.cost(simd, depth))
     first = first.swapped();
 
-  const Overheads overheads{first.packCost(), kFetchCost, blockVectorsFor(simd, depth, kDepthUnit)};
-  auto multiplyShare = [&](int64_t matrix, Range rows, Range columns) {
-    const Roles roles = rolesOf(task, matrix, first.isSwapped);
+  Cutting cutting = cuttingFor(task, first.columns, depth, kDepthUnit, first.packCost(depth));
+  if (narrowLoop) {
+    // `combine` streams the rows of the factors, so it wants them long.
+    const int64_t most = kNarrowResults / first.rows;
+    const int64_t share =
+        roundUp(least(ceilDiv(first.columns, task.team.threads), most), kMaxLanes);
+    cutting = {0, kFetchCost, 1, narrowLoop == simd.combine ? share : kDotColumns, most};
+  }
+  auto multiplyPiece = [&](const Piece &piece) {
+    const Roles roles = rolesOf(task, piece.matrix, first.isSwapped);
     auto finish = [&](int64_t, Range across, Range along) {
       if (roles.isSwapped) std::swap(across, along);
-      task.epilogue.apply(matrix, across, along);
+      task.epilogue.apply(piece.matrix, across, along);
     };
     if (narrowLoop) {
-      const int64_t pieces = ceilDiv(columns.size() * roles.rows, kNarrowResults);
-      for (int64_t number = 0; number < pieces; ++number) {
-        const Range piece = columns.piece(number, pieces, simd.lanes);
-        narrowLoop(roles.packed, roles.factors.from(piece.begin, 0), roles.out.from(0, piece.begin),
-                   roles.rows, piece.size(), depth);
-        finish(0, rows, piece);
-      }
-      return;
+      const Range columns = piece.columns;
+      narrowLoop(roles.packed, roles.factors.from(columns.begin, 0),
+                 roles.out.from(0, columns.begin), roles.rows, columns.size(), depth);
+      finish(0, piece.rows, columns);
+      return true;
     }
     auto pack = [&](Range panel, Range depths, float *to) {
       simd.pack(roles.packed.from(panel.begin, depths.begin), to, panel.size(), depths.size());
     };
-    multiplyBlocked(task,
-                    {depth, kDepthUnit, roles.factors, pack, roles.out, roles.rows, 0, finish},
-                    rows, columns);
+    multiplyBlocked(simd,
+                    {depth, kDepthUnit, roles.columns, roles.factors, pack,
+                     roles.packed.rowStride == 1, roles.out, roles.rows, 0, finish,
+                     roles.readsInPlace(depth) ? &roles.packed : nullptr},
+                    piece);
+    return true;
   };
-  forShare(task, task.out.matrixCount(), first.rows, first.columns, overheads, multiplyShare);
-  return true;
+  return sharePieces(task, task.out.matrixCount(), first.rows, first.columns, cutting,
+                     multiplyPiece);
 }
 
 } // namespace sot::graph::routines

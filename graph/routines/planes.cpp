@@ -12,7 +12,7 @@ constexpr int64_t kBandFloats = 4096, kSlack = 128;
 /// How far a window reaches beyond its position, in strides.
 int64_t reach(const Slide &slide) { return (slide.taps - 1) * slide.dilation / slide.stride; }
 
-void slideOverPlanes(const Task &task, const Operand *filters) {
+bool slideOverPlanes(const Task &task, const Operand *filters) {
   const Images images = imagesOf(task);
   const Slide &y = images.y, &x = images.x;
   const int64_t pitch = x.positions + reach(x), phases = y.stride * x.stride;
@@ -26,50 +26,47 @@ void slideOverPlanes(const Task &task, const Operand *filters) {
     const int64_t phase = down % y.stride * x.stride + across % x.stride;
     offsets[tap] = (phase * stagedRows + down / y.stride) * pitch + across / x.stride;
   }
-  Band band{0,
-            pitch,
-            stagedRows,
-            offsets,
-            task.scratch + roundUp(bandRows * pitch, 16) + kSlack,
-            task.scratch};
-
   const int64_t channels = task.out.size(1), copies = filters ? filters->size(-2) : 1;
-  const Range share = Range{0, task.out.size(0) * channels * bands}.piece(task.part, task.parts);
-  int64_t unfinished = 0;
-  for (int64_t item = share.begin; item < share.end; ++item) {
-    const int64_t image = item / bands / channels, channel = item / bands % channels;
-    const Range rows = Range{0, y.positions}.piece(item % bands, bands);
-    Images plane = images;
-    plane.data += image * images.imageStride + channel / copies * images.channelStride;
-    band.rows = rows.size();
-    const float *weights = filters ? filters->data() + channel / copies * filters->stride(0) +
-                                         channel % copies * filters->stride(1)
-                                   : nullptr;
-    task.simd.slide(plane, rows.begin, band, weights);
-    const Range pixels{rows.begin * x.positions, rows.end * x.positions};
-    float *out = task.out.data() + image * task.out.stride(0) + channel * task.out.stride(1);
-    task.simd.transfer({band.results, 1, pitch}, {out + pixels.begin, 1, x.positions}, x.positions,
-                       rows.size(), false);
-    // Small planes are finished several at a time.
-    ++unfinished;
-    if (bands > 1 || unfinished * pixels.size() >= kBandFloats || channel + 1 == channels ||
-        item + 1 == share.end) {
-      task.epilogue.apply(image, {channel + 1 - unfinished, channel + 1}, pixels);
-      unfinished = 0;
+  auto slideOver = [&](int64_t begin, int64_t end, int worker) {
+    float *const scratch = task.scratch(worker);
+    Band band{0,      pitch, stagedRows, offsets, scratch + roundUp(bandRows * pitch, 16) + kSlack,
+              scratch};
+    int64_t unfinished = 0;
+    for (int64_t item = begin; item < end; ++item) {
+      const int64_t image = item / bands / channels, channel = item / bands % channels;
+      const Range rows = Range{0, y.positions}.piece(item % bands, bands);
+      Images plane = images;
+      plane.data += image * images.imageStride + channel / copies * images.channelStride;
+      band.rows = rows.size();
+      const float *weights = filters ? filters->data() + channel / copies * filters->stride(0) +
+                                           channel % copies * filters->stride(1)
+                                     : nullptr;
+      task.simd.slide(plane, rows.begin, band, weights);
+      const Range pixels{rows.begin * x.positions, rows.end * x.positions};
+      float *out = task.out.data() + image * task.out.stride(0) + channel * task.out.stride(1);
+      task.simd.transfer({band.results, 1, pitch}, {out + pixels.begin, 1, x.positions},
+                         x.positions, rows.size(), false);
+      // Small planes are finished several at a time.
+      ++unfinished;
+      if (bands > 1 || unfinished * pixels.size() >= kBandFloats || channel + 1 == channels ||
+          item + 1 == end) {
+        task.epilogue.apply(image, {channel + 1 - unfinished, channel + 1}, pixels);
+        unfinished = 0;
+      }
     }
-  }
+    return true;
+  };
+  const int64_t items = task.out.size(0) * channels * bands;
+  return task.team.share(items, ceilDiv(items, task.team.threads), slideOver);
 }
 
 } // namespace
 
-void convolveDepthwise(const Task &task) {
+bool convolveDepthwise(const Task &task) {
   const Operand filters = task.operand(1);
-  slideOverPlanes(task, &filters);
+  return slideOverPlanes(task, &filters);
 }
 
-bool poolMaximum(const Task &task) {
-  slideOverPlanes(task, nullptr);
-  return true;
-}
+bool poolMaximum(const Task &task) { return slideOverPlanes(task, nullptr); }
 
 } // namespace sot::graph::routines

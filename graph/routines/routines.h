@@ -1,6 +1,7 @@
 #pragma once
 
 #include "graph/routines/simd.h"
+#include "graph/runtime/team.h"
 
 // The float32 operations that are compiled ahead of time, because their speed comes from blocking
 // for caches and registers. They read their operands where they lie, and keep nothing between runs.
@@ -43,16 +44,16 @@ private:
   Operand out_;
 };
 
-/// One thread's part of a run. Results do not depend on the number of parts.
+/// One call of a routine. Results do not depend on the number of threads, nor on who does what.
 struct Task {
   const Simd &simd;
   Operand out;
   const int64_t *attributes;
   Epilogue epilogue;
-  int64_t part, parts;
-  float *scratch;
+  const Team &team;
 
   Operand operand(int number) const;
+  float *scratch(int worker) const { return reinterpret_cast<float *>(team.scratch(worker)); }
 };
 
 /// The scratch memory of every routine, to which some add their own.
@@ -78,15 +79,14 @@ inline constexpr int64_t kAttentionFloatsPerFeature = 512;
 /// `[groups, rows, width]`. The attribute is the size of a float, which may also be 8. No epilogue.
 bool scatter(const Task &task);
 
-/// A KernelFunction for part `part` of `parts`. The parameters are the positions of the attributes
+/// A KernelFunction that takes a Team. The parameters are the positions of the attributes
 /// and of the Epilogue, the result, the operands, the attributes and the Epilogue.
 template <bool (*Routine)(const Task &)>
-uint8_t run(const int64_t *parameters, int64_t part, int64_t parts, void *scratch) {
+uint8_t run(const int64_t *parameters, int64_t, int64_t, void *team) {
   const Operand out(parameters + 2);
   if (out.matrixCount() == 0 || out.size(-2) == 0 || out.size(-1) == 0) return 0;
   return !Routine({*activeSimd(), out, parameters + parameters[0],
-                   Epilogue(parameters + parameters[1], out), part, parts,
-                   static_cast<float *>(scratch)});
+                   Epilogue(parameters + parameters[1], out), *static_cast<const Team *>(team)});
 }
 
 } // namespace sot::graph::routines

@@ -6,12 +6,12 @@ namespace sot::graph::routines {
 namespace {
 
 /// Each part owns some rows of the result, so every sum is taken in the order of the slices.
-template <typename Float> void scatterRows(const Task &task) {
+template <typename Float> void scatterRows(const Task &task, int64_t part) {
   const Operand &out = task.out;
   const Operand slices = task.operand(0);
   const auto *const indices = reinterpret_cast<const uint64_t *>(task.operand(1).data());
   const int64_t rows = out.size(1), width = out.size(2);
-  const Range share = Range{0, out.size(0) * rows}.piece(task.part, task.parts);
+  const Range share = Range{0, out.size(0) * rows}.piece(part, task.team.threads);
   for (int64_t group = share.begin / rows; group * rows < share.end; ++group) {
     const Range own{greatest(share.begin - group * rows, 0), least(share.end - group * rows, rows)};
     Float *const table = reinterpret_cast<Float *>(out.data()) + group * out.stride(0);
@@ -31,8 +31,12 @@ template <typename Float> void scatterRows(const Task &task) {
 } // namespace
 
 bool scatter(const Task &task) {
-  (task.attributes[0] == sizeof(double) ? scatterRows<double> : scatterRows<float>)(task);
-  return true;
+  const auto scatterPart =
+      task.attributes[0] == sizeof(double) ? scatterRows<double> : scatterRows<float>;
+  return task.team.share(task.team.threads, 1, [&](int64_t part, int64_t, int) {
+    scatterPart(task, part);
+    return true;
+  });
 }
 
 } // namespace sot::graph::routines

@@ -13,9 +13,9 @@ struct Multiplication {
   float *sums;
   int64_t sumsStride;
   bool adds = false;
-  /// Dense rows of `depth` factors that are needed soon.
+  /// Rows of `depth` factors that are needed soon.
   Matrix ahead = {};
-  int64_t aheadRows = 0;
+  Range aheadRows = {};
 };
 
 /// The state of a softmax that sees its keys block by block. Queries run along vectors.

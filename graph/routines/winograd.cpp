@@ -16,6 +16,14 @@ constexpr int64_t kSkew = 16;
 /// In the time of one vector multiplication: for one plane, transforming a vector of tiles, a
 /// vector of sums, and a filter.
 constexpr double kTileCost = 14, kSumCost = 8, kFilterCost = 1.2;
+/// What the scratch memory has left for the transformed tiles of all channels.
+constexpr int64_t kTileFloats = kScratchFloats * 7 / 8;
+
+/// Zero if the channels are too many.
+int64_t tileVectorsFor(const Task &task) {
+  const int64_t inputs = greatest(task.operand(1).size(-1) / 9, 1);
+  return least(kBlockTiles, kTileFloats / (kPlanes * inputs)) / task.simd.lanes;
+}
 
 Images tilesOf(Images images) {
   for (Slide *slide : {&images.y, &images.x}) {
@@ -40,28 +48,27 @@ bool isMasked(const Operand &filters) {
 /// One block of tiles, for one group of channels.
 class TileBlock {
 public:
-  TileBlock(const Task &task, int64_t group, Range tiles)
+  TileBlock(const Task &task, int64_t group, Range tiles, float *scratch)
       : task_(task), simd_(task.simd), images_(imagesOf(task)), grid_(tilesOf(images_)),
         filters_(task.operand(1).matrix(group)), inputs_(task.operand(1).size(-1) / 9),
         firstOutput_(group * task.operand(1).size(-2)), tiles_(tiles),
         width_(roundUp(tiles.size(), simd_.lanes)), sumStride_(kBlockFilters * width_ + kSkew),
-        results_(task.scratch), sums_(results_ + 4 * kBlockFilters * width_),
+        results_(scratch), sums_(results_ + 4 * kBlockFilters * width_),
         factors_(sums_ + kPlanes * sumStride_), panels_(factors_ + kPlanes * kFactorStride) {
     grid_.data += group * inputs_ * grid_.channelStride;
   }
 
-  bool run(Range outputs) {
+  void pack() const {
+    for (int64_t pass = 0; pass < passes(); ++pass) packTiles(inputsOf(pass));
+  }
+
+  bool run(Range outputs) const {
     bool isFinite = true;
-    const int64_t passes = ceilDiv(inputs_, kPassChannels);
-    for (int64_t pass = 0; pass < passes; ++pass) {
-      const Range inputs = Range{0, inputs_}.piece(pass, passes, 16);
-      packTiles(inputs);
-      for (int64_t first = outputs.begin; first < outputs.end; first += kBlockFilters) {
-        const Range some{first, least(first + kBlockFilters, outputs.end)};
-        multiply(inputs, some, least(kBlockFilters, outputs.end - some.end));
-        isFinite &= storeResults(some, pass > 0);
-        if (pass + 1 == passes) finish(some);
-      }
+    for (int64_t first = outputs.begin; first < outputs.end; first += kBlockFilters) {
+      const Range some{first, least(first + kBlockFilters, outputs.end)};
+      for (int64_t pass = 0; pass < passes(); ++pass) multiply(inputsOf(pass), some);
+      isFinite &= storeResults(some);
+      finish(some);
     }
     return isFinite;
   }
@@ -70,14 +77,17 @@ private:
   static constexpr int64_t kFactorPitch = kPassChannels + kSkew;
   static constexpr int64_t kFactorStride = kBlockFilters * kFactorPitch + kSkew;
 
-  int64_t panelStride(Range inputs) const { return inputs.size() * width_ + kSkew; }
+  int64_t passes() const { return greatest(ceilDiv(inputs_, kPassChannels), 1); }
+  Range inputsOf(int64_t pass) const { return Range{0, inputs_}.piece(pass, passes(), 16); }
+
+  int64_t panelStride() const { return inputs_ * width_ + kSkew; }
   float *panelAt(Range panel, Range inputs) const {
-    return panels_ + (panel.begin - tiles_.begin) * inputs.size();
+    return panels_ + inputs.begin * width_ + (panel.begin - tiles_.begin) * inputs.size();
   }
 
   void packTiles(Range inputs) const {
     // The transform finds these still in the innermost cache.
-    constexpr int64_t kChannelsAtOnce = 8;
+    constexpr int64_t kChannelsAtOnce = 16;
     forEachPanel(simd_, tiles_, [&](Range panel) {
       const int64_t width = roundUp(panel.size(), simd_.lanes);
       for (int64_t done = 0; done < inputs.size(); done += kChannelsAtOnce) {
@@ -85,13 +95,15 @@ private:
         Images part = grid_;
         part.data += (inputs.begin + done) * grid_.channelStride;
         float *to = panelAt(panel, inputs) + done * width;
-        simd_.packWindows(part, panel, count, {to, width, panelStride(inputs)});
-        simd_.transformTiles(to, panelStride(inputs), count * width);
+        simd_.packWindows(part, panel, count, {to, width, panelStride()});
+        simd_.transformTiles(to, panelStride(), count * width);
       }
     });
   }
 
-  void multiply(Range inputs, Range outputs, int64_t following) const {
+  void multiply(Range inputs, Range outputs) const {
+    float *const following = inputs.end < inputs_ ? filters_.at(outputs.begin, 9 * inputs.end)
+                                                  : filters_.at(outputs.end, 0);
     for (int64_t j = 0; j < outputs.size(); ++j)
       simd_.transformFilters(filters_.at(outputs.begin + j, 9 * inputs.begin),
                              factors_ + j * kFactorPitch, kFactorStride, inputs.size());
@@ -104,13 +116,14 @@ private:
                           outputs.size(),
                           inputs.size(),
                           sums_ + (panel.begin - tiles_.begin),
-                          width_};
+                          width_,
+                          inputs.begin > 0};
       for (int64_t plane = 0; plane < kPlanes; ++plane) {
         // Each plane fetches one of the following filters, which is nine rows long.
-        work.ahead = {filters_.at(outputs.end + plane, 9 * inputs.begin), inputs.size(), 1};
-        work.aheadRows = plane < following && panel.begin == tiles_.begin ? 9 : 0;
+        work.ahead = {following + plane * filters_.rowStride, inputs.size(), 1};
+        work.aheadRows.end = plane < kBlockFilters && panel.begin == tiles_.begin ? 9 : 0;
         simd_.multiply(work);
-        work.panel += panelStride(inputs);
+        work.panel += panelStride();
         work.factors.data += kFactorStride;
         work.sums += sumStride_;
       }
@@ -127,14 +140,14 @@ private:
     });
   }
 
-  bool storeResults(Range outputs, bool adds) const {
+  bool storeResults(Range outputs) const {
     const bool isFinite = simd_.transformSums(sums_, sumStride_, outputs.size() * width_, results_,
                                               results_ + 2 * kBlockFilters * width_);
     const Matrix out = task_.out.matrix(0).transposed().from(0, firstOutput_ + outputs.begin);
     forEachRow([&](int64_t image, Range pixels, float *results) {
       Matrix to = out.from(pixels.begin, 0);
       to.data += image * task_.out.stride(0);
-      simd_.transfer({results, 1, 2 * width_}, to, pixels.size(), outputs.size(), adds);
+      simd_.transfer({results, 1, 2 * width_}, to, pixels.size(), outputs.size(), false);
     });
     return isFinite;
   }
@@ -175,13 +188,15 @@ bool suitsWinograd(const Task &task) {
   const Images images = imagesOf(task);
   for (const Slide &slide : {images.y, images.x})
     if (slide.taps != 3 || slide.stride != 1 || slide.dilation != 1) return false;
+  const auto blockVectors = static_cast<double>(tileVectorsFor(task));
+  if (blockVectors == 0) return false;
   auto vectorsOf = [&](const Images &windows) {
     return static_cast<double>(ceilDiv(task.out.size(0) * windows.positions(), task.simd.lanes));
   };
   const auto inputs = static_cast<double>(task.operand(1).size(-1)) / 9;
   const auto outputs = static_cast<double>(task.operand(1).size(-2));
   const double tiles = vectorsOf(tilesOf(images));
-  const double blocks = 1 + tiles * static_cast<double>(task.simd.lanes) / kBlockTiles;
+  const double blocks = 1 + tiles / blockVectors;
   const double transformed = tiles * (inputs * outputs + inputs * kTileCost + outputs * kSumCost) +
                              blocks * inputs * outputs * kFilterCost;
 
@@ -191,16 +206,14 @@ bool suitsWinograd(const Task &task) {
 
 bool convolveWinograd(const Task &task) {
   const Operand filters = task.operand(1);
-  const int64_t blockVectors = kBlockTiles / task.simd.lanes;
-  bool isFinite = true;
-  forShare(task, filters.size(0), task.out.size(0) * tilesOf(imagesOf(task)).positions(),
-           filters.size(-2), {kTileCost, kFilterCost, blockVectors},
-           [&](int64_t group, Range tiles, Range outputs) {
-             forEachBlock(task.simd, tiles, blockVectors, [&](Range block) {
-               isFinite &= TileBlock(task, group, block).run(outputs);
-             });
-           });
-  return isFinite;
+  const Cutting cutting{kTileCost, kFilterCost, tileVectorsFor(task), kBlockFilters,
+                        4 * kBlockFilters};
+  return sharePieces(task, filters.size(0), task.out.size(0) * tilesOf(imagesOf(task)).positions(),
+                     filters.size(-2), cutting, [&](const Piece &piece) {
+                       const TileBlock block(task, piece.matrix, piece.rows, piece.scratch);
+                       if (!piece.repeatsRows) block.pack();
+                       return block.run(piece.columns);
+                     });
 }
 
 } // namespace sot::graph::routines

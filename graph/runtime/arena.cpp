@@ -7,7 +7,7 @@ namespace sot::graph {
 
 std::byte *Arena::acquire(size_t bytes) {
   if (bytes >= kMinKeptBlockBytes) {
-    if (void *block = takeBlock(bytes)) return static_cast<std::byte *>(block);
+    if (void *block = borrowBlock(bytes)) return static_cast<std::byte *>(block);
     throw std::bad_alloc();
   }
   struct alignas(kAlignment) Small {

@@ -17,7 +17,7 @@ public:
   Arena(const Arena &) = delete;
   Arena &operator=(const Arena &) = delete;
   ~Arena() {
-    if (bytes_ >= kMinKeptBlockBytes) returnBlock(data_);
+    if (bytes_ >= kMinKeptBlockBytes) returnBorrowedBlock(data_);
   }
 
   std::byte *data() const { return data_; }

@@ -16,6 +16,8 @@ namespace {
 
 /// Sizes are rounded up by at most this fraction, so that a growing tensor finds its last block.
 constexpr size_t kSizesPerDoubling = 16;
+/// Small runs must not keep a huge block from ever growing old.
+constexpr size_t kMostLentExcess = 16;
 constexpr size_t kHugePagesFrom = size_t{4} << 20;
 
 size_t granuleOf(size_t bytes) { return std::bit_floor(bytes) / kSizesPerDoubling; }
@@ -23,16 +25,17 @@ size_t granuleOf(size_t bytes) { return std::bit_floor(bytes) / kSizesPerDoublin
 class IdleBlocks {
 public:
   /// Prefers the latest, which the processor's cache may still hold.
-  void *take(size_t least, size_t most) {
+  void *take(size_t least, size_t most, bool isLent) {
     for (size_t position = count_; position-- > 0;)
-      if (blocks_[position].bytes >= least && blocks_[position].bytes <= most)
+      if (const Block &block = blocks_[position];
+          block.isLent == isLent && block.bytes >= least && block.bytes <= most)
         return remove(position);
     return nullptr;
   }
 
-  void add(void *data, size_t bytes) {
+  void add(void *data, size_t bytes, bool isLent) {
     shrinkTo(kMaxIdleBytes - bytes);
-    blocks_[count_++] = {data, bytes};
+    blocks_[count_++] = {data, bytes, isLent};
     total_ += bytes;
   }
 
@@ -46,6 +49,7 @@ private:
   struct Block {
     void *data;
     size_t bytes;
+    bool isLent;
   };
 
   void *remove(size_t position) {
@@ -77,14 +81,14 @@ void *allocate(size_t bytes) {
   return data;
 }
 
-} // namespace
-
-void *takeBlock(size_t bytes) noexcept {
+void *take(size_t bytes, bool isLent) {
   if (bytes >= kMinKeptBlockBytes && bytes <= kMaxIdleBytes) {
     const size_t granule = granuleOf(bytes), rounded = (bytes + granule - 1) / granule * granule;
     const std::lock_guard lock(idleMutex);
     // The C library adds a little to what it is asked for.
-    if (void *block = idle.take(bytes, rounded + granule)) return block;
+    const size_t most = isLent ? kMostLentExcess * bytes : rounded + granule;
+    if (void *block = idle.take(bytes, most, isLent)) return block;
+    if (isLent) std::free(idle.take(0, bytes, true));
     bytes = rounded;
   }
   if (void *block = allocate(bytes)) return block;
@@ -93,14 +97,22 @@ void *takeBlock(size_t bytes) noexcept {
   return allocate(bytes);
 }
 
-void returnBlock(void *block) noexcept {
+void giveBack(void *block, bool isLent) {
   const size_t bytes = malloc_usable_size(block);
   if (bytes < kMinKeptBlockBytes || bytes > kMaxIdleBytes ||
       reinterpret_cast<uintptr_t>(block) % kBlockAlignment != 0)
     return std::free(block);
   const std::lock_guard lock(idleMutex);
-  idle.add(block, bytes);
+  idle.add(block, bytes, isLent);
 }
+
+} // namespace
+
+void *takeBlock(size_t bytes) noexcept { return take(bytes, false); }
+void returnBlock(void *block) noexcept { giveBack(block, false); }
+
+void *borrowBlock(size_t bytes) noexcept { return take(bytes, true); }
+void returnBorrowedBlock(void *block) noexcept { giveBack(block, true); }
 
 size_t idleBlockBytes() {
   const std::lock_guard lock(idleMutex);

@@ -18,6 +18,11 @@ void *takeBlock(size_t bytes) noexcept;
 /// Takes anything that `free` does.
 void returnBlock(void *block) noexcept;
 
+/// As those, for memory that is held only during one run. That may as well be too large, so the
+/// runs of a program take turns with one block, which grows to the largest of their needs.
+void *borrowBlock(size_t bytes) noexcept;
+void returnBorrowedBlock(void *block) noexcept;
+
 size_t idleBlockBytes();
 
 } // namespace sot::graph

@@ -26,7 +26,7 @@ struct Executable::Program {
     llvm::SmallVector<Argument, 4> arguments;
     SizeId extent, work, scratchBytes;
     int64_t granule;
-    /// A routine gets the number of its part and the number of parts, rather than a range.
+    /// A routine gets a Team in place of scratch memory, and shares out its own work.
     bool isRoutine = false;
   };
 

@@ -162,33 +162,52 @@ void runOnThreads(int threads, Job job) {
   openMp.parallel.load()(enter, &job, threads, 0);
 }
 
+/// What is left of one worker's items.
+class alignas(64) Share {
+public:
+  void assign(int64_t begin, int64_t end) { left_ = {narrow(begin), narrow(end)}; }
+
+  /// Gives an empty range at the end. Half is left for others, so that all finish together.
+  std::pair<int64_t, int64_t> claim(int64_t most, bool isOwner) {
+    const std::atomic_ref shared(left_);
+    Items seen = shared.load(std::memory_order_relaxed), rest;
+    do {
+      if (seen.begin == seen.end) return {};
+      const uint32_t count = narrow(std::clamp<int64_t>((seen.end - seen.begin) / 2, 1, most));
+      rest = isOwner ? Items{seen.begin + count, seen.end} : Items{seen.begin, seen.end - count};
+    } while (!shared.compare_exchange_weak(seen, rest, std::memory_order_relaxed));
+    return isOwner ? std::pair{seen.begin, rest.begin} : std::pair{rest.end, seen.end};
+  }
+
+private:
+  struct alignas(8) Items {
+    uint32_t begin, end;
+  };
+  static uint32_t narrow(int64_t value) { return static_cast<uint32_t>(value); }
+
+  Items left_;
+};
+
 } // namespace
 
-void parallelFor(int64_t count, int threads,
+void parallelFor(int64_t count, int64_t mostAtOnce, int threads,
                  llvm::function_ref<void(int64_t, int64_t, int)> task) noexcept {
-  // Each worker starts on its own share, which its cache may still hold from the last kernel, and
-  // then helps those that are late.
-  constexpr int64_t kPiecesPerShare = 8;
-  struct alignas(64) Share {
-    int64_t next, end;
-  };
+  // A share counts in 32 bits, so that one instruction moves either of its ends.
+  const int64_t scale = count / UINT32_MAX + 1, items = (count + scale - 1) / scale;
+  const int64_t most = std::max<int64_t>(mostAtOnce / scale, 1);
   std::array<Share, kMaxThreads> shares;
   threads = std::clamp(threads, 1, kMaxThreads);
-  auto boundary = [&](int64_t share) {
-    return count / threads * share + std::min(share, count % threads);
-  };
+  auto boundary = [&](int64_t share) { return (items * share + threads - 1) / threads; };
   for (int share = 0; share < threads; ++share)
-    shares[share] = {boundary(share), boundary(share + 1)};
-  const int64_t piece = (boundary(1) + kPiecesPerShare - 1) / kPiecesPerShare;
+    shares[share].assign(boundary(share), boundary(share + 1));
 
   runOnThreads(threads, [&](int worker) {
-    for (int turn = 0; turn < threads; ++turn) {
-      Share &share = shares[(worker + turn) % threads];
-      const std::atomic_ref next(share.next);
-      while (next.load(std::memory_order_relaxed) < share.end) {
-        const int64_t begin = next.fetch_add(piece, std::memory_order_relaxed);
-        if (begin < share.end) task(begin, std::min(begin + piece, share.end), worker);
-      }
+    for (int turn = 0; turn < threads;) {
+      const auto [begin, end] = shares[(worker + turn) % threads].claim(most, turn == 0);
+      if (begin == end)
+        ++turn;
+      else
+        task(begin * scale, std::min(end * scale, count), worker);
     }
   });
 }

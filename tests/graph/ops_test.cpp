@@ -162,6 +162,8 @@ TEST(Ops, InlineFunctionsKeepTheirErrorBounds) {
     EXPECT_LT(worstError<float>(Op::Tanh, tanhl, -range, range), 3);
     EXPECT_LT(worstError<double>(Op::Tanh, tanhl, -range, range), 3);
   }
+  for (double range : {1e-6, 0.1, 1.0, 6.0})
+    EXPECT_LT(worstError<float>(Op::Erf, erfl, -range, range), 3.5);
 }
 
 TEST(Ops, LongSumsStayAccurate) {

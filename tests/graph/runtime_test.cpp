@@ -118,6 +118,16 @@ TEST(Arena, IsReused) {
   EXPECT_THROW(Arena(size_t{1} << 60), std::bad_alloc);
 }
 
+TEST(Blocks, RunsOfAllSizesShareOne) {
+  constexpr size_t kLargest = 40 << 20;
+  for (size_t bytes = kLargest / 8; bytes <= kLargest; bytes += kLargest / 8) Arena{bytes};
+  const size_t kept = idleBlockBytes();
+  std::byte *largest = Arena(kLargest).data();
+  for (size_t bytes = kLargest / 8; bytes <= kLargest; bytes += kLargest / 8)
+    EXPECT_EQ(Arena(bytes).data(), largest);
+  EXPECT_EQ(idleBlockBytes(), kept);
+}
+
 TEST(Blocks, AreKeptUpToTheirBound) {
   constexpr size_t kBytes = 3 << 20;
   std::vector<void *> blocks(2 * kMaxIdleBytes / kBytes);
@@ -139,7 +149,7 @@ TEST(Blocks, AreKeptUpToTheirBound) {
 bool visitsEachOnce(int64_t count, int threads) {
   std::vector<std::atomic<int>> visits(count), busy(threads);
   std::atomic<bool> clashed = false;
-  parallelFor(count, threads, [&](int64_t begin, int64_t end, int worker) {
+  parallelFor(count, 7, threads, [&](int64_t begin, int64_t end, int worker) {
     if (++busy.at(worker) != 1) clashed = true;
     for (int64_t i = begin; i < end; ++i) ++visits[i];
     --busy[worker];
@@ -186,7 +196,7 @@ TEST(Threads, ComeFromALoadedOpenMpRuntime) {
   if (!library) GTEST_SKIP() << "libgomp is not installed";
   auto *inParallel = reinterpret_cast<int (*)()>(dlsym(library, "omp_in_parallel"));
   std::atomic<bool> outside = false;
-  parallelFor(100, 2, [&](int64_t, int64_t, int) {
+  parallelFor(100, 7, 2, [&](int64_t, int64_t, int) {
     if (inParallel() == 0) outside = true;
   });
   EXPECT_FALSE(outside);

@@ -21,8 +21,9 @@ template <int Vectors, int Columns>
   const int64_t panelStride = work.panelStride, step = work.factors.columnStride;
   const int64_t stride = work.factors.rowStride;
   for (int64_t k = 0; k < work.depth; k += kLineFloats) {
+    // A diagonal meets every cache line, whether it is the rows or the columns that are dense.
     for (int64_t row = ahead.begin; row < ahead.end; ++row)
-      __builtin_prefetch(work.ahead.data + row * work.ahead.rowStride + k, 0, 2);
+      __builtin_prefetch(work.ahead.at(row, k + (row & (kLineFloats - 1))), 0, 2);
     _Pragma("GCC unroll 1") for (int64_t left = least(kLineFloats, work.depth - k); left > 0;
                                  --left, panel += panelStride, factors += step) {
       Vector row[Vectors];
@@ -46,14 +47,14 @@ template <int Vectors, int Columns>
 template <int Vectors> void multiplyPanel(const Multiplication &work) {
   if constexpr (Vectors > 1)
     if (work.vectors < Vectors) return multiplyPanel<Vectors - 1>(work);
+  const int64_t aheadRows = work.aheadRows.size();
   const int64_t aheadShare =
-      work.aheadRows == 0 ? 0
-                          : ceilDiv(work.aheadRows, ceilDiv(work.columns, tileColumns(Vectors)));
-  int64_t column = 0, fetched = 0;
+      aheadRows == 0 ? 0 : ceilDiv(aheadRows, ceilDiv(work.columns, tileColumns(Vectors)));
+  int64_t column = 0, fetched = work.aheadRows.begin;
   auto cover = [&]<int Columns>() {
     for (; column + Columns <= work.columns; column += Columns, fetched += aheadShare)
       multiplyTile<Vectors, Columns>(work, column,
-                                     {fetched, least(fetched + aheadShare, work.aheadRows)});
+                                     {fetched, least(fetched + aheadShare, work.aheadRows.end)});
   };
   cover.template operator()<tileColumns(Vectors)>();
   cover.template operator()<4>();

@@ -20,11 +20,16 @@ template <bool Adds> void transferElements(Matrix from, Matrix to, int64_t rows,
 template <bool Adds>
 void transferTransposed(Matrix from, Matrix to, int64_t rows, int64_t columns) {
   const int64_t quadColumns = columns / 4 * 4;
-  for (int64_t first = 0; first < quadColumns; first += kLineFloats) {
-    const int64_t last = least(quadColumns, first + kLineFloats);
-    for (int64_t i = 0; i < rows; i += kLanes) {
-      const int64_t count = rows - i;
-      for (int64_t j = first; j < last; j += 4) {
+  // Each row is read from start to end, while the rows that come next are fetched.
+  for (int64_t first = 0; first < rows; first += kLineFloats) {
+    const int64_t last = least(rows, first + kLineFloats);
+    for (int64_t j = 0; j < quadColumns; j += 4) {
+      SOT_UNROLL for (int n = 0; n < 4; ++n) {
+        __builtin_prefetch(
+            from.data + (first + kLineFloats + j % kLineFloats + n) * from.rowStride + j, 0, 2);
+      }
+      for (int64_t i = first; i < last; i += kLanes) {
+        const int64_t count = rows - i;
         const float *source = from.data + i * from.rowStride + j;
         float *target = to.data + i + j * to.columnStride;
         Vector quad[4];
