@@ -168,7 +168,9 @@ void Backward::differentiate(const graph::Graph &forward, llvm::ArrayRef<unsigne
     wanted.push_back({index, layout.strideShape()});
     gradients.push_back({index, layout, makerOf(layout)});
   }
-  graph = graph::differentiate(forward, inputs.size(), wanted);
+  graph::Graph pure = forward;
+  pure.stores.clear();
+  graph = graph::differentiate(pure, inputs.size(), wanted);
 }
 
 void Backward::compile(graph::Graph program) {

@@ -6,14 +6,14 @@
 namespace sot {
 
 bool givesGradient(const Step &step) {
-  bool gives = false;
+  bool gives = step.writesHistory;
   forEachNewTensor(step,
                    [&](const Expectation &leaf) { gives |= leaf.layout->signature.needsGradient; });
   return gives;
 }
 
 bool computesWithGradient(const Step &step) {
-  bool computes = false;
+  bool computes = step.writesHistory;
   forEachNewTensor(step, [&](const Expectation &leaf) {
     computes |= leaf.layout->signature.needsGradient && !leaf.isView;
   });

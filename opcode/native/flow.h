@@ -7,9 +7,9 @@
 
 namespace sot {
 
-/// Whether the step makes a tensor that needs a gradient.
+/// Whether the step makes a tensor that needs a gradient, or records a write to one.
 bool givesGradient(const Step &step);
-/// Whether it makes one that is not a view.
+/// The same, unless all that it makes are views.
 bool computesWithGradient(const Step &step);
 
 void forEachRegister(const Step &step, llvm::function_ref<void(uint32_t)> visit);

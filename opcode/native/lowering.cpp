@@ -129,10 +129,22 @@ bool RegionBuilder::usesTensor(const Step &step) const {
   return uses;
 }
 
+/// Autograd records a write to a whole tensor that the region has made as it would a new tensor.
+/// A call that gives a new one may also update outside tensors without a gradient, as statistics.
+bool RegionBuilder::canDifferentiateWrite(const Step &step) const {
+  if (hasDetachedView || !givesGradient(step)) return false;
+  return llvm::all_of(step.written, [&](uint32_t index) {
+    const Known *entry = find({Operand::Register, index});
+    const bool isMade = entry && entry->maker;
+    if (!step.writesHistory) return !isMade;
+    return isMade && !entry->result->isView && entry->result->layout->signature.needsGradient;
+  });
+}
+
 /// Null if the step cannot be part of this kind of region.
 Object RegionBuilder::loweringOf(const Step &step) const {
   if (!autograd) return computesWithGradient(step) ? Object() : share(step.lower);
-  if (step.writes) return {};
+  if (step.writes && !canDifferentiateWrite(step)) return {};
   if (!givesGradient(step)) return share(step.lower);
   Object lower = callObject(autograd->lowering, {{step.lower}});
   return lower == Py_None ? Object() : lower;
@@ -164,6 +176,8 @@ bool RegionBuilder::lowerCall(const Step &step) {
     region.framework = step.framework;
     region.writes |= step.writes;
     computations += step.writes;
+    for (Region::Input &input : region.inputs)
+      input.written |= step.writes && llvm::is_contained(step.written, input.operand.index);
     ++region.loweredCalls;
     return true;
   }
@@ -272,8 +286,10 @@ bool RegionBuilder::bindTensor(const Step &step, const Expectation &expected,
     tensor = builder.copy(tensor);
     ++computations;
   }
-  if (autograd && !layout.signature.needsGradient && isFloat(builder.dtype(tensor)))
+  if (autograd && !layout.signature.needsGradient && isFloat(builder.dtype(tensor))) {
     tensor = builder.surrogate(tensor, builder.constant(builder.dtype(tensor), 0));
+    hasDetachedView |= expected.isView;
+  }
   known.push_back(
       {{Operand::Register, static_cast<uint32_t>(expected.target)}, tensor, &step, &expected});
   return true;

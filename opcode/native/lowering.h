@@ -29,7 +29,7 @@ bool isDense(const Layout &layout, const graph::Assumptions &assumptions);
 
 class RegionBuilder {
 public:
-  /// With `autograd` the region is differentiable: its calls may record gradients, and none writes.
+  /// With `autograd` the region is differentiable: its calls may record gradients.
   RegionBuilder(const Segment &segment, size_t begin, const Autograd *autograd = nullptr);
 
   /// Adds the next step. False, with nothing changed, if it cannot be part of this region.
@@ -54,6 +54,7 @@ private:
     const Expectation *result = nullptr;
   };
 
+  bool canDifferentiateWrite(const Step &step) const;
   Object loweringOf(const Step &step) const;
   bool lowerCall(const Step &step);
   Object present(const Operand &operand);
@@ -72,6 +73,8 @@ private:
   Region region;
   std::vector<Known> known;
   int64_t computations = 0;
+  /// A view without a gradient is a copy in the graph, so it would miss a later write.
+  bool hasDetachedView = false;
 };
 
 } // namespace sot

@@ -96,23 +96,22 @@ int threadCount(const Framework &framework) {
                                : cores;
 }
 
-bool compute(Region &region, Registers &registers) {
-  Computed computed;
-  if ((region.backward && !mayAttach(*region.backward)) ||
-      !runRegionCode(region, registers, computed))
-    return false;
-  if (region.backward) attachBackward(region, registers, computed.scalars, computed.workspace);
-  return true;
-}
-
 /// Running out of memory is left to the framework, which raises its own error in the right place.
 bool tryCompute(Region &region, Registers &registers) {
+  bool hasWritten = false;
   try {
-    return compute(region, registers);
+    Computed computed;
+    if ((region.backward && !mayAttach(*region.backward)) ||
+        !runRegionCode(region, registers, computed))
+      return false;
+    hasWritten = region.writes;
+    if (region.backward) attachBackward(region, registers, computed.scalars, computed.workspace);
+    return true;
   } catch (const std::bad_alloc &) {
+    if (hasWritten) throw;
     return false;
   } catch (const PythonError &) {
-    if (isInterruption()) throw;
+    if (hasWritten || isInterruption()) throw;
     PyErr_Clear();
     return false;
   }
@@ -211,7 +210,8 @@ bool runRegion(Region &region, Registers &registers) {
   ++region.completions;
   for (const Region::Output &output : region.outputs)
     output.maker.settle(registers.values[output.target]);
-  if (region.writes && region.framework->bumpVersions) bumpVersions(region, registers);
+  if (region.writes && !region.backward && region.framework->bumpVersions)
+    bumpVersions(region, registers);
   // Their sizes were proved when the region was planned; whoever reads them checks their strides.
   for (const Step *view : region.views)
     if (runStep(*view, registers) == StepStatus::Raised) throw PythonError{};

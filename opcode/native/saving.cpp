@@ -23,9 +23,10 @@ Object flagTuple(const std::vector<bool> &flags) {
 /// Has the adapter choose among the inputs and outputs. Gives the bytes that it leaves for others.
 std::optional<int64_t> chooseSavedArguments(const graph::Assumptions &sizes, const Flow &flow,
                                             Backward &backward) {
-  std::vector<bool> exposed, dense;
+  std::vector<bool> exposed, dense, written;
   for (const Region::Input &input : backward.inputs) {
     exposed.push_back(flow.isExposed(input.operand.index));
+    written.push_back(input.written);
     dense.push_back(isDense(input.layout, sizes));
   }
   // These are kept even if saved values make them idle, since a higher order starts from them.
@@ -33,7 +34,7 @@ std::optional<int64_t> chooseSavedArguments(const graph::Assumptions &sizes, con
   const Object spare =
       callObject(attribute(backward.node, SOT_NAME("choose_saved")),
                  {{flagTuple(read).get(), flagTuple(exposed).get(), flagTuple(dense).get(),
-                   integer(std::ssize(backward.calls)).get()}});
+                   flagTuple(written).get(), integer(std::ssize(backward.calls)).get()}});
   backward.saved = positionsIn(backward.node, SOT_NAME("saved"));
   return spare == Py_None ? std::nullopt : std::optional(PyLong_AsLongLong(spare));
 }

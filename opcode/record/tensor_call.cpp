@@ -214,8 +214,6 @@ bool TensorCall::checkWrites() {
         after.strides != views[index].strides ||
         after.signature.typeName() != views[index].signature.typeName())
       return false;
-    // A native write does not join the tensor's history.
-    native = native && !(after.signature.needsGradient && recordsGradients(*row.framework));
     // Any other input may be a view of it, whose guard would then be out of date.
     if (known.origin < 0 && after.signature.needsGradient != views[index].signature.needsGradient)
       return false;
@@ -254,6 +252,10 @@ Object TensorCall::commitStep(const Object &result, uint64_t point, Location loc
     needsGradient |=
         readTensor(*known.layout->framework, tensor, after) && after.signature.needsGradient;
   }
+  const bool writesHistory = needsGradient && recordsGradients(*row.framework);
+  if (lowers && row.lower && writesOutside() &&
+      (writesHistory || (expected->layout && expected->layout->signature.needsGradient)))
+    trace.noteFusibleWrite();
   trace.pool().keep(asObject(location.code));
   trace.addStep({.kind = row.kind == CallKind::State ? Step::State : Step::Tensor,
                  .writes = !written.empty(),
@@ -269,7 +271,7 @@ Object TensorCall::commitStep(const Object &result, uint64_t point, Location loc
                  .guessesSizes = !evidence.loose,
                  .location = location,
                  .written = std::move(registers),
-                 .writesHistory = needsGradient && recordsGradients(*row.framework),
+                 .writesHistory = writesHistory,
                  .draws = row.kind == CallKind::Random});
   if (row.kind == CallKind::State) recorder.modeChanged();
   return result;

@@ -49,6 +49,14 @@ public:
   bool isVisibleAtExit(int64_t origin) const { return origin < stepsAtExit; }
   /// Whether an irreversible step has no exit after it yet.
   bool needsExit() const { return stepsAtExit <= latestIrreversible; }
+  /// Whether the next step should get an exit of its own. The exit after a write keeps the writer's
+  /// result alive, which would end a differentiable region there; a later exit relieves it.
+  bool wantsExit() const {
+    constexpr int64_t fusedSteps = 6;
+    const auto count = static_cast<int64_t>(stepCount());
+    return stepsAtExit < count && latestFusibleWrite >= std::max<int64_t>(count - fusedSteps, 0);
+  }
+  void noteFusibleWrite() { latestFusibleWrite = static_cast<int64_t>(stepCount()); }
 
   /// Notes a limit as the reason for the break that follows. Gives false.
   bool refuse(const char *exceeded) {
@@ -72,7 +80,7 @@ private:
   std::unique_ptr<Segment> segment = std::make_unique<Segment>();
   graph::Assumptions assumptions;
   std::vector<Phase> registerPhases, symbolPhases;
-  int64_t stepsAtExit = 0, latestIrreversible = -1;
+  int64_t stepsAtExit = 0, latestIrreversible = -1, latestFusibleWrite = -1;
 };
 
 } // namespace sot

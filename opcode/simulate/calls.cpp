@@ -215,6 +215,9 @@ Object Simulator::callRow(const Row &row, PyObject *callable, Arguments argument
     snapshot();
   else if (writes)
     breakHere({Category::EscapingObject, "a tensor is written while C code waits for the result"});
+  else if (recording() && tensorCall.isStep() && record->trace.wantsExit() && isClean() &&
+           record->handlerDepth == 0)
+    snapshot();
   if (!recording()) return own(callFramework(callable, arguments, top, false));
 
   Object value;

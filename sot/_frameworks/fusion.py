@@ -32,17 +32,26 @@ class Fusion(abc.ABC):
     _: dataclasses.KW_ONLY
     saved: list[int] = dataclasses.field(default_factory=list)
     copied: list[int] = dataclasses.field(default_factory=list)
+    written: list[int] = dataclasses.field(default_factory=list)
     #: Set by a backward pass that the framework's own nodes would have served better.
     retired: bool = False
 
     def choose_saved(
-        self, read: Sequence[bool], exposed: Sequence[bool], dense: Sequence[bool], calls: int
+        self,
+        read: Sequence[bool],
+        exposed: Sequence[bool],
+        dense: Sequence[bool],
+        written: Sequence[bool],
+        calls: int,
     ) -> int | None:
         """Return the bytes left for a workspace, or None if eager's behaviour cannot be kept.
 
         The gradients depend on the inputs that are `read`. Writing to one that is `exposed` is
-        allowed unless eager saves it, so it is copied.
+        allowed unless eager saves it, so it is copied. The region updates the `written` ones.
         """
+        self.written = [index for index, is_written in enumerate(written) if is_written]
+        if any(read[index] for index in self.written):
+            return None
         reads = [index for index, is_read in enumerate(read) if is_read]
         extra = [index for index in reads if index not in self.eager_saves]
         self.copied = [index for index in extra if exposed[index]]

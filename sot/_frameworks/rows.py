@@ -68,7 +68,8 @@ class FloatErrors:
 class Autograd:
     """How calls that record gradients become native. See `opcode/native/autograd.h`."""
 
-    #: Maps a `Row.lower` to a lowering whose gradient is the framework's too, or to None.
+    #: Maps a `Row.lower` to a lowering whose gradient is the framework's too, or to None. If that
+    #: writes a tensor without a gradient, the framework's call must not advance its version.
     lowering: Callable[[Callable[..., Any]], Callable[..., Any] | None]
     #: Takes a sample run of a region. Returns the `Fusion` that makes its autograd nodes, or
     #: None if the region must not be used.

@@ -13,7 +13,7 @@ from tests.support.compare import assert_same
 SPECIAL = [-math.inf, -100, -1, -0.0, 0, 0.5, 1, 100, math.inf, math.nan]
 SIZE = len(SPECIAL)
 ROWS, LABELS = torch.tensor([2, 0, 9, 2, 2, 5]), torch.tensor([1, 0, 2, 9, 4, 4, 2, 7, 8, 3])
-GRID = ROWS.view(2, 3)
+GRID, COLUMN = ROWS.view(2, 3), LABELS[:, None]
 
 
 def shares(x):
@@ -116,6 +116,27 @@ CASES = {
     "std rows": lambda x, y: x.std(1) + y.std(0, correction=0),
     "group_norm": lambda x, y: F.group_norm(x.view(5, SIZE, 2), 2, y[1], y[2]),
     "batch_norm": lambda x, y: F.batch_norm(x, LABELS.to(x), 1 + LABELS.to(x), y[1], y[2]),
+    "training_batch_norm": lambda x, y: F.batch_norm(x + COLUMN, None, None, y[1], y[2], True),
+    "training_batch_norm images": lambda x, y: F.batch_norm(
+        x.view(2, 2, 5, 5), None, None, training=True
+    ),
+    "max_pool1d": lambda x, y: F.max_pool1d(x, 3),
+    "max_pool2d": lambda x, y: F.max_pool2d(x[None, None], 2) + F.max_pool2d(y[None], (2, 2)),
+    "max_pool2d cropped": lambda x, y: F.max_pool2d(x[None], (3, 4)),
+    "avg_pool1d": lambda x, y: F.avg_pool1d(x, 2),
+    "avg_pool2d": lambda x, y: F.avg_pool2d(x[None], (2, 5)),
+    "adaptive_avg_pool1d": lambda x, y: F.adaptive_avg_pool1d(x, 2),
+    "adaptive_avg_pool2d": lambda x, y: F.adaptive_avg_pool2d(x[None], (1, 5)),
+    **{
+        name: lambda x, y, name=name: getattr(-x, name)(y)
+        for name in ("add_", "sub_", "mul_", "div_")
+    },
+    **{
+        f"{name}_": lambda x, y, name=name: getattr(F, name)(x * 6, inplace=True)
+        for name in ("relu", "hardtanh", "silu")
+    },
+    "relu6_": lambda x, y: torch._C._nn.relu6_(x * 6),
+    "masked_fill_": lambda x, y: (-x).masked_fill_(y > 0, 2),
     "l1_loss": lambda x, y: F.l1_loss(-x, y),
     "huber_loss": lambda x, y: F.huber_loss(-x, y, "none", 0.5),
     "smooth_l1_loss": lambda x, y: F.smooth_l1_loss(-x, y, reduction="none", beta=0.5),

@@ -293,3 +293,70 @@ def test_what_would_not_gain_stays_with_the_framework(f):
     args = leaves(2, 64, 64)
     for _ in range(3):
         assert not hasattr(translated(*args).grad_fn, "fusion")
+
+
+def normalised_block(x, weight, bias, mean, variance):
+    h = torch.nn.functional.batch_norm(x, mean, variance, weight, bias, True, 0.25)
+    h += x
+    pooled = torch.nn.functional.max_pool2d(h.relu_(), 2)
+    del h
+    # This has no native version, so a failure must be able to resume just before it.
+    return pooled.cumsum(0)
+
+
+def images_and_statistics():
+    learnt = [tensor(*shape).double().requires_grad_() for shape in ((4, 3, 6, 6), (3,), (3,))]
+    return [*learnt, tensor(3).double(), tensor(3).double().abs()]
+
+
+def test_batch_norm_fuses_with_what_follows_and_updates_its_statistics_once():
+    def use(result, x, weight, bias, mean, variance):
+        return len(fused_nodes(result)) <= 1, mean._version, backward(result)
+
+    stats = sot.stats(check(normalised_block, use, images_and_statistics))
+    assert stats.native_ops == stats.ops - 1
+
+
+def test_second_order_pass_leaves_the_statistics_alone():
+    def use(result, x, *args):
+        (slope,) = torch.autograd.grad(result.square().sum(), x, create_graph=True)
+        return backward(slope.square())
+
+    check(normalised_block, use, images_and_statistics, stays_native=False)
+
+
+def test_failure_after_batch_norm_updates_its_statistics_once():
+    def f(index, *args):
+        return normalised_block(*args).cumsum(1).take(index)
+
+    translated, seen = sot.symbolic_translate(f), []
+    for function in (f, translated):
+        reseed()
+        args = images_and_statistics()
+        seen.append(([outcome(function, torch.tensor([i]), *args) for i in (0, 1, 999, 2)], args))
+    assert_same(seen[1], seen[0])
+    assert fused_nodes(seen[1][0][-1])
+
+
+def test_write_reaches_earlier_views():
+    def f(x, w):
+        h = (x * w).sin() + 1
+        row = h[1]
+        h.mul_(x).relu_()
+        return (h * row).cos()
+
+    def detaching(x, w):
+        h = (x * w).sin() + 1
+        held = h.detach()
+        h.relu_()
+        return ((h * held).cos() + 1).exp()
+
+    check(f, backward)
+    check(detaching, backward)
+
+
+def test_write_to_a_saved_result_raises_as_in_eager():
+    def f(x, w):
+        return gated(x, w), ((x * w).sin().exp().add_(1) * 2).cos().sin().tanh()
+
+    check(f, lambda results, *args: backward(results[1]))

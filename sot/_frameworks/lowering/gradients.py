@@ -96,6 +96,15 @@ def log_softmax(b: Builder, y: Value, x: Value, axes: Sequence[int]) -> Value:
     return b.surrogate(y, x - b.reduce("sum", b.hold(b.apply("exp", y)) * x, axes, True))
 
 
+def standardised(b: Builder, x: Value, mean: Value, scale: Value, axes: Sequence[int]) -> Value:
+    """Return `(x - mean) * scale`, given the statistics of `x`. Its gradient takes two sums."""
+    y = (x - mean) * scale
+    held, count = b.hold(y), b.to(math.prod(x.shape[axis] for axis in axes), x.dtype)
+    scaled = x * b.hold(scale)
+    total, along = (b.reduce("sum", terms, axes, True) for terms in (scaled, held * scaled))
+    return b.surrogate(y, scaled - total / count - held * (along / count))
+
+
 def is_class(b: Builder, x: Value, axis: int, index: Value) -> Value:
     """Return where `index`, which has size 1 on `axis`, names the position along it in `x`."""
     positions = b.reshape(b.iota(x.shape[axis]), (x.shape[axis],) + (1,) * (x.ndim - axis - 1))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Sequence
@@ -25,6 +26,7 @@ class Slide(NamedTuple):
 
 
 _STILL = Slide(1, 1, 1, 1, 0, 0, 1)
+_MOST_COMPARED_TAPS = 16
 
 
 def per_axis(setting: Any, rank: int) -> list[int]:
@@ -97,6 +99,41 @@ def _tiles(window: Sequence[Slide]) -> bool:
     )
 
 
+def first_maximum(b: Builder, x: Value, window: Sequence[Slide]) -> Value:
+    """Max pooling over windows side by side, whose gradient goes to the first greatest element."""
+    need(all(s.before == 0 and s.dilation == 1 and s.taps == s.stride for s in window))
+    taps = list(itertools.product(*(range(s.taps) for s in window)))
+    need(len(taps) <= _MOST_COMPARED_TAPS)
+    for axis, s in enumerate(window, 2):
+        need(s.taps * s.positions <= s.size)
+        x = shapes.narrow(b, x, axis, 0, s.taps * s.positions)
+    x = b.reshape(x, (*x.shape[:2], *(size for s in window for size in (s.positions, s.taps))))
+    axes = list(range(3, x.ndim, 2))
+
+    def at(tap: Sequence[int]) -> Value:
+        part = x
+        for axis, position in zip(axes, tap, strict=True):
+            part = shapes.narrow(b, part, axis, position, 1)
+        return part
+
+    peak, chosen = at(taps[0]), b.to(0, x.dtype)
+    for number, tap in enumerate(taps[1:], 1):
+        wins = (at(tap) > peak) | b.apply("isnan", at(tap))
+        peak, chosen = (
+            b.apply("select", wins, at(tap), peak),
+            b.apply("select", wins, number, chosen),
+        )
+    numbers = b.reshape(b.iota(len(taps)), [size for s in window for size in (1, s.taps)])
+    is_chosen = b.apply("eq", b.to(numbers, x.dtype), chosen)
+    picked = b.reduce("sum", b.apply("select", is_chosen, x, 0), axes, True)
+    return b.copy(shapes.squeeze(b, b.surrogate(peak, picked), axes))
+
+
+def tiled_average(b: Builder, x: Value, window: Sequence[Slide]) -> Value:
+    need(_tiles(window))
+    return adaptive_pool(b, "mean", x, [s.positions for s in window])
+
+
 def _counts(b: Builder, s: Slide, counts_padding: bool) -> Value:
     low, high = (-s.before, s.size + s.after) if counts_padding else (0, s.size)
     start = b.iota(s.positions) * s.stride - s.before
@@ -105,7 +142,7 @@ def _counts(b: Builder, s: Slide, counts_padding: bool) -> Value:
 
 def average_pool(b: Builder, x: Value, window: Sequence[Slide], counts_padding: Any) -> Value:
     if _tiles(window):
-        return adaptive_pool(b, "mean", x, [s.positions for s in window])
+        return tiled_average(b, x, window)
     ones = b.broadcast(b.to(1, x.dtype), (x.shape[1], 1, *(s.taps for s in window)))
     counts = [_counts(b, s, bool(counts_padding)) for s in window]
     area = counts[0] if len(counts) == 1 else shapes.unsqueeze(b, counts[0], 1) * counts[1]

@@ -160,20 +160,28 @@ class Fusion(fusion.Fusion):
     ) -> tuple[list[Tensor], Sequence[Tensor]]:
         """Return the inputs and outputs of eager's graph. What is unsaved affects no gradient."""
         with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
-            inputs = _inputs(run, dict(zip(self.saved, saved, strict=False)))
+            known = dict(zip(self.saved, saved, strict=False))
+            inputs = _inputs(run, {i: x for i, x in known.items() if i not in self.written})
             return inputs, _core.run_steps(run, inputs)
 
 
 def _observe(run: object, permission: Callable[[], str]) -> Fusion:
     used: dict[int, int] = {}
 
-    def unpack(tensor: Tensor) -> Tensor:
+    def pack(tensor: Tensor) -> tuple[Tensor, int]:
+        return tensor.detach(), tensor._version
+
+    def unpack(packed: tuple[Tensor, int]) -> Tensor:
+        tensor, version = packed
+        # Under these hooks PyTorch does not notice. Its own nodes must raise the error.
+        if tensor._version != version:
+            raise RuntimeError("the region writes a tensor that it saves")
         used[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
         return tensor
 
     inputs = _inputs(run, {})
     # Unpacking tells what the outputs' nodes save, and leaves out those of unused results.
-    with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, unpack):
+    with torch.autograd.graph.saved_tensors_hooks(pack, unpack):
         outputs = _core.run_steps(run, inputs)
     candidates = [index for index, tensor in enumerate(inputs) if tensor.requires_grad]
 

@@ -10,10 +10,12 @@ import torch
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import attention, gradients, indexing, reductions, shapes
-from sot._frameworks.lowering.values import Lowerings, need
+from sot._frameworks.lowering.values import Lowerings, in_place, need
 from sot._frameworks.tables import Lower
+from sot._frameworks.torch.layers import DIFFERENTIABLE_POOLS
 from sot._frameworks.torch.losses import LOSSES
 from sot._frameworks.torch.lowerings import LOWERINGS, METHOD_LOWERINGS
+from sot._frameworks.torch.norms import batch_norm_by_batch
 
 #: The graph's own rules give these PyTorch's gradients.
 _AS_LOWERED = """
@@ -215,6 +217,10 @@ def _repeat_heads(b: Builder, x: Value, count: Any) -> Value:
     )
     return b.reshape(spread, (*batch, count, length, features))
 
+
+DERIVATIVES.update(DIFFERENTIABLE_POOLS, training_batch_norm=batch_norm_by_batch)
+for _name in ("add", "sub", "mul", "div", "masked_fill", "relu", "hardtanh", "relu6", "silu"):
+    DERIVATIVES[f"{_name}_"] = in_place(DERIVATIVES[_name])
 
 _BY_LOWERING = {
     METHOD_LOWERINGS["where"]: METHOD_LOWERINGS["where"],

@@ -182,7 +182,8 @@ def _hidden_effects() -> Iterator[Entry]:
     yield from entries(functions, decorated(DROPOUTS, "", "_"), _dropout(_DRAWS_INTO_FIRST, idle))
     yield from entries(functions, RECURRENT, tables.only_if(_drops_between_layers, RANDOM, TENSOR))
     inference = Row(lower=LOWERINGS["batch_norm"])
-    yield functions.batch_norm, tables.switched(5, "training", _WRITES_STATISTICS, inference)
+    training = _WRITES_STATISTICS._replace(lower=LOWERINGS["training_batch_norm"])
+    yield functions.batch_norm, tables.switched(5, "training", training, inference)
     yield functions.instance_norm, tables.switched(5, "use_input_stats", _WRITES_STATISTICS)
     yield from _everywhere("as_strided", tables.only_if(_keeps_offset, TENSOR))
     yield functions.embedding_renorm_, _WRITES_FIRST

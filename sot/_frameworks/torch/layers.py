@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from sot._core import Builder, Value
@@ -12,6 +13,8 @@ from sot._frameworks.tables import Lower
 from sot._frameworks.torch.pointwise import POINTWISE
 
 LAYERS = Lowerings()
+#: The forms of pooling that are made of differentiable operations.
+DIFFERENTIABLE_POOLS = Lowerings()
 
 
 def _batched(rank: int, lower: Callable[..., Value]) -> Lower:
@@ -56,6 +59,7 @@ def _pooling_window(
 
 
 def _max_pool(
+    pool: Callable[..., Value],
     b: Builder,
     x: Value,
     kernel_size: Any,
@@ -65,10 +69,11 @@ def _max_pool(
     ceil_mode: Any = False,
 ) -> Value:
     window = _pooling_window(x, kernel_size, stride, padding, dilation, ceil_mode)
-    return windows.max_pool(b, x, window)
+    return pool(b, x, window)
 
 
 def _avg_pool(
+    pool: Callable[..., Value],
     b: Builder,
     x: Value,
     kernel_size: Any,
@@ -80,7 +85,11 @@ def _avg_pool(
 ) -> Value:
     need(divisor_override is None)
     window = _pooling_window(x, kernel_size, stride, padding, 1, ceil_mode)
-    return windows.average_pool(b, x, window, count_include_pad)
+    return pool(b, x, window, count_include_pad)
+
+
+def _tiled_average(b: Builder, x: Value, window: Any, _counts_padding: Any) -> Value:
+    return windows.tiled_average(b, x, window)
 
 
 def _adaptive_avg_pool(b: Builder, x: Value, output_size: Any) -> Value:
@@ -89,9 +98,16 @@ def _adaptive_avg_pool(b: Builder, x: Value, output_size: Any) -> Value:
 
 for _rank in (1, 2):
     LAYERS[f"conv{_rank}d"] = _batched(_rank, _convolution)
-    LAYERS[f"max_pool{_rank}d"] = _batched(_rank, _max_pool)
-    LAYERS[f"avg_pool{_rank}d"] = _batched(_rank, _avg_pool)
+    LAYERS[f"max_pool{_rank}d"] = _batched(_rank, partial(_max_pool, windows.max_pool))
+    LAYERS[f"avg_pool{_rank}d"] = _batched(_rank, partial(_avg_pool, windows.average_pool))
     LAYERS[f"adaptive_avg_pool{_rank}d"] = _batched(_rank, _adaptive_avg_pool)
+    DIFFERENTIABLE_POOLS.update(
+        {
+            f"max_pool{_rank}d": _batched(_rank, partial(_max_pool, windows.first_maximum)),
+            f"avg_pool{_rank}d": _batched(_rank, partial(_avg_pool, _tiled_average)),
+            f"adaptive_avg_pool{_rank}d": LAYERS[f"adaptive_avg_pool{_rank}d"],
+        }
+    )
 
 
 @LAYERS.define("linear")
