@@ -69,6 +69,19 @@ void assumeSameCuts(const Layout &base, const Layout &result, const graph::Shape
   }
 }
 
+/// Where two axes of an operand have one stride, their sizes decide the order of a result's axes.
+void assumeSameOrderOfTies(const Layout &layout, graph::Assumptions &assumptions) {
+  for (auto [axis, size, stride] : llvm::enumerate(layout.sizes, layout.strides))
+    for (size_t other = 0; other < axis; ++other) {
+      const int64_t step = assumptions.hint(stride.value);
+      if (step == 0 || step != assumptions.hint(layout.strides[other].value) || size.value == 1 ||
+          layout.sizes[other].value == 1)
+        continue;
+      assumptions.less(size.value, layout.sizes[other].value);
+      assumptions.less(layout.sizes[other].value, size.value);
+    }
+}
+
 /// Drops those kept values, from `first` on, that something else needs anyway.
 void keepOnlyUnused(graph::Graph &graph, size_t first) {
   std::vector<bool> wanted(graph.nodes.size()), live(graph.nodes.size());
@@ -208,6 +221,7 @@ Object RegionBuilder::present(const Operand &operand) {
     known.push_back({operand, builder.input(layout->signature.nativeType().value(), layout->shape(),
                                             layout->strideShape())});
     region.inputs.push_back({operand, layout->bound()});
+    assumeSameOrderOfTies(*layout, builder.assumptions());
   } else if (!find(operand)) {
     known.push_back({operand, builder.scalar()});
     region.scalars.push_back(operand);

@@ -32,9 +32,9 @@ def test_copy_of_a_permuted_input_keeps_its_strides(layout):
 
 
 @compiled
-def test_product_of_large_integers_is_rounded_as_in_eager(jit):
+def test_large_integers_are_rounded_as_in_eager(jit):
     @jit
     def f(x):
-        return x @ x + x
+        return x @ x + x, paddle.fmax(x, x) + x, paddle.fmin(x, x) + x
 
-    return drive(f, lambda: (paddle.full([2, 2], 2**27 + 1, "int64"),))
+    return drive(f, lambda: (paddle.full([2, 2], 2**27 + 1, "int32"),))

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import re
 import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from tools.fuzz.rounding import Blur, differing, explained
 
 #: Noise has a random sign, so it may take several runs to cross a step such as `floor`'s.
 _NOISY_RUNS = 24
+_IN_A_SUM = re.compile("(invalid value|overflow) encountered in (reduce|matmul|dot)")
 
 #: Equal kernels compile once while any function holds them.
 _recent: collections.deque[Any] = collections.deque(maxlen=200)
@@ -51,9 +53,20 @@ def _beyond_rounding(
     return None
 
 
+def _depends_on_order(eager: list[Fact], translated: list[Fact]) -> bool:
+    """Whether NumPy alone has met `inf - inf` or an overflow within a sum; see docs/limits.md."""
+    want, got = (
+        set(_IN_A_SUM.findall(str([fact[1] for fact in run if fact[0] in ("warnings", "result")])))
+        for run in (eager, translated)
+    )
+    return want > got
+
+
 def _difference(
     program: Program, library: Library, eager: list[Fact], translated: list[Fact]
 ) -> str | None:
+    if _depends_on_order(eager, translated):
+        return None
     doubts = {}
     for want, got in itertools.zip_longest(eager, translated, fillvalue=Fact("end", "nothing")):
         if want[:2] != got[:2]:

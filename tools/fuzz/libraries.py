@@ -242,6 +242,9 @@ class Paddle(Differentiating):
         return list(self.lib.grad(outputs, inputs, seeds, True, allow_unused=True))
 
     def message(self, error: BaseException) -> str:
+        if "In operator matmul" in str(error):
+            # For an operand of rank 0, the sizes in this message come from unset memory.
+            return re.sub(r"-?\d+", "", str(error))
         # Tensors are numbered as they are made, so two eager runs differ here too.
         return re.sub(r"(generated_tensor|eager_tmp)_?\d*|0x[0-9a-f]+", "", str(error))
 

@@ -95,7 +95,10 @@ class _Notes:
     def _add_tensor(self, where: str, tensor: Tensor) -> None:
         memory, dtype = self.library.memory(tensor), self.library.dtype(tensor)
         strides = memory.strides if memory.size else ()
-        if where.startswith("gradients"):
+        if where.startswith("gradients") and self.library.name == "paddle":
+            # Paddle leaves a gradient as its last node gave it; see docs/training.md.
+            strides = ()
+        elif where.startswith("gradients"):
             # An axis of one element takes its stride from whichever node gave the gradient.
             strides = tuple(
                 step * (size > 1) for step, size in zip(strides, memory.shape, strict=False)

@@ -61,10 +61,10 @@ P   $f.astype($t); lib.cast($f, $t)
 _MOVES = """
 nTP lib.concatenate([$a, $b«¦, $c¦, $a»], $x); lib.stack([$a, $b], «0¦-1¦$x»); lib.roll($a, $n, $x)
 nTP lib.«tril¦triu»($a, $n); lib.tile($a, «(2,)¦(2, 1)¦(1, 3)»)
-nT  $a[«i¦i¦:, i¦..., i¦i, i¦i, 1:»]; $a[i[:, None], i]
+nT  $a[«i¦i¦:, i¦..., i¦i, i¦i, 1:»]; $a[i[:, None], i]; $a[[0, $n, -1]]
 P   $a[«$i¦$i¦$i, 1:¦:, i % $a.shape[1]¦$i, i % $a.shape[1]»]
 nTP lib.where($m, $a, «$b¦$b¦$s»); lib.where($m, $s, $a)
-ntp lib.«hstack¦vstack¦dstack¦column_stack»([$a, $b]); lib.roll($a, $n); $a[[0, -1]]; $a[$m]
+ntp lib.«hstack¦vstack¦dstack¦column_stack»([$a, $b]); lib.roll($a, $n); $a[$m]
 ntp lib.«zeros¦ones»_like($a); lib.full_like($a, $s); lib.arange($a.shape[-1])
 ntp lib.«zeros¦ones»($a.shape, dtype=$t); lib.full($a.shape, $s, dtype=$t); lib.arange($n, 7, «1¦2»)
 n   $a.copy(); lib.take($a, i, «None¦$x», mode=«"raise"¦"wrap"¦"clip"»); $a.repeat(«2¦k», «None¦$x»)
@@ -85,7 +85,8 @@ p   lib.take_along_axis($a, i[None], 1); lib.gather_nd($a, i[:, None])
 """
 _ARITHMETIC = """
 nTP $a «+¦-¦*» $b; $a «+¦-¦*» $b; $a «+¦-¦*» $b; $a «+¦-¦*» $s; $s «+¦-¦*» $a; -$a; abs($a)
-nTP lib.«add¦subtract¦multiply»($a, $b); lib.square($a); $a * $b + $c; $a ** 2
+nTP lib.«add¦subtract¦multiply»($a, $b); lib.square($a); $a * $b + $c
+nT  $a ** 2
 nt  lib.outer($a.flatten()[:5], $b.flatten()[:3]); lib.diff($a)
 TP  F.leaky_relu($a, «0.5¦0.25¦2.0»)
 P   lib.scale($a, «2.0¦-0.5¦r», «0.0¦0.0¦0.0»)
@@ -130,7 +131,7 @@ _FUNCTIONS = """
 nTP lib.«exp¦tanh¦tanh¦expm1¦sinh¦cosh¦atan»($a); lib.«sin¦cos»($f); $f ** «3¦0.5¦1.5¦-0.5¦4»
 nT  $f ** «-1¦-2»
 nt  $f ** «$g¦$s»; $s ** $f
-P   $f ** «-1.0¦-2.0»
+P   $f ** «-1.0¦-2.0»; $a ** 2
 p   ($f / 1) ** «($g / 1)¦$s»; $s ** ($f / 1)
 nTP lib.«log¦log2¦log10¦log1p¦sqrt¦tan»(«$f¦abs($f)»)
 ntp lib.«asin¦acos¦asinh¦acosh¦atanh»($f); lib.atan2($f, $g)
@@ -168,7 +169,7 @@ t   lib._foreach_«add¦mul»_([$w, $v], «$s¦[$a, $f]»)
 """
 #: Each element that these write is read for another.
 _CROSSING_WRITES = """
-ntp $w[«1:¦..., 1:»] = $w[«:-1¦..., :-1»] * 2; $w[:-1] = $w[1:] + 1; $w -= $w[«0¦-1¦..., :1»] * 1
+ntp $w[1:] = $w[:-1] * 2; $w[..., 1:] = $w[..., :-1] + 1; $w -= $w[«0¦-1¦..., :1»] * 1
 ntp $w[...] = «$w.T¦$w[::-1]¦$w[..., ::-1]¦lib.roll($w, 1, -1)» «+ 1¦* $a¦- $w»
 """
 _CLIPPING_WRITES = """

@@ -47,12 +47,21 @@ _graph_ops = functools.partial(elementwise.define_ops, POINTWISE)
 _graph_ops(_floating, elementwise.C_FUNCTIONS + " erf")
 _graph_ops(
     _alike,
-    """abs add atan2 ceil floor fmax fmin isfinite isinf isnan maximum minimum sign trunc
+    """abs add atan2 ceil floor isfinite isinf isnan maximum minimum sign trunc
     bitwise_and=and bitwise_not=not bitwise_or=or bitwise_xor=xor divide=div
     floor_divide=floor_div greater_equal=ge greater_than=gt less_equal=le less_than=lt multiply=mul
     subtract=sub""",
 )
 _graph_ops(elementwise.truths, elementwise.LOGICAL)
+
+
+def _on_floats_only(b: Builder, *operands: Value) -> list[Value]:
+    """These kernels take integers through floating point, which rounds large ones."""
+    need(is_float(operands[0].dtype))
+    return _alike(b, *operands)
+
+
+_graph_ops(_on_floats_only, "fmax fmin")
 
 
 @_define("scale")
