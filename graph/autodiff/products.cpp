@@ -107,7 +107,11 @@ NodeId addProducts(Graph &graph, llvm::ArrayRef<PendingProduct> products, Shape 
   llvm::SmallVector<NodeId, 8> rows, columns;
   bool isMarked = false;
   for (const PendingProduct &product : llvm::reverse(products)) {
-    if (isShallow(graph, product)) {
+    // A vector that is both factors gets its gradient as a row from one, and as a column from the
+    // other.
+    const bool fits =
+        rows.empty() || graph[rows[0]].shape.back() == graph[product.rows].shape.back();
+    if (fits && isShallow(graph, product)) {
       rows.push_back(product.rows);
       columns.push_back(product.columns);
       isMarked |= product.isMarked;
@@ -120,8 +124,10 @@ NodeId addProducts(Graph &graph, llvm::ArrayRef<PendingProduct> products, Shape 
     separate.push_back({addConcat(graph, rows, depth), addConcat(graph, columns, depth), isMarked});
   }
   NodeId total = addProduct(graph, separate[0]);
-  for (const PendingProduct &product : llvm::drop_begin(separate))
-    total = addElementwise(graph, Op::Add, {total, addProduct(graph, product)});
+  for (const PendingProduct &product : llvm::drop_begin(separate)) {
+    const NodeId term = addProduct(graph, product);
+    total = addElementwise(graph, Op::Add, {total, addReshape(graph, term, graph[total].shape)});
+  }
   return addReshape(graph, total, std::move(shape));
 }
 

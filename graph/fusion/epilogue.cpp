@@ -65,6 +65,8 @@ std::optional<Tail> findTail(const Graph &graph, llvm::ArrayRef<Traits> traits, 
 std::optional<Epilogue> formEpilogue(const Graph &graph, const Tail &tail,
                                      llvm::function_ref<Place(NodeId)> place) {
   const Shape shape = routineShape(graph[tail.routine]);
+  // Over blocks of one element the kernel's two loops would be merged, and a routine needs both.
+  if (shape.back() == 1 && shape[shape.size() - 2] == 1) return std::nullopt;
   Epilogue epilogue;
   llvm::DenseMap<NodeId, NodeId> positions;
   auto add = [&](NodeId id, Node node) {

@@ -3,6 +3,9 @@
 import torch
 
 from tests.support.harness import compiled
+from tools.fuzz.check import check
+from tools.fuzz.libraries import library_named
+from tools.fuzz.program import Call, Line, Program
 
 
 @compiled
@@ -14,3 +17,21 @@ def test_sizes_order_the_axes_of_a_result_where_strides_tie(jit):
     shapes = [(2, 8), (6, 3), (6, 3), (6, 7), (6, 6), (7, 6)]
     results = [f(torch.arange(20.0).as_strided(shape, (1, 1))) for shape in shapes]
     return [(result, result.stride()) for result in results]
+
+
+def verdict_on(expression, argument):
+    source = Line(f"def program(x): return ({expression},)")
+    calls = [Call(f"arguments = ({argument},)", seed) for seed in range(2)]
+    return check(Program([source], calls), library_named("torch"))
+
+
+def test_convolution_of_one_element_is_fused():
+    verdict = verdict_on("F.conv2d(x, x + 1) / 2", 'tensor((1, 1, 2, 2), "float32")')
+    assert verdict.problem is None
+    assert verdict.ran_native
+
+
+def test_vector_that_is_both_factors_of_a_product_is_differentiated():
+    verdict = verdict_on("(x * x).sum(1) * 2 * 2 * 2", 'tensor((1, 4, 1), "float64", grad=True)')
+    assert verdict.problem is None
+    assert verdict.differentiated

@@ -59,7 +59,7 @@ class _Variant:
 class _Calls:
     def __init__(self, choices: Choices, library: Library, gradients: bool) -> None:
         self.choices, self.library, self.gradients = choices, library, gradients
-        # Paddle's backward kernels damage the heap, given empty tensors or negative indices.
+        # Paddle's backward kernels damage the heap, given negative indices.
         self.is_fragile = gradients and library.name == "paddle"
         self.shapes = choices.pick(_SHAPES).split()
         self.scale = choices.weighted({"small": 72, "vectors": 27, "large": 1})
@@ -75,7 +75,8 @@ class _Calls:
             sizes[pick("mmn")] = pick((17, 9, 16, 31, 33, 64, 67, 130))
         elif self.scale == "large":
             sizes["n"], sizes["m"] = (size - self.choices.below(3) for size in self.large_sizes)
-        if may_be_empty and not self.is_fragile and self.choices.chance(10):
+        # Many of Paddle's kernels crash or read unset memory, given an empty argument.
+        if may_be_empty and self.library.name != "paddle" and self.choices.chance(10):
             sizes[pick("nm")] = 0
         return sizes
 
