@@ -179,13 +179,17 @@ class Comparison:
             terms = largest / math.prod(layout.shape) if subject.kind == "gradient" else 1
             values = self._values(expected, subject), self._values(actual, subject)
             differences[subject] = Differences(*values, layout.dtype, terms)
+        failures = 0
         for number in range(_MOST_NOISY_RUNS):
             if not any(differences.values()) or not any(step.roundings for step in steps):
                 break
             try:
                 noisy = self._run_framework(steps, seeds, Noise(self._framework, number).call)
-            except IndexError:
-                continue  # The noise has moved a computed index out of range.
+            except Exception as error:  # The noise may move a computed index out of range.
+                failures += 1
+                if is_interruption(error) or failures == _MOST_NOISY_RUNS:
+                    raise
+                continue
             for subject, found in differences.items():
                 found.explain(self._values(noisy, subject))
         return {subject: found for subject, found in differences.items() if found}
