@@ -142,9 +142,11 @@ private:
     attributes(node, node.op == Op::Convolve ? 9 : 8, 0);
     check(node.rank() == 4 && images.rank() == 4, "wrong rank");
     const Window window = windowOf(node);
-    for (const WindowAxis &axis : window)
-      for (int64_t field : {axis.taps, axis.stride, axis.dilation, axis.before + 1})
+    for (const WindowAxis &axis : window) {
+      for (int64_t field : {axis.taps, axis.stride, axis.dilation})
         check(field >= 1 && field <= kMaxWindowTaps, "the window is out of range");
+      check(axis.before >= 0 && axis.before < kMaxWindowTaps, "the padding is out of range");
+    }
     check(window[0].taps * window[1].taps <= kMaxWindowTaps, "the window is too large");
     sameShape(node.shape[0], images.shape[0]);
     if (node.op == Op::MaxPool) return sameShape(node.shape[1], images.shape[1]);

@@ -15,6 +15,7 @@
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/StringMap.h>
+#include <llvm/Support/SaveAndRestore.h>
 
 #include <stdexcept>
 
@@ -122,7 +123,18 @@ private:
     return found->second;
   }
 
+  Dim symbol() {
+    unsigned number = 0;
+    if (rest_.consumeInteger(10, number)) fail("the number of a symbol");
+    rest_ = rest_.ltrim();
+    return Dim::symbol(number);
+  }
+
   Dim factor() {
+    // More than a Dim can hold, and less than the stack can.
+    constexpr int kMaxDepth = 512;
+    const llvm::SaveAndRestore deeper(depth_, depth_ + 1);
+    if (depth_ > kMaxDepth) throw std::invalid_argument("a size expression is nested too deeply");
     using Function = Dim (*)(const Dim &, const Dim &);
     constexpr std::pair<const char *, Function> kFunctions[] = {
         {"div(", floorDiv}, {"mod(", floorMod}, {"min(", minimum}, {"max(", maximum}};
@@ -135,12 +147,17 @@ private:
       return function(left, right);
     }
     if (accept("-")) return -factor();
-    return accept("s") ? Dim::symbol(static_cast<unsigned>(integer())) : Dim(integer());
+    return accept("s") ? symbol() : Dim(integer());
   }
 
   Dim product() {
-    Dim result = factor();
-    while (accept("*")) result *= factor();
+    const bool isNegative = accept("-");
+    Dim result = isNegative ? -1 : 1;
+    do {
+      // The least int64 is the negative of no other.
+      const bool isLeast = isNegative && accept("9223372036854775808");
+      result = isLeast ? -result * INT64_MIN : result * factor();
+    } while (accept("*"));
     return result;
   }
 
@@ -179,6 +196,7 @@ private:
   }
 
   llvm::StringRef rest_;
+  int depth_ = 0;
   llvm::StringMap<NodeId> names_;
 };
 
@@ -195,7 +213,11 @@ Graph parse(llvm::StringRef text) {
       throw std::invalid_argument(fmt::format("line {}: {}", number, error.what()));
     }
   }
-  verify(parser.graph);
+  try {
+    verify(parser.graph);
+  } catch (const std::overflow_error &error) {
+    throw std::invalid_argument(error.what());
+  }
   return std::move(parser.graph);
 }
 

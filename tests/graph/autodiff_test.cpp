@@ -2,6 +2,7 @@
 #include "graph/autodiff/partition.h"
 #include "graph/builder.h"
 #include "graph/executable.h"
+#include "tests/graph/reference.h"
 
 #include <gtest/gtest.h>
 
@@ -35,10 +36,17 @@ public:
   }
 
   /// The gradients of `x` and `y`, one after the other as in `point`.
-  Values gradient(Values point, Values seed) const {
+  Values gradient(Values point, const Values &seed) const {
+    const auto code = Executable::compile(backward, {});
     Values result(point.size());
-    run(*Executable::compile(backward, {}), {point.data(), rowOf(point), seed.data()},
-        {result.data(), rowOf(result)});
+    for (const bool atEnd : {true, false}) {
+      const test::GuardedMemory given(DType::F64, seed.size(), atEnd),
+          ofX(DType::F64, kRows * kColumns, atEnd), ofY(DType::F64, kColumns, atEnd);
+      llvm::copy(seed, static_cast<double *>(given.at(0)));
+      run(*code, {point.data(), rowOf(point), given.at(0)}, {ofX.at(0), ofY.at(0)});
+      std::copy_n(static_cast<double *>(ofX.at(0)), kRows * kColumns, result.data());
+      std::copy_n(static_cast<double *>(ofY.at(0)), kColumns, rowOf(result));
+    }
     return result;
   }
 
