@@ -4,6 +4,7 @@ project(sot LANGUAGES C CXX)
 option(SOT_BUILD_TESTS "Build the GoogleTest suites" OFF)
 option(SOT_BUILD_EXTENSION "Build the Python extension" ON)
 option(SOT_JOIN_SOURCES "Compile each folder as one translation unit" ON)
+option(SOT_SANITIZE "Build with AddressSanitizer, UBSan and assertions" OFF)
 set(SOT_EXTENSION_OPTIONS "" CACHE STRING "Compiler options for the code that uses Python's headers")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -19,6 +20,16 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+if(SOT_SANITIZE)
+  # Checks on every member access would add half to the build. A null pointer still faults.
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow
+    -fno-sanitize=vptr,null,alignment,pointer-overflow)
+  # Optimising instrumented code takes longer than it saves in the tests.
+  set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1 -D_GLIBCXX_ASSERTIONS")
+  add_compile_options(${sanitizers} -fno-sanitize-recover=all)
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
+  add_link_options(${sanitizers})
+endif()
 
 find_program(CCACHE ccache)
 if(CCACHE)

@@ -32,6 +32,11 @@ def pytest_configure():
     os.environ["SOT_CACHE_DIR"] = ""
 
 
+def pytest_itemcollected(item):
+    if item.path.is_relative_to(TESTS / "frameworks") or item.path.is_relative_to(TESTS / "tools"):
+        item.add_marker(pytest.mark.one_python)
+
+
 def pytest_ignore_collect(collection_path, config):
     return is_excluded(collection_path, config) or None
 

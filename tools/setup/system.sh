@@ -3,6 +3,7 @@
 BUILD_PACKAGES=(g++ cmake ninja-build ccache llvm-19-dev libfmt-dev libzstd-dev zlib1g-dev)
 TEST_PACKAGES=(libgtest-dev)
 REPORT_PACKAGES=(chromium graphviz)
+LIBFUZZER_PACKAGES=(clang-19 libclang-rt-19-dev)
 LINT_PACKAGES=(git clang-format-19 clang-tidy-19)
 
 is_installed() {
