@@ -317,6 +317,18 @@ def test_batch_norm_fuses_with_what_follows_and_updates_its_statistics_once():
     assert stats.native_ops == stats.ops - 1
 
 
+def test_updated_statistics_pass_no_gradient_on():
+    def f(x, weight, bias, mean, variance):
+        h = torch.nn.functional.batch_norm(x, mean, variance, weight, bias, True, 0.25)
+        return (h * 2 + 1).tanh() * h.sigmoid() + mean + variance
+
+    def make_args():
+        return [tensor(4, 3).double().requires_grad_(), *images_and_statistics()[1:]]
+
+    stats = sot.stats(check(f, backward, make_args))
+    assert stats.native_ops == stats.ops
+
+
 def test_second_order_pass_leaves_the_statistics_alone():
     def use(result, x, *args):
         (slope,) = torch.autograd.grad(result.square().sum(), x, create_graph=True)

@@ -69,7 +69,9 @@ def batch_norm_by_batch(b: Builder, x: Value, *args: Any) -> Value:
     for running, present in ((running_mean, mean), (running_variance, unbiased)):
         if running is not None:
             need_disjoint(b, running, [item for item in (x, *tensors) if item is not running])
-            store(b, running, b.reshape(present, (channels,)) * momentum + running * (1 - momentum))
+            moved = b.reshape(present, (channels,)) * momentum + running * (1 - momentum)
+            # A later call may read the statistic, and its gradient must not reach `x` that way.
+            store(b, running, b.surrogate(moved, 0))
     return reductions.scale_and_shift(b, normalised, weight, bias, mean.shape)
 
 
