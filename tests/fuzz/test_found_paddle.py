@@ -38,3 +38,21 @@ def test_large_integers_are_rounded_as_in_eager(jit):
         return x @ x + x, paddle.fmax(x, x) + x, paddle.fmin(x, x) + x
 
     return drive(f, lambda: (paddle.full([2, 2], 2**27 + 1, "int32"),))
+
+
+@compiled
+def test_halves_are_summed_before_they_become_integers(jit):
+    @jit
+    def f(x):
+        return (x + x).sum(-1, dtype="int64")
+
+    return drive(f, lambda: (paddle.full([2, 4], 0.25, "float16"),))
+
+
+@compiled
+def test_root_of_a_negative_zero_has_the_sign_of_eager(jit):
+    @jit
+    def f(x):
+        return 1 / paddle.sqrt(x)
+
+    return drive(f, lambda: (paddle.full([33], -0.0),))

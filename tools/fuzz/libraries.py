@@ -246,7 +246,7 @@ class Paddle(Differentiating):
             # For an operand of rank 0, the sizes in this message come from unset memory.
             return re.sub(r"-?\d+", "", str(error))
         # Tensors are numbered as they are made, so two eager runs differ here too.
-        return re.sub(r"(generated_tensor|eager_tmp)_?\d*|0x[0-9a-f]+", "", str(error))
+        return re.sub(r"(generated_tensor|eager_(in_)?tmp)_?\d*|0x[0-9a-f]+", "", str(error))
 
 
 @functools.cache

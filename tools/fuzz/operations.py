@@ -8,6 +8,7 @@ natively. Its templates are separated by semicolons, and have these slots:
     $d         a tensor of few bits          $X  several axes, or None
     $w $v      a tensor to write, as $a and as $f
     $m  a mask      $s  a scalar    $n  a small int    $t  a dtype     $K  a subscript
+    $q         the finite part of $a, for attention; see docs/limits.md
     $i         the indices `i`, brought into range: Paddle's subscripts do not check them
 """
 
@@ -72,9 +73,10 @@ n   lib.pad($a, «1¦(0, 2)¦(k, 1)», «"constant"¦"edge"¦"reflect"¦"wrap"¦
 n   lib.take_along_axis($f, $f.argmax(-1, keepdims=True), -1); lib.append($a, $b); lib.sort($f + 1)
 n   lib.array([$a.flat[0], $s]); lib.random.randint(0, 4, $a.shape)
 TP  $a.clone(); $a.flip([$x]); $a.masked_fill($m, $s); lib.index_select($a, «dim¦axis»=$x, index=i)
-TP  F.embedding(i, $a«¦, padding_idx=1»)
+T   F.embedding(i, $a«¦, padding_idx=1»)
+P   F.embedding($i, $a«¦, padding_idx=1»)
 T   F.pad($a, «[1, 2]¦[0, 1, 2, 0]¦[k, 0]», value=«0.0¦1.5»)
-p   F.pad($a, «[1, 2]¦[0, 1]» * $a.ndim, value=«0.0¦1.5»)
+p   F.pad($a[None], «[1, 2]¦[0, 1]» * ($a.ndim + 1), value=«0.0¦1.5»)
 tp  $a.repeat_interleave(2, $x); F.one_hot(i, «5¦40»); lib.randint(0, 4, $a.shape)
 tp  F.pad($a.reshape((1, -1, $a.shape[-1])), [1, «0¦2»], «"reflect"¦"replicate"¦"circular"»)
 T   $a.gather(-1, i.expand(*$a.shape[:-1], -1)); $a.repeat(«2, 1¦1, 2, 2»)
@@ -152,7 +154,7 @@ tp  F.«hardswish¦hardsigmoid¦mish»($a); F.«max¦avg»_pool2d($a[None, None]
 tp  F.conv2d($a[None, None], $b[None, None, :3, :3]«¦, padding=1¦, stride=2»)
 T   F.gelu($a, approximate="tanh"); F.«layer¦rms»_norm($a, $a.shape[-1:], «None¦$b[0]», eps=0.25)
 T   F.group_norm($a, 1, eps=0.25); F.nll_loss($a[i], i); F.huber_loss($a, $b)
-T   F.scaled_dot_product_attention($a[None], $b[None], $c[None]«¦, is_causal=True»)
+T   F.scaled_dot_product_attention($q[None], $q[None] * 2, $q[None]«¦, is_causal=True»)
 t   lib.«var¦std»_mean($d, $x)[«0¦1»]; lib.addcdiv($a, $b, $d)
 P   F.gelu($a, True); F.layer_norm($a, $a.shape[-1:], «None¦$b[0]», epsilon=0.25)
 """
@@ -177,7 +179,7 @@ n   lib.maximum($a, $b, out=$w)
 tp  $w.clip_(-1, 2); F.relu_($w)
 """
 _ROUNDING_WRITES = """
-n   lib.«tanh¦exp»($a, out=$w)
+n   lib.«tanh¦exp»($a.astype($w.dtype), out=$w)
 tp  $w.«tanh¦exp¦sigmoid»_()
 """
 

@@ -227,6 +227,7 @@ class _Body:
 
     def _fill(self, template: str) -> tuple[str, dict[str, str]]:
         """Return the template with only tensor slots left, and the variable for each."""
+        template = template.replace("$q", "lib.where(abs($a) < 99, $a, 0)")
         template = template.replace("$m", "($f «>¦<=¦!=» «0¦1¦$g»)")
         template = self.choices.alternatives(template.replace("$i", "i % $a.shape[0]"))
         slots = [slot for slot in dict.fromkeys(_SLOT.findall(template)) if slot in _TENSOR_SLOTS]
@@ -321,6 +322,9 @@ def generate(choices: Choices, library: Library, gradients: bool = False) -> Pro
     with warnings.catch_warnings(action="ignore"):
         for _ in range(length):
             body.add_statement()
+    if calls.is_fragile and any("F.cross_entropy" in line.text for line in body.lines):
+        # Eager's second `backward` through it gives another gradient than its first.
+        calls.passes = "together"
     results = [Line(f"        {name},") for name in body.results()]
     lines = [Line("def program(x, y, z, i, k, r):"), *body.lines, Line("    return (")]
     return Program([*lines, *results, Line("    )")], calls.sequence(first))

@@ -27,7 +27,7 @@ _ORDINARY = {
 #: The graph's own rules give these Paddle's gradients.
 _AS_LOWERED = """
     add subtract multiply divide scale where masked_fill tril triu
-    exp expm1 log log1p log2 log10 sin cos tan tanh sinh cosh atan erf
+    exp expm1 log log1p log2 log10 sqrt sin cos tan tanh sinh cosh atan erf
     sum mean mean_all amax amin max min layer_norm matmul bmm linear
     assign clone reshape flatten squeeze unsqueeze transpose expand tile flip
     split split_with_num unbind gather index_select dropout __getitem__
@@ -113,13 +113,6 @@ def _extremum(name: str, wins: str) -> Lower:
 
 
 DERIVATIVES.update(maximum=_extremum("maximum", "gt"), minimum=_extremum("minimum", "lt"))
-
-
-@_define("sqrt")
-def _sqrt(b: Builder, x: Value) -> Any:
-    # The sign of the gradient at -0 differs between Eigen's vector code and its scalar tail.
-    b.require(b.apply("ne", x, 0) | ~b.apply("signbit", x))
-    return _ORDINARY["sqrt"](b, x)
 
 
 def _of_finite(lower: Lower) -> Lower:

@@ -55,6 +55,8 @@ LOWERINGS.update(
 def _sum(b: Builder, x: Value, axis: Any = None, dtype: Any = None, keepdim: Any = False) -> Value:
     # PyTorch's order, (dim, keepdim), is accepted as well.
     keepdim = dtype if isinstance(dtype, bool) else keepdim
+    # Halves, which arrive here as float32, are converted after they are summed.
+    need(values.is_float(result_dtype(b)) or not values.is_float(x.dtype))
     return reductions.reduce(
         b, "sum", convert(b, x, result_dtype(b)), chosen_axes(x, axis), keepdim
     )

@@ -93,8 +93,8 @@ def _elementwise_pow(b: Builder, x: Value, y: Value) -> Value:
 @_define("sqrt")
 def _sqrt(b: Builder, x: Value) -> Value:
     (x,) = _floating(b, x)
-    # Eigen's vector code gives NaN for infinity, but its scalar tail does not.
-    b.require(b.apply("ne", x, math.inf))
+    # Eigen's vector code gives NaN for infinity and 0 for -0, but its scalar tail does not.
+    b.require(b.apply("ne", x, math.inf) & (b.apply("ne", x, 0) | ~b.apply("signbit", x)))
     return b.apply("sqrt", x)
 
 
