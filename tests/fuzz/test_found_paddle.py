@@ -44,7 +44,7 @@ def test_large_integers_are_rounded_as_in_eager(jit):
 def test_halves_are_summed_before_they_become_integers(jit):
     @jit
     def f(x):
-        return (x + x).sum(-1, dtype="int64")
+        return x.sum(-1, dtype="int64") + 1
 
     return drive(f, lambda: (paddle.full([2, 4], 0.25, "float16"),))
 
