@@ -107,6 +107,20 @@ TEST(Windows, AreCutIntoBlocksPassesAndBands) {
   checkLayer({1, 2, 2, 1, 9000, {}, {5, 1, 3, 6}, 2}, false);
 }
 
+TEST(Windows, SumStripsOfRowsOfAnyLength) {
+  for (const int64_t taps : {3, 5, 7})
+    for (const int64_t width : {4, 7, 19, 32})
+      checkLayer({1,
+                  2,
+                  2,
+                  7 + width % 5 * 2,
+                  width,
+                  {taps, 1, 1, taps / 2},
+                  {taps, 1 + width % 2, 1, taps / 2},
+                  2},
+                 false);
+}
+
 TEST(Winograd, TakesOddSizesAndManyChannels) {
   checkLayer({3, 40, 37, 13, 15, kSame3, kSame3}, false);
   checkLayer({1, 150, 30, 16, 14, kSame3, kSame3}, false);

@@ -53,6 +53,16 @@ TEST(Matmul, TakesAnyLayoutAndEdge) {
     }
 }
 
+TEST(Matmul, PacksPassByPassIfTheDepthDoesNotFit) {
+  Twin twin;
+  twin.output(multiply(twin, twin.input(kF32, {1, 100, 3500}), twin.input(kF32, {1, 3500, 100})));
+  expectTiled(twin);
+  atEachWidth([&] {
+    twin.check(1);
+    twin.check(3);
+  });
+}
+
 TEST(Matmul, StreamsALargeMatrixForOneRow) {
   Twin twin;
   const Array row = twin.input(kF32, {1, 1, 31});

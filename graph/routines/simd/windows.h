@@ -122,12 +122,53 @@ SOT_INLINE void reduceTaps(const Band &band, int64_t taps, Vector start, Combine
   }
 }
 
+/// With a column of seven weights, this many sums fill AVX2's registers.
+constexpr int kStripRows = 7;
+
+/// Sums one vector of each of several rows, so that a load serves every tap of a column.
+template <int Height>
+void sumStrip(const Band &band, int64_t first, int64_t width, const float *weights) {
+  Vector sums[kStripRows];
+  SOT_UNROLL for (Vector &sum : sums) sum = Vector{};
+  const int64_t pitch = band.pitch;
+  for (int64_t across = 0; across < width; ++across) {
+    Vector column[Height];
+    SOT_UNROLL for (int i = 0; i < Height; ++i) column[i] = splat(weights[i * width + across]);
+    const float *source = band.staged + band.offsets[across] + first;
+    SOT_UNROLL for (int line = 0; line < kStripRows + Height - 1; ++line, source += pitch) {
+      const Vector value = load(source);
+      SOT_UNROLL for (int i = 0; i < Height; ++i) {
+        if (line >= i && line - i < kStripRows) sums[line - i] += value * column[i];
+      }
+    }
+  }
+  SOT_UNROLL for (int i = 0; i < kStripRows; ++i) store(band.results + first + i * pitch, sums[i]);
+}
+
+/// False if the window or the band does not suit strips.
+inline bool sumByStrips(const Images &plane, const Band &band, const float *weights) {
+  const int64_t height = plane.y.taps, width = roundUp(plane.x.positions, kLanes);
+  const auto sum = height == 3   ? sumStrip<3>
+                   : height == 5 ? sumStrip<5>
+                   : height == 7 ? sumStrip<7>
+                                 : nullptr;
+  if (!sum || plane.y.stride != 1 || plane.y.dilation != 1 || band.rows < kStripRows ||
+      width > 2 * band.pitch)
+    return false;
+  for (int64_t row = 0; row < band.rows; row += kStripRows)
+    // The last vector of a row spills into the next, so it goes first.
+    for (int64_t column = width - kLanes; column >= 0; column -= kLanes)
+      sum(band, least(row, band.rows - kStripRows) * band.pitch + column, plane.x.taps, weights);
+  return true;
+}
+
 inline void slide(const Images &plane, int64_t firstRow, const Band &band, const float *weights) {
   const Vector start = splat(weights ? 0 : -__builtin_inff());
   const auto stage = plane.x.stride == 1   ? stageBand<1>
                      : plane.x.stride == 2 ? stageBand<2>
                                            : stageBand<0>;
   stage(plane, firstRow, band, start);
+  if (weights && sumByStrips(plane, band, weights)) return;
   if (weights)
     return reduceTaps(band, plane.taps(), start, [&](Vector sum, Vector value, int64_t tap) {
       return sum + value * splat(weights[tap]);
