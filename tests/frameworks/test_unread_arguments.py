@@ -11,8 +11,8 @@ HARMLESS = {
     "chooses between kernels": "cudnn_enable cudnn_enabled enabled optimize stable",
     "concerns only the gradient": "padding_idx scale_grad_by_freq sparse",
     "has no effect in the only mode that is lowered": """
-        averages dropout_p fix_seed is_test momentum rate seed seed_tensor train training
-        use_global_stats
+        averages counts_padding dropout_p fix_seed is_test momentum rate seed seed_tensor train
+        training use_global_stats
     """,
     "has no effect on the CPU, or outside a static graph": "infer_flags name non_blocking",
     "follows from the shapes of the weights": "width",

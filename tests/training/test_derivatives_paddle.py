@@ -78,6 +78,11 @@ CASES = {
     "group_norm": lambda x, y: F.group_norm(x.reshape([5, SIZE, 2]), 2, 1e-5, y[1], y[2]),
     "paddle.batch_norm": lambda x, y: F.batch_norm(x, gains(x), gains(x), y[1], y[2]),
     "paddle.batch_norm statistics": lambda x, y: F.batch_norm(x, y[1], y[2].exp(), y[1], y[2]),
+    "paddle.training_batch_norm": lambda x, y: F.batch_norm(
+        running_mean=gains(x), running_var=gains(x), x=x + y, weight=y[1], bias=y[2], training=True
+    ),
+    "pool2d": lambda x, y: F.max_pool2d(x[None, None], 2),
+    "pool2d cropped": lambda x, y: F.max_pool2d(x.reshape([1, 5, 5, 4]), 2, data_format="NHWC"),
     "linear": lambda x, y: F.linear(x.reshape([2, 5, SIZE]), y, y[1]),
     "matmul transposed": lambda x, y: paddle.matmul(x, y, True, True),
     "bmm": lambda x, y: paddle.bmm(x.reshape([2, 5, SIZE]), y.reshape([2, SIZE, 5])),

@@ -199,3 +199,20 @@ def test_training_false_records_nothing():
     results = [translated(*leaves()) for _ in range(3)]
     assert all(y.stop_gradient and y.grad_fn is None for y in results)
     assert sot.stats(translated).native_ops > 0
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+def test_batch_norm_updates_its_statistics_once(layout):
+    def f(x, weight, bias, mean, variance):
+        h = F.batch_norm(x, mean, variance, weight, bias, True, 0.7, data_format=layout)
+        return gated(F.max_pool2d(F.relu(h), 2, data_format=layout), bias.mean())
+
+    def make_args():
+        statistics = [tensor.detach().abs() for tensor in leaves(2, (4,))]
+        return [*leaves(1, (3, 4, 4, 4)), *leaves(2, (4,)), *statistics]
+
+    def use(result, x, weight, bias, mean, variance):
+        return mean.inplace_version, backward(result)
+
+    stats = sot.stats(check(f, use, make_args))
+    assert (stats.native_ops, stats.graph_breaks) == (stats.ops, 0)

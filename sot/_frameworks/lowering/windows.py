@@ -129,7 +129,7 @@ def first_maximum(b: Builder, x: Value, window: Sequence[Slide]) -> Value:
     return b.copy(shapes.squeeze(b, b.surrogate(peak, picked), axes))
 
 
-def tiled_average(b: Builder, x: Value, window: Sequence[Slide]) -> Value:
+def tiled_average(b: Builder, x: Value, window: Sequence[Slide], _counts_padding: Any) -> Value:
     need(_tiles(window))
     return adaptive_pool(b, "mean", x, [s.positions for s in window])
 
@@ -142,7 +142,7 @@ def _counts(b: Builder, s: Slide, counts_padding: bool) -> Value:
 
 def average_pool(b: Builder, x: Value, window: Sequence[Slide], counts_padding: Any) -> Value:
     if _tiles(window):
-        return tiled_average(b, x, window)
+        return tiled_average(b, x, window, counts_padding)
     ones = b.broadcast(b.to(1, x.dtype), (x.shape[1], 1, *(s.taps for s in window)))
     counts = [_counts(b, s, bool(counts_padding)) for s in window]
     area = counts[0] if len(counts) == 1 else shapes.unsqueeze(b, counts[0], 1) * counts[1]

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import gradients, shapes, values
+from sot._frameworks.lowering import batches, gradients, shapes, values, windows
 from sot._frameworks.lowering.values import Lowerings, need
-from sot._frameworks.paddle import pointwise
+from sot._frameworks.paddle import layers, pointwise
 from sot._frameworks.paddle.losses import LOSSES
 from sot._frameworks.paddle.lowerings import (
     FUNCTION_LOWERINGS,
@@ -143,6 +143,36 @@ def _batch_norm(
     # The kernel gives its statistics no gradient.
     fixed = (b.surrogate(statistic, 0) for statistic in (running_mean, running_var))
     return _ORDINARY["paddle.batch_norm"](b, x, *fixed, *args, **kwargs)
+
+
+@_define("paddle.training_batch_norm")
+def _training_batch_norm(
+    b: Builder,
+    x: Value,
+    running_mean: Value,
+    running_var: Value,
+    weight: Any = None,
+    bias: Any = None,
+    training: Any = False,
+    momentum: Any = 0.9,
+    epsilon: Any = 1e-5,
+    data_format: Any = "NCHW",
+    use_global_stats: Any = None,
+) -> Value:
+    # Outside training, the gradient kernel takes the running statistics whatever the flag says.
+    need(training is True and not use_global_stats)
+    axis = 1 if data_format[1] == "C" else x.ndim - 1
+    kept = b.to(pointwise.single(b, momentum), "float64")
+    shares = b.to(kept, x.dtype), b.to(1 - kept, x.dtype)
+    tensors = running_mean, running_var, weight, bias
+    return batches.normalise(b, x, axis, tensors, pointwise.single(b, epsilon), shares, 0)
+
+
+@_define("pool2d")
+def _pool2d(b: Builder, x: Value, *args: Any) -> Value:
+    # The gradient of an average has a factor in float32, whatever the dtype.
+    need(args[6] == "max")
+    return layers.pool2d(windows.first_maximum, b, x, *args)
 
 
 @_define("softmax")

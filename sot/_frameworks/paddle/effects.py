@@ -121,7 +121,8 @@ def _hidden_effects(kernels: Any) -> Iterator[Entry]:
     yield kernels.batch_norm, tables.only_if(uses_running_statistics, TENSOR, training)
     # The kernel also returns five scratch tensors, so the function is the place to lower it.
     inference = Row(lower=FUNCTION_LOWERINGS["batch_norm"])
-    yield paddle.nn.functional.batch_norm, tables.only_if(normalises_only, inference, training)
+    learning = training._replace(lower=FUNCTION_LOWERINGS["training_batch_norm"])
+    yield paddle.nn.functional.batch_norm, tables.only_if(normalises_only, inference, learning)
     yield kernels.dropout, tables.only_if(is_test(3), Row(lower=LOWERINGS["dropout"]), RANDOM)
     yield kernels.rrelu, tables.only_if(is_test(3), TENSOR, RANDOM)
     for name, written in WRITERS.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -58,8 +59,15 @@ def _depthwise_conv2d(b: Builder, x: Value, weight: Value, *args: Any) -> Value:
     return _conv2d(b, x, weight, strides, padding, algorithm, dilations, groups, data_format)
 
 
-@LAYERS.define("pool2d")
-def _pool2d(b: Builder, x: Value, taps: Any, strides: Any, padding: Any, *args: Any) -> Value:
+def pool2d(
+    maximum: Callable[..., Value],
+    b: Builder,
+    x: Value,
+    taps: Any,
+    strides: Any,
+    padding: Any,
+    *args: Any,
+) -> Value:
     ceil_mode, exclusive, data_format, kind, is_global, adaptive, algorithm = args
     need(not is_global and kind in (("avg",) if adaptive else ("avg", "max")))
 
@@ -74,9 +82,12 @@ def _pool2d(b: Builder, x: Value, taps: Any, strides: Any, padding: Any, *args: 
             # It counts as much padding behind as in front.
             window = [s._replace(after=s.before) for s in window]
             return windows.average_pool(b, images, window, not exclusive)
-        peaks = windows.max_pool(b, images, window)
+        peaks = maximum(b, images, window)
         # Paddle starts from the lowest finite number, and forgets a NaN unless that comes last.
         b.require(peaks >= -LARGEST["float32"])
         return peaks
 
     return _channels_first(b, x, data_format, lower)
+
+
+LAYERS["pool2d"] = functools.partial(pool2d, windows.max_pool)

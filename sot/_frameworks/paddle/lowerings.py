@@ -316,3 +316,7 @@ def _batch_norm(
     axis = 1 if data_format[1] == "C" else x.ndim - 1
     tensors = running_mean, running_var, weight, bias
     return reductions.batch_norm(b, x, axis, tensors, pointwise.single(b, epsilon))
+
+
+# This has only a differentiable form: a plain region would advance the statistics' versions.
+FUNCTION_LOWERINGS["training_batch_norm"] = lambda *args, **kwargs: need(False)

@@ -88,10 +88,6 @@ def _avg_pool(
     return pool(b, x, window, count_include_pad)
 
 
-def _tiled_average(b: Builder, x: Value, window: Any, _counts_padding: Any) -> Value:
-    return windows.tiled_average(b, x, window)
-
-
 def _adaptive_avg_pool(b: Builder, x: Value, output_size: Any) -> Value:
     return windows.adaptive_pool(b, "mean", x, windows.per_axis(output_size, x.ndim - 2))
 
@@ -104,7 +100,7 @@ for _rank in (1, 2):
     DIFFERENTIABLE_POOLS.update(
         {
             f"max_pool{_rank}d": _batched(_rank, partial(_max_pool, windows.first_maximum)),
-            f"avg_pool{_rank}d": _batched(_rank, partial(_avg_pool, _tiled_average)),
+            f"avg_pool{_rank}d": _batched(_rank, partial(_avg_pool, windows.tiled_average)),
             f"adaptive_avg_pool{_rank}d": LAYERS[f"adaptive_avg_pool{_rank}d"],
         }
     )

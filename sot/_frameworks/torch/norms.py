@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import torch
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import gradients, reductions, shapes
-from sot._frameworks.lowering.values import Lowerings, need, need_disjoint, store
+from sot._frameworks.lowering import batches, reductions, shapes
+from sot._frameworks.lowering.values import Lowerings, need
 
 NORMS = Lowerings()
 _define = NORMS.define
@@ -52,27 +51,9 @@ def _batch_norm(b: Builder, x: Value, *args: Any) -> Value:
 
 
 def batch_norm_by_batch(b: Builder, x: Value, *args: Any) -> Value:
-    """Normalise by the batch's statistics, and move the running ones towards them."""
-    weight, bias, running_mean, running_variance, _training, momentum, eps, _cudnn_enabled = args
-    channels, axes = x.shape[1], [0, *range(2, x.ndim)]
-    count = math.prod(x.shape[axis] for axis in axes)
-    tensors = [item for item in args[:4] if item is not None]
-    need(count > 1 and all(item.dtype == x.dtype and item.shape == (channels,) for item in tensors))
-    need(x.dtype in ("float32", "float64"))
-    # PyTorch gives zeros for a constant channel if nothing is added to its variance.
-    b.require(b.to(eps, x.dtype) > 0)
-    mean = reductions.reduce(b, "mean", x, axes, True)
-    squares = reductions.reduce(b, "sum", (x - mean) * (x - mean), axes, True)
-    scale = 1 / b.apply("sqrt", squares / b.to(count, x.dtype) + eps)
-    normalised = gradients.standardised(b, x, mean, scale, axes)
-    unbiased = squares / b.to(count - 1, x.dtype)
-    for running, present in ((running_mean, mean), (running_variance, unbiased)):
-        if running is not None:
-            need_disjoint(b, running, [item for item in (x, *tensors) if item is not running])
-            moved = b.reshape(present, (channels,)) * momentum + running * (1 - momentum)
-            # A later call may read the statistic, and its gradient must not reach `x` that way.
-            store(b, running, b.surrogate(moved, 0))
-    return reductions.scale_and_shift(b, normalised, weight, bias, mean.shape)
+    weight, bias, mean, variance, _training, momentum, eps, _cudnn_enabled = args
+    shares = 1 - momentum, momentum
+    return batches.normalise(b, x, 1, (mean, variance, weight, bias), eps, shares, correction=1)
 
 
 @_define("training_batch_norm")
