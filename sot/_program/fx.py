@@ -47,6 +47,8 @@ class _Tracer(portable.Target):
         try:
             if layer:
                 result = layer(*args, **kwargs)
+            elif step.written and getattr(step.function, "__module__", None) == "_operator":
+                result = self._write(f"__{step.function.__name__}__", args)
             elif member is None:
                 result = self.add("call_function", _nameable(step.function), args, kwargs)
             elif member[1]:
@@ -59,6 +61,14 @@ class _Tracer(portable.Target):
             place = step.place
             where = f'  File "{place.file}", line {place.line}, in {place.function}'
             result.node.stack_trace = f"{where}\n    {place.source}\n"
+        return result
+
+    def _write(self, method: str, args: list[Any]) -> Any:
+        """Unpickling traces the module again, and proxies refuse `x[i] = y` and rebind `x += y`."""
+        result = self.add("call_method", method, args)
+        if method == "__setitem__":
+            # fx takes a method call for dead unless its result is used.
+            self.require(self.apply(operator.eq, result, None), "an assignment gives nothing")
         return result
 
     def emit(self, node: portable.Node, operands: list[Any]) -> Any:

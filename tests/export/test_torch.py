@@ -57,6 +57,27 @@ def test_a_graph_module_takes_the_arguments_in_order_and_gives_gradients():
     assert any("top, where =" in (node.stack_trace or "") for node in module.graph.nodes)
 
 
+@pytest.mark.parametrize(
+    "copied",
+    [lambda m: pickle.loads(pickle.dumps(m)), lambda m: torch.compile(m, backend="eager")],
+)
+def test_a_graph_module_keeps_the_writes_of_operators(copied):
+    def f(x, y):
+        x += 1
+        x **= 2
+        x[1:, ::2] -= y[0, 0]
+        y[..., None][0] = 3
+        return x + y
+
+    def inputs():
+        return torch.ones(3, 3), torch.eye(3)
+
+    module = program_of(f, inputs()).to_fx()
+    assert not module.graph.eliminate_dead_code()
+    ours, eager = inputs(), inputs()
+    assert_same((copied(module)(*ours), ours), ((f(*eager),), eager))
+
+
 def test_a_size_that_became_a_constant_is_checked():
     module = program_of(lambda x: x / x.shape[0], [torch.ones(4)]).to_fx()
     with pytest.raises(AssertionError, match=r"sizes \[4\]"):
