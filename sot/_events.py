@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import itertools
 import linecache
-import os
 import re
-import sys
 from types import CodeType
 from typing import NamedTuple
+
+from sot._places import Place, innermost_own, plain_names
 
 #: The kind, the category, the detail, and the call stack with its innermost frame last.
 RawEvent = tuple[str, str, str, list[tuple[CodeType, int]]]
@@ -55,32 +55,6 @@ _SPECIFIC_HINTS = {
 
 TITLES = {"break": "graph break", "fallback": "fallback", "retranslation": "retranslation"}
 
-_PACKAGES = ("numpy", "torch", "paddle", "sot")
-_STANDARD_LIBRARY = os.__file__.removesuffix("os.py")
-
-
-def is_internal(file: str) -> bool:
-    """Tell whether a file belongs to a framework, to sot or to Python, and so not to the user."""
-    folders = [
-        folder + os.sep
-        for name in _PACKAGES
-        for folder in getattr(sys.modules.get(name), "__path__", ())
-    ]
-    return file.startswith((*folders, "<frozen ")) or (
-        file.startswith(_STANDARD_LIBRARY) and "-packages" + os.sep not in file
-    )
-
-
-def plain_names(text: str, forward: CodeType | None = None) -> str:
-    """Write paths as the user would: through a module's attributes and `forward`'s parameters."""
-    text = re.sub(r"\._(?:modules|sub_layers)\['(\d+)'\]", r"[\1]", text)
-    text = re.sub(r"\._(?:modules|sub_layers|parameters|buffers)\['(\w+)'\]", r".\1", text)
-    if forward is None:
-        return text
-    names = dict(enumerate(forward.co_varnames[1 : forward.co_argcount]))
-    text = re.sub(r"(?<![\w.])(?:args|inputs)\[(\d+)\]", lambda m: names.get(int(m[1]), m[0]), text)
-    return re.sub(r"(?<![\w.])kwargs\['(\w+)'\]", r"\1", text)
-
 
 def _below_decorators(code: CodeType, line: int) -> int:
     """Turn the first line of a decorated function into that of its `def`."""
@@ -89,27 +63,6 @@ def _below_decorators(code: CodeType, line: int) -> int:
         return line
     lines = enumerate(linecache.getlines(file)[line:], line + 1)
     return next((number for number, text in lines if re.match(r"\s*(async )?def ", text)), line)
-
-
-class Place(NamedTuple):
-    """A line of a function."""
-
-    file: str
-    line: int
-    function: str
-
-    @classmethod
-    def of(cls, code: CodeType, line: int) -> Place:
-        """Name a line of a code object."""
-        return cls(code.co_filename, line, code.co_qualname)
-
-    @property
-    def source(self) -> str:
-        """The text of the line, if its file can be read."""
-        return linecache.getline(self.file, self.line).strip()
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
 
 
 class Event(NamedTuple):
@@ -135,8 +88,7 @@ class Event(NamedTuple):
     @property
     def place(self) -> Place | None:
         """The innermost line that is the user's, or else the innermost of all."""
-        own = [place for place in self.stack if not is_internal(place.file)] or self.stack
-        return own[-1] if own else None
+        return innermost_own(self.stack[::-1]) if self.stack else None
 
     @property
     def hint(self) -> str:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import _sot_startup
 from sot import _config, _core, _locks
+from sot._frameworks import is_importing
 from sot._wrapper import Options, wrap
 
 #: With the least that a call which makes one costs, in interpreted instructions.
@@ -35,10 +36,8 @@ def _translate(function: types.FunctionType) -> object:
 def _adopt_frameworks(just_imported: str = "") -> None:
     with _locks.switch:
         for name, (tensor, overhead) in _TENSOR_TYPES.items():
-            module = sys.modules.get(name)
-            importing = getattr(getattr(module, "__spec__", None), "_initializing", False)
-            kind = getattr(module, "__dict__", {}).get(tensor)
-            if not isinstance(kind, type) or (importing and name != just_imported):
+            kind = getattr(sys.modules.get(name), "__dict__", {}).get(tensor)
+            if not isinstance(kind, type) or (is_importing(name) and name != just_imported):
                 continue
             _core.watch_tensor_type(kind, overhead)
             if name == "torch" and not _undo and _config.get("cuda_to_cpu"):
@@ -52,9 +51,11 @@ def _undo_conversions() -> None:
         _undo.pop()()
 
 
-def _stop_engine() -> None:
+def _stop() -> None:
     _core.stop_global_mode()
     _translated.clear()
+    _sot_startup.imports.watch(None)
+    _undo_conversions()
 
 
 def _start(just_imported: str = "") -> None:
@@ -83,9 +84,7 @@ def follow_options() -> None:
         if _config.get("enable"):
             _start()
         else:
-            _stop_engine()
-            _sot_startup.imports.watch(None)
-            _undo_conversions()
+            _stop()
 
 
 def _restore_environment() -> None:
@@ -128,10 +127,8 @@ def enable(*, convert_fp64_to_fp32: bool | None = None, cuda_to_cpu: bool | None
 def disable() -> None:
     """Turn the global switch and its conversions off. Decorated functions stay translated."""
     with _locks.switch:
-        _stop_engine()
+        _stop()
         atexit.unregister(_core.stop_global_mode)
-        _sot_startup.imports.watch(None)
-        _undo_conversions()
         _restore_environment()
         # These are still set if the process was started with them.
         for name in ("enable", "convert_fp64_to_fp32", "cuda_to_cpu"):

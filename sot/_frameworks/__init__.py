@@ -12,8 +12,9 @@ from sot._errors import is_interruption
 _waiting = ["numpy", "torch", "paddle"]
 
 
-def _is_importing(name: str) -> bool:
-    return bool(getattr(getattr(sys.modules[name], "__spec__", None), "_initializing", False))
+def is_importing(name: str) -> bool:
+    """Tell whether a module's import has begun and not ended."""
+    return bool(getattr(getattr(sys.modules.get(name), "__spec__", None), "_initializing", False))
 
 
 def register(name: str) -> None:
@@ -36,7 +37,7 @@ def register_imported() -> bool:
     """Tell the engine of newly imported frameworks. False if one is still being imported."""
     with _locks.frameworks:
         present = [name for name in _waiting if sys.modules.get(name)]
-        ready = [name for name in present if not _is_importing(name)]
+        ready = [name for name in present if not is_importing(name)]
         for name in ready:
             register(name)
         return len(ready) == len(present)

@@ -16,16 +16,13 @@ from typing import Any
 from sot._errors import is_interruption
 from sot._program import body as bodies
 from sot._program import tensors
-from sot._program.objects import Program, Value
-from sot._program.records import Segment, Slot, Step, evaluate, symbols_in
+from sot._program.objects import Program
+from sot._program.records import Segment, Slot, Step
+from sot._program.results import WrongResultError, laid_out, typed
 from sot._program.sources import Sources
 from sot._program.walk import Walker
 
 Backend = Callable[[Program], Callable[..., Any]]
-
-
-class _WrongResultError(Exception):
-    """The outputs are not what was recorded."""
 
 
 def _is_final(step: Step, segment: Segment, outside: list[int]) -> bool:
@@ -133,7 +130,7 @@ class _Runner:
             if is_interruption(error):
                 raise
             if self._steps_succeed(inputs, known):
-                wrong = isinstance(error, _WrongResultError)
+                wrong = isinstance(error, WrongResultError)
                 problem = str(error) if wrong else f"raised {error!r}, unlike the program itself"
                 message = f"the code from {self._driver} for {self._program!r} {problem}"
                 self._driver.fail(RuntimeError(message), None if wrong else error)
@@ -198,14 +195,14 @@ class _Runner:
             return ()
         results = returned if isinstance(returned, tuple | list) else [returned]
         if len(results) != len(wanted):
-            raise _WrongResultError(f"gave {len(results)} outputs rather than {len(wanted)}")
-        results = [_typed(*pair) for pair in zip(results, wanted, strict=True)]
+            raise WrongResultError(f"gave {len(results)} outputs rather than {len(wanted)}")
+        results = [typed(*pair) for pair in zip(results, wanted, strict=True)]
         results += [results[position].shape[axis] for position, axis in self._shown.values()]
         symbols = known | dict(zip(self.gives, results, strict=True))
         for position, value in enumerate(wanted):
             if value._layout:
                 is_shared = value._slot in self._shared
-                results[position] = _laid_out(results[position], value, is_shared, symbols)
+                results[position] = laid_out(results[position], value, is_shared, symbols)
         return tuple(results)
 
 
@@ -228,45 +225,3 @@ def _warnings_raised() -> Any:
     numpy = sys.modules["numpy"]
     watched = [name for name, action in numpy.geterr().items() if action != "ignore"]
     return numpy.errstate(**dict.fromkeys(watched, "raise"))
-
-
-def _typed(result: Any, value: Value) -> Any:
-    """Check an output's class, dtype, rank and gradient flag."""
-    layout = value._layout
-    if layout and layout.framework == "numpy":
-        # NumPy's scalars and its arrays of rank 0 stand for each other.
-        numpy = sys.modules["numpy"]
-        if isinstance(result, numpy.ndarray | numpy.generic) and not layout.sizes:
-            result = numpy.asarray(result) if layout.cls is numpy.ndarray else result[()]
-    if type(result) is not layout.cls if layout else type(result).__name__ != value.dtype:
-        kind = f"{type(result).__module__}.{type(result).__name__}".removeprefix("builtins.")
-        problem = f"an object of class {kind}"
-    elif layout is None:
-        return result
-    elif not tensors.dtype_of(result).startswith(value.dtype):
-        problem = f"the dtype {tensors.dtype_of(result)}"
-    elif len(result.shape) != len(layout.sizes):
-        problem = f"the sizes {list(result.shape)}"
-    elif tensors.needs_gradient(result, layout.framework) != layout.needs_gradient:
-        problem = f"a tensor that {'has no' if layout.needs_gradient else 'needs a'} gradient"
-    else:
-        return result
-    raise _WrongResultError(f"gave {problem} for the output {value!r}")
-
-
-def _laid_out(result: Any, value: Value, is_shared: bool, symbols: dict[Slot, Any]) -> Any:
-    """Check an output's sizes, and give it eager's strides if these are dense."""
-    layout, shape = value._layout, list(result.shape)
-    assert layout is not None
-    if shape != [evaluate(size, symbols) for size in layout.shape]:
-        raise _WrongResultError(f"gave the sizes {shape} for the output {value!r}")
-    if is_shared or any(s not in symbols for size, _ in layout.strides for s in symbols_in(size)):
-        return result
-    strides = [evaluate(stride, symbols) for stride, _ in layout.strides]
-    axes = zip(strides, shape, tensors.strides_of(result, layout.framework), strict=True)
-    filled, differs = 1, False
-    for stride, size, actual in sorted(axis for axis in axes if axis[1] != 1):
-        if stride != filled:
-            return result
-        filled, differs = filled * size, differs or actual != stride
-    return tensors.with_strides(result, layout.framework, strides) if differs else result

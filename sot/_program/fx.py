@@ -13,6 +13,7 @@ import torch.fx
 from sot._program import fx_ops, portable, tensors
 from sot._program.body import Body
 from sot._program.callables import identifier, member_of
+from sot._program.ir import Node
 from sot._program.objects import Program, Value
 from sot._program.records import Size, Step, evaluate
 from sot._program.walk import refuse_open_blocks
@@ -71,7 +72,7 @@ class _Tracer(portable.Target):
             self.require(self.apply(operator.eq, result, None), "an assignment gives nothing")
         return result
 
-    def emit(self, node: portable.Node, operands: list[Any]) -> Any:
+    def emit(self, node: Node, operands: list[Any]) -> Any:
         return fx_ops.emit(self, node, operands)
 
     def constant(self, value: Any) -> Any:

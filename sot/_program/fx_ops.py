@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.nn import functional as F
 
-from sot._program.portable import Node, literal_of
+from sot._program.ir import Node, literal_of
 from sot._program.records import evaluate
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from sot import _core
-from sot._events import Place
+from sot._places import Place
 from sot._program import body as bodies
 from sot._program.records import Layout, Segment, Size, Slot, Step, evaluate, slots_in
 from sot._program.sources import Sources
@@ -67,13 +67,9 @@ class Op:
         self.place: Place = step.place
         #: Whether it is part of native kernels.
         self.native: bool = native
-        results = [
-            leaf.operand[1] if leaf.operand[0] == "register" else leaf.target
-            for leaf in step.result.leaves()
-        ]
         #: Its tensors, each once. Those that it writes in place are among the outputs too.
         self.inputs: tuple[Value, ...] = program._tensors(slots_in(*step.arguments))
-        self.outputs: tuple[Value, ...] = program._tensors([*results, *step.written])
+        self.outputs: tuple[Value, ...] = program._tensors([*step.returned(), *step.written])
 
     def __repr__(self) -> str:
         inputs = ", ".join(value.name for value in self.inputs)
@@ -83,11 +79,9 @@ class Op:
 class Kernel:
     """One launch of machine code."""
 
-    def __init__(self, ops: tuple[Op, ...], identity: int, size: int) -> None:
+    def __init__(self, ops: tuple[Op, ...], size: int) -> None:
         #: The ops that were compiled together, into this kernel and perhaps others.
         self.ops = ops
-        #: Equal kernels have the same id, which is the engine's.
-        self._id = identity
         self._bytes = size
 
     def __repr__(self) -> str:
@@ -113,7 +107,7 @@ class Program:
         kernels = []
         for region, steps in zip(segment.regions, fused, strict=True):
             members = tuple(ops[id(step)] for step in steps if id(step) in ops)
-            kernels += [Kernel(members, *launch) for launch in region.launches]
+            kernels += [Kernel(members, size) for _, size in region.launches]
         #: In the order of their launches.
         self.kernels: tuple[Kernel, ...] = tuple(kernels)
         #: The inputs, and then the results of the ops.
@@ -122,7 +116,6 @@ class Program:
                 [*self.inputs, *(v for op in self.ops for v in op.outputs), *self.outputs]
             )
         )
-        self._graphs = [graph for region in segment.regions for graph in region.graphs]
         self._place = self.ops[0].place
 
     @classmethod

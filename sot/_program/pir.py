@@ -13,6 +13,7 @@ from paddle.base import framework
 from sot._program import pir_ops, portable, tensors
 from sot._program.body import shared_tensors
 from sot._program.callables import OPERATORS, member_of
+from sot._program.ir import Node
 from sot._program.objects import Program, Value
 from sot._program.records import Size, Step, evaluate
 
@@ -70,7 +71,7 @@ class _Builder(portable.Target):
         dtype = "float64" if step.result.kind == "type" else dtype
         return [x.astype(dtype) if dtype and _is_value(x) else x for x in args]
 
-    def emit(self, node: portable.Node, operands: list[Any]) -> Any:
+    def emit(self, node: Node, operands: list[Any]) -> Any:
         return pir_ops.emit(self, node, operands)
 
     def sequence(self, cls: type, items: Any) -> Any:

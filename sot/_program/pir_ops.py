@@ -10,7 +10,7 @@ from typing import Any
 import paddle
 from paddle.nn import functional as F
 
-from sot._program.portable import Node, literal_of
+from sot._program.ir import Node, literal_of
 
 
 def scalar(value: Any, dtype: str | None) -> Any:

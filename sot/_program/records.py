@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import CodeType
 from typing import Any, NamedTuple
 
-from sot._events import Place, is_internal
+from sot._places import Place, innermost_own
 
 #: An int, or a Python expression over the symbols `s0`, `s1`, ... and `div`, `mod`, `min`, `max`.
 Size = int | str
@@ -142,8 +142,7 @@ class Step(NamedTuple):
     @property
     def place(self) -> Place:
         """The innermost line that is the user's, or else the innermost of all."""
-        own = (frame for frame in self.stack if not is_internal(frame[0].co_filename))
-        return Place.of(*next(own, self.stack[0]))
+        return innermost_own([Place.of(*frame) for frame in self.stack])
 
     def reads(self) -> list[Slot]:
         """List the slots that the step needs, apart from those in its tensors' sizes."""
@@ -152,6 +151,13 @@ class Step(NamedTuple):
             if leaf.extent and not leaf.extent[1]:
                 slots += symbols_in(leaf.extent[0])
         return list(dict.fromkeys(slots))
+
+    def returned(self) -> list[int]:
+        """List the register of each part of the result, which may be that of an argument."""
+        return [
+            leaf.operand[1] if leaf.operand[0] == "register" else leaf.target
+            for leaf in self.result.leaves()
+        ]
 
     def split(self, values: list[Any]) -> tuple[list[Any], dict[str, Any]]:
         """Divide the values of the arguments into the positional ones and the keywords."""

@@ -7,7 +7,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from sot._events import is_internal, plain_names
+from sot._places import is_internal, plain_names
 from sot._program.records import Guard, Operand, Segment, Slot
 
 #: A module keeps its attributes in these dicts, which its users never spell.

@@ -7,7 +7,8 @@ from types import CodeType
 from typing import NamedTuple
 
 from sot import _core
-from sot._events import Place, RawEvent, is_internal
+from sot._events import RawEvent
+from sot._places import Place, is_internal
 
 #: Paths are rows of (parent, code, line); the other rows are those of `Site` and `Subgraph`.
 _paths, _sites, _programs = _core.catalog()

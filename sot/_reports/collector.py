@@ -8,7 +8,8 @@ import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 
-from sot._events import Event, Place, is_internal
+from sot._events import Event
+from sot._places import Place, is_internal
 from sot._reports import catalog, output
 from sot._reports.recording import event_data
 from sot._reports.steps import Detail, RawStep, Run

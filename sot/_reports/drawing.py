@@ -8,7 +8,7 @@ from typing import Any
 
 import graphviz
 
-from sot._events import plain_names
+from sot._places import plain_names
 from sot._reports import catalog, output
 from sot._reports.catalog import Node, Subgraph
 from sot._reports.steps import Run

@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from sot._events import Place
+from sot._places import Place
 
 #: Of all that is saved or serialised. It rises when a field goes or changes its meaning.
 VERSION = 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sot._events import Place
+from sot._places import Place
 from sot._reports import catalog, output
 from sot._reports.steps import PARTS, Activity, Totals
 

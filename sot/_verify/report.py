@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sot import _config, _core
-from sot._events import Place, is_internal
+from sot._places import Place, innermost_own
 from sot._verify.comparison import Mismatch, Subject
 from sot._verify.rounding import Differences
 from sot._verify.steps import Step, substitute
@@ -37,7 +37,7 @@ class _Name(str):
 def _places(step: Step) -> tuple[Place, list[str]]:
     """Return the innermost line that is the user's, and the call stack down from there."""
     places = [Place.of(code, line) for code, line in step.stack]
-    own = next((index for index, place in enumerate(places) if not is_internal(place.file)), 0)
+    own = places.index(innermost_own(places))
     lines = [f"  at {places[own]} in {places[own].function}"]
     lines += [f"    {places[own].source}"] * bool(places[own].source)
     return places[own], lines + [f"  inside {place} in {place.function}" for place in places[:own]]
