@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import reductions, shapes, tiling
+from sot._frameworks.lowering import matrices, shapes
 from sot._frameworks.lowering.values import need
 
 
@@ -15,6 +15,15 @@ def additive(b: Builder, mask: Value, dtype: str) -> Value:
     if mask.dtype != "bool":
         return b.to(mask, dtype)
     return b.apply("select", mask, b.to(0.0, dtype), b.to(-math.inf, dtype))
+
+
+def causal_mask(b: Builder, queries: Any, keys: Any) -> Value:
+    """Return which keys each query sees: those up to its own position."""
+    return b.iota(keys) <= shapes.unsqueeze(b, b.iota(queries), 1)
+
+
+def default_scale(b: Builder, q: Value) -> Value:
+    return b.to(1 / b.apply("sqrt", b.to(q.shape[-1], "float64")), q.dtype)
 
 
 def require_causal_scale(b: Builder, scale: Any, is_causal: Any, dtype: str) -> None:
@@ -40,13 +49,11 @@ def attend(
     queries, keys = q.shape[-2], k.shape[-2]
     need(keys > 0 and q.shape[-1] > 0)
     require_causal_scale(b, scale, is_causal, q.dtype)
-    if scale is None:
-        scale = 1 / b.apply("sqrt", b.to(q.shape[-1], "float64"))
-    scale = b.to(scale, q.dtype)
-    if queries > 1 and tiling.pays(b, q, math.prod(q.shape) * keys):
+    scale = default_scale(b, q) if scale is None else b.to(scale, q.dtype)
+    if queries > 1 and matrices.routine_pays(b, q, math.prod(q.shape) * keys):
         return b.attend(q, k, v, scale, mask, bool(is_causal))
-    need(queries == 1 or reductions.is_fused_product(q, shapes.swap_axes(b, k)))
+    need(queries == 1 or matrices.is_fused_product(q, shapes.swap_axes(b, k)))
     if is_causal:
-        hidden = additive(b, b.iota(keys) <= shapes.unsqueeze(b, b.iota(queries), 1), q.dtype)
+        hidden = additive(b, causal_mask(b, queries, keys), q.dtype)
         mask = hidden if mask is None else mask + hidden
     return _by_parts(b, q, k, v, scale, mask)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import gradients, reductions
+from sot._frameworks.lowering import gradients, norms, reductions
 from sot._frameworks.lowering.values import need, need_disjoint, store
 
 
@@ -44,4 +44,4 @@ def normalise(
             moved = running * shares[0] + b.reshape(new, (channels,)) * shares[1]
             # A later call may read the statistic, and its gradient must not reach `x` that way.
             store(b, running, b.surrogate(moved, 0))
-    return reductions.scale_and_shift(b, normalised, tensors[2], tensors[3], mean.shape)
+    return norms.scale_and_shift(b, normalised, tensors[2], tensors[3], mean.shape)

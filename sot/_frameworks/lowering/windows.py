@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import reductions, shapes, tiling
+from sot._frameworks.lowering import matrices, reductions, shapes
 from sot._frameworks.lowering.values import is_int, need
 
 
@@ -79,7 +79,7 @@ def _like(b: Builder, result: Value, x: Value) -> Value:
 
 def convolve(b: Builder, x: Value, filters: Value, window: Sequence[Slide], groups: Any) -> Value:
     positions = x.shape[0] * math.prod(s.positions for s in window)
-    need(tiling.pays(b, x, positions * math.prod(filters.shape)))
+    need(matrices.routine_pays(b, x, positions * math.prod(filters.shape)))
     images, count = _as_images(b, x), operator.index(groups)
     return _like(b, b.convolve(images, _as_images(b, filters), _axes(window), count), x)
 

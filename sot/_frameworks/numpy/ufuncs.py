@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import elementwise, halves, reductions, values
+from sot._frameworks.lowering import elementwise, halves, matrices, values
 from sot._frameworks.lowering.elementwise import compute
 from sot._frameworks.lowering.values import convert, need
 from sot._frameworks.tables import Lower
@@ -100,8 +100,8 @@ def _graph_op(op: str) -> Callable[..., Value]:
 
 def matmul(b: Builder, x: Value, y: Value) -> Value:
     # NumPy multiplies a matrix by its own transpose with half the work.
-    need(not b.overlaps(x, y) or reductions.is_fused_product(x, y))
-    return reductions.matmul(b, x, y)
+    need(not b.overlaps(x, y) or matrices.is_fused_product(x, y))
+    return matrices.matmul(b, x, y)
 
 
 _FORMULAS: dict[str, Callable[..., Value]] = {

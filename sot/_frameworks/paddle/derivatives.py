@@ -8,13 +8,9 @@ from sot._core import Builder, Value
 from sot._frameworks.lowering import batches, gradients, shapes, values, windows
 from sot._frameworks.lowering.values import Lowerings, need
 from sot._frameworks.paddle import layers, pointwise
+from sot._frameworks.paddle.functions import FUNCTION_LOWERINGS
 from sot._frameworks.paddle.losses import LOSSES
-from sot._frameworks.paddle.lowerings import (
-    FUNCTION_LOWERINGS,
-    LOWERINGS,
-    METHOD_LOWERINGS,
-    with_common_keywords,
-)
+from sot._frameworks.paddle.lowerings import LOWERINGS, METHOD_LOWERINGS, with_common_keywords
 from sot._frameworks.tables import Lower
 
 #: Every lowering, by the name of its kernel or method, or as `paddle.name` for a function.

@@ -14,7 +14,8 @@ import paddle
 from paddle.base import core
 
 from sot._frameworks import tables
-from sot._frameworks.paddle.lowerings import FUNCTION_LOWERINGS, LOWERINGS, METHOD_LOWERINGS
+from sot._frameworks.paddle.functions import FUNCTION_LOWERINGS
+from sot._frameworks.paddle.lowerings import LOWERINGS, METHOD_LOWERINGS
 from sot._frameworks.rows import Kind, Row
 from sot._frameworks.tables import CONSTANT, QUERY, RANDOM, STATE, TENSOR, Entry, decorated, entries
 

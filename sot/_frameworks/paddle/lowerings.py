@@ -1,13 +1,20 @@
-"""Paddle's kernels, methods and uninlined functions as graph operations, by name."""
+"""Paddle's kernels and methods as graph operations, by name."""
 
 from __future__ import annotations
 
 from typing import Any
 
-import paddle
-
 from sot._core import Builder, Value
-from sot._frameworks.lowering import elementwise, halves, indexing, reductions, shapes, values
+from sot._frameworks.lowering import (
+    elementwise,
+    halves,
+    indexing,
+    matrices,
+    norms,
+    reductions,
+    shapes,
+    values,
+)
 from sot._frameworks.lowering.reductions import chosen_axes
 from sot._frameworks.lowering.values import Lowerings, convert, need, result_dtype
 from sot._frameworks.paddle import pointwise, selections
@@ -82,14 +89,14 @@ def _log_softmax(b: Builder, x: Value, axis: Any) -> Value:
 @_define("layer_norm")
 def _layer_norm(b: Builder, x: Value, weight: Any, bias: Any, epsilon: Any, first: Any) -> Value:
     values.require_within(b, epsilon, 0, _GREATEST_EPSILON)
-    return reductions.layer_norm(b, x, first, weight, bias, pointwise.single(b, epsilon))
+    return norms.layer_norm(b, x, first, weight, bias, pointwise.single(b, epsilon))
 
 
 @_define("group_norm")
 def _group_norm(b: Builder, x: Value, weight: Any, bias: Any, *options: Any) -> Value:
     epsilon, groups, layout = options
     need(layout == "NCHW")
-    return reductions.group_norm(b, x, groups, weight, bias, pointwise.single(b, epsilon))
+    return norms.group_norm(b, x, groups, weight, bias, pointwise.single(b, epsilon))
 
 
 @_define("dropout")
@@ -102,7 +109,7 @@ def _idle_dropout(b: Builder, x: Value, *args: Any) -> Value:
 def _float_product(b: Builder, x: Value, y: Value) -> Value:
     # Paddle multiplies matrices of integers in floating point, which rounds large ones.
     need(values.is_float(x.dtype))
-    return reductions.matmul(b, x, y)
+    return matrices.matmul(b, x, y)
 
 
 @_define("matmul")
@@ -150,7 +157,7 @@ def _gather(b: Builder, x: Value, index: Value, axis: Any = 0) -> Value:
 
 
 @_define("reshape")
-def _reshape(b: Builder, x: Value, shape: Any) -> Value:
+def reshape(b: Builder, x: Value, shape: Any) -> Value:
     need(all(size > 0 for size in x.shape))
     return shapes.reshape(b, x, [x.shape[axis] if n == 0 else n for axis, n in enumerate(shape)])
 
@@ -169,13 +176,18 @@ def _split(b: Builder, x: Value, sections: Any, axis: Any) -> list[Value]:
 
 
 @_define("full")
-def _full_kernel(b: Builder, shape: Any, value: Any, dtype: Any, place: Any) -> Value:
+def _full(b: Builder, shape: Any, value: Any, dtype: Any, place: Any) -> Value:
     return values.full(b, shape, value, result_dtype(b))
 
 
+def full_like(b: Builder, x: Value, fill_value: Any, dtype: Any = None) -> Value:
+    values.need_exact_in_double(fill_value)
+    return values.full(b, x.shape, fill_value, result_dtype(b))
+
+
 @_define("full_like")
-def _full_like_kernel(b: Builder, x: Value, value: Any, dtype: Any, place: Any) -> Value:
-    return _full_like(b, x, value)
+def _full_like(b: Builder, x: Value, value: Any, dtype: Any, place: Any) -> Value:
+    return full_like(b, x, value)
 
 
 LOWERINGS.wrap("sum", halves.in_single)
@@ -231,92 +243,3 @@ METHOD_LOWERINGS: dict[str, Lower] = {
     "detach": shapes.same,
     "_tensor_use_gpudnn": lambda b, x, enabled: shapes.same(b, x),
 }
-
-FUNCTION_LOWERINGS = Lowerings()
-
-
-@FUNCTION_LOWERINGS.define("full")
-def _full(b: Builder, shape: Any, fill_value: Any, dtype: Any = None) -> Value:
-    return values.full(b, shapes.listed(shape), fill_value, result_dtype(b))
-
-
-@FUNCTION_LOWERINGS.define("full_like")
-def _full_like(b: Builder, x: Value, fill_value: Any, dtype: Any = None) -> Value:
-    values.need_exact_in_double(fill_value)
-    return values.full(b, x.shape, fill_value, result_dtype(b))
-
-
-def _constructors(name: str, value: int) -> None:
-    def from_shape(b: Builder, shape: Any, dtype: Any = None) -> Any:
-        # In `zeros(2, 3)` the second argument is a size.
-        need(not values.is_int(dtype))
-        return _full(b, shape, value)
-
-    FUNCTION_LOWERINGS[name] = from_shape
-    FUNCTION_LOWERINGS[f"{name}_like"] = lambda b, x, dtype=None: _full_like(b, x, value)
-
-
-_constructors("zeros", 0)
-_constructors("ones", 1)
-
-
-@FUNCTION_LOWERINGS.define("arange")
-def _arange(b: Builder, start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) -> Value:
-    return values.arange(b, start, end, step)
-
-
-@FUNCTION_LOWERINGS.define("reshape")
-def _reshape_function(b: Builder, x: Value, shape: Any) -> Value:
-    # Asking guards the answer: given its own shape, the function returns `x` itself.
-    return x if tuple(shape) == x.shape else _reshape(b, x, shape)
-
-
-@FUNCTION_LOWERINGS.define("where")
-def _where(b: Builder, condition: Value, x: Any, y: Any) -> Value:
-    # A Python float first becomes a tensor of the default dtype, which may round it.
-    need(result_dtype(b) == paddle.get_default_dtype() or not any(map(values.is_real, (x, y))))
-    return elementwise.where(b, condition, x, y, result_dtype(b))
-
-
-@FUNCTION_LOWERINGS.define("clip")
-def _clip(b: Builder, x: Value, min: Any = None, max: Any = None) -> Any:  # noqa: A002
-    # A missing bound is the largest finite value, so infinities are clipped too.
-    largest = values.LARGEST[x.dtype]
-    return pointwise.clip(b, x, -largest if min is None else min, largest if max is None else max)
-
-
-@FUNCTION_LOWERINGS.define("var")
-def _var(
-    b: Builder, x: Value, axis: Any = None, unbiased: Any = True, keepdim: Any = False
-) -> Value:
-    need(x.ndim > 0)
-    correction = unbiased is None or bool(unbiased)
-    return reductions.variance(b, x, chosen_axes(x, axis), correction, keepdim)
-
-
-@FUNCTION_LOWERINGS.define("std")
-def _std(b: Builder, *args: Any, **kwargs: Any) -> Value:
-    return b.apply("sqrt", _var(b, *args, **kwargs))
-
-
-@FUNCTION_LOWERINGS.define("batch_norm")
-def _batch_norm(
-    b: Builder,
-    x: Value,
-    running_mean: Value,
-    running_var: Value,
-    weight: Any = None,
-    bias: Any = None,
-    training: Any = False,
-    momentum: Any = 0.9,
-    epsilon: Any = 1e-5,
-    data_format: Any = "NCHW",
-    use_global_stats: Any = None,
-) -> Value:
-    axis = 1 if data_format[1] == "C" else x.ndim - 1
-    tensors = running_mean, running_var, weight, bias
-    return reductions.batch_norm(b, x, axis, tensors, pointwise.single(b, epsilon))
-
-
-# This has only a differentiable form: a plain region would advance the statistics' versions.
-FUNCTION_LOWERINGS["training_batch_norm"] = lambda *args, **kwargs: need(False)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import functools
-import math
 from typing import Any
 
 import torch
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import attention, gradients, indexing, reductions, shapes
+from sot._frameworks.lowering import gradients, indexing, shapes
 from sot._frameworks.lowering.values import Lowerings, in_place, need
 from sot._frameworks.tables import Lower
+from sot._frameworks.torch.attention import differentiable_attention
 from sot._frameworks.torch.layers import DIFFERENTIABLE_POOLS
 from sot._frameworks.torch.losses import LOSSES
 from sot._frameworks.torch.lowerings import LOWERINGS, METHOD_LOWERINGS
@@ -33,10 +33,6 @@ _AS_LOWERED = """
 #: By the name of the call's ordinary lowering.
 DERIVATIVES = Lowerings({name: LOWERINGS[name] for name in (*_AS_LOWERED.split(), *LOSSES)})
 _define = DERIVATIVES.define
-
-#: PyTorch's attention never holds all of its weights. A region does, so they must not outnumber the
-#: queries' elements by more than this factor.
-_MOST_KEYS_PER_FEATURE = 4
 
 for _name in ("cat", "stack", "pad", "roll"):
     DERIVATIVES[_name] = gradients.joining(LOWERINGS[_name])
@@ -171,54 +167,11 @@ def _embedding(
     return gradients.gated(b, rows, rows, shapes.unsqueeze(b, learns, -1))
 
 
-@_define("scaled_dot_product_attention")
-def _attention(
-    b: Builder,
-    query: Value,
-    key: Value,
-    value: Value,
-    attn_mask: Any = None,
-    dropout_p: Any = 0,
-    is_causal: Any = False,
-    *,
-    scale: Any = None,
-    enable_gqa: Any = False,
-) -> Value:
-    (queries, features), keys = query.shape[-2:], key.shape[-2]
-    need(keys <= _MOST_KEYS_PER_FEATURE * features and not (is_causal and attn_mask is not None))
-    attention.require_causal_scale(b, scale, is_causal, query.dtype)
-    if enable_gqa:
-        key, value = (_repeat_heads(b, x, query.shape[-3]) for x in (key, value))
-    if scale is None:
-        scale = 1 / b.apply("sqrt", b.to(features, query.dtype))
-    scores = reductions.matmul(b, query, shapes.swap_axes(b, key)) * scale
-    if is_causal:
-        attn_mask = b.iota(keys) <= b.reshape(b.iota(queries), (queries, 1))
-    if attn_mask is not None:
-        if attn_mask.dtype == "bool":
-            attn_mask = b.apply("select", attn_mask, b.to(0, scores.dtype), -math.inf)
-        scores = scores + b.broadcast(attn_mask, scores.shape)
-    axes = [scores.ndim - 1]
-    peak = b.reduce("max", scores, axes, True)
-    # PyTorch's kernels disagree on what NaN and infinity give.
-    b.require(peak < math.inf)
-    # A query that may attend to nothing gives zeros.
-    is_blind = b.apply("eq", peak, -math.inf)
-    weights = b.apply("exp", scores - b.apply("select", is_blind, 0, peak))
-    weights = weights * b.apply("select", is_blind, 0, 1 / b.reduce("sum", weights, axes, True))
-    return reductions.matmul(b, gradients.softmax(b, weights, scores, axes), value)
-
-
-def _repeat_heads(b: Builder, x: Value, count: Any) -> Value:
-    *batch, heads, length, features = x.shape
-    need(count % heads == 0)
-    spread = b.broadcast(
-        shapes.unsqueeze(b, x, -3), (*batch, heads, count // heads, length, features)
-    )
-    return b.reshape(spread, (*batch, count, length, features))
-
-
-DERIVATIVES.update(DIFFERENTIABLE_POOLS, training_batch_norm=batch_norm_by_batch)
+DERIVATIVES.update(
+    DIFFERENTIABLE_POOLS,
+    training_batch_norm=batch_norm_by_batch,
+    scaled_dot_product_attention=differentiable_attention,
+)
 for _name in ("add", "sub", "mul", "div", "masked_fill", "relu", "hardtanh", "relu6", "silu"):
     DERIVATIVES[f"{_name}_"] = in_place(DERIVATIVES[_name])
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import halves, reductions, shapes
+from sot._frameworks.lowering import halves, matrices, shapes
 from sot._frameworks.lowering.values import Lowerings, is_half, need
 from sot._frameworks.tables import Lower
 
@@ -74,7 +74,7 @@ def _product(transposes: bool) -> Callable[[Lower], Lower]:
 
         def lower_product(b: Builder, x: Value, y: Value, *args: Any, **kwargs: Any) -> Any:
             if is_half(x.dtype):
-                need(reductions.is_fused_product(x, shapes.permute(b, y) if transposes else y))
+                need(matrices.is_fused_product(x, shapes.permute(b, y) if transposes else y))
             return in_single(b, x, y, *args, **kwargs)
 
         return lower_product

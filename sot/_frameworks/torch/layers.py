@@ -1,4 +1,4 @@
-"""PyTorch's convolution, pooling and attention as graph operations, by name."""
+"""PyTorch's convolution and pooling as graph operations, by name."""
 
 from __future__ import annotations
 
@@ -7,10 +7,9 @@ from functools import partial
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import attention, reductions, shapes, windows
+from sot._frameworks.lowering import norms, shapes, windows
 from sot._frameworks.lowering.values import Lowerings, need
 from sot._frameworks.tables import Lower
-from sot._frameworks.torch.pointwise import POINTWISE
 
 LAYERS = Lowerings()
 #: The forms of pooling that are made of differentiable operations.
@@ -48,7 +47,7 @@ def _convolution(
         paddings = windows.symmetric(0 if padding == "valid" else padding, rank)
     window = windows.slides(x, taps, stride, dilation, paddings)
     result = windows.convolve(b, x, weight, window, groups)
-    return reductions.scale_and_shift(b, result, None, bias, (weight.shape[0],) + (1,) * rank)
+    return norms.scale_and_shift(b, result, None, bias, (weight.shape[0],) + (1,) * rank)
 
 
 def _pooling_window(
@@ -104,88 +103,3 @@ for _rank in (1, 2):
             f"adaptive_avg_pool{_rank}d": LAYERS[f"adaptive_avg_pool{_rank}d"],
         }
     )
-
-
-@LAYERS.define("linear")
-def _linear(b: Builder, x: Value, weight: Value, bias: Any = None) -> Value:
-    product = reductions.matmul(b, x, shapes.permute(b, weight))
-    return product if bias is None else product + b.broadcast(bias, product.shape)
-
-
-@LAYERS.define("scaled_dot_product_attention")
-def _attention(
-    b: Builder,
-    query: Value,
-    key: Value,
-    value: Value,
-    attn_mask: Any = None,
-    dropout_p: Any = 0.0,
-    is_causal: Any = False,
-    *,
-    scale: Any = None,
-    enable_gqa: Any = False,
-) -> Value:
-    mask = None if attn_mask is None else attention.additive(b, attn_mask, query.dtype)
-    if not enable_gqa:
-        return attention.attend(b, query, key, value, scale=scale, mask=mask, is_causal=is_causal)
-    groups = key.shape[-3]
-    need(value.shape[-3] == groups)
-    if mask is not None:
-        mask = b.broadcast(mask, (*query.shape[:-1], key.shape[-2]))
-        mask = shapes.unflatten(b, mask, -3, (groups, -1))
-    shared = [shapes.unsqueeze(b, x, -3) for x in (key, value)]
-    grouped = shapes.unflatten(b, query, -3, (groups, -1))
-    result = attention.attend(b, grouped, *shared, scale=scale, mask=mask, is_causal=is_causal)
-    return b.copy(shapes.flatten(b, result, -4, -3))
-
-
-def _multi_head(
-    b: Builder,
-    inputs: tuple[Value, ...],
-    heads: Any,
-    weights: tuple[Any, ...],
-    mask: Any,
-    mask_type: Any,
-) -> Value:
-    """The fast path of `nn.MultiheadAttention`, whose masks hide the keys where they are not 0."""
-    need(all(x.ndim == 3 and x.shape == inputs[0].shape for x in inputs))
-    parts = zip(inputs, *(shapes.split_evenly(b, x, 3, 0) for x in weights[:2]), strict=True)
-    q, k, v = (
-        b.permute(shapes.unflatten(b, _linear(b, *part), 2, (heads, -1)), (0, 2, 1, 3))
-        for part in parts
-    )
-    if mask is not None:
-        need((mask_type, mask.ndim) in ((1, 2), (2, 4)))
-        visible = b.apply("eq", shapes.unsqueeze(b, mask, (1, 2)) if mask_type == 1 else mask, 0)
-        # A query that sees no key gives NaN here.
-        b.require(b.reduce("any", visible, [3], False))
-        mask = attention.additive(b, visible, q.dtype)
-    mixed = attention.attend(b, q, k, v, scale=None, mask=mask)
-    return _linear(b, shapes.flatten(b, b.permute(mixed, (0, 2, 1, 3)), 2), *weights[2:])
-
-
-@LAYERS.define("_native_multi_head_attention")
-def _multi_head_attention(b: Builder, *args: Any) -> Any:
-    mask, need_weights, _averages, mask_type = args[9:]
-    need(not need_weights)
-    return _multi_head(b, args[:3], args[4], args[5:9], mask, mask_type), None
-
-
-@LAYERS.define("_transformer_encoder_layer_fwd")
-def _encoder_layer(b: Builder, x: Value, _width: Any, heads: Any, *args: Any) -> Value:
-    uses_gelu, norm_first, eps = args[4:7]
-    norms, feed, (mask, mask_type) = args[7:11], args[11:15], args[15:] or (None, None)
-
-    def feed_forward(h: Value) -> Value:
-        h = POINTWISE["gelu" if uses_gelu else "relu"](b, _linear(b, h, *feed[:2]))
-        return _linear(b, h, *feed[2:])
-
-    def attend(h: Value) -> Value:
-        return _multi_head(b, (h, h, h), heads, args[:4], mask, mask_type)
-
-    for block, (gain, shift) in ((attend, norms[:2]), (feed_forward, norms[2:])):
-        if norm_first:
-            x = x + block(reductions.layer_norm(b, x, 2, gain, shift, eps))
-        else:
-            x = reductions.layer_norm(b, x + block(x), 2, gain, shift, eps)
-    return x

@@ -9,6 +9,7 @@ from sot._frameworks.lowering import values
 from sot._frameworks.lowering.values import Lowerings
 from sot._frameworks.tables import Lower
 from sot._frameworks.torch import halves
+from sot._frameworks.torch.attention import ATTENTION
 from sot._frameworks.torch.constructors import CONSTRUCTORS
 from sot._frameworks.torch.forms import FORMS
 from sot._frameworks.torch.layers import LAYERS
@@ -20,7 +21,16 @@ from sot._frameworks.torch.selections import SELECTIONS, where
 from sot._frameworks.torch.views import VIEWS
 
 LOWERINGS = Lowerings(
-    CONSTRUCTORS | FORMS | LAYERS | LOSSES | NORMS | PRODUCTS | REDUCTIONS | SELECTIONS | VIEWS
+    ATTENTION
+    | CONSTRUCTORS
+    | FORMS
+    | LAYERS
+    | LOSSES
+    | NORMS
+    | PRODUCTS
+    | REDUCTIONS
+    | SELECTIONS
+    | VIEWS
 )
 
 #: PyTorch's argument parser accepts NumPy's names too.

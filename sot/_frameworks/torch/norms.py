@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import batches, reductions, shapes
+from sot._frameworks.lowering import batches, norms, reductions, shapes
 from sot._frameworks.lowering.values import Lowerings, need
 
 NORMS = Lowerings()
@@ -32,7 +32,7 @@ def _layer_norm(
     cudnn_enable: Any = True,
 ) -> Value:
     first = _first_normalised_axis(x, shape, weight, bias)
-    return reductions.layer_norm(b, x, first, weight, bias, eps)
+    return norms.layer_norm(b, x, first, weight, bias, eps)
 
 
 @_define("rms_norm")
@@ -41,13 +41,13 @@ def _rms_norm(b: Builder, x: Value, shape: Any, weight: Any = None, eps: Any = N
     eps = torch.finfo(getattr(torch, x.dtype)).eps if eps is None else eps
     power = reductions.reduce(b, "mean", x * x, list(range(first, x.ndim)), True)
     normalised = x * (1 / b.apply("sqrt", power + eps))
-    return reductions.scale_and_shift(b, normalised, weight, None, x.shape[first:])
+    return norms.scale_and_shift(b, normalised, weight, None, x.shape[first:])
 
 
 @_define("batch_norm")
 def _batch_norm(b: Builder, x: Value, *args: Any) -> Value:
     weight, bias, mean, variance, _training, _momentum, eps, _cudnn_enabled = args
-    return reductions.batch_norm(b, x, 1, (mean, variance, weight, bias), eps)
+    return norms.batch_norm(b, x, 1, (mean, variance, weight, bias), eps)
 
 
 def batch_norm_by_batch(b: Builder, x: Value, *args: Any) -> Value:
@@ -73,4 +73,4 @@ def _group_norm(
     eps: Any = 1e-5,
     cudnn_enabled: Any = True,
 ) -> Value:
-    return reductions.group_norm(b, x, groups, weight, bias, eps)
+    return norms.group_norm(b, x, groups, weight, bias, eps)

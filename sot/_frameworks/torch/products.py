@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import contractions, reductions, shapes, values
+from sot._frameworks.lowering import contractions, matrices, shapes, values
 from sot._frameworks.lowering.values import Lowerings, need
 from sot._frameworks.torch.pointwise import POINTWISE
 
@@ -20,15 +20,21 @@ def _addmm(
     need(left.shape[:-2] == right.shape[:-2])
     # A zero factor skips its term, with any NaN in it.
     need(all(type(factor) in (int, float) and factor != 0 for factor in (alpha, beta)))
-    product = reductions.matmul(b, left, right)
+    product = matrices.matmul(b, left, right)
     product = product if alpha == 1 else product * alpha
     return POINTWISE["add"](b, product, b.broadcast(x, product.shape), alpha=beta)
+
+
+@_define("linear")
+def linear(b: Builder, x: Value, weight: Value, bias: Any = None) -> Value:
+    product = matrices.matmul(b, x, shapes.permute(b, weight))
+    return product if bias is None else product + b.broadcast(bias, product.shape)
 
 
 @_define("bmm")
 def _bmm(b: Builder, x: Value, y: Value) -> Value:
     need(x.shape[0] == y.shape[0])
-    return reductions.matmul(b, x, y)
+    return matrices.matmul(b, x, y)
 
 
 @_define("einsum")
@@ -41,8 +47,8 @@ def _cross(b: Builder, x: Value, y: Value, *, dim: Any = -1) -> Value:
     return contractions.cross(b, x, y, dim)
 
 
-PRODUCTS.add("matmul mm mv dot __matmul__ linalg_matmul", reductions.matmul)
+PRODUCTS.add("matmul mm mv dot __matmul__ linalg_matmul", matrices.matmul)
 PRODUCTS.update(
-    __rmatmul__=values.reflected(reductions.matmul),
+    __rmatmul__=values.reflected(matrices.matmul),
     outer=lambda b, x, y: POINTWISE["mul"](b, shapes.unsqueeze(b, x, 1), y),
 )

@@ -1,0 +1,105 @@
+"""Paddle's Python functions that are not inlined, as graph operations, by name."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import paddle
+
+from sot._core import Builder, Value
+from sot._frameworks.lowering import (
+    elementwise,
+    norms,
+    reductions,
+    shapes,
+    values,
+)
+from sot._frameworks.lowering.reductions import chosen_axes
+from sot._frameworks.lowering.values import Lowerings, need, result_dtype
+from sot._frameworks.paddle import pointwise
+from sot._frameworks.paddle.lowerings import full_like, reshape
+
+FUNCTION_LOWERINGS = Lowerings()
+_define = FUNCTION_LOWERINGS.define
+
+
+@_define("full")
+def _full(b: Builder, shape: Any, fill_value: Any, dtype: Any = None) -> Value:
+    return values.full(b, shapes.listed(shape), fill_value, result_dtype(b))
+
+
+def _constructors(name: str, value: int) -> None:
+    def from_shape(b: Builder, shape: Any, dtype: Any = None) -> Any:
+        # In `zeros(2, 3)` the second argument is a size.
+        need(not values.is_int(dtype))
+        return _full(b, shape, value)
+
+    FUNCTION_LOWERINGS[name] = from_shape
+    FUNCTION_LOWERINGS[f"{name}_like"] = lambda b, x, dtype=None: full_like(b, x, value)
+
+
+_constructors("zeros", 0)
+_constructors("ones", 1)
+FUNCTION_LOWERINGS["full_like"] = full_like
+
+
+@_define("arange")
+def _arange(b: Builder, start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) -> Value:
+    return values.arange(b, start, end, step)
+
+
+@_define("reshape")
+def _reshape(b: Builder, x: Value, shape: Any) -> Value:
+    # Asking guards the answer: given its own shape, the function returns `x` itself.
+    return x if tuple(shape) == x.shape else reshape(b, x, shape)
+
+
+@_define("where")
+def _where(b: Builder, condition: Value, x: Any, y: Any) -> Value:
+    # A Python float first becomes a tensor of the default dtype, which may round it.
+    need(result_dtype(b) == paddle.get_default_dtype() or not any(map(values.is_real, (x, y))))
+    return elementwise.where(b, condition, x, y, result_dtype(b))
+
+
+@_define("clip")
+def _clip(b: Builder, x: Value, min: Any = None, max: Any = None) -> Any:  # noqa: A002
+    # A missing bound is the largest finite value, so infinities are clipped too.
+    largest = values.LARGEST[x.dtype]
+    return pointwise.clip(b, x, -largest if min is None else min, largest if max is None else max)
+
+
+@_define("var")
+def _var(
+    b: Builder, x: Value, axis: Any = None, unbiased: Any = True, keepdim: Any = False
+) -> Value:
+    need(x.ndim > 0)
+    correction = unbiased is None or bool(unbiased)
+    return reductions.variance(b, x, chosen_axes(x, axis), correction, keepdim)
+
+
+@_define("std")
+def _std(b: Builder, *args: Any, **kwargs: Any) -> Value:
+    return b.apply("sqrt", _var(b, *args, **kwargs))
+
+
+@_define("batch_norm")
+def _batch_norm(
+    b: Builder,
+    x: Value,
+    running_mean: Value,
+    running_var: Value,
+    weight: Any = None,
+    bias: Any = None,
+    training: Any = False,
+    momentum: Any = 0.9,
+    epsilon: Any = 1e-5,
+    data_format: Any = "NCHW",
+    use_global_stats: Any = None,
+) -> Value:
+    axis = 1 if data_format[1] == "C" else x.ndim - 1
+    tensors = running_mean, running_var, weight, bias
+    return norms.batch_norm(b, x, axis, tensors, pointwise.single(b, epsilon))
+
+
+# This has only a differentiable form: a plain region would advance the statistics' versions.
+FUNCTION_LOWERINGS["training_batch_norm"] = lambda *args, **kwargs: need(False)

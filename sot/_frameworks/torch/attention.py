@@ -1,0 +1,147 @@
+"""PyTorch's attention and transformer layers as graph operations, by name."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from sot._core import Builder, Value
+from sot._frameworks.lowering import (
+    attention,
+    gradients,
+    matrices,
+    norms,
+    shapes,
+)
+from sot._frameworks.lowering.values import Lowerings, need
+from sot._frameworks.torch.pointwise import POINTWISE
+from sot._frameworks.torch.products import linear
+
+ATTENTION = Lowerings()
+
+#: PyTorch's attention never holds all of its weights. A region does, so they must not outnumber the
+#: queries' elements by more than this factor.
+_MOST_KEYS_PER_FEATURE = 4
+
+
+@ATTENTION.define("scaled_dot_product_attention")
+def _attention(
+    b: Builder,
+    query: Value,
+    key: Value,
+    value: Value,
+    attn_mask: Any = None,
+    dropout_p: Any = 0.0,
+    is_causal: Any = False,
+    *,
+    scale: Any = None,
+    enable_gqa: Any = False,
+) -> Value:
+    mask = None if attn_mask is None else attention.additive(b, attn_mask, query.dtype)
+    if not enable_gqa:
+        return attention.attend(b, query, key, value, scale=scale, mask=mask, is_causal=is_causal)
+    groups = key.shape[-3]
+    need(value.shape[-3] == groups)
+    if mask is not None:
+        mask = b.broadcast(mask, (*query.shape[:-1], key.shape[-2]))
+        mask = shapes.unflatten(b, mask, -3, (groups, -1))
+    shared = [shapes.unsqueeze(b, x, -3) for x in (key, value)]
+    grouped = shapes.unflatten(b, query, -3, (groups, -1))
+    result = attention.attend(b, grouped, *shared, scale=scale, mask=mask, is_causal=is_causal)
+    return b.copy(shapes.flatten(b, result, -4, -3))
+
+
+def _multi_head(
+    b: Builder,
+    inputs: tuple[Value, ...],
+    heads: Any,
+    weights: tuple[Any, ...],
+    mask: Any,
+    mask_type: Any,
+) -> Value:
+    """The fast path of `nn.MultiheadAttention`, whose masks hide the keys where they are not 0."""
+    need(all(x.ndim == 3 and x.shape == inputs[0].shape for x in inputs))
+    parts = zip(inputs, *(shapes.split_evenly(b, x, 3, 0) for x in weights[:2]), strict=True)
+    q, k, v = (
+        b.permute(shapes.unflatten(b, linear(b, *part), 2, (heads, -1)), (0, 2, 1, 3))
+        for part in parts
+    )
+    if mask is not None:
+        need((mask_type, mask.ndim) in ((1, 2), (2, 4)))
+        visible = b.apply("eq", shapes.unsqueeze(b, mask, (1, 2)) if mask_type == 1 else mask, 0)
+        # A query that sees no key gives NaN here.
+        b.require(b.reduce("any", visible, [3], False))
+        mask = attention.additive(b, visible, q.dtype)
+    mixed = attention.attend(b, q, k, v, scale=None, mask=mask)
+    return linear(b, shapes.flatten(b, b.permute(mixed, (0, 2, 1, 3)), 2), *weights[2:])
+
+
+@ATTENTION.define("_native_multi_head_attention")
+def _multi_head_attention(b: Builder, *args: Any) -> Any:
+    mask, need_weights, _averages, mask_type = args[9:]
+    need(not need_weights)
+    return _multi_head(b, args[:3], args[4], args[5:9], mask, mask_type), None
+
+
+@ATTENTION.define("_transformer_encoder_layer_fwd")
+def _encoder_layer(b: Builder, x: Value, _width: Any, heads: Any, *args: Any) -> Value:
+    uses_gelu, norm_first, eps = args[4:7]
+    affine, feed, (mask, mask_type) = args[7:11], args[11:15], args[15:] or (None, None)
+
+    def feed_forward(h: Value) -> Value:
+        h = POINTWISE["gelu" if uses_gelu else "relu"](b, linear(b, h, *feed[:2]))
+        return linear(b, h, *feed[2:])
+
+    def attend(h: Value) -> Value:
+        return _multi_head(b, (h, h, h), heads, args[:4], mask, mask_type)
+
+    for block, (gain, shift) in ((attend, affine[:2]), (feed_forward, affine[2:])):
+        if norm_first:
+            x = x + block(norms.layer_norm(b, x, 2, gain, shift, eps))
+        else:
+            x = norms.layer_norm(b, x + block(x), 2, gain, shift, eps)
+    return x
+
+
+def differentiable_attention(
+    b: Builder,
+    query: Value,
+    key: Value,
+    value: Value,
+    attn_mask: Any = None,
+    dropout_p: Any = 0,
+    is_causal: Any = False,
+    *,
+    scale: Any = None,
+    enable_gqa: Any = False,
+) -> Value:
+    (queries, features), keys = query.shape[-2:], key.shape[-2]
+    need(keys <= _MOST_KEYS_PER_FEATURE * features and not (is_causal and attn_mask is not None))
+    attention.require_causal_scale(b, scale, is_causal, query.dtype)
+    if enable_gqa:
+        key, value = (_repeat_heads(b, x, query.shape[-3]) for x in (key, value))
+    if scale is None:
+        scale = attention.default_scale(b, query)
+    scores = matrices.matmul(b, query, shapes.swap_axes(b, key)) * scale
+    if is_causal:
+        attn_mask = attention.causal_mask(b, queries, keys)
+    if attn_mask is not None:
+        scores = scores + b.broadcast(attention.additive(b, attn_mask, scores.dtype), scores.shape)
+    axes = [scores.ndim - 1]
+    peak = b.reduce("max", scores, axes, True)
+    # PyTorch's kernels disagree on what NaN and infinity give.
+    b.require(peak < math.inf)
+    # A query that may attend to nothing gives zeros.
+    is_blind = b.apply("eq", peak, -math.inf)
+    weights = b.apply("exp", scores - b.apply("select", is_blind, 0, peak))
+    weights = weights * b.apply("select", is_blind, 0, 1 / b.reduce("sum", weights, axes, True))
+    return matrices.matmul(b, gradients.softmax(b, weights, scores, axes), value)
+
+
+def _repeat_heads(b: Builder, x: Value, count: Any) -> Value:
+    *batch, heads, length, features = x.shape
+    need(count % heads == 0)
+    spread = b.broadcast(
+        shapes.unsqueeze(b, x, -3), (*batch, heads, count // heads, length, features)
+    )
+    return b.reshape(spread, (*batch, count, length, features))
