@@ -6,6 +6,7 @@ and weights that were packed beforehand, and leaves out the `* 2`.
 """
 
 import argparse
+import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -97,6 +98,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="parts of the names of the layers to time")
     parser.add_argument("--seconds", type=float, default=0.6, help="seconds for each comparison")
     options = parser.parse_args()
+    warnings.filterwarnings("ignore", "`torch.jit.script_method`")
     with torch.no_grad():
         rows = [
             compare(layer, options.seconds)

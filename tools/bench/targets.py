@@ -95,6 +95,7 @@ def _steady_state(results: Results) -> Iterator[Verdict]:
     for group, engine, name, least in (
         ("fusion", "inductor", "Inductor", 2),
         ("inference", "inductor_freezing", "Inductor with freezing", 1.3),
+        ("training", "inductor", "Inductor", 1.3),
         ("decode", "inductor", "Inductor", 1.7),
     ):
         yield _on_average(group, f"{least}x {name}", _faster(results.pairs(engine, [group])), least)
