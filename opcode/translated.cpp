@@ -1,7 +1,6 @@
 #include "opcode/translated.h"
 
 #include "opcode/export/handover.h"
-#include "opcode/fault.h"
 #include "opcode/global/global_mode.h"
 #include "opcode/native_thread.h"
 #include "opcode/report/reporter.h"

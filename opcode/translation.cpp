@@ -3,6 +3,7 @@
 #include "opcode/native/region.h"
 #include "opcode/report/log.h"
 #include "opcode/report/reporter.h"
+#include "opcode/segment/to_python.h"
 
 namespace sot {
 
@@ -10,10 +11,8 @@ Object Event::toPython() const {
   static constexpr const char *kinds[] = {"break", "fallback", "retranslation"};
   OwnedList places;
   for (const Place &place : stack) places.add(makeTuple({place.code, integer(place.line)}));
-  Object detail =
-      own(PyUnicode_DecodeUTF8(reason.detail.data(), std::ssize(reason.detail), "replace"));
-  return own(Py_BuildValue("ssOO", kinds[kind], categoryName(reason.category), detail.get(),
-                           makeList(places).get()));
+  return own(Py_BuildValue("ssOO", kinds[kind], categoryName(reason.category),
+                           string(reason.detail).get(), makeList(places).get()));
 }
 
 void Translation::note(const Event &event, const void *site) {

@@ -9,7 +9,6 @@
 #include "graph/layout.h"
 #include "graph/passes/passes.h"
 
-#include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/STLExtras.h>
 
 #include <cmath>

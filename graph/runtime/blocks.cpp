@@ -17,7 +17,7 @@ namespace {
 /// Sizes are rounded up by at most this fraction, so that a growing tensor finds its last block.
 constexpr size_t kSizesPerDoubling = 16;
 /// Small runs must not keep a huge block from ever growing old.
-constexpr size_t kMostLentExcess = 16;
+constexpr size_t kMostBorrowedExcess = 16;
 constexpr size_t kHugePagesFrom = size_t{4} << 20;
 
 size_t granuleOf(size_t bytes) { return std::bit_floor(bytes) / kSizesPerDoubling; }
@@ -25,17 +25,17 @@ size_t granuleOf(size_t bytes) { return std::bit_floor(bytes) / kSizesPerDoublin
 class IdleBlocks {
 public:
   /// Prefers the latest, which the processor's cache may still hold.
-  void *take(size_t least, size_t most, bool isLent) {
+  void *take(size_t least, size_t most, bool isBorrowed) {
     for (size_t position = count_; position-- > 0;)
       if (const Block &block = blocks_[position];
-          block.isLent == isLent && block.bytes >= least && block.bytes <= most)
+          block.isBorrowed == isBorrowed && block.bytes >= least && block.bytes <= most)
         return remove(position);
     return nullptr;
   }
 
-  void add(void *data, size_t bytes, bool isLent) {
+  void add(void *data, size_t bytes, bool isBorrowed) {
     shrinkTo(kMaxIdleBytes - bytes);
-    blocks_[count_++] = {data, bytes, isLent};
+    blocks_[count_++] = {data, bytes, isBorrowed};
     total_ += bytes;
   }
 
@@ -49,7 +49,7 @@ private:
   struct Block {
     void *data;
     size_t bytes;
-    bool isLent;
+    bool isBorrowed;
   };
 
   void *remove(size_t position) {
@@ -81,14 +81,14 @@ void *allocate(size_t bytes) {
   return data;
 }
 
-void *take(size_t bytes, bool isLent) {
+void *take(size_t bytes, bool isBorrowed) {
   if (bytes >= kMinKeptBlockBytes && bytes <= kMaxIdleBytes) {
     const size_t granule = granuleOf(bytes), rounded = (bytes + granule - 1) / granule * granule;
     const std::lock_guard lock(idleMutex);
     // The C library adds a little to what it is asked for.
-    const size_t most = isLent ? kMostLentExcess * bytes : rounded + granule;
-    if (void *block = idle.take(bytes, most, isLent)) return block;
-    if (isLent) std::free(idle.take(0, bytes, true));
+    const size_t most = isBorrowed ? kMostBorrowedExcess * bytes : rounded + granule;
+    if (void *block = idle.take(bytes, most, isBorrowed)) return block;
+    if (isBorrowed) std::free(idle.take(0, bytes, true));
     bytes = rounded;
   }
   if (void *block = allocate(bytes)) return block;
@@ -97,13 +97,13 @@ void *take(size_t bytes, bool isLent) {
   return allocate(bytes);
 }
 
-void giveBack(void *block, bool isLent) {
+void giveBack(void *block, bool isBorrowed) {
   const size_t bytes = malloc_usable_size(block);
   if (bytes < kMinKeptBlockBytes || bytes > kMaxIdleBytes ||
       reinterpret_cast<uintptr_t>(block) % kBlockAlignment != 0)
     return std::free(block);
   const std::lock_guard lock(idleMutex);
-  idle.add(block, bytes, isLent);
+  idle.add(block, bytes, isBorrowed);
 }
 
 } // namespace

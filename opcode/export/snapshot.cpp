@@ -2,6 +2,7 @@
 
 #include "opcode/cpython/instruction.h"
 #include "opcode/native/autograd.h"
+#include "opcode/segment/to_python.h"
 
 #include <functional>
 
@@ -9,18 +10,8 @@ namespace sot {
 
 namespace {
 
-Object string(llvm::StringRef text) {
-  return own(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
-}
-
 Object orNone(PyObject *object) { return object ? share(object) : none(); }
 Object number(size_t value) { return integer(static_cast<int64_t>(value)); }
-
-template <typename Range, typename Convert> Object listOf(const Range &range, Convert convert) {
-  OwnedList items;
-  for (const auto &item : range) items.add(convert(item));
-  return makeList(items);
-}
 
 Object sizeRecord(const graph::Dim &size) {
   return size.isConstant() ? integer(size.constant()) : string(size.str());
@@ -106,16 +97,13 @@ Object guardRecord(const Guard &guard, PyCodeObject *code) {
 
 Object stepRecord(const Step &step) {
   static constexpr const char *kinds[] = {"tensor", "state", "host", "check"};
-  OwnedList stack;
-  for (const Location *place = &step.location; place && place->code; place = place->caller)
-    stack.add(makeTuple({asObject(place->code), integer(place->line)}));
   return makeTuple(
       {string(kinds[step.kind]), step.framework ? string(step.framework->name) : none(),
        orNone(step.callable), string(describeObject(step.callable)), orNone(step.lower),
        listOf(step.arguments, operandRecord), step.names ? share(step.names) : makeTuple({}),
        expectationRecord(step.result), step.condition ? string(step.condition->str()) : none(),
        listOf(step.written, number), boolean(step.writesHistory), boolean(step.draws),
-       makeList(stack)});
+       callStackOf(step)});
 }
 
 /// The registers and sizes that an exit needs; those of its result come first, in their order.
@@ -146,15 +134,14 @@ Object regionRecord(const Region &region, llvm::ArrayRef<int64_t> symbols) {
 
 Object snapshotOf(const Segment &segment) {
   const llvm::ArrayRef<int64_t> symbols = segment.latest.empty() ? segment.hints : segment.latest;
-  llvm::ArrayRef<Region> regions;
-  if (segment.plan) regions = segment.plan->regions;
   return makeTuple(
       {asObject(segment.code), integer(segment.position), string(describeProgram(segment)),
        listOf(segment.guards, [&](const Guard &guard) { return guardRecord(guard, segment.code); }),
        listOf(segment.steps, stepRecord), listOf(segment.exits, exitRecord),
        listOf(segment.layouts, layoutRecord), listOf(segment.lastUse, number),
        listOf(segment.measured, number), listOf(symbols, integer),
-       listOf(regions, [&](const Region &region) { return regionRecord(region, symbols); })});
+       listOf(regionsOf(segment),
+              [&](const Region &region) { return regionRecord(region, symbols); })});
 }
 
 } // namespace sot

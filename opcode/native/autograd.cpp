@@ -3,7 +3,8 @@
 #include "graph/autodiff/differentiate.h"
 #include "graph/passes/narrow_floats.h"
 #include "opcode/cpython/hook.h"
-#include "opcode/native/lowering.h"
+#include "opcode/native/strides.h"
+#include "opcode/segment/to_python.h"
 
 #include <map>
 
@@ -51,10 +52,9 @@ void storeLeaves(PyObject *result, llvm::ArrayRef<int> &targets, Registers &regi
 }
 
 Object extentTuple(llvm::ArrayRef<Extent> extents, const Run &run) {
-  OwnedList items;
-  for (const Extent &extent : extents)
-    items.add(integer(extent.value.evaluate(run.symbols).value()));
-  return makeTuple(items);
+  return tupleOf(extents, [&](const Extent &extent) {
+    return integer(extent.value.evaluate(run.symbols).value());
+  });
 }
 
 /// The data of a gradient in the layout of its tensor. One that lies otherwise, such as the
@@ -160,11 +160,7 @@ void Backward::differentiate(const graph::Graph &forward, llvm::ArrayRef<unsigne
   for (const unsigned index : edges) {
     Layout layout = inputs[index].layout;
     layout.type = outputs.front().layout.type;
-    if (contiguous || !isDense(layout, sizes)) {
-      const graph::Shape strides = graph::rowMajorStrides(layout.shape());
-      for (auto [extent, stride] : llvm::zip(layout.strides, strides)) extent.value = stride;
-      layout.nesting.reset();
-    }
+    if (contiguous || !isDense(layout, sizes)) layout = withRowMajorStrides(layout);
     wanted.push_back({index, layout.strideShape()});
     gradients.push_back({index, layout, makerOf(layout)});
   }
@@ -226,9 +222,9 @@ Object inputLayouts(PyObject *run) {
   OwnedList layouts;
   for (const Region::Input &input : state.backward->inputs) {
     const Layout &layout = input.layout;
-    layouts.add(makeTuple({own(PyUnicode_FromString(layout.signature.typeName().c_str())),
-                           extentTuple(layout.sizes, state), extentTuple(layout.strides, state),
-                           boolean(layout.signature.needsGradient)}));
+    layouts.add(
+        makeTuple({string(layout.signature.typeName()), extentTuple(layout.sizes, state),
+                   extentTuple(layout.strides, state), boolean(layout.signature.needsGradient)}));
   }
   return makeList(layouts);
 }
@@ -280,11 +276,10 @@ Object differentiateRun(PyObject *run) {
   const Run &state = runOf(run);
   std::shared_ptr<Backward> &higher = state.backward->higher;
   if (!higher) higher = differentiateAgain(*state.backward);
-  OwnedList edges, saved;
+  OwnedList edges;
   for (const Region::Output &gradient : higher->gradients) edges.add(integer(gradient.target));
-  for (const unsigned position : higher->saved) saved.add(integer(position));
-  return makeTuple(
-      {makeRun(higher, state.symbols, state.scalars), makeList(edges), makeList(saved)});
+  return makeTuple({makeRun(higher, state.symbols, state.scalars), makeList(edges),
+                    listOf(higher->saved, integer)});
 }
 
 } // namespace sot

@@ -3,8 +3,10 @@
 #include "graph/passes/narrow_floats.h"
 #include "opcode/fault.h"
 #include "opcode/native/flow.h"
+#include "opcode/native/strides.h"
+#include "opcode/segment/to_python.h"
 
-#include <numeric>
+#include <llvm/ADT/DenseSet.h>
 
 namespace sot {
 
@@ -23,7 +25,7 @@ Object recordedResults(const Step &step, const Segment &segment,
     if (!layout) return;
     OwnedList sizes;
     for (const Extent &size : layout->sizes) sizes.add(integer(assumptions.hint(size.value)));
-    Object name = own(PyUnicode_FromString(layout->signature.typeName().c_str()));
+    Object name = string(layout->signature.typeName());
     results.add(makeTuple({name, makeTuple(sizes)}));
   });
   return makeList(results);
@@ -32,54 +34,6 @@ Object recordedResults(const Step &step, const Segment &segment,
 bool needsHalfGradient(const Layout &layout) {
   const std::optional<graph::DType> dtype = layout.signature.nativeType();
   return layout.signature.needsGradient && dtype && isHalf(*dtype);
-}
-
-/// The numbers of elements in the last axis, in the last two, and so on.
-graph::Shape trailingCounts(const graph::Shape &shape) {
-  graph::Shape counts;
-  for (const graph::Dim &size : llvm::reverse(shape))
-    counts.push_back(counts.empty() ? size : counts.back() * size);
-  return counts;
-}
-
-/// A reshape is a view only if an axis of its result ends wherever its base has a gap. Asking where
-/// the axes end keeps other sizes from turning a view into a copy, or a copy into a view.
-void assumeSameCuts(const Layout &base, const Layout &result, const graph::Shape &shape,
-                    graph::Assumptions &assumptions) {
-  auto hint = [&](const Extent &extent) { return assumptions.hint(extent.value); };
-  auto axesOf = [&](const Layout &layout) {
-    llvm::SmallVector<std::pair<graph::Dim, int64_t>, 6> axes;
-    for (auto [size, stride] : llvm::zip(layout.sizes, layout.strides))
-      if (size.value != 1) axes.emplace_back(size.value, hint(stride));
-    return axes;
-  };
-  const auto axes = axesOf(base);
-  if (std::ranges::is_permutation(axes, axesOf(result)) ||
-      assumptions.hint(graph::elementCount(base.shape())) !=
-          assumptions.hint(graph::elementCount(shape)))
-    return;
-  const graph::Shape cuts = trailingCounts(shape);
-  graph::Dim inner = 1;
-  for (size_t axis = axes.size(); axis-- > 1;) {
-    const auto &[size, stride] = axes[axis];
-    inner *= size;
-    if (axes[axis - 1].second == stride * assumptions.hint(size) || llvm::is_contained(cuts, inner))
-      continue;
-    for (const graph::Dim &cut : cuts) assumptions.equal(inner, cut);
-  }
-}
-
-/// Where two axes of an operand have one stride, their sizes decide the order of a result's axes.
-void assumeSameOrderOfTies(const Layout &layout, graph::Assumptions &assumptions) {
-  for (auto [axis, size, stride] : llvm::enumerate(layout.sizes, layout.strides))
-    for (size_t other = 0; other < axis; ++other) {
-      const int64_t step = assumptions.hint(stride.value);
-      if (step == 0 || step != assumptions.hint(layout.strides[other].value) || size.value == 1 ||
-          layout.sizes[other].value == 1)
-        continue;
-      assumptions.less(size.value, layout.sizes[other].value);
-      assumptions.less(layout.sizes[other].value, size.value);
-    }
 }
 
 /// Drops those kept values, from `first` on, that something else needs anyway.
@@ -96,22 +50,6 @@ void keepOnlyUnused(graph::Graph &graph, size_t first) {
 }
 
 } // namespace
-
-bool isDense(const Layout &layout, const graph::Assumptions &assumptions) {
-  if (llvm::any_of(layout.strides, [](const Extent &stride) { return stride.binds; })) return false;
-  llvm::SmallVector<size_t, 6> axes(layout.sizes.size());
-  std::iota(axes.begin(), axes.end(), 0);
-  llvm::erase_if(axes, [&](size_t axis) { return layout.sizes[axis].value == 1; });
-  llvm::sort(axes, [&](size_t a, size_t b) {
-    return assumptions.hint(layout.strides[a].value) < assumptions.hint(layout.strides[b].value);
-  });
-  graph::Dim filled = 1;
-  for (size_t axis : axes) {
-    if (layout.strides[axis].value != filled) return false;
-    filled *= layout.sizes[axis].value;
-  }
-  return true;
-}
 
 RegionBuilder::RegionBuilder(const Segment &segment, size_t begin, const Autograd *autograd)
     : segment(segment), autograd(autograd), port(openGraphPort(segment.hints)),
@@ -135,10 +73,7 @@ bool RegionBuilder::absorb() {
 
 bool RegionBuilder::usesTensor(const Step &step) const {
   bool uses = false;
-  for (const Operand &argument : step.arguments)
-    argument.walk([&](const Operand &part) {
-      uses |= part.kind == Operand::Register && segment.layouts[part.index];
-    });
+  forEachRegister(step, [&](uint32_t index) { uses |= segment.layouts[index] != nullptr; });
   return uses;
 }
 
@@ -256,20 +191,6 @@ bool RegionBuilder::aliasesArgument(const Step &step, graph::Tensor tensor) cons
   return aliases;
 }
 
-/// The strides of a view inside a region are never seen. They nest as recorded as long as each
-/// symbolic slice goes on covering its whole axis, or goes on not doing so.
-void RegionBuilder::assumeSameGaps(const Step &step, const graph::Shape &view) {
-  const Known *base = find(step.arguments.front());
-  if (!base) return;
-  const graph::Shape whole = builder.shape(base->tensor);
-  for (auto [axis, size] : llvm::enumerate(view)) {
-    if (whole.size() == view.size() && size == whole[axis]) continue;
-    if (graph::elementCount(view) == graph::elementCount(whole)) return;
-    for (auto [other, length] : llvm::enumerate(whole))
-      if (whole.size() != view.size() || other == axis) builder.assumptions().equal(size, length);
-  }
-}
-
 bool RegionBuilder::bindTensor(const Step &step, const Expectation &expected,
                                graph::Tensor tensor) {
   const Layout &layout = *expected.layout;
@@ -287,11 +208,11 @@ bool RegionBuilder::bindTensor(const Step &step, const Expectation &expected,
     }
     if (!recorded.value.isConstant()) assumptions.less(1, size);
   }
-  if (const Known *base = step.arguments.empty() ? nullptr : find(step.arguments.front());
-      base && segment.layouts[base->operand.index] && builder.aliases(base->tensor, tensor))
+  const Known *base = step.arguments.empty() ? nullptr : find(step.arguments.front());
+  if (base && segment.layouts[base->operand.index] && builder.aliases(base->tensor, tensor))
     assumeSameCuts(*segment.layouts[base->operand.index], layout, shape, assumptions);
   if (expected.isView) {
-    assumeSameGaps(step, shape);
+    if (base) assumeSameGaps(builder.shape(base->tensor), shape, assumptions);
     // Making the view again later must not repeat a write.
     if (step.writes || !aliasesArgument(step, tensor)) return false;
   } else {
@@ -323,10 +244,7 @@ void RegionBuilder::addOutputs() {
       region.outputs.push_back({index, layout, makerOf(layout)});
     } else if (region.views.empty() || region.views.back() != entry.maker) {
       region.views.push_back(entry.maker);
-      for (const Operand &argument : entry.maker->arguments)
-        argument.walk([&](const Operand &part) {
-          if (part.kind == Operand::Register) needed.insert(part.index);
-        });
+      forEachRegister(*entry.maker, [&](uint32_t argument) { needed.insert(argument); });
     }
   }
   std::ranges::reverse(region.views);
@@ -346,12 +264,9 @@ graph::Graph RegionBuilder::closeWithViews() {
   for (const Known &entry : known) {
     if (!entry.maker || !entry.result->isView || segment.lastUse[entry.operand.index] < region.end)
       continue;
-    Layout layout = entry.result->layout->bound();
-    const graph::Shape strides = graph::rowMajorStrides(layout.shape());
-    for (auto [extent, stride] : llvm::zip(layout.strides, strides)) extent.value = stride;
-    layout.nesting.reset();
+    Layout layout = withRowMajorStrides(entry.result->layout->bound());
     layout.signature.readOnly = false;
-    builder.output(builder.copy(entry.tensor), strides);
+    builder.output(builder.copy(entry.tensor), layout.strideShape());
     region.outputs.push_back({entry.operand.index, layout, makerOf(layout)});
   }
   return builder.finish();

@@ -5,8 +5,6 @@
 #include "opcode/native/autograd.h"
 #include "opcode/native/region.h"
 
-#include <llvm/ADT/DenseMap.h>
-
 namespace sot {
 
 /// A graph builder as the lowerings see it. The bindings implement this.
@@ -23,9 +21,6 @@ public:
 };
 
 std::unique_ptr<GraphPort> openGraphPort(llvm::ArrayRef<int64_t> hints);
-
-/// Whether the strides fill a buffer without gaps, whatever the symbols are.
-bool isDense(const Layout &layout, const graph::Assumptions &assumptions);
 
 class RegionBuilder {
 public:
@@ -61,7 +56,6 @@ private:
   const Known *find(const Operand &operand) const;
   bool bindResult(const Step &step, const Expectation &expected, PyObject *lowered);
   bool bindTensor(const Step &step, const Expectation &expected, graph::Tensor tensor);
-  void assumeSameGaps(const Step &step, const graph::Shape &view);
   bool aliasesArgument(const Step &step, graph::Tensor tensor) const;
   bool usesTensor(const Step &step) const;
   void addOutputs();

@@ -53,6 +53,11 @@ struct Plan {
   bool narrowed = narrowsFloats;
 };
 
+/// Empty unless the segment has been planned.
+inline llvm::ArrayRef<Region> regionsOf(const Segment &segment) {
+  return segment.plan ? llvm::ArrayRef(segment.plan->regions) : llvm::ArrayRef<Region>();
+}
+
 /// Makes tensors of that type, which need no gradient yet.
 TensorMaker makerOf(const Layout &layout);
 /// An uninitialised tensor for `output`, or null if there can be none.

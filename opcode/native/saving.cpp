@@ -1,7 +1,8 @@
 #include "opcode/native/saving.h"
 
 #include "graph/autodiff/differentiate.h"
-#include "opcode/native/lowering.h"
+#include "opcode/native/strides.h"
+#include "opcode/segment/to_python.h"
 
 #include <cmath>
 
@@ -14,12 +15,6 @@ constexpr double plainByteCost = 4, greatestByteCost = 256;
 constexpr int bisections = 7;
 constexpr int64_t alignment = 64;
 
-Object flagTuple(const std::vector<bool> &flags) {
-  OwnedList items;
-  for (const bool flag : flags) items.add(boolean(flag));
-  return makeTuple(items);
-}
-
 /// Has the adapter choose among the inputs and outputs. Gives the bytes that it leaves for others.
 std::optional<int64_t> chooseSavedArguments(const graph::Assumptions &sizes, const Flow &flow,
                                             Backward &backward) {
@@ -31,10 +26,10 @@ std::optional<int64_t> chooseSavedArguments(const graph::Assumptions &sizes, con
   }
   // These are kept even if saved values make them idle, since a higher order starts from them.
   const std::vector<bool> read = graph::readInputs(backward.graph, backward.inputs.size());
-  const Object spare =
-      callObject(attribute(backward.node, SOT_NAME("choose_saved")),
-                 {{flagTuple(read).get(), flagTuple(exposed).get(), flagTuple(dense).get(),
-                   flagTuple(written).get(), integer(std::ssize(backward.calls)).get()}});
+  const Object spare = callObject(attribute(backward.node, SOT_NAME("choose_saved")),
+                                  {{tupleOf(read, boolean).get(), tupleOf(exposed, boolean).get(),
+                                    tupleOf(dense, boolean).get(), tupleOf(written, boolean).get(),
+                                    integer(std::ssize(backward.calls)).get()}});
   backward.saved = positionsIn(backward.node, SOT_NAME("saved"));
   return spare == Py_None ? std::nullopt : std::optional(PyLong_AsLongLong(spare));
 }

@@ -4,6 +4,7 @@
 #include "opcode/cpython/hook.h"
 #include "opcode/fault.h"
 #include "opcode/native/lowering.h"
+#include "opcode/segment/to_python.h"
 
 #include <llvm/ADT/ScopeExit.h>
 
@@ -109,30 +110,23 @@ Object withSlots(const Operand &operand, const Trial &trial) {
   return assemble(operand, [&](const Operand &item) { return withSlots(item, trial); });
 }
 
-template <typename Range> Object integerTuple(const Range &values) {
-  OwnedList items;
-  for (const auto value : values) items.add(integer(static_cast<int64_t>(value)));
-  return makeTuple(items);
-}
-
 /// `Step` in `sot/_verify/steps.py` documents the fields.
 Object stepForTrial(const Trial &trial, size_t position, const Rounding &rounding) {
   const Step &step = trial.segment.steps[position];
-  OwnedList arguments, stack;
+  OwnedList arguments;
   for (const Operand &argument : step.arguments) arguments.add(withSlots(argument, trial));
-  for (const Location *place = &step.location; place && place->code; place = place->caller)
-    stack.add(makeTuple({asObject(place->code), integer(place->line)}));
   llvm::SmallVector<int, 2> targets, views;
   step.result.forEachLeaf([&](const Expectation &leaf) {
     targets.push_back(leaf.layout ? leaf.target : -1);
     if (leaf.isView) views.push_back(leaf.target);
   });
   return makeTuple({integer(static_cast<int64_t>(position) + 1), step.callable,
-                    own(PyUnicode_FromString(describeObject(step.callable).c_str())),
-                    makeTuple(arguments), step.names ? share(step.names) : makeTuple({}),
-                    integerTuple(targets), integerTuple(views), integerTuple(step.written),
-                    integerTuple(step.releases), makeList(stack), integer(rounding.operations),
-                    integer(rounding.terms), boolean(rounding.transcendental)});
+                    string(describeObject(step.callable)), makeTuple(arguments),
+                    step.names ? share(step.names) : makeTuple({}), tupleOf(targets, integer),
+                    tupleOf(views, integer), tupleOf(step.written, integer),
+                    tupleOf(step.releases, integer), callStackOf(step),
+                    integer(rounding.operations), integer(rounding.terms),
+                    boolean(rounding.transcendental)});
 }
 
 void storeByRegister(PyObject *dict, uint32_t index, PyObject *tensor) {
@@ -156,8 +150,7 @@ Object compareInPython(Trial trial, const graph::Graph &graph) {
   auto disown = llvm::make_scope_exit([&] { PyCapsule_SetName(capsule, nullptr); });
   return callObject(
       SOT_IMPORT("sot._verify", "examine"),
-      {{capsule.get(), own(PyUnicode_FromString(region.framework->name.c_str())).get(),
-        makeList(steps).get(), inputs.get()}});
+      {{capsule.get(), string(region.framework->name).get(), makeList(steps).get(), inputs.get()}});
 }
 
 void verifyOrThrow(const Segment &segment, Region &region, Registers registers) {
@@ -191,7 +184,7 @@ Object backwardForTrial(const Region &region, const Registers &registers,
   for (const Region::Output &gradient : region.backward->gradients)
     edges.push_back(region.inputs[gradient.target].operand.index);
   return makeTuple({makeRun(region.backward, registers.symbols, computed.scalars), makeTuple(saved),
-                    integerTuple(edges)});
+                    tupleOf(edges, integer)});
 }
 
 } // namespace
@@ -233,9 +226,8 @@ Object tensorMemory(PyObject *tensor) {
   TensorView view;
   if (!framework || !readTensor(*framework, tensor, view))
     throw std::invalid_argument("expected a tensor with a plain layout");
-  return makeTuple({own(PyLong_FromVoidPtr(view.data)),
-                    own(PyUnicode_FromString(view.signature.typeName().c_str())),
-                    integerTuple(view.sizes), integerTuple(view.strides)});
+  return makeTuple({own(PyLong_FromVoidPtr(view.data)), string(view.signature.typeName()),
+                    tupleOf(view.sizes, integer), tupleOf(view.strides, integer)});
 }
 
 } // namespace sot

@@ -1,8 +1,6 @@
 // Writing outside objects: each write is logged, for the exits to repeat.
 #include "opcode/record/heap.h"
 
-#include "opcode/record/kinds.h"
-
 namespace sot {
 
 namespace {

@@ -1,7 +1,6 @@
 #include "opcode/record/recorder.h"
 
 #include "opcode/cpython/hook.h"
-#include "opcode/record/kinds.h"
 
 namespace sot {
 

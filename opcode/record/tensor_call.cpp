@@ -3,7 +3,6 @@
 #include "opcode/cpython/hook.h"
 #include "opcode/fault.h"
 #include "opcode/operators.h"
-#include "opcode/record/kinds.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/Hashing.h>

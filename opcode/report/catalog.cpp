@@ -5,6 +5,7 @@
 #include "opcode/native/flow.h"
 #include "opcode/record/activation.h"
 #include "opcode/segment/miss.h"
+#include "opcode/segment/to_python.h"
 #include "opcode/translation.h"
 
 #include <map>
@@ -24,10 +25,6 @@ struct Tables {
 Tables &tables() {
   static auto *instance = new Tables;
   return *instance;
-}
-
-Object string(llvm::StringRef value) {
-  return own(PyUnicode_DecodeUTF8(value.data(), std::ssize(value), "replace"));
 }
 
 /// Making a row may run a finaliser that adds others, so rows are made before any is appended.
@@ -75,8 +72,8 @@ const char *whyNotNative(const Step &step, const Segment &segment, bool inRegion
 class Lister {
 public:
   Lister(const Segment &segment, const Entry &entry)
-      : segment(segment), entry(entry), regionOf(segment.steps.size(), -1) {
-    if (segment.plan) regions = segment.plan->regions;
+      : segment(segment), entry(entry), regions(regionsOf(segment)),
+        regionOf(segment.steps.size(), -1) {
     for (auto [number, region] : llvm::enumerate(regions))
       std::fill_n(&regionOf[region.begin], region.end - region.begin, number);
     for (const Step &step : segment.steps) paths.push_back(pathOf(&step.location));

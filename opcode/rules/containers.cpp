@@ -2,8 +2,6 @@
 // adopt the whole container.
 #include "opcode/rules/rules.h"
 
-#include "opcode/record/kinds.h"
-
 namespace sot {
 
 namespace {

@@ -2,7 +2,6 @@
 #include "opcode/rules/rules.h"
 
 #include "opcode/operators.h"
-#include "opcode/record/kinds.h"
 #include "opcode/simulate/stack.h"
 
 namespace sot {

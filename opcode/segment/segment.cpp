@@ -76,8 +76,7 @@ std::string describeProgram(const Segment &segment) {
   for (const Guard &guard : segment.guards)
     if (guard.expected.layout)
       shown += fmt::format("input {}: {}\n", describe(guard.holder), guard.expected.layout->str());
-  llvm::ArrayRef<Region> regions;
-  if (segment.plan) regions = segment.plan->regions;
+  llvm::ArrayRef<Region> regions = regionsOf(segment);
   for (auto [position, step] : llvm::enumerate(segment.steps)) {
     if (!regions.empty() && position == regions.front().end) regions = regions.drop_front();
     const bool native = !regions.empty() && position >= regions.front().begin;

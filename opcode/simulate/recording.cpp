@@ -1,9 +1,9 @@
 // Beginning and ending recordings: exits, breaks, and the budgets that bound them.
-#include "opcode/export/handover.h"
-#include "opcode/export/publish.h"
 #include "opcode/simulate/simulator.h"
 
 #include "opcode/cpython/objects.h"
+#include "opcode/export/handover.h"
+#include "opcode/export/publish.h"
 #include "opcode/psdb.h"
 #include "opcode/record/exit_writer.h"
 #include "opcode/report/log.h"
@@ -231,7 +231,6 @@ void Simulator::stopRecording() {
   translation.accountRecording(instructionCount);
   listen(nullptr);
   // From here on the program sees its own objects again. The instruction may still use the boxes.
-
   heap().unboxAdopted(retiredBoxes);
   for (Activation *activation = top; activation != first->caller; activation = activation->caller)
     for (int slot = 0; slot < activation->code.localCount; ++slot)

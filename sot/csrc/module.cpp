@@ -46,10 +46,6 @@ void forEachProgram(Translation &translation, llvm::function_ref<void(const Segm
   });
 }
 
-llvm::ArrayRef<Region> regionsOf(const Segment &segment) {
-  return segment.plan ? llvm::ArrayRef(segment.plan->regions) : llvm::ArrayRef<Region>();
-}
-
 llvm::SmallVector<const graph::Executable *, 2> codeOf(const Region &region) {
   if (!region.backward) return {region.code.get()};
   return {region.code.get(), region.backward->code.get()};
