@@ -2,8 +2,8 @@ import numpy as np
 import paddle
 import paddle.nn.functional as F
 
-from sot._frameworks.lowering import gradients
-from sot._frameworks.paddle import derivatives, pointwise
+from sot._frameworks.lowering import elementwise, gradients
+from sot._frameworks.paddle import derivatives
 from sot._frameworks.paddle.lowerings import LOWERINGS
 from tests.verify.verifying import place_of, reports, swap_op
 
@@ -20,7 +20,7 @@ def test_a_wrong_lowering_is_named(monkeypatch):
         y.add_(paddle.cos(x * 2))
         return y.sum(-1)
 
-    swap_op(monkeypatch, pointwise, "cos", "sin")
+    swap_op(monkeypatch, elementwise, "cos", "sin")
     (text,) = reports(monkeypatch, f, lambda: normals((3, 5), (3, 5)))
     assert text.startswith("sot: native code disagrees with paddle at cos(x0)\n")
     assert place_of(f, "cos") in text
@@ -41,7 +41,11 @@ def step(x, w):
 
 def test_a_wrong_derivative_is_named(monkeypatch):
     sigmoid = LOWERINGS["sigmoid"]
-    wrong = gradients.with_slope(sigmoid, lambda b, x, y: y * (1 + y))
+
+    def wrong(b, x):
+        y = sigmoid(b, x)
+        return gradients.sloped(b, y, x, y * (1 + y))
+
     monkeypatch.setitem(derivatives._BY_LOWERING, sigmoid, wrong)
     (text,) = reports(monkeypatch, step, lambda: normals((4, 6), (6,), learn=True))
     assert place_of(layer, "sigmoid") in text

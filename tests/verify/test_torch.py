@@ -3,8 +3,8 @@ import torch
 import torch.nn.functional as F
 
 import sot
-from sot._frameworks.lowering import gradients
-from sot._frameworks.torch import derivatives, pointwise
+from sot._frameworks.lowering import elementwise, gradients
+from sot._frameworks.torch import derivatives
 from sot._frameworks.torch.lowerings import LOWERINGS
 from tests.verify.verifying import place_of, reports, swap_op
 
@@ -26,7 +26,7 @@ def test_a_wrong_lowering_is_named(monkeypatch, dtype):
 
     # Reports are made once for a line and an op.
     monkeypatch.setattr("sot._verify._reported", set())
-    swap_op(monkeypatch, pointwise, "cos", "sin")
+    swap_op(monkeypatch, elementwise, "cos", "sin")
     with torch.inference_mode(dtype == torch.float32):
         makers = [lambda: (normal(3, 5, dtype=dtype), normal(5, 3, dtype=dtype) + 0)]
         (text,) = reports(monkeypatch, lambda x, y: f(x, y * 1), *makers)
@@ -48,7 +48,11 @@ def step(x, w):
 
 def test_a_wrong_derivative_is_named(monkeypatch):
     sigmoid = LOWERINGS["sigmoid"]
-    wrong = gradients.with_slope(sigmoid, lambda b, x, y: y * (1 + y))
+
+    def wrong(b, x):
+        y = sigmoid(b, x)
+        return gradients.sloped(b, y, x, y * (1 + y))
+
     monkeypatch.setitem(derivatives._BY_LOWERING, sigmoid, wrong)
     (text,) = reports(monkeypatch, step, lambda: leaves((4, 6), (6,)))
     assert "at sigmoid(x0)" in text
@@ -57,7 +61,7 @@ def test_a_wrong_derivative_is_named(monkeypatch):
 
 
 def test_a_wrong_forward_value_under_autograd_is_named(monkeypatch):
-    swap_op(monkeypatch, pointwise, "tanh", "sin")
+    swap_op(monkeypatch, elementwise, "tanh", "sin")
     (text,) = reports(monkeypatch, step, lambda: leaves((4, 6), (6,)))
     assert place_of(layer, "tanh") in text
     assert "the result, float32[4, 6]" in text
