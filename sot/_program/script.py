@@ -47,11 +47,17 @@ class _Code(str):
         return _Code(f"{self}[{position}]")
 
 
+def _index_item(item: Any) -> str:
+    if not isinstance(item, slice):
+        return repr(item)
+    parts = ["" if repr(x) == "None" else repr(x) for x in (item.start, item.stop, item.step)]
+    return ":".join(parts).removesuffix(":")
+
+
 def _index(key: Any) -> str:
-    if isinstance(key, slice):
-        parts = ["" if repr(x) == "None" else repr(x) for x in (key.start, key.stop, key.step)]
-        return ":".join(parts).removesuffix(":")
-    return ", ".join(map(_index, key)) if isinstance(key, tuple) and len(key) > 1 else repr(key)
+    """Only the outermost tuple may lose its brackets: an inner one lists positions."""
+    items = key if isinstance(key, tuple) and len(key) > 1 else [key]
+    return ", ".join(map(_index_item, items))
 
 
 class _Writer(Walker):

@@ -31,6 +31,16 @@ def test_constants_scalars_and_generators_are_spelt(tmp_path):
     assert_close(program(*ours), f(*eager))
 
 
+def test_a_tuple_inside_an_index_lists_positions(tmp_path):
+    def f(x, y):
+        z = x * y
+        z[(0, 1), (2, 0)] = 0
+        return z[:, (0, 2)], z[(1, 3), 1:]
+
+    (script,) = exported(tmp_path, f, arrays())
+    assert_close(script["program"](*arrays()), f(*arrays()))
+
+
 def test_the_variable_gives_files_that_run_without_sot(tmp_path):
     code = """if True:
         import numpy as np, sot
