@@ -7,7 +7,7 @@ import os
 import re
 from pathlib import Path
 
-from sot import _core
+from sot import _config, _core
 from sot._cli.errors import UsageError
 
 #: As in `graph/codegen/disk_cache.cpp`. The folder may hold other files, which are left alone.
@@ -16,7 +16,8 @@ _OFF = "the kernel cache is off: SOT_CACHE_DIR is empty, or there is no home fol
 
 
 def _folder() -> str:
-    return os.fsdecode(_core.kernel_cache_folder())
+    chosen: str | None = _config.get("cache_dir")
+    return os.fsdecode(_core.kernel_cache_folder()) if chosen is None else chosen
 
 
 def _entries(folder: str) -> dict[Path, int]:

@@ -122,6 +122,11 @@ def test_the_report_and_the_cache(folder):
     assert [path.name for path in (folder.path / "cache").iterdir()] == ["notes.txt"]
 
 
+def test_the_cache_s_folder_may_begin_with_a_tilde(folder):
+    output = folder.sot("cache", "info", SOT_CACHE_DIR=" ~/kernels", HOME=str(folder.path))[1]
+    assert output.startswith(f"folder:  {folder.path / 'kernels'}\n")
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
