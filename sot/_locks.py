@@ -4,7 +4,7 @@ import _thread
 import os
 
 #: A thread that holds one of these may take only those that follow it.
-frameworks, switch, config, reports = _ALL = [_thread.RLock() for _ in range(4)]
+switch, frameworks, config, reports = _ALL = [_thread.RLock() for _ in range(4)]
 
 # The handlers that precede a fork run in reverse order.
 for _lock in reversed(_ALL):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import sot
-from sot import _locks
+from sot import _frameworks, _locks
 from tests.support.compare import assert_same
 from tests.support.inputs import array
 from tests.support.memory import warmed
@@ -87,6 +87,23 @@ def test_a_fork_waits_for_our_locks(name):
     holder.start()
     held.wait()
     finish(fork(job))
+    holder.join()
+
+
+@forked
+def test_the_switch_may_load_tables_while_a_fork_waits():
+    held, never = threading.Event(), threading.Event()
+
+    def convert():
+        with _locks.switch:
+            held.set()
+            never.wait(0.05)
+            _frameworks.register("numpy")
+
+    holder = threading.Thread(target=convert)
+    holder.start()
+    held.wait()
+    finish(fork(lambda: None))
     holder.join()
 
 
