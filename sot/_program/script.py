@@ -186,7 +186,7 @@ class _Writer(Walker):
         array, numpy = tensors.to_numpy(found, layout), self.name("numpy.array").partition(".")[0]
         if array.dtype.kind in "fc" and array.size > _MOST_LITERALS:
             with np.errstate(all="ignore"):
-                finite = array.real[np.isfinite(array)].astype(float) if array.size else array
+                finite = array.real[np.isfinite(array)].astype(float)
                 low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
                 spread = f"{finite.mean():.4g}, {finite.std():.4g}" if finite.size else "0, 0"
             text = f"random.normal({spread}, {array.shape}).clip({low:.4g}, {high:.4g})"

@@ -7,13 +7,7 @@ from typing import Any
 import paddle
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import (
-    elementwise,
-    norms,
-    reductions,
-    shapes,
-    values,
-)
+from sot._frameworks.lowering import elementwise, norms, reductions, shapes, values
 from sot._frameworks.lowering.reductions import chosen_axes
 from sot._frameworks.lowering.values import Lowerings, need, result_dtype
 from sot._frameworks.paddle import pointwise

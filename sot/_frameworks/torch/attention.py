@@ -6,13 +6,7 @@ import math
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import (
-    attention,
-    gradients,
-    matrices,
-    norms,
-    shapes,
-)
+from sot._frameworks.lowering import attention, gradients, matrices, norms, shapes
 from sot._frameworks.lowering.values import Lowerings, need
 from sot._frameworks.torch.pointwise import POINTWISE
 from sot._frameworks.torch.products import linear
