@@ -65,7 +65,8 @@ const char *whyNotNative(const Step &step, const Segment &segment, bool inRegion
   if (std::cmp_less(segment.tensorCalls, settings.minGraphSize))
     return "the graph is below MIN_GRAPH_SIZE";
   if (!segment.plan) return "the backend is not native";
-  if (computesWithGradient(step)) return "it records a gradient, and fusing would not pay";
+  if (computesWithGradient(step))
+    return "its gradient has no native version, or fusing would not pay";
   return "the framework is as fast here, or the arguments have no native version";
 }
 

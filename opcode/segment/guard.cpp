@@ -30,7 +30,9 @@ bool isMethodOf(PyObject *value, PyObject *descriptor) {
 }
 
 bool areDistinct(const Operands &operands, const Registers &registers) {
-  llvm::SmallPtrSet<PyObject *, 16> seen;
+  // Kept for its memory. No Python runs here, so the GIL guards it.
+  static auto &seen = *new llvm::SmallPtrSet<PyObject *, 16>;
+  seen.clear();
   return llvm::all_of(operands, [&](const Operand &operand) {
     return seen.insert(peek(operand, registers)).second;
   });

@@ -43,6 +43,34 @@ private:
   Object token;
 };
 
+/// Long register files hand their memory on, so that a steady call allocates none.
+class RecycledRegisters : public Registers {
+public:
+  explicit RecycledRegisters(const Segment *first)
+      : isLong(first && (first->layouts.size() > values.capacity() ||
+                         first->hints.size() > symbols.capacity())) {
+    if (isLong) Registers::operator=(std::move(spare()));
+  }
+  RecycledRegisters(const RecycledRegisters &) = delete;
+  RecycledRegisters &operator=(const RecycledRegisters &) = delete;
+  ~RecycledRegisters() {
+    if (!isLong) return;
+    // This may run finalisers, which may replay, so it comes first.
+    values.clear();
+    symbols.clear();
+    spare() = std::move(*this);
+  }
+
+private:
+  /// Guarded by the GIL. It is never destroyed, since other threads may outlive `main`.
+  static Registers &spare() {
+    static auto *const registers = new Registers;
+    return *registers;
+  }
+
+  bool isLong;
+};
+
 struct Ending {
   int exit = restart;
   Exit::Kind kind = Exit::Cut;
@@ -227,7 +255,7 @@ StepStatus runStep(const Step &step, Registers &registers) {
 
 void replay(Entry &entry, const EntryState &state, bool native, Replay &outcome) {
   if (Reporter *reporting = reporter()) reporting->checksGuards();
-  Registers registers;
+  RecycledRegisters registers(entry.first);
   size_t passed = 0;    // How many of the next segment's guards are known to hold.
   bool failing = false; // Whether the one after those is known to fail.
   for (Segment *segment = entry.first; segment;) {

@@ -41,6 +41,7 @@ def _parse_options() -> argparse.Namespace:
     add("--only", nargs="+", metavar="KIND/FRAMEWORK", help=f"or either part of: {', '.join(_MIX)}")
     add("-j", "--jobs", type=int, default=os.cpu_count(), help="workers to run at once")
     add("--seed", type=int, metavar="S", help="print this one program, and run it in this process")
+    add("--stop", action="store_true", help="end at the first failure")
     add("--timeout", type=float, default=120, help="seconds allowed per program")
     options = parser.parse_args()
     if options.jobs < 1 or options.programs < 1:
@@ -67,10 +68,11 @@ def _shares(cases: list[Case], jobs: int) -> Iterator[list[Case]]:
 
 
 class _Run:
-    def __init__(self, timeout: float) -> None:
+    def __init__(self, timeout: float, stops_at_failure: bool) -> None:
         self.tally = Tally()
         self.stopped = False
         self._timeout = timeout
+        self._stops_at_failure = stops_at_failure
         self._lock = threading.Lock()
 
     def work_through(self, cases: list[Case]) -> None:
@@ -88,6 +90,7 @@ class _Run:
             if verdict.problem:
                 again = f"tools/dev fuzz --only {case.kind}/{case.framework} --seed {case.seed}"
                 print(f"FAILED: {again}\n{verdict.problem}\n", flush=True)
+                self.stopped |= self._stops_at_failure
             if self.tally.total.programs % _PROGRESS_PERIOD == 0:
                 print(self.tally.progress(), flush=True)
 
@@ -97,6 +100,8 @@ def _run_rounds(run: _Run, options: argparse.Namespace) -> None:
     with ThreadPoolExecutor(options.jobs) as pool:
         try:
             for start in range(0, len(seeds), _ROUND):
+                if run.stopped:
+                    return
                 if start:
                     print(run.tally, flush=True)
                 cases = [_case(seed, options.mix) for seed in seeds[start : start + _ROUND]]
@@ -110,7 +115,7 @@ def main() -> int:
     # No program is run twice, and idle threads would spin on other workers' cores.
     os.environ.update(SOT_CACHE_DIR="", OMP_WAIT_POLICY="passive", OPENBLAS_NUM_THREADS="1")
     os.environ.setdefault("GLOG_minloglevel", "2")
-    run = _Run(options.timeout)
+    run = _Run(options.timeout, options.stop)
     try:
         if options.seed is None:
             _run_rounds(run, options)
