@@ -10,6 +10,7 @@
 #include <llvm/ADT/SmallVector.h>
 #include <llvm/ADT/StringRef.h>
 
+#include <exception>
 #include <string>
 #include <utility>
 
@@ -130,16 +131,20 @@ private:
   ObjectList items;
 };
 
-/// Takes the pending exception out of the thread, so that Python can be called meanwhile.
+/// Takes the pending exception out of the thread, so that Python can be called meanwhile. Errors
+/// that arise in the scope are dropped, unless a `PythonError` would then leave it without any.
 class SavedError {
 public:
   SavedError() { PyErr_Fetch(&type, &value, &traceback); }
   SavedError(const SavedError &) = delete;
   SavedError &operator=(const SavedError &) = delete;
-  ~SavedError() { PyErr_Restore(type, value, traceback); }
+  ~SavedError() {
+    if (type || std::uncaught_exceptions() == unwinding) PyErr_Restore(type, value, traceback);
+  }
 
 private:
   PyObject *type = nullptr, *value = nullptr, *traceback = nullptr;
+  int unwinding = std::uncaught_exceptions();
 };
 
 Object makeTuple(Objects items);

@@ -98,8 +98,10 @@ void readHandlers(PyCodeObject *code, DecodedCode &decoded) {
 /// In one pass, since each lookup of a line searches the table from its start.
 void readLines(PyCodeObject *code, DecodedCode &decoded) {
   const SavedError saved;
-  const Object ranges =
-      own(PySequence_List(own(PyObject_CallMethodNoArgs(asObject(code), SOT_NAME("co_lines")))));
+  // In 3.11 an ordinary call would fail at the recursion limit.
+  const Object method = attribute(asObject(code), SOT_NAME("co_lines"));
+  const PyCFunction iterateLines = PyCFunction_GET_FUNCTION(method.get());
+  const Object ranges = own(PySequence_List(own(iterateLines(asObject(code), nullptr))));
   Objects rest = itemsOf(ranges);
   for (Instruction &instruction : decoded.instructions) {
     const auto offset = static_cast<long>(instruction.unit * sizeof(_Py_CODEUNIT));

@@ -6,6 +6,7 @@
 #include <llvm/ADT/STLExtras.h>
 
 #include <memory>
+#include <optional>
 
 namespace sot {
 
@@ -67,11 +68,12 @@ Profile::Role roleOf(Frame frame) {
 } // namespace
 
 Profile *profileOf(Frame frame) noexcept {
+  std::optional<SavedError> saved; // Outlives the handler, so that it drops an error of ours.
   try {
     static const CodeSlot slot([](void *profile) { delete static_cast<Profile *>(profile); });
     auto *profile = static_cast<Profile *>(slot.get(frame.code()));
     if (profile && profile->generation == generation) return profile;
-    SavedError saved;
+    saved.emplace();
     if (!profile) {
       auto made = std::make_unique<Profile>();
       slot.set(frame.code(), made.get());
