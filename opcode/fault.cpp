@@ -33,4 +33,10 @@ bool isInterruption() {
   return answer == Py_True;
 }
 
+void dismissError(PyObject *callable) {
+  if (!PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) return PyErr_WriteUnraisable(callable);
+  PyErr_Clear();
+  PyErr_SetInterrupt();
+}
+
 } // namespace sot

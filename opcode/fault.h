@@ -1,6 +1,8 @@
 // Faults of the translator itself. The program goes on in Python.
 #pragma once
 
+#include "opcode/python.h"
+
 #include <string_view>
 
 namespace sot {
@@ -12,5 +14,9 @@ void reportFault(std::string_view message);
 /// what a signal handler raised. It must then reach the user rather than be met by trying
 /// otherwise.
 bool isInterruption();
+
+/// Takes the exception that `callable` has raised where the engine cannot stop. Ctrl-C is raised
+/// again at the next chance, and any other is printed.
+void dismissError(PyObject *callable);
 
 } // namespace sot

@@ -2,6 +2,7 @@
 
 #include "opcode/cpython/hook.h"
 #include "opcode/export/snapshot.h"
+#include "opcode/fault.h"
 
 namespace sot {
 
@@ -23,14 +24,7 @@ void publish(const Segment &segment, const Heap &heap, const Scalars &scalars) {
   };
   for (const Tracked &tracked : heap.tracked()) add(tracked.operand, tracked.object);
   scalars.forEachOriginal(add);
-  if (Object::steal(tryCall(listener, {{snapshotOf(segment), inputs}}))) return;
-  // The recording cannot stop here, so Ctrl-C is raised again at the next instruction.
-  if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
-    PyErr_Clear();
-    PyErr_SetInterrupt();
-  } else {
-    PyErr_WriteUnraisable(listener);
-  }
+  if (!Object::steal(tryCall(listener, {{snapshotOf(segment), inputs}}))) dismissError(listener);
 }
 
 } // namespace sot

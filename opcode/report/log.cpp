@@ -1,6 +1,7 @@
 #include "opcode/report/log.h"
 
 #include "opcode/cpython/hook.h"
+#include "opcode/fault.h"
 #include "opcode/native/autograd.h"
 #include "opcode/record/activation.h"
 #include "opcode/segment/miss.h"
@@ -44,7 +45,11 @@ std::string nameOf(const Entry &entry, const Segment &segment) {
 void logEvent(const Event &event) {
   const SavedError saved;
   const Unobserved unobserved;
-  write(text(callObject(SOT_IMPORT("sot._engine", "describe_event"), {event.toPython().get()})));
+  PyObject *describer = SOT_IMPORT("sot._engine", "describe_event");
+  if (const Object message = Object::steal(tryCall(describer, {event.toPython().get()})))
+    write(text(message));
+  else
+    dismissError(describer);
 }
 
 void logHit(const Entry &entry, const Segment &segment) {

@@ -37,3 +37,20 @@ def test_code_that_is_first_met_at_the_recursion_limit(keyword):
     assert outcomes[0] == expected
     assert outcomes[-1] is None
     assert all(each in (expected, None) for each in outcomes)
+
+
+@forked
+def test_ctrl_c_while_an_event_is_logged():
+    def f(x):
+        return x + x.sum().item()
+
+    def interrupted(_):
+        Event.from_engine = original
+        signal.raise_signal(signal.SIGINT)
+
+    x, translated = np.ones(3), sot.symbolic_translate(f)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    original, Event.from_engine = Event.from_engine, interrupted
+    with sot.config(log_level=1), pytest.raises(KeyboardInterrupt):
+        translated(x)
+    assert_same(translated(x), f(x))
