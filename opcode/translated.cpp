@@ -6,7 +6,6 @@
 #include "opcode/report/reporter.h"
 #include "opcode/simulate/simulator.h"
 #include "opcode/skip.h"
-#include "opcode/switches.h"
 
 #include <structmember.h>
 
@@ -96,7 +95,7 @@ PyObject *run(Translated &self, Arguments arguments, StackRoom room) {
   DeclaredAxes declared;
   if (self.checkInputs) declared = checkInputs(self, arguments);
   // Once the interpreter shuts down, modules are cleared and none can be imported.
-  if (translationDisabled || !Py_IsInitialized()) return tryCall(self.target, arguments);
+  if (settings.disabled || !Py_IsInitialized()) return tryCall(self.target, arguments);
   if (room != StackRoom::Ample)
     return runUntranslated(self, arguments, Category::Limit, stackLimit);
   if (isTraced())

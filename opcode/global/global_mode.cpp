@@ -7,7 +7,6 @@
 #include "opcode/native_thread.h"
 #include "opcode/simulate/simulator.h"
 #include "opcode/skip.h"
-#include "opcode/switches.h"
 #include "opcode/translated.h"
 
 #include <llvm/Support/SaveAndRestore.h>
@@ -201,7 +200,7 @@ public:
     }
     const bool promotes =
         profile->role == Profile::Candidate && shared.budget.isHot(*profile, frame);
-    if ((promotes || profile->role == Profile::Translated) && !throwing && !translationDisabled &&
+    if ((promotes || profile->role == Profile::Translated) && !throwing && !settings.disabled &&
         recursionRemaining() > recursionNeeded && !isTraced() && Py_IsInitialized() &&
         NativeThread::enter().stackRoom() == StackRoom::Ample) {
       if (promotes && !promote(*profile, frame)) return frame.evaluate(true);

@@ -171,7 +171,7 @@ void Backward::differentiate(const graph::Graph &forward, llvm::ArrayRef<unsigne
 
 void Backward::compile(graph::Graph program) {
   reads = graph::readInputs(program, inputs.size() + 2 * outputs.size());
-  if (narrowsFloats) graph::narrowFloats(program);
+  if (settings.narrowsFloats) graph::narrowFloats(program);
   const bool isStatic = program.hints.empty();
   code = graph::Executable::compile(std::move(program), {});
   if (isStatic) fixedWork = code->work({});

@@ -273,7 +273,7 @@ graph::Graph RegionBuilder::closeWithViews() {
 }
 
 Region RegionBuilder::compile(graph::Graph graph) {
-  if (narrowsFloats) graph::narrowFloats(graph);
+  if (settings.narrowsFloats) graph::narrowFloats(graph);
   region.code = graph::Executable::compile(
       std::move(graph), {.floatTraps = region.framework->errorVariable != nullptr,
                          .maxKernels = mostKernelsInRegion});

@@ -4,7 +4,7 @@
 
 #include "graph/executable.h"
 #include "opcode/segment/segment.h"
-#include "opcode/switches.h"
+#include "opcode/settings.h"
 
 namespace sot {
 
@@ -50,7 +50,7 @@ struct Region {
 struct Plan {
   std::vector<Region> regions;
   int64_t savings = 0; ///< See `savingsOf`.
-  bool narrowed = narrowsFloats;
+  bool narrowed = settings.narrowsFloats;
 };
 
 /// Empty unless the segment has been planned.

@@ -7,9 +7,6 @@
 
 namespace sot {
 
-/// Regions are compared with their steps, and the program gets the steps' results.
-inline bool verifiesRegions = false;
-
 /// Changes no register and no tensor. False if an exception is pending, such as the warning itself.
 bool verifyRegion(const Segment &segment, Region &region, const Registers &registers);
 

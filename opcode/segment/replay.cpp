@@ -133,7 +133,7 @@ bool resized(const Step &step, const Segment &segment, const Registers &register
       if (reported) [[unlikely]]
         reported->runsRegion(region);
       try {
-        if (verifiesRegions) [[unlikely]] {
+        if (settings.verifiesRegions) [[unlikely]] {
           if (!verifyRegion(segment, region, registers))
             return {segment.steps[position].exitBefore, Exit::Throw, takeException()};
         } else if (runRegion(region, registers)) {
@@ -259,7 +259,7 @@ void replay(Entry &entry, const EntryState &state, bool native, Replay &outcome)
   size_t passed = 0;    // How many of the next segment's guards are known to hold.
   bool failing = false; // Whether the one after those is known to fail.
   for (Segment *segment = entry.first; segment;) {
-    const bool fitsOptions = !segment->plan || segment->plan->narrowed == narrowsFloats;
+    const bool fitsOptions = !segment->plan || segment->plan->narrowed == settings.narrowsFloats;
     if (!failing && !segment->retired && fitsOptions) {
       makeRoom(registers, *segment);
       passed = checkGuards(segment->guards, passed, state, registers);

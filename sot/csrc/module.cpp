@@ -123,6 +123,9 @@ void forceExits(py::handle function, const std::string &kind, int period) {
 }
 
 void bindOptions(py::module_ &module) {
+  module.def("set_disabled", [](bool value) { settings.disabled = value; });
+  module.def("set_narrows_floats", [](bool value) { settings.narrowsFloats = value; });
+  module.def("set_verify", [](bool value) { settings.verifiesRegions = value; });
   module.def("set_allow_dynamic_shape", [](bool value) { settings.allowDynamicShape = value; });
   module.def("set_strict_mode", [](bool value) { settings.strictMode = value; });
   module.def("set_translate_all", [](bool value) { settings.translateAll = value; });
@@ -133,7 +136,6 @@ void bindOptions(py::module_ &module) {
 }
 
 void bindVerification(py::module_ &module) {
-  module.def("set_verify", [](bool value) { verifiesRegions = value; });
   module.def("run_trial", [](py::handle trial, size_t end, const py::dict &inputs) {
     return adopt(runTrial(trial.ptr(), end, inputs.ptr()));
   });

@@ -2,7 +2,6 @@
 
 #include "graph/codegen/disk_cache.h"
 #include "opcode/global/global_mode.h"
-#include "opcode/switches.h"
 
 namespace sot {
 
@@ -14,8 +13,6 @@ void bindSwitch(py::module_ &module) {
   module.def("watch_tensor_type", [](const py::type &type, int64_t overhead) {
     watchTensorType(asType(type.ptr()), overhead);
   });
-  module.def("set_disabled", [](bool disabled) { translationDisabled = disabled; });
-  module.def("set_narrows_floats", [](bool narrows) { narrowsFloats = narrows; });
   module.def("kernel_cache_folder", [] { return py::bytes(graph::DiskCache::configuredFolder()); });
 }
 
