@@ -12,4 +12,10 @@ const OperatorInfo &infoOf(Operator op) {
   return table[static_cast<int>(op)];
 }
 
+std::optional<Operator> operatorOf(PyObject *callable) {
+  for (int index = 0; index < operatorCount; ++index)
+    if (const auto op = static_cast<Operator>(index); infoOf(op).function == callable) return op;
+  return std::nullopt;
+}
+
 } // namespace sot

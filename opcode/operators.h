@@ -3,6 +3,8 @@
 
 #include "opcode/cpython/instruction.h"
 
+#include <optional>
+
 namespace sot {
 
 struct OperatorInfo {
@@ -12,6 +14,8 @@ struct OperatorInfo {
 };
 
 const OperatorInfo &infoOf(Operator op);
+/// Nothing unless `callable` is the function of an operator.
+std::optional<Operator> operatorOf(PyObject *callable);
 constexpr int operatorCount = static_cast<int>(Operator::DelItem) + 1;
 
 constexpr bool isInPlace(Operator op) { return op >= Operator::InPlaceAdd && op < Operator::Less; }

@@ -1,6 +1,7 @@
 #include "opcode/skip.h"
 
 #include <llvm/ADT/DenseMap.h>
+#include <llvm/ADT/STLExtras.h>
 
 namespace sot {
 
@@ -21,6 +22,13 @@ bool isSkipped(PyCodeObject *code) {
   return found != skipped().end() && callObject(found->second) != Py_None;
 }
 
+bool isWithin(llvm::StringRef module, llvm::ArrayRef<llvm::StringLiteral> packages) {
+  return llvm::any_of(packages, [&](llvm::StringRef package) {
+    llvm::StringRef rest = module;
+    return rest.consume_front(package) && (rest.empty() || rest.front() == '.');
+  });
+}
+
 bool isOpaqueLibrary(PyObject *function) {
   static constexpr llvm::StringLiteral modules[] = {
       "asyncio", "concurrent", "multiprocessing", "pathlib", "queue", "random", "subprocess",
@@ -30,10 +38,7 @@ bool isOpaqueLibrary(PyObject *function) {
   const std::string module = text(dictItem(PyFunction_GET_GLOBALS(function), SOT_NAME("__name__")));
   // A message below the logger's level never gets this far, and is no break.
   if (module == "logging") return describeObject(function) == "Logger._log";
-  return llvm::any_of(modules, [&](llvm::StringRef name) {
-    llvm::StringRef rest = module;
-    return rest.consume_front(name) && (rest.empty() || rest.front() == '.');
-  });
+  return isWithin(module, modules);
 }
 
 } // namespace sot

@@ -9,6 +9,9 @@ namespace sot {
 void skipCode(PyObject *code);
 bool isSkipped(PyCodeObject *code);
 
+/// Whether a module is one of the packages, or lies inside one.
+bool isWithin(llvm::StringRef module, llvm::ArrayRef<llvm::StringLiteral> packages);
+
 /// Whether a function belongs to a library that would only break a recording many times over.
 bool isOpaqueLibrary(PyObject *function);
 

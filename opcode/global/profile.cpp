@@ -3,8 +3,6 @@
 #include "opcode/cpython/watch.h"
 #include "opcode/skip.h"
 
-#include <llvm/ADT/STLExtras.h>
-
 #include <memory>
 #include <optional>
 
@@ -13,13 +11,6 @@ namespace sot {
 namespace {
 
 unsigned generation = 1;
-
-bool isWithin(llvm::StringRef module, llvm::ArrayRef<llvm::StringLiteral> packages) {
-  return llvm::any_of(packages, [&](llvm::StringRef package) {
-    llvm::StringRef rest = module;
-    return rest.consume_front(package) && (rest.empty() || rest.front() == '.');
-  });
-}
 
 bool isStandard(llvm::StringRef module) {
   const llvm::StringRef package = module.split('.').first;

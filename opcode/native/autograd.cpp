@@ -143,8 +143,7 @@ Backward::Backward(const Segment &segment, const Region &region)
   for (const Region::Output &output : region.outputs)
     outputs.push_back({output.target, output.layout.bound(), output.maker});
   // What the other steps give is in a run's symbols and scalars.
-  for (const Step &step :
-       llvm::ArrayRef(segment.steps).slice(region.begin, region.end - region.begin)) {
+  for (const Step &step : stepsOf(region, segment)) {
     if (step.kind != Step::Tensor) continue;
     Call &call = calls.emplace_back(Call{pool.keep(step.callable), pool.keep(step.names)});
     for (const Operand &argument : step.arguments)

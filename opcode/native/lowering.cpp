@@ -122,7 +122,6 @@ bool RegionBuilder::lowerCall(const Step &step) {
   }
   if (lowered && nodeCount() <= mostNodesInRegion) {
     region.framework = step.framework;
-    region.writes |= step.writes;
     computations += step.writes;
     for (Region::Input &input : region.inputs)
       input.written |= step.writes && llvm::is_contained(step.written, input.operand.index);
@@ -284,8 +283,8 @@ Region RegionBuilder::compile(graph::Graph graph) {
   if (segment.hints.empty()) region.fixedWork = region.code->work({});
 
   // Only registers that this path fills need releasing, which is few of a long region's.
-  for (size_t position = region.begin; position < region.end; ++position)
-    for (uint32_t index : segment.steps[position].releases) {
+  for (const Step &step : stepsOf(region, segment))
+    for (uint32_t index : step.releases) {
       const Known *entry = find({Operand::Register, index});
       if (!entry || !entry->maker || !region.views.empty()) region.releases.push_back(index);
     }

@@ -53,6 +53,10 @@ struct Plan {
   bool narrowed = settings.narrowsFloats;
 };
 
+inline llvm::ArrayRef<Step> stepsOf(const Region &region, const Segment &segment) {
+  return llvm::ArrayRef(segment.steps).slice(region.begin, region.end - region.begin);
+}
+
 /// Empty unless the segment has been planned.
 inline llvm::ArrayRef<Region> regionsOf(const Segment &segment) {
   return segment.plan ? llvm::ArrayRef(segment.plan->regions) : llvm::ArrayRef<Region>();

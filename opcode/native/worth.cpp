@@ -4,10 +4,6 @@ namespace sot {
 
 namespace {
 
-llvm::ArrayRef<Step> stepsOf(const Region &region, const Segment &segment) {
-  return llvm::ArrayRef(segment.steps).slice(region.begin, region.end - region.begin);
-}
-
 bool computes(const Step &step) {
   bool makesTensor = false;
   step.result.forEachLeaf(

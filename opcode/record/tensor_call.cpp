@@ -19,12 +19,6 @@ bool recordsGradients(const Framework &framework) {
   return framework.getGradMode && callObject(framework.getGradMode) == Py_True;
 }
 
-bool isOperatorFunction(PyObject *callable) {
-  for (int index = 0; index < operatorCount; ++index)
-    if (infoOf(static_cast<Operator>(index)).function == callable) return true;
-  return false;
-}
-
 void guardZero(Recorder &recorder, PyObject *value) {
   if (!recorder.scalars.find(value)) return;
   if (PyLong_CheckExact(value))
@@ -54,7 +48,7 @@ std::optional<Reason> TensorCall::prepare() {
 
   if (row.refine) {
     // A row may hang on whether a probability or a flag is zero, so that must not change unnoticed.
-    if (!isOperatorFunction(callable))
+    if (!operatorOf(callable))
       for (PyObject *argument : arguments.values) guardZero(recorder, argument);
     Unobserved unobserved;
     Object refined = Object::steal(tryCall(row.refine, arguments));

@@ -3,6 +3,7 @@
 #include "graph/fusion/summary.h"
 #include "graph/runtime/clock.h"
 #include "opcode/cpython/hook.h"
+#include "opcode/native/flow.h"
 #include "opcode/native/region.h"
 #include "opcode/record/tensors.h"
 #include "opcode/translation.h"
@@ -23,17 +24,12 @@ Detail wanted = Detail::NewSubgraphs;
 
 using FoundList = llvm::SmallVector<std::pair<uint32_t, PyObject *>, 8>;
 
-bool isInput(const Guard &guard) {
-  return guard.expected.layout && guard.holder.kind == Operand::Register;
-}
-
 /// The registers of the tensors that a segment makes and leaves behind.
 llvm::SmallVector<uint32_t, 8> outputsOf(const Segment &segment) {
   llvm::SmallVector<uint32_t, 8> outputs;
   for (const Step &step : segment.steps)
-    step.result.forEachLeaf([&](const Expectation &leaf) {
-      if (leaf.layout && leaf.target >= 0 && segment.lastUse[leaf.target] == segment.steps.size())
-        outputs.push_back(leaf.target);
+    forEachNewTensor(step, [&](const Expectation &leaf) {
+      if (segment.lastUse[leaf.target] == segment.steps.size()) outputs.push_back(leaf.target);
     });
   return outputs;
 }
@@ -123,7 +119,7 @@ Reporter::Run::Run(Reporter &reporter, const Entry &entry, const Segment &segmen
   listing = listingOf(segment, entry);
   FoundList found;
   if (wanted == Detail::Tensors)
-    for (const Guard &guard : llvm::make_filter_range(segment.guards, isInput))
+    for (const Guard &guard : llvm::make_filter_range(segment.guards, checksInput))
       found.emplace_back(guard.holder.index, peek(guard.holder, registers));
   inputs = reporter.identify(found, false);
 }
@@ -173,7 +169,7 @@ void Reporter::recorded(const Entry &entry, const Segment &segment, const Tensor
   FoundList inputs, outputs;
   if (wanted == Detail::Tensors) {
     const llvm::DenseMap<uint32_t, PyObject *> addresses = tensors.addresses();
-    for (const Guard &guard : llvm::make_filter_range(segment.guards, isInput))
+    for (const Guard &guard : llvm::make_filter_range(segment.guards, checksInput))
       inputs.emplace_back(guard.holder.index, addresses.lookup(guard.holder.index));
     // What the last exit names is alive.
     for (uint32_t index : outputsOf(segment)) outputs.emplace_back(index, addresses.lookup(index));

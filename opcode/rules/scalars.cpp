@@ -47,15 +47,11 @@ Object truth(const Call &call) {
 }
 
 Object operate(const Call &call) {
-  for (int index = 0; index < operatorCount; ++index) {
-    const auto op = static_cast<Operator>(index);
-    if (infoOf(op).function != call.callable) continue;
-    const size_t arity = op == Operator::SetItem ? 3 : isUnary(op) ? 1 : 2;
-    if (call.size() != arity) break;
-    Object value = call.simulator.operate(op, call.arguments.values);
-    return op > Operator::GetItem ? none() : value;
-  }
-  return call.unknown();
+  const Operator op = operatorOf(call.callable).value();
+  const size_t arity = op == Operator::SetItem ? 3 : isUnary(op) ? 1 : 2;
+  if (call.size() != arity) return call.unknown();
+  Object value = call.simulator.operate(op, call.arguments.values);
+  return op > Operator::GetItem ? none() : value;
 }
 
 template <Operator Op> Object operateAs(const Call &call) {

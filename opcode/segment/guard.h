@@ -68,6 +68,11 @@ struct Guard {
   bool operator==(const Guard &other) const;
 };
 
+/// Whether the guard checks the layout of a tensor that an earlier one has read into a register.
+inline bool checksInput(const Guard &guard) {
+  return guard.expected.layout && guard.holder.kind == Operand::Register;
+}
+
 /// The frame that a segment starts from. A simple call needs none: its arguments stand in.
 struct EntryState {
   PyObject *function = nullptr;

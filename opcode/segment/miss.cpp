@@ -189,8 +189,7 @@ std::vector<std::pair<uint32_t, std::string>> nameInputs(const Entry &entry,
   const Explainer explainer(entry, segment);
   std::vector<std::pair<uint32_t, std::string>> names;
   for (const Guard &guard : segment.guards)
-    if (guard.expected.layout && guard.holder.kind == Operand::Register)
-      names.emplace_back(guard.holder.index, explainer.path(guard.holder));
+    if (checksInput(guard)) names.emplace_back(guard.holder.index, explainer.path(guard.holder));
   return names;
 }
 

@@ -245,13 +245,16 @@ void Simulator::stopRecording() {
   if (Reporter *reporting = reporter()) reporting->runsPython(top);
 }
 
-void Simulator::breakQuietly() {
+/// Ends a recording before the present instruction, or abandons it if no exit can stand there.
+void Simulator::endHere(Exit::Kind kind) {
   if (!recording()) return;
   if (isClean())
-    endRecording(Exit::Break);
+    endRecording(kind);
   else
     abandon(resumablePoint());
 }
+
+void Simulator::breakQuietly() { endHere(Exit::Break); }
 
 void Simulator::breakHere(const Reason &reason) {
   if (!recording()) return;
@@ -266,20 +269,14 @@ void Simulator::require(bool modelled, const char *operation, PyObject *object) 
 }
 
 Simulator::Flow Simulator::handBack() {
-  if (recording() && isClean())
-    endRecording(Exit::HandBack);
-  else
-    abandon(resumablePoint());
+  endHere(Exit::HandBack);
   servedFromCache = false;
   return Flow::HandBack;
 }
 
 Simulator::Flow Simulator::fallBack(const Reason &reason) {
   report(Event::Fallback, reason);
-  if (recording() && isClean())
-    endRecording(Exit::Fallback);
-  else
-    abandon(resumablePoint());
+  endHere(Exit::Fallback);
   ++translation.counts.fallbacks;
   servedFromCache = false;
   return Flow::HandBack;

@@ -145,6 +145,7 @@ private:
   std::optional<Exit> writeExit(Exit::Kind kind, PyObject *returned = nullptr);
   void snapshot();
   void endRecording(Exit::Kind kind, PyObject *returned = nullptr);
+  void endHere(Exit::Kind kind);
   void abandon(std::optional<uint64_t> breakPoint);
   void stopRecording();
 
