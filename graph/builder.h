@@ -150,6 +150,7 @@ private:
   Tensor newView(Tensor base, Node step);
   Tensor integerConstant(DType dtype, uint64_t bits, bool isSigned);
   size_t axisOf(Tensor tensor, int axis) const;
+  llvm::SmallVector<int64_t, 4> sortedAxes(Tensor tensor, llvm::ArrayRef<int> axes) const;
   Shape commonShape(llvm::ArrayRef<Tensor> operands);
   Tensor reduceKeepingRank(Op op, Tensor tensor, llvm::ArrayRef<int64_t> axes);
   Tensor peak(Tensor tensor, llvm::ArrayRef<int> axes);

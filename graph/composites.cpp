@@ -34,6 +34,13 @@ std::optional<Reduction> parseReduction(llvm::StringRef name) {
   return std::nullopt;
 }
 
+llvm::SmallVector<int64_t, 4> Builder::sortedAxes(Tensor tensor, llvm::ArrayRef<int> axes) const {
+  llvm::SmallVector<int64_t, 4> sorted;
+  for (int axis : axes) sorted.push_back(static_cast<int64_t>(axisOf(tensor, axis)));
+  llvm::sort(sorted);
+  return sorted;
+}
+
 Tensor Builder::reduceKeepingRank(Op op, Tensor tensor, llvm::ArrayRef<int64_t> axes) {
   Node node{op, dtype(tensor), shape(tensor), {read(tensor)}, {axes.begin(), axes.end()}};
   for (int64_t axis : axes) node.shape[axis] = 1;
@@ -56,9 +63,7 @@ Tensor Builder::position(Reduction reduction, Tensor tensor, llvm::ArrayRef<int6
 
 Tensor Builder::reduce(Reduction reduction, Tensor tensor, llvm::ArrayRef<int> axes,
                        bool keepdims) {
-  llvm::SmallVector<int64_t, 4> sorted;
-  for (int axis : axes) sorted.push_back(static_cast<int64_t>(axisOf(tensor, axis)));
-  llvm::sort(sorted);
+  const llvm::SmallVector<int64_t, 4> sorted = sortedAxes(tensor, axes);
   Shape remaining;
   const Shape sizes = shape(tensor);
   for (auto [axis, size] : llvm::enumerate(sizes)) {
@@ -104,10 +109,7 @@ Tensor Builder::mean(Tensor tensor, llvm::ArrayRef<int> axes, bool keepdims) {
 
 /// Unlike `reduce`, this allows empty axes, for which the composites give empty results or -inf.
 Tensor Builder::peak(Tensor tensor, llvm::ArrayRef<int> axes) {
-  llvm::SmallVector<int64_t, 4> sorted;
-  for (int axis : axes) sorted.push_back(static_cast<int64_t>(axisOf(tensor, axis)));
-  llvm::sort(sorted);
-  return reduceKeepingRank(Op::ReduceMax, tensor, sorted);
+  return reduceKeepingRank(Op::ReduceMax, tensor, sortedAxes(tensor, axes));
 }
 
 Tensor Builder::softmax(Tensor tensor, int axis) {

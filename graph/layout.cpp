@@ -6,6 +6,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 namespace sot::graph {
 namespace {
@@ -18,6 +19,14 @@ Axes longAxes(llvm::ArrayRef<Dim> shape) {
 }
 
 } // namespace
+
+Shape denseStrides(llvm::ArrayRef<Dim> shape, llvm::ArrayRef<size_t> order) {
+  Shape strides(shape.size());
+  Dim filled = 1;
+  for (const size_t axis : llvm::reverse(order))
+    strides[axis] = std::exchange(filled, filled * shape[axis]);
+  return strides;
+}
 
 llvm::SmallVector<AxisGroup, 4> reshapeGroups(llvm::ArrayRef<Dim> from, llvm::ArrayRef<Dim> to) {
   llvm::SmallVector<AxisGroup, 4> groups;

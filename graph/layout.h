@@ -22,6 +22,9 @@ struct Place {
 
 using Axes = llvm::SmallVector<size_t, 4>;
 
+/// Without gaps, and with the axes in the given order, outermost first.
+Shape denseStrides(llvm::ArrayRef<Dim> shape, llvm::ArrayRef<size_t> order);
+
 /// Axes that hold the same elements before and after a reshape, outermost first.
 struct AxisGroup {
   Axes from, to;

@@ -47,14 +47,6 @@ NodeId storedSource(const Graph &graph, NodeId operand) {
   return operand;
 }
 
-Shape denseStrides(const Shape &shape, const Axes &order) {
-  Shape strides(shape.size());
-  Dim filled = 1;
-  for (const size_t axis : llvm::reverse(order))
-    strides[axis] = std::exchange(filled, filled * shape[axis]);
-  return strides;
-}
-
 } // namespace
 
 Partitioner::Partitioner(const Graph &forward, const Graph &gradient, unsigned inputCount,

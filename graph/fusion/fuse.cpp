@@ -10,15 +10,9 @@
 namespace sot::graph {
 
 Place Fusion::allocate(DType dtype, llvm::ArrayRef<Dim> shape, llvm::ArrayRef<size_t> order) {
-  Place place{
-      {BufferRef::Temporary, static_cast<unsigned>(temporaries.size())}, 0, Shape(shape.size())};
-  Dim elements = 1;
-  for (size_t axis : llvm::reverse(order)) {
-    place.strides[axis] = elements;
-    elements *= shape[axis];
-  }
-  temporaries.push_back({dtype, elements});
-  return place;
+  const BufferRef buffer{BufferRef::Temporary, static_cast<unsigned>(temporaries.size())};
+  temporaries.push_back({dtype, elementCount(shape)});
+  return {buffer, 0, denseStrides(shape, order)};
 }
 
 Place Fusion::allocate(DType dtype, llvm::ArrayRef<Dim> shape) {

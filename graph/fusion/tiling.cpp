@@ -10,11 +10,6 @@ namespace {
 constexpr double kMinRowBytes = 16, kMinColumns = 8, kMinElements = 256;
 constexpr size_t kMaxLoads = 4;
 
-/// Whether a vector of these elements would be gathered one by one.
-bool isScattered(const Dim &stride) {
-  return !stride.isConstant() || stride.constant() < -1 || stride.constant() > kMaxUnrolledExtent;
-}
-
 } // namespace
 
 unsigned Kernel::granule(LoopId id) const {

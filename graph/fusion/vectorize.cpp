@@ -47,8 +47,7 @@ private:
 
   static double accessCost(const Affine &address, VarId var, unsigned lanes) {
     const Dim stride = address.coefficient(var);
-    if (!stride.isConstant() || stride.constant() < -1 || stride.constant() > kMaxUnrolledExtent)
-      return 2.0 * lanes;
+    if (isScattered(stride)) return 2.0 * lanes;
     return stride.constant() > 1 ? 2.0 * static_cast<double>(stride.constant()) : 1;
   }
 

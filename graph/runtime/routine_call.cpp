@@ -151,7 +151,6 @@ RoutineCall bindRoutine(const Routine &routine) {
   constexpr int64_t kLineFloats = 16;
   const Dim floats = routine.extraScratchFloats + routines::kScratchFloats;
   result.call.scratchBytes = floorDiv(floats, kLineFloats) * (kLineFloats * itemSize(DType::F32));
-  result.call.extent = 1;
   result.call.work = routine.work;
   return result;
 }
