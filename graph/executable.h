@@ -37,7 +37,7 @@ struct NestSummary;
 /// A graph as machine code for this processor.
 class Executable {
 public:
-  /// Throws std::runtime_error on failure.
+  /// Throws std::runtime_error, std::bad_alloc, or std::length_error for too many kernels.
   static std::unique_ptr<Executable> compile(Graph graph, CompileOptions options);
   Executable(const Executable &) = delete;
   Executable &operator=(const Executable &) = delete;

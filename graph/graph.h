@@ -25,6 +25,8 @@ struct Origin {
 ///   Scalar     argument number
 ///   Constant   bits (see literal.h)
 ///   Size                                 the value
+///   Mul        1 if it permits FMA, or nothing
+///   Surrogate  1 if it is held, or nothing
 ///   Permute    source axis of each axis
 ///   Slice      axis                      start, step
 ///   Concat     axis

@@ -36,7 +36,8 @@ struct Event {
 
 class Translation {
 public:
-  /// Keeps an event, unless it is a break or fallback at a `site` that has had one.
+  /// Keeps an event, unless it is a break or fallback at a `site` that has had one, or a
+  /// retranslation after thousands of events.
   void note(const Event &event, const void *site);
   /// The reason of the first fallback at a site, or null.
   const Reason *fallbackAt(const void *site) const;

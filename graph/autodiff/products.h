@@ -24,8 +24,8 @@ struct PendingProduct {
 /// The gradient of one factor. Batch axes along which it is broadcast become part of the depth.
 PendingProduct factorGradient(Graph &graph, const Factors &factors, bool ofLeft, NodeId gradient);
 
-/// The sum of products of one shape, as `shape`. Shallow ones are joined along their depth, so that
-/// a weight that every step of a loop uses gets its gradient from one product.
+/// The sum of products, each reshaped to `shape`. Shallow ones are joined along their depth, so
+/// that a weight that every step of a loop uses gets its gradient from one product.
 NodeId addProducts(Graph &graph, llvm::ArrayRef<PendingProduct> products, Shape shape);
 
 } // namespace sot::graph

@@ -1,4 +1,4 @@
-// What kind of thing a Python object is, as far as its type alone tells.
+// What kind of thing a Python object is, whatever a recording knows of it.
 #pragma once
 
 #include "opcode/python.h"

@@ -15,8 +15,7 @@ Object reduced(Objects parts);
 Object bindDescriptor(Objects descriptorAndSelf);
 Object dictIterator(Objects viewMethodDictAndPosition);
 Object cell(Objects nothing);
-/// Code, globals, name, qualified name, module, docstring, defaults, keyword defaults, annotations,
-/// closure and attributes; the last five may be null.
+/// Code, globals, and then the values of `fieldsOfFunction`, which may be null.
 Object function(Objects parts);
 Object generator(Objects function);
 Object setContext(Objects variableAndValue);

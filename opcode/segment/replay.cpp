@@ -96,9 +96,9 @@ bool isRepeatable(const Segment &segment) {
 }
 
 Ending afterException(const Step &step) {
-  // Python runs the step again, so that its exception or warning arises in the real place.
   if (step.writesOutside) return {step.exitBefore, Exit::Throw, takeException()};
   if (isInterruption()) return interruptedAt(step);
+  // Python runs the step again, so that its exception or warning arises in the real place.
   PyErr_Clear();
   return {step.exitBefore, Exit::HandBack};
 }
