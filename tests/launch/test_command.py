@@ -60,7 +60,8 @@ def test_signals_reach_the_program(folder, log, number, status):
         signal.signal(signal.SIGINT, signal.default_int_handler)
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))
         print("ready", flush=True)
-        time.sleep(100)
+        for _ in range(10000):  # CPython may notice a signal only after the next sleep.
+            time.sleep(0.01)
         """,
     )
     with folder.start("-m", "sot", "run", *log, "main.py") as process:
