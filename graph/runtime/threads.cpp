@@ -13,6 +13,7 @@
 #include <link.h>
 #include <mutex>
 #include <pthread.h>
+#include <sched.h>
 #include <thread>
 
 namespace sot::graph {
@@ -162,6 +163,18 @@ void runOnThreads(int threads, Job job) {
   openMp.parallel.load()(enter, &job, threads, 0);
 }
 
+/// While another library's idle threads spin, as OpenBLAS's do, the system finds no free core and
+/// leaves a worker on its caller's.
+void leaveCore(int core) {
+  cpu_set_t allowed;
+  if (core < 0 || sched_getcpu() != core || sched_getaffinity(0, sizeof(allowed), &allowed) != 0)
+    return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (CPU_COUNT(&others) > 0 && sched_setaffinity(0, sizeof(others), &others) == 0)
+    sched_setaffinity(0, sizeof(allowed), &allowed);
+}
+
 /// What is left of one worker's items.
 class alignas(64) Share {
 public:
@@ -201,7 +214,9 @@ void parallelFor(int64_t count, int64_t mostAtOnce, int threads,
   for (int share = 0; share < threads; ++share)
     shares[share].assign(boundary(share), boundary(share + 1));
 
+  const int callersCore = sched_getcpu();
   runOnThreads(threads, [&](int worker) {
+    if (worker != 0) leaveCore(callersCore);
     for (int turn = 0; turn < threads;) {
       const auto [begin, end] = shares[(worker + turn) % threads].claim(most, turn == 0);
       if (begin == end)

@@ -14,7 +14,8 @@ template <int Rows, int Columns> void dotTile(Matrix few, Matrix many, Matrix ou
     Vector column[Columns];
     SOT_UNROLL for (int j = 0; j < Columns; ++j) {
       column[j] = read(many.data + j * many.rowStride + k);
-      __builtin_prefetch(many.data + (j + Columns) * many.rowStride + k, 0, 2);
+      // Without multiplications to hide behind, fetching ahead only doubles the loads.
+      if (Rows > 2) __builtin_prefetch(many.data + (j + Columns) * many.rowStride + k, 0, 2);
     }
     SOT_UNROLL for (int i = 0; i < Rows; ++i) {
       const Vector row = read(few.data + i * few.rowStride + k);
@@ -56,7 +57,6 @@ void combineTile(Matrix few, Matrix many, Matrix out, int64_t columns) {
     Vector terms[Steps];
     SOT_UNROLL for (int k = 0; k < Steps; ++k) {
       terms[k] = loadFirst(many.data + k * many.columnStride + j, count);
-      __builtin_prefetch(many.data + (k + Steps) * many.columnStride + j, 0, 2);
     }
     SOT_UNROLL for (int i = 0; i < Rows; ++i) {
       float *to = out.data + i * out.rowStride + j;
