@@ -31,12 +31,18 @@ Value *Emitter::callMath(llvm::StringRef name, llvm::ArrayRef<Value *> operands)
   llvm::Type *type = operands[0]->getType();
   const std::string scalar = name.str() + (type->getScalarType()->isFloatTy() ? "f" : "");
   const unsigned width = widthOf(operands[0]);
-  if (width == 1) return callFunction(scalar, operands);
-
   const unsigned native = 8 * target_.vectorBytes / type->getScalarSizeInBits();
   const std::string vector = fmt::format("_ZGV{}N{}{}_{}", target_.vectorAbi, native,
                                          std::string(operands.size(), 'v'), scalar);
-  if (target_.vectorAbi != 0 && findMathFunction(vector)) {
+  const bool hasVectorForm = target_.vectorAbi != 0 && findMathFunction(vector);
+  if (width == 1) {
+    if (!hasVectorForm) return callFunction(scalar, operands);
+    // The two libraries round differently, and a value that is computed twice must equal itself.
+    Values spread;
+    for (Value *operand : operands) spread.push_back(widen(operand, native));
+    return CreateExtractElement(callFunction(vector, spread), uint64_t{0});
+  }
+  if (hasVectorForm) {
     Values results;
     for (unsigned first = 0; first < width; first += native) {
       Values part;

@@ -67,12 +67,18 @@ bool Flow::canShareNode(llvm::ArrayRef<uint32_t> outputs, size_t end) const {
   bool shares = true;
   for (const Step &step : llvm::drop_begin(segment.steps, end)) {
     uint32_t sources = 0;
-    forEachRegister(step, [&](uint32_t index) { sources |= reached[index]; });
+    std::optional<uint32_t> ofFirst;
+    forEachRegister(step, [&](uint32_t index) {
+      sources |= reached[index];
+      ofFirst = ofFirst.value_or(sources);
+    });
     // A write passes its history on to every alias, which this does not follow.
     if (sources != 0 && step.writes) return false;
     forEachNewTensor(step, [&](const Expectation &leaf) {
       if (!leaf.layout->signature.needsGradient) return;
       reached[leaf.target] = sources;
+      // A view or an unknown call may take only the sizes of a later argument, as `expand_as` does.
+      shares &= (step.lower && !leaf.isView) || sources == ofFirst.value_or(0);
       shares &= !escapes[leaf.target] || sources == 0 || sources == all;
     });
     if (!shares) return false;

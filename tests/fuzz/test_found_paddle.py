@@ -56,3 +56,37 @@ def test_root_of_a_negative_zero_has_the_sign_of_eager(jit):
         return 1 / paddle.sqrt(x)
 
     return drive(f, lambda: (paddle.full([33], -0.0),))
+
+
+@pytest.mark.parametrize(
+    ("function", "odd"),
+    [(paddle.sqrt, 3e-39), (paddle.rsqrt, 3e-39), (paddle.nn.functional.softmax, float("nan"))],
+)
+@compiled
+def test_values_that_only_vector_code_replaces(jit, function, odd):
+    @jit
+    def f(x):
+        return function(x) * 2
+
+    return [f(paddle.full([64], value)) for value in (1.0, 1.0, odd)]
+
+
+@compiled
+def test_halves_times_a_number_give_no_negative_zero(jit):
+    @jit
+    def f(x, factor):
+        return 1 / (x * factor).astype("float32"), 1 / (x * 6e-8).astype("float32")
+
+    return [f(paddle.full([8], -0.25, "float16"), factor) for factor in (2.0, 0.5, 0.0, 1e-9)]
+
+
+def test_gradient_of_zero_passes_a_subnormal_divisor():
+    assert_fused_and_agrees("(x * 0 + 3e-39) / (x * 0 + 3e-39) * 0")
+
+
+def test_infinite_gradient_of_a_loss_is_nan_at_the_label():
+    assert_fused_and_agrees("F.cross_entropy(x.reshape([12, 5]), lib.ones([12], 'int64')) * inf")
+
+
+def test_output_that_only_lends_its_shape_gets_no_gradient():
+    assert_fused_and_agrees(f"(x * 2{PADDING}).expand_as((x * 0) / (x * 0){PADDING})")

@@ -35,3 +35,21 @@ def test_vector_that_is_both_factors_of_a_product_is_differentiated():
     verdict = verdict_on("(x * x).sum(1) * 2 * 2 * 2", 'tensor((1, 4, 1), "float64", grad=True)')
     assert verdict.problem is None
     assert verdict.differentiated
+
+
+@compiled
+def test_gelu_of_infinity_is_that_of_this_processor(jit):
+    @jit
+    def f(x):
+        return torch.nn.functional.gelu(x) + 1
+
+    return [f(torch.full((64,), value)) for value in (0.0, 0.0, torch.inf)]
+
+
+def test_extreme_of_a_lone_nan_has_no_tie():
+    source = Line("def program(x): return (lib.amax(x, 0) * 2 * 3 * 4 * 5,)")
+    setups = [f"x = tensor((), 'float32', grad=True); x.data *= {c}" for c in ("1", "1", "nan")]
+    calls = [Call(f"{setup}; arguments = (x,)", 0) for setup in setups]
+    verdict = check(Program([source], calls), library_named("torch"))
+    assert verdict.problem is None
+    assert verdict.differentiated

@@ -16,8 +16,8 @@ from tools.fuzz.observe import Fact, observe
 from tools.fuzz.program import Program
 from tools.fuzz.rounding import Blur, differing, explained
 
-#: Noise has a random sign, so it may take several runs to cross a step such as `floor`'s.
-_NOISY_RUNS = 24
+#: Noise has a random sign, so it may take many runs to meet one sign of a zero, or to cross a step.
+_NOISY_RUNS = 400
 _IN_A_SUM = re.compile("(invalid value|overflow) encountered in (reduce|matmul|dot)")
 
 #: Equal kernels compile once while any function holds them.
@@ -62,10 +62,15 @@ def _depends_on_order(eager: list[Fact], translated: list[Fact]) -> bool:
     return want > got
 
 
+def _reads_unset_memory(facts: list[Fact]) -> bool:
+    """Paddle takes the size of axis -1 for `x[..., 0]` at rank 0, so its error varies by itself."""
+    return any(fact.where == "result" and "-1-th axis" in str(fact.description) for fact in facts)
+
+
 def _difference(
     program: Program, library: Library, eager: list[Fact], translated: list[Fact]
 ) -> str | None:
-    if _depends_on_order(eager, translated):
+    if _depends_on_order(eager, translated) or _reads_unset_memory([*eager, *translated]):
         return None
     doubts = {}
     for want, got in itertools.zip_longest(eager, translated, fillvalue=Fact("end", "nothing")):

@@ -8,6 +8,7 @@ import sys
 import types
 import warnings
 from collections.abc import Callable, Iterator
+from traceback import clear_frames
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,6 +53,7 @@ class _Notes:
     def __init__(self, library: Library) -> None:
         self.library = library
         self.facts: list[Fact] = []
+        self.errors: list[BaseException] = []
         self._seen: dict[int, tuple[str, object]] = {}
         self._spans: list[tuple[int, int, str]] = []
 
@@ -81,6 +83,7 @@ class _Notes:
         if isinstance(value, set | frozenset):
             return sorted(map(repr, value)), {}
         if isinstance(value, BaseException):
+            self.errors.append(value)
             lines = list(_lines(value.__traceback__))
             if isinstance(value, UnboundLocalError) and sys.version_info < (3, 12):
                 # Once CPython 3.11 has joined a load to the store before it, it names that line.
@@ -173,6 +176,9 @@ def _observe_call(
             notes.add("outside", scope["outside"]())
         if isinstance(library, Differentiating) and inputs.leaves and isinstance(result, tuple):
             notes.add("gradients", _gradients(library, inputs, result, scope["passes"]))
+        # A suspended generator in an error's frames would otherwise be closed during a later call.
+        for raised in notes.errors:
+            clear_frames(raised.__traceback__)
     return notes.facts
 
 

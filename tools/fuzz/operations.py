@@ -9,6 +9,7 @@ natively. Its templates are separated by semicolons, and have these slots:
     $w $v      a tensor to write, as $a and as $f
     $m  a mask      $s  a scalar    $n  a small int    $t  a dtype     $K  a subscript
     $q         the finite part of $a, for attention; see docs/limits.md
+    $e         $f without the least integer: dividing that by -1 ends Paddle's process
     $i         the indices `i`, brought into range: Paddle's subscripts do not check them
 """
 
@@ -99,7 +100,9 @@ nT  $a / $s; $s / $f
 n   lib.sqrt($f); lib.gradient($a, axis=$x)
 """
 _STEPS = """
-ntp $f «<¦<=¦>¦>=¦==¦!=» «$g¦$s»; $f «//¦%» «$g¦$s»; $s «//¦%¦<¦==» $f; $f «&¦|¦^» «$g¦$n»; ~$f
+ntp $f «<¦<=¦>¦>=¦==¦!=» «$g¦$s»; $s «//¦%¦<¦==» $f; $f «&¦|¦^» «$g¦$n»; ~$f
+nt  $f «//¦%» «$g¦$s»
+p   $e «//¦%» «$g¦$s»
 ntp lib.«floor¦ceil¦round¦trunc¦sign¦isnan¦isinf¦isfinite¦logical_not»($f); $f «<<¦>>» «$g¦$n¦70»
 ntp lib.logical_«and¦or¦xor»($f, $g); $f.«argmax¦argmin»(«¦$x»); $m.«any¦all»(«¦$x»)
 nt  lib.fmod($f, «$g¦$s»); lib.count_nonzero($f«¦, $x»); $f.«any¦all»(«¦$x»)
@@ -161,7 +164,9 @@ P   F.gelu($a, True); F.layer_norm($a, $a.shape[-1:], «None¦$b[0]», epsilon=0
 _WRITES = """
 ntp $w «+¦-¦*»= «$a¦$a¦$s»; $w[$K] = «$s¦$a[$K]¦$w[$K]»; $w[$K] «+¦*»= «$s¦$a[$K]»; $w[$m] = $s
 ntp $w[«1:¦:-1»] «¦+¦-»= «$w¦$a»[«1:¦:-1»]; $w[...] = $f; $w[::2] *= -1
-ntp $v «//¦%¦&¦|¦^»= «$f¦$n»; $w /= «2¦0.5»; $w[«0¦-1¦k»] = $a[«0¦-1¦k»]; $w.T[$n] += 1
+nt  $v «//¦%»= «$f¦$n»
+p   $v «//¦%»= «2¦-2¦3»
+ntp $v «&¦|¦^»= «$f¦$n»; $w /= «2¦0.5»; $w[«0¦-1¦k»] = $a[«0¦-1¦k»]; $w.T[$n] += 1
 n   lib.«add¦multiply¦subtract»($a, «$b¦$s», out=$w); lib.copyto($w, $f); $w.fill($s)
 nt  $w[«i¦:, i¦[0, $n]»] = $s
 n   lib.negative($a, $w); lib.add($a, 1, out=$w, where=$m)

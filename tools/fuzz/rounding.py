@@ -63,6 +63,8 @@ class Blur:
     def __init__(self, library: Library, seed: int) -> None:
         self._library = library
         self._rng = np.random.default_rng(seed)
+        #: In some runs all elements of a result err alike, as equal elements really do.
+        self._is_uniform = seed % 4 == 3
         self._operands: list[Array] = []
         #: For each operand that needs a gradient, the size of the terms of which that is a sum.
         self._terms: list[list[float]] = []
@@ -73,7 +75,8 @@ class Blur:
             return np.asarray(numbers.real, dtype=np.float64)
 
     def _noise(self, shape: tuple[int, ...]) -> Array:
-        return np.asarray(_NOISE[self._rng.integers(len(_NOISE), size=shape)])
+        choices = self._rng.integers(len(_NOISE), size=() if self._is_uniform else shape)
+        return np.full(shape, _NOISE[choices])
 
     def operand(self, tensor: Tensor, is_written: bool = False) -> Tensor:
         self._operands.append(self._numbers(tensor))
@@ -95,10 +98,12 @@ class Blur:
         gain = math.prod(1 + _largest(operand) for operand in [*operands, numbers])
 
         def blur_gradient(gradient: Tensor) -> Tensor:
-            if leeway >= Leeway.RELATIVE and gradient is not None:
-                # Such a slope as 1 - tanh(x)**2 has the error of its terms.
+            size = 0 if gradient is None else _largest(self._numbers(gradient)) * gain
+            # Such a slope as 1 - tanh(x)**2 has the error of its terms. Whether a sum's terms
+            # overflow depends on their order.
+            if leeway >= Leeway.RELATIVE or (leeway == Leeway.SUM and size > _FORMATS[dtype][2]):
                 for term in terms:
-                    term[0] = _largest(self._numbers(gradient)) * gain
+                    term[0] = size
             return self._blurred_gradient(gradient, 0)
 
         if self._library.needs_gradient(tensor):
@@ -138,6 +143,9 @@ class Blur:
         near = flipped + noise * _unit(dtype) * (
             error + abs(np.nan_to_num(numbers, posinf=0, neginf=0))
         )
+        # Terms that nearly cancel may do so exactly, which shows at a pole.
+        cancels = (abs(numbers) <= _unit(dtype) * error) & (self._noise(numbers.shape) == 1)
+        near = np.where(cancels, 0, near)
         return np.where(self._noise(numbers.shape) > -1, near, flipped)
 
     def _blurred_gradient(self, gradient: Tensor, terms: float) -> Tensor:

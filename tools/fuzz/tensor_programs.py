@@ -228,6 +228,7 @@ class _Body:
     def _fill(self, template: str) -> tuple[str, dict[str, str]]:
         """Return the template with only tensor slots left, and the variable for each."""
         template = template.replace("$q", "lib.where(abs($a) < 99, $a, 0)")
+        template = template.replace("$e", "lib.where(-$f == $f, $f - $f, $f)")
         template = template.replace("$m", "($f «>¦<=¦!=» «0¦1¦$g»)")
         template = self.choices.alternatives(template.replace("$i", "i % $a.shape[0]"))
         slots = [slot for slot in dict.fromkeys(_SLOT.findall(template)) if slot in _TENSOR_SLOTS]

@@ -45,6 +45,17 @@ def joining(lower: Lower) -> Lower:
     return lower_whole
 
 
+def sharing(lower: Lower) -> Lower:
+    """For an extreme whose ties share its gradient. A NaN has no tie, even as a lone number."""
+
+    def lower_extreme(b: Builder, x: Value, *args: Any, **kwargs: Any) -> Any:
+        if x.ndim == 0:
+            b.require(~b.apply("isnan", x))
+        return lower(b, x, *args, **kwargs)
+
+    return lower_extreme
+
+
 def sigmoid(b: Builder, x: Value) -> Value:
     """Return a sigmoid that stays finite in a slope which is differentiated again."""
     y = elementwise.sigmoid(b, x)

@@ -86,6 +86,9 @@ def norm(b: Builder, x: Value, ord: Any = None, axis: Any = None, keepdims: Any 
 @_define("dot")
 def _dot(b: Builder, x: Value, y: Value) -> Value:
     need(x.ndim >= 1 and 1 <= y.ndim <= 2)
+    # For a factor of one element NumPy calls `axpy`, which takes zero times anything for zero.
+    if values.is_float(result_dtype(b)) and x.shape[-1] == 1:
+        need(math.prod(x.shape) > 1 and math.prod(y.shape) > 1)
     return ufuncs.matmul(b, b.to(x, result_dtype(b)), b.to(y, result_dtype(b)))
 
 

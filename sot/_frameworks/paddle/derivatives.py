@@ -22,12 +22,12 @@ _ORDINARY = {
 
 #: The graph's own rules give these Paddle's gradients.
 _AS_LOWERED = """
-    add subtract multiply divide scale where masked_fill tril triu
+    add subtract multiply scale where masked_fill tril triu
     exp expm1 log log1p log2 log10 sqrt sin cos tan tanh sinh cosh atan erf
-    sum mean mean_all amax amin max min layer_norm matmul bmm linear
+    sum mean mean_all layer_norm matmul bmm linear
     assign clone reshape flatten squeeze unsqueeze transpose expand tile flip
     split split_with_num unbind gather index_select dropout __getitem__
-    __add__ __radd__ __sub__ __rsub__ __mul__ __rmul__ __truediv__ __rtruediv__ __neg__
+    __add__ __radd__ __sub__ __rsub__ __mul__ __rmul__ __neg__
     __matmul__ paddle.reshape paddle.where
 """
 
@@ -37,6 +37,24 @@ _define = DERIVATIVES.define
 
 for _name in ("concat", "stack"):
     DERIVATIVES[_name] = gradients.joining(_ORDINARY[_name])
+for _name in ("amax", "amin", "max", "min"):
+    DERIVATIVES[_name] = gradients.sharing(_ORDINARY[_name])
+
+
+def _quotient(name: str) -> Lower:
+    def lower(b: Builder, *operands: Any) -> Value:
+        y: Value = _ORDINARY[name](b, *operands)
+        top, bottom = operands[::-1] if name == "__rtruediv__" else operands
+        if not isinstance(bottom, Value) or bottom.dtype != y.dtype:
+            return y
+        # The kernel divides last, so a gradient of zero stays zero where `y / bottom` overflows.
+        held = b.hold(bottom)
+        return b.surrogate(y, b.to(top, y.dtype) / held - bottom / held * b.hold(y))
+
+    return lower
+
+
+DERIVATIVES.update({name: _quotient(name) for name in ("divide", "__truediv__", "__rtruediv__")})
 
 
 def _power_slope(b: Builder, x: Value, y: Value, exponent: Any) -> Value:

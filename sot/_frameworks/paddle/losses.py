@@ -23,7 +23,10 @@ def shifted_logits(b: Builder, x: Value, axis: Any) -> tuple[Value, Value]:
     """Return the logits less their maximum, and the sum of their exponentials."""
     axes = [shapes.axis_of(axis, x.ndim)]
     shifted = b.apply("maximum", x - reductions.reduce(b, "max", x, axes, True), _LEAST_LOGIT)
-    return shifted, b.reduce("sum", b.apply("exp", shifted), axes, True)
+    total = b.reduce("sum", b.apply("exp", shifted), axes, True)
+    # Some of the kernels replace infinities and NaNs by numbers.
+    b.require(total < math.inf)
+    return shifted, total
 
 
 def _chosen(b: Builder, x: Value, axis: int, label: Value, ignored: Any) -> tuple[Value, Value]:
@@ -42,17 +45,17 @@ def _cross_entropy(b: Builder, x: Value, label: Value, *options: Any) -> tuple[V
     need(use_softmax)
     axis = shapes.axis_of(axis, x.ndim)
     shifted, total = shifted_logits(b, x, axis)
-    # The kernel replaces some infinities and NaNs by large numbers.
-    b.require(total < math.inf)
     shares, logs = b.apply("exp", shifted) * (1 / total), shifted - b.apply("log", total)
     if soft_label:
         need(label.shape == x.shape and label.dtype == x.dtype)
-        losses, slope = -b.reduce("sum", label * logs, [axis], True), shares - label
+        losses = -b.reduce("sum", label * logs, [axis], True)
+        linear = b.reduce("sum", x * b.hold(shares - label), [axis], True)
     else:
         counts, chosen = _chosen(b, x, axis, label, ignore_index)
         losses = gradients.pick(b, -logs, axis, chosen)
-        slope = b.apply("select", counts, shares - b.to(chosen, x.dtype), 0)
-    linear = b.reduce("sum", x * b.hold(slope), [axis], True)
+        # The label's term stands apart, so an infinite gradient becomes NaN there.
+        terms = x * b.hold(shares) - b.apply("select", chosen, x, 0)
+        linear = b.apply("select", counts, b.reduce("sum", terms, [axis], True), 0)
     return b.surrogate(shares, 0), b.surrogate(losses, linear)
 
 

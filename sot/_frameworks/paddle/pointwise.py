@@ -16,6 +16,7 @@ from sot._core import Builder, Number, Value
 from sot._frameworks.lowering import elementwise, halves, values
 from sot._frameworks.lowering.elementwise import compute
 from sot._frameworks.lowering.values import Lowerings, convert, is_float, need, result_dtype
+from sot._frameworks.tables import Lower
 
 POINTWISE = Lowerings()
 OPERATORS = Lowerings()
@@ -23,6 +24,7 @@ _define = POINTWISE.define
 
 #: Floats that are closer than this compare equal.
 _EQUAL_WITHIN = 1e-15
+_LEAST_NORMAL = 2.0**-126
 
 
 def single(b: Builder, number: Any) -> Any:
@@ -90,12 +92,19 @@ def _elementwise_pow(b: Builder, x: Value, y: Value) -> Value:
     return b.apply("pow", x, y)
 
 
+def _root(b: Builder, x: Value) -> Value:
+    if x.dtype == "float32":
+        # Eigen's vector code takes a subnormal number for zero, but its scalar tail does not.
+        b.require(~(b.apply("abs", x) < _LEAST_NORMAL) | b.apply("eq", x, 0))
+    return b.apply("sqrt", x)
+
+
 @_define("sqrt")
 def _sqrt(b: Builder, x: Value) -> Value:
     (x,) = _floating(b, x)
     # Eigen's vector code gives NaN for infinity and 0 for -0, but its scalar tail does not.
     b.require(b.apply("ne", x, math.inf) & (b.apply("ne", x, 0) | ~b.apply("signbit", x)))
-    return b.apply("sqrt", x)
+    return _root(b, x)
 
 
 @_define("equal")
@@ -149,7 +158,7 @@ POINTWISE.update(
     not_equal=lambda b, x, y: ~_equal(b, x, y),
     square=lambda b, x: x * x,
     reciprocal=lambda b, x: 1 / x,
-    rsqrt=lambda b, x: 1 / b.apply("sqrt", x),
+    rsqrt=lambda b, x: 1 / _root(b, x),
     fill=lambda b, x, value: values.full(b, x.shape, value, x.dtype),
     masked_fill=lambda b, x, mask, value: elementwise.where(b, mask, value, x, x.dtype),
     where=lambda b, condition, x, y: b.apply("select", condition, x, y),
@@ -248,3 +257,17 @@ OPERATORS.wrap(
     + " ".join(f"__{name}__ __r{name}__" for name in ("add", "sub", "mul", "truediv")),
     _in_single,
 )
+
+
+def _scaling_halves(lower: Lower) -> Lower:
+    def multiply(b: Builder, *operands: Any) -> Any:
+        product = lower(b, *operands)
+        if all(isinstance(x, Value) for x in operands) or not halves.any_half(operands):
+            return product
+        # `scale` rounds the product before it adds its zero.
+        return b.to(b.to(product, "float32") + 0, product.dtype)
+
+    return multiply
+
+
+OPERATORS.wrap("__mul__ __rmul__", _scaling_halves)

@@ -22,7 +22,7 @@ _AS_LOWERED = """
     subtract multiply divide
     add sub rsub mul div neg abs maximum minimum where masked_fill addcmul leaky_relu tril triu
     exp expm1 log log1p log2 log10 sqrt sin cos tan tanh sinh cosh atan erf
-    sum mean amax amin var layer_norm rms_norm group_norm batch_norm
+    sum mean var layer_norm rms_norm group_norm batch_norm
     matmul bmm linear addmm outer
     to view reshape view_as flatten unflatten squeeze unsqueeze transpose t permute movedim expand
     expand_as narrow select unbind split chunk flip repeat broadcast_tensors idle_dropout
@@ -36,6 +36,8 @@ _define = DERIVATIVES.define
 
 for _name in ("cat", "stack", "pad", "roll"):
     DERIVATIVES[_name] = gradients.joining(LOWERINGS[_name])
+for _name in ("amax", "amin"):
+    DERIVATIVES[_name] = gradients.sharing(LOWERINGS[_name])
 
 
 def _power_slope(b: Builder, x: Value, y: Value, exponent: Any) -> Value:

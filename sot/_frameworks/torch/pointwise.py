@@ -136,6 +136,15 @@ def _addcmul(b: Builder, x: Value, tensor1: Any, tensor2: Any, *, value: Any = 1
     return base + _scaled(b, left, value) * right
 
 
+@_define("gelu")
+def _gelu(b: Builder, x: Value, *, approximate: str = "none") -> Value:
+    y = elementwise.gelu(b, x, approximate == "tanh")
+    if approximate != "tanh" and x.dtype != "float64":
+        # oneDNN's kernels for some processors give NaN instead.
+        b.require(b.apply("ne", y, math.inf))
+    return y
+
+
 @_define("addcdiv")
 def _addcdiv(b: Builder, x: Value, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Value:
     base, left, right = _common(b, x, tensor1, tensor2)
@@ -188,7 +197,6 @@ POINTWISE.update(
     hardswish=elementwise.hardswish,
     leaky_relu=lambda b, x, negative_slope=0.01: elementwise.leaky_relu(b, x, negative_slope),
     elu=lambda b, x, alpha=1: elementwise.elu(b, x, alpha),
-    gelu=lambda b, x, *, approximate="none": elementwise.gelu(b, x, approximate == "tanh"),
     softplus=lambda b, x, beta=1, threshold=20: elementwise.softplus(b, x, beta, threshold),
     mish=lambda b, x: x * b.apply("tanh", b.apply("log1p", b.apply("exp", x))),
 )
