@@ -84,6 +84,17 @@ def test_gradient_of_zero_passes_a_subnormal_divisor():
     assert_fused_and_agrees("(x * 0 + 3e-39) / (x * 0 + 3e-39) * 0")
 
 
+@pytest.mark.parametrize(
+    "call", ["lib.square(x + 3e38)", "(x + 3e38) ** 2", "lib.reciprocal(x * 0 + 1e-30)"]
+)
+def test_gradient_of_zero_passes_a_slope_that_overflows(call):
+    assert_fused_and_agrees(f"{call} * 0")
+
+
+def test_infinite_gradient_of_a_variance_passes_its_mean():
+    assert_fused_and_agrees("x.var(-1) * inf")
+
+
 def test_infinite_gradient_of_a_loss_is_nan_at_the_label():
     assert_fused_and_agrees("F.cross_entropy(x.reshape([12, 5]), lib.ones([12], 'int64')) * inf")
 

@@ -86,6 +86,10 @@ def _difference(
     return _beyond_rounding(program, library, doubts) if doubts else None
 
 
+def _warnings(run: list[list[Fact]]) -> list[object]:
+    return [fact.description for facts in run for fact in facts if fact.where == "warnings"]
+
+
 def check(program: Program, library: Library) -> Verdict:
     """An internal fault of sot's shows as a warning that eager does not give."""
 
@@ -95,6 +99,9 @@ def check(program: Program, library: Library) -> Verdict:
 
     eager = observe(program, library)
     translated = observe(program, library, translate)
+    if _warnings(eager) != _warnings(translated):
+        # PyTorch gives some warnings only once in a process.
+        eager = observe(program, library)
     runs, differentiable_runs = _core.native_runs(_recent[-1])
     verdict = Verdict(None, runs > 0, differentiable_runs > 0)
     for number, (call, *facts) in enumerate(zip(program.calls, eager, translated, strict=True)):

@@ -191,6 +191,10 @@ class Torch(Differentiating):
     ) -> Sequence[Tensor | None]:
         return list(self.lib.autograd.grad(outputs, inputs, seeds, True, allow_unused=True))
 
+    def message(self, error: BaseException) -> str:
+        # Some end with the C stack.
+        return str(error).partition("\nframe #0")[0]
+
 
 class Paddle(Differentiating):
     name = "paddle"

@@ -60,6 +60,7 @@ n   $f.astype($t); $f.astype($t); lib.asarray($f, $t)
 T   $f.to($t); $f.type_as($b); $f.«float¦double¦half¦long¦bool¦bfloat16»()
 P   $f.astype($t); lib.cast($f, $t)
 """
+#: Paddle's `gather` damages the heap, given an axis beyond the rank that `squeeze` has left.
 _MOVES = """
 nTP lib.concatenate([$a, $b«¦, $c¦, $a»], $x); lib.stack([$a, $b], «0¦-1¦$x»); lib.roll($a, $n, $x)
 nTP lib.«tril¦triu»($a, $n); lib.tile($a, «(2,)¦(2, 1)¦(1, 3)»)
@@ -83,7 +84,7 @@ tp  F.pad($a.reshape((1, -1, $a.shape[-1])), [1, «0¦2»], «"reflect"¦"replic
 T   $a.gather(-1, i.expand(*$a.shape[:-1], -1)); $a.repeat(«2, 1¦1, 2, 2»)
 t   $a.take(i); lib.take_along_dim($f, $f.argmax(-1, True), -1); $a.slice_scatter($b[1:], 0, 1)
 t   $a.select_scatter($b[0], 0, $n); $a.nan_to_num(«¦1.0¦0.5, 2.0, -2.0»); $a.new_full((2,), $s)
-P   lib.gather($a, i, $x)
+P   lib.gather($a, i, max($x, -$a.ndim))
 p   lib.take_along_axis($a, i[None], 1); lib.gather_nd($a, i[:, None])
 """
 _ARITHMETIC = """

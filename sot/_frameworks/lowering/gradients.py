@@ -11,13 +11,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import elementwise
+from sot._frameworks.lowering import elementwise, shapes
 from sot._frameworks.tables import Lower
 
 
-def sloped(b: Builder, y: Value, x: Value, slope: Value) -> Value:
-    """Return `y`, whose derivative by `x` is `slope`."""
-    return b.surrogate(y, x * b.hold(slope))
+def sloped(b: Builder, y: Value, x: Value, *factors: Any) -> Value:
+    """Return `y`, whose gradient reaches `x` times the factors, in their order."""
+    for factor in reversed(factors):
+        x = x * (b.hold(factor) if isinstance(factor, Value) else factor)
+    return b.surrogate(y, x)
 
 
 def gated(b: Builder, y: Value, x: Value, passes: Value) -> Value:
@@ -25,12 +27,12 @@ def gated(b: Builder, y: Value, x: Value, passes: Value) -> Value:
     return b.surrogate(y, b.apply("select", passes, x, 0))
 
 
-def _with_slope(lower: Lower, slope: Callable[..., Value]) -> Lower:
-    """Give a call of one tensor the derivative `slope(b, x, result, *options)`."""
+def _with_slope(lower: Lower, slope: Callable[..., Any]) -> Lower:
+    """Give a call of one tensor the derivative, or its factors, `slope(b, x, result, *options)`."""
 
     def lower_with_slope(b: Builder, x: Value, *args: Any, **kwargs: Any) -> Value:
         y = lower(b, x, *args, **kwargs)
-        return sloped(b, y, x, slope(b, x, y, *args, **kwargs))
+        return sloped(b, y, x, *shapes.listed(slope(b, x, y, *args, **kwargs)))
 
     return lower_with_slope
 
@@ -45,13 +47,13 @@ def joining(lower: Lower) -> Lower:
     return lower_whole
 
 
-def sharing(lower: Lower) -> Lower:
-    """For an extreme whose ties share its gradient. A NaN has no tie, even as a lone number."""
+def without_nan(lower: Lower) -> Lower:
+    """Leave a NaN extreme to the framework, where its gradient depends on the sizes."""
 
-    def lower_extreme(b: Builder, x: Value, *args: Any, **kwargs: Any) -> Any:
-        if x.ndim == 0:
-            b.require(~b.apply("isnan", x))
-        return lower(b, x, *args, **kwargs)
+    def lower_extreme(b: Builder, *args: Any, **kwargs: Any) -> Any:
+        extreme = lower(b, *args, **kwargs)
+        b.require(~b.apply("isnan", extreme))
+        return extreme
 
     return lower_extreme
 
@@ -83,15 +85,12 @@ def _softplus_slope(b: Builder, x: Value, y: Value, beta: Any = 1, threshold: An
 
 #: The slopes on which the frameworks agree.
 SLOPES: dict[str, Callable[..., Value]] = {
-    "reciprocal": lambda b, x, y: -(y * y),
-    "rsqrt": lambda b, x, y: y * y * y * -0.5,
     "sigmoid": _sigmoid_slope,
     "softplus": _softplus_slope,
-    "square": lambda b, x, y: x * 2,
 }
 
 
-def with_slopes(lowerings: Mapping[str, Lower], **slopes: Callable[..., Value]) -> dict[str, Lower]:
+def with_slopes(lowerings: Mapping[str, Lower], **slopes: Callable[..., Any]) -> dict[str, Lower]:
     """Return the lowerings that `SLOPES` and `slopes` name, each with that derivative."""
     return {name: _with_slope(lowerings[name], slope) for name, slope in (SLOPES | slopes).items()}
 

@@ -35,12 +35,21 @@ def count_nonzero(b: Builder, x: Value, axes: Sequence[int], keepdims: Any) -> V
     return reduce(b, "sum", b.to(b.to(x, "bool"), "int64"), axes, keepdims)
 
 
-def variance(b: Builder, x: Value, axes: Sequence[int], correction: Any, keepdims: Any) -> Value:
+def variance(
+    b: Builder,
+    x: Value,
+    axes: Sequence[int],
+    correction: Any,
+    keepdims: Any,
+    *,
+    holds_mean: bool = True,
+) -> Value:
+    """The gradient through the mean is zero, but unless held it turns infinities into NaN."""
     need(is_int(correction) or isinstance(correction, bool))
     freedom = count(x, axes) - correction
     need(freedom > 0)
-    # The gradient that passes through the mean is zero, but would turn infinities into NaN.
-    centred = x - b.hold(reduce(b, "mean", x, axes, True))
+    mean = reduce(b, "mean", x, axes, True)
+    centred = x - (b.hold(mean) if holds_mean else mean)
     return reduce(b, "sum", centred * centred, axes, keepdims) / b.to(freedom, x.dtype)
 
 

@@ -28,7 +28,7 @@ _AS_LOWERED = """
     assign clone reshape flatten squeeze unsqueeze transpose expand tile flip
     split split_with_num unbind gather index_select dropout __getitem__
     __add__ __radd__ __sub__ __rsub__ __mul__ __rmul__ __neg__
-    __matmul__ paddle.reshape paddle.where
+    __matmul__ paddle.reshape paddle.where paddle.var paddle.std
 """
 
 #: By the name of the call's ordinary lowering.
@@ -38,7 +38,7 @@ _define = DERIVATIVES.define
 for _name in ("concat", "stack"):
     DERIVATIVES[_name] = gradients.joining(_ORDINARY[_name])
 for _name in ("amax", "amin", "max", "min"):
-    DERIVATIVES[_name] = gradients.sharing(_ORDINARY[_name])
+    DERIVATIVES[_name] = gradients.without_nan(_ORDINARY[_name])
 
 
 def _quotient(name: str) -> Lower:
@@ -57,11 +57,11 @@ def _quotient(name: str) -> Lower:
 DERIVATIVES.update({name: _quotient(name) for name in ("divide", "__truediv__", "__rtruediv__")})
 
 
-def _power_slope(b: Builder, x: Value, y: Value, exponent: Any) -> Value:
+def _power_slope(b: Builder, x: Value, y: Value, exponent: Any) -> tuple[float, Value]:
     need(type(exponent) in (int, float) and exponent not in (0, 1))
     exponent = pointwise.single(b, exponent)
     lowered: Value = x if exponent == 2 else _ORDINARY["pow"](b, x, exponent - 1)
-    return lowered * float(exponent)
+    return float(exponent), lowered
 
 
 @_define("abs __abs__")
@@ -90,6 +90,10 @@ def _leaky_slope(b: Builder, x: Value, y: Value, slope: Any) -> Value:
 DERIVATIVES.update(
     gradients.with_slopes(
         _ORDINARY,
+        # The order of the factors decides whether a gradient of zero meets an overflow.
+        reciprocal=lambda b, x, y: (-y, y),
+        rsqrt=lambda b, x, y: (y * -0.5, y, y),
+        square=lambda b, x, y: (2, x),
         silu=_silu_slope,
         gelu=_gelu_slope,
         pow=_power_slope,
@@ -129,25 +133,14 @@ def _extremum(name: str, wins: str) -> Lower:
 DERIVATIVES.update(maximum=_extremum("maximum", "gt"), minimum=_extremum("minimum", "lt"))
 
 
-def _of_finite(lower: Lower) -> Lower:
-    """Paddle differentiates through the mean, which makes NaN of infinite gradients."""
-
-    def lower_finite(b: Builder, x: Value, *args: Any, **kwargs: Any) -> Any:
-        b.require(b.apply("isfinite", x))
-        return lower(b, x, *args, **kwargs)
-
-    return lower_finite
-
-
-DERIVATIVES.update({name: _of_finite(_ORDINARY[name]) for name in ("paddle.var", "paddle.std")})
-
-
 @_define("group_norm")
 def _group_norm(b: Builder, x: Value, weight: Any, *args: Any) -> Any:
     # The kernel recovers its input from its result, which fails for a gain of zero.
     if weight is not None:
         b.require(b.apply("ne", weight, 0))
-    return _of_finite(_ORDINARY["group_norm"])(b, x, weight, *args)
+    # It also differentiates through the mean, which makes NaN of infinities.
+    b.require(b.apply("isfinite", x))
+    return _ORDINARY["group_norm"](b, x, weight, *args)
 
 
 @_define("paddle.batch_norm")

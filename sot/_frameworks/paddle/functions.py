@@ -68,7 +68,7 @@ def _var(
 ) -> Value:
     need(x.ndim > 0)
     correction = unbiased is None or bool(unbiased)
-    return reductions.variance(b, x, chosen_axes(x, axis), correction, keepdim)
+    return reductions.variance(b, x, chosen_axes(x, axis), correction, keepdim, holds_mean=False)
 
 
 @_define("std")

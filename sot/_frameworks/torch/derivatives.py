@@ -37,7 +37,7 @@ _define = DERIVATIVES.define
 for _name in ("cat", "stack", "pad", "roll"):
     DERIVATIVES[_name] = gradients.joining(LOWERINGS[_name])
 for _name in ("amax", "amin"):
-    DERIVATIVES[_name] = gradients.sharing(LOWERINGS[_name])
+    DERIVATIVES[_name] = gradients.without_nan(LOWERINGS[_name])
 
 
 def _power_slope(b: Builder, x: Value, y: Value, exponent: Any) -> Value:
@@ -63,6 +63,9 @@ def _elu_slope(b: Builder, x: Value, y: Value, alpha: Any = 1) -> Value:
 DERIVATIVES.update(
     gradients.with_slopes(
         LOWERINGS,
+        reciprocal=lambda b, x, y: -(y * y),
+        rsqrt=lambda b, x, y: y * y * y * -0.5,
+        square=lambda b, x, y: x * 2,
         silu=_silu_slope,
         gelu=_gelu_slope,
         elu=_elu_slope,
