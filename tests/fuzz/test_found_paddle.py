@@ -41,6 +41,15 @@ def test_large_integers_are_rounded_as_in_eager(jit):
 
 
 @compiled
+def test_large_integers_are_truncated_as_in_eager(jit):
+    @jit
+    def f(x):
+        return paddle.trunc(x) - x + x * x
+
+    return drive(f, lambda: (paddle.to_tensor([2**53 + 1, 3]),))
+
+
+@compiled
 def test_halves_are_summed_before_they_become_integers(jit):
     @jit
     def f(x):
@@ -60,13 +69,18 @@ def test_root_of_a_negative_zero_has_the_sign_of_eager(jit):
 
 @pytest.mark.parametrize(
     ("function", "odd"),
-    [(paddle.sqrt, 3e-39), (paddle.rsqrt, 3e-39), (paddle.nn.functional.softmax, float("nan"))],
+    [
+        (paddle.sqrt, 3e-39),
+        (paddle.rsqrt, 3e-39),
+        (paddle.nn.functional.softmax, float("nan")),
+        (paddle.nn.functional.gelu, 3e38),
+    ],
 )
 @compiled
-def test_values_that_only_vector_code_replaces(jit, function, odd):
+def test_values_that_a_kernel_takes_for_others(jit, function, odd):
     @jit
     def f(x):
-        return function(x) * 2
+        return function(x) * 0.5
 
     return [f(paddle.full([64], value)) for value in (1.0, 1.0, odd)]
 
@@ -85,14 +99,21 @@ def test_gradient_of_zero_passes_a_subnormal_divisor():
 
 
 @pytest.mark.parametrize(
-    "call", ["lib.square(x + 3e38)", "(x + 3e38) ** 2", "lib.reciprocal(x * 0 + 1e-30)"]
+    "call",
+    [
+        "lib.square(x + 3e38)",
+        "(x + 3e38) ** 2",
+        "lib.reciprocal(x * 0 + 1e-30)",
+        "lib.log(x * 0 + 2e-39)",
+    ],
 )
 def test_gradient_of_zero_passes_a_slope_that_overflows(call):
     assert_fused_and_agrees(f"{call} * 0")
 
 
-def test_infinite_gradient_of_a_variance_passes_its_mean():
-    assert_fused_and_agrees("x.var(-1) * inf")
+@pytest.mark.parametrize("call", ["x.var(-1)", "lib.expm1(x)"])
+def test_infinite_gradient_whose_terms_cancel(call):
+    assert_fused_and_agrees(f"{call} * inf")
 
 
 def test_infinite_gradient_of_a_loss_is_nan_at_the_label():

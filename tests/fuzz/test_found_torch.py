@@ -46,6 +46,15 @@ def test_gelu_of_infinity_is_that_of_this_processor(jit):
     return [f(torch.full((64,), value)) for value in (0.0, 0.0, torch.inf)]
 
 
+@compiled
+def test_remainder_whose_quotient_overflows(jit):
+    @jit
+    def f(x, y):
+        return x % y + torch.fmod(x, y)
+
+    return [f(torch.full((64,), 100.0), torch.full((64,), value)) for value in (3.0, 3.0, 3e-39)]
+
+
 def test_extreme_of_a_lone_nan_has_no_tie():
     source = Line("def program(x): return (lib.amax(x, 0) * 2 * 3 * 4 * 5,)")
     setups = [f"x = tensor((), 'float32', grad=True); x.data *= {c}" for c in ("1", "1", "nan")]

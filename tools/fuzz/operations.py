@@ -100,10 +100,11 @@ nTP $a / $f; $a / $f; $a / «2¦4¦0.5¦-1¦0»; $a * 0.1; lib.reciprocal($f)
 nT  $a / $s; $s / $f
 n   lib.sqrt($f); lib.gradient($a, axis=$x)
 """
+#: Paddle's process ends if it divides integers by a tensor of higher rank that holds a zero.
 _STEPS = """
 ntp $f «<¦<=¦>¦>=¦==¦!=» «$g¦$s»; $s «//¦%¦<¦==» $f; $f «&¦|¦^» «$g¦$n»; ~$f
 nt  $f «//¦%» «$g¦$s»
-p   $e «//¦%» «$g¦$s»
+p   $e «//¦%» «lib.where($g == 0, $g + 1, $g)¦$s»
 ntp lib.«floor¦ceil¦round¦trunc¦sign¦isnan¦isinf¦isfinite¦logical_not»($f); $f «<<¦>>» «$g¦$n¦70»
 ntp lib.logical_«and¦or¦xor»($f, $g); $f.«argmax¦argmin»(«¦$x»); $m.«any¦all»(«¦$x»)
 nt  lib.fmod($f, «$g¦$s»); lib.count_nonzero($f«¦, $x»); $f.«any¦all»(«¦$x»)
@@ -146,9 +147,12 @@ n   lib.cbrt($f); lib.«deg2rad¦degrees»($a)
 TP  lib.erf($a); lib.rsqrt($f); F.sigmoid($a)
 P   $a / $s; $s / $f
 """
+#: With mixed dtypes, Paddle's `logaddexp` rounds inside by another than that of its result.
 _COMPOSITES = """
 nTP $a.mean(«¦$x¦$X¦$x, keepdims=True»); $a.var(«¦$x»); $d.std(«¦$x»)
-ntp $d[..., :4].prod(-1); lib.logaddexp($a, $b); lib.linalg.norm($d«¦, 1, $x¦, 2, $x¦, inf, $x»)
+ntp $d[..., :4].prod(-1); lib.linalg.norm($d«¦, 1, $x¦, 2, $x¦, inf, $x»)
+nt  lib.logaddexp($a, $b)
+p   lib.logaddexp($a, $b.astype($a.dtype))
 n   $a.var($X, ddof=«0¦1»)
 TP  F.«softmax¦log_softmax»($a, $x); F.«gelu¦silu¦softplus¦elu»($a); lib.logsumexp($a, $x)
 TP  F.«mse¦l1¦smooth_l1»_loss($a, $b, reduction=«"mean"¦"sum"¦"none"»)

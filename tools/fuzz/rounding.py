@@ -134,6 +134,10 @@ class Blur:
             if bound <= 2**bits * math.prod(map(_granule, operands)):
                 return flipped
             error = bound / math.sqrt(count)
+            if self._is_uniform:
+                # Equal terms, added one by one, all round the same way. With the margin, this is
+                # half a unit in the last place of each partial sum.
+                error += _largest(numbers) * count / (16 * _MARGIN) * (bits >= 24)
         else:
             peak = 1 + max(map(_largest, [*operands, numbers]))
             bound, error = peak * peak * count, peak * math.sqrt(count)

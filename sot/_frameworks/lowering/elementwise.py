@@ -166,10 +166,12 @@ def silu(b: Builder, x: Value) -> Value:
 
 def gelu(b: Builder, x: Value, approximate: bool) -> Value:
     if approximate:
-        curve = b.apply("tanh", math.sqrt(2 / math.pi) * (x + 0.044715 * (x * x * x)))
-    else:
-        curve = b.apply("erf", x * math.sqrt(0.5))
-    return 0.5 * x * (1 + curve)
+        inner = math.sqrt(2 / math.pi) * (x + 0.044715 * (x * x * x))
+        return 0.5 * x * (1 + b.apply("tanh", inner))
+    y = 0.5 * x * (1 + b.apply("erf", x * math.sqrt(0.5)))
+    # Some kernels overflow before they halve, and some give NaN for infinity.
+    b.require(~(y > LARGEST[y.dtype] / 2))
+    return y
 
 
 def leaky_relu(b: Builder, x: Value, slope: Any) -> Value:

@@ -23,7 +23,7 @@ _ORDINARY = {
 #: The graph's own rules give these Paddle's gradients.
 _AS_LOWERED = """
     add subtract multiply scale where masked_fill tril triu
-    exp expm1 log log1p log2 log10 sqrt sin cos tan tanh sinh cosh atan erf
+    exp log1p log2 log10 sqrt sin cos tan tanh sinh cosh atan erf
     sum mean mean_all layer_norm matmul bmm linear
     assign clone reshape flatten squeeze unsqueeze transpose expand tile flip
     split split_with_num unbind gather index_select dropout __getitem__
@@ -73,8 +73,8 @@ def _abs(b: Builder, x: Value) -> Value:
 
 
 def _silu_slope(b: Builder, x: Value, y: Value) -> Value:
-    # Eigen's exponential of an infinity is not quite zero.
-    b.require(b.apply("isfinite", x))
+    # Eigen's exponential is never quite zero, which shows in a product with a huge number.
+    b.require(b.apply("abs", x) < 1e30)
     decay = b.apply("exp", -x)
     return 1 / (1 + decay) * (1 + x * decay / (1 + decay))
 
@@ -91,6 +91,7 @@ DERIVATIVES.update(
     gradients.with_slopes(
         _ORDINARY,
         # The order of the factors decides whether a gradient of zero meets an overflow.
+        log=lambda b, x, y: 1 / x,
         reciprocal=lambda b, x, y: (-y, y),
         rsqrt=lambda b, x, y: (y * -0.5, y, y),
         square=lambda b, x, y: (2, x),
@@ -103,6 +104,13 @@ DERIVATIVES.update(
         relu6=lambda b, x, y: b.to((y > 0) & (y < 6), x.dtype),
     )
 )
+
+
+@_define("expm1")
+def _expm1(b: Builder, x: Value) -> Value:
+    # The kernel adds two terms, which an infinite gradient makes NaN of.
+    y = _ORDINARY["expm1"](b, x)
+    return b.surrogate(y, x * b.hold(y) + x)
 
 
 @_define("cast")

@@ -49,7 +49,7 @@ _graph_ops = functools.partial(elementwise.define_ops, POINTWISE)
 _graph_ops(_floating, elementwise.C_FUNCTIONS + " erf")
 _graph_ops(
     _alike,
-    """abs add atan2 ceil floor isfinite isinf isnan maximum minimum sign trunc
+    """abs add atan2 ceil floor isfinite isinf isnan maximum minimum sign
     bitwise_and=and bitwise_not=not bitwise_or=or bitwise_xor=xor divide=div
     floor_divide=floor_div greater_equal=ge greater_than=gt less_equal=le less_than=lt multiply=mul
     subtract=sub""",
@@ -63,7 +63,7 @@ def _on_floats_only(b: Builder, *operands: Value) -> list[Value]:
     return _alike(b, *operands)
 
 
-_graph_ops(_on_floats_only, "fmax fmin")
+_graph_ops(_on_floats_only, "fmax fmin trunc")
 
 
 @_define("scale")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -75,10 +74,21 @@ _graph_ops(
     """abs ceil eq floor fmax fmin ge gt isfinite isinf isnan le lt maximum minimum mul ne neg
     signbit trunc absolute=abs bitwise_and=and bitwise_left_shift=shl bitwise_not=not bitwise_or=or
     bitwise_right_shift=shr bitwise_xor=xor fix=trunc
-    floor_divide=floor_div fmod=trunc_mod greater=gt greater_equal=ge less=lt less_equal=le
+    floor_divide=floor_div greater=gt greater_equal=ge less=lt less_equal=le
     multiply=mul negative=neg not_equal=ne round=rint""",
 )
 _graph_ops(elementwise.truths, elementwise.LOGICAL)
+
+
+def _divisible(b: Builder, *operands: Any) -> list[Value]:
+    """The vector code for remainders gives NaN if the quotient overflows; its tail does not."""
+    x, y = _common(b, *operands)
+    if is_float(x.dtype):
+        b.require(~b.apply("isinf", x / y) | b.apply("isinf", x) | b.apply("eq", y, 0))
+    return [x, y]
+
+
+_graph_ops(_divisible, "fmod=trunc_mod")
 
 
 def _scaled(b: Builder, x: Value, factor: Any) -> Value:
@@ -137,15 +147,6 @@ def _addcmul(b: Builder, x: Value, tensor1: Any, tensor2: Any, *, value: Any = 1
     return base + _scaled(b, left, value) * right
 
 
-@_define("gelu")
-def _gelu(b: Builder, x: Value, *, approximate: str = "none") -> Value:
-    y = elementwise.gelu(b, x, approximate == "tanh")
-    if approximate != "tanh" and x.dtype != "float64":
-        # oneDNN's kernels for some processors give NaN instead.
-        b.require(b.apply("ne", y, math.inf))
-    return y
-
-
 @_define("addcdiv")
 def _addcdiv(b: Builder, x: Value, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Value:
     base, left, right = _common(b, x, tensor1, tensor2)
@@ -173,7 +174,7 @@ def _on_floats(formula: Callable[..., Value]) -> Lower:
 
 
 POINTWISE.update(
-    remainder=lambda b, x, other: elementwise.remainder(b, *_common(b, x, other)),
+    remainder=lambda b, x, other: elementwise.remainder(b, *_divisible(b, x, other)),
     logaddexp=lambda b, x, other: elementwise.logaddexp(b, *_floating(b, x, other)),
     rsub=lambda b, x, other, *, alpha=1: _sub(b, other, x, alpha=alpha),
     clamp_min=lambda b, x, bound: _clamp(b, x, min=bound),
@@ -190,6 +191,7 @@ POINTWISE.update(
     nan_to_num=elementwise.nan_to_num,
     frac=lambda b, x: x - b.apply("trunc", x),
     log_sigmoid=elementwise.log_sigmoid,
+    gelu=lambda b, x, *, approximate="none": elementwise.gelu(b, x, approximate == "tanh"),
     silu=elementwise.silu,
     relu=lambda b, x: elementwise.clip(b, x, 0, None),
     relu6=lambda b, x: elementwise.clip(b, x, 0, 6),
