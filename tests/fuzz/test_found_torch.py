@@ -62,3 +62,10 @@ def test_extreme_of_a_lone_nan_has_no_tie():
     verdict = check(Program([source], calls), library_named("torch"))
     assert verdict.problem is None
     assert verdict.differentiated
+
+
+def test_infinite_factor_of_addcmul_multiplies_before_the_sum():
+    expression = "lib.addcmul(x * 2 * 3, x.detach().sum() * 0 + inf, x.sum()) * 4 * 5"
+    verdict = verdict_on(expression, 'tensor((8,), "float32", grad=True)')
+    assert verdict.problem is None
+    assert verdict.differentiated

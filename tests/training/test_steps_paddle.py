@@ -75,3 +75,35 @@ def test_digits_follow_the_eager_loss_curve(make_model, make_optimizer):
     assert np.mean(actual[-20:]) < actual[0] / 3
     step.assert_settled()
     assert sot.stats(step.translated).kernels > 0
+
+
+@pytest.mark.parametrize("activation", [nn.GELU, nn.Sigmoid, nn.Softplus, nn.Tanh])
+def test_activation_layers_fuse_as_their_functions_do(activation):
+    layer = activation()
+
+    def f(x):
+        return paddle.tanh(layer(paddle.tanh(x * 2 + 1) * x) * 2 + 1) * 3
+
+    translated, values = sot.symbolic_translate(f), paddle.randn([256, 512])
+
+    def gradient(function):
+        x = values.clone()
+        x.stop_gradient = False
+        function(x).sum().backward()
+        return x.grad
+
+    for _ in range(3):
+        assert_same(gradient(translated), gradient(f))
+    stats = sot.stats(translated)
+    assert stats.native_ops == stats.ops
+
+
+def test_clipping_the_norm_of_many_gradients_settles():
+    parameters = [paddle.create_parameter([size], "float64") for size in range(2, 30)]
+    clip = sot.symbolic_translate(lambda: nn.utils.clip_grad_norm_(parameters, 1.0))
+    for _ in range(4):
+        sum((parameter * 3).sum() for parameter in parameters).backward()
+        hits = sot.stats(clip).cache_hits
+        clip()
+    assert sot.stats(clip).cache_hits == hits + 1
+    assert sum(float((p.grad**2).sum()) for p in parameters) == pytest.approx(1)

@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import nn, optim
 
+import sot
 from tests.support.compare import assert_same
 from tests.support.inputs import reseed, tensor
 from tests.training.watched import WARM_UP, Watched
@@ -70,3 +71,17 @@ def test_digits_follow_the_eager_loss_curve(make_model):
     assert_same(actual, train_digits.train(make_model, lambda step: step, dtype=torch.float64))
     assert actual[-1] < actual[0] / 5
     watched[0].assert_settled(native_share=0.5)
+
+
+def test_a_hook_that_each_call_registers_is_recorded_once():
+    @sot.symbolic_translate
+    def f(x):
+        hidden = x * 2 + 1
+        hidden.register_hook(torch.neg)
+        return hidden.sum()
+
+    for _ in range(10):
+        x = torch.ones(3, requires_grad=True)
+        f(x).backward()
+        assert x.grad.tolist() == [-2, -2, -2]
+    assert sot.stats(f).cache_hits == 9

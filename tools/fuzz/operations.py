@@ -61,6 +61,7 @@ T   $f.to($t); $f.type_as($b); $f.«float¦double¦half¦long¦bool¦bfloat16»(
 P   $f.astype($t); lib.cast($f, $t)
 """
 #: Paddle's `gather` damages the heap, given an axis beyond the rank that `squeeze` has left.
+#: NumPy's `take` never returns from wrapping around an empty axis.
 _MOVES = """
 nTP lib.concatenate([$a, $b«¦, $c¦, $a»], $x); lib.stack([$a, $b], «0¦-1¦$x»); lib.roll($a, $n, $x)
 nTP lib.«tril¦triu»($a, $n); lib.tile($a, «(2,)¦(2, 1)¦(1, 3)»)
@@ -70,7 +71,8 @@ nTP lib.where($m, $a, «$b¦$b¦$s»); lib.where($m, $s, $a)
 ntp lib.«hstack¦vstack¦dstack¦column_stack»([$a, $b]); lib.roll($a, $n); $a[$m]
 ntp lib.«zeros¦ones»_like($a); lib.full_like($a, $s); lib.arange($a.shape[-1])
 ntp lib.«zeros¦ones»($a.shape, dtype=$t); lib.full($a.shape, $s, dtype=$t); lib.arange($n, 7, «1¦2»)
-n   $a.copy(); lib.take($a, i, «None¦$x», mode=«"raise"¦"wrap"¦"clip"»); $a.repeat(«2¦k», «None¦$x»)
+n   $a.copy(); lib.take($a, i, «None¦$x», mode=«"raise"¦"wrap" if $a.size else "clip"¦"clip"»)
+n   $a.repeat(«2¦k», «None¦$x»)
 n   lib.pad($a, «1¦(0, 2)¦(k, 1)», «"constant"¦"edge"¦"reflect"¦"wrap"¦"symmetric"»)
 n   lib.take_along_axis($f, $f.argmax(-1, keepdims=True), -1); lib.append($a, $b); lib.sort($f + 1)
 n   lib.array([$a.flat[0], $s]); lib.random.randint(0, 4, $a.shape)
@@ -85,7 +87,7 @@ T   $a.gather(-1, i.expand(*$a.shape[:-1], -1)); $a.repeat(«2, 1¦1, 2, 2»)
 t   $a.take(i); lib.take_along_dim($f, $f.argmax(-1, True), -1); $a.slice_scatter($b[1:], 0, 1)
 t   $a.select_scatter($b[0], 0, $n); $a.nan_to_num(«¦1.0¦0.5, 2.0, -2.0»); $a.new_full((2,), $s)
 P   lib.gather($a, i, max($x, -$a.ndim))
-p   lib.take_along_axis($a, i[None], 1); lib.gather_nd($a, i[:, None])
+p   lib.take_along_axis($a, i[None], 1); lib.gather_nd($a, ($i)[:, None])
 """
 _ARITHMETIC = """
 nTP $a «+¦-¦*» $b; $a «+¦-¦*» $b; $a «+¦-¦*» $b; $a «+¦-¦*» $s; $s «+¦-¦*» $a; -$a; abs($a)

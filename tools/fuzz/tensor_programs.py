@@ -90,7 +90,9 @@ class _Calls:
         return self.choices.weighted(_LAYOUTS | backwards)
 
     def _values(self) -> str:
-        return self.choices.weighted({"plain": 11, "positive": 3, "special": 5, "extreme": 1})
+        values = self.choices.weighted({"plain": 11, "positive": 3, "special": 5, "extreme": 1})
+        # Paddle's gradient of `min` takes minutes over many NaNs.
+        return "plain" if self.is_fragile and self.scale == "large" else values
 
     def first(self) -> _Variant:
         choices, dtype = self.choices, self._dtype()

@@ -209,7 +209,7 @@ def _embedding(b: Builder, x: Value, weight: Value, padding_idx: Any, sparse: An
 
 
 _BY_LOWERING = {
-    _ORDINARY[name]: with_common_keywords(derivative) if name in LOWERINGS else derivative
+    _ORDINARY[name]: with_common_keywords(name, derivative) if name in LOWERINGS else derivative
     for name, derivative in DERIVATIVES.items()
 }
 

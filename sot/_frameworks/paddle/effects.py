@@ -93,7 +93,7 @@ METADATA = """
     dim dtype element_size is_dense is_dist is_selected_rows is_sparse is_sparse_coo is_sparse_csr
     ndim ndimension place stop_gradient type
 """
-TENSOR_QUERIES = "grad is_leaf _grad_ivar _is_initialized"
+TENSOR_QUERIES = "grad grad_ is_leaf _grad_ivar _is_initialized"
 BUILD_FACTS = """
     is_compiled_with_cinn is_compiled_with_cuda is_compiled_with_ipu is_compiled_with_rocm
     is_compiled_with_xpu
@@ -170,6 +170,7 @@ def rows() -> list[Entry]:
             *entries(kernels, DRAWS, RANDOM),
             *entries(kernels, DRAWS_IN_PLACE, Row(Kind.RANDOM, _FIRST)),
             *entries(paddle, FUNCTIONS, TENSOR, FUNCTION_LOWERINGS),
+            *entries(tensor, "clip_", Row(writes=_FIRST)),
             *entries(paddle, "assign", Row(writes=(1, "output"))),
             *entries(paddle.nn.functional, "interpolate"),
             # Observing a region whose only output is this call's softmax would crash Paddle.

@@ -209,18 +209,21 @@ LOWERINGS.update(
 )
 
 
-def with_common_keywords(lower: Lower) -> Lower:
+def with_common_keywords(kernel: str, lower: Lower) -> Lower:
     """Let a kernel's lowering take the keywords that all kernels accept."""
 
     def lower_call(b: Builder, *args: Any, name: Any = None, out: Any = None, **rest: Any) -> Any:
         # A kernel may give `out` new memory.
         need(out is None)
+        # Layers such as `nn.GELU` pass their name by position.
+        if kernel in pointwise.POINTWISE and args and args[-1] is None:
+            args = args[:-1]
         return lower(b, *args, **{_ALIASES.get(key, key): value for key, value in rest.items()})
 
     return lower_call
 
 
-LOWERINGS.update({name: with_common_keywords(lower) for name, lower in LOWERINGS.items()})
+LOWERINGS.update({name: with_common_keywords(name, lower) for name, lower in LOWERINGS.items()})
 LOWERINGS.update(
     {f"{name}_": values.in_place(lower) for name, lower in pointwise.POINTWISE.items()}
 )

@@ -114,6 +114,11 @@ DROPOUTS = "dropout alpha_dropout feature_dropout feature_alpha_dropout"
 RECURRENT = "gru lstm rnn_relu rnn_tanh"
 
 VIEW_ATTRIBUTES = "T mT H mH data real imag"
+TENSOR_HOOKS = "register_hook register_post_accumulate_grad_hook"
+MODULE_HOOKS = """
+    register_backward_hook register_forward_hook register_forward_pre_hook
+    register_full_backward_hook register_full_backward_pre_hook
+"""
 METADATA = """
     device dim dtype element_size get_device is_complex is_cpu is_cuda is_floating_point is_meta
     is_mkldnn is_mps is_nested is_quantized is_signed is_sparse is_xla is_xpu itemsize layout ndim
@@ -228,6 +233,10 @@ def _metadata() -> Iterator[Entry]:
 def _training() -> Iterator[Entry]:
     """Python that is all bookkeeping around C calls: one break is cheaper than one at each."""
     yield from entries(torch.Tensor, "backward", tables.BREAK)
+    # Each hook gets a new number, for which its registration would be recorded anew.
+    yield from entries(torch.Tensor, TENSOR_HOOKS, tables.BREAK)
+    yield from entries(torch.nn.Module, MODULE_HOOKS, tables.BREAK)
+    yield from entries(torch.utils.hooks.RemovableHandle, "remove", tables.BREAK)
     yield from entries(torch.autograd, "backward grad", tables.BREAK)
     yield from entries(torch.optim.Optimizer, "zero_grad", tables.BREAK)
     yield from entries(torch.profiler.record_function, "__enter__ __exit__", tables.BREAK)

@@ -144,6 +144,8 @@ def _clamp(b: Builder, x: Value, min: Any = None, max: Any = None) -> Value:  # 
 @_define("addcmul")
 def _addcmul(b: Builder, x: Value, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Value:
     base, left, right = _common(b, x, tensor1, tensor2)
+    # The gradient kernel multiplies at full size before it sums, which shows at infinities.
+    left = b.broadcast(left, (base + left + right).shape)
     return base + _scaled(b, left, value) * right
 
 
