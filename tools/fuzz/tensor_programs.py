@@ -66,6 +66,9 @@ class _Calls:
         self.large_sizes = choices.pick(((70, 67), (130, 257), (5, 1031), (520, 7)))
         if "nn" in self.shapes:
             self.large_sizes = (131, 131)
+        if self.is_fragile:
+            # Paddle's gradient of an extreme takes time that grows with the square of the size.
+            self.large_sizes = (41, 41)
         self.passes = choices.weighted({"together": 6, "each": 2, "last": 1, "partial": 1})
 
     def _sizes(self, may_be_empty: bool) -> dict[str, int]:
@@ -90,9 +93,7 @@ class _Calls:
         return self.choices.weighted(_LAYOUTS | backwards)
 
     def _values(self) -> str:
-        values = self.choices.weighted({"plain": 11, "positive": 3, "special": 5, "extreme": 1})
-        # Paddle's gradient of `min` takes minutes over many NaNs.
-        return "plain" if self.is_fragile and self.scale == "large" else values
+        return self.choices.weighted({"plain": 11, "positive": 3, "special": 5, "extreme": 1})
 
     def first(self) -> _Variant:
         choices, dtype = self.choices, self._dtype()
