@@ -15,7 +15,7 @@ endforeach()
 # For `tools/dev libfuzzer`: only what the targets call, as one unit.
 if(SOT_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   set(includes "#include \"${PROJECT_BINARY_DIR}/joined/tests/graph/fuzz.cpp\"\n")
-  foreach(name dim dtype graph layout literal ops text codegen/disk_cache fusion/routine)
+  foreach(name dim dtype graph layout literal ops text verify codegen/disk_cache fusion/routine)
     string(APPEND includes "#include \"graph/${name}.cpp\"\n")
   endforeach()
   file(CONFIGURE OUTPUT fuzzer.cpp CONTENT "${includes}")
