@@ -3,6 +3,7 @@
 #include "graph/autodiff/differentiate.h"
 #include "graph/passes/narrow_floats.h"
 #include "opcode/cpython/hook.h"
+#include "opcode/native/launch.h"
 #include "opcode/native/strides.h"
 #include "opcode/segment/to_python.h"
 

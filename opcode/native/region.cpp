@@ -2,12 +2,8 @@
 
 #include "opcode/fault.h"
 #include "opcode/native/autograd.h"
-#include "opcode/native_thread.h"
-#include "opcode/report/reporter.h"
+#include "opcode/native/launch.h"
 #include "opcode/segment/replay.h"
-
-#include <llvm/ADT/ScopeExit.h>
-#include <llvm/Support/Threading.h>
 
 #include <cmath>
 #include <limits>
@@ -15,9 +11,6 @@
 namespace sot {
 
 namespace {
-
-/// Below this, neither threads nor releasing the GIL pay.
-constexpr int64_t smallWork = 1 << 18;
 
 struct Span {
   const char *begin, *end;
@@ -80,22 +73,6 @@ bool makeOutputs(Region &region, Registers &registers, llvm::SmallVectorImpl<voi
   return true;
 }
 
-/// NumPy's and Paddle's own libraries go by this variable; importing Paddle sets it to 1.
-int defaultThreadCount() {
-  const auto cores = static_cast<int>(llvm::hardware_concurrency().compute_thread_count());
-  const char *asked = std::getenv("OMP_NUM_THREADS");
-  int count = 0;
-  return asked && !llvm::StringRef(asked).consumeInteger(10, count) && count > 0
-             ? std::min(count, cores)
-             : cores;
-}
-
-int threadCount(const Framework &framework) {
-  static const int cores = defaultThreadCount();
-  return framework.threadCount ? static_cast<int>(PyLong_AsLong(callObject(framework.threadCount)))
-                               : cores;
-}
-
 /// Running out of memory is left to the framework, which raises its own error in the right place.
 bool tryCompute(Region &region, Registers &registers) {
   bool hasWritten = false;
@@ -124,17 +101,6 @@ void bumpVersions(const Region &region, const Registers &registers) {
   callObject(region.framework->bumpVersions, {{makeTuple(written).get()}});
 }
 
-[[gnu::noinline]] bool launchAndReport(Reporter &reporting, const Framework &framework,
-                                       const graph::Executable &code,
-                                       std::optional<int64_t> fixedWork,
-                                       graph::Arguments arguments) {
-  llvm::SmallVector<int64_t, 16> times(2 * code.kernelIds().size());
-  arguments.times = times.data();
-  const bool done = launch(framework, code, fixedWork, arguments);
-  reporting.ranKernels(code, times, arguments.symbols);
-  return done;
-}
-
 } // namespace
 
 TensorMaker makerOf(const Layout &layout) {
@@ -149,20 +115,6 @@ Object makeOutput(Region::Output &output, llvm::ArrayRef<int64_t> symbols, void 
       !evaluateAll(output.layout.strides, symbols, strides))
     return {};
   return output.maker.make(sizes, strides, data);
-}
-
-bool launch(const Framework &framework, const graph::Executable &code,
-            std::optional<int64_t> fixedWork, graph::Arguments &arguments) {
-  if (Reporter *reporting = reporter(); reporting && !arguments.times) [[unlikely]]
-    return launchAndReport(*reporting, framework, code, fixedWork, arguments);
-  arguments.traps = errorState(framework).traps;
-  if ((fixedWork ? *fixedWork : code.work(arguments.symbols)) < smallWork)
-    return code.run(arguments);
-  arguments.threads = threadCount(framework);
-  NativeThread::enter();
-  const auto takeGil =
-      llvm::make_scope_exit([thread = PyEval_SaveThread()] { PyEval_RestoreThread(thread); });
-  return code.run(arguments);
 }
 
 bool prepareRegion(const Region &region, Registers &registers) {

@@ -66,10 +66,6 @@ inline llvm::ArrayRef<Region> regionsOf(const Segment &segment) {
 TensorMaker makerOf(const Layout &layout);
 /// An uninitialised tensor for `output`, or null if there can be none.
 Object makeOutput(Region::Output &output, llvm::ArrayRef<int64_t> symbols, void *&data);
-/// Runs `code` as `framework` would run a kernel: on its threads, and without the GIL if it is
-/// long.
-bool launch(const Framework &framework, const graph::Executable &code,
-            std::optional<int64_t> fixedWork, graph::Arguments &arguments);
 
 /// Runs the region's host steps and checks its conditions.
 bool prepareRegion(const Region &region, Registers &registers);
