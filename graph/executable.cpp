@@ -29,7 +29,7 @@ public:
   Run(const Program &program, const Program::Frame &frame, const Arguments &arguments)
       : program_(program), frame_(frame), arguments_(arguments),
         traps_(program.floatTraps ? arguments.traps : 0),
-        threads_(std::clamp(arguments.threads, 1, kMaxThreads)),
+        threads_(std::clamp(arguments.threads, 1, kMaxThreads)), cancellation_(arguments.cancelled),
         arena_(frame.slotBytes + frame.scratchBytes * threads_) {
     parameters_.resize_for_overwrite(program.maxArguments);
   }
@@ -37,14 +37,14 @@ public:
   bool execute() {
     if (program_.undoBegin > 0) {
       if (traps_ != 0) clearTraps(traps_);
-      const bool failed = launch(0, program_.undoBegin);
-      if (failed || (traps_ != 0 && (raisedTraps() & traps_) != 0)) {
-        launch(program_.undoBegin, program_.commitBegin);
+      const size_t reached = launch(0, program_.undoBegin);
+      if (failed_ || cancellation_.happened() || (traps_ != 0 && (raisedTraps() & traps_) != 0)) {
+        undo(reached);
         return false;
       }
     }
     launch(program_.commitBegin, program_.launches.size());
-    return true;
+    return !cancellation_.happened();
   }
 
 private:
@@ -63,43 +63,60 @@ private:
     }
   }
 
-  /// Tells whether something failed. It runs on regardless, so that the undo stage finds every
-  /// backup.
-  bool launch(size_t first, size_t last) {
-    if (!arguments_.times) [[likely]]
-      return launchUntimed(first, last);
-    bool failed = false;
+  /// Stops only if the run is cancelled, and returns the first launch that it has not begun.
+  size_t launch(size_t first, size_t last) {
     for (size_t position = first; position < last; ++position) {
-      arguments_.times[2 * position] = nanoseconds();
-      failed |= launchUntimed(position, position + 1);
-      arguments_.times[2 * position + 1] = nanoseconds();
+      const Program::Launch &entry = program_.launches[position];
+      const bool isCancellable = arguments_.cancelled && position < program_.cancellableEnd;
+      if (isCancellable && isCancelledBefore(entry)) return position;
+      if (arguments_.times) [[unlikely]]
+        arguments_.times[2 * position] = nanoseconds();
+      failed_ |= !launchOne(entry, isCancellable && !entry.writesInput);
+      if (arguments_.times) [[unlikely]]
+        arguments_.times[2 * position + 1] = nanoseconds();
     }
-    return failed;
+    return last;
   }
 
-  bool launchUntimed(size_t first, size_t last) {
-    bool failed = false;
-    for (const Program::Launch &entry :
-         llvm::ArrayRef(program_.launches).slice(first, last - first)) {
-      int64_t *parameter = parameters_.data();
-      for (const Program::Argument &argument : entry.arguments) *parameter++ = valueOf(argument);
-      Team team{frame_.sizes[entry.work] >= kMinSharedWork ? threads_ : 1,
-                arena_.data() + frame_.slotBytes, frame_.scratchBytes, traps_};
-      const int64_t extent = frame_.sizes[entry.extent];
-      if (entry.isRoutine)
-        failed |= entry.function(parameters_.data(), 0, 0, &team) != 0;
-      else if (team.threads > 1 && extent > entry.granule)
-        failed |= !launchShared(entry, extent, team);
-      else
-        failed |= entry.function(parameters_.data(), 0, extent, team.memory) != 0;
-    }
-    return failed;
+  /// The undo stage has a launch for each one that wrote, in reverse order.
+  void undo(size_t reached) {
+    size_t first = program_.undoBegin;
+    for (size_t position = reached; position < program_.undoBegin; ++position)
+      first += program_.launches[position].writesInput;
+    launch(first, program_.commitBegin);
   }
 
-  bool launchShared(const Program::Launch &entry, int64_t extent, const Team &team) {
+  bool isCancelledBefore(const Program::Launch &entry) {
+    workBeforePoll_ -= frame_.sizes[entry.work];
+    if (workBeforePoll_ > 0) [[likely]]
+      return false;
+    workBeforePoll_ = kMinSharedWork;
+    return cancellation_.poll(0);
+  }
+
+  bool launchOne(const Program::Launch &entry, bool mayStop) {
+    int64_t *parameter = parameters_.data();
+    for (const Program::Argument &argument : entry.arguments) *parameter++ = valueOf(argument);
+    const int64_t work = frame_.sizes[entry.work], extent = frame_.sizes[entry.extent];
+    Team team{work >= kMinSharedWork ? threads_ : 1, arena_.data() + frame_.slotBytes,
+              frame_.scratchBytes, traps_};
+    if (mayStop && work > kWorkBetweenPolls) {
+      team.cancellation = &cancellation_;
+      team.polls = work / kWorkBetweenPolls + 1;
+      // Whatever comes next must learn how this ended.
+      workBeforePoll_ = 0;
+    }
+    if (entry.isRoutine) return entry.function(parameters_.data(), 0, 0, &team) == 0;
+    if ((team.threads > 1 || team.cancellation) && extent > entry.granule)
+      return launchInPieces(entry, extent, team);
+    return entry.function(parameters_.data(), 0, extent, team.memory) == 0;
+  }
+
+  bool launchInPieces(const Program::Launch &entry, int64_t extent, const Team &team) {
     constexpr int64_t kPiecesPerThread = 8;
     const int64_t granules = (extent + entry.granule - 1) / entry.granule;
-    const int64_t pieces = kPiecesPerThread * team.threads;
+    const int64_t pieces = std::max(team.threads > 1 ? kPiecesPerThread * team.threads : 1,
+                                    std::min(team.polls, extent / entry.leastPolledRange));
     const int64_t piece = (granules + pieces - 1) / pieces * entry.granule;
     return team.share((extent + piece - 1) / piece, 2, [&](int64_t begin, int64_t end, int worker) {
       return entry.function(parameters_.data(), begin * piece, std::min(end * piece, extent),
@@ -112,6 +129,10 @@ private:
   const Arguments &arguments_;
   unsigned traps_;
   int threads_;
+  bool failed_ = false;
+  Cancellation cancellation_;
+  /// A small run never polls.
+  int64_t workBeforePoll_ = kMinSharedWork;
   llvm::SmallVector<int64_t, 64> parameters_;
   Arena arena_;
 };

@@ -30,6 +30,9 @@ struct Arguments {
   int threads = 1;
   /// Null, or room for two readings of the clock per launch: when it began, and when it ended.
   int64_t *times = nullptr;
+  /// Null, or polled by the calling thread after every few milliseconds of work; true ends the run.
+  /// It must not throw, start another run, or clear the floating-point flags.
+  bool (*cancelled)() = nullptr;
 };
 
 struct NestSummary;
@@ -44,8 +47,9 @@ public:
   ~Executable();
 
   /// Returns false, with the inputs unchanged and the outputs undefined, if a check fails, a trap
-  /// is raised, or the symbols break an assumption of the compiler. May throw std::bad_alloc before
-  /// any write. Several threads may call this at once.
+  /// is raised, the symbols break an assumption of the compiler, or the run is cancelled before a
+  /// write that it cannot undo. May throw std::bad_alloc before any write. Several threads may call
+  /// this at once.
   bool run(const Arguments &arguments) const;
 
   bool writesInput(unsigned input) const;

@@ -11,6 +11,7 @@
 
 #include <atomic>
 #include <cmath>
+#include <functional>
 #include <unordered_map>
 
 namespace sot::graph {
@@ -57,6 +58,14 @@ std::vector<uint32_t> assignSlots(const Graph &graph, llvm::ArrayRef<Temporary> 
   return assigned;
 }
 
+/// Short ranges of an inner loop would walk memory in narrow columns.
+int64_t leastPolledRange(const Kernel &kernel) {
+  constexpr int64_t kLongRow = 1024;
+  const bool cutsRows = kernel.sharedLoop && kernel.loops[*kernel.sharedLoop].children().empty() &&
+                        !llvm::is_contained(kernel.loops[0].children(), *kernel.sharedLoop);
+  return cutsRows ? kLongRow : 1;
+}
+
 struct DimHash {
   size_t operator()(const Dim &dim) const { return dim.hash(); }
 };
@@ -85,6 +94,9 @@ Executable::Program::Program(Graph graph, CompileOptions options) : floatTraps(o
   kernels.reserve(fusion.nests.size());
   for (const Nest &nest : fusion.nests) {
     code.emplace_back();
+    Launch &launch = launches.emplace_back();
+    launch.isRoutine = nest.routine.has_value();
+    launch.writesInput = llvm::any_of(nest.statements, std::mem_fn(&Statement::writesInput));
     if (nest.routine) {
       RoutineCall routine = bindRoutine(*nest.routine);
       code.back() = routine.code;
@@ -96,7 +108,12 @@ Executable::Program::Program(Graph graph, CompileOptions options) : floatTraps(o
     vectorize(kernel, graph, options.vectorBytes ? options.vectorBytes : hostTarget().vectorBytes);
     addPrefetches(kernel, graph);
     calls.push_back(bindParameters(kernel));
+    launch.leastPolledRange = leastPolledRange(kernel);
   }
+  // The last stage takes over the memory of the backups.
+  cancellableEnd = undoBegin;
+  if (undoBegin == commitBegin)
+    while (cancellableEnd < launches.size() && !launches[cancellableEnd++].writesInput) continue;
   const auto compiled = compileKernels(kernels, floatTraps, options.maxKernels);
   auto next = compiled.begin();
   for (auto [nest, machineCode] : llvm::zip(fusion.nests, code)) {
@@ -120,10 +137,12 @@ Executable::Program::Program(Graph graph, CompileOptions options) : floatTraps(o
       slots[slot].push_back(bytes);
   }
   uint32_t nextEpilogue = 0;
-  for (auto [nest, call, machineCode] : llvm::zip(fusion.nests, calls, code)) {
-    Launch launch{machineCode->function,     {},          sizeId(call.extent), sizeId(call.work),
-                  sizeId(call.scratchBytes), call.granule};
-    launch.isRoutine = nest.routine.has_value();
+  for (auto [launch, call, machineCode] : llvm::zip(launches, calls, code)) {
+    launch.function = machineCode->function;
+    launch.extent = sizeId(call.extent);
+    launch.work = sizeId(call.work);
+    launch.scratchBytes = sizeId(call.scratchBytes);
+    launch.granule = call.granule;
     for (const Parameter &parameter : call.parameters) {
       Argument argument{static_cast<Argument::Kind>(parameter.buffer.kind), parameter.buffer.index,
                         sizeId(parameter.value)};
@@ -135,7 +154,6 @@ Executable::Program::Program(Graph graph, CompileOptions options) : floatTraps(o
       launch.arguments.push_back(argument);
     }
     maxArguments = std::max(maxArguments, launch.arguments.size());
-    launches.push_back(std::move(launch));
     kernelIds.push_back(machineCode->id);
   }
   for (auto [number, call] : llvm::enumerate(calls))

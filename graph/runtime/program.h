@@ -22,12 +22,16 @@ struct Executable::Program {
   };
 
   struct Launch {
-    KernelFunction function;
+    KernelFunction function = nullptr;
     llvm::SmallVector<Argument, 4> arguments;
-    SizeId extent, work, scratchBytes;
-    int64_t granule;
+    SizeId extent = 0, work = 0, scratchBytes = 0;
+    int64_t granule = 1;
     /// A routine gets a Team in place of scratch memory, and shares out its own work.
     bool isRoutine = false;
+    /// Such a launch is never left unfinished: a failed run undoes all of it or none.
+    bool writesInput = false;
+    /// The least range that is cut off only in order to poll for cancellation.
+    int64_t leastPolledRange = 1;
   };
 
   /// The sizes and the arena's layout for one set of symbols.
@@ -45,6 +49,8 @@ struct Executable::Program {
   std::vector<Launch> launches;
   /// The stages of Fusion.
   size_t undoBegin = 0, commitBegin = 0;
+  /// The launches from here on follow a write that can no longer be undone.
+  size_t cancellableEnd = 0;
   size_t maxArguments = 0;
   bool floatTraps;
   std::vector<Dim> sizes;

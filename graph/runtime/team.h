@@ -1,5 +1,7 @@
 #pragma once
 
+#include "graph/runtime/cancellation.h"
+
 #include <llvm/ADT/STLFunctionalExtras.h>
 
 #include <cstddef>
@@ -14,10 +16,14 @@ struct Team {
   int64_t scratchBytes;
   /// The floating-point exceptions that fail the run.
   unsigned traps;
+  /// Null unless the launch may be left unfinished. It is then polled at least `polls` times.
+  Cancellation *cancellation = nullptr;
+  int64_t polls = 1;
 
   std::byte *scratch(int worker) const { return memory + scratchBytes * worker; }
 
-  /// As `parallelFor`. Tells whether every call succeeded, and no other thread raised a trap.
+  /// As `parallelFor`, but skips the ranges that follow a cancellation. Tells whether all ranges
+  /// succeeded, and no other thread raised a trap.
   bool share(int64_t count, int64_t mostAtOnce,
              llvm::function_ref<bool(int64_t begin, int64_t end, int worker)> task) const;
 };

@@ -32,11 +32,11 @@ int threadCount(const Framework &framework) {
 
 [[gnu::noinline]] bool launchAndReport(Reporter &reporting, const Framework &framework,
                                        const graph::Executable &code,
-                                       std::optional<int64_t> fixedWork,
-                                       graph::Arguments arguments) {
+                                       std::optional<int64_t> fixedWork, graph::Arguments arguments,
+                                       bool keepsGil) {
   llvm::SmallVector<int64_t, 16> times(2 * code.kernelIds().size());
   arguments.times = times.data();
-  const bool done = launch(framework, code, fixedWork, arguments);
+  const bool done = launch(framework, code, fixedWork, arguments, keepsGil);
   reporting.ranKernels(code, times, arguments.symbols);
   return done;
 }
@@ -44,13 +44,14 @@ int threadCount(const Framework &framework) {
 } // namespace
 
 bool launch(const Framework &framework, const graph::Executable &code,
-            std::optional<int64_t> fixedWork, graph::Arguments &arguments) {
+            std::optional<int64_t> fixedWork, graph::Arguments &arguments, bool keepsGil) {
   if (Reporter *reporting = reporter(); reporting && !arguments.times) [[unlikely]]
-    return launchAndReport(*reporting, framework, code, fixedWork, arguments);
+    return launchAndReport(*reporting, framework, code, fixedWork, arguments, keepsGil);
   arguments.traps = errorState(framework).traps;
   if ((fixedWork ? *fixedWork : code.work(arguments.symbols)) < smallWork)
     return code.run(arguments);
   arguments.threads = threadCount(framework);
+  if (keepsGil) return code.run(arguments);
   NativeThread::enter();
   const auto takeGil =
       llvm::make_scope_exit([thread = PyEval_SaveThread()] { PyEval_RestoreThread(thread); });

@@ -9,8 +9,8 @@ namespace sot {
 struct Framework;
 
 /// Runs `code` as `framework` would run a kernel: on its threads, and without the GIL if it is
-/// long.
+/// long, unless `keepsGil`.
 bool launch(const Framework &framework, const graph::Executable &code,
-            std::optional<int64_t> fixedWork, graph::Arguments &arguments);
+            std::optional<int64_t> fixedWork, graph::Arguments &arguments, bool keepsGil = false);
 
 } // namespace sot
