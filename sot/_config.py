@@ -86,7 +86,7 @@ def _parse(option: Option, label: str, value: object) -> Any:
 
 
 def get(name: str) -> Any:
-    """Return an option's present value. A malformed environment variable raises ValueError."""
+    """Return an option's present value. A malformed SOT_ variable raises ValueError."""
     for block in _blocks[::-1]:
         if name in block._values:
             return block._values[name]
@@ -105,11 +105,17 @@ def _from_environment(option: Option) -> Any:
     text = os.environ.get(option.variable)
     if text is None or (not text.strip() and option.parse is not _parsers.path):
         return option.default
-    return _parse(option, option.variable, text)
+    try:
+        return _parse(option, option.variable, text)
+    except ValueError:
+        # A name such as STRICT_MODE may belong to other software, with values of its own.
+        if "SOT_" in option.variable:
+            raise
+        return option.default
 
 
 def check() -> None:
-    """Raise ValueError if an environment variable is malformed."""
+    """Raise ValueError if one of sot's own variables is malformed."""
     for name in _OPTIONS:
         get(name)
 

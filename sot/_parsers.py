@@ -41,10 +41,11 @@ def flag(value: object) -> bool:
 
 
 def count(value: object) -> int:
-    """Parse a whole number."""
-    if not re.fullmatch("[0-9]{1,9}", str(value).strip()):
-        raise ExpectedError("a whole number: 0, 1, 2, 3, 4 and so on")
-    return int(str(value))
+    """Parse a threshold. As in PaddleSOT, any integer will do, and a negative one acts as 0."""
+    try:
+        return min(max(int(str(value)), 0), sys.maxsize)
+    except ValueError:
+        raise ExpectedError("a whole number: 0, 1, 2, 3, 4 and so on") from None
 
 
 def choice(*words: str) -> Callable[[object], str]:
@@ -68,7 +69,10 @@ def path(value: object) -> str:
 def reports(value: object) -> frozenset[str]:
     """Parse report names, in a list or between commas."""
     items = value if isinstance(value, (list, tuple, set, frozenset)) else [value]
-    names = {name.removesuffix("[]") for item in items for name in _word(item).split(",")} - {""}
+    # PaddleSOT takes a list of options after any name. Only `subgraph_info` heeds one.
+    text = re.sub(r"\[,*\]", "", ",".join(map(_word, items)))
+    text = re.sub(r"\[(,*details)+,*\]", "[details]", text)
+    names = set(re.sub(r"(?<!subgraph_info)\[details\]", "", text).split(",")) - {""}
     if not names <= set(REPORTS):
         raise ExpectedError(f"some of {', '.join(REPORTS)}, with commas between")
     return frozenset(names)

@@ -47,8 +47,7 @@ def test_flags_ignore_case_and_spaces(monkeypatch, text):
         ("SOT_COLLECT_INFO", "subgraph_info[all]", r"subgraph_info\[details\]"),
         ("SOT_COLLECT_INFO", "subgraph_info[details", r"subgraph_info\[details\]"),
         ("SOT_LOG_LEVEL", "loud", "0, 1, 2, 3, 4"),
-        ("MIN_GRAPH_SIZE", "-1", "whole number"),
-        ("STRICT_MODE", "2", "true, false, on, off"),
+        ("SOT_VERIFY", "2", "true, false, on, off"),
         ("ENABLE_SOT_STEP_PROFILER", "5:2", "true.*2:5"),
         ("SOT_MAX_ISA", "sse", "avx512, avx2, baseline"),
     ],
@@ -59,6 +58,44 @@ def test_a_malformed_value_lists_the_valid_ones(monkeypatch, variable, text, val
     monkeypatch.setenv(variable, text)
     with pytest.raises(ValueError, match=f"{variable} must be .*{valid}"):
         sot.symbolic_translate(fused)
+
+
+@pytest.mark.parametrize(
+    ("variable", "text", "name", "default"),
+    [
+        ("STRICT_MODE", "production", "strict_mode", False),
+        ("MIN_GRAPH_SIZE", "1MB", "min_graph_size", 0),
+    ],
+)
+def test_a_variable_of_other_software_is_ignored(monkeypatch, variable, text, name, default):
+    with pytest.raises(ValueError, match=f"{name} must be"):
+        sot.config(**{name: text})
+    monkeypatch.setenv(variable, text)
+    _config.check()
+    assert _config.get(name) == default
+    assert sot.stats(run_model()).native_ops > 0
+
+
+@pytest.mark.parametrize(
+    ("variable", "text", "name", "value"),
+    [
+        ("MIN_GRAPH_SIZE", "-1", "min_graph_size", 0),
+        ("MIN_GRAPH_SIZE", "+1_000", "min_graph_size", 1000),
+        ("MIN_GRAPH_SIZE", "9" * 30, "min_graph_size", 2**63 - 1),
+        ("SOT_LOG_LEVEL", "-1", "log_level", 0),
+        (
+            "SOT_COLLECT_INFO",
+            "compile_count[details], subgraph_info [details,], breakgraph_reason[ ],",
+            "collect_info",
+            {"compile_count", "subgraph_info[details]", "breakgraph_reason"},
+        ),
+    ],
+)
+def test_values_mean_what_they_do_to_paddle(monkeypatch, variable, text, name, value):
+    with sot.config(**{name: text}):
+        assert _config.get(name) == value
+    monkeypatch.setenv(variable, text)
+    assert _config.get(name) == value
 
 
 def test_an_unknown_option_lists_the_known_ones():
