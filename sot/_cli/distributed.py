@@ -7,6 +7,7 @@ import socket
 import sys
 from pathlib import Path
 
+from sot._cli import paddle_launcher
 from sot._cli.devices import Devices
 
 _LOOPBACK = "127.0.0.1"
@@ -40,21 +41,26 @@ def _torch(ranks: int, hosts: list[str]) -> list[str]:
     return [*command, "--no-python"]
 
 
-def _paddle(ranks: int, hosts: list[str], devices: Devices | None) -> list[str]:
-    command = ["paddle.distributed.launch", f"--nproc_per_node={ranks}"]
-    if devices and devices.ids:
-        command.append(f"--devices={','.join(map(str, devices.ids))}")
-    return [*command, f"--ips={','.join(hosts)}" if len(hosts) > 1 else f"--host={hosts[0]}"]
-
-
 def launcher(
-    framework: str, ranks: int, hosts: list[str] | None, devices: Devices | None
+    framework: str,
+    ranks: int,
+    hosts: list[str] | None,
+    devices: Devices | None,
+    *,
+    dry_run: bool,
 ) -> tuple[list[str], dict[str, str]]:
     """Return the command that goes before one rank's, and the variables that it needs."""
     hosts = hosts or [_LOOPBACK]
-    command = _torch(ranks, hosts) if framework == "torch" else _paddle(ranks, hosts, devices)
-    variables = {}
+    variables: dict[str, str] = {}
+    # Without the dashes, both take the script's arguments for abbreviations of their own.
+    if framework == "torch":
+        command = [*_torch(ranks, hosts), "--"]
+    else:
+        machines, variables = paddle_launcher.machine_options(hosts, dry_run=dry_run)
+        selection, needed, before_rank = paddle_launcher.device_options(ranks, devices)
+        command = ["paddle.distributed.launch", f"--nproc_per_node={ranks}", *selection]
+        command += [*machines, "--", *before_rank]
+        variables |= needed
     if hosts == [_LOOPBACK] and "GLOO_SOCKET_IFNAME" not in os.environ:
         variables["GLOO_SOCKET_IFNAME"] = "lo"
-    # Without the dashes, both take the script's arguments for abbreviations of their own.
-    return [sys.executable, "-m", *command, "--"], variables
+    return [sys.executable, "-m", *command], variables

@@ -73,7 +73,9 @@ def _distribute(options: argparse.Namespace, variables: dict[str, str]) -> list[
     if not options.dry_run and not importlib.util.find_spec(framework):
         raise UsageError(f"a distributed run of this program needs {framework}, which is missing")
     ranks = options.nproc or (len(options.device.ids) if options.device else 0) or 1
-    launcher, needed = distributed.launcher(framework, ranks, options.ips, options.device)
+    launcher, needed = distributed.launcher(
+        framework, ranks, options.ips, options.device, dry_run=options.dry_run
+    )
     variables |= needed
     files = {"--report": options.report, "--log-file": options.log_file}
     named = [f"{option}={file}" for option, file in files.items() if file]

@@ -1,9 +1,11 @@
 """The `sot` command."""
 
 import os
+import re
 import select
 import shlex
 import signal
+import socket
 import sys
 
 import pytest
@@ -147,6 +149,7 @@ def test_the_cache_s_folder_may_begin_with_a_tilde(folder):
         ("run --report main.py -m main", "would overwrite the Python file 'main.py'"),
         ("run --report helper.py/out.html main.py", "cannot write"),
         ("run --report out --log-file out main.py", "the same file"),
+        ("run --dry-run --framework paddle --device gpu:0 --nproc 2 main.py", "a device for each"),
         ("run --cuda-to-cpu --device gpu:0 main.py", "contradicts"),
     ],
 )
@@ -166,7 +169,7 @@ def test_bad_input_gets_one_line(command, line, message):
         ("--device gpu:0,3", ["CUDA_VISIBLE_DEVICES=0,3", "distributed.run --nproc-per-node=2"]),
         ("--nproc 3 --log-file x", ["--master-addr=127.0.0.1", "run --log-file=x main.py"]),
         ("--ips a,b", ["--nnodes=2", "--rdzv-endpoint=a:29500"]),
-        ("--ips a,b --device gpu:1,2 --framework paddle", ["launch", "--devices=1,2 --ips=a,b"]),
+        ("--device gpu:1,2 --framework paddle", ["launch", "--devices=1,2 --host=127.0.0.1"]),
     ],
 )
 def test_a_dry_run_prints_and_does_nothing(command, folder, options, expected):
@@ -174,6 +177,16 @@ def test_a_dry_run_prints_and_does_nothing(command, folder, options, expected):
     assert (status, errors) == (0, "")
     assert [text for text in expected if text not in output] == []
     assert sorted(path.name for path in folder.path.iterdir()) == ["helper.py", "main.py"]
+
+
+@pytest.mark.parametrize("own", [socket.gethostname(), "localhost"])
+def test_a_machine_learns_its_place_among_paddles_hosts(command, own):
+    hosts = [own, "127.0.0.2"] if own == "localhost" else ["127.0.0.2", own]
+    status, output, _ = command(f"run --dry-run --framework paddle --ips {','.join(hosts)} main.py")
+    options = dict(re.findall(r"--(ips|host)=(\S+)", output))
+    # Paddle heeds --host only if it has a dot, looks for it in --ips, and refuses 127.0.0.1 there.
+    assert (status, "." in options["host"], "127.0.0.1" in options["ips"]) == (0, True, False)
+    assert options["ips"].split(",").index(options["host"]) == hosts.index(own)
 
 
 def test_version_and_help(command):

@@ -26,11 +26,13 @@ def test_lives_beside_to_static(translated, full_graph):
 
 def test_two_ranks(folder):
     script = """
+    import os
     import paddle
     from paddle import nn
 
     paddle.distributed.init_parallel_env()
     rank, barrier = paddle.distributed.get_rank(), paddle.distributed.barrier
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == os.environ["XPU_VISIBLE_DEVICES"] == ""
 
     def train():
         paddle.seed(rank)
@@ -45,4 +47,4 @@ def test_two_ranks(folder):
             losses.append(loss.item())
         return losses
     """
-    check_two_ranks(folder, script, "Sequential.forward")
+    check_two_ranks(folder, script, "Sequential.forward", "--device=cpu")
