@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 FRAMEWORKS = ("numpy", "torch", "paddle")
 #: An environment variable: empty for the process that is to write the report, and then its name.
 REPORT_CLAIM = "_SOT_REPORT_CLAIM"
+_IMPORT_MACHINERY = "<frozen importlib._bootstrap, watched by sot>"
 
 
 class ImportWatcher:
@@ -57,6 +58,8 @@ class ImportWatcher:
             if self._notify is not None:
                 self._notify(name)
 
+        # A warning's `stacklevel` skips the frames of files with such names, to reach the importer.
+        exec_module.__code__ = exec_module.__code__.replace(co_filename=_IMPORT_MACHINERY)
         attributes["exec_module"] = exec_module
 
 
