@@ -11,7 +11,9 @@
 #include <llvm/ADT/DenseMap.h>
 
 #include <bit>
+#include <cerrno>
 #include <stdexcept>
+#include <sys/mman.h>
 
 namespace sot::graph {
 namespace {
@@ -99,7 +101,7 @@ private:
     for (const Program::Argument &argument : entry.arguments) *parameter++ = valueOf(argument);
     const int64_t work = frame_.sizes[entry.work], extent = frame_.sizes[entry.extent];
     Team team{work >= kMinSharedWork ? threads_ : 1, arena_.data() + frame_.slotBytes,
-              frame_.scratchBytes, traps_};
+              frame_.scratchBytes, traps_, arguments_.openMp};
     if (mayStop && work > kWorkBetweenPolls) {
       team.cancellation = &cancellation_;
       team.polls = work / kWorkBetweenPolls + 1;
@@ -149,6 +151,15 @@ std::unique_ptr<Executable> Executable::compile(Graph graph, CompileOptions opti
   }
 }
 
+bool Executable::isPermitted() {
+  // Running out of memory is another matter, which compiling reports.
+  void *page = mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) return true;
+  const bool permitted = mprotect(page, 1, PROT_READ | PROT_EXEC) == 0 || errno == ENOMEM;
+  munmap(page, 1);
+  return permitted;
+}
+
 bool Executable::run(const Arguments &arguments) const {
   const Program &program = *program_;
   if (program.fixedFrame) return Run(program, *program.fixedFrame, arguments).execute();
@@ -167,6 +178,13 @@ int64_t Executable::work(llvm::ArrayRef<int64_t> symbols) const {
             total, program_->sizes[launch.work].evaluate(symbols).value_or(INT64_MAX), &total))
       return INT64_MAX;
   return total;
+}
+
+int64_t Executable::largestOperation(llvm::ArrayRef<int64_t> symbols) const {
+  int64_t largest = 0;
+  for (const Dim &size : program_->operationSizes)
+    largest = std::max(largest, size.evaluate(symbols).value_or(0));
+  return largest;
 }
 
 llvm::ArrayRef<uint64_t> Executable::kernelIds() const { return program_->kernelIds; }

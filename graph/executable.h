@@ -19,6 +19,8 @@ struct CompileOptions {
   size_t maxKernels = SIZE_MAX;
 };
 
+struct OpenMp;
+
 struct Arguments {
   /// The address of each tensor's element [0, ..., 0], aligned to its item size.
   llvm::ArrayRef<void *> inputs, outputs;
@@ -33,6 +35,9 @@ struct Arguments {
   /// Null, or polled by the calling thread after every few milliseconds of work; true ends the run.
   /// It must not throw, start another run, or clear the floating-point flags.
   bool (*cancelled)() = nullptr;
+  /// The runtime whose threads do the work, or null for the pool. A framework's regions use its
+  /// own, since two sets of threads that spin on the same cores ruin each other.
+  const OpenMp *openMp = nullptr;
 };
 
 struct NestSummary;
@@ -42,6 +47,8 @@ class Executable {
 public:
   /// Throws std::runtime_error, std::bad_alloc, or std::length_error for too many kernels.
   static std::unique_ptr<Executable> compile(Graph graph, CompileOptions options);
+  /// False where the system forbids executable memory, which a process may begin to at any time.
+  static bool isPermitted();
   Executable(const Executable &) = delete;
   Executable &operator=(const Executable &) = delete;
   ~Executable();
@@ -55,6 +62,8 @@ public:
   bool writesInput(unsigned input) const;
   /// A rough count of the simple operations on elements in one run.
   int64_t work(llvm::ArrayRef<int64_t> symbols) const;
+  /// The most elements in one of the operations that the graph was built from.
+  int64_t largestOperation(llvm::ArrayRef<int64_t> symbols) const;
   /// One for each launch; equal kernels have equal ids throughout the process.
   llvm::ArrayRef<uint64_t> kernelIds() const;
   /// For each launch, the bytes that it moves; nothing for one that only undoes a failed run.

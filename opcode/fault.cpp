@@ -6,15 +6,18 @@
 
 namespace sot {
 
-void reportFault(std::string_view message) {
+void warnOnce(std::string_view message) {
   static llvm::StringSet<> reported;
   if (!reported.insert(message).second) return;
   SavedError saved;
   Unobserved unobserved;
   // If warnings are errors, the user's program must still not fail because of us.
-  if (PyErr_WarnFormat(PyExc_RuntimeWarning, 1, "sot: internal fault, continuing in Python: %s",
-                       std::string(message).c_str()) < 0)
+  if (PyErr_WarnFormat(PyExc_RuntimeWarning, 1, "sot: %s", std::string(message).c_str()) < 0)
     PyErr_WriteUnraisable(nullptr);
+}
+
+void reportFault(std::string_view message) {
+  warnOnce("internal fault, continuing in Python: " + std::string(message));
 }
 
 bool isInterruption() {

@@ -8,6 +8,8 @@
 namespace sot {
 
 /// Warns, once for each distinct message. Leaves a pending exception as it is.
+void warnOnce(std::string_view message);
+/// As that, for a fault.
 void reportFault(std::string_view message);
 
 /// Whether the pending exception has nothing to do with the call that it came out of: Ctrl-C, or

@@ -12,6 +12,24 @@ if sys.implementation.name != "cpython" or not _OLDEST <= sys.version_info[:2] <
         f"and this is {platform.python_implementation()} {platform.python_version()}"
     )
 
+
+def _is_main_interpreter() -> bool:
+    if sys.version_info >= (3, 12):
+        return bool(importlib.import_module("_thread")._is_main_interpreter())
+    try:
+        interpreters = importlib.import_module("_xxsubinterpreters")
+    except ImportError:
+        return True
+    return bool(interpreters.get_current() == interpreters.get_main())
+
+
+# The engine's state belongs to the whole process, and loading it elsewhere would deadlock.
+if not _is_main_interpreter():
+    raise ImportError(
+        "sot runs only in the main interpreter, not in a subinterpreter; "
+        "under mod_wsgi, set `WSGIApplicationGroup %{GLOBAL}`"
+    )
+
 try:
     importlib.import_module("sot._core")
 except ModuleNotFoundError as error:

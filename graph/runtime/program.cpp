@@ -4,6 +4,7 @@
 #include "graph/fusion/fuse.h"
 #include "graph/passes/passes.h"
 #include "graph/runtime/arena.h"
+#include "graph/runtime/operation_sizes.h"
 #include "graph/runtime/routine_call.h"
 
 #include <llvm/ADT/STLExtras.h>
@@ -78,6 +79,7 @@ Executable::Program::Program(Graph graph, CompileOptions options) : floatTraps(o
   for (const Graph::Store &store : graph.stores)
     if (const auto place = placeInInput(graph, store.target))
       writtenInputs.push_back(place->buffer.index);
+  operationSizes = graph::operationSizes(graph);
   optimize(graph);
   verify(graph);
   graphText = print(graph);

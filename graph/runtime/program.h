@@ -60,6 +60,7 @@ struct Executable::Program {
   /// Set if nothing depends on symbols.
   std::optional<Frame> fixedFrame;
   std::vector<unsigned> writtenInputs;
+  std::vector<Dim> operationSizes;
 
   /// One for each launch, and those that routines call.
   std::vector<std::shared_ptr<const MachineCode>> code, epilogues;

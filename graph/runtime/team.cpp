@@ -24,7 +24,7 @@ bool Team::share(int64_t count, int64_t mostAtOnce,
   // Workers take on the caller's rounding and flushing modes, so that it does not matter who runs
   // what.
   const FloatMode mode = floatMode();
-  parallelFor(count, mostAtOnce, threads, [&](int64_t begin, int64_t end, int worker) {
+  parallelFor(count, mostAtOnce, threads, openMp, [&](int64_t begin, int64_t end, int worker) {
     const FloatModeScope scope(mode);
     if (worker != 0 && traps != 0) clearTraps(traps);
     if (!attempt(begin, end, worker) || (traps != 0 && (raisedTraps() & traps) != 0)) failed = true;

@@ -9,6 +9,8 @@
 
 namespace sot::graph {
 
+struct OpenMp;
+
 /// The threads that may work on one launch, each with its own scratch memory.
 struct Team {
   int threads;
@@ -16,6 +18,7 @@ struct Team {
   int64_t scratchBytes;
   /// The floating-point exceptions that fail the run.
   unsigned traps;
+  const OpenMp *openMp = nullptr;
   /// Null unless the launch may be left unfinished. It is then polled at least `polls` times.
   Cancellation *cancellation = nullptr;
   int64_t polls = 1;

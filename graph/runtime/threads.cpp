@@ -1,166 +1,22 @@
 #include "graph/runtime/threads.h"
 
-#include <llvm/ADT/StringRef.h>
+#include "graph/runtime/pool.h"
 
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <chrono>
-#include <condition_variable>
-#include <csignal>
-#include <cstring>
-#include <dlfcn.h>
-#include <link.h>
-#include <mutex>
-#include <pthread.h>
 #include <sched.h>
-#include <thread>
 
 namespace sot::graph {
 namespace {
 
-/// Runs on each thread that takes part. The caller is worker 0; the others may never turn up.
-using Job = llvm::function_ref<void(int worker)>;
-
-/// Tells whether `done` came true within the time that sleeping and waking would take.
-bool spinUntil(llvm::function_ref<bool()> done) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
-  do {
-    for (int i = 0; i < 32; ++i) {
-      if (done()) return true;
-#ifdef __x86_64__
-      __builtin_ia32_pause();
-#endif
-    }
-  } while (std::chrono::steady_clock::now() < deadline);
-  return false;
-}
-
-class Pool {
-public:
-  void run(int threads, Job job) {
-    const std::unique_lock turn(callerMutex_, std::try_to_lock);
-    if (!turn) return job(0);
-    grow(threads - 1);
-    job_ = job;
-    threads_ = threads;
-    state_ = kOpen;
-    ++round_;
-    if (sleepers_ > 0) wake(newRound_);
-    job(0);
-    // Nobody waits for a worker that has not woken up yet.
-    state_ -= kOpen;
-    auto allLeft = [&] { return state_ == 0; };
-    if (spinUntil(allLeft)) return;
-    std::unique_lock lock(sleepMutex_);
-    callerSleeps_ = true;
-    lastLeft_.wait(lock, allLeft);
-    callerSleeps_ = false;
-  }
-
-private:
-  static constexpr unsigned kOpen = 1U << 30;
-
-  void wake(std::condition_variable &condition) {
-    const std::lock_guard lock(sleepMutex_);
-    condition.notify_all();
-  }
-
-  void grow(int wanted) {
-    if (workers_ >= wanted) return;
-    // Workers inherit this mask, which leaves signals to the application's threads.
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    try {
-      for (; workers_ < wanted; ++workers_) std::thread(&Pool::serve, this, workers_ + 1).detach();
-    } catch (const std::exception &) { // NOLINT(bugprone-empty-catch): fewer workers will do.
-    }
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  }
-
-  [[noreturn]] void serve(int worker) {
-    for (uint64_t seen = 0;;) {
-      auto hasNews = [&] { return round_ != seen; };
-      if (!spinUntil(hasNews)) {
-        std::unique_lock lock(sleepMutex_);
-        ++sleepers_;
-        newRound_.wait(lock, hasNews);
-        --sleepers_;
-      }
-      seen = round_;
-      unsigned state = state_;
-      while (state >= kOpen && !state_.compare_exchange_weak(state, state + 1)) {
-      }
-      if (state < kOpen) continue;
-      if (worker < threads_) job_(worker);
-      if (--state_ == 0 && callerSleeps_) wake(lastLeft_);
-    }
-  }
-
-  std::mutex callerMutex_, sleepMutex_;
-  std::condition_variable newRound_, lastLeft_;
-  int workers_ = 0, threads_ = 0;
-  Job job_;
-  /// The number of workers inside the job, plus kOpen while more may enter.
-  std::atomic<unsigned> state_ = 0;
-  std::atomic<uint64_t> round_ = 0;
-  std::atomic<int> sleepers_ = 0;
-  std::atomic<bool> callerSleeps_ = false;
-};
-
-/// Never destroyed, since its threads outlive static objects.
-alignas(Pool) std::byte poolMemory[sizeof(Pool)];
-Pool *pool = new (poolMemory) Pool();
-
-/// A forked child has none of the parent's threads. It starts a new pool, and shuns OpenMP, whose
-/// runtime would wait for them forever.
-bool isForkedChild = false;
-[[maybe_unused]] const int forkHandler = pthread_atfork(nullptr, nullptr, [] {
-  isForkedChild = true;
-  pool = new (poolMemory) Pool();
-});
-
-/// GNU's entry points, which Intel's and LLVM's runtimes also have.
-struct OpenMp {
-  std::atomic<void (*)(void (*)(void *), void *, unsigned, unsigned)> parallel = nullptr;
-  std::atomic<int (*)()> threadNumber = nullptr;
-  std::atomic<unsigned long long> librariesSeen = 0;
-
-  bool find() {
-    if (parallel) return true;
-    struct Search {
-      OpenMp *self;
-      std::array<char, 4096> path;
-      bool started = false;
-    } search{this};
-    dl_iterate_phdr(
-        [](dl_phdr_info *library, size_t, void *data) {
-          auto &state = *static_cast<Search *>(data);
-          if (!std::exchange(state.started, true) &&
-              state.self->librariesSeen.exchange(library->dlpi_adds) == library->dlpi_adds)
-            return 1;
-          const llvm::StringRef name = llvm::StringRef(library->dlpi_name).rsplit('/').second;
-          if (!name.starts_with("libgomp") && !name.starts_with("libiomp") &&
-              !name.starts_with("libomp"))
-            return 0;
-          std::strncpy(state.path.data(), library->dlpi_name, state.path.size() - 1);
-          return 1;
-        },
-        &search);
-    void *library = search.path[0] ? dlopen(search.path.data(), RTLD_LAZY | RTLD_NOLOAD) : nullptr;
-    void *number = library ? dlsym(library, "omp_get_thread_num") : nullptr;
-    if (!number) return false;
-    threadNumber = reinterpret_cast<decltype(threadNumber)::value_type>(number);
-    parallel = reinterpret_cast<decltype(parallel)::value_type>(dlsym(library, "GOMP_parallel"));
-    return parallel != nullptr;
-  }
-} openMp;
-
-void runOnThreads(int threads, Job job) {
-  if (isForkedChild || !openMp.find()) return pool->run(threads, job);
-  auto enter = [](void *data) { (*static_cast<Job *>(data))(openMp.threadNumber.load()()); };
-  openMp.parallel.load()(enter, &job, threads, 0);
+/// The whole team turns up, whatever `threads` is: GNU's runtime ends the threads that a smaller
+/// team leaves out, and the framework's next call would have to start them again.
+void runOnOpenMp(const OpenMp &openMp, int threads, Job job) {
+  auto member = [&] {
+    if (const int worker = openMp.threadNumber(); worker < threads) job(worker);
+  };
+  openMp.parallel([](void *data) { (*static_cast<decltype(member) *>(data))(); }, &member, 0, 0);
 }
 
 /// While another library's idle threads spin, as OpenBLAS's do, the system finds no free core and
@@ -203,7 +59,7 @@ private:
 
 } // namespace
 
-void parallelFor(int64_t count, int64_t mostAtOnce, int threads,
+void parallelFor(int64_t count, int64_t mostAtOnce, int threads, const OpenMp *openMp,
                  llvm::function_ref<void(int64_t, int64_t, int)> task) noexcept {
   // A share counts in 32 bits, so that one instruction moves either of its ends.
   const int64_t scale = count / UINT32_MAX + 1, items = (count + scale - 1) / scale;
@@ -215,7 +71,7 @@ void parallelFor(int64_t count, int64_t mostAtOnce, int threads,
     shares[share].assign(boundary(share), boundary(share + 1));
 
   const int callersCore = sched_getcpu();
-  runOnThreads(threads, [&](int worker) {
+  auto work = [&](int worker) {
     if (worker != 0) leaveCore(callersCore);
     for (int turn = 0; turn < threads;) {
       const auto [begin, end] = shares[(worker + turn) % threads].claim(most, turn == 0);
@@ -224,7 +80,11 @@ void parallelFor(int64_t count, int64_t mostAtOnce, int threads,
       else
         task(begin * scale, std::min(end * scale, count), worker);
     }
-  });
+  };
+  if (openMp)
+    runOnOpenMp(*openMp, threads, work);
+  else
+    runOnPool(threads, work);
 }
 
 } // namespace sot::graph

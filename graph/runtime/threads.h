@@ -8,6 +8,13 @@ namespace sot::graph {
 
 inline constexpr int kMaxThreads = 256;
 
+/// GNU's entry points to an OpenMP runtime, which Intel's and LLVM's also have.
+struct OpenMp {
+  using Parallel = void(void (*)(void *), void *, unsigned threads, unsigned flags);
+  Parallel *parallel = nullptr;
+  int (*threadNumber)() = nullptr;
+};
+
 /// Calls `task` on disjoint ranges that make up [0, count), with at most `threads` calls at a time.
 /// Calls that overlap in time get different `worker` numbers below `threads`.
 ///
@@ -15,10 +22,8 @@ inline constexpr int kMaxThreads = 256;
 /// and then helps the others from the ends of theirs: cores that share a host rarely run at one
 /// speed. Ranges hold `mostAtOnce` items, and fewer as a share runs out.
 ///
-/// The threads are those of an OpenMP runtime that the process has already loaded, since two pools
-/// that spin on the same cores ruin each other, and otherwise our own. If none can be had, the
-/// caller does all the work.
-void parallelFor(int64_t count, int64_t mostAtOnce, int threads,
+/// The threads are those of `openMp`, or without it the pool's.
+void parallelFor(int64_t count, int64_t mostAtOnce, int threads, const OpenMp *openMp,
                  llvm::function_ref<void(int64_t begin, int64_t end, int worker)> task) noexcept;
 
 } // namespace sot::graph

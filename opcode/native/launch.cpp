@@ -1,11 +1,11 @@
 #include "opcode/native/launch.h"
 
+#include "opcode/native/thread_rules.h"
 #include "opcode/native_thread.h"
 #include "opcode/report/reporter.h"
 #include "opcode/tensors/framework.h"
 
 #include <llvm/ADT/ScopeExit.h>
-#include <llvm/Support/Threading.h>
 
 namespace sot {
 
@@ -13,22 +13,6 @@ namespace {
 
 /// Below this, neither threads nor releasing the GIL pay.
 constexpr int64_t smallWork = 1 << 18;
-
-/// NumPy's and Paddle's own libraries go by this variable; importing Paddle sets it to 1.
-int defaultThreadCount() {
-  const auto cores = static_cast<int>(llvm::hardware_concurrency().compute_thread_count());
-  const char *asked = std::getenv("OMP_NUM_THREADS");
-  int count = 0;
-  return asked && !llvm::StringRef(asked).consumeInteger(10, count) && count > 0
-             ? std::min(count, cores)
-             : cores;
-}
-
-int threadCount(const Framework &framework) {
-  static const int cores = defaultThreadCount();
-  return framework.threadCount ? static_cast<int>(PyLong_AsLong(callObject(framework.threadCount)))
-                               : cores;
-}
 
 [[gnu::noinline]] bool launchAndReport(Reporter &reporting, const Framework &framework,
                                        const graph::Executable &code,
@@ -50,7 +34,7 @@ bool launch(const Framework &framework, const graph::Executable &code,
   arguments.traps = errorState(framework).traps;
   if ((fixedWork ? *fixedWork : code.work(arguments.symbols)) < smallWork)
     return code.run(arguments);
-  arguments.threads = threadCount(framework);
+  chooseThreads(framework, code, arguments);
   if (keepsGil) return code.run(arguments);
   NativeThread::enter();
   const auto takeGil =

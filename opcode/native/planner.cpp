@@ -5,6 +5,7 @@
 #include "opcode/native/differentiable.h"
 #include "opcode/native/flow.h"
 #include "opcode/native/lowering.h"
+#include "opcode/native/thread_rules.h"
 #include "opcode/native/worth.h"
 #include "opcode/native_thread.h"
 #include "opcode/report/log.h"
@@ -47,16 +48,26 @@ void planPlain(const Segment &segment, size_t position, size_t limit, std::vecto
   }
 }
 
-std::unique_ptr<Plan> makePlan(const Segment &segment) {
-  auto result = std::make_unique<Plan>();
+std::vector<Region> planRegions(const Segment &segment) {
+  std::vector<Region> regions;
   std::unordered_set<uint64_t> kernels;
   size_t position = 0;
   for (Region &region : planDifferentiable(segment)) {
-    planPlain(segment, position, region.begin, result->regions, kernels);
+    planPlain(segment, position, region.begin, regions, kernels);
     position = region.end;
-    result->regions.push_back(std::move(region));
+    regions.push_back(std::move(region));
   }
-  planPlain(segment, position, segment.steps.size(), result->regions, kernels);
+  planPlain(segment, position, segment.steps.size(), regions, kernels);
+  for (const Region &region : regions) loadThreadRules(*region.framework);
+  return regions;
+}
+
+std::unique_ptr<Plan> makePlan(const Segment &segment) {
+  auto result = std::make_unique<Plan>();
+  if (graph::Executable::isPermitted())
+    result->regions = planRegions(segment);
+  else
+    warnOnce("this system forbids executable memory, so only the frameworks' own kernels run");
   result->savings = savingsOf(*result, segment);
   return result;
 }

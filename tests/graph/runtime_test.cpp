@@ -1,10 +1,16 @@
 #include "graph/codegen/jit.h"
 #include "graph/runtime/arena.h"
+#include "graph/runtime/pool.h"
+#include "graph/runtime/processors.h"
 #include "graph/runtime/threads.h"
 #include "tests/graph/twin.h"
 
 #include <atomic>
+#include <climits>
 #include <dlfcn.h>
+#include <filesystem>
+#include <fstream>
+#include <latch>
 #include <sys/wait.h>
 #include <thread>
 #include <unistd.h>
@@ -146,10 +152,10 @@ TEST(Blocks, AreKeptUpToTheirBound) {
   returnBlock(same);
 }
 
-bool visitsEachOnce(int64_t count, int threads) {
+bool visitsEachOnce(int64_t count, int threads, const OpenMp *openMp = nullptr) {
   std::vector<std::atomic<int>> visits(count), busy(threads);
   std::atomic<bool> clashed = false;
-  parallelFor(count, 7, threads, [&](int64_t begin, int64_t end, int worker) {
+  parallelFor(count, 7, threads, openMp, [&](int64_t begin, int64_t end, int worker) {
     if (++busy.at(worker) != 1) clashed = true;
     for (int64_t i = begin; i < end; ++i) ++visits[i];
     --busy[worker];
@@ -191,17 +197,104 @@ TEST(Threads, AndTheCompilerSurviveFork) {
   }));
 }
 
-TEST(Threads, ComeFromALoadedOpenMpRuntime) {
+TEST(Threads, ComeFromOpenMpOnlyOnRequest) {
   void *library = dlopen("libgomp.so.1", RTLD_LAZY | RTLD_LOCAL);
   if (!library) GTEST_SKIP() << "libgomp is not installed";
-  auto *inParallel = reinterpret_cast<int (*)()>(dlsym(library, "omp_in_parallel"));
-  std::atomic<bool> outside = false;
-  parallelFor(100, 7, 2, [&](int64_t, int64_t, int) {
-    if (inParallel() == 0) outside = true;
-  });
-  EXPECT_FALSE(outside);
-  EXPECT_TRUE(visitsEachOnce(1000, 3));
+  const OpenMp openMp{reinterpret_cast<OpenMp::Parallel *>(dlsym(library, "GOMP_parallel")),
+                      reinterpret_cast<int (*)()>(dlsym(library, "omp_get_thread_num"))};
+  auto *teamSize = reinterpret_cast<int (*)()>(dlsym(library, "omp_get_num_threads"));
+  reinterpret_cast<void (*)(int)>(dlsym(library, "omp_set_num_threads"))(3);
+  for (const OpenMp *runtime : {&openMp, static_cast<const OpenMp *>(nullptr)}) {
+    parallelFor(100, 7, 2, runtime,
+                [&](int64_t, int64_t, int) { EXPECT_EQ(teamSize(), runtime ? 3 : 1); });
+    for (const int threads : {2, 3, 4}) EXPECT_TRUE(visitsEachOnce(1000, threads, runtime));
+  }
   EXPECT_TRUE(passesInChild([] { return visitsEachOnce(1000, 3); }));
+}
+
+/// Has that many threads of the pool, the caller among them, be in `job` at once.
+void meetOnPool(int threads, Job job) {
+  std::latch all(threads);
+  runOnPool(threads, [&](int worker) {
+    all.arrive_and_wait();
+    job(worker);
+  });
+}
+
+TEST(Threads, ComeBackWhenALimitIsLifted) {
+  EXPECT_TRUE(passesInChild([] {
+    std::atomic<int> met = 0;
+    for (const int threads : {4, 2, 2, 4, 3}) meetOnPool(threads, [&](int) { ++met; });
+    return met == 15;
+  }));
+}
+
+TEST(Threads, FollowTheirCallersAffinity) {
+  EXPECT_TRUE(passesInChild([] {
+    cpu_set_t all, one{};
+    sched_getaffinity(0, sizeof(all), &all);
+    CPU_SET(sched_getcpu(), &one);
+    std::atomic<bool> follow = true;
+    for (const cpu_set_t &allowed : {all, one, all}) {
+      sched_setaffinity(0, sizeof(allowed), &allowed);
+      meetOnPool(3, [&](int) {
+        if (allowedProcessors() != CPU_COUNT(&allowed)) follow = false;
+      });
+    }
+    return follow.load();
+  }));
+}
+
+TEST(Threads, EndBeforeAFork) {
+  static std::atomic<int> ended;
+  struct Witness {
+    ~Witness() { ++ended; }
+  };
+  meetOnPool(3, [](int worker) {
+    if (worker != 0) thread_local const Witness witness;
+  });
+  const int before = ended;
+  EXPECT_TRUE(passesInChild([] { return true; }));
+  EXPECT_EQ(ended - before, 2);
+  EXPECT_TRUE(visitsEachOnce(1000, 3));
+}
+
+/// The quota on a system that has these files.
+int quotaAmong(std::initializer_list<std::pair<const char *, const char *>> files) {
+  const std::filesystem::path root = testing::TempDir() + "sot-cgroups-" + std::to_string(getpid());
+  for (const auto &[name, text] : files) {
+    std::filesystem::create_directories((root / name).parent_path());
+    std::ofstream(root / name) << text << "\n";
+  }
+  const int quota = readProcessorQuota(root);
+  std::filesystem::remove_all(root);
+  return quota;
+}
+
+TEST(Quota, IsTheLeastAmongTheAncestors) {
+  EXPECT_EQ(quotaAmong({}), INT_MAX);
+  EXPECT_EQ(quotaAmong({{"proc/self/cgroup", "0::/pods/job/task"},
+                        {"proc/self/mountinfo", "3 2 0:26 / /cg rw shared:4 - cgroup2 none rw"},
+                        {"cg/pods/cpu.max", "800000 100000"},
+                        {"cg/pods/job/cpu.max", "250000 100000"},
+                        {"cg/pods/job/task/cpu.max", "max 100000"},
+                        {"cg/pods/other/cpu.max", "100000 100000"}}),
+            3);
+  EXPECT_EQ(quotaAmong({{"proc/self/cgroup", "0::/"},
+                        {"proc/self/mountinfo", "3 2 0:26 / /cg rw - cgroup2 cgroup rw"},
+                        {"cg/cpu.max", "50000 100000"}}),
+            1);
+}
+
+TEST(Quota, IsFoundInAContainerOfVersion1) {
+  for (const auto &[quota, expected] : {std::pair{"200000", 2}, {"-1", INT_MAX}})
+    EXPECT_EQ(quotaAmong({{"proc/self/cgroup", "5:cpuset:/\n4:cpu,cpuacct:/docker/ab\n0::/"},
+                          {"proc/self/mountinfo",
+                           "4 2 0:27 / /cg/cpuset ro - cgroup cgroup rw,cpuset\n"
+                           "5 2 0:28 /docker/ab /cg/cpu ro - cgroup cgroup rw,cpu,cpuacct"},
+                          {"cg/cpu/cpu.cfs_quota_us", quota},
+                          {"cg/cpu/cpu.cfs_period_us", "100000"}}),
+              expected);
 }
 
 } // namespace

@@ -1,0 +1,109 @@
+"""What each framework says of threads. `opcode/native/thread_rules.cpp` asks once, and obeys."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Threads(NamedTuple):
+    """The limits on a framework's threads, of which the least counts, and its OpenMP runtime."""
+
+    #: Loaded libraries. Symbols are looked up in them and in what they link to, in this order.
+    libraries: tuple[bytes, ...]
+    #: Tells the present limit. It is written in C, so that no other thread runs meanwhile.
+    getter: Callable[[], int] | None = None
+    #: C functions `int f(void)` that do so, if they are found.
+    counters: tuple[str, ...] = ()
+    #: Environment variables that do so, if they are set.
+    variables: tuple[str, ...] = ()
+    #: `(module, global)`: where one is not None, the process is a worker that gets one thread.
+    worker_marks: tuple[tuple[str, str], ...] = ()
+    #: The most elements of a call for which the framework starts no OpenMP team. With None, regions
+    #: never use its runtime.
+    serial_elements: int | None = None
+
+
+#: These follow threadpoolctl. The wheels' OpenBLAS has a prefix, and a 64-bit one a suffix.
+_BLAS_COUNTERS = (
+    *(
+        f"{prefix}openblas_get_num_threads{suffix}"
+        for prefix in ("", "scipy_")
+        for suffix in ("", "64_", "_64")
+    ),
+    "MKL_Get_Max_Threads",
+    "bli_thread_get_num_threads",
+    "flexiblas_get_num_threads",
+)
+#: Few people know which BLAS their NumPy has, so each one's variable counts.
+_BLAS_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OMP_THREAD_LIMIT",
+    "OPENBLAS_NUM_THREADS",
+    "GOTO_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
+_LOADER_WORKERS = (
+    ("torch.utils.data._utils.worker", "_worker_info"),
+    ("paddle.io.dataloader.worker", "_worker_info"),
+)
+#: ATen's `GRAIN_SIZE`.
+_GRAIN_SIZE = 32768
+#: Linux's PF_FORKNOEXEC.
+_FORKED_WITHOUT_EXEC = 0x40
+
+
+def _libraries(extension: str) -> tuple[bytes, ...]:
+    """List an extension module's file, after the preloaded libraries, whose symbols win."""
+    preloaded = os.environ.get("LD_PRELOAD", "").replace(":", " ").split()
+    file = getattr(sys.modules.get(extension), "__file__", None)
+    return tuple(os.fsencode(path) for path in (*preloaded, file) if path)
+
+
+def _serial_elements() -> int | None:
+    """Shun OpenMP in a forked child, even if the fork came before sot was imported."""
+    try:
+        flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
+    except OSError:
+        return None
+    return None if flags & _FORKED_WITHOUT_EXEC else _GRAIN_SIZE
+
+
+def _numpy() -> Threads:
+    return Threads(
+        _libraries("numpy._core._multiarray_umath"),
+        counters=_BLAS_COUNTERS,
+        variables=_BLAS_VARIABLES,
+        worker_marks=_LOADER_WORKERS,
+    )
+
+
+def _torch() -> Threads:
+    # This follows the variables and threadpoolctl, and a DataLoader's workers set it to 1.
+    return Threads(
+        _libraries("torch._C"),
+        getter=sys.modules["torch"].get_num_threads,
+        serial_elements=_serial_elements(),
+    )
+
+
+def _paddle() -> Threads:
+    # Importing Paddle sets OMP_NUM_THREADS, and `core.set_num_threads` overrides that.
+    with_mkl = sys.modules["paddle"].base.core.is_compiled_with_mkldnn()
+    return Threads(
+        _libraries("paddle.base.libpaddle"),
+        counters=("omp_get_max_threads", *_BLAS_COUNTERS),
+        variables=() if with_mkl else _BLAS_VARIABLES,
+        worker_marks=_LOADER_WORKERS,
+        serial_elements=_serial_elements() if with_mkl else None,
+    )
+
+
+def describe(framework: str) -> Threads:
+    """Describe the threads of a framework that has been imported."""
+    return {"numpy": _numpy, "torch": _torch, "paddle": _paddle}[framework]()

@@ -1,0 +1,71 @@
+"""PyTorch's OpenMP team serves PyTorch's regions alone, and starts only where eager would."""
+
+from tests.support.processes import run_script
+from tests.support.workers import PRELUDE, UNLIMITED, needs_two_processors
+
+SCRIPT = """
+import warnings
+import numpy as np, torch
+
+warnings.simplefilter("ignore", DeprecationWarning)
+torch.set_num_threads(2)
+
+def polynomial(x):
+    for _ in range(12):
+        x = x * x * 0.25 + 0.5
+    return x
+
+def run(size, make=torch.from_numpy):
+    translated = sot.symbolic_translate(polynomial)
+    before = sot._core.native_runs(translated)[0]
+    x = np.ones(size, np.float32)
+    for _ in range(4):
+        np.testing.assert_allclose(translated(make(x)), polynomial(x), rtol=1e-6)
+    assert sot._core.native_runs(translated)[0] > before
+    return len(workers())
+
+def large_eager_call():
+    return int(torch.ones(1_000_000).sum() != 1_000_000)
+
+# Eager runs these on the calling thread, so a forked child can start a team.
+before = thread_count()
+run(30_000)
+assert thread_count() == before
+assert run(300_000, np.asarray) == 1
+assert thread_count() == before + 1
+assert in_child(large_eager_call) == 0
+
+class Samples(torch.utils.data.Dataset):
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, index):
+        return run(300_000, np.asarray) + run(300_000)
+
+assert list(torch.utils.data.DataLoader(Samples(), num_workers=1)) == [0]
+
+# A region that needs no eager call beforehand shows whose threads it uses.
+translated = sot.symbolic_translate(polynomial)
+x = torch.from_numpy(np.ones(300_000, np.float32))
+for _ in range(3):
+    translated(x)
+assert not workers()
+assert in_child(lambda: (translated(x), len(workers()))[1]) == 1
+
+import threading
+
+def call_from_a_new_thread():
+    before = os.listdir("/proc/self/task")
+    translated(x)
+    print(len({*os.listdir("/proc/self/task")} - {*before}), len(workers()))
+
+thread = threading.Thread(target=call_from_a_new_thread)
+thread.start()
+thread.join()
+"""
+
+
+@needs_two_processors
+def test_each_region_gets_the_right_threads():
+    variables = UNLIMITED | {"OMP_NUM_THREADS": 2}
+    assert run_script(PRELUDE + SCRIPT, **variables) == "1 0\n"
