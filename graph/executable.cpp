@@ -100,6 +100,13 @@ private:
     int64_t *parameter = parameters_.data();
     for (const Program::Argument &argument : entry.arguments) *parameter++ = valueOf(argument);
     const int64_t work = frame_.sizes[entry.work], extent = frame_.sizes[entry.extent];
+    if (work < kMinSharedWork && !entry.isRoutine) [[likely]]
+      return entry.function(parameters_.data(), 0, extent, arena_.data() + frame_.slotBytes) == 0;
+    return launchWithTeam(entry, work, extent, mayStop);
+  }
+
+  [[gnu::noinline]] bool launchWithTeam(const Program::Launch &entry, int64_t work, int64_t extent,
+                                        bool mayStop) {
     Team team{work >= kMinSharedWork ? threads_ : 1, arena_.data() + frame_.slotBytes,
               frame_.scratchBytes, traps_, arguments_.openMp};
     if (mayStop && work > kWorkBetweenPolls) {
