@@ -1,0 +1,1 @@
+"""Runs the tests of other libraries with and without the global switch."""
