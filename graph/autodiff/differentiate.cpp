@@ -22,15 +22,20 @@ bool isInput(const Node &node, unsigned input) {
 bool isHeld(const Node &node) { return node.op == Op::Surrogate && !node.ints.empty(); }
 
 /// Lets the gradients of equal views meet. Merging other nodes would add their gradients before
-/// they are scaled, and so change what infinities give.
-void mergeViews(Graph &graph) {
+/// they are scaled, and so change what infinities give. Gives the new position of each node.
+std::vector<NodeId> mergeViews(Graph &graph) {
   llvm::DenseMap<NodeId, llvm::SmallVector<NodeId, 2>> viewsOf;
-  rewrite(graph, [&](Graph &result, Node node, NodeId) {
+  auto merge = [&](Graph &result, Node node) {
     if (!node.is(OpInfo::View)) return result.add(std::move(node));
     auto &views = viewsOf[node.operands[0]];
     const auto *equal = llvm::find_if(views, [&](NodeId view) { return result[view] == node; });
     return equal != views.end() ? *equal : views.emplace_back(result.add(std::move(node)));
+  };
+  std::vector<NodeId> positions;
+  rewrite(graph, [&](Graph &result, Node node, NodeId) {
+    return positions.emplace_back(merge(result, std::move(node)));
   });
+  return positions;
 }
 
 /// Gives each node a twin in which held values are ordinary ones, except inside other stand-ins.
@@ -224,12 +229,14 @@ private:
 
 } // namespace
 
-Graph differentiate(Graph forward, unsigned inputCount, llvm::ArrayRef<Wanted> wanted) {
+Graph differentiate(Graph forward, unsigned inputCount, llvm::ArrayRef<Wanted> wanted,
+                    const Rereads &rereads) {
   if (!forward.stores.empty()) throw std::invalid_argument("cannot differentiate a store");
   Graph graph = std::move(forward);
   graph.checks.clear();
   graph.kept.clear();
-  mergeViews(graph);
+  const auto kept = addRereads(graph, rereads);
+  const std::vector<NodeId> merged = mergeViews(graph);
 
   Sweep sweep(graph, wanted);
   for (const Graph::Output &output : std::exchange(graph.outputs, {})) {
@@ -239,6 +246,11 @@ Graph differentiate(Graph forward, unsigned inputCount, llvm::ArrayRef<Wanted> w
     sweep.accumulate(output.value, graph.add(std::move(seed)));
   }
   sweep.run();
+  for (const auto &[copy, original] : kept) {
+    Node &node = graph.nodes[merged[copy]];
+    node = {Op::Surrogate, node.dtype, node.shape, {merged[original], merged[original]}, {}, {},
+            node.origin};
+  }
   for (const Wanted &entry : wanted) {
     const auto input =
         llvm::find_if(graph.nodes, [&](const Node &node) { return isInput(node, entry.input); });

@@ -50,9 +50,9 @@ NodeId storedSource(const Graph &graph, NodeId operand) {
 } // namespace
 
 Partitioner::Partitioner(const Graph &forward, const Graph &gradient, unsigned inputCount,
-                         std::vector<bool> kept)
+                         std::vector<bool> kept, std::vector<unsigned> changing)
     : joint_(simplified(forward)), forwardSize_(joint_.nodes.size()), inputCount_(inputCount),
-      kept_(std::move(kept)) {
+      kept_(std::move(kept)), changing_(std::move(changing)) {
   Graph backward = simplified(gradient);
   const auto shift = static_cast<NodeId>(forwardSize_);
   for (Node &node : backward.nodes) {
@@ -77,6 +77,8 @@ std::vector<double> Partitioner::computingCosts() const {
       stored[id] = true;
       for (const NodeId factor : joint_[terms].operands)
         stored[storedSource(joint_, factor)] = true;
+    } else if (node.op == Op::Input && llvm::is_contained(changing_, node.ints[0])) {
+      costs[id] = HUGE_VAL;
     } else if (node.is(OpInfo::Reduces)) {
       // It takes a pass of its own.
       costs[id] = elements(node.operands[0]) * (info(node.op).cost + 2 * kOperandCost);

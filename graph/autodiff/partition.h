@@ -20,11 +20,12 @@ class Partitioner {
 public:
   /// `gradient` is what `differentiate` gave for `forward`, and has `inputCount` inputs. The
   /// outputs that are `kept` stay unchanged until the backward pass, which may read them for free.
+  /// The `changing` inputs may be written before it, so it reads them only if they are saved.
   Partitioner(const Graph &forward, const Graph &gradient, unsigned inputCount,
-              std::vector<bool> kept);
+              std::vector<bool> kept, std::vector<unsigned> changing = {});
 
   /// `byteCost` is the price of saving a byte, in the units of `OpInfo::cost`. A high one trades
-  /// time for memory, and an infinite one saves nothing.
+  /// time for memory, and an infinite one saves nothing; it is an error if inputs change.
   Passes split(double byteCost) const;
 
 private:
@@ -36,6 +37,7 @@ private:
   size_t forwardSize_ = 0;
   unsigned inputCount_;
   std::vector<bool> kept_;
+  std::vector<unsigned> changing_;
 };
 
 } // namespace sot::graph

@@ -82,23 +82,40 @@ void addSavedValues(const Backward &backward, char *workspace, llvm::ArrayRef<in
 bool readSaved(Run &run, Objects saved, llvm::SmallVectorImpl<void *> &arguments) {
   const Backward &backward = *run.backward;
   const size_t inputs = backward.inputs.size(), outputs = backward.outputs.size();
+  const size_t workspace = inputs + outputs, firstOutput = workspace + backward.reread.size();
   TensorView view;
+  auto read = [&](size_t argument, const Layout &layout, PyObject *tensor) {
+    if (!backward.reads[argument]) return true;
+    if (!layout.acceptsStorage(tensor, view, run.symbols)) return false;
+    arguments[argument] = view.data;
+    return true;
+  };
   for (auto [position, tensor] : llvm::zip(backward.saved, saved)) {
-    if (position == inputs + outputs) {
+    if (position == workspace) {
       if (!backward.workspace.value().layout.acceptsStorage(tensor, view, run.symbols))
         return false;
       addSavedValues(backward, view.data, run.symbols, arguments);
-      continue;
+    } else if (position >= inputs && position < workspace) {
+      const size_t output = position - inputs;
+      if (!read(firstOutput + output, backward.outputs[output].layout, tensor)) return false;
+    } else {
+      const Layout &layout = backward.inputs[position % (workspace + 1)].layout;
+      const size_t slot = llvm::find(backward.reread, position) - backward.reread.begin();
+      if ((position < inputs && !read(position, layout, tensor)) ||
+          (slot < backward.reread.size() && !read(workspace + slot, layout, tensor)))
+        return false;
     }
-    const bool isInput = position < inputs;
-    const size_t argument = isInput ? position : position + outputs;
-    if (!backward.reads[argument]) continue;
-    const Layout &layout =
-        isInput ? backward.inputs[position].layout : backward.outputs[position - inputs].layout;
-    if (!layout.acceptsStorage(tensor, view, run.symbols)) return false;
-    arguments[argument] = view.data;
   }
   return true;
+}
+
+graph::Graph gradientOf(const Backward &backward, graph::Graph forward,
+                        const graph::Rereads &rereads) {
+  std::vector<graph::Wanted> wanted;
+  for (const Region::Output &gradient : backward.gradients)
+    wanted.push_back({gradient.target, gradient.layout.strideShape()});
+  forward.stores.clear();
+  return graph::differentiate(std::move(forward), backward.inputs.size(), wanted, rereads);
 }
 
 std::shared_ptr<Backward> differentiateAgain(const Backward &lower) {
@@ -117,7 +134,7 @@ std::shared_ptr<Backward> differentiateAgain(const Backward &lower) {
     higher->saved.push_back(position);
     if (higher->inputs[position].layout.signature.needsGradient) edges.push_back(position);
   }
-  higher->differentiate(lower.graph, edges, true);
+  higher->differentiate(lower.graph, edges, edges);
   higher->compile(higher->graph);
   return higher;
 }
@@ -129,9 +146,9 @@ void registerAutograd(const Framework &framework, PyObject *description) {
   if (autograd == Py_None) return;
   registry()[&framework] = {attribute(autograd, SOT_NAME("lowering")).release(),
                             attribute(autograd, SOT_NAME("observe")).release(),
+                            attribute(autograd, SOT_NAME("private_tensors")).release(),
                             PyLong_AsLongLong(attribute(autograd, SOT_NAME("node_cost"))),
-                            PyLong_AsLongLong(attribute(autograd, SOT_NAME("edge_cost"))),
-                            attribute(autograd, SOT_NAME("contiguous_gradients")) == Py_True};
+                            PyLong_AsLongLong(attribute(autograd, SOT_NAME("edge_cost")))};
 }
 
 const Autograd *autogradOf(const Framework &framework) {
@@ -146,7 +163,8 @@ Backward::Backward(const Segment &segment, const Region &region)
   // What the other steps give is in a run's symbols and scalars.
   for (const Step &step : stepsOf(region, segment)) {
     if (step.kind != Step::Tensor) continue;
-    Call &call = calls.emplace_back(Call{pool.keep(step.callable), pool.keep(step.names)});
+    Call &call = calls.emplace_back(Call{pool.keep(step.callable), pool.keep(step.names),
+                                         static_cast<uint32_t>(&step - segment.steps.data())});
     for (const Operand &argument : step.arguments)
       call.arguments.push_back(copyInto(pool, argument));
     step.result.forEachLeaf([&](const Expectation &leaf) { call.targets.push_back(leaf.target); });
@@ -154,23 +172,25 @@ Backward::Backward(const Segment &segment, const Region &region)
 }
 
 void Backward::differentiate(const graph::Graph &forward, llvm::ArrayRef<unsigned> edges,
-                             bool contiguous) {
+                             llvm::ArrayRef<unsigned> contiguous) {
   const graph::Assumptions sizes(forward.hints);
-  std::vector<graph::Wanted> wanted;
   for (const unsigned index : edges) {
     Layout layout = inputs[index].layout;
     layout.type = outputs.front().layout.type;
-    if (contiguous || !isDense(layout, sizes)) layout = withRowMajorStrides(layout);
-    wanted.push_back({index, layout.strideShape()});
+    if (llvm::is_contained(contiguous, index) || !isDense(layout, sizes))
+      layout = withRowMajorStrides(layout);
     gradients.push_back({index, layout, makerOf(layout)});
   }
-  graph::Graph pure = forward;
-  pure.stores.clear();
-  graph = graph::differentiate(pure, inputs.size(), wanted);
+  graph = gradientOf(*this, forward, graph::Rereads());
+}
+
+graph::Graph Backward::withRereads(const graph::Graph &forward,
+                                   const graph::Rereads &byCall) const {
+  return byCall.empty() ? graph : gradientOf(*this, forward, byCall);
 }
 
 void Backward::compile(graph::Graph program) {
-  reads = graph::readInputs(program, inputs.size() + 2 * outputs.size());
+  reads = graph::readInputs(program, inputs.size() + 2 * outputs.size() + reread.size());
   if (settings.narrowsFloats) graph::narrowFloats(program);
   const bool isStatic = program.hints.empty();
   code = graph::Executable::compile(std::move(program), {});
@@ -229,7 +249,7 @@ Object inputLayouts(PyObject *run) {
   return makeList(layouts);
 }
 
-Object runSteps(PyObject *run, Objects inputs) {
+Object runSteps(PyObject *run, Objects inputs, PyObject *observer) {
   const Run &state = runOf(run);
   const Backward &backward = *state.backward;
   Registers registers{.symbols = state.symbols};
@@ -241,6 +261,11 @@ Object runSteps(PyObject *run, Objects inputs) {
   for (const Backward::Call &call : backward.calls) {
     const Object result = tryCallWith(call.callable, call.arguments, call.names, registers);
     if (!result) throw PythonError{};
+    if (observer != Py_None) {
+      const Object arguments = tupleOf(
+          call.arguments, [&](const Operand &argument) { return evaluate(argument, registers); });
+      callObject(observer, {{arguments.get(), result.get()}});
+    }
     llvm::ArrayRef<int> targets = call.targets;
     storeLeaves(result, targets, registers);
   }
@@ -259,7 +284,7 @@ Object runBackward(PyObject *run, Objects saved, Objects seeds) {
     inputs.push_back(readSeed(state, output, seed, copies.emplace_back()));
     if (!inputs.back()) return none();
   }
-  inputs.resize(inputs.size() + backward.outputs.size());
+  inputs.resize(inputs.size() + backward.reread.size() + backward.outputs.size());
   if (!readSaved(state, saved, inputs)) return none();
   OwnedList gradients;
   for (Region::Output &gradient : backward.gradients) {

@@ -2,15 +2,15 @@
 // back with a `run`: a capsule that remembers one forward pass, and may outlive the segment.
 #pragma once
 
+#include "graph/autodiff/rereads.h"
 #include "opcode/native/region.h"
 
 namespace sot {
 
 /// `Autograd` in `sot/_frameworks/rows.py` documents the fields.
 struct Autograd {
-  PyObject *lowering = nullptr, *observe = nullptr;
+  PyObject *lowering = nullptr, *observe = nullptr, *privateTensors = nullptr;
   int64_t nodeCost = 0, edgeCost = 0;
-  bool contiguousGradients = false;
 };
 
 void registerAutograd(const Framework &framework, PyObject *description);
@@ -22,13 +22,18 @@ struct Backward {
   Backward() = default;
   Backward(const Segment &segment, const Region &region);
 
-  /// Sets `graph` and `gradients` for these inputs of `forward`.
-  void differentiate(const graph::Graph &forward, llvm::ArrayRef<unsigned> edges, bool contiguous);
+  /// Sets `graph` and `gradients` for these inputs of `forward`. A gradient is laid out as its
+  /// input, unless that is among the `contiguous` ones.
+  void differentiate(const graph::Graph &forward, llvm::ArrayRef<unsigned> edges,
+                     llvm::ArrayRef<unsigned> contiguous);
+  /// As `graph`, but its calls read the tensors that they save as these are by then.
+  graph::Graph withRereads(const graph::Graph &forward, const graph::Rereads &byCall) const;
   /// Sets `code`, and notes which of the `saved` tensors it reads.
   void compile(graph::Graph program);
 
   struct Call {
     PyObject *callable, *names;
+    uint32_t origin; ///< Of its nodes.
     Operands arguments;
     llvm::SmallVector<int, 1> targets; ///< For each leaf of the result, a register or -1.
   };
@@ -40,10 +45,13 @@ struct Backward {
   std::vector<Region::Output> outputs; ///< Their gradients are given to `code` in these layouts.
 
   Object node; ///< The adapter's `Fusion`.
-  /// The tensors that a node keeps, as positions among the inputs, the outputs and the workspace.
+  /// The tensors that a node keeps, as positions among the inputs, the outputs, the workspace, and
+  /// an alias of each input.
   std::vector<unsigned> saved;
+  std::vector<unsigned> reread;          ///< Those of them that may be written between the passes.
   std::vector<Region::Output> gradients; ///< Each has the position of its input as its target.
-  /// Takes the inputs, the outputs' gradients, the outputs and the saved values.
+  /// Takes the inputs, the outputs' gradients, the `reread` tensors, the outputs and the saved
+  /// values.
   std::unique_ptr<graph::Executable> code;
   std::optional<int64_t> fixedWork;
   std::vector<bool> reads; ///< By input of `code`.
@@ -71,8 +79,9 @@ void attachBackward(const Region &region, Registers &registers, llvm::ArrayRef<d
 
 /// The dtype, sizes, strides and gradient flag of each input.
 Object inputLayouts(PyObject *run);
-/// Makes the outputs from `inputs` with the framework's own calls.
-Object runSteps(PyObject *run, Objects inputs);
+/// Makes the outputs from `inputs` with the framework's own calls. After each, `observer` gets
+/// a tuple of its arguments and its result, unless it is None.
+Object runSteps(PyObject *run, Objects inputs, PyObject *observer);
 /// The gradients of the inputs, given the `saved` tensors and `seeds`, the gradients of the
 /// outputs. None if one of these is not a tensor that the code can read.
 Object runBackward(PyObject *run, Objects saved, Objects seeds);

@@ -53,7 +53,16 @@ struct Products {
 class Planner {
 public:
   explicit Planner(const Segment &segment)
-      : segment(segment), flow(segment), sizes(segment.hints), products(segment.steps.size()) {}
+      : segment(segment), flow(segment), sizes(segment.hints), products(segment.steps.size()),
+        existsFrom(segment.layouts.size()) {
+    for (auto [position, step] : llvm::enumerate(segment.steps)) {
+      size_t oldest = position + 1;
+      forEachRegister(step, [&](uint32_t index) { oldest = std::min(oldest, existsFrom[index]); });
+      forEachNewTensor(step, [&, next = position + 1](const Expectation &leaf) {
+        existsFrom[leaf.target] = leaf.isView ? oldest : next;
+      });
+    }
+  }
 
   /// Plans the steps from `begin` on that can all be lowered, and returns their end.
   size_t planStretch(size_t begin, const Autograd &with, std::vector<Region> &regions) {
@@ -73,11 +82,33 @@ public:
   }
 
 private:
+  /// Whether a region of the steps from `begin` to `end` would leave a tensor that `step` needs to
+  /// be private within others' reach.
+  bool exposesPrivate(const Step &step, size_t begin, size_t end) const {
+    if (!step.lower || !computesWithGradient(step)) return false;
+    const Object answer = callObject(autograd->privateTensors, {step.lower});
+    int64_t arguments = PyLong_AsLongLong(itemsOf(answer)[0]);
+    bool exposes = false;
+    forEachRegister(step, [&](uint32_t index) {
+      const Layout *layout = segment.layouts[index];
+      if (!layout || arguments-- <= 0) return;
+      exposes |= flow.isExposed(index) && existsFrom[index] <= begin &&
+                 layout->signature.nativeType() != graph::DType::Bool;
+    });
+    if (itemsOf(answer)[1] == Py_True)
+      forEachNewTensor(step, [&](const Expectation &leaf) {
+        exposes |= flow.isExposed(leaf.target) && segment.lastUse[leaf.target] >= end;
+      });
+    return exposes;
+  }
+
   /// Finds where the steps that can be lowered end, and notes their products.
   size_t scout(size_t begin) {
     RegionBuilder builder(segment, begin, autograd);
     std::vector<size_t> firstNodes = {0};
-    while (builder.end() < segment.steps.size() && builder.absorb())
+    while (builder.end() < segment.steps.size() &&
+           !exposesPrivate(segment.steps[builder.end()], begin, segment.steps.size()) &&
+           builder.absorb())
       firstNodes.push_back(builder.nodeCount());
     if (const std::optional<graph::Graph> graph = builder.close())
       for (size_t step = 0; step + 1 < firstNodes.size(); ++step)
@@ -167,6 +198,8 @@ private:
   }
 
   std::optional<Region> build(size_t begin, size_t end) const {
+    auto exposes = [&](const Step &step) { return exposesPrivate(step, begin, end); };
+    if (llvm::any_of(steps(begin, end), exposes)) return std::nullopt;
     RegionBuilder builder(segment, begin, autograd);
     while (builder.end() < end)
       if (!builder.absorb()) return std::nullopt;
@@ -184,7 +217,7 @@ private:
         callObject(autograd->observe, {{makeRun(backward, segment.hints, scalars).get()}});
     if (backward->node == Py_None) return std::nullopt;
     backward->differentiate(*forward, positionsIn(backward->node, SOT_NAME("edges")),
-                            autograd->contiguousGradients);
+                            positionsIn(backward->node, SOT_NAME("contiguous")));
     std::optional<graph::Passes> passes = chooseSaved(*forward, flow, *backward);
     gain -= copyCost * std::ssize(positionsIn(backward->node, SOT_NAME("copied")));
     if (!passes || gain <= 0) return std::nullopt;
@@ -217,6 +250,7 @@ private:
   Flow flow;
   graph::Assumptions sizes;
   std::vector<Products> products; ///< By step.
+  std::vector<size_t> existsFrom; ///< By register: the first step before which its memory exists.
   const Autograd *autograd = nullptr;
 };
 

@@ -10,8 +10,9 @@ namespace sot {
 
 namespace {
 
-/// What writing a byte and reading it back costs, and a price at which memory is all that counts.
-constexpr double plainByteCost = 4, greatestByteCost = 256;
+/// What writing a byte and reading it back costs, the highest price that is searched, and one at
+/// which memory is all that counts.
+constexpr double plainByteCost = 4, greatestByteCost = 256, prohibitiveByteCost = 1 << 20;
 constexpr int bisections = 7;
 constexpr int64_t alignment = 64;
 
@@ -31,7 +32,27 @@ std::optional<int64_t> chooseSavedArguments(const graph::Assumptions &sizes, con
                                     tupleOf(dense, boolean).get(), tupleOf(written, boolean).get(),
                                     integer(std::ssize(backward.calls)).get()}});
   backward.saved = positionsIn(backward.node, SOT_NAME("saved"));
+  backward.reread = positionsIn(backward.node, SOT_NAME("reread"));
   return spare == Py_None ? std::nullopt : std::optional(PyLong_AsLongLong(spare));
+}
+
+/// Reads the adapter's `rereaders`.
+graph::Rereads rereadsOf(const Backward &backward) {
+  const unsigned firstSlot = backward.inputs.size() + backward.outputs.size();
+  graph::Rereads rereads;
+  const Object rereaders = attribute(backward.node, SOT_NAME("rereaders"));
+  for (PyObject *saves : itemsOf(rereaders)) {
+    const size_t call = PyLong_AsSize_t(attribute(saves, SOT_NAME("call")));
+    graph::Reread &reread = rereads[backward.calls.at(call).origin];
+    for (const unsigned position : positionsIn(saves, SOT_NAME("tensors"))) {
+      const unsigned slot = llvm::find(backward.reread, position) - backward.reread.begin();
+      if (slot < backward.reread.size())
+        reread.inputs.emplace_back(position % (firstSlot + 1), firstSlot + slot);
+    }
+    reread.keepsResults = attribute(saves, SOT_NAME("result")) == Py_True;
+    reread.keepsReductions = reread.keepsResults || attribute(saves, SOT_NAME("others")) == Py_True;
+  }
+  return rereads;
 }
 
 void addWorkspace(llvm::ArrayRef<graph::Dim> savedBytes, Backward &backward) {
@@ -49,6 +70,7 @@ void addWorkspace(llvm::ArrayRef<graph::Dim> savedBytes, Backward &backward) {
                       {Extent{1}}};
   backward.workspace.emplace(0, layout, makerOf(layout));
   backward.saved.push_back(backward.inputs.size() + backward.outputs.size());
+  check(PyList_Append(attribute(backward.node, SOT_NAME("saved")), integer(backward.saved.back())));
 }
 
 } // namespace
@@ -68,9 +90,11 @@ std::optional<graph::Passes> chooseSaved(const graph::Graph &forward, const Flow
   const size_t inputs = backward.inputs.size(), outputs = backward.outputs.size();
   std::vector<bool> kept(outputs);
   for (const unsigned position : backward.saved)
-    if (position >= inputs) kept[position - inputs] = true;
+    if (position >= inputs && position < inputs + outputs) kept[position - inputs] = true;
 
-  const graph::Partitioner partitioner(forward, backward.graph, inputs + outputs, std::move(kept));
+  const graph::Partitioner partitioner(forward, backward.withRereads(forward, rereadsOf(backward)),
+                                       inputs + outputs + backward.reread.size(), std::move(kept),
+                                       positionsIn(backward.node, SOT_NAME("changing")));
   auto fits = [&](const graph::Passes &passes) {
     int64_t total = 0;
     for (const graph::Dim &bytes : passes.savedBytes) total += sizes.hint(bytes);
@@ -78,7 +102,8 @@ std::optional<graph::Passes> chooseSaved(const graph::Graph &forward, const Flow
   };
   graph::Passes best = partitioner.split(plainByteCost);
   if (!fits(best)) {
-    best = partitioner.split(HUGE_VAL);
+    best = partitioner.split(prohibitiveByteCost);
+    if (!fits(best)) return std::nullopt;
     double low = plainByteCost, high = greatestByteCost;
     for (int round = 0; round < bisections; ++round) {
       const double price = std::sqrt(low * high);

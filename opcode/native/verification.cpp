@@ -50,7 +50,7 @@ Region compilePrefix(const Trial &trial, size_t end) {
   prefix.backward = std::make_shared<Backward>(trial.segment, prefix);
   Backward &backward = *prefix.backward;
   backward.node = trial.region.backward->node;
-  backward.differentiate(forward, edges, true);
+  backward.differentiate(forward, edges, edges);
   for (auto [position, isRead] :
        llvm::enumerate(graph::readInputs(backward.graph, prefix.inputs.size())))
     if (isRead) backward.saved.push_back(position);
@@ -179,6 +179,8 @@ Object backwardForTrial(const Region &region, const Registers &registers,
   for (const Region::Output &output : region.outputs)
     tensors.push_back(registers.values[output.target]);
   tensors.push_back(computed.workspace);
+  for (const Region::Input &input : region.inputs)
+    tensors.push_back(peek(input.operand, registers));
   for (const unsigned position : region.backward->saved) saved.push_back(tensors[position]);
   llvm::SmallVector<uint32_t, 8> edges;
   for (const Region::Output &gradient : region.backward->gradients)

@@ -44,6 +44,26 @@ llvm::DenseMap<uint32_t, PyObject *> Tensors::addresses() const {
   return found;
 }
 
+void Tensors::guardModes(llvm::ArrayRef<PyObject *> modes) {
+  for (PyObject *mode : modes) {
+    if (llvm::is_contained(guardedModes, mode)) continue;
+    guardedModes.push_back(mode);
+    const Objects call = itemsOf(mode);
+    Operands arguments;
+    for (PyObject *argument : call.drop_front()) arguments.push_back(trace.constant(argument));
+    const Object value = callObject(call.front(), {call.drop_front()});
+    trace.addGuard({.read = Guard::Call,
+                    .holder = trace.group(Operand::Tuple, std::move(arguments)),
+                    .key = call.front(),
+                    .expected = {.kind = Expectation::Equal, .operand = trace.constant(value)}});
+  }
+}
+
+void Tensors::guardModesOf(const Layout &layout) {
+  if (layout.signature.needsGradient) guardModes(layout.framework->gradientModes);
+  if (layout.sizes.size() >= 2) guardModes(layout.framework->matrixModes);
+}
+
 Extent Tensors::inputSize(int64_t size, bool changes) {
   if (!changes || size < 2) return {size};
   auto [entry, isNew] = sizeSymbols.try_emplace(size);
@@ -106,6 +126,7 @@ std::optional<KnownTensor> Tensors::use(PyObject *tensor) {
   trace.addGuard(
       {.holder = tracked->operand, .expected = {.kind = Expectation::Tensor, .layout = stored}});
   trace.setLayout(tracked->operand, stored);
+  guardModesOf(*stored);
   return inputs[tensor] = {tracked->operand, stored};
 }
 
@@ -172,6 +193,8 @@ Expectation Tensors::add(PyObject *tensor, const TensorView &view, int64_t origi
   const Layout *stored = trace.pool().store(std::move(layout));
   const Operand operand = trace.newRegister(Phase::Program);
   trace.setLayout(operand, stored);
+  guardModesOf(*stored);
+  if (evidence.layouts.empty()) guardModes(stored->framework->constructorModes);
   made[tensor] = {operand, stored, origin};
   return {.kind = Expectation::Tensor,
           .isView = evidence.isView,

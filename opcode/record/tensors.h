@@ -44,6 +44,9 @@ public:
   DeclaredAxes declared;
 
 private:
+  /// Guards the settings that matter only to calls on such a tensor.
+  void guardModesOf(const Layout &layout);
+  void guardModes(llvm::ArrayRef<PyObject *> modes);
   Extent inputSize(int64_t size, bool changes);
   void guessSizes(Layout &layout, const TensorView &view, const SizeEvidence &evidence);
   std::optional<graph::Dim> guessSize(int64_t size, bool changes,
@@ -55,6 +58,7 @@ private:
   Trace &trace;
   Heap &heap;
   llvm::DenseMap<PyObject *, KnownTensor> inputs, made;
+  llvm::SmallVector<PyObject *, 4> guardedModes;
   /// Changing sizes that are equal share a symbol, until a guard finds them different.
   llvm::DenseMap<int64_t, graph::Dim> sizeSymbols;
 };

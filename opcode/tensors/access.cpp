@@ -17,6 +17,12 @@ namespace sot {
 namespace {
 
 constexpr uint8_t complexCode = 5;
+/// NumPy's flag for the results of `broadcast_arrays`, which warn when they are written.
+constexpr unsigned warnsOnWrite = 1U << 31;
+
+bool isAnnotated(PyArray_Descr *element) {
+  return PyDataType_METADATA(element) || PyDataType_HASFIELDS(element);
+}
 
 bool readElementType(PyArray_Descr *element, Signature &signature) {
   switch (element->kind) {
@@ -30,7 +36,7 @@ bool readElementType(PyArray_Descr *element, Signature &signature) {
   signature.bits = static_cast<uint8_t>(PyDataType_ELSIZE(element) * 8);
   signature.numpyType = static_cast<uint8_t>(element->type_num);
   signature.deviceType = dlpack::cpuDevice;
-  return signature.bits != 0 && element->type_num < NPY_NTYPES_LEGACY;
+  return signature.bits != 0 && element->type_num < NPY_NTYPES_LEGACY && !isAnnotated(element);
 }
 
 /// A NumPy scalar holds its value right after the object header.
@@ -60,15 +66,24 @@ bool readNumPy(PyObject *tensor, TensorView &view) {
   return true;
 }
 
-/// Whether the probe gives its answer. One that raises does not.
-bool agrees(const Probe &probe, PyObject *tensor) {
-  PyObject *descriptor = probe.descriptor;
+/// Reads a C attribute, or calls a C method. Null if that raises.
+Object ask(PyObject *descriptor, PyObject *tensor) {
   Object answer =
       Object::steal(PyCallable_Check(descriptor)
                         ? PyObject_CallOneArg(descriptor, tensor)
                         : Py_TYPE(descriptor)->tp_descr_get(descriptor, tensor, typeOf(tensor)));
   if (!answer) PyErr_Clear();
-  return answer == (probe.answer ? Py_True : Py_False);
+  return answer;
+}
+
+bool agrees(const Probe &probe, PyObject *tensor) {
+  return ask(probe.descriptor, tensor) == (probe.answer ? Py_True : Py_False);
+}
+
+/// DLPack is told that integers of fewer than eight bits are bytes.
+bool hasItsOwnType(const Framework &framework, PyObject *tensor, const Signature &signature) {
+  return !framework.dtypeAttribute || signature.bits != 8 || signature.code > dlpack::UInt ||
+         llvm::is_contained(framework.byteTypes, ask(framework.dtypeAttribute, tensor).get());
 }
 
 bool copyDescription(const dlpack::Tensor &tensor, TensorView &view) {
@@ -97,6 +112,19 @@ bool readExchanged(const Framework &framework, PyObject *tensor, TensorView &vie
   const bool plain = copyDescription(managed ? managed->tensor : borrowed, view);
   if (managed && managed->release) managed->release(managed);
   return plain;
+}
+
+/// Only a managed tensor has flags, so a borrowed one cannot tell.
+bool exportsWritable(const Framework &framework, PyObject *tensor) {
+  const auto *table = static_cast<const dlpack::ExchangeTable *>(framework.exchangeTable);
+  dlpack::ManagedTensor *managed = nullptr;
+  if (table->exportManaged(tensor, &managed)) {
+    PyErr_Clear();
+    return false;
+  }
+  const bool writable = !(managed->flags & dlpack::readOnlyFlag);
+  if (managed->release) managed->release(managed);
+  return writable;
 }
 
 Object sizeTuple(const Sizes &sizes) {
@@ -169,15 +197,25 @@ bool readStorage(const Framework &framework, PyObject *tensor, TensorView &view)
 bool readTensor(const Framework &framework, PyObject *tensor, TensorView &view) {
   for (const Probe &probe : framework.readableIf)
     if (!agrees(probe, tensor)) return false;
-  if (!readStorage(framework, tensor, view)) return false;
+  if (!readStorage(framework, tensor, view) || !hasItsOwnType(framework, tensor, view.signature))
+    return false;
   view.signature.needsGradient =
       framework.gradientFlag.descriptor && agrees(framework.gradientFlag, tensor);
   return true;
 }
 
 bool isWritable(const Framework &framework, PyObject *tensor) {
-  return llvm::all_of(framework.writableIf,
+  if (!framework.exchangeTable)
+    return PyArray_CheckExact(tensor) &&
+           !(PyArray_FLAGS(reinterpret_cast<PyArrayObject *>(tensor)) & warnsOnWrite);
+  return exportsWritable(framework, tensor) &&
+         llvm::all_of(framework.writableIf,
                       [&](const Probe &probe) { return agrees(probe, tensor); });
+}
+
+bool isAnnotatedDType(PyObject *object) {
+  return PyArray_API && PyArray_DescrCheck(object) &&
+         isAnnotated(reinterpret_cast<PyArray_Descr *>(object));
 }
 
 bool isScalarType(PyTypeObject *type) {

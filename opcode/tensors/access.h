@@ -47,6 +47,9 @@ bool readStorage(const Framework &framework, PyObject *tensor, TensorView &view)
 /// Whether the framework would let a readable tensor be written in any mode.
 bool isWritable(const Framework &framework, PyObject *tensor);
 
+/// Whether it is a NumPy dtype that holds metadata or fields, which its equality may ignore.
+bool isAnnotatedDType(PyObject *object);
+
 /// Whether instances are NumPy scalars, which cannot change.
 bool isScalarType(PyTypeObject *type);
 

@@ -8,6 +8,7 @@ namespace sot::dlpack {
 
 constexpr uint32_t majorVersion = 1;
 constexpr int32_t cpuDevice = 1;
+constexpr uint64_t readOnlyFlag = 1; ///< Of `ManagedTensor::flags`.
 enum TypeCode : uint8_t { Int = 0, UInt = 1, Float = 2, Bool = 6 };
 
 struct Tensor {

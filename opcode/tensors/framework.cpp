@@ -57,6 +57,9 @@ Row parseRow(const Framework &framework, PyObject *row) {
 void registerFramework(PyObject *description) {
   auto *framework = new Framework{.name = text(field(description, "name")),
                                   .modes = listField(description, "modes"),
+                                  .gradientModes = listField(description, "gradient_modes"),
+                                  .matrixModes = listField(description, "matrix_modes"),
+                                  .constructorModes = listField(description, "constructor_modes"),
                                   .permission = field(description, "permission"),
                                   .allocator = field(description, "allocator"),
                                   .bumpVersions = field(description, "bump_versions"),
@@ -67,6 +70,10 @@ void registerFramework(PyObject *description) {
     framework->readableIf.push_back(parseProbe(probe));
   for (PyObject *probe : listField(description, "writable_if"))
     framework->writableIf.push_back(parseProbe(probe));
+  if (PyObject *bytes = field(description, "byte_types")) {
+    framework->dtypeAttribute = itemsOf(bytes).front();
+    framework->byteTypes = itemsOf(bytes).drop_front();
+  }
   if (PyObject *mode = field(description, "grad_mode")) {
     framework->getGradMode = itemsOf(mode)[0];
     framework->setGradMode = itemsOf(mode)[1];

@@ -31,9 +31,12 @@ struct Probe {
 struct Framework {
   std::string name;
   std::vector<PyObject *> modes; ///< Tuples of a function and its arguments.
+  std::vector<PyObject *> gradientModes, matrixModes, constructorModes;
   PyObject *permission = nullptr;
   Probe gradientFlag;
   std::vector<Probe> readableIf, writableIf;
+  PyObject *dtypeAttribute = nullptr;
+  std::vector<PyObject *> byteTypes;
   PyObject *allocator = nullptr;
   PyObject *bumpVersions = nullptr;
   PyObject *getGradMode = nullptr, *setGradMode = nullptr;

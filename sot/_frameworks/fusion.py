@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 Tensor = Any
@@ -14,27 +14,127 @@ _NODE_BYTES = 512
 
 
 @dataclasses.dataclass
+class CallSaves:
+    """What the framework's nodes save for one call of a region."""
+
+    call: int
+    #: The inputs on whose way to the outputs the call lies.
+    sources: frozenset[int]
+    #: The inputs, their aliases and the outputs among what it saves.
+    tensors: list[int] = dataclasses.field(default_factory=list)
+    #: Whether it saves its own result, and tensors that only it knows.
+    result: bool = False
+    others: bool = False
+
+
+def _tensors_in(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, tuple | list):
+        for item in value:
+            yield from _tensors_in(item)
+    elif hasattr(value, "data_ptr"):
+        yield value
+
+
+class Sample:
+    """Follows a sample run of a region, as its observer and its saved-tensor hooks."""
+
+    def __init__(
+        self,
+        inputs: Sequence[Tensor],
+        memory: Callable[[Tensor], tuple[int, int]],
+        *,
+        saves_objects: bool,
+    ) -> None:
+        """`memory` gives the address that all views of a tensor share, and the bytes there.
+
+        With `saves_objects`, a node that saves an argument follows a later change of its memory.
+        """
+        self._inputs, self._memory, self._saves_objects = inputs, memory, saves_objects
+        self._sources = {id(tensor): frozenset([index]) for index, tensor in enumerate(inputs)}
+        #: By address, the first call that gave a tensor there.
+        self._makers = {memory(tensor)[0]: -1 for tensor in inputs}
+        self._calls: list[frozenset[int]] = []
+        self._packed: list[tuple[int, Tensor, bool]] = []
+        self._unpacked: set[int] = set()
+
+    def after_call(self, arguments: tuple[Any, ...], result: Any) -> None:
+        given = (self._sources.get(id(x), ()) for x in _tensors_in(arguments))
+        sources = frozenset().union(*given)
+        for tensor in _tensors_in(result):
+            self._sources[id(tensor)] = sources
+            self._makers.setdefault(self._memory(tensor)[0], len(self._calls))
+        self._calls.append(sources)
+
+    def pack(self, tensor: Tensor) -> int:
+        is_input = self._saves_objects and any(tensor is known for known in self._inputs)
+        self._packed.append((len(self._calls), tensor.detach(), is_input))
+        return len(self._packed) - 1
+
+    def unpack(self, number: int) -> Tensor:
+        """Only what is unpacked counts, which leaves out the nodes of unused results."""
+        self._unpacked.add(number)
+        return self._packed[number][1]
+
+    def findings(self, outputs: Sequence[Tensor]) -> dict[str, Any]:
+        """Return the fields of `Fusion` that tell what eager saves, once it has been unpacked."""
+        addresses = [self._memory(tensor)[0] for tensor in (*self._inputs, *outputs)]
+        calls = [CallSaves(*entry) for entry in enumerate(self._calls)]
+        sizes: dict[int, int] = {}
+        for number in sorted(self._unpacked):
+            call, tensor, is_input = self._packed[number]
+            address, size = self._memory(tensor)
+            sizes[address] = max(sizes.get(address, 0), size)
+            calls[call].result |= self._makers.get(address) == call
+            calls[call].others |= address not in self._makers
+            if address in addresses:
+                position = addresses.index(address)
+                is_alias = position < len(self._inputs) and not is_input
+                calls[call].tensors.append(position + is_alias * (len(addresses) + 1))
+        # The sample's nodes hold these hooks, and the collector cannot see through them.
+        self._packed.clear()
+        self._inputs = ()
+        return {
+            "output_count": len(outputs),
+            "calls": calls,
+            "eager_saves": [index for index, address in enumerate(addresses) if address in sizes],
+            "eager_bytes": sum(size for address, size in sizes.items() if address not in addresses),
+        }
+
+
+@dataclasses.dataclass(kw_only=True)
 class Fusion(abc.ABC):
     """Makes the nodes of one region.
 
-    Tensors are named by position: the inputs, the outputs, and then the workspace, which holds the
-    values that the forward program saves.
+    Tensors are named by position: the inputs, the outputs, the workspace, which holds the values
+    that the forward program saves, and then an alias of each input. An alias keeps the memory that
+    its input had, as the view that `linear` saves of its weight does after `weight.data = ...`.
     """
 
     input_bytes: list[int]
-    #: The inputs that get a gradient.
+    output_count: int
+    #: The inputs that get a gradient, and those whose gradient is row-major whatever their strides.
     edges: list[int]
-    #: What eager saves: inputs and outputs, and the size of everything else.
+    contiguous: list[int]
+    #: What eager saves: inputs and outputs, the size of everything else, and by call.
     eager_saves: list[int]
     eager_bytes: int
+    calls: list[CallSaves]
     #: Whether eager's backward pass cannot be repeated without `retain_graph`.
     eager_frees: bool
-    _: dataclasses.KW_ONLY
     saved: list[int] = dataclasses.field(default_factory=list)
     copied: list[int] = dataclasses.field(default_factory=list)
     written: list[int] = dataclasses.field(default_factory=list)
+    #: The inputs that eager saves and others can write. The gradients of the `rereaders` see such
+    #: a write, through the tensors that are `reread`; nothing else is computed from them again.
+    changing: list[int] = dataclasses.field(default_factory=list)
+    reread: list[int] = dataclasses.field(default_factory=list)
+    rereaders: list[CallSaves] = dataclasses.field(default_factory=list)
     #: Set by a backward pass that the framework's own nodes would have served better.
     retired: bool = False
+
+    @property
+    def first_alias(self) -> int:
+        return len(self.input_bytes) + self.output_count + 1
 
     def choose_saved(
         self,
@@ -46,8 +146,8 @@ class Fusion(abc.ABC):
     ) -> int | None:
         """Return the bytes left for a workspace, or None if eager's behaviour cannot be kept.
 
-        The gradients depend on the inputs that are `read`. Writing to one that is `exposed` is
-        allowed unless eager saves it, so it is copied. The region updates the `written` ones.
+        The gradients depend on the inputs that are `read`. Eager does not see a write to one that
+        is `exposed` unless it saves it, so the others are copied. The region updates the `written`.
         """
         self.written = [index for index, is_written in enumerate(written) if is_written]
         if any(read[index] for index in self.written):
@@ -55,7 +155,11 @@ class Fusion(abc.ABC):
         reads = [index for index, is_read in enumerate(read) if is_read]
         extra = [index for index in reads if index not in self.eager_saves]
         self.copied = [index for index in extra if exposed[index]]
-        self.saved = reads + [index for index in self.eager_saves if index not in reads]
+        self.changing = [i for i in self.eager_saves if i < len(exposed) and exposed[i]]
+        by_calls = {position for call in self.calls for position in call.tensors}
+        self.reread = sorted(p for p in by_calls if p % self.first_alias in self.changing)
+        self.rereaders = [call for call in self.calls if set(call.tensors) & set(self.reread)]
+        self.saved = list(dict.fromkeys(reads + self.eager_saves + self.reread))
         if not self.eager_frees:
             return None if reads else 0
         spare = self.eager_bytes + calls * _NODE_BYTES - sum(self.input_bytes[i] for i in extra)
@@ -66,11 +170,11 @@ class Fusion(abc.ABC):
         self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], workspace: Tensor | None
     ) -> list[Tensor]:
         """Return the tensors that one node saves."""
-        tensors = [*inputs, *outputs]
+        tensors: list[Tensor] = [*inputs, *outputs, workspace]
         for index in self.copied:
             tensors[index] = self.clone(tensors[index])
-        saved = [tensors[index] for index in self.saved]
-        return saved if workspace is None else [*saved, workspace]
+        aliases = len(tensors)
+        return [tensors[i] if i < aliases else tensors[i - aliases].detach() for i in self.saved]
 
     @staticmethod
     def clone(tensor: Tensor) -> Tensor:

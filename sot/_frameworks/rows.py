@@ -74,12 +74,14 @@ class Autograd:
     #: Takes a sample run of a region. Returns the `Fusion` that makes its autograd nodes, or
     #: None if the region must not be used.
     observe: Callable[[object], Any]
+    #: Maps a `Row.lower` to how many of the call's first tensor arguments, and whether its result,
+    #: must be out of everyone's reach for it to be fused. They are those after a write to which
+    #: the lowering's gradient would not be the framework's.
+    private_tensors: Callable[[Callable[..., Any]], tuple[int, bool]]
     #: The fixed cost of a node in both passes, and of each gradient that it gives, in tenths of one
     #: call that records a gradient.
     node_cost: int
     edge_cost: int
-    #: Whether gradients are row-major, rather than laid out as their tensors.
-    contiguous_gradients: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,6 +107,11 @@ class Framework:
     #: Calls `(function, *args)` whose results are guarded by every segment that uses the
     #: framework. They run on each call, so they are few and written in C.
     modes: Sequence[tuple[Any, ...]] = ()
+    #: As `modes`, for the segments that have a tensor which needs a gradient, which has two or more
+    #: axes, or which is made from no other. `Row.refine` may ask them, and `permission` may not.
+    gradient_modes: Sequence[tuple[Any, ...]] = ()
+    matrix_modes: Sequence[tuple[Any, ...]] = ()
+    constructor_modes: Sequence[tuple[Any, ...]] = ()
     #: Asked while recording: "native" if the present modes allow generated code, "framework" if
     #: only the framework's own kernels are right (autocast), or else the reason why every tensor
     #: call must run in Python (a dispatch mode). The answer must follow from `modes`.
@@ -115,6 +122,9 @@ class Framework:
     readable_if: Sequence[tuple[Any, bool]] = ()
     #: As `readable_if`, checked before native code writes a tensor that it did not make.
     writable_if: Sequence[tuple[Any, bool]] = ()
+    #: The C attribute descriptor of the dtype, and then the dtypes that are bytes as DLPack says.
+    #: A tensor of any other that it calls a byte is not read.
+    byte_types: tuple[Any, ...] | None = None
     #: `allocator(dtype, shape, strides)` returns `(function, args, kwargs)` that makes such an
     #: uninitialised CPU tensor, or None if it cannot. NumPy's arrays are made in C++.
     allocator: Callable[..., tuple[Any, tuple[Any, ...], Mapping[str, Any]] | None] | None = None

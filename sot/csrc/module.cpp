@@ -12,6 +12,7 @@
 #include "opcode/report/reporter.h"
 #include "opcode/segment/replay.h"
 #include "opcode/skip.h"
+#include "opcode/tensors/modes.h"
 #include "opcode/tensors/recycling.h"
 #include "opcode/translated.h"
 #include "sot/csrc/builder_bindings.h"
@@ -176,8 +177,12 @@ PYBIND11_MODULE(_core, module) {
   module.attr("TORCH_BLOCK_ALLOCATOR") = torchBlockAllocator();
   module.def("recycled_bytes", [](int64_t count) { return adopt(recycledBytes(count)); });
   module.def("input_layouts", [](py::handle run) { return adopt(inputLayouts(run.ptr())); });
-  module.def("run_steps", [](py::handle run, const py::list &inputs) {
-    return adopt(runSteps(run.ptr(), itemsOf(inputs.ptr())));
+  module.def("run_steps", [](py::handle run, const py::list &inputs, py::handle observer) {
+    return adopt(runSteps(run.ptr(), itemsOf(inputs.ptr()), observer.ptr()));
+  });
+  module.def("first_reason", [](py::handle checks) { return adopt(firstReason(checks.ptr())); });
+  module.def("any_member", [](py::handle set, py::handle predicate) {
+    return adopt(anyMember(set.ptr(), predicate.ptr()));
   });
   module.def("run_backward", [](py::handle run, const py::tuple &saved, const py::tuple &seeds) {
     return adopt(runBackward(run.ptr(), itemsOf(saved.ptr()), itemsOf(seeds.ptr())));

@@ -8,7 +8,7 @@ import pytest
 from paddle.nn import functional as F
 
 import sot
-from sot._frameworks.paddle.derivatives import DERIVATIVES
+from sot._frameworks.paddle.derivatives import DERIVATIVES, PRIVATE
 from tests.support.compare import assert_same
 
 SPECIAL = [-math.inf, -100, -1, -0.0, 0, 0.5, 1, 100, math.inf, math.nan]
@@ -75,7 +75,6 @@ CASES = {
     "paddle.var": lambda x, y: x.var(1),
     "paddle.std": lambda x, y: x.std(1),
     "layer_norm": lambda x, y: F.layer_norm(x, [SIZE], y[1], y[2]),
-    "group_norm": lambda x, y: F.group_norm(x.reshape([5, SIZE, 2]), 2, 1e-5, y[1], y[2]),
     "paddle.batch_norm": lambda x, y: F.batch_norm(x, gains(x), gains(x), y[1], y[2]),
     "paddle.batch_norm statistics": lambda x, y: F.batch_norm(x, y[1], y[2].exp(), y[1], y[2]),
     "paddle.training_batch_norm": lambda x, y: F.batch_norm(
@@ -128,9 +127,12 @@ def arguments(dtype):
     return [[array.astype(dtype, order="C") for array in pair] for pair in pairs]
 
 
-def differentiate(f, pair):
+def differentiate(f, pair, written=None):
     x, y = (paddle.to_tensor(array, stop_gradient=False) for array in pair)
     result = f(x, y)
+    if written is not None:
+        tensor = (x, y, result)[written]
+        tensor.set_value(np.asarray(tensor.numpy() * -0.7 + 0.3))
     seed = paddle.linspace(-1, 2, math.prod(result.shape), result.dtype).reshape(result.shape)
     (result * seed).sum().backward()
     return result, x.grad, y.grad
@@ -146,6 +148,8 @@ def test_gradient_matches_eager(key, dtype):
     case = CASES[key]
 
     def f(x, y):
+        if key.split()[0] in PRIVATE:
+            x, y = x.clone(), y.clone()
         result = case(x, y)
         # A few calls are not worth a region.
         for _ in range(10):
@@ -160,5 +164,33 @@ def test_gradient_matches_eager(key, dtype):
         # A region may leave special values to Paddle.
         assert number > 0 or actual[0].grad_fn.name() == "ReshapeGradNode"
         assert_same(actual, differentiate(f, pair))
+    for written in (0, 1):
+        assert_same(*(differentiate(g, pairs[0], written) for g in (translated, f)))
     stats = sot.stats(translated)
     assert stats.native_ops == stats.ops, sot.explain(translated)
+
+
+def padded(x):
+    for _ in range(10):
+        x = x.clone()
+    return x
+
+
+def assert_same_after_write(f, written):
+    translated, pair = sot.symbolic_translate(f), arguments("float64")[0]
+    for _ in range(2):
+        assert_same(*(differentiate(g, pair, written) for g in (translated, f)))
+    assert sot.stats(translated).native_ops > 0
+
+
+SAVING_RESULTS = "exp expm1 sqrt rsqrt reciprocal tanh sigmoid silu relu softmax log_softmax divide"
+
+
+@pytest.mark.parametrize("key", [*SAVING_RESULTS.split(), *PRIVATE])
+def test_write_to_the_result_between_the_passes(key):
+    assert_same_after_write(lambda x, y: CASES[key](padded(x), y), 2)
+
+
+@pytest.mark.parametrize("key", PRIVATE)
+def test_write_to_an_argument_that_must_be_private(key):
+    assert_same_after_write(lambda x, y: padded(CASES[key](x, y)), 0)

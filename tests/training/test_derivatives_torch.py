@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional as F
 
 import sot
-from sot._frameworks.torch.derivatives import DERIVATIVES
+from sot._frameworks.torch.derivatives import DERIVATIVES, PRIVATE
 from tests.support.compare import assert_same
 
 SPECIAL = [-math.inf, -100, -1, -0.0, 0, 0.5, 1, 100, math.inf, math.nan]
@@ -172,9 +172,11 @@ def arguments(dtype):
     return [(x, y), (x.round(), y.round()), (grid, grid.t()), (x + special.diag(), y)]
 
 
-def differentiate(f, pair):
+def differentiate(f, pair, written=None):
     x, y = (tensor.contiguous().clone().requires_grad_() for tensor in pair)
     result = f(x, y)
+    if written is not None:
+        (x, y, result)[written].data.mul_(-0.7).add_(0.3)
     seed = torch.linspace(-1, 2, result.numel(), dtype=result.dtype).view(result.shape)
     (result * seed).sum().backward()
     return result, x.grad, y.grad
@@ -192,6 +194,8 @@ def test_gradient_matches_eager(key, dtype, monkeypatch):
     case = CASES[key]
 
     def f(x, y):
+        if key.split()[0] in PRIVATE:
+            x, y = x.clone(), y.clone()
         # A single call is not worth a region.
         return case(x, y).clone().clone().clone().clone()
 
@@ -203,5 +207,36 @@ def test_gradient_matches_eager(key, dtype, monkeypatch):
         # A region may leave special values to PyTorch.
         assert number >= 2 or not actual[0].grad_fn.fusion.retired
         assert_same(actual, differentiate(f, pair))
+    for written in (0, 1):
+        assert_same(*(differentiate(g, pairs[0], written) for g in (translated, f)))
     stats = sot.stats(translated)
     assert stats.native_ops == stats.ops, sot.explain(translated)
+
+
+SAVING_RESULTS = "exp expm1 sqrt rsqrt reciprocal tan tanh sigmoid relu relu_ hardtanh_ layer_norm"
+WRITTEN = {
+    **{key: case for key, case in CASES.items() if key.split()[0] in PRIVATE},
+    **{name: CASES[name] for name in SAVING_RESULTS.split()},
+    **{
+        name: lambda x, y, name=name: getattr(x, name)(1)
+        for name in ("softmax", "log_softmax", "logsumexp")
+    },
+}
+
+
+def assert_same_after_write(f, written):
+    translated, pair = sot.symbolic_translate(f), arguments(torch.float64)[0]
+    for _ in range(2):
+        assert_same(*(differentiate(g, pair, written) for g in (translated, f)))
+    assert sot.stats(translated).native_ops > 0
+
+
+@pytest.mark.parametrize("key", WRITTEN)
+def test_write_to_the_result_between_the_passes(key):
+    assert_same_after_write(lambda x, y: WRITTEN[key](x.clone().clone().clone() + y, y + 1), 2)
+
+
+@pytest.mark.parametrize("name", PRIVATE)
+def test_write_to_an_argument_that_must_be_private(name):
+    case = CASES.get(name) or WRITTEN[name]
+    assert_same_after_write(lambda x, y: case(x, y).clone().clone().clone().clone(), 0)

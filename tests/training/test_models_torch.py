@@ -10,6 +10,7 @@ from torch.profiler import ProfilerActivity, profile
 
 import sot
 from sot import _core
+from sot._frameworks.torch.settings import SPECIAL_MODES
 from tests.support.compare import assert_same
 from tests.support.inputs import tensor
 
@@ -39,6 +40,15 @@ def recurrent():
 def embedded():
     layers = nn.Embedding(100, 96, padding_idx=0), nn.LayerNorm(96), nn.Linear(96, 40), nn.SiLU()
     return nn.Sequential(*layers), torch.randint(100, (8, 50))
+
+
+@pytest.fixture(autouse=True)
+def regions_run_under_the_profiler():
+    """It is the only counter of memory that PyTorch has."""
+    modes = list(SPECIAL_MODES)
+    SPECIAL_MODES[:] = [mode for mode in modes if "profiler" not in mode[0]]
+    yield
+    SPECIAL_MODES[:] = modes
 
 
 def peak_bytes(step):

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import elementwise, shapes
+from sot._frameworks.lowering import elementwise, norms, shapes
 from sot._frameworks.tables import Lower
 
 
@@ -113,6 +113,17 @@ def standardised(b: Builder, x: Value, mean: Value, scale: Value, axes: Sequence
     scaled = x * b.hold(scale)
     total, along = (b.reduce("sum", terms, axes, True) for terms in (scaled, held * scaled))
     return b.surrogate(y, scaled - total / count - held * (along / count))
+
+
+def layer_norm(
+    b: Builder, y: Value, x: Value, first: int, weight: Any, bias: Any, epsilon: Any
+) -> Value:
+    """Return `y`, a layer norm, with a gradient that takes the statistics as given."""
+    axes = list(range(first, x.ndim))
+    mean = b.mean(x, axes, True)
+    scale = 1 / b.apply("sqrt", b.mean((x - mean) * (x - mean), axes, True) + epsilon)
+    normalised = standardised(b, x, mean, scale, axes)
+    return b.surrogate(y, norms.scale_and_shift(b, normalised, weight, bias, x.shape[first:]))
 
 
 def is_class(b: Builder, x: Value, axis: int, index: Value) -> Value:

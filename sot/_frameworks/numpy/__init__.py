@@ -1,7 +1,7 @@
 """The NumPy adapter.
 
-NumPy has no modes to guard: its only setting, the error state, is a context variable that
-`float_errors` describes.
+Its error state is a context variable that `float_errors` describes. The only mode is the promotion
+state of NumPy 2.0 and 2.1; `docs/settings.md` tells why no other setting matters.
 """
 
 from __future__ import annotations
@@ -17,6 +17,13 @@ from sot._frameworks.rows import FloatErrors, Framework
 _umath: Any = importlib.import_module("numpy._core._multiarray_umath")
 
 _ERROR_BITS = {"divide": 1, "over": 2, "under": 4, "invalid": 8}
+_promotion_state = getattr(np, "_get_promotion_state", None)
+
+
+def _permission() -> str:
+    # Under the old rules a result's dtype, and even `result_type`, depends on the scalars' values.
+    is_legacy = _promotion_state is not None and _promotion_state() != "weak"
+    return "NumPy's legacy promotion is active" if is_legacy else "native"
 
 
 def _inspect_errors() -> tuple[int, Any]:
@@ -35,5 +42,7 @@ def describe() -> Framework:
         rows=effects.rows(),
         value_types=(*dtype_classes, np.finfo, np.iinfo, np.ufunc),
         handle_types=(np.random.Generator, np.random.RandomState),
+        modes=[(_promotion_state,)] if _promotion_state else [],
+        permission=_permission,
         float_errors=FloatErrors(_umath._extobj_contextvar, _inspect_errors),
     )

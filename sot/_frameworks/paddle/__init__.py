@@ -16,21 +16,13 @@ on accelerators, where every call is a framework node, so it is not among the mo
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 import paddle
 from paddle.base import core, framework
-from paddle.base.layer_helper_base import LayerHelperBase
 
-from sot._frameworks.paddle import autograd, derivatives, effects, memory
+from sot._frameworks.paddle import autograd, derivatives, effects, memory, settings
 from sot._frameworks.rows import Autograd, Framework
-
-
-def _permission() -> str:
-    if not paddle.in_dynamic_mode():
-        return "Paddle is building a static graph"
-    return "native" if framework._current_expected_place_().is_cpu_place() else "framework"
 
 
 def _bump_versions(tensors: tuple[Any, ...]) -> None:
@@ -56,13 +48,8 @@ def describe() -> Framework:
         ),
         handle_types=(core.pir.Program, core.AmpAttrs, type(core.globals())),
         sequence_types=(paddle.Size,) if hasattr(paddle, "Size") else (),
-        modes=[
-            (core._has_grad,),
-            (operator.attrgetter("_dygraph_tracer_"), framework.global_var),
-            (operator.attrgetter("_global_expected_place_"), framework),
-            (operator.attrgetter("_LayerHelperBase__dtype"), LayerHelperBase),
-        ],
-        permission=_permission,
+        modes=settings.MODES,
+        permission=settings.permission,
         gradient_flag=(paddle.Tensor.stop_gradient, False),
         readable_if=[(paddle.Tensor.is_dense, True)],
         allocator=memory.allocator,
@@ -71,8 +58,8 @@ def describe() -> Framework:
         autograd=Autograd(
             derivatives.lowering,
             autograd.observe,
+            derivatives.private_tensors,
             node_cost=50,
             edge_cost=15,
-            contiguous_gradients=True,
         ),
     )

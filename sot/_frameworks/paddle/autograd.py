@@ -16,7 +16,9 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 import math
+import sys
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -59,8 +61,8 @@ class _Saved(bytearray):
 
     run: object
     tensors: tuple[Tensor, ...]
-    #: Tensors that must not be written before the backward pass, with their versions.
-    versions: list[tuple[Tensor, int]]
+    #: Tensors that must not be written between the passes, by position, with their versions.
+    versions: list[tuple[int, Tensor, int]]
     #: Shares its version with a tensor that `multiply` has saved.
     alarm: Tensor
 
@@ -76,13 +78,18 @@ class _Node:
         self.saved: _Saved | None = None
         self.seeds: dict[int, Tensor] = {}
         self.gradients: dict[int, Tensor] = {}
+        #: The inputs whose gradients need a tensor that was written in place.
+        self.spoilt: set[int] = set()
 
     def take_seed(self, position: int, seed: Tensor) -> Tensor:
         self.saved = saved = self.weak_saved()
         self.seeds[position] = seed
-        if saved and any(tensor.inplace_version != old for tensor, old in saved.versions):
-            # An error in a hook would get another type, so `multiply` is made to raise Paddle's.
-            saved.alarm._bump_inplace_version()
+        stale = saved and [i for i, tensor, old in saved.versions if tensor.inplace_version != old]
+        if saved and stale:
+            self.spoilt = self.fusion.edges_needing(stale)
+            # An error in a hook gets another type, so `multiply` raises Paddle's where it can.
+            if self.spoilt >= set(self.fusion.edges) or not _is_partial_pass():
+                saved.alarm._bump_inplace_version()
         return _blank(seed.dtype, needs_gradient=True)
 
     def run(self, blank: Tensor) -> None:
@@ -106,15 +113,36 @@ class _Node:
         self.gradients = dict(zip(self.fusion.edges, gradients, strict=True))
 
     def give_gradient(self, position: int, blank: Tensor) -> Tensor:
+        if position in self.spoilt:
+            raise RuntimeError(
+                "a tensor used in gradient computation has been modified by an inplace operation"
+            )
         return self.gradients.pop(position)
 
 
-@dataclasses.dataclass
+def _is_partial_pass() -> bool:
+    """Tell a hook's caller whether `paddle.grad` runs it, rather than `backward`."""
+    frame = sys._getframe(1).f_back
+    return frame is not None and frame.f_code is inspect.unwrap(paddle.grad).__code__
+
+
+@dataclasses.dataclass(kw_only=True)
 class Fusion(fusion.Fusion):
     """Makes Paddle's nodes for one region."""
 
+    @functools.cached_property
+    def watched(self) -> set[int]:
+        """The tensors whose versions Paddle would check. It keeps aliases of the inputs."""
+        return {*self.reread, *self.eager_saves} - {*self.changing}
+
     def may_attach(self) -> bool:
-        return not (self.retired or _has_saved_tensor_hooks())
+        """Composite gradients have other formulas than those of the kernels."""
+        return not (self.retired or _has_saved_tensor_hooks() or core._is_eager_prim_enabled())
+
+    def edges_needing(self, positions: Sequence[int]) -> set[int]:
+        """Return the inputs on whose way lies a call that saves one of these tensors."""
+        savers = [call for call in self.calls if set(call.tensors) & set(positions)]
+        return set().union(*(call.sources for call in savers)) or set(self.edges)
 
     def attach(
         self,
@@ -138,9 +166,12 @@ class Fusion(fusion.Fusion):
         results = [_exit(node, *entry, joined, owner) for entry in enumerate(outputs)]
         # With its history, a saved output would keep its own node alive.
         outputs = [result.detach() for result in results]
-        tensors = [*inputs, *outputs]
         saved.run, saved.tensors = run, tuple(self.kept(inputs, outputs, workspace))
-        saved.versions = [(tensors[i], tensors[i].inplace_version) for i in self.eager_saves]
+        saved.versions = [
+            (position, tensor, tensor.inplace_version)
+            for position, tensor in zip(self.saved, saved.tensors, strict=True)
+            if position in self.watched
+        ]
         saved.alarm = joined.detach()
         return results
 
@@ -152,7 +183,17 @@ class Fusion(fusion.Fusion):
         run, edges, reads = _core.differentiate_run(saved.run)
         known = dict(zip(self.saved, saved.tensors, strict=False))
         inputs = [known.get(index) for index in range(len(self.input_bytes))] + list(seeds)
-        higher = Fusion([0] * len(inputs), edges, reads, 0, eager_frees=True, saved=reads)
+        higher = Fusion(
+            input_bytes=[0] * len(inputs),
+            output_count=len(gradients),
+            edges=edges,
+            contiguous=edges,
+            eager_saves=reads,
+            eager_bytes=0,
+            calls=[],
+            eager_frees=True,
+            saved=reads,
+        )
         return higher.attach(run, inputs, gradients, None)
 
     @staticmethod
@@ -188,9 +229,11 @@ def _exit(node: _Node, position: int, output: Tensor, joined: Tensor, owner: Ten
     return _ops.reshape(product, output.shape)
 
 
-def _memory(tensor: Tensor) -> int:
-    """Return an address that all views of a tensor share."""
-    return int(tensor.data_ptr() - tensor._offset())
+def _memory(tensor: Tensor) -> tuple[int, int]:
+    """Return an address that all views of a tensor share, and its size."""
+    if not tensor._is_initialized():
+        return 0, 0
+    return int(tensor.data_ptr() - tensor._offset()), _bytes(tensor)
 
 
 def _stand_in(name: str, sizes: Sequence[int], strides: Sequence[int], learns: bool) -> Tensor:
@@ -202,25 +245,19 @@ def _stand_in(name: str, sizes: Sequence[int], strides: Sequence[int], learns: b
 
 
 def _observe(run: object) -> Fusion:
-    used: dict[int, int] = {}
-
-    def unpack(tensor: Tensor) -> Tensor:
-        used[_memory(tensor)] = max(used.get(_memory(tensor), 0), _bytes(tensor))
-        return tensor
-
     inputs = [_stand_in(*layout) for layout in _core.input_layouts(run)]
-    with paddle.autograd.saved_tensors_hooks(lambda tensor: tensor.detach(), unpack):
-        outputs = _core.run_steps(run, inputs)
-    # The addresses of saved tensors are not reused, since the graph is retained.
+    sample = fusion.Sample(inputs, _memory, saves_objects=False)
+    with paddle.autograd.saved_tensors_hooks(sample.pack, sample.unpack):
+        outputs = _core.run_steps(run, inputs, sample.after_call)
     paddle.autograd.backward(list(outputs), retain_graph=True)
-    addresses = [_memory(tensor) for tensor in (*inputs, *outputs)]
+    edges = [index for index, tensor in enumerate(inputs) if tensor.grad is not None]
     return Fusion(
         input_bytes=[_bytes(tensor) for tensor in inputs],
-        edges=[index for index, tensor in enumerate(inputs) if tensor.grad is not None],
-        eager_saves=[index for index, address in enumerate(addresses) if address in used],
-        eager_bytes=sum(size for address, size in used.items() if address not in addresses),
+        edges=edges,
+        contiguous=edges,
         # Paddle refuses to run any node twice.
         eager_frees=True,
+        **sample.findings(outputs),
     )
 
 

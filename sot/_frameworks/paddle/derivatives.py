@@ -24,7 +24,7 @@ _ORDINARY = {
 _AS_LOWERED = """
     add subtract multiply scale where masked_fill tril triu
     exp log1p log2 log10 sqrt sin cos tan tanh sinh cosh atan erf
-    sum mean mean_all layer_norm matmul bmm linear
+    sum mean mean_all matmul bmm linear
     assign clone reshape flatten squeeze unsqueeze transpose expand tile flip
     split split_with_num unbind gather index_select dropout __getitem__
     __add__ __radd__ __sub__ __rsub__ __mul__ __rmul__ __neg__
@@ -141,14 +141,10 @@ def _extremum(name: str, wins: str) -> Lower:
 DERIVATIVES.update(maximum=_extremum("maximum", "gt"), minimum=_extremum("minimum", "lt"))
 
 
-@_define("group_norm")
-def _group_norm(b: Builder, x: Value, weight: Any, *args: Any) -> Any:
-    # The kernel recovers its input from its result, which fails for a gain of zero.
-    if weight is not None:
-        b.require(b.apply("ne", weight, 0))
-    # It also differentiates through the mean, which makes NaN of infinities.
-    b.require(b.apply("isfinite", x))
-    return _ORDINARY["group_norm"](b, x, weight, *args)
+@_define("layer_norm")
+def _layer_norm(b: Builder, x: Value, weight: Any, bias: Any, epsilon: Any, first: Any) -> Value:
+    y = _ORDINARY["layer_norm"](b, x, weight, bias, epsilon, first)
+    return gradients.layer_norm(b, y, x, first, weight, bias, pointwise.single(b, epsilon))
 
 
 @_define("paddle.batch_norm")
@@ -217,3 +213,13 @@ _BY_LOWERING = {
 def lowering(lower: Lower) -> Lower | None:
     """Return the form of a row's lowering that can be differentiated, if there is one."""
     return _BY_LOWERING.get(lower)
+
+
+#: Paddle's gradients of these mix what they saved in ways that show only after a write.
+PRIVATE = {**dict.fromkeys(("amax", "amin", "max", "min"), (0, True)), "pool2d": (1, True)}
+_PRIVATE = {_ORDINARY[name]: tensors for name, tensors in PRIVATE.items()}
+
+
+def private_tensors(lower: Lower) -> tuple[int, bool]:
+    """See `Autograd.private_tensors`."""
+    return _PRIVATE.get(lower, (0, False))

@@ -1,38 +1,35 @@
 """Makes a native region one node of PyTorch's autograd graph.
 
 What eager saves, and which inputs it gives gradients, is observed on a sample run of the region's
-calls. A backward pass that the native program cannot serve runs those calls again, and
+calls. A backward pass that the native program cannot serve alone runs those calls again, and
 differentiates them with PyTorch. From then on the region is left to PyTorch.
 """
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
-import itertools
 import math
-import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from sot import _core
 from sot._frameworks import fusion
+from sot._frameworks.torch import settings
 
 Tensor = Any
 _C: Any = torch._C
 
 #: Private functions of PyTorch. Without one of them, no region is differentiable.
-_saved_tensor_hooks: Any = getattr(_C._autograd, "_top_saved_tensors_default_hooks", None)
 _keeps_graph: Any = getattr(_C._autograd, "_get_current_graph_task_keep_graph", None)
 _runs_every_node: Any = getattr(torch.autograd, "_is_checkpoint_valid", None)
 
-#: A call that is true under saved-tensor hooks. It is guarded, so it runs no Python.
-HAS_SAVED_TENSOR_HOOKS = (
-    next,
-    map(bool, map(_saved_tensor_hooks or operator.not_, itertools.repeat(True))),
-)
+#: How many nodes of a region keep copies of their inputs, while none has had a backward pass.
+_CAUTIOUS_NODES = 4
 
 
 class Fused(torch.autograd.Function):  # type: ignore[misc]
@@ -53,9 +50,11 @@ class Fused(torch.autograd.Function):  # type: ignore[misc]
             ctx.rebuilt is None
             and not torch.is_grad_enabled()
             and (_runs_every_node() or all(_needed(ctx)))
-            and ctx.fusion.permission() == "native"
+            and settings.permission() == "native"
         ):
-            gradients = _core.run_backward(ctx.run, _saved(ctx), seeds)
+            ctx.fusion.cautious_nodes = 0
+            saved = ctx.saved_tensors if ctx.fusion.eager_frees else ()
+            gradients = _core.run_backward(ctx.run, saved, seeds)
         return None, *(gradients or _eager_backward(ctx, seeds))
 
 
@@ -68,9 +67,27 @@ def _applier(name: str) -> Any:
     return vars(_C._FunctionBase)["apply"].__get__(None, function)
 
 
-def _saved(ctx: Any) -> Any:
-    """Unpacking raises in a second backward pass, even if nothing was saved."""
-    return ctx.saved_tensors if ctx.fusion.eager_frees else ()
+def _saved(ctx: Any) -> tuple[Sequence[Tensor], set[int]]:
+    """Return the saved tensors, and the positions of the inputs that were written in place since.
+
+    Unpacking raises in a second backward pass, even if nothing was saved.
+    """
+    owner: Fusion = ctx.fusion
+    try:
+        return ctx.saved_tensors if owner.eager_frees else (), set()
+    except RuntimeError:
+        entries = ctx._raw_saved_tensors
+        stale = set()
+        for position, entry in zip(owner.saved, entries, strict=False):
+            if not owner.is_output(position):
+                try:
+                    entry.unpack()
+                except RuntimeError:
+                    stale.add(position % owner.first_alias)
+            # Only its own node can unpack an output, which was new when it was saved.
+            elif entry.data._version != 0:
+                raise
+        return [entry.data for entry in entries], stale
 
 
 def _needed(ctx: Any) -> list[bool]:
@@ -86,27 +103,58 @@ def _needed(ctx: Any) -> list[bool]:
     return [is_needed(node) for node, _ in ctx.next_functions]
 
 
+class _Rebuilt(NamedTuple):
+    """Eager's graph of a region's calls."""
+
+    inputs: list[Tensor]
+    outputs: Sequence[Tensor]
+    #: What the native program needs, if the calls had to start from the inputs' present values.
+    saved: tuple[Tensor, ...] | None
+
+
 def _eager_backward(ctx: Any, seeds: Sequence[Tensor]) -> list[Tensor]:
     owner: Fusion = ctx.fusion
     owner.retired = True
-    inputs, outputs = rebuilt = ctx.rebuilt or owner.rebuild(ctx.run, _saved(ctx))
+    rebuilt: _Rebuilt = ctx.rebuilt or owner.rebuild(ctx.run, *_saved(ctx))
     if not _keeps_graph():
         # Eager frees only the nodes that it runs, so a later pass may still use the others.
-        ctx.rebuilt = rebuilt
+        ctx.rebuilt = rebuilt._replace(saved=None) if all(_needed(ctx)) else rebuilt
     needed = [index for index, wanted in zip(owner.edges, _needed(ctx), strict=True) if wanted]
     given = [index for index, seed in enumerate(seeds) if seed is not None]
     if not needed or not given:
         return [None] * len(owner.edges)
     gradients = torch.autograd.grad(
-        [outputs[index] for index in given],
-        [inputs[index] for index in needed],
+        [rebuilt.outputs[index] for index in given],
+        [rebuilt.inputs[index] for index in needed],
         [seeds[index] for index in given],
         retain_graph=_keeps_graph(),
         create_graph=torch.is_grad_enabled(),
         allow_unused=True,
     )
     by_input = dict(zip(needed, gradients, strict=True))
-    return [by_input.get(index) for index in owner.edges]
+    found = [by_input.get(index) for index in owner.edges]
+    if rebuilt.saved is None or settings.permission() != "native":
+        return found
+    # Only the workspace knows the results that came from an input before it was written.
+    with torch.no_grad():
+        values = _core.run_backward(ctx.run, rebuilt.saved, tuple(seeds))
+    return found if values is None else list(map(_with_values, found, values))
+
+
+def _with_values(gradient: Tensor | None, values: Tensor) -> Tensor | None:
+    """Return a tensor with the history of one and the values of the other."""
+    if gradient is None:
+        return None
+    gradient = gradient.clone()
+    gradient.data.copy_(values)
+    return gradient
+
+
+def _restrided(tensor: Tensor, sizes: Sequence[int], strides: Sequence[int]) -> Tensor:
+    """`.data = ...` may have given a saved tensor other strides than the native program expects."""
+    if tensor.stride() == strides or tensor.shape != sizes or 0 in strides:
+        return tensor
+    return tensor.new_empty_strided(sizes, strides).copy_(tensor.detach())
 
 
 def _inputs(run: object, known: Mapping[int, Tensor]) -> list[Tensor]:
@@ -127,17 +175,21 @@ def _inputs(run: object, known: Mapping[int, Tensor]) -> list[Tensor]:
     return inputs
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(kw_only=True)
 class Fusion(fusion.Fusion):
     """Makes PyTorch's nodes for one region."""
 
-    permission: Callable[[], str]
     #: Makes a node under the name of eager's last one.
     apply: Callable[..., Any]
+    #: Running the calls again takes the old values of the `changing` inputs. Copies are dear, so
+    #: they are kept only until the first backward pass has shown whether the program needs that.
+    cautious_nodes: int = _CAUTIOUS_NODES
 
     def may_attach(self) -> bool:
-        """Anomaly detection must name eager's nodes."""
-        return not (self.retired or torch.is_anomaly_enabled())
+        return not (self.retired or settings.watches_nodes())
+
+    def is_output(self, position: int) -> bool:
+        return 0 <= position - len(self.input_bytes) < self.output_count
 
     def attach(
         self,
@@ -147,6 +199,9 @@ class Fusion(fusion.Fusion):
         workspace: Tensor | None,
     ) -> Any:
         saved = self.kept(inputs, outputs, workspace)
+        if self.cautious_nodes > 0:
+            self.cautious_nodes -= 1
+            saved += [inputs[index].clone() for index in self.changing]
         if self.eager_frees and not saved:
             saved.append(torch.empty(0))
         return self.apply((self, run, saved, outputs), *[inputs[index] for index in self.edges])
@@ -155,69 +210,93 @@ class Fusion(fusion.Fusion):
     def copy(destination: Tensor, source: Tensor) -> None:
         destination.copy_(source)
 
-    def rebuild(
-        self, run: object, saved: Sequence[Tensor]
-    ) -> tuple[list[Tensor], Sequence[Tensor]]:
-        """Return the inputs and outputs of eager's graph. What is unsaved affects no gradient."""
-        with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
-            known = dict(zip(self.saved, saved, strict=False))
-            inputs = _inputs(run, {i: x for i, x in known.items() if i not in self.written})
-            return inputs, _core.run_steps(run, inputs)
+    def rebuild(self, run: object, saved: Sequence[Tensor], stale: set[int]) -> _Rebuilt:
+        """Make eager's graph, which has seen the writes since. What is unsaved affects nothing."""
+        known = dict(zip(self.saved, saved, strict=False))
+        copies = dict(zip(self.changing, saved[len(self.saved) :], strict=False))
+        present = {i: known.get(i + self.first_alias, known[i]) for i in self.changing}
+        changed = stale | {i for i, old in copies.items() if not torch.equal(old, present[i])}
+        if stale and not copies and torch.is_grad_enabled():
+            raise RuntimeError(
+                "one of the variables needed for gradient computation has been modified by an "
+                "inplace operation: a fused node needs all its inputs under create_graph=True"
+            )
+        layouts = [layout[1:3] for layout in _core.input_layouts(run)]
+        with torch.inference_mode(False), torch.enable_grad(), _settings_of_regions():
+            starts = known | {i: copies.get(i, known[i]).clone() for i in changed}
+            inputs = _inputs(run, {i: x for i, x in starts.items() if i not in self.written})
+            outputs = _core.run_steps(run, inputs, None)
+        for index in changed & present.keys():
+            inputs[index].data.copy_(present[index].data)
+        for position in filter(self.is_output, self.eager_saves):
+            outputs[position - len(inputs)].data.copy_(known[position].data)
+        # PyTorch now raises in just those passes that need one of them.
+        _C._increment_version([inputs[index] for index in stale])
+        if copies or not self.changing:
+            return _Rebuilt(inputs, outputs, None)
+        usable = (
+            _restrided(tensor.data, *layouts[i]) if i in self.changing else tensor.data
+            for i, tensor in known.items()
+        )
+        return _Rebuilt(inputs, outputs, tuple(usable))
 
 
-def _observe(run: object, permission: Callable[[], str]) -> Fusion:
-    used: dict[int, int] = {}
+def _settings_of_regions() -> contextlib.ExitStack:
+    """Restore the settings under which every region's calls were recorded."""
+    stack = contextlib.ExitStack()
+    stack.enter_context(torch.autocast("cpu", enabled=False))
+    if not settings.chooses_attention_freely():
+        stack.enter_context(sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]))
+    return stack
 
-    def pack(tensor: Tensor) -> tuple[Tensor, int]:
-        return tensor.detach(), tensor._version
 
-    def unpack(packed: tuple[Tensor, int]) -> Tensor:
-        tensor, version = packed
+def _memory(tensor: Tensor) -> tuple[int, int]:
+    storage = tensor.untyped_storage()
+    return storage.data_ptr(), storage.nbytes()
+
+
+def _observe(run: object) -> Fusion:
+    inputs = _inputs(run, {})
+    sample = fusion.Sample(inputs, _memory, saves_objects=True)
+
+    def unpack(packed: tuple[int, int]) -> Tensor:
+        number, version = packed
         # Under these hooks PyTorch does not notice. Its own nodes must raise the error.
-        if tensor._version != version:
+        if (tensor := sample.unpack(number))._version != version:
             raise RuntimeError("the region writes a tensor that it saves")
-        used[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
         return tensor
 
-    inputs = _inputs(run, {})
-    # Unpacking tells what the outputs' nodes save, and leaves out those of unused results.
-    with torch.autograd.graph.saved_tensors_hooks(pack, unpack):
-        outputs = _core.run_steps(run, inputs)
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: (sample.pack(x), x._version), unpack):
+        outputs = _core.run_steps(run, inputs, sample.after_call)
     candidates = [index for index, tensor in enumerate(inputs) if tensor.requires_grad]
 
-    def find_edges() -> list[int]:
-        # Given as seeds, the outputs would make PyTorch import SymPy to compare their shapes.
-        total = sum(output.sum() for output in outputs)
+    def find_gradients() -> dict[int, Tensor]:
+        # Given as seeds, the ones would make PyTorch import SymPy to compare their shapes.
+        total = sum((output * torch.ones_like(output)).sum() for output in outputs)
         found = torch.autograd.grad(total, [inputs[i] for i in candidates], allow_unused=True)
-        return [i for i, gradient in zip(candidates, found, strict=True) if gradient is not None]
+        return {i: x for i, x in zip(candidates, found, strict=True) if x is not None}
 
-    edges = find_edges()
+    gradients = find_gradients()
     try:
-        find_edges()
+        find_gradients()
         frees = False
     except RuntimeError:
         frees = True
-    addresses = [tensor.untyped_storage().data_ptr() for tensor in (*inputs, *outputs)]
     return Fusion(
-        permission=permission,
         apply=_applier(type(outputs[0].grad_fn).__name__),
         input_bytes=[math.prod(tensor.shape) * tensor.element_size() for tensor in inputs],
-        edges=edges,
-        eager_saves=[index for index, address in enumerate(addresses) if address in used],
-        eager_bytes=sum(size for address, size in used.items() if address not in addresses),
+        edges=list(gradients),
+        contiguous=[index for index, gradient in gradients.items() if gradient.is_contiguous()],
         eager_frees=frees,
+        **sample.findings(outputs),
     )
 
 
-def observer(permission: Callable[[], str]) -> Callable[[object], Fusion | None]:
-    """Return `Autograd.observe`."""
-
-    def observe(run: object) -> Fusion | None:
-        if None in (_saved_tensor_hooks, _keeps_graph, _runs_every_node):
-            return None
-        if permission() != "native" or torch.is_anomaly_enabled():
-            return None
-        with torch.inference_mode(False), torch.enable_grad():
-            return _observe(run, permission)
-
-    return observe
+def observe(run: object) -> Fusion | None:
+    """Do `Autograd.observe`."""
+    if None in (_keeps_graph, _runs_every_node):
+        return None
+    if settings.permission() != "native" or settings.watches_nodes():
+        return None
+    with torch.inference_mode(False), torch.enable_grad():
+        return _observe(run)

@@ -22,7 +22,7 @@ _AS_LOWERED = """
     subtract multiply divide
     add sub rsub mul div neg abs maximum minimum where masked_fill addcmul leaky_relu tril triu
     exp expm1 log log1p log2 log10 sqrt sin cos tan tanh sinh cosh atan erf
-    sum mean var layer_norm rms_norm group_norm batch_norm
+    sum mean var rms_norm group_norm batch_norm
     matmul bmm linear addmm outer
     to view reshape view_as flatten unflatten squeeze unsqueeze transpose t permute movedim expand
     expand_as narrow select unbind split chunk flip repeat broadcast_tensors idle_dropout
@@ -155,6 +155,20 @@ def _log_softmax(b: Builder, x: Value, dim: Any, dtype: Any = None) -> Value:
     return gradients.log_softmax(b, y, b.to(x, y.dtype), [shapes.axis_of(dim, x.ndim)])
 
 
+@_define("layer_norm")
+def _layer_norm(
+    b: Builder,
+    x: Value,
+    shape: Any,
+    weight: Any = None,
+    bias: Any = None,
+    eps: Any = 1e-5,
+    cudnn_enable: Any = True,
+) -> Value:
+    y = LOWERINGS["layer_norm"](b, x, shape, weight, bias, eps)
+    return gradients.layer_norm(b, y, x, x.ndim - len(shapes.listed(shape)), weight, bias, eps)
+
+
 @_define("embedding")
 def _embedding(
     b: Builder,
@@ -189,3 +203,18 @@ _BY_LOWERING = {
 def lowering(lower: Lower) -> Lower | None:
     """Return the form of a row's lowering that can be differentiated, if there is one."""
     return _BY_LOWERING.get(lower)
+
+
+#: PyTorch's gradients of these mix what they saved in ways that show only after a write.
+PRIVATE = {
+    **dict.fromkeys(("amax", "amin", "logsumexp"), (0, True)),
+    **dict.fromkeys(("group_norm", "max_pool1d", "max_pool2d", "rms_norm"), (1, False)),
+    "scaled_dot_product_attention": (4, True),
+    "std": (1, True),
+}
+_PRIVATE = {LOWERINGS[name]: tensors for name, tensors in PRIVATE.items()}
+
+
+def private_tensors(lower: Lower) -> tuple[int, bool]:
+    """See `Autograd.private_tensors`."""
+    return _PRIVATE.get(lower, (0, False))

@@ -16,6 +16,7 @@ import torch
 from sot._frameworks import tables
 from sot._frameworks.rows import Kind, Row
 from sot._frameworks.tables import CONSTANT, QUERY, RANDOM, STATE, TENSOR, Entry, decorated, entries
+from sot._frameworks.torch import settings
 from sot._frameworks.torch.lowerings import LOWERINGS, METHOD_LOWERINGS
 
 _C: Any = torch._C
@@ -174,6 +175,15 @@ def _drops_between_layers(*args: Any, **kwargs: Any) -> bool:
     return bool(train) and not (isinstance(rate, int | float) and rate == 0)
 
 
+def _attention(*args: Any, **kwargs: Any) -> Row:
+    """The kernel that `sdpa_kernel` asks for decides the strides and the higher derivatives."""
+    rate = tables.argument(args, kwargs, 4, "dropout_p")
+    if not (rate is None or (isinstance(rate, int | float) and rate == 0)):
+        return RANDOM
+    lower = LOWERINGS["scaled_dot_product_attention"]
+    return Row(lower=lower) if settings.chooses_attention_freely() else TENSOR
+
+
 def _keeps_offset(*args: Any, **kwargs: Any) -> bool:
     """A view is known by its overlap with the argument, which another offset may avoid."""
     return tables.argument(args, kwargs, 3, "storage_offset") is None
@@ -194,8 +204,7 @@ def _hidden_effects() -> Iterator[Entry]:
     yield functions.embedding_renorm_, _WRITES_FIRST
     yield functions.rrelu, tables.switched(3, "training", RANDOM)
     yield functions.rrelu_, tables.switched(3, "training", _DRAWS_INTO_FIRST, _WRITES_FIRST)
-    attends = Row(lower=LOWERINGS["scaled_dot_product_attention"])
-    yield _C._nn.scaled_dot_product_attention, tables.switched(4, "dropout_p", RANDOM, attends)
+    yield _C._nn.scaled_dot_product_attention, RANDOM._replace(refine=_attention)
 
 
 def _is_not_foreign(data: Any = None, *args: Any, **kwargs: Any) -> bool:
