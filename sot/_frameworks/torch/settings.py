@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import operator
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -44,7 +43,7 @@ _OWN_KERNELS: list[tuple[Any, ...]] = [
 ]
 SPECIAL_MODES = _INTERCEPTORS + _OWN_KERNELS
 _special_mode = _core.first_reason(SPECIAL_MODES)
-_DUAL_LEVEL = (operator.attrgetter("_current_level"), torch.autograd.forward_ad)
+_DUAL_LEVEL = (vars(torch.autograd.forward_ad).get, "_current_level")
 
 MODES = [
     (torch.is_grad_enabled,),
