@@ -5,9 +5,6 @@
 namespace sot::graph {
 namespace {
 
-/// Whether the node's value is that of its first operand, perhaps arranged otherwise.
-bool isAlias(const Node &node) { return node.is(OpInfo::View) || node.op == Op::Surrogate; }
-
 class Copier {
 public:
   Copier(Graph &graph, const Rereads &rereads)

@@ -8,6 +8,9 @@
 
 namespace sot::graph {
 
+/// Whether the node's value is that of its first operand, perhaps arranged otherwise.
+inline bool isAlias(const Node &node) { return node.is(OpInfo::View) || node.op == Op::Surrogate; }
+
 /// How the gradient of one call reads inputs as they are at the time of the backward pass.
 struct Reread {
   /// Pairs of an input of the forward pass, and the input of the backward pass that stands for it.

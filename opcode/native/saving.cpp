@@ -4,6 +4,8 @@
 #include "opcode/native/strides.h"
 #include "opcode/segment/to_python.h"
 
+#include <llvm/ADT/SmallSet.h>
+
 #include <cmath>
 
 namespace sot {
@@ -17,7 +19,8 @@ constexpr int bisections = 7;
 constexpr int64_t alignment = 64;
 
 /// Has the adapter choose among the inputs and outputs. Gives the bytes that it leaves for others.
-std::optional<int64_t> chooseSavedArguments(const graph::Assumptions &sizes, const Flow &flow,
+std::optional<int64_t> chooseSavedArguments(const graph::Graph &forward,
+                                            const graph::Assumptions &sizes, const Flow &flow,
                                             Backward &backward) {
   std::vector<bool> exposed, dense, written;
   for (const Region::Input &input : backward.inputs) {
@@ -25,12 +28,19 @@ std::optional<int64_t> chooseSavedArguments(const graph::Assumptions &sizes, con
     written.push_back(input.written);
     dense.push_back(isDense(input.layout, sizes));
   }
+  llvm::SmallSet<uint32_t, 16> computing;
+  for (const graph::Node &node : forward.nodes)
+    if (!node.is(graph::OpInfo::Source) && !graph::isAlias(node))
+      computing.insert(node.origin.number);
+  auto computes = [&](const Backward::Call &call) {
+    return boolean(computing.contains(call.origin));
+  };
   // These are kept even if saved values make them idle, since a higher order starts from them.
   const std::vector<bool> read = graph::readInputs(backward.graph, backward.inputs.size());
   const Object spare = callObject(attribute(backward.node, SOT_NAME("choose_saved")),
                                   {{tupleOf(read, boolean).get(), tupleOf(exposed, boolean).get(),
                                     tupleOf(dense, boolean).get(), tupleOf(written, boolean).get(),
-                                    integer(std::ssize(backward.calls)).get()}});
+                                    tupleOf(backward.calls, computes).get()}});
   backward.saved = positionsIn(backward.node, SOT_NAME("saved"));
   backward.reread = positionsIn(backward.node, SOT_NAME("reread"));
   return spare == Py_None ? std::nullopt : std::optional(PyLong_AsLongLong(spare));
@@ -85,7 +95,7 @@ std::vector<unsigned> positionsIn(PyObject *node, PyObject *name) {
 std::optional<graph::Passes> chooseSaved(const graph::Graph &forward, const Flow &flow,
                                          Backward &backward) {
   const graph::Assumptions sizes(forward.hints);
-  const std::optional<int64_t> spare = chooseSavedArguments(sizes, flow, backward);
+  const std::optional<int64_t> spare = chooseSavedArguments(forward, sizes, flow, backward);
   if (!spare) return std::nullopt;
   const size_t inputs = backward.inputs.size(), outputs = backward.outputs.size();
   std::vector<bool> kept(outputs);

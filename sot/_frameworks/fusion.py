@@ -20,6 +20,9 @@ class CallSaves:
     call: int
     #: The inputs on whose way to the outputs the call lies.
     sources: frozenset[int]
+    #: The inputs in whose memory its arguments lie, and the calls that made the others.
+    inputs: set[int]
+    makers: set[int]
     #: The inputs, their aliases and the outputs among what it saves.
     tensors: list[int] = dataclasses.field(default_factory=list)
     #: Whether it saves its own result, and tensors that only it knows.
@@ -51,19 +54,27 @@ class Sample:
         """
         self._inputs, self._memory, self._saves_objects = inputs, memory, saves_objects
         self._sources = {id(tensor): frozenset([index]) for index, tensor in enumerate(inputs)}
-        #: By address, the first call that gave a tensor there.
-        self._makers = {memory(tensor)[0]: -1 for tensor in inputs}
-        self._calls: list[frozenset[int]] = []
+        #: By address, the input or the first call that gave a tensor there.
+        self._positions = {memory(tensor)[0]: index for index, tensor in enumerate(inputs)}
+        self._makers: dict[int, int] = {}
+        self._calls: list[CallSaves] = []
         self._packed: list[tuple[int, Tensor, bool]] = []
         self._unpacked: set[int] = set()
 
     def after_call(self, arguments: tuple[Any, ...], result: Any) -> None:
-        given = (self._sources.get(id(x), ()) for x in _tensors_in(arguments))
-        sources = frozenset().union(*given)
+        given = list(_tensors_in(arguments))
+        addresses = {self._memory(tensor)[0] for tensor in given}
+        call = CallSaves(
+            len(self._calls),
+            frozenset().union(*(self._sources.get(id(tensor), ()) for tensor in given)),
+            {self._positions[address] for address in addresses & self._positions.keys()},
+            {self._makers[address] for address in addresses & self._makers.keys()},
+        )
+        self._calls.append(call)
         for tensor in _tensors_in(result):
-            self._sources[id(tensor)] = sources
-            self._makers.setdefault(self._memory(tensor)[0], len(self._calls))
-        self._calls.append(sources)
+            self._sources[id(tensor)] = call.sources
+            if (address := self._memory(tensor)[0]) not in self._positions:
+                self._makers.setdefault(address, call.call)
 
     def pack(self, tensor: Tensor) -> int:
         is_input = self._saves_objects and any(tensor is known for known in self._inputs)
@@ -78,14 +89,14 @@ class Sample:
     def findings(self, outputs: Sequence[Tensor]) -> dict[str, Any]:
         """Return the fields of `Fusion` that tell what eager saves, once it has been unpacked."""
         addresses = [self._memory(tensor)[0] for tensor in (*self._inputs, *outputs)]
-        calls = [CallSaves(*entry) for entry in enumerate(self._calls)]
+        calls = self._calls
         sizes: dict[int, int] = {}
         for number in sorted(self._unpacked):
             call, tensor, is_input = self._packed[number]
             address, size = self._memory(tensor)
             sizes[address] = max(sizes.get(address, 0), size)
             calls[call].result |= self._makers.get(address) == call
-            calls[call].others |= address not in self._makers
+            calls[call].others |= address not in self._makers and address not in self._positions
             if address in addresses:
                 position = addresses.index(address)
                 is_alias = position < len(self._inputs) and not is_input
@@ -142,12 +153,13 @@ class Fusion(abc.ABC):
         exposed: Sequence[bool],
         dense: Sequence[bool],
         written: Sequence[bool],
-        calls: int,
+        computes: Sequence[bool],
     ) -> int | None:
         """Return the bytes left for a workspace, or None if eager's behaviour cannot be kept.
 
         The gradients depend on the inputs that are `read`. Eager does not see a write to one that
         is `exposed` unless it saves it, so the others are copied. The region updates the `written`.
+        A call that `computes` nothing only moves or copies elements.
         """
         self.written = [index for index, is_written in enumerate(written) if is_written]
         if any(read[index] for index in self.written):
@@ -159,12 +171,28 @@ class Fusion(abc.ABC):
         by_calls = {position for call in self.calls for position in call.tensors}
         self.reread = sorted(p for p in by_calls if p % self.first_alias in self.changing)
         self.rereaders = [call for call in self.calls if set(call.tensors) & set(self.reread)]
+        if self._confuses_arguments(computes):
+            return None
         self.saved = list(dict.fromkeys(reads + self.eager_saves + self.reread))
         if not self.eager_frees:
             return None if reads else 0
-        spare = self.eager_bytes + calls * _NODE_BYTES - sum(self.input_bytes[i] for i in extra)
+        spare = self.eager_bytes + len(computes) * _NODE_BYTES - sum(self.input_bytes[i] for i in extra)
         # The copy of a tensor with gaps has other strides.
         return spare if spare >= 0 and all(dense[index] for index in self.copied) else None
+
+    def _confuses_arguments(self, computes: Sequence[bool]) -> bool:
+        """Tell whether a call takes one input in two forms, only one of which may see a write.
+
+        To the graph, an input, its alias and its copy are the same value.
+        """
+        copied: list[set[int]] = []
+        for call in self.calls:
+            copies = set().union(*(copied[maker] for maker in call.makers))
+            copied.append(set() if computes[call.call] else copies | call.inputs)
+            forms = [position % self.first_alias for position in {*call.tensors} & {*self.reread}]
+            if len(set(forms)) < len(forms) or copies.intersection(forms):
+                return True
+        return False
 
     def kept(
         self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], workspace: Tensor | None

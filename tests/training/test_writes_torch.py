@@ -62,6 +62,19 @@ def test_write_to_each_tensor(write):
         compare(network, settled(network), use)
 
 
+@pytest.mark.parametrize("form", [torch.clone, torch.t, lambda w: w.t().reshape(-1).view(8, 8)])
+@pytest.mark.parametrize("write", ["in place", "assigned"])
+def test_call_that_takes_a_tensor_in_two_forms(form, write):
+    def f(x, w, *rest):
+        return (x @ (w * form(w))).tanh().sin().cos().sum()
+
+    def use(loss, x, w, *rest):
+        WRITES[write](w)
+        loss.backward()
+
+    compare(f, settled(f), use)
+
+
 def test_write_before_a_partial_pass_or_one_that_creates_a_graph():
     def partial(loss, x, w, bias, gain, v, labels):
         gain.data.mul_(2), w.data.clamp_(-0.5, 0.5)
