@@ -176,7 +176,9 @@ class Fusion(abc.ABC):
         self.saved = list(dict.fromkeys(reads + self.eager_saves + self.reread))
         if not self.eager_frees:
             return None if reads else 0
-        spare = self.eager_bytes + len(computes) * _NODE_BYTES - sum(self.input_bytes[i] for i in extra)
+        spare = (
+            self.eager_bytes + len(computes) * _NODE_BYTES - sum(self.input_bytes[i] for i in extra)
+        )
         # The copy of a tensor with gaps has other strides.
         return spare if spare >= 0 and all(dense[index] for index in self.copied) else None
 

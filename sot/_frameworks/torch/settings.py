@@ -5,8 +5,7 @@ from __future__ import annotations
 import ctypes
 import re
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -87,10 +86,11 @@ def _node_hook_query() -> Callable[[], bool]:
     """Python is offered no query for `node_creation_hook`, which is new in PyTorch 2.14."""
     if not hasattr(torch.autograd.graph, "node_creation_hook"):
         return lambda: True
-    library = ctypes.PyDLL(str(Path(torch.__file__).parent / "lib" / "libtorch_cpu.so"))
-    is_empty = library["_ZN2at4impl17NodeCreationHooks5emptyEv"]
+    is_empty = getattr(ctypes.PyDLL(_C.__file__), "_ZN2at4impl17NodeCreationHooks5emptyEv", None)
+    if is_empty is None:
+        return lambda: False
     is_empty.restype = ctypes.c_bool
-    return is_empty
+    return cast(Callable[[], bool], is_empty)
 
 
 _has_no_node_hook = _node_hook_query()
