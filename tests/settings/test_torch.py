@@ -31,7 +31,11 @@ def warm(f, *args):
 
 def check(f, args, setting, use=lambda result: result):
     """Compare with eager under `setting`, whether it comes first or later. Return eager's."""
-    early, late = sot.symbolic_translate(lambda *args: f(*args)), warm(f, *args)
+
+    def first_called_under_it(*args):
+        return f(*args)
+
+    early, late = sot.symbolic_translate(first_called_under_it), warm(f, *args)
     with setting():
         expected = use(f(*args))
         for translated in (early, late) * 3:

@@ -23,7 +23,11 @@ def arguments():
 
 def settled(f):
     """Return a translation whose nodes no longer keep copies of their inputs."""
-    translated = sot.symbolic_translate(lambda *args: f(*args))
+
+    def with_its_own_regions(*args):
+        return f(*args)
+
+    translated = sot.symbolic_translate(with_its_own_regions)
     for _ in range(2):
         translated(*arguments()).backward()
     return translated

@@ -37,7 +37,7 @@ class Fused(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(ctx: Any, work: tuple[Any, ...], *inputs: Tensor) -> Any:
-        ctx.fusion, ctx.run, saved, outputs = work
+        ctx.fusion, ctx.run, ctx.versions, saved, outputs = work
         ctx.rebuilt = None
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*saved)
@@ -76,18 +76,13 @@ def _saved(ctx: Any) -> tuple[Sequence[Tensor], set[int]]:
     try:
         return ctx.saved_tensors if owner.eager_frees else (), set()
     except RuntimeError:
-        entries = ctx._raw_saved_tensors
-        stale = set()
-        for position, entry in zip(owner.saved, entries, strict=False):
-            if not owner.is_output(position):
-                try:
-                    entry.unpack()
-                except RuntimeError:
-                    stale.add(position % owner.first_alias)
-            # Only its own node can unpack an output, which was new when it was saved.
-            elif entry.data._version != 0:
-                raise
-        return [entry.data for entry in entries], stale
+        saved = [entry.data for entry in ctx._raw_saved_tensors]
+        known = dict(zip(owner.saved, saved, strict=False))
+        # Every pass needs the outputs, which were new when they were saved.
+        if any(known[position]._version for position in filter(owner.is_output, known)):
+            raise
+        versions = zip(owner.changing, ctx.versions, strict=True)
+        return saved, {index for index, version in versions if known[index]._version != version}
 
 
 def _needed(ctx: Any) -> list[bool]:
@@ -204,7 +199,8 @@ class Fusion(fusion.Fusion):
             saved += [inputs[index].clone() for index in self.changing]
         if self.eager_frees and not saved:
             saved.append(torch.empty(0))
-        return self.apply((self, run, saved, outputs), *[inputs[index] for index in self.edges])
+        work = self, run, [inputs[index]._version for index in self.changing], saved, outputs
+        return self.apply(work, *[inputs[index] for index in self.edges])
 
     @staticmethod
     def copy(destination: Tensor, source: Tensor) -> None:
