@@ -63,6 +63,14 @@ Object attributesOf(PyObject *object) {
   return own(PyObject_GenericGetDict(object, nullptr));
 }
 
+void forEachReferent(PyObject *object, llvm::function_ref<void(PyObject *)> visit) {
+  auto forward = [](PyObject *part, void *visitor) {
+    (*static_cast<decltype(visit) *>(visitor))(part);
+    return 0;
+  };
+  Py_TYPE(object)->tp_traverse(object, forward, &visit);
+}
+
 PyObject *referent(PyObject *object, PyTypeObject *kind) {
   struct Search {
     PyTypeObject *kind;

@@ -7,6 +7,7 @@
 #include <Python.h>
 
 #include <llvm/ADT/ArrayRef.h>
+#include <llvm/ADT/STLFunctionalExtras.h>
 #include <llvm/ADT/SmallVector.h>
 #include <llvm/ADT/StringRef.h>
 
@@ -165,6 +166,8 @@ Object keysOf(PyObject *container);
 Object attributesOf(PyObject *object);
 PyTypeObject *threadLocalType();
 
+/// Visits what an object refers to, as the collector sees it. The visitor must change nothing.
+void forEachReferent(PyObject *object, llvm::function_ref<void(PyObject *)> visit);
 /// The first object of the given kind that `object` refers to, as the collector sees it.
 PyObject *referent(PyObject *object, PyTypeObject *kind);
 

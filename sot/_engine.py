@@ -2,22 +2,12 @@
 
 from __future__ import annotations
 
-import signal
-import sys
-
 from sot._errors import GraphBreakError
 from sot._events import Event, RawEvent
 
 
 def pass_time() -> None:
     """Do nothing. Entering a frame lets CPython switch threads and run pending calls."""
-
-
-def handle_ctrl_c() -> None:
-    """Run the handler of a SIGINT that the engine has taken from the pending signals."""
-    handler = signal.getsignal(signal.SIGINT)
-    if callable(handler):
-        handler(signal.SIGINT, sys._getframe().f_back)
 
 
 def strict_error(raw: RawEvent) -> GraphBreakError:

@@ -36,6 +36,26 @@ Object unsharedInteger(int64_t value) {
   return result;
 }
 
+bool isPythonClass(PyTypeObject *type) {
+  static const destructor ofClasses = asType(SOT_IMPORT("abc", "ABC"))->tp_dealloc;
+  return type->tp_dealloc == ofClasses && !PyType_HasFeature(type, Py_TPFLAGS_IMMUTABLETYPE) &&
+         PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) &&
+         !reinterpret_cast<PyHeapTypeObject *>(type)->_ht_tpname;
+}
+
+PyTypeObject *nativeBase(PyTypeObject *type) {
+  while (isPythonClass(type)) type = type->tp_base;
+  return type;
+}
+
+bool allowsWeakReferences(PyTypeObject *type) { return type->tp_weaklistoffset != 0; }
+
+PyWeakReference *firstWeakReference(PyObject *object) {
+  const Py_ssize_t offset = Py_TYPE(object)->tp_weaklistoffset;
+  return offset ? *reinterpret_cast<PyWeakReference **>(reinterpret_cast<char *>(object) + offset)
+                : nullptr;
+}
+
 PyObject *existingInstanceDict(PyObject *object) {
   PyObject **dict = _PyObject_GetDictPtr(object);
   return dict ? *dict : nullptr;

@@ -10,6 +10,15 @@ namespace sot {
 /// An int that is not shared, however small it is.
 Object unsharedInteger(int64_t value);
 
+/// Whether a class was made by a `class` statement.
+bool isPythonClass(PyTypeObject *type);
+/// The nearest base that is written in C, which decides what an instance holds.
+PyTypeObject *nativeBase(PyTypeObject *type);
+
+bool allowsWeakReferences(PyTypeObject *type);
+/// The head of the list of an object's weak references, or null.
+PyWeakReference *firstWeakReference(PyObject *object);
+
 /// The attribute dictionary of an object if it has been made, or null.
 PyObject *existingInstanceDict(PyObject *object);
 void replaceInstanceDict(PyObject *object, PyObject *dict);

@@ -9,14 +9,6 @@ namespace {
 
 PyGenObject *asGenerator(PyObject *object) { return reinterpret_cast<PyGenObject *>(object); }
 
-_PyInterpreterFrame *&currentFrame(PyThreadState *thread) {
-#if PY_MINOR_VERSION <= 12
-  return thread->cframe->current_frame;
-#else
-  return thread->current_frame;
-#endif
-}
-
 int &remainingDepth(PyThreadState *thread) {
 #if PY_MINOR_VERSION == 11
   return thread->recursion_remaining;

@@ -7,11 +7,7 @@
 namespace sot {
 
 void forEachRunningFrame(llvm::function_ref<bool(Frame)> visit) {
-#if PY_MINOR_VERSION <= 12
-  _PyInterpreterFrame *raw = PyThreadState_Get()->cframe->current_frame;
-#else
-  _PyInterpreterFrame *raw = PyThreadState_Get()->current_frame;
-#endif
+  _PyInterpreterFrame *raw = currentFrame(PyThreadState_Get());
   // From 3.12 the frames that the interpreter makes for itself count as incomplete.
   while (raw && (_PyFrame_IsIncomplete(raw) || visit(Frame(raw)))) raw = raw->previous;
 }

@@ -46,8 +46,7 @@ bool Handover::run(Segment &segment, size_t &position, Registers &registers) {
       registers.symbols[~slot] = PyLong_AsLongLong(output);
     else
       registers.values[slot] = share(output);
-  for (; position < stretch->end; ++position)
-    for (uint32_t index : segment.steps[position].releases) registers.values[index] = {};
+  position = stretch->end;
   return true;
 }
 

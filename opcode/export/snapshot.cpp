@@ -107,7 +107,8 @@ Object stepRecord(const Step &step) {
 }
 
 /// The registers and sizes that an exit needs; those of its result come first, in their order.
-Object exitRecord(const Exit &exit) {
+/// The last one also stands for all that the segment leaves in Python objects.
+Object exitRecord(const Exit &exit, const Segment &segment) {
   OwnedList leaves;
   llvm::DenseSet<uint32_t> followed;
   std::function<void(const Operand &)> visit = [&](const Operand &operand) {
@@ -117,6 +118,10 @@ Object exitRecord(const Exit &exit) {
       for (const Operand &part : exit.actions[operand.index].operands) part.walk(visit);
   };
   exit.forEachOperand(visit);
+  if (&exit == &segment.exits.back())
+    for (const Exit &earlier : llvm::drop_end(segment.exits))
+      for (const Store &store : earlier.stores)
+        if (store.neededUntil == noExit) store.forEachOperand(visit);
   return makeList(leaves);
 }
 
@@ -137,7 +142,8 @@ Object snapshotOf(const Segment &segment) {
   return makeTuple(
       {asObject(segment.code), integer(segment.position), string(describeProgram(segment)),
        listOf(segment.guards, [&](const Guard &guard) { return guardRecord(guard, segment.code); }),
-       listOf(segment.steps, stepRecord), listOf(segment.exits, exitRecord),
+       listOf(segment.steps, stepRecord),
+       listOf(segment.exits, [&](const Exit &exit) { return exitRecord(exit, segment); }),
        listOf(segment.layouts, layoutRecord), listOf(segment.lastUse, number),
        listOf(segment.measured, number), listOf(symbols, integer),
        listOf(regionsOf(segment),

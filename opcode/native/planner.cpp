@@ -10,6 +10,7 @@
 #include "opcode/native_thread.h"
 #include "opcode/report/log.h"
 #include "opcode/report/reporter.h"
+#include "opcode/segment/transaction.h"
 
 #include <llvm/ADT/ScopeExit.h>
 
@@ -32,7 +33,8 @@ void planPlain(const Segment &segment, size_t position, size_t limit, std::vecto
     }
     RegionBuilder builder(segment, position);
     try {
-      while (builder.end() < limit && builder.absorb()) continue;
+      const size_t end = std::min(limit, nextCommitPoint(segment, position));
+      while (builder.end() < end && builder.absorb()) continue;
       if (std::optional<graph::Graph> graph = builder.close()) {
         Region region = builder.compile(std::move(*graph));
         kernels.insert(region.code->kernelIds().begin(), region.code->kernelIds().end());

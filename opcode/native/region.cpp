@@ -1,8 +1,10 @@
 #include "opcode/native/region.h"
 
+#include "opcode/cpython/activity.h"
 #include "opcode/fault.h"
 #include "opcode/native/autograd.h"
 #include "opcode/native/launch.h"
+#include "opcode/operators.h"
 #include "opcode/segment/replay.h"
 
 #include <cmath>
@@ -74,12 +76,12 @@ bool makeOutputs(Region &region, Registers &registers, llvm::SmallVectorImpl<voi
 }
 
 /// Running out of memory is left to the framework, which raises its own error in the right place.
-bool tryCompute(Region &region, Registers &registers) {
+bool tryCompute(Region &region, Registers &registers, llvm::function_ref<bool()> mayStart) {
   bool hasWritten = false;
   try {
     Computed computed;
     if ((region.backward && !mayAttach(*region.backward)) ||
-        !runRegionCode(region, registers, computed))
+        !runRegionCode(region, registers, computed, mayStart))
       return false;
     hasWritten = region.writes;
     if (region.backward) attachBackward(region, registers, computed.scalars, computed.workspace);
@@ -99,6 +101,29 @@ void bumpVersions(const Region &region, const Registers &registers) {
   for (const Region::Input &input : region.inputs)
     if (input.written) written.push_back(peek(input.operand, registers));
   callObject(region.framework->bumpVersions, {{makeTuple(written).get()}});
+}
+
+/// Such as `counts[k] += 1`, throughout which NumPy keeps the GIL.
+bool isSmallUpdate(const Step &step, const Segment &segment) {
+  constexpr int64_t mostElements = 500;
+  if (!step.writesOutside || step.framework->exchangeTable) return false;
+  const Operand &moved = step.callable == infoOf(Operator::SetItem).function
+                             ? step.arguments.back()
+                             : Operand{Operand::Register, step.written.front()};
+  const Layout *layout = moved.kind == Operand::Register ? segment.layouts[moved.index] : nullptr;
+  return layout &&
+         graph::elementCount(layout->shape()).evaluate(segment.hints).value_or(0) <= mostElements;
+}
+
+/// Whether the program stores to Python objects at a position, or reads from one for the last time.
+bool sharesStateAt(const Segment &segment, size_t position) {
+  const bool isEnd = position == segment.steps.size();
+  const int next =
+      isEnd ? static_cast<int>(segment.exits.size()) - 1 : segment.steps[position].exitBefore;
+  return firstStoringExit(segment, segment.steps[position - 1].exitBefore, next) != noExit ||
+         (isEnd && llvm::any_of(segment.rereads, [&](const Reread &read) {
+            return read.last == static_cast<int64_t>(position);
+          }));
 }
 
 } // namespace
@@ -135,7 +160,8 @@ bool prepareRegion(const Region &region, Registers &registers) {
   });
 }
 
-bool runRegionCode(Region &region, Registers &registers, Computed &computed) {
+bool runRegionCode(Region &region, Registers &registers, Computed &computed,
+                   llvm::function_ref<bool()> mayStart) {
   llvm::SmallVector<void *, 8> inputs, outputs;
   if (!prepareRegion(region, registers) || !makeOutputs(region, registers, outputs) ||
       !readInputs(region, registers, inputs))
@@ -147,16 +173,34 @@ bool runRegionCode(Region &region, Registers &registers, Computed &computed) {
     if (!computed.workspace) return false;
   }
   graph::Arguments arguments{inputs, outputs, computed.scalars, registers.symbols};
-  return launch(*region.framework, *region.code, region.fixedWork, arguments);
+  if (mayStart) {
+    if (!mayStart()) return false;
+    arguments.cancelled = signalsPending;
+  }
+  return launch(*region.framework, *region.code, region.fixedWork, arguments,
+                region.atomic.value_or(false));
 }
 
-bool runRegion(Region &region, Registers &registers) {
+bool isAtomic(Region &region, const Segment &segment) {
+  if (region.atomic) return *region.atomic;
+  const llvm::ArrayRef<Step> steps = stepsOf(region, segment);
+  const bool passesStores =
+      firstStoringExit(segment, steps.front().exitBefore, steps.back().exitBefore) != noExit;
+  // A write cannot be taken back if what follows it turns out to have read a stale value.
+  const bool isRelied = region.writes && sharesStateAt(segment, region.end);
+  const bool updates =
+      llvm::any_of(steps, [&](const Step &step) { return isSmallUpdate(step, segment); });
+  return *(region.atomic = passesStores || isRelied || updates);
+}
+
+RegionStatus runRegion(Region &region, Registers &registers, llvm::function_ref<bool()> mayStart) {
   // A region that mostly refuses only wastes its attempts; one in 64 notices a change.
   constexpr int64_t tolerated = 8, retry = 64;
-  if (++region.runs % retry != 0 && region.refusals > tolerated) return false;
-  if (!tryCompute(region, registers)) {
+  if (++region.runs % retry != 0 && region.refusals > tolerated) return RegionStatus::Refused;
+  if (!tryCompute(region, registers, mayStart)) {
+    if (signalsPending()) return RegionStatus::Cancelled;
     ++region.refusals;
-    return false;
+    return RegionStatus::Refused;
   }
   region.refusals = 0;
   ++region.completions;
@@ -167,8 +211,7 @@ bool runRegion(Region &region, Registers &registers) {
   // Their sizes were proved when the region was planned; whoever reads them checks their strides.
   for (const Step *view : region.views)
     if (runStep(*view, registers) == StepStatus::Raised) throw PythonError{};
-  for (uint32_t index : region.releases) registers.values[index] = {};
-  return true;
+  return RegionStatus::Done;
 }
 
 } // namespace sot

@@ -43,6 +43,7 @@ struct Region {
   std::shared_ptr<Backward> backward;         ///< Null unless the outputs need gradients.
   std::shared_ptr<Verification> verification; ///< Only under SOT_VERIFY.
   bool writes = false;
+  std::optional<bool> atomic; ///< See `isAtomic`.
   int64_t loweredCalls = 0;
   int64_t runs = 0, refusals = 0, completions = 0;
 };
@@ -75,10 +76,16 @@ struct Computed {
   llvm::SmallVector<double, 4> scalars;
   Object workspace;
 };
-/// The part of `runRegion` that fills the outputs and writes the inputs.
-bool runRegionCode(Region &region, Registers &registers, Computed &computed);
+/// The part of `runRegion` that fills the outputs and writes the inputs. `mayStart` is asked once
+/// nothing but the code itself can let another thread in.
+bool runRegionCode(Region &region, Registers &registers, Computed &computed,
+                   llvm::function_ref<bool()> mayStart = nullptr);
 
-/// False if the steps must run instead; nothing has then been written.
-bool runRegion(Region &region, Registers &registers);
+/// Whether other threads could tell the region from its steps if they ran in the middle of it.
+bool isAtomic(Region &region, const Segment &segment);
+
+/// Unless it is done, nothing has been written. It is cancelled by a signal.
+enum class RegionStatus : uint8_t { Done, Refused, Cancelled };
+RegionStatus runRegion(Region &region, Registers &registers, llvm::function_ref<bool()> mayStart);
 
 } // namespace sot

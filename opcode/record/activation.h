@@ -42,6 +42,10 @@ struct Activation {
   uint64_t progressAtStart = 0;
   /// In the segment's first frame: the locals that it has neither read nor written.
   llvm::SmallBitVector untouched;
+  /// There too: the slots that may still hold the reference that they began with, and those among
+  /// them whose loss may be noticed. The values are those of the stack.
+  llvm::SmallBitVector owning, fragile;
+  std::vector<Object> initialStack;
   const Location *calledFrom = nullptr; ///< Made when a step first needs it.
   int iterations = 0;
   int64_t tensorCallsAtFirstIteration = 0;

@@ -33,9 +33,11 @@ bool isPicklableIterator(PyTypeObject *type) {
 
 } // namespace
 
-Exit ExitWriter::before(Exit::Kind kind, const Activation &first, const Activation &innermost) {
+void ExitWriter::before(Exit::Kind kind, const Activation &first, const Activation &innermost,
+                        bool closesLoop) {
   Unobserved unobserved;
   exit.kind = kind;
+  exit.closesLoop = closesLoop;
   writeEffects();
   for (const Activation *activation = &innermost;; activation = activation->caller) {
     exit.frames.push_back(
@@ -43,16 +45,16 @@ Exit ExitWriter::before(Exit::Kind kind, const Activation &first, const Activati
     if (activation == &first) break;
   }
   std::ranges::reverse(exit.frames);
-  return std::move(exit);
+  commit();
 }
 
-Exit ExitWriter::returning(PyObject *result) {
+void ExitWriter::returning(PyObject *result) {
   Unobserved unobserved;
   exit.kind = Exit::Return;
   writeEffects();
   exit.result = describe(result);
   requireNoPendingCleanup();
-  return std::move(exit);
+  commit();
 }
 
 /// A generator that dies with the returning frame runs its `finally` after the segment's end.
@@ -67,25 +69,52 @@ void ExitWriter::requireNoPendingCleanup() {
   }
 }
 
+void ExitWriter::commit() {
+  for (const auto &[object, operand] : made)
+    if (operand.kind == Operand::Register && !isLast) heap.publish(object, operand);
+  heap.commit(recorder.trace.addExit(std::move(exit)));
+}
+
 void ExitWriter::writeEffects() {
-  llvm::SaveAndRestore writing(writingEffects, true);
-  for (const ContextWrite &write : heap.contextWrites)
-    make(write.token, makers::setContext, {write.variable, write.value});
-  for (const Tracked *changed : heap.changed()) {
-    const Operand target = changed->operand;
-    if (changed->rewritten) writeDifference(*changed);
-    if (!changed->appended.empty())
-      act(makers::appendToList, {target},
-          ObjectList(changed->appended.begin(), changed->appended.end()));
-    PyObject *key = nullptr, *stored = nullptr;
-    for (Py_ssize_t position = 0;
-         changed->written && PyDict_Next(changed->written, &position, &key, &stored);) {
-      PyObject *value = stored == Heap::absent() ? nullptr : stored;
-      if (PyCell_Check(changed->object.get()))
+  // No other thread sees these, so only the exit that is taken performs them.
+  auto writeContext = [&] {
+    for (const ContextWrite &write : heap.contextWrites)
+      make(write.token, makers::setContext, {write.variable, write.value});
+  };
+  if (isLast && !heap.contextWrites.empty()) addStore({.skippable = false}, writeContext);
+  for (Tracked *changed : heap.uncommitted()) writeStores(*changed);
+  if (!isLast) writeContext();
+  for (const std::vector<Object> &hit : heap.cacheHits)
+    act(makers::hitCache, {}, ObjectList(hit.begin(), hit.end()));
+}
+
+void ExitWriter::addStore(Store store, llvm::function_ref<void()> describe) {
+  const llvm::SaveAndRestore open(openStore, &store);
+  describe();
+  exit.stores.push_back(std::move(store));
+}
+
+void ExitWriter::writeStores(Tracked &changed) {
+  if (changed.rewritten) return writeDifference(changed);
+  const Operand target = changed.operand;
+  if (const auto items = llvm::drop_begin(changed.appended, changed.committedAppends);
+      !items.empty())
+    addStore({.place = heap.placeOf(changed, Py_None)},
+             [&] { act(makers::appendToList, {target}, ObjectList(items.begin(), items.end())); });
+  if (!changed.pending) return;
+  const Object added = changed.added ? keysOf(changed.added) : makeTuple({});
+  const Objects newKeys = itemsOf(added).drop_front(changed.committedGrowth);
+  PyObject *key = nullptr, *stored = nullptr;
+  for (Py_ssize_t position = 0, next = 0; PyDict_Next(changed.pending, &position, &key, &stored);) {
+    PyObject *value = stored == Heap::absent() ? nullptr : stored;
+    const bool isNew = next < std::ssize(newKeys) && newKeys[next] == key;
+    next += isNew;
+    addStore({.place = heap.placeOf(changed, key), .replaces = !isNew, .skippable = !isNew}, [&] {
+      if (PyCell_Check(changed.object.get()))
         act(makers::storeInCell, {target}, value);
       else
-        act(changed->isFields ? makers::storeMember : makers::storeInDict, {target}, {key, value});
-    }
+        act(changed.isFields ? makers::storeMember : makers::storeInDict, {target}, {key, value});
+    });
   }
 }
 
@@ -104,7 +133,7 @@ FrameRecipe ExitWriter::describeFrame(const Activation &activation, bool isFirst
 
 Operand ExitWriter::act(Action::Function function, Operands leading, Objects parts) {
   for (PyObject *part : parts) leading.push_back(describe(part));
-  exit.actions.push_back({function, std::move(leading)});
+  (openStore ? openStore->actions : exit.actions).push_back({function, std::move(leading)});
   return {Operand::Made, static_cast<uint32_t>(exit.actions.size() - 1)};
 }
 
@@ -114,13 +143,18 @@ Operand ExitWriter::make(PyObject *object, Action::Function function, Objects pa
   // A cycle through its parts may have led to the object again.
   if (auto found = made.find(object); found != made.end()) return found->second;
   visited.push_back(share(object));
-  return made[object] = act(function, std::move(operands));
+  const Operand result = act(function, std::move(operands));
+  if (!openStore) return made[object] = result;
+  const Operand target = recorder.trace.newRegister(Phase::Program);
+  openStore->actions.back().target = static_cast<int>(target.index);
+  return made[object] = target;
 }
 
 Operand ExitWriter::describe(PyObject *object) {
   constexpr int deepestObject = 200;
   if (!object) return {};
   if (const Operand *box = recorder.scalars.find(object)) return *box;
+  if (const Operand *published = heap.findPublished(object)) return *published;
   if (const Tracked *tracked = heap.find(object)) return tracked->operand;
   if (auto found = made.find(object); found != made.end()) return found->second;
   if (isTensor(object)) {
@@ -128,7 +162,13 @@ Operand ExitWriter::describe(PyObject *object) {
     throw NoRecipe{object};
   }
   if (PyObject *wrapped = unwrapCallback(object)) return describe(wrapped);
-  if (heap.isConstant(object)) return recorder.trace.constant(object);
+  if (heap.isConstant(object))
+    return heap.sourceOfConstant(object).value_or(recorder.trace.constant(object));
+  // The simulator would go on using these behind the recorder's back.
+  if (openStore && !isLast &&
+      ((PyIter_Check(object) && !isPythonClass(Py_TYPE(object))) ||
+       llvm::any_of(heap.contextWrites, [&](const auto &write) { return write.token == object; })))
+    throw NoRecipe{object, true};
   llvm::SaveAndRestore deeper(depth, depth + 1);
   if (depth <= deepestObject) return describeLocal(object);
   recorder.trace.limit = "the limit for new objects is 200 levels of nesting";
@@ -188,27 +228,30 @@ void ExitWriter::requireSameOrder(PyObject *set) {
 }
 
 /// Touches no more than was changed, so that live iterators and other threads' entries survive.
-void ExitWriter::writeDifference(const Tracked &changed) {
+void ExitWriter::writeDifference(Tracked &changed) {
   PyObject *real = changed.object;
   if (PyList_Check(real)) {
     const Objects before = itemsOf(changed.original), after = itemsOf(real);
     const bool grew = after.take_front(before.size()) == before;
-    act(grew ? makers::appendToList : makers::refillList, {changed.operand},
-        after.drop_front(grew ? before.size() : 0));
-    return;
+    return addStore({.place = heap.placeOf(changed, Py_None), .replaces = !grew}, [&] {
+      act(grew ? makers::appendToList : makers::refillList, {changed.operand},
+          after.drop_front(grew ? before.size() : 0));
+    });
   }
   const Object oldKeys = keysOf(changed.original), newKeys = keysOf(real);
   Objects rest = itemsOf(newKeys);
-  ObjectList pairs;
+  auto storeItem = [&](PyObject *key, PyObject *value, bool stays) {
+    addStore({.place = heap.placeOf(changed, key), .replaces = stays, .skippable = stays},
+             [&] { act(makers::storeInDict, {changed.operand}, {key, value}); });
+  };
   for (PyObject *key : itemsOf(oldKeys)) {
     // A key that has moved is removed here, and added again below.
     const bool stays = !rest.empty() && rest.front() == key;
     PyObject *value = stays ? dictItem(real, key) : nullptr;
-    if (value != dictItem(changed.original, key)) pairs.append({key, value});
+    if (value != dictItem(changed.original, key)) storeItem(key, value, stays);
     rest = rest.drop_front(stays ? 1 : 0);
   }
-  for (PyObject *key : rest) pairs.append({key, dictItem(real, key)});
-  act(makers::storeInDict, {changed.operand}, pairs);
+  for (PyObject *key : rest) storeItem(key, dictItem(real, key), false);
 }
 
 void ExitWriter::writeContents(Operand target, PyObject *container) {
@@ -275,7 +318,8 @@ Operand ExitWriter::describeGenerator(PyObject *generator) {
 Operand ExitWriter::describeIterator(PyObject *iterator) {
   // An iterator takes its position from its source, which must have its final contents by then.
   auto requireReady = [&](PyObject *source) {
-    if (writingEffects && heap.find(source) && heap.find(source)->isChanged())
+    if (openStore && !heap.findPublished(source) && heap.find(source) &&
+        heap.find(source)->isUncommitted)
       throw NoRecipe{iterator};
   };
   if (isPicklableIterator(Py_TYPE(iterator))) {

@@ -11,16 +11,26 @@ public:
   /// Thrown for an object that an exit cannot make again.
   struct NoRecipe {
     PyObject *object;
+    bool onlyMidway = false; ///< It cannot be published while the segment goes on.
   };
 
-  explicit ExitWriter(Recorder &recorder) : recorder(recorder), heap(recorder.heap) {}
+  ExitWriter(Recorder &recorder, bool isLast)
+      : recorder(recorder), heap(recorder.heap), isLast(isLast) {}
 
-  /// An exit that stands before the instruction of `innermost`.
-  Exit before(Exit::Kind kind, const Activation &first, const Activation &innermost);
-  Exit returning(PyObject *result);
+  /// Each adds an exit to the trace, unless it throws: one that stands before the instruction of
+  /// `innermost`, or one that returns.
+  /// @{
+  void before(Exit::Kind kind, const Activation &first, const Activation &innermost,
+              bool closesLoop);
+  void returning(PyObject *result);
+  /// @}
 
 private:
   void writeEffects();
+  void writeStores(Tracked &changed);
+  /// Adds a store, to which the actions of `describe` belong.
+  void addStore(Store store, llvm::function_ref<void()> describe);
+  void commit();
   void requireNoPendingCleanup();
   FrameRecipe describeFrame(const Activation &activation, bool isFirst, bool isWaiting);
 
@@ -31,7 +41,7 @@ private:
   Operand describeGenerator(PyObject *generator);
   Operand describeIterator(PyObject *iterator);
   void requireSameOrder(PyObject *set);
-  void writeDifference(const Tracked &changed);
+  void writeDifference(Tracked &changed);
   void writeContents(Operand target, PyObject *container);
 
   /// Adds an action on `leading` followed by the descriptions of `parts`.
@@ -41,11 +51,12 @@ private:
 
   Recorder &recorder;
   Heap &heap;
+  const bool isLast;
   Exit exit;
   llvm::DenseMap<PyObject *, Operand> made;
   std::vector<Object> visited; ///< Keeps the addresses in `made` from being used again.
   int depth = 0;
-  bool writingEffects = false;
+  Store *openStore = nullptr;
 };
 
 } // namespace sot

@@ -7,11 +7,15 @@
 //
 // That holds only while no outside object reaches the simulator unannounced. So before C code may
 // look into an outside container, the container is *adopted*: all its items are read.
+//
+// Each exit *commits* the writes since the one before it, which *publishes* the local objects that
+// they store. Other threads can reach those, so the segment must not use them any more.
 #pragma once
 
 #include "opcode/record/scalars.h"
 
 #include <deque>
+#include <functional>
 
 namespace sot {
 
@@ -25,21 +29,36 @@ struct Tracked {
   bool isFields = false;
   bool entered = false; ///< A function whose code and globals are guarded.
   bool adopted = false;
-  bool rewritten = false; ///< Adopted and changed: an exit repeats the difference.
-  bool distinct = false;  ///< Its identity has been told apart from others'.
-  Object original;        ///< For an adopted list or dict: a copy of what it held before any write.
+  bool distinct = false; ///< Its identity has been told apart from others'.
+  bool hasFixedAddress = false, iterated = false, isMeasuredAtStart = false;
+  bool changed = false, isUncommitted = false;
+  bool rewritten = false; ///< Adopted and changed since the latest exit, which is the `original`.
+  Object original;        ///< For an adopted list or dict: a copy.
+  Object members;         ///< For an adopted set: a tuple.
   Object length;          ///< Before any write.
   /// Dicts by key; the keys of a cell and of slots are None and the descriptors.
   /// @{
   Object known;   ///< What was found or stored, with `Heap::absent` for nothing.
-  Object written; ///< The stores that an exit must repeat.
-  Object added;   ///< Those of them that made a new key.
+  Object written; ///< All the stores.
+  Object pending; ///< Those since the latest exit.
+  Object added;   ///< Those that made a new key.
+  Object places;  ///< See `Store::place`.
   /// @}
   std::vector<Object> appended;
-  /// The addresses that a rewritten container held after the latest write, once that is over.
+  size_t committedAppends = 0;
+  Py_ssize_t committedGrowth = 0, lengthBeforeGrowth = 0;
+  /// The latest and the first exit that commit a write to it, and the first one's position.
+  int committedBy = restart, firstCommit = restart;
+  int64_t firstCommitAt = 0;
+  /// The addresses that an adopted list or dict holds, unless a write is under way.
   std::optional<std::vector<PyObject *>> latest;
+  /// Those of them that are outside objects, and have been there since the segment began.
+  std::vector<PyObject *> initial;
 
-  bool isChanged() const { return rewritten || written || !appended.empty(); }
+  /// The items that were added to it while it was not adopted.
+  Py_ssize_t growth() const {
+    return std::ssize(appended) + (added ? PyDict_GET_SIZE(added.get()) : 0);
+  }
 };
 
 /// A ContextVar that was set and not yet reset.
@@ -52,18 +71,30 @@ enum class Use : uint8_t { Compare, Key, Text };
 
 class Heap {
 public:
-  Heap(Trace &trace, Scalars &scalars) : trace(trace), scalars(scalars) {}
+  /// `nameOfMadeTensor` gives the register of a step's result, or `Kept` for another tensor.
+  Heap(Trace &trace, Scalars &scalars, std::function<Operand(PyObject *)> nameOfMadeTensor)
+      : trace(trace), scalars(scalars), nameOfMadeTensor(std::move(nameOfMadeTensor)) {}
 
   /// Stands for a missing value in `Tracked::known` and `written`.
   static PyObject *absent();
 
-  Tracked *find(PyObject *object) const { return index.lookup(object); }
+  Tracked *find(PyObject *object) const;
   /// As `find`, and also for unique objects, which are tracked on demand.
   Tracked *outside(PyObject *object);
   /// Whether every replay would have an equal, immutable value here.
   bool isConstant(PyObject *object) const;
   /// Guards an outside object by identity, or announces one that a constant refers to.
   void fix(PyObject *object);
+  /// Guards what `id` gives for an object, and what `hash` gives for a settled key or a set of
+  /// them.
+  /// @{
+  void fixAddress(PyObject *object);
+  void fixHash(PyObject *key);
+  /// @}
+  /// Guards which object a NaN is, since it equals only itself, and only in a container.
+  void fixIfNaN(PyObject *value);
+  /// The register that holds the very object behind a value that is guarded by equality, if any.
+  std::optional<Operand> sourceOfConstant(PyObject *value);
 
   /// Each read gives the object to go on with, which may be a box; null if nothing is there.
   /// @{
@@ -113,17 +144,39 @@ public:
   /// Pins the boxes in a value and in the tuples, lists and slices inside it.
   void pinInside(PyObject *value);
 
-  /// Guards against the aliasing that would make forwarded reads wrong.
+  /// Guards against the aliasing that would make forwarded reads wrong, and against finalisers.
   void finish();
   /// Takes the boxes out of the adopted containers again, and hands them over.
   void unboxAdopted(std::vector<Object> &boxes);
-  /// Whether another thread has changed an adopted container.
-  bool wasDisturbed() const;
   /// Says that the writes announced by `markChanged` are over, so further changes are foreign.
   void settleWrites();
 
+  llvm::ArrayRef<Tracked *> uncommitted() const { return uncommittedObjects; }
+  uint32_t placeOf(Tracked &holder, PyObject *key);
+  /// Says that an exit has stored a local object, which it made in the given register.
+  void publish(PyObject *object, const Operand &operand);
+  const Operand *findPublished(PyObject *object) const;
+  /// Says that the exit with this number performs the writes so far.
+  void commit(int exit);
+
+  /// Says that another thread, a signal handler or a cached function has run.
+  void noteForeignCode();
+  /// Whether such code has changed an adopted container.
+  bool wasDisturbed() const;
+  /// Says that C code holds an iterator over a container, and that it has advanced some iterator.
+  /// @{
+  void noteIteration(PyObject *container);
+  void noteAdvance();
+  /// @}
+
+  /// Says that a slot of the first frame no longer holds what it began with.
+  void loseSlot(int slot, PyObject *value, bool isFragile);
+  /// Objects that have lost a reference, and whose death may be noticed.
+  std::vector<Object> fragile;
+
   const std::deque<Tracked> &tracked() const { return objects; }
-  llvm::ArrayRef<Tracked *> changed() const { return changedObjects; }
+  /// The calls that `lru_cache` has served, each as its wrapper, keyword names and arguments.
+  std::vector<std::vector<Object>> cacheHits;
   std::vector<ContextWrite> contextWrites;
   llvm::DenseSet<PyObject *> iteratedSets;
   /// Results of `id` that would differ on replay. They can be compared, but must not escape.
@@ -135,29 +188,86 @@ private:
   Object admit(Guard guard, PyObject *value, uint64_t place, bool mayVary = true);
   Object admitObject(Guard guard, PyObject *value, uint64_t place, bool mayVary);
   void admitTuple(Tracked &tuple, bool mayVary);
+  Operand keyOperand(PyObject *key);
+  Guard guardOn(const Tracked &holder, Guard::Read read, PyObject *key);
   Object readFrom(Tracked &holder, Guard::Read read, PyObject *key, PyObject *value,
                   bool mayVary = true);
   Object readElement(Tracked &sequence, const graph::Dim &position, PyObject *value, bool mayVary);
   Object remembered(Tracked &holder, PyObject *key, llvm::function_ref<Object()> read);
-  void logWrite(Tracked &holder, PyObject *key, PyObject *value);
-  void willChange(Tracked &holder);
+  /// Gives the current value, and abandons the recording, if that is not the known one.
+  Object checked(Object known, PyObject *current);
+  /// These read for the recorder's sake, which is no read of the program's.
+  /// @{
+  Object knownItem(Tracked &dict, PyObject *key);
+  Object knownCell(Tracked &cell);
+  Object knownField(Tracked &object, PyObject *descriptor, bool mayVary);
+  /// @}
+  Py_ssize_t lengthAtStart(const Tracked &container);
   bool varies(PyObject *value, uint64_t place);
   Tracked &track(PyObject *object, Operand operand, uint64_t place);
   Tracked &fieldsOf(Tracked &object);
-  void fixKey(PyObject *key);
+
+  // heap_adoption.cpp
+  void settleKey(PyObject *key);
+  void readKeys(Tracked &container, Objects keys);
   bool adoptList(Tracked &list);
   bool adoptKeys(Tracked &container);
   bool settleByIdentity(PyObject *value, Use use);
+
+  // heap_identity.cpp
+  void guardIdentity(const Operand &operand, PyObject *object);
+  Operands sourcesOf(PyObject *value);
+  PyObject *originalOf(PyObject *value) const;
+  void fixValue(PyObject *value);
+  bool identicalValues(PyObject *first, PyObject *second);
+
+  // heap_rereads.cpp
+  /// `Kept` for a value that no operand stands for.
+  Operand nameOf(PyObject *value);
+  void noteRead(Tracked &holder, Guard::Read read, uint64_t which,
+                llvm::function_ref<Reread()> describe);
+  void noteKeyedRead(Tracked &holder, Guard::Read read, PyObject *key, PyObject *value);
+  void noteLengthRead(Tracked &container, const graph::Dim &atStart);
+  void noteContentsRead(Tracked &container);
+  void closeRead(const Tracked &holder, Guard::Read read, uint64_t which, int exit);
+  void closeReads(Tracked &changed, int exit);
+  void extendReads(int64_t since);
+  bool exposesLocals();
+
+  // heap_losses.cpp
+  void lose(PyObject *value);
+  void loseRemoved(Tracked &container, Objects contents);
+
+  // heap_writes.cpp
+  void logWrite(Tracked &holder, PyObject *key, PyObject *old, PyObject *value);
+  void willChange(Tracked &holder);
+  static void willGrow(Tracked &container);
   bool mayAlias(const Tracked &changed, const Tracked &other) const;
 
   Trace &trace;
   Scalars &scalars;
+  std::function<Operand(PyObject *)> nameOfMadeTensor;
   std::deque<Tracked> objects;
   llvm::DenseMap<PyObject *, Tracked *> index;
-  std::vector<Tracked *> changedObjects;
+  std::vector<Tracked *> changedObjects, uncommittedObjects, iteratedContainers;
   llvm::DenseMap<std::pair<PyTypeObject *, PyObject *>, Object> classAttributes;
   llvm::DenseSet<PyTypeObject *> guardedBases;
-  bool disturbed = false, unsettled = false;
+  bool unsettled = false;
+
+  struct Published {
+    Object object;
+    Operand operand;
+    bool isMutable = false;
+  };
+  llvm::DenseMap<PyObject *, Published> published;
+  /// The guards that have let a value through by equality, or as a box.
+  llvm::DenseMap<PyObject *, llvm::SmallVector<size_t, 1>> admissions;
+  /// Positions in the trace's rereads, until a commit changes the place.
+  llvm::DenseMap<std::pair<const Tracked *, uint64_t>, size_t> openReads;
+  Operands lost;
+  uint32_t places = 0;
+  size_t firstWriteAt = 0, advancedAt = 0;
+  int64_t committedAt = 0;
 };
 
 } // namespace sot

@@ -25,17 +25,17 @@ bool isPlainKey(PyObject *key) {
          (!PyFunction_Check(hash) && isInherited(Py_TYPE(key), SOT_NAME("__eq__")));
 }
 
-/// What a container held when the segment began. A value that has been overwritten is unknown.
-Object originalOf(const Tracked &container) {
+/// What a container held at the latest exit. A value that has been overwritten since is unknown.
+Object committedContents(const Tracked &container) {
   PyObject *real = container.object;
-  if (PyList_Check(real)) return makeList(itemsOf(real).drop_back(container.appended.size()));
+  const auto uncommitted = static_cast<size_t>(container.growth() - container.committedGrowth);
+  if (PyList_Check(real)) return makeList(itemsOf(real).drop_back(uncommitted));
   if (!PyDict_Check(real)) return {};
   Object copy = own(PyDict_New());
-  for (const Object keys = keysOf(real); PyObject * key : itemsOf(keys))
-    if (!container.added || !dictItem(container.added, key))
-      storeDictItem(copy, key,
-                    container.written && dictItem(container.written, key) ? Heap::absent()
-                                                                          : dictItem(real, key));
+  for (const Object keys = keysOf(real); PyObject * key : itemsOf(keys).drop_back(uncommitted))
+    storeDictItem(copy, key,
+                  container.pending && dictItem(container.pending, key) ? Heap::absent()
+                                                                        : dictItem(real, key));
   return copy;
 }
 
@@ -43,19 +43,28 @@ Object originalOf(const Tracked &container) {
 
 bool Heap::adopt(PyObject *container) {
   Tracked *tracked = find(container);
-  if (!tracked || tracked->adopted) return true;
-  if (!isContainer(container)) return false;
+  if (!tracked) return true;
+  if (!isPlainContainer(container)) return false;
+  if (tracked->adopted) {
+    noteContentsRead(*tracked);
+    return true;
+  }
   if (PyTuple_Check(container))
     return trace.refuse("the limit for a tuple is 1,024 items, nested 32 deep");
   if (containerLength(container) > mostItems)
     return trace.refuse("the limit for a container is 4,096 items");
+  const Py_ssize_t length = lengthAtStart(*tracked);
+  if (trace.abandonment) return true;
   if (!(PyList_Check(container) ? adoptList(*tracked) : adoptKeys(*tracked))) return false;
+  if (tracked->committedBy != restart) noteLengthRead(*tracked, length);
   tracked->adopted = true;
-  tracked->original = originalOf(*tracked);
-  tracked->rewritten = tracked->isChanged();
-  unsettled |= tracked->rewritten;
+  tracked->original = committedContents(*tracked);
+  if (tracked->original) tracked->latest = contentsOf(container);
+  tracked->rewritten = tracked->isUncommitted;
+  noteContentsRead(*tracked);
   tracked->appended.clear();
-  tracked->written = {};
+  tracked->committedAppends = tracked->committedGrowth = 0;
+  tracked->written = tracked->pending = tracked->added = {};
   return true;
 }
 
@@ -65,6 +74,7 @@ bool Heap::adoptList(Tracked &list) {
   readFrom(list, Guard::Length, nullptr, integer(count), false);
   for (Py_ssize_t position = 0; position < count; ++position) {
     Object item = readElement(list, position, itemsOf(real)[position], true);
+    if (index.contains(item)) list.initial.push_back(item);
     // The box takes the place of the equal scalar, so that whatever C code moves is known.
     check(PyList_SetItem(real, position, item.release()));
   }
@@ -89,30 +99,54 @@ void Heap::unboxAdopted(std::vector<Object> &boxes) {
   }
 }
 
-void Heap::fixKey(PyObject *key) {
-  if (!PyTuple_CheckExact(key)) return fix(key);
-  for (PyObject *part : itemsOf(key)) fixKey(part);
+void Heap::settleKey(PyObject *key) {
+  if (PyTuple_Check(key) && isPlainContainer(key) && adopt(key))
+    for (PyObject *part : itemsOf(key)) settleKey(part);
+  else if (Tracked *tracked = find(key); tracked && isIdentityKey(key))
+    tracked->distinct = true;
+  else
+    fix(key);
+}
+
+/// Keys that are objects go into registers, so that the guards do not keep them alive.
+void Heap::readKeys(Tracked &container, Objects keys) {
+  const Object all = makeTuple(keys);
+  Guard guard{.read = Guard::Keys, .holder = container.operand};
+  if (llvm::all_of(keys, [](PyObject *key) {
+        return isUnique(key) || isAtom(key) || isConstantTuple(key);
+      })) {
+    guard.expected = {.kind = Expectation::Equal, .operand = trace.constant(all)};
+    return trace.addGuard(guard);
+  }
+  readFrom(container, Guard::Length, nullptr, integer(std::ssize(keys)), false);
+  Tracked tuple{all, trace.newRegister(Phase::Guards),
+                llvm::hash_combine(container.place, Guard::Keys)};
+  guard.expected = {.kind = Expectation::Type,
+                    .target = static_cast<int>(tuple.operand.index),
+                    .operand = trace.constant(typeOf(all))};
+  trace.addGuard(guard);
+  for (auto [position, key] : llvm::enumerate(keys))
+    readElement(tuple, static_cast<int64_t>(position), key, false);
 }
 
 bool Heap::adoptKeys(Tracked &container) {
   PyObject *real = container.object;
   const Object present = keysOf(real);
   if (!llvm::all_of(itemsOf(present), isPlainKey)) return false;
-  const Objects keys =
-      itemsOf(present).drop_back(container.added ? PyDict_GET_SIZE(container.added.get()) : 0);
-  if (keys.empty()) {
+  if (!PyDict_Check(real)) container.members = present;
+  const Objects keys = itemsOf(present).drop_back(container.growth());
+  if (keys.empty())
     readFrom(container, Guard::Length, nullptr, integer(0), false);
-    return true;
-  }
-  trace.addGuard(
-      {.read = Guard::Keys,
-       .holder = container.operand,
-       .expected = {.kind = Expectation::Equal, .operand = trace.constant(makeTuple(keys))}});
+  else
+    readKeys(container, keys);
   for (PyObject *key : keys) {
-    fixKey(key);
+    settleKey(key);
     if (!PyDict_Check(real)) continue;
-    if (Object value = item(real, key); value != dictItem(real, key))
-      check(PyDict_SetItem(real, key, value));
+    const Object value = knownItem(container, key);
+    if (value != dictItem(real, key)) check(PyDict_SetItem(real, key, value));
+    if (index.contains(key)) container.initial.push_back(key);
+    if (index.contains(value) && !(container.written && dictItem(container.written, key)))
+      container.initial.push_back(value);
   }
   return true;
 }
@@ -147,7 +181,7 @@ bool Heap::settleByIdentity(PyObject *value, Use use) {
   }
   Tracked *tracked = outside(value);
   if (!tracked) return true;
-  if (use == Use::Compare && !holdsAtom)
+  if (!holdsAtom && (use == Use::Compare || isIdentityKey(value)))
     tracked->distinct = true;
   else
     fix(value);
@@ -157,6 +191,8 @@ bool Heap::settleByIdentity(PyObject *value, Use use) {
 bool Heap::settle(PyObject *value, Use use, int depth) {
   scalars.pin(value);
   if (localIds.contains(value)) return use != Use::Text;
+  // Containers take an object for equal to itself.
+  if (use == Use::Key || (use == Use::Compare && depth > 0)) fixIfNaN(value);
   if (!find(value) && isAtom(value)) return true;
   if (isUnique(value)) {
     if (use == Use::Text && PyType_Check(value)) {
@@ -186,6 +222,7 @@ bool Heap::settle(PyObject *value, Use use, int depth) {
     if (Object method = classAttribute(type, name); method && PyFunction_Check(method.get()))
       return false;
   if (!adopt(value)) return false;
+  if (use == Use::Text && PyAnySet_Check(value)) fixHash(value);
   if (PyTuple_Check(value) || PyList_Check(value)) return all(itemsOf(value), use);
   return all(itemsOf(keysOf(value)), use == Use::Text ? use : Use::Key) &&
          (!PyDict_Check(value) || all(itemsOf(own(PyDict_Values(value))), use));

@@ -4,6 +4,7 @@
 #include "opcode/record/kinds.h"
 
 #include <llvm/ADT/Hashing.h>
+#include <structmember.h>
 
 namespace sot {
 
@@ -12,15 +13,6 @@ namespace {
 /// Longer tuples are passed along, and never looked into.
 constexpr Py_ssize_t longestTuple = 1024;
 
-uint64_t hashOf(PyObject *value) {
-  // The hash of -1 is that of -2, and the hash of -0.0 that of 0.0.
-  if (PyFloat_CheckExact(value)) return std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(value));
-  if (PyLong_CheckExact(value) && Scalars::canBox(value)) return PyLong_AsLongLong(value);
-  if (!isAtom(value) || roleOf(Py_TYPE(value)) == TypeRole::Value)
-    return reinterpret_cast<uintptr_t>(value);
-  return PyObject_Hash(value);
-}
-
 /// Whether a tuple can be copied by its items alone.
 bool isCopyable(PyObject *tuple) {
   PyTypeObject *type = Py_TYPE(tuple);
@@ -28,10 +20,17 @@ bool isCopyable(PyObject *tuple) {
          (nativeBase(type) == &PyTuple_Type && !hasInstanceDict(type));
 }
 
-bool isConstantTuple(PyObject *value) {
-  return PyTuple_CheckExact(value) && llvm::all_of(itemsOf(value), [](PyObject *item) {
-           return isUnique(item) || isAtom(item) || isConstantTuple(item);
-         });
+/// Null, with no exception, if the descriptor raises.
+Object valueOf(PyObject *descriptor, PyObject *object) {
+  Object value =
+      Object::steal(Py_TYPE(descriptor)->tp_descr_get(descriptor, object, typeOf(object)));
+  if (!value) PyErr_Clear();
+  return value;
+}
+
+bool isWritableMember(PyObject *descriptor) {
+  return Py_IS_TYPE(descriptor, &PyMemberDescr_Type) &&
+         !(reinterpret_cast<PyMemberDescrObject *>(descriptor)->d_member->flags & READONLY);
 }
 
 } // namespace
@@ -54,6 +53,15 @@ Tracked &Heap::fieldsOf(Tracked &object) {
                                                   .place = object.place,
                                                   .isFields = true});
   return *object.fields;
+}
+
+Tracked *Heap::find(PyObject *object) const {
+  if (Tracked *tracked = index.lookup(object)) return tracked;
+  // Others can reach it now, so the segment should have ended before it is used again.
+  if (const auto found = published.find(object);
+      found != published.end() && found->second.isMutable)
+    trace.abandonFor(Trace::UsesPublished);
+  return nullptr;
 }
 
 Tracked *Heap::outside(PyObject *object) {
@@ -79,21 +87,6 @@ bool Heap::isConstant(PyObject *object) const {
   return isAtom(object) || isUnique(object);
 }
 
-void Heap::fix(PyObject *object) {
-  if (!find(object) && isConstant(object)) return;
-  Tracked *tracked = find(object);
-  if (!tracked) {
-    admitObject({.holder = trace.constant(object)}, object, reinterpret_cast<uintptr_t>(object),
-                false);
-    tracked = find(object);
-  } else if (tracked->operand.kind != Operand::Constant) {
-    trace.addGuard(
-        {.holder = tracked->operand,
-         .expected = {.kind = Expectation::Identical, .operand = trace.constant(object)}});
-  }
-  if (!isTensor(object)) tracked->operand = trace.constant(object);
-}
-
 bool Heap::varies(PyObject *value, uint64_t place) {
   if (!PyTuple_CheckExact(value))
     return (Scalars::canBox(value) || PyRange_Check(value)) && trace.allowsSymbols &&
@@ -115,7 +108,7 @@ Object Heap::admit(Guard guard, PyObject *value, uint64_t place, bool mayVary) {
     guard.expected = {.kind = Expectation::Identical, .operand = known->operand};
     if (known->standIn) result = known->standIn;
     if (known->standIn && !mayVary) settle(std::exchange(result, share(value)), Use::Compare);
-  } else if (!isAtom(value) && (nestsTooMuch(value) || !isConstantTuple(value))) {
+  } else if (!isAtom(value) && !isConstantTuple(value)) {
     return admitObject(guard, value, place, mayVary);
   } else if (!mayVary || !varies(value, place)) {
     guard.expected = {.kind = Expectation::Equal, .operand = trace.constant(value)};
@@ -124,6 +117,8 @@ Object Heap::admit(Guard guard, PyObject *value, uint64_t place, bool mayVary) {
   } else {
     return admitObject(guard, value, place, mayVary);
   }
+  if (guard.expected.kind != Expectation::Identical && result)
+    admissions[result].push_back(trace.guardCount());
   trace.addGuard(guard);
   return result;
 }
@@ -136,6 +131,7 @@ Object Heap::admitObject(Guard guard, PyObject *value, uint64_t place, bool mayV
   guard.expected = {.kind = method ? Expectation::Method : Expectation::Type,
                     .target = static_cast<int>(operand.index),
                     .operand = trace.constant(method ? method : typeOf(value))};
+  const size_t number = trace.guardCount();
   trace.addGuard(guard);
   Tracked &tracked = track(value, operand, place);
 
@@ -152,7 +148,9 @@ Object Heap::admitObject(Guard guard, PyObject *value, uint64_t place, bool mayV
     for (PyObject *name : {SOT_NAME("start"), SOT_NAME("stop"), SOT_NAME("step")})
       descriptor(_PyType_Lookup(&PySlice_Type, name), value, false);
   }
-  return tracked.standIn ? tracked.standIn : share(value);
+  Object result = tracked.standIn ? tracked.standIn : share(value);
+  if (isAtom(value) || isConstantTuple(value)) admissions[result].push_back(number);
+  return result;
 }
 
 void Heap::admitTuple(Tracked &tuple, bool mayVary) {
@@ -172,10 +170,28 @@ void Heap::admitTuple(Tracked &tuple, bool mayVary) {
   if (isConstantTuple(original)) index.erase(original);
 }
 
+Operand Heap::keyOperand(PyObject *key) {
+  if (const Tracked *tracked = index.lookup(key)) return tracked->operand;
+  if (!PyTuple_CheckExact(key) || isConstant(key)) return trace.constant(key);
+  Operands parts;
+  for (PyObject *part : itemsOf(key)) parts.push_back(keyOperand(part));
+  return trace.group(Operand::Tuple, std::move(parts));
+}
+
+/// A key that is an outside object is taken from its register, so the guard does not hold it.
+Guard Heap::guardOn(const Tracked &holder, Guard::Read read, PyObject *key) {
+  if (const Operand named = read == Guard::Item ? keyOperand(key) : Operand();
+      named.kind == Operand::Register || named.items)
+    return {.read = read, .holder = holder.operand, .argument = trace.pool().store(named)};
+  return {read, holder.operand, trace.pool().keep(key)};
+}
+
 Object Heap::readFrom(Tracked &holder, Guard::Read read, PyObject *key, PyObject *value,
                       bool mayVary) {
-  return admit({read, holder.operand, trace.pool().keep(key)}, value,
-               llvm::hash_combine(holder.place, read, key ? hashOf(key) : 0), mayVary);
+  const Tracked *trackedKey = index.lookup(key);
+  const uint64_t which = trackedKey ? trackedKey->place : key ? hashOf(key) : 0;
+  return admit(guardOn(holder, read, key), value, llvm::hash_combine(holder.place, read, which),
+               mayVary);
 }
 
 Object Heap::readElement(Tracked &sequence, const graph::Dim &position, PyObject *value,
@@ -193,6 +209,33 @@ Object Heap::remembered(Tracked &holder, PyObject *key, llvm::function_ref<Objec
   Object value = read();
   storeDictItem(holder.known, key, value ? value.get() : absent());
   return value;
+}
+
+Object Heap::checked(Object known, PyObject *current) {
+  if (known == current || (known && current && sameConstant(known, current))) return known;
+  trace.abandonFor(Trace::Contested);
+  return share(current);
+}
+
+Object Heap::knownItem(Tracked &dict, PyObject *key) {
+  const Object current = share(dictItem(dict.object, key));
+  return checked(remembered(dict, key, [&] { return readFrom(dict, Guard::Item, key, current); }),
+                 current);
+}
+
+Object Heap::knownCell(Tracked &cell) {
+  const Object current = share(PyCell_GET(cell.object.get()));
+  return checked(
+      remembered(cell, Py_None, [&] { return readFrom(cell, Guard::Cell, nullptr, current); }),
+      current);
+}
+
+Object Heap::knownField(Tracked &object, PyObject *descriptor, bool mayVary) {
+  Object known = remembered(fieldsOf(object), descriptor, [&] {
+    return readFrom(object, Guard::Descriptor, descriptor, valueOf(descriptor, object.object),
+                    mayVary);
+  });
+  return isWritableMember(descriptor) ? checked(known, valueOf(descriptor, object.object)) : known;
 }
 
 Object Heap::readSlot(int slot, PyObject *value) {
@@ -223,15 +266,21 @@ void Heap::fixDict(PyObject *dict) {
 }
 
 Object Heap::classAttribute(PyTypeObject *type, PyObject *name) {
-  if (auto found = classAttributes.find({type, name}); found != classAttributes.end())
-    return found->second;
-  Object value = share(_PyType_Lookup(type, name));
-  trace.pool().keep(name);
-  if (!PyType_HasFeature(type, Py_TPFLAGS_IMMUTABLETYPE))
-    value = readFrom(*outside(asObject(type)), Guard::ClassAttribute, name, value);
-  else if (value)
-    fix(value);
-  return classAttributes[{type, name}] = value;
+  const bool isMutable = !PyType_HasFeature(type, Py_TPFLAGS_IMMUTABLETYPE);
+  const Object current = share(_PyType_Lookup(type, name));
+  if (!classAttributes.contains({type, name})) {
+    Object value = current;
+    trace.pool().keep(name);
+    if (isMutable)
+      value = readFrom(*outside(asObject(type)), Guard::ClassAttribute, name, value);
+    else if (value)
+      fix(value);
+    classAttributes[{type, name}] = value;
+  }
+  Object value = checked(classAttributes[{type, name}], current);
+  if (isMutable && value && !Py_TYPE(value.get())->tp_descr_get)
+    noteKeyedRead(*outside(asObject(type)), Guard::ClassAttribute, name, value);
+  return value;
 }
 
 bool Heap::isSubclass(PyTypeObject *type, PyTypeObject *base) {
@@ -268,30 +317,28 @@ Object Heap::ownAttribute(PyObject *object, PyObject *name) {
 
 Object Heap::item(PyObject *dict, PyObject *key) {
   Tracked *tracked = find(dict);
+  if (tracked && tracked->adopted) noteContentsRead(*tracked);
   if (!tracked || tracked->adopted) return share(dictItem(dict, key));
-  return remembered(*tracked, key,
-                    [&] { return readFrom(*tracked, Guard::Item, key, dictItem(dict, key)); });
+  Object value = knownItem(*tracked, key);
+  noteKeyedRead(*tracked, Guard::Item, key, value);
+  return value;
 }
 
 Object Heap::cell(PyObject *cell) {
   Tracked *tracked = find(cell);
   if (!tracked) return share(PyCell_GET(cell));
-  return remembered(*tracked, Py_None,
-                    [&] { return readFrom(*tracked, Guard::Cell, nullptr, PyCell_GET(cell)); });
+  Object value = knownCell(*tracked);
+  noteKeyedRead(*tracked, Guard::Cell, Py_None, value);
+  return value;
 }
 
 Object Heap::descriptor(PyObject *descriptor, PyObject *object, bool mayVary) {
-  auto get = [&] {
-    Object value =
-        Object::steal(Py_TYPE(descriptor)->tp_descr_get(descriptor, object, typeOf(object)));
-    if (!value) PyErr_Clear();
-    return value;
-  };
   Tracked *tracked = outside(object);
-  if (!tracked) return get();
-  return remembered(fieldsOf(*tracked), descriptor, [&] {
-    return readFrom(*tracked, Guard::Descriptor, descriptor, get(), mayVary);
-  });
+  if (!tracked) return valueOf(descriptor, object);
+  Object value = knownField(*tracked, descriptor, mayVary);
+  if (isWritableMember(descriptor))
+    noteKeyedRead(fieldsOf(*tracked), Guard::Descriptor, descriptor, value);
+  return value;
 }
 
 Object Heap::referent(PyObject *proxy, PyObject *dict) {
@@ -309,15 +356,24 @@ Object Heap::callResult(Guard call, PyObject *value, bool mayVary) {
   return admit(call, value, place, mayVary);
 }
 
+Py_ssize_t Heap::lengthAtStart(const Tracked &container) {
+  const Py_ssize_t length = containerLength(container.object) - container.growth();
+  if (container.growth() > 0 && length != container.lengthBeforeGrowth)
+    trace.abandonFor(Trace::Contested);
+  return std::max<Py_ssize_t>(length, 0);
+}
+
 Object Heap::length(PyObject *container) {
   Tracked *tracked = find(container);
+  if (tracked && tracked->adopted) noteContentsRead(*tracked);
   if (!tracked || tracked->adopted) return integer(containerLength(container));
-  const int64_t grown =
-      std::ssize(tracked->appended) + (tracked->added ? PyDict_GET_SIZE(tracked->added.get()) : 0);
-  if (!tracked->length)
-    tracked->length =
-        readFrom(*tracked, Guard::Length, nullptr, integer(containerLength(container) - grown));
-  return grown ? scalars.boxSize(scalars.sizeOf(tracked->length).value() + grown) : tracked->length;
+  const Object atStart = integer(lengthAtStart(*tracked));
+  if (!tracked->length) tracked->length = readFrom(*tracked, Guard::Length, nullptr, atStart);
+  tracked->length = checked(tracked->length, atStart);
+  if (trace.abandonment) return integer(containerLength(container));
+  const graph::Dim size = scalars.sizeOf(tracked->length).value();
+  noteLengthRead(*tracked, size);
+  return tracked->growth() ? scalars.boxSize(size + tracked->growth()) : tracked->length;
 }
 
 Object Heap::element(PyObject *sequence, PyObject *position) {
@@ -325,29 +381,23 @@ Object Heap::element(PyObject *sequence, PyObject *position) {
   Object value = share(itemsOf(sequence)[offset < 0 ? offset + Py_SIZE(sequence) : offset]);
   Tracked *tracked = find(sequence);
   if (!tracked || tracked->adopted) {
+    if (tracked) noteContentsRead(*tracked);
     scalars.pin(position);
     return value;
   }
   if (trace.phaseOf(scalars.sizeOf(position).value()) == Phase::Program) scalars.pin(position);
-  return readElement(*tracked, scalars.sizeOf(position).value(), value, true);
-}
-
-bool Heap::identical(PyObject *first, PyObject *second) {
-  if (Py_TYPE(first) != Py_TYPE(second)) return false;
-  if (first != second && (scalars.find(first) || scalars.find(second))) {
-    scalars.pin(first);
-    scalars.pin(second);
-  }
-  if (first != second && scalars.unboxed(first) == scalars.unboxed(second)) return true;
-  if (llvm::is_contained(sharedResults, first) || llvm::is_contained(sharedResults, second))
-    trace.spoiled = {Category::TensorData, "the identity of a NumPy bool is its value"};
-  // A box of a small int stands for the one object that CPython has for it.
-  if (PyLong_CheckExact(first) && Scalars::canBox(first) && sameConstant(first, second))
-    return first == second ||
-           integer(PyLong_AsLongLong(first)) == integer(PyLong_AsLongLong(first));
-  if (first != second && find(first) && find(second))
-    find(first)->distinct = find(second)->distinct = true;
-  return first == second;
+  const graph::Dim at = scalars.sizeOf(position).value();
+  // Two guards that want different values in one place would never hold.
+  checked(remembered(*tracked, position, [&] { return value; }), value);
+  value = readElement(*tracked, at, value, true);
+  if (PyList_Check(sequence))
+    noteRead(*tracked, Guard::Element, at.hash(), [&] {
+      return Reread{.source = {.read = Guard::Element,
+                               .holder = tracked->operand,
+                               .argument = trace.pool().store(trace.size(at))},
+                    .value = nameOf(value)};
+    });
+  return value;
 }
 
 } // namespace sot

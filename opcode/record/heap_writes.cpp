@@ -1,42 +1,36 @@
-// Writing outside objects: each write is logged, for the exits to repeat.
+// Writing outside objects: each write is logged, for the next exit to repeat.
 #include "opcode/record/heap.h"
+
+#include "opcode/record/kinds.h"
 
 namespace sot {
 
 namespace {
 
-std::vector<PyObject *> contentsOf(PyObject *container) {
-  if (PyList_Check(container)) return itemsOf(container).vec();
-  std::vector<PyObject *> contents;
-  PyObject *key = nullptr, *value = nullptr;
-  for (Py_ssize_t position = 0; PyDict_Next(container, &position, &key, &value);)
-    contents.insert(contents.end(), {key, value});
-  return contents;
+bool differsUnasked(const Tracked &tracked) {
+  if (tracked.adopted && PySet_Check(tracked.object.get()))
+    return itemsOf(keysOf(tracked.object)) != itemsOf(tracked.members);
+  return tracked.latest && *tracked.latest != contentsOf(tracked.object);
 }
 
-bool differsUnasked(const Tracked &tracked) {
-  if (!tracked.original) return false;
-  if (tracked.rewritten) return tracked.latest && *tracked.latest != contentsOf(tracked.object);
-  if (PyList_Check(tracked.object.get()))
-    return itemsOf(tracked.object) != itemsOf(tracked.original);
-  PyObject *key = nullptr, *value = nullptr;
-  for (Py_ssize_t position = 0; PyDict_Next(tracked.original, &position, &key, &value);)
-    if (dictItem(tracked.object, key) != value) return true;
-  return containerLength(tracked.object) != containerLength(tracked.original);
+void addTo(Object &dict, PyObject *key, PyObject *value) {
+  if (!dict) dict = own(PyDict_New());
+  storeDictItem(dict, key, value);
 }
 
 } // namespace
 
 void Heap::willChange(Tracked &holder) {
-  if (!holder.isChanged()) changedObjects.push_back(&holder);
+  if (!std::exchange(holder.changed, true)) changedObjects.push_back(&holder);
+  if (uncommittedObjects.empty()) firstWriteAt = trace.stepCount();
+  if (!std::exchange(holder.isUncommitted, true)) uncommittedObjects.push_back(&holder);
 }
 
-void Heap::logWrite(Tracked &holder, PyObject *key, PyObject *value) {
+void Heap::logWrite(Tracked &holder, PyObject *key, PyObject *old, PyObject *value) {
+  if (old && !(holder.written && dictItem(holder.written, key))) lose(old);
   willChange(holder);
-  for (Object *log : {&holder.known, &holder.written}) {
-    if (!*log) *log = own(PyDict_New());
-    storeDictItem(*log, key, value ? value : absent());
-  }
+  for (Object *log : {&holder.known, &holder.written, &holder.pending})
+    addTo(*log, key, value ? value : absent());
 }
 
 void Heap::setItem(PyObject *dict, PyObject *key, PyObject *value) {
@@ -44,30 +38,37 @@ void Heap::setItem(PyObject *dict, PyObject *key, PyObject *value) {
   if (tracked && tracked->adopted) {
     markChanged(dict);
   } else if (tracked) {
-    // Whether the key is new decides the length and the order. Reading the old value also keeps
-    // it alive, so no finaliser runs in the middle of the recording.
-    if (!item(dict, key)) {
-      if (!tracked->added) tracked->added = own(PyDict_New());
-      storeDictItem(tracked->added, key, Py_None);
+    // Whether the key is new decides the length and the order.
+    const Object old = knownItem(*tracked, key);
+    if (!old) {
+      willGrow(*tracked);
+      addTo(tracked->added, key, Py_None);
     }
-    logWrite(*tracked, key, value);
+    logWrite(*tracked, key, old, value);
   }
   storeDictItem(dict, key, value);
 }
 
 void Heap::setCell(PyObject *cell, PyObject *value) {
-  if (Tracked *tracked = find(cell)) logWrite(*tracked, Py_None, value);
+  if (Tracked *tracked = find(cell)) logWrite(*tracked, Py_None, knownCell(*tracked), value);
   check(PyCell_Set(cell, value));
 }
 
 void Heap::setMember(PyObject *descriptor, PyObject *object, PyObject *value) {
+  Tracked *tracked = find(object);
+  const Object old = tracked ? knownField(*tracked, descriptor, true) : Object();
   check(Py_TYPE(descriptor)->tp_descr_set(descriptor, object, value));
-  if (Tracked *tracked = find(object)) logWrite(fieldsOf(*tracked), descriptor, value);
+  if (tracked) logWrite(fieldsOf(*tracked), descriptor, old, value);
+}
+
+void Heap::willGrow(Tracked &container) {
+  if (container.growth() == 0) container.lengthBeforeGrowth = containerLength(container.object);
 }
 
 void Heap::append(PyObject *list, PyObject *value) {
   if (Tracked *tracked = find(list); tracked && !tracked->adopted) {
     willChange(*tracked);
+    willGrow(*tracked);
     tracked->appended.push_back(share(value));
   } else {
     markChanged(list);
@@ -79,7 +80,8 @@ bool Heap::markChanged(PyObject *container) {
   Tracked *tracked = find(container);
   if (!tracked) return true;
   if (PyAnySet_Check(container)) return false;
-  disturbed |= differsUnasked(*tracked);
+  if (differsUnasked(*tracked)) trace.abandonFor(Trace::Contested);
+  noteContentsRead(*tracked);
   willChange(*tracked);
   tracked->rewritten = unsettled = true;
   tracked->latest.reset();
@@ -88,15 +90,58 @@ bool Heap::markChanged(PyObject *container) {
 
 void Heap::settleWrites() {
   if (!std::exchange(unsettled, false)) return;
-  for (Tracked *tracked : changedObjects)
-    if (tracked->original && !tracked->latest) tracked->latest = contentsOf(tracked->object);
+  for (Tracked *tracked : uncommittedObjects)
+    if (tracked->original && !tracked->latest) {
+      tracked->latest = contentsOf(tracked->object);
+      loseRemoved(*tracked, *tracked->latest);
+    }
 }
 
-bool Heap::wasDisturbed() const { return disturbed || llvm::any_of(objects, differsUnasked); }
+bool Heap::wasDisturbed() const { return llvm::any_of(objects, differsUnasked); }
+
+uint32_t Heap::placeOf(Tracked &holder, PyObject *key) {
+  if (!holder.places || !dictItem(holder.places, key)) addTo(holder.places, key, integer(++places));
+  return static_cast<uint32_t>(PyLong_AsLong(dictItem(holder.places, key)));
+}
+
+const Operand *Heap::findPublished(PyObject *object) const {
+  const auto found = published.find(object);
+  return found == published.end() ? nullptr : &found->second.operand;
+}
+
+void Heap::publish(PyObject *object, const Operand &operand) {
+  const bool isMutable = !PyTuple_CheckExact(object) && !PySlice_Check(object) &&
+                         !PyMethod_Check(object) && !PyFrozenSet_CheckExact(object);
+  published[object] = {share(object), operand, isMutable};
+}
+
+void Heap::commit(int exit) {
+  const auto position = static_cast<int64_t>(trace.stepCount());
+  settleWrites();
+  // Until a store is made, all that the program has read since the last exit must stay true.
+  if (!uncommittedObjects.empty() && firstWriteAt < trace.stepCount()) extendReads(committedAt);
+  committedAt = position;
+  for (Tracked *changed : std::exchange(uncommittedObjects, {})) {
+    closeReads(*changed, exit);
+    if (changed->rewritten) changed->original = copyOf(changed->object);
+    if (std::exchange(changed->committedBy, exit) == restart) {
+      changed->firstCommit = exit;
+      changed->firstCommitAt = position;
+    }
+    changed->committedAppends = changed->appended.size();
+    changed->committedGrowth = changed->growth();
+    changed->pending = {};
+    changed->isUncommitted = changed->rewritten = false;
+  }
+  // A loop that replaces a tuple of tensors must not keep each of them.
+  if (published.size() < 64)
+    for (auto entry = published.begin(); entry != published.end(); ++entry)
+      if (Py_REFCNT(entry->first) == 1) published.erase(entry);
+}
 
 bool Heap::mayAlias(const Tracked &changed, const Tracked &other) const {
   if (Py_TYPE(changed.object.get()) != Py_TYPE(other.object.get())) return false;
-  if (!changed.written || other.adopted || other.length || other.rewritten) return true;
+  if (!changed.written || other.adopted || other.length) return true;
   return other.known && llvm::any_of(itemsOf(keysOf(changed.written)),
                                      [&](PyObject *key) { return dictItem(other.known, key); });
 }
@@ -105,12 +150,13 @@ void Heap::finish() {
   Operands operands;
   llvm::DenseSet<PyObject *> included;
   for (Tracked &other : objects) {
-    if (other.distinct || other.isChanged() ||
+    if (other.distinct || other.changed ||
         llvm::any_of(changedObjects, [&](Tracked *changed) { return mayAlias(*changed, other); }))
       if (included.insert(other.object).second) operands.push_back(other.operand);
   }
   if (operands.size() > 1)
     trace.addGuard({Guard::Distinct, trace.group(Operand::Tuple, std::move(operands))});
+  if (!lost.empty()) trace.addGuard({Guard::Unnoticed, trace.group(Operand::Tuple, lost)});
 }
 
 } // namespace sot

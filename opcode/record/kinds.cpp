@@ -1,9 +1,10 @@
 #include "opcode/record/kinds.h"
 
-#include "opcode/cpython/objects.h"
 #include "opcode/tensors/framework.h"
 
 #include <llvm/ADT/STLExtras.h>
+
+#include <bit>
 
 namespace sot {
 
@@ -63,9 +64,44 @@ bool isAtom(PyObject *object) {
          (PyCFunction_Check(object) && !descriptorOfMethod(object));
 }
 
+bool isConstantTuple(PyObject *value) {
+  return PyTuple_CheckExact(value) && !nestsTooMuch(value) &&
+         llvm::all_of(itemsOf(value), [](PyObject *item) {
+           return isUnique(item) || isAtom(item) || isConstantTuple(item);
+         });
+}
+
 bool isContainer(PyObject *object) {
   return PyTuple_Check(object) || PyList_Check(object) || PyDict_Check(object) ||
          PyAnySet_Check(object);
+}
+
+bool isPlainContainer(PyObject *object) {
+  PyTypeObject *base = nativeBase(Py_TYPE(object));
+  if (!isContainer(object)) return false;
+  if (isRebuildable(base) || base == &PyFrozenSet_Type || roleOf(base) == TypeRole::Sequence)
+    return true;
+  // A named tuple of C's, unless it has fields beyond its items.
+  PyObject *visible = _PyType_Lookup(base, SOT_NAME("n_sequence_fields")),
+           *all = _PyType_Lookup(base, SOT_NAME("n_fields"));
+  return visible && visible == all;
+}
+
+std::vector<PyObject *> contentsOf(PyObject *container) {
+  if (PyList_Check(container)) return itemsOf(container).vec();
+  std::vector<PyObject *> contents;
+  PyObject *key = nullptr, *value = nullptr;
+  for (Py_ssize_t position = 0; PyDict_Next(container, &position, &key, &value);)
+    contents.insert(contents.end(), {key, value});
+  return contents;
+}
+
+Object copyOf(PyObject *container) {
+  if (PyList_Check(container)) return makeList(itemsOf(container));
+  Object copy = own(PyDict_New());
+  for (const Object keys = keysOf(container); PyObject * key : itemsOf(keys))
+    storeDictItem(copy, key, dictItem(container, key));
+  return copy;
 }
 
 bool isDictView(PyObject *object) {
@@ -75,18 +111,6 @@ bool isDictView(PyObject *object) {
 PyObject *viewMethodOf(PyObject *view) {
   if (PyDictItems_Check(view)) return SOT_NAME("items");
   return PyDictValues_Check(view) ? SOT_NAME("values") : SOT_NAME("keys");
-}
-
-bool isPythonClass(PyTypeObject *type) {
-  static const destructor ofClasses = asType(SOT_IMPORT("abc", "ABC"))->tp_dealloc;
-  return type->tp_dealloc == ofClasses && !PyType_HasFeature(type, Py_TPFLAGS_IMMUTABLETYPE) &&
-         PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) &&
-         !reinterpret_cast<PyHeapTypeObject *>(type)->_ht_tpname;
-}
-
-PyTypeObject *nativeBase(PyTypeObject *type) {
-  while (isPythonClass(type)) type = type->tp_base;
-  return type;
 }
 
 bool isRebuildable(PyTypeObject *base) {
@@ -135,6 +159,31 @@ bool isIdentityHash(PyObject *function) {
   if (!PyFunction_Check(function)) return false;
   auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(function));
   return PyUnicode_Compare(code->co_name, SOT_NAME("__hash__")) == 0 && frameworkDefining(function);
+}
+
+bool isIdentityKey(PyObject *key) {
+  PyTypeObject *type = Py_TYPE(key), *base = nativeBase(type);
+  if (base == &PyLong_Type || base == &PyUnicode_Type || base == &PyFloat_Type) return false;
+  return isIdentityHash(_PyType_Lookup(type, SOT_NAME("__hash__"))) ||
+         (type->tp_hash == PyBaseObject_Type.tp_hash &&
+          (!type->tp_richcompare || type->tp_richcompare == PyBaseObject_Type.tp_richcompare));
+}
+
+uint64_t hashOf(PyObject *value) {
+  // The hash of -1 is that of -2, and the hash of -0.0 that of 0.0.
+  if (PyFloat_CheckExact(value)) return std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(value));
+  if (PyLong_CheckExact(value)) return PyLong_AsUnsignedLongLongMask(value);
+  if (!isAtom(value) || roleOf(Py_TYPE(value)) == TypeRole::Value)
+    return reinterpret_cast<uintptr_t>(value);
+  return PyObject_Hash(value);
+}
+
+PyObject *addressFunction() {
+  static PyMethodDef definition{
+      "id", [](PyObject *, PyObject *object) { return PyLong_FromVoidPtr(object); }, METH_O,
+      nullptr};
+  static PyObject *const function = own(PyCFunction_New(&definition, nullptr)).release();
+  return function;
 }
 
 bool isPlaceholder(PyObject *object) {

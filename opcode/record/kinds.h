@@ -1,7 +1,7 @@
 // What kind of thing a Python object is, whatever a recording knows of it.
 #pragma once
 
-#include "opcode/python.h"
+#include "opcode/cpython/objects.h"
 
 namespace sot {
 
@@ -9,8 +9,16 @@ namespace sot {
 bool isUnique(PyObject *object);
 /// Immutable objects without parts, guarded by equality: numbers, strings, dtypes, C functions.
 bool isAtom(PyObject *object);
+/// A tuple that holds only unique objects, atoms and such tuples.
+bool isConstantTuple(PyObject *value);
 /// Lists, tuples, dicts and sets, with their subclasses.
 bool isContainer(PyObject *object);
+/// Whether the C methods of a container are known to see nothing but its items.
+bool isPlainContainer(PyObject *object);
+/// The items of a list, or the keys and values of a dict in turn.
+std::vector<PyObject *> contentsOf(PyObject *container);
+/// A plain list or dict with the same items.
+Object copyOf(PyObject *container);
 /// Whether tuples, frozen sets, slices and methods nest in it so deeply, or share their parts so
 /// often, that a walk over them could overflow the stack or never end.
 bool nestsTooMuch(PyObject *object);
@@ -18,10 +26,6 @@ bool isDictView(PyObject *object);
 /// The name of the method that gives such a view, or "keys" for a dict itself.
 PyObject *viewMethodOf(PyObject *view);
 
-/// Whether a class was made by a `class` statement.
-bool isPythonClass(PyTypeObject *type);
-/// The nearest base that is written in C, which decides what an instance holds.
-PyTypeObject *nativeBase(PyTypeObject *type);
 /// Whether instances of a class with this native base can be made again by an exit.
 bool isRebuildable(PyTypeObject *base);
 
@@ -34,6 +38,13 @@ void *wrappedSlot(PyObject *descriptor);
 
 /// Whether a `__hash__` written in Python only stands for the object's identity.
 bool isIdentityHash(PyObject *function);
+
+/// Whether a dict tells this key from all other objects, and looks no further.
+bool isIdentityKey(PyObject *key);
+/// Names a value across recordings: by its contents if it is an atom, and otherwise by its address.
+uint64_t hashOf(PyObject *value);
+/// Gives what `id` does, and raises no audit event.
+PyObject *addressFunction();
 
 /// Whether an argument of a `partial` is to be filled in by the call.
 bool isPlaceholder(PyObject *object);

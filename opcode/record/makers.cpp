@@ -1,6 +1,7 @@
 #include "opcode/record/makers.h"
 
 #include "opcode/cpython/frame.h"
+#include "opcode/cpython/lru_cache.h"
 #include "opcode/record/kinds.h"
 #include "opcode/segment/exit.h"
 
@@ -61,6 +62,11 @@ Object spentToken(Objects variable) {
   Object token = own(PyContextVar_Set(variable[0], Py_None));
   check(PyContextVar_Reset(variable[0], token));
   return token;
+}
+
+Object hitCache(Objects parts) {
+  const Arguments arguments{parts.drop_front(2), parts[1]};
+  return cachedResult(parts[0], arguments) ? callObject(parts[0], arguments) : Object();
 }
 
 Object refillList(Objects listAndItems) {

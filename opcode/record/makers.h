@@ -20,6 +20,8 @@ Object function(Objects parts);
 Object generator(Objects function);
 Object setContext(Objects variableAndValue);
 Object spentToken(Objects variable);
+/// Calls a cached function if that only counts a hit: the wrapper, keyword names and arguments.
+Object hitCache(Objects parts);
 
 Object refillList(Objects listAndItems);
 Object appendToList(Objects listAndItems);

@@ -1,6 +1,7 @@
 #include "opcode/record/recorder.h"
 
 #include "opcode/cpython/hook.h"
+#include "opcode/cpython/shadow.h"
 
 namespace sot {
 
@@ -153,6 +154,12 @@ Object Recorder::readState(PyObject *callable, Arguments arguments, PyObject *re
                                            : trace.constant(argument));
   }
   return ask(callGuard(callable, std::move(operands), arguments.names), result);
+}
+
+PyObject *Recorder::shadowOf(Frame frame) {
+  PyObject *&shadow = shadows[{frame.code(), frame.globals()}];
+  if (!shadow) shadow = trace.pool().keep(makeShadowFrame(frame.code(), frame.globals()));
+  return shadow;
 }
 
 Object Recorder::ask(const Guard &call, PyObject *result) {

@@ -43,9 +43,15 @@ public:
   /// As `query`, for state that no step changes. Outside objects are passed as they are.
   Object readState(PyObject *callable, Arguments arguments, PyObject *result);
 
+  /// A shadow frame with the code and globals of this one.
+  PyObject *shadowOf(Frame frame);
+
   Trace trace;
   Scalars scalars{trace};
-  Heap heap{trace, scalars};
+  Heap heap{trace, scalars, [this](PyObject *tensor) {
+              const KnownTensor *made = tensors.findMade(tensor);
+              return made ? made->operand : Operand{Operand::Kept};
+            }};
   Tensors tensors{trace, heap};
   llvm::DenseMap<PyObject *, Origin> origins;
   /// Weak references to the generators made here, which the simulator runs when they are resumed.
@@ -63,6 +69,7 @@ private:
   llvm::SmallVector<const Framework *, 2> guardedFrameworks;
   llvm::SmallDenseMap<const Framework *, std::string, 2> permissions;
   std::vector<std::pair<Guard, Object>> queries;
+  llvm::DenseMap<std::pair<PyCodeObject *, PyObject *>, PyObject *> shadows;
   bool modesChanged = false;
 };
 

@@ -89,7 +89,7 @@ bool TensorCall::writesOutside() const {
   });
 }
 
-Object TensorCall::commit(const Object &result, uint64_t point, Location location) {
+Object TensorCall::commit(const Object &result, const Site &site) {
   if (row.kind == CallKind::Shape || row.kind == CallKind::Numel || row.kind == CallKind::Layout)
     for (const auto &entry : summary.tensors) recorder.trace.noteMeasured(entry.second.operand);
   switch (row.kind) {
@@ -102,7 +102,7 @@ Object TensorCall::commit(const Object &result, uint64_t point, Location locatio
       return commitConstant(result);
     [[fallthrough]];
   case CallKind::Query: return recorder.query(callable, arguments, result);
-  default: return commitStep(result, point, location);
+  default: return commitStep(result, site);
   }
 }
 
@@ -215,8 +215,9 @@ bool TensorCall::checkWrites() {
   return true;
 }
 
-Object TensorCall::commitStep(const Object &result, uint64_t point, Location location) {
+Object TensorCall::commitStep(const Object &result, const Site &site) {
   Trace &trace = recorder.trace;
+  const uint64_t point = site.point;
   SizeEvidence evidence{.integers = summary.integers,
                         .point = point,
                         .loose = trace.entry && trace.entry->looseResults.contains(point >> 1)};
@@ -235,7 +236,7 @@ Object TensorCall::commitStep(const Object &result, uint64_t point, Location loc
       llvm::is_contained(views[0].sizes, 0))
     return {};
 
-  const bool lowers = native && row.kind == CallKind::Tensor && !summary.hasOpaque;
+  const bool lowers = native && row.kind == CallKind::Tensor && !summary.hasOpaque && !site.warns;
   llvm::SmallVector<uint32_t, 2> registers;
   bool needsGradient = false;
   for (size_t index : written) {
@@ -249,20 +250,24 @@ Object TensorCall::commitStep(const Object &result, uint64_t point, Location loc
   if (lowers && row.lower && writesOutside() &&
       (writesHistory || (expected->layout && expected->layout->signature.needsGradient)))
     trace.noteFusibleWrite();
-  trace.pool().keep(asObject(location.code));
+  const bool irreversible = writesOutside() || row.kind != CallKind::Tensor;
+  const bool issuesWarnings =
+      irreversible || site.warns || (trace.entry && trace.entry->warningSteps.contains(point >> 1));
   trace.addStep({.kind = row.kind == CallKind::State ? Step::State : Step::Tensor,
                  .writes = !written.empty(),
                  .writesOutside = writesOutside(),
-                 .irreversible = writesOutside() || row.kind != CallKind::Tensor,
+                 .irreversible = irreversible,
                  .framework = row.framework,
                  .callable = trace.pool().keep(callable),
                  .lower = lowers ? trace.pool().keep(row.lower) : nullptr,
                  .arguments = std::move(operands),
                  .names = trace.pool().keep(arguments.names),
                  .result = *expected,
+                 .shadow = issuesWarnings ? recorder.shadowOf(site.activation->frame) : nullptr,
+                 .instruction = issuesWarnings ? &site.activation->instruction() : nullptr,
                  .point = point >> 1,
                  .guessesSizes = !evidence.loose,
-                 .location = location,
+                 .location = site.location,
                  .written = std::move(registers),
                  .writesHistory = writesHistory,
                  .draws = row.kind == CallKind::Random});

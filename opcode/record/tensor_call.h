@@ -1,6 +1,7 @@
 // Records one call of a framework: look at the arguments, let it run, look at the result.
 #pragma once
 
+#include "opcode/record/activation.h"
 #include "opcode/record/recorder.h"
 
 namespace sot {
@@ -20,14 +21,23 @@ public:
   /// Whether the call does work, rather than answer a question.
   bool isStep() const { return row.kind <= CallKind::State; }
 
+  bool draws() const { return row.kind == CallKind::Random; }
+
+  /// Where the call is made.
+  struct Site {
+    uint64_t point = 0;
+    Location location;
+    const Activation *activation = nullptr;
+    bool warns = false;
+  };
   /// After the call. Gives the value to go on with; null if the result cannot be followed.
-  Object commit(const Object &result, uint64_t point, Location location);
+  Object commit(const Object &result, const Site &site);
   /// Whether the result was refused only because NumPy has one object for each bool.
   bool metSharedScalar = false;
 
 private:
   void collectWritten(PyObject *value);
-  Object commitStep(const Object &result, uint64_t point, Location location);
+  Object commitStep(const Object &result, const Site &site);
   Object commitSizes(const Object &result);
   Object commitConstant(const Object &result);
   bool announceConstant(PyObject *value);

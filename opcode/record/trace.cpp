@@ -68,16 +68,38 @@ void Trace::addStep(Step step) {
   segment->steps.push_back(std::move(step));
 }
 
-void Trace::addExit(Exit exit) {
+Operand Trace::targetOf(size_t guard) {
+  int &target = segment->guards[guard].expected.target;
+  if (target < 0) target = static_cast<int>(newRegister(Phase::Guards).index);
+  return {Operand::Register, static_cast<uint32_t>(target)};
+}
+
+const Step *Trace::latestCall() const {
+  for (const Step &step : llvm::reverse(segment->steps))
+    if (step.location.code) return &step;
+  return nullptr;
+}
+
+int Trace::addExit(Exit exit) {
   exit.forEachOperand([&](const Operand &) { ++exitOperands; });
   segment->exits.push_back(std::move(exit));
   stepsAtExit = static_cast<int64_t>(stepCount());
+  return static_cast<int>(segment->exits.size()) - 1;
 }
 
 std::unique_ptr<Segment> Trace::finish() {
   segment->hints = assumptions.hints();
   segment->tensorCalls = tensorCalls;
   computeLifetimes(*segment);
+
+  // What is read only before the first step matters only to the stores that follow from it.
+  std::vector<Reread> &reads = segment->rereads;
+  if (firstStoringExit(*segment, restart, static_cast<int>(segment->exits.size()) - 1) == noExit)
+    std::erase_if(reads, [](const Reread &read) { return read.last == 0; });
+  std::ranges::stable_sort(reads, {}, &Reread::first);
+  for (auto [index, read] : llvm::enumerate(reads))
+    if (read.until != noExit && read.last > 0) segment->overwritten.push_back(index);
+  std::ranges::sort(segment->overwritten, {}, [&](uint32_t index) { return reads[index].last; });
   return std::move(segment);
 }
 

@@ -31,6 +31,10 @@ public:
   bool less(const graph::Dim &first, const graph::Dim &second);
 
   void addGuard(const Guard &guard) { segment->guards.push_back(guard); }
+  size_t guardCount() const { return segment->guards.size(); }
+  /// The register that receives what a guard reads, which is added if it has none.
+  Operand targetOf(size_t guard);
+  std::vector<Reread> &rereads() { return segment->rereads; }
   void addStep(Step step);
   size_t stepCount() const { return segment->steps.size(); }
   void setLayout(const Operand &tensor, const Layout *layout) {
@@ -43,18 +47,23 @@ public:
     return entry && entry->history.varies(place, value);
   }
 
-  /// Adds an exit for the present state, which later steps fall back to.
-  void addExit(Exit exit);
+  /// Adds an exit for the present state, which later steps fall back to. Returns its number.
+  int addExit(Exit exit);
+  int64_t stepsSinceExit() const { return static_cast<int64_t>(stepCount()) - stepsAtExit; }
+  /// The latest call of a framework, or null.
+  const Step *latestCall() const;
   /// Whether the latest exit can see a tensor whose memory was allocated by step `origin`.
   bool isVisibleAtExit(int64_t origin) const { return origin < stepsAtExit; }
   /// Whether an irreversible step has no exit after it yet.
   bool needsExit() const { return stepsAtExit <= latestIrreversible; }
   /// Whether the next step should get an exit of its own. The exit after a write keeps the writer's
-  /// result alive, which would end a differentiable region there; a later exit relieves it.
+  /// result alive, which would end a differentiable region there; a later exit relieves it. And a
+  /// step that warns should not be run twice.
   bool wantsExit() const {
     constexpr int64_t fusedSteps = 6;
     const auto count = static_cast<int64_t>(stepCount());
-    return stepsAtExit < count && latestFusibleWrite >= std::max<int64_t>(count - fusedSteps, 0);
+    return stepsAtExit < count && (latestFusibleWrite >= std::max<int64_t>(count - fusedSteps, 0) ||
+                                   segment->steps.back().issuesWarnings());
   }
   void noteFusibleWrite() { latestFusibleWrite = static_cast<int64_t>(stepCount()); }
 
@@ -63,6 +72,16 @@ public:
     limit = exceeded;
     return false;
   }
+
+  /// Why a recording is of no use, through no fault of the program.
+  enum Abandonment : uint8_t {
+    Contested = 1, ///< Something that it relies on was changed by others.
+    UsesPublished, ///< The present instruction uses an object that a commit has published.
+  };
+  void abandonFor(Abandonment cause) {
+    if (!abandonment) abandonment = cause;
+  }
+  std::optional<Abandonment> abandonment;
 
   std::unique_ptr<Segment> finish();
 

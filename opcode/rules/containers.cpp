@@ -27,11 +27,47 @@ Object sequenceItem(const Call &call) {
   return applyRoles(call, "rn");
 }
 
+/// The position of the first match from `begin` on, or -1. Items after it are never compared.
+Py_ssize_t search(const Call &call, Py_ssize_t begin = 0) {
+  for (Py_ssize_t index = begin; index < Py_SIZE(call[0]); ++index)
+    if (call.simulator.matches(share(itemsOf(call[0])[index]), call[1])) return index;
+  return -1;
+}
+
 Object sequenceContains(const Call &call) {
+  return call.heap().adopt(call[0]) ? boolean(search(call) >= 0) : call.unknown();
+}
+
+/// An empty sequence words the error.
+Object notFound(const Call &call) {
+  const Object empty = PyList_Check(call[0]) ? makeList({}) : makeTuple({});
+  if (call.simulator.recording())
+    call.simulator.require(call.heap().settle(call[1], Use::Text), "searching for", call[1]);
+  return callObject(call.callable, {{empty, call[1]}});
+}
+
+Object sequenceIndex(const Call &call) {
+  if (call.size() > 2) return applyRoles(call, "rcnn");
   if (!call.heap().adopt(call[0])) return call.unknown();
-  for (Py_ssize_t index = 0; index < Py_SIZE(call[0]); ++index)
-    if (call.simulator.matches(share(itemsOf(call[0])[index]), call[1])) return boolean(true);
-  return boolean(false);
+  const Py_ssize_t index = search(call);
+  return index < 0 ? notFound(call) : integer(index);
+}
+
+Object sequenceCount(const Call &call) {
+  if (!call.heap().adopt(call[0])) return call.unknown();
+  int64_t count = 0;
+  for (Py_ssize_t index = search(call); index >= 0; index = search(call, index + 1)) ++count;
+  return integer(count);
+}
+
+Object removeItem(const Call &call) {
+  if (!call.heap().adopt(call[0])) return call.unknown();
+  const Py_ssize_t index = search(call);
+  if (index < 0) return notFound(call);
+  if (call.simulator.recording()) call.heap().markChanged(call[0]);
+  call.simulator.advance();
+  check(PyList_SetSlice(call[0], index, index + 1, nullptr));
+  return none();
 }
 
 /// Makes a key safe, and says whether a guard could name it.
@@ -116,7 +152,8 @@ void addSequenceRules(RuleTable &table) {
     table.add("builtins", "", type, {.roles = "i"});
     table.add("builtins", type, "__getitem__", {sequenceItem, 2, 2});
     table.add("builtins", type, "__contains__", {sequenceContains, 2, 2});
-    table.add("builtins", type, "index count", {.roles = "rcnn"});
+    table.add("builtins", type, "index", {sequenceIndex, 2, 4});
+    table.add("builtins", type, "count", {sequenceCount, 2, 2});
     table.add("builtins", type, "__add__", {.roles = "rr"});
   }
   table.add("builtins", "list", "append", {append, 2, 2});
@@ -124,7 +161,7 @@ void addSequenceRules(RuleTable &table) {
   table.add("builtins", "list", "clear reverse pop __delitem__", {.roles = "wn"});
   table.add("builtins", "list", "extend __init__", {.roles = "wi"});
   table.add("builtins", "list", "insert", {.roles = "wnv"});
-  table.add("builtins", "list", "remove", {.roles = "wc"});
+  table.add("builtins", "list", "remove", {removeItem, 2, 2});
   table.add(
       "builtins", "list", "__setitem__",
       {[](const Call &call) { return applyRoles(call, PySlice_Check(call[1]) ? "wni" : "wnv"); }, 3,

@@ -64,13 +64,14 @@ Object variables(const Call &call) {
 }
 
 Object isCallable(const Call &call) {
-  return boolean(call.simulator.special(call[0], SOT_NAME("__call__")));
+  call.simulator.special(call[0], SOT_NAME("__call__"));
+  return boolean(PyCallable_Check(call[0]) != 0);
 }
 
 Object identity(const Call &call) {
   Object address = call.native();
   if (call.heap().outside(call[0]))
-    call.heap().fix(call[0]);
+    call.heap().fixAddress(call[0]);
   else
     call.heap().localIds[address] = call.simulator.made(address);
   return address;
@@ -96,10 +97,11 @@ Object reduce(const Call &call) {
 }
 
 Object hash(const Call &call) {
-  return call.heap().settle(call[0], Use::Key) &&
-                 (call.heap().find(call[0]) || call.heap().isConstant(call[0]))
-             ? call.native()
-             : call.unknown();
+  Heap &heap = call.heap();
+  if (!heap.settle(call[0], Use::Key) || !(heap.find(call[0]) || heap.isConstant(call[0])))
+    return call.unknown();
+  heap.fixHash(call[0]);
+  return call.native();
 }
 
 Object compareByIdentity(const Call &call) {
@@ -122,10 +124,20 @@ Object makeSuper(const Call &call) {
   return fits ? call.simulator.callNative(call.callable, {{type, self}}) : call.unknown();
 }
 
+/// Whether an object is of a C class that cannot pose as another, as a proxy does.
+bool showsOwnClass(PyObject *object) {
+  PyTypeObject *type = Py_TYPE(object);
+  PyObject *name = SOT_NAME("__class__");
+  if (isPythonClass(type) || _PyType_Lookup(type, name) != _PyType_Lookup(&PyBaseObject_Type, name))
+    return false;
+  return type->tp_getattro == PyObject_GenericGetAttr || isUnique(object) || isAtom(object) ||
+         PyMethod_Check(object) || type == threadLocalType();
+}
+
 /// `type.__instancecheck__`, which also believes an object's `__class__`.
 Object instanceCheck(const Call &call) {
   if (call.heap().isSubclass(Py_TYPE(call[1]), asType(call[0]))) return boolean(true);
-  if (!isPythonClass(Py_TYPE(call[1])) && !PyWeakref_CheckProxy(call[1])) return boolean(false);
+  if (showsOwnClass(call[1])) return boolean(false);
   const Object claimed = call.simulator.findAttribute(call[1], SOT_NAME("__class__"));
   return boolean(claimed && PyType_Check(claimed.get()) &&
                  call.heap().isSubclass(asType(claimed), asType(call[0])));

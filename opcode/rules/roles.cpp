@@ -12,6 +12,7 @@
 
 #include "opcode/record/kinds.h"
 #include "opcode/rules/callbacks.h"
+#include "opcode/segment/finalisers.h"
 #include "opcode/simulate/stack.h"
 
 namespace sot {
@@ -55,6 +56,9 @@ Object convertByRole(Simulator &simulator, char role, PyObject *value) {
 bool announce(Heap &heap, char role, PyObject *value, PyObject *receiver) {
   switch (role) {
   case 'r':
+    // The result may be a view or an iterator.
+    heap.noteIteration(value);
+    [[fallthrough]];
   case 'w': return isDictView(value) ? !heap.find(value) : heap.adopt(value);
   case 'i': return !isContainer(value) || heap.adopt(value);
   case 'n': return heap.settle(value, Use::Text);
@@ -66,6 +70,16 @@ bool announce(Heap &heap, char role, PyObject *value, PyObject *receiver) {
   case 'I': return !PyIter_Check(value) || (!heap.find(value) && !isPythonClass(Py_TYPE(value)));
   default: return true;
   }
+}
+
+bool mayDropSeveral(const Call &call) {
+  const PyObject *name = PyDescr_NAME(call.callable);
+  return name == SOT_NAME("clear") || name == SOT_NAME("update") || name == SOT_NAME("__init__") ||
+         (call.size() > 1 && PySlice_Check(call[1]));
+}
+
+bool holdsSeveralFragile(const Tracked *container) {
+  return container && llvm::count_if(container->initial, mayBeNoticed) > 1;
 }
 
 } // namespace
@@ -86,6 +100,10 @@ Object applyRoles(const Call &call, llvm::StringRef roles) {
   for (auto [index, value] : llvm::enumerate(Objects(values)))
     if (simulator.recording() && !announce(call.heap(), roleAt(index), value, values[0]))
       return simulator.callUnknown(call.callable, {values, call.arguments.names});
+  // Only the real call runs several finalisers in the right order.
+  if (simulator.recording() && roles.starts_with("w") && mayDropSeveral(call) &&
+      holdsSeveralFragile(call.heap().find(values[0])))
+    simulator.breakQuietly();
   if (simulator.recording() && roles.starts_with("w")) {
     simulator.require(call.heap().markChanged(values[0]), "changing", values[0]);
     simulator.advance();

@@ -1,6 +1,8 @@
 // State that lives in C objects: context variables, caches and weak references.
 #include "opcode/rules/rules.h"
 
+#include "opcode/cpython/lru_cache.h"
+
 namespace sot {
 
 namespace {
@@ -30,7 +32,7 @@ Object getContext(const Call &call) {
 /// Like any other write, it is put off until an exit, and costs nothing if it is undone before.
 Object setContext(const Call &call) {
   if (isReadByFramework(call[0])) return call.unknown();
-  Object token = call.native();
+  Object token = call.simulator.made(call.native());
   call.heap().contextWrites.push_back({share(call[0]), share(call[1]), token});
   call.simulator.advance();
   return token;
@@ -49,30 +51,57 @@ Object resetContext(const Call &call) {
   return call.native();
 }
 
-/// A function under `lru_cache` has promised to be pure, so a guard may call it.
+/// For guards: takes a wrapper and its arguments, and raises unless their result is in the cache.
+PyObject *lookInCache(PyObject *, PyObject *const *values, Py_ssize_t count, PyObject *names) {
+  const Arguments all{{values, static_cast<size_t>(count + (names ? Py_SIZE(names) : 0))}, names};
+  try {
+    Object result = cachedResult(all[0], {all.values.drop_front(), names});
+    return result ? result.release() : PyErr_Format(PyExc_LookupError, "not cached");
+  } catch (const PythonError &) {
+    return nullptr;
+  }
+}
+
+/// A segment stands only for a call that the cache serves, so no guard runs the function.
 Object callCached(const Call &call) {
+  static PyMethodDef definition{
+      "lru_cache", reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(lookInCache)),
+      METH_FASTCALL | METH_KEYWORDS, nullptr};
+  static PyObject *const look = own(PyCFunction_New(&definition, nullptr)).release();
+  Simulator &simulator = call.simulator;
   Heap &heap = call.heap();
   const Arguments arguments{call.arguments.values.drop_front(), call.arguments.names};
-  const Object size = [&] {
-    Unobserved unobserved;
-    return callObject(attribute(call[0], SOT_NAME("cache_info")));
-  }();
-  if (sameConstant(itemsOf(size)[2], integer(0))) return call.unknown();
   for (PyObject *argument : arguments.values)
-    if (call.simulator.scalars().find(argument) || isTensor(argument) ||
+    if (simulator.scalars().find(argument) || isTensor(argument) ||
         !heap.settle(argument, Use::Key) || !(heap.find(argument) || heap.isConstant(argument)))
       return call.unknown();
-  heap.fix(call[0]);
+  if (!heap.find(call[0])) return call.unknown();
 
+  // The first call of a function fills its caches. One that misses again would do so each time.
+  const bool misses = !cachedResult(call[0], arguments);
+  if (misses && simulator.hasMissedHere()) return call.unknown();
   Object value;
   {
     Unobserved unobserved;
     value = Object::steal(tryCall(call[0], arguments));
   }
-  Object known = value ? call.simulator.recorder().readState(call[0], arguments, value) : Object();
-  if (known) return known;
-  call.simulator.breakHere({Category::UnknownCall, "calling a cached function"});
-  return own(value.release());
+  if (misses) {
+    const SavedError saved;
+    simulator.advance();
+    heap.noteForeignCode();
+  }
+  Object known = value && cachedResult(call[0], arguments) == value
+                     ? simulator.recorder().readState(look, call.arguments, value)
+                     : Object();
+  if (!known) {
+    simulator.breakHere({Category::UnknownCall, "calling a cached function"});
+    return own(value.release());
+  }
+  std::vector<Object> &hit = heap.cacheHits.emplace_back();
+  hit = {share(call[0]), share(arguments.names)};
+  for (PyObject *argument : arguments.values) hit.push_back(share(argument));
+  simulator.advance();
+  return known;
 }
 
 Object readState(const Call &call) {
@@ -80,11 +109,10 @@ Object readState(const Call &call) {
   return known ? known : call.unknown();
 }
 
-/// Recurrent modules refer weakly to their weights. What the segment itself lets go of lives on
-/// until its exit, so anything else is asked for after one.
+/// Recurrent modules refer weakly to their weights. A tensor is in no cycle, so it dies only when a
+/// reference is dropped, which ends the segment.
 Object dereference(const Call &call) {
-  return call.heap().changed().empty() && isTensor(call.native()) ? readState(call)
-                                                                  : call.unknown();
+  return isTensor(call.native()) ? readState(call) : call.unknown();
 }
 
 } // namespace

@@ -5,15 +5,16 @@ namespace sot {
 namespace {
 
 size_t sharedGuards(const Segment &first, const Segment &second) {
+  if (first.pool.hasExpired() || second.pool.hasExpired()) return 0;
+  const Pool::Pin pins[] = {Pool::Pin(first.pool), Pool::Pin(second.pool)};
   return std::ranges::mismatch(first.guards, second.guards).in1 - first.guards.begin();
 }
 
 } // namespace
 
 void Entry::add(std::unique_ptr<Segment> segment) {
+  const Use use(*this);
   Segment *added = segments.emplace_back(std::move(segment)).get();
-  added->code = reinterpret_cast<PyCodeObject *>(code.get());
-  added->position = position;
   Segment *closest = nullptr;
   size_t longest = 0;
   for (Segment *other = first; other; other = other->next)
@@ -31,6 +32,31 @@ void Entry::add(std::unique_ptr<Segment> segment) {
   closest->sharedWithNext = longest;
 }
 
+void Entry::dropExpired() {
+  if (users > 0) return;
+  Segment *previous = nullptr;
+  for (Segment *segment = first; segment; segment = segment->next) {
+    if (!segment->pool.hasExpired()) {
+      previous = segment;
+      continue;
+    }
+    (previous ? previous->next : first) = segment->next;
+    if (previous)
+      previous->sharedWithNext = std::min(previous->sharedWithNext, segment->sharedWithNext);
+  }
+  // Freeing them may run finalisers, so it comes last.
+  std::vector<std::unique_ptr<Segment>> expired;
+  for (std::unique_ptr<Segment> &segment : segments)
+    if (segment->pool.hasExpired()) expired.push_back(std::move(segment));
+  std::erase(segments, nullptr);
+  recordings -= static_cast<int>(expired.size());
+}
+
+bool Entry::markContested(uint64_t step) {
+  constexpr size_t mostCuts = 16;
+  return contestedSteps.size() < mostCuts && contestedSteps.insert(step).second;
+}
+
 Entry &SegmentCache::entry(PyCodeObject *code, int position) {
   Entry *&found = index[{code, position}];
   if (!found) {
@@ -43,9 +69,15 @@ Entry &SegmentCache::entry(PyCodeObject *code, int position) {
 
 void SegmentCache::forEachSegment(llvm::function_ref<void(Segment &)> visit) {
   // By index, since a visitor that runs Python lets other threads add more.
-  for (size_t entry = 0; entry < entries.size(); ++entry) // NOLINT(modernize-loop-convert)
-    for (size_t position = 0; position < entries[entry]->segments.size(); ++position)
-      visit(*entries[entry]->segments[position]);
+  for (size_t index = 0; index < entries.size(); ++index) { // NOLINT(modernize-loop-convert)
+    Entry &entry = *entries[index];
+    const Entry::Use use(entry);
+    for (size_t position = 0; position < entry.segments.size(); ++position)
+      if (Segment &segment = *entry.segments[position]; !segment.pool.hasExpired()) {
+        const Pool::Pin pin(segment.pool);
+        visit(segment);
+      }
+  }
 }
 
 int SegmentCache::traverse(visitproc visit, void *argument) const {

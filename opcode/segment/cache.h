@@ -37,8 +37,35 @@ struct Entry {
   History history;
   llvm::DenseSet<uint64_t> breakPoints;  ///< Points at which a recording must end.
   llvm::DenseSet<uint64_t> looseResults; ///< Steps whose sizes must not be guessed again.
+  llvm::DenseSet<uint64_t> missedPoints; ///< Points at which an `lru_cache` has missed.
+  llvm::DenseSet<uint64_t> warningSteps; ///< Steps that have warned in a replay.
+  /// Steps after which a recording ends, since what is read next has changed while they ran.
+  llvm::DenseSet<uint64_t> contestedSteps;
+
+  /// While one of these exists, no segment is freed.
+  class Use {
+  public:
+    Use() = default;
+    explicit Use(Entry &entry) : entry(&entry) { ++entry.users; }
+    Use(Use &&other) noexcept : entry(std::exchange(other.entry, nullptr)) {}
+    Use &operator=(Use &&other) noexcept {
+      std::swap(entry, other.entry);
+      return *this;
+    }
+    ~Use() {
+      if (entry) --entry->users;
+    }
+
+  private:
+    Entry *entry = nullptr;
+  };
+  int users = 0;
 
   void add(std::unique_ptr<Segment> segment);
+  /// Frees the segments whose guards name an object that has died, and their share of the limit.
+  void dropExpired();
+  /// False if the entry has been divided often enough.
+  bool markContested(uint64_t step);
 };
 
 class SegmentCache {

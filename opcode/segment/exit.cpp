@@ -4,7 +4,26 @@
 
 namespace sot {
 
+void Store::forEachOperand(llvm::function_ref<void(const Operand &)> visit) const {
+  for (const Action &action : actions)
+    for (const Operand &operand : action.operands) operand.walk(visit);
+}
+
+void perform(const Store &store, Registers &registers) {
+  for (const Action &action : store.actions) {
+    OwnedList operands;
+    for (const Operand &operand : action.operands) operands.add(evaluate(operand, registers));
+    Object made = action.function(operands);
+    if (action.target >= 0) registers.values[action.target] = std::move(made);
+  }
+}
+
 void Exit::forEachOperand(llvm::function_ref<void(const Operand &)> visit) const {
+  forEachStateOperand(visit);
+  for (const Store &store : stores) store.forEachOperand(visit);
+}
+
+void Exit::forEachStateOperand(llvm::function_ref<void(const Operand &)> visit) const {
   result.walk(visit);
   for (const Action &action : actions)
     for (const Operand &operand : action.operands) operand.walk(visit);

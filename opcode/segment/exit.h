@@ -1,5 +1,5 @@
-// An exit is a recipe for everything that Python would have done so far: the objects that are
-// still reachable, the writes to older objects, and the frames.
+// An exit is a recipe for everything that Python would have done so far: the stores to older
+// objects since the exit before it, the objects that are still reachable, and the frames.
 #pragma once
 
 #include "opcode/segment/operand.h"
@@ -21,7 +21,23 @@ struct Action {
   using Function = Object (*)(Objects);
   Function function = nullptr;
   Operands operands;
+  int target = -1; ///< In a store: the register of the object that it makes.
 };
+
+constexpr int noExit = INT_MAX;
+
+/// A change of one place in an object that existed before, with the new objects that it publishes.
+struct Store {
+  std::vector<Action> actions;
+  uint32_t place = 0;       ///< Equal for the stores to one variable, key or list.
+  bool replaces = false;    ///< It makes the earlier stores to its place pointless.
+  bool skippable = true;    ///< Not so if it decides the order of a dict's keys.
+  int neededUntil = noExit; ///< A replay that commits up to this exit at once leaves it out.
+
+  void forEachOperand(llvm::function_ref<void(const Operand &)> visit) const;
+};
+
+void perform(const Store &store, Registers &registers);
 
 struct FrameRecipe {
   Operand function;
@@ -41,10 +57,15 @@ struct Exit {
     Throw,    ///< Raise an exception in the innermost frame.
   };
   Kind kind = Cut;
+  std::vector<Store> stores; ///< Performed whether a replay takes the exit or passes it.
   std::vector<Action> actions;
   std::vector<FrameRecipe> frames; ///< The segment's first frame comes first.
   Operand result;
+  bool closesLoop = false; ///< It keeps the progress of a loop that may be told to stop.
 
+  bool isCommitPoint() const { return closesLoop || !stores.empty(); }
+  /// Visits what taking the exit needs, besides its stores.
+  void forEachStateOperand(llvm::function_ref<void(const Operand &)> visit) const;
   void forEachOperand(llvm::function_ref<void(const Operand &)> visit) const;
 };
 
@@ -64,7 +85,7 @@ struct Departure {
   const Instruction *handler = nullptr;
 };
 
-/// Performs the exit's effects and makes its values.
+/// Makes the values of an exit whose stores have been performed.
 void takeExit(const Exit &exit, const Registers &registers, Departure &departure);
 
 /// Calls a Python function with a dummy for every parameter, to get a frame that is then

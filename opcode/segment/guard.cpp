@@ -1,6 +1,7 @@
 #include "opcode/segment/guard.h"
 
 #include "opcode/fault.h"
+#include "opcode/segment/finalisers.h"
 
 #include <llvm/ADT/SmallPtrSet.h>
 
@@ -38,6 +39,18 @@ bool areDistinct(const Operands &operands, const Registers &registers) {
   });
 }
 
+bool goesUnnoticed(const Operands &dropped, const EntryState &entry, const Registers &registers) {
+  auto valueOf = [&](const Operand &operand) {
+    return operand.kind == Operand::Kept ? entry.slot(operand.index) : peek(operand, registers);
+  };
+  // Counting references takes longer, and most of these are plain tensors.
+  if (llvm::all_of(dropped, [&](const Operand &operand) { return isInert(valueOf(operand)); }))
+    return true;
+  TrialDeletion trial(registers.values);
+  for (const Operand &operand : dropped) trial.drop(valueOf(operand));
+  return !trial.isNoticed();
+}
+
 /// Whether a dict's keys are the tuple that a guard expects, found without making one.
 bool hasKeys(PyObject *dict, Objects keys) {
   if (PyDict_GET_SIZE(dict) != std::ssize(keys)) return false;
@@ -71,7 +84,9 @@ PyObject *elementAt(PyObject *sequence, std::optional<int64_t> index) {
                                 guard.argument ? guard.argument->object : nullptr, registers));
   PyObject *holder = peek(guard.holder, registers);
   switch (guard.read) {
-  case Guard::Item: return orAbsent(share(PyDict_GetItemWithError(holder, guard.key)));
+  case Guard::Item:
+    if (guard.key) return orAbsent(share(PyDict_GetItemWithError(holder, guard.key)));
+    return orAbsent(share(PyDict_GetItemWithError(holder, evaluate(*guard.argument, registers))));
   case Guard::Element:
     return share(elementAt(holder, guard.argument->size->evaluate(registers.symbols)));
   case Guard::Length: return integer(containerLength(holder));
@@ -113,7 +128,7 @@ bool sameConstant(PyObject *first, PyObject *second) {
   const bool isValue = PyLong_CheckExact(first) || PyUnicode_CheckExact(first) ||
                        PyBytes_CheckExact(first) || PyCFunction_Check(first) ||
                        roleOf(Py_TYPE(first)) == TypeRole::Value;
-  if (!isValue) return false;
+  if (!isValue || isAnnotatedDType(first) || isAnnotatedDType(second)) return false;
   const int equal = PyObject_RichCompareBool(first, second, Py_EQ);
   if (equal < 0) PyErr_Clear();
   return equal > 0;
@@ -188,9 +203,11 @@ size_t checkGuards(llvm::ArrayRef<Guard> guards, size_t first, const EntryState 
     switch (guard.read) {
     case Guard::Condition: holds = guard.condition->holds(registers.symbols); break;
     case Guard::Distinct: holds = areDistinct(*guard.holder.items, registers); break;
+    case Guard::Unnoticed: holds = goesUnnoticed(*guard.holder.items, entry, registers); break;
     case Guard::Depth: holds = recursionRemaining() > static_cast<int>(guard.holder.index); break;
     case Guard::Keys:
-      if (PyObject *holder = peek(guard.holder, registers); PyDict_CheckExact(holder)) {
+      if (PyObject *holder = peek(guard.holder, registers);
+          PyDict_CheckExact(holder) && guard.expected.kind == Expectation::Equal) {
         holds = hasKeys(holder, itemsOf(guard.expected.operand.object));
         break;
       }

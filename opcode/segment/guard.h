@@ -42,7 +42,7 @@ struct Guard {
     Holder,         ///< The holder itself.
     Slot,           ///< Slot `holder.index` of the frame.
     Function,       ///< The frame's function.
-    Item,           ///< `key` in a dict.
+    Item,           ///< `key` in a dict, or else `argument`.
     Element,        ///< The item of a list or tuple at the Size `argument`.
     Length,         ///< Of a list, tuple, dict or set.
     Keys,           ///< A tuple of the keys of a dict or set.
@@ -56,6 +56,7 @@ struct Guard {
     Call,       ///< `key` called on the items of `holder`, with the keywords `argument`.
     Condition,  ///< Checks `condition`.
     Distinct,   ///< Checks that the items of `holder` are different objects.
+    Unnoticed,  ///< Checks that letting go of the items of `holder` sets nothing off.
     Depth,      ///< Checks that the thread may enter `holder.index` more frames.
   };
   Read read = Holder;

@@ -22,6 +22,7 @@ public:
   std::string demand(const Guard &guard) const {
     if (guard.read == Guard::Condition) return guard.condition->str();
     if (guard.read == Guard::Distinct) return "the objects that are written are distinct";
+    if (guard.read == Guard::Unnoticed) return "what is let go of has no finaliser";
     if (guard.read == Guard::Depth) return "the recursion limit is far enough";
     const Expectation &expected = guard.expected;
     if (expected.kind == Expectation::Type)
@@ -42,6 +43,8 @@ public:
                       const Registers &registers) const {
     if (guard.read == Guard::Condition) return conditionText(*guard.condition);
     if (guard.read == Guard::Distinct) return "objects that were distinct are now the same";
+    if (guard.read == Guard::Unnoticed)
+      return "an object that is let go of now has a finaliser or a weak reference";
     if (guard.read == Guard::Depth) return "the call is too close to the recursion limit";
     const Expectation &expected = guard.expected;
     const std::string place = path(guard);
@@ -60,6 +63,7 @@ private:
   }
 
   std::string itemPath(const Guard &guard) const {
+    if (!guard.key) return fmt::format("{}[{}]", path(guard.holder), path(*guard.argument));
     const Guard *source = sourceOf(guard.holder);
     if (PyUnicode_Check(guard.key) && guard.holder.kind == Operand::Constant)
       return text(guard.key);
@@ -162,10 +166,13 @@ private:
 
 } // namespace
 
-std::string explainMiss(const Entry &entry, const EntryState &state) {
+std::string explainMiss(Entry &entry, const EntryState &state) {
   std::string explanation = "the sizes of an intermediate result changed";
   size_t furthest = 0;
+  const Entry::Use use(entry);
   for (const Segment *segment = entry.first; segment; segment = segment->next) {
+    if (segment->pool.hasExpired()) continue;
+    const Pool::Pin pin(segment->pool);
     Registers registers;
     makeRoom(registers, *segment);
     const size_t passed = checkGuards(segment->guards, 0, state, registers);

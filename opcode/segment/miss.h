@@ -5,7 +5,7 @@
 namespace sot {
 
 /// Says what the nearest segment of an entry finds changed, as in `x.shape[0]: 32 -> 48`.
-std::string explainMiss(const Entry &entry, const EntryState &state);
+std::string explainMiss(Entry &entry, const EntryState &state);
 
 /// One line for each guard.
 std::string describeGuards(const Entry &entry, const Segment &segment);

@@ -1,34 +1,10 @@
 // How a segment names values: constants, registers that replay fills, and structures of them.
 #pragma once
 
+#include "opcode/segment/pool.h"
 #include "opcode/tensors/layout.h"
 
-#include <llvm/ADT/DenseSet.h>
-#include <llvm/ADT/STLFunctionalExtras.h>
-
-#include <memory>
-
 namespace sot {
-
-/// Owns what a segment's records point to. The collector sees each object here, once.
-class Pool {
-public:
-  PyObject *keep(PyObject *object) {
-    if (object && seen.insert(object).second) objects.push_back(share(object));
-    return object;
-  }
-  template <typename T> const T *store(T value) {
-    auto stored = std::make_shared<T>(std::move(value));
-    records.push_back(stored);
-    return stored.get();
-  }
-  llvm::ArrayRef<Object> references() const { return objects; }
-
-private:
-  llvm::DenseSet<PyObject *> seen;
-  std::vector<Object> objects;
-  std::vector<std::shared_ptr<const void>> records;
-};
 
 /// The state of one replay.
 struct Registers {
@@ -46,7 +22,7 @@ struct Operand {
     List,     ///< As Tuple.
     Slice,    ///< Three `items`.
     Made,     ///< In an exit: the result of action `index`.
-    Kept,     ///< In an exit: the slot keeps what it held when the segment began.
+    Kept,     ///< What was there when the segment began; in a guard, in slot `index`.
   };
   Kind kind = Null;
   uint32_t index = 0;

@@ -7,41 +7,12 @@
 #include "opcode/native/verification.h"
 #include "opcode/report/log.h"
 #include "opcode/report/reporter.h"
-#include "opcode/segment/claims.h"
+#include "opcode/segment/transaction.h"
+#include "opcode/segment/warnings.h"
 
 namespace sot {
 
 namespace {
-
-/// Makes NumPy raise where it would warn. The step is then run again by Python, and the warning
-/// comes once, from the user's own line.
-class WarningsRaise {
-public:
-  WarningsRaise() = default;
-  WarningsRaise(const WarningsRaise &) = delete;
-  WarningsRaise &operator=(const WarningsRaise &) = delete;
-  ~WarningsRaise() { stop(); }
-
-  void prepareFor(const Step &step) {
-    // What a writer has written cannot be run again.
-    if (step.irreversible) return stop();
-    if (token || step.kind != Step::Tensor || !step.framework->errorVariable) return;
-    if (ErrorState state = errorState(*step.framework); state.traps) {
-      variable = step.framework->errorVariable;
-      token = own(PyContextVar_Set(variable, state.raising));
-    }
-  }
-
-private:
-  void stop() {
-    if (!token) return;
-    SavedError saved;
-    PyContextVar_Reset(variable, std::exchange(token, {}));
-  }
-
-  PyObject *variable = nullptr;
-  Object token;
-};
 
 /// Long register files hand their memory on, so that a steady call allocates none.
 class RecycledRegisters : public Registers {
@@ -76,32 +47,8 @@ struct Ending {
   Exit::Kind kind = Exit::Cut;
   Object exception;
   const Instruction *handler = nullptr;
+  bool isConflict = false;
 };
-
-Ending interruptedAt(const Step &step) {
-  return {step.exitBefore, Exit::Throw, takeException(), step.location.handler};
-}
-
-/// Runs the handlers of pending signals. True if one has raised.
-bool isInterrupted(const Segment &segment) {
-  if (segment.written.empty()) return PyErr_CheckSignals() < 0;
-  // The exit could overwrite what a handler stores, so only Ctrl-C is worth that risk.
-  return PyOS_InterruptOccurred() &&
-         !Object::steal(tryCall(SOT_IMPORT("sot._engine", "handle_ctrl_c"), {}));
-}
-
-bool isRepeatable(const Segment &segment) {
-  return segment.steps.empty() ||
-         (segment.steps.back().exitBefore == restart && !segment.steps.back().irreversible);
-}
-
-Ending afterException(const Step &step) {
-  if (step.writesOutside) return {step.exitBefore, Exit::Throw, takeException()};
-  if (isInterruption()) return interruptedAt(step);
-  // Python runs the step again, so that its exception or warning arises in the real place.
-  PyErr_Clear();
-  return {step.exitBefore, Exit::HandBack};
-}
 
 /// Except in NumPy, a call gives its `out` other sizes if the result does not fit.
 bool resized(const Step &step, const Segment &segment, const Registers &registers) {
@@ -116,78 +63,218 @@ bool resized(const Step &step, const Segment &segment, const Registers &register
          });
 }
 
-/// Inlined, so that the copy which reports nothing has no tests for that.
-[[gnu::always_inline]] inline Ending runProgram(Entry &entry, Segment &segment,
-                                                Registers &registers,
-                                                const Reporter::Run *reported = nullptr) {
-  llvm::MutableArrayRef<Region> regions;
-  if (segment.plan) regions = segment.plan->regions;
-  WarningsRaise warnings;
-  for (size_t position = 0; position < segment.steps.size();) {
-    if (const Step &next = segment.steps[position];
-        position > 0 && next.location.code && isInterrupted(segment))
-      return interruptedAt(next);
-    if (!regions.empty() && regions.front().begin == position) {
-      Region &region = regions.front();
-      regions = regions.drop_front();
-      if (reported) [[unlikely]]
-        reported->runsRegion(region);
-      try {
-        if (settings.verifiesRegions) [[unlikely]] {
-          if (!verifyRegion(segment, region, registers))
-            return {segment.steps[position].exitBefore, Exit::Throw, takeException()};
-        } else if (runRegion(region, registers)) {
-          position = region.end;
-          continue;
-        }
-      } catch (const PythonError &) {
-        Ending ending = interruptedAt(segment.steps[position]);
-        // The way to the handler must not repeat a write.
-        if (region.writes) ending.handler = nullptr;
-        return ending;
-      }
-    }
-    if (reported) [[unlikely]]
-      reported->runsStep(position);
-    if (segment.handover) {
-      if (segment.handover->run(segment, position, registers)) continue;
-      if (PyErr_Occurred())
-        return {segment.steps[position].exitBefore, Exit::Throw, takeException()};
-    }
-    const Step &step = segment.steps[position++];
-    warnings.prepareFor(step);
-    StepStatus status = runStep(step, registers);
-    if (status == StepStatus::Done && step.writes && resized(step, segment, registers))
-      status = StepStatus::Unexpected;
-    if (status == StepStatus::Raised) return afterException(step);
-    if (status == StepStatus::Unexpected) {
-      if (step.guessesSizes) {
-        entry.looseResults.insert(step.point);
-        segment.retired = true;
-      }
-      return {step.irreversible ? step.exitAfter : step.exitBefore};
-    }
-    for (uint32_t index : step.releases) registers.values[index] = {};
+/// One run of a segment's program, piece by piece: a region, a stretch of a backend, or a step.
+class Run {
+public:
+  Run(Entry &entry, Segment &segment, Registers &registers, uint64_t switches)
+      : transaction(segment, registers, switches), entry(entry), segment(segment),
+        steps(segment.steps), registers(registers) {
+    if (segment.plan) regions = segment.plan->regions;
   }
-  // Most of the work was inside a `try` that the exit has left.
-  if (!segment.steps.empty())
-    if (const Step &middle = segment.steps[segment.steps.size() / 2];
-        middle.location.handler && isRepeatable(segment) && isInterrupted(segment))
-      return interruptedAt(middle);
-  // A backend leaves the symbols that only it uses unset.
-  if (!segment.hints.empty() && !segment.handover)
-    segment.latest.assign(registers.symbols.begin(), registers.symbols.end());
-  return {static_cast<int>(segment.exits.size()) - 1, segment.exits.back().kind};
-}
 
-[[gnu::noinline]] Ending runAndReport(Reporter &reporting, Entry &entry, Segment &segment,
+  /// Inlined, so that the copy which reports nothing has no tests for that.
+  [[gnu::always_inline]] Ending toEnd(const Reporter::Run *reported = nullptr) {
+    if (!transaction.holds(-1, 0)) return inConflict(restart);
+    while (position < steps.size()) {
+      const Step &next = steps[position];
+      transaction.commit(next.exitBefore);
+      if (position > 0 && next.location.code && isInterrupted()) return interruptedAt(next, next);
+      const size_t begin = position;
+      if (!regions.empty() && regions.front().begin == position) {
+        Region &region = regions.front();
+        regions = regions.drop_front();
+        if (reported) [[unlikely]]
+          reported->runsRegion(region);
+        if (!tryRegion(region)) return std::move(ending);
+        if (position > begin) continue;
+      }
+      if (reported) [[unlikely]]
+        reported->runsStep(position);
+      if (!tryStep()) return std::move(ending);
+    }
+    // A backend leaves the symbols that only it uses unset.
+    if (!segment.hints.empty() && !segment.handover)
+      segment.latest.assign(registers.symbols.begin(), registers.symbols.end());
+    return {exitAt(position), segment.exits.back().kind};
+  }
+
+  Transaction transaction;
+
+private:
+  /// These give false once they have set `ending`.
+  bool end(Ending reached) {
+    ending = std::move(reached);
+    return false;
+  }
+
+  int exitAt(size_t index) const {
+    return index < steps.size() ? steps[index].exitBefore
+                                : static_cast<int>(segment.exits.size()) - 1;
+  }
+
+  /// Runs the handlers of pending signals. True if one has raised.
+  bool isInterrupted() {
+    if (!signalsPending() || transaction.committedExit() < signalsWaitFor) [[likely]]
+      return false;
+    floatErrors.stop();
+    transaction.noteForeignCode();
+    return !runSignalHandlers();
+  }
+
+  /// The exception belongs in the `try` or `with` around `during`.
+  static Ending interruptedAt(const Step &resumed, const Step &during) {
+    return {resumed.exitBefore, Exit::Throw, takeException(), during.location.handler};
+  }
+
+  /// If this recurs, the next recording ends before the read, so that no step can outdate it.
+  [[gnu::noinline]] Ending inConflict(int exit) {
+    constexpr int64_t toleratedRuns = 16;
+    const auto earlier = llvm::reverse(steps.take_front(transaction.conflict()));
+    const auto call = llvm::find_if(earlier, [](const Step &step) { return step.location.code; });
+    if (++segment.conflicts > 1 && segment.conflicts * toleratedRuns > segment.runs &&
+        call != earlier.end()) {
+      segment.retired = entry.markContested(call->point);
+      segment.failures += !segment.retired;
+    }
+    return {exit, exit == restart ? Exit::Cut : segment.exits[exit].kind, {}, nullptr, true};
+  }
+
+  /// Ends the piece that began at `begin`, while the exits around it can still be taken. After a
+  /// conflict the program goes on from `resumed`.
+  bool finishPiece(size_t begin, int resumed) {
+    const Step &first = steps[begin], &middle = steps[(begin + position) / 2];
+    const bool passedStores =
+        firstStoringExit(segment, first.exitBefore, steps[position - 1].exitBefore) != noExit;
+    if (resumed == first.exitBefore && !passedStores && middle.location.code && isInterrupted())
+      return end(interruptedAt(first, middle));
+    if (!transaction.holds(static_cast<int64_t>(begin), static_cast<int64_t>(position)))
+      return end(inConflict(resumed));
+    if (passedStores) transaction.commit(exitAt(position));
+    return true;
+  }
+
+  void release(llvm::ArrayRef<uint32_t> indices) {
+    for (uint32_t index : indices) registers.values[index] = {};
+  }
+
+  /// Leaves the position as it is if the steps must run instead.
+  [[gnu::always_inline]] bool tryRegion(Region &region) {
+    constexpr int mostAttempts = 3;
+    const Step &first = steps[region.begin];
+    const bool atomic = isAtomic(region, segment);
+    // PyTorch and Paddle let other threads in while they make a view, after the code has written.
+    if (atomic && region.writes && !region.views.empty() && region.framework->exchangeTable &&
+        hasOtherThreads())
+      return true;
+    auto mayStart = [&] {
+      if (region.writes) transaction.notePiece(false);
+      return transaction.holds(static_cast<int64_t>(region.begin) - atomic,
+                               static_cast<int64_t>(region.end));
+    };
+    try {
+      if (settings.verifiesRegions) [[unlikely]]
+        return verifyRegion(segment, region, registers) ||
+               end({first.exitBefore, Exit::Throw, takeException()});
+      for (int attempt = 1;; ++attempt) {
+        const RegionStatus status = runRegion(region, registers, mayStart);
+        if (status == RegionStatus::Done) break;
+        if (status == RegionStatus::Refused) return true;
+        // Eager code would have made the region's first store by now, and a handler may undo it.
+        const int storing =
+            firstStoringExit(segment, first.exitBefore, steps[region.end - 1].exitBefore);
+        if (storing != noExit) {
+          signalsWaitFor = storing;
+          return true;
+        }
+        if (isInterrupted())
+          return end(interruptedAt(first, steps[(region.begin + region.end) / 2]));
+        if (attempt == mostAttempts) return true;
+      }
+    } catch (const PythonError &) {
+      end(interruptedAt(first, first));
+      // The way to the handler must not repeat a write.
+      if (region.writes) ending.handler = nullptr;
+      return false;
+    }
+    position = region.end;
+    transaction.notePiece(false);
+    if (!finishPiece(region.begin, region.writes ? exitAt(position) : first.exitBefore))
+      return false;
+    release(region.releases);
+    if (atomic && position < steps.size() && hasOtherThreads()) {
+      transaction.commit(exitAt(position));
+      yieldToThreads();
+    }
+    return true;
+  }
+
+  StepStatus call(const Step &step) {
+    if (!step.location.code) return runStep(step, registers);
+    floatErrors.prepareFor(step);
+    const ShadowScope scope(step.issuesWarnings() ? step.shadow : frameThatStopsWarnings(),
+                            step.instruction);
+    return runStep(step, registers);
+  }
+
+  Ending afterException(const Step &step) {
+    if (step.writesOutside) return {step.exitBefore, Exit::Throw, takeException()};
+    if (isStoppedWarning())
+      segment.retired |= entry.warningSteps.insert(step.point).second;
+    else if (isInterruption())
+      return interruptedAt(step, step);
+    // Python runs the step again, so that its exception or warning arises in the real place.
+    PyErr_Clear();
+    return {step.exitBefore, Exit::HandBack};
+  }
+
+  bool tryStep() {
+    const size_t begin = position;
+    const Step &step = steps[position];
+    int resumed = step.irreversible ? step.exitAfter : step.exitBefore;
+    if (segment.handover && segment.handover->run(segment, position, registers)) {
+      if (llvm::any_of(steps.slice(begin, position - begin), std::mem_fn(&Step::irreversible)))
+        resumed = exitAt(position);
+    } else {
+      if (segment.handover && PyErr_Occurred())
+        return end({step.exitBefore, Exit::Throw, takeException()});
+      ++position;
+      StepStatus status = call(step);
+      if (status == StepStatus::Done && step.writes && resized(step, segment, registers))
+        status = StepStatus::Unexpected;
+      if (status == StepStatus::Raised) return end(afterException(step));
+      if (status == StepStatus::Unexpected) {
+        if (step.guessesSizes) {
+          entry.looseResults.insert(step.point);
+          segment.retired = true;
+        }
+        return end({resumed});
+      }
+    }
+    transaction.notePiece(true);
+    if (!finishPiece(begin, resumed)) return false;
+    for (const Step &done : steps.slice(begin, position - begin)) release(done.releases);
+    return true;
+  }
+
+  Entry &entry;
+  Segment &segment;
+  llvm::ArrayRef<Step> steps;
+  Registers &registers;
+  llvm::MutableArrayRef<Region> regions;
+  size_t position = 0;
+  int signalsWaitFor = restart; ///< The exit that must be committed before a handler runs.
+  FloatErrorsRaise floatErrors;
+  Ending ending;
+};
+
+[[gnu::noinline]] Ending runAndReport(Reporter &reporting, Run &run, Entry &entry, Segment &segment,
                                       Registers &registers) {
-  const Reporter::Run run(reporting, entry, segment, registers);
-  Ending ending = runProgram(entry, segment, registers, &run);
+  const Reporter::Run reported(reporting, entry, segment, registers);
+  Ending ending = run.toEnd(&reported);
   if (ending.exit == restart && ending.kind == Exit::Cut)
     reporting.checksGuards();
   else
-    run.ends(registers);
+    reported.ends(registers);
   return ending;
 }
 
@@ -197,33 +284,18 @@ bool mostlyFails(const Segment &segment) {
   return segment.failures > tolerated && segment.failures * 2 > segment.runs;
 }
 
-ObjectList writtenBy(const Segment &segment, const Registers &registers) {
-  ObjectList objects;
-  for (const Operand &operand : segment.written) objects.push_back(peek(operand, registers));
-  return objects;
-}
-
-/// Claims what the segment writes. If other threads have run since its guards did, they run again.
-bool takeTurn(Claim &claim, const Segment &segment, const EntryState &state, Registers &registers,
-              bool stale) {
-  const ObjectList objects = writtenBy(segment, registers);
-  if (!claim.acquire(objects) && !stale) return true;
-  return checkGuards(segment.guards, 0, state, registers) == segment.guards.size() &&
-         writtenBy(segment, registers) == objects;
-}
-
-/// False if the segment turned out not to apply, and has done nothing.
-bool runSegment(Entry &entry, Segment &segment, Registers &registers, const Claim &claim,
-                Replay &outcome) {
+Ending runSegment(Entry &entry, Segment &segment, Registers &registers, uint64_t switches) {
+  if (mostlyFails(segment)) return {restart, Exit::Fallback};
+  Run run(entry, segment, registers, switches);
   Reporter *reporting = reporter();
-  Ending ending = mostlyFails(segment) ? Ending{restart, Exit::Fallback}
-                  : reporting          ? runAndReport(*reporting, entry, segment, registers)
-                                       : runProgram(entry, segment, registers);
-  ++segment.runs;
-  if (ending.exit == restart && ending.kind == Exit::Cut) return false;
-  // What the guards read has been written since, and the exit would undo that.
-  if (claim.wasOvertaken() && ending.kind != Exit::Throw && isRepeatable(segment))
-    ending = {restart, Exit::HandBack};
+  Ending ending =
+      reporting ? runAndReport(*reporting, run, entry, segment, registers) : run.toEnd();
+  run.transaction.commit(ending.exit);
+  return ending;
+}
+
+void leave(Entry &entry, Segment &segment, const Registers &registers, Ending ending,
+           Replay &outcome) {
   const bool ordinary = ending.exit + 1 == std::ssize(segment.exits);
   if (!ordinary && ending.kind != Exit::Cut && ending.kind != Exit::Fallback) ++segment.failures;
   outcome.segment = &segment;
@@ -233,7 +305,6 @@ bool runSegment(Entry &entry, Segment &segment, Registers &registers, const Clai
   if (ending.exit != restart) takeExit(segment.exits[ending.exit], registers, outcome.departure);
   if (logs(LogLevel::Cache)) [[unlikely]]
     logHit(entry, segment);
-  return true;
 }
 
 } // namespace
@@ -255,26 +326,40 @@ StepStatus runStep(const Step &step, Registers &registers) {
 
 void replay(Entry &entry, const EntryState &state, bool native, Replay &outcome) {
   if (Reporter *reporting = reporter()) reporting->checksGuards();
+  constexpr int mostConflicts = 3;
+  outcome.use = Entry::Use(entry);
   RecycledRegisters registers(entry.first);
+  uint64_t switches = threadSwitches();
+  int conflicts = 0;
   size_t passed = 0;    // How many of the next segment's guards are known to hold.
   bool failing = false; // Whether the one after those is known to fail.
   for (Segment *segment = entry.first; segment;) {
     const bool fitsOptions = !segment->plan || segment->plan->narrowed == settings.narrowsFloats;
-    if (!failing && !segment->retired && fitsOptions) {
+    if (!failing && !segment->retired && !segment->pool.hasExpired() && fitsOptions) {
+      const Pool::Pin pin(segment->pool);
       makeRoom(registers, *segment);
       passed = checkGuards(segment->guards, passed, state, registers);
       failing = passed < segment->guards.size();
       if (!failing) {
         const bool plans = native && !segment->planned && segment->runs >= segment->plansFrom;
         if (plans) plan(*segment);
-        Claim claim;
-        if (!segment->written.empty() && !takeTurn(claim, *segment, state, registers, plans)) {
+        // Planning takes long, and runs Python code, so what the guards have read may be stale.
+        bool startsAgain = plans && segment->planned;
+        if (!startsAgain) {
+          Ending ending = runSegment(entry, *segment, registers, switches);
+          ++segment->runs;
+          const bool didNothing = ending.exit == restart && ending.kind == Exit::Cut;
+          startsAgain = didNothing && ending.isConflict;
+          if (startsAgain && ++conflicts == mostConflicts) ending.kind = Exit::HandBack;
+          if (!didNothing || ending.kind != Exit::Cut)
+            return leave(entry, *segment, registers, std::move(ending), outcome);
+        }
+        passed = 0; // The program has released registers.
+        if (startsAgain) {
           segment = entry.first;
-          passed = 0;
+          switches = threadSwitches();
           continue;
         }
-        if (runSegment(entry, *segment, registers, claim, outcome)) return;
-        passed = 0; // The program has released registers.
       }
     }
     if (segment->sharedWithNext <= passed) {

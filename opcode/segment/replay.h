@@ -7,6 +7,7 @@ namespace sot {
 
 struct Replay {
   Segment *segment = nullptr; ///< Null if none applied.
+  Entry::Use use;             ///< The departure points into the segment.
   Departure departure;
 };
 

@@ -12,6 +12,39 @@ static uint64_t latestSerial = 0;
 Segment::Segment() : serial(++latestSerial) {}
 Segment::~Segment() = default;
 
+namespace {
+
+/// A store is needed until another replaces it, and for as long as the objects that it makes are.
+void findReplacedStores(Segment &segment) {
+  llvm::DenseMap<uint32_t, int> replacedAt, neededUntil;
+  auto needUntil = [&](int exit) {
+    return [&neededUntil, exit](const Operand &operand) {
+      if (operand.kind == Operand::Register)
+        neededUntil[operand.index] = std::max(neededUntil[operand.index], exit);
+    };
+  };
+  for (auto exit = static_cast<int>(segment.exits.size()); exit-- > 0;) {
+    segment.exits[exit].forEachStateOperand(needUntil(exit + 1));
+    for (Store &store : llvm::reverse(segment.exits[exit].stores)) {
+      if (store.skippable && replacedAt.contains(store.place))
+        store.neededUntil = replacedAt[store.place];
+      for (const Action &action : store.actions)
+        if (action.target >= 0)
+          store.neededUntil = std::max(store.neededUntil, neededUntil.lookup(action.target));
+      store.forEachOperand(needUntil(store.neededUntil));
+      if (store.replaces) replacedAt[store.place] = exit;
+    }
+  }
+}
+
+/// The first step before which an exit has been committed, or the number of steps.
+size_t commitPosition(const Segment &segment, int exit) {
+  return std::ranges::lower_bound(segment.steps, exit, {}, &Step::exitBefore) -
+         segment.steps.begin();
+}
+
+} // namespace
+
 void computeLifetimes(Segment &segment) {
   const size_t end = segment.steps.size();
   segment.lastUse.assign(segment.layouts.size(), 0);
@@ -40,12 +73,38 @@ void computeLifetimes(Segment &segment) {
   lastTaker.back() = end;
   for (auto [exit, taker] : llvm::zip(segment.exits, lastTaker))
     if (taker)
-      exit.forEachOperand(useAt(*taker));
+      exit.forEachStateOperand(useAt(*taker));
     else
-      exit = {};
+      exit = {.stores = std::move(exit.stores), .closesLoop = exit.closesLoop};
+  findReplacedStores(segment);
 
+  for (auto [index, exit] : llvm::enumerate(segment.exits))
+    for (const Store &store : exit.stores) {
+      const auto note = useAt(commitPosition(segment, static_cast<int>(index)));
+      store.forEachOperand(note);
+      for (const Action &action : store.actions)
+        if (action.target >= 0) {
+          note({Operand::Register, static_cast<uint32_t>(action.target)});
+          inProgram[action.target] = true;
+        }
+    }
   for (auto [index, position] : llvm::enumerate(segment.lastUse))
     if (inProgram[index] && position < end) segment.steps[position].releases.push_back(index);
+
+  // The heap holds a stored value from its commit on, but a region must give it unless the store
+  // is replaced by the time that the region ends.
+  for (const Exit &exit : segment.exits)
+    for (const Store &store : exit.stores)
+      store.forEachOperand(
+          useAt(store.neededUntil == noExit
+                    ? end
+                    : std::max<size_t>(commitPosition(segment, store.neededUntil), 1) - 1));
+}
+
+int firstStoringExit(const Segment &segment, int after, int last) {
+  for (int exit = after + 1; exit <= last; ++exit)
+    if (!segment.exits[exit].stores.empty()) return exit;
+  return noExit;
 }
 
 namespace {

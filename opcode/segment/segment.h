@@ -39,6 +39,9 @@ struct Step {
   PyObject *names = nullptr;
   Expectation result;
   const graph::Condition *condition = nullptr;
+  /// If it issues its warnings: a shadow frame for its code, and its instruction.
+  PyObject *shadow = nullptr;
+  const Instruction *instruction = nullptr;
   int exitBefore = restart; ///< Taken if the step raises, or gives something unexpected.
   int exitAfter = restart;  ///< Taken instead if an irreversible step gives something unexpected.
   uint64_t point = 0;       ///< Names the step across recordings; see `Entry::looseResults`.
@@ -48,6 +51,18 @@ struct Step {
   bool writesHistory = false;              ///< Autograd records the write.
   bool draws = false;                      ///< It advances a random stream.
   llvm::SmallVector<uint32_t, 2> releases; ///< The registers that nothing later uses.
+
+  /// Otherwise it fails where it would warn, and Python runs it again.
+  bool issuesWarnings() const { return shadow != nullptr; }
+};
+
+/// A place in an outside object that others may change, and the program reads between two steps.
+struct Reread {
+  Guard source;  ///< How to read it; `Holder` stands for all the contents of a container.
+  Operand value; ///< Null if nothing is there.
+  int64_t first = 0, last = 0; ///< How many steps precede its first and its last read.
+  /// It holds `value` from the commit of one exit to that of the other.
+  int from = restart, until = noExit;
 };
 
 struct Segment {
@@ -58,7 +73,8 @@ struct Segment {
   Pool pool;
   std::vector<Guard> guards;
   std::vector<Step> steps;
-  Operands written; ///< The objects that the exits change, if steps let other threads run before.
+  std::vector<Reread> rereads;         ///< In order of `first`.
+  std::vector<uint32_t> overwritten;   ///< Those that a store follows, in order of `last`.
   std::vector<Exit> exits;             ///< The last is the ordinary one.
   std::vector<const Layout *> layouts; ///< By register; null for what is not a tensor in use.
   std::vector<size_t> lastUse;         ///< By register: a step, or the number of steps.
@@ -74,7 +90,7 @@ struct Segment {
   int64_t plansFrom = 0; ///< The `runs` to wait for, after memory ran short while planning.
   std::unique_ptr<Plan> plan;
   std::unique_ptr<Handover> handover; ///< Only under a callable backend.
-  int64_t runs = 0, failures = 0;
+  int64_t runs = 0, failures = 0, conflicts = 0;
   bool retired = false;
 
   /// The segments of one entry form a prefix tree, stored as a list in depth-first order.
@@ -82,8 +98,11 @@ struct Segment {
   size_t sharedWithNext = 0;
 };
 
-/// Fills `lastUse` and `releases`, and drops the exits that no step takes.
+/// Fills `lastUse`, `releases` and `neededUntil`, and empties the exits that no step takes.
 void computeLifetimes(Segment &segment);
+
+/// The first exit after `after`, up to `last`, that has stores; or `noExit`.
+int firstStoringExit(const Segment &segment, int after, int last);
 
 /// The static program as text.
 std::string describeProgram(const Segment &segment);

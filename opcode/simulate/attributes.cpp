@@ -34,11 +34,30 @@ bool isProperty(PyObject *object) {
          Py_TYPE(object)->tp_descr_get == PyProperty_Type.tp_descr_get;
 }
 
+/// Whether the special method that a class shows is what its slot does. A C class may have filled
+/// the slot later, or use the older one that takes a `char *`, for which there is no method.
+bool standsFor(PyObject *method, PyTypeObject *type, void *slot) {
+  if (isPythonClass(type) && slot) return true;
+  void *wrapped = wrappedSlot(method);
+  return slot && (wrapped ? wrapped == slot : !PyType_HasFeature(type, Py_TPFLAGS_IMMUTABLETYPE));
+}
+
 bool isNativeAttribute(PyObject *descriptor) {
   return Py_IS_TYPE(descriptor, &PyMemberDescr_Type) || Py_IS_TYPE(descriptor, &PyGetSetDescr_Type);
 }
 
 bool isNamed(PyObject *descriptor, PyObject *name) { return PyDescr_NAME(descriptor) == name; }
+
+bool givesInstanceDict(PyObject *descriptor, PyObject *object) {
+  if (!isNamed(descriptor, SOT_NAME("__dict__")) || !hasInstanceDict(Py_TYPE(object))) return false;
+  if (Py_IS_TYPE(descriptor, &PyMemberDescr_Type)) return true;
+  if (!isPythonClass(PyDescr_TYPE(descriptor)))
+    return reinterpret_cast<PyGetSetDescrObject *>(descriptor)->d_getset->get ==
+           PyObject_GenericGetDict;
+  // That of a Python class defers to a C base that has one.
+  PyObject *inherited = _PyType_Lookup(nativeBase(Py_TYPE(object)), SOT_NAME("__dict__"));
+  return !inherited || (isNativeAttribute(inherited) && givesInstanceDict(inherited, object));
+}
 
 Object bindForReal(PyObject *descriptor, PyObject *object, PyTypeObject *type) {
   descrgetfunc get = Py_TYPE(descriptor)->tp_descr_get;
@@ -60,13 +79,14 @@ bool Simulator::isDataDescriptor(PyObject *attribute) {
 Object Simulator::readNativeAttribute(PyObject *descriptor, PyObject *object) {
   PyTypeObject *owner = PyDescr_TYPE(descriptor);
   if (const Row *row = findRow(descriptor)) return callRow(*row, getterOf(descriptor), {object});
-  if (isNamed(descriptor, SOT_NAME("__class__"))) return share(typeOf(object));
-  if (isNamed(descriptor, SOT_NAME("__dict__")) && PyType_Check(object)) {
+  if (owner == &PyBaseObject_Type && isNamed(descriptor, SOT_NAME("__class__")))
+    return share(typeOf(object));
+  if (owner == &PyType_Type && isNamed(descriptor, SOT_NAME("__dict__"))) {
     const Object dict = classDict(asType(object));
     heap().fixDict(dict);
     return made(own(PyDictProxy_New(dict)));
   }
-  if (isNamed(descriptor, SOT_NAME("__dict__")) && (!isTensor(object) || heap().find(object)))
+  if (givesInstanceDict(descriptor, object) && (!isTensor(object) || heap().find(object)))
     return heap().attributes(object);
 
   scalars().pin(object);
@@ -223,8 +243,12 @@ Object Simulator::getAttribute(PyObject *object, PyObject *name, Tail tail) {
 
 Object Simulator::lookUp(PyObject *object, PyObject *name, Tail tail) {
   const Object getter = special(object, SOT_NAME("__getattribute__"));
-  const Object fallback =
-      isPythonClass(Py_TYPE(object)) ? special(object, SOT_NAME("__getattr__")) : Object();
+  PyTypeObject *type = Py_TYPE(object);
+  if (!standsFor(getter, type, address(type->tp_getattro))) {
+    require(false, "reading an attribute of", object);
+    return own(PyObject_GetAttr(object, name));
+  }
+  const Object fallback = isPythonClass(type) ? special(object, SOT_NAME("__getattr__")) : Object();
   const Tail direct = fallback ? Tail{} : tail;
   try {
     void *slot = wrappedSlot(getter);
@@ -268,7 +292,8 @@ void Simulator::setGeneric(PyObject *object, PyObject *name, PyObject *value, Ta
     const Object set = special(inherited, value ? SOT_NAME("__set__") : SOT_NAME("__delete__"));
     if (set && PyFunction_Check(set.get()))
       return void(callMethod(set, inherited, {arguments}, tail));
-    const Object function = isProperty(inherited)
+    const Object function = isProperty(inherited) && Py_TYPE(inherited.get())->tp_descr_set ==
+                                                         PyProperty_Type.tp_descr_set
                                 ? attribute(inherited, value ? SOT_NAME("fset") : SOT_NAME("fdel"))
                                 : none();
     if (function != Py_None) {
@@ -292,9 +317,10 @@ void Simulator::setAttribute(PyObject *object, PyObject *name, PyObject *value, 
   if (recording()) {
     const Object setter =
         special(object, value ? SOT_NAME("__setattr__") : SOT_NAME("__delattr__"));
-    if (wrappedSlot(setter) == address(PyObject_GenericSetAttr))
+    const bool isKnown = standsFor(setter, Py_TYPE(object), address(Py_TYPE(object)->tp_setattro));
+    if (isKnown && wrappedSlot(setter) == address(PyObject_GenericSetAttr))
       return setGeneric(object, name, value, tail);
-    if (!wrappedSlot(setter))
+    if (isKnown && !wrappedSlot(setter))
       return void(
           callMethod(setter, object, {value ? ObjectList{name, value} : ObjectList{name}}, tail));
     breakHere(

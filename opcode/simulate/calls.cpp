@@ -1,12 +1,14 @@
 // Calls: Python functions are inlined, C callables need a row or a rule, and the rest break.
 #include "opcode/simulate/simulator.h"
 
+#include "opcode/cpython/activity.h"
 #include "opcode/fault.h"
 #include "opcode/native_thread.h"
 #include "opcode/record/kinds.h"
 #include "opcode/record/tensor_call.h"
 #include "opcode/report/reporter.h"
 #include "opcode/rules/rules.h"
+#include "opcode/segment/warnings.h"
 #include "opcode/simulate/stack.h"
 #include "opcode/skip.h"
 #include "opcode/translated.h"
@@ -20,6 +22,7 @@ namespace {
 
 /// Each inlined frame takes C stack.
 constexpr int deepestInlining = 100, deepestCalls = 500;
+constexpr size_t fewTracked = 256;
 
 PyObject *functionField(PyObject *name) { return _PyType_Lookup(&PyFunction_Type, name); }
 
@@ -206,7 +209,11 @@ Object Simulator::fold(PyObject *callable, Arguments arguments, Use use) {
 
 Object Simulator::callRow(const Row &row, PyObject *callable, Arguments arguments) {
   if (!recording()) return callObject(callable, arguments);
+  heap().settleWrites();
+  // Other threads may run from here on, and must find what the program has stored.
+  if (row.kind <= CallKind::State && !heap().uncommitted().empty()) trySnapshot();
   handleSignals();
+  if (!recording()) return own(callFramework(callable, arguments, top, false));
   TensorCall tensorCall(*record, row, callable, arguments);
   if (std::optional<Reason> refusal = tensorCall.prepare()) breakHere(*refusal);
   // A write that fails halfway is not run again, so its exception needs the frames as they are now.
@@ -215,16 +222,25 @@ Object Simulator::callRow(const Row &row, PyObject *callable, Arguments argument
     snapshot();
   else if (writes)
     breakHere({Category::EscapingObject, "a tensor is written while C code waits for the result"});
-  else if (recording() && tensorCall.isStep() && record->trace.wantsExit() && isClean() &&
-           record->handlerDepth == 0)
-    snapshot();
+  else if (recording() && tensorCall.draws() && !heap().uncommitted().empty())
+    breakQuietly();
+  else if (recording() && tensorCall.isStep() && record->trace.wantsExit())
+    trySnapshot();
   if (!recording()) return own(callFramework(callable, arguments, top, false));
 
   Object value;
+  FrameCanary canary;
+  TensorCall::Site site{llvm::hash_combine(point, progress - top->progressAtStart), {}, top};
   {
     Unobserved unobserved;
+    // NumPy's warnings are about the data, so they say nothing of the next call.
+    std::optional<WarningWatch> watch;
+    if (tensorCall.isStep() && !row.framework->errorVariable)
+      watch.emplace(top->frame, top->instruction());
+    canary.place();
     value = Object::steal(tensorCall.isStep() ? callFramework(callable, arguments, top, true)
                                               : tryCall(callable, arguments));
+    site.warns = watch && watch->hasWarned();
   }
   if (!value) {
     if (isInterruption()) abandon(std::nullopt);
@@ -232,12 +248,14 @@ Object Simulator::callRow(const Row &row, PyObject *callable, Arguments argument
       breakHere({Category::Exception, describeObject(callable) + " raised an exception"});
     throw PythonError{};
   }
-  Object followed = tensorCall.commit(
-      value, llvm::hash_combine(point, progress - top->progressAtStart),
-      tensorCall.isStep() ? locate(*top, first, record->trace.pool()) : Location());
+  // The check is left out where it is expensive; the end of the recording has one too.
+  if (canary.isDisturbed() && heap().tracked().size() < fewTracked) heap().noteForeignCode();
+  if (tensorCall.isStep()) site.location = locate(*top, first, record->trace.pool());
+  Object followed = tensorCall.commit(value, site);
   if (followed && tensorCall.isStep()) {
     advance();
     instructionsAtTensorCall = instructionCount;
+    endsAfterStep |= record->trace.entry->contestedSteps.contains(site.point >> 1);
   }
   if (followed) return followed;
   // The call is not among the steps, so an exit before it still holds, unless it has written.

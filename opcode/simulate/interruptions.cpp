@@ -1,6 +1,8 @@
 // Signals and other threads, which CPython lets in between instructions.
 #include "opcode/simulate/simulator.h"
 
+#include "opcode/cpython/activity.h"
+
 namespace sot {
 
 namespace {
@@ -13,11 +15,13 @@ const Instruction *innermostHandler(const Activation *activation) {
 } // namespace
 
 void Simulator::handleSignals() {
+  if (!signalsPending()) return;
   bool raised = false;
   {
     const Unobserved unobserved;
-    raised = PyErr_CheckSignals() < 0;
+    raised = !runSignalHandlers();
   }
+  if (!raised && recording()) heap().noteForeignCode();
   if (!raised) return;
   abandon(std::nullopt);
   throw PythonError{};

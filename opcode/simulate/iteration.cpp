@@ -50,6 +50,7 @@ Object Simulator::iterateNatively(PyObject *method, PyObject *iterable) {
   if (Py_TYPE(iterable)->tp_iter == PyObject_SelfIter) return share(iterable);
   scalars().pin(iterable);
   if (PyAnySet_Check(iterable)) heap().iteratedSets.insert(iterable);
+  heap().noteIteration(isDictView(iterable) ? referent(iterable, &PyDict_Type) : iterable);
   const bool isLocal = !heap().find(iterable);
   if (PyRange_Check(iterable) && !isLocal)
     breakHere({Category::ChangingLoop, "a loop's range changes between calls"});
@@ -57,6 +58,8 @@ Object Simulator::iterateNatively(PyObject *method, PyObject *iterable) {
               ? heap().adopt(iterable)
               : isLocal && (isAtom(iterable) || isDictView(iterable) || !isIterable(iterable)),
           "iterating over", iterable);
+  // The order of a new set follows from its members' addresses.
+  if (recording() && isLocal && PyAnySet_Check(iterable)) heap().fixHash(iterable);
   Object iterator = made(method ? callObject(method, {iterable}) : own(PyObject_GetIter(iterable)));
   if (recording() && (PyDict_Check(iterable) || isDictView(iterable))) {
     record->origins[iterator].viewMethod = viewMethodOf(iterable);
@@ -72,6 +75,7 @@ Object Simulator::next(PyObject *iterator) {
     if (recording() && hasPythonMethod(*this, iterator, SOT_NAME("__next__")))
       return callMethod(special(iterator, SOT_NAME("__next__")), iterator);
     if (recording()) require(!heap().find(iterator), "advancing", iterator);
+    if (recording()) heap().noteAdvance();
     advance();
     llvm::SaveAndRestore native(inNativeCall, true);
     PyObject *item = Py_TYPE(iterator)->tp_iternext(iterator);

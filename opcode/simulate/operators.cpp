@@ -13,8 +13,9 @@ bool isScalar(PyObject *object) {
   return isAtom(object) || object == Py_None || PyBool_Check(object);
 }
 bool isNumber(PyObject *object) {
-  return PyLong_Check(object) || PyFloat_Check(object) || PyComplex_Check(object) ||
-         object == Py_None;
+  PyTypeObject *base = nativeBase(Py_TYPE(object));
+  return base == &PyLong_Type || base == &PyBool_Type || base == &PyFloat_Type ||
+         base == &PyComplex_Type || object == Py_None;
 }
 bool isPython(PyObject *method) {
   return method && !wrappedSlot(method) && !Py_IS_TYPE(method, &PyMethodDescr_Type) &&
@@ -110,7 +111,8 @@ Object Simulator::compareNatively(Operator op, PyObject *left, PyObject *right) 
     return boolean(equal == (op == Operator::Equal));
   }
   if (isEquality &&
-      ((isContainer(left) && isScalar(right)) || (isScalar(left) && isContainer(right))) &&
+      ((isPlainContainer(left) && isScalar(right)) ||
+       (isScalar(left) && isPlainContainer(right))) &&
       roleOf(Py_TYPE(left)) != TypeRole::Value && roleOf(Py_TYPE(right)) != TypeRole::Value)
     return boolean(op == Operator::NotEqual);
   return fold(infoOf(op).function, {{left, right}}, Use::Compare);
@@ -139,7 +141,7 @@ Object Simulator::dispatch(Operator op, PyObject *left, PyObject *right) {
     return !attempt.method ||
            (!isPython(attempt.method) && nativeBase(Py_TYPE(attempt.other)) == &PyBaseObject_Type &&
             !isTensor(attempt.self) && roleOf(Py_TYPE(attempt.self)) != TypeRole::Value &&
-            (isComparison(op) ? isScalar(attempt.self) || isContainer(attempt.self)
+            (isComparison(op) ? isScalar(attempt.self) || isPlainContainer(attempt.self)
                               : isNumber(attempt.self)));
   };
   llvm::erase_if(attempts, declines);
@@ -231,9 +233,11 @@ bool Simulator::identical(PyObject *left, PyObject *right) {
 }
 
 bool Simulator::matches(PyObject *left, PyObject *right) {
+  // Values that are identical are also equal, but for NaN.
+  if (recording() && PyFloat_CheckExact(left) && PyFloat_CheckExact(right))
+    for (PyObject *value : {left, right}) heap().fixIfNaN(value);
   if (left == right) return true;
-  // Scalars that are identical are also equal, but for NaN.
-  if (!isScalar(left) && identical(left, right)) return true;
+  if (!isScalar(left) && !isConstantTuple(left) && identical(left, right)) return true;
   return truth(operate(Operator::Equal, {left, right}));
 }
 

@@ -1,6 +1,7 @@
 // Beginning and ending recordings: exits, breaks, and the budgets that bound them.
 #include "opcode/simulate/simulator.h"
 
+#include "opcode/cpython/activity.h"
 #include "opcode/cpython/objects.h"
 #include "opcode/export/handover.h"
 #include "opcode/export/publish.h"
@@ -8,7 +9,6 @@
 #include "opcode/record/exit_writer.h"
 #include "opcode/report/log.h"
 #include "opcode/report/reporter.h"
-#include "opcode/segment/claims.h"
 #include "opcode/segment/miss.h"
 
 #include <fmt/format.h>
@@ -29,10 +29,22 @@ constexpr int64_t mostIdleInstructions = 100'000; ///< Between two tensor calls.
 /// Each write has an exit that describes all live objects, so this grows with their product.
 constexpr int64_t mostExitOperands = 8'000'000;
 
+/// Whether a loop has a way out other than the end of its iterable.
+bool canBeLeftEarly(const DecodedCode &code, const Instruction &jump) {
+  const auto end = static_cast<int>(&jump - code.instructions.data());
+  return jump.op != Op::Jump ||
+         llvm::any_of(llvm::ArrayRef(code.instructions).slice(jump.target, end - jump.target),
+                      [&](const Instruction &inner) {
+                        return inner.op == Op::Return ||
+                               (inner.op != Op::ForIter && inner.target > end);
+                      });
+}
+
 } // namespace
 
 bool Simulator::beginRecording(Activation &activation, Entry &entry, const EntryState &state) {
   if (logs(LogLevel::Cache)) logMiss(activation);
+  entry.dropExpired();
   if (entry.recordings >= mostRecordings) return false;
   if (Reporter *reporting = reporter()) reporting->begin({Part::Translation});
   ++entry.recordings;
@@ -45,15 +57,21 @@ bool Simulator::beginRecording(Activation &activation, Entry &entry, const Entry
   first = &activation;
   point = instructionCount = instructionsAtTensorCall = deepest = activation.iterations = 0;
   startPoint = raisePoint = nextPoint(activation);
+  endsAfterStep = false;
+  snapshotsFrom = 0;
+  switches = threadSwitches();
   listen(this);
 
   Frame frame = activation.frame;
+  watchSlots(activation);
   heap().readFunction(frame.function());
   heap().enterFunction(frame.function());
   activation.untouched.clear();
   activation.untouched.resize(activation.code.localCount, true);
-  for (int slot = activation.code.localCount; slot < frame.slotCount(); ++slot)
+  for (int slot = activation.code.localCount; slot < frame.slotCount(); ++slot) {
     frame.exchangeSlot(slot, heap().readSlot(slot, frame.slot(slot)));
+    activation.initialStack.push_back(share(frame.slot(slot)));
+  }
   return true;
 }
 
@@ -66,20 +84,13 @@ uint64_t Simulator::nextPoint(const Activation &activation) const {
 /// Runs before each instruction that is recorded.
 Simulator::Flow Simulator::observe(Activation &activation) {
   record->trace.limit = nullptr;
+  if (abandonIfUseless()) return Flow::Next;
   if (const std::optional<Reason> reason = record->trace.spoiled) {
     advance();
     breakHere(*reason);
     return Flow::Next;
   }
   if (!activation.opaque) heap().settleWrites();
-  // A recording writes at once, so it lets the replays finish that have read what it may touch.
-  awaitReplays([&](PyObject *written) {
-    PyObject *operand = activation.frame.slotCount() > activation.code.localCount
-                            ? activation.frame.peek(1)
-                            : nullptr;
-    return heap().find(written) ||
-           (operand && heap().find(operand) && existingInstanceDict(operand) == written);
-  });
   activation.point = point = nextPoint(activation);
   activation.progressAtStart = progress;
   if (!activation.opaque && record->trace.needsExit()) snapshot();
@@ -87,6 +98,10 @@ Simulator::Flow Simulator::observe(Activation &activation) {
   if (!activation.opaque && record->trace.entry->breakPoints.contains(point)) {
     breakQuietly();
     return Flow::Next;
+  }
+  if (!activation.opaque && record->handlerDepth == 0 && (hasLostFragile() || endsAfterStep)) {
+    endRecording(Exit::Cut);
+    return Flow::Again;
   }
   const Options &options = translation.options;
   if (options.exitPeriod && instructionCount >= options.exitPeriod && !activation.opaque &&
@@ -135,8 +150,16 @@ Simulator::Flow Simulator::closeLoop(Activation &activation, const Instruction &
   const bool isLong =
       activation.iterations > (isIdle ? mostIdleIterations : mostIterations) &&
       (trace.stepCount() > longSegmentSteps || instructionCount > longSegmentInstructions);
-  if (!isLong && trace.stepCount() <= mostSteps && !translation.cache.cutLoops.contains(&jump))
+  if (!isLong && trace.stepCount() <= mostSteps && !translation.cache.cutLoops.contains(&jump)) {
+    // If a flag ends the loop, a replay goes back to its latest exit, which should be a recent one.
+    constexpr int64_t stepsPerExit = 16;
+    activation.progressAtStart = progress;
+    const Step *latest = trace.latestCall();
+    if (trace.stepsSinceExit() >= stepsPerExit && canBeLeftEarly(activation.code, jump) && latest &&
+        !(latest->result.layout && latest->result.layout->signature.needsGradient))
+      trySnapshot(true);
     return Flow::Next;
+  }
 
   activation.progressAtStart = progress;
   if (isLong && isIdle)
@@ -152,27 +175,48 @@ uint64_t Simulator::resumablePoint() const {
   return activation->point;
 }
 
+bool Simulator::hasMissedHere() { return !record->trace.entry->missedPoints.insert(point).second; }
+
 Object Simulator::made(Object object) {
   if (recording()) record->origins[object] = {resumablePoint()};
   return object;
 }
 
+/// Ends a recording that others have disturbed, and tells the next one where to end instead.
+bool Simulator::abandonIfUseless() {
+  Trace &trace = record->trace;
+  if (std::exchange(switches, threadSwitches()) != threadSwitches()) heap().noteForeignCode();
+  if (!trace.abandonment) return false;
+  if (trace.abandonment == Trace::UsesPublished) {
+    abandon(resumablePoint());
+    return true;
+  }
+  if (const Step *call = trace.latestCall()) trace.entry->markContested(call->point);
+  abandon(std::nullopt);
+  return true;
+}
+
 /// If the state has no description, abandons the recording; the next one ends before the cause.
-std::optional<Exit> Simulator::writeExit(Exit::Kind kind, PyObject *returned) {
+bool Simulator::addExit(llvm::function_ref<void()> write) {
+  if (abandonIfUseless()) return false;
   if (const std::optional<Reason> reason = record->trace.spoiled) {
     report(Event::Break, *reason);
     abandon(resumablePoint());
-    return std::nullopt;
+    return false;
   }
-  Reason reason{Category::Exception, "the segment ends while an exception is being handled"};
+  std::optional<Reason> reason =
+      Reason{Category::Exception, "the segment ends while an exception is being handled"};
   uint64_t cause = raisePoint;
   if (record->handlerDepth == 0) {
     SavedError saved;
     try {
-      ExitWriter writer(*record);
-      return kind == Exit::Return ? writer.returning(returned) : writer.before(kind, *first, *top);
+      write();
+      // Describing a published object is no use of it.
+      record->trace.abandonment.reset();
+      return true;
     } catch (const ExitWriter::NoRecipe &failure) {
       reason = {Category::EscapingObject, describeObject(failure.object) + " outlives the segment"};
+      if (failure.onlyMidway) reason.reset();
       auto origin = record->origins.find(failure.object);
       if (origin != record->origins.end())
         cause = origin->second.point;
@@ -185,37 +229,57 @@ std::optional<Exit> Simulator::writeExit(Exit::Kind kind, PyObject *returned) {
       cause = startPoint;
     }
   }
-  report(Event::Break, reason);
+  if (reason) report(Event::Break, *reason);
   abandon(cause);
-  return std::nullopt;
+  return false;
 }
 
 void Simulator::snapshot() {
-  if (std::optional<Exit> exit = writeExit(Exit::Cut)) record->trace.addExit(std::move(*exit));
+  addExit([&] { ExitWriter(*record, false).before(Exit::Cut, *first, *top, false); });
+}
+
+void Simulator::trySnapshot(bool closesLoop) {
+  constexpr size_t pauseAfterFailure = 16;
+  Trace &trace = record->trace;
+  if (!isClean() || record->handlerDepth > 0 || trace.stepCount() < snapshotsFrom) return;
+  addExit([&] {
+    try {
+      ExitWriter(*record, false).before(Exit::Cut, *first, *top, closesLoop);
+    } catch (const ExitWriter::NoRecipe &) {
+      trace.limit = nullptr;
+      snapshotsFrom = trace.stepCount() + pauseAfterFailure;
+    }
+  });
 }
 
 void Simulator::endRecording(Exit::Kind kind, PyObject *returned) {
-  if (postponed || heap().wasDisturbed()) return abandon(std::nullopt);
+  if (postponed) return abandon(std::nullopt);
+  heap().settleWrites();
+  hasLostFragile();
+  if (heap().wasDisturbed()) record->trace.abandonFor(Trace::Contested);
   if (record->trace.needsExit() && kind != Exit::Return) snapshot();
-  std::optional<Exit> exit = recording() ? writeExit(kind, returned) : std::nullopt;
-  if (!exit) return;
+  if (!recording() || !addExit([&] {
+        ExitWriter writer(*record, true);
+        if (kind == Exit::Return) return writer.returning(returned);
+        writer.before(kind, *first, *top, false);
+      }))
+    return;
   SavedError saved;
   Trace &trace = record->trace;
-  trace.addExit(std::move(*exit));
   heap().finish();
   if (deepest > 0) trace.addGuard({Guard::Depth, {.index = static_cast<uint32_t>(deepest)}});
   std::unique_ptr<Segment> segment = trace.finish();
   segment->instructionCount = instructionCount;
-  if (!segment->steps.empty())
-    for (const Tracked *changed : heap().changed()) segment->written.push_back(changed->operand);
+  segment->code = first->frame.code();
+  segment->position = trace.entry->position;
   if (translation.backend && segment->tensorCalls >= std::max<int64_t>(settings.minGraphSize, 1))
     segment->handover = std::make_unique<Handover>(segment->pool.keep(translation.backend));
-  const Segment &added = *segment;
   if (Reporter *reporting = reporter())
     reporting->recorded(*trace.entry, *segment, record->tensors, *first);
   if (logs(LogLevel::Cache)) logRecorded(*trace.entry, *segment);
+  publish(*segment, heap(), scalars());
+  segment->pool.weaken();
   trace.entry->add(std::move(segment));
-  publish(added, heap(), scalars());
   ++translation.counts.translations;
   stopRecording();
 }
@@ -239,6 +303,7 @@ void Simulator::stopRecording() {
         retiredBoxes.push_back(
             activation->frame.exchangeSlot(slot, share(scalars().unboxed(value))));
   if (result) result = share(scalars().unboxed(result));
+  const std::vector<Object> stack = std::exchange(first->initialStack, {});
   first = nullptr;
   // Objects that only the recorder kept alive die here, and their finalisers find it gone.
   std::exchange(record, std::make_unique<Recorder>(nullptr));

@@ -68,6 +68,7 @@ bool isRunDirectly(Op op) {
 
 PyObject *Simulator::start(PyObject *callable, Arguments arguments, Replay *outcome) {
   replayed = outcome;
+  argumentsOutliveCall = true;
   bool entered = false;
   auto runner = [&](Frame frame, bool throwing) {
     entered = true;
@@ -186,6 +187,7 @@ Simulator::Flow Simulator::interpret(Activation &activation, bool throwing, Depa
         if (!recording() && !std::exchange(forReal, false)) flow = followSegments(activation);
         if (flow == Flow::Next && recording()) flow = observe(activation);
         if (flow == Flow::Next) flow = step(activation);
+        if (flow == Flow::Again) flow = Flow::Next;
       }
       if (postponed && flow == Flow::HandBack) throwPostponed();
     } catch (const PythonError &) {
@@ -249,10 +251,12 @@ Simulator::Flow Simulator::followSegments(Activation &activation) {
     else
       replay(entry, state, translation.options.native, outcome);
     activation.progressAtStart = progress;
-    if (!outcome.segment)
+    if (!outcome.segment) {
+      outcome.use = {};
       return beginRecording(activation, entry, state)
                  ? Flow::Next
                  : fallBack({Category::Limit, "64 variants of this code have been translated"});
+    }
 
     translation.accountReplay(*outcome.segment, outcome.departure.frames.size());
     if (Flow flow = depart(activation, outcome.departure, 0, forReal); flow != Flow::Next)

@@ -43,6 +43,8 @@ public:
   void require(bool modelled, const char *operation, PyObject *object);
   /// Says that the instruction has done something, so no exit can stand before it any more.
   void advance() { ++progress; }
+  /// Notes that a cache has missed at this instruction. True if it did in an earlier recording too.
+  bool hasMissedHere();
   /// Remembers where a local object was made, in case no exit can describe it.
   Object made(Object object);
 
@@ -114,7 +116,8 @@ public:
 
 private:
   /// How an instruction ends.
-  enum class Flow : uint8_t { Next, Jump, Return, Yield, Reraise, HandBack };
+  /// `Again` is for one that has not run, since a segment has ended before it.
+  enum class Flow : uint8_t { Next, Again, Jump, Return, Yield, Reraise, HandBack };
 
   // run.cpp
   PyObject *enter(Frame frame, bool opaque, bool throwing, Departure *departure,
@@ -134,6 +137,11 @@ private:
   void throwPostponedIfDue(const Activation &activation);
   [[noreturn]] void throwPostponed();
 
+  // losses.cpp
+  void watchSlots(Activation &activation);
+  void loseSlot(int slot, PyObject *value);
+  bool hasLostFragile();
+
   // recording.cpp
   bool beginRecording(Activation &activation, Entry &entry, const EntryState &state);
   Flow observe(Activation &activation);
@@ -142,8 +150,11 @@ private:
   uint64_t resumablePoint() const;
   uint64_t nextPoint(const Activation &activation) const;
   std::optional<Reason> exceededBudget() const;
-  std::optional<Exit> writeExit(Exit::Kind kind, PyObject *returned = nullptr);
+  bool abandonIfUseless();
+  bool addExit(llvm::function_ref<void()> write);
   void snapshot();
+  /// As `snapshot`, but does nothing where no exit can stand.
+  void trySnapshot(bool closesLoop = false);
   void endRecording(Exit::Kind kind, PyObject *returned = nullptr);
   void endHere(Exit::Kind kind);
   void abandon(std::optional<uint64_t> breakPoint);
@@ -238,6 +249,10 @@ private:
   int deepest = 0, callDepth = 0;
   PyObject *awaitedFunction = nullptr;
   bool inNativeCall = false;
+  bool argumentsOutliveCall = false;
+  bool endsAfterStep = false;
+  uint64_t switches = 0;    ///< See `threadSwitches`.
+  size_t snapshotsFrom = 0; ///< The step before which `trySnapshot` would only fail again.
 };
 
 } // namespace sot

@@ -45,7 +45,10 @@ Simulator::Flow Simulator::executeVariable(Activation &activation) {
   Frame frame = activation.frame;
   const int slot = instruction.arg;
   auto setLocal = [&](int index, Object value) {
-    if (&activation == first) activation.untouched.reset(index);
+    if (&activation == first) {
+      loseSlot(index, frame.slot(index));
+      activation.untouched.reset(index);
+    }
     frame.exchangeSlot(index, std::move(value));
     return Flow::Next;
   };
@@ -70,12 +73,7 @@ Simulator::Flow Simulator::executeVariable(Activation &activation) {
   switch (instruction.op) {
   case Op::LoadLocal: return load(share(local(activation, slot)));
   case Op::StoreLocal: return setLocal(slot, frame.pop());
-  case Op::DeleteLocal: {
-    PyObject *value = local(activation, slot);
-    // An outside object dies only at an exit, and `del` is how a program asks for its finaliser.
-    if (value && &activation == first && heap().find(value) && !isTensor(value)) breakQuietly();
-    return value ? setLocal(slot, {}) : handBack();
-  }
+  case Op::DeleteLocal: return local(activation, slot) ? setLocal(slot, {}) : handBack();
   case Op::TakeLocal: frame.push(share(local(activation, slot))); return setLocal(slot, {});
   case Op::MakeCell: return setLocal(slot, own(PyCell_New(local(activation, slot))));
   case Op::CopyFreeVars: {

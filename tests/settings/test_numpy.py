@@ -66,3 +66,10 @@ def test_promotion_follows_the_present_rules():
         finally:
             np._set_promotion_state("weak")
         assert [(y.dtype, dtype) for y, dtype in found] == [("u1", "u1")] * 3 + [("u2", "u2")]
+
+
+def test_metadata_is_that_of_the_present_dtype():
+    translated = sot.symbolic_translate(lambda x, dtype: (x.astype(dtype) * 2, dtype.metadata))
+    for metadata in [None] * 3 + [{"cat": 1}] * 3 + [{"dog": 1}, None]:
+        dtype = np.dtype("i4", metadata=metadata) if metadata else np.dtype("i4")
+        assert translated(np.ones(100), dtype)[1] == metadata

@@ -19,9 +19,12 @@ from tools.isolation import Crash, run_isolated
 
 #: Of every hundred seeds.
 _MIX = {
-    "python/numpy": 36,
-    "python/torch": 6,
+    "python/numpy": 26,
+    "python/torch": 4,
     "python/paddle": 3,
+    "shared/numpy": 9,
+    "shared/torch": 2,
+    "shared/paddle": 1,
     "tensors/numpy": 30,
     "tensors/torch": 13,
     "tensors/paddle": 6,

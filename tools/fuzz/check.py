@@ -11,6 +11,7 @@ import numpy as np
 
 import sot
 from sot import _core
+from tools.fuzz.interleaving import Earlier
 from tools.fuzz.libraries import Array, Library
 from tools.fuzz.observe import Fact, observe
 from tools.fuzz.program import Program
@@ -86,6 +87,18 @@ def _difference(
     return _beyond_rounding(program, library, doubts) if doubts else None
 
 
+def _fits_an_earlier_schedule(program: Program, library: Library, translated: list[Fact]) -> bool:
+    """A replay that meets a change goes back, as if the change had come there; never later."""
+    for instructions in itertools.count():
+        earlier = Earlier(instructions)
+        (eager,) = observe(program, library, earlier.wrap)
+        if not earlier.acted:
+            break
+        if not _difference(program, library, eager, translated):
+            return True
+    return False
+
+
 def _warnings(run: list[list[Fact]]) -> list[object]:
     return [fact.description for facts in run for fact in facts if fact.where == "warnings"]
 
@@ -106,7 +119,11 @@ def check(program: Program, library: Library) -> Verdict:
     verdict = Verdict(None, runs > 0, differentiable_runs > 0)
     for number, (call, *facts) in enumerate(zip(program.calls, eager, translated, strict=True)):
         # The calls of a program that can round do not depend on each other.
-        if problem := _difference(program._replace(calls=[call]), library, *facts):
+        single = program._replace(calls=[call])
+        problem = _difference(single, library, *facts)
+        if problem and not (
+            program.interleaves and _fits_an_earlier_schedule(single, library, facts[1])
+        ):
             return verdict._replace(problem=f"call {number}, {problem}")
     return verdict
 

@@ -24,6 +24,8 @@ class Program(NamedTuple):
     calls: list[Call]
     #: Definitions that run before the lines, and that many programs share.
     prelude: str = ""
+    #: Whether its set-ups have another thread or a signal handler act during the call.
+    interleaves: bool = False
 
     def source(self, blurred: bool = False) -> str:
         return "".join(f"{(blurred and line.blurred) or line.text}\n" for line in self.lines)

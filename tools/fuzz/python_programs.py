@@ -10,17 +10,17 @@ from tools.fuzz.program import Call, Line, Program
 _SLOT = re.compile(r"\$([A-Z])")
 
 
-def _options(table: str) -> list[str]:
+def options_in(table: str) -> list[str]:
     return [item for line in table.strip().splitlines() for item in line.strip().split("; ")]
 
 
-_RULES = {slot: _options(table) for slot, table in (grammar.EXPRESSIONS | grammar.PARTS).items()}
-_STATEMENTS = _options(grammar.STATEMENTS)
-_COMPOUND_STATEMENTS = _options(grammar.COMPOUND_STATEMENTS)
+_RULES = {slot: options_in(table) for slot, table in (grammar.EXPRESSIONS | grammar.PARTS).items()}
+_STATEMENTS = options_in(grammar.STATEMENTS)
+_COMPOUND_STATEMENTS = options_in(grammar.COMPOUND_STATEMENTS)
 
 #: For each line of the set-up, a pattern for the programs that depend on it, and its forms.
 _WORLD = [
-    (re.compile(rf"\b({words})\b"), _options(table)) for words, table in grammar.WORLD.items()
+    (re.compile(rf"\b({words})\b"), options_in(table)) for words, table in grammar.WORLD.items()
 ]
 #: The first lines make `x` and `y`, which every program uses.
 _TENSOR_LINES = 4
@@ -129,7 +129,7 @@ class _Writer:
         return self._function("def program(x, y, n, k, r, flag):", body)
 
 
-def _laid_out(text: str) -> list[Line]:
+def laid_out(text: str) -> list[Line]:
     lines, depth = [], 0
     for part in re.split("([⟦⟧↵])", text):
         depth += (part == "⟦") - (part == "⟧")
@@ -177,4 +177,4 @@ def generate(choices: Choices, library: Library) -> Program:
     helpers = [writer.helper() for _ in range(choices.weighted({0: 4, 1: 4, 2: 1}))]
     text = "".join([*helpers, writer.main()])
     prelude = grammar.PRELUDE + _BY_FRAMEWORK[library.name]
-    return Program(_laid_out(text), _calls(choices, text), prelude)
+    return Program(laid_out(text), _calls(choices, text), prelude)

@@ -1,0 +1,142 @@
+#include "opcode/segment/transaction.h"
+
+#include <ctime>
+
+namespace sot {
+
+namespace {
+
+bool stillIs(PyObject *found, const Operand &expected, const Registers &registers) {
+  if (expected.kind == Operand::Kept) return true;
+  if (!found || expected.kind == Operand::Null) return !found && expected.kind == Operand::Null;
+  // A register that has been released is of no further use to the program.
+  const Object value = evaluate(expected, registers);
+  return !value || sameConstant(found, value);
+}
+
+/// For a list its items, for a set its members, and for a dict its keys and values in turn.
+bool stillHolds(PyObject *container, const Operands &contents, const Registers &registers) {
+  const Py_ssize_t stride = PyDict_Check(container) ? 2 : 1;
+  if (containerLength(container) * stride != std::ssize(contents)) return false;
+  if (PyList_Check(container))
+    return llvm::all_of(llvm::enumerate(contents), [&](const auto &entry) {
+      return stillIs(itemsOf(container)[entry.index()], entry.value(), registers);
+    });
+  const Object keys = keysOf(container);
+  return llvm::all_of(llvm::enumerate(itemsOf(keys)), [&](const auto &key) {
+    const Operand *expected = &contents[key.index() * stride];
+    return stillIs(key.value(), expected[0], registers) &&
+           (stride == 1 || stillIs(dictItem(container, key.value()), expected[1], registers));
+  });
+}
+
+bool isFilled(const Operand &operand, const Registers &registers) {
+  bool filled = true;
+  operand.walk([&](const Operand &part) {
+    filled &= part.kind != Operand::Register || registers.values[part.index];
+  });
+  return filled;
+}
+
+int64_t elementsTouchedBy(const Step &step, const Segment &segment) {
+  int64_t elements = 0;
+  auto add = [&](const Layout *layout) {
+    if (layout)
+      elements += graph::elementCount(layout->shape()).evaluate(segment.hints).value_or(0);
+  };
+  if (step.result.isView) return 0;
+  add(step.result.layout);
+  for (const Operand &argument : step.arguments)
+    if (argument.kind == Operand::Register) add(segment.layouts[argument.index]);
+  return elements;
+}
+
+int64_t coarseNanoseconds() {
+  timespec time{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
+
+} // namespace
+
+void Transaction::watchForPython() {
+  canary.place();
+  checkedAt = coarseNanoseconds();
+}
+
+/// It was nearly always the framework's own, so where reading again is expensive it is done only
+/// now and then. That finds nothing in a program without races, whose results no clock decides.
+void Transaction::notePython(bool inStep) {
+  constexpr int64_t fewReads = 256, nanosecondsPerRead = 500;
+  const int64_t reads = std::ssize(segment.rereads);
+  ranPython = true;
+  canary.place();
+  if ((!inStep || reads > fewReads) &&
+      coarseNanoseconds() - checkedAt <= nanosecondsPerRead * reads)
+    return;
+  checkedAt = coarseNanoseconds();
+  noteForeignCode();
+}
+
+bool Transaction::isStale(const Reread &read, int64_t begin) {
+  if (read.last <= begin || read.from > committed || read.until <= committed) return false;
+  const Guard &source = read.source;
+  if (!isFilled(source.holder, registers) ||
+      (source.argument && !isFilled(*source.argument, registers)))
+    return false;
+  conflictAt = std::max(read.first, begin + 1);
+  return source.read == Guard::Holder
+             ? !stillHolds(peek(source.holder, registers), *read.value.items, registers)
+             : !stillIs(readFor(source, {}, registers), read.value, registers);
+}
+
+bool Transaction::check(int64_t begin, int64_t end) {
+  const std::vector<Reread> &reads = segment.rereads;
+  const std::vector<uint32_t> &overwritten = segment.overwritten;
+  // A lost update is the worst outcome, so these are read again after any Python code.
+  while (nextOverwritten < overwritten.size() && reads[overwritten[nextOverwritten]].last < begin)
+    ++nextOverwritten;
+  for (const uint32_t index : llvm::drop_begin(overwritten, nextOverwritten)) {
+    if (reads[index].last > end) break;
+    if (isStale(reads[index], begin)) return false;
+  }
+  if (!disturbed && !disturbedSinceCheck) return true;
+
+  disturbed = true;
+  switches = threadSwitches();
+  size_t index = disturbedSinceCheck ? 0 : nextUnchecked;
+  for (; index < reads.size() && reads[index].first <= end; ++index)
+    if (isStale(reads[index], begin)) return false;
+  nextUnchecked = index;
+  disturbedSinceCheck = false;
+  return true;
+}
+
+void Transaction::performUpTo(int exit) {
+  while (committed < exit)
+    for (const Store &store : segment.exits[++committed].stores)
+      if (store.neededUntil > exit) perform(store, registers);
+}
+
+size_t nextCommitPoint(const Segment &segment, size_t begin) {
+  // The variables that are bound at such a point must be written to memory, which this much work
+  // outweighs.
+  constexpr size_t fewestSteps = 32, mostSteps = 2048;
+  constexpr int64_t fewestElements = 1 << 24;
+  const std::vector<Step> &steps = segment.steps;
+  if (llvm::none_of(llvm::drop_end(segment.exits), std::mem_fn(&Exit::isCommitPoint)))
+    return steps.size();
+  size_t latest = begin;
+  int64_t elements = 0;
+  for (size_t position = begin + 1; position < std::min(steps.size(), begin + mostSteps);
+       ++position) {
+    elements += elementsTouchedBy(steps[position - 1], segment);
+    for (int exit = steps[position - 1].exitBefore; exit < steps[position].exitBefore;)
+      if (segment.exits[++exit].isCommitPoint()) latest = position;
+    if (latest > begin && position - begin >= fewestSteps && elements >= fewestElements)
+      return latest;
+  }
+  return steps.size();
+}
+
+} // namespace sot

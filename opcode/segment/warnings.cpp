@@ -1,0 +1,102 @@
+#include "opcode/segment/warnings.h"
+
+namespace sot {
+
+namespace {
+
+/// The first thing that a warning does with its frame is to look this up among the globals.
+PyObject *registryName() { return SOT_NAME("__warningregistry__"); }
+
+/// A key with the hash of that name, so that the look-up compares the two.
+struct Trap {
+  PyObject base;
+  /// The globals that it lies in and those that they stand for, or nulls if it is to raise.
+  PyObject *globals, *realGlobals;
+  bool sprung;
+};
+
+PyObject *stoppedWarning() {
+  static PyObject *const type = [] {
+    const SavedError saved;
+    return PyErr_NewException("sot._core.StoppedWarning", PyExc_BaseException, nullptr);
+  }();
+  return type;
+}
+
+PyObject *spring(PyObject *self, PyObject *, int) {
+  auto &trap = *reinterpret_cast<Trap *>(self);
+  if (!trap.globals) return PyErr_Format(stoppedWarning(), "a warning is left to Python");
+  if (std::exchange(trap.sprung, true)) Py_RETURN_FALSE;
+  const Object blank = Object::steal(PyDict_New());
+  PyObject *registry = blank ? PyDict_SetDefault(trap.realGlobals, registryName(), blank) : nullptr;
+  if (!registry || PyDict_SetItem(trap.globals, registryName(), registry) < 0) return nullptr;
+  Py_RETURN_FALSE;
+}
+
+Py_hash_t hashOfRegistry(PyObject *) { return PyObject_Hash(registryName()); }
+
+Object makeTrap() {
+  static PyType_Slot slots[] = {{Py_tp_hash, reinterpret_cast<void *>(hashOfRegistry)},
+                                {Py_tp_richcompare, reinterpret_cast<void *>(spring)},
+                                {}};
+  static PyType_Spec spec{"sot._core.WarningTrap", sizeof(Trap), 0,
+                          Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+  static PyObject *const type = own(PyType_FromSpec(&spec)).release();
+  return own(PyType_GenericAlloc(asType(type), 0));
+}
+
+/// C code that imports wants the builtins of the current frame.
+Object globalsWith(PyObject *trap, PyObject *builtins, PyObject *name) {
+  Object globals = own(PyDict_New());
+  storeDictItem(globals, trap, Py_None);
+  storeDictItem(globals, SOT_NAME("__builtins__"), builtins);
+  if (name) storeDictItem(globals, SOT_NAME("__name__"), name);
+  return globals;
+}
+
+Object watchingShadow(PyObject *trap, Frame running) {
+  const Object globals =
+      globalsWith(trap, running.builtins(), dictItem(running.globals(), SOT_NAME("__name__")));
+  auto &fields = *reinterpret_cast<Trap *>(trap);
+  fields.globals = globals;
+  fields.realGlobals = running.globals();
+  return makeShadowFrame(running.code(), globals);
+}
+
+} // namespace
+
+void FloatErrorsRaise::prepareFor(const Step &step) {
+  if (step.issuesWarnings()) return stop();
+  if (token || step.kind != Step::Tensor || !step.framework->errorVariable) return;
+  if (ErrorState state = errorState(*step.framework); state.traps) {
+    variable = step.framework->errorVariable;
+    token = own(PyContextVar_Set(variable, state.raising));
+  }
+}
+
+void FloatErrorsRaise::stop() {
+  if (!token) return;
+  SavedError saved;
+  PyContextVar_Reset(variable, std::exchange(token, {}));
+}
+
+PyObject *frameThatStopsWarnings() {
+  static PyObject *const frame = [] {
+    const Object code = own(asObject(PyCode_NewEmpty("<sot>", "<replay>", 1)));
+    return makeShadowFrame(
+               reinterpret_cast<PyCodeObject *>(code.get()),
+               globalsWith(makeTrap(), SOT_IMPORT("builtins", "__dict__"), SOT_NAME("sot._core")))
+        .release();
+  }();
+  return frame;
+}
+
+bool isStoppedWarning() { return PyErr_ExceptionMatches(stoppedWarning()); }
+
+WarningWatch::WarningWatch(Frame running, const Instruction &instruction)
+    : trap(makeTrap()), shadow(watchingShadow(trap, running)),
+      scope(shadow, &instruction, ShadowScope::InsteadOfCurrent) {}
+
+bool WarningWatch::hasWarned() const { return reinterpret_cast<Trap *>(trap.get())->sprung; }
+
+} // namespace sot
