@@ -13,6 +13,10 @@ llvm::DenseMap<PyObject *, Object> &skipped() {
   return *references;
 }
 
+std::string moduleOf(PyObject *function) {
+  return text(dictItem(PyFunction_GET_GLOBALS(function), SOT_NAME("__name__")));
+}
+
 } // namespace
 
 void skipCode(PyObject *code) { skipped()[code] = own(PyWeakref_NewRef(code, nullptr)); }
@@ -29,13 +33,18 @@ bool isWithin(llvm::StringRef module, llvm::ArrayRef<llvm::StringLiteral> packag
   });
 }
 
+bool isRecordedWhole(PyObject *function) {
+  // After a break inside it, its memo of addresses would make each object another variant.
+  return describeObject(function) == "deepcopy" && moduleOf(function) == "copy";
+}
+
 bool isOpaqueLibrary(PyObject *function) {
   static constexpr llvm::StringLiteral modules[] = {
       "asyncio", "concurrent", "multiprocessing", "pathlib", "queue", "random", "subprocess",
       "threading", "tqdm", "traceback", "warnings", "_py_warnings", "sot._config", "sot._reports",
       // Other translators have hooks of their own.
       "torch._dynamo.eval_frame", "paddle.jit.dy2static.program_translator", "paddle.jit.sot"};
-  const std::string module = text(dictItem(PyFunction_GET_GLOBALS(function), SOT_NAME("__name__")));
+  const std::string module = moduleOf(function);
   // A message below the logger's level never gets this far, and is no break.
   if (module == "logging") return describeObject(function) == "Logger._log";
   return isWithin(module, modules);

@@ -15,6 +15,9 @@ bool isWithin(llvm::StringRef module, llvm::ArrayRef<llvm::StringLiteral> packag
 /// Whether a function belongs to a library that would only break a recording many times over.
 bool isOpaqueLibrary(PyObject *function);
 
+/// Whether a break inside a function should leave its whole call to Python.
+bool isRecordedWhole(PyObject *function);
+
 /// Whether calling the code only makes a generator or a coroutine.
 inline bool makesGenerator(PyCodeObject *code) {
   return (code->co_flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR)) != 0;

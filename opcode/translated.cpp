@@ -1,33 +1,58 @@
 #include "opcode/translated.h"
 
+#include "opcode/binding.h"
 #include "opcode/export/handover.h"
 #include "opcode/global/global_mode.h"
 #include "opcode/native_thread.h"
 #include "opcode/report/reporter.h"
 #include "opcode/simulate/simulator.h"
 #include "opcode/skip.h"
+#include "opcode/tracers.h"
 
+#include <llvm/Support/SaveAndRestore.h>
 #include <structmember.h>
 
 namespace sot {
 
 namespace {
 
-struct Translated {
+struct Cache {
   PyObject base;
-  vectorcallfunc vectorcall;
-  PyObject *target;
-  /// Null, or a function that checks the arguments and lists their changing axes.
-  PyObject *checkInputs;
   Translation *translation;
   /// The entry of the latest function that was called without a frame.
   Entry *entry;
   const char *latestFallback;
+  PyObject *weakReferences;
 };
 
-PyTypeObject *translatedType = nullptr;
+struct Translated {
+  PyObject base;
+  vectorcallfunc vectorcall;
+  PyObject *target;
+  Cache *cache;
+  /// Null, or a function that checks the arguments and lists their changing axes.
+  PyObject *checkInputs;
+  /// For a method of a translated object: the original's class, and the method's name in it.
+  PyObject *inheritedFrom, *name;
+  /// Whether `strict` lets it run in Python when it is given no tensor.
+  bool isLenient;
+
+  Translation &translation() const { return *cache->translation; }
+  /// What the reports name it by.
+  PyObject *subject() const { return translation().forward ? translation().forward.get() : target; }
+};
+
+PyTypeObject *cacheType = nullptr, *translatedType = nullptr;
+
+/// The family of the innermost call. An object's options hold for calls that come from outside it.
+thread_local int64_t runningFamily = 0;
+
+bool isCalledFromInside(const Translation &translation) {
+  return translation.options.family != 0 && translation.options.family == runningFamily;
+}
 
 Translated &unwrap(PyObject *object) { return *reinterpret_cast<Translated *>(object); }
+Cache &asCache(PyObject *object) { return *reinterpret_cast<Cache *>(object); }
 
 /// Turns gradients off in every framework, for `training=False`.
 class WithoutGradients {
@@ -60,26 +85,23 @@ void noticeFrameworks() {
     knownModules = modules;
 }
 
-/// Whether a frame of the function would begin with exactly these arguments as its first locals.
-bool bindsDirectly(PyObject *function, Arguments arguments) {
-  if (!PyFunction_Check(function) || arguments.names) return false;
-  auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(function));
-  return !(code->co_flags & (CO_VARARGS | CO_VARKEYWORDS)) && !makesGenerator(code) &&
-         code->co_kwonlyargcount == 0 && code->co_argcount == std::ssize(arguments.values);
+PyObject *callTarget(const Translated &self, Arguments arguments) {
+  const llvm::SaveAndRestore family(runningFamily, self.translation().options.family);
+  return tryCall(self.target, arguments);
 }
 
 PyObject *runUntranslated(Translated &self, Arguments arguments, Category category,
                           const char *detail) {
-  Translation &translation = *self.translation;
+  Translation &translation = self.translation();
   ++translation.counts.fallbacks;
-  if (std::exchange(self.latestFallback, detail) != detail) {
+  if (std::exchange(self.cache->latestFallback, detail) != detail) {
     Event event{Event::Fallback, {category, detail}};
-    if (PyCodeObject *code = subjectOf(self.target))
+    if (PyCodeObject *code = subjectOf(self.subject()))
       event.stack.push_back({share(code), code->co_firstlineno});
     translation.note(event, detail);
   }
-  if (Reporter *reporting = reporter()) reporting->runsUntranslated(self.target);
-  return tryCall(self.target, arguments);
+  if (Reporter *reporting = reporter()) reporting->runsUntranslated(self.subject());
+  return callTarget(self, arguments);
 }
 
 DeclaredAxes checkInputs(const Translated &self, Arguments arguments) {
@@ -90,41 +112,54 @@ DeclaredAxes checkInputs(const Translated &self, Arguments arguments) {
   return declared;
 }
 
-PyObject *run(Translated &self, Arguments arguments, StackRoom room) {
-  Translation &translation = *self.translation;
-  DeclaredAxes declared;
-  if (self.checkInputs) declared = checkInputs(self, arguments);
-  // Once the interpreter shuts down, modules are cleared and none can be imported.
-  if (settings.disabled || !Py_IsInitialized()) return tryCall(self.target, arguments);
-  if (room != StackRoom::Ample)
-    return runUntranslated(self, arguments, Category::Limit, stackLimit);
-  if (isTraced())
-    return runUntranslated(self, arguments, Category::Traced, "a debugger or profiler is active");
-  if (translation.gainsNothing())
-    return runUntranslated(self, arguments, Category::NoGain, "too little tensor work");
-
+/// Not inlined: a deep recursion runs untranslated, and should not pay for this frame.
+[[gnu::noinline]] PyObject *runTranslated(Translated &self, Arguments arguments,
+                                          DeclaredAxes &declared) {
+  Translation &translation = self.translation();
   // A segment that runs to the function's return needs neither the hook nor a frame.
   Replay outcome;
-  const bool direct = bindsDirectly(self.target, arguments);
+  BoundArguments bound;
+  const bool direct = bound.bind(self.target, arguments);
   if (direct) {
-    PyObject *code = PyFunction_GET_CODE(self.target);
-    if (!self.entry || self.entry->code != code)
-      self.entry = &translation.cache.entry(reinterpret_cast<PyCodeObject *>(code), 0);
-    replay(*self.entry, {self.target, arguments.values}, translation.options.native, outcome);
+    PyObject *code = PyFunction_GET_CODE(bound.function);
+    Entry *&entry = self.cache->entry;
+    if (!entry || entry->code != code)
+      entry = &translation.cache.entry(reinterpret_cast<PyCodeObject *>(code), 0);
+    replay(*entry, {bound.function, bound.locals}, translation.options.native, outcome);
     if (outcome.segment && outcome.departure.kind == Exit::Return) {
       translation.accountReplay(*outcome.segment, 0);
       ++translation.counts.cacheHits;
       return outcome.departure.value.release();
     }
   }
+  // Asking costs time, and the guards of every segment with tensor work fail under a tracer.
+  if (!outcome.segment && isFrameworkTracing()) return callTarget(self, arguments);
+  const llvm::SaveAndRestore family(runningFamily, translation.options.family);
   Simulator simulator(translation);
   simulator.declared = std::move(declared);
   return simulator.start(self.target, arguments, direct ? &outcome : nullptr);
 }
 
+PyObject *run(Translated &self, Arguments arguments, StackRoom room) {
+  Translation &translation = self.translation();
+  DeclaredAxes declared;
+  if (self.checkInputs && !isCalledFromInside(translation)) declared = checkInputs(self, arguments);
+  // Once the interpreter shuts down, modules are cleared and none can be imported.
+  if (settings.disabled || !Py_IsInitialized()) return callTarget(self, arguments);
+  if (self.isLenient && llvm::none_of(arguments.values, isTensor))
+    return tryCall(self.target, arguments);
+  if (room != StackRoom::Ample)
+    return runUntranslated(self, arguments, Category::Limit, stackLimit);
+  if (isTraced())
+    return runUntranslated(self, arguments, Category::Traced, "a debugger or profiler is active");
+  if (translation.gainsNothing())
+    return runUntranslated(self, arguments, Category::NoGain, "too little tensor work");
+  return runTranslated(self, arguments, declared);
+}
+
 PyObject *runWithBackend(Translated &self, Arguments arguments, StackRoom room) {
   PyObject *result = run(self, arguments, room);
-  PyObject *backend = self.translation->backend;
+  PyObject *backend = self.translation().backend;
   return backend ? raiseIfBackendFailed(backend, result) : result;
 }
 
@@ -136,16 +171,34 @@ void beginCall(Translation &translation) {
   ++translation.counts.calls;
 }
 
+bool keepsGradients(const Translation &translation) {
+  return translation.options.training || isCalledFromInside(translation);
+}
+
 PyObject *call(Translated &self, Arguments arguments, StackRoom room) {
-  beginCall(*self.translation);
-  if (self.translation->options.training) return runWithBackend(self, arguments, room);
+  beginCall(self.translation());
+  if (keepsGradients(self.translation())) return runWithBackend(self, arguments, room);
   WithoutGradients scope;
   return runWithBackend(self, arguments, room);
 }
 
+/// Lets the translator that has taken the hook see the target's frames, and no others.
+PyObject *callForTracer(const Translated &self, Arguments arguments) {
+  std::optional<WithoutGradients> scope;
+  {
+    const Hidden hidden;
+    if (self.checkInputs && !isCalledFromInside(self.translation())) checkInputs(self, arguments);
+    if (!keepsGradients(self.translation())) {
+      noticeFrameworks();
+      scope.emplace();
+    }
+  }
+  return callTarget(self, arguments);
+}
+
 PyObject *vectorcall(PyObject *object, PyObject *const *values, size_t flags, PyObject *names) {
   Translated &self = unwrap(object);
-  if (!self.target)
+  if (!self.target || !self.cache->translation)
     return PyErr_Format(PyExc_ReferenceError, "the translated function has been collected");
   const size_t keywords = names ? PyTuple_GET_SIZE(names) : 0;
   const Arguments arguments{{values, PyVectorcall_NARGS(flags) + keywords},
@@ -157,8 +210,10 @@ PyObject *vectorcall(PyObject *object, PyObject *const *values, size_t flags, Py
                           "maximum recursion depth exceeded: the C stack is full");
     Unwatched unwatched;
     Unobserved unobserved;
+    if (isHookTaken() && Py_IsInitialized()) [[unlikely]]
+      return callForTracer(self, arguments);
     if (settings.reporting && Py_IsInitialized()) [[unlikely]]
-      return reportStep(*self.translation, self.target,
+      return reportStep(self.translation(), self.subject(),
                         [&] { return call(self, arguments, room); });
     return call(self, arguments, room);
   } catch (const PythonError &) {
@@ -171,41 +226,102 @@ PyObject *vectorcall(PyObject *object, PyObject *const *values, size_t flags, Py
   }
 }
 
+/// Whether an inherited method is still that of the original, whose class may also have changed.
+bool isCurrent(const Translated &self, PyObject *instance) {
+  if (_PyType_Lookup(asType(self.inheritedFrom), self.name) != self.target) return false;
+  PyObject *slot = _PyType_Lookup(Py_TYPE(instance), SOT_NAME("__wrapped__"));
+  if (!slot || !Py_IS_TYPE(slot, &PyMemberDescr_Type)) return false;
+  const Object original = Object::steal(PyMemberDescr_Type.tp_descr_get(slot, instance, nullptr));
+  if (!original) PyErr_Clear();
+  return original && typeOf(original) == self.inheritedFrom;
+}
+
+/// The usual cases of `__get__`. The subclass's Python method has them all, for recordings too.
+PyObject *bindTo(PyObject *object, PyObject *instance, PyObject *owner) {
+  const Translated &self = unwrap(object);
+  const bool isUnbound = !instance || instance == Py_None;
+  if (!self.inheritedFrom) return isUnbound ? Py_NewRef(object) : PyMethod_New(object, instance);
+  if (!isUnbound && isCurrent(self, instance)) return PyMethod_New(object, instance);
+  const Hidden hidden;
+  return tryCall(_PyType_Lookup(Py_TYPE(object), SOT_NAME("__get__")),
+                 {{object, isUnbound ? Py_None : instance, owner ? owner : Py_None}});
+}
+
+/// A subclass spells `__call__` and `__get__` in Python for tracers to read. Real calls skip those.
+void keepSlotsNative(PyTypeObject *type) {
+  type->tp_call = PyVectorcall_Call;
+  type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+  if (type->tp_descr_get) type->tp_descr_get = bindTo;
+}
+
 PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *) {
-  PyObject *target = nullptr, *checker = nullptr;
-  int training = 0, native = 0, strict = 0;
-  if (!PyArg_ParseTuple(arguments, "OOppp", &target, &checker, &training, &native, &strict))
+  PyObject *target = nullptr, *cache = nullptr, *checker = nullptr;
+  PyObject *inheritedFrom = nullptr, *name = nullptr;
+  int isLenient = 0;
+  if (!PyArg_ParseTuple(arguments, "OO!O|O!Up", &target, cacheType, &cache, &checker, &PyType_Type,
+                        &inheritedFrom, &name, &isLenient))
     return nullptr;
   PyObject *object = type->tp_alloc(type, 0);
   if (!object) return nullptr;
-  // Before 3.12 a subclass written in Python does not inherit vectorcall by itself.
-  if (type->tp_call == PyVectorcall_Call) type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+  keepSlotsNative(type);
   Translated &self = unwrap(object);
   self.vectorcall = vectorcall;
   self.target = Py_NewRef(target);
+  self.cache = &asCache(Py_NewRef(cache));
   self.checkInputs = checker == Py_None ? nullptr : Py_NewRef(checker);
-  self.translation = new (std::nothrow) Translation;
-  if (!self.translation) {
-    Py_DECREF(object);
-    return PyErr_NoMemory();
-  }
-  self.translation->options = {training != 0, native != 0, strict != 0};
+  self.inheritedFrom = name ? Py_NewRef(inheritedFrom) : nullptr;
+  self.name = Py_XNewRef(name);
+  self.isLenient = isLenient != 0;
   return object;
 }
 
 int traverse(PyObject *object, visitproc visit, void *arg) {
-  Translated &self = unwrap(object);
-  Py_VISIT(Py_TYPE(object));
-  Py_VISIT(self.target);
-  Py_VISIT(self.checkInputs);
-  if (self.translation) Py_VISIT(self.translation->backend.get());
-  return self.translation ? self.translation->cache.traverse(visit, arg) : 0;
+  const Translated &self = unwrap(object);
+  for (PyObject *part :
+       {typeOf(object), self.target, asObject(self.cache), self.checkInputs, self.inheritedFrom})
+    Py_VISIT(part);
+  return 0;
 }
 
 int clear(PyObject *object) {
   Translated &self = unwrap(object);
   Py_CLEAR(self.target);
+  Py_CLEAR(self.cache);
   Py_CLEAR(self.checkInputs);
+  Py_CLEAR(self.inheritedFrom);
+  Py_CLEAR(self.name);
+  return 0;
+}
+
+PyObject *createCache(PyTypeObject *type, PyObject *arguments, PyObject *) {
+  int training = 0, native = 0, strict = 0;
+  long long family = 0;
+  PyObject *backend = nullptr, *forward = nullptr;
+  if (!PyArg_ParseTuple(arguments, "pppLOO", &training, &native, &strict, &family, &backend,
+                        &forward))
+    return nullptr;
+  Object object = Object::steal(type->tp_alloc(type, 0));
+  if (!object) return nullptr;
+  auto *translation = new (std::nothrow) Translation;
+  if (!translation) return PyErr_NoMemory();
+  translation->options = {training != 0, native != 0, strict != 0, family};
+  if (backend != Py_None) translation->backend = share(backend);
+  if (forward != Py_None) translation->forward = share(forward);
+  asCache(object).translation = translation;
+  return object.release();
+}
+
+int traverseCache(PyObject *object, visitproc visit, void *arg) {
+  Py_VISIT(Py_TYPE(object));
+  const Translation *translation = asCache(object).translation;
+  if (!translation) return 0;
+  Py_VISIT(translation->backend.get());
+  Py_VISIT(translation->forward.get());
+  return translation->cache.traverse(visit, arg);
+}
+
+int clearCache(PyObject *object) {
+  Cache &self = asCache(object);
   self.entry = nullptr;
   delete std::exchange(self.translation, nullptr);
   return 0;
@@ -214,7 +330,12 @@ int clear(PyObject *object) {
 void destroy(PyObject *object) {
   PyTypeObject *type = Py_TYPE(object);
   PyObject_GC_UnTrack(object);
-  clear(object);
+  if (type == cacheType) {
+    PyObject_ClearWeakRefs(object);
+    clearCache(object);
+  } else {
+    clear(object);
+  }
   type->tp_free(object);
   Py_DECREF(type);
 }
@@ -225,10 +346,27 @@ template <typename Function> PyType_Slot slot(int number, Function function) {
 
 } // namespace
 
+Object makeCacheType() {
+  static PyMemberDef members[] = {
+      {"__weaklistoffset__", T_PYSSIZET, offsetof(Cache, weakReferences), READONLY, nullptr}, {}};
+  static PyType_Slot slots[] = {slot(Py_tp_new, createCache),  slot(Py_tp_traverse, traverseCache),
+                                slot(Py_tp_clear, clearCache), slot(Py_tp_dealloc, destroy),
+                                slot(Py_tp_members, members),  {}};
+  static PyType_Spec spec{"sot._core.Cache", sizeof(Cache), 0,
+                          Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE,
+                          slots};
+  Object type = own(PyType_FromSpec(&spec));
+  cacheType = asType(type);
+  return type;
+}
+
 Object makeTranslatedType() {
   static PyMemberDef members[] = {
       {"__vectorcalloffset__", T_PYSSIZET, offsetof(Translated, vectorcall), READONLY, nullptr},
-      {"__wrapped__", T_OBJECT, offsetof(Translated, target), READONLY, nullptr},
+      {"_sot_target", T_OBJECT, offsetof(Translated, target), READONLY, nullptr},
+      {"_sot_cache", T_OBJECT, offsetof(Translated, cache), READONLY, nullptr},
+      {"_sot_class", T_OBJECT, offsetof(Translated, inheritedFrom), READONLY, nullptr},
+      {"_sot_name", T_OBJECT, offsetof(Translated, name), READONLY, nullptr},
       {}};
   static PyType_Slot slots[] = {slot(Py_tp_new, create),
                                 slot(Py_tp_call, PyVectorcall_Call),
@@ -247,11 +385,23 @@ Object makeTranslatedType() {
 }
 
 Translation *translationOf(PyObject *object) {
-  return PyObject_TypeCheck(object, translatedType) ? unwrap(object).translation : nullptr;
+  if (PyObject_TypeCheck(object, translatedType)) object = asObject(unwrap(object).cache);
+  return object && Py_IS_TYPE(object, cacheType) ? asCache(object).translation : nullptr;
+}
+
+Translation &unshareCache(PyObject *translated) {
+  Translated &self = unwrap(translated);
+  Object cache = own(cacheType->tp_alloc(cacheType, 0));
+  Translation &fresh = *(asCache(cache).translation = new Translation);
+  fresh.options = self.translation().options;
+  fresh.backend = self.translation().backend;
+  Py_DECREF(std::exchange(self.cache, &asCache(cache.release())));
+  return fresh;
 }
 
 PyObject *runFrame(PyObject *translated, Frame frame) noexcept {
-  Translation &translation = *unwrap(translated).translation;
+  Translation &translation = unwrap(translated).translation();
+  const llvm::SaveAndRestore family(runningFamily, translation.options.family);
   bool entered = false;
   auto enter = [&] {
     beginCall(translation);
@@ -268,11 +418,12 @@ PyObject *runFrame(PyObject *translated, Frame frame) noexcept {
 }
 
 PyObject *inlinableTarget(PyObject *object) {
-  const Translation *translation = translationOf(object);
-  return translation && translation->options.training && !translation->options.strict &&
-                 !translation->backend && !unwrap(object).checkInputs
-             ? unwrap(object).target
-             : nullptr;
+  const Translation *translation =
+      PyObject_TypeCheck(object, translatedType) ? translationOf(object) : nullptr;
+  if (!translation) return nullptr;
+  const bool isPlain = translation->options.training && !translation->options.strict &&
+                       !translation->backend && !unwrap(object).checkInputs;
+  return isPlain || isCalledFromInside(*translation) ? unwrap(object).target : nullptr;
 }
 
 } // namespace sot

@@ -6,11 +6,15 @@
 
 namespace sot {
 
-/// Creates the type. Python subclasses it, and calls it with the target.
+/// Creates the type that owns a `Translation`, which any number of callables may share.
+Object makeCacheType();
+/// Creates the type of those callables. Python subclasses it.
 Object makeTranslatedType();
 
-/// Null for any other object.
+/// Of a translated callable or a cache. Null for any other object.
 Translation *translationOf(PyObject *object);
+/// Gives a translated callable an empty cache that no other shares, with the same options.
+Translation &unshareCache(PyObject *translated);
 
 /// For a translated callable that a recording may look through: what it wraps. Otherwise null.
 PyObject *inlinableTarget(PyObject *object);

@@ -15,7 +15,12 @@ Object Event::toPython() const {
                            string(reason.detail).get(), makeList(places).get()));
 }
 
-void Translation::note(const Event &event, const void *site) {
+void Translation::note(Event event, const void *site) {
+  if (PyCodeObject *code = forward && event.stack.size() == 1 ? subjectOf(forward) : nullptr) {
+    auto *entered = reinterpret_cast<PyCodeObject *>(event.stack[0].code.get());
+    if (entered != code && event.stack[0].line <= entered->co_firstlineno)
+      event.stack.push_back({share(code), code->co_firstlineno});
+  }
   // Under `strict`, a variant that always raises is recorded again by every call.
   constexpr size_t mostEvents = 4096;
   const bool isNew = event.kind == Event::Retranslation

@@ -11,6 +11,8 @@ struct Options {
   bool training = true;
   bool native = true;
   bool strict = false;
+  /// The methods of one translated object have the same number here. Zero for other callables.
+  int64_t family = 0;
   /// For tests: the kind of exit that ends every recording after `exitPeriod` instructions.
   Exit::Kind forcedExit = Exit::Cut;
   int exitPeriod = 0;
@@ -38,7 +40,7 @@ class Translation {
 public:
   /// Keeps an event, unless it is a break or fallback at a `site` that has had one, or a
   /// retranslation after thousands of events.
-  void note(const Event &event, const void *site);
+  void note(Event event, const void *site);
   /// The reason of the first fallback at a site, or null.
   const Reason *fallbackAt(const void *site) const;
 
@@ -58,6 +60,8 @@ public:
   SegmentCache cache;
   std::vector<Event> events;
   Object description; ///< See `describeFunction`.
+  /// For a module's `__call__`, its `forward`: the function that the user knows it by.
+  Object forward;
 
 private:
   /// Judged after a thousand calls, or sooner if they run through very many segments.

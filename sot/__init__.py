@@ -13,7 +13,7 @@ from sot._program.memory import analysis_io, get_memory
 from sot._stats import stats
 from sot._switch import disable, enable
 from sot._version import __version__
-from sot.translate import skip, symbolic_translate
+from sot.translate import is_translated, original, skip, symbolic_translate
 
 __all__ = [
     "GraphBreakError",
@@ -25,6 +25,8 @@ __all__ = [
     "enable",
     "explain",
     "get_memory",
+    "is_translated",
+    "original",
     "profile",
     "psdb",
     "skip",

@@ -9,7 +9,7 @@ from sot import _core
 from sot._events import Event
 from sot._program.objects import Program, programs_of
 from sot._stats import Stats, stats
-from sot._wrapper import translated_of
+from sot._wrapper import caches_of
 
 
 class Explanation(NamedTuple):
@@ -26,7 +26,8 @@ class Explanation(NamedTuple):
 
 def explain(function: Callable[..., Any]) -> Explanation:
     """Describe the programs, breaks and fallbacks of a translated function so far."""
-    translated = translated_of(function)
     programs = programs_of(function)
-    events = [Event.from_engine(raw) for raw in _core.events(translated)]
-    return Explanation(stats(translated), programs, events)
+    events = [
+        Event.from_engine(raw) for cache, _ in caches_of(function) for raw in _core.events(cache)
+    ]
+    return Explanation(stats(function), programs, events)

@@ -6,6 +6,9 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
+#: Checks a call, and lists its tensors with their changing axes.
+Checker = Callable[..., list[tuple[Any, int]]]
+
 
 def _dtype_name(dtype: object) -> str:
     """Give one name to a string and to the dtypes of all three frameworks."""
@@ -59,9 +62,9 @@ def _parameter_names(target: Callable[..., Any]) -> list[str] | None:
 
 
 def make_checker(
-    target: Callable[..., Any], specs: Sequence[InputSpec | None]
-) -> Callable[..., list[tuple[Any, int]]]:
-    """Return a function that checks a call, and lists its tensors with their changing axes."""
+    target: Callable[..., Any], specs: Sequence[InputSpec | None], offset: int
+) -> Checker:
+    """Return the checker of calls that have `offset` arguments before those of `target`."""
     names = _parameter_names(target)
     # On a method that is still a function, the specs begin after the instance.
     skipped = 1 if names and names[0] in {"self", "cls"} and len(specs) < len(names) else 0
@@ -69,7 +72,7 @@ def make_checker(
         raise ValueError(f"input_spec has {len(specs)} entries for {len(names)} parameter(s)")
     entries = [
         (
-            position,
+            position + offset,
             names[position] if names else str(position),
             spec,
             sum(1 << axis for axis, size in enumerate(spec.shape) if size is None),

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from sot import _core
-from sot._wrapper import translated_of
+from sot._wrapper import caches_of
 
 
 class Stats(NamedTuple):
@@ -25,4 +25,4 @@ class Stats(NamedTuple):
 
 def stats(function: Callable[..., Any]) -> Stats:
     """Return the counts of a function made by `symbolic_translate`."""
-    return Stats(**_core.counts(translated_of(function)))
+    return Stats(**_core.counts([cache for cache, _ in caches_of(function)]))

@@ -11,7 +11,9 @@ from collections.abc import Callable
 import _sot_startup
 from sot import _config, _core, _locks
 from sot._frameworks import is_importing
-from sot._wrapper import Options, wrap
+from sot._wrapper import Options
+from sot._wrapper.functions import Function
+from sot._wrapper.options import read_environment
 
 #: With the least that a call which makes one costs, in interpreted instructions.
 _TENSOR_TYPES = {"numpy": ("ndarray", 50), "torch": ("Tensor", 400), "paddle": ("Tensor", 400)}
@@ -28,7 +30,8 @@ def _translate(function: types.FunctionType) -> object:
     # The engine runs the real frames. A stand-in keeps no closure's contents alive.
     cells = tuple(types.CellType() for _ in function.__code__.co_freevars)
     stand_in = types.FunctionType(function.__code__, function.__globals__, closure=cells)
-    translated = wrap(stand_in, Options(True, "native", False, None))
+    read_environment()
+    translated = Function(stand_in, Options(), Options().new_cache(), None)
     _translated.append(translated)
     return translated
 

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast, overload
 
-from sot import _core
+from sot import _core, _tracers
 from sot._input_spec import InputSpec
 from sot._program.objects import Program
-from sot._wrapper import Options, wrap
+from sot._wrapper import Options, original_of, wrap, wrapper_of
+from sot._wrapper.base import allow_safe_loading, restore
+from sot._wrapper.options import is_disabled_for_good, read_environment
 
-__all__ = ["skip", "symbolic_translate"]
+__all__ = ["is_translated", "original", "restore", "skip", "symbolic_translate"]
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _Backend = str | Callable[[Program], Callable[..., Any]]
@@ -35,6 +38,24 @@ def _check_options(training: bool, backend: _Backend, strict: bool, input_spec: 
     return Options(training, backend, strict, tuple(input_spec))
 
 
+def _translate(target: Any, options: Options) -> Any:
+    kind = type(target)
+    if issubclass(kind, (classmethod, staticmethod)):
+        return kind(_translate(target.__func__, options))
+    if issubclass(kind, type):
+        raise TypeError(
+            f"symbolic_translate cannot wrap the class {target.__qualname__!r}: "
+            "decorate its `forward` or `__call__` method, or wrap an instance"
+        )
+    if not callable(target):
+        raise TypeError(f"symbolic_translate needs a callable, not {kind.__name__!r}")
+    read_environment()
+    # These two options change what a call does, translated or not.
+    if is_disabled_for_good() and options.training and options.input_spec is None:
+        return target
+    return wrap(target, options)
+
+
 @overload
 def symbolic_translate(
     fn: _F,
@@ -43,6 +64,7 @@ def symbolic_translate(
     backend: _Backend = ...,
     strict: bool = ...,
     input_spec: Sequence[InputSpec | None] | None = ...,
+    build_strategy: object = ...,
 ) -> _F: ...
 
 
@@ -53,6 +75,7 @@ def symbolic_translate(
     backend: _Backend = ...,
     strict: bool = ...,
     input_spec: Sequence[InputSpec | None] | None = ...,
+    build_strategy: object = ...,
 ) -> Callable[[_F], _F]: ...
 
 
@@ -63,27 +86,54 @@ def symbolic_translate(
     backend: _Backend = "native",
     strict: bool = False,
     input_spec: Sequence[InputSpec | None] | None = None,
+    build_strategy: object = None,
 ) -> Any:
     """Return a callable that behaves like `fn`, and runs its tensor code as static programs.
 
     Args:
-        fn: Any callable. Without it, the result is a decorator.
+        fn: Any callable but a class. Without it, the result is a decorator.
         training: False runs every call without gradients.
         backend: "native" compiles fused kernels; "replay" calls the framework's own. A callable
             is given each static program, and returns the callable that runs it.
         strict: True raises `GraphBreakError` where code would have to run in Python.
         input_spec: An `InputSpec` or None for each of the leading parameters.
+        build_strategy: Ignored. PaddleSOT's callers pass one, and sot needs none.
     """
     options = _check_options(training, backend, strict, input_spec)
+    if fn is _MISSING:
+        return functools.partial(_translate, options=options)
+    return _translate(fn, options)
 
-    def decorate(target: _F) -> _F:
-        if isinstance(target, (classmethod, staticmethod)):
-            return cast("_F", type(target)(decorate(target.__func__)))
-        if not callable(target):
-            raise TypeError(f"symbolic_translate needs a callable, not {type(target).__name__!r}")
-        return cast("_F", wrap(target, options))
 
-    return decorate if fn is _MISSING else decorate(fn)
+def _translate_in_dynamo(fn: Any = _MISSING, *, training: bool = True, **ignored: object) -> Any:
+    """What Dynamo traces in place of `symbolic_translate`."""
+    if fn is _MISSING:
+        return functools.partial(_translate_in_dynamo, training=training)
+    if training:
+        return fn
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        import torch
+
+        with torch.no_grad():
+            return fn(*args, **kwargs)
+
+    return call
+
+
+setattr(symbolic_translate, _tracers.INLINE, _translate_in_dynamo)
+setattr(symbolic_translate, _tracers.CONVERTED, True)
+allow_safe_loading()
+
+
+def is_translated(value: object) -> bool:
+    """Tell whether something was made by `symbolic_translate`, or is a translated method."""
+    return wrapper_of(value) is not None
+
+
+def original(value: _F) -> _F:
+    """Return what `symbolic_translate` was given. Anything untranslated is returned as it is."""
+    return cast("_F", original_of(value))
 
 
 def skip(fn: _F) -> _F:

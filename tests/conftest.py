@@ -1,6 +1,7 @@
 """Splits the suite by framework, so that each runs in a process of its own."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,13 @@ def pytest_addoption(parser):
 def pytest_configure():
     # Tests must not fill the user's kernel cache, nor depend on what it holds.
     os.environ["SOT_CACHE_DIR"] = ""
+
+
+@pytest.fixture(autouse=True)
+def _empty_caches():
+    """Translations belong to a function, which several tests may wrap."""
+    if owners := sys.modules.get("sot._owners"):
+        owners.forget()
 
 
 def pytest_itemcollected(item):

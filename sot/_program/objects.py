@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import textwrap
-import types
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -13,7 +12,7 @@ from sot._places import Place
 from sot._program import body as bodies
 from sot._program.records import Layout, Segment, Size, Slot, Step, evaluate, slots_in
 from sot._program.sources import Sources
-from sot._wrapper import translated_of
+from sot._wrapper import caches_of
 
 #: DLPack's small float types, by their codes. The engine has no names for them.
 _SMALL_FLOATS = {
@@ -193,8 +192,8 @@ class Program:
 
 def programs_of(function: Callable[..., Any]) -> list[Program]:
     """Return the programs that a translated function has recorded, compiling any that are new."""
-    translated = translated_of(function)
-    target = translated.__wrapped__
-    if isinstance(function, types.MethodType):
-        target = types.MethodType(target, function.__self__)
-    return [Program._of(snapshot, target) for snapshot in _core.programs(translated)]
+    return [
+        Program._of(snapshot, target)
+        for cache, target in caches_of(function)
+        for snapshot in _core.programs(cache)
+    ]

@@ -52,7 +52,8 @@ class Sources:
         """Spell the way to a value, as in `self.fc.weight`."""
         # A module's guards read the arguments of the framework's `__call__`.
         is_module = is_internal(self._segment.code.co_filename)
-        forward = getattr(type(self._function), "forward", None) if is_module else None
+        owner = getattr(self._function, "__self__", self._function)
+        forward = getattr(owner.__class__, "forward", None) if is_module else None
         return plain_names(self._path(slot), getattr(forward, "__code__", None))
 
     def _path(self, slot: Slot) -> str:

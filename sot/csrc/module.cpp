@@ -52,22 +52,29 @@ llvm::SmallVector<const graph::Executable *, 2> codeOf(const Region &region) {
   return {region.code.get(), region.backward->code.get()};
 }
 
-py::dict counts(py::handle function) {
-  Translation &translation = translationOf(function);
-  int64_t graphs = 0, ops = 0, nativeOps = 0;
+/// The sums over several caches.
+py::dict counts(const py::list &caches) {
+  int64_t graphs = 0, breaks = 0, ops = 0, nativeOps = 0;
+  Counts counted;
   std::set<uint64_t> kernels;
-  forEachProgram(translation, [&](const Segment &segment) {
-    ++graphs;
-    ops += segment.tensorCalls;
-    for (const Region &region : regionsOf(segment)) {
-      nativeOps += region.loweredCalls;
-      for (const graph::Executable *code : codeOf(region))
-        kernels.insert(code->kernelIds().begin(), code->kernelIds().end());
-    }
-  });
-  const Counts &counted = translation.counts;
-  const auto breaks = llvm::count_if(translation.events,
-                                     [](const Event &event) { return event.kind == Event::Break; });
+  for (const py::handle cache : caches) {
+    Translation &translation = translationOf(cache);
+    forEachProgram(translation, [&](const Segment &segment) {
+      ++graphs;
+      ops += segment.tensorCalls;
+      for (const Region &region : regionsOf(segment)) {
+        nativeOps += region.loweredCalls;
+        for (const graph::Executable *code : codeOf(region))
+          kernels.insert(code->kernelIds().begin(), code->kernelIds().end());
+      }
+    });
+    counted.calls += translation.counts.calls;
+    counted.cacheHits += translation.counts.cacheHits;
+    counted.translations += translation.counts.translations;
+    counted.fallbacks += translation.counts.fallbacks;
+    breaks += llvm::count_if(translation.events,
+                             [](const Event &event) { return event.kind == Event::Break; });
+  }
   return py::dict("calls"_a = counted.calls, "cache_hits"_a = counted.cacheHits,
                   "translations"_a = counted.translations, "graphs"_a = graphs,
                   "graph_breaks"_a = breaks, "fallbacks"_a = counted.fallbacks, "ops"_a = ops,
@@ -104,7 +111,7 @@ py::list programs(py::handle function) {
 /// Runs the guards of the first segment of a plain function, and nothing else, to time them.
 bool guardsHold(py::handle function, const py::list &arguments) {
   Translation &translation = translationOf(function);
-  const py::object target = function.attr("__wrapped__");
+  const py::object target = function.attr("_sot_target");
   if (!PyFunction_Check(target.ptr())) throw py::type_error("expected a translated function");
   auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(target.ptr()));
   const Segment *segment = translation.cache.entry(code, 0).first;
@@ -116,11 +123,23 @@ bool guardsHold(py::handle function, const py::list &arguments) {
 }
 
 void forceExits(py::handle function, const std::string &kind, int period) {
-  Options &options = translationOf(function).options;
+  if (!py::hasattr(function, "_sot_cache")) throw py::type_error("expected a translated function");
+  Options &options = unshareCache(function.ptr()).options;
   options.forcedExit = kind == "break"   ? Exit::Break
                        : kind == "fault" ? Exit::Throw
                                          : Exit::HandBack;
   options.exitPeriod = period;
+}
+
+/// Gives objects that share a `__dict__` another one with the same items, before any other thread
+/// can store to it. Does nothing if something else refers to the old one, and would be cut off.
+bool moveAttributes(const py::list &objects, const py::dict &replacement) {
+  const Object old = own(PyObject_GenericGetDict(objects[0].ptr(), nullptr));
+  if (Py_REFCNT(old.get()) != std::ssize(objects) + 1) return false;
+  check(PyDict_Update(replacement.ptr(), old));
+  for (const py::handle object : objects)
+    check(PyObject_GenericSetDict(object.ptr(), replacement.ptr(), nullptr));
+  return true;
 }
 
 void bindOptions(py::module_ &module) {
@@ -168,6 +187,7 @@ PYBIND11_MODULE(_core, module) {
           return; // The Python exception is set already.
         }
       });
+  module.attr("Cache") = adopt(makeCacheType());
   module.attr("Translated") = adopt(makeTranslatedType());
   module.def("register_framework", [](py::handle framework) {
     registerFramework(framework.ptr());
@@ -199,9 +219,7 @@ PYBIND11_MODULE(_core, module) {
   module.def("programs", programs);
   module.def("guards_hold", guardsHold);
   module.def("force_exits", forceExits);
-  module.def("set_backend", [](py::handle function, py::handle driver) {
-    translationOf(function).backend = share(driver.ptr());
-  });
+  module.def("move_attributes", moveAttributes);
   module.def("set_program_listener", [](py::handle listener) {
     setProgramListener(listener.is_none() ? nullptr : listener.ptr());
   });

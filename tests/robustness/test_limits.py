@@ -154,6 +154,7 @@ def test_pieces_that_each_need_a_kernel_of_their_own():
 
     pieces = [np.ones(size) for size in range(2, 1602)]
     assert sot.stats(check(join, [pieces[:600]])).kernels == 0
+    sot._owners.forget()
     stats = sot.stats(check(join, [pieces[start::4] for start in range(4)]))
     assert (stats.native_ops, stats.ops) == (3 * 2, 4 * 3)
 
