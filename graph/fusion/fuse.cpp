@@ -50,6 +50,7 @@ struct Access {
 struct InputAccesses {
   std::vector<Access> reads, writes;
   unsigned stores = 0;
+  bool isWrittenSlowly = false;
 
   /// The pieces of one store are disjoint, so an iteration may read what it alone writes.
   bool readsAreSafe() const {
@@ -80,6 +81,16 @@ size_t countFallible(llvm::ArrayRef<Nest> nests) {
   return count;
 }
 
+/// A kernel that writes an input cannot be cancelled halfway. Beside this much work for each
+/// element, the copy that staging adds costs little.
+bool writesSlowly(const Nest &nest) {
+  constexpr int64_t kManyOperations = 512;
+  int64_t cost = 0;
+  for (const Expr &expr : nest.exprs)
+    if (expr.kind == Expr::Apply) cost += info(expr.op).cost;
+  return cost >= kManyOperations * std::ssize(nest.statements);
+}
+
 /// Marks the stores to each input on which the nests conflict, and tells whether there were any.
 bool stageConflicts(const Graph &graph, llvm::ArrayRef<Nest> nests, std::vector<bool> &staged) {
   llvm::DenseMap<unsigned, InputAccesses> inputs;
@@ -90,10 +101,12 @@ bool stageConflicts(const Graph &graph, llvm::ArrayRef<Nest> nests, std::vector<
     ++inputs[targets.back()].stores;
   }
   for (auto [number, nest] : llvm::enumerate(nests)) {
-    for (const Statement &statement : nest.statements)
-      if (statement.writesInput())
-        inputs[statement.buffer.index].writes.emplace_back(number, nest.loops, statement.address,
-                                                           false);
+    for (const Statement &statement : nest.statements) {
+      if (!statement.writesInput()) continue;
+      InputAccesses &input = inputs[statement.buffer.index];
+      input.writes.emplace_back(number, nest.loops, statement.address, false);
+      input.isWrittenSlowly |= writesSlowly(nest);
+    }
     for (const Expr &expr : nest.exprs)
       if (expr.readsOriginal && inputs.contains(expr.buffer.index))
         inputs[expr.buffer.index].reads.emplace_back(number, nest.loops, expr.affine,
@@ -110,7 +123,8 @@ bool stageConflicts(const Graph &graph, llvm::ArrayRef<Nest> nests, std::vector<
   const size_t fallible = countFallible(nests);
   llvm::DenseMap<unsigned, bool> isSafe;
   for (const auto &[input, accesses] : inputs)
-    isSafe[input] = accesses.readsAreSafe() && accesses.canBeUndone(fallible);
+    isSafe[input] =
+        !accesses.isWrittenSlowly && accesses.readsAreSafe() && accesses.canBeUndone(fallible);
   bool found = false;
   for (auto [store, input] : llvm::enumerate(targets))
     if (!isSafe[input]) found = staged[store] = true;

@@ -108,6 +108,16 @@ TEST(Cancellation, StopsWithinARoutine) {
   EXPECT_TRUE(program.finishes(3, 0));
 }
 
+TEST(Cancellation, StopsWithinALongUpdateInPlace) {
+  for (const unsigned traps : {0U, unsigned{TrapInvalid}}) {
+    Cancellable program(512, traps, [](Builder &b, Tensor x, Tensor y) {
+      b.write(x, iterateTanh(b, x));
+      return y;
+    });
+    EXPECT_GE(program.cancelEverywhere(1), 8);
+  }
+}
+
 Tensor writeBetweenProducts(Builder &b, Tensor x, Tensor y) {
   b.write(x, b.apply(Op::Tanh, {x}));
   b.write(y, b.apply(Op::Mul, {y, b.matmul(x, x)}));
