@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <llvm/ADT/STLExtras.h>
 
+#include <cmath>
 #include <stdexcept>
 
 namespace sot::graph {
@@ -244,9 +245,9 @@ void Builder::output(Tensor tensor, Shape strides) {
 }
 
 Builder::Mark Builder::mark() const {
-  return {graph_.nodes.size(), views_.size(),   buffers_.size(),
-          writes_.size(),      outputs_.size(), graph_.checks.size(),
-          graph_.kept.size(),  inputCount_,     scalarCount_};
+  return {graph_.nodes.size(), views_.size(),        buffers_.size(),    writes_.size(),
+          outputs_.size(),     graph_.checks.size(), graph_.kept.size(), inputCount_,
+          scalarCount_,        approximationCount_};
 }
 
 void Builder::rollback(const Mark &mark) {
@@ -267,6 +268,43 @@ void Builder::rollback(const Mark &mark) {
   truncate(graph_.kept, mark.kept);
   inputCount_ = mark.inputs;
   scalarCount_ = mark.scalars;
+}
+
+namespace {
+
+bool rounds(const Graph &graph, const Node &node) {
+  auto takes = [&](double size) {
+    return llvm::any_of(node.operands, [&](NodeId id) {
+      const std::optional<int64_t> literal = fillingLiteral(graph, id);
+      return literal && std::abs(literalAsFloat(*literal)) == size;
+    });
+  };
+  if (node.op == Op::Add || node.op == Op::Sub) return !takes(0);
+  return node.op == Op::Mul ? !takes(1) : node.op == Op::Div || node.op == Op::Sqrt;
+}
+
+/// Whether `node` adds up a mask, and few enough ones for any float to hold their number.
+bool counts(const Graph &graph, const Node &node, Assumptions &assumptions) {
+  if (node.op != Op::ReduceSum) return false;
+  const Node *terms = &graph[node.operands[0]];
+  const Dim count = elementCount(terms->shape);
+  while (terms->is(OpInfo::View) || terms->op == Op::Surrogate || terms->op == Op::Cast)
+    terms = &graph[terms->operands[0]];
+  return terms->dtype == DType::Bool && assumptions.less(count, int64_t{1} << 24);
+}
+
+} // namespace
+
+bool Builder::isExactSince(const Mark &mark) const {
+  std::vector<bool> isRounded(graph_.nodes.size() - mark.nodes);
+  for (auto [position, node] : llvm::enumerate(llvm::drop_begin(graph_.nodes, mark.nodes))) {
+    if (!isFloat(node.dtype) || counts(graph_, node, *assumptions_)) continue;
+    const bool wasRounded = llvm::any_of(
+        node.operands, [&](NodeId id) { return id >= mark.nodes && isRounded[id - mark.nodes]; });
+    if (isApproximate(node.op) || (wasRounded && rounds(graph_, node))) return false;
+    isRounded[position] = wasRounded || rounds(graph_, node);
+  }
+  return approximationCount_ == mark.approximations;
 }
 
 Graph Builder::finish() {

@@ -113,10 +113,16 @@ public:
   /// A point in the program. Rolling back undoes all since then, except for the Assumptions.
   struct Mark {
     size_t nodes, tensors, buffers, writes, outputs, checks, kept;
-    unsigned inputs, scalars;
+    unsigned inputs, scalars, approximations;
   };
   Mark mark() const;
   void rollback(const Mark &mark);
+
+  /// Notes that the call being added may round otherwise than its operations do here.
+  void approximate() { ++approximationCount_; }
+  /// Whether any implementation of what was added since `mark` gives the same bits. One that rounds
+  /// twice in a row does not count, since another may fuse or reorder the two.
+  bool isExactSince(const Mark &mark) const;
 
   /// The program so far. The builder stays usable.
   Graph finish();
@@ -168,7 +174,7 @@ private:
   std::vector<Buffer> buffers_;
   std::vector<Write> writes_;
   std::vector<std::pair<Tensor, Shape>> outputs_;
-  unsigned inputCount_ = 0, scalarCount_ = 0;
+  unsigned inputCount_ = 0, scalarCount_ = 0, approximationCount_ = 0;
 };
 
 } // namespace sot::graph

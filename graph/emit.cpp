@@ -143,6 +143,13 @@ NodeId addFilled(Graph &graph, DType dtype, Shape shape, int64_t literal) {
   return addBroadcast(graph, graph.add({Op::Constant, dtype, {}, {}, {literal}}), std::move(shape));
 }
 
+std::optional<int64_t> fillingLiteral(const Graph &graph, NodeId id) {
+  while (graph[id].is(OpInfo::View)) id = graph[id].operands[0];
+  const Node &node = graph[id];
+  if (node.op == Op::Size && node.dims[0].isConstant()) return node.dims[0].constant();
+  return node.op == Op::Constant ? std::optional(node.ints[0]) : std::nullopt;
+}
+
 } // namespace sot::graph
 
 // NOLINTEND(performance-unnecessary-value-param, performance-unnecessary-copy-initialization)

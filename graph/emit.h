@@ -29,4 +29,7 @@ NodeId addReduce(Graph &graph, Op op, NodeId source, llvm::ArrayRef<int64_t> axe
 NodeId addElementwise(Graph &graph, Op op, llvm::ArrayRef<NodeId> operands);
 NodeId addFilled(Graph &graph, DType dtype, Shape shape, int64_t literal);
 
+/// The literal that fills a tensor, if one does.
+std::optional<int64_t> fillingLiteral(const Graph &graph, NodeId id);
+
 } // namespace sot::graph

@@ -18,6 +18,9 @@ struct Origin {
   bool operator==(const Origin &) const { return true; }
 };
 
+/// Marks a Mul that permits FMA, and whose sum fails the run if a routine finds it not finite.
+inline constexpr int64_t kFiniteProduct = 2;
+
 /// An immutable tensor value. What `ints` and `dims` hold depends on the operation:
 ///
 ///   op         ints                      dims
@@ -25,7 +28,7 @@ struct Origin {
 ///   Scalar     argument number
 ///   Constant   bits (see literal.h)
 ///   Size                                 the value
-///   Mul        1 if it permits FMA, or nothing
+///   Mul        1 if it permits FMA, kFiniteProduct, or nothing
 ///   Surrogate  1 if it is held, or nothing
 ///   Permute    source axis of each axis
 ///   Slice      axis                      start, step

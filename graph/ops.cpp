@@ -31,6 +31,11 @@ std::optional<Op> parseOp(llvm::StringRef name) {
   return std::nullopt;
 }
 
+bool isApproximate(Op op) {
+  return info(op).is(Libm) || op == Op::Pow || op == Op::ReduceSum || op == Op::ReduceProd ||
+         op == Op::Convolve || op == Op::Attend || op == Op::Scatter;
+}
+
 Op combiner(Op reduction) {
   switch (reduction) {
   case Op::ReduceSum: return Op::Add;

@@ -51,6 +51,12 @@ llvm::ArrayRef<OpInfo> allOps();
 const OpInfo &info(Op op);
 std::optional<Op> parseOp(llvm::StringRef name);
 
+/// Whether two implementations may give other bits for the same floats.
+bool isApproximate(Op op);
+
+/// Whether the first operand is a Bool, whatever the dtype of the others.
+inline bool hasCondition(Op op) { return op == Op::Select || op == Op::Assert; }
+
 /// The elementwise operation that a reduction repeats.
 Op combiner(Op reduction);
 

@@ -94,7 +94,7 @@ private:
     const DType type = at(node.operands.back()).dtype;
     if (!info(node.op).accepts(type)) check(false, "does not take " + longName(type).str());
     for (auto [position, id] : llvm::enumerate(node.operands)) {
-      const bool isCondition = node.op == Op::Select && position == 0;
+      const bool isCondition = hasCondition(node.op) && position == 0;
       check(at(id).dtype == (isCondition ? DType::Bool : type),
             "the operands' dtypes do not match");
       sameShape(node.shape, at(id).shape);

@@ -36,17 +36,10 @@ private:
     Value *begin = nullptr, *end = nullptr;
   };
 
-  /// Adds instructions at the start of the function.
-  Value *atEntry(llvm::function_ref<Value *()> make) {
-    const llvm::IRBuilderBase::InsertPointGuard guard(emit_);
-    emit_.SetInsertPoint(&function_.getEntryBlock(), function_.getEntryBlock().begin());
-    return make();
-  }
-
   Value *parameter(size_t number, llvm::Type *type) {
     if (number >= parameters_.size()) parameters_.resize(number + 1);
     if (!parameters_[number])
-      parameters_[number] = atEntry([&] {
+      parameters_[number] = emit_.atEntry([&] {
         return emit_.CreateLoad(
             type,
             emit_.CreateConstGEP1_64(emit_.getInt64Ty(), function_.getArg(Parameters), number));
@@ -130,7 +123,10 @@ private:
     for (ExprId operand : expr.operands) operands.push_back(values_[operand]);
     const DType from = kernel_.exprs[expr.operands.back()].dtype;
     if (expr.op == Op::Cast) return emit_.cast(operands[0], from, expr.dtype);
-    return emit_.apply(expr.op, from, std::move(operands));
+    if (expr.op != Op::Assert) return emit_.apply(expr.op, from, std::move(operands));
+    failUnless(operands[0]);
+    return emit_.widen(operands[1],
+                       std::max(Emitter::widthOf(operands[0]), Emitter::widthOf(operands[1])));
   }
 
   /// Inside an outer vector loop, each iteration keeps a whole vector.
@@ -179,13 +175,18 @@ private:
     } else if (statement.kind == Statement::Prefetch) {
       emitPrefetch(emit_, access(dtype, statement.buffer, statement.address), lanes_);
     } else if (statement.kind == Statement::Evaluate) {
-      emit_.CreateStore(value, atEntry([&] { return emit_.CreateAlloca(value->getType()); }), true);
+      emit_.CreateStore(value, emit_.atEntry([&] { return emit_.CreateAlloca(value->getType()); }),
+                        true);
     } else {
-      Value *bad =
-          emit_.CreateNot(Emitter::widthOf(value) > 1 ? emit_.CreateAndReduce(value) : value);
-      Value *before = emit_.CreateLoad(emit_.getInt8Ty(), failed_);
-      emit_.CreateStore(emit_.CreateOr(before, emit_.CreateZExt(bad, emit_.getInt8Ty())), failed_);
+      failUnless(value);
     }
+  }
+
+  void failUnless(Value *holds) {
+    Value *bad =
+        emit_.CreateNot(Emitter::widthOf(holds) > 1 ? emit_.CreateAndReduce(holds) : holds);
+    Value *before = emit_.CreateLoad(emit_.getInt8Ty(), failed_);
+    emit_.CreateStore(emit_.CreateOr(before, emit_.CreateZExt(bad, emit_.getInt8Ty())), failed_);
   }
 
   /// One pass of a loop. Takes and gives its accumulators.

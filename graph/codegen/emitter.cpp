@@ -1,5 +1,6 @@
 #include "graph/codegen/emitter.h"
 
+#include "graph/codegen/math.h"
 #include "graph/literal.h"
 
 #include <llvm/ADT/STLExtras.h>
@@ -46,6 +47,25 @@ Value *Emitter::join(llvm::ArrayRef<Value *> vectors) {
   Value *low = join(vectors.take_front(half)), *high = join(vectors.drop_front(half));
   const auto picks = llvm::to_vector(llvm::seq(static_cast<int>(widthOf(low) + widthOf(high))));
   return CreateShuffleVector(low, lanesOf(high, 0, widthOf(low)), picks);
+}
+
+Value *Emitter::atEntry(llvm::function_ref<Value *()> make) {
+  const InsertPointGuard guard(*this);
+  llvm::BasicBlock &entry = GetInsertBlock()->getParent()->getEntryBlock();
+  SetInsertPoint(&entry, entry.begin());
+  return make();
+}
+
+Value *Emitter::constrained(Intrinsic::ID intrinsic, llvm::ArrayRef<Value *> operands) {
+  return CreateConstrainedFPCall(
+      Intrinsic::getDeclaration(GetInsertBlock()->getModule(), intrinsic, operands[0]->getType()),
+      operands);
+}
+
+Value *Emitter::multiplyAdd(Value *a, Value *b, Value *c) {
+  if (!target_.hasFma) return CreateFAdd(CreateFMul(a, b), c);
+  if (getIsFPConstrained()) return constrained(Intrinsic::experimental_constrained_fma, {a, b, c});
+  return CreateIntrinsic(Intrinsic::fma, a->getType(), {a, b, c});
 }
 
 Values Emitter::countedLoop(Value *begin, Value *end, int64_t step, const Values &initial,
@@ -98,10 +118,7 @@ Value *Emitter::apply(Op op, DType dtype, Values operands) {
   Value *a = operands.front(), *b = operands.back();
 
   if (op == Op::Select) return CreateSelect(a, operands[1], b);
-  if (op == Op::Exp) return exp(a);
-  if (op == Op::Tanh) return tanh(a);
-  if (op == Op::Erf && dtype == DType::F32 && !getIsFPConstrained()) return erf32(a);
-  if (info(op).is(OpInfo::Libm)) return callMath(info(op).name, operands);
+  if (info(op).is(OpInfo::Libm)) return emitFunction(*this, op, a, b);
   if (info(op).is(OpInfo::Tests) && operands.size() == 2) return compare(op, dtype, a, b);
   if (op == Op::Minimum || op == Op::Maximum || op == Op::FMin || op == Op::FMax) {
     const bool wantsLess = op == Op::Minimum || op == Op::FMin;
@@ -217,7 +234,7 @@ Value *Emitter::applyFloat(Op op, Value *a, Value *b) {
   case Op::Trunc: return CreateUnaryIntrinsic(Intrinsic::trunc, a);
   case Op::Rint: return CreateUnaryIntrinsic(Intrinsic::rint, a);
   case Op::Round: return CreateUnaryIntrinsic(Intrinsic::round, a);
-  case Op::Pow: return callMath("pow", {a, b});
+  case Op::Pow: return emitFunction(*this, op, a, b);
   case Op::IsNan: return CreateFCmpUNO(a, a);
   case Op::IsInf: return CreateFCmpOEQ(abs(a), like(a, HUGE_VAL));
   case Op::IsFinite: return CreateFCmpOLT(abs(a), like(a, HUGE_VAL));
@@ -237,7 +254,7 @@ Value *Emitter::applyFloat(Op op, Value *a, Value *b) {
 /// Python's algorithm, which NumPy and PyTorch follow.
 Value *Emitter::divideFloats(Op op, Value *a, Value *b) {
   if (op == Op::TruncDiv) return applyFloat(Op::Trunc, CreateFDiv(a, b), nullptr);
-  Value *zero = like(a, 0), *rest = fmod(a, b);
+  Value *zero = like(a, 0), *rest = emitFmod(*this, a, b);
   if (op == Op::TruncMod) return rest;
 
   Value *exact = CreateFCmpOEQ(rest, zero);

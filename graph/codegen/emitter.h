@@ -35,6 +35,19 @@ public:
   Value *apply(Op op, DType dtype, Values operands);
   Value *cast(Value *value, DType from, DType to);
 
+  bool hasFma() const { return target_.hasFma; }
+  /// `a * b + c`, rounded once if the target has FMA.
+  Value *multiplyAdd(Value *a, Value *b, Value *c);
+  llvm::Type *bitsTypeOf(const Value *x) {
+    return x->getType()->getWithNewType(getIntNTy(x->getType()->getScalarSizeInBits()));
+  }
+  static Value *like(const Value *model, double value) {
+    return llvm::ConstantFP::get(model->getType(), value);
+  }
+
+  /// Adds instructions at the start of the function.
+  Value *atEntry(llvm::function_ref<Value *()> make);
+
 private:
   Value *compare(Op op, DType dtype, Value *a, Value *b);
   Value *applyInteger(Op op, DType dtype, Value *a, Value *b);
@@ -46,25 +59,8 @@ private:
   Value *fromHalf(Value *value, DType from);
   Value *toHalf(Value *value, DType to);
   Value *roundToOdd(Value *value);
-
-  Value *callMath(llvm::StringRef name, llvm::ArrayRef<Value *> operands);
-  Value *callFunction(const std::string &name, llvm::ArrayRef<Value *> operands);
   Value *constrained(llvm::Intrinsic::ID intrinsic, llvm::ArrayRef<Value *> operands);
-  std::pair<Value *, Value *> reduceByLn2(Value *x, int offset);
-  Value *exp(Value *x);
-  Value *expm1InRange(Value *x);
-  Value *tanh(Value *x);
-  Value *erf32(Value *x);
-  Value *fmod(Value *a, Value *b);
-  Value *multiplyAdd(Value *a, Value *b, Value *c);
-  Value *polynomial(Value *x, llvm::ArrayRef<double> coefficients);
   Value *abs(Value *x) { return CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x); }
-  llvm::Type *bitsTypeOf(const Value *x) {
-    return x->getType()->getWithNewType(getIntNTy(x->getType()->getScalarSizeInBits()));
-  }
-  static Value *like(const Value *model, double value) {
-    return llvm::ConstantFP::get(model->getType(), value);
-  }
 
   const Target &target_;
 };

@@ -2,6 +2,7 @@
 
 #include "graph/codegen/disk_cache.h"
 #include "graph/codegen/emit_kernel.h"
+#include "graph/codegen/math.h"
 #include "graph/runtime/transpose.h"
 
 #include <fmt/format.h>
@@ -20,7 +21,6 @@
 #include <pthread.h>
 #include <stdexcept>
 #include <sys/mman.h>
-#include <unistd.h>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -98,16 +98,9 @@ std::string generateWith(llvm::TargetMachine &machine, const Target &target,
   return check(orc::SimpleCompiler(machine)(module))->getBuffer().str();
 }
 
-/// All that machine code depends on besides its kernels. The C library decides which vector
-/// functions there are to call.
+/// All that machine code depends on besides its kernels.
 std::string describeEnvironment(const Target &target) {
-  char libc[64] = "";
-#ifdef _CS_GNU_LIBC_VERSION
-  confstr(_CS_GNU_LIBC_VERSION, libc, sizeof(libc));
-#endif
-  const bool hasLibmvec = findMathFunction("_ZGVbN2v_cos") || findMathFunction("_ZGVnN2v_cos");
-  return fmt::format("{} {} {} {} {} {}\n", buildId(), target.triple, target.cpu, target.features,
-                     libc, hasLibmvec);
+  return fmt::format("{} {} {} {}\n", buildId(), target.triple, target.cpu, target.features);
 }
 
 /// Guards the Jit. It is held across fork, so that the child finds the Jit in a usable state.

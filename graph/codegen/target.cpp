@@ -5,7 +5,6 @@
 #include <llvm/TargetParser/Triple.h>
 
 #include <cstdlib>
-#include <dlfcn.h>
 #include <optional>
 #include <stdexcept>
 
@@ -29,14 +28,10 @@ Target detect() {
   fixedLimit = limit;
   Target target{llvm::sys::getProcessTriple(), "generic"};
   const llvm::Triple triple(target.triple);
-  if (triple.isAArch64()) {
-    target.hasFma = target.convertsHalves = true;
-    target.vectorAbi = 'n';
-  }
+  if (triple.isAArch64()) target.hasFma = target.convertsHalves = true;
   if (triple.getArch() != llvm::Triple::x86_64) return target;
 
   target.cpu = "x86-64";
-  target.vectorAbi = 'b';
   const llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
   auto enable = [&](std::initializer_list<const char *> names) {
     for (const char *name : names)
@@ -48,12 +43,10 @@ Target detect() {
   if (limit >= Isa::Avx2 && enable({"avx2", "fma", "bmi", "bmi2"})) {
     target.vectorBytes = 32;
     target.hasFma = true;
-    target.vectorAbi = 'd';
     target.convertsHalves = enable({"f16c"});
     if (limit >= Isa::Avx512 && enable({"avx512f", "avx512bw", "avx512dq", "avx512vl"})) {
       target.vectorBytes = 64;
       target.hasAvx512 = true;
-      target.vectorAbi = 'e';
     }
   }
   return target;
@@ -69,12 +62,6 @@ const Target &hostTarget() {
 bool limitIsa(const std::string &name) {
   chosenLimit = parseIsa(name);
   return !fixedLimit || fixedLimit == chosenLimit;
-}
-
-void *findMathFunction(const std::string &name) {
-  if (!name.starts_with("_ZGV")) return dlsym(RTLD_DEFAULT, name.c_str());
-  static void *const library = dlopen("libmvec.so.1", RTLD_LAZY | RTLD_LOCAL);
-  return library ? dlsym(library, name.c_str()) : nullptr;
 }
 
 } // namespace sot::graph

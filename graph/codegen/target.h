@@ -12,8 +12,6 @@ struct Target {
   bool hasAvx512 = false;
   /// Whether instructions convert between f16 and f32.
   bool convertsHalves = false;
-  /// The letter for this instruction set in the vector function ABI's names, or 0.
-  char vectorAbi = 0;
 };
 
 /// Throws std::runtime_error if SOT_MAX_ISA is none of avx512, avx2 and baseline.
@@ -21,8 +19,5 @@ const Target &hostTarget();
 
 /// Overrides SOT_MAX_ISA. False if `hostTarget` has been fixed already, under another limit.
 bool limitIsa(const std::string &name);
-
-/// The address of a function of the C library or of glibc's libmvec, or null.
-void *findMathFunction(const std::string &name);
 
 } // namespace sot::graph

@@ -321,7 +321,7 @@ private:
   }
 
   void addRoutine(const Node &node, const Place &out, std::optional<Epilogue> epilogue) {
-    const NestId nest = nests_.addClosed({.mayFail = floatTraps_ || node.op == Op::Convolve});
+    const NestId nest = nests_.addClosed({.mayFail = node.op != Op::Scatter || floatTraps_});
     Routine routine = planRoutine(graph_, node, out, [&](NodeId id, size_t denseAxes) {
       return placeDensely(id, denseAxes, nest + 1);
     });
@@ -405,7 +405,7 @@ private:
     if (node.is(OpInfo::View)) return expandView(node, std::move(demand));
     nests_[demand.nest].nodes.push_back(id);
     if (node.op == Op::Gather) return expandGather(node, std::move(demand));
-    nests_[demand.nest].mayFail |= floatTraps_ && graph_.mayRaise(node);
+    nests_[demand.nest].mayFail |= node.op == Op::Assert || (floatTraps_ && graph_.mayRaise(node));
     Expr expr{Expr::Apply, node.dtype, node.op};
     if (node.is(OpInfo::Reduces)) {
       expr = isUnrolled(graph_, node) ? unrollReduction(node, demand) : loopReduction(node, demand);

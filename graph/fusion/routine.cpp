@@ -24,6 +24,7 @@ void planProduct(const Graph &graph, const Node &sum, PlaceOperand place, Routin
   const Node &terms = graph[sum.operands[0]];
   routine.operands = {withoutAxis({terms.shape, place(terms.operands[0], 0)}, terms.rank() - 1),
                       withoutAxis({terms.shape, place(terms.operands[1], 0)}, terms.rank() - 3)};
+  routine.attributes = {terms.ints[0] == kFiniteProduct ? 1 : 0};
   // With few rows, reading the other operand is most of the work.
   routine.work = floorDiv(elementCount(terms.shape), kMultiplicationsPerOperation) +
                  elementCount(routine.operands[1].shape);

@@ -54,7 +54,7 @@ Dim applications(const Graph &graph, const Nest &nest, NodeId id, const std::opt
 bool isFloatArithmetic(const Node &node) {
   return isFloat(node.dtype) &&
          (node.is(OpInfo::Elementwise) || node.is(OpInfo::Reduces) || isLayer(node)) &&
-         node.op != Op::Cast && node.op != Op::Select;
+         node.op != Op::Cast && !hasCondition(node.op);
 }
 
 llvm::StringRef nameOf(const Graph &graph, const Node &node) {

@@ -10,14 +10,6 @@ namespace {
 /// Each multiplication adds half a unit in the last place, which bounds the useful exponents.
 constexpr int kLowestPower = -3, kHighestPower = 8;
 
-/// The literal that fills a tensor, if one does.
-std::optional<int64_t> filling(const Graph &graph, NodeId id) {
-  while (graph[id].is(OpInfo::View)) id = graph[id].operands[0];
-  const Node &node = graph[id];
-  if (node.op == Op::Size && node.dims[0].isConstant()) return node.dims[0].constant();
-  return node.op == Op::Constant ? std::optional(node.ints[0]) : std::nullopt;
-}
-
 /// A result in the normal range has raised no exception that matters.
 std::optional<int64_t> ifNormal(DType dtype, double value) {
   const bool normal =
@@ -111,10 +103,10 @@ std::optional<NodeId> reduceStrength(Graph &graph, const Node &node, NodeId x, i
 
 std::optional<NodeId> fold(Graph &graph, const Node &node) {
   const NodeId first = node.operands[0], last = node.operands.back();
-  const auto left = filling(graph, first), right = filling(graph, last);
+  const auto left = fillingLiteral(graph, first), right = fillingLiteral(graph, last);
   const DType from = graph[first].dtype;
   if (node.op == Op::Cast && from == node.dtype) return first;
-  if (node.op == Op::Select || isHalf(node.dtype)) return std::nullopt;
+  if (hasCondition(node.op) || isHalf(node.dtype)) return std::nullopt;
   if (left && right) {
     const auto result = node.op == Op::Cast ? foldCast(from, node.dtype, *left)
                                             : foldArithmetic(node.op, from, *left, *right);
@@ -134,7 +126,7 @@ void foldConstants(Graph &graph) {
       if (auto simpler = fold(result, node)) return *simpler;
     return result.add(std::move(node));
   });
-  std::erase_if(graph.checks, [&](NodeId check) { return filling(graph, check) == 1; });
+  std::erase_if(graph.checks, [&](NodeId check) { return fillingLiteral(graph, check) == 1; });
 }
 
 } // namespace sot::graph

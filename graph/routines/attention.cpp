@@ -23,7 +23,7 @@ public:
         panels_(totals_ + kBlockQueries), sums_(panels_ + depth_ * kBlockQueries),
         values_(sums_ + features_ * kBlockQueries) {}
 
-  void run() {
+  bool run() {
     start();
     const Range all{0, task_.operand(1).size(-2)};
     const int64_t blocks = ceilDiv(all.size(), kBlockKeys);
@@ -36,9 +36,19 @@ public:
       forEachPanel(simd_, queries_, [&](Range panel) { attend(panel, keys); });
     }
     forEachPanel(simd_, queries_, [&](Range panel) { finish(panel); });
+    return task_.isFinite(head_, queries_, {0, features_}) && !hidesSpecialValues();
   }
 
 private:
+  /// A kernel that multiplies by a hidden key or value makes NaN of these. One block looks for
+  /// them.
+  bool hidesSpecialValues() const {
+    if (!isCausal_ || queries_.begin > 0) return false;
+    const int64_t keys = task_.operand(1).size(-2);
+    return !simd_.isFinite(task_.operand(1).matrix(head_), keys, depth_) ||
+           !simd_.isFinite(task_.operand(2).matrix(head_), keys, features_);
+  }
+
   RunningSoftmax stateOf(Range panel) const {
     const int64_t first = panel.begin - queries_.begin;
     return {roundUp(panel.size(), simd_.lanes), features_, peaks_ + first, totals_ + first,
@@ -114,8 +124,7 @@ bool attend(const Task &task) {
   return task.team.share(heads * blocks, 1, [&](int64_t item, int64_t, int worker) {
     // Later queries of a causal head cost more, so they go first.
     const Range queries = all.piece(blocks - 1 - item % blocks, blocks, lanes);
-    QueryBlock(task, item / blocks, queries, task.scratch(worker)).run();
-    return true;
+    return QueryBlock(task, item / blocks, queries, task.scratch(worker)).run();
   });
 }
 

@@ -40,15 +40,18 @@ bool convolveByPanels(const Task &task) {
         task.simd.packWindows(part, panel, depths.size() / taps, {to, taps * width, width});
     };
     const int64_t first = group * groupChannels;
+    bool succeeded = true;
     auto finish = [&](int64_t image, Range pixels, Range done) {
-      task.epilogue.apply(image, {first + done.begin, first + done.end}, pixels);
+      const Range channels{first + done.begin, first + done.end};
+      succeeded &=
+          task.isFinite(image, channels, pixels) && task.epilogue.apply(image, channels, pixels);
     };
     multiplyBlocked(task.simd,
                     {depth, taps, groupChannels, filters.matrix(group), pack, isPointwise,
                      task.out.matrix(0).from(first, 0).transposed(), images.positions(),
                      task.out.stride(0), finish},
                     piece);
-    return true;
+    return succeeded;
   };
   return sharePieces(task, filters.size(0), task.out.size(0) * images.positions(), groupChannels,
                      cuttingFor(task, groupChannels, depth, taps, kPackCost), convolvePiece);

@@ -81,16 +81,18 @@ bool multiply(const Task &task) {
   }
   auto multiplyPiece = [&](const Piece &piece) {
     const Roles roles = rolesOf(task, piece.matrix, first.isSwapped);
+    bool succeeded = true;
     auto finish = [&](int64_t, Range across, Range along) {
       if (roles.isSwapped) std::swap(across, along);
-      task.epilogue.apply(piece.matrix, across, along);
+      succeeded &= task.attributes[0] == 0 || task.isFinite(piece.matrix, across, along);
+      succeeded &= task.epilogue.apply(piece.matrix, across, along);
     };
     if (narrowLoop) {
       const Range columns = piece.columns;
       narrowLoop(roles.packed, roles.factors.from(columns.begin, 0),
                  roles.out.from(0, columns.begin), roles.rows, columns.size(), depth);
       finish(0, piece.rows, columns);
-      return true;
+      return succeeded;
     }
     auto pack = [&](Range panel, Range depths, float *to) {
       simd.pack(roles.packed.from(panel.begin, depths.begin), to, panel.size(), depths.size());
@@ -100,7 +102,7 @@ bool multiply(const Task &task) {
                      roles.packed.rowStride == 1, roles.out, roles.rows, 0, finish,
                      roles.readsInPlace(depth) ? &roles.packed : nullptr},
                     piece);
-    return true;
+    return succeeded;
   };
   return sharePieces(task, task.out.matrixCount(), first.rows, first.columns, cutting,
                      multiplyPiece);

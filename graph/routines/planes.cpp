@@ -32,6 +32,7 @@ bool slideOverPlanes(const Task &task, const Operand *filters) {
     Band band{0,      pitch, stagedRows, offsets, scratch + roundUp(bandRows * pitch, 16) + kSlack,
               scratch};
     int64_t unfinished = 0;
+    bool succeeded = true;
     for (int64_t item = begin; item < end; ++item) {
       const int64_t image = item / bands / channels, channel = item / bands % channels;
       const Range rows = Range{0, y.positions}.piece(item % bands, bands);
@@ -50,11 +51,13 @@ bool slideOverPlanes(const Task &task, const Operand *filters) {
       ++unfinished;
       if (bands > 1 || unfinished * pixels.size() >= kBandFloats || channel + 1 == channels ||
           item + 1 == end) {
-        task.epilogue.apply(image, {channel + 1 - unfinished, channel + 1}, pixels);
+        const Range planes{channel + 1 - unfinished, channel + 1};
+        succeeded &= !filters || task.isFinite(image, planes, pixels);
+        succeeded &= task.epilogue.apply(image, planes, pixels);
         unfinished = 0;
       }
     }
-    return true;
+    return succeeded;
   };
   const int64_t items = task.out.size(0) * channels * bands;
   return task.team.share(items, ceilDiv(items, task.team.threads), slideOver);

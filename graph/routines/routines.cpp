@@ -23,8 +23,13 @@ Operand Task::operand(int number) const {
   return result;
 }
 
-void Epilogue::apply(int64_t matrix, Range rows, Range columns) const {
-  if (fields_[0] == 0) return;
+bool Task::isFinite(int64_t matrix, Range rows, Range columns) const {
+  return simd.isFinite(out.matrix(matrix).from(rows.begin, columns.begin), rows.size(),
+                       columns.size());
+}
+
+bool Epilogue::apply(int64_t matrix, Range rows, Range columns) const {
+  if (fields_[0] == 0) return true;
   llvm::SmallVector<int64_t, 12> block(out_.rank() - 2);
   for (int64_t axis = out_.rank() - 3; matrix > 0; matrix /= out_.size(axis--))
     block[axis] = matrix % out_.size(axis);
@@ -36,7 +41,7 @@ void Epilogue::apply(int64_t matrix, Range rows, Range columns) const {
     parameters[number] = *field++;
     for (const int64_t coordinate : block) parameters[number] += *field++ * coordinate;
   }
-  reinterpret_cast<decltype(&run<multiply>)>(fields_[0])(parameters, 0, 0, nullptr);
+  return reinterpret_cast<decltype(&run<multiply>)>(fields_[0])(parameters, 0, 0, nullptr) == 0;
 }
 
 } // namespace sot::graph::routines

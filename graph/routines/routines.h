@@ -37,7 +37,8 @@ public:
   static constexpr int64_t kMaxParameters = 48;
 
   Epilogue(const int64_t *fields, Operand out) : fields_(fields), out_(out) {}
-  void apply(int64_t matrix, Range rows, Range columns) const;
+  /// False if the kernel fails the run.
+  bool apply(int64_t matrix, Range rows, Range columns) const;
 
 private:
   const int64_t *fields_;
@@ -53,24 +54,28 @@ struct Task {
   const Team &team;
 
   Operand operand(int number) const;
+  /// Whether a block of the result holds no infinity and no NaN.
+  bool isFinite(int64_t matrix, Range rows, Range columns) const;
   float *scratch(int worker) const { return reinterpret_cast<float *>(team.scratch(worker)); }
 };
 
 /// The scratch memory of every routine, to which some add their own.
 inline constexpr int64_t kScratchFloats = int64_t{1} << 19;
 
-/// `[..., rows, depth]` by `[..., depth, columns]`.
+/// `[..., rows, depth]` by `[..., depth, columns]`. The attribute tells whether to fail if a result
+/// is not finite.
 bool multiply(const Task &task);
 
 /// These take `[images, channels, height, width]` with dense rows, and give
 /// `[images, channels, positions]`. For each of the two axes, their attributes are the fields of a
 /// Slide. `convolve` also takes dense filters, as `[groups, channels out, channels in * taps]`; it
-/// may fail if a result is not finite.
+/// fails if a result is not finite.
 bool convolve(const Task &task);
 bool poolMaximum(const Task &task);
 
 /// Takes queries, keys, values, a scale and an additive mask. The attributes tell whether to heed
-/// the mask, and whether each query sees only the keys up to its own position.
+/// the mask, and whether each query sees only the keys up to its own position. It fails if a
+/// result is not finite, or a key or value that some queries do not see.
 bool attend(const Task &task);
 /// `attend` needs this many more floats of scratch memory for each feature of a query or a value.
 inline constexpr int64_t kAttentionFloatsPerFeature = 512;

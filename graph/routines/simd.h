@@ -49,6 +49,8 @@ struct Simd {
                   int64_t depth);
   /// Copies or adds a matrix to another, whatever their layouts.
   void (*transfer)(Matrix from, Matrix to, int64_t rows, int64_t columns, bool adds);
+  /// Raises no exception.
+  bool (*isFinite)(Matrix matrix, int64_t rows, int64_t columns);
   /// Writes `from(i, k)` to `panel[k][i]`, whose rows are whole vectors.
   void (*pack)(Matrix from, float *panel, int64_t rows, int64_t depth);
 

@@ -63,14 +63,13 @@ public:
   }
 
   bool run(Range outputs) const {
-    bool isFinite = true;
+    bool succeeded = true;
     for (int64_t first = outputs.begin; first < outputs.end; first += kBlockFilters) {
       const Range some{first, least(first + kBlockFilters, outputs.end)};
       for (int64_t pass = 0; pass < passes(); ++pass) multiply(inputsOf(pass), some);
-      isFinite &= storeResults(some);
-      finish(some);
+      succeeded &= storeResults(some) && finish(some);
     }
-    return isFinite;
+    return succeeded;
   }
 
 private:
@@ -152,13 +151,14 @@ private:
     return isFinite;
   }
 
-  void finish(Range outputs) const {
+  bool finish(Range outputs) const {
+    bool succeeded = true;
     int64_t current = 0;
     Range pending{0, 0};
     auto flush = [&] {
       if (pending.size() == 0) return;
-      task_.epilogue.apply(current, {firstOutput_ + outputs.begin, firstOutput_ + outputs.end},
-                           pending);
+      succeeded &= task_.epilogue.apply(
+          current, {firstOutput_ + outputs.begin, firstOutput_ + outputs.end}, pending);
     };
     forEachRow([&](int64_t image, Range pixels, float *) {
       if (image == current && pixels.begin == pending.end) {
@@ -170,6 +170,7 @@ private:
       pending = pixels;
     });
     flush();
+    return succeeded;
   }
 
   const Task &task_;

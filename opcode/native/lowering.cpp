@@ -1,7 +1,9 @@
 #include "opcode/native/lowering.h"
 
+#include "graph/passes/guard_rounding.h"
 #include "graph/passes/narrow_floats.h"
 #include "opcode/fault.h"
+#include "opcode/native/exactness.h"
 #include "opcode/native/flow.h"
 #include "opcode/native/strides.h"
 #include "opcode/segment/to_python.h"
@@ -49,11 +51,19 @@ void keepOnlyUnused(graph::Graph &graph, size_t first) {
   }
 }
 
+/// The regions of a segment are planned one after another, so the latest answer is worth keeping.
+std::shared_ptr<const llvm::BitVector> exactStepsOf(const Segment &segment) {
+  static std::pair<uint64_t, std::shared_ptr<const llvm::BitVector>> latest;
+  if (!latest.second || latest.first != segment.serial)
+    latest = {segment.serial, std::make_shared<llvm::BitVector>(findExactSteps(segment))};
+  return latest.second;
+}
+
 } // namespace
 
 RegionBuilder::RegionBuilder(const Segment &segment, size_t begin, const Autograd *autograd)
     : segment(segment), autograd(autograd), port(openGraphPort(segment.hints)),
-      builder(port->builder()) {
+      builder(port->builder()), exactSteps(exactStepsOf(segment)) {
   region.begin = region.end = begin;
 }
 
@@ -111,7 +121,8 @@ bool RegionBuilder::lowerCall(const Step &step) {
     OwnedList arguments;
     arguments.add(port->wrapBuilder(recordedResults(step, segment, builder.assumptions())));
     for (const Operand &argument : step.arguments) arguments.add(present(argument));
-    lowered = bindResult(step, step.result, callObject(lower, {arguments, step.names}));
+    lowered = bindResult(step, step.result, callObject(lower, {arguments, step.names})) &&
+              (!exactSteps->test(region.end) || builder.isExactSince(mark));
   } catch (const PythonError &) {
     if (isInterruption()) throw;
     PyErr_Clear();
@@ -273,6 +284,7 @@ graph::Graph RegionBuilder::closeWithViews() {
 
 Region RegionBuilder::compile(graph::Graph graph) {
   if (settings.narrowsFloats) graph::narrowFloats(graph);
+  graph::guardRounding(graph);
   region.code = graph::Executable::compile(
       std::move(graph), {.floatTraps = region.framework->errorVariable != nullptr,
                          .maxKernels = mostKernelsInRegion});

@@ -5,6 +5,8 @@
 #include "opcode/native/autograd.h"
 #include "opcode/native/region.h"
 
+#include <llvm/ADT/BitVector.h>
+
 namespace sot {
 
 /// A graph builder as the lowerings see it. The bindings implement this.
@@ -64,6 +66,8 @@ private:
   const Autograd *autograd;
   std::unique_ptr<GraphPort> port;
   graph::Builder &builder;
+  /// The steps that are left to the framework unless their lowering gives its very bits.
+  std::shared_ptr<const llvm::BitVector> exactSteps;
   Region region;
   std::vector<Known> known;
   int64_t computations = 0;

@@ -190,6 +190,11 @@ void bindOperations(py::class_<Builder> &cls) {
              return b.wrap(b->surrogate(x.tensor, b.convert(standIn, x.dtype())));
            })
       .def("hold", [](const Builder &b, const Value &x) { return b.wrap(b->hold(x.tensor)); })
+      .def("approximate",
+           [](const Builder &b, const Value &x) {
+             b->approximate();
+             return x;
+           })
       .def("iota", [](const Builder &b, py::handle n) { return b.wrap(b->iota(toDim(n))); })
       .def("apply",
            [](const Builder &b, const std::string &name, const py::args &operands) {

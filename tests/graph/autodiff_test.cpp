@@ -87,7 +87,7 @@ private:
 TEST(Autodiff, ElementwiseOperationsMatchFiniteDifferences) {
   for (const OpInfo &row : allOps()) {
     if (!row.is(OpInfo::Elementwise) || row.is(OpInfo::Tests) || !row.accepts(DType::F64) ||
-        row.op == Op::Cast || row.op == Op::Select)
+        row.op == Op::Cast || hasCondition(row.op))
       continue;
     SCOPED_TRACE(row.name.str());
     const Differentiated function([&](Builder &b, Tensor x, Tensor y) {

@@ -2,13 +2,14 @@
 #include "tests/graph/twin.h"
 
 #include <cmath>
+#include <map>
 #include <random>
 
 namespace sot::graph::test {
 namespace {
 
 constexpr unsigned kAllTraps = TrapDivide | TrapOverflow | TrapUnderflow | TrapInvalid;
-/// The bound that glibc documents for libmvec.
+/// The bound that `emitFunction` promises.
 constexpr double kLibmUlps = 4;
 
 std::vector<int64_t> specialValues(DType dtype) {
@@ -35,7 +36,7 @@ Array inputOf(Twin &twin, DType dtype, const std::vector<int64_t> &values, const
 }
 
 bool isPlainElementwise(const OpInfo &row) {
-  return row.is(OpInfo::Elementwise) && row.op != Op::Cast && row.op != Op::Select;
+  return row.is(OpInfo::Elementwise) && row.op != Op::Cast && !hasCondition(row.op);
 }
 
 class EachDType : public testing::TestWithParam<int> {
@@ -137,13 +138,13 @@ TEST(Ops, ReductionsPropagateNanWithoutRaising) {
 
 /// The greatest error of `op` over a range, in units in the last place.
 template <typename T>
-double worstError(Op op, long double (*exact)(long double), double low, double high) {
-  constexpr int64_t kCount = 200000;
+double worstError(Op op, long double (*exact)(long double), double low, double high,
+                  int64_t count = 200000) {
   const DType dtype = sizeof(T) == 4 ? DType::F32 : DType::F64;
   Assumptions assumptions;
   Builder builder(assumptions);
-  builder.output(builder.apply(op, builder.input(dtype, {kCount}, {1})), {1});
-  std::vector<T> in(kCount), out(kCount);
+  builder.output(builder.apply(op, builder.input(dtype, {count}, {1})), {1});
+  std::vector<T> in(count), out(count);
   std::mt19937_64 random(1);
   for (T &x : in) x = static_cast<T>(std::uniform_real_distribution(low, high)(random));
   EXPECT_TRUE(Executable::compile(builder.finish(), {})->run({{in.data()}, {out.data()}}));
@@ -164,6 +165,102 @@ TEST(Ops, InlineFunctionsKeepTheirErrorBounds) {
   }
   for (double range : {1e-6, 0.1, 1.0, 6.0})
     EXPECT_LT(worstError<float>(Op::Erf, erfl, -range, range), 3.5);
+}
+
+TEST(Ops, OtherFunctionsKeepTheCommonBound) {
+  struct Row {
+    Op op;
+    long double (*exact)(long double);
+    double low, high;
+  };
+  const Row rows[] = {
+      {Op::Exp2, exp2l, -120, 120}, {Op::Expm1, expm1l, -3, 3}, {Op::Log, logl, 0, 4},
+      {Op::Log2, log2l, 0, 4},      {Op::Log10, log10l, 0, 4},  {Op::Log1p, log1pl, -1, 3},
+      {Op::Sin, sinl, -2e5, 2e5},   {Op::Cos, cosl, -9, 9},     {Op::Tan, tanl, -9, 9},
+      {Op::Asin, asinl, -1, 1},     {Op::Acos, acosl, -1, 1},   {Op::Atan, atanl, -4, 4},
+      {Op::Sinh, sinhl, -4, 4},     {Op::Cosh, coshl, -88, 88}, {Op::Asinh, asinhl, -4, 4},
+      {Op::Acosh, acoshl, 1, 4},    {Op::Atanh, atanhl, -1, 1}, {Op::Erf, erfl, -4, 4},
+      {Op::Erfc, erfcl, -2, 2},     {Op::Erfc, erfcl, 2, 27},   {Op::Cbrt, cbrtl, -9, 9},
+  };
+  for (const auto &[op, exact, low, high] : rows) {
+    SCOPED_TRACE(info(op).name.str());
+    const double bound = op == Op::Erfc ? 6 : kLibmUlps;
+    EXPECT_LT(worstError<float>(op, exact, low, high, 20000), bound);
+    EXPECT_LT(worstError<double>(op, exact, low, high, 20000), bound);
+  }
+}
+
+/// Two operands and the true result. Cases in which one of them does not fit `T` are dropped.
+using ExactCase = std::array<long double, 3>;
+
+template <typename T> void expectExact(Op op, std::vector<ExactCase> cases) {
+  std::erase_if(cases, [](const ExactCase &numbers) {
+    return llvm::any_of(numbers, [](long double x) {
+      return std::abs(x) > std::numeric_limits<T>::max() || static_cast<T>(x) != x;
+    });
+  });
+  ASSERT_FALSE(cases.empty());
+  std::vector<T> a, b, out(cases.size());
+  for (const ExactCase &numbers : cases) {
+    a.push_back(static_cast<T>(numbers[0]));
+    b.push_back(static_cast<T>(numbers[1]));
+  }
+  Assumptions assumptions;
+  Builder builder(assumptions);
+  const DType dtype = sizeof(T) == 4 ? DType::F32 : DType::F64;
+  const Tensor operands[] = {builder.input(dtype, {std::ssize(a)}, {1}),
+                             builder.input(dtype, {std::ssize(b)}, {1})};
+  builder.output(builder.apply(op, llvm::ArrayRef(operands, info(op).arity)), {1});
+  ASSERT_TRUE(Executable::compile(builder.finish(), {})->run({{a.data(), b.data()}, {out.data()}}));
+  for (auto [numbers, result] : llvm::zip(cases, out))
+    ASSERT_EQ(result, numbers[2]) << info(op).name.str() << " " << numbers[0] << " " << numbers[1];
+}
+
+TEST(Ops, RepresentableResultsAreExact) {
+  using enum Op;
+  std::map<Op, std::vector<ExactCase>> cases;
+  for (Op op : {Expm1, Log1p, Sin, Tan, Asin, Atan, Sinh, Tanh, Asinh, Atanh, Erf})
+    cases[op] = {{0, 0, 0}};
+  for (Op op : {Exp, Cos, Cosh, Erfc}) cases[op] = {{0, 0, 1}};
+  for (Op op : {Log, Acos, Acosh}) cases[op] = {{1, 0, 0}};
+  for (int n = -1074; n < 1024; ++n) {
+    const long double power = std::ldexp(1.0L, n), exponent = n;
+    cases[Exp2].push_back({exponent, 0, power});
+    cases[Log2].push_back({power, 0, exponent});
+    cases[Pow].push_back({2, exponent, power});
+    cases[Cbrt].push_back({3375 * power * power * power, 0, 15 * power});
+    cases[Hypot].push_back({20 * power, -21 * power, 29 * power});
+  }
+  for (int number = 1; number < 200'000; number += 1 + number / 500) {
+    const long double base = number;
+    cases[Cbrt].push_back({-base * base * base, 0, -base});
+    cases[Hypot].push_back({2 * base, base * base - 1, base * base + 1});
+    long double power = 1;
+    for (int count = 0; power < 0x1p60L && count < 60; ++count, power *= base) {
+      const long double exponent = count;
+      cases[Pow].push_back({-base, exponent, count % 2 == 0 ? power : -power});
+      cases[Pow].push_back({base * base, exponent / 2, power});
+      if (number == 10) cases[Log10].push_back({power, 0, exponent});
+    }
+  }
+  for (const auto &[op, some] : cases) {
+    expectExact<float>(op, some);
+    expectExact<double>(op, some);
+  }
+}
+
+TEST(Ops, AFalseAssertFailsTheRunAndUndoesItsStores) {
+  Assumptions assumptions;
+  Builder builder(assumptions);
+  const Tensor x = builder.input(DType::F32, {37}, {1}), one = builder.constant(DType::F32, 1);
+  const Tensor checked = builder.apply(Op::Assert, {builder.apply(Op::IsFinite, x), x});
+  builder.write(x, builder.apply(Op::Add, {checked, one}));
+  const auto program = Executable::compile(builder.finish(), {});
+  std::vector<float> values(37, 2);
+  EXPECT_TRUE(program->run({{values.data()}}));
+  values.back() = INFINITY;
+  EXPECT_FALSE(program->run({{values.data()}}));
+  EXPECT_EQ(values[0], 3);
 }
 
 TEST(Ops, LongSumsStayAccurate) {
@@ -218,7 +315,7 @@ void expectSameExceptions(const OpInfo &row, DType dtype) {
                    " " + literalText(dtype, b));
       for (unsigned trap : {TrapDivide, TrapOverflow, TrapUnderflow, TrapInvalid})
         EXPECT_FALSE((expected & trap) != 0 && passes(trap)) << "misses trap " << trap;
-      // libmvec raises extra flags at some singular points, such as hypot(0, 0).
+      // A formula may raise extra flags for tiny or huge arguments.
       const bool ordinary =
           row.op != Op::Pow && !row.is(OpInfo::Libm) && std::abs(literalAsFloat(a)) <= 1000 &&
           std::abs(literalAsFloat(b)) <= 1000 && !isTiny(a) && !isTiny(b) && std::isfinite(result);

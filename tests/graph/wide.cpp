@@ -20,7 +20,6 @@ void compileForAvx512(Graph graph, bool floatTraps) {
   target.features = "+avx2,+fma,+bmi,+bmi2,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl";
   target.vectorBytes = kWideBytes;
   target.hasFma = target.hasAvx512 = target.convertsHalves = true;
-  target.vectorAbi = 'e';
 
   if (!floatTraps) graph.kept.clear();
   optimize(graph);

@@ -74,6 +74,29 @@ inline void transfer(Matrix from, Matrix to, int64_t rows, int64_t columns, bool
   (adds ? transferAny<true> : transferAny<false>)(from, to, rows, columns);
 }
 
+inline bool isFinite(Matrix matrix, int64_t rows, int64_t columns) {
+  if (matrix.columnStride == 1 && matrix.rowStride != 1)
+    return isFinite(matrix.transposed(), columns, rows);
+  if (matrix.rowStride == 1 && matrix.columnStride == rows && columns > 1)
+    return isFinite(matrix, rows * columns, 1);
+  constexpr int32_t kExponent = 0x7f80'0000;
+  Ints found{};
+  auto visit = [&](Vector some) { found |= (Ints(some) & kExponent) == kExponent; };
+  for (int64_t j = 0; j < columns; ++j) {
+    const float *column = matrix.at(0, j);
+    if (matrix.rowStride != 1 || rows < kLanes) {
+      for (int64_t i = 0; i < rows; ++i) visit(splat(column[i * matrix.rowStride]));
+      continue;
+    }
+    _Pragma("GCC unroll 4") for (int64_t i = 0; i + kLanes < rows; i += kLanes)
+        visit(load(column + i));
+    visit(load(column + rows - kLanes));
+  }
+  for (int lane = 0; lane < kLanes; ++lane)
+    if (found[lane] != 0) return false;
+  return true;
+}
+
 /// Idle lanes get a quiet NaN, with which no arithmetic raises an exception.
 inline void pack(Matrix from, float *panel, int64_t rows, int64_t depth) {
   const int64_t width = roundUp(rows, kLanes);

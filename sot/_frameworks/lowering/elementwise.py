@@ -80,9 +80,9 @@ def power(b: Builder, x: Value, exponent: Any, half_is_sqrt: bool) -> Value:
         if exponent == 4:
             return (x * x) * (x * x)
         if exponent == -1 and is_float(x.dtype):
-            return 1 / x
+            return b.approximate(1 / x)
         if exponent == 0.5 and half_is_sqrt:
-            return b.apply("sqrt", x)
+            return b.approximate(b.apply("sqrt", x))
     return compute(b, "pow", x, convert(b, exponent, x.dtype))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,9 +17,15 @@ def scale_and_shift(b: Builder, x: Value, weight: Any, bias: Any, shape: Sequenc
     return x if bias is None else x + b.reshape(bias, shape)
 
 
+def _standardised(b: Builder, x: Value, first: int, epsilon: Any) -> Value:
+    # A lone element is a constant row, of which the frameworks leave their own rounding errors.
+    need(math.prod(x.shape[first:]) > 1)
+    return b.layer_norm(x, list(range(first, x.ndim)), epsilon)
+
+
 def layer_norm(b: Builder, x: Value, first: int, weight: Any, bias: Any, epsilon: Any) -> Value:
     """Normalise over the axes from `first` on."""
-    normalised = b.layer_norm(x, list(range(first, x.ndim)), epsilon)
+    normalised = _standardised(b, x, first, epsilon)
     return scale_and_shift(b, normalised, weight, bias, x.shape[first:])
 
 
@@ -27,7 +34,7 @@ def group_norm(b: Builder, x: Value, groups: Any, weight: Any, bias: Any, epsilo
     samples, channels, *space = x.shape
     need(groups > 0 and channels % groups == 0)
     grouped = b.reshape(x, (samples, groups, channels // groups, *space))
-    normalised = b.reshape(b.layer_norm(grouped, list(range(2, grouped.ndim)), epsilon), x.shape)
+    normalised = b.reshape(_standardised(b, grouped, 2, epsilon), x.shape)
     return scale_and_shift(b, normalised, weight, bias, (channels,) + (1,) * len(space))
 
 

@@ -118,13 +118,19 @@ def _where(b: Builder, condition: Any, x: Any, y: Any) -> Value:
     return elementwise.where(b, condition, x, y, result_dtype(b))
 
 
+@functools.cache
+def _clip_keeps_ties() -> bool:
+    """Whether a zero that equals a bound keeps its sign. NumPy 2.0 gives the bound."""
+    return bool(np.signbit(np.clip(np.full(2, -0.0), 0.0, 1.0)).all())
+
+
 @_define("clip")
 def _clip(b: Builder, a: Value, min: Any = None, max: Any = None, **names: Any) -> Value:  # noqa: A002
     low, high = names.pop("a_min", min), names.pop("a_max", max)
     need(not names)
     a = b.to(a, result_dtype(b))
-    if low is None or high is None:
-        # This calls `maximum` or `minimum`, which choose otherwise between zeros.
+    if low is None or high is None or not _clip_keeps_ties():
+        # One bound alone calls `maximum` or `minimum`, which choose otherwise between zeros.
         low, high = (None if bound is None else convert(b, bound, a.dtype) for bound in (low, high))
     return elementwise.clip(b, a, low, high)
 

@@ -6,6 +6,7 @@ raises a watched flag is run again by NumPy.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -86,12 +87,21 @@ def _logaddexp(b: Builder, x: Value, y: Value) -> Value:
     return elementwise.logaddexp(b, x, y)
 
 
+@functools.cache
+def _takes_roots() -> bool:
+    """Whether the ufunc takes the number 0.5 for `sqrt`. In NumPy 2.0 only the operator does."""
+    return bool(np.signbit(np.power(np.full(2, -0.0), 0.5)).all())
+
+
 def _power(b: Builder, base: Value, exponent: Any, in_halves: bool) -> Value:
     """Depending on strides and dtypes, NumPy may take the exponent 0.5 for `sqrt`."""
-    if values.is_float(base.dtype) and (in_halves or isinstance(exponent, Value)):
+    is_ambiguous = in_halves or isinstance(exponent, Value)
+    if values.is_float(base.dtype) and (is_ambiguous or (exponent == 0.5 and not _takes_roots())):
         b.require(b.apply("ne", b.to(exponent, base.dtype), 0.5) | ~b.apply("signbit", base))
     need(base.ndim > 0 or exponent != 0.5)
-    return elementwise.power(b, base, exponent, half_is_sqrt=True)
+    result = elementwise.power(b, base, exponent, half_is_sqrt=True)
+    # A scalar is squared by `pow`.
+    return b.approximate(result) if base.ndim == 0 and values.is_float(base.dtype) else result
 
 
 def _graph_op(op: str) -> Callable[..., Value]:
@@ -110,8 +120,8 @@ def matmul(b: Builder, x: Value, y: Value) -> Value:
 _FORMULAS: dict[str, Callable[..., Value]] = {
     **{name: _graph_op(op) for name, op in _GRAPH_OPS.items()},
     **{f"logical_{op}": _logical(op) for op in ("and", "or", "xor", "not")},
-    **dict.fromkeys(("deg2rad", "radians"), lambda b, x: x * (math.pi / 180)),
-    **dict.fromkeys(("rad2deg", "degrees"), lambda b, x: x * (180 / math.pi)),
+    **dict.fromkeys(("deg2rad", "radians"), lambda b, x: b.approximate(x * (math.pi / 180))),
+    **dict.fromkeys(("rad2deg", "degrees"), lambda b, x: b.approximate(x * (180 / math.pi))),
     "logaddexp": _logaddexp,
     "matmul": matmul,
     "positive": lambda b, x: b.copy(x),

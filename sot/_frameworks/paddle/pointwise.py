@@ -82,7 +82,7 @@ def _pow(b: Builder, x: Value, exponent: Any) -> Value:
     if isinstance(exponent, int | float) and exponent < 0:
         # Likewise for a zero.
         b.require(b.apply("ne", x, 0))
-    return elementwise.power(b, x, single(b, exponent), half_is_sqrt=False)
+    return b.approximate(elementwise.power(b, x, single(b, exponent), half_is_sqrt=False))
 
 
 @_define("elementwise_pow")
@@ -96,7 +96,7 @@ def _root(b: Builder, x: Value) -> Value:
     if x.dtype == "float32":
         # Eigen's vector code takes a subnormal number for zero, but its scalar tail does not.
         b.require(~(b.apply("abs", x) < _LEAST_NORMAL) | b.apply("eq", x, 0))
-    return b.apply("sqrt", x)
+    return b.approximate(b.apply("sqrt", x))
 
 
 @_define("sqrt")
@@ -211,7 +211,9 @@ def _operator(method: str, kernel: str, compares: bool = False) -> None:
         if method == "pow" and not reflected:
             return _pow(b, tensor, number)
         operands = [tensor, convert(b, number, tensor.dtype)]
-        return POINTWISE[kernel](b, *(operands[::-1] if reflected else operands))
+        result = POINTWISE[kernel](b, *(operands[::-1] if reflected else operands))
+        # Paddle may multiply by the reciprocal.
+        return b.approximate(result) if kernel == "divide" else result
 
     OPERATORS[f"__{method}__"] = OPERATORS[f"__i{method}__"] = lower
     OPERATORS[f"__r{method}__"] = values.reflected(lower)

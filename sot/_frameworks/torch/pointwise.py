@@ -176,6 +176,8 @@ def _on_floats(formula: Callable[..., Value]) -> Lower:
 
 
 POINTWISE.update(
+    # MKL's root is not always the nearest.
+    sqrt=_on_floats(lambda b, x: b.approximate(b.apply("sqrt", x))),
     remainder=lambda b, x, other: elementwise.remainder(b, *_divisible(b, x, other)),
     logaddexp=lambda b, x, other: elementwise.logaddexp(b, *_floating(b, x, other)),
     rsub=lambda b, x, other, *, alpha=1: _sub(b, other, x, alpha=alpha),
