@@ -8,7 +8,8 @@ natively. Its templates are separated by semicolons, and have these slots:
     $d         a tensor of few bits          $X  several axes, or None
     $w $v      a tensor to write, as $a and as $f
     $m  a mask      $s  a scalar    $n  a small int    $t  a dtype     $K  a subscript
-    $q         the finite part of $a, for attention; see docs/limits.md
+    $k         rows that repeat one number of many bits
+    $p         a vector of whole floats from 1 to 9
     $e         $f without the least integer: dividing that by -1 ends Paddle's process
     $i         the indices `i`, brought into range: Paddle's subscripts do not check them
 """
@@ -164,9 +165,29 @@ tp  F.«hardswish¦hardsigmoid¦mish»($a); F.«max¦avg»_pool2d($a[None, None]
 tp  F.conv2d($a[None, None], $b[None, None, :3, :3]«¦, padding=1¦, stride=2»)
 T   F.gelu($a, approximate="tanh"); F.«layer¦rms»_norm($a, $a.shape[-1:], «None¦$b[0]», eps=0.25)
 T   F.group_norm($a, 1, eps=0.25); F.nll_loss($a[i], i); F.huber_loss($a, $b)
-T   F.scaled_dot_product_attention($q[None], $q[None] * 2, $q[None]«¦, is_causal=True»)
+T   F.scaled_dot_product_attention($a[None], $a[None] * 2, $a[None]«¦, is_causal=True»)
 t   lib.«var¦std»_mean($d, $x)[«0¦1»]; lib.addcdiv($a, $b, $d)
 P   F.gelu($a, True); F.layer_norm($a, $a.shape[-1:], «None¦$b[0]», epsilon=0.25)
+"""
+#: The next three must not round otherwise: the true result is representable, a jump magnifies the
+#: last bits, or only the error of a mean is left.
+_EXACT_POWERS = """
+ntp lib.log10(10.0 ** $p); lib.log2(2.0 ** $p); lib.log($p / $p); lib.cos($p - $p)
+nt  lib.hypot(3 * $p, 4 * $p); lib.exp2($p); ($p * $p) ** «1.5¦2.5»
+n   lib.cbrt(8.0 ** $p); lib.cbrt($p * $p * $p).astype(int)
+"""
+_JUMPS = """
+ntp lib.«floor¦ceil¦round¦trunc»(lib.«exp¦log¦log10¦sin¦tanh¦sqrt¦atan»($f) * «1¦2**22¦2**51»)
+ntp lib.floor(«($f * 0.1).sum($x)¦($f * 0.1).mean($x)¦($f * 0.1) @ $g.mT¦$f / 3¦$f ** 3» * 2**22)
+ntp $k.mean(-1, keepdims=True) «==¦!=» $k; lib.sign($k - $k.mean(-1, keepdims=True))
+ntp lib.exp(lib.log($p)) «== $p¦// 1¦% 1»; lib.sign($k.std(-1))
+np  (lib.log(10.0 ** $p) / 2.302585092994046).astype(lib.int64)
+np  lib.exp(lib.log($p)).astype(lib.int32)
+t   (F.softmax($f, $x) * 2**24).long(); lib.exp(lib.log($p)).int(); $f.add($g, alpha=0.1).frac()
+"""
+_CONSTANT_ROWS = """
+nTP $k.«var¦std»(-1)
+TP  F.layer_norm($k, $f.shape[-1:]«¦, None, None, 1e-12»)
 """
 _WRITES = """
 ntp $w «+¦-¦*»= «$a¦$a¦$s»; $w[$K] = «$s¦$a[$K]¦$w[$K]»; $w[$K] «+¦*»= «$s¦$a[$K]»; $w[$m] = $s
@@ -208,6 +229,9 @@ FAMILIES = (
     Family(8, _QUOTIENTS, grade=Grade.FIRM),
     Family(10, _FUNCTIONS, Leeway.RELATIVE, Grade.ROUNDED),
     Family(10, _COMPOSITES, Leeway.ABSOLUTE, Grade.ROUNDED),
+    Family(2, _EXACT_POWERS, grade=Grade.FIRM),
+    Family(5, _JUMPS, grade=Grade.FIRM),
+    Family(2, _CONSTANT_ROWS, Leeway.TIE, Grade.FIRM),
     Family(1, _CLIPPING_WRITES, Leeway.TIE, views=True),
     Family(1, _ROUNDING_WRITES, Leeway.RELATIVE, Grade.ROUNDED, views=True),
 )

@@ -230,7 +230,8 @@ class _Body:
 
     def _fill(self, template: str) -> tuple[str, dict[str, str]]:
         """Return the template with only tensor slots left, and the variable for each."""
-        template = template.replace("$q", "lib.where(abs($a) < 99, $a, 0)")
+        template = template.replace("$k", "($f[..., :1] * 0.1 + lib.zeros_like($f))")
+        template = template.replace("$p", "(i % 9 + 1.0)")
         template = template.replace("$e", "lib.where(-$f == $f, $f - $f, $f)")
         template = template.replace("$m", "($f «>¦<=¦!=» «0¦1¦$g»)")
         template = self.choices.alternatives(template.replace("$i", "i % $a.shape[0]"))
