@@ -140,7 +140,7 @@ def test_fx_keeps_a_wrapped_layer_as_a_leaf():
 
 
 def test_onnx(tmp_path):
-    model = translate(nn.Sequential(translate(Net()), with_wrapped_forward(), Caller())).eval()
+    model = nn.Sequential(translate(Net()), with_wrapped_forward(), Caller()).eval()
     x, y = torch.randn(2, 3, 4)
     torch.onnx.export(model, (x,), tmp_path / "net.onnx", input_names=["x"], verbose=False)
     (actual,) = onnxruntime.InferenceSession(tmp_path / "net.onnx").run(None, {"x": y.numpy()})
