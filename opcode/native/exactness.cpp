@@ -106,12 +106,29 @@ private:
         });
   }
 
-  /// Null if the frame's function is known only at replay.
+  /// The constant that the guards require an operand to equal, or the code of a function; or null.
+  PyObject *knownValue(const Operand &operand) const {
+    if (operand.kind != Operand::Register)
+      return operand.kind == Operand::Constant ? operand.object : nullptr;
+    for (const Guard &guard : segment.guards) {
+      const Expectation &expected = guard.expected;
+      if (expected.target != static_cast<int>(operand.index) &&
+          !(guard.read == Guard::Holder && guard.holder == operand))
+        continue;
+      if (expected.kind == Expectation::Function) return expected.operand.items->front().object;
+      const bool isFixed = llvm::is_contained(
+          {Expectation::Identical, Expectation::Equal, Expectation::Method}, expected.kind);
+      if (isFixed && expected.operand.kind == Operand::Constant) return expected.operand.object;
+    }
+    return nullptr;
+  }
+
+  /// Null if the segment made the frame's function.
   PyCodeObject *innermostCode(const Exit &exit) const {
     if (exit.frames.size() == 1) return segment.code;
-    const Operand &function = exit.frames.back().function;
-    if (function.kind != Operand::Constant || !PyFunction_Check(function.object)) return nullptr;
-    return reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(function.object));
+    PyObject *known = knownValue(exit.frames.back().function);
+    if (known && PyFunction_Check(known)) known = PyFunction_GET_CODE(known);
+    return known && PyCode_Check(known) ? reinterpret_cast<PyCodeObject *>(known) : nullptr;
   }
 
   /// The value stack also holds the calls that wait for the break, as `int` in `int(x.item())`.
@@ -127,12 +144,21 @@ private:
     }
     OwnedList constants;
     for (const Operand &slot : stack)
-      if (slot.kind == Operand::Constant) constants.add(share(slot.object));
+      if (PyObject *known = knownValue(slot)) constants.add(share(known));
     jumps |= callObject(SOT_IMPORT("sot._frameworks.lowering.discontinuities", "calls_jump"),
                         {{makeTuple(constants).get()}}) == Py_True;
     if (!jumps) return;
-    for (const Operand &slot : stack)
-      if (slot.kind == Operand::Register) need(slot.index);
+    for (const Operand &slot : stack) needWithin(slot, exit);
+  }
+
+  /// A bound method, such as `x.item`, is an object that the exit makes.
+  void needWithin(const Operand &operand, const Exit &exit) {
+    auto visit = [&](const Operand &part) {
+      if (part.kind == Operand::Register) need(part.index);
+    };
+    operand.walk(visit);
+    if (operand.kind == Operand::Made)
+      for (const Operand &part : exit.actions[operand.index].operands) part.walk(visit);
   }
 
   const Segment &segment;

@@ -52,14 +52,24 @@ def test_what_goes_on_to_a_jump_has_the_bits_of_numpy(source):
     check_jump(NUMPY, source)
 
 
-def test_math_floor_of_a_scalar_has_the_bits_of_numpy():
+def floor_of(number):
+    return math.floor(number)
+
+
+def is_even(number):
+    return number.item() % 2**14 == 0
+
+
+@pytest.mark.parametrize("use", [math.floor, round, floor_of, is_even])
+def test_a_scalar_that_python_rounds_has_the_bits_of_numpy(use):
     def digits(x):
-        return math.floor(np.log(x).sum() * 2**20)
+        return use(np.log(x).sum() * 2**24)
 
     translated = sot.symbolic_translate(digits)
-    for seed in range(6):
+    for seed in range(12):
         assert translated(noise("float32", seed=seed)) == digits(noise("float32", seed=seed))
-    assert sot.stats(translated).native_ops > 0
+    stats = sot.stats(translated)
+    assert (stats.native_ops, stats.ops) == (1, 3)
 
 
 @pytest.mark.parametrize(
