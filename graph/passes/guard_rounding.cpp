@@ -31,6 +31,10 @@ struct Facts {
   /// Another implementation may give other bits.
   bool isRounded = false;
   bool isNonNegative = false;
+  /// It is a sum other than a matrix product, or a multiple or the root of one.
+  bool isStatistic = false;
+  /// It is a measure of the size of values that may have cancelled.
+  bool mayVanish = false;
 };
 
 class RoundingGuard {
@@ -38,14 +42,13 @@ public:
   explicit RoundingGuard(const Graph &graph)
       : old_(graph), facts_(graph.nodes.size()), nearsEdge_(graph.nodes.size()) {
     for (NodeId id = 0; id < facts_.size(); ++id)
-      facts_[id] = {isRounded(old_[id]), isNonNegative(old_[id])};
+      facts_[id] = {isRounded(old_[id]), isNonNegative(old_[id]), isStatistic(old_[id]),
+                    mayVanish(old_[id])};
     for (auto id = static_cast<NodeId>(facts_.size()); id-- > 0;) {
       const Node &node = old_[id];
       if (const auto operand = doubtfulOperand(node); operand && edgeIsZero(node.op))
         nearsEdge_[node.operands[*operand]] = true;
-      const bool scales = node.op == Op::Cast || node.op == Op::Neg || node.op == Op::Mul ||
-                          node.op == Op::Div || node.is(OpInfo::View);
-      if (nearsEdge_[id] && scales)
+      if (nearsEdge_[id] && scalesFirst(node))
         for (const NodeId operand : node.operands) nearsEdge_[operand] = true;
     }
   }
@@ -58,6 +61,7 @@ public:
 private:
   NodeId guarded(Node node, NodeId id) {
     Graph &result = *graph_;
+    if (isOrdering(node.op) && !node.isEmpty()) requireNoTie(node, old_[id]);
     if (!isFloat(node.dtype) || node.isEmpty()) return result.add(std::move(node));
     if (node.op == Op::ReduceSum) return sum(std::move(node), old_[id]);
     if (node.op == Op::ReduceProd) return product(node);
@@ -92,7 +96,7 @@ private:
     case Op::Erfc:
     case Op::Hypot: return true;
     case Op::Maximum: return llvm::any_of(operands, holds);
-    case Op::Mul: return operands[0] == operands[1] || llvm::all_of(operands, holds);
+    case Op::Mul: return isSquare(node) || llvm::all_of(operands, holds);
     case Op::Select: return holds(operands[1]) && (holds(operands[2]) || isLowerBound(node));
     case Op::Add:
     case Op::Div:
@@ -104,6 +108,53 @@ private:
     case Op::Tanh: return holds(operands[0]);
     default: return (node.is(OpInfo::View) || node.is(OpInfo::Reduces)) && holds(operands[0]);
     }
+  }
+
+  bool isStatistic(const Node &node) const {
+    if (!isFloat(node.dtype)) return false;
+    if (node.op == Op::ReduceSum) {
+      const Node &terms = old_[node.operands[0]];
+      const bool counts = terms.op == Op::Cast && old_[terms.operands[0]].dtype == DType::Bool;
+      return !counts && !isMatrixProduct(terms);
+    }
+    return scalesFirst(node) && facts_[node.operands[0]].isStatistic;
+  }
+
+  bool mayVanish(const Node &node) const {
+    if (node.op == Op::Abs || isSquare(node)) return isDoubtful(node.operands[0]);
+    return (scalesFirst(node) || node.is(OpInfo::Reduces)) && facts_[node.operands[0]].mayVanish;
+  }
+
+  static bool isSquare(const Node &node) {
+    return node.op == Op::Mul && node.operands[0] == node.operands[1];
+  }
+
+  /// Whether the result is zero if the first operand is.
+  static bool scalesFirst(const Node &node) {
+    return node.is(OpInfo::View) ||
+           llvm::is_contained({Op::Cast, Op::Neg, Op::Mul, Op::Div, Op::Sqrt}, node.op);
+  }
+
+  bool isMatrixProduct(const Node &terms) const {
+    return terms.op == Op::Mul && llvm::any_of(terms.operands, [&](NodeId id) {
+             return old_[id].op == Op::Broadcast && !fillingLiteral(old_, id);
+           });
+  }
+
+  static bool isOrdering(Op op) {
+    return llvm::is_contained({Op::Less, Op::LessEqual, Op::Greater, Op::GreaterEqual}, op);
+  }
+
+  /// Ties with a statistic are no accident: each element of a constant row equals its mean.
+  void requireNoTie(Node &comparison, const Node &before) {
+    const size_t side = facts_[before.operands[0]].isStatistic ? 0 : 1;
+    if (!facts_[before.operands[side]].isStatistic ||
+        fillingLiteral(old_, before.operands[1 - side]) == 0)
+      return;
+    NodeId &statistic = comparison.operands[side];
+    const NodeId gap = call(Op::Abs, call(Op::Sub, comparison.operands));
+    const NodeId noise = scaled(call(Op::Abs, statistic), doubt(statistic));
+    statistic = unless(call(Op::Less, {gap, noise}), statistic);
   }
 
   /// Whether a Select is `x < bound ? bound : x`.
@@ -131,7 +182,10 @@ private:
         return std::nullopt;
     }
     const size_t position = node.op == Op::Div ? 1 : 0;
-    return isDoubtful(node.operands[position]) ? std::optional(position) : std::nullopt;
+    const NodeId x = node.operands[position];
+    const bool hasPole = node.op != Op::Sqrt && node.op != Op::Log1p;
+    return isDoubtful(x) || (hasPole && facts_[x].mayVanish) ? std::optional(position)
+                                                             : std::nullopt;
   }
 
   NodeId insideDomain(Op op, NodeId x) {
@@ -164,8 +218,7 @@ private:
     if (facts_[before.operands[0]].isNonNegative) {
       // Any order overflows alike, but the gradients of norms differ once it has. Points in space
       // have too few terms to pay for the check.
-      const bool isNorm =
-          terms.op == Op::Mul && terms.operands[0] == terms.operands[1] && count > 3;
+      const bool isNorm = isSquare(terms) && count > 3;
       const NodeId total = graph_->add(std::move(node));
       return isNorm ? finite(total) : total;
     }
@@ -173,10 +226,7 @@ private:
 
     // Terms that could overflow in some order do so at once if they are scaled, which changes no
     // bit of the others' sum. Matrix products cannot afford that.
-    auto isRepeated = [&](NodeId id) {
-      return old_[id].op == Op::Broadcast && !fillingLiteral(old_, id);
-    };
-    const bool scales = terms.op != Op::Mul || llvm::none_of(terms.operands, isRepeated);
+    const bool scales = !isMatrixProduct(terms);
     if (scales) node.operands[0] = scaled(node.operands[0], kHeadroom);
     const NodeId total = graph_->add(std::move(node));
     return finite(scales ? scaled(total, 1 / kHeadroom) : total);
@@ -185,7 +235,7 @@ private:
   /// For a sum of `(x - centre)^2` with one centre for each result, that difference.
   const Node *deviations(const Node &sum) const {
     const Node &terms = old_[sum.operands[0]];
-    if (terms.op != Op::Mul || terms.operands[0] != terms.operands[1]) return nullptr;
+    if (!isSquare(terms)) return nullptr;
     const Node *centred = &old_[terms.operands[0]];
     if (centred->op == Op::Abs) centred = &old_[centred->operands[0]];
     if (centred->op != Op::Sub || old_[centred->operands[1]].op != Op::Broadcast) return nullptr;

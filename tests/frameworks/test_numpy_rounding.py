@@ -91,9 +91,16 @@ def test_other_work_stays_native(source):
     lines("""
         x.var(1) * 2; (x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True); x.T.std(0, ddof=1)
         ((x - x.mean(1)[:, None]) ** 2).sum(1); np.sqrt((x * x).mean(1) - x.mean(1) ** 2)
+        x > x.mean(1, keepdims=True); x.sum(1) / 200 <= x[:, 0]
     """),
 )
 def test_constant_rows(source, dtype):
+    check_edge(NUMPY, source, noise(dtype), rounding.constant_rows(dtype))
+
+
+@FLOATS
+def test_a_divisor_that_only_rounding_keeps_from_zero(dtype):
+    source = "1 / abs(x - x.mean(1, keepdims=True)).max(1)"
     check_edge(NUMPY, source, noise(dtype), rounding.constant_rows(dtype))
 
 

@@ -179,7 +179,7 @@ n   lib.cbrt(8.0 ** $p); lib.cbrt($p * $p * $p).astype(int)
 _JUMPS = """
 ntp lib.«floor¦ceil¦round¦trunc»(lib.«exp¦log¦log10¦sin¦tanh¦sqrt¦atan»($f) * «1¦2**22¦2**51»)
 ntp lib.floor(«($f * 0.1).sum($x)¦($f * 0.1).mean($x)¦($f * 0.1) @ $g.mT¦$f / 3¦$f ** 3» * 2**22)
-ntp $k.mean(-1, keepdims=True) «==¦!=» $k; lib.sign($k - $k.mean(-1, keepdims=True))
+ntp $k.mean(-1, keepdims=True) «==¦!=¦<¦>=» $k; lib.sign($k - $k.mean(-1, keepdims=True))
 ntp lib.exp(lib.log($p)) «== $p¦// 1¦% 1»; lib.sign($k.std(-1))
 np  (lib.log(10.0 ** $p) / 2.302585092994046).astype(lib.int64)
 np  lib.exp(lib.log($p)).astype(lib.int32)
