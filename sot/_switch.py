@@ -12,7 +12,7 @@ import _sot_startup
 from sot import _config, _core, _locks
 from sot._frameworks import is_importing
 from sot._wrapper import Options
-from sot._wrapper.functions import Function
+from sot._wrapper.functions import TranslatedFunction
 from sot._wrapper.options import read_environment
 
 #: With the least that a call which makes one costs, in interpreted instructions.
@@ -31,7 +31,7 @@ def _translate(function: types.FunctionType) -> object:
     cells = tuple(types.CellType() for _ in function.__code__.co_freevars)
     stand_in = types.FunctionType(function.__code__, function.__globals__, closure=cells)
     read_environment()
-    translated = Function(stand_in, Options(), Options().new_cache(), None)
+    translated = TranslatedFunction(stand_in, Options(), Options().new_cache(), None)
     _translated.append(translated)
     return translated
 

@@ -17,9 +17,9 @@ __all__ = ["Options", "caches_of", "original_of", "wrap", "wrapper_of"]
 def _routine_class(target: object) -> type[functions.Routine] | None:
     kind = type(target)
     if kind is types.FunctionType:
-        return functions.Function
+        return functions.TranslatedFunction
     if kind is types.MethodType:
-        return functions.Method
+        return functions.TranslatedBoundMethod
     if issubclass(kind, types.BuiltinFunctionType):
         return functions.Builtin
     if hasattr(kind, "__get__") and hasattr(target, "__qualname__"):

@@ -106,7 +106,7 @@ def call_or_inline(self: Any, /, *args: Any, **kwargs: Any) -> Any:
     return _core.Translated.__call__(self, *args, **kwargs)
 
 
-class Function(Routine):
+class TranslatedFunction(Routine):
     """A translated Python function, which passes for one."""
 
     __code__ = _shared("__code__")
@@ -140,7 +140,7 @@ class Descriptor(Builtin):
     __get__ = _bind
 
 
-class Method(Routine):
+class TranslatedBoundMethod(Routine):
     """A translated bound method, which passes for one.
 
     A real one would come out of a pickle untranslated, and share its cache with its deep copies.
@@ -157,11 +157,11 @@ class Method(Routine):
     def __func__(self) -> Routine:
         """The same translation, unbound. PyTorch's schedulers call a `step` through this."""
         function, options = self._sot_target.__func__, self._sot_options
-        kind = Function if type(function) is types.FunctionType else Descriptor
+        kind = TranslatedFunction if type(function) is types.FunctionType else Descriptor
         return kind(function, options, self._sot_cache, checker(self._sot_target, options, 1))
 
     def __eq__(self, other: object) -> bool:
-        if type(other) is not Method:
+        if type(other) is not TranslatedBoundMethod:
             return NotImplemented
         return self._sot_cache is other._sot_cache and self._sot_target == other._sot_target
 

@@ -9,18 +9,18 @@ from typing import Any, NamedTuple
 from sot import _config, _core
 from sot._input_spec import InputSpec
 
-#: The environment as `read_environment` last found it.
-_environment: object = None
+#: The environment and the options in effect, as `read_environment` left them.
+_latest: object = None
 
 
 def read_environment() -> None:
     """Put the environment's options into effect. That takes longer than all the rest of a wrap."""
-    global _environment  # noqa: PLW0603
+    global _latest  # noqa: PLW0603
     variables = getattr(os.environ, "_data", os.environ)
-    if variables != _environment:
+    if (variables, _config._applied) != _latest:
         seen = dict(variables)
         _config.refresh()
-        _environment = seen
+        _latest = seen, dict(_config._applied)
 
 
 def is_disabled_for_good() -> bool:

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from sot import _core, _tracers
 from sot._wrapper.base import Wrapper
-from sot._wrapper.functions import Method, cache_of, call_or_inline, checker
+from sot._wrapper.functions import TranslatedBoundMethod, cache_of, call_or_inline, checker
 from sot._wrapper.options import Options
 from sot._wrapper.twins import translated_methods
 
@@ -59,7 +59,9 @@ class Proxy(Wrapper, _core.Translated):
             options = self._sot_options
             if name != "forward":
                 options = options._replace(strict=False, input_spec=None)
-            method = Method(value, options, cache_of(value, options), checker(value, options))
+            method = TranslatedBoundMethod(
+                value, options, cache_of(value, options), checker(value, options)
+            )
             self._sot_methods[name] = method
         return method
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from sot import _core, _owners, _tracers
 from sot._wrapper.base import Wrapper, allow_safe_loading
-from sot._wrapper.functions import Function, checker
+from sot._wrapper.functions import TranslatedFunction, checker
 from sot._wrapper.options import Options
 
 #: The methods that `input_spec` describes.
@@ -36,7 +36,7 @@ class Family:
         self.caches: dict[str, _core.Cache] = {}
 
 
-class Inherited(Function):
+class TranslatedMethod(TranslatedFunction):
     """A method in the class of a twin."""
 
     # accelerate follows `__wrapped__` to its end, and installs what it finds as `forward`.
@@ -154,7 +154,7 @@ def _subclass(base: type, family: Family) -> type[Twin]:
             known_as = inspect.unwrap(forward) if is_module and name == "__call__" else None
             family.caches[name] = options.new_cache(family.number, known_as)
         is_lenient = options.strict and not is_entry
-        namespace[name] = Inherited(
+        namespace[name] = TranslatedMethod(
             method,
             options,
             family.caches[name],

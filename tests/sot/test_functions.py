@@ -290,6 +290,18 @@ def test_translations_belong_to_what_is_wrapped_and_die_with_it(kind):
     assert gone() is None
 
 
+def test_an_object_that_keeps_its_translations_is_still_recorded_whole():
+    class Counter(Service):
+        def __call__(self, x):
+            self.gain += 1
+            return x * self.gain + len(vars(self))
+
+    counter = Counter()
+    for gain in range(3, 9):
+        np.testing.assert_array_equal(sot.symbolic_translate(counter, strict=True)(X), X * gain + 1)
+    assert_compiled(sot.symbolic_translate(counter, strict=True))
+
+
 def test_a_class_method_owns_translations_too():
     for _ in range(3):
         sot.symbolic_translate(Service.of_class)(X)

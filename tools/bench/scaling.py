@@ -66,6 +66,7 @@ def measure(model: str, depth: int) -> Row:
     fn(argument)
     trials = []
     for _ in range(REPEATS):
+        importlib.import_module("sot._owners").forget()
         translated = sot.symbolic_translate(fn)
         # That has freed the last trial's kernels, or will once their cycle is collected.
         gc.collect()
