@@ -1,7 +1,5 @@
 #include "opcode/binding.h"
 
-#include "opcode/skip.h"
-
 #include <llvm/ADT/STLExtras.h>
 
 namespace sot {
@@ -22,15 +20,7 @@ bool BoundArguments::bind(PyObject *callable, Arguments arguments) {
   if (!PyFunction_Check(function)) return false;
   auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(function));
   if (makesGenerator(code)) return false;
-  if (!self && !arguments.names && !(code->co_flags & (CO_VARARGS | CO_VARKEYWORDS)) &&
-      code->co_kwonlyargcount == 0 && code->co_argcount == std::ssize(arguments.values)) {
-    locals = arguments.values;
-    return true;
-  }
-  return bindEach(code, self, arguments);
-}
 
-bool BoundArguments::bindEach(PyCodeObject *code, PyObject *self, Arguments arguments) {
   if (self) slots.push_back(self);
   llvm::append_range(slots, arguments.values.take_front(arguments.positionalCount()));
   const size_t positional = std::min<size_t>(slots.size(), code->co_argcount);
@@ -49,7 +39,6 @@ bool BoundArguments::bindEach(PyCodeObject *code, PyObject *self, Arguments argu
   if (!bindDefaults(code)) return false;
   if (extraPositional) slots.push_back(extraPositional);
   if (extraKeywords) slots.push_back(extraKeywords);
-  locals = slots;
   // An allocation may have run a finaliser.
   return PyFunction_GET_CODE(function) == asObject(code);
 }

@@ -1,6 +1,7 @@
 #include "opcode/psdb.h"
 
 #include "opcode/rules/rules.h"
+#include "opcode/translated.h"
 
 namespace sot {
 
@@ -86,6 +87,7 @@ void addPsdbRules(RuleTable &table) {
   table.add(SOT_IMPORT("sot.psdb", "in_sot"), {inSot, 0, 0});
   table.add(SOT_IMPORT("sot.psdb", "breakgraph"), {breakGraph, 0, 0});
   table.add(SOT_IMPORT("sot.psdb", "print"), {print, 0, anyNumber, true});
+  addBindingRules(table);
 }
 
 } // namespace sot

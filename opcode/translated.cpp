@@ -5,6 +5,7 @@
 #include "opcode/global/global_mode.h"
 #include "opcode/native_thread.h"
 #include "opcode/report/reporter.h"
+#include "opcode/rules/rules.h"
 #include "opcode/simulate/simulator.h"
 #include "opcode/skip.h"
 #include "opcode/tracers.h"
@@ -112,20 +113,20 @@ DeclaredAxes checkInputs(const Translated &self, Arguments arguments) {
   return declared;
 }
 
-/// Not inlined: a deep recursion runs untranslated, and should not pay for this frame.
+/// `start` has no function if the arguments could not be bound. This is not inlined, since a deep
+/// recursion runs untranslated, and should not pay for its stack frame.
 [[gnu::noinline]] PyObject *runTranslated(Translated &self, Arguments arguments,
-                                          DeclaredAxes &declared) {
+                                          const EntryState &start, DeclaredAxes &declared) {
   Translation &translation = self.translation();
   // A segment that runs to the function's return needs neither the hook nor a frame.
   Replay outcome;
-  BoundArguments bound;
-  const bool direct = bound.bind(self.target, arguments);
+  const bool direct = start.function != nullptr;
   if (direct) {
-    PyObject *code = PyFunction_GET_CODE(bound.function);
+    PyObject *code = PyFunction_GET_CODE(start.function);
     Entry *&entry = self.cache->entry;
     if (!entry || entry->code != code)
       entry = &translation.cache.entry(reinterpret_cast<PyCodeObject *>(code), 0);
-    replay(*entry, {bound.function, bound.locals}, translation.options.native, outcome);
+    replay(*entry, start, translation.options.native, outcome);
     if (outcome.segment && outcome.departure.kind == Exit::Return) {
       translation.accountReplay(*outcome.segment, 0);
       ++translation.counts.cacheHits;
@@ -138,6 +139,13 @@ DeclaredAxes checkInputs(const Translated &self, Arguments arguments) {
   Simulator simulator(translation);
   simulator.declared = std::move(declared);
   return simulator.start(self.target, arguments, direct ? &outcome : nullptr);
+}
+
+[[gnu::noinline]] PyObject *bindAndRun(Translated &self, Arguments arguments,
+                                       DeclaredAxes &declared) {
+  BoundArguments bound;
+  if (!bound.bind(self.target, arguments)) return runTranslated(self, arguments, {}, declared);
+  return runTranslated(self, arguments, {bound.function, bound.slots}, declared);
 }
 
 PyObject *run(Translated &self, Arguments arguments, StackRoom room) {
@@ -154,7 +162,8 @@ PyObject *run(Translated &self, Arguments arguments, StackRoom room) {
     return runUntranslated(self, arguments, Category::Traced, "a debugger or profiler is active");
   if (translation.gainsNothing())
     return runUntranslated(self, arguments, Category::NoGain, "too little tensor work");
-  return runTranslated(self, arguments, declared);
+  if (!bindsDirectly(self.target, arguments)) return bindAndRun(self, arguments, declared);
+  return runTranslated(self, arguments, {self.target, arguments.values}, declared);
 }
 
 PyObject *runWithBackend(Translated &self, Arguments arguments, StackRoom room) {
@@ -226,17 +235,23 @@ PyObject *vectorcall(PyObject *object, PyObject *const *values, size_t flags, Py
   }
 }
 
+/// The descriptor of the slot in which a translated object keeps its original, or null.
+PyObject *slotOfOriginal(PyObject *instance) {
+  PyObject *slot = _PyType_Lookup(Py_TYPE(instance), SOT_NAME("__wrapped__"));
+  return slot && Py_IS_TYPE(slot, &PyMemberDescr_Type) ? slot : nullptr;
+}
+
 /// Whether an inherited method is still that of the original, whose class may also have changed.
 bool isCurrent(const Translated &self, PyObject *instance) {
   if (_PyType_Lookup(asType(self.inheritedFrom), self.name) != self.target) return false;
-  PyObject *slot = _PyType_Lookup(Py_TYPE(instance), SOT_NAME("__wrapped__"));
-  if (!slot || !Py_IS_TYPE(slot, &PyMemberDescr_Type)) return false;
+  PyObject *slot = slotOfOriginal(instance);
+  if (!slot) return false;
   const Object original = Object::steal(PyMemberDescr_Type.tp_descr_get(slot, instance, nullptr));
   if (!original) PyErr_Clear();
   return original && typeOf(original) == self.inheritedFrom;
 }
 
-/// The usual cases of `__get__`. The subclass's Python method has them all, for recordings too.
+/// The usual cases of `__get__`. The subclass's Python method has them all.
 PyObject *bindTo(PyObject *object, PyObject *instance, PyObject *owner) {
   const Translated &self = unwrap(object);
   const bool isUnbound = !instance || instance == Py_None;
@@ -245,6 +260,26 @@ PyObject *bindTo(PyObject *object, PyObject *instance, PyObject *owner) {
   const Hidden hidden;
   return tryCall(_PyType_Lookup(Py_TYPE(object), SOT_NAME("__get__")),
                  {{object, isUnbound ? Py_None : instance, owner ? owner : Py_None}});
+}
+
+/// Records `bindTo` with a third of the guards that the Python method would need.
+Object recordBinding(const Call &call) {
+  PyObject *object = call[0], *instance = call[1];
+  if (!PyObject_TypeCheck(object, translatedType)) return call.unknown();
+  const Translated &self = unwrap(object);
+  Heap &heap = call.heap();
+  heap.fix(call.callable);
+  if (self.inheritedFrom) {
+    heap.fix(object);
+    if (heap.classAttribute(asType(self.inheritedFrom), self.name) != self.target ||
+        (instance != Py_None && !isCurrent(self, instance)))
+      return call.unknown();
+    heap.fix(self.target);
+    // Reading the original guards its class.
+    if (instance != Py_None) heap.descriptor(slotOfOriginal(instance), instance);
+  }
+  if (instance == Py_None) return share(object);
+  return call.simulator.made(own(PyMethod_New(object, instance)));
 }
 
 /// A subclass spells `__call__` and `__get__` in Python for tracers to read. Real calls skip those.
@@ -382,6 +417,12 @@ Object makeTranslatedType() {
   Object type = own(PyType_FromSpec(&spec));
   translatedType = asType(type);
   return type;
+}
+
+void addBindingRules(RuleTable &table) {
+  const Rule binding{recordBinding, 2, 3};
+  table.add(SOT_IMPORT("sot._wrapper.functions", "TranslatedFunction.__get__"), binding);
+  table.add(SOT_IMPORT("sot._wrapper.twins", "TranslatedMethod.__get__"), binding);
 }
 
 Translation *translationOf(PyObject *object) {

@@ -19,6 +19,10 @@ Translation &unshareCache(PyObject *translated);
 /// For a translated callable that a recording may look through: what it wraps. Otherwise null.
 PyObject *inlinableTarget(PyObject *object);
 
+class RuleTable;
+/// Teaches the simulator to bind a translated function to an instance.
+void addBindingRules(RuleTable &table);
+
 /// Runs a new frame that the hook has received, as one call of a translated callable.
 PyObject *runFrame(PyObject *translated, Frame frame) noexcept;
 
