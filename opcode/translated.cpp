@@ -237,7 +237,7 @@ PyObject *vectorcall(PyObject *object, PyObject *const *values, size_t flags, Py
 
 /// The descriptor of the slot in which a translated object keeps its original, or null.
 PyObject *slotOfOriginal(PyObject *instance) {
-  PyObject *slot = _PyType_Lookup(Py_TYPE(instance), SOT_NAME("__wrapped__"));
+  PyObject *slot = _PyType_Lookup(Py_TYPE(instance), SOT_NAME("_sot_target"));
   return slot && Py_IS_TYPE(slot, &PyMemberDescr_Type) ? slot : nullptr;
 }
 

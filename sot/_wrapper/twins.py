@@ -49,14 +49,14 @@ class TranslatedMethod(TranslatedFunction):
             return self if current is self._sot_target else current
         if not issubclass(type(instance), Twin):
             return types.MethodType(self, instance)
-        if type(instance.__wrapped__) is base and getattr(base, self._sot_name) is self._sot_target:
+        if type(instance._sot_target) is base and getattr(base, self._sot_name) is self._sot_target:
             return types.MethodType(self, instance)
         return _bind_anew(instance, self._sot_name)
 
 
 def _bind_anew(twin: Twin, name: str) -> Any:
     """Follow a class that has been patched meanwhile, or an original that has left it."""
-    base = type(twin.__wrapped__)
+    base = type(twin._sot_target)
     current = inspect.getattr_static(base, name)
     # FX patches `Module.__call__` while it traces, and puts it back.
     is_lasting = type(current) is types.FunctionType and not _tracers.is_tracing()
@@ -70,7 +70,7 @@ def _bind_anew(twin: Twin, name: str) -> Any:
 
 def _change_class(twin: Twin, kind: type) -> None:
     """Do `twin.__class__ = kind`, as lazy modules and parametrizations do, to both."""
-    _set_type(twin.__wrapped__, kind)
+    _set_type(twin._sot_target, kind)
     _set_type(twin, _subclass(kind, twin._sot_family))
 
 
@@ -80,10 +80,9 @@ _set_type = vars(object)["__class__"].__set__
 class Twin(Wrapper):
     """The first base of a twin's class."""
 
-    __slots__ = ("__wrapped__",)
+    __slots__ = ("_sot_target",)
 
     if TYPE_CHECKING:
-        __wrapped__ = cast("Any", None)
         _sot_base = cast("type", None)
         _sot_family = cast("Family", None)
 
@@ -101,13 +100,12 @@ class Twin(Wrapper):
         """Keep the hooks of the original's bases, which may register a class, from running."""
 
 
-_ORIGINAL = Twin._sot_target = vars(Twin)["__wrapped__"]
 del Twin.__slots__, Wrapper.__slots__  # Libraries take these for a sign of how the state is kept.
 
 
 def _share(kind: type[Twin], original: object) -> Twin:
     twin = object.__new__(kind)
-    _ORIGINAL.__set__(twin, original)
+    vars(Twin)["_sot_target"].__set__(twin, original)
     object.__setattr__(twin, "__dict__", vars(original))
     return twin
 

@@ -4,6 +4,7 @@ import abc
 import copy
 import dataclasses
 import gc
+import inspect
 import pickle
 import typing
 import weakref
@@ -98,6 +99,7 @@ def test_the_original_stays_as_it_is():
     original(X), original.twice(X)
     assert (type(original), vars(original), sot.stats(g).calls) == (Plain, {"gain": 2.0}, 0)
     assert vars(g) is vars(original)
+    assert inspect.getsource(type(g)) == inspect.getsource(Plain)
     assert g.__getstate__() == {"gain": 2.0}
     assert dataclasses.replace(g, gain=3.0) == Plain(3.0)
     assert sot.symbolic_translate(original) is g
