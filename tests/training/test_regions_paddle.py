@@ -168,6 +168,7 @@ def test_recompute(reentrant):
         return args
 
     assert_same(use(sot.symbolic_translate(gated)), use(gated))
+    sot._owners.forget()  # What was compiled under its hooks is not fused.
     assert_same(use(check(gated, backward)), use(gated))
 
 
