@@ -62,8 +62,7 @@ void registerFramework(PyObject *description) {
                                   .constructorModes = listField(description, "constructor_modes"),
                                   .permission = field(description, "permission"),
                                   .allocator = field(description, "allocator"),
-                                  .bumpVersions = field(description, "bump_versions"),
-                                  .threadCount = field(description, "thread_count")};
+                                  .bumpVersions = field(description, "bump_versions")};
   if (PyObject *flag = field(description, "gradient_flag"))
     framework->gradientFlag = parseProbe(flag);
   for (PyObject *probe : listField(description, "readable_if"))

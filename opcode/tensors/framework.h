@@ -40,7 +40,6 @@ struct Framework {
   PyObject *allocator = nullptr;
   PyObject *bumpVersions = nullptr;
   PyObject *getGradMode = nullptr, *setGradMode = nullptr;
-  PyObject *threadCount = nullptr;
   PyObject *errorVariable = nullptr, *inspectErrors = nullptr;
   const void *exchangeTable = nullptr; ///< DLPack's; null for NumPy.
 };

@@ -132,8 +132,6 @@ class Framework:
     bump_versions: Callable[[tuple[Any, ...]], object] | None = None
     #: The getter and setter of gradient recording, for `training=False`.
     grad_mode: tuple[Callable[[], bool], Callable[[bool], object]] | None = None
-    #: The number of threads that the framework would use, or None for `OMP_NUM_THREADS`.
-    thread_count: Callable[[], int] | None = None
     float_errors: FloatErrors | None = None
     #: Without this, every call that records a gradient is left to the framework.
     autograd: Autograd | None = None

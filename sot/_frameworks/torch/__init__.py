@@ -48,7 +48,6 @@ def describe() -> Framework:
         allocator=memory.allocator,
         bump_versions=_C._increment_version,
         grad_mode=(torch.is_grad_enabled, _C._set_grad_enabled),
-        thread_count=torch.get_num_threads,
         autograd=Autograd(
             derivatives.lowering,
             autograd.observe,
