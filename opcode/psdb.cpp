@@ -1,7 +1,6 @@
 #include "opcode/psdb.h"
 
 #include "opcode/rules/rules.h"
-#include "opcode/translated.h"
 
 namespace sot {
 
@@ -60,7 +59,7 @@ void forbid(PyObject *code, Event::Kind kind) {
 
 bool isError(const Event &event, const Translation &translation) {
   if (event.kind == Event::Retranslation) return false;
-  if (translation.options.strict || (event.kind == Event::Fallback && settings.strictMode))
+  if (translation.options.strict || (event.kind == Event::Fallback && translation.inStrictMode()))
     return true;
   // Giving up on a function that is too small is no fault of its code.
   if (event.reason.category == Category::NoGain && translation.gainsNothing()) return false;
@@ -87,7 +86,6 @@ void addPsdbRules(RuleTable &table) {
   table.add(SOT_IMPORT("sot.psdb", "in_sot"), {inSot, 0, 0});
   table.add(SOT_IMPORT("sot.psdb", "breakgraph"), {breakGraph, 0, 0});
   table.add(SOT_IMPORT("sot.psdb", "print"), {print, 0, anyNumber, true});
-  addBindingRules(table);
 }
 
 } // namespace sot

@@ -57,6 +57,13 @@ Object keysOf(PyObject *container) {
 
 PyTypeObject *threadLocalType() { return asType(SOT_IMPORT("_thread", "_local")); }
 
+bool isImported(PyObject *globals) {
+  PyObject *name = dictItem(globals, SOT_NAME("__name__"));
+  PyObject *module =
+      name && PyUnicode_CheckExact(name) ? dictItem(PyImport_GetModuleDict(), name) : nullptr;
+  return module && PyModule_Check(module) && PyModule_GetDict(module) == globals;
+}
+
 Object attributesOf(PyObject *object) {
   if (PyObject_TypeCheck(object, threadLocalType()))
     return own(threadLocalType()->tp_getattro(object, SOT_NAME("__dict__")));

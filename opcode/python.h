@@ -165,6 +165,8 @@ Object keysOf(PyObject *container);
 /// The dict of an object's own attributes; for a `threading.local`, those of this thread.
 Object attributesOf(PyObject *object);
 PyTypeObject *threadLocalType();
+/// Whether these are the globals of a module in `sys.modules`.
+bool isImported(PyObject *globals);
 
 /// Visits what an object refers to, as the collector sees it. The visitor must change nothing.
 void forEachReferent(PyObject *object, llvm::function_ref<void(PyObject *)> visit);

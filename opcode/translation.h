@@ -16,6 +16,8 @@ struct Options {
   /// For tests: the kind of exit that ends every recording after `exitPeriod` instructions.
   Exit::Kind forcedExit = Exit::Cut;
   int exitPeriod = 0;
+  /// Off for what the global switch has picked, since STRICT_MODE may belong to other software.
+  bool heedsStrictMode = true;
 };
 
 struct Counts {
@@ -48,10 +50,11 @@ public:
   void accountReplay(const Segment &segment, size_t frames);
   void accountRecording(int64_t instructions);
   int64_t gained() const { return gain; }
+  bool inStrictMode() const { return settings.strictMode && options.heedsStrictMode; }
   /// Whether calls would be faster in CPython.
   bool gainsNothing() const {
     return gain < 0 && weighed + counts.calls * weightOfCall > enoughToJudge &&
-           !settings.translateAll && !settings.strictMode && !options.strict && !backend;
+           !settings.translateAll && !inStrictMode() && !options.strict && !backend;
   }
 
   Options options;

@@ -6,10 +6,12 @@ import atexit
 import os
 import sys
 import types
+import weakref
 from collections.abc import Callable
+from typing import Any
 
 import _sot_startup
-from sot import _config, _core, _locks
+from sot import _config, _core, _locks, _owners
 from sot._frameworks import is_importing
 from sot._wrapper import Options
 from sot._wrapper.functions import TranslatedFunction
@@ -20,10 +22,31 @@ _TENSOR_TYPES = {"numpy": ("ndarray", 50), "torch": ("Tensor", 400), "paddle": (
 
 #: What the environment held before `enable` changed it.
 _saved: dict[str, str | None] = {}
-#: What the switch has translated. The engine only borrows these.
-_translated: list[object] = []
+#: What the switch has translated, with its globals. The engine only borrows these.
+_kept: list[tuple[TranslatedFunction, dict[str, Any]]] = []
+#: The same, and those that a function keeps.
+_translated: weakref.WeakSet[TranslatedFunction] = weakref.WeakSet()
 #: Each undoes a conversion of PyTorch.
 _undo: list[Callable[[], None]] = []
+
+
+def _is_imported(namespace: dict[str, Any]) -> bool:
+    name = namespace.get("__name__")
+    return isinstance(name, str) and getattr(sys.modules.get(name), "__dict__", None) is namespace
+
+
+def _keep(translated: TranslatedFunction, function: types.FunctionType) -> None:
+    """A translation holds its globals, which must die if no module has them, as after `exec`."""
+    namespace = function.__globals__
+    _kept[:] = [entry for entry in _kept if _is_imported(entry[1])]
+    _translated.add(translated)
+    if _is_imported(namespace):
+        _kept.append((translated, namespace))
+        return
+    # A closure may live for one call, and the function that made it as long as the globals.
+    outermost: Any = namespace.get(function.__qualname__.partition(".")[0])
+    is_maker = isinstance(outermost, types.FunctionType) and outermost.__globals__ is namespace
+    _owners.of_function(outermost if is_maker else function, id(translated), lambda: translated)
 
 
 def _translate(function: types.FunctionType) -> object:
@@ -32,7 +55,7 @@ def _translate(function: types.FunctionType) -> object:
     stand_in = types.FunctionType(function.__code__, function.__globals__, closure=cells)
     read_environment()
     translated = TranslatedFunction(stand_in, Options(), Options().new_cache(), None)
-    _translated.append(translated)
+    _keep(translated, function)
     return translated
 
 
@@ -56,6 +79,7 @@ def _undo_conversions() -> None:
 
 def _stop() -> None:
     _core.stop_global_mode()
+    _kept.clear()
     _translated.clear()
     _sot_startup.imports.watch(None)
     _undo_conversions()

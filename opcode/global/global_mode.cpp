@@ -114,7 +114,7 @@ void onTensor(int64_t overhead) {
   setArmed(thread, true);
 }
 
-/// False if a signal handler has raised meanwhile.
+/// False if a signal handler has raised meanwhile, or memory has run out.
 bool promote(Profile &profile, Frame frame) {
   if (isSkipped(frame.code())) {
     profile.role = Profile::Sealed;
@@ -130,9 +130,11 @@ bool promote(Profile &profile, Frame frame) {
     reportFault("a hot function could not be wrapped: " + describeObject(takeException()));
   } else if (Translation *translation = translationOf(translated);
              translation && Unwatched::isOn && profileOf(frame)->generation == generation) {
+    profile.translated = Object::steal(PyWeakref_NewRef(translated, nullptr));
+    if (!profile.translated) return false;
     profile.role = Profile::Translated;
     profile.translation = translation;
-    profile.translated = translated;
+    translation->options.heedsStrictMode = false;
   }
   return true;
 }
@@ -140,13 +142,18 @@ bool promote(Profile &profile, Frame frame) {
 PyObject *runTranslated(Thread &thread, Profile &profile, Frame frame) {
   // The switch may be turned off during the call, and the code may die with the frame.
   PyCodeObject *code = frame.code();
-  const Object keep[] = {share(profile.translated), share(code)};
+  const Object translated = Object::steal(tryCall(profile.translated, {})), keep = share(code);
+  if (translated == Py_None) {
+    // It has died with its globals, and the code has been given others.
+    profile = {.role = Profile::Candidate, .generation = profile.generation};
+    return frame.evaluate(false);
+  }
   Translation &translation = *profile.translation;
   const int64_t gained = translation.gained();
   const Unwatched unwatched;
   thread.tensors += fewestTensors;
   ++thread.translatedCalls;
-  PyObject *result = runFrame(profile.translated, frame);
+  PyObject *result = runFrame(translated, frame);
   if (!Unwatched::isOn || profile.translation != &translation) return result;
   if (!shared.budget.keeps(profile, code)) profile.role = Profile::Passing;
   if (const int64_t earned = (translation.gained() - gained) / costOfHook; earned > 0) {

@@ -28,7 +28,7 @@ struct Profile {
   /// The tensors that it has made while the switch slept, and the count that next wakes it.
   int64_t samples = 0, wakesAt = 1;
 
-  PyObject *translated = nullptr; ///< Borrowed, so that the collector sees its owner.
+  Object translated; ///< A weak reference, since the collector does not see this.
   Translation *translation = nullptr;
 
   // The rest is the budget's.

@@ -182,7 +182,6 @@ bool runRegionCode(Region &region, Registers &registers, Computed &computed,
 }
 
 bool isAtomic(Region &region, const Segment &segment) {
-  if (region.atomic) return *region.atomic;
   const llvm::ArrayRef<Step> steps = stepsOf(region, segment);
   const bool passesStores =
       firstStoringExit(segment, steps.front().exitBefore, steps.back().exitBefore) != noExit;

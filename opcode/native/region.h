@@ -43,7 +43,7 @@ struct Region {
   std::shared_ptr<Backward> backward;         ///< Null unless the outputs need gradients.
   std::shared_ptr<Verification> verification; ///< Only under SOT_VERIFY.
   bool writes = false;
-  std::optional<bool> atomic; ///< See `isAtomic`.
+  std::optional<bool> atomic; ///< What `isAtomic` has found.
   int64_t loweredCalls = 0;
   int64_t runs = 0, refusals = 0, completions = 0;
 };

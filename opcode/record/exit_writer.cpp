@@ -153,7 +153,8 @@ Operand ExitWriter::make(PyObject *object, Action::Function function, Objects pa
 Operand ExitWriter::describe(PyObject *object) {
   constexpr int deepestObject = 200;
   if (!object) return {};
-  if (const Operand *box = recorder.scalars.find(object)) return *box;
+  if (const Operand *box = recorder.scalars.find(object))
+    return box->size ? heap.sourceOfConstant(object).value_or(*box) : *box;
   if (const Operand *published = heap.findPublished(object)) return *published;
   if (const Tracked *tracked = heap.find(object)) return tracked->operand;
   if (auto found = made.find(object); found != made.end()) return found->second;
@@ -162,8 +163,10 @@ Operand ExitWriter::describe(PyObject *object) {
     throw NoRecipe{object};
   }
   if (PyObject *wrapped = unwrapCallback(object)) return describe(wrapped);
-  if (heap.isConstant(object))
-    return heap.sourceOfConstant(object).value_or(recorder.trace.constant(object));
+  if (heap.isConstant(object)) {
+    const std::optional<Operand> source = heap.sourceOfConstant(object);
+    return source ? *source : recorder.trace.constant(recorder.scalars.unboxed(object));
+  }
   // The simulator would go on using these behind the recorder's back.
   if (openStore && !isLast &&
       ((PyIter_Check(object) && !isPythonClass(Py_TYPE(object))) ||

@@ -91,6 +91,8 @@ public:
   void fixAddress(PyObject *object);
   void fixHash(PyObject *key);
   /// @}
+  /// Guards what a comparison of its `id` with those asked for earlier gives, for an equal value.
+  void noteIdOfValue(PyObject *value);
   /// Guards which object a NaN is, since it equals only itself, and only in a container.
   void fixIfNaN(PyObject *value);
   /// The register that holds the very object behind a value that is guarded by equality, if any.
@@ -146,8 +148,8 @@ public:
 
   /// Guards against the aliasing that would make forwarded reads wrong, and against finalisers.
   void finish();
-  /// Takes the boxes out of the adopted containers again, and hands them over.
-  void unboxAdopted(std::vector<Object> &boxes);
+  /// Takes the boxes out of the outside objects again, and hands them over.
+  void unbox(std::vector<Object> &boxes);
   /// Says that the writes announced by `markChanged` are over, so further changes are foreign.
   void settleWrites();
 
@@ -264,6 +266,7 @@ private:
   llvm::DenseMap<PyObject *, llvm::SmallVector<size_t, 1>> admissions;
   /// Positions in the trace's rereads, until a commit changes the place.
   llvm::DenseMap<std::pair<const Tracked *, uint64_t>, size_t> openReads;
+  std::vector<Object> valuesWithId;
   Operands lost;
   uint32_t places = 0;
   size_t firstWriteAt = 0, advancedAt = 0;

@@ -81,21 +81,31 @@ bool Heap::adoptList(Tracked &list) {
   return true;
 }
 
-void Heap::unboxAdopted(std::vector<Object> &boxes) {
+void Heap::unbox(std::vector<Object> &boxes) {
   auto original = [&](PyObject *value) {
-    if (scalars.unboxed(value) != value) boxes.push_back(share(value));
-    return scalars.unboxed(value);
+    if (value && originalOf(value) != value) boxes.push_back(share(value));
+    return value ? originalOf(value) : nullptr;
   };
   for (const Tracked &tracked : objects) {
-    if (!tracked.original) continue;
     PyObject *real = tracked.object, *key = nullptr, *value = nullptr;
-    if (PyList_Check(real))
-      for (Py_ssize_t position = 0; position < Py_SIZE(real); ++position)
+    if (!tracked.original && !tracked.changed) continue;
+    if (tracked.isFields) {
+      for (Py_ssize_t position = 0; PyDict_Next(tracked.written, &position, &key, &value);)
+        if (PyObject *unboxed = original(value); unboxed != value && valueOf(key, real) == value)
+          Py_TYPE(key)->tp_descr_set(key, real, unboxed);
+    } else if (PyCell_Check(real)) {
+      PyCell_Set(real, original(PyCell_GET(real)));
+    } else if (PyList_Check(real)) {
+      const Py_ssize_t first = tracked.original ? 0 : Py_SIZE(real) - tracked.growth();
+      for (Py_ssize_t position = std::max<Py_ssize_t>(first, 0); position < Py_SIZE(real);
+           ++position)
         PyList_SetItem(real, position, Py_NewRef(original(itemsOf(real)[position])));
-    else
-      for (Py_ssize_t position = 0; PyDict_Next(real, &position, &key, &value);)
-        if (PyObject *unboxed = original(value); unboxed != value)
+    } else {
+      PyObject *entries = tracked.original ? real : tracked.written.get();
+      for (Py_ssize_t position = 0; PyDict_Next(entries, &position, &key, &value);)
+        if (PyObject *unboxed = original(value); unboxed != value && dictItem(real, key) == value)
           PyDict_SetItem(real, key, unboxed);
+    }
   }
 }
 
@@ -194,6 +204,7 @@ bool Heap::settle(PyObject *value, Use use, int depth) {
   // Containers take an object for equal to itself.
   if (use == Use::Key || (use == Use::Compare && depth > 0)) fixIfNaN(value);
   if (!find(value) && isAtom(value)) return true;
+  if (isLongText(value)) return trace.refuse("the limit for a string is 16,384 characters");
   if (isUnique(value)) {
     if (use == Use::Text && PyType_Check(value)) {
       for (PyObject *name : {SOT_NAME("__module__"), SOT_NAME("__qualname__")})

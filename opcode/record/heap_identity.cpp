@@ -76,6 +76,13 @@ void Heap::fixValue(PyObject *value) {
   admissions.erase(value);
 }
 
+void Heap::noteIdOfValue(PyObject *value) {
+  if (!admissions.contains(value) || isCanonical(value)) return;
+  for (PyObject *other : valuesWithId)
+    if (sameConstant(other, value)) return void(identicalValues(other, value));
+  valuesWithId.push_back(share(value));
+}
+
 void Heap::fixIfNaN(PyObject *value) {
   if (PyFloat_CheckExact(value) && std::isnan(PyFloat_AS_DOUBLE(value))) fixValue(value);
 }
@@ -113,7 +120,7 @@ bool Heap::identicalValues(PyObject *first, PyObject *second) {
 
 bool Heap::identical(PyObject *first, PyObject *second) {
   if (Py_TYPE(first) != Py_TYPE(second)) return false;
-  if (isAtom(first) ||
+  if ((isAtom(first) && !isLongText(first)) ||
       (PyTuple_CheckExact(first) && isConstantTuple(first) && isConstantTuple(second)))
     return identicalValues(first, second);
   if (llvm::is_contained(sharedResults, first) || llvm::is_contained(sharedResults, second))

@@ -20,14 +20,6 @@ bool isCopyable(PyObject *tuple) {
          (nativeBase(type) == &PyTuple_Type && !hasInstanceDict(type));
 }
 
-/// Null, with no exception, if the descriptor raises.
-Object valueOf(PyObject *descriptor, PyObject *object) {
-  Object value =
-      Object::steal(Py_TYPE(descriptor)->tp_descr_get(descriptor, object, typeOf(object)));
-  if (!value) PyErr_Clear();
-  return value;
-}
-
 bool isWritableMember(PyObject *descriptor) {
   return Py_IS_TYPE(descriptor, &PyMemberDescr_Type) &&
          !(reinterpret_cast<PyMemberDescrObject *>(descriptor)->d_member->flags & READONLY);
@@ -108,7 +100,7 @@ Object Heap::admit(Guard guard, PyObject *value, uint64_t place, bool mayVary) {
     guard.expected = {.kind = Expectation::Identical, .operand = known->operand};
     if (known->standIn) result = known->standIn;
     if (known->standIn && !mayVary) settle(std::exchange(result, share(value)), Use::Compare);
-  } else if (!isAtom(value) && !isConstantTuple(value)) {
+  } else if ((!isAtom(value) && !isConstantTuple(value)) || isLongText(value)) {
     return admitObject(guard, value, place, mayVary);
   } else if (!mayVary || !varies(value, place)) {
     guard.expected = {.kind = Expectation::Equal, .operand = trace.constant(value)};

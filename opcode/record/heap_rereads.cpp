@@ -15,9 +15,12 @@ std::pair<const Tracked *, uint64_t> placeIn(const Tracked &holder, Guard::Read 
   return {&holder, llvm::hash_combine(read, which)};
 }
 
-/// Nobody swaps these while a function runs, and they are most of what it reads.
-bool isFixture(PyObject *value) {
-  return value && (PyModule_Check(value) || PyType_Check(value) || PyCFunction_Check(value));
+/// Nobody swaps these while a function runs, and they are most of what it reads. A class under
+/// another name than its own may well mark a state.
+bool isFixture(PyObject *key, PyObject *value) {
+  if (!value || !PyType_Check(value) || !isPythonClass(asType(value)))
+    return value && (PyModule_Check(value) || PyType_Check(value) || PyCFunction_Check(value));
+  return sameConstant(key, reinterpret_cast<PyHeapTypeObject *>(value)->ht_name);
 }
 
 } // namespace
@@ -46,7 +49,7 @@ void Heap::noteRead(Tracked &holder, Guard::Read read, uint64_t which,
 }
 
 void Heap::noteKeyedRead(Tracked &holder, Guard::Read read, PyObject *key, PyObject *value) {
-  if (isFixture(value) || (holder.pending && dictItem(holder.pending, key))) return;
+  if (isFixture(key, value) || (holder.pending && dictItem(holder.pending, key))) return;
   noteRead(holder, read, hashOf(key), [&] {
     const bool isOwn = holder.written && dictItem(holder.written, key);
     return Reread{.source = guardOn(holder, read, read == Guard::Cell ? nullptr : key),
@@ -131,6 +134,7 @@ bool Heap::exposesLocals() {
 }
 
 void Heap::noteForeignCode() {
+  const SavedError saved;
   // What it did to a new object would pass for the program's own doing.
   if (wasDisturbed() || exposesLocals()) trace.abandonFor(Trace::Contested);
 }

@@ -53,6 +53,12 @@ bool isUnique(PyObject *object) {
                                         asType(SOT_IMPORT("types", "UnionType")),
                                         asType(SOT_IMPORT("re", "Pattern")),
                                         asType(SOT_IMPORT("collections", "_tuplegetter"))};
+  // One that a function has made may hold anything in its closure, and be replaced at any time.
+  if (PyObject *getter =
+          Py_IS_TYPE(object, &PyProperty_Type) ? referent(object, &PyFunction_Type) : nullptr;
+      getter && PyFunction_GET_CLOSURE(getter) &&
+      llvm::StringRef(describeObject(getter)).contains("<locals>"))
+    return false;
   return llvm::is_contained(types, Py_TYPE(object)) || PyType_Check(object) ||
          PyModule_Check(object) || (Py_TYPE(object)->tp_call && findRow(object));
 }
@@ -60,14 +66,22 @@ bool isUnique(PyObject *object) {
 bool isAtom(PyObject *object) {
   return PyLong_CheckExact(object) || PyUnicode_CheckExact(object) || PyFloat_CheckExact(object) ||
          PyComplex_CheckExact(object) || PyBytes_CheckExact(object) || PyRange_Check(object) ||
-         roleOf(Py_TYPE(object)) == TypeRole::Value ||
+         // A ufunc that has no row may hold a Python function.
+         (roleOf(Py_TYPE(object)) == TypeRole::Value &&
+          (!Py_TYPE(object)->tp_call || findRow(object))) ||
          (PyCFunction_Check(object) && !descriptorOfMethod(object));
+}
+
+bool isLongText(PyObject *object) {
+  constexpr Py_ssize_t longest = 1 << 14;
+  return (PyUnicode_CheckExact(object) || PyBytes_CheckExact(object)) &&
+         PyObject_Length(object) > longest;
 }
 
 bool isConstantTuple(PyObject *value) {
   return PyTuple_CheckExact(value) && !nestsTooMuch(value) &&
          llvm::all_of(itemsOf(value), [](PyObject *item) {
-           return isUnique(item) || isAtom(item) || isConstantTuple(item);
+           return isUnique(item) || (isAtom(item) && !isLongText(item)) || isConstantTuple(item);
          });
 }
 
@@ -152,6 +166,13 @@ void *wrappedSlot(PyObject *descriptor) {
   return descriptor && Py_IS_TYPE(descriptor, &PyWrapperDescr_Type)
              ? reinterpret_cast<PyWrapperDescrObject *>(descriptor)->d_wrapped
              : nullptr;
+}
+
+Object valueOf(PyObject *descriptor, PyObject *object) {
+  Object value =
+      Object::steal(Py_TYPE(descriptor)->tp_descr_get(descriptor, object, typeOf(object)));
+  if (!value) PyErr_Clear();
+  return value;
 }
 
 bool isIdentityHash(PyObject *function) {

@@ -9,6 +9,8 @@ namespace sot {
 bool isUnique(PyObject *object);
 /// Immutable objects without parts, guarded by equality: numbers, strings, dtypes, C functions.
 bool isAtom(PyObject *object);
+/// A string or bytes that a guard should neither keep nor compare.
+bool isLongText(PyObject *object);
 /// A tuple that holds only unique objects, atoms and such tuples.
 bool isConstantTuple(PyObject *value);
 /// Lists, tuples, dicts and sets, with their subclasses.
@@ -35,6 +37,9 @@ PyObject *descriptorOfMethod(PyObject *method);
 std::pair<PyObject *, PyObject *> unbindNative(PyObject *method);
 /// The C function behind a slot wrapper such as `object.__setattr__`; null for other objects.
 void *wrappedSlot(PyObject *descriptor);
+
+/// What a C descriptor gives; null, with no exception, if it raises.
+Object valueOf(PyObject *descriptor, PyObject *object);
 
 /// Whether a `__hash__` written in Python only stands for the object's identity.
 bool isIdentityHash(PyObject *function);

@@ -1,7 +1,7 @@
 #include "opcode/record/recorder.h"
 
 #include "opcode/cpython/hook.h"
-#include "opcode/cpython/shadow.h"
+#include "opcode/segment/warnings.h"
 
 namespace sot {
 
@@ -158,7 +158,7 @@ Object Recorder::readState(PyObject *callable, Arguments arguments, PyObject *re
 
 PyObject *Recorder::shadowOf(Frame frame) {
   PyObject *&shadow = shadows[{frame.code(), frame.globals()}];
-  if (!shadow) shadow = trace.pool().keep(makeShadowFrame(frame.code(), frame.globals()));
+  if (!shadow) shadow = trace.pool().keep(frameThatIssuesWarnings(frame));
   return shadow;
 }
 

@@ -264,7 +264,7 @@ Object TensorCall::commitStep(const Object &result, const Site &site) {
                  .names = trace.pool().keep(arguments.names),
                  .result = *expected,
                  .shadow = issuesWarnings ? recorder.shadowOf(site.activation->frame) : nullptr,
-                 .instruction = issuesWarnings ? &site.activation->instruction() : nullptr,
+                 .instruction = &site.activation->instruction(),
                  .point = point >> 1,
                  .guessesSizes = !evidence.loose,
                  .location = site.location,

@@ -74,6 +74,7 @@ Object identity(const Call &call) {
     call.heap().fixAddress(call[0]);
   else
     call.heap().localIds[address] = call.simulator.made(address);
+  call.heap().noteIdOfValue(call[0]);
   return address;
 }
 

@@ -2,6 +2,7 @@
 
 #include "opcode/psdb.h"
 #include "opcode/record/kinds.h"
+#include "opcode/translated.h"
 
 #include <llvm/ADT/StringExtras.h>
 
@@ -68,7 +69,7 @@ const Rule *findRule(PyObject *callable) {
     Unobserved unobserved;
     auto *built = new RuleTable;
     for (auto add : {addScalarRules, addObjectRules, addContainerRules, addIterationRules,
-                     addStateRules, addPsdbRules})
+                     addStateRules, addPsdbRules, addBindingRules})
       add(*built);
     table = built;
   }

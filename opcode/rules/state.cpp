@@ -86,7 +86,6 @@ Object callCached(const Call &call) {
     value = Object::steal(tryCall(call[0], arguments));
   }
   if (misses) {
-    const SavedError saved;
     simulator.advance();
     heap.noteForeignCode();
   }

@@ -32,7 +32,8 @@ bool onlyFreesMemory(PyTypeObject *type) {
 
 bool isNoticedItself(PyObject *object) {
   PyTypeObject *type = Py_TYPE(object);
-  return type->tp_finalize || type->tp_del || isWatched(object) || !onlyFreesMemory(type);
+  return type->tp_finalize || type->tp_del || isWatched(object) || !onlyFreesMemory(type) ||
+         holdsObjects(object);
 }
 
 void forEachPart(PyObject *object, llvm::function_ref<void(PyObject *)> visit) {

@@ -107,6 +107,21 @@ PyObject *elementAt(PyObject *sequence, std::optional<int64_t> index) {
   }
 }
 
+/// As `Expectation::metBy`, with the commonest cases in line.
+[[gnu::always_inline]] inline bool meets(const Expectation &expected, Object value,
+                                         Registers &registers) {
+  if (!value) return expected.kind == Expectation::Absent;
+  if (expected.kind == Expectation::Type && expected.target >= 0) {
+    const bool fits = typeOf(value) == expected.operand.object;
+    registers.values[expected.target] = std::move(value);
+    return fits;
+  }
+  const bool isConstant =
+      expected.kind == Expectation::Identical || expected.kind == Expectation::Equal;
+  return (isConstant && expected.target < 0 && value == expected.operand.object) ||
+         expected.metBy(value, registers);
+}
+
 } // namespace
 
 bool sameConstant(PyObject *first, PyObject *second) {
@@ -212,7 +227,7 @@ size_t checkGuards(llvm::ArrayRef<Guard> guards, size_t first, const EntryState 
         break;
       }
       [[fallthrough]];
-    default: holds = guard.expected.metBy(read(guard, entry, registers), registers);
+    default: holds = meets(guard.expected, read(guard, entry, registers), registers);
     }
     if (!holds) return index;
   }

@@ -36,10 +36,11 @@ bool isDefinedInFunction(PyObject *type) {
 /// The class that a tuple, an annotation or a descriptor names and that is likely to die first.
 PyObject *classInside(PyObject *object, int levels = 3) {
   if (isMortalClass(object)) return object;
-  const bool isImmutable =
-      PyTuple_CheckExact(object) || PyFrozenSet_CheckExact(object) ||
-      Py_IS_TYPE(object, &Py_GenericAliasType) || Py_IS_TYPE(object, &PyMemberDescr_Type) ||
-      Py_IS_TYPE(object, &PyGetSetDescr_Type) || typeOf(object) == SOT_IMPORT("types", "UnionType");
+  const bool isImmutable = PyTuple_CheckExact(object) || PyFrozenSet_CheckExact(object) ||
+                           Py_IS_TYPE(object, &Py_GenericAliasType) || PyCFunction_Check(object) ||
+                           Py_IS_TYPE(object, &PyMemberDescr_Type) ||
+                           Py_IS_TYPE(object, &PyGetSetDescr_Type) ||
+                           typeOf(object) == SOT_IMPORT("types", "UnionType");
   if (levels == 0 || !isImmutable) return nullptr;
   PyObject *found = nullptr;
   forEachReferent(object, [&](PyObject *part) {
@@ -48,6 +49,17 @@ PyObject *classInside(PyObject *object, int levels = 3) {
       found = type;
   });
   return found;
+}
+
+/// For the globals of a plugin or of `exec`: a function that keeps them alive, and that they hold.
+PyObject *ownerOfGlobals(PyObject *object) {
+  if (!PyDict_CheckExact(object) || !dictItem(object, SOT_NAME("__builtins__")) ||
+      isImported(object))
+    return nullptr;
+  PyObject *value = nullptr;
+  for (Py_ssize_t position = 0; PyDict_Next(object, &position, nullptr, &value);)
+    if (PyFunction_Check(value) && PyFunction_GET_GLOBALS(value) == object) return value;
+  return nullptr;
 }
 
 } // namespace
@@ -76,11 +88,22 @@ void Pool::weaken() {
           definers[value] = base;
     }
 
+  llvm::DenseSet<PyObject *> moduleDicts;
+  for (PyObject *object : objects)
+    if (PyModule_Check(object) && !isImported(PyModule_GetDict(object))) {
+      borrowed.insert(object);
+      moduleDicts.insert(PyModule_GetDict(object));
+    }
+
   llvm::MapVector<PyObject *, ObjectList> anchored;
   std::vector<Object> strong;
   for (const Object &object : objects)
-    if (isMortalClass(object) || borrowed.contains(object))
+    if (moduleDicts.contains(object))
+      continue;
+    else if (isMortalClass(object) || borrowed.contains(object))
       anchored[object];
+    else if (PyObject *function = ownerOfGlobals(object))
+      anchored[function];
     else if (PyObject *owner = definers.contains(object) ? definers[object] : classInside(object))
       anchored[owner].push_back(object);
     else

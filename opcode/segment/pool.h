@@ -30,7 +30,8 @@ public:
 
   /// Marks an object that the program owns, for `weaken`. It must allow weak references.
   void borrow(PyObject *object) { borrowed.insert(keep(object)); }
-  /// Stops keeping alive the borrowed objects, classes, and what would keep those classes alive.
+  /// Stops keeping alive the borrowed objects, classes, what would keep those alive, and namespaces
+  /// that are not in `sys.modules`.
   void weaken();
   /// Whether one of those has died, after which the records must not be read.
   bool hasExpired() const { return expired; }

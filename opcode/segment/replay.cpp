@@ -78,7 +78,7 @@ public:
     while (position < steps.size()) {
       const Step &next = steps[position];
       transaction.commit(next.exitBefore);
-      if (position > 0 && next.location.code && isInterrupted()) return interruptedAt(next, next);
+      if (position > 0 && isInterrupted(next)) return interrupted(next.exitBefore, next);
       const size_t begin = position;
       if (!regions.empty() && regions.front().begin == position) {
         Region &region = regions.front();
@@ -112,18 +112,35 @@ private:
                                 : static_cast<int>(segment.exits.size()) - 1;
   }
 
-  /// Runs the handlers of pending signals. True if one has raised.
-  bool isInterrupted() {
-    if (!signalsPending() || transaction.committedExit() < signalsWaitFor) [[likely]]
+  bool isSignalled() const {
+    return signalsPending() && transaction.committedExit() >= signalsWaitFor;
+  }
+
+  /// Runs the handlers of pending signals, as if from a step's line. True if one has raised.
+  bool isInterrupted(const Step &during) {
+    if (!during.location.code || !isSignalled()) [[likely]]
       return false;
     floatErrors.stop();
     transaction.noteForeignCode();
+    const Object shadow = makeShadowFrame(during.location.code, own(PyDict_New()));
+    const ShadowScope scope(shadow, during.instruction);
     return !runSignalHandlers();
   }
 
   /// The exception belongs in the `try` or `with` around `during`.
-  static Ending interruptedAt(const Step &resumed, const Step &during) {
-    return {resumed.exitBefore, Exit::Throw, takeException(), during.location.handler};
+  static Ending interrupted(int exit, const Step &during) {
+    return {exit, Exit::Throw, takeException(), during.location.handler};
+  }
+
+  /// The step in which eager code would be when it has done half the work of these.
+  const Step &middleOf(size_t begin, size_t end) const {
+    auto work = [&](const Step &step) {
+      return step.location.code ? 1 + elementsTouchedBy(step, segment, registers.symbols) : 0;
+    };
+    int64_t left = 0;
+    for (const Step &step : steps.slice(begin, end - begin)) left += work(step);
+    for (left = (left + 1) / 2; (left -= work(steps[begin])) > 0;) ++begin;
+    return steps[begin];
   }
 
   /// If this recurs, the next recording ends before the read, so that no step can outdate it.
@@ -141,12 +158,27 @@ private:
 
   /// Ends the piece that began at `begin`, while the exits around it can still be taken. After a
   /// conflict the program goes on from `resumed`.
-  bool finishPiece(size_t begin, int resumed) {
-    const Step &first = steps[begin], &middle = steps[(begin + position) / 2];
+  [[gnu::always_inline]] bool finishPiece(size_t begin, int resumed) {
+    const bool isPlain =
+        segment.rereads.empty() && steps[begin].exitBefore == steps[position - 1].exitBefore;
+    return (isPlain && !signalsPending()) || finishSharedPiece(begin, resumed);
+  }
+
+  bool finishSharedPiece(size_t begin, int resumed) {
+    const int before = steps[begin].exitBefore;
     const bool passedStores =
-        firstStoringExit(segment, first.exitBefore, steps[position - 1].exitBefore) != noExit;
-    if (resumed == first.exitBefore && !passedStores && middle.location.code && isInterrupted())
-      return end(interruptedAt(first, middle));
+        firstStoringExit(segment, before, steps[position - 1].exitBefore) != noExit;
+    if (isSignalled() && resumed == before && !passedStores) {
+      if (const Step &middle = middleOf(begin, position); isInterrupted(middle))
+        return end(interrupted(before, middle));
+    } else if (isSignalled() &&
+               (resumed == exitInside(segment, position) ||
+                std::ranges::binary_search(segment.tryEnds, position)) &&
+               transaction.holds(static_cast<int64_t>(begin), static_cast<int64_t>(position))) {
+      transaction.commit(resumed = exitInside(segment, position));
+      if (const Step &last = steps[position - 1]; isInterrupted(last))
+        return end(interrupted(resumed, last));
+    }
     if (!transaction.holds(static_cast<int64_t>(begin), static_cast<int64_t>(position)))
       return end(inConflict(resumed));
     if (passedStores) transaction.commit(exitAt(position));
@@ -161,7 +193,7 @@ private:
   [[gnu::always_inline]] bool tryRegion(Region &region) {
     constexpr int mostAttempts = 3;
     const Step &first = steps[region.begin];
-    const bool atomic = isAtomic(region, segment);
+    const bool atomic = region.atomic ? *region.atomic : isAtomic(region, segment);
     // PyTorch and Paddle let other threads in while they make a view, after the code has written.
     if (atomic && region.writes && !region.views.empty() && region.framework->exchangeTable &&
         hasOtherThreads())
@@ -186,12 +218,12 @@ private:
           signalsWaitFor = storing;
           return true;
         }
-        if (isInterrupted())
-          return end(interruptedAt(first, steps[(region.begin + region.end) / 2]));
+        if (const Step &middle = middleOf(region.begin, region.end); isInterrupted(middle))
+          return end(interrupted(first.exitBefore, middle));
         if (attempt == mostAttempts) return true;
       }
     } catch (const PythonError &) {
-      end(interruptedAt(first, first));
+      end(interrupted(first.exitBefore, first));
       // The way to the handler must not repeat a write.
       if (region.writes) ending.handler = nullptr;
       return false;
@@ -212,7 +244,7 @@ private:
     if (!step.location.code) return runStep(step, registers);
     floatErrors.prepareFor(step);
     const ShadowScope scope(step.issuesWarnings() ? step.shadow : frameThatStopsWarnings(),
-                            step.instruction);
+                            step.issuesWarnings() ? step.instruction : nullptr);
     return runStep(step, registers);
   }
 
@@ -221,7 +253,7 @@ private:
     if (isStoppedWarning())
       segment.retired |= entry.warningSteps.insert(step.point).second;
     else if (isInterruption())
-      return interruptedAt(step, step);
+      return interrupted(step.exitBefore, step);
     // Python runs the step again, so that its exception or warning arises in the real place.
     PyErr_Clear();
     return {step.exitBefore, Exit::HandBack};
@@ -294,8 +326,8 @@ Ending runSegment(Entry &entry, Segment &segment, Registers &registers, uint64_t
   return ending;
 }
 
-void leave(Entry &entry, Segment &segment, const Registers &registers, Ending ending,
-           Replay &outcome) {
+[[gnu::always_inline]] inline void leave(Entry &entry, Segment &segment, const Registers &registers,
+                                         Ending ending, Replay &outcome) {
   const bool ordinary = ending.exit + 1 == std::ssize(segment.exits);
   if (!ordinary && ending.kind != Exit::Cut && ending.kind != Exit::Fallback) ++segment.failures;
   outcome.segment = &segment;

@@ -43,6 +43,31 @@ size_t commitPosition(const Segment &segment, int exit) {
          segment.steps.begin();
 }
 
+void findTryEnds(Segment &segment) {
+  constexpr int64_t longEnough = 1 << 18;
+  const std::vector<Step> &steps = segment.steps;
+  int64_t elements = 0;
+  bool hasEffects = false;
+  const Step *previous = nullptr;
+  auto close = [&] {
+    if (previous && previous->location.handler && hasEffects &&
+        (elements >= longEnough || (elements > 0 && !segment.hints.empty())))
+      segment.tryEnds.push_back(previous - steps.data() + 1);
+    elements = hasEffects = false;
+  };
+  for (const Step &step : steps) {
+    if (!step.location.code) continue;
+    if (previous && previous->location.handler != step.location.handler)
+      close();
+    else if (previous)
+      hasEffects |= firstStoringExit(segment, previous->exitBefore, step.exitBefore) != noExit;
+    hasEffects |= step.writesOutside;
+    elements += elementsTouchedBy(step, segment, segment.hints);
+    previous = &step;
+  }
+  close();
+}
+
 } // namespace
 
 void computeLifetimes(Segment &segment) {
@@ -70,6 +95,11 @@ void computeLifetimes(Segment &segment) {
     for (int exit : {step.exitBefore, step.exitAfter})
       if (exit != restart) lastTaker[exit] = position;
   }
+  findTryEnds(segment);
+  for (const size_t position : segment.tryEnds) {
+    std::optional<size_t> &taker = lastTaker[exitInside(segment, position)];
+    taker = std::max(taker.value_or(0), position);
+  }
   lastTaker.back() = end;
   for (auto [exit, taker] : llvm::zip(segment.exits, lastTaker))
     if (taker)
@@ -93,12 +123,32 @@ void computeLifetimes(Segment &segment) {
 
   // The heap holds a stored value from its commit on, but a region must give it unless the store
   // is replaced by the time that the region ends.
+  auto lastNeeded = [&](const Store &store) -> size_t {
+    if (store.neededUntil == noExit) return end;
+    const size_t position = commitPosition(segment, store.neededUntil);
+    const bool mayStopShort = std::ranges::binary_search(segment.tryEnds, position);
+    return mayStopShort || position == 0 ? position : position - 1;
+  };
   for (const Exit &exit : segment.exits)
-    for (const Store &store : exit.stores)
-      store.forEachOperand(
-          useAt(store.neededUntil == noExit
-                    ? end
-                    : std::max<size_t>(commitPosition(segment, store.neededUntil), 1) - 1));
+    for (const Store &store : exit.stores) store.forEachOperand(useAt(lastNeeded(store)));
+}
+
+int exitInside(const Segment &segment, size_t position) {
+  const Step &step = segment.steps[position - 1];
+  return step.irreversible ? step.exitAfter : step.exitBefore;
+}
+
+int64_t elementsTouchedBy(const Step &step, const Segment &segment,
+                          llvm::ArrayRef<int64_t> symbols) {
+  if (step.result.isView) return 0;
+  int64_t elements = 0;
+  auto add = [&](const Layout *layout) {
+    if (layout) elements += graph::elementCount(layout->shape()).evaluate(symbols).value_or(0);
+  };
+  add(step.result.layout);
+  for (const Operand &argument : step.arguments)
+    if (argument.kind == Operand::Register) add(segment.layouts[argument.index]);
+  return elements;
 }
 
 int firstStoringExit(const Segment &segment, int after, int last) {

@@ -39,8 +39,7 @@ struct Step {
   PyObject *names = nullptr;
   Expectation result;
   const graph::Condition *condition = nullptr;
-  /// If it issues its warnings: a shadow frame for its code, and its instruction.
-  PyObject *shadow = nullptr;
+  PyObject *shadow = nullptr; ///< A shadow frame for its code, if it issues its warnings.
   const Instruction *instruction = nullptr;
   int exitBefore = restart; ///< Taken if the step raises, or gives something unexpected.
   int exitAfter = restart;  ///< Taken instead if an irreversible step gives something unexpected.
@@ -73,8 +72,11 @@ struct Segment {
   Pool pool;
   std::vector<Guard> guards;
   std::vector<Step> steps;
-  std::vector<Reread> rereads;         ///< In order of `first`.
-  std::vector<uint32_t> overwritten;   ///< Those that a store follows, in order of `last`.
+  std::vector<Reread> rereads;       ///< In order of `first`.
+  std::vector<uint32_t> overwritten; ///< Those that a store follows, in order of `last`.
+  /// The positions at which the program leaves a `try` or `with` that had effects. A region ends
+  /// there, and `exitInside` can be taken after it, for a signal that came meanwhile.
+  std::vector<size_t> tryEnds;
   std::vector<Exit> exits;             ///< The last is the ordinary one.
   std::vector<const Layout *> layouts; ///< By register; null for what is not a tensor in use.
   std::vector<size_t> lastUse;         ///< By register: a step, or the number of steps.
@@ -100,6 +102,12 @@ struct Segment {
 
 /// Fills `lastUse`, `releases` and `neededUntil`, and empties the exits that no step takes.
 void computeLifetimes(Segment &segment);
+
+/// The latest exit that belongs to the step before `position`.
+int exitInside(const Segment &segment, size_t position);
+/// A rough measure of a step's work.
+int64_t elementsTouchedBy(const Step &step, const Segment &segment,
+                          llvm::ArrayRef<int64_t> symbols);
 
 /// The first exit after `after`, up to `last`, that has stores; or `noExit`.
 int firstStoringExit(const Segment &segment, int after, int last);

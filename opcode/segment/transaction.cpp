@@ -38,19 +38,6 @@ bool isFilled(const Operand &operand, const Registers &registers) {
   return filled;
 }
 
-int64_t elementsTouchedBy(const Step &step, const Segment &segment) {
-  int64_t elements = 0;
-  auto add = [&](const Layout *layout) {
-    if (layout)
-      elements += graph::elementCount(layout->shape()).evaluate(segment.hints).value_or(0);
-  };
-  if (step.result.isView) return 0;
-  add(step.result.layout);
-  for (const Operand &argument : step.arguments)
-    if (argument.kind == Operand::Register) add(segment.layouts[argument.index]);
-  return elements;
-}
-
 int64_t coarseNanoseconds() {
   timespec time{};
   clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
@@ -119,24 +106,29 @@ void Transaction::performUpTo(int exit) {
 }
 
 size_t nextCommitPoint(const Segment &segment, size_t begin) {
-  // The variables that are bound at such a point must be written to memory, which this much work
-  // outweighs.
-  constexpr size_t fewestSteps = 32, mostSteps = 2048;
-  constexpr int64_t fewestElements = 1 << 24;
+  // The variables that are bound at such a point must be written to memory. That is outweighed
+  // by much work, and costs nothing after hardly any.
+  constexpr size_t manySteps = 32, mostSteps = 2048;
+  constexpr int64_t fewElements = 1 << 12, longStep = 1 << 20, manyElements = 1 << 24;
   const std::vector<Step> &steps = segment.steps;
-  if (llvm::none_of(llvm::drop_end(segment.exits), std::mem_fn(&Exit::isCommitPoint)))
-    return steps.size();
-  size_t latest = begin;
+  const auto tryEnd = std::ranges::upper_bound(segment.tryEnds, begin);
+  const size_t limit = tryEnd == segment.tryEnds.end() ? steps.size() : *tryEnd;
+  if (segment.exits.size() == 1) return limit;
+  size_t latest = begin, latestWrite = begin;
   int64_t elements = 0;
-  for (size_t position = begin + 1; position < std::min(steps.size(), begin + mostSteps);
-       ++position) {
-    elements += elementsTouchedBy(steps[position - 1], segment);
-    for (int exit = steps[position - 1].exitBefore; exit < steps[position].exitBefore;)
-      if (segment.exits[++exit].isCommitPoint()) latest = position;
-    if (latest > begin && position - begin >= fewestSteps && elements >= fewestElements)
-      return latest;
+  for (size_t position = begin; position < std::min(limit, begin + mostSteps); ++position) {
+    if (position > begin) {
+      for (int exit = steps[position - 1].exitBefore; exit < steps[position].exitBefore;)
+        if (segment.exits[++exit].isCommitPoint()) latest = position;
+      if (steps[position - 1].writesOutside) latestWrite = position;
+    }
+    if (latest > begin && position - begin >= manySteps && elements >= manyElements) return latest;
+    const int64_t next = elementsTouchedBy(steps[position], segment, segment.hints);
+    if (std::max(latest, latestWrite) > begin && elements < fewElements && next >= longStep)
+      return std::max(latest, latestWrite);
+    elements += next;
   }
-  return steps.size();
+  return limit;
 }
 
 } // namespace sot

@@ -48,7 +48,7 @@ Object makeTrap() {
 /// C code that imports wants the builtins of the current frame.
 Object globalsWith(PyObject *trap, PyObject *builtins, PyObject *name) {
   Object globals = own(PyDict_New());
-  storeDictItem(globals, trap, Py_None);
+  if (trap) storeDictItem(globals, trap, Py_None);
   storeDictItem(globals, SOT_NAME("__builtins__"), builtins);
   if (name) storeDictItem(globals, SOT_NAME("__name__"), name);
   return globals;
@@ -78,6 +78,16 @@ void FloatErrorsRaise::stop() {
   if (!token) return;
   SavedError saved;
   PyContextVar_Reset(variable, std::exchange(token, {}));
+}
+
+Object frameThatIssuesWarnings(Frame running) {
+  PyObject *real = running.globals();
+  if (isImported(real)) return makeShadowFrame(running.code(), real);
+  const Object globals =
+      globalsWith(nullptr, running.builtins(), dictItem(real, SOT_NAME("__name__")));
+  storeDictItem(globals, registryName(),
+                own(Py_XNewRef(PyDict_SetDefault(real, registryName(), own(PyDict_New())))));
+  return makeShadowFrame(running.code(), globals);
 }
 
 PyObject *frameThatStopsWarnings() {

@@ -24,6 +24,8 @@ private:
   Object token;
 };
 
+/// A shadow frame for the warnings of a frame's code. It keeps no short-lived globals alive.
+Object frameThatIssuesWarnings(Frame running);
 /// A shadow frame that makes each warning which names it raise instead.
 PyObject *frameThatStopsWarnings();
 /// Whether the pending exception stands for such a warning.

@@ -34,6 +34,13 @@ bool isProperty(PyObject *object) {
          Py_TYPE(object)->tp_descr_get == PyProperty_Type.tp_descr_get;
 }
 
+Object accessorOf(Heap &heap, PyObject *property, PyObject *name) {
+  if (!isUnique(property)) return heap.descriptor(_PyType_Lookup(&PyProperty_Type, name), property);
+  Object function = attribute(property, name);
+  heap.fix(function);
+  return function;
+}
+
 /// Whether the special method that a class shows is what its slot does. A C class may have filled
 /// the slot later, or use the older one that takes a `char *`, for which there is no method.
 bool standsFor(PyObject *method, PyTypeObject *type, void *slot) {
@@ -90,7 +97,7 @@ Object Simulator::readNativeAttribute(PyObject *descriptor, PyObject *object) {
     return heap().attributes(object);
 
   scalars().pin(object);
-  if (roleOf(Py_TYPE(object)) == TypeRole::Value) {
+  if (roleOf(Py_TYPE(object)) == TypeRole::Value && (isAtom(object) || isUnique(object))) {
     Object value = bindForReal(descriptor, object, Py_TYPE(object));
     if (isScalarType(Py_TYPE(value.get())))
       heap().fix(value);
@@ -128,7 +135,7 @@ Object Simulator::bind(PyObject *attribute, PyObject *object, PyTypeObject *type
   };
 
   if (isProperty(attribute)) {
-    const Object get = object ? inner(SOT_NAME("fget")) : none();
+    const Object get = object ? accessorOf(heap(), attribute, SOT_NAME("fget")) : none();
     if (get != Py_None) return call(get, {object}, tail);
   } else if (isNativeAttribute(attribute)) {
     if (object) return readNativeAttribute(attribute, object);
@@ -292,15 +299,12 @@ void Simulator::setGeneric(PyObject *object, PyObject *name, PyObject *value, Ta
     const Object set = special(inherited, value ? SOT_NAME("__set__") : SOT_NAME("__delete__"));
     if (set && PyFunction_Check(set.get()))
       return void(callMethod(set, inherited, {arguments}, tail));
-    const Object function = isProperty(inherited) && Py_TYPE(inherited.get())->tp_descr_set ==
-                                                         PyProperty_Type.tp_descr_set
-                                ? attribute(inherited, value ? SOT_NAME("fset") : SOT_NAME("fdel"))
-                                : none();
-    if (function != Py_None) {
-      heap().fix(inherited);
-      heap().fix(function);
-      return void(call(function, {arguments}, tail));
-    }
+    const Object function =
+        isProperty(inherited) &&
+                Py_TYPE(inherited.get())->tp_descr_set == PyProperty_Type.tp_descr_set
+            ? accessorOf(heap(), inherited, value ? SOT_NAME("fset") : SOT_NAME("fdel"))
+            : none();
+    if (function != Py_None) return void(call(function, {arguments}, tail));
   } else if (!isTensor(object) && !PyType_Check(object) && hasInstanceDict(Py_TYPE(object))) {
     const Object dict = heap().attributes(object);
     if (value) return heap().setItem(dict, name, value);

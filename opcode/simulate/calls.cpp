@@ -173,7 +173,7 @@ Object Simulator::callFunction(PyObject *function, Arguments arguments, Tail tai
     if (recording()) record->generators[generator] = own(PyWeakref_NewRef(generator, nullptr));
     return generator;
   }
-  llvm::SaveAndRestore waiting(top->tail, tail);
+  llvm::SaveAndRestore waiting(top->tail, isRecordedWhole(function) ? Tail{} : tail);
   llvm::SaveAndRestore awaited(awaitedFunction, function);
   return callObject(function, arguments);
 }
@@ -235,8 +235,7 @@ Object Simulator::callRow(const Row &row, PyObject *callable, Arguments argument
     Unobserved unobserved;
     // NumPy's warnings are about the data, so they say nothing of the next call.
     std::optional<WarningWatch> watch;
-    if (tensorCall.isStep() && !row.framework->errorVariable)
-      watch.emplace(top->frame, top->instruction());
+    if (!row.framework->errorVariable) watch.emplace(top->frame, top->instruction());
     canary.place();
     value = Object::steal(tensorCall.isStep() ? callFramework(callable, arguments, top, true)
                                               : tryCall(callable, arguments));
@@ -247,6 +246,11 @@ Object Simulator::callRow(const Row &row, PyObject *callable, Arguments argument
     if (recording() && !tensorCall.alwaysRaises())
       breakHere({Category::Exception, describeObject(callable) + " raised an exception"});
     throw PythonError{};
+  }
+  // Only a step is repeated by every replay, from its own line.
+  if (site.warns && !tensorCall.isStep()) {
+    breakQuietly();
+    return value;
   }
   // The check is left out where it is expensive; the end of the recording has one too.
   if (canary.isDisturbed() && heap().tracked().size() < fewTracked) heap().noteForeignCode();

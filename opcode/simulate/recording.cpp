@@ -254,9 +254,12 @@ void Simulator::trySnapshot(bool closesLoop) {
 
 void Simulator::endRecording(Exit::Kind kind, PyObject *returned) {
   if (postponed) return abandon(std::nullopt);
-  heap().settleWrites();
-  hasLostFragile();
-  if (heap().wasDisturbed()) record->trace.abandonFor(Trace::Contested);
+  {
+    const SavedError saved;
+    heap().settleWrites();
+    hasLostFragile();
+    if (heap().wasDisturbed()) record->trace.abandonFor(Trace::Contested);
+  }
   if (record->trace.needsExit() && kind != Exit::Return) snapshot();
   if (!recording() || !addExit([&] {
         ExitWriter writer(*record, true);
@@ -295,7 +298,7 @@ void Simulator::stopRecording() {
   translation.accountRecording(instructionCount);
   listen(nullptr);
   // From here on the program sees its own objects again. The instruction may still use the boxes.
-  heap().unboxAdopted(retiredBoxes);
+  heap().unbox(retiredBoxes);
   for (Activation *activation = top; activation != first->caller; activation = activation->caller)
     for (int slot = 0; slot < activation->code.localCount; ++slot)
       if (PyObject *value = activation->frame.slot(slot);

@@ -213,6 +213,11 @@ bool isWritable(const Framework &framework, PyObject *tensor) {
                       [&](const Probe &probe) { return agrees(probe, tensor); });
 }
 
+bool holdsObjects(PyObject *object) {
+  return PyArray_API && PyArray_Check(object) &&
+         PyDataType_REFCHK(PyArray_DESCR(reinterpret_cast<PyArrayObject *>(object)));
+}
+
 bool isAnnotatedDType(PyObject *object) {
   return PyArray_API && PyArray_DescrCheck(object) &&
          isAnnotated(reinterpret_cast<PyArray_Descr *>(object));

@@ -50,6 +50,9 @@ bool isWritable(const Framework &framework, PyObject *tensor);
 /// Whether it is a NumPy dtype that holds metadata or fields, which its equality may ignore.
 bool isAnnotatedDType(PyObject *object);
 
+/// Whether it is a NumPy array of Python objects, which the collector cannot see.
+bool holdsObjects(PyObject *object);
+
 /// Whether instances are NumPy scalars, which cannot change.
 bool isScalarType(PyTypeObject *type);
 

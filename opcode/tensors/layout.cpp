@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <bit>
+
 namespace sot {
 
 namespace {
@@ -42,7 +44,20 @@ bool Layout::acceptsStorage(PyObject *tensor, TensorView &view,
 }
 
 bool Layout::acceptsExtents(const TensorView &view, llvm::MutableArrayRef<int64_t> symbols) const {
-  if (view.signature != signature || view.sizes.size() != sizes.size()) return false;
+  if (std::bit_cast<uint64_t>(view.signature) != std::bit_cast<uint64_t>(signature) ||
+      view.sizes.size() != sizes.size())
+    return false;
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    const graph::Dim &size = sizes[axis].value, &stride = strides[axis].value;
+    if (!size.isConstant() || !stride.isConstant()) return bindsExtents(view, symbols);
+    if (size.constant() != view.sizes[axis] || stride.constant() != view.strides[axis])
+      return false;
+  }
+  return true;
+}
+
+[[gnu::noinline]] bool Layout::bindsExtents(const TensorView &view,
+                                            llvm::MutableArrayRef<int64_t> symbols) const {
   for (size_t axis = 0; axis < sizes.size(); ++axis)
     if (!sizes[axis].accepts(view.sizes[axis], symbols) ||
         (view.sizes[axis] < 2 && !sizes[axis].value.isConstant()))

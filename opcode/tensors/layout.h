@@ -48,6 +48,7 @@ struct Layout {
 
 private:
   bool acceptsExtents(const TensorView &view, llvm::MutableArrayRef<int64_t> symbols) const;
+  bool bindsExtents(const TensorView &view, llvm::MutableArrayRef<int64_t> symbols) const;
 };
 
 } // namespace sot

@@ -34,3 +34,13 @@ def test_the_default_filter_shows_it_once():
         for _ in range(4):
             translated(torch.ones(1, 3))
     assert len(caught) == 1
+
+
+def test_a_question_that_warns_does_so_from_its_line():
+    def gradient(x):
+        return (x * 2 + 1).grad
+
+    translated, x = sot.symbolic_translate(gradient), torch.ones(3, requires_grad=True)
+    expected = warnings_of(gradient, x)
+    assert len(expected) == 1
+    assert [warnings_of(translated, x) for _ in range(4)] == [expected] * 4

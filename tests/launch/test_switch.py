@@ -147,10 +147,12 @@ def test_past_a_small_debt_a_function_must_earn_its_translation(translated):
         exec(f"def {name}(x): return x * 2 + x", namespace)
         return namespace[name]
 
-    for number in range(100):
-        repeat(define(f"brief{number}"), 8)
+    brief = [define(f"brief{number}") for number in range(100)]
+    for function in brief:
+        repeat(function, 8)
     assert 5 < len(translated()) < 30
-    repeat(define("lasting"), 4000)
+    lasting = define("lasting")
+    repeat(lasting, 4000)
     large, x = define("large"), np.ones(10**6)
     for _ in range(15):
         large(x[:])
@@ -358,3 +360,31 @@ def test_a_switch_turned_on_while_disabled_starts_when_that_ends():
     finally:
         sot.disable()
     assert {step.function for step in profile.steps} == {"wave"}
+
+
+def test_a_namespace_that_no_module_has_is_freed(translated):
+    namespace = {"weights": np.ones(1)}
+    exec("def predict(x): return x * weights + 1", namespace)
+    repeat(namespace["predict"])
+    assert translated()["predict"].cache_hits > 0
+    weights = weakref.ref(namespace["weights"])
+    del namespace
+    gc.collect()
+    assert weights() is None
+
+
+def test_another_program_s_strict_mode_stops_nothing(folder):
+    folder.write(
+        "main.py",
+        """
+        import numpy as np
+        import sot.psdb
+
+        def step(x):
+            sot.psdb.fallback()
+            return x * 2 + 1
+
+        print(sum(step(np.ones(2))[0] for _ in range(30)))
+        """,
+    )
+    assert folder.sot("run", "main.py", STRICT_MODE="true") == (0, "90.0\n", "")

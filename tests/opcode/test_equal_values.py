@@ -90,3 +90,26 @@ def test_a_search_that_fails_raises_as_in_python(search):
         with pytest.raises(ValueError, match="not in list") as raised:
             f(value)
         assert str(raised.value) == str(expected.value)
+
+
+@pytest.mark.parametrize("make", [lambda n: f"batch{n}", lambda n: 1000 + n, lambda n: (n, 2)])
+def test_a_stored_key_is_recognised_at_the_next_call(make):
+    @sot.symbolic_translate
+    def f(key, cache):
+        if key is not cache["last"]:
+            cache["last"] = key
+            cache["misses"] += 1
+        return X * 2 + 1
+
+    cache = {"last": None, "misses": 0}
+    for key in map(make, range(5)):
+        for _ in range(3):
+            f(key, cache)
+    assert cache["misses"] == 5
+    assert_compiled(f)
+
+
+def test_id_tells_equal_tuples_apart():
+    f = sot.symbolic_translate(lambda a, b: X * (id(a) == id(b)) + 1)
+    first, second = MAKERS["tuple"](), MAKERS["tuple"]()
+    assert [f(first, other)[0] for other in (first, first, second, first)] == [2, 2, 1, 2]

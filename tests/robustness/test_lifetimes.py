@@ -2,6 +2,8 @@
 
 import functools
 import gc
+import sys
+import types
 import weakref
 from types import SimpleNamespace
 
@@ -52,6 +54,7 @@ NOTICED = {
     "weak reference": lambda log: watched(Plain(), log),
     "base of a view": lambda log: watched(np.ones(4), log)[1:],
     "generator": closing,
+    "object array": lambda log: np.array([Lease(log)]),
 }
 
 
@@ -227,3 +230,40 @@ def test_only_the_program_calls_a_cached_function(options):
         assert total.cache_info()[:2] == (6, 2)
     assert calls == [1, 1, 2, 2, 3, 3]
     assert_compiled(shares)
+
+
+def as_ufunc(weights):
+    return np.frompyfunc(lambda value: value * weights[0], 1, 1)
+
+
+def as_plugin(weights):
+    plugin = types.ModuleType("plugin")
+    plugin.weights = weights
+    exec("def predict(x):\n    x *= weights\n    return x", vars(plugin))
+    return lambda x: plugin.predict(x)  # noqa: PLW0108 - the module must be read.
+
+
+def as_property(weights):
+    Plain.weights = property(lambda self: weights)
+    return lambda x: x * Plain().weights
+
+
+@pytest.mark.parametrize("make", [as_ufunc, as_plugin, as_property])
+def test_a_callable_s_data_dies_with_it(make):
+    f = sot.symbolic_translate(lambda function, x: function(x) * 2)
+    weights = np.full(3, 2.0)
+    function, reference = make(weights), weakref.ref(weights)
+    assert [f(function, np.ones(3))[0] for _ in range(4)] == [4] * 4
+    assert sot.stats(f).cache_hits > 0
+    Plain.weights = None
+    del function, weights
+    gc.collect()
+    assert reference() is None
+
+
+def test_a_long_text_is_not_kept():
+    f = sot.symbolic_translate(lambda payload: X * len(payload) + 1)
+    payload = bytes(100_000)
+    references = sys.getrefcount(payload)
+    assert [f(payload)[0] for _ in range(3)] == [100_001] * 3
+    assert sys.getrefcount(payload) == references

@@ -111,6 +111,20 @@ def test_a_loop_that_is_stopped_keeps_most_of_its_progress(meanwhile):
     assert 50 <= improve(state, X) <= 60
 
 
+def test_a_state_that_is_a_class_is_read_again(meanwhile, earlier_calls):
+    @sot.symbolic_translate
+    def run(job):
+        before = job.state
+        np.median(X * 2)
+        return before, job.state
+
+    for _ in earlier_calls:
+        run(SimpleNamespace(state=Slots))
+    job = SimpleNamespace(state=Slots)
+    meanwhile(lambda: setattr(job, "state", SimpleNamespace))
+    assert run(job)[1] is SimpleNamespace
+
+
 class Slots:
     __slots__ = ("n",)
 
@@ -191,7 +205,7 @@ def test_another_thread_stops_a_worker_that_only_runs_machine_code():
     assert _core.native_runs(run)[0] > 0
 
 
-@pytest.mark.parametrize("in_place", [False])
+@pytest.mark.parametrize("in_place", [False, True])
 @forked
 def test_a_signal_cancels_a_long_region(in_place):
     def expire(*_):

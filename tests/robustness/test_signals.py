@@ -185,3 +185,61 @@ def test_a_context_that_was_entered_is_left():
             translated(x, flag)
         assert flag[0] == 0
     assert_compiled(translated)
+
+
+class Transaction:
+    def __init__(self, log):
+        self.log = log
+
+    def __enter__(self):
+        pass
+
+    def __exit__(self, kind, *_):
+        self.log.append(kind)
+
+
+def updates_in_a_block(w, x, log):
+    with Transaction(log):
+        w += np.exp(np.sin(x))
+    return np.sqrt(w[:2] * w[:2])
+
+
+def works_before_small_calls(w, x, log):
+    with Transaction(log):
+        y = np.exp(np.sin(x)).sum()
+    return np.sqrt(abs(y * 2 + 1) / 3) - 1
+
+
+def works_before_another_try(w, x, log):
+    with Transaction(log):
+        y = np.exp(np.sin(x)).sum()
+    try:
+        return ((w[:2] * 2 + 1) * w[:2] - 3).sum() + y
+    except Exception:
+        return None
+
+
+@pytest.mark.parametrize(
+    "function", [updates_in_a_block, works_before_small_calls, works_before_another_try]
+)
+@forked
+def test_the_block_with_the_long_work_gets_the_exception(function):
+    x, w, log = array(8_000_000), np.zeros(8_000_000), []
+    translated = warm(function, w, x, [], calls=2)
+    assert sot.stats(translated).native_ops > 0
+    signal.signal(signal.SIGVTALRM, expire)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.001)
+    with pytest.raises(TimeoutError):
+        translated(w, x, log)
+    assert log == [TimeoutError]
+
+
+@forked
+def test_a_handler_is_given_the_translated_line():
+    translated, x, names = sot.symbolic_translate(one_kernel), array(400_000), []
+    for size in (10, 11, 12):
+        translated(x[:size])
+    signal.signal(signal.SIGVTALRM, lambda _, frame: names.append(frame.f_code.co_name))
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.001)
+    translated(x)
+    assert names == ["one_kernel"]

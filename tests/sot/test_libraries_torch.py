@@ -61,6 +61,7 @@ def test_generate_runs_the_encoder_and_the_decoder_natively():
     for part in ("encoder", "decoder"):
         assert any(f"{part}.block.0" in name for name in names), names
     assert sot.stats(g).native_ops > 0.8 * sot.stats(g).ops
+    assert sot.stats(g).fallbacks == 0
 
 
 def test_training_false_holds_for_methods_but_not_between_them():

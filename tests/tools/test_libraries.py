@@ -55,7 +55,19 @@ def test_changes_are_listed_and_plain_outcomes_kept(install, tmp_path, capsys):
             "  switch: test_fails: passed -> failed",
         ]
         assert "test_differs: other values: result['tokens'] differs" in changes[2]
-    assert (tmp_path / "imports.txt").read_text() == "PSSSS"
+    assert (tmp_path / "imports.txt").read_text() == "P" + "S" * 8
+
+
+def test_a_change_in_the_last_bits_is_told_apart(install, tmp_path, capsys):
+    install(
+        "import numpy as np\n"
+        "def hot(x): return (np.tanh(x) * 3).sum(1)\n"
+        "def test_repeats():\n"
+        "    x = np.random.default_rng(0).random((300, 300))\n"
+        "    assert len({hot(x).tobytes() for _ in range(30)}) == 1\n"
+    )
+    assert main(["sample_tests", f"--cache={tmp_path}"]) == 0
+    assert "test_repeats: passed -> failed, by the last bits" in capsys.readouterr().out
 
 
 def test_a_module_that_hangs_is_given_up(install):

@@ -1,7 +1,8 @@
 """Run installed tests of NumPy, SciPy, scikit-learn and pandas plain and under SOT_ENABLE=1.
 
 The exit status is 1 if an outcome changes, if a module cannot run even without sot, or if the
-switch translates nothing. The plain outcomes are cached for each set of library versions.
+switch translates nothing. A change that goes away under SOT_VERIFY=1 comes from the last bits of
+native code, and is listed apart. The plain outcomes are cached for each set of library versions.
 """
 
 import argparse
@@ -14,7 +15,7 @@ from pathlib import Path
 from tools.libraries.baseline import plain_outcomes
 from tools.libraries.changes import find_changes
 from tools.libraries.modules import SHORT, TRANSFORMERS, WIDE, find_modules
-from tools.libraries.runner import MODES, ROOT, WHOLE_MODULE, run_module
+from tools.libraries.runner import MODES, ROOT, VERIFIED, WHOLE_MODULE, run_module
 
 
 def parse_options(arguments: list[str]) -> argparse.Namespace:
@@ -58,10 +59,19 @@ def check_module(module: str, options: argparse.Namespace) -> tuple[list[str], C
     for mode in options.modes:
         run = run_module(module, mode, options.k, options.timeout)
         changes = list(find_changes(plain, run.outcomes))
-        counts.update(changed=len(changes), translated=run.translated)
+        verified = (
+            run_module(module, mode + VERIFIED, options.k, options.timeout) if changes else run
+        )
+        lasting = {change.test for change in find_changes(plain, verified.outcomes)}
+        # No rounding explains a crash or a hang.
+        lasting |= {test for test, end in run.outcomes.items() if end.status in ("crashed", "hung")}
         lines[0] += f"; {mode}: {run.translated} functions translated, {len(changes)} changed"
+        counts.update(translated=run.translated)
         for change in changes:
-            lines.append(f"  {mode}: {change.test}: {change.summary}")
+            cause = "changed" if change.test in lasting else "last bits"
+            counts[cause] += 1
+            note = "" if change.test in lasting else ", by the last bits"
+            lines.append(f"  {mode}: {change.test}: {change.summary}{note}")
             if options.verbose and change.detail:
                 lines.append(change.detail)
     return lines, counts
@@ -75,7 +85,8 @@ def main(arguments: list[str]) -> int:
             print(*lines, sep="\n", flush=True)
             totals += counts
     print(
-        f"{totals['changed']} changed outcomes in {totals['tests']} tests, of which "
+        f"{totals['changed']} changed outcomes, and {totals['last bits']} more by the last bits, "
+        f"in {totals['tests']} tests, of which "
         f"{totals['passed']} pass without sot; {totals['translated']} functions translated; "
         f"{totals['broken']} modules cannot run"
     )

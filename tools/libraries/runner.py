@@ -16,6 +16,8 @@ LOG_VARIABLE = "LIBRARY_TESTS_LOG"
 #: Stands for a test where collecting or shutting down goes wrong.
 WHOLE_MODULE = "(module)"
 MODES = ("switch", "all")
+#: After a mode: native code is checked against the framework, whose bits the program then gets.
+VERIFIED = "+verify"
 
 _SKIPPED_MARKS = "not (slow or xslow or network or db or single_cpu)"
 #: pytest's statuses: all passed, some failed, and none was selected; and Ctrl-C.
@@ -60,7 +62,8 @@ def _environment(mode: str, log: Path) -> dict[str, str]:
         from sot._site import child_variables
 
         variables |= child_variables() | {"SOT_CACHE_DIR": ""}
-        variables["SOT_TRANSLATE_ALL"] = str(int(mode == "all"))
+        variables["SOT_TRANSLATE_ALL"] = str(int(mode.startswith("all")))
+        variables["SOT_VERIFY"] = str(int(mode.endswith(VERIFIED)))
     path = filter(None, (variables.get("PYTHONPATH"), str(ROOT)))
     return variables | {
         "PYTHONPATH": os.pathsep.join(path),
@@ -91,6 +94,7 @@ def _run_pytest(arguments: list[str], mode: str, log: Path, timeout: float) -> O
     # Temporary files stay in this folder, and no project's settings apply.
     command += ["--basetemp=temporary", "-c", os.devnull, "--rootdir=.", "-m", _SKIPPED_MARKS]
     command += ["--continue-on-collection-errors"]
+    command += ["-o", "filterwarnings=error:sot. native code disagrees"]
     printed = log.with_suffix(".txt")
     with printed.open("wb") as output:
         process = subprocess.Popen(
