@@ -120,11 +120,14 @@ Object stepForTrial(const Trial &trial, size_t position, const Rounding &roundin
     targets.push_back(leaf.layout ? leaf.target : -1);
     if (leaf.isView) views.push_back(leaf.target);
   });
+  // A stored tensor leaves its register early, but is still among the region's results.
+  auto isDead = [&](uint32_t index) { return trial.segment.lastUse[index] <= position; };
+  const auto releases = llvm::to_vector(llvm::make_filter_range(step.releases, isDead));
   return makeTuple({integer(static_cast<int64_t>(position) + 1), step.callable,
                     string(describeObject(step.callable)), makeTuple(arguments),
                     step.names ? share(step.names) : makeTuple({}), tupleOf(targets, integer),
                     tupleOf(views, integer), tupleOf(step.written, integer),
-                    tupleOf(step.releases, integer), callStackOf(step),
+                    tupleOf(releases, integer), callStackOf(step),
                     integer(rounding.operations), integer(rounding.terms),
                     boolean(rounding.transcendental)});
 }

@@ -171,6 +171,9 @@ public:
   void noteAdvance();
   /// @}
 
+  /// Whether an iterator that an exit has described goes over a published container.
+  bool iteratesPublished = false;
+
   /// Says that a slot of the first frame no longer holds what it began with.
   void loseSlot(int slot, PyObject *value, bool isFragile);
   /// Objects that have lost a reference, and whose death may be noticed.

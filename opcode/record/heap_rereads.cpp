@@ -117,6 +117,7 @@ void Heap::noteIteration(PyObject *container) {
 }
 
 void Heap::noteAdvance() {
+  if (iteratesPublished) trace.abandonFor(Trace::UsesPublished);
   if (std::exchange(advancedAt, trace.stepCount()) == trace.stepCount()) return;
   for (Tracked *container : iteratedContainers)
     if (container->adopted) noteContentsRead(*container);

@@ -2,7 +2,8 @@
 
 import torch
 
-from tests.support.harness import compiled
+from tests.support.drivers import drive
+from tests.support.harness import compiled, matches_eager
 from tools.fuzz.check import check
 from tools.fuzz.libraries import library_named
 from tools.fuzz.program import Call, Line, Program
@@ -69,3 +70,9 @@ def test_infinite_factor_of_addcmul_multiplies_before_the_sum():
     verdict = verdict_on(expression, 'tensor((8,), "float32", grad=True)')
     assert verdict.problem is None
     assert verdict.differentiated
+
+
+@matches_eager
+def test_the_list_form_of_mul_rounds_its_number_to_a_half(jit):
+    f = jit(lambda x: torch._foreach_mul_([x], 2**40))
+    return drive(f, lambda: (torch.tensor([0.0, 1.0], dtype=torch.float16),))

@@ -168,6 +168,21 @@ def test_a_loop_over_a_list_reaches_what_is_appended(meanwhile, earlier_calls):
     assert total([X]) == 2
 
 
+def test_a_loop_over_a_list_that_it_has_stored_reaches_what_is_appended(meanwhile, earlier_calls):
+    @sot.symbolic_translate
+    def total(box):
+        result, box.jobs = 0, [X]
+        for job in box.jobs:
+            result = result + np.median(job)
+        return result
+
+    box = SimpleNamespace(jobs=[])
+    for _ in earlier_calls:
+        total(box)
+    meanwhile(lambda: box.jobs.append(X * 10))
+    assert total(box) == 22
+
+
 def test_a_value_that_was_read_before_the_change_costs_nothing(meanwhile):
     @sot.symbolic_translate
     def predict(model):

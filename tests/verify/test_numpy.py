@@ -196,3 +196,17 @@ def test_right_programs_are_silent(monkeypatch, function, dtype):
     rows = (20_000,) if function is long_sums else (30, 41, 52)
     makers = [lambda n=n: (normal(n, 7, dtype=dtype) / 2,) for n in rows]
     assert reports(monkeypatch, function, *makers) == []
+
+
+def test_a_tensor_that_is_stored_midway_raises_no_alarm():
+    def fill(record, x):
+        record["first"] = x * 2
+        record["second"] = x + 1
+        return x * 3
+
+    translated = sot.symbolic_translate(fill)
+    with sot.config(verify=True), warnings.catch_warnings(action="error"):
+        for _ in range(4):
+            translated(record := {}, np.ones(3))
+    assert record["first"][0] == 2
+    assert sot.stats(translated).native_ops == 3

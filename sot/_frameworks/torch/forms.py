@@ -47,6 +47,12 @@ def _foreach(lower: Lower, keyword: str | None, in_place: bool) -> Lower:
     return lower_each
 
 
+def _scale_item(b: Builder, x: Value, other: Any) -> Any:
+    """Unlike `mul_`, the list form rounds a number to a half before it multiplies."""
+    need(not values.is_half(x.dtype) or (isinstance(other, Value) and other.ndim > 0))
+    return FORMS["mul_"](b, x, other)
+
+
 def _derive_pointwise_forms() -> None:
     for name, lower in POINTWISE.items():
         update, keyword = values.in_place(lower), _FOREACH_KEYWORDS.get(name)
@@ -54,6 +60,7 @@ def _derive_pointwise_forms() -> None:
         FORMS[f"{name}_"] = update
         FORMS[f"_foreach_{name}"] = _foreach(lower, keyword, in_place=False)
         FORMS[f"_foreach_{name}_"] = _foreach(update, keyword, in_place=True)
+    FORMS["_foreach_mul_"] = _foreach(_scale_item, None, in_place=True)
     for method, name in _OPERATORS.items():
         lower = divide_operator if method == "truediv" else POINTWISE[name]
         FORMS[f"__{method}__"] = lower
