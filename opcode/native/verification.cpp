@@ -127,9 +127,8 @@ Object stepForTrial(const Trial &trial, size_t position, const Rounding &roundin
                     string(describeObject(step.callable)), makeTuple(arguments),
                     step.names ? share(step.names) : makeTuple({}), tupleOf(targets, integer),
                     tupleOf(views, integer), tupleOf(step.written, integer),
-                    tupleOf(releases, integer), callStackOf(step),
-                    integer(rounding.operations), integer(rounding.terms),
-                    boolean(rounding.transcendental)});
+                    tupleOf(releases, integer), callStackOf(step), integer(rounding.operations),
+                    integer(rounding.terms), boolean(rounding.transcendental)});
 }
 
 void storeByRegister(PyObject *dict, uint32_t index, PyObject *tensor) {

@@ -321,7 +321,8 @@ Operand ExitWriter::describeGenerator(PyObject *generator) {
 Operand ExitWriter::describeIterator(PyObject *iterator) {
   // An iterator takes its position from its source, which must have its final contents by then.
   auto requireReady = [&](PyObject *source) {
-    heap.iteratesPublished |= heap.findPublished(source) || made.lookup(source).kind == Operand::Register;
+    heap.iteratesPublished |=
+        heap.findPublished(source) || made.lookup(source).kind == Operand::Register;
     if (openStore && !heap.findPublished(source) && heap.find(source) &&
         heap.find(source)->isUncommitted)
       throw NoRecipe{iterator};

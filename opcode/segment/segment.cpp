@@ -47,21 +47,18 @@ void findTryEnds(Segment &segment) {
   constexpr int64_t longEnough = 1 << 18;
   const std::vector<Step> &steps = segment.steps;
   int64_t elements = 0;
-  bool hasEffects = false;
+  bool writes = false;
   const Step *previous = nullptr;
   auto close = [&] {
-    if (previous && previous->location.handler && hasEffects &&
+    if (previous && previous->location.handler && writes &&
         (elements >= longEnough || (elements > 0 && !segment.hints.empty())))
       segment.tryEnds.push_back(previous - steps.data() + 1);
-    elements = hasEffects = false;
+    elements = writes = false;
   };
   for (const Step &step : steps) {
     if (!step.location.code) continue;
-    if (previous && previous->location.handler != step.location.handler)
-      close();
-    else if (previous)
-      hasEffects |= firstStoringExit(segment, previous->exitBefore, step.exitBefore) != noExit;
-    hasEffects |= step.writesOutside;
+    if (previous && previous->location.handler != step.location.handler) close();
+    writes |= step.writesOutside;
     elements += elementsTouchedBy(step, segment, segment.hints);
     previous = &step;
   }

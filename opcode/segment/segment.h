@@ -74,7 +74,7 @@ struct Segment {
   std::vector<Step> steps;
   std::vector<Reread> rereads;       ///< In order of `first`.
   std::vector<uint32_t> overwritten; ///< Those that a store follows, in order of `last`.
-  /// The positions at which the program leaves a `try` or `with` that had effects. A region ends
+  /// The positions at which the program leaves a `try` or `with` that wrote a tensor. A region ends
   /// there, and `exitInside` can be taken after it, for a signal that came meanwhile.
   std::vector<size_t> tryEnds;
   std::vector<Exit> exits;             ///< The last is the ordinary one.
