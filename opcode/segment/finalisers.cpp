@@ -36,6 +36,13 @@ bool isNoticedItself(PyObject *object) {
          holdsObjects(object);
 }
 
+bool isTooWide(PyObject *object) {
+  constexpr Py_ssize_t mostItems = 4096;
+  if (PyList_Check(object) || PyTuple_Check(object)) return Py_SIZE(object) > mostItems;
+  if (PyDict_Check(object)) return PyDict_GET_SIZE(object) > mostItems;
+  return PyAnySet_Check(object) && PySet_GET_SIZE(object) > mostItems;
+}
+
 void forEachPart(PyObject *object, llvm::function_ref<void(PyObject *)> visit) {
   if (PyFunction_Check(object)) {
     for (PyObject **field : fieldsOfFunction(object)) visit(*field);
@@ -59,7 +66,7 @@ bool reachesNoticed(PyObject *root, llvm::function_ref<bool(PyObject *)> dies) {
   };
   for (add(root); !work.empty();) {
     PyObject *object = work.pop_back_val();
-    if (seen.size() > mostObjects || isNoticedItself(object)) return true;
+    if (seen.size() > mostObjects || isTooWide(object) || isNoticedItself(object)) return true;
     forEachPart(object, add);
   }
   return false;
@@ -76,7 +83,7 @@ void TrialDeletion::drop(PyObject *object) {
     if (isNew) entry->second -= llvm::count(registers, next);
     if (--entry->second != 0) continue;
     // `reachesNoticed` is the stricter of the two, so what it passes does not fail here.
-    gaveUp = ++deaths > 64 * mostObjects;
+    gaveUp = ++deaths > mostObjects || isTooWide(next);
     noticed |= gaveUp || isNoticedItself(next);
     if (gaveUp) return;
     forEachPart(next, [&](PyObject *part) {

@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import scipy.linalg
 
 import sot
 from tests.support.harness import assert_compiled
@@ -18,6 +17,8 @@ X = np.ones(3)
 @pytest.fixture
 def routine():
     """An f2py routine, whose type has only the slots that take a `char *`."""
+    import scipy.linalg
+
     return scipy.linalg.get_lapack_funcs("gesdd", (X,))
 
 
@@ -40,6 +41,8 @@ def test_an_attribute_of_an_f2py_routine_is_stored_and_read_anew(routine):
 
 
 def test_scipy_s_solvers_run():
+    import scipy.linalg
+
     a = np.eye(4) + 0.1
 
     @sot.symbolic_translate

@@ -267,3 +267,18 @@ def test_a_long_text_is_not_kept():
     references = sys.getrefcount(payload)
     assert [f(payload)[0] for _ in range(3)] == [100_001] * 3
     assert sys.getrefcount(payload) == references
+
+
+def test_a_finaliser_beyond_the_reach_of_the_walk_is_noticed():
+    @sot.symbolic_translate
+    def f(box, log):
+        box.held = None
+        return X * len(log) + 1
+
+    for length in (1, 1, 1000, 1000):
+        log = []
+        box = SimpleNamespace(held=Lease(log) if length > 1 else [])
+        for _ in range(length):
+            box.held = [box.held]
+        assert f(box, log)[0] == 1 + (length > 1)
+    assert_compiled(f)
