@@ -2,6 +2,7 @@
 
 #include "opcode/tensors/framework.h"
 
+#include <dlfcn.h>
 #include <llvm/ADT/STLExtras.h>
 
 namespace sot {
@@ -10,6 +11,23 @@ namespace {
 
 _PyFrameEvalFunction installedEvaluator() {
   return _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Get());
+}
+
+/// Dynamo's hook serves all threads, and stays installed after an error. It would trace any Python
+/// that asked this.
+bool isIdleDynamo(_PyFrameEvalFunction hook) {
+  PyObject *module = dictItem(PyImport_GetModuleDict(), SOT_NAME("torch._C._dynamo.eval_frame"));
+  PyObject *getter = module && PyModule_Check(module)
+                         ? dictItem(PyModule_GetDict(module), SOT_NAME("get_eval_frame_callback"))
+                         : nullptr;
+  if (!getter || !PyCFunction_Check(getter) || callObject(getter) != Py_None) return false;
+  static _PyFrameEvalFunction dynamos = nullptr;
+  Dl_info ofHook{}, ofGetter{};
+  if (!dynamos && dladdr(reinterpret_cast<void *>(hook), &ofHook) &&
+      dladdr(reinterpret_cast<void *>(PyCFunction_GET_FUNCTION(getter)), &ofGetter) &&
+      ofHook.dli_fbase == ofGetter.dli_fbase)
+    dynamos = hook;
+  return hook == dynamos;
 }
 
 } // namespace
@@ -21,7 +39,7 @@ bool isHookTaken() {
     const Hidden installing;
     return installedEvaluator();
   }();
-  return installed != ours;
+  return installed != ours && !isIdleDynamo(installed);
 }
 
 bool isFrameworkTracing() {

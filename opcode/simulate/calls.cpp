@@ -48,6 +48,16 @@ PyObject *unbound(PyObject *callable) {
   return descriptor ? descriptor : callable;
 }
 
+PyObject *targetReader() {
+  auto read = [](PyObject *, PyObject *wrapper) {
+    PyObject *target = inlinableTarget(wrapper);
+    return Py_NewRef(target ? target : Py_None);
+  };
+  static PyMethodDef definition{"original", read, METH_O, nullptr};
+  static PyObject *const function = own(PyCFunction_New(&definition, nullptr)).release();
+  return function;
+}
+
 /// Calls a framework outside any program. Null if that raises.
 PyObject *callFramework(PyObject *callable, Arguments arguments, const Activation *caller,
                         bool recording) {
@@ -112,9 +122,14 @@ Object Simulator::callOther(PyObject *callable, Arguments arguments, Tail tail) 
     heap().fix(PyInstanceMethod_GET_FUNCTION(callable));
     return call(PyInstanceMethod_GET_FUNCTION(callable), arguments, tail);
   } else if (PyObject *target = inlinableTarget(callable)) {
-    heap().fix(callable);
-    heap().fix(target);
-    return call(target, arguments, tail);
+    if (translationOf(callable)->options.family != 0) {
+      heap().fix(callable);
+      heap().fix(target);
+      return call(target, arguments, tail);
+    }
+    // A function's wrapper may be a new one at each call, so only what it wraps is guarded.
+    if (const Object known = record->readState(targetReader(), {callable}, target))
+      return call(known, arguments, tail);
   } else if (const Object method = special(callable, SOT_NAME("__call__"))) {
     if (!wrappedSlot(method) || findRule(method))
       return callMethod(method, callable, arguments, tail);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import types
 from collections.abc import Callable
 from typing import Any
@@ -64,6 +65,10 @@ def original_of(value: Any) -> Any:
 
 def caches_of(value: Any) -> list[tuple[_core.Cache, Callable[..., Any]]]:
     """List the caches behind a translated callable, each with the callable that it translates."""
+    if type(value) in (types.FunctionType, types.MethodType):
+        # A decorator may lie on top, such as the one that a scheduler puts on `optimizer.step`.
+        inner = inspect.unwrap(value, stop=lambda one: wrapper_of(one) is not None)
+        value = value if wrapper_of(inner) is None else inner
     wrapper: Any = wrapper_of(value)
     if wrapper is None:
         if callable(value) and is_disabled_for_good():

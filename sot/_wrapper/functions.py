@@ -7,7 +7,7 @@ import operator
 import sys
 import types
 from collections.abc import Callable, Iterator
-from typing import Any, Self, SupportsIndex
+from typing import Any, Self, SupportsIndex, cast
 
 from sot import _core, _owners, _tracers, psdb
 from sot._input_spec import Checker, make_checker
@@ -65,17 +65,32 @@ class Routine(Wrapper, _core.Translated):
     def __repr__(self) -> str:
         return f"symbolic_translate({self._sot_target!r})"
 
-    def _is_found_by_name(self) -> bool:
+    def _namesake(self) -> Any:
         found: object = sys.modules.get(self.__module__)
         for part in str(self.__qualname__).split("."):
             found = getattr(found, part, None)
-        return found is self
+        return found
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         # A decorated function has taken its target's name, under which pickle finds it.
-        if self._is_found_by_name() and not _is_sent_by_value(self.__module__, sys._getframe(1)):
+        found = self._namesake()
+        if found is self and not _is_sent_by_value(self.__module__, sys._getframe(1)):
             return str(self.__qualname__)
-        return super().__reduce_ex__(protocol)
+        restore, (target, *rest) = cast("Any", super().__reduce_ex__(protocol))
+        if type(self) is not TranslatedFunction:
+            return restore, (target, *rest)
+        if found is not self and type(found) is TranslatedFunction and found._sot_target is target:
+            options = self._sot_options
+            if options.on_top_of(found._sot_options).key() == options.key():
+                target = found
+        own = {
+            name: value
+            for name, value in dict.items(self.__dict__)
+            if name not in _PRIVATE
+            and name != self._sot_trail
+            and (name not in _NAMES or value != getattr(target, name))
+        }
+        return restore, (target, *rest), (None, own) if own else None
 
 
 def _is_sent_by_value(module: str, pickler: types.FrameType) -> bool:
@@ -128,6 +143,13 @@ class TranslatedFunction(Routine):
         return self
 
 
+class Unbound(TranslatedFunction):
+    """The function of a translated method."""
+
+    # accelerate follows `__wrapped__` to its end, and installs what it finds as `forward`.
+    _sot_trail = "_sot_inherited"
+
+
 class Builtin(Routine):
     """A translated function of C code."""
 
@@ -157,7 +179,7 @@ class TranslatedBoundMethod(Routine):
     def __func__(self) -> Routine:
         """The same translation, unbound. PyTorch's schedulers call a `step` through this."""
         function, options = self._sot_target.__func__, self._sot_options
-        kind = TranslatedFunction if type(function) is types.FunctionType else Descriptor
+        kind = Unbound if type(function) is types.FunctionType else Descriptor
         return kind(function, options, self._sot_cache, checker(self._sot_target, options, 1))
 
     def __eq__(self, other: object) -> bool:
@@ -180,6 +202,8 @@ def cache_of(target: Any, options: Options) -> _core.Cache:
     if type(target) is types.MethodType:
         owner = target.__self__ if _owners.can_own(target.__self__) else target.__func__
         key = key, id(target.__func__)
+        # A twin's `__dict__` is the original's too, and so cannot be replaced.
+        owner = getattr(type(owner), "_sot_family", owner)
     elif type(target) is not types.FunctionType and not _owners.can_own(target):
         owner, key = type(target).__call__, (key, id(type(target)))
     if type(owner) is types.FunctionType:

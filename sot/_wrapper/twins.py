@@ -13,9 +13,9 @@ import operator
 import types
 from typing import TYPE_CHECKING, Any, cast
 
-from sot import _core, _owners, _tracers
+from sot import _core, _owners, _tracers, psdb
 from sot._wrapper.base import Wrapper, allow_safe_loading
-from sot._wrapper.functions import TranslatedFunction, checker
+from sot._wrapper.functions import TranslatedBoundMethod, TranslatedFunction, Unbound, checker
 from sot._wrapper.options import Options
 
 #: The methods that `input_spec` describes.
@@ -23,6 +23,8 @@ _ENTRIES = ("__call__", "forward")
 _FRAMEWORK_CLASSES = ("torch.nn.", "torch.jit.", "torch.fx.", "torch._", "paddle.nn.")
 #: What is read from a class's own attributes, and so is not inherited.
 _LOOKS = ("__doc__", "__annotations__", "__firstlineno__", "__orig_bases__")
+#: A method may be decorated already.
+_FUNCTIONS = (types.FunctionType, TranslatedFunction)
 
 _numbers = itertools.count(1)
 
@@ -36,11 +38,8 @@ class Family:
         self.caches: dict[str, _core.Cache] = {}
 
 
-class TranslatedMethod(TranslatedFunction):
+class TranslatedMethod(Unbound):
     """A method in the class of a twin."""
-
-    # accelerate follows `__wrapped__` to its end, and installs what it finds as `forward`.
-    _sot_trail = "_sot_inherited"
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         base = self._sot_class
@@ -49,9 +48,24 @@ class TranslatedMethod(TranslatedFunction):
             return self if current is self._sot_target else current
         if not issubclass(type(instance), Twin):
             return types.MethodType(self, instance)
-        if type(instance._sot_target) is base and getattr(base, self._sot_name) is self._sot_target:
+        if (
+            type(_original_of(instance)) is base
+            and getattr(base, self._sot_name) is self._sot_target
+        ):
             return types.MethodType(self, instance)
         return _bind_anew(instance, self._sot_name)
+
+
+def _original_of(twin: Twin) -> object:
+    """Return the original. A twin made by `object.__new__` gets one here."""
+    slot = vars(Twin)["_sot_target"]
+    try:
+        return slot.__get__(twin)
+    except AttributeError:
+        original: object = object.__new__(twin._sot_base)
+        object.__setattr__(original, "__dict__", vars(twin))
+        slot.__set__(twin, original)
+        return original
 
 
 def _bind_anew(twin: Twin, name: str) -> Any:
@@ -59,13 +73,27 @@ def _bind_anew(twin: Twin, name: str) -> Any:
     base = type(twin._sot_target)
     current = inspect.getattr_static(base, name)
     # FX patches `Module.__call__` while it traces, and puts it back.
-    is_lasting = type(current) is types.FunctionType and not _tracers.is_tracing()
+    is_lasting = type(current) in _FUNCTIONS and not _tracers.is_tracing()
     if is_lasting or base is not twin._sot_base:
         _set_type(twin, _subclass(base, twin._sot_family))
     if is_lasting:
         return types.MethodType(vars(type(twin)).get(name, current), twin)
     bind = getattr(type(current), "__get__", None)
     return current if bind is None else bind(current, twin, base)
+
+
+def _get_forwarded(twin: Twin, name: str) -> Any:
+    """Translate a method that a class takes from an object inside, as PEFT's models do."""
+    value = cast("Any", twin._sot_base).__getattr__(twin, name)
+    if type(value) is not types.MethodType or _tracers.is_dynamo_reading() or psdb.in_sot():
+        return value
+    if translated_methods(type(value.__self__)).get(name) is not value.__func__:
+        return value
+    family = twin._sot_family
+    options = family.options._replace(input_spec=None, strict=False)
+    if name not in family.caches:
+        family.caches[name] = options.new_cache(family.number)
+    return TranslatedBoundMethod(value, options, family.caches[name], None)
 
 
 def _change_class(twin: Twin, kind: type) -> None:
@@ -110,19 +138,23 @@ def _share(kind: type[Twin], original: object) -> Twin:
     return twin
 
 
+def _is_of_framework(definition: Any) -> bool:
+    return str(definition.__module__).startswith(_FRAMEWORK_CLASSES)
+
+
 def translated_methods(base: type) -> dict[str, types.FunctionType]:
     """Find the methods to translate. A framework's own, such as `to`, only keep its books."""
     methods: dict[str, Any] = {}
     housekeeping: set[str] = set()
     for owner in reversed(base.__mro__):
         methods.update(vars(owner))
-        if str(owner.__module__).startswith(_FRAMEWORK_CLASSES):
+        if _is_of_framework(owner):
             housekeeping.update(vars(owner))
     lazy = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
     return {
         name: method
         for name, method in methods.items()
-        if type(method) is types.FunctionType
+        if type(method) in _FUNCTIONS
         and (
             name in _ENTRIES
             or not (
@@ -139,6 +171,12 @@ def _subclass(base: type, family: Family) -> type[Twin]:
     namespace["__slotnames__"] = []  # `__getstate__` must not see the slot.
     if hasattr(base, "__del__"):
         namespace["__del__"] = lambda self: None  # The original's runs, after this.
+    if any(owner.__module__ == "torch.fx.graph_module" for owner in base.__mro__):
+        # It writes `forward` and `__call__` into `type(self)`, which must be the original's.
+        namespace["recompile"] = lambda self: self._sot_target.recompile()
+    lookup = getattr(base, "__getattr__", None)
+    if type(lookup) is types.FunctionType and not _is_of_framework(lookup):
+        namespace["__getattr__"] = _get_forwarded
 
     methods = translated_methods(base)
     forward: Any = getattr(base, "forward", None)
@@ -174,7 +212,7 @@ def can_have_twin(target: object) -> bool:
         and kind.__basicsize__ == _Plain.__basicsize__
         and not kind.__itemsize__
         and type(kind).__basicsize__ == type.__basicsize__
-        and type(inspect.getattr_static(kind, "__call__")) is types.FunctionType
+        and type(inspect.getattr_static(kind, "__call__")) in _FUNCTIONS
     )
 
 

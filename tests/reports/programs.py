@@ -42,7 +42,9 @@ def arguments(rows=32):
 def run_model(*sizes):
     translated = sot.symbolic_translate(model)
     for rows in sizes or (32, 32, 32, 48, 48, 48):
-        np.testing.assert_allclose(translated(*arguments(rows)), model(*arguments(rows)))
+        # `np.testing` would import pytest, and with it modules that only reports may load.
+        actual, expected = translated(*arguments(rows)), model(*arguments(rows))
+        assert np.allclose(actual, expected, rtol=1e-7, atol=0)
     return translated
 
 

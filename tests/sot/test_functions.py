@@ -368,3 +368,43 @@ def test_disabled_it_returns_what_it_is_given(monkeypatch):
         with pytest.raises(ValueError, match="must match"):
             sot.symbolic_translate(affine, input_spec=[sot.InputSpec([3])])(X)
     assert sot.is_translated(sot.symbolic_translate(affine))
+
+
+def test_a_function_sent_by_value_keeps_its_attributes():
+    @sot.symbolic_translate
+    def counted(x):
+        counted.calls += 1
+        return x * 2 + 1
+
+    counted.calls, counted.__name__ = 0, "renamed"
+    sent = cloudpickle.loads(cloudpickle.dumps(counted))
+    sent(X)
+    assert (sent.calls, sent.__name__, counted.calls) == (1, "renamed", 0)
+
+
+def test_a_decorated_function_with_more_options_pickles():
+    loaded = pickle.loads(pickle.dumps(sot.symbolic_translate(Service.scale, backend="replay")))
+    for _ in range(2):
+        np.testing.assert_array_equal(loaded(None, X), X * 2)
+    assert (sot.stats(loaded).ops, sot.stats(loaded).native_ops) == (1, 0)
+
+
+def test_wrapping_a_method_of_a_wrapped_object_again_is_free():
+    g = sot.symbolic_translate(Service())
+    for _ in range(8):
+        sot.symbolic_translate(g.plain, training=False)(X)
+    assert sot.stats(sot.symbolic_translate(g.plain, training=False)).cache_hits >= 6
+
+
+def test_wrapping_again_inside_translated_code_settles():
+    @sot.symbolic_translate
+    def outer(x):
+        return sot.symbolic_translate(affine)(x) * 2
+
+    for _ in range(10):
+        np.testing.assert_array_equal(outer(X), affine(X) * 2)
+    translations = sot.stats(outer).translations
+    for _ in range(10):
+        outer(X)
+    assert sot.stats(outer).translations == translations
+    assert sot.stats(outer).native_ops > 0

@@ -212,6 +212,17 @@ def test_peft(wraps_first, tmp_path):
     torch.testing.assert_close(merged(input_ids=ids, labels=ids).logits, actual)
 
 
+def test_a_method_that_peft_forwards_is_translated():
+    names = [name for name, layer in Coder().named_modules() if isinstance(layer, nn.Linear)]
+    tuned = peft.get_peft_model(Coder(), peft.LoraConfig(r=2, target_modules=names))
+    g, x = sot.symbolic_translate(tuned, training=False), torch.randn(3, 4)
+    for _ in range(3):
+        torch.testing.assert_close(g.encode(x), tuned.encode(x))
+    assert sot.stats(g).native_ops > 0
+    compiled = torch.compile(g, backend="eager", fullgraph=True)
+    torch.testing.assert_close(compiled(x), tuned(x))
+
+
 def test_ddp(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     torch.distributed.init_process_group(
@@ -250,3 +261,33 @@ def test_a_scheduler_keeps_a_translated_step(scheduler_first):
     torch.testing.assert_close(*weights)
     assert sot.stats(step).calls == 5
     assert sot.stats(step).native_ops > 0
+
+
+def test_stats_finds_a_step_beneath_a_scheduler():
+    optimizer = torch.optim.SGD(Coder().parameters(), 0.1)
+    optimizer.step = sot.symbolic_translate(optimizer.step)
+    torch.optim.lr_scheduler.StepLR(optimizer, 2)
+    optimizer.step()
+    assert sot.stats(optimizer.step).calls == sot.explain(optimizer.step).stats.calls == 1
+
+
+def test_training_false_holds_for_a_decorated_forward():
+    class Decorated(Coder):
+        @sot.symbolic_translate
+        def forward(self, x):
+            return self.encode(x)
+
+    g, x = sot.symbolic_translate(Decorated(), training=False), torch.randn(3, 4)
+    for function in (g, g.forward) * 3:
+        assert not function(x).requires_grad
+    torch.testing.assert_close(torch.fx.symbolic_trace(g)(x), g(x))
+    torch.testing.assert_close(torch.compile(g, backend="eager", fullgraph=True)(x), g(x))
+
+
+def test_accelerate_gives_a_wrapped_forward_back():
+    accelerate.state.AcceleratorState._reset_state(True)
+    accelerator, model = accelerate.Accelerator(cpu=True, mixed_precision="bf16"), Coder()
+    model.forward = sot.symbolic_translate(model.forward)
+    model = accelerator.unwrap_model(accelerator.prepare(model), keep_fp32_wrapper=False)
+    assert sot.is_translated(model.forward)
+    assert model(torch.ones(4)).dtype == torch.float32

@@ -194,3 +194,32 @@ def test_input_spec_describes_calls_from_outside():
     np.testing.assert_array_equal(g.half(X), X[:2] * 2 + 1)
     with pytest.raises(ValueError, match="argument 'x' must match"):
         g(X[:2])
+
+
+def test_methods_that_are_decorated_already_belong_to_the_object():
+    class Decorated(Plain):
+        @sot.symbolic_translate
+        def __call__(self, x):
+            return x * self.gain + 1
+
+        @sot.symbolic_translate
+        def encode(self, x):
+            return x * self.gain + 3
+
+    g = sot.symbolic_translate(Decorated())
+    for _ in range(3):
+        np.testing.assert_array_equal(g.encode(X), X * 2 + 3)
+    assert_compiled(Decorated.encode)
+    assert sot.stats(g).calls == 3
+    assert g.twice.__self__ is g
+    np.testing.assert_array_equal(g(X), X * 2 + 1)
+
+
+def test_a_clone_made_without_the_constructor_works():
+    class Cloning(Plain):
+        def clone(self):
+            other = object.__new__(type(self))
+            vars(other).update(vars(self))
+            return other
+
+    np.testing.assert_array_equal(sot.symbolic_translate(Cloning()).clone()(X), X * 2 + 1)

@@ -206,3 +206,26 @@ def test_after_a_break_dynamo_compiles_only_the_users_frames(dynamo_files):
     assert __file__ in dynamo_files()
     assert not [file for file in dynamo_files() if file.startswith(SOT)]
     assert sot.stats(model).translations == 0
+
+
+def test_a_wrapped_graph_module_can_be_recompiled():
+    g, x = sot.symbolic_translate(torch.fx.symbolic_trace(Net())), torch.randn(3, 4)
+    g(x)
+    for node in g.graph.find_nodes(op="call_function", target=torch.tanh):
+        node.target = torch.relu
+    g.recompile()
+    for function in (g, sot.original(g)) * 3:
+        torch.testing.assert_close(function(x), (g.linear(x) * 3).relu() + 1)
+
+
+def test_translation_goes_on_after_dynamo_has_raised():
+    def noisy(x):
+        print(end="")
+        return x + 1
+
+    with pytest.raises(torch._dynamo.exc.Unsupported):
+        torch.compile(noisy, backend="eager", fullgraph=True)(torch.ones(3))
+    g = sot.symbolic_translate(lambda x: x * 2 + 1)
+    for _ in range(3):
+        torch.testing.assert_close(g(torch.ones(3)), torch.full((3,), 3.0))
+    assert sot.stats(g).cache_hits == 2
