@@ -63,6 +63,11 @@ bool resized(const Step &step, const Segment &segment, const Registers &register
          });
 }
 
+/// CPython raises nothing between the last effect of an `__enter__` and the block that undoes it.
+bool mayBeCaughtAfter(const Step &step) {
+  return step.location.handler && step.location.code->co_name != SOT_NAME("__enter__");
+}
+
 /// One run of a segment's program, piece by piece: a region, a stretch of a backend, or a step.
 class Run {
 public:
@@ -171,7 +176,7 @@ private:
     if (isSignalled() && resumed == before && !passedStores) {
       if (const Step &middle = middleOf(begin, position); isInterrupted(middle))
         return end(interrupted(before, middle));
-    } else if (isSignalled() &&
+    } else if (isSignalled() && mayBeCaughtAfter(steps[position - 1]) &&
                (resumed == exitInside(segment, position) ||
                 std::ranges::binary_search(segment.tryEnds, position)) &&
                transaction.holds(static_cast<int64_t>(begin), static_cast<int64_t>(position))) {

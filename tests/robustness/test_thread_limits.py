@@ -105,10 +105,12 @@ def test_without_threads_the_caller_does_the_work():
 @pytest.mark.parametrize("imports_first", [False, True])
 def test_a_subinterpreter_gets_an_import_error(imports_first):
     if sys.version_info >= (3, 13):
-        start = "import _interpreters as m; assert m.exec(m.create(config), code) is None"
+        start = "import _interpreters as m; assert m.exec(one := m.create(config), code) is None"
         configs = ["legacy", "isolated"]
     else:
-        start = "import _xxsubinterpreters as m; m.run_string(m.create(isolated=config), code)"
+        start = (
+            "import _xxsubinterpreters as m; m.run_string(one := m.create(isolated=config), code)"
+        )
         configs = [False, True]
     code = "try: import sot\nexcept ImportError as error: print(error, flush=True)"
     source = f"""
@@ -118,6 +120,7 @@ def test_a_subinterpreter_gets_an_import_error(imports_first):
     code = {code!r}
     for config in {configs}:
         {start}
+        m.destroy(one)
     import numpy, sot
     assert sot.symbolic_translate(lambda x: x + 1)(numpy.ones(1)) == 2
     """
