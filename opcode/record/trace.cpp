@@ -96,7 +96,7 @@ std::unique_ptr<Segment> Trace::finish() {
   std::vector<Reread> &reads = segment->rereads;
   if (firstStoringExit(*segment, restart, static_cast<int>(segment->exits.size()) - 1) == noExit)
     std::erase_if(reads, [](const Reread &read) { return read.last == 0; });
-  std::ranges::stable_sort(reads, {}, &Reread::first);
+  std::ranges::sort(reads, {}, &Reread::first);
   for (auto [index, read] : llvm::enumerate(reads))
     if (read.until != noExit && read.last > 0) segment->overwritten.push_back(index);
   std::ranges::sort(segment->overwritten, {}, [&](uint32_t index) { return reads[index].last; });

@@ -14,7 +14,7 @@ MAKERS = {
     "float": lambda: float("0.5"),
     "string": lambda: "".join(["au", "to"]),
     "tuple": lambda: tuple([1, "a"]),
-    "int": lambda: int("1000"),
+    "int": lambda: int("100000"),
     "bytes": lambda: bytes([1, 2]),
 }
 
@@ -92,7 +92,7 @@ def test_a_search_that_fails_raises_as_in_python(search):
         assert str(raised.value) == str(expected.value)
 
 
-@pytest.mark.parametrize("make", [lambda n: f"batch{n}", lambda n: 1000 + n, lambda n: (n, 2)])
+@pytest.mark.parametrize("make", [lambda n: f"batch{n}", lambda n: 100_000 + n, lambda n: (n, 2)])
 def test_a_stored_key_is_recognised_at_the_next_call(make):
     @sot.symbolic_translate
     def f(key, cache):

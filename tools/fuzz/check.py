@@ -64,8 +64,9 @@ def _depends_on_order(eager: list[Fact], translated: list[Fact]) -> bool:
 
 
 def _reads_unset_memory(facts: list[Fact]) -> bool:
-    """Paddle takes the size of axis -1 for `x[..., 0]` at rank 0, so its error varies by itself."""
-    return any(fact.where == "result" and "-1-th axis" in str(fact.description) for fact in facts)
+    """Paddle reads the size of a last axis at rank 0, so its error varies by itself."""
+    errors = [str(fact.description) for fact in facts if fact.where == "result"]
+    return any(words in error for error in errors for words in ("-1-th axis", "dims size is 0"))
 
 
 def _difference(
