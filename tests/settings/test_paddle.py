@@ -6,10 +6,9 @@ import paddle
 import pytest
 from paddle.base import core
 
-import sot
-from sot import _core
 from sot._frameworks.paddle import settings
 from tests.support.compare import assert_same
+from tests.support.drivers import runs_natively, warm
 
 
 @contextlib.contextmanager
@@ -20,19 +19,6 @@ def flag(name, value):
         yield
     finally:
         flags[f"FLAGS_{name}"] = old
-
-
-def runs_natively(translated, *args):
-    before = _core.native_runs(translated)[0]
-    translated(*args)
-    return _core.native_runs(translated)[0] > before
-
-
-def warm(f, *args):
-    translated = sot.symbolic_translate(f)
-    translated(*args)
-    assert runs_natively(translated, *args)
-    return translated
 
 
 def logs(x):

@@ -12,21 +12,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 import sot
 from sot import _core
 from tests.support.compare import assert_same
-from tests.support.drivers import attempt
+from tests.support.drivers import attempt, runs_natively, warm
 from tests.support.inputs import tensor
-
-
-def runs_natively(translated, *args):
-    before = _core.native_runs(translated)[0]
-    translated(*args)
-    return _core.native_runs(translated)[0] > before
-
-
-def warm(f, *args):
-    translated = sot.symbolic_translate(f)
-    translated(*args)
-    assert runs_natively(translated, *args), sot.explain(translated)
-    return translated
 
 
 def check(f, args, setting, use=lambda result: result):

@@ -5,6 +5,9 @@ import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 
+import sot
+from sot import _core
+
 
 def attempt(fn, *args, **kwargs):
     """Return the result of a call, or the exception it raised."""
@@ -36,6 +39,21 @@ def across(fn, make_args, *changes):
         change()
         seen.append(drive(fn, make_args))
     return seen
+
+
+def runs_natively(translated, *args):
+    """Call once, and tell whether native code ran."""
+    before = _core.native_runs(translated)[0]
+    translated(*args)
+    return _core.native_runs(translated)[0] > before
+
+
+def warm(f, *args):
+    """Translate `f`, whose second call must run native code."""
+    translated = sot.symbolic_translate(f)
+    translated(*args)
+    assert runs_natively(translated, *args), sot.explain(translated)
+    return translated
 
 
 def is_running(name):
