@@ -55,7 +55,7 @@ def _beyond_rounding(
 
 
 def _depends_on_order(eager: list[Fact], translated: list[Fact]) -> bool:
-    """Whether NumPy alone has met `inf - inf` or an overflow within a sum; see docs/limits.md."""
+    """Whether NumPy alone has met `inf - inf` or an overflow within a sum."""
     want, got = (
         set(_IN_A_SUM.findall(str([fact[1] for fact in run if fact[0] in ("warnings", "result")])))
         for run in (eager, translated)

@@ -166,7 +166,7 @@ def _observe_call(
                 result = function(*scope["arguments"])
         except Exception as error:
             result = error
-        # A warning may be issued again, or name another line; see docs/limits.md.
+        # Only the messages are compared, not their counts or lines.
         notes.add("warnings", {str(warning.message) for warning in caught})
         notes.add("bases", inputs.bases)
         notes.add("arguments", scope["arguments"])
