@@ -1,5 +1,6 @@
 """Every row of the NumPy table against eager."""
 
+import inspect
 import re
 
 import numpy as np
@@ -127,6 +128,9 @@ def test_row(function, row):
     check_row(NUMPY, function, row, sample(function))
 
 
+ANY_TAKES_DTYPE = "dtype" in inspect.signature(np._core._methods._any).parameters
+
+
 @pytest.mark.parametrize(
     ("function", "arguments"),
     [
@@ -140,7 +144,7 @@ def test_row(function, row):
         (np.max, "x, 0, v"),
         (np.ndarray.max, "x, 0, v"),
         (np.any, "x, 0, v"),
-        (np.ndarray.any, "x, 0, None, v"),
+        (np.ndarray.any, "x, 0, None, v" if ANY_TAKES_DTYPE else "x, 0, v"),
         (np.ndarray.conj, "x, y"),
         (np.clip, "x, 0, 1, y"),
         (np.ndarray.clip, "x, 0, 1, y"),

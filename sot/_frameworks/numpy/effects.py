@@ -118,8 +118,8 @@ def _writers() -> Iterator[Entry]:
         yield from _everywhere(names, Row(writes=(position,)))
     yield from entries(np, "all any", Row(writes=(2,)), LOWERINGS)
     for cls in _TENSORS:
-        # Unlike the functions, and unlike their documentation, the methods take a dtype first.
-        yield from entries(cls, "all any", Row(writes=(3,)), METHOD_LOWERINGS)
+        # Older releases of the methods take an undocumented dtype before `out`.
+        yield from entries(cls, "all any", Row(writes=(2, 3)), METHOD_LOWERINGS)
     for position, names in OVERWRITE_AT.items():
         sparing = Row(writes=(position - 1,))
         overwriting = Row(writes=(0, "a", position - 1))
