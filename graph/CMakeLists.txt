@@ -1,4 +1,4 @@
-sot_sources(sources SEPARATE graph/routines/simd)
+sot_sources(sources SEPARATE graph/runtime/library/simd)
 add_library(sot_graph STATIC ${sources})
 target_include_directories(sot_graph PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(sot_graph SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS})
@@ -9,7 +9,7 @@ foreach(isa baseline avx2 avx512)
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND NOT isa STREQUAL baseline)
     list(APPEND options -mavx2 -mfma $<$<STREQUAL:${isa},avx512>:-mavx512dq>)
   endif()
-  set_source_files_properties(routines/simd/${isa}.cpp PROPERTIES
+  set_source_files_properties(runtime/library/simd/${isa}.cpp PROPERTIES
     COMPILE_OPTIONS "${options}")
 endforeach()
 # The disk cache tells builds apart by this.

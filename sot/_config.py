@@ -27,8 +27,16 @@ def _export_programs(folder: str) -> None:
     export_to(folder)
 
 
+def cache_folder(chosen: str | None) -> str:
+    """Return the kernel cache's folder for a value of `cache_dir`. Empty means no cache."""
+    if chosen is not None:
+        return chosen
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return os.path.join(base, "sot", "kernels") if os.path.isabs(base) else ""
+
+
 def _set_cache_dir(folder: str | None) -> None:
-    _core.set_cache_folder(None if folder is None else os.fsencode(folder))
+    _core.set_cache_folder(os.fsencode(cache_folder(folder)))
 
 
 def _update_reports(_: object) -> None:
@@ -74,8 +82,8 @@ _OPTIONS = {option.name: option for option in _TABLE}
 
 #: The `config` blocks that are open, innermost last.
 _blocks: list[config] = []
-#: What is in effect. The engine reads some variables by itself, so those that are set are unknown.
-_applied = {option.name: option.default for option in _TABLE if option.variable not in os.environ}
+#: What is in effect. The engine starts with the defaults, but with no cache folder.
+_applied = {option.name: option.default for option in _TABLE if option.name != "cache_dir"}
 
 
 def _parse(option: Option, label: str, value: object) -> Any:

@@ -2,8 +2,8 @@
 
 #include "graph/autodiff/products.h"
 #include "graph/autodiff/rules.h"
-#include "graph/emit.h"
-#include "graph/literal.h"
+#include "graph/ir/emit.h"
+#include "graph/ir/literal.h"
 #include "graph/passes/passes.h"
 
 #include <llvm/ADT/DenseMap.h>
@@ -19,7 +19,7 @@ bool isInput(const Node &node, unsigned input) {
   return node.op == Op::Input && node.ints[0] == input;
 }
 
-bool isHeld(const Node &node) { return node.op == Op::Surrogate && !node.ints.empty(); }
+bool isHeld(const Node &node) { return node.op == Op::CustomGradient && !node.ints.empty(); }
 
 /// Lets the gradients of equal views meet. Merging other nodes would add their gradients before
 /// they are scaled, and so change what infinities give. Gives the new position of each node.
@@ -46,7 +46,7 @@ std::vector<NodeId> addReleased(Graph &graph) {
     Node node = graph[id];
     for (NodeId &operand : node.operands) {
       operand = twins[operand];
-      if (node.op == Op::Surrogate) break;
+      if (node.op == Op::CustomGradient) break;
     }
     if (isHeld(node))
       twins[id] = node.operands[0];
@@ -61,7 +61,7 @@ class Sweep {
 public:
   Sweep(Graph &graph, llvm::ArrayRef<Wanted> wanted) : graph_(graph), states_(graph.nodes.size()) {
     for (auto [node, state] : llvm::zip(graph.nodes, states_)) {
-      const auto sources = llvm::drop_begin(node.operands, node.op == Op::Surrogate ? 1 : 0);
+      const auto sources = llvm::drop_begin(node.operands, node.op == Op::CustomGradient ? 1 : 0);
       const Node &candidate = node;
       state.active =
           isFloat(node.dtype) && !isHeld(node) &&
@@ -148,7 +148,7 @@ private:
   void propagate(NodeId id, NodeId gradient) {
     // A copy, since adding a node may move the others.
     const Node node = graph_[id]; // NOLINT(performance-unnecessary-copy-initialization)
-    if (node.op == Op::Surrogate) return accumulate(node.operands[1], gradient);
+    if (node.op == Op::CustomGradient) return accumulate(node.operands[1], gradient);
     if (node.is(OpInfo::View)) return propagateView(node, gradient);
     if (node.op == Op::Concat) return propagateConcat(node, gradient);
     if (node.op == Op::Gather || node.op == Op::Scatter) {
@@ -248,8 +248,9 @@ Graph differentiate(Graph forward, unsigned inputCount, llvm::ArrayRef<Wanted> w
   sweep.run();
   for (const auto &[copy, original] : kept) {
     Node &node = graph.nodes[merged[copy]];
-    node = {Op::Surrogate, node.dtype, node.shape, {merged[original], merged[original]}, {}, {},
-            node.origin};
+    node = {
+        Op::CustomGradient, node.dtype, node.shape, {merged[original], merged[original]}, {}, {},
+        node.origin};
   }
   for (const Wanted &entry : wanted) {
     const auto input =
@@ -264,7 +265,7 @@ Graph differentiate(Graph forward, unsigned inputCount, llvm::ArrayRef<Wanted> w
 }
 
 std::vector<bool> readInputs(Graph graph, unsigned count) {
-  dropSurrogates(graph);
+  dropCustomGradients(graph);
   removeDeadNodes(graph);
   std::vector<bool> read(count);
   for (const Node &node : graph.nodes)

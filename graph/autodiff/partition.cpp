@@ -5,8 +5,8 @@
 #include "graph/autodiff/partition.h"
 
 #include "graph/autodiff/min_cut.h"
-#include "graph/fusion/routine.h"
-#include "graph/layout.h"
+#include "graph/ir/layout.h"
+#include "graph/ops/library_op.h"
 #include "graph/passes/passes.h"
 
 #include <llvm/ADT/STLExtras.h>
@@ -23,7 +23,7 @@ constexpr double kOperandCost = 1, kStoreCost = 16, kMultiplicationCost = 0.5;
 constexpr double kBytesPerValue = 64;
 
 Graph simplified(Graph graph) {
-  dropSurrogates(graph);
+  dropCustomGradients(graph);
   foldConstants(graph);
   simplifyViews(graph);
   mergeDuplicates(graph);

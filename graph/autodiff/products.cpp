@@ -1,6 +1,6 @@
 #include "graph/autodiff/products.h"
 
-#include "graph/emit.h"
+#include "graph/ir/emit.h"
 
 #include <llvm/ADT/STLExtras.h>
 

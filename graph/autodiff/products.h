@@ -1,7 +1,7 @@
 // The gradients of matrix products, as products of the form that `Builder::matmul` gives.
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/ir/graph.h"
 
 namespace sot::graph {
 

@@ -61,7 +61,7 @@ private:
     const Node &node = graph_[value];
     if (!isFloat(node.dtype)) return value;
     return graph_.add(
-        {Op::Surrogate, node.dtype, node.shape, {value, gradientTaker}, {}, {}, node.origin});
+        {Op::CustomGradient, node.dtype, node.shape, {value, gradientTaker}, {}, {}, node.origin});
   }
 
   /// What one call has given another.

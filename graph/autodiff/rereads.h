@@ -2,14 +2,16 @@
 // passes, that call's gradient sees the new values, and no other call's does.
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/ir/graph.h"
 
 #include <llvm/ADT/DenseMap.h>
 
 namespace sot::graph {
 
 /// Whether the node's value is that of its first operand, perhaps arranged otherwise.
-inline bool isAlias(const Node &node) { return node.is(OpInfo::View) || node.op == Op::Surrogate; }
+inline bool isAlias(const Node &node) {
+  return node.is(OpInfo::View) || node.op == Op::CustomGradient;
+}
 
 /// How the gradient of one call reads inputs as they are at the time of the backward pass.
 struct Reread {

@@ -1,7 +1,7 @@
 #include "graph/autodiff/rules.h"
 
-#include "graph/emit.h"
-#include "graph/literal.h"
+#include "graph/ir/emit.h"
+#include "graph/ir/literal.h"
 
 #include <numbers>
 #include <stdexcept>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/ir/graph.h"
 
 namespace sot::graph {
 
@@ -8,7 +8,7 @@ namespace sot::graph {
 /// gradient. Throws std::invalid_argument if there is no rule.
 ///
 /// The formulas are arranged as PyTorch's, which decides what they give at ties, zeros and
-/// infinities. A lowering that needs another answer states it with a Surrogate.
+/// infinities. A lowering that needs another answer states it with a CustomGradient.
 NodeId addOperandGradient(Graph &graph, NodeId id, size_t operand, NodeId gradient);
 
 } // namespace sot::graph

@@ -1,6 +1,6 @@
 #include "graph/fusion/affine.h"
 
-#include "graph/layout.h"
+#include "graph/ir/layout.h"
 
 #include <llvm/ADT/Hashing.h>
 #include <llvm/ADT/STLExtras.h>

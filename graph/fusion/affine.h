@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/dim.h"
+#include "graph/ir/dim.h"
 
 namespace sot::graph {
 

@@ -8,7 +8,7 @@
 namespace sot::graph {
 namespace {
 
-/// These keep the search short, and the kernel within routines::Epilogue::kMaxParameters.
+/// These keep the search short, and the kernel within library::Epilogue::kMaxParameters.
 constexpr size_t kMaxSearched = 96;
 constexpr int64_t kMaxOperands = 12;
 
@@ -35,7 +35,7 @@ std::optional<Tail> findTail(const Graph &graph, llvm::ArrayRef<Traits> traits, 
     const NodeId id = pending.extract(pending.begin()).value();
     const Node &node = graph[id];
     if (uses[id] != traits[id].uses || traits[id].inInput) continue;
-    if (isRoutine(graph, node) && node.op != Op::Attend) routine = id;
+    if (isLibraryCall(graph, node) && node.op != Op::Attention) routine = id;
     if (!keepsPositions(node)) continue;
     inner.push_back(id);
     for (const NodeId operand : node.operands) {
@@ -63,8 +63,8 @@ std::optional<Tail> findTail(const Graph &graph, llvm::ArrayRef<Traits> traits, 
 }
 
 std::optional<Epilogue> formEpilogue(const Graph &graph, const Tail &tail,
-                                     llvm::function_ref<Place(NodeId)> place) {
-  const Shape shape = routineShape(graph[tail.routine]);
+                                     llvm::function_ref<MemRef(NodeId)> place) {
+  const Shape shape = libraryShape(graph[tail.routine]);
   // Over blocks of one element the kernel's two loops would be merged, and a routine needs both.
   if (shape.back() == 1 && shape[shape.size() - 2] == 1) return std::nullopt;
   Epilogue epilogue;

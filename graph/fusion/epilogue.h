@@ -1,7 +1,7 @@
 #pragma once
 
-#include "graph/fusion/routine.h"
 #include "graph/fusion/traits.h"
+#include "graph/ops/library_op.h"
 
 namespace sot::graph {
 
@@ -19,6 +19,6 @@ std::optional<Tail> findTail(const Graph &graph, llvm::ArrayRef<Traits> traits, 
 
 /// `place` puts a leaf in memory. Gives nothing if strides cannot line one up with the routine.
 std::optional<Epilogue> formEpilogue(const Graph &graph, const Tail &tail,
-                                     llvm::function_ref<Place(NodeId)> place);
+                                     llvm::function_ref<MemRef(NodeId)> place);
 
 } // namespace sot::graph

@@ -5,7 +5,7 @@
 #include "graph/fusion/epilogue.h"
 #include "graph/fusion/fuse.h"
 #include "graph/fusion/nest_set.h"
-#include "graph/literal.h"
+#include "graph/ir/literal.h"
 
 #include <llvm/ADT/STLExtras.h>
 
@@ -37,7 +37,7 @@ using Demands = std::vector<Demand>;
 
 /// A place that a value must reach, by a nest numbered `least` or higher.
 struct Destination {
-  Place place;
+  MemRef place;
   NestId least = 0;
 };
 
@@ -66,12 +66,12 @@ private:
   };
 
   void addRoots(const std::vector<bool> &staged) {
-    llvm::SmallVector<Place, 4> places;
+    llvm::SmallVector<MemRef, 4> places;
     for (auto [store, isStaged] : llvm::zip(graph_.stores, staged)) {
       const Node &target = graph_[store.target];
-      Place &place = places.emplace_back(traits_[store.target].inInput.value_or(Place()));
+      MemRef &place = places.emplace_back(traits_[store.target].inInput.value_or(MemRef()));
       if (!isStaged || target.isEmpty()) continue;
-      const Place copy =
+      const MemRef copy =
           fusion_.allocate(target.dtype, target.shape, traits_[store.target].layout.order());
       load(store.target, addStatements(store.target, Statement::Store, {place, nests_.size()}),
            copy);
@@ -88,7 +88,7 @@ private:
 
   /// Adds statements that visit all of a node, and returns what they demand of it.
   Demands addStatements(NodeId id, Statement::Kind kind, const Destination &destination) {
-    const Place &place = destination.place;
+    const MemRef &place = destination.place;
     auto visit = nests_.visit(graph_[id], traits_[id], place.strides, destination.least);
     Nest &nest = nests_[visit.nest];
     nest.mayFail |= kind == Statement::Check;
@@ -116,7 +116,7 @@ private:
 
     // One destination serves as the node's home. Others, and checks, are just more demands.
     std::optional<Destination> home;
-    const bool byRoutine = isRoutine(graph_, node);
+    const bool byRoutine = isLibraryCall(graph_, node);
     for (Destination &destination : wants.destinations) {
       // What a routine overwrites in an input could not be put back.
       if (!home && !traits_[id].inInput && !(byRoutine && isInInput(destination)))
@@ -201,7 +201,7 @@ private:
   static bool isGathered(const Demand &demand) { return demand.gatherAxis.has_value(); }
 
   /// Returns the least number of a nest that runs before all these loads.
-  NestId load(NodeId id, const Demands &demands, const Place &place) {
+  NestId load(NodeId id, const Demands &demands, const MemRef &place) {
     NestId least = 0;
     for (const Demand &demand : demands) {
       Expr &expr = exprOf(demand);
@@ -215,7 +215,7 @@ private:
     return least;
   }
 
-  void loadInput(NodeId id, const Demands &demands, const Place &place) {
+  void loadInput(NodeId id, const Demands &demands, const MemRef &place) {
     load(id, demands, place);
     for (const Demand &demand : demands) exprOf(demand).readsOriginal = true;
   }
@@ -277,8 +277,8 @@ private:
   }
 
   /// Where a routine writes if its result, under the shape of `id`, is to lie at `place`.
-  std::optional<Place> routinePlace(NodeId routine, NodeId id, const Place &place) const {
-    auto out = reshapePlace(place, graph_[id].shape, routineShape(graph_[routine]));
+  std::optional<MemRef> routinePlace(NodeId routine, NodeId id, const MemRef &place) const {
+    auto out = reshapePlace(place, graph_[id].shape, libraryShape(graph_[routine]));
     return out && canWrite(graph_[routine], *out) ? out : std::nullopt;
   }
 
@@ -288,7 +288,7 @@ private:
       llvm::append_range(demands, addStatements(id, Statement::Store, *home));
       home.reset();
     }
-    const Place place = home ? std::move(home->place) : fusion_.allocate(node.dtype, node.shape);
+    const MemRef place = home ? std::move(home->place) : fusion_.allocate(node.dtype, node.shape);
     load(id, demands, place);
     addRoutine(node, routinePlace(id, id, place).value(), std::nullopt);
   }
@@ -312,7 +312,7 @@ private:
     if (node.op != Op::Permute || isInInput(home)) return false;
     NodeId source = node.operands[0];
     while (graph_[source].op == Op::Reshape) source = graph_[source].operands[0];
-    if (!isRoutine(graph_, graph_[source])) return false;
+    if (!isLibraryCall(graph_, graph_[source])) return false;
     home.least = std::max(home.least, load(id, demands, home.place));
     const Shape permuted = home.place.strides;
     for (auto [stride, axis] : llvm::zip(permuted, node.ints)) home.place.strides[axis] = stride;
@@ -320,18 +320,18 @@ private:
     return true;
   }
 
-  void addRoutine(const Node &node, const Place &out, std::optional<Epilogue> epilogue) {
+  void addRoutine(const Node &node, const MemRef &out, std::optional<Epilogue> epilogue) {
     const NestId nest = nests_.addClosed({.mayFail = node.op != Op::Scatter || floatTraps_});
-    Routine routine = planRoutine(graph_, node, out, [&](NodeId id, size_t denseAxes) {
+    LibraryCall routine = planLibraryCall(graph_, node, out, [&](NodeId id, size_t denseAxes) {
       return placeDensely(id, denseAxes, nest + 1);
     });
     routine.epilogue = std::move(epilogue);
     nests_[nest].routine = std::move(routine);
   }
 
-  Place placeDensely(NodeId id, size_t denseAxes, NestId least) {
+  MemRef placeDensely(NodeId id, size_t denseAxes, NestId least) {
     const Node &node = graph_[id];
-    Place place = placeOperand(id, least);
+    MemRef place = placeOperand(id, least);
     const Shape dense = rowMajorStrides(node.shape);
     for (size_t axis = node.rank() - denseAxes; axis < node.rank(); ++axis)
       if (node.shape[axis] != 1 && place.strides[axis] != dense[axis])
@@ -343,7 +343,7 @@ private:
 
   /// Has a nest numbered `least` or higher put a value in memory, and returns where. A view is
   /// read in the place of its source if strides can describe that.
-  Place placeOperand(NodeId id, NestId least) {
+  MemRef placeOperand(NodeId id, NestId least) {
     if (const auto &place = traits_[id].inInput) return *place;
     const Node &node = graph_[id];
     if (node.is(OpInfo::View))

@@ -9,13 +9,13 @@
 
 namespace sot::graph {
 
-Place Fusion::allocate(DType dtype, llvm::ArrayRef<Dim> shape, llvm::ArrayRef<size_t> order) {
+MemRef Fusion::allocate(DType dtype, llvm::ArrayRef<Dim> shape, llvm::ArrayRef<size_t> order) {
   const BufferRef buffer{BufferRef::Temporary, static_cast<unsigned>(temporaries.size())};
   temporaries.push_back({dtype, elementCount(shape)});
   return {buffer, 0, denseStrides(shape, order)};
 }
 
-Place Fusion::allocate(DType dtype, llvm::ArrayRef<Dim> shape) {
+MemRef Fusion::allocate(DType dtype, llvm::ArrayRef<Dim> shape) {
   Axes order(shape.size());
   std::iota(order.begin(), order.end(), 0);
   return allocate(dtype, shape, order);
@@ -97,7 +97,7 @@ bool stageConflicts(const Graph &graph, llvm::ArrayRef<Nest> nests, std::vector<
   std::vector<unsigned> targets;
   targets.reserve(graph.stores.size());
   for (const Graph::Store &store : graph.stores) {
-    targets.push_back(placeInInput(graph, store.target).value_or(Place()).buffer.index);
+    targets.push_back(memRefInInput(graph, store.target).value_or(MemRef()).buffer.index);
     ++inputs[targets.back()].stores;
   }
   for (auto [number, nest] : llvm::enumerate(nests)) {
@@ -113,11 +113,11 @@ bool stageConflicts(const Graph &graph, llvm::ArrayRef<Nest> nests, std::vector<
                                                      !expr.operands.empty());
     if (!nest.routine) continue;
     // Like a gather, a routine may read any element.
-    auto read = [&](const Place &place) {
+    auto read = [&](const MemRef &place) {
       if (place.buffer.kind == BufferRef::Input && inputs.contains(place.buffer.index))
         inputs[place.buffer.index].reads.emplace_back(number, nest.loops, Affine(), true);
     };
-    for (const Placed &operand : nest.routine->operands) read(operand.place);
+    for (const ShapedRef &operand : nest.routine->operands) read(operand.place);
     if (nest.routine->epilogue) llvm::for_each(nest.routine->epilogue->operands, read);
   }
   const size_t fallible = countFallible(nests);
@@ -149,7 +149,7 @@ Nest addBackups(Nest &nest, Fusion &fusion) {
       index.push_back(Affine::of(var));
     }
     const DType dtype = dtypeOf(nest, write.value);
-    const Place backup = fusion.allocate(dtype, shape);
+    const MemRef backup = fusion.allocate(dtype, shape);
     const Affine address = Affine::address(index, backup.strides, 0);
     const ExprId old = nest.add({.kind = Expr::Load,
                                  .dtype = dtype,

@@ -21,8 +21,8 @@ struct Fusion {
   std::vector<Condition> conditions;
 
   /// A dense temporary whose axes lie in memory in the given order, outermost first.
-  Place allocate(DType dtype, llvm::ArrayRef<Dim> shape, llvm::ArrayRef<size_t> order);
-  Place allocate(DType dtype, llvm::ArrayRef<Dim> shape);
+  MemRef allocate(DType dtype, llvm::ArrayRef<Dim> shape, llvm::ArrayRef<size_t> order);
+  MemRef allocate(DType dtype, llvm::ArrayRef<Dim> shape);
 };
 
 /// Decides which values lie in memory and which loops compute the rest. Stores go straight to the

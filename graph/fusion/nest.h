@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/fusion/affine.h"
-#include "graph/fusion/routine.h"
+#include "graph/ops/library_op.h"
 
 namespace sot::graph {
 
@@ -68,7 +68,7 @@ struct Nest {
   /// Whether it has a check, or may raise a floating-point exception that is watched.
   bool mayFail = false;
   /// If set, the nest is this and nothing else.
-  std::optional<Routine> routine;
+  std::optional<LibraryCall> routine;
   /// The nodes that it computes or was made for, with repeats. Only reports look at this.
   std::vector<NodeId> nodes;
 

@@ -45,7 +45,7 @@ std::optional<Dim> mostTrips(const Graph &graph, const Nest &nest) {
 Dim applications(const Graph &graph, const Nest &nest, NodeId id, const std::optional<Dim> &trips) {
   const Node &node = graph[id];
   Dim all = elementCount(node.is(OpInfo::Reduces) ? graph[node.operands[0]].shape : node.shape);
-  if (isLayer(node)) all = countTerms(graph, node) * (node.op == Op::MaxPool ? 1 : 2);
+  if (isLibraryOp(node)) all = countTerms(graph, node) * (node.op == Op::MaxPool ? 1 : 2);
   if (!trips || (node.is(OpInfo::Reduces) && isUnrolled(graph, node))) return all;
   Dim most = *trips * std::max<int64_t>(llvm::count(nest.nodes, id), 1);
   return graph.estimate(most) < graph.estimate(all) ? most : all;
@@ -53,7 +53,7 @@ Dim applications(const Graph &graph, const Nest &nest, NodeId id, const std::opt
 
 bool isFloatArithmetic(const Node &node) {
   return isFloat(node.dtype) &&
-         (node.is(OpInfo::Elementwise) || node.is(OpInfo::Reduces) || isLayer(node)) &&
+         (node.is(OpInfo::Elementwise) || node.is(OpInfo::Reduces) || isLibraryOp(node)) &&
          node.op != Op::Cast && !hasCondition(node.op);
 }
 

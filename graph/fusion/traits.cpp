@@ -1,6 +1,6 @@
 #include "graph/fusion/traits.h"
 
-#include "graph/fusion/routine.h"
+#include "graph/ops/library_op.h"
 
 #include <llvm/ADT/STLExtras.h>
 
@@ -15,7 +15,7 @@ Dim reducedCount(const Graph &graph, const Node &reduction) {
   return count;
 }
 
-bool isRowMajor(const Node &node, const Place &place) {
+bool isRowMajor(const Node &node, const MemRef &place) {
   return reshapePlace(place, node.shape, elementCount(node.shape)).has_value();
 }
 
@@ -98,13 +98,13 @@ std::vector<Traits> findTraits(const Graph &graph) {
     traits.uses = stored[id] ? 1 : 0;
     for (NodeId operand : node.operands) ++all[operand].uses;
     inherit(graph, node, all, inMemory, traits);
-    if (isRoutine(graph, node)) {
+    if (isLibraryCall(graph, node)) {
       inMemory[id] = traits.isFlat = true;
       traits.weight = 1;
       traits.span = traits.elements;
     }
     if (node.op == Op::Input) {
-      traits.inInput = placeInInput(graph, id);
+      traits.inInput = memRefInInput(graph, id);
       if (traits.elements > 1) traits.sources = uint64_t{1} << (node.ints[0] % 64);
     } else if (node.is(OpInfo::View)) {
       if (const auto &source = all[node.operands[0]].inInput)

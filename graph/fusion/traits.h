@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/layout.h"
+#include "graph/ir/layout.h"
 
 namespace sot::graph {
 
@@ -15,7 +15,7 @@ inline bool isScattered(const Dim &stride) {
 /// What fusion needs to know about a node's surroundings. All numbers are estimates.
 struct Traits {
   /// Set if the node is an Input or a strided view of one.
-  std::optional<Place> inInput;
+  std::optional<MemRef> inInput;
   LayoutHint layout;
   double elements = 0;
   /// The number of elements in the biggest loop nest that computing it takes.

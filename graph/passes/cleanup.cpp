@@ -1,4 +1,4 @@
-#include "graph/emit.h"
+#include "graph/ir/emit.h"
 #include "graph/passes/passes.h"
 
 #include <llvm/ADT/Hashing.h>
@@ -20,9 +20,9 @@ struct NodeHash {
 
 } // namespace
 
-void dropSurrogates(Graph &graph) {
+void dropCustomGradients(Graph &graph) {
   rewrite(graph, [](Graph &result, Node node, NodeId) {
-    return node.op == Op::Surrogate ? node.operands[0] : result.add(std::move(node));
+    return node.op == Op::CustomGradient ? node.operands[0] : result.add(std::move(node));
   });
 }
 

@@ -1,5 +1,5 @@
-#include "graph/emit.h"
-#include "graph/literal.h"
+#include "graph/ir/emit.h"
+#include "graph/ir/literal.h"
 #include "graph/passes/passes.h"
 
 #include <cmath>

@@ -1,8 +1,8 @@
 #include "graph/passes/guard_rounding.h"
 
-#include "graph/emit.h"
-#include "graph/fusion/routine.h"
-#include "graph/literal.h"
+#include "graph/ir/emit.h"
+#include "graph/ir/literal.h"
+#include "graph/ops/library_op.h"
 #include "graph/passes/passes.h"
 
 #include <llvm/ADT/STLExtras.h>
@@ -312,7 +312,7 @@ private:
 
 void guardRounding(Graph &graph) {
   for (auto *pass :
-       {dropSurrogates, removeDeadNodes, foldConstants, simplifyViews, mergeDuplicates})
+       {dropCustomGradients, removeDeadNodes, foldConstants, simplifyViews, mergeDuplicates})
     pass(graph);
   RoundingGuard guard(graph);
   rewrite(graph, [&](Graph &result, Node node, NodeId old) {

@@ -20,7 +20,7 @@ NodeId convert(Graph &graph, NodeId value, DType dtype) {
 
 bool onlyMoves(const Node &node) {
   return node.is(OpInfo::View) || node.op == Op::Concat || node.op == Op::Gather ||
-         node.op == Op::Select || node.op == Op::Surrogate;
+         node.op == Op::Select || node.op == Op::CustomGradient;
 }
 
 /// `before` is the node as it was. Some of its f64 operands are f32 by now.

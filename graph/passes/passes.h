@@ -1,11 +1,11 @@
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/ir/graph.h"
 
 namespace sot::graph {
 
-/// Replaces each Surrogate by its value. Nothing after this pass knows that operation.
-void dropSurrogates(Graph &graph);
+/// Replaces each CustomGradient by its value. Nothing after this pass knows that operation.
+void dropCustomGradients(Graph &graph);
 
 /// Keeps only the nodes that an output, a store, a check or a kept value needs.
 void removeDeadNodes(Graph &graph);

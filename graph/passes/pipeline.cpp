@@ -4,9 +4,15 @@ namespace sot::graph {
 
 llvm::ArrayRef<Pass> pipeline() {
   static constexpr Pass kPasses[] = {
-      {"surrogates", dropSurrogates}, {"dce", removeDeadNodes},   {"fold", foldConstants},
-      {"views", simplifyViews},       {"cse", mergeDuplicates},   {"dce", removeDeadNodes},
-      {"sink-concats", sinkConcats},  {"split", splitReductions}, {"cse", mergeDuplicates},
+      {"custom-gradients", dropCustomGradients},
+      {"dce", removeDeadNodes},
+      {"fold", foldConstants},
+      {"views", simplifyViews},
+      {"cse", mergeDuplicates},
+      {"dce", removeDeadNodes},
+      {"sink-concats", sinkConcats},
+      {"split", splitReductions},
+      {"cse", mergeDuplicates},
       {"dce", removeDeadNodes},
   };
   return kPasses;

@@ -1,4 +1,4 @@
-#include "graph/emit.h"
+#include "graph/ir/emit.h"
 #include "graph/passes/passes.h"
 
 #include <llvm/ADT/STLExtras.h>

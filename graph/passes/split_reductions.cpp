@@ -1,6 +1,6 @@
-#include "graph/emit.h"
-#include "graph/fusion/routine.h"
-#include "graph/layout.h"
+#include "graph/ir/emit.h"
+#include "graph/ir/layout.h"
+#include "graph/ops/library_op.h"
 #include "graph/passes/passes.h"
 
 #include <llvm/ADT/STLExtras.h>
@@ -79,7 +79,7 @@ std::optional<NodeId> split(Graph &graph, const Node &node, const LayoutHint &la
 void splitReductions(Graph &graph) {
   const std::vector<LayoutHint> layouts = guessLayouts(graph);
   rewrite(graph, [&](Graph &result, Node node, NodeId old) {
-    if (node.is(OpInfo::Reduces) && !isRoutine(graph, graph[old]))
+    if (node.is(OpInfo::Reduces) && !isLibraryCall(graph, graph[old]))
       if (auto staged = split(result, node, layouts[graph[old].operands[0]])) return *staged;
     return result.add(std::move(node));
   });

@@ -1,6 +1,6 @@
 #include "graph/runtime/operation_sizes.h"
 
-#include "graph/fusion/routine.h"
+#include "graph/ops/library_op.h"
 
 #include <llvm/ADT/STLExtras.h>
 
@@ -13,7 +13,7 @@ bool holdsTermsOfProduct(const Node &node) { return node.op == Op::Mul && !node.
 
 Dim operationSize(const Graph &graph, const Node &node) {
   if (node.is(OpInfo::Elementwise)) return holdsTermsOfProduct(node) ? 0 : elementCount(node.shape);
-  if (node.op == Op::Convolve || node.op == Op::Attend)
+  if (node.op == Op::Conv || node.op == Op::Attention)
     return floorDiv(countTerms(graph, node), kMultiplicationsPerElement);
   if (!node.is(OpInfo::Reduces)) return 0;
   const Node &terms = graph[node.operands[0]];

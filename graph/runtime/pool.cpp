@@ -14,7 +14,7 @@ namespace sot::graph {
 namespace {
 
 /// Tells whether `done` came true within the time that sleeping and waking would take.
-bool spinUntil(llvm::function_ref<bool()> done) {
+bool spinUntil(FunctionRef<bool()> done) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
   do {
     for (int i = 0; i < 32; ++i) {

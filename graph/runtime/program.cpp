@@ -1,11 +1,11 @@
 #include "graph/runtime/program.h"
 
-#include "graph/codegen/target.h"
+#include "graph/cpu/library_call.h"
+#include "graph/cpu/processor.h"
 #include "graph/fusion/fuse.h"
 #include "graph/passes/passes.h"
 #include "graph/runtime/arena.h"
 #include "graph/runtime/operation_sizes.h"
-#include "graph/runtime/routine_call.h"
 
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/Support/MathExtras.h>
@@ -73,11 +73,11 @@ struct DimHash {
 
 } // namespace
 
-Executable::Program::Program(Graph graph, CompileOptions options) : floatTraps(options.floatTraps) {
+Executable::Program::Program(Graph graph, Target options) : floatTraps(options.floatTraps) {
   verify(graph);
   if (!floatTraps) graph.kept.clear();
   for (const Graph::Store &store : graph.stores)
-    if (const auto place = placeInInput(graph, store.target))
+    if (const auto place = memRefInInput(graph, store.target))
       writtenInputs.push_back(place->buffer.index);
   operationSizes = graph::operationSizes(graph);
   optimize(graph);
@@ -97,17 +97,18 @@ Executable::Program::Program(Graph graph, CompileOptions options) : floatTraps(o
   for (const Nest &nest : fusion.nests) {
     code.emplace_back();
     Launch &launch = launches.emplace_back();
-    launch.isRoutine = nest.routine.has_value();
+    launch.isLibraryCall = nest.routine.has_value();
     launch.writesInput = llvm::any_of(nest.statements, std::mem_fn(&Statement::writesInput));
     if (nest.routine) {
-      RoutineCall routine = bindRoutine(*nest.routine);
+      BoundLibraryCall routine = bindLibraryCall(*nest.routine);
       code.back() = routine.code;
       calls.push_back(std::move(routine.call));
       if (routine.epilogue) kernels.push_back(std::move(*routine.epilogue));
       continue;
     }
     Kernel &kernel = kernels.emplace_back(schedule(nest, graph));
-    vectorize(kernel, graph, options.vectorBytes ? options.vectorBytes : hostTarget().vectorBytes);
+    vectorize(kernel, graph,
+              options.vectorBytes ? options.vectorBytes : hostProcessor().vectorBytes);
     addPrefetches(kernel, graph);
     calls.push_back(bindParameters(kernel));
     launch.leastPolledRange = leastPolledRange(kernel);

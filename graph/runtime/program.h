@@ -1,8 +1,8 @@
 #pragma once
 
-#include "graph/codegen/jit.h"
-#include "graph/executable.h"
+#include "graph/cpu/jit.h"
 #include "graph/fusion/summary.h"
+#include "graph/runtime/executable.h"
 #include "graph/runtime/traffic.h"
 
 namespace sot::graph {
@@ -27,7 +27,7 @@ struct Executable::Program {
     SizeId extent = 0, work = 0, scratchBytes = 0;
     int64_t granule = 1;
     /// A routine gets a Team in place of scratch memory, and shares out its own work.
-    bool isRoutine = false;
+    bool isLibraryCall = false;
     /// Such a launch is never left unfinished: a failed run undoes all of it or none.
     bool writesInput = false;
     /// The least range that is cut off only in order to poll for cancellation.
@@ -42,7 +42,7 @@ struct Executable::Program {
     int64_t slotBytes = 0, scratchBytes = 0;
   };
 
-  Program(Graph graph, CompileOptions options);
+  Program(Graph graph, Target options);
   /// Returns false if the symbols are not acceptable.
   bool measure(llvm::ArrayRef<int64_t> symbols, Frame &frame) const;
 

@@ -9,7 +9,7 @@
 namespace sot::graph {
 
 bool Team::share(int64_t count, int64_t mostAtOnce,
-                 llvm::function_ref<bool(int64_t, int64_t, int)> task) const {
+                 FunctionRef<bool(int64_t, int64_t, int)> task) const {
   mostAtOnce = std::min(mostAtOnce, std::max<int64_t>((count + polls - 1) / polls, 1));
   auto attempt = [&](int64_t begin, int64_t end, int worker) {
     return !(cancellation && cancellation->poll(worker)) && task(begin, end, worker);

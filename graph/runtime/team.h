@@ -2,7 +2,7 @@
 
 #include "graph/runtime/cancellation.h"
 
-#include <llvm/ADT/STLFunctionalExtras.h>
+#include "graph/runtime/function_ref.h"
 
 #include <cstddef>
 #include <cstdint>
@@ -28,7 +28,7 @@ struct Team {
   /// As `parallelFor`, but skips the ranges that follow a cancellation. Tells whether all ranges
   /// succeeded, and no other thread raised a trap.
   bool share(int64_t count, int64_t mostAtOnce,
-             llvm::function_ref<bool(int64_t begin, int64_t end, int worker)> task) const;
+             FunctionRef<bool(int64_t begin, int64_t end, int worker)> task) const;
 };
 
 } // namespace sot::graph

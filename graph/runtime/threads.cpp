@@ -60,7 +60,7 @@ private:
 } // namespace
 
 void parallelFor(int64_t count, int64_t mostAtOnce, int threads, const OpenMp *openMp,
-                 llvm::function_ref<void(int64_t, int64_t, int)> task) noexcept {
+                 FunctionRef<void(int64_t, int64_t, int)> task) noexcept {
   // A share counts in 32 bits, so that one instruction moves either of its ends.
   const int64_t scale = count / UINT32_MAX + 1, items = (count + scale - 1) / scale;
   const int64_t most = std::max<int64_t>(mostAtOnce / scale, 1);

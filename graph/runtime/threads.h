@@ -1,6 +1,6 @@
 #pragma once
 
-#include <llvm/ADT/STLFunctionalExtras.h>
+#include "graph/runtime/function_ref.h"
 
 #include <cstdint>
 
@@ -24,6 +24,6 @@ struct OpenMp {
 ///
 /// The threads are those of `openMp`, or without it the pool's.
 void parallelFor(int64_t count, int64_t mostAtOnce, int threads, const OpenMp *openMp,
-                 llvm::function_ref<void(int64_t begin, int64_t end, int worker)> task) noexcept;
+                 FunctionRef<void(int64_t begin, int64_t end, int worker)> task) noexcept;
 
 } // namespace sot::graph

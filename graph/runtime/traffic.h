@@ -1,7 +1,7 @@
 #pragma once
 
+#include "graph/cpu/kernel.h"
 #include "graph/fusion/fuse.h"
-#include "graph/fusion/kernel.h"
 
 namespace sot::graph {
 

@@ -1,7 +1,7 @@
 #include "opcode/cpython/internals.h"
 
 #include "opcode/cpython/activity.h"
-#include "opcode/native_thread.h"
+#include "opcode/cpython/native_thread.h"
 
 namespace sot {
 

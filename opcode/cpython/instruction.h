@@ -1,7 +1,7 @@
 // The one instruction set that the simulator sees, whatever the Python version.
 #pragma once
 
-#include "opcode/python.h"
+#include "opcode/cpython/python.h"
 
 #include <cstdint>
 #include <vector>

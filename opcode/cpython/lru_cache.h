@@ -1,7 +1,7 @@
 // Looks into `functools.lru_cache`, which offers no way to ask without calling the function.
 #pragma once
 
-#include "opcode/python.h"
+#include "opcode/cpython/python.h"
 
 namespace sot {
 

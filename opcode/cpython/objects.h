@@ -1,7 +1,7 @@
 // The parts of CPython's objects whose layout or interface depends on the version.
 #pragma once
 
-#include "opcode/python.h"
+#include "opcode/cpython/python.h"
 
 #include <llvm/ADT/STLFunctionalExtras.h>
 

@@ -1,7 +1,7 @@
 // Errors that the simulator raises in CPython's place, in the words of this version.
 #pragma once
 
-#include "opcode/python.h"
+#include "opcode/cpython/python.h"
 
 namespace sot {
 

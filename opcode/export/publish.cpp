@@ -1,8 +1,8 @@
 #include "opcode/export/publish.h"
 
+#include "opcode/cpython/fault.h"
 #include "opcode/cpython/hook.h"
 #include "opcode/export/snapshot.h"
-#include "opcode/fault.h"
 
 namespace sot {
 

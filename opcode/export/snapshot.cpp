@@ -46,19 +46,19 @@ Object layoutRecord(const Layout *layout) {
                     listOf(layout->strides, extentRecord)});
 }
 
-const char *kindName(Expectation::Kind kind) {
+const char *kindName(ValueCheck::Kind kind) {
   switch (kind) {
-  case Expectation::Identical: return "identical";
-  case Expectation::Equal: return "equal";
-  case Expectation::Type: return "type";
-  case Expectation::Integer: return "integer";
-  case Expectation::Tensor: return "tensor";
-  case Expectation::Sequence: return "sequence";
+  case ValueCheck::Identical: return "identical";
+  case ValueCheck::Equal: return "equal";
+  case ValueCheck::Type: return "type";
+  case ValueCheck::Integer: return "integer";
+  case ValueCheck::Tensor: return "tensor";
+  case ValueCheck::Sequence: return "sequence";
   default: return "other";
   }
 }
 
-Object expectationRecord(const Expectation &expected) {
+Object expectationRecord(const ValueCheck &expected) {
   return makeTuple({string(kindName(expected.kind)), integer(expected.target),
                     operandRecord(expected.operand),
                     expected.extent ? extentRecord(*expected.extent) : none(),

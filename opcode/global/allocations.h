@@ -1,7 +1,7 @@
 // Tells when instances of some types are made, by standing in their `tp_alloc`.
 #pragma once
 
-#include "opcode/python.h"
+#include "opcode/cpython/python.h"
 
 namespace sot {
 

@@ -1,8 +1,8 @@
 #include "opcode/global/budget.h"
 
 #include "opcode/global/global_mode.h"
+#include "opcode/replay/translation.h"
 #include "opcode/tensors/access.h"
-#include "opcode/translation.h"
 
 namespace sot {
 

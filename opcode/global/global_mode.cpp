@@ -1,13 +1,13 @@
 #include "opcode/global/global_mode.h"
 
+#include "opcode/cpython/fault.h"
+#include "opcode/cpython/native_thread.h"
+#include "opcode/cpython/skip.h"
 #include "opcode/cpython/watch.h"
-#include "opcode/fault.h"
 #include "opcode/global/allocations.h"
 #include "opcode/global/budget.h"
-#include "opcode/native_thread.h"
+#include "opcode/replay/translated.h"
 #include "opcode/simulate/simulator.h"
-#include "opcode/skip.h"
-#include "opcode/translated.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 

@@ -4,7 +4,7 @@
 // where it may pay. What arms it is the making of a tensor, which other code never pays for.
 #pragma once
 
-#include "opcode/python.h"
+#include "opcode/cpython/python.h"
 
 namespace sot {
 

@@ -1,7 +1,7 @@
 #include "opcode/global/profile.h"
 
+#include "opcode/cpython/skip.h"
 #include "opcode/cpython/watch.h"
-#include "opcode/skip.h"
 
 #include <memory>
 #include <optional>

@@ -32,7 +32,7 @@ std::map<const Framework *, Autograd> &registry() {
   return instance;
 }
 
-Operand copyInto(Pool &pool, Operand operand) {
+Operand copyInto(ConstantPool &pool, Operand operand) {
   pool.keep(operand.object);
   if (operand.size) operand.size = pool.store(*operand.size);
   if (operand.items) {
@@ -167,7 +167,7 @@ Backward::Backward(const Segment &segment, const Region &region)
                                          static_cast<uint32_t>(&step - segment.steps.data())});
     for (const Operand &argument : step.arguments)
       call.arguments.push_back(copyInto(pool, argument));
-    step.result.forEachLeaf([&](const Expectation &leaf) { call.targets.push_back(leaf.target); });
+    step.result.forEachLeaf([&](const ValueCheck &leaf) { call.targets.push_back(leaf.target); });
   }
 }
 
@@ -193,7 +193,7 @@ void Backward::compile(graph::Graph program) {
   reads = graph::readInputs(program, inputs.size() + 2 * outputs.size() + reread.size());
   if (settings.narrowsFloats) graph::narrowFloats(program);
   const bool isStatic = program.hints.empty();
-  code = graph::Executable::compile(std::move(program), {});
+  code = graph::compile(std::move(program), {});
   if (isStatic) fixedWork = code->work({});
 }
 

@@ -7,7 +7,7 @@
 
 namespace sot {
 
-/// `Autograd` in `sot/_frameworks/rows.py` documents the fields.
+/// `Autograd` in `sot/_frameworks/specs.py` documents the fields.
 struct Autograd {
   PyObject *lowering = nullptr, *observe = nullptr, *privateTensors = nullptr;
   int64_t nodeCost = 0, edgeCost = 0;
@@ -37,7 +37,7 @@ struct Backward {
     Operands arguments;
     llvm::SmallVector<int, 1> targets; ///< For each leaf of the result, a register or -1.
   };
-  Pool pool;
+  ConstantPool pool;
   std::vector<Call> calls;
   size_t registerCount = 0;
   std::vector<Region::Input> inputs;

@@ -1,8 +1,8 @@
 #include "opcode/native/differentiable.h"
 
-#include "graph/fusion/routine.h"
-#include "opcode/fault.h"
-#include "opcode/native/flow.h"
+#include "graph/ops/library_op.h"
+#include "opcode/cpython/fault.h"
+#include "opcode/native/data_flow.h"
 #include "opcode/native/lowering.h"
 #include "opcode/native/saving.h"
 
@@ -58,7 +58,7 @@ public:
     for (auto [position, step] : llvm::enumerate(segment.steps)) {
       size_t oldest = position + 1;
       forEachRegister(step, [&](uint32_t index) { oldest = std::min(oldest, existsFrom[index]); });
-      forEachNewTensor(step, [&, next = position + 1](const Expectation &leaf) {
+      forEachNewTensor(step, [&, next = position + 1](const ValueCheck &leaf) {
         existsFrom[leaf.target] = leaf.isView ? oldest : next;
       });
     }
@@ -96,7 +96,7 @@ private:
                  layout->signature.nativeType() != graph::DType::Bool;
     });
     if (itemsOf(answer)[1] == Py_True)
-      forEachNewTensor(step, [&](const Expectation &leaf) {
+      forEachNewTensor(step, [&](const ValueCheck &leaf) {
         exposes |= flow.isExposed(leaf.target) && segment.lastUse[leaf.target] >= end;
       });
     return exposes;
@@ -147,7 +147,7 @@ private:
     for (const Step &step : steps) {
       if (!computesWithGradient(step)) continue;
       forEachRegister(step, [&](uint32_t index) { count += elementsIn(segment.layouts[index]); });
-      forEachNewTensor(step, [&](const Expectation &leaf) { count += elementsIn(leaf.layout); });
+      forEachNewTensor(step, [&](const ValueCheck &leaf) { count += elementsIn(leaf.layout); });
     }
     return count;
   }
@@ -169,7 +169,7 @@ private:
     int64_t width = 0;
     bool fit = true;
     for (const Step &step : steps(begin, end))
-      forEachNewTensor(step, [&](const Expectation &leaf) {
+      forEachNewTensor(step, [&](const ValueCheck &leaf) {
         if (segment.lastUse[leaf.target] < end) return;
         outputs.push_back(leaf.target);
         width += elementsIn(leaf.layout);
@@ -247,7 +247,7 @@ private:
   }
 
   const Segment &segment;
-  Flow flow;
+  DataFlow flow;
   graph::Assumptions sizes;
   std::vector<Products> products; ///< By step.
   std::vector<size_t> existsFrom; ///< By register: the first step before which its memory exists.

@@ -1,7 +1,7 @@
 #include "opcode/native/exactness.h"
 
 #include "opcode/cpython/instruction.h"
-#include "opcode/native/flow.h"
+#include "opcode/native/data_flow.h"
 
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/IntEqClasses.h>
@@ -42,7 +42,7 @@ public:
   explicit ExactnessAnalysis(const Segment &segment)
       : segment(segment), memories(segment.layouts.size()), needed(segment.layouts.size()) {
     for (const Step &step : segment.steps)
-      forEachNewTensor(step, [&](const Expectation &leaf) {
+      forEachNewTensor(step, [&](const ValueCheck &leaf) {
         if (leaf.isView)
           forEachRead(step, [&](uint32_t index) { memories.join(index, leaf.target); });
       });
@@ -111,13 +111,13 @@ private:
     if (operand.kind != Operand::Register)
       return operand.kind == Operand::Constant ? operand.object : nullptr;
     for (const Guard &guard : segment.guards) {
-      const Expectation &expected = guard.expected;
+      const ValueCheck &expected = guard.expected;
       if (expected.target != static_cast<int>(operand.index) &&
           !(guard.read == Guard::Holder && guard.holder == operand))
         continue;
-      if (expected.kind == Expectation::Function) return expected.operand.items->front().object;
+      if (expected.kind == ValueCheck::Function) return expected.operand.items->front().object;
       const bool isFixed = llvm::is_contained(
-          {Expectation::Identical, Expectation::Equal, Expectation::Method}, expected.kind);
+          {ValueCheck::Identical, ValueCheck::Equal, ValueCheck::Method}, expected.kind);
       if (isFixed && expected.operand.kind == Operand::Constant) return expected.operand.object;
     }
     return nullptr;
@@ -134,7 +134,7 @@ private:
   /// The value stack also holds the calls that wait for the break, as `int` in `int(x.item())`.
   void visitBreak(const Exit &exit) {
     if (exit.frames.empty()) return;
-    const FrameRecipe &frame = exit.frames.back();
+    const FrameState &frame = exit.frames.back();
     llvm::ArrayRef<Operand> stack = frame.slots;
     bool jumps = false;
     if (PyCodeObject *code = innermostCode(exit)) {

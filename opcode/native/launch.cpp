@@ -1,7 +1,7 @@
 #include "opcode/native/launch.h"
 
+#include "opcode/cpython/native_thread.h"
 #include "opcode/native/thread_rules.h"
-#include "opcode/native_thread.h"
 #include "opcode/report/reporter.h"
 #include "opcode/tensors/framework.h"
 

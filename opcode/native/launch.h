@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/executable.h"
+#include "graph/runtime/executable.h"
 
 #include <optional>
 

@@ -2,9 +2,9 @@
 
 #include "graph/passes/guard_rounding.h"
 #include "graph/passes/narrow_floats.h"
-#include "opcode/fault.h"
+#include "opcode/cpython/fault.h"
+#include "opcode/native/data_flow.h"
 #include "opcode/native/exactness.h"
-#include "opcode/native/flow.h"
 #include "opcode/native/strides.h"
 #include "opcode/segment/to_python.h"
 
@@ -21,7 +21,7 @@ constexpr size_t mostNodesInRegion = 16'384, mostKernelsInRegion = 512;
 Object recordedResults(const Step &step, const Segment &segment,
                        const graph::Assumptions &assumptions) {
   OwnedList results;
-  step.result.forEachLeaf([&](const Expectation &leaf) {
+  step.result.forEachLeaf([&](const ValueCheck &leaf) {
     const Layout *layout =
         leaf.operand.kind == Operand::Register ? segment.layouts[leaf.operand.index] : leaf.layout;
     if (!layout) return;
@@ -175,7 +175,7 @@ Object RegionBuilder::present(const Operand &operand) {
   return layout ? port->wrapTensor(tensor) : port->wrapNumber(tensor);
 }
 
-bool RegionBuilder::bindResult(const Step &step, const Expectation &expected, PyObject *lowered) {
+bool RegionBuilder::bindResult(const Step &step, const ValueCheck &expected, PyObject *lowered) {
   if (expected.items) {
     if (!PyTuple_Check(lowered) && !PyList_Check(lowered)) return false;
     return expected.items->size() == itemsOf(lowered).size() &&
@@ -201,8 +201,7 @@ bool RegionBuilder::aliasesArgument(const Step &step, graph::Tensor tensor) cons
   return aliases;
 }
 
-bool RegionBuilder::bindTensor(const Step &step, const Expectation &expected,
-                               graph::Tensor tensor) {
+bool RegionBuilder::bindTensor(const Step &step, const ValueCheck &expected, graph::Tensor tensor) {
   const Layout &layout = *expected.layout;
   graph::Assumptions &assumptions = builder.assumptions();
   const graph::Shape shape = builder.shape(tensor);
@@ -232,7 +231,7 @@ bool RegionBuilder::bindTensor(const Step &step, const Expectation &expected,
     ++computations;
   }
   if (autograd && !layout.signature.needsGradient && isFloat(builder.dtype(tensor))) {
-    tensor = builder.surrogate(tensor, builder.constant(builder.dtype(tensor), 0));
+    tensor = builder.customGradient(tensor, builder.constant(builder.dtype(tensor), 0));
     hasDetachedView |= expected.isView;
   }
   known.push_back(
@@ -285,9 +284,9 @@ graph::Graph RegionBuilder::closeWithViews() {
 Region RegionBuilder::compile(graph::Graph graph) {
   if (settings.narrowsFloats) graph::narrowFloats(graph);
   graph::guardRounding(graph);
-  region.code = graph::Executable::compile(
-      std::move(graph), {.floatTraps = region.framework->errorVariable != nullptr,
-                         .maxKernels = mostKernelsInRegion});
+  region.code =
+      graph::compile(std::move(graph), {.floatTraps = region.framework->errorVariable != nullptr,
+                                        .maxKernels = mostKernelsInRegion});
   llvm::append_range(region.conditions, builder.assumptions().conditions());
   for (auto [index, input] : llvm::enumerate(region.inputs))
     input.written = region.code->writesInput(index);

@@ -1,7 +1,7 @@
 // Turns consecutive steps into one graph, by calling the lowerings of the Python tables.
 #pragma once
 
-#include "graph/builder.h"
+#include "graph/ops/builder.h"
 #include "opcode/native/autograd.h"
 #include "opcode/native/region.h"
 
@@ -48,7 +48,7 @@ private:
     Operand operand;
     graph::Tensor tensor;
     const Step *maker = nullptr; ///< Null for an input.
-    const Expectation *result = nullptr;
+    const ValueCheck *result = nullptr;
   };
 
   bool canDifferentiateWrite(const Step &step) const;
@@ -56,8 +56,8 @@ private:
   bool lowerCall(const Step &step);
   Object present(const Operand &operand);
   const Known *find(const Operand &operand) const;
-  bool bindResult(const Step &step, const Expectation &expected, PyObject *lowered);
-  bool bindTensor(const Step &step, const Expectation &expected, graph::Tensor tensor);
+  bool bindResult(const Step &step, const ValueCheck &expected, PyObject *lowered);
+  bool bindTensor(const Step &step, const ValueCheck &expected, graph::Tensor tensor);
   bool aliasesArgument(const Step &step, graph::Tensor tensor) const;
   bool usesTensor(const Step &step) const;
   void addOutputs();

@@ -1,13 +1,13 @@
 #include "opcode/native/planner.h"
 
+#include "opcode/cpython/fault.h"
 #include "opcode/cpython/hook.h"
-#include "opcode/fault.h"
+#include "opcode/cpython/native_thread.h"
+#include "opcode/native/cost_model.h"
+#include "opcode/native/data_flow.h"
 #include "opcode/native/differentiable.h"
-#include "opcode/native/flow.h"
 #include "opcode/native/lowering.h"
 #include "opcode/native/thread_rules.h"
-#include "opcode/native/worth.h"
-#include "opcode/native_thread.h"
 #include "opcode/report/log.h"
 #include "opcode/report/reporter.h"
 #include "opcode/segment/transaction.h"
@@ -66,7 +66,7 @@ std::vector<Region> planRegions(const Segment &segment) {
 
 std::unique_ptr<Plan> makePlan(const Segment &segment) {
   auto result = std::make_unique<Plan>();
-  if (graph::Executable::isPermitted())
+  if (graph::canCompile())
     result->regions = planRegions(segment);
   else
     warnOnce("this system forbids executable memory, so only the frameworks' own kernels run");

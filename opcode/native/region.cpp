@@ -1,11 +1,11 @@
 #include "opcode/native/region.h"
 
 #include "opcode/cpython/activity.h"
-#include "opcode/fault.h"
+#include "opcode/cpython/fault.h"
+#include "opcode/cpython/operators.h"
 #include "opcode/native/autograd.h"
 #include "opcode/native/launch.h"
-#include "opcode/operators.h"
-#include "opcode/segment/replay.h"
+#include "opcode/replay/replay.h"
 
 #include <cmath>
 #include <limits>

@@ -2,9 +2,9 @@
 // code cannot give exactly their result, they run instead.
 #pragma once
 
-#include "graph/executable.h"
+#include "graph/compile.h"
+#include "opcode/cpython/settings.h"
 #include "opcode/segment/segment.h"
-#include "opcode/settings.h"
 
 namespace sot {
 
@@ -48,9 +48,16 @@ struct Region {
   int64_t runs = 0, refusals = 0, completions = 0;
 };
 
+/// Why one step stays with the framework.
+struct Declined {
+  size_t step;
+  std::string reason;
+};
+
 struct Plan {
   std::vector<Region> regions;
-  int64_t savings = 0; ///< See `savingsOf`.
+  std::vector<Declined> declined; ///< In order of `step`.
+  int64_t savings = 0;            ///< See `savingsOf`.
   bool narrowed = settings.narrowsFloats;
 };
 

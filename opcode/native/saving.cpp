@@ -20,7 +20,7 @@ constexpr int64_t alignment = 64;
 
 /// Has the adapter choose among the inputs and outputs. Gives the bytes that it leaves for others.
 std::optional<int64_t> chooseSavedArguments(const graph::Graph &forward,
-                                            const graph::Assumptions &sizes, const Flow &flow,
+                                            const graph::Assumptions &sizes, const DataFlow &flow,
                                             Backward &backward) {
   std::vector<bool> exposed, dense, written;
   for (const Region::Input &input : backward.inputs) {
@@ -92,7 +92,7 @@ std::vector<unsigned> positionsIn(PyObject *node, PyObject *name) {
   return positions;
 }
 
-std::optional<graph::Passes> chooseSaved(const graph::Graph &forward, const Flow &flow,
+std::optional<graph::Passes> chooseSaved(const graph::Graph &forward, const DataFlow &flow,
                                          Backward &backward) {
   const graph::Assumptions sizes(forward.hints);
   const std::optional<int64_t> spare = chooseSavedArguments(forward, sizes, flow, backward);

@@ -3,7 +3,7 @@
 
 #include "graph/autodiff/partition.h"
 #include "opcode/native/autograd.h"
-#include "opcode/native/flow.h"
+#include "opcode/native/data_flow.h"
 
 namespace sot {
 
@@ -12,7 +12,7 @@ std::vector<unsigned> positionsIn(PyObject *node, PyObject *name);
 
 /// Sets what `backward` saves, and gives the fastest programs that keep no more bytes than eager
 /// does. Empty if there are none.
-std::optional<graph::Passes> chooseSaved(const graph::Graph &forward, const Flow &flow,
+std::optional<graph::Passes> chooseSaved(const graph::Graph &forward, const DataFlow &flow,
                                          Backward &backward);
 
 } // namespace sot

@@ -2,8 +2,8 @@
 
 #include "graph/runtime/processors.h"
 #include "graph/runtime/threads.h"
+#include "opcode/cpython/fault.h"
 #include "opcode/cpython/hook.h"
-#include "opcode/fault.h"
 #include "opcode/tensors/framework.h"
 
 #include <climits>

@@ -1,7 +1,7 @@
 // Which threads a framework's regions run on. `sot/_frameworks/threads.py` holds the facts.
 #pragma once
 
-#include "graph/executable.h"
+#include "graph/runtime/executable.h"
 
 namespace sot {
 

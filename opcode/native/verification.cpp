@@ -1,8 +1,8 @@
 #include "opcode/native/verification.h"
 
 #include "graph/autodiff/differentiate.h"
+#include "opcode/cpython/fault.h"
 #include "opcode/cpython/hook.h"
-#include "opcode/fault.h"
 #include "opcode/native/lowering.h"
 #include "opcode/segment/to_python.h"
 
@@ -73,8 +73,8 @@ double termsOf(const graph::Graph &graph, const graph::Node &node,
   auto shapeOf = [&](size_t operand) {
     return llvm::ArrayRef(graph[node.operands[operand]].shape);
   };
-  if (node.op == graph::Op::Convolve) return count(shapeOf(1).drop_front());
-  if (node.op == graph::Op::Attend) return count(shapeOf(1).drop_back().take_back());
+  if (node.op == graph::Op::Conv) return count(shapeOf(1).drop_front());
+  if (node.op == graph::Op::Attention) return count(shapeOf(1).drop_back().take_back());
   return count(shapeOf(0)) / std::max(count(node.shape), 1.0);
 }
 
@@ -92,7 +92,7 @@ std::vector<Rounding> roundingOfSteps(const Trial &trial, const graph::Graph &gr
     ++step.operations;
     step.terms =
         std::max(step.terms, static_cast<int64_t>(termsOf(graph, node, trial.registers.symbols)));
-    step.transcendental |= node.is(graph::OpInfo::Libm) || node.op == graph::Op::Attend;
+    step.transcendental |= node.is(graph::OpInfo::Libm) || node.op == graph::Op::Attention;
   }
   return steps;
 }
@@ -116,7 +116,7 @@ Object stepForTrial(const Trial &trial, size_t position, const Rounding &roundin
   OwnedList arguments;
   for (const Operand &argument : step.arguments) arguments.add(withSlots(argument, trial));
   llvm::SmallVector<int, 2> targets, views;
-  step.result.forEachLeaf([&](const Expectation &leaf) {
+  step.result.forEachLeaf([&](const ValueCheck &leaf) {
     targets.push_back(leaf.layout ? leaf.target : -1);
     if (leaf.isView) views.push_back(leaf.target);
   });

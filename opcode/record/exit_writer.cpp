@@ -2,8 +2,8 @@
 
 #include "opcode/cpython/hook.h"
 #include "opcode/record/kinds.h"
-#include "opcode/record/makers.h"
-#include "opcode/rules/callbacks.h"
+#include "opcode/record/materializers.h"
+#include "opcode/simulate/rules/callbacks.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -118,12 +118,12 @@ void ExitWriter::writeStores(Tracked &changed) {
   }
 }
 
-FrameRecipe ExitWriter::describeFrame(const Activation &activation, bool isFirst, bool isWaiting) {
+FrameState ExitWriter::describeFrame(const Activation &activation, bool isFirst, bool isWaiting) {
   const Tail tail = isWaiting ? activation.tail : Tail{};
-  FrameRecipe recipe{.function = isFirst ? Operand{} : describe(activation.frame.function()),
-                     .index = activation.index,
-                     .continuation = tail.continuation,
-                     .extra = describe(tail.extra)};
+  FrameState recipe{.function = isFirst ? Operand{} : describe(activation.frame.function()),
+                    .index = activation.index,
+                    .continuation = tail.continuation,
+                    .extra = describe(tail.extra)};
   for (int slot = 0; slot < activation.frame.slotCount() - tail.inputs; ++slot) {
     const bool kept = isFirst && slot < activation.code.localCount && activation.untouched[slot];
     recipe.slots.push_back(kept ? Operand{Operand::Kept} : describe(activation.frame.slot(slot)));

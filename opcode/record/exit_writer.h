@@ -32,7 +32,7 @@ private:
   void addStore(Store store, llvm::function_ref<void()> describe);
   void commit();
   void requireNoPendingCleanup();
-  FrameRecipe describeFrame(const Activation &activation, bool isFirst, bool isWaiting);
+  FrameState describeFrame(const Activation &activation, bool isFirst, bool isWaiting);
 
   Operand describe(PyObject *object);
   Operand describeLocal(PyObject *object);

@@ -125,13 +125,13 @@ void Heap::readKeys(Tracked &container, Objects keys) {
   if (llvm::all_of(keys, [](PyObject *key) {
         return isUnique(key) || isAtom(key) || isConstantTuple(key);
       })) {
-    guard.expected = {.kind = Expectation::Equal, .operand = trace.constant(all)};
+    guard.expected = {.kind = ValueCheck::Equal, .operand = trace.constant(all)};
     return trace.addGuard(guard);
   }
   readFrom(container, Guard::Length, nullptr, integer(std::ssize(keys)), false);
   Tracked tuple{all, trace.newRegister(Phase::Guards),
                 llvm::hash_combine(container.place, Guard::Keys)};
-  guard.expected = {.kind = Expectation::Type,
+  guard.expected = {.kind = ValueCheck::Type,
                     .target = static_cast<int>(tuple.operand.index),
                     .operand = trace.constant(typeOf(all))};
   trace.addGuard(guard);

@@ -37,7 +37,7 @@ void Heap::fix(PyObject *object) {
 
 void Heap::guardIdentity(const Operand &operand, PyObject *object) {
   trace.addGuard({.holder = operand,
-                  .expected = {.kind = Expectation::Identical, .operand = trace.constant(object)}});
+                  .expected = {.kind = ValueCheck::Identical, .operand = trace.constant(object)}});
 }
 
 void Heap::fixAddress(PyObject *object) {
@@ -49,7 +49,7 @@ void Heap::fixAddress(PyObject *object) {
   trace.addGuard({.read = Guard::Call,
                   .holder = trace.group(Operand::Tuple, {tracked->operand}),
                   .key = addressFunction(),
-                  .expected = {.kind = Expectation::Equal,
+                  .expected = {.kind = ValueCheck::Equal,
                                .operand = trace.constant(own(PyLong_FromVoidPtr(object)))}});
 }
 
@@ -124,7 +124,7 @@ bool Heap::identical(PyObject *first, PyObject *second) {
       (PyTuple_CheckExact(first) && isConstantTuple(first) && isConstantTuple(second)))
     return identicalValues(first, second);
   if (llvm::is_contained(sharedResults, first) || llvm::is_contained(sharedResults, second))
-    trace.spoiled = {Category::TensorData, "the identity of a NumPy bool is its value"};
+    trace.abortReason = {Category::TensorData, "the identity of a NumPy bool is its value"};
   if (first != second && index.lookup(first) && index.lookup(second))
     index.lookup(first)->distinct = index.lookup(second)->distinct = true;
   return first == second;

@@ -95,21 +95,21 @@ Object Heap::admit(Guard guard, PyObject *value, uint64_t place, bool mayVary) {
   if (!value) {
     guard.expected = {};
   } else if (isUnique(value)) {
-    guard.expected = {.kind = Expectation::Identical, .operand = trace.constant(value)};
+    guard.expected = {.kind = ValueCheck::Identical, .operand = trace.constant(value)};
   } else if (known) {
-    guard.expected = {.kind = Expectation::Identical, .operand = known->operand};
+    guard.expected = {.kind = ValueCheck::Identical, .operand = known->operand};
     if (known->standIn) result = known->standIn;
     if (known->standIn && !mayVary) settle(std::exchange(result, share(value)), Use::Compare);
   } else if ((!isAtom(value) && !isConstantTuple(value)) || isLongText(value)) {
     return admitObject(guard, value, place, mayVary);
   } else if (!mayVary || !varies(value, place)) {
-    guard.expected = {.kind = Expectation::Equal, .operand = trace.constant(value)};
+    guard.expected = {.kind = ValueCheck::Equal, .operand = trace.constant(value)};
   } else if (Scalars::canBox(value)) {
     result = scalars.bind(value, Phase::Guards, guard.expected);
   } else {
     return admitObject(guard, value, place, mayVary);
   }
-  if (guard.expected.kind != Expectation::Identical && result)
+  if (guard.expected.kind != ValueCheck::Identical && result)
     admissions[result].push_back(trace.guardCount());
   trace.addGuard(guard);
   return result;
@@ -117,10 +117,10 @@ Object Heap::admit(Guard guard, PyObject *value, uint64_t place, bool mayVary) {
 
 Object Heap::admitObject(Guard guard, PyObject *value, uint64_t place, bool mayVary) {
   if (llvm::is_contained(sharedResults, value))
-    trace.spoiled = {Category::UnsupportedTensor, "two NumPy bool scalars are the same object"};
+    trace.abortReason = {Category::UnsupportedTensor, "two NumPy bool scalars are the same object"};
   const Operand operand = trace.newRegister(Phase::Guards);
   PyObject *method = descriptorOfMethod(value);
-  guard.expected = {.kind = method ? Expectation::Method : Expectation::Type,
+  guard.expected = {.kind = method ? ValueCheck::Method : ValueCheck::Type,
                     .target = static_cast<int>(operand.index),
                     .operand = trace.constant(method ? method : typeOf(value))};
   const size_t number = trace.guardCount();
@@ -132,7 +132,7 @@ Object Heap::admitObject(Guard guard, PyObject *value, uint64_t place, bool mayV
     if (Py_SIZE(value) <= longestTuple && !nestsTooMuch(value))
       admitTuple(tracked, mayVary && isCopyable(value));
   } else if (nestsTooMuch(value) && !PyFrozenSet_Check(value)) {
-    trace.spoiled = {Category::Limit, "a method or slice holds values that nest over 32 deep"};
+    trace.abortReason = {Category::Limit, "a method or slice holds values that nest over 32 deep"};
   } else if (method || PyMethod_Check(value)) {
     descriptor(_PyType_Lookup(Py_TYPE(value), SOT_NAME("__self__")), value, false);
     if (!method) descriptor(_PyType_Lookup(Py_TYPE(value), SOT_NAME("__func__")), value, false);
@@ -246,7 +246,7 @@ void Heap::enterFunction(PyObject *function) {
       trace.group(Operand::Tuple, {trace.constant(PyFunction_GET_CODE(function)),
                                    trace.constant(PyFunction_GET_GLOBALS(function))});
   trace.addGuard(
-      {.holder = tracked->operand, .expected = {.kind = Expectation::Function, .operand = parts}});
+      {.holder = tracked->operand, .expected = {.kind = ValueCheck::Function, .operand = parts}});
   fixDict(PyFunction_GET_GLOBALS(function));
 }
 

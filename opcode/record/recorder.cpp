@@ -86,7 +86,7 @@ const std::string &Recorder::useFramework(const Framework &framework) {
       Operands arguments;
       for (PyObject *argument : call.drop_front()) arguments.push_back(trace.constant(argument));
       Guard guard = callGuard(call.front(), std::move(arguments), nullptr);
-      guard.expected = {.kind = Expectation::Equal,
+      guard.expected = {.kind = ValueCheck::Equal,
                         .operand = trace.constant(callObject(call.front(), {call.drop_front()}))};
       trace.addGuard(guard);
     }
@@ -96,12 +96,12 @@ const std::string &Recorder::useFramework(const Framework &framework) {
 
 Object Recorder::recordCall(PyObject *callable, Operands arguments, PyObject *names,
                             PyObject *result, Phase phase, bool boxed) {
-  Expectation expected;
+  ValueCheck expected;
   Object value = share(result);
   if (boxed && Scalars::canBox(result))
     value = scalars.bind(result, phase, expected);
   else if (heap.isConstant(result))
-    expected = {.kind = Expectation::Equal, .operand = trace.constant(result)};
+    expected = {.kind = ValueCheck::Equal, .operand = trace.constant(result)};
   else
     return {};
 

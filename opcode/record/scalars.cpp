@@ -1,6 +1,6 @@
 #include "opcode/record/scalars.h"
 
-#include "opcode/operators.h"
+#include "opcode/cpython/operators.h"
 
 #include <bit>
 #include <cmath>
@@ -34,16 +34,16 @@ bool Scalars::canBox(PyObject *value) {
          !PyUnicode_CHECK_INTERNED(value);
 }
 
-Object Scalars::bind(PyObject *value, Phase phase, Expectation &expected) {
+Object Scalars::bind(PyObject *value, Phase phase, ValueCheck &expected) {
   if (PyLong_CheckExact(value)) {
     const graph::Dim symbol = trace.newSymbol(PyLong_AsLongLong(value), phase);
-    expected = {.kind = Expectation::Integer, .extent = trace.pool().store(Extent{symbol, true})};
+    expected = {.kind = ValueCheck::Integer, .extent = trace.pool().store(Extent{symbol, true})};
     Object box = boxSize(symbol);
     boxes[box].original = share(value);
     return box;
   }
   const Operand target = trace.newRegister(phase);
-  expected = {.kind = Expectation::Type,
+  expected = {.kind = ValueCheck::Type,
               .target = static_cast<int>(target.index),
               .operand = trace.constant(typeOf(value))};
   Object box = unsharedCopy(value);
@@ -77,7 +77,7 @@ std::optional<graph::Dim> Scalars::sizeOf(PyObject *value) const {
 void Scalars::pin(PyObject *value) {
   const Operand *operand = find(value);
   if (!operand) return;
-  const Expectation same{.kind = Expectation::Equal, .operand = trace.constant(value)};
+  const ValueCheck same{.kind = ValueCheck::Equal, .operand = trace.constant(value)};
   if (operand->size)
     trace.equal(*operand->size, trace.hint(*operand->size));
   else if (trace.phaseOf(*operand) == Phase::Guards)

@@ -19,7 +19,7 @@ public:
   static bool canBox(PyObject *value);
 
   /// Boxes a value that replay will find, and says how it is to be bound.
-  Object bind(PyObject *value, Phase phase, Expectation &expected);
+  Object bind(PyObject *value, Phase phase, ValueCheck &expected);
   /// An int with the given expression: a box, unless that is constant.
   Object boxSize(const graph::Dim &size, int bits = symbolBits);
 

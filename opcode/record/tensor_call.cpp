@@ -1,8 +1,8 @@
 #include "opcode/record/tensor_call.h"
 
+#include "opcode/cpython/fault.h"
 #include "opcode/cpython/hook.h"
-#include "opcode/fault.h"
-#include "opcode/operators.h"
+#include "opcode/cpython/operators.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/Hashing.h>
@@ -46,15 +46,15 @@ std::optional<Reason> TensorCall::prepare() {
                   fmt::format("{} is given {}", name(), describeObject(summary.refused))};
   operands = std::move(*recorded);
 
-  if (row.refine) {
+  if (row.specialize) {
     // A row may hang on whether a probability or a flag is zero, so that must not change unnoticed.
     if (!operatorOf(callable))
       for (PyObject *argument : arguments.values) guardZero(recorder, argument);
     Unobserved unobserved;
-    Object refined = Object::steal(tryCall(row.refine, arguments));
+    Object refined = Object::steal(tryCall(row.specialize, arguments));
     if (!refined && isInterruption()) throw PythonError{};
     PyErr_Clear();
-    row = refined ? parseRow(framework, refined) : Row{&framework, CallKind::Break};
+    row = refined ? parseRow(framework, refined) : OpSpec{&framework, CallKind::Break};
   }
   if (row.kind == CallKind::Break) return runsInPython();
   if (!isStep()) return std::nullopt;
@@ -151,7 +151,7 @@ Object TensorCall::commitSizes(const Object &result) {
   return result;
 }
 
-std::optional<Expectation> TensorCall::expectTensor(PyObject *tensor, SizeEvidence &evidence) {
+std::optional<ValueCheck> TensorCall::expectTensor(PyObject *tensor, SizeEvidence &evidence) {
   TensorView view;
   if (!readTensor(*frameworkOf(tensor), tensor, view)) return std::nullopt;
   Heap &heap = recorder.heap;
@@ -166,7 +166,7 @@ std::optional<Expectation> TensorCall::expectTensor(PyObject *tensor, SizeEviden
   for (const auto &[entry, argument] : llvm::zip(summary.tensors, views)) {
     if (entry.first == tensor) {
       native &= isNative(view);
-      return Expectation{.kind = Expectation::Identical, .operand = entry.second.operand};
+      return ValueCheck{.kind = ValueCheck::Identical, .operand = entry.second.operand};
     }
     // An empty result may be a view for other sizes.
     if (overlap(view, argument) || llvm::is_contained(view.sizes, 0)) {
@@ -180,22 +180,22 @@ std::optional<Expectation> TensorCall::expectTensor(PyObject *tensor, SizeEviden
   return recorder.tensors.add(tensor, view, origin, evidence);
 }
 
-std::optional<Expectation> TensorCall::expect(PyObject *value, SizeEvidence &evidence) {
+std::optional<ValueCheck> TensorCall::expect(PyObject *value, SizeEvidence &evidence) {
   Trace &trace = recorder.trace;
   if (isTensor(value)) return expectTensor(value, evidence);
   if (!PyTuple_Check(value) && !PyList_Check(value)) {
     if (!recorder.heap.isConstant(value)) return std::nullopt;
-    return Expectation{.kind = Expectation::Equal, .operand = trace.constant(value)};
+    return ValueCheck{.kind = ValueCheck::Equal, .operand = trace.constant(value)};
   }
-  std::vector<Expectation> items;
+  std::vector<ValueCheck> items;
   for (PyObject *item : itemsOf(value)) {
-    std::optional<Expectation> expected = expect(item, evidence);
+    std::optional<ValueCheck> expected = expect(item, evidence);
     if (!expected) return std::nullopt;
     items.push_back(*expected);
   }
-  return Expectation{.kind = Expectation::Sequence,
-                     .operand = trace.constant(typeOf(value)),
-                     .items = trace.pool().store(std::move(items))};
+  return ValueCheck{.kind = ValueCheck::Sequence,
+                    .operand = trace.constant(typeOf(value)),
+                    .items = trace.pool().store(std::move(items))};
 }
 
 /// False if a write changed a tensor's layout, as `out=` may.
@@ -224,12 +224,12 @@ Object TensorCall::commitStep(const Object &result, const Site &site) {
   for (const auto &entry : summary.tensors) evidence.layouts.push_back(entry.second.layout);
   if (!checkWrites()) return {};
 
-  std::optional<Expectation> expected = expect(result, evidence);
+  std::optional<ValueCheck> expected = expect(result, evidence);
   if (!expected) return {};
   // A drawn Python value cannot be guarded, since a failed guard would draw it again.
   bool hasValue = false;
   expected->forEachLeaf(
-      [&](const Expectation &leaf) { hasValue |= leaf.kind == Expectation::Equal; });
+      [&](const ValueCheck &leaf) { hasValue |= leaf.kind == ValueCheck::Equal; });
   if (row.kind == CallKind::Random && hasValue && (written.empty() || result != Py_None)) return {};
   // NumPy warns of empty reductions from Python, which replay could not keep from happening twice.
   if (row.framework->errorVariable && expected->layout && !evidence.isView && views.size() == 1 &&

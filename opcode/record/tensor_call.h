@@ -8,7 +8,7 @@ namespace sot {
 
 class TensorCall {
 public:
-  TensorCall(Recorder &recorder, const Row &row, PyObject *callable, Arguments arguments)
+  TensorCall(Recorder &recorder, const OpSpec &row, PyObject *callable, Arguments arguments)
       : recorder(recorder), row(row), callable(callable), arguments(arguments) {}
 
   /// Before the call. Returns why it cannot be recorded, if so.
@@ -41,12 +41,12 @@ private:
   Object commitSizes(const Object &result);
   Object commitConstant(const Object &result);
   bool announceConstant(PyObject *value);
-  std::optional<Expectation> expect(PyObject *value, SizeEvidence &evidence);
-  std::optional<Expectation> expectTensor(PyObject *tensor, SizeEvidence &evidence);
+  std::optional<ValueCheck> expect(PyObject *value, SizeEvidence &evidence);
+  std::optional<ValueCheck> expectTensor(PyObject *tensor, SizeEvidence &evidence);
   bool checkWrites();
 
   Recorder &recorder;
-  Row row;
+  OpSpec row;
   PyObject *callable;
   Arguments arguments;
   Operands operands;

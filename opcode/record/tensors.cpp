@@ -55,7 +55,7 @@ void Tensors::guardModes(llvm::ArrayRef<PyObject *> modes) {
     trace.addGuard({.read = Guard::Call,
                     .holder = trace.group(Operand::Tuple, std::move(arguments)),
                     .key = call.front(),
-                    .expected = {.kind = Expectation::Equal, .operand = trace.constant(value)}});
+                    .expected = {.kind = ValueCheck::Equal, .operand = trace.constant(value)}});
   }
 }
 
@@ -99,8 +99,8 @@ std::optional<KnownTensor> Tensors::use(PyObject *tensor) {
   // The exit after a draw is also taken if its sizes are unexpected, so nothing before it may use
   // them.
   if (!tracked && trace.needsExit())
-    trace.spoiled = {Category::EscapingObject,
-                     "a drawn or written tensor is used while C code waits"};
+    trace.abortReason = {Category::EscapingObject,
+                         "a drawn or written tensor is used while C code waits"};
   if (!tracked) return findMade(tensor) ? std::optional(*findMade(tensor)) : std::nullopt;
   if (auto found = inputs.find(tensor); found != inputs.end()) return found->second;
 
@@ -124,7 +124,7 @@ std::optional<KnownTensor> Tensors::use(PyObject *tensor) {
 
   const Layout *stored = trace.pool().store(std::move(layout));
   trace.addGuard(
-      {.holder = tracked->operand, .expected = {.kind = Expectation::Tensor, .layout = stored}});
+      {.holder = tracked->operand, .expected = {.kind = ValueCheck::Tensor, .layout = stored}});
   trace.setLayout(tracked->operand, stored);
   guardModesOf(*stored);
   return inputs[tensor] = {tracked->operand, stored};
@@ -186,8 +186,8 @@ void Tensors::guessSizes(Layout &layout, const TensorView &view, const SizeEvide
   });
 }
 
-Expectation Tensors::add(PyObject *tensor, const TensorView &view, int64_t origin,
-                         const SizeEvidence &evidence) {
+ValueCheck Tensors::add(PyObject *tensor, const TensorView &view, int64_t origin,
+                        const SizeEvidence &evidence) {
   Layout layout = blankLayout(tensor, view);
   guessSizes(layout, view, evidence);
   const Layout *stored = trace.pool().store(std::move(layout));
@@ -196,7 +196,7 @@ Expectation Tensors::add(PyObject *tensor, const TensorView &view, int64_t origi
   guardModesOf(*stored);
   if (evidence.layouts.empty()) guardModes(stored->framework->constructorModes);
   made[tensor] = {operand, stored, origin};
-  return {.kind = Expectation::Tensor,
+  return {.kind = ValueCheck::Tensor,
           .isView = evidence.isView,
           .target = static_cast<int>(operand.index),
           .layout = stored};

@@ -38,8 +38,8 @@ public:
   llvm::DenseMap<uint32_t, PyObject *> addresses() const;
 
   /// Gives a step's result a register, and returns what replay must check.
-  Expectation add(PyObject *tensor, const TensorView &view, int64_t origin,
-                  const SizeEvidence &evidence);
+  ValueCheck add(PyObject *tensor, const TensorView &view, int64_t origin,
+                 const SizeEvidence &evidence);
 
   DeclaredAxes declared;
 

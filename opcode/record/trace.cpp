@@ -58,7 +58,7 @@ void Trace::checkNewConditions(size_t from) {
 
 void Trace::addStep(Step step) {
   if (needsExit())
-    spoiled = {Category::EscapingObject, "a step follows a write where no exit can be made"};
+    abortReason = {Category::EscapingObject, "a step follows a write where no exit can be made"};
   step.exitBefore = static_cast<int>(segment->exits.size()) - 1;
   if (step.irreversible) {
     step.exitAfter = step.exitBefore + 1;

@@ -14,7 +14,7 @@ public:
   /// Without an entry, nothing is learnt and the result is of no use.
   explicit Trace(Entry *entry) : entry(entry) {}
 
-  Pool &pool() { return segment->pool; }
+  ConstantPool &pool() { return segment->pool; }
   Operand constant(PyObject *object) { return {Operand::Constant, 0, pool().keep(object)}; }
   Operand size(const graph::Dim &value) {
     return {.kind = Operand::Size, .size = pool().store(value)};
@@ -88,7 +88,7 @@ public:
   Entry *const entry;
   bool allowsSymbols = true;
   /// Set when something was met that this recording cannot stand for.
-  std::optional<Reason> spoiled;
+  std::optional<Reason> abortReason;
   /// The limit that the present instruction has run into, if any.
   const char *limit = nullptr;
   int64_t tensorCalls = 0, exitOperands = 0;

@@ -1,12 +1,11 @@
 #include "opcode/report/catalog.h"
 
-#include "graph/fusion/summary.h"
 #include "opcode/native/autograd.h"
-#include "opcode/native/flow.h"
+#include "opcode/native/data_flow.h"
 #include "opcode/record/activation.h"
+#include "opcode/replay/translation.h"
 #include "opcode/segment/miss.h"
 #include "opcode/segment/to_python.h"
-#include "opcode/translation.h"
 
 #include <map>
 
@@ -59,7 +58,7 @@ Object siteRow(const char *kind, llvm::StringRef name, Objects shares, llvm::Str
 
 const char *whyNotNative(const Step &step, const Segment &segment, bool inRegion) {
   if (step.kind == Step::State) return "it switches a mode";
-  if (segment.handover) return "the callable backend runs it, with the calls that follow";
+  if (segment.externalBackend) return "the callable backend runs it, with the calls that follow";
   if (!step.lower) return "no native version for this call, dtype or device";
   if (inRegion) return "its native kernel declined these values";
   if (std::cmp_less(segment.tensorCalls, settings.minGraphSize))
@@ -103,7 +102,7 @@ private:
   void listKernels(const graph::Executable &code, const std::string &prefix,
                    PyObject *program) const {
     OwnedList rows;
-    for (const graph::NestSummary &summary : code.summaries()) {
+    for (const graph::LaunchSummary &summary : code.summaries()) {
       OwnedList shares;
       for (auto [position, fraction] : summary.origins)
         if (position < paths.size()) shares.add(shareRow(paths[position], fraction));
@@ -117,7 +116,7 @@ private:
     const Step &step = segment.steps[position];
     OwnedList reads, makes;
     forEachRegister(step, [&](uint32_t index) { reads.add(integer(index)); });
-    forEachNewTensor(step, [&](const Expectation &leaf) { makes.add(integer(leaf.target)); });
+    forEachNewTensor(step, [&](const ValueCheck &leaf) { makes.add(integer(leaf.target)); });
     return makeTuple({string(describeObject(step.callable)), integer(paths[position]),
                       integer(regionOf[position]), makeTuple(reads), makeTuple(makes)});
   }

@@ -1,11 +1,11 @@
 #include "opcode/report/log.h"
 
+#include "opcode/cpython/fault.h"
 #include "opcode/cpython/hook.h"
-#include "opcode/fault.h"
 #include "opcode/native/autograd.h"
 #include "opcode/record/activation.h"
+#include "opcode/replay/translation.h"
 #include "opcode/segment/miss.h"
-#include "opcode/translation.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/StringExtras.h>

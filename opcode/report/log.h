@@ -1,8 +1,8 @@
 // What SOT_LOG_LEVEL writes to `sys.stderr`.
 #pragma once
 
+#include "opcode/cpython/settings.h"
 #include "opcode/segment/cache.h"
-#include "opcode/settings.h"
 
 namespace sot {
 

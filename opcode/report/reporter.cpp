@@ -1,12 +1,11 @@
 #include "opcode/report/reporter.h"
 
-#include "graph/fusion/summary.h"
 #include "graph/runtime/clock.h"
 #include "opcode/cpython/hook.h"
-#include "opcode/native/flow.h"
+#include "opcode/native/data_flow.h"
 #include "opcode/native/region.h"
 #include "opcode/record/tensors.h"
-#include "opcode/translation.h"
+#include "opcode/replay/translation.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -28,7 +27,7 @@ using FoundList = llvm::SmallVector<std::pair<uint32_t, PyObject *>, 8>;
 llvm::SmallVector<uint32_t, 8> outputsOf(const Segment &segment) {
   llvm::SmallVector<uint32_t, 8> outputs;
   for (const Step &step : segment.steps)
-    forEachNewTensor(step, [&](const Expectation &leaf) {
+    forEachNewTensor(step, [&](const ValueCheck &leaf) {
       if (segment.lastUse[leaf.target] == segment.steps.size()) outputs.push_back(leaf.target);
     });
   return outputs;
@@ -153,11 +152,11 @@ void Reporter::ranKernels(const graph::Executable &code, llvm::ArrayRef<int64_t>
   const Activity around = current();
   const std::optional<SiteId> first = firstKernelOf(code);
   const std::vector<std::optional<int64_t>> traffic = code.traffic(symbols);
-  for (auto [number, summary, bytes] : llvm::enumerate(code.summaries(), traffic)) {
+  for (auto [number, bytes] : llvm::enumerate(traffic)) {
     if (times[2 * number] == 0) continue;
     timeline.begin(
         {Part::Native, first ? static_cast<SiteId>(*first + number) : ownWork, around.path},
-        times[2 * number], {1, bytes.value_or(0), summary.flops.evaluate(symbols).value_or(0)});
+        times[2 * number], {1, bytes.value_or(0), code.flops(number, symbols)});
     timeline.begin(around, times[2 * number + 1], {0});
   }
 }

@@ -2,8 +2,8 @@
 // it calls. Unless `settings.reporting` is set, each hook costs one test of that flag.
 #pragma once
 
+#include "opcode/cpython/settings.h"
 #include "opcode/report/timeline.h"
-#include "opcode/settings.h"
 
 namespace sot {
 

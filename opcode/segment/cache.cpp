@@ -6,7 +6,7 @@ namespace {
 
 size_t sharedGuards(const Segment &first, const Segment &second) {
   if (first.pool.hasExpired() || second.pool.hasExpired()) return 0;
-  const Pool::Pin pins[] = {Pool::Pin(first.pool), Pool::Pin(second.pool)};
+  const ConstantPool::Pin pins[] = {ConstantPool::Pin(first.pool), ConstantPool::Pin(second.pool)};
   return std::ranges::mismatch(first.guards, second.guards).in1 - first.guards.begin();
 }
 
@@ -74,7 +74,7 @@ void SegmentCache::forEachSegment(llvm::function_ref<void(Segment &)> visit) {
     const Entry::Use use(entry);
     for (size_t position = 0; position < entry.segments.size(); ++position)
       if (Segment &segment = *entry.segments[position]; !segment.pool.hasExpired()) {
-        const Pool::Pin pin(segment.pool);
+        const ConstantPool::Pin pin(segment.pool);
         visit(segment);
       }
   }

@@ -27,14 +27,14 @@ void Exit::forEachStateOperand(llvm::function_ref<void(const Operand &)> visit) 
   result.walk(visit);
   for (const Action &action : actions)
     for (const Operand &operand : action.operands) operand.walk(visit);
-  for (const FrameRecipe &frame : frames) {
+  for (const FrameState &frame : frames) {
     frame.function.walk(visit);
     frame.extra.walk(visit);
     for (const Operand &slot : frame.slots) slot.walk(visit);
   }
 }
 
-void takeExit(const Exit &exit, const Registers &registers, Departure &departure) {
+void takeExit(const Exit &exit, const Registers &registers, DeoptState &departure) {
   OwnedList made;
   auto value = [&](const Operand &operand) -> Object {
     if (operand.kind == Operand::Kept) return {};
@@ -48,7 +48,7 @@ void takeExit(const Exit &exit, const Registers &registers, Departure &departure
   }
   if (exit.kind == Exit::Return) departure.value = value(exit.result);
   departure.frames.reserve(exit.frames.size());
-  for (const FrameRecipe &recipe : exit.frames) {
+  for (const FrameState &recipe : exit.frames) {
     FrameValues &frame = departure.frames.emplace_back(
         FrameValues{&recipe, value(recipe.function), value(recipe.extra)});
     for (const Operand &slot : recipe.slots) frame.slots.push_back(value(slot));

@@ -39,7 +39,7 @@ struct Store {
 
 void perform(const Store &store, Registers &registers);
 
-struct FrameRecipe {
+struct FrameState {
   Operand function;
   int index = 0; ///< The instruction to run next or, in a caller, the one that is waiting.
   Operands slots;
@@ -59,7 +59,7 @@ struct Exit {
   Kind kind = Cut;
   std::vector<Store> stores; ///< Performed whether a replay takes the exit or passes it.
   std::vector<Action> actions;
-  std::vector<FrameRecipe> frames; ///< The segment's first frame comes first.
+  std::vector<FrameState> frames; ///< The segment's first frame comes first.
   Operand result;
   bool closesLoop = false; ///< It keeps the progress of a loop that may be told to stop.
 
@@ -71,13 +71,13 @@ struct Exit {
 
 /// A frame of an exit, with real values.
 struct FrameValues {
-  const FrameRecipe *recipe = nullptr;
+  const FrameState *recipe = nullptr;
   Object function, extra;
   llvm::SmallVector<Object, 16> slots; ///< Null where the recipe says Kept.
 };
 
 /// Where a replay left off.
-struct Departure {
+struct DeoptState {
   Exit::Kind kind = Exit::Return;
   Object value;                    ///< What is returned, or thrown.
   std::vector<FrameValues> frames; ///< None if the first frame is as it was, or returns.
@@ -86,7 +86,7 @@ struct Departure {
 };
 
 /// Makes the values of an exit whose stores have been performed.
-void takeExit(const Exit &exit, const Registers &registers, Departure &departure);
+void takeExit(const Exit &exit, const Registers &registers, DeoptState &departure);
 
 /// Calls a Python function with a dummy for every parameter, to get a frame that is then
 /// overwritten.

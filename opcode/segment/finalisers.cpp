@@ -1,7 +1,7 @@
 #include "opcode/segment/finalisers.h"
 
 #include "opcode/cpython/objects.h"
-#include "opcode/segment/pool.h"
+#include "opcode/segment/constant_pool.h"
 #include "opcode/tensors/access.h"
 
 namespace sot {

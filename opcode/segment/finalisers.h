@@ -2,7 +2,7 @@
 // something that dies with it, has a finaliser or a weak reference.
 #pragma once
 
-#include "opcode/python.h"
+#include "opcode/cpython/python.h"
 
 #include <llvm/ADT/DenseSet.h>
 

@@ -1,6 +1,6 @@
 #include "opcode/segment/guard.h"
 
-#include "opcode/fault.h"
+#include "opcode/cpython/fault.h"
 #include "opcode/segment/finalisers.h"
 
 #include <llvm/ADT/SmallPtrSet.h>
@@ -107,17 +107,17 @@ PyObject *elementAt(PyObject *sequence, std::optional<int64_t> index) {
   }
 }
 
-/// As `Expectation::metBy`, with the commonest cases in line.
-[[gnu::always_inline]] inline bool meets(const Expectation &expected, Object value,
+/// As `ValueCheck::metBy`, with the commonest cases in line.
+[[gnu::always_inline]] inline bool meets(const ValueCheck &expected, Object value,
                                          Registers &registers) {
-  if (!value) return expected.kind == Expectation::Absent;
-  if (expected.kind == Expectation::Type && expected.target >= 0) {
+  if (!value) return expected.kind == ValueCheck::Absent;
+  if (expected.kind == ValueCheck::Type && expected.target >= 0) {
     const bool fits = typeOf(value) == expected.operand.object;
     registers.values[expected.target] = std::move(value);
     return fits;
   }
   const bool isConstant =
-      expected.kind == Expectation::Identical || expected.kind == Expectation::Equal;
+      expected.kind == ValueCheck::Identical || expected.kind == ValueCheck::Equal;
   return (isConstant && expected.target < 0 && value == expected.operand.object) ||
          expected.metBy(value, registers);
 }
@@ -149,7 +149,7 @@ bool sameConstant(PyObject *first, PyObject *second) {
   return equal > 0;
 }
 
-bool Expectation::operator==(const Expectation &other) const {
+bool ValueCheck::operator==(const ValueCheck &other) const {
   const bool sameOperand = kind == Equal && other.kind == Equal
                                ? sameConstant(operand.object, other.operand.object)
                                : operand == other.operand;
@@ -164,7 +164,7 @@ bool Guard::operator==(const Guard &other) const {
          expected == other.expected;
 }
 
-bool Expectation::metBy(PyObject *value, Registers &registers) const {
+bool ValueCheck::metBy(PyObject *value, Registers &registers) const {
   if (!value) return kind == Absent;
   if (target >= 0) registers.values[target] = share(value);
   switch (kind) {
@@ -195,9 +195,9 @@ bool Expectation::metBy(PyObject *value, Registers &registers) const {
   return false;
 }
 
-void Expectation::forEachLeaf(llvm::function_ref<void(const Expectation &)> visit) const {
+void ValueCheck::forEachLeaf(llvm::function_ref<void(const ValueCheck &)> visit) const {
   if (!items) return visit(*this);
-  for (const Expectation &item : *items) item.forEachLeaf(visit);
+  for (const ValueCheck &item : *items) item.forEachLeaf(visit);
 }
 
 Py_ssize_t containerLength(PyObject *container) {
@@ -222,7 +222,7 @@ size_t checkGuards(llvm::ArrayRef<Guard> guards, size_t first, const EntryState 
     case Guard::Depth: holds = recursionRemaining() > static_cast<int>(guard.holder.index); break;
     case Guard::Keys:
       if (PyObject *holder = peek(guard.holder, registers);
-          PyDict_CheckExact(holder) && guard.expected.kind == Expectation::Equal) {
+          PyDict_CheckExact(holder) && guard.expected.kind == ValueCheck::Equal) {
         holds = hasKeys(holder, itemsOf(guard.expected.operand.object));
         break;
       }

@@ -7,7 +7,7 @@
 namespace sot {
 
 /// What a value must be like. Guards and the results of steps share it.
-struct Expectation {
+struct ValueCheck {
   enum Kind : uint8_t {
     Absent,
     Identical, ///< It is `operand`.
@@ -25,13 +25,13 @@ struct Expectation {
   Operand operand;
   const Extent *extent = nullptr;
   const Layout *layout = nullptr;
-  const std::vector<Expectation> *items = nullptr;
+  const std::vector<ValueCheck> *items = nullptr;
 
-  bool operator==(const Expectation &other) const;
+  bool operator==(const ValueCheck &other) const;
   /// Fills the target registers even if the answer is no.
   bool metBy(PyObject *value, Registers &registers) const;
   /// Visits the expectations of everything but sequences, in order.
-  void forEachLeaf(llvm::function_ref<void(const Expectation &)> visit) const;
+  void forEachLeaf(llvm::function_ref<void(const ValueCheck &)> visit) const;
 };
 
 /// Equality that tells 1 from 1.0 and True, and 0.0 from -0.0.
@@ -64,7 +64,7 @@ struct Guard {
   PyObject *key = nullptr;
   const Operand *argument = nullptr;
   const graph::Condition *condition = nullptr;
-  Expectation expected;
+  ValueCheck expected;
 
   bool operator==(const Guard &other) const;
 };

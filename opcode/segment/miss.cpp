@@ -1,6 +1,6 @@
 #include "opcode/segment/miss.h"
 
-#include "opcode/segment/replay.h"
+#include "opcode/replay/replay.h"
 
 #include <fmt/format.h>
 #include <llvm/Support/SaveAndRestore.h>
@@ -24,8 +24,8 @@ public:
     if (guard.read == Guard::Distinct) return "the objects that are written are distinct";
     if (guard.read == Guard::Unnoticed) return "what is let go of has no finaliser";
     if (guard.read == Guard::Depth) return "the recursion limit is far enough";
-    const Expectation &expected = guard.expected;
-    if (expected.kind == Expectation::Type)
+    const ValueCheck &expected = guard.expected;
+    if (expected.kind == ValueCheck::Type)
       return fmt::format("type({}) is {}", path(guard), describeObject(expected.operand.object));
     return fmt::format("{} is {}", path(guard), wanted(expected));
   }
@@ -46,12 +46,12 @@ public:
     if (guard.read == Guard::Unnoticed)
       return "an object that is let go of now has a finaliser or a weak reference";
     if (guard.read == Guard::Depth) return "the call is too close to the recursion limit";
-    const Expectation &expected = guard.expected;
+    const ValueCheck &expected = guard.expected;
     const std::string place = path(guard);
     Object found = readFor(guard, state, registers);
-    if (found && expected.kind == Expectation::Tensor)
+    if (found && expected.kind == ValueCheck::Tensor)
       return layoutChange(place, *expected.layout, found, registers);
-    if (found && expected.kind == Expectation::Type)
+    if (found && expected.kind == ValueCheck::Type)
       return fmt::format("type({}): {} -> {}", place, describeObject(expected.operand.object),
                          Py_TYPE(found.get())->tp_name);
     return fmt::format("{}: {} -> {}", place, wanted(expected), describeObject(found));
@@ -101,13 +101,13 @@ private:
     }
   }
 
-  std::string wanted(const Expectation &expected) const {
+  std::string wanted(const ValueCheck &expected) const {
     switch (expected.kind) {
-    case Expectation::Absent: return "nothing";
-    case Expectation::Integer:
+    case ValueCheck::Absent: return "nothing";
+    case ValueCheck::Integer:
       return expected.extent->binds ? "an int" : expected.extent->value.str();
-    case Expectation::Function: return describe(expected.operand.items->front());
-    case Expectation::Tensor: return expected.layout->str();
+    case ValueCheck::Function: return describe(expected.operand.items->front());
+    case ValueCheck::Tensor: return expected.layout->str();
     default: return path(expected.operand);
     }
   }
@@ -172,7 +172,7 @@ std::string explainMiss(Entry &entry, const EntryState &state) {
   const Entry::Use use(entry);
   for (const Segment *segment = entry.first; segment; segment = segment->next) {
     if (segment->pool.hasExpired()) continue;
-    const Pool::Pin pin(segment->pool);
+    const ConstantPool::Pin pin(segment->pool);
     Registers registers;
     makeRoom(registers, *segment);
     const size_t passed = checkGuards(segment->guards, 0, state, registers);

@@ -1,7 +1,7 @@
 // How a segment names values: constants, registers that replay fills, and structures of them.
 #pragma once
 
-#include "opcode/segment/pool.h"
+#include "opcode/segment/constant_pool.h"
 #include "opcode/tensors/layout.h"
 
 namespace sot {

@@ -1,6 +1,6 @@
 #include "opcode/segment/segment.h"
 
-#include "opcode/export/handover.h"
+#include "opcode/export/external_backend.h"
 #include "opcode/native/region.h"
 
 #include <fmt/format.h>
@@ -85,7 +85,7 @@ void computeLifetimes(Segment &segment) {
       if (operand.kind == Operand::Register) inProgram[operand.index] = true;
     };
     for (const Operand &argument : step.arguments) argument.walk(use);
-    step.result.forEachLeaf([&](const Expectation &leaf) {
+    step.result.forEachLeaf([&](const ValueCheck &leaf) {
       use(leaf.operand);
       if (leaf.target >= 0) use({Operand::Register, static_cast<uint32_t>(leaf.target)});
     });
@@ -159,7 +159,7 @@ namespace {
 std::string describeStep(const Step &step) {
   if (step.kind == Step::Check) return "check " + step.condition->str();
   std::string results, arguments;
-  step.result.forEachLeaf([&](const Expectation &leaf) {
+  step.result.forEachLeaf([&](const ValueCheck &leaf) {
     if (leaf.target < 0 && !leaf.extent) return;
     results += results.empty() ? "" : ", ";
     results += leaf.extent ? leaf.extent->value.str() : fmt::format("%{}", leaf.target);

@@ -6,7 +6,7 @@
 
 namespace sot {
 
-class Handover;
+class ExternalBackend;
 struct Plan;
 
 struct Location {
@@ -37,7 +37,7 @@ struct Step {
   PyObject *lower = nullptr; ///< Null unless the call may become native code.
   Operands arguments;
   PyObject *names = nullptr;
-  Expectation result;
+  ValueCheck result;
   const graph::Condition *condition = nullptr;
   PyObject *shadow = nullptr; ///< A shadow frame for its code, if it issues its warnings.
   const Instruction *instruction = nullptr;
@@ -69,7 +69,7 @@ struct Segment {
   ~Segment();
 
   const uint64_t serial; ///< Counts the recordings of the process.
-  Pool pool;
+  ConstantPool pool;
   std::vector<Guard> guards;
   std::vector<Step> steps;
   std::vector<Reread> rereads;       ///< In order of `first`.
@@ -91,7 +91,7 @@ struct Segment {
   bool planned = false;
   int64_t plansFrom = 0; ///< The `runs` to wait for, after memory ran short while planning.
   std::unique_ptr<Plan> plan;
-  std::unique_ptr<Handover> handover; ///< Only under a callable backend.
+  std::unique_ptr<ExternalBackend> externalBackend; ///< Only under a callable backend.
   int64_t runs = 0, failures = 0, conflicts = 0;
   bool retired = false;
 

@@ -85,7 +85,7 @@ bool Simulator::isDataDescriptor(PyObject *attribute) {
 
 Object Simulator::readNativeAttribute(PyObject *descriptor, PyObject *object) {
   PyTypeObject *owner = PyDescr_TYPE(descriptor);
-  if (const Row *row = findRow(descriptor)) return callRow(*row, getterOf(descriptor), {object});
+  if (const OpSpec *row = findRow(descriptor)) return callRow(*row, getterOf(descriptor), {object});
   if (owner == &PyBaseObject_Type && isNamed(descriptor, SOT_NAME("__class__")))
     return share(typeOf(object));
   if (owner == &PyType_Type && isNamed(descriptor, SOT_NAME("__dict__"))) {

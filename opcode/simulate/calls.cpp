@@ -2,16 +2,16 @@
 #include "opcode/simulate/simulator.h"
 
 #include "opcode/cpython/activity.h"
-#include "opcode/fault.h"
-#include "opcode/native_thread.h"
+#include "opcode/cpython/fault.h"
+#include "opcode/cpython/native_thread.h"
+#include "opcode/cpython/skip.h"
 #include "opcode/record/kinds.h"
 #include "opcode/record/tensor_call.h"
+#include "opcode/replay/translated.h"
 #include "opcode/report/reporter.h"
-#include "opcode/rules/rules.h"
 #include "opcode/segment/warnings.h"
+#include "opcode/simulate/rules/rules.h"
 #include "opcode/simulate/stack.h"
-#include "opcode/skip.h"
-#include "opcode/translated.h"
 
 #include <llvm/ADT/Hashing.h>
 #include <llvm/Support/SaveAndRestore.h>
@@ -30,7 +30,7 @@ bool bindsAsMethod(PyObject *attribute) {
   return PyType_HasFeature(Py_TYPE(attribute), Py_TPFLAGS_METHOD_DESCRIPTOR);
 }
 
-Location locate(Activation &activation, const Activation *first, Pool &pool) {
+Location locate(Activation &activation, const Activation *first, ConstantPool &pool) {
   PyCodeObject *code = activation.frame.code();
   pool.keep(asObject(code));
   const int line = activation.instruction().line;
@@ -105,7 +105,7 @@ Object Simulator::call(PyObject *callable, Arguments arguments, Tail tail) {
     return own(callFramework(callable, arguments, top, false));
   if (!recording()) return callObject(callable, arguments);
   if (const Rule *rule = findRule(callable)) return rule->apply({*this, callable, arguments, tail});
-  if (const Row *row = findRow(callable, arguments.values))
+  if (const OpSpec *row = findRow(callable, arguments.values))
     return callRow(*row, callable, arguments);
   if (PyFunction_Check(callable)) return callFunction(callable, arguments, tail);
   if (PyMethod_Check(callable))
@@ -222,7 +222,7 @@ Object Simulator::fold(PyObject *callable, Arguments arguments, Use use) {
   return isAtom(value) ? value : made(std::move(value));
 }
 
-Object Simulator::callRow(const Row &row, PyObject *callable, Arguments arguments) {
+Object Simulator::callRow(const OpSpec &row, PyObject *callable, Arguments arguments) {
   if (!recording()) return callObject(callable, arguments);
   heap().settleWrites();
   // Other threads may run from here on, and must find what the program has stored.

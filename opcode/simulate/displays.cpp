@@ -83,11 +83,11 @@ Simulator::Flow Simulator::executeUpdate(Activation &activation) {
   case Op::MapAdd: method = SOT_NAME("__setitem__"); break;
   case Op::SetUpdate: method = SOT_NAME("update"); break;
   case Op::ListExtend:
-    if (!isIterable(values[0])) return handBack();
+    if (!isIterable(values[0])) return deoptimize();
     method = SOT_NAME("extend");
     break;
   default:
-    if (!PyDict_Check(values[0]) && !special(values[0], SOT_NAME("keys"))) return handBack();
+    if (!PyDict_Check(values[0]) && !special(values[0], SOT_NAME("keys"))) return deoptimize();
     items = dictOf(values[0]);
     values[0] = items;
     method = SOT_NAME("update");
@@ -97,7 +97,7 @@ Simulator::Flow Simulator::executeUpdate(Activation &activation) {
         })) {
       if (items != frame.peek(1)) advance();
       replace(frame, 1, std::move(items));
-      return handBack();
+      return deoptimize();
     }
   }
   callMethod(_PyType_Lookup(Py_TYPE(target), method), target, {values});
@@ -108,7 +108,7 @@ Simulator::Flow Simulator::executeUpdate(Activation &activation) {
 Simulator::Flow Simulator::executeUnpack(Activation &activation) {
   const Instruction &instruction = activation.instruction();
   Frame frame = activation.frame;
-  if (!isIterable(frame.peek(1))) return handBack();
+  if (!isIterable(frame.peek(1))) return deoptimize();
   const bool starred = instruction.op == Op::UnpackStarred;
   const Py_ssize_t before = starred ? instruction.arg & 0xFF : instruction.arg;
   const Py_ssize_t after = starred ? instruction.arg >> 8 : 0;
@@ -121,7 +121,7 @@ Simulator::Flow Simulator::executeUnpack(Activation &activation) {
       advance();
       replace(frame, 1, own(PyObject_GetIter(items)));
     }
-    return handBack();
+    return deoptimize();
   }
   frame.drop(1);
   const Objects all = itemsOf(items);

@@ -30,7 +30,7 @@ Simulator::Flow Simulator::executeException(Activation &activation) {
   case Op::BeforeWith: {
     const Object enter = special(value, SOT_NAME("__enter__")),
                  leave = special(value, SOT_NAME("__exit__"));
-    if (!enter || !leave) return handBack();
+    if (!enter || !leave) return deoptimize();
     Object bound = bind(leave, value, Py_TYPE(value));
     Object entered = callMethod(enter, value, {}, {Continuation::Entered, 1, bound});
     replace(frame, 1, std::move(bound));
@@ -61,11 +61,11 @@ Simulator::Flow Simulator::executeException(Activation &activation) {
     exchangeHandledException(frame.pop());
     return Flow::Next;
   case Op::MatchException:
-    if (!isCatchable(value)) return handBack();
+    if (!isCatchable(value)) return deoptimize();
     replace(frame, 1, boolean(PyErr_GivenExceptionMatches(frame.peek(2), value) != 0));
     return Flow::Next;
   case Op::LeaveGenerator:
-    return PyErr_GivenExceptionMatches(value, PyExc_StopIteration) ? handBack() : Flow::Next;
+    return PyErr_GivenExceptionMatches(value, PyExc_StopIteration) ? deoptimize() : Flow::Next;
   case Op::EndDelegation:
     if (fromOutside) breakQuietly();
     if (PyErr_GivenExceptionMatches(value, PyExc_StopIteration)) {
@@ -90,13 +90,14 @@ Simulator::Flow Simulator::executeRaise(Activation &activation) {
   if (inputs == 0) {
     if (recording() && record->handlerDepth == 0) breakQuietly();
     Object handled = Object::steal(PyErr_GetHandledException());
-    if (!handled) return handBack();
+    if (!handled) return deoptimize();
     restoreException(std::move(handled));
     return Flow::Reraise;
   }
 
   PyObject *raised = frame.peek(inputs), *cause = inputs == 2 ? frame.peek(1) : nullptr;
-  if (!isException(raised) || (cause && cause != Py_None && !isException(cause))) return handBack();
+  if (!isException(raised) || (cause && cause != Py_None && !isException(cause)))
+    return deoptimize();
   if (recording() && PyExceptionInstance_Check(raised) && heap().find(raised)) breakQuietly();
   auto instantiate = [&](PyObject *exception) {
     if (!PyExceptionClass_Check(exception)) return share(exception);

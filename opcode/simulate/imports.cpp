@@ -46,12 +46,12 @@ Simulator::Flow Simulator::executeImport(Activation &activation) {
   Frame frame = activation.frame;
   if (activation.instruction().op == Op::ImportFrom) {
     Object value = findAttribute(frame.peek(1), name);
-    if (!value) return handBack();
+    if (!value) return deoptimize();
     frame.push(std::move(value));
     return Flow::Next;
   }
   if (!PyDict_CheckExact(frame.builtins()) || !dictItem(frame.builtins(), SOT_NAME("__import__")))
-    return handBack();
+    return deoptimize();
   Object module =
       recording() ? importedModule(frame, name, frame.peek(1), frame.peek(2)) : Object();
   if (!module) {

@@ -1,8 +1,8 @@
 // What each instruction does. Families with more to say have files of their own.
 #include "opcode/simulate/simulator.h"
 
-#include "opcode/psdb.h"
 #include "opcode/record/kinds.h"
+#include "opcode/replay/psdb.h"
 #include "opcode/simulate/stack.h"
 
 namespace sot {
@@ -56,7 +56,7 @@ Simulator::Flow Simulator::execute(Activation &activation) {
   case Op::LoadSpecial: {
     PyObject *owner = frame.peek(1);
     Object method = special(owner, instruction.object);
-    if (!method) return handBack();
+    if (!method) return deoptimize();
     method = bind(method, owner, Py_TYPE(owner));
     frame.drop(1);
     pushCallable(frame, std::move(method));
@@ -189,12 +189,12 @@ Simulator::Flow Simulator::executeUnpackedCall(Activation &activation) {
   const int above = activation.instruction().flag ? 1 : 0, inputs = above + 3;
   PyObject *keywords = above ? frame.peek(1) : nullptr, *positional = frame.peek(above + 1);
   PyObject *callable = frame.peek(above + (nullIsAboveCallable ? 3 : 2));
-  if (!isIterable(positional) || (keywords && !PyDict_CheckExact(keywords))) return handBack();
+  if (!isIterable(positional) || (keywords && !PyDict_CheckExact(keywords))) return deoptimize();
   if (keywords && recording()) require(heap().adopt(keywords), "unpacking", keywords);
   const Object names = keywords && PyDict_GET_SIZE(keywords) > 0 ? keysOf(keywords) : Object();
   if (names &&
       !llvm::all_of(itemsOf(names), [](PyObject *name) { return PyUnicode_CheckExact(name); }))
-    return handBack();
+    return deoptimize();
 
   const Object values = drain(positional);
   if (names)
@@ -208,14 +208,14 @@ Simulator::Flow Simulator::executeIteration(Activation &activation) {
   const Instruction &instruction = activation.instruction();
   Frame frame = activation.frame;
   if (instruction.op == Op::GetIter) {
-    if (instruction.flag && PyCoro_CheckExact(frame.peek(1))) return handBack();
+    if (instruction.flag && PyCoro_CheckExact(frame.peek(1))) return deoptimize();
     replace(frame, 1, iterate(frame.peek(1)));
     return Flow::Next;
   }
   const int inputs = iteratorSlots + (instruction.op == Op::Send ? 1 : 0);
   PyObject *iterator = frame.peek(inputs), *value = nullptr;
   // CPython began this loop, and walks a sequence by index.
-  if (iteratorSlots == 2 && frame.peek(inputs - 1)) return handBack();
+  if (iteratorSlots == 2 && frame.peek(inputs - 1)) return deoptimize();
   if (instruction.op == Op::ForIter) {
     // The loop began before the segment, so the break that this comes from has been reported.
     if (recording() && heap().find(iterator) && !isPythonClass(Py_TYPE(iterator))) breakQuietly();

@@ -1,8 +1,8 @@
 // Python's operators: on scalars, tensors and containers, and through special methods.
 #include "opcode/simulate/simulator.h"
 
+#include "opcode/cpython/operators.h"
 #include "opcode/cpython/wording.h"
-#include "opcode/operators.h"
 #include "opcode/record/kinds.h"
 
 namespace sot {
@@ -66,7 +66,7 @@ Object Simulator::operate(Operator op, Objects operands, Tail tail) {
 
 Object Simulator::operateOnTensors(Operator op, Objects operands) {
   PyObject *function = infoOf(op).function;
-  const Row *row = findRow(function, operands);
+  const OpSpec *row = findRow(function, operands);
   if (!row || row->framework != frameworkOf(*llvm::find_if(operands, isTensor)))
     return callUnknown(function, {operands});
   return callRow(*row, function, {operands});

@@ -105,7 +105,7 @@ Simulator::Flow Simulator::executeMatch(Activation &activation) {
   const bool isClass = instruction.op == Op::MatchClass;
   Object values = isClass ? matchClass(frame.peek(3), frame.peek(2), instruction.arg, frame.peek(1))
                           : matchKeys(frame.peek(2), frame.peek(1));
-  if (!values) return handBack();
+  if (!values) return deoptimize();
   replace(frame, isClass ? 3 : 0, std::move(values));
   return Flow::Next;
 }

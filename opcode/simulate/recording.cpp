@@ -3,10 +3,10 @@
 
 #include "opcode/cpython/activity.h"
 #include "opcode/cpython/objects.h"
-#include "opcode/export/handover.h"
+#include "opcode/export/external_backend.h"
 #include "opcode/export/publish.h"
-#include "opcode/psdb.h"
 #include "opcode/record/exit_writer.h"
+#include "opcode/replay/psdb.h"
 #include "opcode/report/log.h"
 #include "opcode/report/reporter.h"
 #include "opcode/segment/miss.h"
@@ -85,7 +85,7 @@ uint64_t Simulator::nextPoint(const Activation &activation) const {
 Simulator::Flow Simulator::observe(Activation &activation) {
   record->trace.limit = nullptr;
   if (abandonIfUseless()) return Flow::Next;
-  if (const std::optional<Reason> reason = record->trace.spoiled) {
+  if (const std::optional<Reason> reason = record->trace.abortReason) {
     advance();
     breakHere(*reason);
     return Flow::Next;
@@ -199,7 +199,7 @@ bool Simulator::abandonIfUseless() {
 /// If the state has no description, abandons the recording; the next one ends before the cause.
 bool Simulator::addExit(llvm::function_ref<void()> write) {
   if (abandonIfUseless()) return false;
-  if (const std::optional<Reason> reason = record->trace.spoiled) {
+  if (const std::optional<Reason> reason = record->trace.abortReason) {
     report(Event::Break, *reason);
     abandon(resumablePoint());
     return false;
@@ -276,7 +276,8 @@ void Simulator::endRecording(Exit::Kind kind, PyObject *returned) {
   segment->code = first->frame.code();
   segment->position = trace.entry->position;
   if (translation.backend && segment->tensorCalls >= std::max<int64_t>(settings.minGraphSize, 1))
-    segment->handover = std::make_unique<Handover>(segment->pool.keep(translation.backend));
+    segment->externalBackend =
+        std::make_unique<ExternalBackend>(segment->pool.keep(translation.backend));
   if (Reporter *reporting = reporter())
     reporting->recorded(*trace.entry, *segment, record->tensors, *first);
   if (logs(LogLevel::Cache)) logRecorded(*trace.entry, *segment);
@@ -336,7 +337,7 @@ void Simulator::require(bool modelled, const char *operation, PyObject *object) 
              fmt::format("{} {}", operation, describeObject(object))});
 }
 
-Simulator::Flow Simulator::handBack() {
+Simulator::Flow Simulator::deoptimize() {
   endHere(Exit::HandBack);
   servedFromCache = false;
   return Flow::HandBack;

@@ -1,12 +1,12 @@
 // The life of a frame: following segments, taking their exits, unwinding, and handing back.
 #include "opcode/simulate/simulator.h"
 
-#include "opcode/fault.h"
-#include "opcode/native_thread.h"
-#include "opcode/psdb.h"
+#include "opcode/cpython/fault.h"
+#include "opcode/cpython/native_thread.h"
+#include "opcode/cpython/skip.h"
 #include "opcode/record/kinds.h"
+#include "opcode/replay/psdb.h"
 #include "opcode/report/reporter.h"
-#include "opcode/skip.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -118,7 +118,7 @@ PyObject *Simulator::onFrame(Frame frame, bool throwing) noexcept {
   if (recording() && frame.generator() && record->generators.contains(frame.generator())) {
     if (NativeThread::enter().stackRoom() == StackRoom::Ample)
       return enter(frame, true, throwing, nullptr, 0);
-    record->trace.spoiled = {Category::Limit, stackLimit};
+    record->trace.abortReason = {Category::Limit, stackLimit};
     // Without the hook, the generators beneath it take no more stack than they do in CPython.
     Unobserved unobserved;
     return frame.evaluate(throwing);
@@ -129,13 +129,13 @@ PyObject *Simulator::onFrame(Frame frame, bool throwing) noexcept {
                  nullptr, 0);
   }
   if (recording() && inNativeCall && !isIdentityHash(frame.function()))
-    record->trace.spoiled = {Category::UnknownCall,
-                             "C code calls " + describeObject(frame.function())};
+    record->trace.abortReason = {Category::UnknownCall,
+                                 "C code calls " + describeObject(frame.function())};
   Unobserved unobserved;
   return frame.evaluate(throwing);
 }
 
-PyObject *Simulator::enter(Frame frame, bool opaque, bool throwing, Departure *departure,
+PyObject *Simulator::enter(Frame frame, bool opaque, bool throwing, DeoptState *departure,
                            size_t level) noexcept {
   std::optional<Activation> activation;
   try {
@@ -172,7 +172,7 @@ PyObject *Simulator::enter(Frame frame, bool opaque, bool throwing, Departure *d
 }
 
 /// Runs a frame to its end. `Flow::Reraise` stands for leaving with the pending exception.
-Simulator::Flow Simulator::interpret(Activation &activation, bool throwing, Departure *departure,
+Simulator::Flow Simulator::interpret(Activation &activation, bool throwing, DeoptState *departure,
                                      size_t level) {
   for (bool forReal = false, leaving = false;;) {
     Flow flow = Flow::Next;
@@ -267,7 +267,7 @@ Simulator::Flow Simulator::followSegments(Activation &activation) {
 }
 
 /// Puts a frame into the state that an exit describes, and first finishes the callees in it.
-Simulator::Flow Simulator::depart(Activation &activation, Departure &departure, size_t level,
+Simulator::Flow Simulator::depart(Activation &activation, DeoptState &departure, size_t level,
                                   bool &forReal) {
   advance();
   if (departure.kind == Exit::Return) {
@@ -292,12 +292,12 @@ Simulator::Flow Simulator::depart(Activation &activation, Departure &departure, 
     const Reason *known = translation.fallbackAt(&activation.instruction());
     return fallBack(known ? *known : Reason{Category::NoGain, "the translated code keeps failing"});
   }
-  if (departure.kind == Exit::HandBack) return handBack();
+  if (departure.kind == Exit::HandBack) return deoptimize();
   forReal = departure.kind == Exit::Break;
   return Flow::Next;
 }
 
-void Simulator::resumeCallee(Activation &activation, Departure &departure, size_t level) {
+void Simulator::resumeCallee(Activation &activation, DeoptState &departure, size_t level) {
   const Continuation continuation = departure.frames[level].recipe->continuation;
   Object extra = std::move(departure.frames[level].extra);
   const Object function = std::move(departure.frames[level + 1].function);

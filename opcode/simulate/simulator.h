@@ -8,8 +8,8 @@
 #include "opcode/cpython/hook.h"
 #include "opcode/record/activation.h"
 #include "opcode/record/recorder.h"
-#include "opcode/segment/replay.h"
-#include "opcode/translation.h"
+#include "opcode/replay/replay.h"
+#include "opcode/replay/translation.h"
 
 namespace sot {
 
@@ -57,7 +57,7 @@ public:
   Object callNative(PyObject *callable, Arguments arguments);
   /// Calls a pure C function of values. With boxes among them, replay calls it too.
   Object fold(PyObject *callable, Arguments arguments, Use use = Use::Text);
-  Object callRow(const Row &row, PyObject *callable, Arguments arguments);
+  Object callRow(const OpSpec &row, PyObject *callable, Arguments arguments);
   /// What `type.__call__` does.
   Object construct(PyTypeObject *type, Arguments arguments, Tail tail);
   /// Breaks, and calls for real.
@@ -120,13 +120,13 @@ private:
   enum class Flow : uint8_t { Next, Again, Jump, Return, Yield, Reraise, HandBack };
 
   // run.cpp
-  PyObject *enter(Frame frame, bool opaque, bool throwing, Departure *departure,
+  PyObject *enter(Frame frame, bool opaque, bool throwing, DeoptState *departure,
                   size_t level) noexcept;
-  Flow interpret(Activation &activation, bool throwing, Departure *departure, size_t level);
+  Flow interpret(Activation &activation, bool throwing, DeoptState *departure, size_t level);
   Flow step(Activation &activation);
   Flow followSegments(Activation &activation);
-  Flow depart(Activation &activation, Departure &departure, size_t level, bool &forReal);
-  void resumeCallee(Activation &activation, Departure &departure, size_t level);
+  Flow depart(Activation &activation, DeoptState &departure, size_t level, bool &forReal);
+  void resumeCallee(Activation &activation, DeoptState &departure, size_t level);
   bool unwind(Activation &activation);
   Flow recover(Activation &activation, const std::exception &fault);
 
@@ -161,7 +161,7 @@ private:
   void stopRecording();
 
   /// Lets CPython raise the error that the instruction is about to run into.
-  Flow handBack();
+  Flow deoptimize();
   Flow fallBack(const Reason &reason);
   Event eventHere(Event::Kind kind, const Reason &reason) const;
   void report(Event::Kind kind, const Reason &reason);

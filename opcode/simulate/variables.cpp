@@ -62,7 +62,7 @@ Simulator::Flow Simulator::executeVariable(Activation &activation) {
   };
   // Where a variable is unbound, CPython raises its own error.
   auto load = [&](Object value) {
-    if (!value) return handBack();
+    if (!value) return deoptimize();
     if (instruction.flag)
       pushCallable(frame, std::move(value));
     else
@@ -73,7 +73,7 @@ Simulator::Flow Simulator::executeVariable(Activation &activation) {
   switch (instruction.op) {
   case Op::LoadLocal: return load(share(local(activation, slot)));
   case Op::StoreLocal: return setLocal(slot, frame.pop());
-  case Op::DeleteLocal: return local(activation, slot) ? setLocal(slot, {}) : handBack();
+  case Op::DeleteLocal: return local(activation, slot) ? setLocal(slot, {}) : deoptimize();
   case Op::TakeLocal: frame.push(share(local(activation, slot))); return setLocal(slot, {});
   case Op::MakeCell: return setLocal(slot, own(PyCell_New(local(activation, slot))));
   case Op::CopyFreeVars: {
@@ -85,7 +85,8 @@ Simulator::Flow Simulator::executeVariable(Activation &activation) {
   }
   case Op::LoadCell: return load(cellContents(local(activation, slot)));
   case Op::StoreCell: return setCell(frame.pop());
-  case Op::DeleteCell: return cellContents(local(activation, slot)) ? setCell(nullptr) : handBack();
+  case Op::DeleteCell:
+    return cellContents(local(activation, slot)) ? setCell(nullptr) : deoptimize();
   default: break;
   }
 
@@ -93,7 +94,7 @@ Simulator::Flow Simulator::executeVariable(Activation &activation) {
     return fallBack({Category::UnsupportedCode, "the globals are not a plain dict"});
   if (instruction.op == Op::LoadGlobal) {
     Object value = global(frame, instruction.object);
-    return value && isLazyImport(value) ? handBack() : load(std::move(value));
+    return value && isLazyImport(value) ? deoptimize() : load(std::move(value));
   }
   if (instruction.op == Op::LoadBuildClass) {
     breakHere({Category::UnsupportedCode, "a class is defined"});
@@ -102,7 +103,7 @@ Simulator::Flow Simulator::executeVariable(Activation &activation) {
   if (recording()) heap().fixDict(frame.globals());
   if (instruction.op == Op::DeleteGlobal) {
     breakHere({Category::UnsupportedCode, "a global is deleted"});
-    if (!dictItem(frame.globals(), instruction.object)) return handBack();
+    if (!dictItem(frame.globals(), instruction.object)) return deoptimize();
     storeDictItem(frame.globals(), instruction.object, nullptr);
   } else if (recording()) {
     heap().setItem(frame.globals(), instruction.object, frame.pop());

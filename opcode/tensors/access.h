@@ -1,7 +1,7 @@
 // Reads tensors in place, through NumPy's C API or DLPack, and makes new ones.
 #pragma once
 
-#include "graph/dtype.h"
+#include "graph/ir/dtype.h"
 #include "opcode/tensors/framework.h"
 
 namespace sot {

@@ -18,8 +18,8 @@ struct TypeEntry {
 
 struct Registry {
   std::vector<const Framework *> frameworks;
-  std::deque<Row> storage;
-  llvm::DenseMap<PyObject *, llvm::SmallVector<const Row *, 1>> rows;
+  std::deque<OpSpec> storage;
+  llvm::DenseMap<PyObject *, llvm::SmallVector<const OpSpec *, 1>> rows;
   llvm::DenseMap<PyTypeObject *, TypeEntry> types;
 };
 
@@ -43,9 +43,9 @@ Probe parseProbe(PyObject *pair) { return {itemsOf(pair)[0], itemsOf(pair)[1] ==
 
 } // namespace
 
-Row parseRow(const Framework &framework, PyObject *row) {
+OpSpec parseRow(const Framework &framework, PyObject *row) {
   if (!PyTuple_Check(row) || Py_SIZE(row) != 4) {
-    PyErr_SetString(PyExc_TypeError, "expected a Row");
+    PyErr_SetString(PyExc_TypeError, "expected a OpSpec");
     throw PythonError{};
   }
   Objects fields = itemsOf(row);
@@ -102,12 +102,12 @@ void registerFramework(PyObject *description) {
 
 llvm::ArrayRef<const Framework *> frameworks() { return registry().frameworks; }
 
-const Row *findRow(PyObject *callable, Objects arguments) {
+const OpSpec *findRow(PyObject *callable, Objects arguments) {
   auto found = registry().rows.find(callable);
   if (found == registry().rows.end()) return nullptr;
   for (PyObject *argument : arguments)
     if (const Framework *framework = frameworkOf(argument)) {
-      for (const Row *row : llvm::reverse(found->second))
+      for (const OpSpec *row : llvm::reverse(found->second))
         if (row->framework == framework) return row;
       break;
     }

@@ -1,7 +1,7 @@
-// The registered tensor libraries. `sot/_frameworks/rows.py` documents every field.
+// The registered tensor libraries. `sot/_frameworks/specs.py` documents every field.
 #pragma once
 
-#include "opcode/python.h"
+#include "opcode/cpython/python.h"
 
 #include <cstdint>
 #include <optional>
@@ -44,10 +44,10 @@ struct Framework {
   const void *exchangeTable = nullptr; ///< DLPack's; null for NumPy.
 };
 
-struct Row {
+struct OpSpec {
   const Framework *framework = nullptr;
   CallKind kind = CallKind::Tensor;
-  Object writes, lower, refine;
+  Object writes, lower, specialize;
 };
 
 enum class TypeRole : uint8_t { None, Tensor, Value, Handle, Sequence };
@@ -55,10 +55,10 @@ enum class TypeRole : uint8_t { None, Tensor, Value, Handle, Sequence };
 void registerFramework(PyObject *description);
 llvm::ArrayRef<const Framework *> frameworks();
 
-/// Reads a `Row` of the Python tables.
-Row parseRow(const Framework &framework, PyObject *row);
+/// Reads a `OpSpec` of the Python tables.
+OpSpec parseRow(const Framework &framework, PyObject *row);
 /// The row of a callable. Operators have one per framework, which the tensor arguments select.
-const Row *findRow(PyObject *callable, Objects arguments = {});
+const OpSpec *findRow(PyObject *callable, Objects arguments = {});
 
 TypeRole roleOf(PyTypeObject *type);
 /// The framework of a tensor, or null for any other object.

@@ -1,7 +1,7 @@
 // What a segment knows about a tensor.
 #pragma once
 
-#include "graph/dim.h"
+#include "graph/ir/dim.h"
 #include "opcode/tensors/access.h"
 
 namespace sot {

@@ -1,7 +1,7 @@
 // Calls that read a framework's settings for the guards. They are cheap and run no Python.
 #pragma once
 
-#include "opcode/python.h"
+#include "opcode/cpython/python.h"
 
 namespace sot {
 

@@ -2,7 +2,7 @@
 // tensor owns the block as it would own any memory, and returns it when it dies.
 #pragma once
 
-#include "opcode/python.h"
+#include "opcode/cpython/python.h"
 
 #include <cstdint>
 

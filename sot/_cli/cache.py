@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import re
 from pathlib import Path
 
-from sot import _config, _core
+from sot import _config
 from sot._cli.errors import UsageError
 
-#: As in `graph/codegen/disk_cache.cpp`. The folder may hold other files, which are left alone.
+#: As in `graph/cpu/disk_cache.cpp`. The folder may hold other files, which are left alone.
 _ENTRY = re.compile(r"[0-9a-f]{32}\.kernels(\.[0-9]+\.[0-9]+)?")
 _OFF = "the kernel cache is off: SOT_CACHE_DIR is empty, or there is no home folder"
 
 
 def _folder() -> str:
-    chosen: str | None = _config.get("cache_dir")
-    return os.fsdecode(_core.kernel_cache_folder()) if chosen is None else chosen
+    return _config.cache_folder(_config.get("cache_dir"))
 
 
 def _entries(folder: str) -> dict[Path, int]:

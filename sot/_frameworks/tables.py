@@ -6,20 +6,20 @@ import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from sot._frameworks.rows import Kind, Row
+from sot._frameworks.specs import Kind, OpSpec
 
 Lower = Callable[..., Any]
-Entry = tuple[Any, Row]
+Entry = tuple[Any, OpSpec]
 
-TENSOR = Row()
-RANDOM = Row(Kind.RANDOM)
-STATE = Row(Kind.STATE)
-CONSTANT = Row(Kind.CONSTANT)
-QUERY = Row(Kind.QUERY)
-SHAPE = Row(Kind.SHAPE)
-NUMEL = Row(Kind.NUMEL)
-BREAK = Row(Kind.BREAK)
-LAYOUT = Row(Kind.LAYOUT)
+TENSOR = OpSpec()
+RANDOM = OpSpec(Kind.RANDOM)
+STATE = OpSpec(Kind.STATE)
+CONSTANT = OpSpec(Kind.CONSTANT)
+QUERY = OpSpec(Kind.QUERY)
+SHAPE = OpSpec(Kind.SHAPE)
+NUMEL = OpSpec(Kind.NUMEL)
+BREAK = OpSpec(Kind.BREAK)
+LAYOUT = OpSpec(Kind.LAYOUT)
 
 UNARY_OPERATORS = "neg pos abs invert"
 ARITHMETIC_OPERATORS = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
@@ -29,7 +29,7 @@ _NO_LOWERINGS: Mapping[str, Lower] = {}
 
 
 def entries(
-    owner: Any, names: str, row: Row = TENSOR, lowerings: Mapping[str, Lower] = _NO_LOWERINGS
+    owner: Any, names: str, row: OpSpec = TENSOR, lowerings: Mapping[str, Lower] = _NO_LOWERINGS
 ) -> Iterator[Entry]:
     """Give `row`, with its lowering if any, to each of the `names` that `owner` has."""
     for name in names.split():
@@ -54,24 +54,24 @@ def argument(args: tuple[Any, ...], kwargs: Mapping[str, Any], position: int, na
     return args[position] if position < len(args) else kwargs.get(name)
 
 
-def switched(position: int, name: str, on: Row, off: Row = TENSOR) -> Row:
+def switched(position: int, name: str, on: OpSpec, off: OpSpec = TENSOR) -> OpSpec:
     """Return a row that is `on` if the given argument is true, and `off` if false or absent."""
 
-    def refine(*args: Any, **kwargs: Any) -> Row:
+    def specialize(*args: Any, **kwargs: Any) -> OpSpec:
         flag = argument(args, kwargs, position, name)
         # The truth of a tensor is data, so it counts as possibly true.
         return off if flag is None or (isinstance(flag, int | float) and not flag) else on
 
-    return on._replace(refine=refine)
+    return on._replace(specialize=specialize)
 
 
-def only_if(condition: Callable[..., bool], row: Row, otherwise: Row = BREAK) -> Row:
+def only_if(condition: Callable[..., bool], row: OpSpec, otherwise: OpSpec = BREAK) -> OpSpec:
     """Return a row that applies to the calls whose arguments meet `condition`."""
 
-    def refine(*args: Any, **kwargs: Any) -> Row:
+    def specialize(*args: Any, **kwargs: Any) -> OpSpec:
         return row if condition(*args, **kwargs) else otherwise
 
-    return row._replace(refine=refine)
+    return row._replace(specialize=specialize)
 
 
 def unique(rows: list[Entry]) -> list[Entry]:
@@ -101,18 +101,18 @@ def operator_entries(
     def is_tensor(first: Any, *rest: Any) -> bool:
         return isinstance(first, tensor)
 
-    def row_of(name: str, writes: tuple[int, ...] = ()) -> Row:
-        return Row(writes=writes, lower=lowerings.get(f"__{name}__"))
+    def row_of(name: str, writes: tuple[int, ...] = ()) -> OpSpec:
+        return OpSpec(writes=writes, lower=lowerings.get(f"__{name}__"))
 
-    def augmented(name: str) -> Row:
+    def augmented(name: str) -> OpSpec:
         method, pure, writing = f"__i{name}__", row_of(name), row_of(f"i{name}", (0,))
 
-        def refine(left: Any, right: Any) -> Row:
+        def specialize(left: Any, right: Any) -> OpSpec:
             if not is_plain(left, right):
                 return BREAK
             return writing if isinstance(left, mutable) and hasattr(left, method) else pure
 
-        return writing._replace(refine=refine)
+        return writing._replace(specialize=specialize)
 
     for name in UNARY_OPERATORS.split():
         yield getattr(operator, f"__{name}__"), row_of(name)
@@ -130,4 +130,4 @@ def special_method_entries(cls: type, lowerings: Mapping[str, Lower]) -> Iterato
     pure += " " + decorated(ARITHMETIC_OPERATORS, "r")
     yield from entries(cls, decorated(pure, "__", "__"), TENSOR, lowerings)
     writing = decorated(ARITHMETIC_OPERATORS, "__i", "__") + " __setitem__"
-    yield from entries(cls, writing, Row(writes=(0,)), lowerings)
+    yield from entries(cls, writing, OpSpec(writes=(0,)), lowerings)

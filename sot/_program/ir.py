@@ -12,7 +12,7 @@ _FAMILIES = {"f": "float", "i": "int", "u": "uint", "bf": "bfloat", "bool": "boo
 
 
 class Node(NamedTuple):
-    """A node of the IR. `graph/graph.h` says what the fields hold."""
+    """A node of the IR. `graph/ir/graph.h` says what the fields hold."""
 
     op: str
     dtype: str

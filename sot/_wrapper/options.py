@@ -58,7 +58,7 @@ class Options(NamedTuple):
         return self.training, backend, self.strict, self.plain_specs(), *_config._applied.values()
 
     def new_cache(self, family: int = 0, forward: object = None) -> _core.Cache:
-        """Make an empty cache. `opcode/translation.h` describes the arguments."""
+        """Make an empty cache. `opcode/replay/translation.h` describes the arguments."""
         driver = None
         if callable(self.backend):
             from sot._program.backend import Driver

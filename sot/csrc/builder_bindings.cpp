@@ -1,6 +1,6 @@
 #include "sot/csrc/builder_bindings.h"
 
-#include "graph/codegen/target.h"
+#include "graph/cpu/processor.h"
 
 #include <pybind11/stl.h>
 
@@ -185,9 +185,9 @@ void bindOperations(py::class_<Builder> &cls) {
   cls.def("to", [](const Builder &b, py::handle x,
                    const std::string &dtype) { return b.wrap(b.convert(x, toDType(dtype))); })
       .def("copy", [](const Builder &b, const Value &x) { return b.wrap(b->copy(x.tensor)); })
-      .def("surrogate",
+      .def("custom_gradient",
            [](const Builder &b, const Value &x, py::handle standIn) {
-             return b.wrap(b->surrogate(x.tensor, b.convert(standIn, x.dtype())));
+             return b.wrap(b->customGradient(x.tensor, b.convert(standIn, x.dtype())));
            })
       .def("hold", [](const Builder &b, const Value &x) { return b.wrap(b->hold(x.tensor)); })
       .def("approximate",
@@ -249,7 +249,7 @@ void bindComposites(py::class_<Builder> &cls) {
   cls.def("matmul", [](const Builder &b, const Value &x,
                        const Value &y) { return b.wrap(b->matmul(x.tensor, y.tensor)); })
       .def_property_readonly("vector_bytes",
-                             [](const Builder &) { return graph::hostTarget().vectorBytes; })
+                             [](const Builder &) { return graph::hostProcessor().vectorBytes; })
       .def("mean", [](const Builder &b, const Value &x, const Axes &axes,
                       bool keepdims) { return b.wrap(b->mean(x.tensor, axes, keepdims)); })
       .def("logsumexp",

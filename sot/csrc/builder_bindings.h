@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/builder.h"
+#include "graph/ops/builder.h"
 
 #include <pybind11/pybind11.h>
 

@@ -46,7 +46,7 @@ public:
     graph.stores.clear();
     graph.checks.clear();
     graph.kept.clear();
-    for (auto *pass : {graph::dropSurrogates, graph::simplifyViews, graph::mergeDuplicates,
+    for (auto *pass : {graph::dropCustomGradients, graph::simplifyViews, graph::mergeDuplicates,
                        graph::removeDeadNodes})
       pass(graph);
     std::vector<std::string> conditions;

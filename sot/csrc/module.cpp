@@ -1,20 +1,19 @@
 // The extension module `sot._core`.
-#include "graph/codegen/disk_cache.h"
-#include "graph/codegen/target.h"
+#include "graph/compile.h"
 #include "graph/runtime/blocks.h"
+#include "opcode/cpython/skip.h"
 #include "opcode/export/publish.h"
 #include "opcode/export/snapshot.h"
 #include "opcode/native/autograd.h"
 #include "opcode/native/planner.h"
 #include "opcode/native/region.h"
 #include "opcode/native/verification.h"
-#include "opcode/psdb.h"
+#include "opcode/replay/psdb.h"
+#include "opcode/replay/replay.h"
+#include "opcode/replay/translated.h"
 #include "opcode/report/reporter.h"
-#include "opcode/segment/replay.h"
-#include "opcode/skip.h"
 #include "opcode/tensors/modes.h"
 #include "opcode/tensors/recycling.h"
-#include "opcode/translated.h"
 #include "sot/csrc/builder_bindings.h"
 #include "sot/csrc/graph_draft.h"
 #include "sot/csrc/switch_bindings.h"
@@ -151,7 +150,7 @@ void bindOptions(py::module_ &module) {
   module.def("set_translate_all", [](bool value) { settings.translateAll = value; });
   module.def("set_min_graph_size", [](int64_t value) { settings.minGraphSize = value; });
   module.def("set_log_level", [](int64_t value) { settings.logLevel = value; });
-  module.def("set_cache_folder", graph::DiskCache::configureFolder);
+  module.def("set_cache_folder", graph::useCacheFolder);
   module.def("limit_isa", graph::limitIsa);
 }
 
@@ -161,7 +160,7 @@ void bindVerification(py::module_ &module) {
   });
   module.def("tensor_memory", [](py::handle tensor) { return adopt(tensorMemory(tensor.ptr())); });
   module.def("instruction_set",
-             [] { return graph::hostTarget().triple + " " + graph::hostTarget().features; });
+             [] { return graph::hostProcessor().triple + " " + graph::hostProcessor().features; });
 }
 
 void bindReports(py::module_ &module) {

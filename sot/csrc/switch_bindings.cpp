@@ -1,6 +1,5 @@
 #include "sot/csrc/switch_bindings.h"
 
-#include "graph/codegen/disk_cache.h"
 #include "opcode/global/global_mode.h"
 
 namespace sot {
@@ -13,7 +12,6 @@ void bindSwitch(py::module_ &module) {
   module.def("watch_tensor_type", [](const py::type &type, int64_t overhead) {
     watchTensorType(asType(type.ptr()), overhead);
   });
-  module.def("kernel_cache_folder", [] { return py::bytes(graph::DiskCache::configuredFolder()); });
 }
 
 } // namespace sot

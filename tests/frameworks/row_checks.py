@@ -19,7 +19,7 @@ import pytest
 import sot
 from sot._core import GraphDraft
 from sot._frameworks.lowering.values import Unsupported
-from sot._frameworks.rows import Framework, Kind, Row
+from sot._frameworks.specs import Framework, Kind, OpSpec
 
 SPECIALS = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 1.5, 3.0, -7.0, 1e-30, 90.0]
 
@@ -305,11 +305,11 @@ def _collect(library: Library, arguments: str) -> tuple[tuple[Any, ...], dict[st
     return collect(*library.make(names, 0))
 
 
-def check_effects(library: Library, function: Any, row: Row, arguments: str) -> Row:
+def check_effects(library: Library, function: Any, row: OpSpec, arguments: str) -> OpSpec:
     """Check that an eager call does no more than its row declares. Return the refined row."""
     args, kwargs = _collect(library, arguments)
-    if row.refine is not None:
-        row = row.refine(*args, **kwargs)
+    if row.specialize is not None:
+        row = row.specialize(*args, **kwargs)
     assert row.kind is not Kind.BREAK
     places = {**dict(enumerate(args)), **kwargs}
     before = [
@@ -338,7 +338,7 @@ def _holds_only_tensors(library: Library, value: Any) -> bool:
     return value is None or library.is_tensor(value)
 
 
-def check_unknown_arguments(library: Library, function: Any, row: Row, arguments: str) -> None:
+def check_unknown_arguments(library: Library, function: Any, row: OpSpec, arguments: str) -> None:
     """Check that a row's lowering takes the sample, and that it and its derivative take no more."""
     args, kwargs = _collect(library, arguments)
     call = function.__get__ if inspect.isdatadescriptor(function) else function
@@ -366,7 +366,7 @@ def check_unknown_arguments(library: Library, function: Any, row: Row, arguments
 
 
 def check_row(
-    library: Library, function: Any, row: Row, arguments: str, values: bool = True
+    library: Library, function: Any, row: OpSpec, arguments: str, values: bool = True
 ) -> None:
     """Check a row's effects, its translation, and which arguments its lowering takes."""
     row = check_effects(library, function, row, arguments)

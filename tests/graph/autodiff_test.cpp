@@ -1,7 +1,7 @@
 #include "graph/autodiff/differentiate.h"
 #include "graph/autodiff/partition.h"
-#include "graph/builder.h"
-#include "graph/executable.h"
+#include "graph/compile.h"
+#include "graph/ops/builder.h"
 #include "tests/graph/reference.h"
 
 #include <gtest/gtest.h>
@@ -37,7 +37,7 @@ public:
 
   /// The gradients of `x` and `y`, one after the other as in `point`.
   Values gradient(Values point, const Values &seed) const {
-    const auto code = Executable::compile(backward, {});
+    const auto code = compile(backward, {});
     Values result(point.size());
     for (const bool atEnd : {true, false}) {
       const test::GuardedMemory given(DType::F64, seed.size(), atEnd),
@@ -58,7 +58,7 @@ public:
       return values;
     };
     const Values point = draw((kRows + 1) * kColumns), seed = draw(resultSize);
-    const auto code = Executable::compile(forward, {});
+    const auto code = compile(forward, {});
     auto lossWith = [&](size_t position, double step) {
       Values moved = point, result(resultSize);
       moved[position] += step;
@@ -181,9 +181,9 @@ TEST(Autodiff, CastsPassTheGradientBetweenFloatsOnly) {
   EXPECT_EQ(function.gradient(filled(2, 2), Values(kRows * kColumns, 0.1)), filled(0.1F, 0));
 }
 
-TEST(Autodiff, ASurrogateTakesTheGradientAndIsNotComputed) {
+TEST(Autodiff, ACustomGradientTakesTheGradientAndIsNotComputed) {
   const Differentiated function(
-      [](Builder &b, Tensor x, Tensor y) { return b.surrogate(b.apply(Op::Exp, x), y); });
+      [](Builder &b, Tensor x, Tensor y) { return b.customGradient(b.apply(Op::Exp, x), y); });
   EXPECT_EQ(function.gradient(filled(2, 2), Values(kRows * kColumns, 1)), filled(0, kRows));
   EXPECT_EQ(readInputs(function.backward, 3), (std::vector{false, false, true}));
 }
@@ -192,13 +192,13 @@ TEST(Autodiff, AHeldValueIsConstantInItsStandInButNotInTheGradient) {
   const Differentiated cube([](Builder &b, Tensor x, Tensor) {
     const Tensor square = b.apply(Op::Mul, {x, x});
     const Tensor slope = b.apply(Op::Mul, {b.hold(square), b.constant(DType::F64, 3)});
-    return b.surrogate(b.apply(Op::Mul, {square, x}), b.apply(Op::Mul, {x, slope}));
+    return b.customGradient(b.apply(Op::Mul, {square, x}), b.apply(Op::Mul, {x, slope}));
   });
   cube.expectFiniteDifferences();
   const Graph second = differentiate(cube.backward, 3, {{0, {kColumns, 1}}});
   Values x(kRows * kColumns, 2), ones(x.size(), 1), result(x.size());
   const std::vector<void *> inputs = {x.data(), x.data(), ones.data(), ones.data(), ones.data()};
-  ASSERT_TRUE(Executable::compile(second, {})->run({inputs, result.data(), {}, kRows}));
+  ASSERT_TRUE(compile(second, {})->run({inputs, result.data(), {}, kRows}));
   EXPECT_EQ(result, Values(x.size(), 12));
 }
 
@@ -215,9 +215,9 @@ TEST(Autodiff, DearValuesAreSavedUnlessMemoryIsDearer) {
   Values point((kRows + 1) * kColumns, 1.5), seed(function.resultSize, 1);
   Values result(seed.size()), saved(seed.size()), slopes(point.size());
   double *const row = &point[seed.size()];
-  ASSERT_TRUE(Executable::compile(passes.forward, {})
+  ASSERT_TRUE(compile(passes.forward, {})
                   ->run({{point.data(), row}, {result.data(), saved.data()}, {}, kRows}));
-  ASSERT_TRUE(Executable::compile(passes.backward, {})
+  ASSERT_TRUE(compile(passes.backward, {})
                   ->run({{point.data(), row, seed.data(), nullptr, saved.data()},
                          {slopes.data(), &slopes[seed.size()]},
                          {},

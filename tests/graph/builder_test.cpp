@@ -140,7 +140,7 @@ TEST(Builder, CompositesMatchTheirDefinitions) {
                         b.layerNorm(high, {-1}, b.constant(kF64, 0.5))})
     b.output(result, {kColumns, 1});
   b.output(b.logsumexp(high, {-1}, false), {1});
-  ASSERT_TRUE(Executable::compile(b.finish(), {})
+  ASSERT_TRUE(compile(b.finish(), {})
                   ->run({{x.data()}, {softmax.data(), logs.data(), normal.data(), totals.data()}}));
 
   for (int64_t row = 0; row < kRows; ++row) {

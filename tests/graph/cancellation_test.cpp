@@ -1,5 +1,5 @@
-#include "graph/builder.h"
-#include "graph/executable.h"
+#include "graph/compile.h"
+#include "graph/ops/builder.h"
 
 #include <gtest/gtest.h>
 
@@ -31,7 +31,7 @@ public:
     const Tensor x = b.input(DType::F32, {side, side}, {side, 1});
     const Tensor y = b.input(DType::F32, {side, side}, {side, 1});
     b.output(build(b, x, y), {side, 1});
-    code_ = Executable::compile(b.finish(), {.floatTraps = traps != 0});
+    code_ = compile(b.finish(), {.floatTraps = traps != 0});
     EXPECT_TRUE(run(1, nullptr));
     expected_ = tensors_;
   }

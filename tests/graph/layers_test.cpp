@@ -1,4 +1,4 @@
-#include "graph/literal.h"
+#include "graph/ir/literal.h"
 #include "tests/graph/twin.h"
 #include "tests/graph/wide_simd.h"
 
@@ -137,7 +137,7 @@ TEST(Winograd, FailsRatherThanTurnAnInfinityIntoNan) {
   atEachWidth([&] { EXPECT_FALSE(twin.runAndCompare()); });
 }
 
-TEST(Convolve, TakesChannelsLastAndFeedsTheNextLayer) {
+TEST(Conv, TakesChannelsLastAndFeedsTheNextLayer) {
   Twin twin;
   const Layer first{2, 5, 6, 7, 9, kSame3, kSame3}, second{2, 6, 6, 7, 9, {}, {}};
   const Array hidden = convolve(twin, first, imagesFor(twin, first, {315, 1, 45, 5}));
@@ -146,7 +146,7 @@ TEST(Convolve, TakesChannelsLastAndFeedsTheNextLayer) {
   twin.check(2);
 }
 
-TEST(Convolve, TakesSymbolicSizes) {
+TEST(Conv, TakesSymbolicSizes) {
   for (const std::vector<int64_t> &sizes : {std::vector<int64_t>{2, 5, 33}, {4, 2, 2}}) {
     Twin twin({3, 8, 8}, sizes);
     const Layer layer{sizes[0], 4, 6, sizes[1], sizes[2], kSame3, {3, 2, 1, 1}};
@@ -156,7 +156,7 @@ TEST(Convolve, TakesSymbolicSizes) {
   }
 }
 
-TEST(Convolve, RefusesFiltersThatDoNotFit) {
+TEST(Conv, RefusesFiltersThatDoNotFit) {
   Twin twin;
   const Tensor images = twin.input(kF32, {1, 4, 8, 8}).tensor;
   const Tensor filters = twin.input(kF32, {2, 3, 1, 1}).tensor;
@@ -210,7 +210,7 @@ void checkAttention(const Head &size, bool isMasked, bool isCausal) {
   });
 }
 
-TEST(Attend, TakesMasksAndBlocksOfKeys) {
+TEST(Attention, TakesMasksAndBlocksOfKeys) {
   for (const Head &size : {Head{3, 5, 9, 7, 5}, {2, 70, 300, 16, 13}, {1, 290, 140, 8, 20}})
     for (int variant = 0; variant < 4; ++variant)
       checkAttention(size, variant % 2 == 1, variant >= 2);

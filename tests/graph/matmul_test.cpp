@@ -1,4 +1,4 @@
-#include "graph/literal.h"
+#include "graph/ir/literal.h"
 #include "tests/graph/twin.h"
 #include "tests/graph/wide_simd.h"
 
@@ -26,7 +26,7 @@ Array multiply(Twin &twin, const Array &left, const Array &right) {
 
 void expectTiled(Twin &twin, bool floatTraps = false) {
   const std::string text = twin.executable(floatTraps).describe();
-  EXPECT_NE(text.find("tiled matmul"), std::string::npos) << text;
+  EXPECT_NE(text.find("library kernel matmul"), std::string::npos) << text;
 }
 
 Shape strides(int layout, int64_t rows, int64_t columns) {
@@ -144,7 +144,7 @@ TEST(Matmul, LeavesAProgramsOwnProductsRounded) {
   Twin twin;
   const Array x = twin.input(kF32, {50, 50, 1}), y = twin.input(kF32, {1, 50, 50});
   twin.output(twin.reduce(Reduction::Sum, twin.apply(Op::Mul, {x, y}), {1}, false));
-  EXPECT_EQ(twin.executable().describe().find("tiled matmul"), std::string::npos);
+  EXPECT_EQ(twin.executable().describe().find("library kernel matmul"), std::string::npos);
 }
 
 } // namespace

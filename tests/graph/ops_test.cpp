@@ -147,7 +147,7 @@ double worstError(Op op, long double (*exact)(long double), double low, double h
   std::vector<T> in(count), out(count);
   std::mt19937_64 random(1);
   for (T &x : in) x = static_cast<T>(std::uniform_real_distribution(low, high)(random));
-  EXPECT_TRUE(Executable::compile(builder.finish(), {})->run({{in.data()}, {out.data()}}));
+  EXPECT_TRUE(compile(builder.finish(), {})->run({{in.data()}, {out.data()}}));
   long double worst = 0;
   for (auto [x, y] : llvm::zip(in, out)) {
     const T size = std::abs(static_cast<T>(exact(x)));
@@ -211,7 +211,7 @@ template <typename T> void expectExact(Op op, std::vector<ExactCase> cases) {
   const Tensor operands[] = {builder.input(dtype, {std::ssize(a)}, {1}),
                              builder.input(dtype, {std::ssize(b)}, {1})};
   builder.output(builder.apply(op, llvm::ArrayRef(operands, info(op).arity)), {1});
-  ASSERT_TRUE(Executable::compile(builder.finish(), {})->run({{a.data(), b.data()}, {out.data()}}));
+  ASSERT_TRUE(compile(builder.finish(), {})->run({{a.data(), b.data()}, {out.data()}}));
   for (auto [numbers, result] : llvm::zip(cases, out))
     ASSERT_EQ(result, numbers[2]) << info(op).name.str() << " " << numbers[0] << " " << numbers[1];
 }
@@ -255,7 +255,7 @@ TEST(Ops, AFalseAssertFailsTheRunAndUndoesItsStores) {
   const Tensor x = builder.input(DType::F32, {37}, {1}), one = builder.constant(DType::F32, 1);
   const Tensor checked = builder.apply(Op::Assert, {builder.apply(Op::IsFinite, x), x});
   builder.write(x, builder.apply(Op::Add, {checked, one}));
-  const auto program = Executable::compile(builder.finish(), {});
+  const auto program = compile(builder.finish(), {});
   std::vector<float> values(37, 2);
   EXPECT_TRUE(program->run({{values.data()}}));
   values.back() = INFINITY;
@@ -273,7 +273,7 @@ TEST(Ops, LongSumsStayAccurate) {
     builder.output(builder.reduce(Reduction::Sum, builder.input(DType::F32, {Dim::symbol(0)}, {1}),
                                   {0}, false),
                    {});
-    const auto program = Executable::compile(builder.finish(), {});
+    const auto program = compile(builder.finish(), {});
     float alone = 0, shared = 0;
     ASSERT_TRUE(program->run({{values.data()}, {&alone}, {}, {kCount}}));
     ASSERT_TRUE(program->run({{values.data()}, {&shared}, {}, {kCount}, 0, 3}));
@@ -291,7 +291,7 @@ void expectSameExceptions(const OpInfo &row, DType dtype) {
   const Tensor operands[] = {builder.input(dtype, {kCount}, {1}),
                              builder.input(dtype, {kCount}, {1})};
   builder.keep(builder.apply(row.op, llvm::ArrayRef(operands, row.arity)));
-  const auto program = Executable::compile(builder.finish(), {true});
+  const auto program = compile(builder.finish(), {true});
   GuardedMemory left(dtype, kCount, true), right(dtype, kCount, true);
   const std::vector<int64_t> values = specialValues(dtype);
   for (int64_t a : values)

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "graph/literal.h"
+#include "graph/ir/literal.h"
 
 #include <vector>
 
 // What each operation means for one element, written without the code under test. Elements of every
-// dtype are held as literals (see graph/literal.h).
+// dtype are held as literals (see graph/ir/literal.h).
 
 namespace sot::graph::test {
 

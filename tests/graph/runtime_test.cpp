@@ -1,4 +1,4 @@
-#include "graph/codegen/jit.h"
+#include "graph/cpu/jit.h"
 #include "graph/runtime/arena.h"
 #include "graph/runtime/pool.h"
 #include "graph/runtime/processors.h"
@@ -91,15 +91,15 @@ TEST(Checks, CoverTheCompilersAssumptions) {
 }
 
 TEST(Code, IsSharedAndFreed) {
-  auto compile = [](unsigned symbol, int64_t hint) {
+  auto build = [](unsigned symbol, int64_t hint) {
     Assumptions assumptions({hint, hint});
     Builder b(assumptions);
     const Tensor x = b.input(DType::I16, {Dim::symbol(symbol)}, {1});
     b.output(b.apply(Op::Xor, {x, b.constant(DType::I16, 12345)}), {1});
-    return Executable::compile(b.finish(), {});
+    return compile(b.finish(), {});
   };
   const size_t before = liveKernelCount();
-  auto first = compile(0, 1000), second = compile(1, 5000);
+  auto first = build(0, 1000), second = build(1, 5000);
   EXPECT_EQ(first->kernelIds(), second->kernelIds());
   first.reset();
   EXPECT_EQ(liveKernelCount(), before + 1);
@@ -113,7 +113,7 @@ TEST(Code, IsSharedAndFreed) {
 TEST(Code, IsRefusedForAMalformedGraph) {
   Graph graph;
   graph.outputs.push_back({7, {}});
-  EXPECT_THROW(Executable::compile(graph, {}), std::runtime_error);
+  EXPECT_THROW(compile(graph, {}), std::runtime_error);
 }
 
 TEST(Arena, IsReused) {

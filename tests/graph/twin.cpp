@@ -272,12 +272,12 @@ bool Twin::assumptionsHold() const {
 
 const Executable &Twin::executable(bool floatTraps) {
   if (executable_) return *executable_;
-  CompileOptions options{floatTraps};
+  Target options{floatTraps};
   if (imitatesAvx512()) {
     options.vectorBytes = kWideBytes;
     compileForAvx512(builder.finish(), floatTraps);
   }
-  executable_ = Executable::compile(builder.finish(), options);
+  executable_ = compile(builder.finish(), options);
   return *executable_;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "graph/builder.h"
-#include "graph/executable.h"
+#include "graph/compile.h"
+#include "graph/ops/builder.h"
 #include "tests/graph/reference.h"
 
 #include <gtest/gtest.h>

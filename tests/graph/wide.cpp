@@ -1,7 +1,7 @@
 #include "tests/graph/wide.h"
 
-#include "graph/codegen/jit.h"
-#include "graph/codegen/target.h"
+#include "graph/cpu/jit.h"
+#include "graph/cpu/processor.h"
 #include "graph/fusion/fuse.h"
 #include "graph/passes/passes.h"
 
@@ -11,11 +11,11 @@ namespace sot::graph::test {
 
 bool imitatesAvx512() {
   const char *setting = std::getenv("SOT_MAX_ISA");
-  return setting && llvm::StringRef(setting) == "avx512" && !hostTarget().hasAvx512;
+  return setting && llvm::StringRef(setting) == "avx512" && !hostProcessor().hasAvx512;
 }
 
 void compileForAvx512(Graph graph, bool floatTraps) {
-  Target target = hostTarget();
+  Processor target = hostProcessor();
   if (target.cpu != "x86-64") return;
   target.features = "+avx2,+fma,+bmi,+bmi2,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl";
   target.vectorBytes = kWideBytes;

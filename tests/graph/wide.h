@@ -2,7 +2,7 @@
 // 64-byte vectors, in narrower instructions, and compiles them for AVX-512.
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/ir/graph.h"
 
 namespace sot::graph::test {
 

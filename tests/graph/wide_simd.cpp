@@ -5,6 +5,6 @@
 #define SOT_LANES 16
 #define SOT_REGISTERS 32
 #pragma GCC diagnostic ignored "-Wpsabi"
-#include "graph/routines/simd/table.h"
+#include "graph/runtime/library/simd/table.h"
 
-const sot::graph::routines::Simd sot::graph::test::kWideSimd = routines::kTable;
+const sot::graph::library::Simd sot::graph::test::kWideSimd = library::kTable;

@@ -1,19 +1,19 @@
 #pragma once
 
-#include "graph/routines/simd.h"
+#include "graph/runtime/library/simd.h"
 
 #include <utility>
 
 namespace sot::graph::test {
 
-extern const routines::Simd kWideSimd;
+extern const library::Simd kWideSimd;
 
 /// Calls `check` with the host's inner loops, and with those for 16 lanes.
 template <typename Check> void atEachWidth(Check check) {
   check();
-  const routines::Simd *host = std::exchange(routines::activeSimd(), &kWideSimd);
+  const library::Simd *host = std::exchange(library::activeSimd(), &kWideSimd);
   check();
-  routines::activeSimd() = host;
+  library::activeSimd() = host;
 }
 
 } // namespace sot::graph::test

@@ -43,5 +43,5 @@ def normalise(
             need_disjoint(b, running, [x, *tensors[:position], *tensors[position + 1 :]])
             moved = running * shares[0] + b.reshape(new, (channels,)) * shares[1]
             # A later call may read the statistic, and its gradient must not reach `x` that way.
-            store(b, running, b.surrogate(moved, 0))
+            store(b, running, b.custom_gradient(moved, 0))
     return norms.scale_and_shift(b, normalised, tensors[2], tensors[3], mean.shape)

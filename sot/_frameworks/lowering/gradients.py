@@ -19,12 +19,12 @@ def sloped(b: Builder, y: Value, x: Value, *factors: Any) -> Value:
     """Return `y`, whose gradient reaches `x` times the factors, in their order."""
     for factor in reversed(factors):
         x = x * (b.hold(factor) if isinstance(factor, Value) else factor)
-    return b.surrogate(y, x)
+    return b.custom_gradient(y, x)
 
 
 def gated(b: Builder, y: Value, x: Value, passes: Value) -> Value:
     """Return `y`, whose gradient goes to `x` where it `passes`. Elsewhere even NaN is dropped."""
-    return b.surrogate(y, b.apply("select", passes, x, 0))
+    return b.custom_gradient(y, b.apply("select", passes, x, 0))
 
 
 def _with_slope(lower: Lower, slope: Callable[..., Any]) -> Lower:
@@ -42,7 +42,7 @@ def joining(lower: Lower) -> Lower:
 
     def lower_whole(b: Builder, *args: Any, **kwargs: Any) -> Value:
         joined = lower(b, *args, **kwargs)
-        return b.surrogate(joined, joined)
+        return b.custom_gradient(joined, joined)
 
     return lower_whole
 
@@ -98,12 +98,12 @@ def with_slopes(lowerings: Mapping[str, Lower], **slopes: Callable[..., Any]) ->
 def softmax(b: Builder, y: Value, x: Value, axes: Sequence[int]) -> Value:
     """Return `y`, the softmax of `x`, with a gradient that needs only `y`."""
     held = b.hold(y)
-    return b.surrogate(y, held * (x - b.reduce("sum", held * x, axes, True)))
+    return b.custom_gradient(y, held * (x - b.reduce("sum", held * x, axes, True)))
 
 
 def log_softmax(b: Builder, y: Value, x: Value, axes: Sequence[int]) -> Value:
     """As `softmax`, for its logarithm."""
-    return b.surrogate(y, x - b.reduce("sum", b.hold(b.apply("exp", y)) * x, axes, True))
+    return b.custom_gradient(y, x - b.reduce("sum", b.hold(b.apply("exp", y)) * x, axes, True))
 
 
 def standardised(b: Builder, x: Value, mean: Value, scale: Value, axes: Sequence[int]) -> Value:
@@ -112,7 +112,7 @@ def standardised(b: Builder, x: Value, mean: Value, scale: Value, axes: Sequence
     held, count = b.hold(y), b.to(math.prod(x.shape[axis] for axis in axes), x.dtype)
     scaled = x * b.hold(scale)
     total, along = (b.reduce("sum", terms, axes, True) for terms in (scaled, held * scaled))
-    return b.surrogate(y, scaled - total / count - held * (along / count))
+    return b.custom_gradient(y, scaled - total / count - held * (along / count))
 
 
 def layer_norm(
@@ -123,7 +123,7 @@ def layer_norm(
     mean = b.mean(x, axes, True)
     scale = 1 / b.apply("sqrt", b.mean((x - mean) * (x - mean), axes, True) + epsilon)
     normalised = standardised(b, x, mean, scale, axes)
-    return b.surrogate(y, norms.scale_and_shift(b, normalised, weight, bias, x.shape[first:]))
+    return b.custom_gradient(y, norms.scale_and_shift(b, normalised, weight, bias, x.shape[first:]))
 
 
 def is_class(b: Builder, x: Value, axis: int, index: Value) -> Value:

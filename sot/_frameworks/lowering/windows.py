@@ -13,7 +13,7 @@ from sot._frameworks.lowering import matrices, reductions, shapes
 from sot._frameworks.lowering.values import is_int, need
 
 
-class Slide(NamedTuple):
+class WindowAxis(NamedTuple):
     """How a window moves along one axis."""
 
     size: Any
@@ -25,7 +25,7 @@ class Slide(NamedTuple):
     positions: Any
 
 
-_STILL = Slide(1, 1, 1, 1, 0, 0, 1)
+_STILL = WindowAxis(1, 1, 1, 1, 0, 0, 1)
 _MOST_COMPARED_TAPS = 16
 
 
@@ -43,7 +43,7 @@ def slides(
     dilations: Any,
     paddings: Sequence[tuple[int, int]],
     rounds_up: Any = False,
-) -> list[Slide]:
+) -> list[WindowAxis]:
     """Describe a window. With `rounds_up`, a last one that starts in the image may stick out."""
     rank = x.ndim - 2
     need(rank in (1, 2) and all(size > 0 for size in x.shape))
@@ -56,7 +56,7 @@ def slides(
         need(room >= 0 and after >= 0)
         last = (room + (stride - 1 if rounds_up else 0)) // stride
         need(not rounds_up or last * stride < size + before)
-        result.append(Slide(size, count, stride, dilation, before, after, last + 1))
+        result.append(WindowAxis(size, count, stride, dilation, before, after, last + 1))
     return result
 
 
@@ -68,7 +68,7 @@ def _as_images(b: Builder, x: Value) -> Value:
     return x if x.ndim == 4 else shapes.unsqueeze(b, x, 2)
 
 
-def _axes(window: Sequence[Slide]) -> list[tuple[int, int, int, int, Any]]:
+def _axes(window: Sequence[WindowAxis]) -> list[tuple[int, int, int, int, Any]]:
     both = [_STILL, *window][-2:]
     return [(s.taps, s.stride, s.dilation, s.before, s.positions) for s in both]
 
@@ -77,19 +77,21 @@ def _like(b: Builder, result: Value, x: Value) -> Value:
     return result if x.ndim == 4 else b.copy(shapes.squeeze(b, result, 2))
 
 
-def convolve(b: Builder, x: Value, filters: Value, window: Sequence[Slide], groups: Any) -> Value:
+def convolve(
+    b: Builder, x: Value, filters: Value, window: Sequence[WindowAxis], groups: Any
+) -> Value:
     positions = x.shape[0] * math.prod(s.positions for s in window)
     need(matrices.routine_pays(b, x, positions * math.prod(filters.shape)))
     images, count = _as_images(b, x), operator.index(groups)
     return _like(b, b.convolve(images, _as_images(b, filters), _axes(window), count), x)
 
 
-def max_pool(b: Builder, x: Value, window: Sequence[Slide]) -> Value:
+def max_pool(b: Builder, x: Value, window: Sequence[WindowAxis]) -> Value:
     need(x.dtype == "float32")
     return _like(b, b.max_pool(_as_images(b, x), _axes(window)), x)
 
 
-def _tiles(window: Sequence[Slide]) -> bool:
+def _tiles(window: Sequence[WindowAxis]) -> bool:
     """Whether the windows cover the image once."""
     return all(
         s.before == 0
@@ -99,7 +101,7 @@ def _tiles(window: Sequence[Slide]) -> bool:
     )
 
 
-def first_maximum(b: Builder, x: Value, window: Sequence[Slide]) -> Value:
+def first_maximum(b: Builder, x: Value, window: Sequence[WindowAxis]) -> Value:
     """Max pooling over windows side by side, whose gradient goes to the first greatest element."""
     need(all(s.before == 0 and s.dilation == 1 and s.taps == s.stride for s in window))
     taps = list(itertools.product(*(range(s.taps) for s in window)))
@@ -126,21 +128,23 @@ def first_maximum(b: Builder, x: Value, window: Sequence[Slide]) -> Value:
     numbers = b.reshape(b.iota(len(taps)), [size for s in window for size in (1, s.taps)])
     is_chosen = b.apply("eq", b.to(numbers, x.dtype), chosen)
     picked = b.reduce("sum", b.apply("select", is_chosen, x, 0), axes, True)
-    return b.copy(shapes.squeeze(b, b.surrogate(peak, picked), axes))
+    return b.copy(shapes.squeeze(b, b.custom_gradient(peak, picked), axes))
 
 
-def tiled_average(b: Builder, x: Value, window: Sequence[Slide], _counts_padding: Any) -> Value:
+def tiled_average(
+    b: Builder, x: Value, window: Sequence[WindowAxis], _counts_padding: Any
+) -> Value:
     need(_tiles(window))
     return adaptive_pool(b, "mean", x, [s.positions for s in window])
 
 
-def _counts(b: Builder, s: Slide, counts_padding: bool) -> Value:
+def _counts(b: Builder, s: WindowAxis, counts_padding: bool) -> Value:
     low, high = (-s.before, s.size + s.after) if counts_padding else (0, s.size)
     start = b.iota(s.positions) * s.stride - s.before
     return b.apply("minimum", start + s.taps, high) - b.apply("maximum", start, low)
 
 
-def average_pool(b: Builder, x: Value, window: Sequence[Slide], counts_padding: Any) -> Value:
+def average_pool(b: Builder, x: Value, window: Sequence[WindowAxis], counts_padding: Any) -> Value:
     if _tiles(window):
         return tiled_average(b, x, window, counts_padding)
     ones = b.broadcast(b.to(1, x.dtype), (x.shape[1], 1, *(s.taps for s in window)))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from sot._frameworks.numpy import effects
-from sot._frameworks.rows import FloatErrors, Framework
+from sot._frameworks.specs import FloatErrors, Framework
 
 _umath: Any = importlib.import_module("numpy._core._multiarray_umath")
 

@@ -15,7 +15,7 @@ import numpy as np
 from sot._frameworks import tables
 from sot._frameworks.numpy import lowerings, ufuncs
 from sot._frameworks.numpy.lowerings import LOWERINGS, METHOD_LOWERINGS
-from sot._frameworks.rows import Kind, Row
+from sot._frameworks.specs import Kind, OpSpec
 from sot._frameworks.tables import BREAK, CONSTANT, RANDOM, TENSOR, Entry, entries
 
 # The type codes of the dtypes that the graph has, and of those that only NumPy computes in.
@@ -80,7 +80,7 @@ TYPE_FUNCTIONS = """
 """
 
 
-def _everywhere(names: str, row: Row = TENSOR) -> Iterator[Entry]:
+def _everywhere(names: str, row: OpSpec = TENSOR) -> Iterator[Entry]:
     yield from entries(np, names, row, LOWERINGS)
     yield from entries(np.ndarray, names, row, METHOD_LOWERINGS)
     on_scalars = " ".join(name for name in names.split() if name not in _NEED_AN_AXIS)
@@ -92,14 +92,16 @@ def _ufuncs() -> Iterator[Entry]:
     builtin.remove(np.isnat)  # It takes only dates, which are not tensors.
     for ufunc in builtin:
         outputs = tuple(range(ufunc.nin, ufunc.nargs))
-        yield ufunc, Row(writes=outputs, lower=ufuncs.LOWERINGS.get(ufunc.__name__))
+        yield ufunc, OpSpec(writes=outputs, lower=ufuncs.LOWERINGS.get(ufunc.__name__))
 
     def is_builtin(ufunc: Any, *args: Any, **kwargs: Any) -> bool:
         # One made by `frompyfunc` calls back into Python.
         return ufunc in builtin
 
     for name, written in (("reduce", 4), ("accumulate", 4), ("reduceat", 5), ("at", 1)):
-        row = Row(writes=(written,), lower=lowerings.reduce_by_ufunc if name == "reduce" else None)
+        row = OpSpec(
+            writes=(written,), lower=lowerings.reduce_by_ufunc if name == "reduce" else None
+        )
         yield getattr(np.ufunc, name), tables.only_if(is_builtin, row)
     yield np.ufunc.outer, tables.only_if(is_builtin, TENSOR)
 
@@ -112,32 +114,32 @@ def _has_freedom(a: Any, *args: Any, **kwargs: Any) -> bool:
 
 
 def _writers() -> Iterator[Entry]:
-    for function, row in _everywhere("std var", Row(writes=(3,))):
+    for function, row in _everywhere("std var", OpSpec(writes=(3,))):
         yield function, tables.only_if(_has_freedom, row)
     for position, names in OUT_AT.items():
-        yield from _everywhere(names, Row(writes=(position,)))
-    yield from entries(np, "all any", Row(writes=(2,)), LOWERINGS)
+        yield from _everywhere(names, OpSpec(writes=(position,)))
+    yield from entries(np, "all any", OpSpec(writes=(2,)), LOWERINGS)
     for cls in _TENSORS:
         # Older releases of the methods take an undocumented dtype before `out`.
-        yield from entries(cls, "all any", Row(writes=(2, 3)), METHOD_LOWERINGS)
+        yield from entries(cls, "all any", OpSpec(writes=(2, 3)), METHOD_LOWERINGS)
     for position, names in OVERWRITE_AT.items():
-        sparing = Row(writes=(position - 1,))
-        overwriting = Row(writes=(0, "a", position - 1))
+        sparing = OpSpec(writes=(position - 1,))
+        overwriting = OpSpec(writes=(0, "a", position - 1))
         yield from entries(
             np, names, tables.switched(position, "overwrite_input", overwriting, sparing)
         )
     for keyword, names in WRITERS.items():
-        yield from entries(np, names, Row(writes=(0, keyword)), LOWERINGS)
-    yield from entries(np.ndarray, WRITING_METHODS, Row(writes=(0,)), METHOD_LOWERINGS)
-    yield from entries(np.ndarray, "conj conjugate", Row(writes=(1,)))
-    yield from entries(np.fft, TRANSFORMS, Row(writes=(4,)))
+        yield from entries(np, names, OpSpec(writes=(0, keyword)), LOWERINGS)
+    yield from entries(np.ndarray, WRITING_METHODS, OpSpec(writes=(0,)), METHOD_LOWERINGS)
+    yield from entries(np.ndarray, "conj conjugate", OpSpec(writes=(1,)))
+    yield from entries(np.fft, TRANSFORMS, OpSpec(writes=(4,)))
 
     def copies(x: Any = None, copy: Any = True, *args: Any, **kwargs: Any) -> bool:
         return copy is True
 
     yield (
         np.nan_to_num,
-        tables.only_if(copies, Row(lower=LOWERINGS["nan_to_num"]), Row(writes=(0, "x"))),
+        tables.only_if(copies, OpSpec(lower=LOWERINGS["nan_to_num"]), OpSpec(writes=(0, "x"))),
     )
 
 
@@ -146,15 +148,15 @@ def _draws() -> Iterator[Entry]:
         yield from entries(owner, DRAWS, RANDOM)
         for position, names in DRAWS_OUT_AT.items():
             takes_out = owner is np.random.Generator
-            yield from entries(owner, names, Row(Kind.RANDOM, (position,) if takes_out else ()))
+            yield from entries(owner, names, OpSpec(Kind.RANDOM, (position,) if takes_out else ()))
         yield from entries(owner, "shuffle", _shuffle(0 if owner is np.random else 1))
 
 
-def _shuffle(position: int) -> Row:
+def _shuffle(position: int) -> OpSpec:
     def is_array(*args: Any, **kwargs: Any) -> bool:
         return isinstance(tables.argument(args, kwargs, position, "x"), np.ndarray)
 
-    return tables.only_if(is_array, Row(Kind.RANDOM, (position, "x")))
+    return tables.only_if(is_array, OpSpec(Kind.RANDOM, (position, "x")))
 
 
 def _is_tensor(*args: Any, **kwargs: Any) -> bool:
@@ -186,7 +188,7 @@ def rows() -> list[Entry]:
             *entries(np.linalg, LINALG, TENSOR, {"norm": lowerings.norm}),
             *entries(np.fft, FFT),
             *((np.dtype(code).type, TENSOR) for code in _LIBRARY_CODES),
-            *((np.dtype(code).type, Row(lower=LOWERINGS["scalar"])) for code in _GRAPH_CODES),
+            *((np.dtype(code).type, OpSpec(lower=LOWERINGS["scalar"])) for code in _GRAPH_CODES),
             *tables.special_method_entries(np.ndarray, METHOD_LOWERINGS),
             *tables.operator_entries(_TENSORS, np.ndarray, operands, METHOD_LOWERINGS),
         ]

@@ -22,7 +22,7 @@ import paddle
 from paddle.base import core, framework
 
 from sot._frameworks.paddle import autograd, derivatives, effects, memory, settings
-from sot._frameworks.rows import Autograd, Framework
+from sot._frameworks.specs import Autograd, Framework
 
 
 def _bump_versions(tensors: tuple[Any, ...]) -> None:

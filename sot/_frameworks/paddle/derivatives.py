@@ -49,7 +49,7 @@ def _quotient(name: str) -> Lower:
             return y
         # The kernel divides last, so a gradient of zero stays zero where `y / bottom` overflows.
         held = b.hold(bottom)
-        return b.surrogate(y, b.to(top, y.dtype) / held - bottom / held * b.hold(y))
+        return b.custom_gradient(y, b.to(top, y.dtype) / held - bottom / held * b.hold(y))
 
     return lower
 
@@ -110,7 +110,7 @@ DERIVATIVES.update(
 def _expm1(b: Builder, x: Value) -> Value:
     # The kernel adds two terms, which an infinite gradient makes NaN of.
     y = _ORDINARY["expm1"](b, x)
-    return b.surrogate(y, x * b.hold(y) + x)
+    return b.custom_gradient(y, x * b.hold(y) + x)
 
 
 @_define("cast")
@@ -133,7 +133,9 @@ def _extremum(name: str, wins: str) -> Lower:
         # A tie's share is a term of its own, so an infinite gradient always becomes NaN.
         tie = b.hold(b.to(b.apply("eq", x, y), x.dtype) * 0.5)
         first, second = (b.hold(b.to(b.apply(wins, *pair), x.dtype)) for pair in ((x, y), (y, x)))
-        return b.surrogate(_ORDINARY[name](b, x, y), x * first + x * tie + y * second + y * tie)
+        return b.custom_gradient(
+            _ORDINARY[name](b, x, y), x * first + x * tie + y * second + y * tie
+        )
 
     return lower
 
@@ -152,7 +154,7 @@ def _batch_norm(
     b: Builder, x: Value, running_mean: Value, running_var: Value, *args: Any, **kwargs: Any
 ) -> Any:
     # The kernel gives its statistics no gradient.
-    fixed = (b.surrogate(statistic, 0) for statistic in (running_mean, running_var))
+    fixed = (b.custom_gradient(statistic, 0) for statistic in (running_mean, running_var))
     return _ORDINARY["paddle.batch_norm"](b, x, *fixed, *args, **kwargs)
 
 

@@ -16,7 +16,7 @@ from paddle.base import core
 from sot._frameworks import tables
 from sot._frameworks.paddle.functions import FUNCTION_LOWERINGS
 from sot._frameworks.paddle.lowerings import LOWERINGS, METHOD_LOWERINGS
-from sot._frameworks.rows import Kind, Row
+from sot._frameworks.specs import Kind, OpSpec
 from sot._frameworks.tables import CONSTANT, QUERY, RANDOM, STATE, TENSOR, Entry, decorated, entries
 
 # Kernels. The first three lists also have an in-place form, `name_`.
@@ -118,16 +118,16 @@ def _hidden_effects(kernels: Any) -> Iterator[Entry]:
         fixed = tables.argument(args, kwargs, 9, "use_global_stats")
         return not tables.argument(args, kwargs, 5, "training") if fixed is None else fixed is True
 
-    training = Row(writes=(1, 2, "running_mean", "running_var"))
+    training = OpSpec(writes=(1, 2, "running_mean", "running_var"))
     yield kernels.batch_norm, tables.only_if(uses_running_statistics, TENSOR, training)
     # The kernel also returns five scratch tensors, so the function is the place to lower it.
-    inference = Row(lower=FUNCTION_LOWERINGS["batch_norm"])
+    inference = OpSpec(lower=FUNCTION_LOWERINGS["batch_norm"])
     learning = training._replace(lower=FUNCTION_LOWERINGS["training_batch_norm"])
     yield paddle.nn.functional.batch_norm, tables.only_if(normalises_only, inference, learning)
-    yield kernels.dropout, tables.only_if(is_test(3), Row(lower=LOWERINGS["dropout"]), RANDOM)
+    yield kernels.dropout, tables.only_if(is_test(3), OpSpec(lower=LOWERINGS["dropout"]), RANDOM)
     yield kernels.rrelu, tables.only_if(is_test(3), TENSOR, RANDOM)
     for name, written in WRITERS.items():
-        yield from entries(kernels, name, Row(writes=written), LOWERINGS)
+        yield from entries(kernels, name, OpSpec(writes=written), LOWERINGS)
 
 
 def _metadata() -> Iterator[Entry]:
@@ -166,18 +166,18 @@ def rows() -> list[Entry]:
             *_metadata(),
             *_training(),
             *entries(kernels, updatable + others, TENSOR, LOWERINGS),
-            *entries(kernels, decorated(updatable, "", "_"), Row(writes=_FIRST), LOWERINGS),
+            *entries(kernels, decorated(updatable, "", "_"), OpSpec(writes=_FIRST), LOWERINGS),
             *entries(kernels, DRAWS, RANDOM),
-            *entries(kernels, DRAWS_IN_PLACE, Row(Kind.RANDOM, _FIRST)),
+            *entries(kernels, DRAWS_IN_PLACE, OpSpec(Kind.RANDOM, _FIRST)),
             *entries(paddle, FUNCTIONS, TENSOR, FUNCTION_LOWERINGS),
-            *entries(tensor, "clip_", Row(writes=_FIRST)),
-            *entries(paddle, "assign", Row(writes=(1, "output"))),
+            *entries(tensor, "clip_", OpSpec(writes=_FIRST)),
+            *entries(paddle, "assign", OpSpec(writes=(1, "output"))),
             *entries(paddle.nn.functional, "interpolate"),
             # Observing a region whose only output is this call's softmax would crash Paddle.
             *entries(paddle.nn.functional.loss, "base_softmax_with_cross_entropy"),
             *entries(paddle, DRAWING_FUNCTIONS, RANDOM),
             *entries(tensor, METHODS, TENSOR, METHOD_LOWERINGS),
-            *entries(tensor, "_setitem_dygraph", Row(writes=(0,)), METHOD_LOWERINGS),
+            *entries(tensor, "_setitem_dygraph", OpSpec(writes=(0,)), METHOD_LOWERINGS),
             *tables.special_method_entries(tensor, METHOD_LOWERINGS),
             *tables.operator_entries(tensor, (), (int, float, complex), METHOD_LOWERINGS),
         ]

@@ -56,7 +56,7 @@ def _cross_entropy(b: Builder, x: Value, label: Value, *options: Any) -> tuple[V
         # The label's term stands apart, so an infinite gradient becomes NaN there.
         terms = x * b.hold(shares) - b.apply("select", chosen, x, 0)
         linear = b.apply("select", counts, b.reduce("sum", terms, [axis], True), 0)
-    return b.surrogate(shares, 0), b.surrogate(losses, linear)
+    return b.custom_gradient(shares, 0), b.custom_gradient(losses, linear)
 
 
 @_define("bce_loss")

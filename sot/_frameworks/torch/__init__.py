@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from sot._frameworks.rows import Autograd, Framework
+from sot._frameworks.specs import Autograd, Framework
 from sot._frameworks.torch import autograd, derivatives, effects, memory, settings
 
 _C: Any = torch._C

@@ -125,7 +125,7 @@ def _logsumexp(b: Builder, x: Value, dim: Any, keepdim: Any = False) -> Value:
     need(axes)
     weights = b.hold(b.apply("exp", x - b.logsumexp(x, axes, True)))
     y = b.logsumexp(x, axes, bool(keepdim))
-    return b.surrogate(y, b.reduce("sum", weights * x, axes, bool(keepdim)))
+    return b.custom_gradient(y, b.reduce("sum", weights * x, axes, bool(keepdim)))
 
 
 @_define("std")

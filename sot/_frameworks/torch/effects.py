@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from sot._frameworks import tables
-from sot._frameworks.rows import Kind, Row
+from sot._frameworks.specs import Kind, OpSpec
 from sot._frameworks.tables import CONSTANT, QUERY, RANDOM, STATE, TENSOR, Entry, decorated, entries
 from sot._frameworks.torch import settings
 from sot._frameworks.torch.lowerings import LOWERINGS, METHOD_LOWERINGS
@@ -147,18 +147,18 @@ SWITCHES = """
 
 #: With NumPy's names for it, which the argument parser accepts too.
 _FIRST = (0, "input", "self", "a", "x", "x1")
-_WRITES_FIRST = Row(writes=_FIRST)
-_DRAWS_INTO_FIRST = Row(Kind.RANDOM, _FIRST)
-_WRITES_STATISTICS = Row(writes=(3, 4, "running_mean", "running_var"))
+_WRITES_FIRST = OpSpec(writes=_FIRST)
+_DRAWS_INTO_FIRST = OpSpec(Kind.RANDOM, _FIRST)
+_WRITES_STATISTICS = OpSpec(writes=(3, 4, "running_mean", "running_var"))
 
 
-def _everywhere(names: str, row: Row = TENSOR) -> Iterator[Entry]:
+def _everywhere(names: str, row: OpSpec = TENSOR) -> Iterator[Entry]:
     yield from entries(_C._VariableFunctions, names, row, LOWERINGS)
     yield from entries(_C._nn, names, row, LOWERINGS)
     yield from entries(_C.TensorBase, names, row, METHOD_LOWERINGS)
 
 
-def _dropout(drawing: Row, idle: Row) -> Row:
+def _dropout(drawing: OpSpec, idle: OpSpec) -> OpSpec:
     def draws(*args: Any, **kwargs: Any) -> bool:
         rate = tables.argument(args, kwargs, 1, "p")
         train = tables.argument(args, kwargs, 2, "train")
@@ -175,13 +175,13 @@ def _drops_between_layers(*args: Any, **kwargs: Any) -> bool:
     return bool(train) and not (isinstance(rate, int | float) and rate == 0)
 
 
-def _attention(*args: Any, **kwargs: Any) -> Row:
+def _attention(*args: Any, **kwargs: Any) -> OpSpec:
     """The kernel that `sdpa_kernel` asks for decides the strides and the higher derivatives."""
     rate = tables.argument(args, kwargs, 4, "dropout_p")
     if not (rate is None or (isinstance(rate, int | float) and rate == 0)):
         return RANDOM
     lower = LOWERINGS["scaled_dot_product_attention"]
-    return Row(lower=lower) if settings.chooses_attention_freely() else TENSOR
+    return OpSpec(lower=lower) if settings.chooses_attention_freely() else TENSOR
 
 
 def _keeps_offset(*args: Any, **kwargs: Any) -> bool:
@@ -192,11 +192,11 @@ def _keeps_offset(*args: Any, **kwargs: Any) -> bool:
 def _hidden_effects() -> Iterator[Entry]:
     """Calls whose effects depend on a flag, or do not show in their name."""
     functions = _C._VariableFunctions
-    idle = Row(lower=LOWERINGS["idle_dropout"])
+    idle = OpSpec(lower=LOWERINGS["idle_dropout"])
     yield from entries(functions, DROPOUTS, _dropout(RANDOM, idle))
     yield from entries(functions, decorated(DROPOUTS, "", "_"), _dropout(_DRAWS_INTO_FIRST, idle))
     yield from entries(functions, RECURRENT, tables.only_if(_drops_between_layers, RANDOM, TENSOR))
-    inference = Row(lower=LOWERINGS["batch_norm"])
+    inference = OpSpec(lower=LOWERINGS["batch_norm"])
     training = _WRITES_STATISTICS._replace(lower=LOWERINGS["training_batch_norm"])
     yield functions.batch_norm, tables.switched(5, "training", training, inference)
     yield functions.instance_norm, tables.switched(5, "use_input_stats", _WRITES_STATISTICS)
@@ -204,7 +204,7 @@ def _hidden_effects() -> Iterator[Entry]:
     yield functions.embedding_renorm_, _WRITES_FIRST
     yield functions.rrelu, tables.switched(3, "training", RANDOM)
     yield functions.rrelu_, tables.switched(3, "training", _DRAWS_INTO_FIRST, _WRITES_FIRST)
-    yield _C._nn.scaled_dot_product_attention, RANDOM._replace(refine=_attention)
+    yield _C._nn.scaled_dot_product_attention, RANDOM._replace(specialize=_attention)
 
 
 def _is_not_foreign(data: Any = None, *args: Any, **kwargs: Any) -> bool:
@@ -235,7 +235,7 @@ def _metadata() -> Iterator[Entry]:
     capturing = tables.only_if(torch.cuda.is_available, QUERY, CONSTANT)
     yield from entries(_C, "_cuda_isCurrentStreamCapturing", capturing)
     yield torch.is_autocast_enabled, tables.only_if(_autocast_is_off, CONSTANT, QUERY)
-    conversion = Row(lower=LOWERINGS["type"])
+    conversion = OpSpec(lower=LOWERINGS["type"])
     yield _C.TensorBase.type, tables.only_if(_names_a_type, conversion, CONSTANT)
 
 

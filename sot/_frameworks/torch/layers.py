@@ -52,7 +52,7 @@ def _convolution(
 
 def _pooling_window(
     x: Value, taps: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: Any
-) -> list[windows.Slide]:
+) -> list[windows.WindowAxis]:
     paddings = windows.symmetric(padding, x.ndim - 2)
     return windows.slides(x, taps, stride or taps, dilation, paddings, ceil_mode)
 

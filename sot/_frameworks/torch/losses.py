@@ -72,7 +72,7 @@ def _binary(b: Builder, x: Value, target: Value, weight: Any = None, reduction: 
     losses = (target - 1) * b.apply("maximum", no, _LEAST_LOG)
     losses = losses - target * b.apply("maximum", yes, _LEAST_LOG)
     slope = (x - target) / b.apply("maximum", (1 - x) * x, _LEAST_VARIANCE)
-    losses = b.surrogate(losses, x * b.hold(slope) + target * b.hold(no - yes))
+    losses = b.custom_gradient(losses, x * b.hold(slope) + target * b.hold(no - yes))
     return _reduced(b, _weighted(b, losses, weight), reduction)
 
 
@@ -100,7 +100,7 @@ def _binary_with_logits(
         losses = (1 - target) * x - log_gate * ((gain - 1) * target + 1)
         slope = (gain * target + 1 - target) * gate - gain * target
         target_slope = -x - log_gate * (gain - 1)
-    losses = b.surrogate(losses, x * b.hold(slope) + target * b.hold(target_slope))
+    losses = b.custom_gradient(losses, x * b.hold(slope) + target * b.hold(target_slope))
     return _reduced(b, _weighted(b, losses, weight), reduction)
 
 
@@ -113,7 +113,7 @@ def _kl_div(
         return _reduced(b, b.apply("exp", target) * (target - x), reduction)
     # At zero the gradient of the second factor is NaN, as in PyTorch.
     logs = b.apply("log", target)
-    logs = b.surrogate(b.apply("select", b.apply("eq", target, 0), 0, logs), logs)
+    logs = b.custom_gradient(b.apply("select", b.apply("eq", target, 0), 0, logs), logs)
     return _reduced(b, target * logs - target * x, reduction)
 
 

@@ -1,6 +1,6 @@
 // What libFuzzer calls. SOT_FUZZ_TARGET is `text` or `cache`.
 
-#include "graph/ops.h"
+#include "graph/ir/ops.h"
 #include "tests/graph/fuzz/targets.h"
 
 #include <llvm/ADT/StringExtras.h>

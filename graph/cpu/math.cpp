@@ -1,0 +1,471 @@
+// Transcendental functions. They are inline, since a call spills every vector register, and since
+// no library of vector functions can be linked statically from the distributions' packages. Most
+// have a formula for ordinary arguments, and leave the other lanes to the C library, which then
+// also raises the exceptions. Without FMA, it takes all their lanes.
+
+#include "graph/cpu/math.h"
+
+#include "graph/cpu/real.h"
+#include "graph/cpu/series.h"
+
+#include <llvm/IR/MDBuilder.h>
+#include <llvm/IR/Module.h>
+
+#include <dlfcn.h>
+#include <numbers>
+
+namespace sot::graph::reals {
+namespace {
+
+using Operands = llvm::SmallVector<Real, 2>;
+
+Real series(Real x, llvm::ArrayRef<double> single, llvm::ArrayRef<double> wide) {
+  return polynomial(x, x.isSingle() ? single : wide);
+}
+
+/// A constant in twice the precision of an f64.
+struct Precise {
+  double high, low;
+
+  Pair like(Real x) const {
+    const double rounded = x.isSingle() ? static_cast<float>(high) : high;
+    return {x.filled(rounded), x.filled(high - rounded + low)};
+  }
+};
+
+constexpr Precise kLn2{std::numbers::ln2, 2.3190468138462996e-17},
+    kLog2OfE{std::numbers::log2e, 2.0355273740931033e-17},
+    kLog10Of2{0.3010299956639812, -2.8037281277851704e-18},
+    kLog10OfE{std::numbers::log10e, 1.098319650216765e-17},
+    kTwoThirds{2.0 / 3, 3.700743415417188e-17};
+
+double leastNormal(Real x) { return std::ldexp(1, 1 - x.format().bias); }
+/// A sum of a few squares of numbers below this is finite.
+double greatestRoot(Real x) { return std::ldexp(1, x.format().bias / 2 - 1); }
+
+/// The C library's function, one lane at a time, in place of `others` where it is `wanted`.
+Value *callLibrary(llvm::StringRef name, const Operands &operands, Value *wanted, Value *others) {
+  Emitter &emit = *operands[0].emit;
+  llvm::Type *type = operands[0].value->getType(), *element = type->getScalarType();
+  const llvm::FunctionCallee function = emit.GetInsertBlock()->getModule()->getOrInsertFunction(
+      name.str() + (operands[0].isSingle() ? "f" : ""),
+      llvm::FunctionType::get(element, std::vector(operands.size(), element), false));
+  auto spill = [&](Value *value) {
+    Value *slot = emit.atEntry([&] { return emit.CreateAlloca(value->getType()); });
+    emit.CreateStore(value, slot);
+    return slot;
+  };
+  Values slots;
+  for (const Real &operand : operands) slots.push_back(spill(operand.value));
+  Value *flags = spill(emit.CreateSExt(wanted, emit.bitsTypeOf(others))), *results = spill(others);
+
+  auto visit = [&](Value *lane, const Values &) {
+    auto at = [&](Value *slot) { return emit.CreateGEP(element, slot, lane); };
+    llvm::Function *kernel = emit.GetInsertBlock()->getParent();
+    auto *call = llvm::BasicBlock::Create(emit.getContext(), "", kernel);
+    auto *next = llvm::BasicBlock::Create(emit.getContext(), "", kernel);
+    Value *flag = emit.CreateLoad(emit.bitsTypeOf(others)->getScalarType(), at(flags));
+    emit.CreateCondBr(emit.CreateIsNeg(flag), call, next);
+    emit.SetInsertPoint(call);
+    Values arguments;
+    for (Value *slot : slots) arguments.push_back(emit.CreateLoad(element, at(slot)));
+    llvm::CallInst *result = emit.CreateCall(function, arguments);
+    result->setDoesNotThrow();
+    emit.CreateStore(result, at(results));
+    emit.CreateBr(next);
+    emit.SetInsertPoint(next);
+    return Values();
+  };
+  emit.countedLoop(emit.getInt64(0), emit.getInt64(Emitter::widthOf(others)), 1, {}, visit);
+  return emit.CreateLoad(type, results);
+}
+
+/// One application of the function that the C library has under `name`.
+class Application {
+public:
+  Application(llvm::StringRef name, Operands operands)
+      : name_(name), operands_(std::move(operands)) {}
+
+  Real byLibrary() const {
+    const Real x = operands_[0];
+    Value *all = x.emit->literal(DType::Bool, 1, Emitter::widthOf(x.value));
+    return x.with(callLibrary(name_, operands_, all, x.value));
+  }
+
+  /// Takes the lanes that are `ordinary` from `formula`. There, the others become `harmless` if
+  /// exceptions are watched.
+  template <typename Formula> Real by(Truth ordinary, double harmless, Formula formula) const {
+    auto tamed = [&](Real x) {
+      return x.emit->getIsFPConstrained() ? choose(ordinary, x, harmless) : x;
+    };
+    if constexpr (std::is_invocable_v<Formula, Real>)
+      return patched(formula(tamed(operands_[0])), ordinary);
+    else
+      return patched(formula(tamed(operands_[0]), tamed(operands_[1])), ordinary);
+  }
+
+  Real patched(Real result, Truth ordinary) const {
+    Emitter &emit = *result.emit;
+    llvm::BasicBlock *before = emit.GetInsertBlock();
+    auto *rare = llvm::BasicBlock::Create(emit.getContext(), "", before->getParent());
+    auto *after = llvm::BasicBlock::Create(emit.getContext(), "", before->getParent());
+    const bool isVector = Emitter::widthOf(result.value) > 1;
+    emit.CreateCondBr(isVector ? emit.CreateAndReduce(ordinary.value) : ordinary.value, after, rare,
+                      llvm::MDBuilder(emit.getContext()).createLikelyBranchWeights());
+    emit.SetInsertPoint(rare);
+    Value *general = callLibrary(name_, operands_, emit.CreateNot(ordinary.value), result.value);
+    rare = emit.GetInsertBlock();
+    emit.CreateBr(after);
+    emit.SetInsertPoint(after);
+    llvm::PHINode *merged = emit.CreatePHI(result.value->getType(), 2);
+    merged->addIncoming(result.value, before);
+    merged->addIncoming(general, rare);
+    return result.with(merged);
+  }
+
+private:
+  llvm::StringRef name_;
+  Operands operands_;
+};
+
+/// The whole number nearest to a product, and an integer with it plus `offset` in the low bits.
+struct Nearest {
+  Real whole;
+  Value *bits;
+};
+
+Nearest nearestTo(Real x, double factor, int offset) {
+  // Adding this much rounds to a whole number.
+  const double shifter = std::ldexp(1.5, x.format().mantissaBits) + offset;
+  const Real shifted = multiplyAdd(x, factor, shifter);
+  return {shifted - shifter, shifted.bits()};
+}
+
+Real powerOfTwo(Real like, Value *biasedExponent) {
+  return like.fromBits(like.emit->CreateShl(biasedExponent, like.format().mantissaBits));
+}
+
+Real lessMultipleOfLn2(Real x, Real n) {
+  return multiplyAdd(n, -x.format().ln2Low, multiplyAdd(n, -x.format().ln2High, x));
+}
+
+/// Exp or Exp2 of any argument, within 1.5 units in the last place.
+Real exponential(Real x, Op op = Op::Exp) {
+  const ExpConstants &c = x.format();
+  const double unit = op == Op::Exp ? 1 : std::numbers::log2e;
+  const Real zero = x.filled(0);
+  const Truth tooLow = x < c.lowest * unit;
+  Real clamped = atMost(x, c.highest * unit), replacement = zero;
+  Truth skipped = tooLow;
+  if (x.emit->getIsFPConstrained()) {
+    // Finite arguments must overflow or underflow for real, and infinite ones must not.
+    skipped = equal(magnitude(x), HUGE_VAL);
+    replacement = choose(tooLow, zero, x);
+    clamped = choose(tooLow, x.filled(c.lowest * unit), clamped);
+  }
+  clamped = choose(skipped, zero, clamped);
+
+  // 2^n itself may be out of range, so it is applied in two halves.
+  const auto [n, bits] = nearestTo(clamped, std::numbers::log2e / unit, 2 * c.bias);
+  Real result = polynomial(
+      op == Op::Exp ? lessMultipleOfLn2(clamped, n) : (clamped - n) * std::numbers::ln2, c.series);
+  Value *half = x.emit->CreateLShr(bits, 1);
+  for (Value *exponent : {half, x.emit->CreateSub(bits, half)})
+    result = result * powerOfTwo(x, exponent);
+  return choose(skipped, replacement, result);
+}
+
+/// For arguments whose exponential is a normal number.
+Real expm1InRange(Real x) {
+  const auto [n, bits] = nearestTo(x, std::numbers::log2e, x.format().bias);
+  const Real rest = lessMultipleOfLn2(x, n), scale = powerOfTwo(x, bits);
+  return multiplyAdd(rest * polynomial(rest, x.format().series.drop_back()), scale, scale - 1);
+}
+
+Real hyperbolicTangent(Real x) {
+  const Real size = atMost(magnitude(x), 20), e = expm1InRange(size + size);
+  return withSignOf(e / (e + 2), x);
+}
+
+Real hyperbolic(Op op, Real x) {
+  const Real e = expm1InRange(magnitude(x)), ratio = e / (e + 1);
+  return op == Op::Cosh ? multiplyAdd(e * 0.5, ratio, 1) : withSignOf((e + ratio) * 0.5, x);
+}
+
+/// -expm1(log erfc |x|), which takes half the work of `errorFunction`.
+Real singleErf(Real x) {
+  const Real size = atMost(magnitude(x), 4);
+  return withSignOf(expm1InRange(multiplyAdd(polynomial(size, kLogErfc32), size, -size)), x);
+}
+
+Real errorFunction(Op op, Real x) {
+  const double saturated = op == Op::Erf ? 6 : x.isSingle() ? 11 : 28;
+  const Real size = atMost(magnitude(x), saturated);
+  const auto [square, lost] = exactProduct(size, size);
+  const Real near = withSignOf(size * series(square, kErf32, kErf64), x);
+  const Real scaled = series((size - 3) / (size + 3), kErfc32, kErfc64) / (size + 0.5);
+  const Real tail = multiplyAdd(scaled, -lost, scaled) * exponential(-square);
+  if (op == Op::Erf) return choose(size < 0.5, near, withSignOf(1 - tail, x));
+  return choose(size < 0.5, 1 - near, choose(x < 0, 2 - tail, tail));
+}
+
+/// A positive normal number as 2^exponent (1 + fraction), with that sum between sqrt(1/2) and
+/// sqrt(2).
+struct Octave {
+  Real exponent, fraction;
+};
+
+Octave octaveOf(Real x) {
+  Emitter &emit = *x.emit;
+  const int mantissaBits = x.format().mantissaBits;
+  Value *lowest = x.filled(std::numbers::sqrt2 / 2).bits();
+  Value *moved = emit.CreateAdd(x.bits(), emit.CreateSub(x.filled(1).bits(), lowest));
+  Value *mantissa = emit.CreateAnd(moved, (uint64_t{1} << mantissaBits) - 1);
+  // AVX2 cannot convert an i64, but the low bits of this number count in ones.
+  const double counter = std::ldexp(1, mantissaBits);
+  Value *counted = emit.CreateOr(emit.CreateLShr(moved, mantissaBits), x.filled(counter).bits());
+  return {x.fromBits(counted) - (counter + x.format().bias),
+          x.fromBits(emit.CreateAdd(mantissa, lowest)) - 1};
+}
+
+/// log(1 + f) - f + `extra`, from log(1 + f) = 2 atanh(f / (2 + f)).
+Real logarithmTail(Real f, Real extra) {
+  const Real s = f / (f + 2), z = s * s, half = f * 0.5 * f;
+  const Real rest = f.isSingle() ? shallowPolynomial(z, kAtanh32) : shallowPolynomial(z, kAtanh64);
+  return multiplyAdd(s * z, rest, multiplyAdd(s, half, extra - half));
+}
+
+Real naturalLogarithm(const Octave &x, Real extra) {
+  const auto [high, low] = kLn2.like(extra);
+  const Real tail = logarithmTail(x.fraction, multiplyAdd(x.exponent, low, extra));
+  return multiplyAdd(x.exponent, high, x.fraction + tail);
+}
+
+Real logarithm(Real x, Op op = Op::Log) {
+  const Octave parts = octaveOf(x);
+  if (op == Op::Log) return naturalLogarithm(parts, x.filled(0));
+  // The small terms come first, so that only the last rounding counts at a power of the base.
+  const auto [high, low] = (op == Op::Log2 ? kLog2OfE : kLog10OfE).like(x);
+  const Real rest =
+      multiplyAdd(logarithmTail(parts.fraction, x.filled(0)), high, parts.fraction * low);
+  if (op == Op::Log2) return parts.exponent + multiplyAdd(parts.fraction, high, rest);
+  const Pair step = kLog10Of2.like(x);
+  return multiplyAdd(
+      parts.exponent, step.high,
+      multiplyAdd(parts.fraction, high, multiplyAdd(parts.exponent, step.low, rest)));
+}
+
+Real logarithmOfOnePlus(Real x) {
+  const Real sum = x + 1, lost = (x - (sum - 1)) / sum;
+  return withSignOf(naturalLogarithm(octaveOf(sum), lost), x);
+}
+
+Real inverseHyperbolic(Op op, Real x) {
+  if (op == Op::Acosh) return logarithmOfOnePlus((x - 1) + squareRoot((x - 1) * (x + 1)));
+  const Real size = magnitude(x);
+  if (op == Op::Atanh) return withSignOf(logarithmOfOnePlus((size + size) / (1 - size)) * 0.5, x);
+  const Real excess = size / (squareRoot(multiplyAdd(size, size, 1)) + 1);
+  return withSignOf(logarithmOfOnePlus(multiplyAdd(size, excess, size)), x);
+}
+
+/// For a positive normal f64, with a relative error below 2^-64.
+Pair preciseLogarithm(Real x) {
+  const auto [exponent, f] = octaveOf(x);
+  const Pair divisor = exactSum(x.filled(2), f);
+  const Real inverse = 1 / divisor.high, s = f * inverse;
+  const Real lost = multiplyAdd(-s, divisor.low, multiplyAdd(-s, divisor.high, f)) * inverse;
+  const Pair square = exactProduct(s, s), cube = exactProduct(square.high, s);
+  const Pair cubic = exactProduct(cube.high, kTwoThirds.high);
+  const Pair near = exactSum(s + s, cubic.high);
+  const Pair whole = exactSum(exponent * kExp64.ln2High, near.high);
+
+  const Real slope = multiplyAdd(square.high, square.high, square.high) + 1;
+  Real low = multiplyAdd(lost + lost, slope, cubic.low + near.low + whole.low);
+  low = multiplyAdd(multiplyAdd(square.low, s, cube.low), kTwoThirds.high, low);
+  low = multiplyAdd(exponent, kExp64.ln2Low, low);
+  const Real later = multiplyAdd(square.high, polynomial(square.high, kAtanhTail), kTwoThirds.low);
+  return exactSum(whole.high, multiplyAdd(cube.high, later, low));
+}
+
+/// For a normal f64 result. The error before the last rounding is below half a unit.
+Real preciseExponential(const Pair &x) {
+  const auto [n, bits] = nearestTo(x.high, std::numbers::log2e, kExp64.bias);
+  const auto [r, lost] =
+      exactSum(multiplyAdd(n, -kExp64.ln2High, x.high), multiplyAdd(n, -kExp64.ln2Low, x.low));
+  const Pair linear = exactSum(r.filled(1), r);
+  const Real rest = multiplyAdd(r * r, polynomial(r, kExp64.series.drop_back(2)),
+                                multiplyAdd(lost, linear.high, linear.low));
+  return (linear.high + rest) * powerOfTwo(r, bits);
+}
+
+Real power(const Application &call, Real x, Real y) {
+  constexpr double kGreatestLogarithm = 700;
+  auto isWhole = [](Real number) { return equal(unary(Op::Trunc, number), number); };
+  Truth ordinary = (magnitude(x) >= leastNormal(x)) & isFinite(x) &
+                   (magnitude(y) < greatestRoot(y)) & ((x > 0) | isWhole(y));
+  const Real size = choose(ordinary, magnitude(x), 1), exponent = choose(ordinary, y, 1);
+  Real result = size;
+  if (x.isSingle()) {
+    result = exponential(logarithm(size.to(DType::F64)) * exponent.to(DType::F64)).to(DType::F32);
+  } else {
+    const Pair single = preciseLogarithm(size), all = exactProduct(single.high, exponent);
+    const Truth fits = magnitude(all.high) < kGreatestLogarithm;
+    result = preciseExponential(
+        {choose(fits, all.high, 0), choose(fits, multiplyAdd(single.low, exponent, all.low), 0)});
+    ordinary = ordinary & fits;
+  }
+  return call.patched(choose(isWhole(exponent * 0.5), result, withSignOf(result, x)), ordinary);
+}
+
+/// One step of Newton's method on an exact residual leaves only the last rounding.
+Real cubeRoot(Real x) {
+  const Real size = magnitude(x), guess = exponential(logarithm(size) * (1.0 / 3));
+  const auto [square, lost] = exactProduct(guess, guess);
+  const Real excess = multiplyAdd(lost, guess, multiplyAdd(square, guess, -size));
+  return withSignOf(guess - excess / (square * 3), x);
+}
+
+/// Likewise.
+Real hypotenuse(Real x, Real y) {
+  const Truth swaps = magnitude(x) < magnitude(y);
+  const Real longer = choose(swaps, y, x), shorter = choose(swaps, x, y);
+  const Pair leg = exactProduct(longer, longer);
+  const Real guess = squareRoot(multiplyAdd(shorter, shorter, leg.high));
+  const Pair whole = exactProduct(guess, guess);
+  const Real excess = multiplyAdd(-shorter, shorter, whole.high - leg.high) + (whole.low - leg.low);
+  return guess - excess / atLeast(guess + guess, leastNormal(x));
+}
+
+Real circular(Op op, Real x) {
+  constexpr double kQuarterTurn32[] = {0x1.921fb6p0, -0x1.777a5cp-25, -1.7151245e-15};
+  constexpr double kQuarterTurn64[] = {std::numbers::pi / 2, 6.123233995736766e-17,
+                                       -1.4973849048591698e-33};
+  Emitter &emit = *x.emit;
+  Real r = magnitude(x);
+  // The cosine is the sine a quarter turn on.
+  const auto [n, quarters] = nearestTo(r, 2 / std::numbers::pi, op == Op::Cos ? 1 : 0);
+  for (double part : x.isSingle() ? kQuarterTurn32 : kQuarterTurn64) r = multiplyAdd(n, -part, r);
+  const Real z = r * r, sine = multiplyAdd(r * z, series(z, kSin32, kSin64), r);
+  const Real cosine = multiplyAdd(z, series(z, kCos32, kCos64), 1);
+
+  const unsigned top = x.value->getType()->getScalarSizeInBits() - 1;
+  const Truth isOdd{&emit, emit.CreateIsNeg(emit.CreateShl(quarters, top))};
+  Real result = choose(isOdd, cosine, sine);
+  if (op == Op::Tan) result = result / choose(isOdd, sine, cosine);
+  Value *sign = emit.CreateShl(quarters, op == Op::Tan ? top : top - 1);
+  if (op != Op::Cos) sign = emit.CreateXor(sign, x.bits());
+  return x.fromBits(emit.CreateXor(result.bits(), emit.CreateAnd(sign, uint64_t{1} << top)));
+}
+
+/// atan2 of a point other than the origin, whose coordinates have a finite sum.
+Real angle(Real y, Real x) {
+  using std::numbers::pi;
+  const Truth isSteep = magnitude(x) < magnitude(y);
+  const Real low = magnitude(choose(isSteep, x, y)), high = magnitude(choose(isSteep, y, x));
+  const Truth isNearDiagonal = low > high * (std::numbers::sqrt2 - 1);
+  const Real q = choose(isNearDiagonal, low - high, low) / choose(isNearDiagonal, low + high, high);
+  Real result = multiplyAdd(q * q * q, series(q * q, kAtan32, kAtan64), q);
+  result = result + choose(isNearDiagonal, x.filled(pi / 4), 0);
+  result = choose(isSteep, pi / 2 - result, result);
+  return withSignOf(choose(hasSignBit(x), pi - result, result), y);
+}
+
+Real inverseCircular(Op op, Real x) {
+  if (op == Op::Atan) return angle(x, x.filled(1));
+  const Real other = squareRoot(multiplyAdd(-x, x, 1));
+  return op == Op::Asin ? angle(x, other) : angle(other, x);
+}
+
+/// Whether the errors of the number's products, and of its square, are normal.
+Truth isModerate(Real x) {
+  const double least = std::ldexp(1 / greatestRoot(x), x.format().mantissaBits);
+  return (magnitude(x) > least) & (magnitude(x) < greatestRoot(x));
+}
+
+Real function(Op op, Real x, Real y) {
+  if (op == Op::Exp || op == Op::Exp2) return exponential(x, op);
+  if (op == Op::Tanh) return hyperbolicTangent(x);
+  if (op == Op::Erf && x.isSingle()) return singleErf(x);
+  const Application call(info(op).name, info(op).arity == 1 ? Operands{x} : Operands{x, y});
+  if (!x.emit->hasFma()) return call.byLibrary();
+
+  const Real size = magnitude(x);
+  const double greatest = greatestRoot(x), greatestExponent = x.format().highest - 2;
+  auto as = [op](auto formula) { return std::bind_front(formula, op); };
+  switch (op) {
+  case Op::Expm1:
+    return call.by(x < greatestExponent, 0,
+                   [](Real a) { return withSignOf(expm1InRange(atLeast(a, -40)), a); });
+  case Op::Sinh:
+  case Op::Cosh: return call.by(size < greatestExponent, 0, as(hyperbolic));
+  case Op::Erf:
+  case Op::Erfc: return errorFunction(op, x);
+  case Op::Log:
+  case Op::Log2:
+  case Op::Log10:
+    // The formula raises nothing, whatever the bits.
+    return call.patched(logarithm(x, op), (x >= leastNormal(x)) & (x < HUGE_VAL));
+  case Op::Log1p: return call.by((x > -1) & (x < HUGE_VAL), 0, logarithmOfOnePlus);
+  case Op::Asinh: return call.by(size < greatest, 0, as(inverseHyperbolic));
+  case Op::Acosh: return call.by((x >= 1) & (x < greatest), 1, as(inverseHyperbolic));
+  case Op::Atanh: return call.by(size < 1, 0, as(inverseHyperbolic));
+  case Op::Sin:
+  case Op::Cos:
+  case Op::Tan: return call.by(size < (x.isSingle() ? 0x1p17 : 0x1p40), 0, as(circular));
+  case Op::Asin:
+  case Op::Acos: return call.by(x.filled(1) >= size, 0, as(inverseCircular));
+  case Op::Atan: return call.by(size < greatest, 0, as(inverseCircular));
+  case Op::Atan2:
+    return call.by((size < greatest) & (magnitude(y) < greatest) &
+                       ((size > 0) | (magnitude(y) > 0)),
+                   1, angle);
+  case Op::Cbrt: return call.by(isModerate(x), 1, cubeRoot);
+  case Op::Hypot:
+    return call.by((isModerate(x) | equal(x, 0)) & (isModerate(y) | equal(y, 0)), 0, hypotenuse);
+  default: return power(call, x, y);
+  }
+}
+
+/// The C library takes one bit of the quotient at a time. While that quotient fits the mantissa, a
+/// division finds it or one more, and FMA leaves the rest unrounded.
+Real truncatedRemainder(Real x, Real y) {
+  Emitter &emit = *x.emit;
+  const Application call("fmod", {x, y});
+  if (!emit.hasFma()) return call.byLibrary();
+  const int mantissaBits = x.format().mantissaBits;
+  Value *gap = emit.CreateSub(magnitude(x).bits(), magnitude(y).bits());
+  Value *widest =
+      llvm::ConstantInt::get(gap->getType(), uint64_t(mantissaBits - 1) << mantissaBits);
+  const Truth ordinary = Truth{&emit, emit.CreateICmpSLT(gap, widest)} & isFinite(x) & isFinite(y) &
+                         (magnitude(y) >= leastNormal(y));
+  return call.by(ordinary, 1, [](Real a, Real b) {
+    const Real size = magnitude(a), divisor = magnitude(b);
+    // A tiny quotient would underflow.
+    const Real ratio = choose(size < divisor, a.filled(0), size) / divisor;
+    const Real rest = multiplyAdd(-unary(Op::Trunc, ratio), divisor, size);
+    return withSignOf(rest + choose(rest < 0, divisor, 0), a);
+  });
+}
+
+/// glibc's f64 version misses some perfect cubes, such as 3375.
+double exactCbrt(double x) { return static_cast<double>(std::cbrt(static_cast<long double>(x))); }
+
+} // namespace
+} // namespace sot::graph::reals
+
+namespace sot::graph {
+
+Value *emitFunction(Emitter &emit, Op op, Value *a, Value *b) {
+  return reals::function(op, {&emit, a}, {&emit, b}).value;
+}
+
+Value *emitFmod(Emitter &emit, Value *a, Value *b) {
+  return reals::truncatedRemainder({&emit, a}, {&emit, b}).value;
+}
+
+void *findMathFunction(const std::string &name) {
+  return name == "cbrt" ? reinterpret_cast<void *>(reals::exactCbrt)
+                        : dlsym(RTLD_DEFAULT, name.c_str());
+}
+
+} // namespace sot::graph

@@ -1,0 +1,180 @@
+#pragma once
+
+#include "graph/ops/window.h"
+
+#include <concepts>
+
+namespace sot::graph {
+
+/// A mutable array of one Builder: a buffer, or a view of one.
+struct Tensor {
+  uint32_t id = UINT32_MAX;
+  bool operator==(const Tensor &) const = default;
+};
+
+enum class Reduction : uint8_t { Sum, Prod, Min, Max, Any, All, ArgMin, ArgMax };
+
+/// "sum", "prod", "min", "max", "any", "all", "argmin" or "argmax".
+std::optional<Reduction> parseReduction(llvm::StringRef name);
+
+/// Turns an array program into a Graph. As in NumPy, views alias their base and writes are ordered.
+/// Nothing is promoted implicitly, and negative axes count from the end.
+///
+/// Misuse throws std::invalid_argument, and a size that overflows throws std::overflow_error. What
+/// is assumed about symbols is recorded in the Assumptions, which the caller must check on each
+/// run. The caller also sees to it that the sizes it passes in are never negative.
+class Builder {
+public:
+  explicit Builder(Assumptions &assumptions) : assumptions_(&assumptions) {}
+
+  Assumptions &assumptions() const { return *assumptions_; }
+  /// Marks all that is added from now on, for the profiler.
+  void setOrigin(uint32_t number) { graph_.origin = {number}; }
+  DType dtype(Tensor tensor) const;
+  Shape shape(Tensor tensor) const;
+  /// Whether the two are views of one buffer.
+  bool aliases(Tensor a, Tensor b) const;
+  /// False if they surely have no element in common, or are the same view.
+  bool mayOverlapPartly(Tensor a, Tensor b) const;
+
+  /// The next tensor argument. If it is written, it must not overlap any other.
+  Tensor input(DType dtype, Shape shape, Shape stridesInElements);
+  /// The next f64 argument, of rank 0.
+  Tensor scalar();
+  /// Of rank 0. Integers wrap around; a float must lie in the range of an integer dtype.
+  Tensor constant(DType dtype, double value);
+  template <std::integral Integer> Tensor constant(DType dtype, Integer value) {
+    return integerConstant(dtype, static_cast<uint64_t>(value), std::is_signed_v<Integer>);
+  }
+  /// An i64 of rank 0.
+  Tensor size(const Dim &value);
+  /// 0, 1, ..., length - 1 as i64.
+  Tensor iota(const Dim &length);
+
+  /// An elementwise operation other than Cast. The operands are broadcast.
+  Tensor apply(Op op, llvm::ArrayRef<Tensor> operands);
+  /// Always gives a new buffer.
+  Tensor cast(Tensor tensor, DType dtype);
+  Tensor copy(Tensor tensor);
+  /// Reduces exactly `axes`, so an empty list copies. Any and All take any dtype and give Bool.
+  /// ArgMin and ArgMax give the first i64 position, counted row-major over `axes`; NaN wins.
+  Tensor reduce(Reduction reduction, Tensor tensor, llvm::ArrayRef<int> axes, bool keepdims);
+  Tensor concat(llvm::ArrayRef<Tensor> parts, int axis);
+  /// As `numpy.take`, but an index outside [0, size) fails the run.
+  Tensor gather(Tensor table, int axis, Tensor indices);
+
+  /// A copy of `value` that is differentiated as if it were `standIn`, which is broadcast and never
+  /// computed. A constant stand-in stops the gradient.
+  Tensor customGradient(Tensor value, Tensor standIn);
+  /// A copy of `value` for use in a stand-in, where it counts as a constant. In the gradient it is
+  /// `value` itself, so that the gradient can be differentiated in turn.
+  Tensor hold(Tensor value);
+
+  /// Row-major, and a view whatever the layout: use `copy` where the framework would.
+  Tensor reshape(Tensor tensor, Shape sizes);
+  Tensor permute(Tensor tensor, llvm::ArrayRef<int> order);
+  /// The elements `start + i * step` for i in [0, length), which must all exist.
+  Tensor slice(Tensor tensor, int axis, const Dim &start, const Dim &length, const Dim &step = 1);
+  Tensor broadcast(Tensor tensor, Shape sizes);
+
+  /// `destination[...] = value`, with `value` broadcast. The two may overlap.
+  void write(Tensor destination, Tensor value);
+  /// Whether the latest write went to scattered elements of a large input. Reading the input after
+  /// that would copy all of it, so the program had better end here.
+  bool hasScatteredWrite() const;
+  /// The run fails, with nothing written, unless `condition` is true everywhere.
+  void require(Tensor condition);
+  /// Detects the floating-point exceptions of the present value even if nothing uses it.
+  void keep(Tensor tensor);
+  /// The next output: a dense buffer that gets the value of `tensor` at the end of the program.
+  void output(Tensor tensor, Shape strides);
+
+  /// As `numpy.matmul`.
+  Tensor matmul(Tensor a, Tensor b);
+  Tensor mean(Tensor tensor, llvm::ArrayRef<int> axes, bool keepdims);
+  Tensor softmax(Tensor tensor, int axis);
+  Tensor logSoftmax(Tensor tensor, int axis);
+  Tensor logsumexp(Tensor tensor, llvm::ArrayRef<int> axes, bool keepdims);
+  /// Normalises over `axes`, without gain or shift. `epsilon` has the dtype of `tensor`.
+  Tensor layerNorm(Tensor tensor, llvm::ArrayRef<int> axes, Tensor epsilon);
+
+  /// These take f32 `[images, channels, height, width]`, and put a window at `positions` places
+  /// down and across. Filters are `[channels out, channels in / groups, taps down, taps across]`.
+  /// The padding is zero for a convolution, and -inf for pooling, which propagates NaN.
+  Tensor convolve(Tensor images, Tensor filters, const Window &window,
+                  const std::array<Dim, 2> &positions, int64_t groups);
+  Tensor maxPool(Tensor images, const Window &window, const std::array<Dim, 2> &positions);
+  /// `softmax(queries @ keys.T * scale + mask) @ values` in f32, or zero for a query whose scores
+  /// are all -inf. The others are broadcast to the leading axes of `queries`. If `isCausal`, query
+  /// i sees only the keys up to i.
+  Tensor attend(Tensor queries, Tensor keys, Tensor values, Tensor scale,
+                std::optional<Tensor> mask, bool isCausal);
+
+  /// A point in the program. Rolling back undoes all since then, except for the Assumptions.
+  struct Mark {
+    size_t nodes, tensors, buffers, writes, outputs, checks, kept;
+    unsigned inputs, scalars, approximations;
+  };
+  Mark mark() const;
+  void rollback(const Mark &mark);
+
+  /// Notes that the call being added may round otherwise than its operations do here.
+  void approximate() { ++approximationCount_; }
+  /// Whether any implementation of what was added since `mark` gives the same bits. One that rounds
+  /// twice in a row does not count, since another may fuse or reorder the two.
+  bool isExactSince(const Mark &mark) const;
+
+  /// The program so far. The builder stays usable.
+  Graph finish();
+
+private:
+  /// A buffer seen through a chain of views.
+  struct View {
+    uint32_t buffer;
+    /// The tensor that `step` applies to; none for the buffer itself.
+    Tensor base;
+    /// A view node without operands. For the buffer itself, only its dtype and shape count.
+    Node step;
+  };
+  struct Buffer {
+    NodeId initial, current;
+    bool isInput;
+    /// The position in `writes_` of the latest write, unless that was rolled back.
+    size_t lastWrite = SIZE_MAX;
+  };
+  struct Write {
+    Tensor destination;
+    /// What was written, and the whole buffer before that.
+    NodeId value, before;
+  };
+
+  const View &view(Tensor tensor) const;
+  void check(const Node &node);
+  NodeId add(Node node);
+  Tensor newBuffer(NodeId value, bool isInput = false);
+  Tensor newBuffer(NodeId value, Shape shape, bool isInput);
+  Tensor newView(Tensor base, Node step);
+  Tensor integerConstant(DType dtype, uint64_t bits, bool isSigned);
+  size_t axisOf(Tensor tensor, int axis) const;
+  llvm::SmallVector<int64_t, 4> sortedAxes(Tensor tensor, llvm::ArrayRef<int> axes) const;
+  Shape commonShape(llvm::ArrayRef<Tensor> operands);
+  Tensor reduceKeepingRank(Op op, Tensor tensor, llvm::ArrayRef<int64_t> axes);
+  Tensor peak(Tensor tensor, llvm::ArrayRef<int> axes);
+  Tensor position(Reduction reduction, Tensor tensor, llvm::ArrayRef<int64_t> axes);
+
+  llvm::SmallVector<Tensor, 4> viewChain(Tensor tensor) const;
+  NodeId read(Tensor tensor);
+  NodeId replaceSlice(NodeId whole, const Node &slice, NodeId part);
+  void checkWritable(Tensor destination);
+  void addStores(const Buffer &buffer, llvm::ArrayRef<const Write *> writes);
+
+  Assumptions *assumptions_;
+  Graph graph_;
+  std::vector<View> views_;
+  std::vector<Buffer> buffers_;
+  std::vector<Write> writes_;
+  std::vector<std::pair<Tensor, Shape>> outputs_;
+  unsigned inputCount_ = 0, scalarCount_ = 0, approximationCount_ = 0;
+};
+
+} // namespace sot::graph

@@ -1,0 +1,131 @@
+// Queries run along vectors, so the softmax needs no step across lanes, and its weights are already
+// the panel for the product with the values. Keys are taken block by block.
+
+#include "graph/runtime/library/blocking.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace sot::graph::library {
+namespace {
+
+constexpr int64_t kBlockQueries = 256, kBlockKeys = 128;
+static_assert(kBlockQueries + kBlockKeys <= kAttentionFloatsPerFeature);
+
+/// A block of one head's queries.
+class QueryBlock {
+public:
+  QueryBlock(const Task &task, int64_t head, Range queries, float *scratch)
+      : task_(task), simd_(task.simd), head_(head), queries_(queries),
+        depth_(task.operand(0).size(-1)), features_(task.out.size(-1)),
+        isMasked_(task.attributes[0] != 0), isCausal_(task.attributes[1] != 0), scores_(scratch),
+        peaks_(scores_ + kBlockKeys * kBlockQueries), totals_(peaks_ + kBlockQueries),
+        panels_(totals_ + kBlockQueries), sums_(panels_ + depth_ * kBlockQueries),
+        values_(sums_ + features_ * kBlockQueries) {}
+
+  bool run() {
+    start();
+    const Range all{0, task_.operand(1).size(-2)};
+    const int64_t blocks = ceilDiv(all.size(), kBlockKeys);
+    for (int64_t block = 0; block < blocks; ++block) {
+      const Range keys = all.piece(block, blocks);
+      if (isCausal_ && keys.begin >= queries_.end) break;
+      // Rows that lie far apart may share their cache sets.
+      simd_.transfer(task_.operand(2).matrix(head_).from(keys.begin, 0).transposed(),
+                     {values_, 1, features_}, features_, keys.size(), false);
+      forEachPanel(simd_, queries_, [&](Range panel) { attend(panel, keys); });
+    }
+    forEachPanel(simd_, queries_, [&](Range panel) { finish(panel); });
+    return task_.isFinite(head_, queries_, {0, features_}) && !hidesSpecialValues();
+  }
+
+private:
+  /// A kernel that multiplies by a hidden key or value makes NaN of these. One block looks for
+  /// them.
+  bool hidesSpecialValues() const {
+    if (!isCausal_ || queries_.begin > 0) return false;
+    const int64_t keys = task_.operand(1).size(-2);
+    return !simd_.isFinite(task_.operand(1).matrix(head_), keys, depth_) ||
+           !simd_.isFinite(task_.operand(2).matrix(head_), keys, features_);
+  }
+
+  RunningSoftmax stateOf(Range panel) const {
+    const int64_t first = panel.begin - queries_.begin;
+    return {roundUp(panel.size(), simd_.lanes), features_, peaks_ + first, totals_ + first,
+            sums_ + first * features_};
+  }
+  float *panelAt(Range panel) const { return panels_ + (panel.begin - queries_.begin) * depth_; }
+
+  void start() const {
+    const int64_t width = roundUp(queries_.size(), simd_.lanes);
+    std::fill_n(peaks_, width, -HUGE_VALF);
+    std::fill_n(totals_, width, 0);
+    std::fill_n(sums_, width * features_, 0);
+    const Matrix queries = task_.operand(0).matrix(head_);
+    forEachPanel(simd_, queries_, [&](Range panel) {
+      simd_.pack(queries.from(panel.begin, 0), panelAt(panel), panel.size(), depth_);
+    });
+    float scales[kMaxLanes];
+    std::fill_n(scales, simd_.lanes, *task_.operand(3).data());
+    simd_.scale(panels_, scales, simd_.lanes, width / simd_.lanes * depth_);
+  }
+
+  void attend(Range panel, Range keys) const {
+    if (isCausal_) keys.end = least(keys.end, panel.end);
+    if (keys.size() <= 0) return;
+    const RunningSoftmax state = stateOf(panel);
+    const int64_t width = state.width, vectors = width / simd_.lanes;
+    if (isMasked_)
+      simd_.pack(task_.operand(4).matrix(head_).from(panel.begin, keys.begin), scores_,
+                 panel.size(), keys.size());
+    simd_.multiply({panelAt(panel), width, vectors,
+                    task_.operand(1).matrix(head_).from(keys.begin, 0), keys.size(), depth_,
+                    scores_, width, isMasked_});
+    simd_.weigh(scores_, keys.size(), isCausal_ ? panel.begin - keys.begin : keys.size(), state);
+    simd_.multiply({scores_,
+                    width,
+                    vectors,
+                    {values_, 1, features_},
+                    features_,
+                    keys.size(),
+                    state.sums,
+                    width,
+                    true});
+  }
+
+  void finish(Range panel) const {
+    const RunningSoftmax state = stateOf(panel);
+    for (float *total = state.totals; total < state.totals + state.width; ++total)
+      *total = *total == 0 ? 0 : 1 / *total;
+    simd_.scale(state.sums, state.totals, state.width, features_);
+    simd_.transfer({state.sums, 1, state.width}, task_.out.matrix(head_).from(panel.begin, 0),
+                   panel.size(), features_, false);
+  }
+
+  const Task &task_;
+  const Simd &simd_;
+  int64_t head_;
+  Range queries_;
+  int64_t depth_, features_;
+  bool isMasked_, isCausal_;
+  float *scores_, *peaks_, *totals_, *panels_, *sums_, *values_;
+};
+
+} // namespace
+
+bool attend(const Task &task) {
+  constexpr int64_t kBlocksPerThread = 3;
+  const Range all{0, task.out.size(-2)};
+  const int64_t heads = task.out.matrixCount(), lanes = task.simd.lanes;
+  const int64_t wanted = task.team.threads > 1 ? kBlocksPerThread * task.team.threads : 1;
+  const int64_t blocks =
+      greatest(ceilDiv(all.size(), kBlockQueries),
+               least(ceilDiv(wanted, heads), ceilDiv(all.size(), task.simd.panelVectors * lanes)));
+  return task.team.share(heads * blocks, 1, [&](int64_t item, int64_t, int worker) {
+    // Later queries of a causal head cost more, so they go first.
+    const Range queries = all.piece(blocks - 1 - item % blocks, blocks, lanes);
+    return QueryBlock(task, item / blocks, queries, task.scratch(worker)).run();
+  });
+}
+
+} // namespace sot::graph::library

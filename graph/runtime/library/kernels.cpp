@@ -1,0 +1,57 @@
+#include "graph/runtime/library/kernels.h"
+
+#include <llvm/ADT/SmallVector.h>
+
+namespace sot::graph::library {
+
+KernelFunction findKernel(std::string_view name) {
+  static constexpr std::pair<std::string_view, KernelFunction> kKernels[] = {
+      {"attention", run<attend>},     {"conv", run<convolve>},   {"matmul", run<multiply>},
+      {"max_pool", run<poolMaximum>}, {"scatter", run<scatter>},
+  };
+  for (const auto &[key, function] : kKernels)
+    if (key == name) return function;
+  return nullptr;
+}
+
+int64_t Operand::matrixCount() const {
+  int64_t count = 1;
+  for (int64_t axis = 0; axis < rank() - 2; ++axis) count *= size(axis);
+  return count;
+}
+
+Matrix Operand::matrix(int64_t number) const {
+  Matrix result{data(), stride(-2), stride(-1)};
+  for (int64_t axis = rank() - 3; number > 0; number /= size(axis--))
+    result.data += number % size(axis) * stride(axis);
+  return result;
+}
+
+Operand Task::operand(int number) const {
+  Operand result(out.end());
+  for (; number > 0; --number) result = Operand(result.end());
+  return result;
+}
+
+bool Task::isFinite(int64_t matrix, Range rows, Range columns) const {
+  return simd.isFinite(out.matrix(matrix).from(rows.begin, columns.begin), rows.size(),
+                       columns.size());
+}
+
+bool Epilogue::apply(int64_t matrix, Range rows, Range columns) const {
+  if (fields_[0] == 0) return true;
+  llvm::SmallVector<int64_t, 12> block(out_.rank() - 2);
+  for (int64_t axis = out_.rank() - 3; matrix > 0; matrix /= out_.size(axis--))
+    block[axis] = matrix % out_.size(axis);
+  block.append({rows.begin, columns.begin, rows.size(), columns.size()});
+
+  int64_t parameters[kMaxParameters];
+  const int64_t *field = fields_ + 2;
+  for (int64_t number = 0; number < fields_[1]; ++number) {
+    parameters[number] = *field++;
+    for (const int64_t coordinate : block) parameters[number] += *field++ * coordinate;
+  }
+  return reinterpret_cast<KernelFunction>(fields_[0])(parameters, 0, 0, nullptr) == 0;
+}
+
+} // namespace sot::graph::library

@@ -1,0 +1,104 @@
+#pragma once
+
+#include "graph/runtime/kernel_function.h"
+#include "graph/runtime/library/simd.h"
+#include "graph/runtime/team.h"
+
+#include <string_view>
+
+// The float32 operations that are compiled ahead of time, because their speed comes from blocking
+// for caches and registers. They read their operands where they lie, and keep nothing between runs.
+
+namespace sot::graph::library {
+
+/// A tensor among the parameters: its address, its rank, and each axis's size and stride.
+class Operand {
+public:
+  explicit Operand(const int64_t *fields) : fields_(fields) {}
+
+  int64_t rank() const { return fields_[1]; }
+  /// Negative axes count from the end.
+  int64_t size(int64_t axis) const { return fields_[2 + 2 * (axis < 0 ? axis + rank() : axis)]; }
+  int64_t stride(int64_t axis) const { return fields_[3 + 2 * (axis < 0 ? axis + rank() : axis)]; }
+  float *data() const { return reinterpret_cast<float *>(fields_[0]); }
+  const int64_t *end() const { return fields_ + 2 + 2 * rank(); }
+
+  /// The last two axes are matrices, and the others number them.
+  int64_t matrixCount() const;
+  Matrix matrix(int64_t number) const;
+
+private:
+  const int64_t *fields_;
+};
+
+/// A generated kernel that finishes a block of the result in place, while the cache still holds it.
+///
+/// Its fields are the kernel's address or zero, its number of parameters, and for each of those a
+/// constant and the factors for: the block's position on every axis, its rows and its columns.
+class Epilogue {
+public:
+  static constexpr int64_t kMaxParameters = 48;
+
+  Epilogue(const int64_t *fields, Operand out) : fields_(fields), out_(out) {}
+  /// False if the kernel fails the run.
+  bool apply(int64_t matrix, Range rows, Range columns) const;
+
+private:
+  const int64_t *fields_;
+  Operand out_;
+};
+
+/// One call of a routine. Results do not depend on the number of threads, nor on who does what.
+struct Task {
+  const Simd &simd;
+  Operand out;
+  const int64_t *attributes;
+  Epilogue epilogue;
+  const Team &team;
+
+  Operand operand(int number) const;
+  /// Whether a block of the result holds no infinity and no NaN.
+  bool isFinite(int64_t matrix, Range rows, Range columns) const;
+  float *scratch(int worker) const { return reinterpret_cast<float *>(team.scratch(worker)); }
+};
+
+/// The scratch memory of every routine, to which some add their own.
+inline constexpr int64_t kScratchFloats = int64_t{1} << 19;
+
+/// `[..., rows, depth]` by `[..., depth, columns]`. The attribute tells whether to fail if a result
+/// is not finite.
+bool multiply(const Task &task);
+
+/// These take `[images, channels, height, width]` with dense rows, and give
+/// `[images, channels, positions]`. For each of the two axes, their attributes are the fields of a
+/// WindowAxis. `convolve` also takes dense filters, as `[groups, channels out, channels in *
+/// taps]`; it fails if a result is not finite.
+bool convolve(const Task &task);
+bool poolMaximum(const Task &task);
+
+/// Takes queries, keys, values, a scale and an additive mask. The attributes tell whether to heed
+/// the mask, and whether each query sees only the keys up to its own position. It fails if a
+/// result is not finite, or a key or value that some queries do not see.
+bool attend(const Task &task);
+/// `attend` needs this many more floats of scratch memory for each feature of a query or a value.
+inline constexpr int64_t kAttentionFloatsPerFeature = 512;
+
+/// Takes dense `[groups, count, width]` slices and `[count]` i64 rows, and gives their sums as
+/// `[groups, rows, width]`. The attribute is the size of a float, which may also be 8. No epilogue.
+bool scatter(const Task &task);
+
+/// The library kernel of that name, which takes a Team in place of scratch memory; or null.
+KernelFunction findKernel(std::string_view name);
+
+/// A KernelFunction that takes a Team. The parameters are the positions of the attributes
+/// and of the Epilogue, the result, the operands, the attributes and the Epilogue.
+template <bool (*LibraryCall)(const Task &)>
+uint8_t run(const int64_t *parameters, int64_t, int64_t, void *team) {
+  const Operand out(parameters + 2);
+  if (out.matrixCount() == 0 || out.size(-2) == 0 || out.size(-1) == 0) return 0;
+  return !LibraryCall({*activeSimd(), out, parameters + parameters[0],
+                       Epilogue(parameters + parameters[1], out),
+                       *static_cast<const Team *>(team)});
+}
+
+} // namespace sot::graph::library

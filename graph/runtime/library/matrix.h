@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+
+// The files in simd/ are compiled for instruction sets that the host may lack. What they share with
+// other code is always inlined, so that the linker cannot pick their copy of it.
+#define SOT_INLINE [[gnu::always_inline]] inline
+
+namespace sot::graph::library {
+
+SOT_INLINE constexpr int64_t ceilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
+SOT_INLINE constexpr int64_t roundUp(int64_t a, int64_t b) { return ceilDiv(a, b) * b; }
+SOT_INLINE constexpr int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+SOT_INLINE constexpr int64_t greatest(int64_t a, int64_t b) { return a < b ? b : a; }
+
+struct Range {
+  int64_t begin, end;
+
+  SOT_INLINE int64_t size() const { return end - begin; }
+  /// One of `parts` nearly equal pieces, cut at multiples of `unit` from the beginning.
+  SOT_INLINE Range piece(int64_t part, int64_t parts, int64_t unit = 1) const {
+    const int64_t units = ceilDiv(size(), unit);
+    return {least(end, begin + ceilDiv(units * part, parts) * unit),
+            least(end, begin + ceilDiv(units * (part + 1), parts) * unit)};
+  }
+};
+
+struct Matrix {
+  float *data;
+  int64_t rowStride, columnStride;
+
+  SOT_INLINE float *at(int64_t row, int64_t column) const {
+    return data + row * rowStride + column * columnStride;
+  }
+  SOT_INLINE Matrix from(int64_t row, int64_t column) const {
+    return {at(row, column), rowStride, columnStride};
+  }
+  SOT_INLINE Matrix transposed() const { return {data, columnStride, rowStride}; }
+};
+
+/// How a window moves along one axis of an image.
+struct WindowAxis {
+  int64_t size, positions, taps, stride, dilation, padding;
+
+  /// May lie in the padding.
+  SOT_INLINE int64_t source(int64_t position, int64_t tap) const {
+    return position * stride + tap * dilation - padding;
+  }
+  /// Those `i` in `range` for which `first + i * stride` lies in the image.
+  SOT_INLINE Range inside(int64_t first, Range range) const {
+    if (first + range.begin * stride < 0) range.begin = least(range.end, ceilDiv(-first, stride));
+    if (first + (range.end - 1) * stride >= size)
+      range.end = greatest(range.begin, first < size ? ceilDiv(size - first, stride) : 0);
+    return range;
+  }
+};
+
+/// Images with dense rows, and a window that slides over them.
+struct Images {
+  const float *data;
+  int64_t imageStride, channelStride, rowStride;
+  WindowAxis y, x;
+  /// The memory from the first element to the last, all of which may be read.
+  const float *begin, *end;
+
+  SOT_INLINE int64_t taps() const { return y.taps * x.taps; }
+  SOT_INLINE int64_t positions() const { return y.positions * x.positions; }
+};
+
+/// Visits a range of window positions, numbered through all images, one piece of a row at a time.
+/// The last argument of `visit` counts from the beginning of `range`.
+template <typename Visit>
+SOT_INLINE void forEachRun(const Images &images, Range range, Visit visit) {
+  const int64_t line = range.begin / images.x.positions;
+  int64_t x = range.begin - line * images.x.positions, image = line / images.y.positions;
+  int64_t y = line - image * images.y.positions;
+  for (int64_t done = 0; done < range.size(); x = 0) {
+    const int64_t count = least(images.x.positions - x, range.size() - done);
+    visit(image, y, x, Range{done, done + count});
+    done += count;
+    if (++y < images.y.positions) continue;
+    y = 0;
+    ++image;
+  }
+}
+
+} // namespace sot::graph::library

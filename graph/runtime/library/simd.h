@@ -1,0 +1,80 @@
+#pragma once
+
+#include "graph/runtime/library/matrix.h"
+
+namespace sot::graph::library {
+
+/// `sums[j][i]` gets the sum over k of `panel[k][i] * factors(j, k)`, where i runs along vectors.
+struct Multiplication {
+  const float *panel;
+  int64_t panelStride, vectors;
+  Matrix factors;
+  int64_t columns, depth;
+  float *sums;
+  int64_t sumsStride;
+  bool adds = false;
+  /// Rows of `depth` factors that are needed soon.
+  Matrix ahead = {};
+  Range aheadRows = {};
+};
+
+/// The state of a softmax that sees its keys block by block. Queries run along vectors.
+struct RunningSoftmax {
+  int64_t width, features;
+  float *peaks, *totals;
+  /// `[features][width]`: the values so far, weighted but not yet divided by `totals`.
+  float *sums;
+};
+
+/// A band of one channel, in which each tap of a window is a fixed offset from its position.
+struct Band {
+  int64_t rows, pitch, stagedRows;
+  const int64_t *offsets;
+  float *staged, *results;
+};
+
+inline constexpr int64_t kMaxLanes = 16;
+
+/// The inner loops of the routines, for one instruction set.
+struct Simd {
+  int64_t lanes;
+  /// The number of vectors across a panel that suits `multiply` best, and the most that it takes.
+  int64_t panelVectors, maxPanelVectors;
+
+  void (*multiply)(const Multiplication &work);
+  /// `out(i, j)` gets the dot product of the dense rows `few[i]` and `many[j]`.
+  void (*dots)(Matrix few, Matrix many, Matrix out, int64_t rows, int64_t columns, int64_t depth);
+  /// The same, if it is `many[k]` and the rows of `out` that are dense.
+  void (*combine)(Matrix few, Matrix many, Matrix out, int64_t rows, int64_t columns,
+                  int64_t depth);
+  /// Copies or adds a matrix to another, whatever their layouts.
+  void (*transfer)(Matrix from, Matrix to, int64_t rows, int64_t columns, bool adds);
+  /// Raises no exception.
+  bool (*isFinite)(Matrix matrix, int64_t rows, int64_t columns);
+  /// Writes `from(i, k)` to `panel[k][i]`, whose rows are whole vectors.
+  void (*pack)(Matrix from, float *panel, int64_t rows, int64_t depth);
+
+  /// Writes the windows at `positions` to `to(channel, tap)[position]`, with zeros as padding.
+  void (*packWindows)(const Images &images, Range positions, int64_t channels, Matrix to);
+  /// Slides over the rows from `firstRow` on, and sums with `weights` or else takes the maximum.
+  void (*slide)(const Images &plane, int64_t firstRow, const Band &band, const float *weights);
+
+  /// Turns `scores[keys][width]` into weights. Key j is hidden from query i if `j > i + diagonal`.
+  void (*weigh)(float *scores, int64_t keys, int64_t diagonal, const RunningSoftmax &state);
+  /// Multiplies each row of `rows[count][width]` by `factors[width]`.
+  void (*scale)(float *rows, const float *factors, int64_t width, int64_t count);
+
+  /// Winograd's three transforms. Each matrix holds 16 planes that lie `planeStride` apart.
+  void (*transformTiles)(float *tiles, int64_t planeStride, int64_t count);
+  void (*transformFilters)(const float *filters, float *to, int64_t planeStride, int64_t count);
+  /// Writes the upper and lower rows of the 2 by 2 results. Tells whether all are finite.
+  bool (*transformSums)(const float *sums, int64_t planeStride, int64_t count, float *upper,
+                        float *lower);
+};
+
+extern const Simd kBaseline, kAvx2, kAvx512;
+
+/// Starts as the one for `hostProcessor`. Tests replace it.
+const Simd *&activeSimd();
+
+} // namespace sot::graph::library

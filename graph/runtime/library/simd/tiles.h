@@ -1,0 +1,66 @@
+#pragma once
+
+#include "graph/runtime/library/simd/vectors.h"
+
+namespace sot::graph::library {
+namespace {
+
+/// A tile's sums, one row of the panel and one factor must fit in the registers.
+constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2, kMaxPanelVectors = kRegisters == 32 ? 4 : 3;
+
+constexpr int tileColumns(int vectors) {
+  if (vectors == 1) return 12;
+  return kRegisters == 16 && vectors == 3 ? 4 : 6;
+}
+
+template <int Vectors, int Columns>
+[[gnu::noinline]] void multiplyTile(const Multiplication &work, int64_t column, Range ahead) {
+  Vector tile[Columns][Vectors];
+  SOT_UNROLL for (auto &sums : tile) { SOT_UNROLL for (Vector &sum : sums) sum = Vector{}; }
+  const float *panel = work.panel, *factors = work.factors.at(column, 0);
+  const int64_t panelStride = work.panelStride, step = work.factors.columnStride;
+  const int64_t stride = work.factors.rowStride;
+  for (int64_t k = 0; k < work.depth; k += kLineFloats) {
+    // A diagonal meets every cache line, whether it is the rows or the columns that are dense.
+    for (int64_t row = ahead.begin; row < ahead.end; ++row)
+      __builtin_prefetch(work.ahead.at(row, k + (row & (kLineFloats - 1))), 0, 2);
+    _Pragma("GCC unroll 1") for (int64_t left = least(kLineFloats, work.depth - k); left > 0;
+                                 --left, panel += panelStride, factors += step) {
+      Vector row[Vectors];
+      SOT_UNROLL for (int v = 0; v < Vectors; ++v) row[v] = load(panel + v * kLanes);
+      SOT_UNROLL for (int j = 0; j < Columns; ++j) {
+        const Vector factor = splat(factors[j * stride]);
+        SOT_UNROLL for (int v = 0; v < Vectors; ++v) tile[j][v] += row[v] * factor;
+      }
+    }
+  }
+  float *sums = work.sums + column * work.sumsStride;
+  const int64_t sumsStride = work.sumsStride;
+  const bool adds = work.adds;
+  SOT_UNROLL for (int j = 0; j < Columns; ++j, sums += sumsStride) {
+    SOT_UNROLL for (int v = 0; v < Vectors; ++v) {
+      store(sums + v * kLanes, adds ? tile[j][v] + load(sums + v * kLanes) : tile[j][v]);
+    }
+  }
+}
+
+template <int Vectors> void multiplyPanel(const Multiplication &work) {
+  if constexpr (Vectors > 1)
+    if (work.vectors < Vectors) return multiplyPanel<Vectors - 1>(work);
+  const int64_t aheadRows = work.aheadRows.size();
+  const int64_t aheadShare =
+      aheadRows == 0 ? 0 : ceilDiv(aheadRows, ceilDiv(work.columns, tileColumns(Vectors)));
+  int64_t column = 0, fetched = work.aheadRows.begin;
+  auto cover = [&]<int Columns>() {
+    for (; column + Columns <= work.columns; column += Columns, fetched += aheadShare)
+      multiplyTile<Vectors, Columns>(work, column,
+                                     {fetched, least(fetched + aheadShare, work.aheadRows.end)});
+  };
+  cover.template operator()<tileColumns(Vectors)>();
+  cover.template operator()<4>();
+  cover.template operator()<2>();
+  cover.template operator()<1>();
+}
+
+} // namespace
+} // namespace sot::graph::library

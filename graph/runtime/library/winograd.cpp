@@ -1,0 +1,220 @@
+// A 4 by 4 tile of the image and a 3 by 3 filter are each transformed into 16 planes. Their
+// products plane by plane, summed over the channels, transform back into 2 by 2 results.
+
+#include "graph/runtime/library/blocking.h"
+#include "graph/runtime/library/convolution.h"
+
+namespace sot::graph::library {
+
+namespace {
+
+constexpr int64_t kPlanes = 16;
+/// A block's tiles, the channels that one pass sums, and the filters that are transformed at once.
+constexpr int64_t kBlockTiles = 64, kPassChannels = 128, kBlockFilters = 12;
+/// Keeps the planes out of each other's cache sets.
+constexpr int64_t kSkew = 16;
+/// In the time of one vector multiplication: for one plane, transforming a vector of tiles, a
+/// vector of sums, and a filter.
+constexpr double kTileCost = 14, kSumCost = 8, kFilterCost = 1.2;
+/// What the scratch memory has left for the transformed tiles of all channels.
+constexpr int64_t kTileFloats = kScratchFloats * 7 / 8;
+
+/// Zero if the channels are too many.
+int64_t tileVectorsFor(const Task &task) {
+  const int64_t inputs = greatest(task.operand(1).size(-1) / 9, 1);
+  return least(kBlockTiles, kTileFloats / (kPlanes * inputs)) / task.simd.lanes;
+}
+
+Images tilesOf(Images images) {
+  for (WindowAxis *slide : {&images.y, &images.x}) {
+    slide->positions = ceilDiv(slide->positions, 2);
+    slide->taps = 4;
+    slide->stride = 2;
+  }
+  return images;
+}
+
+/// Whether the first filter ignores one of its taps, as those of a masked convolution all do. The
+/// transforms would let rounding errors through from the pixels under that tap.
+bool isMasked(const Operand &filters) {
+  for (int64_t tap = 0; tap < 9; ++tap) {
+    int64_t position = tap;
+    while (position < filters.size(-1) && filters.data()[position] == 0) position += 9;
+    if (position >= filters.size(-1)) return true;
+  }
+  return false;
+}
+
+/// One block of tiles, for one group of channels.
+class TileBlock {
+public:
+  TileBlock(const Task &task, int64_t group, Range tiles, float *scratch)
+      : task_(task), simd_(task.simd), images_(imagesOf(task)), grid_(tilesOf(images_)),
+        filters_(task.operand(1).matrix(group)), inputs_(task.operand(1).size(-1) / 9),
+        firstOutput_(group * task.operand(1).size(-2)), tiles_(tiles),
+        width_(roundUp(tiles.size(), simd_.lanes)), sumStride_(kBlockFilters * width_ + kSkew),
+        results_(scratch), sums_(results_ + 4 * kBlockFilters * width_),
+        factors_(sums_ + kPlanes * sumStride_), panels_(factors_ + kPlanes * kFactorStride) {
+    grid_.data += group * inputs_ * grid_.channelStride;
+  }
+
+  void pack() const {
+    for (int64_t pass = 0; pass < passes(); ++pass) packTiles(inputsOf(pass));
+  }
+
+  bool run(Range outputs) const {
+    bool succeeded = true;
+    for (int64_t first = outputs.begin; first < outputs.end; first += kBlockFilters) {
+      const Range some{first, least(first + kBlockFilters, outputs.end)};
+      for (int64_t pass = 0; pass < passes(); ++pass) multiply(inputsOf(pass), some);
+      succeeded &= storeResults(some) && finish(some);
+    }
+    return succeeded;
+  }
+
+private:
+  static constexpr int64_t kFactorPitch = kPassChannels + kSkew;
+  static constexpr int64_t kFactorStride = kBlockFilters * kFactorPitch + kSkew;
+
+  int64_t passes() const { return greatest(ceilDiv(inputs_, kPassChannels), 1); }
+  Range inputsOf(int64_t pass) const { return Range{0, inputs_}.piece(pass, passes(), 16); }
+
+  int64_t panelStride() const { return inputs_ * width_ + kSkew; }
+  float *panelAt(Range panel, Range inputs) const {
+    return panels_ + inputs.begin * width_ + (panel.begin - tiles_.begin) * inputs.size();
+  }
+
+  void packTiles(Range inputs) const {
+    // The transform finds these still in the innermost cache.
+    constexpr int64_t kChannelsAtOnce = 16;
+    forEachPanel(simd_, tiles_, [&](Range panel) {
+      const int64_t width = roundUp(panel.size(), simd_.lanes);
+      for (int64_t done = 0; done < inputs.size(); done += kChannelsAtOnce) {
+        const int64_t count = least(kChannelsAtOnce, inputs.size() - done);
+        Images part = grid_;
+        part.data += (inputs.begin + done) * grid_.channelStride;
+        float *to = panelAt(panel, inputs) + done * width;
+        simd_.packWindows(part, panel, count, {to, width, panelStride()});
+        simd_.transformTiles(to, panelStride(), count * width);
+      }
+    });
+  }
+
+  void multiply(Range inputs, Range outputs) const {
+    float *const following = inputs.end < inputs_ ? filters_.at(outputs.begin, 9 * inputs.end)
+                                                  : filters_.at(outputs.end, 0);
+    for (int64_t j = 0; j < outputs.size(); ++j)
+      simd_.transformFilters(filters_.at(outputs.begin + j, 9 * inputs.begin),
+                             factors_ + j * kFactorPitch, kFactorStride, inputs.size());
+    forEachPanel(simd_, tiles_, [&](Range panel) {
+      const int64_t vectors = ceilDiv(panel.size(), simd_.lanes);
+      Multiplication work{panelAt(panel, inputs),
+                          vectors * simd_.lanes,
+                          vectors,
+                          {factors_, kFactorPitch, 1},
+                          outputs.size(),
+                          inputs.size(),
+                          sums_ + (panel.begin - tiles_.begin),
+                          width_,
+                          inputs.begin > 0};
+      for (int64_t plane = 0; plane < kPlanes; ++plane) {
+        // Each plane fetches one of the following filters, which is nine rows long.
+        work.ahead = {following + plane * filters_.rowStride, inputs.size(), 1};
+        work.aheadRows.end = plane < kBlockFilters && panel.begin == tiles_.begin ? 9 : 0;
+        simd_.multiply(work);
+        work.panel += panelStride();
+        work.factors.data += kFactorStride;
+        work.sums += sumStride_;
+      }
+    });
+  }
+
+  /// Visits the pixels of each row of results, and where that row lies in `results_`.
+  template <typename Visit> void forEachRow(Visit visit) const {
+    const int64_t height = images_.y.positions, width = images_.x.positions;
+    forEachRun(grid_, tiles_, [&](int64_t image, int64_t y, int64_t x, Range run) {
+      for (int64_t row = 2 * y; row < least(2 * y + 2, height); ++row)
+        visit(image, Range{row * width + 2 * x, row * width + least(2 * (x + run.size()), width)},
+              results_ + row % 2 * 2 * kBlockFilters * width_ + 2 * run.begin);
+    });
+  }
+
+  bool storeResults(Range outputs) const {
+    const bool isFinite = simd_.transformSums(sums_, sumStride_, outputs.size() * width_, results_,
+                                              results_ + 2 * kBlockFilters * width_);
+    const Matrix out = task_.out.matrix(0).transposed().from(0, firstOutput_ + outputs.begin);
+    forEachRow([&](int64_t image, Range pixels, float *results) {
+      Matrix to = out.from(pixels.begin, 0);
+      to.data += image * task_.out.stride(0);
+      simd_.transfer({results, 1, 2 * width_}, to, pixels.size(), outputs.size(), false);
+    });
+    return isFinite;
+  }
+
+  bool finish(Range outputs) const {
+    bool succeeded = true;
+    int64_t current = 0;
+    Range pending{0, 0};
+    auto flush = [&] {
+      if (pending.size() == 0) return;
+      succeeded &= task_.epilogue.apply(
+          current, {firstOutput_ + outputs.begin, firstOutput_ + outputs.end}, pending);
+    };
+    forEachRow([&](int64_t image, Range pixels, float *) {
+      if (image == current && pixels.begin == pending.end) {
+        pending.end = pixels.end;
+        return;
+      }
+      flush();
+      current = image;
+      pending = pixels;
+    });
+    flush();
+    return succeeded;
+  }
+
+  const Task &task_;
+  const Simd &simd_;
+  Images images_, grid_;
+  Matrix filters_;
+  int64_t inputs_, firstOutput_;
+  Range tiles_;
+  int64_t width_, sumStride_;
+  float *results_, *sums_, *factors_, *panels_;
+};
+
+} // namespace
+
+bool suitsWinograd(const Task &task) {
+  const Images images = imagesOf(task);
+  for (const WindowAxis &slide : {images.y, images.x})
+    if (slide.taps != 3 || slide.stride != 1 || slide.dilation != 1) return false;
+  const auto blockVectors = static_cast<double>(tileVectorsFor(task));
+  if (blockVectors == 0) return false;
+  auto vectorsOf = [&](const Images &windows) {
+    return static_cast<double>(ceilDiv(task.out.size(0) * windows.positions(), task.simd.lanes));
+  };
+  const auto inputs = static_cast<double>(task.operand(1).size(-1)) / 9;
+  const auto outputs = static_cast<double>(task.operand(1).size(-2));
+  const double tiles = vectorsOf(tilesOf(images));
+  const double blocks = 1 + tiles / blockVectors;
+  const double transformed = tiles * (inputs * outputs + inputs * kTileCost + outputs * kSumCost) +
+                             blocks * inputs * outputs * kFilterCost;
+
+  return kPlanes * transformed < 9 * vectorsOf(images) * inputs * (outputs + kPackCost) &&
+         !isMasked(task.operand(1));
+}
+
+bool convolveWinograd(const Task &task) {
+  const Operand filters = task.operand(1);
+  const Cutting cutting{kTileCost, kFilterCost, tileVectorsFor(task), kBlockFilters,
+                        4 * kBlockFilters};
+  return sharePieces(task, filters.size(0), task.out.size(0) * tilesOf(imagesOf(task)).positions(),
+                     filters.size(-2), cutting, [&](const Piece &piece) {
+                       const TileBlock block(task, piece.matrix, piece.rows, piece.scratch);
+                       if (!piece.repeatsRows) block.pack();
+                       return block.run(piece.columns);
+                     });
+}
+
+} // namespace sot::graph::library

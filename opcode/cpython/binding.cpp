@@ -1,0 +1,72 @@
+#include "opcode/cpython/binding.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+namespace sot {
+
+namespace {
+
+PyObject *nameOfParameter(PyCodeObject *code, int index) {
+  return PyTuple_GET_ITEM(code->co_localsplusnames, index);
+}
+
+int namedParameters(PyCodeObject *code) { return code->co_argcount + code->co_kwonlyargcount; }
+
+} // namespace
+
+bool BoundArguments::bind(PyObject *callable, Arguments arguments) {
+  PyObject *self = PyMethod_Check(callable) ? PyMethod_GET_SELF(callable) : nullptr;
+  function = self ? PyMethod_GET_FUNCTION(callable) : callable;
+  if (!PyFunction_Check(function)) return false;
+  auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(function));
+  if (makesGenerator(code)) return false;
+
+  if (self) slots.push_back(self);
+  llvm::append_range(slots, arguments.values.take_front(arguments.positionalCount()));
+  const size_t positional = std::min<size_t>(slots.size(), code->co_argcount);
+  if (code->co_flags & CO_VARARGS)
+    extraPositional = makeTuple(Objects(slots).drop_front(positional));
+  else if (slots.size() > positional)
+    return false;
+  slots.truncate(positional);
+  slots.resize(namedParameters(code));
+  if (code->co_flags & CO_VARKEYWORDS) extraKeywords = own(PyDict_New());
+
+  for (size_t index = 0; index < arguments.keywordCount(); ++index)
+    if (!bindKeyword(code, itemsOf(arguments.names)[index],
+                     arguments[arguments.positionalCount() + index]))
+      return false;
+  if (!bindDefaults(code)) return false;
+  if (extraPositional) slots.push_back(extraPositional);
+  if (extraKeywords) slots.push_back(extraKeywords);
+  // An allocation may have run a finaliser.
+  return PyFunction_GET_CODE(function) == asObject(code);
+}
+
+bool BoundArguments::bindKeyword(PyCodeObject *code, PyObject *name, PyObject *value) {
+  if (!PyUnicode_CheckExact(name)) return false;
+  const bool isInterned = PyUnicode_CHECK_INTERNED(name);
+  for (int index = code->co_posonlyargcount; index < namedParameters(code); ++index)
+    if (PyObject *parameter = nameOfParameter(code, index);
+        parameter == name || (!isInterned && PyUnicode_Compare(parameter, name) == 0))
+      return std::exchange(slots[index], value) == nullptr;
+  return extraKeywords && check(PyDict_SetItem(extraKeywords, name, value)) == 0;
+}
+
+bool BoundArguments::bindDefaults(PyCodeObject *code) {
+  PyObject *positional = PyFunction_GET_DEFAULTS(function);
+  PyObject *keywords = PyFunction_GET_KW_DEFAULTS(function);
+  const Py_ssize_t required = code->co_argcount - (positional ? Py_SIZE(positional) : 0);
+  for (int index = 0; index < namedParameters(code); ++index) {
+    if (slots[index]) continue;
+    if (index >= code->co_argcount)
+      slots[index] = keywords ? dictItem(keywords, nameOfParameter(code, index)) : nullptr;
+    else if (positional && index >= required)
+      slots[index] = itemsOf(positional)[index - required];
+    if (!slots[index]) return false;
+    defaults.add(share(slots[index]));
+  }
+  return true;
+}
+
+} // namespace sot

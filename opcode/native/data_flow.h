@@ -1,0 +1,34 @@
+// Where a segment's tensors and their gradients go.
+#pragma once
+
+#include "opcode/segment/segment.h"
+
+#include <llvm/ADT/BitVector.h>
+
+namespace sot {
+
+/// Whether the step makes a tensor that needs a gradient, or records a write to one.
+bool givesGradient(const Step &step);
+/// The same, unless all that it makes are views.
+bool computesWithGradient(const Step &step);
+
+void forEachRegister(const Step &step, llvm::function_ref<void(uint32_t)> visit);
+void forEachNewTensor(const Step &step, llvm::function_ref<void(const ValueCheck &)> visit);
+
+class DataFlow {
+public:
+  explicit DataFlow(const Segment &segment);
+
+  /// Whether the tensor's memory may change once it is made: others can reach it, or a step writes.
+  bool isExposed(uint32_t index) const { return exposed[index]; }
+
+  /// Whether one autograd node can stand for those of `outputs`, which are made before step `end`.
+  /// That is so if every backward pass reaches all of them or none, and no caller can name one.
+  bool canShareNode(llvm::ArrayRef<uint32_t> outputs, size_t end) const;
+
+private:
+  const Segment &segment;
+  llvm::BitVector escapes, exposed;
+};
+
+} // namespace sot

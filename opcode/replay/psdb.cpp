@@ -1,0 +1,91 @@
+#include "opcode/replay/psdb.h"
+
+#include "opcode/simulate/rules/rules.h"
+
+namespace sot {
+
+namespace {
+
+/// The code objects are kept, so that no other gets their address.
+llvm::DenseSet<std::pair<PyObject *, int>> &forbidden() {
+  static auto *marks = new llvm::DenseSet<std::pair<PyObject *, int>>;
+  return *marks;
+}
+
+Object inSot(const Call &call) {
+  call.heap().fix(call.callable);
+  return boolean(true);
+}
+
+Object breakGraph(const Call &call) {
+  call.heap().fix(call.callable);
+  call.simulator.breakHere({Category::Requested, "psdb.breakgraph is called"});
+  return none();
+}
+
+/// Like a switch of mode, it is a step that happens exactly once, in its turn.
+Object print(const Call &call) {
+  call.heap().fix(call.callable);
+  Recorder &recorder = call.simulator.recorder();
+  ArgumentSummary summary;
+  std::optional<Operands> operands = recorder.operandsOf(call.arguments.values, summary);
+  if (!operands) return call.unknown();
+  Object printer, result;
+  {
+    const Unobserved unobserved;
+    printer = share(SOT_IMPORT("sot.psdb", "_print_translated"));
+    result = Object::steal(tryCall(printer, call.arguments));
+  }
+  if (!result) {
+    call.simulator.breakHere({Category::Exception, "psdb.print raised an exception"});
+    throw PythonError{};
+  }
+  Trace &trace = recorder.trace;
+  trace.addStep({.kind = Step::State,
+                 .irreversible = true,
+                 .callable = trace.pool().keep(printer),
+                 .arguments = std::move(*operands),
+                 .names = trace.pool().keep(call.arguments.names),
+                 .result = {.kind = ValueCheck::Equal, .operand = trace.constant(Py_None)}});
+  call.simulator.advance();
+  return result;
+}
+
+} // namespace
+
+void forbid(PyObject *code, Event::Kind kind) {
+  if (forbidden().insert({code, kind}).second) Py_INCREF(code);
+}
+
+bool isError(const Event &event, const Translation &translation) {
+  if (event.kind == Event::Retranslation) return false;
+  if (translation.options.strict || (event.kind == Event::Fallback && translation.inStrictMode()))
+    return true;
+  // Giving up on a function that is too small is no fault of its code.
+  if (event.reason.category == Category::NoGain && translation.gainsNothing()) return false;
+  return llvm::any_of(event.stack, [&](const Event::Place &place) {
+    return forbidden().contains({place.code, event.kind});
+  });
+}
+
+Object errorOf(const Event &event) {
+  const Unobserved unobserved;
+  return callObject(SOT_IMPORT("sot._engine", "strict_error"), {event.toPython().get()});
+}
+
+bool asksForFallback(PyObject *callable) {
+  static PyObject *fallback = nullptr;
+  if (!fallback) {
+    const Unobserved unobserved;
+    fallback = SOT_IMPORT("sot.psdb", "fallback");
+  }
+  return callable == fallback;
+}
+
+void addPsdbRules(RuleTable &table) {
+  table.add(SOT_IMPORT("sot.psdb", "in_sot"), {inSot, 0, 0});
+  table.add(SOT_IMPORT("sot.psdb", "breakgraph"), {breakGraph, 0, 0});
+  table.add(SOT_IMPORT("sot.psdb", "print"), {print, 0, anyNumber, true});
+}
+
+} // namespace sot

@@ -1,0 +1,470 @@
+#include "opcode/replay/translated.h"
+
+#include "opcode/cpython/binding.h"
+#include "opcode/cpython/native_thread.h"
+#include "opcode/cpython/skip.h"
+#include "opcode/export/external_backend.h"
+#include "opcode/global/global_mode.h"
+#include "opcode/report/reporter.h"
+#include "opcode/simulate/rules/rules.h"
+#include "opcode/simulate/simulator.h"
+#include "opcode/tensors/tracers.h"
+
+#include <llvm/Support/SaveAndRestore.h>
+#include <structmember.h>
+
+namespace sot {
+
+namespace {
+
+struct Cache {
+  PyObject base;
+  Translation *translation;
+  /// The entry of the latest function that was called without a frame.
+  Entry *entry;
+  const char *latestFallback;
+  PyObject *weakReferences;
+};
+
+struct Translated {
+  PyObject base;
+  vectorcallfunc vectorcall;
+  PyObject *target;
+  Cache *cache;
+  /// Null, or a function that checks the arguments and lists their changing axes.
+  PyObject *checkInputs;
+  /// For a method of a translated object: the original's class, and the method's name in it.
+  PyObject *inheritedFrom, *name;
+  /// Whether `strict` lets it run in Python when it is given no tensor.
+  bool isLenient;
+
+  Translation &translation() const { return *cache->translation; }
+  /// What the reports name it by.
+  PyObject *subject() const { return translation().forward ? translation().forward.get() : target; }
+};
+
+PyTypeObject *cacheType = nullptr, *translatedType = nullptr;
+
+/// The family of the innermost call. An object's options hold for calls that come from outside it.
+thread_local int64_t runningFamily = 0;
+
+bool isCalledFromInside(const Translation &translation) {
+  return translation.options.family != 0 && translation.options.family == runningFamily;
+}
+
+Translated &unwrap(PyObject *object) { return *reinterpret_cast<Translated *>(object); }
+Cache &asCache(PyObject *object) { return *reinterpret_cast<Cache *>(object); }
+
+/// Turns gradients off in every framework, for `training=False`.
+class WithoutGradients {
+public:
+  WithoutGradients() {
+    for (const Framework *framework : frameworks())
+      if (framework->getGradMode && callObject(framework->getGradMode) == Py_True) {
+        callObject(framework->setGradMode, {Py_False});
+        switched.push_back(framework);
+      }
+  }
+  WithoutGradients(const WithoutGradients &) = delete;
+  WithoutGradients &operator=(const WithoutGradients &) = delete;
+  ~WithoutGradients() {
+    SavedError saved;
+    for (const Framework *framework : switched)
+      Object::steal(tryCall(framework->setGradMode, {Py_True}));
+  }
+
+private:
+  llvm::SmallVector<const Framework *, 2> switched;
+};
+
+/// Registers the frameworks that have been imported since the last look.
+void noticeFrameworks() {
+  static Py_ssize_t knownModules = 0;
+  const Py_ssize_t modules = PyDict_GET_SIZE(PyImport_GetModuleDict());
+  if (modules == knownModules) return;
+  if (callObject(SOT_IMPORT("sot._frameworks", "register_imported")) == Py_True)
+    knownModules = modules;
+}
+
+PyObject *callTarget(const Translated &self, Arguments arguments) {
+  const llvm::SaveAndRestore family(runningFamily, self.translation().options.family);
+  return tryCall(self.target, arguments);
+}
+
+PyObject *runUntranslated(Translated &self, Arguments arguments, Category category,
+                          const char *detail) {
+  Translation &translation = self.translation();
+  ++translation.counts.fallbacks;
+  if (std::exchange(self.cache->latestFallback, detail) != detail) {
+    Event event{Event::Fallback, {category, detail}};
+    if (PyCodeObject *code = subjectOf(self.subject()))
+      event.stack.push_back({share(code), code->co_firstlineno});
+    translation.note(event, detail);
+  }
+  if (Reporter *reporting = reporter()) reporting->runsUntranslated(self.subject());
+  return callTarget(self, arguments);
+}
+
+DeclaredAxes checkInputs(const Translated &self, Arguments arguments) {
+  DeclaredAxes declared;
+  for (const Object pairs = callObject(self.checkInputs, arguments);
+       PyObject * pair : itemsOf(pairs))
+    declared[itemsOf(pair)[0]] = PyLong_AsUnsignedLongLongMask(itemsOf(pair)[1]);
+  return declared;
+}
+
+/// `start` has no function if the arguments could not be bound. This is not inlined, since a deep
+/// recursion runs untranslated, and should not pay for its stack frame.
+[[gnu::noinline]] PyObject *runTranslated(Translated &self, Arguments arguments,
+                                          const EntryState &start, DeclaredAxes &declared) {
+  Translation &translation = self.translation();
+  // A segment that runs to the function's return needs neither the hook nor a frame.
+  Replay outcome;
+  const bool direct = start.function != nullptr;
+  if (direct) {
+    PyObject *code = PyFunction_GET_CODE(start.function);
+    Entry *&entry = self.cache->entry;
+    if (!entry || entry->code != code)
+      entry = &translation.cache.entry(reinterpret_cast<PyCodeObject *>(code), 0);
+    replay(*entry, start, translation.options.native, outcome);
+    if (outcome.segment && outcome.departure.kind == Exit::Return) {
+      translation.accountReplay(*outcome.segment, 0);
+      ++translation.counts.cacheHits;
+      return outcome.departure.value.release();
+    }
+  }
+  // Asking costs time, and the guards of every segment with tensor work fail under a tracer.
+  if (!outcome.segment && isFrameworkTracing()) return callTarget(self, arguments);
+  const llvm::SaveAndRestore family(runningFamily, translation.options.family);
+  Simulator simulator(translation);
+  simulator.declared = std::move(declared);
+  return simulator.start(self.target, arguments, direct ? &outcome : nullptr);
+}
+
+[[gnu::noinline]] PyObject *bindAndRun(Translated &self, Arguments arguments,
+                                       DeclaredAxes &declared) {
+  BoundArguments bound;
+  if (!bound.bind(self.target, arguments)) return runTranslated(self, arguments, {}, declared);
+  return runTranslated(self, arguments, {bound.function, bound.slots}, declared);
+}
+
+PyObject *run(Translated &self, Arguments arguments, StackRoom room) {
+  Translation &translation = self.translation();
+  DeclaredAxes declared;
+  if (self.checkInputs && !isCalledFromInside(translation)) declared = checkInputs(self, arguments);
+  // Once the interpreter shuts down, modules are cleared and none can be imported.
+  if (settings.disabled || !Py_IsInitialized()) return callTarget(self, arguments);
+  if (self.isLenient && llvm::none_of(arguments.values, isTensor))
+    return tryCall(self.target, arguments);
+  if (room != StackRoom::Ample)
+    return runUntranslated(self, arguments, Category::Limit, stackLimit);
+  if (isTraced())
+    return runUntranslated(self, arguments, Category::Traced, "a debugger or profiler is active");
+  if (translation.gainsNothing())
+    return runUntranslated(self, arguments, Category::NoGain, "too little tensor work");
+  if (!bindsDirectly(self.target, arguments)) return bindAndRun(self, arguments, declared);
+  return runTranslated(self, arguments, {self.target, arguments.values}, declared);
+}
+
+PyObject *runWithBackend(Translated &self, Arguments arguments, StackRoom room) {
+  PyObject *result = run(self, arguments, room);
+  PyObject *backend = self.translation().backend;
+  return backend ? raiseIfBackendFailed(backend, result) : result;
+}
+
+void beginCall(Translation &translation) {
+  // Loading a framework's tables is most of what a first translation takes.
+  const Interlude loading(translation.counts.calls == 0 ? reporter() : nullptr,
+                          {Part::Translation});
+  if (Py_IsInitialized()) noticeFrameworks();
+  ++translation.counts.calls;
+}
+
+bool keepsGradients(const Translation &translation) {
+  return translation.options.training || isCalledFromInside(translation);
+}
+
+PyObject *call(Translated &self, Arguments arguments, StackRoom room) {
+  beginCall(self.translation());
+  if (keepsGradients(self.translation())) return runWithBackend(self, arguments, room);
+  WithoutGradients scope;
+  return runWithBackend(self, arguments, room);
+}
+
+/// Lets the translator that has taken the hook see the target's frames, and no others.
+PyObject *callForTracer(const Translated &self, Arguments arguments) {
+  std::optional<WithoutGradients> scope;
+  {
+    const Hidden hidden;
+    if (self.checkInputs && !isCalledFromInside(self.translation())) checkInputs(self, arguments);
+    if (!keepsGradients(self.translation())) {
+      noticeFrameworks();
+      scope.emplace();
+    }
+  }
+  return callTarget(self, arguments);
+}
+
+PyObject *vectorcall(PyObject *object, PyObject *const *values, size_t flags, PyObject *names) {
+  Translated &self = unwrap(object);
+  if (!self.target || !self.cache->translation)
+    return PyErr_Format(PyExc_ReferenceError, "the translated function has been collected");
+  const size_t keywords = names ? PyTuple_GET_SIZE(names) : 0;
+  const Arguments arguments{{values, PyVectorcall_NARGS(flags) + keywords},
+                            keywords ? names : nullptr};
+  try {
+    const StackRoom room = NativeThread::enter().stackRoom();
+    if (room == StackRoom::None)
+      return PyErr_Format(PyExc_RecursionError,
+                          "maximum recursion depth exceeded: the C stack is full");
+    Unwatched unwatched;
+    Unobserved unobserved;
+    if (isHookTaken() && Py_IsInitialized()) [[unlikely]]
+      return callForTracer(self, arguments);
+    if (settings.reporting && Py_IsInitialized()) [[unlikely]]
+      return reportStep(self.translation(), self.subject(),
+                        [&] { return call(self, arguments, room); });
+    return call(self, arguments, room);
+  } catch (const PythonError &) {
+    return nullptr;
+  } catch (const std::bad_alloc &) {
+    return PyErr_NoMemory();
+  } catch (const std::exception &fault) {
+    return PyErr_Format(PyExc_SystemError, "sot: internal fault in a half-done call: %s",
+                        fault.what());
+  }
+}
+
+/// The descriptor of the slot in which a translated object keeps its original, or null.
+PyObject *slotOfOriginal(PyObject *instance) {
+  PyObject *slot = _PyType_Lookup(Py_TYPE(instance), SOT_NAME("_sot_target"));
+  return slot && Py_IS_TYPE(slot, &PyMemberDescr_Type) ? slot : nullptr;
+}
+
+/// Whether an inherited method is still that of the original, whose class may also have changed.
+bool isCurrent(const Translated &self, PyObject *instance) {
+  if (_PyType_Lookup(asType(self.inheritedFrom), self.name) != self.target) return false;
+  PyObject *slot = slotOfOriginal(instance);
+  if (!slot) return false;
+  const Object original = Object::steal(PyMemberDescr_Type.tp_descr_get(slot, instance, nullptr));
+  if (!original) PyErr_Clear();
+  return original && typeOf(original) == self.inheritedFrom;
+}
+
+/// The usual cases of `__get__`. The subclass's Python method has them all.
+PyObject *bindTo(PyObject *object, PyObject *instance, PyObject *owner) {
+  const Translated &self = unwrap(object);
+  const bool isUnbound = !instance || instance == Py_None;
+  if (!self.inheritedFrom) return isUnbound ? Py_NewRef(object) : PyMethod_New(object, instance);
+  if (!isUnbound && isCurrent(self, instance)) return PyMethod_New(object, instance);
+  const Hidden hidden;
+  return tryCall(_PyType_Lookup(Py_TYPE(object), SOT_NAME("__get__")),
+                 {{object, isUnbound ? Py_None : instance, owner ? owner : Py_None}});
+}
+
+/// Records `bindTo` with a third of the guards that the Python method would need.
+Object recordBinding(const Call &call) {
+  PyObject *object = call[0], *instance = call[1];
+  if (!PyObject_TypeCheck(object, translatedType)) return call.unknown();
+  const Translated &self = unwrap(object);
+  Heap &heap = call.heap();
+  heap.fix(call.callable);
+  if (self.inheritedFrom) {
+    heap.fix(object);
+    if (heap.classAttribute(asType(self.inheritedFrom), self.name) != self.target ||
+        (instance != Py_None && !isCurrent(self, instance)))
+      return call.unknown();
+    heap.fix(self.target);
+    // Reading the original guards its class.
+    if (instance != Py_None) heap.descriptor(slotOfOriginal(instance), instance);
+  }
+  if (instance == Py_None) return share(object);
+  return call.simulator.made(own(PyMethod_New(object, instance)));
+}
+
+/// A subclass spells `__call__` and `__get__` in Python for tracers to read. Real calls skip those.
+void keepSlotsNative(PyTypeObject *type) {
+  type->tp_call = PyVectorcall_Call;
+  type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+  if (type->tp_descr_get) type->tp_descr_get = bindTo;
+}
+
+PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *) {
+  PyObject *target = nullptr, *cache = nullptr, *checker = nullptr;
+  PyObject *inheritedFrom = nullptr, *name = nullptr;
+  int isLenient = 0;
+  if (!PyArg_ParseTuple(arguments, "OO!O|O!Up", &target, cacheType, &cache, &checker, &PyType_Type,
+                        &inheritedFrom, &name, &isLenient))
+    return nullptr;
+  PyObject *object = type->tp_alloc(type, 0);
+  if (!object) return nullptr;
+  keepSlotsNative(type);
+  Translated &self = unwrap(object);
+  self.vectorcall = vectorcall;
+  self.target = Py_NewRef(target);
+  self.cache = &asCache(Py_NewRef(cache));
+  self.checkInputs = checker == Py_None ? nullptr : Py_NewRef(checker);
+  self.inheritedFrom = name ? Py_NewRef(inheritedFrom) : nullptr;
+  self.name = Py_XNewRef(name);
+  self.isLenient = isLenient != 0;
+  return object;
+}
+
+int traverse(PyObject *object, visitproc visit, void *arg) {
+  const Translated &self = unwrap(object);
+  for (PyObject *part :
+       {typeOf(object), self.target, asObject(self.cache), self.checkInputs, self.inheritedFrom})
+    Py_VISIT(part);
+  return 0;
+}
+
+int clear(PyObject *object) {
+  Translated &self = unwrap(object);
+  Py_CLEAR(self.target);
+  Py_CLEAR(self.cache);
+  Py_CLEAR(self.checkInputs);
+  Py_CLEAR(self.inheritedFrom);
+  Py_CLEAR(self.name);
+  return 0;
+}
+
+PyObject *createCache(PyTypeObject *type, PyObject *arguments, PyObject *) {
+  int training = 0, native = 0, strict = 0;
+  long long family = 0;
+  PyObject *backend = nullptr, *forward = nullptr;
+  if (!PyArg_ParseTuple(arguments, "pppLOO", &training, &native, &strict, &family, &backend,
+                        &forward))
+    return nullptr;
+  Object object = Object::steal(type->tp_alloc(type, 0));
+  if (!object) return nullptr;
+  auto *translation = new (std::nothrow) Translation;
+  if (!translation) return PyErr_NoMemory();
+  translation->options = {training != 0, native != 0, strict != 0, family};
+  if (backend != Py_None) translation->backend = share(backend);
+  if (forward != Py_None) translation->forward = share(forward);
+  asCache(object).translation = translation;
+  return object.release();
+}
+
+int traverseCache(PyObject *object, visitproc visit, void *arg) {
+  Py_VISIT(Py_TYPE(object));
+  const Translation *translation = asCache(object).translation;
+  if (!translation) return 0;
+  Py_VISIT(translation->backend.get());
+  Py_VISIT(translation->forward.get());
+  return translation->cache.traverse(visit, arg);
+}
+
+int clearCache(PyObject *object) {
+  Cache &self = asCache(object);
+  self.entry = nullptr;
+  delete std::exchange(self.translation, nullptr);
+  return 0;
+}
+
+void destroy(PyObject *object) {
+  PyTypeObject *type = Py_TYPE(object);
+  PyObject_GC_UnTrack(object);
+  if (type == cacheType) {
+    PyObject_ClearWeakRefs(object);
+    clearCache(object);
+  } else {
+    clear(object);
+  }
+  type->tp_free(object);
+  Py_DECREF(type);
+}
+
+template <typename Function> PyType_Slot slot(int number, Function function) {
+  return {number, reinterpret_cast<void *>(function)};
+}
+
+} // namespace
+
+Object makeCacheType() {
+  static PyMemberDef members[] = {
+      {"__weaklistoffset__", T_PYSSIZET, offsetof(Cache, weakReferences), READONLY, nullptr}, {}};
+  static PyType_Slot slots[] = {slot(Py_tp_new, createCache),  slot(Py_tp_traverse, traverseCache),
+                                slot(Py_tp_clear, clearCache), slot(Py_tp_dealloc, destroy),
+                                slot(Py_tp_members, members),  {}};
+  static PyType_Spec spec{"sot._core.Cache", sizeof(Cache), 0,
+                          Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE,
+                          slots};
+  Object type = own(PyType_FromSpec(&spec));
+  cacheType = asType(type);
+  return type;
+}
+
+Object makeTranslatedType() {
+  static PyMemberDef members[] = {
+      {"__vectorcalloffset__", T_PYSSIZET, offsetof(Translated, vectorcall), READONLY, nullptr},
+      {"_sot_target", T_OBJECT, offsetof(Translated, target), READONLY, nullptr},
+      {"_sot_cache", T_OBJECT, offsetof(Translated, cache), READONLY, nullptr},
+      {"_sot_class", T_OBJECT, offsetof(Translated, inheritedFrom), READONLY, nullptr},
+      {"_sot_name", T_OBJECT, offsetof(Translated, name), READONLY, nullptr},
+      {}};
+  static PyType_Slot slots[] = {slot(Py_tp_new, create),
+                                slot(Py_tp_call, PyVectorcall_Call),
+                                slot(Py_tp_traverse, traverse),
+                                slot(Py_tp_clear, clear),
+                                slot(Py_tp_dealloc, destroy),
+                                slot(Py_tp_members, members),
+                                {}};
+  static PyType_Spec spec{"sot._core.Translated", sizeof(Translated), 0,
+                          Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC |
+                              Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_IMMUTABLETYPE,
+                          slots};
+  Object type = own(PyType_FromSpec(&spec));
+  translatedType = asType(type);
+  return type;
+}
+
+void addBindingRules(RuleTable &table) {
+  const Rule binding{recordBinding, 2, 3};
+  table.add(SOT_IMPORT("sot._wrapper.functions", "TranslatedFunction.__get__"), binding);
+  table.add(SOT_IMPORT("sot._wrapper.twins", "TranslatedMethod.__get__"), binding);
+}
+
+Translation *translationOf(PyObject *object) {
+  if (PyObject_TypeCheck(object, translatedType)) object = asObject(unwrap(object).cache);
+  return object && Py_IS_TYPE(object, cacheType) ? asCache(object).translation : nullptr;
+}
+
+Translation &unshareCache(PyObject *translated) {
+  Translated &self = unwrap(translated);
+  Object cache = own(cacheType->tp_alloc(cacheType, 0));
+  Translation &fresh = *(asCache(cache).translation = new Translation);
+  fresh.options = self.translation().options;
+  fresh.backend = self.translation().backend;
+  Py_DECREF(std::exchange(self.cache, &asCache(cache.release())));
+  return fresh;
+}
+
+PyObject *runFrame(PyObject *translated, Frame frame) noexcept {
+  Translation &translation = unwrap(translated).translation();
+  const llvm::SaveAndRestore family(runningFamily, translation.options.family);
+  bool entered = false;
+  auto enter = [&] {
+    beginCall(translation);
+    entered = true;
+    return Simulator(translation).run(frame);
+  };
+  try {
+    return settings.reporting ? reportStep(translation, unwrap(translated).target, enter) : enter();
+  } catch (const PythonError &) {
+    return entered ? nullptr : frame.evaluate(true);
+  } catch (const std::bad_alloc &) {
+    return entered ? PyErr_NoMemory() : frame.evaluate(false);
+  }
+}
+
+PyObject *inlinableTarget(PyObject *object) {
+  const Translation *translation =
+      PyObject_TypeCheck(object, translatedType) ? translationOf(object) : nullptr;
+  if (!translation) return nullptr;
+  const bool isPlain = translation->options.training && !translation->options.strict &&
+                       !translation->backend && !unwrap(object).checkInputs;
+  return isPlain || isCalledFromInside(*translation) ? unwrap(object).target : nullptr;
+}
+
+} // namespace sot

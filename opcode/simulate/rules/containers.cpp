@@ -1,0 +1,226 @@
+// Lists, tuples, dicts and sets. The commonest operations guard only what they touch; the others
+// adopt the whole container.
+#include "opcode/simulate/rules/rules.h"
+
+namespace sot {
+
+namespace {
+
+Object length(const Call &call) { return call.heap().length(call[0]); }
+
+Object iterate(const Call &call) { return call.simulator.iterateNatively(call.callable, call[0]); }
+
+Object append(const Call &call) {
+  call.heap().append(call[0], call[1]);
+  call.simulator.advance();
+  return none();
+}
+
+Object sequenceItem(const Call &call) {
+  const std::optional<graph::Dim> position = call.simulator.scalars().sizeOf(call[1]);
+  const Tracked *tracked = call.heap().find(call[0]);
+  if (position && (!tracked || tracked->appended.empty())) {
+    const int64_t offset = PyLong_AsLongLong(call[1]);
+    if (offset >= -Py_SIZE(call[0]) && offset < Py_SIZE(call[0]))
+      return call.heap().element(call[0], call[1]);
+  }
+  return applyRoles(call, "rn");
+}
+
+/// The position of the first match from `begin` on, or -1. Items after it are never compared.
+Py_ssize_t search(const Call &call, Py_ssize_t begin = 0) {
+  for (Py_ssize_t index = begin; index < Py_SIZE(call[0]); ++index)
+    if (call.simulator.matches(share(itemsOf(call[0])[index]), call[1])) return index;
+  return -1;
+}
+
+Object sequenceContains(const Call &call) {
+  return call.heap().adopt(call[0]) ? boolean(search(call) >= 0) : call.unknown();
+}
+
+/// An empty sequence words the error.
+Object notFound(const Call &call) {
+  const Object empty = PyList_Check(call[0]) ? makeList({}) : makeTuple({});
+  if (call.simulator.recording())
+    call.simulator.require(call.heap().settle(call[1], Use::Text), "searching for", call[1]);
+  return callObject(call.callable, {{empty, call[1]}});
+}
+
+Object sequenceIndex(const Call &call) {
+  if (call.size() > 2) return applyRoles(call, "rcnn");
+  if (!call.heap().adopt(call[0])) return call.unknown();
+  const Py_ssize_t index = search(call);
+  return index < 0 ? notFound(call) : integer(index);
+}
+
+Object sequenceCount(const Call &call) {
+  if (!call.heap().adopt(call[0])) return call.unknown();
+  int64_t count = 0;
+  for (Py_ssize_t index = search(call); index >= 0; index = search(call, index + 1)) ++count;
+  return integer(count);
+}
+
+Object removeItem(const Call &call) {
+  if (!call.heap().adopt(call[0])) return call.unknown();
+  const Py_ssize_t index = search(call);
+  if (index < 0) return notFound(call);
+  if (call.simulator.recording()) call.heap().markChanged(call[0]);
+  call.simulator.advance();
+  check(PyList_SetSlice(call[0], index, index + 1, nullptr));
+  return none();
+}
+
+/// Makes a key safe, and says whether a guard could name it.
+bool settleKey(const Call &call, PyObject *dict, PyObject *key) {
+  Heap &heap = call.heap();
+  if (!heap.settle(key, Use::Key) || (heap.localIds.contains(key) && heap.find(dict))) return false;
+  return heap.find(key) || heap.isConstant(key) || heap.adopt(dict);
+}
+
+Object dictContains(const Call &call) {
+  return settleKey(call, call[0], call[1]) ? boolean(call.heap().item(call[0], call[1]))
+                                           : call.unknown();
+}
+
+Object dictGet(const Call &call) {
+  if (!settleKey(call, call[0], call[1])) return call.unknown();
+  Object value = call.heap().item(call[0], call[1]);
+  return value ? value : share(call.size() > 2 ? call[2] : Py_None);
+}
+
+Object dictGetItem(const Call &call) {
+  if (!settleKey(call, call[0], call[1])) return call.unknown();
+  if (Object value = call.heap().item(call[0], call[1])) return value;
+  const Object missing = call.simulator.special(call[0], SOT_NAME("__missing__"));
+  return missing ? call.simulator.callMethod(missing, call[0], {call[1]}, call.tail)
+                 : call.native();
+}
+
+Object dictSetItem(const Call &call) {
+  // dict's own method on an OrderedDict would leave its order behind.
+  if (PyODict_Check(call[0]) != (PyDescr_TYPE(call.callable) == &PyODict_Type) ||
+      !settleKey(call, call[0], call[1]))
+    return call.unknown();
+  call.heap().setItem(call[0], call[1], call[2]);
+  call.simulator.advance();
+  return none();
+}
+
+Object defaultItem(const Call &call) {
+  Simulator &simulator = call.simulator;
+  const Object factory =
+      call.heap().descriptor(SOT_IMPORT("collections", "defaultdict.default_factory"), call[0]);
+  if (factory == Py_None) return applyRoles(call, "vk");
+  Object value = simulator.call(factory);
+  simulator.operate(Operator::SetItem, {call[0], call[1], value});
+  return value;
+}
+
+/// OrderedDict fills an instance through `__setitem__`, which a subclass may have replaced.
+Object updateOrdered(const Call &call) {
+  Simulator &simulator = call.simulator;
+  const Object items = applyRoles({simulator,
+                                   asObject(&PyDict_Type),
+                                   {call.arguments.values.drop_front(), call.arguments.names}},
+                                  "m=");
+  for (const Object keys = keysOf(items); PyObject * key : itemsOf(keys))
+    simulator.operate(Operator::SetItem, {call[0], key, dictItem(items, key)});
+  return none();
+}
+
+Object makeProxy(const Call &call) {
+  return PyDict_Check(call[0]) ? call.native() : call.unknown();
+}
+
+/// A method of a mapping proxy is that of the dict behind it.
+Object throughProxy(const Call &call) {
+  PyObject *dict = referent(call[0], &PyDict_Type);
+  const Object known = dict ? call.heap().referent(call[0], dict) : Object();
+  if (!known) return call.unknown();
+  const Object method = call.simulator.special(known, PyDescr_NAME(call.callable));
+  return call.simulator.callMethod(method, known, {call.arguments.values.drop_front()}, call.tail);
+}
+
+Object viewContains(const Call &call) {
+  PyObject *dict = referent(call[0], &PyDict_Type);
+  if (call.heap().find(call[0]) || !call.heap().settle(call[1], Use::Key)) return call.unknown();
+  return boolean(call.heap().item(dict, call[1]));
+}
+
+void addSequenceRules(RuleTable &table) {
+  for (const char *type : {"list", "tuple"}) {
+    table.add("builtins", "", type, {.roles = "i"});
+    table.add("builtins", type, "__getitem__", {sequenceItem, 2, 2});
+    table.add("builtins", type, "__contains__", {sequenceContains, 2, 2});
+    table.add("builtins", type, "index", {sequenceIndex, 2, 4});
+    table.add("builtins", type, "count", {sequenceCount, 2, 2});
+    table.add("builtins", type, "__add__", {.roles = "rr"});
+  }
+  table.add("builtins", "list", "append", {append, 2, 2});
+  table.add("builtins", "list", "copy __reversed__", {.roles = "r"});
+  table.add("builtins", "list", "clear reverse pop __delitem__", {.roles = "wn"});
+  table.add("builtins", "list", "extend __init__", {.roles = "wi"});
+  table.add("builtins", "list", "insert", {.roles = "wnv"});
+  table.add("builtins", "list", "remove", {removeItem, 2, 2});
+  table.add(
+      "builtins", "list", "__setitem__",
+      {[](const Call &call) { return applyRoles(call, PySlice_Check(call[1]) ? "wni" : "wnv"); }, 3,
+       3});
+}
+
+void addDictRules(RuleTable &table) {
+  for (auto [module, type] : {std::pair{"builtins", "dict"}, {"collections", "OrderedDict"}}) {
+    table.add(module, type, "__setitem__", {dictSetItem, 3, 3});
+    table.add(module, type, "__iter__", {iterate, 1, 1});
+    table.add(module, type, "keys values items copy __reversed__", {.roles = "r"});
+    table.add(module, type, "pop setdefault __delitem__", {.roles = "wkv"});
+    table.add(module, type, "clear popitem", {.roles = "wn"});
+    table.add(module, type, "fromkeys", {.roles = "Kv"});
+  }
+  table.add("builtins", "", "dict", {.roles = "m="});
+  table.add("builtins", "dict", "update __init__", {.roles = "wm="});
+  table.add("builtins", "dict", "__contains__", {dictContains, 2, 2});
+  table.add("builtins", "dict", "__getitem__", {dictGetItem, 2, 2});
+  table.add("builtins", "dict", "get", {dictGet, 2, 3});
+  table.add("collections", "OrderedDict", "update __init__", {updateOrdered, 1, 2, true});
+  table.add("collections", "OrderedDict", "move_to_end", {.roles = "wkn"});
+  table.add("collections", "defaultdict", "__init__", {.roles = "wvm="});
+  table.add("collections", "defaultdict", "__missing__", {defaultItem, 2, 2});
+  table.add("types", "", "MappingProxyType", {makeProxy, 1, 1});
+  table.add("types", "MappingProxyType",
+            "__getitem__ __contains__ __len__ __iter__ get keys values items copy",
+            {throughProxy, 1, 3});
+
+  for (PyTypeObject *view : {&PyDictKeys_Type, &PyDictValues_Type, &PyDictItems_Type})
+    table.add(_PyType_Lookup(view, SOT_NAME("__len__")), {.roles = "r"});
+  table.add(_PyType_Lookup(&PyDictKeys_Type, SOT_NAME("__contains__")), {viewContains, 2, 2});
+}
+
+void addSetRules(RuleTable &table) {
+  for (const char *type : {"set", "frozenset"}) {
+    table.add("builtins", "", type, {.roles = "K"});
+    table.add("builtins", type, "__contains__", {.roles = "rk"});
+    table.add(
+        "builtins", type,
+        "copy union intersection difference symmetric_difference issubset issuperset isdisjoint",
+        {.roles = "rK*"});
+  }
+  table.add("builtins", "set", "add remove discard clear", {.roles = "wk"});
+  table.add("builtins", "set",
+            "__init__ update difference_update intersection_update symmetric_difference_update",
+            {.roles = "wK*"});
+}
+
+} // namespace
+
+void addContainerRules(RuleTable &table) {
+  for (const char *type : {"list", "tuple", "dict", "set", "frozenset"}) {
+    table.add("builtins", type, "__len__", {length, 1, 1});
+    table.add("builtins", type, "__iter__", {iterate, 1, 1});
+  }
+  addSequenceRules(table);
+  addDictRules(table);
+  addSetRules(table);
+}
+
+} // namespace sot

@@ -1,0 +1,315 @@
+// Making objects, reading their attributes, and asking about their classes.
+#include "opcode/simulate/rules/rules.h"
+
+#include "opcode/record/kinds.h"
+
+namespace sot {
+
+namespace {
+
+/// Attribute names are compared by address, so they are constants and interned. Null for a
+/// non-string.
+Object attributeName(const Call &call, PyObject *value) {
+  if (!PyUnicode_CheckExact(value)) return {};
+  call.simulator.scalars().pin(value);
+  PyObject *name = Py_NewRef(value);
+  PyUnicode_InternInPlace(&name);
+  return Object::steal(name);
+}
+
+Object getAttribute(const Call &call) {
+  const Object name = attributeName(call, call[1]);
+  if (!name) return call.unknown();
+  if (call.size() == 2) return call.simulator.getAttribute(call[0], name, call.tail);
+  Object value = call.simulator.findAttribute(call[0], name);
+  return value ? value : share(call[2]);
+}
+
+Object hasAttribute(const Call &call) {
+  const Object name = attributeName(call, call[1]);
+  if (!name) return call.unknown();
+  // Reading a tensor's attribute to no purpose would be a step, or a break.
+  if (isTensor(call[0]))
+    if (const Object found = call.simulator.special(call[0], name); found && findRow(found))
+      return boolean(true);
+  return boolean(call.simulator.findAttribute(call[0], name));
+}
+
+Object setAttribute(const Call &call) {
+  const Object name = attributeName(call, call[1]);
+  if (!name) return call.unknown();
+  call.simulator.setAttribute(call[0], name, call.size() == 3 ? call[2] : nullptr);
+  return none();
+}
+
+Object getThroughSlot(const Call &call) {
+  const Object name = attributeName(call, call[1]);
+  if (!name) return call.unknown();
+  Object value =
+      call.simulator.getThroughSlot(wrappedSlot(call.callable), call[0], name, call.tail);
+  return value ? value : call.native();
+}
+
+Object setGeneric(const Call &call) {
+  const Object name = attributeName(call, call[1]);
+  if (!name || nativeBase(Py_TYPE(call[0]))->tp_setattro != PyObject_GenericSetAttr)
+    return call.unknown();
+  call.simulator.setGeneric(call[0], name, call.size() == 3 ? call[2] : nullptr, {});
+  return none();
+}
+
+Object variables(const Call &call) {
+  Object dict = call.simulator.findAttribute(call[0], SOT_NAME("__dict__"));
+  return dict ? dict : call.unknown();
+}
+
+Object isCallable(const Call &call) {
+  call.simulator.special(call[0], SOT_NAME("__call__"));
+  return boolean(PyCallable_Check(call[0]) != 0);
+}
+
+Object identity(const Call &call) {
+  Object address = call.native();
+  if (call.heap().outside(call[0]))
+    call.heap().fixAddress(call[0]);
+  else
+    call.heap().localIds[address] = call.simulator.made(address);
+  call.heap().noteIdOfValue(call[0]);
+  return address;
+}
+
+/// What `copy` asks of a plain instance: its class and its attributes.
+Object reduce(const Call &call) {
+  Simulator &simulator = call.simulator;
+  for (PyObject *name :
+       {SOT_NAME("__reduce__"), SOT_NAME("__getstate__"), SOT_NAME("__getnewargs__"),
+        SOT_NAME("__getnewargs_ex__"), SOT_NAME("__slots__")})
+    if (simulator.special(call[0], name) != _PyType_Lookup(&PyBaseObject_Type, name))
+      return call.unknown();
+  if (nativeBase(Py_TYPE(call[0])) != &PyBaseObject_Type || !hasInstanceDict(Py_TYPE(call[0])) ||
+      !call.heap().isConstant(call[1]) || !sameConstant(call[1], integer(4)) ||
+      call.heap().ownAttribute(call[0], SOT_NAME("__reduce__")) ||
+      call.heap().ownAttribute(call[0], SOT_NAME("__getstate__")) ||
+      !call.heap().adopt(call.heap().attributes(call[0])))
+    return call.unknown();
+  call.heap().fix(SOT_IMPORT("copyreg", "__newobj__"));
+  Unobserved unobserved;
+  return call.native();
+}
+
+Object hash(const Call &call) {
+  Heap &heap = call.heap();
+  if (!heap.settle(call[0], Use::Key) || !(heap.find(call[0]) || heap.isConstant(call[0])))
+    return call.unknown();
+  heap.fixHash(call[0]);
+  return call.native();
+}
+
+Object compareByIdentity(const Call &call) {
+  Simulator &simulator = call.simulator;
+  if (PyDescr_NAME(call.callable) == SOT_NAME("__eq__"))
+    return share(simulator.identical(call[0], call[1]) ? Py_True : Py_NotImplemented);
+  if (PyDescr_NAME(call.callable) != SOT_NAME("__ne__")) return share(Py_NotImplemented);
+  Object equal =
+      simulator.callMethod(simulator.special(call[0], SOT_NAME("__eq__")), call[0], {call[1]});
+  return equal == Py_NotImplemented ? equal : boolean(!simulator.truth(equal));
+}
+
+Object makeSuper(const Call &call) {
+  auto [type, self] = call.size() == 0 ? call.simulator.implicitSuper()
+                                       : std::pair{share(call[0]), share(call[call.size() - 1])};
+  if (call.size() == 1 || !type || !self || !PyType_Check(type.get())) return call.unknown();
+  const bool fits =
+      call.heap().isSubclass(Py_TYPE(self.get()), asType(type)) ||
+      (PyType_Check(self.get()) && call.heap().isSubclass(asType(self), asType(type)));
+  return fits ? call.simulator.callNative(call.callable, {{type, self}}) : call.unknown();
+}
+
+/// Whether an object is of a C class that cannot pose as another, as a proxy does.
+bool showsOwnClass(PyObject *object) {
+  PyTypeObject *type = Py_TYPE(object);
+  PyObject *name = SOT_NAME("__class__");
+  if (isPythonClass(type) || _PyType_Lookup(type, name) != _PyType_Lookup(&PyBaseObject_Type, name))
+    return false;
+  return type->tp_getattro == PyObject_GenericGetAttr || isUnique(object) || isAtom(object) ||
+         PyMethod_Check(object) || type == threadLocalType();
+}
+
+/// `type.__instancecheck__`, which also believes an object's `__class__`.
+Object instanceCheck(const Call &call) {
+  if (call.heap().isSubclass(Py_TYPE(call[1]), asType(call[0]))) return boolean(true);
+  if (showsOwnClass(call[1])) return boolean(false);
+  const Object claimed = call.simulator.findAttribute(call[1], SOT_NAME("__class__"));
+  return boolean(claimed && PyType_Check(claimed.get()) &&
+                 call.heap().isSubclass(asType(claimed), asType(call[0])));
+}
+
+Object subclassCheck(const Call &call) {
+  return PyType_Check(call[1]) ? boolean(call.heap().isSubclass(asType(call[1]), asType(call[0])))
+                               : call.unknown();
+}
+
+/// An abstract base class keeps its answer for a class until some class is registered.
+Object abstractCheck(const Call &call) {
+  const bool ofInstance = call.callable == SOT_IMPORT("_abc", "_abc_instancecheck");
+  if (ofInstance ? call.simulator.getAttribute(call[1], SOT_NAME("__class__")) != typeOf(call[1])
+                 : !PyType_Check(call[1]))
+    return call.unknown();
+  if (call.simulator.recording()) call.simulator.guardAbstractClasses();
+  Unobserved unobserved;
+  return callObject(SOT_IMPORT("_abc", "_abc_subclasscheck"),
+                    {{call[0], ofInstance ? typeOf(call[1]) : call[1]}});
+}
+
+Object construct(const Call &call) {
+  if (call[0] == asObject(&PyType_Type)) return call.unknown();
+  return call.simulator.construct(
+      asType(call[0]), {call.arguments.values.drop_front(), call.arguments.names}, call.tail);
+}
+
+/// The `__new__` of a C class. Only a tuple's, and some exceptions', look at the arguments.
+Object allocate(const Call &call) {
+  if (!PyType_Check(call[0]) || !canInstantiate(call.simulator, asType(call[0])))
+    return call.unknown();
+  const bool isTuple = PyType_IsSubtype(asType(call[0]), &PyTuple_Type);
+  return call.simulator.made(isTuple ? applyRoles(call, "vi") : call.native());
+}
+
+Object initialiseLocal(const Call &call) {
+  return call.heap().find(call[0]) ? call.unknown() : call.native();
+}
+
+Object initialiseNamespace(const Call &call) {
+  for (size_t index = 0; index < call.arguments.keywordCount(); ++index)
+    call.heap().setItem(call.heap().attributes(call[0]), itemsOf(call.arguments.names)[index],
+                        call[index + 1]);
+  return none();
+}
+
+Object makePartial(const Call &call) {
+  // A partial of a partial copies what is in it.
+  if (PyObject_TypeCheck(call[0], asType(call.callable))) return call.unknown();
+  return call.simulator.made(call.native());
+}
+
+Object callPartial(const Call &call) {
+  Heap &heap = call.heap();
+  auto field = [&](PyObject *name) {
+    return heap.descriptor(_PyType_Lookup(PyDescr_TYPE(call.callable), name), call[0]);
+  };
+  const Object function = field(SOT_NAME("func")), leading = field(SOT_NAME("args")),
+               stored = field(SOT_NAME("keywords"));
+  if (!heap.adopt(leading) || !heap.adopt(stored) || llvm::any_of(itemsOf(leading), isPlaceholder))
+    return call.unknown();
+  const size_t positional = call.arguments.positionalCount();
+  const Object keywords = own(PyDict_Copy(stored));
+  for (size_t index = positional; index < call.size(); ++index)
+    storeDictItem(keywords, itemsOf(call.arguments.names)[index - positional], call[index]);
+  const Object names = keysOf(keywords);
+  ObjectList values(itemsOf(leading));
+  llvm::append_range(values, call.arguments.values.slice(1, positional - 1));
+  for (PyObject *name : itemsOf(names)) values.push_back(dictItem(keywords, name));
+  return call.simulator.call(function, {values, Py_SIZE(names.get()) ? names.get() : nullptr},
+                             call.tail);
+}
+
+/// `itemgetter` and `attrgetter` never change, and tell what they hold when they are pickled.
+Object callGetter(const Call &call) {
+  Simulator &simulator = call.simulator;
+  if (call.heap().find(call[0])) call.heap().fix(call[0]);
+  const Object parts = callObject(attribute(call[0], SOT_NAME("__reduce__")));
+  PyObject *keys = itemsOf(parts)[1];
+  if (!call.heap().isConstant(keys)) return call.unknown();
+  OwnedList values;
+  for (PyObject *key : itemsOf(keys)) {
+    if (itemsOf(parts)[0] == SOT_IMPORT("_operator", "itemgetter")) {
+      values.add(simulator.operate(Operator::GetItem, {call[1], key}));
+      continue;
+    }
+    Object value = share(call[1]);
+    for (const Object path = own(PyUnicode_Split(key, SOT_NAME("."), -1));
+         PyObject * name : itemsOf(path))
+      value = simulator.getAttribute(value, attributeName(call, name));
+    values.add(std::move(value));
+  }
+  return values.size() == 1 ? share(values[0]) : makeTuple(values);
+}
+
+bool isPlainException(PyTypeObject *base) {
+  return PyExceptionClass_Check(asObject(base)) &&
+         base->tp_new == asType(PyExc_BaseException)->tp_new;
+}
+
+void addCreationRules(RuleTable &table) {
+  const Rule allocating{allocate, 1, anyNumber, true},
+      initialising{initialiseLocal, 1, anyNumber, true};
+  table.add("builtins", "", "type",
+            {[](const Call &call) { return share(typeOf(call[0])); }, 1, 1});
+  table.add(_PyType_Lookup(&PyType_Type, SOT_NAME("__call__")), {construct, 1, anyNumber, true});
+  for (const char *type : {"object", "tuple", "list", "dict", "set"})
+    table.add("builtins", type, "__new__", allocating);
+  table.add("types", "SimpleNamespace", "__new__", allocating);
+  table.add("types", "SimpleNamespace", "__init__", {initialiseNamespace, 1, 1, true});
+  table.add("builtins", "object", "__init__", {.roles = "v*="});
+  for (const Object all = own(PyDict_Values(importObject("builtins", "__dict__")));
+       PyObject * type : itemsOf(all))
+    if (PyType_Check(type) && isPlainException(asType(type)) &&
+        asType(type)->tp_init != asType(PyExc_SyntaxError)->tp_init &&
+        !PyType_IsSubtype(asType(type), asType(PyExc_UnicodeError))) {
+      table.add(attribute(type, SOT_NAME("__new__")), allocating);
+      table.add(attribute(type, SOT_NAME("__init__")), initialising);
+    }
+  table.add("types", "", "MethodType", {.roles = "vv"});
+  table.add("functools", "", "partial", {makePartial, 1, anyNumber, true});
+  table.add("functools", "partial", "__call__", {callPartial, 1, anyNumber, true});
+  for (const char *getter : {"itemgetter", "attrgetter"}) {
+    table.add("_operator", "", getter,
+              {[](const Call &call) { return call.simulator.fold(call.callable, call.arguments); },
+               1, anyNumber});
+    table.add("_operator", getter, "__call__", {callGetter, 2, 2});
+  }
+}
+
+} // namespace
+
+bool canInstantiate(Simulator &simulator, PyTypeObject *type) {
+  PyTypeObject *base = nativeBase(type);
+  // A replay that leaves the object out would leave its finaliser out too.
+  return (isRebuildable(base) || isPlainException(base)) &&
+         !PyType_HasFeature(type, Py_TPFLAGS_IS_ABSTRACT) &&
+         !simulator.heap().classAttribute(type, SOT_NAME("__del__"));
+}
+
+void addObjectRules(RuleTable &table) {
+  table.add("builtins", "", "getattr", {getAttribute, 2, 3});
+  table.add("builtins", "", "hasattr", {hasAttribute, 2, 2});
+  table.add("builtins", "", "setattr", {setAttribute, 3, 3});
+  table.add("builtins", "", "delattr", {setAttribute, 2, 2});
+  table.add("builtins", "", "vars", {variables, 1, 1});
+  table.add("builtins", "", "callable", {isCallable, 1, 1});
+  table.add("builtins", "", "id", {identity, 1, 1});
+  table.add("builtins", "", "hash", {hash, 1, 1});
+  table.add("builtins", "", "super", {makeSuper, 0, 2});
+  table.add("builtins", "", "len",
+            {[](const Call &call) { return call.simulator.length(call[0]); }, 1, 1});
+  table.add("builtins", "", "isinstance",
+            {[](const Call &call) { return boolean(call.simulator.isInstance(call[0], call[1])); },
+             2, 2});
+  table.add("builtins", "", "issubclass",
+            {[](const Call &call) { return boolean(call.simulator.isSubclass(call[0], call[1])); },
+             2, 2});
+  for (PyTypeObject *type : {&PyBaseObject_Type, &PyType_Type, &PyModule_Type, &PyDict_Type,
+                             &PyList_Type, &PyTuple_Type})
+    table.add(_PyType_Lookup(type, SOT_NAME("__getattribute__")), {getThroughSlot, 2, 2});
+  table.add("builtins", "object", "__reduce_ex__", {reduce, 2, 2});
+  table.add("builtins", "object", "__setattr__", {setGeneric, 3, 3});
+  table.add("builtins", "object", "__delattr__", {setGeneric, 2, 2});
+  table.add("builtins", "object", "__eq__ __ne__ __lt__ __le__ __gt__ __ge__",
+            {compareByIdentity, 2, 2});
+  table.add(_PyType_Lookup(&PyType_Type, SOT_NAME("__instancecheck__")), {instanceCheck, 2, 2});
+  table.add(_PyType_Lookup(&PyType_Type, SOT_NAME("__subclasscheck__")), {subclassCheck, 2, 2});
+  table.add("_abc", "", "_abc_instancecheck _abc_subclasscheck", {abstractCheck, 2, 2});
+  addCreationRules(table);
+}
+
+} // namespace sot

@@ -1,0 +1,137 @@
+"""What the engine needs to know about a framework: its tensors and one row per callable.
+
+The engine reads these records once, when a framework is registered. A C callable with no
+row is a graph break. A Python function with no row is inlined; with a row it is opaque.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import dataclasses
+import enum
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+
+class Kind(enum.IntEnum):
+    """What a call does. The values mirror `CallKind` in `opcode/tensors/framework.h`."""
+
+    #: Returns tensors (fresh ones, views or its own arguments), tuples and lists of them, or
+    #: None. It changes only the arguments named by `OpSpec.writes`. Replay checks the results'
+    #: layouts, so their sizes may depend on the data.
+    TENSOR = 0
+    #: As TENSOR, and it advances a random stream.
+    RANDOM = 1
+    #: Switches a mode, such as gradient recording. Returns None or a constant.
+    STATE = 2
+    #: The result follows from constant arguments, `Framework.modes`, and the tensors' type,
+    #: dtype, rank, device and gradient flag. It is computed once, while recording.
+    CONSTANT = 3
+    #: Reads state and changes nothing. It is called again on every replay, and guarded.
+    QUERY = 4
+    #: The sizes of the first argument as a tuple or list, or one of them if given an axis.
+    SHAPE = 5
+    #: The number of elements of the first argument.
+    NUMEL = 6
+    #: Always runs in Python. For Python functions that must not be inlined, and for `specialize`.
+    BREAK = 7
+    #: Follows from the tensors' sizes and strides: CONSTANT while those are, and QUERY otherwise.
+    LAYOUT = 8
+
+
+class OpSpec(NamedTuple):
+    """The effects of one callable, and how it becomes graph operations."""
+
+    kind: Kind = Kind.TENSOR
+    #: Positions and keywords of the arguments whose tensors are written. A keyword `out` is
+    #: always taken as written.
+    writes: tuple[int | str, ...] = ()
+    #: `lower(builder, *args, **kwargs)` returns the call's result with graph values for tensors.
+    lower: Callable[..., Any] | None = None
+    #: `specialize(*args, **kwargs)` sees the real arguments while recording and returns the row that
+    #: applies. It may look at constants and at the tensors' dtype and rank, never at data or sizes.
+    #: Unless it is an operator's, it may also ask whether a number that changes is zero.
+    specialize: Callable[..., OpSpec] | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class FloatErrors:
+    """NumPy's error state: floating-point exceptions that warn or raise."""
+
+    variable: contextvars.ContextVar[Any]
+    #: Reads the current state. Returns the exceptions that are not ignored (1 divide, 2 overflow,
+    #: 4 underflow, 8 invalid), and a value for `variable` under which exactly those raise.
+    inspect: Callable[[], tuple[int, Any]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Autograd:
+    """How calls that record gradients become native. See `opcode/native/autograd.h`."""
+
+    #: Maps a `OpSpec.lower` to a lowering whose gradient is the framework's too, or to None. If that
+    #: writes a tensor without a gradient, the framework's call must not advance its version.
+    lowering: Callable[[Callable[..., Any]], Callable[..., Any] | None]
+    #: Takes a sample run of a region. Returns the `Fusion` that makes its autograd nodes, or
+    #: None if the region must not be used.
+    observe: Callable[[object], Any]
+    #: Maps a `OpSpec.lower` to how many of the call's first tensor arguments, and whether its result,
+    #: must be out of everyone's reach for it to be fused. They are those after a write to which
+    #: the lowering's gradient would not be the framework's.
+    private_tensors: Callable[[Callable[..., Any]], tuple[int, bool]]
+    #: The fixed cost of a node in both passes, and of each gradient that it gives, in tenths of one
+    #: call that records a gradient.
+    node_cost: int
+    edge_cost: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Framework:
+    """One tensor library."""
+
+    #: The top-level package. Python operator methods defined in it are trusted to match `rows`.
+    name: str
+    #: Exact types. Subclasses are not tensors to the engine. Other than NumPy's, they are read
+    #: through `__dlpack_c_exchange_api__`.
+    tensor_types: Sequence[type]
+    #: Keyed by identity: functions, method descriptors, attribute descriptors (called with the
+    #: object alone), the getters of properties, and the functions of `operator` for operators
+    #: (`operator.add`, `iadd`, `neg`, `lt`, `getitem`, `setitem`, `abs`, ...).
+    rows: Sequence[tuple[Any, OpSpec]]
+    #: Immutable values such as dtypes and devices. They are guarded by identity or equality, and
+    #: their C attributes, comparisons and text are constants.
+    value_types: Sequence[type] = ()
+    #: Objects such as random generators, passed to rows by reference and never looked into.
+    handle_types: Sequence[type] = ()
+    #: C subclasses of tuple or list that `type(items)` rebuilds, such as `torch.Size`.
+    sequence_types: Sequence[type] = ()
+    #: Calls `(function, *args)` whose results are guarded by every segment that uses the
+    #: framework. They run on each call, so they are few and written in C.
+    modes: Sequence[tuple[Any, ...]] = ()
+    #: As `modes`, for the segments that have a tensor which needs a gradient, which has two or more
+    #: axes, or which is made from no other. `OpSpec.specialize` may ask them, and `permission` may not.
+    gradient_modes: Sequence[tuple[Any, ...]] = ()
+    matrix_modes: Sequence[tuple[Any, ...]] = ()
+    constructor_modes: Sequence[tuple[Any, ...]] = ()
+    #: Asked while recording: "native" if the present modes allow generated code, "framework" if
+    #: only the framework's own kernels are right (autocast), or else the reason why every tensor
+    #: call must run in Python (a dispatch mode). The answer must follow from `modes`.
+    permission: Callable[[], str] = lambda: "native"
+    #: The gradient flag as `(C attribute or method descriptor, value when gradients are needed)`.
+    gradient_flag: tuple[Any, bool] | None = None
+    #: `(C attribute or method descriptor, required value)`, checked before a tensor is read.
+    readable_if: Sequence[tuple[Any, bool]] = ()
+    #: As `readable_if`, checked before native code writes a tensor that it did not make.
+    writable_if: Sequence[tuple[Any, bool]] = ()
+    #: The C attribute descriptor of the dtype, and then the dtypes that are bytes as DLPack says.
+    #: A tensor of any other that it calls a byte is not read.
+    byte_types: tuple[Any, ...] | None = None
+    #: `allocator(dtype, shape, strides)` returns `(function, args, kwargs)` that makes such an
+    #: uninitialised CPU tensor, or None if it cannot. NumPy's arrays are made in C++.
+    allocator: Callable[..., tuple[Any, tuple[Any, ...], Mapping[str, Any]] | None] | None = None
+    #: Takes a tuple of tensors that native code wrote, and advances their version counters.
+    bump_versions: Callable[[tuple[Any, ...]], object] | None = None
+    #: The getter and setter of gradient recording, for `training=False`.
+    grad_mode: tuple[Callable[[], bool], Callable[[bool], object]] | None = None
+    float_errors: FloatErrors | None = None
+    #: Without this, every call that records a gradient is left to the framework.
+    autograd: Autograd | None = None
