@@ -106,7 +106,7 @@ void bumpVersions(const Region &region, const Registers &registers) {
 /// Such as `counts[k] += 1`, throughout which NumPy keeps the GIL.
 bool isSmallUpdate(const Step &step, const Segment &segment) {
   constexpr int64_t mostElements = 500;
-  if (!step.writesOutside || step.framework->exchangeTable) return false;
+  if (!step.writesLiveIn || step.framework->exchangeTable) return false;
   const Operand &moved = step.callable == infoOf(Operator::SetItem).function
                              ? step.arguments.back()
                              : Operand{Operand::Register, step.written.front()};

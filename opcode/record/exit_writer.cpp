@@ -120,15 +120,15 @@ void ExitWriter::writeStores(Tracked &changed) {
 
 FrameState ExitWriter::describeFrame(const Activation &activation, bool isFirst, bool isWaiting) {
   const Tail tail = isWaiting ? activation.tail : Tail{};
-  FrameState recipe{.function = isFirst ? Operand{} : describe(activation.frame.function()),
-                    .index = activation.index,
-                    .continuation = tail.continuation,
-                    .extra = describe(tail.extra)};
+  FrameState state{.function = isFirst ? Operand{} : describe(activation.frame.function()),
+                   .index = activation.index,
+                   .continuation = tail.continuation,
+                   .extra = describe(tail.extra)};
   for (int slot = 0; slot < activation.frame.slotCount() - tail.inputs; ++slot) {
     const bool kept = isFirst && slot < activation.code.localCount && activation.untouched[slot];
-    recipe.slots.push_back(kept ? Operand{Operand::Kept} : describe(activation.frame.slot(slot)));
+    state.slots.push_back(kept ? Operand{Operand::Kept} : describe(activation.frame.slot(slot)));
   }
-  return recipe;
+  return state;
 }
 
 Operand ExitWriter::act(Action::Function function, Operands leading, Objects parts) {

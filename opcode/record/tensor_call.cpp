@@ -83,7 +83,7 @@ void TensorCall::collectWritten(PyObject *value) {
     if (entry.first == value && !isScalarType(Py_TYPE(value))) written.push_back(index);
 }
 
-bool TensorCall::writesOutside() const {
+bool TensorCall::writesLiveIn() const {
   return llvm::any_of(written, [&](size_t index) {
     return recorder.trace.isVisibleAtExit(summary.tensors[index].second.origin);
   });
@@ -247,15 +247,15 @@ Object TensorCall::commitStep(const Object &result, const Site &site) {
         readTensor(*known.layout->framework, tensor, after) && after.signature.needsGradient;
   }
   const bool writesHistory = needsGradient && recordsGradients(*row.framework);
-  if (lowers && row.lower && writesOutside() &&
+  if (lowers && row.lower && writesLiveIn() &&
       (writesHistory || (expected->layout && expected->layout->signature.needsGradient)))
     trace.noteFusibleWrite();
-  const bool irreversible = writesOutside() || row.kind != CallKind::Tensor;
+  const bool irreversible = writesLiveIn() || row.kind != CallKind::Tensor;
   const bool issuesWarnings =
       irreversible || site.warns || (trace.entry && trace.entry->warningSteps.contains(point >> 1));
   trace.addStep({.kind = row.kind == CallKind::State ? Step::State : Step::Tensor,
                  .writes = !written.empty(),
-                 .writesOutside = writesOutside(),
+                 .writesLiveIn = writesLiveIn(),
                  .irreversible = irreversible,
                  .framework = row.framework,
                  .callable = trace.pool().keep(callable),

@@ -14,7 +14,7 @@ public:
   /// Before the call. Returns why it cannot be recorded, if so.
   std::optional<Reason> prepare();
   /// Whether it writes memory that existed at the latest exit.
-  bool writesOutside() const;
+  bool writesLiveIn() const;
   /// After it has raised: whether the guards make sure that it would again.
   bool alwaysRaises() const { return row.kind == CallKind::Constant && !summary.hasBox; }
   bool hasWritten() const { return !written.empty(); }

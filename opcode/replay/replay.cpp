@@ -254,14 +254,14 @@ private:
   }
 
   ExitTaken afterException(const Step &step) {
-    if (step.writesOutside) return {step.exitBefore, Exit::Throw, takeException()};
+    if (step.writesLiveIn) return {step.exitBefore, Exit::Throw, takeException()};
     if (isStoppedWarning())
       segment.retired |= entry.warningSteps.insert(step.point).second;
     else if (isInterruption())
       return interrupted(step.exitBefore, step);
     // Python runs the step again, so that its exception or warning arises in the real place.
     PyErr_Clear();
-    return {step.exitBefore, Exit::HandBack};
+    return {step.exitBefore, Exit::Deoptimize};
   }
 
   bool tryStep() {
@@ -336,10 +336,10 @@ ExitTaken runSegment(Entry &entry, Segment &segment, Registers &registers, uint6
   const bool ordinary = ending.exit + 1 == std::ssize(segment.exits);
   if (!ordinary && ending.kind != Exit::Cut && ending.kind != Exit::Fallback) ++segment.failures;
   outcome.segment = &segment;
-  outcome.departure.kind = ending.kind;
-  outcome.departure.value = std::move(ending.exception);
-  outcome.departure.handler = ending.handler;
-  if (ending.exit != restart) takeExit(segment.exits[ending.exit], registers, outcome.departure);
+  outcome.deopt.kind = ending.kind;
+  outcome.deopt.value = std::move(ending.exception);
+  outcome.deopt.handler = ending.handler;
+  if (ending.exit != restart) takeExit(segment.exits[ending.exit], registers, outcome.deopt);
   if (logs(LogLevel::Cache)) [[unlikely]]
     logHit(entry, segment);
 }
@@ -387,7 +387,7 @@ void replay(Entry &entry, const EntryState &state, bool native, Replay &outcome)
           ++segment->runs;
           const bool didNothing = ending.exit == restart && ending.kind == Exit::Cut;
           startsAgain = didNothing && ending.isConflict;
-          if (startsAgain && ++conflicts == mostConflicts) ending.kind = Exit::HandBack;
+          if (startsAgain && ++conflicts == mostConflicts) ending.kind = Exit::Deoptimize;
           if (!didNothing || ending.kind != Exit::Cut)
             return leave(entry, *segment, registers, std::move(ending), outcome);
         }

@@ -7,8 +7,8 @@ namespace sot {
 
 struct Replay {
   Segment *segment = nullptr; ///< Null if none applied.
-  Entry::Use use;             ///< The departure points into the segment.
-  DeoptState departure;
+  Entry::Use use;             ///< The deopt points into the segment.
+  DeoptState deopt;
 };
 
 /// With `native`, a segment gets its machine code when it is first replayed.

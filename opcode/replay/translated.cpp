@@ -127,10 +127,10 @@ DeclaredAxes checkInputs(const Translated &self, Arguments arguments) {
     if (!entry || entry->code != code)
       entry = &translation.cache.entry(reinterpret_cast<PyCodeObject *>(code), 0);
     replay(*entry, start, translation.options.native, outcome);
-    if (outcome.segment && outcome.departure.kind == Exit::Return) {
+    if (outcome.segment && outcome.deopt.kind == Exit::Return) {
       translation.accountReplay(*outcome.segment, 0);
       ++translation.counts.cacheHits;
-      return outcome.departure.value.release();
+      return outcome.deopt.value.release();
     }
   }
   // Asking costs time, and the guards of every segment with tensor work fail under a tracer.

@@ -34,7 +34,7 @@ void Exit::forEachStateOperand(llvm::function_ref<void(const Operand &)> visit) 
   }
 }
 
-void takeExit(const Exit &exit, const Registers &registers, DeoptState &departure) {
+void takeExit(const Exit &exit, const Registers &registers, DeoptState &deopt) {
   OwnedList made;
   auto value = [&](const Operand &operand) -> Object {
     if (operand.kind == Operand::Kept) return {};
@@ -46,12 +46,12 @@ void takeExit(const Exit &exit, const Registers &registers, DeoptState &departur
     for (const Operand &operand : action.operands) operands.add(value(operand));
     made.add(action.function(operands));
   }
-  if (exit.kind == Exit::Return) departure.value = value(exit.result);
-  departure.frames.reserve(exit.frames.size());
-  for (const FrameState &recipe : exit.frames) {
-    FrameValues &frame = departure.frames.emplace_back(
-        FrameValues{&recipe, value(recipe.function), value(recipe.extra)});
-    for (const Operand &slot : recipe.slots) frame.slots.push_back(value(slot));
+  if (exit.kind == Exit::Return) deopt.value = value(exit.result);
+  deopt.frames.reserve(exit.frames.size());
+  for (const FrameState &state : exit.frames) {
+    FrameValues &frame =
+        deopt.frames.emplace_back(FrameValues{&state, value(state.function), value(state.extra)});
+    for (const Operand &slot : state.slots) frame.slots.push_back(value(slot));
   }
 }
 

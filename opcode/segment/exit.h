@@ -49,12 +49,13 @@ struct FrameState {
 
 struct Exit {
   enum Kind : uint8_t {
-    Return,   ///< The segment's first frame returns `result`.
-    Break,    ///< Run one instruction for real, then look for a segment.
-    Cut,      ///< Look for a segment.
-    HandBack, ///< CPython finishes the innermost frame.
-    Fallback, ///< As HandBack, for a reason other than the user's own exception.
-    Throw,    ///< Raise an exception in the innermost frame.
+    Return,     ///< The segment's first frame returns `result`.
+    Break,      ///< Run one instruction for real, then look for a segment.
+    Cut,        ///< Look for a segment.
+    Deoptimize, ///< CPython finishes the innermost frame.
+    Fallback,   ///< As Deoptimize, for a reason other than the user's own exception.
+    Throw,      ///< Raise an exception in the innermost frame.
+    HandBack = Deoptimize,
   };
   Kind kind = Cut;
   std::vector<Store> stores; ///< Performed whether a replay takes the exit or passes it.
@@ -71,9 +72,9 @@ struct Exit {
 
 /// A frame of an exit, with real values.
 struct FrameValues {
-  const FrameState *recipe = nullptr;
+  const FrameState *state = nullptr;
   Object function, extra;
-  llvm::SmallVector<Object, 16> slots; ///< Null where the recipe says Kept.
+  llvm::SmallVector<Object, 16> slots; ///< Null where the state says Kept.
 };
 
 /// Where a replay left off.
@@ -86,7 +87,7 @@ struct DeoptState {
 };
 
 /// Makes the values of an exit whose stores have been performed.
-void takeExit(const Exit &exit, const Registers &registers, DeoptState &departure);
+void takeExit(const Exit &exit, const Registers &registers, DeoptState &deopt);
 
 /// Calls a Python function with a dummy for every parameter, to get a frame that is then
 /// overwritten.

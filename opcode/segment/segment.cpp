@@ -58,7 +58,7 @@ void findTryEnds(Segment &segment) {
   for (const Step &step : steps) {
     if (!step.location.code) continue;
     if (previous && previous->location.handler != step.location.handler) close();
-    writes |= step.writesOutside;
+    writes |= step.writesLiveIn;
     elements += elementsTouchedBy(step, segment, segment.hints);
     previous = &step;
   }

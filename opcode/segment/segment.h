@@ -30,7 +30,7 @@ struct Step {
   };
   Kind kind = Tensor;
   bool writes = false;
-  bool writesOutside = false; ///< It writes a tensor that its exit can see.
+  bool writesLiveIn = false; ///< It writes a tensor that its exit can see.
   bool irreversible = false;
   const Framework *framework = nullptr;
   PyObject *callable = nullptr;

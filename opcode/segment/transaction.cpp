@@ -120,7 +120,7 @@ size_t nextCommitPoint(const Segment &segment, size_t begin) {
     if (position > begin) {
       for (int exit = steps[position - 1].exitBefore; exit < steps[position].exitBefore;)
         if (segment.exits[++exit].isCommitPoint()) latest = position;
-      if (steps[position - 1].writesOutside) latestWrite = position;
+      if (steps[position - 1].writesLiveIn) latestWrite = position;
     }
     if (latest > begin && position - begin >= manySteps && elements >= manyElements) return latest;
     const int64_t next = elementsTouchedBy(steps[position], segment, segment.hints);

@@ -232,7 +232,7 @@ Object Simulator::callRow(const OpSpec &row, PyObject *callable, Arguments argum
   TensorCall tensorCall(*record, row, callable, arguments);
   if (std::optional<Reason> refusal = tensorCall.prepare()) breakHere(*refusal);
   // A write that fails halfway is not run again, so its exception needs the frames as they are now.
-  const bool writes = recording() && tensorCall.writesOutside();
+  const bool writes = recording() && tensorCall.writesLiveIn();
   if (writes && isClean())
     snapshot();
   else if (writes)

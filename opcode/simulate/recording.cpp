@@ -109,7 +109,7 @@ Simulator::Flow Simulator::observe(Activation &activation) {
     if (options.forcedExit == Exit::Throw)
       throw std::logic_error(fmt::format("one forced at {}", instructionCount));
     endRecording(options.forcedExit);
-    return options.forcedExit == Exit::HandBack ? Flow::HandBack : Flow::Next;
+    return options.forcedExit == Exit::Deoptimize ? Flow::Deoptimize : Flow::Next;
   }
   if (!activation.opaque && record->handlerDepth == 0 &&
       record->trace.exitOperands > mostExitOperands) {
@@ -338,9 +338,9 @@ void Simulator::require(bool modelled, const char *operation, PyObject *object) 
 }
 
 Simulator::Flow Simulator::deoptimize() {
-  endHere(Exit::HandBack);
+  endHere(Exit::Deoptimize);
   servedFromCache = false;
-  return Flow::HandBack;
+  return Flow::Deoptimize;
 }
 
 Simulator::Flow Simulator::fallBack(const Reason &reason) {
@@ -348,7 +348,7 @@ Simulator::Flow Simulator::fallBack(const Reason &reason) {
   endHere(Exit::Fallback);
   ++translation.counts.fallbacks;
   servedFromCache = false;
-  return Flow::HandBack;
+  return Flow::Deoptimize;
 }
 
 Event Simulator::eventHere(Event::Kind kind, const Reason &reason) const {

@@ -135,7 +135,7 @@ PyObject *Simulator::onFrame(Frame frame, bool throwing) noexcept {
   return frame.evaluate(throwing);
 }
 
-PyObject *Simulator::enter(Frame frame, bool opaque, bool throwing, DeoptState *departure,
+PyObject *Simulator::enter(Frame frame, bool opaque, bool throwing, DeoptState *deopt,
                            size_t level) noexcept {
   std::optional<Activation> activation;
   try {
@@ -157,14 +157,14 @@ PyObject *Simulator::enter(Frame frame, bool opaque, bool throwing, DeoptState *
     llvm::SaveAndRestore onTop(top, &*activation);
     llvm::SaveAndRestore native(inNativeCall, false);
     if (frame.link())
-      flow = interpret(*activation, throwing, departure, level);
+      flow = interpret(*activation, throwing, deopt, level);
     else
       abandon(std::nullopt);
     frame.unlink();
   }
   advance();
   if (flow == Flow::Yield) return frame.suspend(std::move(result));
-  if (flow != Flow::HandBack)
+  if (flow != Flow::Deoptimize)
     return frame.finish(flow == Flow::Return ? std::move(result) : Object());
   if (Reporter *reporting = reporter()) reporting->runsPython(&*activation);
   frame.resumeAt(activation->instruction());
@@ -172,24 +172,24 @@ PyObject *Simulator::enter(Frame frame, bool opaque, bool throwing, DeoptState *
 }
 
 /// Runs a frame to its end. `Flow::Reraise` stands for leaving with the pending exception.
-Simulator::Flow Simulator::interpret(Activation &activation, bool throwing, DeoptState *departure,
+Simulator::Flow Simulator::interpret(Activation &activation, bool throwing, DeoptState *deopt,
                                      size_t level) {
   for (bool forReal = false, leaving = false;;) {
     Flow flow = Flow::Next;
     try {
       if (std::exchange(leaving, false)) {
         step(activation);
-        flow = Flow::HandBack;
+        flow = Flow::Deoptimize;
       }
       if (std::exchange(throwing, false)) throw PythonError{};
-      if (departure) flow = depart(activation, *std::exchange(departure, nullptr), level, forReal);
+      if (deopt) flow = depart(activation, *std::exchange(deopt, nullptr), level, forReal);
       while (flow == Flow::Next) {
         if (!recording() && !std::exchange(forReal, false)) flow = followSegments(activation);
         if (flow == Flow::Next && recording()) flow = observe(activation);
         if (flow == Flow::Next) flow = step(activation);
         if (flow == Flow::Again) flow = Flow::Next;
       }
-      if (postponed && flow == Flow::HandBack) throwPostponed();
+      if (postponed && flow == Flow::Deoptimize) throwPostponed();
     } catch (const PythonError &) {
       noteRaise();
       activation.frame.addToTraceback();
@@ -199,7 +199,7 @@ Simulator::Flow Simulator::interpret(Activation &activation, bool throwing, Deop
     }
     forReal = false;
     // CPython cannot take over in the middle of one of its opcodes, so the rest is run first.
-    leaving = flow == Flow::HandBack && !activation.instruction().isResumable();
+    leaving = flow == Flow::Deoptimize && !activation.instruction().isResumable();
     if (leaving) continue;
     if (flow != Flow::Reraise) return flow;
     if (unwind(activation)) continue;
@@ -229,7 +229,7 @@ Simulator::Flow Simulator::step(Activation &activation) {
 
 /// Replays segments until an instruction must be run, for real or while recording.
 Simulator::Flow Simulator::followSegments(Activation &activation) {
-  if (activation.opaque) return Flow::HandBack;
+  if (activation.opaque) return Flow::Deoptimize;
   bool forReal = false;
   while (!forReal && (activation.index == 0 || !isRunDirectly(activation.instruction().op))) {
     // What has been replayed has had its effects, and must be carried through.
@@ -242,7 +242,7 @@ Simulator::Flow Simulator::followSegments(Activation &activation) {
     const EntryState state{activation.frame.function(), {}, &activation.frame};
     // Only a recording follows calls, and the handler may lie in a callee.
     if (postponed)
-      return beginRecording(activation, postponed->entry, state) ? Flow::Next : Flow::HandBack;
+      return beginRecording(activation, postponed->entry, state) ? Flow::Next : Flow::Deoptimize;
     Replay outcome;
     advance();
     if (Reporter *reporting = reporter()) reporting->looksUp(activation.caller);
@@ -258,52 +258,49 @@ Simulator::Flow Simulator::followSegments(Activation &activation) {
                  : fallBack({Category::Limit, "64 variants of this code have been translated"});
     }
 
-    translation.accountReplay(*outcome.segment, outcome.departure.frames.size());
-    if (Flow flow = depart(activation, outcome.departure, 0, forReal); flow != Flow::Next)
-      return flow;
-    if (outcome.departure.kind == Exit::Cut) poll();
+    translation.accountReplay(*outcome.segment, outcome.deopt.frames.size());
+    if (Flow flow = depart(activation, outcome.deopt, 0, forReal); flow != Flow::Next) return flow;
+    if (outcome.deopt.kind == Exit::Cut) poll();
   }
   return Flow::Next;
 }
 
 /// Puts a frame into the state that an exit describes, and first finishes the callees in it.
-Simulator::Flow Simulator::depart(Activation &activation, DeoptState &departure, size_t level,
+Simulator::Flow Simulator::depart(Activation &activation, DeoptState &deopt, size_t level,
                                   bool &forReal) {
   advance();
-  if (departure.kind == Exit::Return) {
-    result = std::move(departure.value);
+  if (deopt.kind == Exit::Return) {
+    result = std::move(deopt.value);
     return Flow::Return;
   }
-  if (level < departure.frames.size()) {
-    FrameValues &values = departure.frames[level];
-    for (auto [slot, operand] : llvm::enumerate(values.recipe->slots))
+  if (level < deopt.frames.size()) {
+    FrameValues &values = deopt.frames[level];
+    for (auto [slot, operand] : llvm::enumerate(values.state->slots))
       if (operand.kind == Operand::Kept)
         values.slots[slot] = share(activation.frame.slot(static_cast<int>(slot)));
     activation.frame.assign(values.slots);
-    activation.index = values.recipe->index;
+    activation.index = values.state->index;
     activation.frame.pointAt(activation.instruction());
   }
-  if (level + 1 < departure.frames.size()) {
-    resumeCallee(activation, departure, level);
+  if (level + 1 < deopt.frames.size()) {
+    resumeCallee(activation, deopt, level);
     return Flow::Next;
   }
-  if (departure.kind == Exit::Throw) throwAt(departure.handler, std::move(departure.value));
-  if (departure.kind == Exit::Fallback) {
+  if (deopt.kind == Exit::Throw) throwAt(deopt.handler, std::move(deopt.value));
+  if (deopt.kind == Exit::Fallback) {
     const Reason *known = translation.fallbackAt(&activation.instruction());
     return fallBack(known ? *known : Reason{Category::NoGain, "the translated code keeps failing"});
   }
-  if (departure.kind == Exit::HandBack) return deoptimize();
-  forReal = departure.kind == Exit::Break;
+  if (deopt.kind == Exit::Deoptimize) return deoptimize();
+  forReal = deopt.kind == Exit::Break;
   return Flow::Next;
 }
 
-void Simulator::resumeCallee(Activation &activation, DeoptState &departure, size_t level) {
-  const Continuation continuation = departure.frames[level].recipe->continuation;
-  Object extra = std::move(departure.frames[level].extra);
-  const Object function = std::move(departure.frames[level + 1].function);
-  auto runner = [&](Frame frame, bool) {
-    return enter(frame, false, false, &departure, level + 1);
-  };
+void Simulator::resumeCallee(Activation &activation, DeoptState &deopt, size_t level) {
+  const Continuation continuation = deopt.frames[level].state->continuation;
+  Object extra = std::move(deopt.frames[level].extra);
+  const Object function = std::move(deopt.frames[level + 1].function);
+  auto runner = [&](Frame frame, bool) { return enter(frame, false, false, &deopt, level + 1); };
   NextFrame next(runner);
   next.function = function;
   Object value;
@@ -349,7 +346,7 @@ Simulator::Flow Simulator::recover(Activation &activation, const std::exception 
                      &activation.instruction());
     ++translation.counts.fallbacks;
     servedFromCache = false;
-    return Flow::HandBack;
+    return Flow::Deoptimize;
   }
   activation.frame.addToTraceback();
   return Flow::Reraise;

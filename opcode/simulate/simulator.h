@@ -117,16 +117,16 @@ public:
 private:
   /// How an instruction ends.
   /// `Again` is for one that has not run, since a segment has ended before it.
-  enum class Flow : uint8_t { Next, Again, Jump, Return, Yield, Reraise, HandBack };
+  enum class Flow : uint8_t { Next, Again, Jump, Return, Yield, Reraise, Deoptimize };
 
   // run.cpp
-  PyObject *enter(Frame frame, bool opaque, bool throwing, DeoptState *departure,
+  PyObject *enter(Frame frame, bool opaque, bool throwing, DeoptState *deopt,
                   size_t level) noexcept;
-  Flow interpret(Activation &activation, bool throwing, DeoptState *departure, size_t level);
+  Flow interpret(Activation &activation, bool throwing, DeoptState *deopt, size_t level);
   Flow step(Activation &activation);
   Flow followSegments(Activation &activation);
-  Flow depart(Activation &activation, DeoptState &departure, size_t level, bool &forReal);
-  void resumeCallee(Activation &activation, DeoptState &departure, size_t level);
+  Flow depart(Activation &activation, DeoptState &deopt, size_t level, bool &forReal);
+  void resumeCallee(Activation &activation, DeoptState &deopt, size_t level);
   bool unwind(Activation &activation);
   Flow recover(Activation &activation, const std::exception &fault);
 
