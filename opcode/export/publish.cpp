@@ -2,7 +2,7 @@
 
 #include "opcode/cpython/fault.h"
 #include "opcode/cpython/hook.h"
-#include "opcode/export/snapshot.h"
+#include "opcode/segment/to_python.h"
 
 namespace sot {
 

@@ -1,7 +1,6 @@
-#include "opcode/export/snapshot.h"
-
 #include "opcode/cpython/instruction.h"
 #include "opcode/native/autograd.h"
+#include "opcode/report/program_text.h"
 #include "opcode/segment/to_python.h"
 
 #include <functional>
@@ -140,7 +139,7 @@ Object regionRecord(const Region &region, llvm::ArrayRef<int64_t> symbols) {
 Object snapshotOf(const Segment &segment) {
   const llvm::ArrayRef<int64_t> symbols = segment.latest.empty() ? segment.hints : segment.latest;
   return makeTuple(
-      {asObject(segment.code), integer(segment.position), string(describeProgram(segment)),
+      {asObject(segment.code), integer(segment.position), string(programText(segment)),
        listOf(segment.guards, [&](const Guard &guard) { return guardRecord(guard, segment.code); }),
        listOf(segment.steps, stepRecord),
        listOf(segment.exits, [&](const Exit &exit) { return exitRecord(exit, segment); }),

@@ -4,6 +4,7 @@
 #include "opcode/native/data_flow.h"
 #include "opcode/record/activation.h"
 #include "opcode/replay/translation.h"
+#include "opcode/report/program_text.h"
 #include "opcode/segment/miss.h"
 #include "opcode/segment/to_python.h"
 
@@ -131,9 +132,8 @@ private:
       check(PyDict_SetItem(inputs, integer(index), string(name)));
     for (auto [index, lastUse] : llvm::enumerate(segment.lastUse))
       if (lastUse == segment.steps.size()) outputs.add(integer(static_cast<int64_t>(index)));
-    return makeTuple({integer(static_cast<int64_t>(segment.serial)),
-                      string(describeProgram(segment)), makeTuple(nodes), makeTuple(layouts),
-                      inputs, makeTuple(outputs)});
+    return makeTuple({integer(static_cast<int64_t>(segment.serial)), string(programText(segment)),
+                      makeTuple(nodes), makeTuple(layouts), inputs, makeTuple(outputs)});
   }
 
   const Segment &segment;

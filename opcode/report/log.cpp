@@ -5,6 +5,7 @@
 #include "opcode/native/autograd.h"
 #include "opcode/record/activation.h"
 #include "opcode/replay/translation.h"
+#include "opcode/report/program_text.h"
 #include "opcode/segment/miss.h"
 
 #include <fmt/format.h>
@@ -73,8 +74,7 @@ void logRecorded(const Entry &entry, const Segment &segment) {
   write(fmt::format("recorded {}, with {} guards:{}", nameOf(entry, segment), segment.guards.size(),
                     indented(describeGuards(entry, segment))));
   if (logs(LogLevel::Programs) && segment.tensorCalls > 0)
-    write(fmt::format("program of segment {}:{}", segment.serial,
-                      indented(describeProgram(segment))));
+    write(fmt::format("program of segment {}:{}", segment.serial, indented(programText(segment))));
 }
 
 void logCompiled(const Segment &segment) {

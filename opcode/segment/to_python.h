@@ -5,6 +5,9 @@
 
 namespace sot {
 
+/// It refers to the segment's constants, but not to the segment, and holds no input.
+Object snapshotOf(const Segment &segment);
+
 /// Bytes that are not UTF-8 are replaced.
 inline Object string(llvm::StringRef text) {
   return own(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
