@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/fusion/affine.h"
+#include "graph/fusion/loop_tree.h"
 #include "graph/ops/library_op.h"
 
 namespace sot::graph {

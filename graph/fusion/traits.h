@@ -1,16 +1,9 @@
 #pragma once
 
 #include "graph/ir/layout.h"
+#include "graph/module/affine.h"
 
 namespace sot::graph {
-
-/// Loops up to this long are written out, so that the loop around them can be vectorised.
-inline constexpr int64_t kMaxUnrolledExtent = 4;
-
-/// Whether a vector of elements at this stride would be gathered one by one.
-inline bool isScattered(const Dim &stride) {
-  return !stride.isConstant() || stride.constant() < -1 || stride.constant() > kMaxUnrolledExtent;
-}
 
 /// What fusion needs to know about a node's surroundings. All numbers are estimates.
 struct Traits {

@@ -12,8 +12,7 @@ namespace sot::graph {
 
 /// A factor that polynomial arithmetic cannot look into.
 struct Atom {
-  enum Kind : uint8_t { Symbol, Div, Mod, Min, Max };
-  Kind kind;
+  Formula::Operator kind;
   /// A symbol keeps its number in `left`.
   Dim left, right;
   bool operator==(const Atom &) const = default;
@@ -41,16 +40,6 @@ int64_t checkedAdd(int64_t a, int64_t b) {
 int64_t checkedMul(int64_t a, int64_t b) {
   if (__builtin_mul_overflow(a, b, &a)) overflow();
   return a;
-}
-
-std::optional<int64_t> compute(Atom::Kind kind, int64_t a, int64_t b) {
-  if (kind == Atom::Min) return std::min(a, b);
-  if (kind == Atom::Max) return std::max(a, b);
-  if (b == -1 && kind == Atom::Mod) return 0;
-  if (b == 0 || (b == -1 && a == INT64_MIN)) return std::nullopt;
-  const bool roundedUp = a % b != 0 && (a < 0) != (b < 0);
-  if (kind == Atom::Div) return a / b - (roundedUp ? 1 : 0);
-  return a % b + (roundedUp ? b : 0);
 }
 
 } // namespace
@@ -132,15 +121,15 @@ struct Polynomial {
 
 namespace {
 
-Dim applyAtom(Atom::Kind kind, const Dim &a, const Dim &b) {
+Dim applyAtom(Formula::Operator kind, const Dim &a, const Dim &b) {
   if (!a.isConstant() || !b.isConstant()) return Polynomial::of({1, {{kind, a, b}}});
-  if (auto value = compute(kind, a.constant(), b.constant())) return *value;
+  if (auto value = Formula::apply(kind, a.constant(), b.constant())) return *value;
   overflow();
 }
 
 std::optional<Term> divideTerm(const Term &a, const Term &b) {
-  if (compute(Atom::Mod, a.coefficient, b.coefficient) != 0) return std::nullopt;
-  const auto coefficient = compute(Atom::Div, a.coefficient, b.coefficient);
+  if (Formula::apply(Formula::Mod, a.coefficient, b.coefficient) != 0) return std::nullopt;
+  const auto coefficient = Formula::apply(Formula::Div, a.coefficient, b.coefficient);
   if (!coefficient) return std::nullopt;
   Term quotient{*coefficient, {}};
   std::set_difference(a.factors.begin(), a.factors.end(), b.factors.begin(), b.factors.end(),
@@ -162,31 +151,31 @@ std::pair<Dim, Dim> divideTerms(const Dim &a, const Dim &b) {
   return {whole, a - whole * b};
 }
 
-Dim extremum(Atom::Kind kind, const Dim &a, const Dim &b) {
+Dim extremum(Formula::Operator kind, const Dim &a, const Dim &b) {
   if (a.isConstant() && b.isConstant()) return applyAtom(kind, a, b);
   if (const Dim gap = a - b; gap.isConstant())
-    return (gap.constant() < 0) == (kind == Atom::Min) ? a : b;
+    return (gap.constant() < 0) == (kind == Formula::Min) ? a : b;
   return std::is_lt(Polynomial::compare(a, b)) ? applyAtom(kind, a, b) : applyAtom(kind, b, a);
 }
 
 std::optional<int64_t> evaluateAtom(const Atom &atom, llvm::ArrayRef<int64_t> symbols) {
-  if (atom.kind == Atom::Symbol) {
+  if (atom.kind == Formula::Symbol) {
     const auto number = static_cast<size_t>(atom.left.constant());
     return number < symbols.size() ? std::optional(symbols[number]) : std::nullopt;
   }
   const auto a = atom.left.evaluate(symbols), b = atom.right.evaluate(symbols);
-  return a && b ? compute(atom.kind, *a, *b) : std::nullopt;
+  return a && b ? Formula::apply(atom.kind, *a, *b) : std::nullopt;
 }
 
 std::string atomText(const Atom &atom) {
-  if (atom.kind == Atom::Symbol) return fmt::format("s{}", atom.left.constant());
-  constexpr const char *kNames[] = {"", "div", "mod", "min", "max"};
+  if (atom.kind == Formula::Symbol) return fmt::format("s{}", atom.left.constant());
+  constexpr const char *kNames[] = {"", "", "div", "mod", "min", "max"};
   return fmt::format("{}({}, {})", kNames[atom.kind], atom.left.str(), atom.right.str());
 }
 
 } // namespace
 
-Dim Dim::symbol(unsigned number) { return Polynomial::of({1, {{Atom::Symbol, number, 0}}}); }
+Dim Dim::symbol(unsigned number) { return Polynomial::of({1, {{Formula::Symbol, number, 0}}}); }
 
 std::optional<unsigned> Dim::asSymbol() const {
   if (offset_ != 0 || !terms_ || terms_->atoms != 1) return std::nullopt;
@@ -198,7 +187,7 @@ std::optional<unsigned> Dim::asSymbol() const {
 void Dim::forEachSymbol(llvm::function_ref<void(unsigned)> visit) const {
   for (const Term &term : Polynomial::symbolicTerms(*this))
     for (const Atom &atom : term.factors) {
-      if (atom.kind == Atom::Symbol) visit(static_cast<unsigned>(atom.left.constant()));
+      if (atom.kind == Formula::Symbol) visit(static_cast<unsigned>(atom.left.constant()));
       atom.left.forEachSymbol(visit);
       atom.right.forEachSymbol(visit);
     }
@@ -215,6 +204,26 @@ std::optional<int64_t> Dim::evaluateTerms(llvm::ArrayRef<int64_t> symbols) const
     if (__builtin_add_overflow(sum, product, &sum)) return std::nullopt;
   }
   return sum;
+}
+
+int64_t Dim::fold(llvm::function_ref<int64_t(Formula::Operator, int64_t, int64_t)> step) const {
+  std::optional<int64_t> sum;
+  auto join = [&](Formula::Operator op, std::optional<int64_t> left, int64_t right) {
+    return left ? step(op, *left, right) : right;
+  };
+  if (offset_ != 0 || isConstant()) sum = step(Formula::Constant, offset_, 0);
+  for (const Term &term : Polynomial::symbolicTerms(*this)) {
+    std::optional<int64_t> product;
+    if (term.coefficient != 1) product = step(Formula::Constant, term.coefficient, 0);
+    for (const Atom &atom : term.factors) {
+      const bool isSymbol = atom.kind == Formula::Symbol;
+      const int64_t left = isSymbol ? atom.left.constant() : atom.left.fold(step);
+      product =
+          join(Formula::Mul, product, step(atom.kind, left, isSymbol ? 0 : atom.right.fold(step)));
+    }
+    sum = join(Formula::Add, sum, product.value_or(0));
+  }
+  return sum.value_or(0);
 }
 
 size_t Dim::hash() const {
@@ -279,8 +288,8 @@ Dim Dim::multiply(const Dim &a, const Dim &b) {
 std::optional<Dim> exactQuotient(const Dim &a, const Dim &b) {
   if (b == 0) return std::nullopt;
   if (a.isConstant() && b.isConstant()) {
-    if (compute(Atom::Mod, a.constant(), b.constant()) != 0) return std::nullopt;
-    return applyAtom(Atom::Div, a, b);
+    if (Formula::apply(Formula::Mod, a.constant(), b.constant()) != 0) return std::nullopt;
+    return applyAtom(Formula::Div, a, b);
   }
   const Term leading = Polynomial(b).terms[0];
   Dim quotient, rest = a;
@@ -295,19 +304,19 @@ std::optional<Dim> exactQuotient(const Dim &a, const Dim &b) {
 }
 
 Dim floorDiv(const Dim &a, const Dim &b) {
-  if (a.isConstant() && b.isConstant()) return applyAtom(Atom::Div, a, b);
+  if (a.isConstant() && b.isConstant()) return applyAtom(Formula::Div, a, b);
   const auto [quotient, rest] = divideTerms(a, b);
-  return rest == 0 ? quotient : quotient + applyAtom(Atom::Div, rest, b);
+  return rest == 0 ? quotient : quotient + applyAtom(Formula::Div, rest, b);
 }
 
 Dim floorMod(const Dim &a, const Dim &b) {
-  if (a.isConstant() && b.isConstant()) return applyAtom(Atom::Mod, a, b);
+  if (a.isConstant() && b.isConstant()) return applyAtom(Formula::Mod, a, b);
   const Dim rest = divideTerms(a, b).second;
-  return rest == 0 ? rest : applyAtom(Atom::Mod, rest, b);
+  return rest == 0 ? rest : applyAtom(Formula::Mod, rest, b);
 }
 
-Dim minimum(const Dim &a, const Dim &b) { return extremum(Atom::Min, a, b); }
-Dim maximum(const Dim &a, const Dim &b) { return extremum(Atom::Max, a, b); }
+Dim minimum(const Dim &a, const Dim &b) { return extremum(Formula::Min, a, b); }
+Dim maximum(const Dim &a, const Dim &b) { return extremum(Formula::Max, a, b); }
 
 Dim elementCount(llvm::ArrayRef<Dim> shape) {
   Dim count = 1;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "graph/runtime/formula.h"
+
 #include <llvm/ADT/ArrayRef.h>
 #include <llvm/ADT/STLFunctionalExtras.h>
 #include <llvm/ADT/SmallVector.h>
@@ -34,6 +36,9 @@ public:
     if (isConstant()) return offset_;
     return evaluateTerms(symbols);
   }
+
+  /// Computes the value bottom-up: `step` gets a Formula's step, and returns a name for its result.
+  int64_t fold(llvm::function_ref<int64_t(Formula::Operator, int64_t, int64_t)> step) const;
 
   size_t hash() const;
   std::string str() const;

@@ -3,9 +3,9 @@
 #include "graph/cpu/library_call.h"
 #include "graph/cpu/processor.h"
 #include "graph/fusion/fuse.h"
+#include "graph/ops/operation_sizes.h"
 #include "graph/passes/passes.h"
 #include "graph/runtime/arena.h"
-#include "graph/runtime/operation_sizes.h"
 
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/Support/MathExtras.h>

@@ -1,4 +1,4 @@
-#include "graph/runtime/operation_sizes.h"
+#include "graph/ops/operation_sizes.h"
 
 #include "graph/ops/library_op.h"
 

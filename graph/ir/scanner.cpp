@@ -1,0 +1,98 @@
+#include "graph/ir/scanner.h"
+
+#include <fmt/format.h>
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/SaveAndRestore.h>
+
+#include <stdexcept>
+
+namespace sot::graph {
+
+void Scanner::fail(llvm::StringRef expected) const {
+  throw std::invalid_argument(fmt::format("expected {} at '{}'", expected.str(), rest_.str()));
+}
+
+bool Scanner::accept(llvm::StringRef token) {
+  if (!rest_.consume_front(token)) return false;
+  rest_ = rest_.ltrim();
+  return true;
+}
+
+void Scanner::expect(llvm::StringRef token) {
+  if (!accept(token)) fail("'" + token.str() + "'");
+}
+
+llvm::StringRef Scanner::word() {
+  const llvm::StringRef text =
+      rest_.take_while([](char c) { return llvm::isAlnum(c) || c == '_'; });
+  if (text.empty()) fail("a name");
+  accept(text);
+  return text;
+}
+
+int64_t Scanner::integer() {
+  int64_t number = 0;
+  if (rest_.consumeInteger(10, number)) fail("an integer");
+  rest_ = rest_.ltrim();
+  return number;
+}
+
+void Scanner::list(llvm::StringRef close, llvm::function_ref<void()> item) {
+  if (accept(close)) return;
+  do item();
+  while (accept(","));
+  expect(close);
+}
+
+Dim Scanner::symbol() {
+  unsigned number = 0;
+  if (rest_.consumeInteger(10, number)) fail("the number of a symbol");
+  rest_ = rest_.ltrim();
+  return Dim::symbol(number);
+}
+
+Dim Scanner::factor() {
+  // More than a Dim can hold, and less than the stack can.
+  constexpr int kMaxDepth = 512;
+  const llvm::SaveAndRestore deeper(depth_, depth_ + 1);
+  if (depth_ > kMaxDepth) throw std::invalid_argument("a size expression is nested too deeply");
+  using Function = Dim (*)(const Dim &, const Dim &);
+  constexpr std::pair<const char *, Function> kFunctions[] = {
+      {"div(", floorDiv}, {"mod(", floorMod}, {"min(", minimum}, {"max(", maximum}};
+  for (auto [name, function] : kFunctions) {
+    if (!accept(name)) continue;
+    const Dim left = sum();
+    expect(",");
+    const Dim right = sum();
+    expect(")");
+    return function(left, right);
+  }
+  if (accept("-")) return -factor();
+  return accept("s") ? symbol() : Dim(integer());
+}
+
+Dim Scanner::product() {
+  const bool isNegative = accept("-");
+  Dim result = isNegative ? -1 : 1;
+  do {
+    // The least int64 is the negative of no other.
+    const bool isLeast = isNegative && accept("9223372036854775808");
+    result = isLeast ? -result * INT64_MIN : result * factor();
+  } while (accept("*"));
+  return result;
+}
+
+Dim Scanner::sum() {
+  Dim result = product();
+  while (accept("+") || rest_.starts_with("-")) result += product();
+  return result;
+}
+
+Shape Scanner::dims() {
+  Shape result;
+  expect("[");
+  list("]", [&] { result.push_back(sum()); });
+  return result;
+}
+
+} // namespace sot::graph
