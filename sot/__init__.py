@@ -3,7 +3,7 @@
 from sot import _loader  # noqa: F401 - must come first: it explains a missing engine.
 
 # isort: split
-from sot import psdb
+from sot import _on_demand, psdb  # noqa: F401 - it subscribes to options.
 from sot._config import config
 from sot._errors import GraphBreakError
 from sot._explain import explain

@@ -17,32 +17,21 @@ class Option(NamedTuple):
     variable: str
     parse: Callable[[object], Any]
     default: Any
-    #: Called by `refresh` with each new value, for an option that is not simply read with `get`.
+    #: Gives the engine each new value. Other users call `get` or `subscribe`.
     apply: Callable[[Any], object] | None = None
-
-
-def _export_programs(folder: str) -> None:
-    from sot._program.script import export_to
-
-    export_to(folder)
 
 
 def cache_folder(chosen: str | None) -> str:
     """Return the kernel cache's folder for a value of `cache_dir`. Empty means no cache."""
     if chosen is not None:
         return chosen
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return os.path.join(base, "sot", "kernels") if os.path.isabs(base) else ""
+    base = os.environ.get("XDG_CACHE_HOME") or _parsers.path("~/.cache")
+    # Importing pathlib would slow `import sot`.
+    return f"{base.rstrip('/')}/sot/kernels" if base.startswith("/") else ""
 
 
 def _set_cache_dir(folder: str | None) -> None:
     _core.set_cache_folder(os.fsencode(cache_folder(folder)))
-
-
-def _update_reports(_: object) -> None:
-    from sot._reports import switches
-
-    switches.update()
 
 
 _ISAS = _parsers.choice("avx512", "avx2", "baseline")
@@ -72,18 +61,34 @@ _TABLE = [
     Option("cache_dir", "SOT_CACHE_DIR", _parsers.path, None, _set_cache_dir),
     Option("max_isa", "SOT_MAX_ISA", _ISAS, "avx512", _core.limit_isa),
     Option("log_level", "SOT_LOG_LEVEL", _parsers.count, 0, _core.set_log_level),
-    Option("collect_info", "SOT_COLLECT_INFO", _parsers.reports, frozenset(), _update_reports),
-    Option("serialize_info", "SOT_SERIALIZE_INFO", _parsers.flag, False, _update_reports),
-    Option("step_profiler", "ENABLE_SOT_STEP_PROFILER", _parsers.steps, range(0), _update_reports),
-    Option("report", "SOT_REPORT", _parsers.path, "", _update_reports),
-    Option("export", "SOT_EXPORT", _parsers.path, "", _export_programs),
+    Option("collect_info", "SOT_COLLECT_INFO", _parsers.reports, frozenset()),
+    Option("serialize_info", "SOT_SERIALIZE_INFO", _parsers.flag, False),
+    Option("step_profiler", "ENABLE_SOT_STEP_PROFILER", _parsers.steps, range(0)),
+    Option("report", "SOT_REPORT", _parsers.path, ""),
+    Option("export", "SOT_EXPORT", _parsers.path, ""),
 ]
 _OPTIONS = {option.name: option for option in _TABLE}
 
 #: The `config` blocks that are open, innermost last.
 _blocks: list[config] = []
 #: What is in effect. The engine starts with the defaults, but with no cache folder.
-_applied = {option.name: option.default for option in _TABLE if option.name != "cache_dir"}
+in_effect = {option.name: option.default for option in _TABLE if option.name != "cache_dir"}
+#: The environment and `in_effect`, as `refresh_if_changed` left them.
+_latest: object = None
+
+_subscribers = {option.name: [option.apply] if option.apply else [] for option in _TABLE}
+_block_subscribers: list[tuple[Callable[[], None], tuple[str, ...]]] = []
+
+
+def subscribe(callback: Callable[[Any], object], *names: str) -> None:
+    """Have `refresh` call a function with each new value of these options."""
+    for name in names:
+        _subscribers[name].append(callback)
+
+
+def subscribe_to_blocks(callback: Callable[[], None], *names: str) -> None:
+    """Call a function, with no lock held, once a block that sets one of these begins or ends."""
+    _block_subscribers.append((callback, names))
 
 
 def _parse(option: Option, label: str, value: object) -> Any:
@@ -131,13 +136,29 @@ def check() -> None:
 def refresh() -> None:
     """Check all options, and put into effect those that have changed.
 
-    Whatever starts translation calls this first.
+    Whatever starts translation calls this first, since the engine reads no option by itself.
     """
     with _locks.config:
         for option, value in [(option, get(option.name)) for option in _TABLE]:
-            if option.apply and value != _applied.get(option.name, NotImplemented):
-                option.apply(value)
-                _applied[option.name] = value
+            if _subscribers[option.name] and value != in_effect.get(option.name, NotImplemented):
+                for callback in _subscribers[option.name]:
+                    callback(value)
+                in_effect[option.name] = value
+
+
+def refresh_if_changed() -> None:
+    """As `refresh`, which takes longer than all the rest of a wrap, but only after a change."""
+    global _latest  # noqa: PLW0603
+    variables = getattr(os.environ, "_data", os.environ)
+    if (variables, in_effect) != _latest:
+        seen = dict(variables)
+        refresh()
+        _latest = seen, dict(in_effect)
+
+
+def is_disabled_for_good() -> bool:
+    """Tell whether SOT_DISABLE is set, and no `config` block says otherwise."""
+    return bool(in_effect["disable"]) and all(layers("disable"))
 
 
 def _find(keyword: str) -> Option:
@@ -164,10 +185,9 @@ class config(contextlib.ContextDecorator):  # noqa: N801 - it is used like a fun
 
     def _take_effect(self) -> None:
         refresh()
-        if self._values.keys() & {"enable", "disable", "cuda_to_cpu"}:
-            from sot import _switch
-
-            _switch.follow_options()
+        for callback, names in _block_subscribers:
+            if self._values.keys() & names:
+                callback()
 
     def __enter__(self) -> None:
         with _locks.config:

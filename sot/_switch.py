@@ -10,12 +10,11 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-import _sot_startup
+from _sot_startup.watcher import imports
 from sot import _config, _core, _locks, _owners
 from sot._frameworks import is_importing
 from sot._wrapper import Options
 from sot._wrapper.functions import TranslatedFunction
-from sot._wrapper.options import read_environment
 
 #: With the least that a call which makes one costs, in interpreted instructions.
 _TENSOR_TYPES = {"numpy": ("ndarray", 50), "torch": ("Tensor", 400), "paddle": ("Tensor", 400)}
@@ -50,16 +49,16 @@ def _keep(translated: TranslatedFunction, function: types.FunctionType) -> None:
 
 
 def _translate(function: types.FunctionType) -> object:
-    # The engine runs the real frames. A stand-in keeps no closure's contents alive.
+    # The engine runs the real frames. This copy keeps no closure's contents alive.
     cells = tuple(types.CellType() for _ in function.__code__.co_freevars)
-    stand_in = types.FunctionType(function.__code__, function.__globals__, closure=cells)
-    read_environment()
-    translated = TranslatedFunction(stand_in, Options(), Options().new_cache(), None)
+    hollow = types.FunctionType(function.__code__, function.__globals__, closure=cells)
+    _config.refresh_if_changed()
+    translated = TranslatedFunction(hollow, Options(), Options().new_cache(), None)
     _keep(translated, function)
     return translated
 
 
-def _adopt_frameworks(just_imported: str = "") -> None:
+def _watch_frameworks(just_imported: str = "") -> None:
     with _locks.switch:
         for name, (tensor, overhead) in _TENSOR_TYPES.items():
             kind = getattr(sys.modules.get(name), "__dict__", {}).get(tensor)
@@ -81,7 +80,7 @@ def _stop() -> None:
     _core.stop_global_mode()
     _kept.clear()
     _translated.clear()
-    _sot_startup.imports.watch(None)
+    imports.watch(None)
     _undo_conversions()
 
 
@@ -94,8 +93,8 @@ def _start(just_imported: str = "") -> None:
     # What the engine holds must be gone before modules are cleared, or files stay unflushed.
     atexit.unregister(_core.stop_global_mode)
     atexit.register(_core.stop_global_mode)
-    _sot_startup.imports.watch(_adopt_frameworks)
-    _adopt_frameworks(just_imported)
+    imports.watch(_watch_frameworks)
+    _watch_frameworks(just_imported)
 
 
 def follow_environment(just_imported: str) -> None:
@@ -105,13 +104,16 @@ def follow_environment(just_imported: str) -> None:
             _start(just_imported)
 
 
-def follow_options() -> None:
+def _follow_block() -> None:
     """Turn the switch on or off, as a `config` block that has begun or ended now wants it."""
     with _locks.switch:
         if _config.get("enable"):
             _start()
         else:
             _stop()
+
+
+_config.subscribe_to_blocks(_follow_block, "enable", "disable", "cuda_to_cpu")
 
 
 def _restore_environment() -> None:

@@ -7,12 +7,11 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast, overload
 
-from sot import _core, _tracers
+from sot import _config, _core, _tracers
 from sot._input_spec import InputSpec
 from sot._program.objects import Program
 from sot._wrapper import Options, original_of, wrap, wrapper_of
 from sot._wrapper.base import allow_safe_loading, restore
-from sot._wrapper.options import is_disabled_for_good, read_environment
 
 __all__ = ["is_translated", "original", "restore", "skip", "symbolic_translate"]
 
@@ -49,9 +48,9 @@ def _translate(target: Any, options: Options) -> Any:
         )
     if not callable(target):
         raise TypeError(f"symbolic_translate needs a callable, not {kind.__name__!r}")
-    read_environment()
+    _config.refresh_if_changed()
     # These two options change what a call does, translated or not.
-    if is_disabled_for_good() and options.training and options.input_spec is None:
+    if _config.is_disabled_for_good() and options.training and options.input_spec is None:
         return target
     return wrap(target, options)
 

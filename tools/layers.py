@@ -26,7 +26,7 @@ LAYERS = {
     "graph/cpu": ("graph/module", "LLVM"),
     "graph/compile": ("graph/autodiff", "graph/fusion", "graph/cpu"),
     "opcode/cpython": ("graph/ir", "Python"),
-    "opcode/tensors": ("opcode/cpython", "DLPack"),
+    "opcode/tensors": ("opcode/cpython",),
     "opcode/segment": ("opcode/tensors",),
     "opcode/record": ("opcode/segment",),
     "opcode/simulate": ("opcode/record",),
@@ -43,7 +43,6 @@ LIBRARIES = {
     "LLVM's containers": r"llvm/(ADT|Support)/",
     "LLVM": r"llvm(-c)?/",
     "fmt": r"fmt/",
-    "DLPack": r"dlpack/",
     "Python": r"(Python|frameobject|opcode|structmember)\.h|(cpython|internal|numpy|pybind11)/",
 }
 
@@ -122,7 +121,7 @@ def check_imports(root: Path) -> Iterator[str]:
     """Describe the cycles among the package's Python modules."""
     files = {
         ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__"): file
-        for pattern in ("_sot_*.py", "sot/**/*.pyi", "sot/**/*.py")
+        for pattern in ("_sot_startup/*.py", "sot/**/*.pyi", "sot/**/*.py")
         for file in sorted(root.glob(pattern))
     }
     uses: Uses = {}

@@ -7,10 +7,10 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from sot import _core
+from sot import _config, _core
 from sot._wrapper import functions, proxies, twins
 from sot._wrapper.base import Wrapper
-from sot._wrapper.options import Options, is_disabled_for_good
+from sot._wrapper.options import Options
 
 __all__ = ["Options", "caches_of", "original_of", "wrap", "wrapper_of"]
 
@@ -71,7 +71,7 @@ def caches_of(value: Any) -> list[tuple[_core.Cache, Callable[..., Any]]]:
         value = value if wrapper_of(inner) is None else inner
     wrapper: Any = wrapper_of(value)
     if wrapper is None:
-        if callable(value) and is_disabled_for_good():
+        if callable(value) and _config.is_disabled_for_good():
             return []
         raise TypeError(f"expected a function made by symbolic_translate, not {value!r}")
     if wrapper is not value:

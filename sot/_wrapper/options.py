@@ -2,30 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 from sot import _config, _core
 from sot._input_spec import InputSpec
-
-#: The environment and the options in effect, as `read_environment` left them.
-_latest: object = None
-
-
-def read_environment() -> None:
-    """Put the environment's options into effect. That takes longer than all the rest of a wrap."""
-    global _latest  # noqa: PLW0603
-    variables = getattr(os.environ, "_data", os.environ)
-    if (variables, _config._applied) != _latest:
-        seen = dict(variables)
-        _config.refresh()
-        _latest = seen, dict(_config._applied)
-
-
-def is_disabled_for_good() -> bool:
-    """Tell whether SOT_DISABLE is set, and no `config` block says otherwise."""
-    return bool(_config._applied["disable"]) and all(_config.layers("disable"))
 
 
 class Options(NamedTuple):
@@ -55,7 +36,7 @@ class Options(NamedTuple):
         """Return what wrappers that share a cache agree on. `sot.config` shapes recordings too."""
         # A cache keeps its backend alive, so the address stands for it.
         backend = self.backend if isinstance(self.backend, str) else id(self.backend)
-        return self.training, backend, self.strict, self.plain_specs(), *_config._applied.values()
+        return self.training, backend, self.strict, self.plain_specs(), *_config.in_effect.values()
 
     def new_cache(self, family: int = 0, forward: object = None) -> _core.Cache:
         """Make an empty cache. `opcode/replay/translation.h` describes the arguments."""

@@ -6,9 +6,9 @@ def test_a_warning_during_an_import_names_the_importer(folder):
     folder.write(
         "main.py",
         """
-        import _sot_startup
-        _sot_startup.FRAMEWORKS += ("watched",)
-        _sot_startup.imports.watch(print)
+        from _sot_startup import watcher
+        watcher.FRAMEWORKS += ("watched",)
+        watcher.imports.watch(print)
         import watched
         """,
     )

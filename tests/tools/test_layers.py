@@ -108,8 +108,8 @@ def test_the_command_fails_and_names_every_cycle(tmp_path):
         return subprocess.run(command, cwd=layers.ROOT, capture_output=True, text=True, check=False)
 
     assert run().returncode == 2
-    plant(tmp_path, {"sot/a.py": "import sot.b", "sot/c.py": "import _sot_d"})
+    plant(tmp_path, {"sot/a.py": "import sot.b", "sot/c.py": "import _sot_startup.d"})
     assert run().returncode == 0
-    plant(tmp_path, {"sot/b.py": "import sot.a", "_sot_d.py": "import sot.c"})
+    plant(tmp_path, {"sot/b.py": "import sot.a", "_sot_startup/d.py": "import sot.c"})
     result = run()
     assert (result.returncode, result.stdout.count("a cycle")) == (1, 2)

@@ -23,7 +23,7 @@ _LICENCES = {
 
 def check(packages: Path, sources: list[str]) -> None:
     """Check the `site-packages` that sot was installed into, given the checkout's files."""
-    wanted = [name for name in sources if re.match(r"sot/(?!csrc/)", name)]
+    wanted = [name for name in sources if re.match(r"_sot_startup/|sot/(?!csrc/)", name)]
     if missing := [name for name in wanted if not (packages / name).is_file()]:
         raise CheckError(f"the package lacks {', '.join(missing)}")
 
