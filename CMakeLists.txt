@@ -36,13 +36,19 @@ if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
 endif()
 
-find_package(LLVM 19.1 CONFIG QUIET HINTS /usr/lib/llvm-19/lib/cmake/llvm)
-if(NOT LLVM_FOUND)
-  message(FATAL_ERROR "sot needs LLVM 19: install the system package llvm-19-dev")
-endif()
-find_package(fmt CONFIG QUIET)
-if(NOT fmt_FOUND)
-  message(FATAL_ERROR "sot needs fmt: install the system package libfmt-dev")
+# As find_package, but a failure names the package to install on Debian or Ubuntu.
+macro(sot_require package name)
+  find_package(${name} ${ARGN})
+  if(NOT ${name}_FOUND)
+    message(FATAL_ERROR "sot needs ${name}: install the system package ${package}")
+  endif()
+endmacro()
+
+sot_require(llvm-19-dev LLVM 19.1 CONFIG HINTS /usr/lib/llvm-19/lib/cmake/llvm)
+sot_require(libfmt-dev fmt CONFIG)
+# LLVM links to these two, and has looked for them.
+if((LLVM_ENABLE_ZLIB AND NOT ZLIB_FOUND) OR (LLVM_ENABLE_ZSTD AND NOT zstd_FOUND))
+  message(FATAL_ERROR "LLVM needs zlib and zstd: install the system packages zlib1g-dev libzstd-dev")
 endif()
 
 # Sets `result` to the sources under the current folder, as one translation unit for each folder.
@@ -69,7 +75,7 @@ endfunction()
 
 add_subdirectory(graph)
 if(SOT_BUILD_EXTENSION)
-  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+  sot_require(python3-dev Python 3.11 COMPONENTS Interpreter Development.Module NumPy)
   # pip installs its build requirements in a new place each time. Through links, the compiler's
   # arguments stay the same, and ccache shares objects between such builds and those of a checkout.
   set(package_headers ${PROJECT_BINARY_DIR}/include)

@@ -131,7 +131,7 @@ class _AsGenerator(type):
 def _tensor_patches() -> Iterator[tuple[Any, str, Any]]:
     # This is cached, so PyTorch's own device mode goes on knowing the real functions.
     factories = {*torch.utils._device._device_constructors()}
-    factories.update(filter(None, (getattr(torch, name, None) for name in _FACTORIES.split())))
+    factories.update(getattr(torch, name) for name in _FACTORIES.split())
     for owner in (torch, torch.fft):
         for name, function in list(vars(owner).items()):
             if type(function) is type(len) and function in factories:

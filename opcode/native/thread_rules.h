@@ -7,11 +7,9 @@ namespace sot {
 
 struct Framework;
 
-/// Asks Python for the framework's facts, once. Planning does so, so that launches need not.
-void loadThreadRules(const Framework &framework);
+inline void loadThreadRules(const Framework &) {}
 
-/// Sets `threads` and `openMp` by the limits that hold now. It needs the GIL, and runs no bytecode
-/// once the rules are loaded.
+/// Sets `threads` and `openMp` by the limits that hold now. It needs the GIL, and runs no bytecode.
 void chooseThreads(const Framework &framework, const graph::Executable &code,
                    graph::Arguments &arguments);
 

@@ -1,7 +1,6 @@
 #include "opcode/tensors/access.h"
 
 #include "graph/runtime/blocks.h"
-#include "opcode/tensors/dlpack.h"
 #include "opcode/tensors/recycling.h"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
@@ -16,7 +15,6 @@ namespace sot {
 
 namespace {
 
-constexpr uint8_t complexCode = 5;
 /// NumPy's flag for the results of `broadcast_arrays`, which warn when they are written.
 constexpr unsigned warnsOnWrite = 1U << 31;
 
@@ -30,7 +28,7 @@ bool readElementType(PyArray_Descr *element, Signature &signature) {
   case 'i': signature.code = dlpack::Int; break;
   case 'u': signature.code = dlpack::UInt; break;
   case 'f': signature.code = dlpack::Float; break;
-  case 'c': signature.code = complexCode; break;
+  case 'c': signature.code = dlpack::Complex; break;
   default: return false;
   }
   signature.bits = static_cast<uint8_t>(PyDataType_ELSIZE(element) * 8);
@@ -94,31 +92,22 @@ bool copyDescription(const dlpack::Tensor &tensor, TensorView &view) {
   view.signature.deviceId = static_cast<int16_t>(tensor.deviceId);
   view.data = static_cast<char *>(tensor.data) + tensor.byteOffset;
   view.sizes.assign(tensor.sizes, tensor.sizes + tensor.rank);
-  view.strides.resize_for_overwrite(tensor.rank);
-  int64_t count = 1;
-  for (int axis = tensor.rank; axis-- > 0; count *= tensor.sizes[axis])
-    view.strides[axis] = tensor.strides ? tensor.strides[axis] : count;
-  return tensor.lanes == 1 && (tensor.data || count == 0);
+  view.strides.assign(tensor.strides, tensor.strides + tensor.rank);
+  return tensor.lanes == 1 && (tensor.data || llvm::is_contained(view.sizes, 0));
 }
 
 bool readExchanged(const Framework &framework, PyObject *tensor, TensorView &view) {
-  const auto *table = static_cast<const dlpack::ExchangeTable *>(framework.exchangeTable);
   dlpack::Tensor borrowed{};
-  dlpack::ManagedTensor *managed = nullptr;
-  if (table->borrow ? table->borrow(tensor, &borrowed) : table->exportManaged(tensor, &managed)) {
-    PyErr_Clear();
-    return false;
-  }
-  const bool plain = copyDescription(managed ? managed->tensor : borrowed, view);
-  if (managed && managed->release) managed->release(managed);
-  return plain;
+  if (framework.exchangeTable->borrow(tensor, &borrowed) == 0)
+    return copyDescription(borrowed, view);
+  PyErr_Clear();
+  return false;
 }
 
 /// Only a managed tensor has flags, so a borrowed one cannot tell.
 bool exportsWritable(const Framework &framework, PyObject *tensor) {
-  const auto *table = static_cast<const dlpack::ExchangeTable *>(framework.exchangeTable);
   dlpack::ManagedTensor *managed = nullptr;
-  if (table->exportManaged(tensor, &managed)) {
+  if (framework.exchangeTable->exportManaged(tensor, &managed)) {
     PyErr_Clear();
     return false;
   }
@@ -182,10 +171,8 @@ void prepareAccess(Framework &framework, PyObject *tensorType) {
       PyCapsule_GetPointer(capsule, "dlpack_exchange_api"));
   if (!table) throw PythonError{};
   while (table && table->major != dlpack::majorVersion) table = table->older;
-  if (!table) {
-    PyErr_SetString(PyExc_RuntimeError, "it offers no DLPack table of major version 1");
-    throw PythonError{};
-  }
+  if (!table || !table->borrow)
+    throw std::runtime_error("it offers no DLPack table of major version 1 that lends tensors");
   framework.exchangeTable = table;
 }
 
@@ -255,9 +242,7 @@ Object TensorMaker::make(const Sizes &sizes, const Sizes &strides, void *&data) 
     latestCall = call, latestSizes = sizes, latestStrides = strides;
   }
   if (call == Py_None) return {};
-  Objects parts = itemsOf(call);
-  Object tensor = own(PyObject_VectorcallDict(parts[0], itemsOf(parts[1]).data(),
-                                              itemsOf(parts[1]).size(), parts[2]));
+  Object tensor = callObject(itemsOf(call).front(), {itemsOf(call).drop_front()});
   TensorView view;
   if (!Py_IS_TYPE(tensor.get(), type) || !readStorage(*framework, tensor, view) ||
       view.signature != signature || view.sizes != sizes || view.strides != strides)

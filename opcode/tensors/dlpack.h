@@ -1,5 +1,5 @@
 // The part of DLPack's C exchange interface (major version 1) that reads a tensor in place.
-// Distributions package only older headers, which lack the table.
+// Debian 12's header is older than the table, and DLPack's makers publish none on PyPI.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,7 @@ namespace sot::dlpack {
 constexpr uint32_t majorVersion = 1;
 constexpr int32_t cpuDevice = 1;
 constexpr uint64_t readOnlyFlag = 1; ///< Of `ManagedTensor::flags`.
-enum TypeCode : uint8_t { Int = 0, UInt = 1, Float = 2, Bool = 6 };
+enum TypeCode : uint8_t { Int = 0, UInt = 1, Float = 2, Complex = 5, Bool = 6 };
 
 struct Tensor {
   void *data;

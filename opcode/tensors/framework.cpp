@@ -6,6 +6,7 @@
 #include <llvm/ADT/StringRef.h>
 
 #include <deque>
+#include <dlfcn.h>
 
 namespace sot {
 
@@ -19,7 +20,7 @@ struct TypeEntry {
 struct Registry {
   std::vector<const Framework *> frameworks;
   std::deque<OpSpec> storage;
-  llvm::DenseMap<PyObject *, llvm::SmallVector<const OpSpec *, 1>> rows;
+  llvm::DenseMap<PyObject *, llvm::SmallVector<const OpSpec *, 1>> specs;
   llvm::DenseMap<PyTypeObject *, TypeEntry> types;
 };
 
@@ -41,11 +42,31 @@ Objects listField(PyObject *record, const char *name) {
 
 Probe parseProbe(PyObject *pair) { return {itemsOf(pair)[0], itemsOf(pair)[1] == Py_True}; }
 
+ThreadRules parseThreads(PyObject *facts) {
+  ThreadRules rules{.getter = field(facts, "getter"),
+                    .workerMarks = listField(facts, "worker_marks")};
+  for (PyObject *variable : listField(facts, "variables"))
+    rules.variables.push_back(text(variable));
+  // The search covers what the module links to, and no other package's copy of those libraries.
+  void *module = dlopen(PyBytes_AS_STRING(field(facts, "extension")), RTLD_LAZY | RTLD_NOLOAD);
+  if (!module) throw std::runtime_error("its extension module is not loaded");
+  auto find = [&](const char *name) { return reinterpret_cast<int (*)()>(dlsym(module, name)); };
+  for (PyObject *counter : listField(facts, "counters"))
+    if (auto *function = find(text(counter).c_str())) rules.counters.push_back(function);
+  PyObject *serial = field(facts, "serial_elements");
+  auto *parallel = reinterpret_cast<graph::OpenMp::Parallel *>(dlsym(module, "GOMP_parallel"));
+  if (!serial || !parallel) return rules;
+  rules.serialElements = PyLong_AsLongLong(serial);
+  rules.openMp = {parallel, find("omp_get_thread_num")};
+  rules.openMpProcessors = find("omp_get_num_procs");
+  return rules;
+}
+
 } // namespace
 
 OpSpec parseRow(const Framework &framework, PyObject *row) {
   if (!PyTuple_Check(row) || Py_SIZE(row) != 4) {
-    PyErr_SetString(PyExc_TypeError, "expected a OpSpec");
+    PyErr_SetString(PyExc_TypeError, "expected an OpSpec");
     throw PythonError{};
   }
   Objects fields = itemsOf(row);
@@ -81,6 +102,8 @@ void registerFramework(PyObject *description) {
     framework->errorVariable = field(errors, "variable");
     framework->inspectErrors = field(errors, "inspect");
   }
+  framework->threads = parseThreads(
+      callObject(SOT_IMPORT("sot._frameworks.threads", "describe"), {field(description, "name")}));
   prepareAccess(*framework, listField(description, "tensor_types").front());
 
   Registry &known = registry();
@@ -89,7 +112,7 @@ void registerFramework(PyObject *description) {
     // pybind11 wraps each method, and it is the function inside that gets called.
     PyObject *callable = itemsOf(entry)[0];
     if (PyInstanceMethod_Check(callable)) callable = PyInstanceMethod_GET_FUNCTION(callable);
-    known.rows[callable].push_back(&known.storage.back());
+    known.specs[callable].push_back(&known.storage.back());
   }
   for (auto [name, role] : {std::pair{"tensor_types", TypeRole::Tensor},
                             {"value_types", TypeRole::Value},
@@ -103,12 +126,12 @@ void registerFramework(PyObject *description) {
 llvm::ArrayRef<const Framework *> frameworks() { return registry().frameworks; }
 
 const OpSpec *findRow(PyObject *callable, Objects arguments) {
-  auto found = registry().rows.find(callable);
-  if (found == registry().rows.end()) return nullptr;
+  auto found = registry().specs.find(callable);
+  if (found == registry().specs.end()) return nullptr;
   for (PyObject *argument : arguments)
     if (const Framework *framework = frameworkOf(argument)) {
-      for (const OpSpec *row : llvm::reverse(found->second))
-        if (row->framework == framework) return row;
+      for (const OpSpec *spec : llvm::reverse(found->second))
+        if (spec->framework == framework) return spec;
       break;
     }
   return found->second.size() == 1 || arguments.empty() ||

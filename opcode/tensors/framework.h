@@ -1,7 +1,9 @@
 // The registered tensor libraries. `sot/_frameworks/specs.py` documents every field.
 #pragma once
 
+#include "graph/runtime/threads.h"
 #include "opcode/cpython/python.h"
+#include "opcode/tensors/dlpack.h"
 
 #include <cstdint>
 #include <optional>
@@ -27,6 +29,17 @@ struct Probe {
   bool answer = false;
 };
 
+/// `Threads` of `sot/_frameworks/threads.py`, with its symbols found.
+struct ThreadRules {
+  PyObject *getter = nullptr;
+  std::vector<int (*)()> counters;
+  std::vector<std::string> variables;
+  std::vector<PyObject *> workerMarks;
+  graph::OpenMp openMp;
+  int (*openMpProcessors)() = nullptr; ///< Null unless regions may use `openMp`.
+  int64_t serialElements = 0;
+};
+
 /// Frameworks stay registered until the process ends, so these references are never dropped.
 struct Framework {
   std::string name;
@@ -41,7 +54,8 @@ struct Framework {
   PyObject *bumpVersions = nullptr;
   PyObject *getGradMode = nullptr, *setGradMode = nullptr;
   PyObject *errorVariable = nullptr, *inspectErrors = nullptr;
-  const void *exchangeTable = nullptr; ///< DLPack's; null for NumPy.
+  ThreadRules threads;
+  const dlpack::ExchangeTable *exchangeTable = nullptr; ///< DLPack's; null for NumPy.
 };
 
 struct OpSpec {
@@ -55,9 +69,9 @@ enum class TypeRole : uint8_t { None, Tensor, Value, Handle, Sequence };
 void registerFramework(PyObject *description);
 llvm::ArrayRef<const Framework *> frameworks();
 
-/// Reads a `OpSpec` of the Python tables.
+/// Reads an `OpSpec` of the Python tables.
 OpSpec parseRow(const Framework &framework, PyObject *row);
-/// The row of a callable. Operators have one per framework, which the tensor arguments select.
+/// The spec of a callable. Operators have one per framework, which the tensor arguments select.
 const OpSpec *findRow(PyObject *callable, Objects arguments = {});
 
 TypeRole roleOf(PyTypeObject *type);

@@ -35,7 +35,8 @@ struct DataPointer {
 };
 
 /// Has the virtual functions of `c10::Allocator`, in their order. That interface is the only way to
-/// a storage with our deleter that `resize_` can grow.
+/// a storage with our deleter that `resize_` can grow. A pool of PyTorch's own storages would have
+/// to hold those in use too, and so could neither let them die on time nor bound only the idle.
 class TorchAllocator {
 public:
   using Deleter = void (*)(void *);

@@ -1,7 +1,8 @@
-"""What each framework says of threads. `opcode/native/thread_rules.cpp` asks once, and obeys."""
+"""What each framework says of threads. `opcode/native/thread_rules.cpp` obeys it."""
 
 from __future__ import annotations
 
+import inspect
 import os
 import sys
 from collections.abc import Callable
@@ -12,8 +13,8 @@ from typing import NamedTuple
 class Threads(NamedTuple):
     """The limits on a framework's threads, of which the least counts, and its OpenMP runtime."""
 
-    #: Loaded libraries. Symbols are looked up in them and in what they link to, in this order.
-    libraries: tuple[bytes, ...]
+    #: The file of its extension module. Symbols are looked up there and in what that links to.
+    extension: bytes
     #: Tells the present limit. It is written in C, so that no other thread runs meanwhile.
     getter: Callable[[], int] | None = None
     #: C functions `int f(void)` that do so, if they are found.
@@ -58,11 +59,8 @@ _GRAIN_SIZE = 32768
 _FORKED_WITHOUT_EXEC = 0x40
 
 
-def _libraries(extension: str) -> tuple[bytes, ...]:
-    """List an extension module's file, after the preloaded libraries, whose symbols win."""
-    preloaded = os.environ.get("LD_PRELOAD", "").replace(":", " ").split()
-    file = getattr(sys.modules.get(extension), "__file__", None)
-    return tuple(os.fsencode(path) for path in (*preloaded, file) if path)
+def _file_of(extension: str) -> bytes:
+    return os.fsencode(inspect.getfile(sys.modules[extension]))
 
 
 def _serial_elements() -> int | None:
@@ -76,7 +74,7 @@ def _serial_elements() -> int | None:
 
 def _numpy() -> Threads:
     return Threads(
-        _libraries("numpy._core._multiarray_umath"),
+        _file_of("numpy._core._multiarray_umath"),
         counters=_BLAS_COUNTERS,
         variables=_BLAS_VARIABLES,
         worker_marks=_LOADER_WORKERS,
@@ -86,7 +84,7 @@ def _numpy() -> Threads:
 def _torch() -> Threads:
     # This follows the variables and threadpoolctl, and a DataLoader's workers set it to 1.
     return Threads(
-        _libraries("torch._C"),
+        _file_of("torch._C"),
         getter=sys.modules["torch"].get_num_threads,
         serial_elements=_serial_elements(),
     )
@@ -96,7 +94,7 @@ def _paddle() -> Threads:
     # Importing Paddle sets OMP_NUM_THREADS, and `core.set_num_threads` overrides that.
     with_mkl = sys.modules["paddle"].base.core.is_compiled_with_mkldnn()
     return Threads(
-        _libraries("paddle.base.libpaddle"),
+        _file_of("paddle.base.libpaddle"),
         counters=("omp_get_max_threads", *_BLAS_COUNTERS),
         variables=() if with_mkl else _BLAS_VARIABLES,
         worker_marks=_LOADER_WORKERS,

@@ -47,7 +47,7 @@ def describe() -> Framework:
             core.CUDAPlace,
         ),
         handle_types=(core.pir.Program, core.AmpAttrs, type(core.globals())),
-        sequence_types=(paddle.Size,) if hasattr(paddle, "Size") else (),
+        sequence_types=(paddle.Size,),
         modes=settings.MODES,
         permission=settings.permission,
         gradient_flag=(paddle.Tensor.stop_gradient, False),

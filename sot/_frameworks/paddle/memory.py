@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,9 +28,7 @@ def _in_block(size: int, shape: Sequence[int], element: np.dtype[Any]) -> Any:
     return tensor_over(np.ndarray(shape, element, _core.recycled_bytes(size)))
 
 
-def allocator(
-    dtype: str, shape: Sequence[int], strides: Sequence[int]
-) -> tuple[Any, tuple[Any, ...], Mapping[str, Any]] | None:
+def allocator(dtype: str, shape: Sequence[int], strides: Sequence[int]) -> tuple[Any, ...] | None:
     """See `Framework.allocator`."""
     step = 1
     for size, stride in zip(reversed(shape), reversed(strides), strict=True):
@@ -41,5 +39,5 @@ def allocator(
     element = np.dtype("uint16" if dtype == "bfloat16" else dtype)
     size = math.prod(shape) * element.itemsize
     if size >= _core.MIN_BLOCK_BYTES and dtype not in ("uint16", "uint32", "uint64"):
-        return _in_block, (size, shape, element), {}
-    return paddle._C_ops.empty, (list(shape), getattr(paddle, dtype), _CPU), {}
+        return _in_block, size, shape, element
+    return paddle._C_ops.empty, list(shape), getattr(paddle, dtype), _CPU

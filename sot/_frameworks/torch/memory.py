@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,6 +11,8 @@ import torch
 from sot import _core
 
 _guards: Any = torch._C._dynamo.guards
+#: Inductor's allocator skips argument parsing and dispatch, which halves the cost.
+_empty_strided, _reinterpret = _guards._empty_strided_cpu, _guards._reinterpret_tensor
 
 #: The releases whose `c10::Allocator` is as `opcode/tensors/recycling.cpp` declares it.
 _TAKES_BLOCKS = tuple(torch.__version__.split(".")[:2]) in (("2", "13"), ("2", "14"))
@@ -19,22 +20,16 @@ _TAKES_BLOCKS = tuple(torch.__version__.split(".")[:2]) in (("2", "13"), ("2", "
 
 def _in_block(size: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any) -> Any:
     storage = torch.UntypedStorage(size, allocator=_core.TORCH_BLOCK_ALLOCATOR)
-    holder = _guards._empty_strided_cpu((0,), (1,), dtype).set_(storage)
+    holder = _empty_strided((0,), (1,), dtype).set_(storage)
     # `set_` counts as a write. This gives a tensor of version 0 that is no view.
-    return _guards._reinterpret_tensor(holder, shape, strides, 0)
+    return _reinterpret(holder, shape, strides, 0)
 
 
-def allocator(
-    dtype: str, shape: Sequence[int], strides: Sequence[int]
-) -> tuple[Any, tuple[Any, ...], Mapping[str, Any]]:
+def allocator(dtype: str, shape: Sequence[int], strides: Sequence[int]) -> tuple[Any, ...]:
     """See `Framework.allocator`."""
     element = getattr(torch, dtype)
-    layout = tuple(shape), tuple(strides)
+    arguments = tuple(shape), tuple(strides), element
     size = math.prod(shape) * element.itemsize
     if _TAKES_BLOCKS and size >= _core.MIN_BLOCK_BYTES:
-        return functools.partial(_in_block, size), (*layout, element), {}
-    # Inductor's allocator skips argument parsing and dispatch, which halves the cost.
-    direct = getattr(_guards, "_empty_strided_cpu", None)
-    if direct is not None:
-        return direct, (*layout, element), {}
-    return torch.empty_strided, layout, {"dtype": element, "device": "cpu"}
+        return _in_block, size, *arguments
+    return _empty_strided, *arguments
