@@ -1,12 +1,13 @@
 #include "graph/autodiff/differentiate.h"
 
-#include "graph/autodiff/products.h"
 #include "graph/autodiff/rules.h"
 #include "graph/ir/emit.h"
 #include "graph/ir/literal.h"
+#include "graph/ops/library_op.h"
 #include "graph/passes/passes.h"
 
 #include <llvm/ADT/DenseMap.h>
+#include <llvm/ADT/MapVector.h>
 #include <llvm/ADT/STLExtras.h>
 
 #include <numeric>
@@ -38,7 +39,7 @@ std::vector<NodeId> mergeViews(Graph &graph) {
   return positions;
 }
 
-/// Gives each node a twin in which held values are ordinary ones, except inside other stand-ins.
+/// Gives each node a twin in which held values are ordinary ones, except inside other proxies.
 std::vector<NodeId> addReleased(Graph &graph) {
   std::vector<NodeId> twins(graph.nodes.size());
   std::iota(twins.begin(), twins.end(), 0);
@@ -60,11 +61,14 @@ std::vector<NodeId> addReleased(Graph &graph) {
 class Sweep {
 public:
   Sweep(Graph &graph, llvm::ArrayRef<Wanted> wanted) : graph_(graph), states_(graph.nodes.size()) {
-    for (auto [node, state] : llvm::zip(graph.nodes, states_)) {
+    for (auto [id, node, state] : llvm::enumerate(graph.nodes, states_)) {
+      if (node.op == Op::Library)
+        for (const NodeId operand : node.operands)
+          states_[operand].firstUse = std::min<NodeId>(states_[operand].firstUse, id);
       const auto sources = llvm::drop_begin(node.operands, node.op == Op::CustomGradient ? 1 : 0);
       const Node &candidate = node;
       state.active =
-          isFloat(node.dtype) && !isHeld(node) &&
+          (isFloat(node.dtype) || node.hasSeveralResults()) && !isHeld(node) &&
           (llvm::any_of(sources, [&](NodeId operand) { return states_[operand].active; }) ||
            llvm::any_of(wanted, [&](const Wanted &w) { return isInput(candidate, w.input); }));
     }
@@ -82,9 +86,10 @@ public:
     for (auto id = static_cast<NodeId>(states_.size()); id-- > 0;) {
       graph_.origin = graph_[id].origin;
       joinPieces(id);
-      if (!states_[id].products.empty())
-        accumulate(id, addProducts(graph_, states_[id].products, graph_[id].shape));
-      if (const std::optional<NodeId> gradient = states_[id].gradient) propagate(id, *gradient);
+      if (graph_[id].op == Op::Library)
+        propagateLibraryOp(id);
+      else if (const std::optional<NodeId> gradient = states_[id].gradient)
+        propagate(id, *gradient);
     }
     for (Node &node : llvm::drop_begin(graph_.nodes, first))
       for (NodeId &operand : node.operands)
@@ -108,7 +113,11 @@ private:
     bool active = false;
     std::optional<NodeId> gradient;
     std::vector<Piece> pieces;
-    std::vector<PendingProduct> products;
+    /// If it has several results, their gradients.
+    llvm::SmallVector<std::optional<NodeId>, 1> ofResults;
+    /// By library operations, whose gradients wait until the sweep has reached the first of them.
+    std::vector<Use> uses;
+    NodeId firstUse = UINT32_MAX;
   };
 
   NodeId zeros(DType dtype, Shape shape) {
@@ -151,26 +160,43 @@ private:
     if (node.op == Op::CustomGradient) return accumulate(node.operands[1], gradient);
     if (node.is(OpInfo::View)) return propagateView(node, gradient);
     if (node.op == Op::Concat) return propagateConcat(node, gradient);
-    if (node.op == Op::Gather || node.op == Op::Scatter) {
-      const NodeId source = node.operands[0];
-      const Op inverse = node.op == Op::Gather ? Op::Scatter : Op::Gather;
-      return accumulate(source, graph_.add({inverse,
-                                            node.dtype,
-                                            graph_[source].shape,
-                                            {gradient, node.operands[1]},
-                                            node.ints}));
-    }
-    if (const std::optional<Factors> factors = matchProduct(graph_, node))
-      return propagateProduct(*factors, gradient);
+    if (node.op == Op::Gather) return propagateGather(node, gradient);
+    if (node.op == Op::Result) return propagateResult(node, gradient);
     for (auto [position, operand] : llvm::enumerate(node.operands))
       if (states_[operand].active)
         accumulate(operand, addOperandGradient(graph_, id, position, gradient));
   }
 
-  void propagateProduct(const Factors &factors, NodeId gradient) {
-    for (const bool ofLeft : {true, false})
-      if (State &state = states_[ofLeft ? factors.left : factors.right]; state.active)
-        state.products.push_back(factorGradient(graph_, factors, ofLeft, gradient));
+  void propagateGather(const Node &node, NodeId gradient) {
+    const NodeId table = node.operands[0];
+    const NamedAttribute attributes[] = {{"axis", {node.ints[0]}},
+                                         {"rows", {graph_[table].shape[node.axis()]}}};
+    accumulate(table, addLibraryOp(graph_, libraryOp("scatter"), {gradient, node.operands[1]},
+                                   attributes));
+  }
+
+  void propagateResult(const Node &node, NodeId gradient) {
+    auto &gradients = states_[node.operands[0]].ofResults;
+    gradients.resize(graph_[node.operands[0]].info().results);
+    std::optional<NodeId> &total = gradients[node.ints[0]];
+    total = total ? addElementwise(graph_, Op::Add, {*total, gradient}) : gradient;
+  }
+
+  /// Each operation sees all its uses of a value at once, and may join their gradients.
+  void propagateLibraryOp(NodeId id) {
+    State &state = states_[id];
+    if (state.gradient) state.ofResults = {state.gradient};
+    const auto operands = graph_[id].operands;
+    for (size_t position = operands.size(); position-- > 0;)
+      if (State &source = states_[operands[position]]; source.active && !state.ofResults.empty())
+        source.uses.push_back({id, position, state.ofResults});
+    for (const NodeId operand : llvm::reverse(operands)) {
+      if (states_[operand].firstUse != id) continue;
+      llvm::MapVector<const LibraryOp *, std::vector<Use>> byOp;
+      for (Use &use : std::exchange(states_[operand].uses, {}))
+        byOp[&libraryOp(graph_[use.node])].push_back(std::move(use));
+      for (const auto &[op, uses] : byOp) accumulate(operand, op->addGradients(graph_, uses));
+    }
   }
 
   /// The gradient of a slice as one of the range that it spans, with zeros between its elements.

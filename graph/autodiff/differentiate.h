@@ -16,7 +16,7 @@ struct Wanted {
 /// It can be differentiated again, unless it has `rereads`, which number further inputs.
 ///
 /// Throws std::invalid_argument if `forward` has stores, or a gradient meets a node without a rule:
-/// a `reduce_prod`, a window, an `attend`, or a slice whose step is a symbol.
+/// a `reduce_prod`, some library operations, or a slice whose step is a symbol.
 Graph differentiate(Graph forward, unsigned inputCount, llvm::ArrayRef<Wanted> wanted,
                     const Rereads &rereads = Rereads());
 

@@ -17,8 +17,10 @@ namespace sot::graph {
 namespace {
 
 /// For each element, in the units of `OpInfo::cost`: fetching an operand, going through memory, and
-/// one multiplication of a tiled product.
+/// one multiplication in a library kernel.
 constexpr double kOperandCost = 1, kStoreCost = 16, kMultiplicationCost = 0.5;
+/// In loops it is a multiplication and a reduction.
+constexpr double kLoopMultiplicationCost = 2 + 3 * kOperandCost;
 /// Each saved value costs as much as this many bytes more.
 constexpr double kBytesPerValue = 64;
 
@@ -33,7 +35,7 @@ Graph simplified(Graph graph) {
 
 Dim bytesOf(const Node &node) { return elementCount(node.shape) * itemSize(node.dtype); }
 
-/// The value that must lie in memory for a product to read `operand`.
+/// The value that must lie in memory for a library kernel to read `operand`.
 NodeId storedSource(const Graph &graph, NodeId operand) {
   while (graph[operand].is(OpInfo::View)) {
     const Node &view = graph[operand], &source = graph[view.operands[0]];
@@ -71,12 +73,14 @@ std::vector<double> Partitioner::computingCosts() const {
   auto elements = [&](NodeId id) { return joint_.estimate(elementCount(joint_[id].shape)); };
   for (NodeId id = 0; id < costs.size(); ++id) {
     const Node &node = joint_[id];
-    if (isLargeProduct(joint_, node)) {
-      const NodeId terms = node.operands[0];
-      costs[terms] = elements(terms) * kMultiplicationCost;
-      stored[id] = true;
-      for (const NodeId factor : joint_[terms].operands)
-        stored[storedSource(joint_, factor)] = true;
+    if (node.op == Op::Library) {
+      const Cost cost = libraryOp(node).costOf(joint_, node);
+      stored[id] = isLibraryCall(joint_, node);
+      costs[id] = joint_.estimate(cost.operations) * (1 + kOperandCost) +
+                  joint_.estimate(cost.multiplications) *
+                      (stored[id] ? kMultiplicationCost : kLoopMultiplicationCost);
+      for (const NodeId operand : node.operands)
+        if (stored[id]) stored[storedSource(joint_, operand)] = true;
     } else if (node.op == Op::Input && llvm::is_contained(changing_, node.ints[0])) {
       costs[id] = HUGE_VAL;
     } else if (node.is(OpInfo::Reduces)) {
@@ -113,7 +117,8 @@ std::vector<NodeId> Partitioner::chooseSaved(double byteCost) const {
     network.connect(source, computed(id), costs[id]);
     // Saving a view may take a copy, so its source wins a tie.
     const double overhead = (node.is(OpInfo::View) ? 2 : 1) * kBytesPerValue;
-    const bool canSave = node.op != Op::Broadcast && node.op != Op::Permute && !node.isEmpty();
+    const bool canSave = node.op != Op::Broadcast && node.op != Op::Permute && !node.isEmpty() &&
+                         !node.hasSeveralResults();
     network.connect(computed(id), available(id),
                     canSave ? byteCost * (joint_.estimate(bytesOf(node)) + overhead) : HUGE_VAL);
   }

@@ -43,8 +43,10 @@ private:
 
   bool keepsValue(NodeId id) const {
     const Reread *reread = rereadOf(graph_[id].origin.number);
-    return reread && ((reread->keepsResults && isResult_[id]) ||
-                      (reread->keepsReductions && graph_[id].is(OpInfo::Reduces)));
+    const Node &node = graph_[id];
+    const bool reduces = node.is(OpInfo::Reduces) || (node.library && !node.hasSeveralResults());
+    return reread &&
+           ((reread->keepsResults && isResult_[id]) || (reread->keepsReductions && reduces));
   }
 
   NodeId operandFor(uint32_t call, NodeId operand) {

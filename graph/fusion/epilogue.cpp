@@ -30,12 +30,12 @@ std::optional<Tail> findTail(const Graph &graph, llvm::ArrayRef<Traits> traits, 
   llvm::DenseMap<NodeId, unsigned> uses{{last, traits[last].uses}};
   std::set<NodeId, std::greater<>> pending{last};
   llvm::SmallVector<NodeId, 16> inner;
-  std::optional<NodeId> routine;
-  while (!routine && !pending.empty() && inner.size() < kMaxSearched) {
+  std::optional<NodeId> call;
+  while (!call && !pending.empty() && inner.size() < kMaxSearched) {
     const NodeId id = pending.extract(pending.begin()).value();
     const Node &node = graph[id];
     if (uses[id] != traits[id].uses || traits[id].inInput) continue;
-    if (isLibraryCall(graph, node) && node.op != Op::Attention) routine = id;
+    if (node.is(OpInfo::TakesEpilogue)) call = id;
     if (!keepsPositions(node)) continue;
     inner.push_back(id);
     for (const NodeId operand : node.operands) {
@@ -43,10 +43,10 @@ std::optional<Tail> findTail(const Graph &graph, llvm::ArrayRef<Traits> traits, 
       pending.insert(operand);
     }
   }
-  if (!routine || graph[*routine].dtype != graph[last].dtype) return std::nullopt;
+  if (!call || graph[*call].dtype != graph[last].dtype) return std::nullopt;
 
-  Tail tail{*routine};
-  auto isComputed = [&](NodeId id) { return id == *routine || llvm::is_contained(tail.steps, id); };
+  Tail tail{*call};
+  auto isComputed = [&](NodeId id) { return id == *call || llvm::is_contained(tail.steps, id); };
   for (const NodeId id : llvm::reverse(inner)) {
     if (llvm::none_of(graph[id].operands, isComputed)) continue;
     tail.steps.push_back(id);
@@ -64,8 +64,9 @@ std::optional<Tail> findTail(const Graph &graph, llvm::ArrayRef<Traits> traits, 
 
 std::optional<Epilogue> formEpilogue(const Graph &graph, const Tail &tail,
                                      llvm::function_ref<MemRef(NodeId)> place) {
-  const Shape shape = libraryShape(graph[tail.routine]);
-  // Over blocks of one element the kernel's two loops would be merged, and a routine needs both.
+  const Shape shape = libraryOp(graph[tail.call]).writtenShape(graph[tail.call]);
+  // Over blocks of one element the kernel's two loops would be merged, and a library kernel needs
+  // both.
   if (shape.back() == 1 && shape[shape.size() - 2] == 1) return std::nullopt;
   Epilogue epilogue;
   llvm::DenseMap<NodeId, NodeId> positions;
@@ -73,7 +74,7 @@ std::optional<Epilogue> formEpilogue(const Graph &graph, const Tail &tail,
     positions[id] = epilogue.nodes.size();
     epilogue.nodes.push_back(std::move(node));
   };
-  add(tail.routine, {Op::Input, graph[tail.routine].dtype, {}, {}, {0}});
+  add(tail.call, {Op::Input, graph[tail.call].dtype, {}, {}, {0}});
   for (const NodeId leaf : tail.leaves) {
     if (const Node *filling = fillingOf(graph, leaf)) {
       add(leaf, *filling);

@@ -63,6 +63,8 @@ private:
     Demands demands;
     llvm::SmallVector<Destination, 1> destinations;
     bool isChecked = false;
+    /// Where its Results want a node with several to put them.
+    llvm::SmallVector<std::optional<MemRef>, 0> results;
   };
 
   void addRoots(const std::vector<bool> &staged) {
@@ -116,10 +118,10 @@ private:
 
     // One destination serves as the node's home. Others, and checks, are just more demands.
     std::optional<Destination> home;
-    const bool byRoutine = isLibraryCall(graph_, node);
+    const bool byLibrary = node.op == Op::Library || node.op == Op::Result;
     for (Destination &destination : wants.destinations) {
-      // What a routine overwrites in an input could not be put back.
-      if (!home && !traits_[id].inInput && !(byRoutine && isInInput(destination)))
+      // What a library kernel overwrites in an input could not be put back.
+      if (!home && !traits_[id].inInput && !(byLibrary && isInInput(destination)))
         home = std::move(destination);
       else
         llvm::append_range(demands, addStatements(id, Statement::Store, destination));
@@ -130,14 +132,15 @@ private:
 
     if (floatTraps_ && traits_[id].wouldHideExceptions && !home)
       llvm::append_range(demands, addStatements(id, Statement::Evaluate, {{}, firstFree_}));
-    if (demands.empty() && !home) return;
+    if (demands.empty() && !home && wants.results.empty()) return;
     mergeEqual(demands);
 
-    if (byRoutine) return visitRoutine(id, std::move(demands), std::move(home));
+    if (node.op == Op::Result) return visitResult(id, std::move(demands), std::move(home));
+    if (byLibrary) return visitLibraryOp(id, std::move(demands), std::move(home), wants.results);
     if (node.op == Op::Reshape) return visitReshape(id, std::move(demands), std::move(home));
     if (!home && needsMemory(id, demands))
       home = {fusion_.allocate(node.dtype, node.shape, traits_[id].layout.order()), firstFree_};
-    if (home && (leaveToEpilogue(id, demands, *home) || leaveToRoutine(id, demands, *home))) return;
+    if (home && (leaveToEpilogue(id, demands, *home) || leaveToLibrary(id, demands, *home))) return;
     if (home && node.op == Op::Concat) return storeParts(id, demands, *home);
     if (home) demands = store(id, std::move(demands), *home);
     for (Demand &demand : demands) expand(id, std::move(demand));
@@ -276,43 +279,73 @@ private:
     return destination.place.buffer.kind == BufferRef::Input;
   }
 
-  /// Where a routine writes if its result, under the shape of `id`, is to lie at `place`.
-  std::optional<MemRef> routinePlace(NodeId routine, NodeId id, const MemRef &place) const {
-    auto out = reshapePlace(place, graph_[id].shape, libraryShape(graph_[routine]));
-    return out && canWrite(graph_[routine], *out) ? out : std::nullopt;
+  /// Where the kernel of `call` writes if its first result, under the shape of `id`, is to lie at
+  /// `place`; nothing if it cannot.
+  std::optional<ShapedRef> writtenAs(const Node &call, NodeId id, const MemRef &place) const {
+    const Shape shape = libraryOp(call).writtenShape(call);
+    const auto out = reshapePlace(place, graph_[id].shape, shape);
+    if (!out || (call.is(OpInfo::WritesDenseRows) && out->strides.back() != 1 && shape.back() != 1))
+      return std::nullopt;
+    return ShapedRef{shape, *out, call.dtype};
   }
 
-  void visitRoutine(NodeId id, Demands demands, std::optional<Destination> home) {
-    const Node &node = graph_[id];
-    if (home && !routinePlace(id, id, home->place)) {
+  /// Serves all that is wanted of a library kernel's result from one place: `place` if it has one,
+  /// or else its home if the kernel accepts that.
+  MemRef placeResult(NodeId id, Demands demands, std::optional<Destination> home,
+                     std::optional<MemRef> place, bool acceptsHome) {
+    if (home && acceptsHome && !place)
+      place = std::move(home->place);
+    else if (home)
       llvm::append_range(demands, addStatements(id, Statement::Store, *home));
-      home.reset();
-    }
-    const MemRef place = home ? std::move(home->place) : fusion_.allocate(node.dtype, node.shape);
-    load(id, demands, place);
-    addRoutine(node, routinePlace(id, id, place).value(), std::nullopt);
+    if (!place) place = fusion_.allocate(graph_[id].dtype, graph_[id].shape);
+    load(id, demands, *place);
+    return *place;
   }
 
-  /// Lets a routine do the elementwise work that ends in `id`, if that is all that is wanted of it.
+  void visitResult(NodeId id, Demands demands, std::optional<Destination> home) {
+    const Node &node = graph_[id], &call = graph_[node.operands[0]];
+    auto &results = wants_[node.operands[0]].results;
+    results.resize(call.info().results);
+    const bool accepts = home && (node.ints[0] > 0 || writtenAs(call, id, home->place));
+    std::optional<MemRef> &place = results[node.ints[0]];
+    place = placeResult(id, std::move(demands), std::move(home), place, accepts);
+  }
+
+  void visitLibraryOp(NodeId id, Demands demands, std::optional<Destination> home,
+                      llvm::SmallVectorImpl<std::optional<MemRef>> &results) {
+    const Node &node = graph_[id];
+    results.resize(node.info().results);
+    const bool accepts = home && writtenAs(node, id, home->place);
+    const MemRef first = placeResult(id, std::move(demands), std::move(home), results[0], accepts);
+    LibraryCall call{.out = writtenAs(node, id, first).value()};
+    const ResultTypes types = resultTypes(graph_, node);
+    for (auto [type, place] : llvm::drop_begin(llvm::zip(types, results)))
+      call.moreResults.push_back(
+          {type.shape, place ? *place : fusion_.allocate(type.dtype, type.shape), type.dtype});
+    addLibraryCall(node, std::move(call));
+  }
+
+  /// Lets a library kernel do the elementwise work that ends in `id`, if nothing else is wanted of
+  /// its result.
   bool leaveToEpilogue(NodeId id, const Demands &demands, const Destination &home) {
     const auto tail = isInInput(home) ? std::nullopt : findTail(graph_, traits_, id);
-    const auto out = tail ? routinePlace(tail->routine, id, home.place) : std::nullopt;
-    if (!tail || !out || graph_[tail->routine].op == Op::Scatter) return false;
+    const auto out = tail ? writtenAs(graph_[tail->call], id, home.place) : std::nullopt;
+    if (!tail || !out) return false;
     auto epilogue = formEpilogue(
         graph_, *tail, [&](NodeId leaf) { return placeOperand(leaf, nests_.size() + 1); });
     if (!epilogue) return false;
     load(id, demands, home.place);
-    addRoutine(graph_[tail->routine], *out, std::move(epilogue));
+    addLibraryCall(graph_[tail->call], {.out = *out, .epilogue = std::move(epilogue)});
     return true;
   }
 
-  /// A routine can write in any order of axes, which saves a copy.
-  bool leaveToRoutine(NodeId id, const Demands &demands, Destination home) {
+  /// A library kernel can write in any order of axes, which saves a copy.
+  bool leaveToLibrary(NodeId id, const Demands &demands, Destination home) {
     const Node &node = graph_[id];
     if (node.op != Op::Permute || isInInput(home)) return false;
     NodeId source = node.operands[0];
     while (graph_[source].op == Op::Reshape) source = graph_[source].operands[0];
-    if (!isLibraryCall(graph_, graph_[source])) return false;
+    if (graph_[source].op != Op::Library && graph_[source].op != Op::Result) return false;
     home.least = std::max(home.least, load(id, demands, home.place));
     const Shape permuted = home.place.strides;
     for (auto [stride, axis] : llvm::zip(permuted, node.ints)) home.place.strides[axis] = stride;
@@ -320,13 +353,14 @@ private:
     return true;
   }
 
-  void addRoutine(const Node &node, const MemRef &out, std::optional<Epilogue> epilogue) {
-    const NestId nest = nests_.addClosed({.mayFail = node.op != Op::Scatter || floatTraps_});
-    LibraryCall routine = planLibraryCall(graph_, node, out, [&](NodeId id, size_t denseAxes) {
-      return placeDensely(id, denseAxes, nest + 1);
-    });
-    routine.epilogue = std::move(epilogue);
-    nests_[nest].routine = std::move(routine);
+  void addLibraryCall(const Node &node, LibraryCall call) {
+    const NestId nest = nests_.addClosed({.mayFail = node.is(OpInfo::MayFail) || floatTraps_});
+    auto place = [&](NodeId id, size_t denseAxes) {
+      return ShapedRef{graph_[id].shape, placeDensely(id, denseAxes, nest + 1), graph_[id].dtype};
+    };
+    call.kernel = libraryOp(node).kernel;
+    libraryOp(node).plan(graph_, node, place, call);
+    nests_[nest].routine = std::move(call);
   }
 
   MemRef placeDensely(NodeId id, size_t denseAxes, NestId least) {

@@ -14,7 +14,7 @@ constexpr size_t kNamedOps = 4;
 
 using NodeList = std::vector<NodeId>;
 
-/// A node that no nest has listed is part of the routine that computes its user.
+/// A node that no nest has listed is part of the library call that computes its user.
 std::vector<NodeList> nodesByNest(const Graph &graph, const Fusion &fusion) {
   std::vector<llvm::SmallVector<size_t, 1>> nestsOf(graph.nodes.size());
   for (auto [number, nest] : llvm::enumerate(fusion.nests))
@@ -29,9 +29,11 @@ std::vector<NodeList> nodesByNest(const Graph &graph, const Fusion &fusion) {
   return lists;
 }
 
-bool computes(const Node &node) { return !node.is(OpInfo::View) && !node.is(OpInfo::Source); }
+bool computes(const Node &node) {
+  return !node.is(OpInfo::View) && !node.is(OpInfo::Source) && node.op != Op::Result;
+}
 
-/// The passes through the busiest loop of a nest; nothing for a routine.
+/// The passes through the busiest loop of a nest; nothing for a library call.
 std::optional<Dim> mostTrips(const Graph &graph, const Nest &nest) {
   if (nest.statements.empty()) return std::nullopt;
   Dim most = 1;
@@ -44,8 +46,11 @@ std::optional<Dim> mostTrips(const Graph &graph, const Nest &nest) {
 /// How often a nest applies a node's operation. It may want only a slice of the node.
 Dim applications(const Graph &graph, const Nest &nest, NodeId id, const std::optional<Dim> &trips) {
   const Node &node = graph[id];
+  if (node.op == Op::Library) {
+    const Cost cost = libraryOp(node).costOf(graph, node);
+    return cost.multiplications * 2 + cost.operations;
+  }
   Dim all = elementCount(node.is(OpInfo::Reduces) ? graph[node.operands[0]].shape : node.shape);
-  if (isLibraryOp(node)) all = countTerms(graph, node) * (node.op == Op::MaxPool ? 1 : 2);
   if (!trips || (node.is(OpInfo::Reduces) && isUnrolled(graph, node))) return all;
   Dim most = *trips * std::max<int64_t>(llvm::count(nest.nodes, id), 1);
   return graph.estimate(most) < graph.estimate(all) ? most : all;
@@ -53,13 +58,13 @@ Dim applications(const Graph &graph, const Nest &nest, NodeId id, const std::opt
 
 bool isFloatArithmetic(const Node &node) {
   return isFloat(node.dtype) &&
-         (node.is(OpInfo::Elementwise) || node.is(OpInfo::Reduces) || isLibraryOp(node)) &&
+         (node.is(OpInfo::Elementwise) || node.is(OpInfo::Reduces) || node.op == Op::Library) &&
          node.op != Op::Cast && !hasCondition(node.op);
 }
 
-llvm::StringRef nameOf(const Graph &graph, const Node &node) {
-  const Node &terms = node.op == Op::ReduceSum ? graph[node.operands[0]] : node;
-  return terms.op == Op::Mul && !terms.ints.empty() ? "matmul" : info(node.op).name;
+llvm::StringRef nameOf(const Node &node) {
+  if (node.origin.loopsOf) return node.origin.loopsOf;
+  return node.op == Op::Library ? libraryOp(node).kernel : node.info().name;
 }
 
 std::string joinCostliest(llvm::SmallMapVector<llvm::StringRef, double, 8> costs) {
@@ -86,7 +91,7 @@ NestSummary summarizeNodes(const Graph &graph, const Nest &nest, const NodeList 
     const Dim count = applications(graph, nest, id, trips);
     const double cost = 1 + graph.estimate(count) * std::max(info(node.op).cost, 1);
     if (isFloatArithmetic(node)) summary.flops += count;
-    if (!onlyCopies) byName[nameOf(graph, node)] += cost;
+    if (!onlyCopies) byName[nameOf(node)] += cost;
     if (node.origin.number == Origin::kUnknown) continue;
     byOrigin[node.origin.number] += cost;
     total += cost;

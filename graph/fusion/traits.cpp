@@ -1,19 +1,11 @@
 #include "graph/fusion/traits.h"
 
-#include "graph/ops/library_op.h"
-
 #include <llvm/ADT/STLExtras.h>
 
 namespace sot::graph {
 namespace {
 
 constexpr double kMaxWeight = 1000;
-
-Dim reducedCount(const Graph &graph, const Node &reduction) {
-  Dim count = 1;
-  for (int64_t axis : reduction.ints) count *= graph[reduction.operands[0]].shape[axis];
-  return count;
-}
 
 bool isRowMajor(const Node &node, const MemRef &place) {
   return reshapePlace(place, node.shape, elementCount(node.shape)).has_value();
@@ -35,7 +27,7 @@ void inherit(const Graph &graph, const Node &node, llvm::ArrayRef<Traits> all,
     if (node.op != Op::Slice && node.op != Op::Gather)
       traits.span = std::max(traits.span, operand.span);
   }
-  if (node.is(OpInfo::Reduces)) traits.weight *= graph.estimate(reducedCount(graph, node));
+  if (node.is(OpInfo::Reduces)) traits.weight *= graph.estimate(graph.reducedCount(node));
   traits.weight = std::min(traits.weight, kMaxWeight);
 }
 
@@ -77,7 +69,7 @@ void findHiddenExceptions(const Graph &graph, std::vector<bool> needed, std::vec
 } // namespace
 
 bool isUnrolled(const Graph &graph, const Node &reduction) {
-  const Dim count = reducedCount(graph, reduction);
+  const Dim count = graph.reducedCount(reduction);
   return count.isConstant() && count.constant() <= kMaxUnrolledExtent;
 }
 
@@ -98,7 +90,7 @@ std::vector<Traits> findTraits(const Graph &graph) {
     traits.uses = stored[id] ? 1 : 0;
     for (NodeId operand : node.operands) ++all[operand].uses;
     inherit(graph, node, all, inMemory, traits);
-    if (isLibraryCall(graph, node)) {
+    if (node.op == Op::Library || node.op == Op::Result) {
       inMemory[id] = traits.isFlat = true;
       traits.weight = 1;
       traits.span = traits.elements;

@@ -1,6 +1,48 @@
 #include "graph/ir/graph.h"
 
+#include <fmt/format.h>
+
+#include <stdexcept>
+
 namespace sot::graph {
+namespace {
+
+/// The position in `Node::dims` of an attribute's first value, and the number of its values.
+std::pair<size_t, size_t> locateAttribute(const OpInfo &op, llvm::StringRef name) {
+  size_t position = 0;
+  for (const Attribute &attribute : op.attributes) {
+    if (attribute.name == name) return {position, attribute.count};
+    position += attribute.count;
+  }
+  throw std::invalid_argument(fmt::format("{} has no attribute {}", op.name.str(), name.str()));
+}
+
+} // namespace
+
+const Dim &Node::attribute(llvm::StringRef name, size_t index) const {
+  return dims[locateAttribute(info(), name).first + index];
+}
+
+std::vector<NamedAttribute> Node::attributes() const {
+  std::vector<NamedAttribute> all;
+  for (const Attribute &attribute : info().attributes)
+    all.push_back(
+        {attribute.name, Shape(llvm::ArrayRef(&this->attribute(attribute.name), attribute.count))});
+  return all;
+}
+
+void Node::setAttributes(llvm::ArrayRef<NamedAttribute> attributes) {
+  size_t total = 0;
+  for (const Attribute &attribute : info().attributes) total += attribute.count;
+  dims.resize(total);
+  for (const auto &[name, values] : attributes) {
+    const auto [position, count] = locateAttribute(info(), name);
+    if (values.size() != count)
+      throw std::invalid_argument(fmt::format("{}: {} takes {} values, not {}", info().name.str(),
+                                              name.str(), count, values.size()));
+    llvm::copy(values, dims.begin() + position);
+  }
+}
 
 NodeId Graph::add(Node node) {
   if (node.origin.number == Origin::kUnknown) node.origin = origin;
@@ -21,6 +63,12 @@ void Graph::forEachRoot(llvm::function_ref<void(NodeId &)> visit) {
 double Graph::estimate(const Dim &size) const {
   constexpr int64_t kUnknown = 1024;
   return static_cast<double>(size.evaluate(hints).value_or(kUnknown));
+}
+
+Dim Graph::reducedCount(const Node &reduction) const {
+  Dim count = 1;
+  for (const int64_t axis : reduction.ints) count *= nodes[reduction.operands[0]].shape[axis];
+  return count;
 }
 
 bool Graph::mayRaise(const Node &node) const {

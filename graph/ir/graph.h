@@ -15,32 +15,34 @@ using NodeId = uint32_t;
 struct Origin {
   static constexpr uint32_t kUnknown = UINT32_MAX;
   uint32_t number = kUnknown;
+  /// The library kernel that the node's loops stand for, if any.
+  const char *loopsOf = nullptr;
   bool operator==(const Origin &) const { return true; }
 };
 
-/// Marks a Mul that permits FMA, and whose sum fails the run if a routine finds it not finite.
-inline constexpr int64_t kFiniteProduct = 2;
+struct NamedAttribute {
+  llvm::StringRef name;
+  Shape values;
+};
 
 /// An immutable tensor value. What `ints` and `dims` hold depends on the operation:
 ///
-///   op         ints                      dims
-///   Input      argument number           strides, in elements
-///   Scalar     argument number
-///   Constant   bits (see literal.h)
-///   Size                                 the value
-///   Mul        1 if it permits FMA, kFiniteProduct, or nothing
+///   op              ints                         dims
+///   Input           argument number              strides, in elements
+///   Scalar          argument number
+///   Constant        bits (see literal.h)
+///   Size                                         the value
 ///   CustomGradient  1 if it is held, or nothing
-///   Permute    source axis of each axis
-///   Slice      axis                      start, step
-///   Concat     axis
-///   Gather     axis
-///   Scatter    axis
-///   Reduce...  axes, ascending
-///   MaxPool    window (see window.h)
-///   Conv   window, groups
-///   Attention     whether it is causal
+///   Permute         source axis of each axis
+///   Slice           axis                         start, step
+///   Concat          axis
+///   Gather          axis
+///   Reduce...       axes, ascending
+///   Library                                      the values of its attributes, in order
+///   Result          which one
 ///
-/// Broadcast and the reductions keep the rank. Gather clamps its indices.
+/// Broadcast and the reductions keep the rank. Gather clamps its indices. A node with several
+/// results has the dtype and the shape of the first.
 struct Node {
   Op op;
   DType dtype;
@@ -49,12 +51,25 @@ struct Node {
   llvm::SmallVector<int64_t, 2> ints;
   llvm::SmallVector<Dim, 2> dims;
   Origin origin;
+  /// Which operation an Op::Library is.
+  const OpInfo *library = nullptr;
 
-  bool is(OpInfo::Trait trait) const { return info(op).is(trait); }
+  const OpInfo &info() const { return library ? *library : graph::info(op); }
+  bool is(OpInfo::Trait trait) const { return info().is(trait); }
+  bool hasSeveralResults() const { return library != nullptr && library->results > 1; }
   size_t rank() const { return shape.size(); }
   size_t axis() const { return static_cast<size_t>(ints[0]); }
   bool isEmpty() const { return llvm::is_contained(shape, Dim(0)); }
   bool operator==(const Node &) const = default;
+
+  /// One value of an attribute; and of one that is not a size.
+  const Dim &attribute(llvm::StringRef name, size_t index = 0) const;
+  int64_t integer(llvm::StringRef name, size_t index = 0) const {
+    return attribute(name, index).constant();
+  }
+  std::vector<NamedAttribute> attributes() const;
+  /// Those that were never set are zero. Throws std::invalid_argument if one does not fit the op.
+  void setAttributes(llvm::ArrayRef<NamedAttribute> attributes);
 };
 
 /// A pure function of its inputs, in SSA form, followed by stores to some of them.
@@ -89,16 +104,15 @@ struct Graph {
   void forEachRoot(llvm::function_ref<void(NodeId &)> visit);
   /// A typical value of `size`, for estimates.
   double estimate(const Dim &size) const;
+  /// The number of elements that a reduction combines into each of its own.
+  Dim reducedCount(const Node &reduction) const;
   /// Whether computing `node` may raise a floating-point exception.
   bool mayRaise(const Node &node) const;
 };
 
 std::string print(const Graph &graph);
-/// Reads what `print` writes. Throws std::invalid_argument, naming the line.
-Graph parse(llvm::StringRef text);
-
-/// These throw std::invalid_argument for what is malformed.
-void verify(const Graph &graph);
-void verify(const Graph &graph, const Node &node);
+/// Reads what `print` writes, and has `check` see each node before it is added. Throws
+/// std::invalid_argument, naming the line. `parse` in ops/verify.h is this with the verifier.
+Graph parse(llvm::StringRef text, llvm::function_ref<void(const Graph &, const Node &)> check);
 
 } // namespace sot::graph

@@ -1,7 +1,5 @@
 #include "graph/ir/layout.h"
 
-#include "graph/ops/library_op.h"
-
 #include <llvm/ADT/STLExtras.h>
 
 #include <cmath>
@@ -127,7 +125,7 @@ LayoutHint fromStrides(const Graph &graph, const Node &node, llvm::ArrayRef<Dim>
 
 LayoutHint guessLayout(const Graph &graph, const Node &node, llvm::ArrayRef<LayoutHint> earlier) {
   if (node.op == Op::Input) return fromStrides(graph, node, node.dims);
-  if (node.is(OpInfo::Source) || node.op == Op::Gather || isLibraryCall(graph, node))
+  if (node.is(OpInfo::Source) || llvm::is_contained({Op::Gather, Op::Library, Op::Result}, node.op))
     return fromStrides(graph, node, rowMajorStrides(node.shape));
 
   const LayoutHint &source = earlier[*llvm::max_element(node.operands, [&](NodeId a, NodeId b) {

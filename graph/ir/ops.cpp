@@ -1,5 +1,7 @@
 #include "graph/ir/ops.h"
 
+#include <vector>
+
 namespace sot::graph {
 namespace {
 
@@ -10,6 +12,12 @@ constexpr OpInfo kOps[] = {
 #define SOT_OP(Id, name, arity, types, traits, cost) {Op::Id, name, arity, types, traits, cost},
 #include "graph/ir/ops.def"
 };
+
+std::vector<const OpInfo *> &registeredOps() {
+  // Other threads may still be compiling when the process exits.
+  static auto *const ops = new std::vector<const OpInfo *>;
+  return *ops;
+}
 
 } // namespace
 
@@ -31,9 +39,13 @@ std::optional<Op> parseOp(llvm::StringRef name) {
   return std::nullopt;
 }
 
-bool isApproximate(Op op) {
-  return info(op).is(Libm) || op == Op::Pow || op == Op::ReduceSum || op == Op::ReduceProd ||
-         op == Op::Conv || op == Op::Attention || op == Op::Scatter;
+void registerOp(const OpInfo &op) { registeredOps().push_back(&op); }
+
+const OpInfo *findOp(llvm::StringRef name) {
+  for (const OpInfo *op : registeredOps())
+    if (op->name == name) return op;
+  const std::optional<Op> op = parseOp(name);
+  return op && *op != Op::Library ? &info(*op) : nullptr;
 }
 
 Op combiner(Op reduction) {

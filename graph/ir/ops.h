@@ -11,7 +11,16 @@ enum class Op : uint8_t {
 #include "graph/ir/ops.def"
 };
 
-/// One row of ops.def.
+/// A named setting of a library operation.
+struct Attribute {
+  llvm::StringLiteral name;
+  /// The number of its values.
+  size_t count = 1;
+  /// Whether they may depend on symbols.
+  bool isSize = false;
+};
+
+/// One row of ops.def, or what the IR knows of a library operation.
 struct OpInfo {
   enum Types : uint8_t {
     Bools = 1,
@@ -21,7 +30,7 @@ struct OpInfo {
     Numbers = Integers | Floats,
     AnyType = Bools | Numbers,
   };
-  enum Trait : uint8_t {
+  enum Trait : uint16_t {
     NoTraits = 0,
     Source = 1,
     View = 2,
@@ -33,6 +42,12 @@ struct OpInfo {
     /// On floats it may raise a floating-point exception.
     Raises = 64,
     Libm = 128,
+    /// Its library kernel may fail the run, even if no exception is watched.
+    MayFail = 256,
+    /// That kernel applies an Epilogue to its only result. It then may fail, too.
+    TakesEpilogue = 512,
+    /// That kernel needs a stride of 1 on the last axis of its first result.
+    WritesDenseRows = 1024,
   };
 
   Op op;
@@ -42,17 +57,22 @@ struct OpInfo {
   Types types;
   unsigned traits;
   int cost;
+  llvm::ArrayRef<Attribute> attributes = {};
+  int results = 1;
 
   bool is(Trait trait) const { return (traits & trait) != 0; }
   bool accepts(DType type) const;
 };
 
+/// The rows of ops.def.
 llvm::ArrayRef<OpInfo> allOps();
 const OpInfo &info(Op op);
 std::optional<Op> parseOp(llvm::StringRef name);
 
-/// Whether two implementations may give other bits for the same floats.
-bool isApproximate(Op op);
+/// Makes a library operation known by its name. Only static initialisers may call this.
+void registerOp(const OpInfo &op);
+/// A row or a library operation; or null.
+const OpInfo *findOp(llvm::StringRef name);
 
 /// Whether the first operand is a Bool, whatever the dtype of the others.
 inline bool hasCondition(Op op) { return op == Op::Select || op == Op::Assert; }

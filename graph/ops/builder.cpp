@@ -2,6 +2,7 @@
 
 #include "graph/ir/emit.h"
 #include "graph/ir/literal.h"
+#include "graph/ops/library_op.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/STLExtras.h>
@@ -20,10 +21,14 @@ DType Builder::dtype(Tensor tensor) const { return view(tensor).step.dtype; }
 Shape Builder::shape(Tensor tensor) const { return view(tensor).step.shape; }
 bool Builder::aliases(Tensor a, Tensor b) const { return view(a).buffer == view(b).buffer; }
 
-void Builder::check(const Node &node) {
-  // Symbols may have been made since the last call.
+/// Symbols may have been made since the last call.
+void Builder::updateHints() {
   const llvm::ArrayRef<int64_t> hints = assumptions_->hints();
   if (graph_.hints.size() != hints.size()) graph_.hints = hints;
+}
+
+void Builder::check(const Node &node) {
+  updateHints();
   verify(graph_, node);
 }
 
@@ -161,8 +166,23 @@ Tensor Builder::gather(Tensor table, int axis, Tensor indices) {
   return newBuffer(id);
 }
 
-Tensor Builder::customGradient(Tensor value, Tensor standIn) {
-  const NodeId other = read(broadcast(standIn, shape(value)));
+llvm::SmallVector<Tensor, 2> Builder::call(llvm::StringRef name, llvm::ArrayRef<Tensor> operands,
+                                           llvm::ArrayRef<NamedAttribute> attributes) {
+  const LibraryOp &op = libraryOp(name);
+  llvm::SmallVector<Tensor> adapted(operands);
+  op.adaptOperands(*this, adapted);
+  llvm::SmallVector<NodeId> values;
+  for (const Tensor operand : adapted) values.push_back(read(operand));
+  updateHints();
+  const NodeId id = addLibraryOp(graph_, op, values, attributes, assumptions_);
+  llvm::SmallVector<Tensor, 2> results;
+  for (int number = 0; number < op.results; ++number)
+    results.push_back(newBuffer(addResult(graph_, id, number)));
+  return results;
+}
+
+Tensor Builder::customGradient(Tensor value, Tensor proxy) {
+  const NodeId other = read(broadcast(proxy, shape(value)));
   return newBuffer(add({Op::CustomGradient, dtype(value), shape(value), {read(value), other}}));
 }
 
@@ -301,7 +321,8 @@ bool Builder::isExactSince(const Mark &mark) const {
     if (!isFloat(node.dtype) || counts(graph_, node, *assumptions_)) continue;
     const bool wasRounded = llvm::any_of(
         node.operands, [&](NodeId id) { return id >= mark.nodes && isRounded[id - mark.nodes]; });
-    if (isApproximate(node.op) || (wasRounded && rounds(graph_, node))) return false;
+    if (roundingOf(graph_, node).isApproximate || (wasRounded && rounds(graph_, node)))
+      return false;
     isRounded[position] = wasRounded || rounds(graph_, node);
   }
   return approximationCount_ == mark.approximations;

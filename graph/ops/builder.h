@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/ops/window.h"
+#include "graph/ops/verify.h"
 
 #include <concepts>
 
@@ -62,12 +62,16 @@ public:
   Tensor concat(llvm::ArrayRef<Tensor> parts, int axis);
   /// As `numpy.take`, but an index outside [0, size) fails the run.
   Tensor gather(Tensor table, int axis, Tensor indices);
+  /// Gives the results of the library operation of that name, whose file in this folder describes
+  /// it. Attributes that are left out are zero.
+  llvm::SmallVector<Tensor, 2> call(llvm::StringRef name, llvm::ArrayRef<Tensor> operands,
+                                    llvm::ArrayRef<NamedAttribute> attributes = {});
 
-  /// A copy of `value` that is differentiated as if it were `standIn`, which is broadcast and never
-  /// computed. A constant stand-in stops the gradient.
-  Tensor customGradient(Tensor value, Tensor standIn);
-  /// A copy of `value` for use in a stand-in, where it counts as a constant. In the gradient it is
-  /// `value` itself, so that the gradient can be differentiated in turn.
+  /// A copy of `value` that is differentiated as if it were `proxy`, which is broadcast and never
+  /// computed. A constant proxy stops the gradient.
+  Tensor customGradient(Tensor value, Tensor proxy);
+  /// A copy of `value` for use in a gradient proxy, where it counts as a constant. In the gradient
+  /// it is `value` itself, so that the gradient can be differentiated in turn.
   Tensor hold(Tensor value);
 
   /// Row-major, and a view whatever the layout: use `copy` where the framework would.
@@ -97,18 +101,6 @@ public:
   Tensor logsumexp(Tensor tensor, llvm::ArrayRef<int> axes, bool keepdims);
   /// Normalises over `axes`, without gain or shift. `epsilon` has the dtype of `tensor`.
   Tensor layerNorm(Tensor tensor, llvm::ArrayRef<int> axes, Tensor epsilon);
-
-  /// These take f32 `[images, channels, height, width]`, and put a window at `positions` places
-  /// down and across. Filters are `[channels out, channels in / groups, taps down, taps across]`.
-  /// The padding is zero for a convolution, and -inf for pooling, which propagates NaN.
-  Tensor convolve(Tensor images, Tensor filters, const Window &window,
-                  const std::array<Dim, 2> &positions, int64_t groups);
-  Tensor maxPool(Tensor images, const Window &window, const std::array<Dim, 2> &positions);
-  /// `softmax(queries @ keys.T * scale + mask) @ values` in f32, or zero for a query whose scores
-  /// are all -inf. The others are broadcast to the leading axes of `queries`. If `isCausal`, query
-  /// i sees only the keys up to i.
-  Tensor attend(Tensor queries, Tensor keys, Tensor values, Tensor scale,
-                std::optional<Tensor> mask, bool isCausal);
 
   /// A point in the program. Rolling back undoes all since then, except for the Assumptions.
   struct Mark {
@@ -149,6 +141,7 @@ private:
   };
 
   const View &view(Tensor tensor) const;
+  void updateHints();
   void check(const Node &node);
   NodeId add(Node node);
   Tensor newBuffer(NodeId value, bool isInput = false);

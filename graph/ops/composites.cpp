@@ -80,26 +80,6 @@ Tensor Builder::reduce(Reduction reduction, Tensor tensor, llvm::ArrayRef<int> a
   return keepdims ? result : copy(reshape(result, std::move(remaining)));
 }
 
-Tensor Builder::matmul(Tensor a, Tensor b) {
-  Shape left = shape(a), right = shape(b);
-  if (left.empty() || right.empty()) throw std::invalid_argument("matmul: an operand has rank 0");
-  const size_t shared = right.size() == 1 ? 0 : right.size() - 2;
-  if (!assumptions_->equal(left.back(), right[shared]))
-    throw std::invalid_argument("matmul: cannot multiply " + str(left) + " by " + str(right));
-  // Line the operands up as [..., rows, shared, columns]; a vector has no axis of its own.
-  const bool hasColumns = right.size() > 1;
-  if (hasColumns && left.size() > 1) right.insert(right.end() - 2, 1);
-  if (hasColumns) left.push_back(1);
-  const bool logical = dtype(a) == DType::Bool;
-  const Tensor products = apply(logical ? Op::And : Op::Mul, {reshape(a, left), reshape(b, right)});
-  if (hasColumns && dtype(a) == DType::F32) {
-    // The mark lets these products stay unrounded, as they do in a BLAS.
-    Node &terms = graph_.nodes[read(products)];
-    if (terms.op == Op::Mul) terms.ints = {1};
-  }
-  return reduce(logical ? Reduction::Any : Reduction::Sum, products, hasColumns ? -2 : -1, false);
-}
-
 Tensor Builder::mean(Tensor tensor, llvm::ArrayRef<int> axes, bool keepdims) {
   Dim count = 1;
   for (int axis : axes) count *= view(tensor).step.shape[axisOf(tensor, axis)];

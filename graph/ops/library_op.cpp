@@ -1,159 +1,79 @@
 #include "graph/ops/library_op.h"
 
-#include "graph/ops/window.h"
-#include "graph/runtime/library/kernels.h"
+#include "graph/ir/emit.h"
+
+#include <llvm/Support/AllocatorBase.h>
+
+#include <stdexcept>
 
 namespace sot::graph {
-namespace {
 
-/// Smaller, narrower or shallower products are better off as loops, fused with their neighbours.
-constexpr double kMaxFusedMultiplications = 1 << 16, kMinSide = 2, kMinLongSide = 8, kMinDepth = 5;
-/// The elements of a matrix that no core's own cache holds for long, and of a row that is worth
-/// streaming.
-constexpr double kMinStreamed = 1 << 17, kMinStreamedRow = 256;
-/// Fused with its addition, and without loads or stores of its own.
-constexpr int64_t kMultiplicationsPerOperation = 4;
-
-ShapedRef withoutAxis(ShapedRef tensor, size_t axis) {
-  tensor.shape.erase(tensor.shape.begin() + axis);
-  tensor.place.strides.erase(tensor.place.strides.begin() + axis);
-  return tensor;
+LibraryOp::LibraryOp(llvm::StringLiteral name, int arity, Types types, unsigned traits,
+                     llvm::ArrayRef<Attribute> attributes, int results)
+    : OpInfo{Op::Library, name, arity, types, traits, 1, {}, results}, kernel(name) {
+  llvm::MallocAllocator heap;
+  this->attributes = attributes.copy(heap);
+  registerOp(*this);
 }
 
-void planProduct(const Graph &graph, const Node &sum, PlaceOperand place, LibraryCall &routine) {
-  const Node &terms = graph[sum.operands[0]];
-  routine.operands = {withoutAxis({terms.shape, place(terms.operands[0], 0)}, terms.rank() - 1),
-                      withoutAxis({terms.shape, place(terms.operands[1], 0)}, terms.rank() - 3)};
-  routine.attributes = {terms.ints[0] == kFiniteProduct ? 1 : 0};
-  // With few rows, reading the other operand is most of the work.
-  routine.work = floorDiv(elementCount(terms.shape), kMultiplicationsPerOperation) +
-                 elementCount(routine.operands[1].shape);
+NodeId LibraryOp::addGradient(Graph &, const Use &) const {
+  throw std::invalid_argument(name.str() + " has no gradient rule");
 }
 
-void planWindows(const Graph &graph, const Node &node, PlaceOperand place, LibraryCall &routine) {
-  const Shape &images = graph[node.operands[0]].shape;
-  routine.operands = {{images, place(node.operands[0], 1)}};
-  const auto [y, x] = windowOf(node);
-  for (auto [axis, window] : {std::pair{2, y}, std::pair{3, x}})
-    routine.attributes.append({images[axis], node.shape[axis], window.taps, window.stride,
-                               window.dilation, window.before});
-  // A band of one plane takes a few windows' height in whole rows.
-  const int64_t bandRows = 5 * y.span() + y.stride;
-  routine.extraScratchFloats = (node.shape[3] * x.stride + x.span()) * (2 * bandRows);
-  routine.work = countTerms(graph, node);
-  if (node.op != Op::Conv) return;
-
-  const Shape &filters = graph[node.operands[1]].shape;
-  const MemRef dense = place(node.operands[1], 3);
-  const int64_t groups = node.ints.back();
-  const Dim outputs = floorDiv(filters[0], groups);
-  routine.operands.push_back(
-      {{groups, outputs, filters[1] * (y.taps * x.taps)},
-       {dense.buffer, dense.offset, {outputs * dense.strides[0], dense.strides[0], 1}}});
-  routine.work = floorDiv(routine.work, kMultiplicationsPerOperation) +
-                 elementCount(node.shape) * (y.taps * x.taps);
+NodeId LibraryOp::addGradients(Graph &graph, llvm::ArrayRef<Use> uses) const {
+  NodeId total = addGradient(graph, uses[0]);
+  for (const Use &use : uses.drop_front())
+    total = addElementwise(graph, Op::Add, {total, addGradient(graph, use)});
+  return total;
 }
 
-void planAttention(const Graph &graph, const Node &node, PlaceOperand place, LibraryCall &routine) {
-  for (const NodeId id : node.operands) routine.operands.push_back({graph[id].shape, place(id, 0)});
-  routine.attributes = {std::ssize(node.operands) - 4, node.ints[0]};
-  const Shape &keys = graph[node.operands[1]].shape;
-  const Dim features = keys.back() + node.shape.back();
-  routine.extraScratchFloats = features * library::kAttentionFloatsPerFeature;
-  routine.work = floorDiv(countTerms(graph, node), kMultiplicationsPerOperation);
+NodeId LibraryOp::addLoops(Graph &, const Node &) const {
+  throw std::logic_error(name.str() + " prefers loops, but has none");
 }
 
-void planScatter(const Graph &graph, const Node &node, PlaceOperand place, LibraryCall &routine) {
-  // A routine's offsets count f32 elements.
-  auto floatsIn = [](DType dtype) { return itemSize(dtype) / itemSize(DType::F32); };
-  auto addOperand = [&](NodeId id, const Shape &shape) {
-    const MemRef dense = place(id, graph[id].rank());
-    routine.operands.push_back(
-        {shape, {dense.buffer, dense.offset * floatsIn(graph[id].dtype), rowMajorStrides(shape)}});
-  };
-  Shape slices = routine.out.shape;
-  slices[1] = elementCount(graph[node.operands[1]].shape);
-  addOperand(node.operands[0], slices);
-  addOperand(node.operands[1], {slices[1]});
-  routine.out.place.offset *= floatsIn(node.dtype);
-  routine.attributes = {itemSize(node.dtype)};
-  routine.work = elementCount(node.shape) + elementCount(slices) * info(node.op).cost;
-}
-
-} // namespace
-
-Dim countTerms(const Graph &graph, const Node &layer) {
-  const Dim results = elementCount(layer.shape);
-  if (layer.op == Op::MaxPool) return results * (windowOf(layer)[0].taps * windowOf(layer)[1].taps);
-  const llvm::ArrayRef<Dim> second = graph[layer.operands[1]].shape;
-  if (layer.op == Op::Conv) return results * elementCount(second.drop_front());
-  return (elementCount(graph[layer.operands[0]].shape) + results) * second[second.size() - 2];
-}
-
-bool isLargeProduct(const Graph &graph, const Node &node) {
-  if (node.op != Op::ReduceSum || node.dtype != DType::F32 || node.rank() < 3) return false;
-  const Node &terms = graph[node.operands[0]];
-  const size_t depthAxis = node.rank() - 2;
-  if (terms.op != Op::Mul || terms.ints.empty() || node.ints.size() != 1 ||
-      node.axis() != depthAxis)
-    return false;
-  auto size = [&](size_t axis) { return graph.estimate(terms.shape[axis]); };
-  auto repeatsAlong = [&](NodeId id, size_t axis) {
-    return graph[id].op == Op::Broadcast && graph[graph[id].operands[0]].shape[axis] == 1 &&
-           size(axis) >= kMinSide;
-  };
-  // Loops would walk down the columns of a matrix that one row multiplies.
-  auto streamsMatrix = [&] {
-    if (terms.shape[depthAxis - 1] != 1 || size(depthAxis) * size(depthAxis + 1) < kMinStreamed ||
-        size(depthAxis + 1) < kMinStreamedRow)
-      return false;
-    const auto matrix = memRefInInput(graph, terms.operands[1]);
-    return matrix && matrix->strides.back() == 1;
-  };
-  return repeatsAlong(terms.operands[0], depthAxis + 1) &&
-         (repeatsAlong(terms.operands[1], depthAxis - 1) || streamsMatrix()) &&
-         size(depthAxis) >= kMinDepth &&
-         std::max(size(depthAxis - 1), size(depthAxis + 1)) >= kMinLongSide &&
-         graph.estimate(elementCount(terms.shape)) > kMaxFusedMultiplications;
+const LibraryOp &libraryOp(llvm::StringRef name) {
+  const OpInfo *row = findOp(name);
+  if (!row || row->op != Op::Library)
+    throw std::invalid_argument("the graph has no library operation " + name.str());
+  return static_cast<const LibraryOp &>(*row);
 }
 
 bool isLibraryCall(const Graph &graph, const Node &node) {
-  return isLibraryOp(node) || node.op == Op::Scatter || isLargeProduct(graph, node);
+  return node.op == Op::Library && !libraryOp(node).prefersLoops(graph, node);
 }
 
-Shape libraryShape(const Node &node) {
-  Shape shape = node.shape;
-  if (node.op == Op::Attention) return shape;
-  if (node.op == Op::Scatter) {
-    const llvm::ArrayRef<Dim> sizes = shape;
-    return {elementCount(sizes.take_front(node.axis())), sizes[node.axis()],
-            elementCount(sizes.drop_front(node.axis() + 1))};
-  }
-  // A product's depth is 1 by now, and the rows of an image follow one another.
-  const Dim last = shape.pop_back_val();
-  shape.back() *= last;
-  return shape;
+NodeId addLibraryOp(Graph &graph, const LibraryOp &op, llvm::ArrayRef<NodeId> operands,
+                    llvm::ArrayRef<NamedAttribute> attributes, Assumptions *assumptions) {
+  Node node{.op = Op::Library, .operands = {operands.begin(), operands.end()}, .library = &op};
+  node.setAttributes(attributes);
+  ResultTypes types = Checker(graph, op.name, assumptions).infer(node);
+  node.dtype = types[0].dtype;
+  node.shape = std::move(types[0].shape);
+  return graph.add(std::move(node));
 }
 
-bool canWrite(const Node &node, const MemRef &out) {
-  return node.op == Op::ReduceSum || node.op == Op::Attention || out.strides.back() == 1 ||
-         libraryShape(node).back() == 1;
+ResultTypes resultTypes(const Graph &graph, const Node &node) {
+  return libraryOp(node).infer(Checker(graph, node.info().name), node);
 }
 
-LibraryCall planLibraryCall(const Graph &graph, const Node &node, const MemRef &out,
-                            PlaceOperand place) {
-  const char *kernel = node.op == Op::ReduceSum   ? "matmul"
-                       : node.op == Op::Attention ? "attention"
-                       : node.op == Op::Scatter   ? "scatter"
-                       : node.op == Op::Conv      ? "conv"
-                                                  : "max_pool";
-  LibraryCall routine{node.op, kernel, {libraryShape(node), out}};
-  const auto plan = node.op == Op::ReduceSum   ? planProduct
-                    : node.op == Op::Attention ? planAttention
-                    : node.op == Op::Scatter   ? planScatter
-                                               : planWindows;
-  plan(graph, node, place, routine);
-  return routine;
+NodeId addResult(Graph &graph, NodeId source, int number) {
+  if (!graph[source].hasSeveralResults()) return source;
+  TensorType type = resultTypes(graph, graph[source])[number];
+  return graph.add({Op::Result, type.dtype, std::move(type.shape), {source}, {number}});
+}
+
+Rounding roundingOf(const Graph &graph, const Node &node) {
+  using enum Op;
+  if (!isFloat(node.dtype)) return {};
+  if (node.op == Library) return libraryOp(node).rounding(graph, node);
+  if (!node.is(OpInfo::Raises) ||
+      llvm::is_contained({Cast, FloorDiv, FloorMod, TruncDiv, TruncMod}, node.op))
+    return {};
+  const bool reduces = node.is(OpInfo::Reduces), callsLibm = node.is(OpInfo::Libm);
+  return {.operations = 1,
+          .terms = reduces ? graph.reducedCount(node) : 1,
+          .isApproximate = reduces || callsLibm || node.op == Pow,
+          .isTranscendental = callsLibm};
 }
 
 } // namespace sot::graph

@@ -1,8 +1,14 @@
+// The contract of the large operations, which library kernels compute. Each has one file in this
+// folder, and nothing else knows one from another; see docs/adding-an-op.md.
 #pragma once
 
 #include "graph/ir/layout.h"
+#include "graph/ops/verify.h"
 
 namespace sot::graph {
+
+class Builder;
+struct Tensor;
 
 /// A tensor in memory.
 struct ShapedRef {
@@ -11,8 +17,8 @@ struct ShapedRef {
   DType dtype = DType::F32;
 };
 
-/// Elementwise work on a routine's result. Its Inputs are that result and then `operands`, and its
-/// last node is what gets stored.
+/// Elementwise work on a library kernel's result. Its Inputs are that result and then `operands`,
+/// and its last node is what gets stored.
 struct Epilogue {
   std::vector<Node> nodes;
   std::vector<MemRef> operands;
@@ -20,8 +26,6 @@ struct Epilogue {
 
 /// A launch of a library kernel.
 struct LibraryCall {
-  /// The operation, where ReduceSum stands for a matrix product.
-  Op op;
   /// A row of the table in runtime/library/kernels.cpp.
   llvm::StringRef kernel;
   ShapedRef out;
@@ -36,30 +40,117 @@ struct LibraryCall {
   std::optional<Epilogue> epilogue;
 };
 
-/// Whether `node` has an operation that nothing but a routine computes.
-inline bool isLibraryOp(const Node &node) {
-  return node.op == Op::Conv || node.op == Op::MaxPool || node.op == Op::Attention;
-}
+struct TensorType {
+  DType dtype;
+  Shape shape;
+};
+using ResultTypes = llvm::SmallVector<TensorType, 1>;
 
-/// The products that a layer adds up, or the elements that it compares.
-Dim countTerms(const Graph &graph, const Node &layer);
+struct Cost {
+  /// Each is fused with its addition, and has no loads or stores of its own.
+  Dim multiplications;
+  /// Other arithmetic and comparisons.
+  Dim operations;
+  /// The elements of an elementwise call that a framework would share among threads as readily.
+  /// Zero if it may well run this one serially.
+  Dim parallelSize;
+};
 
-/// Whether `node` is the sum of a matrix product that a routine computes.
-bool isLargeProduct(const Graph &graph, const Node &node);
+/// As many multiplications take the time of one simple operation in a loop, and of one element of
+/// a framework's elementwise call.
+inline constexpr int64_t kMultiplicationsPerOperation = 4, kMultiplicationsPerElement = 16;
 
-/// Whether a routine computes `node`, which then lies in memory like its operands.
-bool isLibraryCall(const Graph &graph, const Node &node);
+/// How far a node's result may be from that of another implementation.
+struct Rounding {
+  /// The kinds of rounded operation that lead to each element.
+  int operations = 0;
+  /// The values that are combined into each element.
+  Dim terms = 1;
+  /// The order or the method is open, so that the same operands may give other bits.
+  bool isApproximate = false;
+  bool isTranscendental = false;
+  /// It adds or multiplies its operands' elements, so it is not negative unless one of those is.
+  bool keepsSign = false;
+};
 
-/// The shape under which the routine for `node` writes it.
-Shape libraryShape(const Node &node);
-
-/// Whether the routine for `node` can write it to `out`, which has `libraryShape`.
-bool canWrite(const Node &node, const MemRef &out);
+/// Where a node takes a value that needs a gradient.
+struct Use {
+  NodeId node;
+  size_t operand;
+  /// Of each of the node's results, unless none reaches it. There is at least one.
+  llvm::SmallVector<std::optional<NodeId>, 1> gradients;
+};
 
 /// Puts a value in memory, with its last `denseAxes` axes as one dense block.
-using PlaceOperand = llvm::function_ref<MemRef(NodeId id, size_t denseAxes)>;
+using PlaceOperand = llvm::function_ref<ShapedRef(NodeId id, size_t denseAxes)>;
 
-LibraryCall planLibraryCall(const Graph &graph, const Node &node, const MemRef &out,
-                            PlaceOperand place);
+/// An instance with static storage makes its name known to the builder, the parser and Python.
+class LibraryOp : public OpInfo {
+public:
+  LibraryOp(llvm::StringLiteral name, int arity, Types types, unsigned traits,
+            llvm::ArrayRef<Attribute> attributes, int results = 1);
+  LibraryOp(const LibraryOp &) = delete;
+  LibraryOp &operator=(const LibraryOp &) = delete;
+
+  /// The name of its library kernel, which the profiler shows. By default it is the op's own.
+  llvm::StringLiteral kernel;
+
+  /// Lets `Builder::call` take operands in more forms than a node does.
+  virtual void adaptOperands(Builder &, llvm::MutableArrayRef<Tensor>) const {}
+
+  /// Checks the operands and the attributes, and gives the types of the results, for both the
+  /// builder and the verifier. They have checked the arity and the first operand's dtype. If the
+  /// first result is empty, all must be.
+  virtual ResultTypes infer(const Checker &checker, const Node &node) const = 0;
+
+  virtual Cost costOf(const Graph &graph, const Node &node) const = 0;
+  virtual Rounding rounding(const Graph &graph, const Node &node) const = 0;
+  /// Makes the node fail a run in which rounding could decide more than the last bits.
+  virtual void guardRounding(Node &) const {}
+
+  /// Adds the gradient that one use gives its operand. By default it throws
+  /// std::invalid_argument.
+  virtual NodeId addGradient(Graph &graph, const Use &use) const;
+  /// Adds the sum of the gradients that the nodes of this op give one value, last use first.
+  virtual NodeId addGradients(Graph &graph, llvm::ArrayRef<Use> uses) const;
+
+  /// Whether loops that fuse with their neighbours are better than the kernel, and those loops.
+  virtual bool prefersLoops(const Graph &, const Node &) const { return false; }
+  virtual NodeId addLoops(Graph &graph, const Node &node) const;
+
+  /// The shape under which the kernel writes the first result, and applies an epilogue.
+  virtual Shape writtenShape(const Node &node) const { return node.shape; }
+  /// Gives `call` its operands, attributes and work. It has its kernel and its results.
+  virtual void plan(const Graph &graph, const Node &node, PlaceOperand place,
+                    LibraryCall &call) const = 0;
+
+protected:
+  /// Trivial, since other threads may still be compiling when the process exits.
+  ~LibraryOp() = default;
+};
+
+/// The node must be an Op::Library.
+inline const LibraryOp &libraryOp(const Node &node) {
+  return static_cast<const LibraryOp &>(*node.library);
+}
+/// Throws std::invalid_argument if there is none.
+const LibraryOp &libraryOp(llvm::StringRef name);
+
+/// Whether a library kernel will compute `node`. After `optimize`, that holds for each Op::Library.
+bool isLibraryCall(const Graph &graph, const Node &node);
+
+/// Checks and adds a node. Sizes that must be equal are assumed so in `assumptions`, if given.
+NodeId addLibraryOp(Graph &graph, const LibraryOp &op, llvm::ArrayRef<NodeId> operands,
+                    llvm::ArrayRef<NamedAttribute> attributes = {},
+                    Assumptions *assumptions = nullptr);
+/// One result of an Op::Library; the node itself if it has no other.
+NodeId addResult(Graph &graph, NodeId source, int number);
+ResultTypes resultTypes(const Graph &graph, const Node &node);
+
+/// Of any node.
+Rounding roundingOf(const Graph &graph, const Node &node);
+
+// Nothing matches matmuls any more.
+inline bool isLargeProduct(const Graph &, const Node &) { return false; }
 
 } // namespace sot::graph

@@ -7,19 +7,12 @@
 namespace sot::graph {
 namespace {
 
-constexpr int64_t kMultiplicationsPerElement = 16;
-
-bool holdsTermsOfProduct(const Node &node) { return node.op == Op::Mul && !node.ints.empty(); }
-
 Dim operationSize(const Graph &graph, const Node &node) {
-  if (node.is(OpInfo::Elementwise)) return holdsTermsOfProduct(node) ? 0 : elementCount(node.shape);
-  if (node.op == Op::Conv || node.op == Op::Attention)
-    return floorDiv(countTerms(graph, node), kMultiplicationsPerElement);
-  if (!node.is(OpInfo::Reduces)) return 0;
-  const Node &terms = graph[node.operands[0]];
-  if (!holdsTermsOfProduct(terms)) return elementCount(terms.shape);
-  if (!isLargeProduct(graph, node) || terms.shape[terms.rank() - 3] == 1) return 0;
-  return floorDiv(elementCount(terms.shape), kMultiplicationsPerElement);
+  if (node.op == Op::Library) return libraryOp(node).costOf(graph, node).parallelSize;
+  // What is too small for a float32 library kernel is too small for a framework's threads.
+  if (node.origin.loopsOf && node.dtype == DType::F32) return 0;
+  if (node.is(OpInfo::Reduces)) return elementCount(graph[node.operands[0]].shape);
+  return node.is(OpInfo::Elementwise) ? elementCount(node.shape) : 0;
 }
 
 } // namespace

@@ -1,9 +1,9 @@
 // The rules that each node, and a whole graph, must keep.
 
-#include "graph/ir/graph.h"
-#include "graph/ir/layout.h"
+#include "graph/ops/verify.h"
+
 #include "graph/ir/literal.h"
-#include "graph/ops/window.h"
+#include "graph/ops/library_op.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/STLExtras.h>
@@ -11,43 +11,74 @@
 #include <stdexcept>
 
 namespace sot::graph {
+
+void Checker::check(bool ok, llvm::StringRef problem) const {
+  if (!ok) throw std::invalid_argument(fmt::format("{}: {}", subject_.str(), problem.str()));
+}
+
+const Node &Checker::at(NodeId id) const {
+  check(id < graph_.nodes.size(), "a value is used before it is defined");
+  check(!graph_[id].hasSeveralResults(), "a node with several results is used as one value");
+  return graph_[id];
+}
+
+int64_t Checker::value(const Dim &size) const {
+  const auto result = size.evaluate(graph_.hints);
+  check(result.has_value(), "a size cannot be evaluated");
+  return result.value_or(0);
+}
+
+bool Checker::equal(llvm::ArrayRef<Dim> a, llvm::ArrayRef<Dim> b) const {
+  return std::ranges::equal(a, b, [&](const Dim &x, const Dim &y) {
+    return x == y || (assumptions_ ? assumptions_->equal(x, y) : value(x) == value(y));
+  });
+}
+
+void Checker::sameShape(llvm::ArrayRef<Dim> a, llvm::ArrayRef<Dim> b) const {
+  if (!equal(a, b)) check(false, fmt::format("the shapes {} and {} differ", str(a), str(b)));
+}
+
+void Checker::allFloat32(const Node &node) const {
+  for (NodeId id : node.operands) check(at(id).dtype == DType::F32, "an operand is not float32");
+}
+
+void Checker::arity(const Node &node) const {
+  const int wanted = node.info().arity;
+  check(wanted < 0 ? !node.operands.empty() : std::ssize(node.operands) == wanted,
+        "wrong number of operands");
+}
+
+ResultTypes Checker::infer(const Node &node) const {
+  arity(node);
+  const LibraryOp &op = libraryOp(node);
+  const DType type = at(node.operands[0]).dtype;
+  if (!op.accepts(type)) check(false, "does not take " + longName(type).str());
+  for (const Attribute &attribute : op.attributes)
+    for (size_t index = 0; index < attribute.count; ++index)
+      if (!attribute.isSize && !node.attribute(attribute.name, index).isConstant())
+        check(false, attribute.name.str() + " is not a constant");
+  ResultTypes types = op.infer(*this, node);
+  for (const Dim &size : types[0].shape) check(value(size) >= 0, "a size is negative");
+  return types;
+}
+
 namespace {
 
-/// Sizes may be written differently and still be equal by assumption, so the hints decide.
-class Verifier {
+class Verifier : public Checker {
 public:
-  Verifier(const Graph &graph, llvm::StringRef subject) : graph_(graph), subject_(subject) {}
-
-  void check(bool ok, llvm::StringRef problem) const {
-    if (!ok) throw std::invalid_argument(fmt::format("{}: {}", subject_.str(), problem.str()));
-  }
-
-  const Node &at(NodeId id) const {
-    check(id < graph_.nodes.size(), "a value is used before it is defined");
-    return graph_[id];
-  }
-
-  void sameShape(llvm::ArrayRef<Dim> a, llvm::ArrayRef<Dim> b) const {
-    auto same = [&](const Dim &x, const Dim &y) { return x == y || value(x) == value(y); };
-    if (!std::equal(a.begin(), a.end(), b.begin(), b.end(), same))
-      check(false, fmt::format("the shapes {} and {} differ", str(a), str(b)));
-  }
+  using Checker::Checker;
 
   void verify(const Node &node) const {
-    const OpInfo &row = info(node.op);
-    check(row.arity < 0 ? !node.operands.empty() : std::ssize(node.operands) == row.arity,
-          "wrong number of operands");
+    const OpInfo &row = node.info();
+    check((node.op == Op::Library) == (node.library != nullptr), "not a library operation");
+    if (node.library) return hasType(node, infer(node)[0]);
+    arity(node);
     for (const Dim &size : node.shape) check(value(size) >= 0, "a size is negative");
     if (row.is(OpInfo::Source)) return source(node);
     if (row.is(OpInfo::Elementwise) || node.op == Op::CustomGradient) return elementwise(node);
+    if (node.op == Op::Result) return result(node);
     const Node &first = at(node.operands[0]);
     check(first.dtype == node.dtype && row.accepts(node.dtype), "wrong dtype");
-    if (node.op == Op::Conv || node.op == Op::MaxPool) return windows(node, first);
-    if (node.op == Op::Attention) return attention(node, first);
-    if (node.op == Op::Scatter) {
-      const Node gather{Op::Gather, node.dtype, first.shape, node.operands, node.ints, node.dims};
-      return sameShape(first.shape, inferShape(gather, node));
-    }
     if (node.op == Op::Reshape) {
       attributes(node, 0, 0);
       return sameShape(elementCount(node.shape), elementCount(first.shape));
@@ -56,10 +87,18 @@ public:
   }
 
 private:
-  int64_t value(const Dim &size) const {
-    const auto result = size.evaluate(graph_.hints);
-    check(result.has_value(), "a size cannot be evaluated");
-    return result.value_or(0);
+  void hasType(const Node &node, const TensorType &type) const {
+    check(node.dtype == type.dtype, "wrong dtype");
+    sameShape(node.shape, type.shape);
+  }
+
+  void result(const Node &node) const {
+    attributes(node, 1, 0);
+    check(node.operands[0] < graph_.nodes.size() && graph_[node.operands[0]].hasSeveralResults(),
+          "the operand is not a node with several results");
+    const ResultTypes types = resultTypes(graph_, graph_[node.operands[0]]);
+    check(node.ints[0] >= 0 && node.ints[0] < std::ssize(types), "there is no such result");
+    hasType(node, types[node.ints[0]]);
   }
 
   void attributes(const Node &node, size_t ints, size_t dims) const {
@@ -89,9 +128,7 @@ private:
   }
 
   void elementwise(const Node &node) const {
-    const bool isMarked =
-        (node.op == Op::Mul || node.op == Op::CustomGradient) && !node.ints.empty();
-    attributes(node, isMarked ? 1 : 0, 0);
+    attributes(node, node.op == Op::CustomGradient && !node.ints.empty() ? 1 : 0, 0);
     const DType type = at(node.operands.back()).dtype;
     if (!info(node.op).accepts(type)) check(false, "does not take " + longName(type).str());
     for (auto [position, id] : llvm::enumerate(node.operands)) {
@@ -102,50 +139,6 @@ private:
     }
     if (node.op != Op::Cast)
       check(node.dtype == (node.is(OpInfo::Tests) ? DType::Bool : type), "wrong dtype");
-  }
-
-  void allSingle(const Node &node) const {
-    for (NodeId id : node.operands) check(at(id).dtype == DType::F32, "an operand is not f32");
-  }
-
-  void windows(const Node &node, const Node &images) const {
-    allSingle(node);
-    attributes(node, node.op == Op::Conv ? 9 : 8, 0);
-    check(node.rank() == 4 && images.rank() == 4, "wrong rank");
-    const Window window = windowOf(node);
-    for (const WindowAxis &axis : window) {
-      for (int64_t field : {axis.taps, axis.stride, axis.dilation})
-        check(field >= 1 && field <= kMaxWindowTaps, "the window is out of range");
-      check(axis.before >= 0 && axis.before < kMaxWindowTaps, "the padding is out of range");
-    }
-    check(window[0].taps * window[1].taps <= kMaxWindowTaps, "the window is too large");
-    sameShape(node.shape[0], images.shape[0]);
-    if (node.op == Op::MaxPool) return sameShape(node.shape[1], images.shape[1]);
-    const int64_t groups = node.ints.back();
-    check(groups > 0 && value(node.shape[1]) % groups == 0 && value(images.shape[1]) % groups == 0,
-          "the groups do not divide the channels");
-    sameShape(at(node.operands[1]).shape,
-              {node.shape[1], floorDiv(images.shape[1], groups), window[0].taps, window[1].taps});
-  }
-
-  void attention(const Node &node, const Node &queries) const {
-    allSingle(node);
-    attributes(node, 1, 0);
-    check(node.operands.size() == 4 || node.operands.size() == 5, "wrong number of operands");
-    const Node &keys = at(node.operands[1]);
-    check(node.rank() >= 2 && queries.rank() == node.rank() && keys.rank() == node.rank() &&
-              at(node.operands[3]).rank() == 0,
-          "wrong rank");
-    const Dim length = node.shape[node.rank() - 2], count = keys.shape[node.rank() - 2];
-    auto expect = [&](size_t operand, const Dim &rows, const Dim &columns) {
-      Shape shape(node.shape.begin(), node.shape.end() - 2);
-      shape.append({rows, columns});
-      if (operand < node.operands.size()) sameShape(at(node.operands[operand]).shape, shape);
-    };
-    expect(0, length, keys.shape.back());
-    expect(1, count, keys.shape.back());
-    expect(2, count, node.shape.back());
-    expect(4, length, count);
   }
 
   void sliceBounds(const Node &node, int64_t size) const {
@@ -201,15 +194,12 @@ private:
     }
     return shape;
   }
-
-  const Graph &graph_;
-  llvm::StringRef subject_;
 };
 
 } // namespace
 
 void verify(const Graph &graph, const Node &node) {
-  Verifier(graph, info(node.op).name).verify(node);
+  Verifier(graph, node.info().name).verify(node);
 }
 
 void verify(const Graph &graph) {
@@ -232,6 +222,16 @@ void verify(const Graph &graph) {
   for (NodeId check : graph.checks)
     verifier.check(verifier.at(check).dtype == DType::Bool, "a check is not a bool");
   for (NodeId value : graph.kept) verifier.at(value);
+}
+
+Graph parse(llvm::StringRef text) {
+  Graph graph = parse(text, [](const Graph &before, const Node &node) { verify(before, node); });
+  try {
+    verify(graph);
+  } catch (const std::overflow_error &error) {
+    throw std::invalid_argument(error.what());
+  }
+  return graph;
 }
 
 } // namespace sot::graph

@@ -1,29 +1,29 @@
+// What convolution and pooling share.
 #pragma once
 
-#include "graph/ir/graph.h"
-
-#include <array>
+#include "graph/ops/library_op.h"
 
 namespace sot::graph {
 
-/// How a window moves along one axis of an image.
-struct WindowAxis {
-  int64_t taps = 1, stride = 1, dilation = 1;
-  /// The padding in front. That behind follows from the number of positions.
-  int64_t before = 0;
+/// Slides a window over its first operand, f32 `[images, channels, height, width]`.
+///
+/// Its attributes `taps`, `strides`, `dilations`, `padding` and `positions` each have a value for
+/// down and one for across. The padding is that in front; what lies behind follows from the number
+/// of positions.
+class WindowOp : public LibraryOp {
+public:
+  Shape writtenShape(const Node &node) const override;
 
-  int64_t span() const { return (taps - 1) * dilation + 1; }
+protected:
+  WindowOp(llvm::StringLiteral name, int arity, unsigned traits,
+           std::vector<Attribute> otherAttributes = {});
+
+  /// The taps of the whole window.
+  static int64_t tapCount(const Node &node);
+  /// Checks the images and the window, and gives a result with as many channels as the images.
+  static TensorType inferWindows(const Checker &checker, const Node &node);
+  /// Gives `call` the images and the window.
+  static void planWindows(const Node &node, PlaceOperand place, LibraryCall &call);
 };
-
-/// Down, and across.
-using Window = std::array<WindowAxis, 2>;
-
-inline constexpr int64_t kMaxWindowTaps = 1024;
-
-/// The window of a Conv or a MaxPool, whose `ints` begin with the fields of both axes.
-inline Window windowOf(const Node &node) {
-  const auto &ints = node.ints;
-  return {{{ints[0], ints[1], ints[2], ints[3]}, {ints[4], ints[5], ints[6], ints[7]}}};
-}
 
 } // namespace sot::graph

@@ -10,8 +10,9 @@ namespace {
 
 struct NodeHash {
   size_t operator()(const Node &node) const {
-    llvm::hash_code code = llvm::hash_combine(node.op, node.dtype, llvm::ArrayRef(node.operands),
-                                              llvm::ArrayRef(node.ints));
+    llvm::hash_code code =
+        llvm::hash_combine(node.op, node.library, node.dtype, llvm::ArrayRef(node.operands),
+                           llvm::ArrayRef(node.ints));
     for (const Dim &size : node.shape) code = hash_combine(code, size.hash());
     for (const Dim &dim : node.dims) code = hash_combine(code, dim.hash());
     return code;

@@ -31,7 +31,7 @@ struct Facts {
   /// Another implementation may give other bits.
   bool isRounded = false;
   bool isNonNegative = false;
-  /// It is a sum other than a matrix product, or a multiple or the root of one.
+  /// It is a sum other than a contraction, or a multiple or the root of one.
   bool isStatistic = false;
   /// It is a measure of the size of values that may have cancelled.
   bool mayVanish = false;
@@ -63,6 +63,7 @@ private:
     Graph &result = *graph_;
     if (isOrdering(node.op) && !node.isEmpty()) requireNoTie(node, old_[id]);
     if (!isFloat(node.dtype) || node.isEmpty()) return result.add(std::move(node));
+    if (node.op == Op::Library) libraryOp(node).guardRounding(node);
     if (node.op == Op::ReduceSum) return sum(std::move(node), old_[id]);
     if (node.op == Op::ReduceProd) return product(node);
     if (const auto operand = doubtfulOperand(old_[id]))
@@ -76,7 +77,7 @@ private:
 
   bool isRounded(const Node &node) const {
     if (!isFloat(node.dtype) && !isHalf(node.dtype)) return false;
-    return isApproximate(node.op) ||
+    return roundingOf(old_, node).isApproximate ||
            llvm::any_of(node.operands, [&](NodeId id) { return facts_[id].isRounded; });
   }
 
@@ -97,6 +98,7 @@ private:
     case Op::Hypot: return true;
     case Op::Maximum: return llvm::any_of(operands, holds);
     case Op::Mul: return isSquare(node) || llvm::all_of(operands, holds);
+    case Op::Library: return keepsSign(node) && llvm::all_of(operands, holds);
     case Op::Select: return holds(operands[1]) && (holds(operands[2]) || isLowerBound(node));
     case Op::Add:
     case Op::Div:
@@ -115,14 +117,19 @@ private:
     if (node.op == Op::ReduceSum) {
       const Node &terms = old_[node.operands[0]];
       const bool counts = terms.op == Op::Cast && old_[terms.operands[0]].dtype == DType::Bool;
-      return !counts && !isMatrixProduct(terms);
+      return !counts && !isContraction(terms);
     }
     return scalesFirst(node) && facts_[node.operands[0]].isStatistic;
   }
 
   bool mayVanish(const Node &node) const {
     if (node.op == Op::Abs || isSquare(node)) return isDoubtful(node.operands[0]);
-    return (scalesFirst(node) || node.is(OpInfo::Reduces)) && facts_[node.operands[0]].mayVanish;
+    return (scalesFirst(node) || node.is(OpInfo::Reduces) || keepsSign(node)) &&
+           facts_[node.operands[0]].mayVanish;
+  }
+
+  bool keepsSign(const Node &node) const {
+    return node.op == Op::Library && roundingOf(old_, node).keepsSign;
   }
 
   static bool isSquare(const Node &node) {
@@ -135,7 +142,8 @@ private:
            llvm::is_contained({Op::Cast, Op::Neg, Op::Mul, Op::Div, Op::Sqrt}, node.op);
   }
 
-  bool isMatrixProduct(const Node &terms) const {
+  /// Whether loops sum these terms as those of a matmul, be it a Dot's or written out.
+  bool isContraction(const Node &terms) const {
     return terms.op == Op::Mul && llvm::any_of(terms.operands, [&](NodeId id) {
              return old_[id].op == Op::Broadcast && !fillingLiteral(old_, id);
            });
@@ -208,13 +216,9 @@ private:
   /// `before` is the node as it was.
   NodeId sum(Node node, const Node &before) {
     const Node &terms = old_[before.operands[0]];
-    if (isLargeProduct(old_, before)) {
-      graph_->nodes[node.operands[0]].ints = {kFiniteProduct};
-      return graph_->add(std::move(node));
-    }
     if (const Node *centred = deviations(before); centred && facts_[centred->operands[1]].isRounded)
       return sumOfSquares(node, *centred);
-    const double count = old_.estimate(termCount(node));
+    const double count = old_.estimate(graph_->reducedCount(node));
     if (facts_[before.operands[0]].isNonNegative) {
       // Any order overflows alike, but the gradients of norms differ once it has. Points in space
       // have too few terms to pay for the check.
@@ -225,8 +229,8 @@ private:
     if (count <= 2) return graph_->add(std::move(node));
 
     // Terms that could overflow in some order do so at once if they are scaled, which changes no
-    // bit of the others' sum. Matrix products cannot afford that.
-    const bool scales = !isMatrixProduct(terms);
+    // bit of the others' sum. Contractions cannot afford that.
+    const bool scales = !isContraction(terms);
     if (scales) node.operands[0] = scaled(node.operands[0], kHeadroom);
     const NodeId total = graph_->add(std::move(node));
     return finite(scales ? scaled(total, 1 / kHeadroom) : total);
@@ -252,7 +256,8 @@ private:
     NodeId holds = call(Op::Less, {total, filled(total, limits.greatest / kDoubtfulUnits)});
     const NodeId centres = translated_[old_[centred.operands[1]].operands[0]];
     const NodeId centre = addBroadcast(*graph_, centres, node.shape);
-    const NodeId count = graph_->add({Op::Size, DType::I64, {}, {}, {}, {termCount(node)}});
+    const NodeId count =
+        graph_->add({Op::Size, DType::I64, {}, {}, {}, {graph_->reducedCount(node)}});
     const NodeId share =
         call(Op::Sqrt, scaled(graph_->add({Op::Cast, node.dtype, {}, {count}}), doubt(total)));
     // This is the error of a framework that takes the mean square less the squared mean.
@@ -273,12 +278,6 @@ private:
     const NodeId isNormal = call(Op::Greater, {least, filled(least, limitsOf(least).leastNormal)});
     return call(Op::Assert,
                 {call(Op::And, {call(Op::IsFinite, most), isNormal}), graph_->add(node)});
-  }
-
-  Dim termCount(const Node &reduction) const {
-    Dim count = 1;
-    for (const int64_t axis : reduction.ints) count *= (*graph_)[reduction.operands[0]].shape[axis];
-    return count;
   }
 
   const Limits &limitsOf(NodeId id) const {
@@ -311,8 +310,8 @@ private:
 } // namespace
 
 void guardRounding(Graph &graph) {
-  for (auto *pass :
-       {dropCustomGradients, removeDeadNodes, foldConstants, simplifyViews, mergeDuplicates})
+  for (auto *pass : {dropCustomGradients, removeDeadNodes, expandLibraryOps, foldConstants,
+                     simplifyViews, mergeDuplicates})
     pass(graph);
   RoundingGuard guard(graph);
   rewrite(graph, [&](Graph &result, Node node, NodeId old) {

@@ -9,7 +9,7 @@ namespace {
 
 NodeId convert(Graph &graph, NodeId value, DType dtype) {
   if (graph[value].dtype == dtype) return value;
-  // Each element is converted once, and a product keeps the form by which it is recognised.
+  // Each element is converted once.
   if (Node node = graph[value]; node.op == Op::Broadcast) {
     node.operands[0] = convert(graph, node.operands[0], dtype);
     node.dtype = dtype;

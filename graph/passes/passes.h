@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/ir/graph.h"
+#include "graph/ops/verify.h"
 
 namespace sot::graph {
 
@@ -9,6 +9,9 @@ void dropCustomGradients(Graph &graph);
 
 /// Keeps only the nodes that an output, a store, a check or a kept value needs.
 void removeDeadNodes(Graph &graph);
+
+/// Replaces each library operation that prefers loops by those. Kernels compute all that remain.
+void expandLibraryOps(Graph &graph);
 
 /// Replaces each node by the first equal one, also if the operands of a commutative op are swapped.
 void mergeDuplicates(Graph &graph);

@@ -6,6 +6,7 @@ llvm::ArrayRef<Pass> pipeline() {
   static constexpr Pass kPasses[] = {
       {"custom-gradients", dropCustomGradients},
       {"dce", removeDeadNodes},
+      {"expand", expandLibraryOps},
       {"fold", foldConstants},
       {"views", simplifyViews},
       {"cse", mergeDuplicates},

@@ -1,6 +1,5 @@
 #include "graph/ir/emit.h"
 #include "graph/ir/layout.h"
-#include "graph/ops/library_op.h"
 #include "graph/passes/passes.h"
 
 #include <llvm/ADT/STLExtras.h>
@@ -79,7 +78,7 @@ std::optional<NodeId> split(Graph &graph, const Node &node, const LayoutHint &la
 void splitReductions(Graph &graph) {
   const std::vector<LayoutHint> layouts = guessLayouts(graph);
   rewrite(graph, [&](Graph &result, Node node, NodeId old) {
-    if (node.is(OpInfo::Reduces) && !isLibraryCall(graph, graph[old]))
+    if (node.is(OpInfo::Reduces))
       if (auto staged = split(result, node, layouts[graph[old].operands[0]])) return *staged;
     return result.add(std::move(node));
   });

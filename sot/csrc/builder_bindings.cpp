@@ -181,13 +181,32 @@ void bindSize(py::module_ &module) {
       });
 }
 
+/// An attribute is a size or a sequence of sizes. Several results come as a tuple.
+py::object callLibraryOp(const Builder &b, const std::string &name, const py::args &operands,
+                         const py::kwargs &keywords) {
+  llvm::SmallVector<Tensor> tensors;
+  for (py::handle operand : operands) {
+    const std::optional<Tensor> tensor = unwrapTensor(operand);
+    if (!tensor) throw py::type_error("an operand of " + name + " is not a tensor");
+    tensors.push_back(*tensor);
+  }
+  std::vector<graph::NamedAttribute> attributes;
+  for (auto [key, value] : keywords)
+    attributes.push_back({key.cast<std::string_view>(), isSize(value)
+                                                            ? graph::Shape{toDim(value)}
+                                                            : toShape(value.cast<py::sequence>())});
+  py::list results;
+  for (const Tensor result : b->call(name, tensors, attributes)) results.append(b.wrap(result));
+  return results.size() == 1 ? py::object(results[0]) : py::tuple(results);
+}
+
 void bindOperations(py::class_<Builder> &cls) {
   cls.def("to", [](const Builder &b, py::handle x,
                    const std::string &dtype) { return b.wrap(b.convert(x, toDType(dtype))); })
       .def("copy", [](const Builder &b, const Value &x) { return b.wrap(b->copy(x.tensor)); })
       .def("custom_gradient",
-           [](const Builder &b, const Value &x, py::handle standIn) {
-             return b.wrap(b->customGradient(x.tensor, b.convert(standIn, x.dtype())));
+           [](const Builder &b, const Value &x, py::handle proxy) {
+             return b.wrap(b->customGradient(x.tensor, b.convert(proxy, x.dtype())));
            })
       .def("hold", [](const Builder &b, const Value &x) { return b.wrap(b->hold(x.tensor)); })
       .def("approximate",
@@ -211,6 +230,7 @@ void bindOperations(py::class_<Builder> &cls) {
              if (!reduction) throw py::value_error("the graph has no reduction " + name);
              return b.wrap(b->reduce(*reduction, x.tensor, axes, keepdims));
            })
+      .def("call", callLibraryOp)
       .def("concat",
            [](const Builder &b, const std::vector<Value> &parts, int axis) {
              llvm::SmallVector<Tensor> tensors;
@@ -267,34 +287,33 @@ void bindComposites(py::class_<Builder> &cls) {
 }
 
 /// Each axis is `(taps, stride, dilation, padding in front, positions)`.
-using WindowAxes = std::array<std::tuple<int64_t, int64_t, int64_t, int64_t, py::object>, 2>;
-
-std::pair<graph::Window, std::array<Dim, 2>> toWindow(const WindowAxes &axes) {
-  std::pair<graph::Window, std::array<Dim, 2>> result;
-  for (size_t axis = 0; axis < axes.size(); ++axis) {
-    const auto &[taps, stride, dilation, before, positions] = axes[axis];
-    result.first[axis] = {taps, stride, dilation, before};
-    result.second[axis] = toDim(positions);
+py::dict windowAttributes(const std::array<py::tuple, 2> &axes) {
+  py::dict attributes;
+  size_t field = 0;
+  for (const char *name : {"taps", "strides", "dilations", "padding", "positions"}) {
+    attributes[name] = py::make_tuple(axes[0][field], axes[1][field]);
+    ++field;
   }
-  return result;
+  return attributes;
 }
 
 void bindLayers(py::class_<Builder> &cls) {
+  using namespace py::literals;
+  using Window = std::array<py::tuple, 2>;
   cls.def("convolve",
-          [](const Builder &b, const Value &x, const Value &filters, const WindowAxes &axes,
-             int64_t groups) {
-            const auto [window, positions] = toWindow(axes);
-            return b.wrap(b->convolve(x.tensor, filters.tensor, window, positions, groups));
+          [](py::handle b, py::handle x, py::handle filters, const Window &axes, int64_t groups) {
+            return b.attr("call")("conv", x, filters, "groups"_a = groups,
+                                  **windowAttributes(axes));
           })
       .def("max_pool",
-           [](const Builder &b, const Value &x, const WindowAxes &axes) {
-             const auto [window, positions] = toWindow(axes);
-             return b.wrap(b->maxPool(x.tensor, window, positions));
+           [](py::handle b, py::handle x, const Window &axes) {
+             return b.attr("call")("max_pool", x, **windowAttributes(axes));
            })
-      .def("attend", [](const Builder &b, const Value &queries, const Value &keys,
-                        const Value &values, py::handle scale, py::handle mask, bool isCausal) {
-        return b.wrap(b->attend(queries.tensor, keys.tensor, values.tensor,
-                                b.convert(scale, DType::F32), unwrapTensor(mask), isCausal));
+      .def("attend", [](py::handle b, py::handle queries, py::handle keys, py::handle values,
+                        py::handle scale, py::handle mask, bool isCausal) {
+        const py::tuple masks = mask.is_none() ? py::tuple() : py::tuple(py::make_tuple(mask));
+        return b.attr("call")("attention", queries, keys, values, b.attr("to")(scale, "float32"),
+                              *masks, "causal"_a = isCausal);
       });
 }
 

@@ -29,7 +29,8 @@ TEST(FuzzText, ReadsBackTheLeastInteger) {
 TEST(FuzzText, RefusesWhatOverflows) {
   EXPECT_FALSE(fuzzText("%a: i64[] = size [s4294967296]"));
   EXPECT_FALSE(fuzzText("%x: f32[1, 1, 1, 1] = input {0} [1, 1, 1, 1]\n"
-                        "%p: f32[1, 1, 1, 1] = max_pool %x {1,1,1,9223372036854775807,1,1,1,0}"));
+                        "%p: f32[1, 1, 1, 1] = max_pool %x {taps=[1, 1], strides=[1, 1], "
+                        "dilations=[1, 1], padding=[9223372036854775807, 0], positions=[1, 1]}"));
   EXPECT_FALSE(fuzzText("%x: f32[3] = input {0} [9223372036854775807]\n"
                         "%s: f32[1] = slice %x {0} [2, 1]\n"
                         "store %s, %s"));

@@ -8,6 +8,20 @@
 namespace sot::graph::test {
 namespace {
 
+struct WindowAxis {
+  int64_t taps = 1, stride = 1, dilation = 1, before = 0;
+
+  int64_t span() const { return (taps - 1) * dilation + 1; }
+};
+
+std::vector<NamedAttribute> windowOf(const WindowAxis &y, const WindowAxis &x, Shape positions) {
+  return {{"taps", {y.taps, x.taps}},
+          {"strides", {y.stride, x.stride}},
+          {"dilations", {y.dilation, x.dilation}},
+          {"padding", {y.before, x.before}},
+          {"positions", std::move(positions)}};
+}
+
 struct Layer {
   int64_t images, inputs, outputs, height, width;
   WindowAxis y, x;
@@ -19,8 +33,7 @@ Array slide(Twin &twin, const Layer &layer, const Array &input, const Array *fil
   auto positionsOf = [](const Dim &size, const WindowAxis &axis) {
     return floorDiv(size + (2 * axis.before - axis.span()), axis.stride) + 1;
   };
-  const std::array positions{positionsOf(input.shape[2], layer.y),
-                             positionsOf(input.shape[3], layer.x)};
+  const Shape positions{positionsOf(input.shape[2], layer.y), positionsOf(input.shape[3], layer.x)};
   const int64_t rows = twin.valueOf(positions[0]), columns = twin.valueOf(positions[1]);
   const int64_t inputs = layer.inputs / layer.groups, taps = layer.y.taps * layer.x.taps;
   std::vector<int64_t> values;
@@ -43,11 +56,10 @@ Array slide(Twin &twin, const Layer &layer, const Array &input, const Array *fil
       }
       values.push_back(floatLiteral(kF32, result));
     }
-  const Window window{layer.y, layer.x};
-  return twin.adopt(filters ? twin.builder.convolve(input.tensor, filters->tensor, window,
-                                                    positions, layer.groups)
-                            : twin.builder.maxPool(input.tensor, window, positions),
-                    values);
+  std::vector<NamedAttribute> window = windowOf(layer.y, layer.x, positions);
+  if (!filters) return twin.adopt(twin.builder.call("max_pool", input.tensor, window)[0], values);
+  window.push_back({"groups", {layer.groups}});
+  return twin.adopt(twin.builder.call("conv", {input.tensor, filters->tensor}, window)[0], values);
 }
 
 Array imagesFor(Twin &twin, const Layer &layer, const Shape &strides = {}) {
@@ -160,7 +172,9 @@ TEST(Conv, RefusesFiltersThatDoNotFit) {
   Twin twin;
   const Tensor images = twin.input(kF32, {1, 4, 8, 8}).tensor;
   const Tensor filters = twin.input(kF32, {2, 3, 1, 1}).tensor;
-  EXPECT_THROW(twin.builder.convolve(images, filters, {}, {8, 8}, 1), std::invalid_argument);
+  std::vector<NamedAttribute> window = windowOf({}, {}, {8, 8});
+  window.push_back({"groups", {1}});
+  EXPECT_THROW(twin.builder.call("conv", {images, filters}, window), std::invalid_argument);
 }
 
 struct Head {
@@ -198,9 +212,9 @@ void checkAttention(const Head &size, bool isMasked, bool isCausal) {
     for (const double sum : sums)
       values.push_back(floatLiteral(kF32, total == 0 ? 0 : sum / total));
   }
-  const Tensor result =
-      twin.builder.attend(q.tensor, k.tensor, v.tensor, twin.builder.constant(kF32, kScale),
-                          isMasked ? std::optional(mask.tensor) : std::nullopt, isCausal);
+  std::vector<Tensor> operands{q.tensor, k.tensor, v.tensor, twin.builder.constant(kF32, kScale)};
+  if (isMasked) operands.push_back(mask.tensor);
+  const Tensor result = twin.builder.call("attention", operands, {{"causal", {isCausal}}})[0];
   twin.output(twin.permute(twin.adopt(result, values), {1, 0, 2}));
   // One for the values, one for the scale, and none for the change of layout.
   EXPECT_EQ(twin.executable().kernelIds().size(), 3) << twin.executable().describe();

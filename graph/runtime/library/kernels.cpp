@@ -1,6 +1,6 @@
 #include "graph/runtime/library/kernels.h"
 
-#include <llvm/ADT/SmallVector.h>
+#include <utility>
 
 namespace sot::graph::library {
 
@@ -40,16 +40,18 @@ bool Task::isFinite(int64_t matrix, Range rows, Range columns) const {
 
 bool Epilogue::apply(int64_t matrix, Range rows, Range columns) const {
   if (fields_[0] == 0) return true;
-  llvm::SmallVector<int64_t, 12> block(out_.rank() - 2);
-  for (int64_t axis = out_.rank() - 3; matrix > 0; matrix /= out_.size(axis--))
-    block[axis] = matrix % out_.size(axis);
-  block.append({rows.begin, columns.begin, rows.size(), columns.size()});
-
   int64_t parameters[kMaxParameters];
   const int64_t *field = fields_ + 2;
-  for (int64_t number = 0; number < fields_[1]; ++number) {
-    parameters[number] = *field++;
-    for (const int64_t coordinate : block) parameters[number] += *field++ * coordinate;
+  const int64_t batchAxes = out_.rank() - 2;
+  for (int64_t number = 0; number < fields_[1]; ++number, field += batchAxes + 5) {
+    const int64_t *factors = field + 1 + batchAxes;
+    parameters[number] = field[0] + factors[0] * rows.begin + factors[1] * columns.begin +
+                         factors[2] * rows.size() + factors[3] * columns.size();
+  }
+  for (int64_t axis = batchAxes - 1; matrix > 0; matrix /= out_.size(axis--)) {
+    const int64_t position = matrix % out_.size(axis);
+    for (int64_t number = 0; number < fields_[1]; ++number)
+      parameters[number] += fields_[3 + number * (batchAxes + 5) + axis] * position;
   }
   return reinterpret_cast<KernelFunction>(fields_[0])(parameters, 0, 0, nullptr) == 0;
 }

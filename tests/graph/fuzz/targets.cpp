@@ -1,7 +1,7 @@
 #include "tests/graph/fuzz/targets.h"
 
 #include "graph/cpu/disk_cache.h"
-#include "graph/ir/graph.h"
+#include "graph/ops/verify.h"
 
 #include <filesystem>
 #include <fstream>

@@ -1,0 +1,228 @@
+// dot(a, b) {finite}
+//
+// The matmul of `[batch..., M, K]` and `[batch..., K, N]`. A batch size of 1 is broadcast. The
+// terms may be added in any order, and need not be rounded. With `finite`, the library kernel fails
+// the run if a result is not finite.
+
+#include "graph/ir/emit.h"
+#include "graph/ops/builder.h"
+#include "graph/ops/library_op.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+#include <numeric>
+#include <stdexcept>
+
+namespace sot::graph {
+namespace {
+
+/// Smaller, narrower or shallower matmuls are better off as loops, fused with their neighbours.
+constexpr double kMaxFusedMultiplications = 1 << 16, kMinSide = 2, kMinLongSide = 8, kMinK = 5;
+/// The elements of a matrix that no core's own cache holds for long, and of a row that is worth
+/// streaming.
+constexpr double kMinStreamed = 1 << 17, kMinStreamedRow = 256;
+
+Dim rowCount(const Node &matrices) { return matrices.shape[matrices.rank() - 2]; }
+
+/// Adds an axis of size 1 that `after` others follow.
+NodeId insertAxis(Graph &graph, NodeId id, size_t after) {
+  Shape shape = graph[id].shape;
+  shape.insert(shape.end() - after, 1);
+  return addReshape(graph, id, std::move(shape));
+}
+
+NodeId transposeMatrices(Graph &graph, NodeId id) {
+  llvm::SmallVector<int64_t, 4> order(graph[id].rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order.end()[-1], order.end()[-2]);
+  return addPermute(graph, id, order);
+}
+
+/// Gives a batch of matrices the batch sizes `kept`, by moving the rest of `all` into the rows.
+NodeId foldBatch(Graph &graph, NodeId id, llvm::ArrayRef<Dim> all, llvm::ArrayRef<Dim> kept) {
+  Shape shape = graph[id].shape;
+  llvm::copy(all, shape.begin());
+  id = addBroadcast(graph, id, shape);
+  const int64_t rows = std::ssize(kept);
+  llvm::SmallVector<int64_t, 4> order, folded;
+  for (int64_t axis = 0; axis < rows; ++axis) (kept[axis] == 1 ? folded : order).push_back(axis);
+  for (const int64_t axis : folded) shape[rows] *= std::exchange(shape[axis], 1);
+  order.append(folded);
+  order.append({rows, rows + 1});
+  return shape == graph[id].shape ? id : addReshape(graph, addPermute(graph, id, order), shape);
+}
+
+/// The matmul of `rows` transposed and `columns`, yet to be added. Both are `[batch..., K, size]`.
+struct PendingDot {
+  NodeId rows, columns;
+
+  /// The gradient of one operand. Batch axes along which that is broadcast become part of K.
+  static PendingDot gradientOf(Graph &graph, const Use &use) {
+    const auto operands = graph[use.node].operands;
+    const Shape all(llvm::ArrayRef(graph[use.node].shape).drop_back(2));
+    const Shape kept(llvm::ArrayRef(graph[operands[use.operand]].shape).drop_back(2));
+    NodeId rows = operands[0], columns = use.gradients[0].value();
+    if (use.operand == 0) {
+      rows = transposeMatrices(graph, columns);
+      columns = transposeMatrices(graph, operands[1]);
+    }
+    return {foldBatch(graph, rows, all, kept), foldBatch(graph, columns, all, kept)};
+  }
+
+  /// Whether copying the operands moves fewer elements than adding the result to another would.
+  bool isShallow(const Graph &graph) const {
+    const double m = graph.estimate(graph[rows].shape.back());
+    const double n = graph.estimate(graph[columns].shape.back());
+    return graph.estimate(rowCount(graph[rows])) * (m + n) <= 2 * m * n;
+  }
+};
+
+class Dot final : public LibraryOp {
+public:
+  Dot() : LibraryOp("dot", 2, Numbers, Raises | MayFail | TakesEpilogue, {{"finite"}}) {
+    kernel = "matmul";
+  }
+
+  ResultTypes infer(const Checker &checker, const Node &node) const override {
+    const Node &a = checker.at(node.operands[0]), &b = checker.at(node.operands[1]);
+    checker.check(a.dtype == b.dtype, "the operands' dtypes do not match");
+    checker.check(a.rank() >= 2 && a.rank() == b.rank(), "wrong rank");
+    checker.sameShape(a.shape.back(), rowCount(b));
+    Shape shape = a.shape;
+    shape.back() = b.shape.back();
+    for (auto [size, other] : llvm::zip(shape, llvm::ArrayRef(b.shape).drop_back(2))) {
+      if (other == 1) continue;
+      checker.check(size == 1 || checker.equal(size, other), "the batch sizes differ");
+      if (size == 1 || other.isConstant()) size = other;
+    }
+    return {{a.dtype, shape}};
+  }
+
+  Cost costOf(const Graph &graph, const Node &node) const override {
+    const Dim count = elementCount(node.shape) * kOf(graph, node);
+    if (node.dtype != DType::F32) return {.multiplications = count, .parallelSize = count};
+    const bool isSerial = rowCount(node) == 1 || prefersLoops(graph, node);
+    return {.multiplications = count,
+            .parallelSize = isSerial ? 0 : floorDiv(count, kMultiplicationsPerElement)};
+  }
+
+  Rounding rounding(const Graph &graph, const Node &node) const override {
+    return {.operations = 2, .terms = kOf(graph, node), .isApproximate = true, .keepsSign = true};
+  }
+
+  void guardRounding(Node &node) const override { node.setAttributes({{"finite", {1}}}); }
+
+  /// Shallow matmuls are joined along K, so that a weight that every step of a loop uses gets its
+  /// gradient from one.
+  NodeId addGradients(Graph &graph, llvm::ArrayRef<Use> uses) const override {
+    llvm::SmallVector<PendingDot, 2> separate;
+    llvm::SmallVector<NodeId, 8> rows, columns;
+    const Origin first = graph.origin;
+    for (const Use &use : llvm::reverse(uses)) {
+      graph.origin = graph[use.node].origin;
+      const PendingDot dot = PendingDot::gradientOf(graph, use);
+      if (dot.isShallow(graph)) {
+        rows.push_back(dot.rows);
+        columns.push_back(dot.columns);
+      } else {
+        separate.push_back(dot);
+      }
+    }
+    graph.origin = first;
+    if (!rows.empty()) {
+      const size_t k = graph[rows[0]].rank() - 2;
+      separate.push_back({addConcat(graph, rows, k), addConcat(graph, columns, k)});
+    }
+    std::optional<NodeId> total;
+    for (const PendingDot &dot : separate) {
+      const NodeId term =
+          addLibraryOp(graph, *this, {transposeMatrices(graph, dot.rows), dot.columns});
+      total = total ? addElementwise(graph, Op::Add, {*total, term}) : term;
+    }
+    return total.value();
+  }
+
+  bool prefersLoops(const Graph &graph, const Node &node) const override {
+    if (node.dtype != DType::F32) return true;
+    const double m = graph.estimate(rowCount(node)), n = graph.estimate(node.shape.back());
+    const double k = graph.estimate(kOf(graph, node));
+    // Loops would walk down the columns of a matrix that one row multiplies.
+    auto streamsMatrix = [&] {
+      if (rowCount(node) != 1 || k * n < kMinStreamed || n < kMinStreamedRow) return false;
+      const auto matrix = memRefInInput(graph, node.operands[1]);
+      return matrix && matrix->strides.back() == 1;
+    };
+    return n < kMinSide || k < kMinK || std::max(m, n) < kMinLongSide ||
+           graph.estimate(elementCount(node.shape)) * k <= kMaxFusedMultiplications ||
+           (m < kMinSide && !streamsMatrix());
+  }
+
+  /// The terms have the axes `[batch..., M, K, N]`.
+  NodeId addLoops(Graph &graph, const Node &node) const override {
+    Shape shape = node.shape;
+    shape.insert(shape.end() - 1, kOf(graph, node));
+    const NodeId a = addBroadcast(graph, insertAxis(graph, node.operands[0], 0), shape);
+    const NodeId b = addBroadcast(graph, insertAxis(graph, node.operands[1], 2), shape);
+    const NodeId terms = addElementwise(graph, Op::Mul, {a, b});
+    return addReshape(graph, addReduce(graph, Op::ReduceSum, terms, std::ssize(shape) - 2),
+                      node.shape);
+  }
+
+  void plan(const Graph &graph, const Node &node, PlaceOperand place,
+            LibraryCall &call) const override {
+    for (const NodeId id : node.operands) {
+      ShapedRef &operand = call.operands.emplace_back(place(id, 0));
+      for (size_t axis = 0; axis < node.rank(); ++axis) {
+        if (operand.shape[axis] == 1) operand.place.strides[axis] = 0;
+        if (axis + 2 < node.rank()) operand.shape[axis] = node.shape[axis];
+      }
+    }
+    call.attributes = {node.attribute("finite")};
+    // With few rows, reading the other operand is most of the work.
+    call.work = floorDiv(costOf(graph, node).multiplications, kMultiplicationsPerOperation) +
+                elementCount(call.operands[1].shape);
+  }
+
+private:
+  static Dim kOf(const Graph &graph, const Node &node) {
+    const Dim &left = graph[node.operands[0]].shape.back();
+    return left.isConstant() ? left : rowCount(graph[node.operands[1]]);
+  }
+};
+
+const Dot kDot;
+
+} // namespace
+
+Tensor Builder::matmul(Tensor a, Tensor b) {
+  Shape left = shape(a), right = shape(b);
+  if (left.empty() || right.empty()) throw std::invalid_argument("matmul: an operand has rank 0");
+  if (!assumptions_->equal(left.back(), right[right.size() == 1 ? 0 : right.size() - 2]))
+    throw std::invalid_argument("matmul: cannot multiply " + str(left) + " by " + str(right));
+  if (dtype(a) == DType::Bool) {
+    // The terms have the axes [..., M, K, N], and a vector has no axis of its own.
+    const bool hasColumns = right.size() > 1;
+    if (hasColumns && left.size() > 1) right.insert(right.end() - 2, 1);
+    if (hasColumns) left.push_back(1);
+    const Tensor terms = apply(Op::And, {reshape(a, left), reshape(b, right)});
+    return reduce(Reduction::Any, terms, hasColumns ? -2 : -1, false);
+  }
+  // No kernel beats the loops for a vector on the right.
+  if (right.size() == 1) return reduce(Reduction::Sum, apply(Op::Mul, {a, b}), -1, false);
+
+  const bool isVector = left.size() == 1;
+  const size_t rank = std::max(left.size(), right.size());
+  for (Shape *sizes : {&left, &right}) sizes->insert(sizes->begin(), rank - sizes->size(), 1);
+  // A Dot broadcasts only the sizes that are written as 1.
+  for (size_t axis = 0; axis + 2 < rank; ++axis)
+    if (assumptions_->hint(left[axis]) != assumptions_->hint(right[axis]))
+      for (Dim *size : {&left[axis], &right[axis]})
+        if (assumptions_->hint(*size) == 1 && assumptions_->equal(*size, 1)) *size = 1;
+  const Tensor result = call(kDot.name, {reshape(a, left), reshape(b, right)})[0];
+  if (!isVector) return result;
+  Shape sizes = shape(result);
+  sizes.erase(sizes.end() - 2);
+  return copy(reshape(result, std::move(sizes)));
+}
+
+} // namespace sot::graph
