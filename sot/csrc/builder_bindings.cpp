@@ -33,18 +33,53 @@ struct Size {
   Dim dim;
 };
 
+/// Leaves the call to the framework: this reaches the lowering as `Unsupported`.
+[[noreturn]] void decline(const std::string &reason) { throw std::invalid_argument(reason); }
+
+[[noreturn]] void declineKind(py::handle object, const char *wanted) {
+  const std::string kind = py::isinstance<Value>(object)    ? "a tensor"
+                           : py::isinstance<Number>(object) ? "a float that changes"
+                           : py::isinstance<Size>(object)
+                               ? "an int that changes"
+                               : std::string("a Python ") + Py_TYPE(object.ptr())->tp_name;
+  decline(kind + " in place of " + wanted);
+}
+
+} // namespace
+} // namespace sot
+
+/// Frameworks take numbers and lists for tensors, so a lowering may well pass one on.
+template <> struct py::detail::type_caster<sot::Value> : type_caster_base<sot::Value> {
+  bool load(handle source, bool convert) {
+    if (source.is_none() || !type_caster_base::load(source, convert))
+      sot::declineKind(source, "a tensor");
+    return true;
+  }
+};
+
+namespace sot {
+namespace {
+
 DType toDType(const std::string &name) {
   if (auto dtype = graph::parseLongName(name)) return *dtype;
-  throw py::type_error("the graph has no dtype " + name);
+  decline("the dtype " + name);
 }
 
 bool isSize(py::handle object) {
   return PyLong_Check(object.ptr()) || py::isinstance<Size>(object);
 }
 
+template <typename Integer> Integer toInteger(py::handle object) {
+  try {
+    return object.cast<Integer>();
+  } catch (const py::cast_error &) {
+    decline("an int beyond 64 bits");
+  }
+}
+
 Dim toDim(py::handle object) {
-  if (!isSize(object)) throw py::type_error("a size must be an int");
-  return PyLong_Check(object.ptr()) ? Dim(object.cast<int64_t>()) : object.cast<Size &>().dim;
+  if (!isSize(object)) declineKind(object, "a number");
+  return PyLong_Check(object.ptr()) ? Dim(toInteger<int64_t>(object)) : object.cast<Size &>().dim;
 }
 
 graph::Shape toShape(const py::sequence &sizes) {
@@ -67,7 +102,7 @@ struct Builder {
     int overflow = 0;
     const int64_t value = PyLong_AsLongLongAndOverflow(object.ptr(), &overflow);
     if (overflow == 0) return session->builder.constant(dtype, value);
-    return session->builder.constant(dtype, object.cast<uint64_t>());
+    return session->builder.constant(dtype, toInteger<uint64_t>(object));
   }
 
   /// Takes a tensor or any kind of scalar. A tensor that has the dtype is not copied.
@@ -86,7 +121,7 @@ struct Builder {
     for (py::handle operand :
          operands.drop_front(op == graph::Op::Select && !operands.empty() ? 1 : 0))
       if (py::isinstance<Value>(operand)) dtype = operand.cast<Value &>().dtype();
-    if (!dtype) throw py::type_error("an operation needs a tensor operand");
+    if (!dtype) decline("no tensor among the operands");
     llvm::SmallVector<Tensor, 3> tensors;
     for (py::handle operand : operands) {
       const std::optional<Tensor> tensor = unwrapTensor(operand);
@@ -96,19 +131,31 @@ struct Builder {
   }
 };
 
+/// Frameworks take tensors for numbers, and a number may change between calls. Where Python would
+/// need the value of such an argument, the lowering declines.
+void declineValueOf(py::handle cls, std::initializer_list<const char *> methods) {
+  const auto method = [](py::handle self, const py::args &others) -> py::object {
+    if (others.empty() || py::isinstance<Value>(self) || !py::isinstance<Value>(others[0]))
+      declineKind(self, "a constant");
+    return py::reinterpret_borrow<py::object>(Py_NotImplemented);
+  };
+  for (const char *name : methods)
+    cls.attr(name) = py::cpp_function(method, py::name(name), py::is_method(cls));
+}
+
 void bindValue(py::module_ &module) {
   py::class_<Value> cls(module, "Value", "A tensor of the graph.");
   cls.def_property_readonly("dtype", [](const Value &x) { return longName(x.dtype()).str(); })
       .def_property_readonly(
           "ndim", [](const Value &x) { return x.session->builder.shape(x.tensor).size(); })
-      .def_property_readonly("shape",
-                             [](const Value &x) {
-                               py::list sizes;
-                               for (const Dim &size : x.session->builder.shape(x.tensor))
-                                 sizes.append(wrapSize(x.session, size));
-                               return py::tuple(sizes);
-                             })
-      .def("__bool__", [](const Value &) -> bool { throw py::type_error("data is not known"); });
+      .def_property_readonly("shape", [](const Value &x) {
+        py::list sizes;
+        for (const Dim &size : x.session->builder.shape(x.tensor))
+          sizes.append(wrapSize(x.session, size));
+        return py::tuple(sizes);
+      });
+  declineValueOf(cls, {"__bool__", "__index__", "__len__", "__getitem__", "__floordiv__",
+                       "__rfloordiv__", "__mod__", "__rmod__"});
 
   const auto apply = [](py::handle self, graph::Op op, llvm::ArrayRef<py::handle> operands) {
     return Builder{self.cast<Value &>().session}.apply(op, operands);
@@ -131,9 +178,11 @@ void bindValue(py::module_ &module) {
   cls.def("__neg__", [=](py::handle x) { return apply(x, graph::Op::Neg, {x}); });
   cls.def("__invert__", [=](py::handle x) { return apply(x, graph::Op::Not, {x}); });
 
-  py::class_<Number>(module, "Number", "A Python float that is known only at run time.")
-      .def_readonly("value", &Number::value)
-      .def("__bool__", [](const Number &) -> bool { throw py::type_error("data is not known"); });
+  py::class_<Number> number(module, "Number", "A Python float that is known only at run time.");
+  number.def_readonly("value", &Number::value);
+  declineValueOf(number,
+                 {"__bool__", "__index__", "__neg__", "__add__", "__radd__", "__sub__", "__rsub__",
+                  "__mul__", "__rmul__", "__lt__", "__le__", "__gt__", "__ge__"});
 }
 
 /// Defines `name(self, other)` as `rule(assumptions, self, other)`, for int and Size operands.
@@ -157,7 +206,7 @@ void bindSize(py::module_ &module) {
                   [rule](Facts &facts, const Dim &a, const Dim &b) { return rule(facts, b, a); });
   };
   static constexpr auto divisor = [](Facts &facts, const Dim &size) {
-    if (facts.equal(size, 0)) throw py::value_error("a size is divided by zero");
+    if (facts.equal(size, 0)) decline("a size that is divided by zero");
     return size;
   };
   arithmetic("__add__", "__radd__", [](Facts &, const Dim &a, const Dim &b) { return a + b; });
@@ -340,6 +389,9 @@ std::optional<Tensor> unwrapTensor(py::handle object) {
 }
 
 void bindBuilder(py::module_ &module) {
+  const py::handle unsupported =
+      py::register_local_exception<std::invalid_argument>(module, "Unsupported", PyExc_ValueError);
+  py::register_local_exception<std::overflow_error>(module, "SizeOverflow", unsupported);
   bindValue(module);
   bindSize(module);
   py::class_<Builder> cls(module, "Builder", "Adds operations to the graph of one native region.");
