@@ -234,16 +234,12 @@ void bindSize(py::module_ &module) {
 py::object callLibraryOp(const Builder &b, const std::string &name, const py::args &operands,
                          const py::kwargs &keywords) {
   llvm::SmallVector<Tensor> tensors;
-  for (py::handle operand : operands) {
-    const std::optional<Tensor> tensor = unwrapTensor(operand);
-    if (!tensor) throw py::type_error("an operand of " + name + " is not a tensor");
-    tensors.push_back(*tensor);
-  }
+  for (py::handle operand : operands) tensors.push_back(operand.cast<Value &>().tensor);
   std::vector<graph::NamedAttribute> attributes;
   for (auto [key, value] : keywords)
-    attributes.push_back({key.cast<std::string_view>(), isSize(value)
-                                                            ? graph::Shape{toDim(value)}
-                                                            : toShape(value.cast<py::sequence>())});
+    attributes.push_back({key.cast<std::string_view>(), py::isinstance<py::sequence>(value)
+                                                            ? toShape(value.cast<py::sequence>())
+                                                            : graph::Shape{toDim(value)}});
   py::list results;
   for (const Tensor result : b->call(name, tensors, attributes)) results.append(b.wrap(result));
   return results.size() == 1 ? py::object(results[0]) : py::tuple(results);
