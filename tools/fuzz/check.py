@@ -19,7 +19,7 @@ from tools.fuzz.rounding import Blur, differing, explained
 
 #: Noise has a random sign, so it may take many runs to meet one sign of a zero, or to cross a step.
 _NOISY_RUNS = 400
-_IN_A_SUM = re.compile("(invalid value|overflow) encountered in (reduce|matmul|dot)")
+_OVERFLOW = re.compile("overflow encountered in (matmul|dot)")
 
 #: Equal kernels compile once while any function holds them.
 _recent: collections.deque[Any] = collections.deque(maxlen=200)
@@ -54,10 +54,10 @@ def _beyond_rounding(
     return None
 
 
-def _depends_on_order(eager: list[Fact], translated: list[Fact]) -> bool:
-    """Whether NumPy alone has met `inf - inf` or an overflow within a sum."""
+def _only_eager_overflows(eager: list[Fact], translated: list[Fact]) -> bool:
+    """A matmul may be finite where NumPy's order of adding overflows; see docs/limits.md."""
     want, got = (
-        set(_IN_A_SUM.findall(str([fact[1] for fact in run if fact[0] in ("warnings", "result")])))
+        len(_OVERFLOW.findall(str([fact[1] for fact in run if fact[0] in ("warnings", "result")])))
         for run in (eager, translated)
     )
     return want > got
@@ -72,7 +72,7 @@ def _reads_unset_memory(facts: list[Fact]) -> bool:
 def _difference(
     program: Program, library: Library, eager: list[Fact], translated: list[Fact]
 ) -> str | None:
-    if _depends_on_order(eager, translated) or _reads_unset_memory([*eager, *translated]):
+    if _only_eager_overflows(eager, translated) or _reads_unset_memory([*eager, *translated]):
         return None
     doubts = {}
     for want, got in itertools.zip_longest(eager, translated, fillvalue=Fact("end", "nothing")):

@@ -29,6 +29,15 @@ class Fact(NamedTuple):
     numbers: Array | None = None
 
 
+class Issued(NamedTuple):
+    """A warning."""
+
+    category: type[Warning]
+    message: str
+    file: str
+    line: int
+
+
 @functools.lru_cache(maxsize=32)
 def _compiled(source: str, file: str) -> types.CodeType:
     with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
@@ -166,8 +175,8 @@ def _observe_call(
                 result = function(*scope["arguments"])
         except Exception as error:
             result = error
-        # Only the messages are compared, not their counts or lines.
-        notes.add("warnings", {str(warning.message) for warning in caught})
+        issued = [Issued(w.category, str(w.message), w.filename, w.lineno) for w in caught]
+        notes.facts.append(Fact("warnings", issued))
         notes.add("bases", inputs.bases)
         notes.add("arguments", scope["arguments"])
         notes.add("result", result)
