@@ -4,14 +4,6 @@ import importlib
 import platform
 import sys
 
-_OLDEST, _NEWEST = (3, 11), (3, 15)
-
-if sys.implementation.name != "cpython" or not _OLDEST <= sys.version_info[:2] <= _NEWEST:
-    raise ImportError(
-        f"sot needs CPython {_OLDEST[0]}.{_OLDEST[1]} to {_NEWEST[0]}.{_NEWEST[1]}, "
-        f"and this is {platform.python_implementation()} {platform.python_version()}"
-    )
-
 
 def _is_main_interpreter() -> bool:
     if sys.version_info >= (3, 12):

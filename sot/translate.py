@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast, overload
 from sot import _config, _core, _tracers
 from sot._input_spec import InputSpec
 from sot._program.objects import Program
-from sot._wrapper import Options, original_of, wrap, wrapper_of
+from sot._wrapper import Options, base, original_of, wrap, wrapper_of
 from sot._wrapper.base import allow_safe_loading, restore
 
 __all__ = ["is_translated", "original", "restore", "skip", "symbolic_translate"]
@@ -122,6 +122,7 @@ def _translate_in_dynamo(fn: Any = _MISSING, *, training: bool = True, **ignored
 
 setattr(symbolic_translate, _tracers.INLINE, _translate_in_dynamo)
 setattr(symbolic_translate, _tracers.CONVERTED, True)
+base.translate = symbolic_translate
 allow_safe_loading()
 
 

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, cast
 from sot._input_spec import InputSpec
 from sot._wrapper.options import Options
 
-
-def _wrap(target: Callable[..., Any], options: Options) -> Any:
-    return sys.modules["sot.translate"]._translate(target, options)
+#: `symbolic_translate`, which sets this. It lies above, since it knows every kind of wrapper.
+translate: Any = None
 
 
 def restore(
@@ -23,10 +22,8 @@ def restore(
     specs: tuple[tuple[Any, ...] | None, ...] | None,
 ) -> Any:
     """Wrap what a pickle holds. Stored pickles name this as `sot.translate.restore`."""
-    input_spec = specs and [spec and InputSpec(*spec) for spec in specs]
-    return sys.modules["sot"].symbolic_translate(
-        target, training=training, backend=backend, strict=strict, input_spec=input_spec
-    )
+    input_spec = specs and tuple(InputSpec(*spec) if spec else None for spec in specs)
+    return translate(target, **Options(training, backend, strict, input_spec)._asdict())
 
 
 restore.__module__ = "sot.translate"
@@ -54,9 +51,11 @@ class Wrapper:
         return restore, (self._sot_target, *options[:3], options.plain_specs())
 
     def __copy__(self) -> Any:
-        return _wrap(copy.copy(self._sot_target), self._sot_options)
+        return translate(copy.copy(self._sot_target), **self._sot_options._asdict())
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         target = copy.deepcopy(self._sot_target, memo)
         # Copying the target copies this too, if the target refers back to it.
-        return memo[id(self)] if id(self) in memo else _wrap(target, self._sot_options)
+        return (
+            memo[id(self)] if id(self) in memo else translate(target, **self._sot_options._asdict())
+        )

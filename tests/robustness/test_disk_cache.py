@@ -2,6 +2,7 @@
 
 import gc
 import os
+import pickle
 import random
 import resource
 
@@ -170,3 +171,21 @@ def test_code_for_another_processor_is_not_loaded(tmp_path):
 def test_the_default_is_in_the_user_s_cache(tmp_path):
     run_script(SCRIPT, SOT_CACHE_DIR=None, XDG_CACHE_HOME=tmp_path)
     assert entries(tmp_path / "sot" / "kernels")
+
+
+def wave(x):
+    return np.sin(x * 2) / x + 1
+
+
+@pytest.mark.parametrize("start", ["f = pickle.loads({!r})", "sot.enable()"])
+def test_the_environment_reaches_the_compiler_without_a_decorator(start, tmp_path):
+    source = f"""
+        import pickle, numpy as np, sot
+        from tests.robustness.test_disk_cache import wave as f
+        {start.format(pickle.dumps(sot.symbolic_translate(wave)))}
+        for _ in range(50):
+            f(np.ones(1 << 16))
+        assert sot._core.limit_isa("baseline") and not sot._core.limit_isa("avx512")
+    """
+    run_script(source, SOT_CACHE_DIR=tmp_path, SOT_MAX_ISA="baseline")
+    assert entries(tmp_path)
