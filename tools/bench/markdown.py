@@ -79,7 +79,7 @@ def targets_table(report: Report) -> str:
 
 def render(report: Report) -> str:
     machine = [[key, str(value)] for key, value in report.machine.items()]
-    sections = {"Targets": targets_table(report)}
+    sections = {}
     for group in GROUPS:
         if rows := [row for row in report.results if row["group"] == group]:
             sections[f"Speedup over eager: {group}"] = _speeds(rows)

@@ -1,5 +1,6 @@
 """Price a million options with plain NumPy, then with the same function translated."""
 
+import argparse
 import statistics
 import time
 from collections.abc import Callable
@@ -39,6 +40,10 @@ def milliseconds(fn: Callable[..., Array], *args: object) -> float:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--ir", action="store_true", help="also print what was captured")
+    options = parser.parse_args()
+
     rng = np.random.default_rng(0)
     spot, strike = rng.uniform(50, 150, OPTIONS), rng.uniform(50, 150, OPTIONS)
     args = (spot, strike, rng.uniform(0.1, 3, OPTIONS), 0.03, 0.25)
@@ -50,12 +55,12 @@ def main() -> None:
 
     eager_ms, translated_ms = milliseconds(call_price, *args), milliseconds(translated, *args)
     stats = sot.stats(translated)
-    print(sot.explain(translated))
-    print(f"\nBlack-Scholes prices of {OPTIONS:,} options; the results match NumPy's.")
-    print(f"captured  ops: {stats.ops} ({stats.native_ops} native), kernels: {stats.kernels}")
+    print(f"Black-Scholes prices of {OPTIONS:,} options; the results match NumPy's.")
+    print(f"speedup   {eager_ms / translated_ms:.1f}x")
     print(f"NumPy     {eager_ms:.2f} ms")
     print(f"sot       {translated_ms:.2f} ms")
-    print(f"speedup   {eager_ms / translated_ms:.1f}x")
+    print(f"captured  ops: {stats.ops} ({stats.native_ops} native), kernels: {stats.kernels}")
+    print(f"\n{sot.explain(translated)}" if options.ir else "\nAdd --ir to see the program.")
 
 
 if __name__ == "__main__":

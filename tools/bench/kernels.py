@@ -1,7 +1,7 @@
-"""Time each routine beside the libraries: `python -m tools.bench.routines [NAME...]`.
+"""Time each library kernel beside the framework's: `python -m tools.bench.kernels [NAME...]`.
 
 Each case is one layer followed by `* 2`, since sot leaves some lone calls to the framework. PyTorch
-takes products to its BLAS, and convolution to oneDNN. The last column gives oneDNN its own layout
+takes matmuls to its BLAS, and convolution to oneDNN. The last column gives oneDNN its own layout
 and weights that were packed beforehand, and leaves out the `* 2`.
 """
 
@@ -29,11 +29,11 @@ class Layer(NamedTuple):
     flops: int = 0
 
 
-def products() -> Iterator[Layer]:
-    for rows, depth, columns in ((1, 1024, 4096), (16, 256, 688), (128, 384, 1536), (1024,) * 3):
-        name, flops = f"{rows}x{depth}x{columns}", 2 * rows * depth * columns
-        x, weight = torch.randn(rows, depth), torch.randn(depth, columns)
-        yield Layer(f"linear {name}", torch.nn.Linear(depth, columns), (x,), flops)
+def matmuls() -> Iterator[Layer]:
+    for m, k, n in ((1, 1024, 4096), (16, 256, 688), (128, 384, 1536), (1024,) * 3):
+        name, flops = f"{m}x{k}x{n}", 2 * m * k * n
+        x, weight = torch.randn(m, k), torch.randn(k, n)
+        yield Layer(f"linear {name}", torch.nn.Linear(k, n), (x,), flops)
         yield Layer(f"NumPy matmul {name}", np.matmul, (x.numpy(), weight.numpy()), flops)
     batch = torch.randn(64, 64, 32), torch.randn(64, 32, 64)
     yield Layer("bmm 64 of 64x32x64", torch.bmm, batch, 2 * 64 * 64 * 32 * 64)
@@ -102,7 +102,7 @@ def main() -> None:
     with torch.no_grad():
         rows = [
             compare(layer, options.seconds)
-            for layer in (*products(), *convolutions(), *others())
+            for layer in (*matmuls(), *convolutions(), *others())
             if any(part in layer.name for part in options.names or [""])
         ]
     headers = ["Layer", "Kernel", "GFLOP/s", "Over eager", "Over packed oneDNN"]
