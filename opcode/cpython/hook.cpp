@@ -14,7 +14,6 @@ thread_local FrameListener *current = nullptr;
 thread_local _PyInterpreterFrame *passedOn = nullptr;
 // The GIL protects these.
 int listeningThreads = 0;
-FrameListener *watching = nullptr;
 bool watcherIsArmed = false;
 _PyFrameEvalFunction displaced = _PyEval_EvalFrameDefault;
 /// A child has no other threads, which would keep the hook installed for good.
@@ -47,7 +46,7 @@ PyObject *hook(PyThreadState *thread, _PyInterpreterFrame *frame, int throwing) 
   }
   if (watcherIsArmed && displaced == _PyEval_EvalFrameDefault &&
       _PyInterpreterState_GetEvalFrameFunc(thread->interp) == hook)
-    return watching->onFrame(Frame(frame), throwing != 0);
+    return Watcher::current->onFrame(Frame(frame), throwing != 0);
   update(false); // Dynamo also puts it back when nobody wants it any more.
   return _PyEval_EvalFrameDefault(thread, frame, throwing);
 }
@@ -64,13 +63,8 @@ FrameListener *listen(FrameListener *listener) {
   return previous;
 }
 
-void setWatcher(FrameListener *watcher) {
-  watching = watcher;
-  armWatcher(watcherIsArmed);
-}
-
 void armWatcher(bool armed) {
-  watcherIsArmed = armed && watching;
+  watcherIsArmed = armed && Watcher::current;
   update(false);
 }
 

@@ -5,9 +5,35 @@
 
 namespace sot {
 
-/// Sends the frames of all threads that do not listen to `watcher`, or to none. Unlike a listener,
-/// a watcher never displaces another translator's hook, and gets no frame while that is in force.
-void setWatcher(FrameListener *watcher);
+class Watcher : public FrameListener {
+public:
+  /// Gets the frames of all threads that do not listen. Unlike a listener, it never displaces
+  /// another translator's hook, and gets no frame while that is in force. It must never be freed.
+  static inline Watcher *current = nullptr;
+
+  /// `resume` is given what the matching `suspend` has returned.
+  virtual bool suspend() = 0;
+  virtual void resume(bool wasArmed) = 0;
+
+protected:
+  ~Watcher() = default;
+};
+
+/// In this scope, the watcher leaves this thread's calls alone.
+class Unwatched {
+public:
+  Unwatched() = default;
+  Unwatched(const Unwatched &) = delete;
+  Unwatched &operator=(const Unwatched &) = delete;
+  ~Unwatched() {
+    if (watcher) watcher->resume(wasArmed);
+  }
+
+private:
+  Watcher *watcher = Watcher::current;
+  bool wasArmed = watcher && watcher->suspend();
+};
+
 /// Installs the hook for the watcher's sake, or lets it go.
 void armWatcher(bool armed);
 

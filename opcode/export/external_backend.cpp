@@ -1,7 +1,6 @@
-#include "opcode/export/external_backend.h"
-
+// Lets a callable backend run partitions of a segment's steps. `sot/_program/backend.py` decides.
 #include "opcode/cpython/hook.h"
-#include "opcode/export/snapshot.h"
+#include "opcode/segment/to_python.h"
 
 namespace sot {
 
@@ -13,9 +12,28 @@ std::vector<int64_t> integersOf(PyObject *list) {
   return values;
 }
 
-} // namespace
+class CallableBackend final : public ExternalBackend {
+public:
+  explicit CallableBackend(PyObject *driver) : driver(driver) {}
+  bool run(Segment &segment, size_t &position, Registers &registers) override;
 
-void ExternalBackend::plan(Segment &segment) {
+private:
+  /// A register, or the complement of a symbol's number.
+  using Slots = std::vector<int64_t>;
+  struct Partition {
+    size_t begin = 0, end = 0;
+    PyObject *runner = nullptr;
+    Slots inputs, outputs;
+  };
+
+  void plan(Segment &segment);
+
+  PyObject *driver;
+  bool planned = false;
+  std::vector<Partition> partitions;
+};
+
+void CallableBackend::plan(Segment &segment) {
   // Other threads may replay the segment meanwhile, step by step.
   planned = true;
   const Object rows =
@@ -24,37 +42,38 @@ void ExternalBackend::plan(Segment &segment) {
   if (!rows) return;
   for (PyObject *row : itemsOf(rows)) {
     const Objects fields = itemsOf(row);
-    stretches.push_back({PyLong_AsSize_t(fields[0]), PyLong_AsSize_t(fields[1]),
-                         segment.pool.keep(fields[2]), integersOf(fields[3]),
-                         integersOf(fields[4])});
+    partitions.push_back({PyLong_AsSize_t(fields[0]), PyLong_AsSize_t(fields[1]),
+                          segment.pool.keep(fields[2]), integersOf(fields[3]),
+                          integersOf(fields[4])});
   }
 }
 
-bool ExternalBackend::run(Segment &segment, size_t &position, Registers &registers) {
+bool CallableBackend::run(Segment &segment, size_t &position, Registers &registers) {
   Unobserved unobserved;
   if (!planned) plan(segment);
-  const auto stretch = std::ranges::lower_bound(stretches, position, {}, &Stretch::begin);
-  if (stretch == stretches.end() || stretch->begin != position) return false;
+  const auto partition = std::ranges::lower_bound(partitions, position, {}, &Partition::begin);
+  if (partition == partitions.end() || partition->begin != position) return false;
 
   OwnedList inputs;
-  for (int64_t slot : stretch->inputs)
+  for (int64_t slot : partition->inputs)
     inputs.add(slot < 0 ? integer(registers.symbols[~slot]) : registers.values[slot]);
-  const Object outputs = Object::steal(tryCall(stretch->runner, {inputs}));
+  const Object outputs = Object::steal(tryCall(partition->runner, {inputs}));
   if (!outputs || outputs == Py_None) return false;
-  for (auto [slot, output] : llvm::zip(stretch->outputs, itemsOf(outputs)))
+  for (auto [slot, output] : llvm::zip(partition->outputs, itemsOf(outputs)))
     if (slot < 0)
       registers.symbols[~slot] = PyLong_AsLongLong(output);
     else
       registers.values[slot] = share(output);
-  position = stretch->end;
+  position = partition->end;
   return true;
 }
 
-PyObject *raiseIfBackendFailed(PyObject *driver, PyObject *result) {
-  if (!result) return nullptr;
-  Object kept = Object::steal(result);
-  own(PyObject_CallMethodNoArgs(driver, SOT_NAME("raise_failure")));
-  return kept.release();
+std::unique_ptr<ExternalBackend> makeCallableBackend(PyObject *driver) {
+  return std::make_unique<CallableBackend>(driver);
 }
+
+[[maybe_unused]] const auto registration = ExternalBackend::make = makeCallableBackend;
+
+} // namespace
 
 } // namespace sot

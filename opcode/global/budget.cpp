@@ -1,6 +1,6 @@
 #include "opcode/global/budget.h"
 
-#include "opcode/global/global_mode.h"
+#include "opcode/cpython/watch.h"
 #include "opcode/replay/translation.h"
 #include "opcode/tensors/access.h"
 
@@ -85,7 +85,7 @@ bool Budget::keeps(Profile &profile, PyCodeObject *code) {
       if (segment.tensorCalls) profile.cost += costOfProgram + segment.tensorCalls * costOfOp;
     });
   }
-  const int64_t loss = profile.cost - translation.gained();
+  const int64_t loss = profile.cost - translation.account.gain();
   const int64_t owed = loss > 0 ? loss : loss / profitPerRisk;
   debt += owed - std::exchange(profile.debt, owed);
 

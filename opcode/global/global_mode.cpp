@@ -7,7 +7,6 @@
 #include "opcode/global/allocations.h"
 #include "opcode/global/budget.h"
 #include "opcode/replay/translated.h"
-#include "opcode/simulate/simulator.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -129,7 +128,7 @@ bool promote(Profile &profile, Frame frame) {
     if (isInterruption()) return false;
     reportFault("a hot function could not be wrapped: " + describeObject(takeException()));
   } else if (Translation *translation = translationOf(translated);
-             translation && Unwatched::isOn && profileOf(frame)->generation == generation) {
+             translation && Watcher::current && profileOf(frame)->generation == generation) {
     profile.translated = Object::steal(PyWeakref_NewRef(translated, nullptr));
     if (!profile.translated) return false;
     profile.role = Profile::Translated;
@@ -149,14 +148,14 @@ PyObject *runTranslated(Thread &thread, Profile &profile, Frame frame) {
     return frame.evaluate(false);
   }
   Translation &translation = *profile.translation;
-  const int64_t gained = translation.gained();
+  const int64_t gained = translation.account.gain();
   const Unwatched unwatched;
   thread.tensors += fewestTensors;
   ++thread.translatedCalls;
   PyObject *result = runFrame(translated, frame);
-  if (!Unwatched::isOn || profile.translation != &translation) return result;
+  if (!Watcher::current || profile.translation != &translation) return result;
   if (!shared.budget.keeps(profile, code)) profile.role = Profile::Passing;
-  if (const int64_t earned = (translation.gained() - gained) / costOfHook; earned > 0) {
+  if (const int64_t earned = (translation.account.gain() - gained) / costOfHook; earned > 0) {
     shared.frames = std::min(shared.frames + earned, mostFrames);
     shared.earned += earned;
   }
@@ -189,8 +188,20 @@ PyObject *runCounted(Thread &thread, Profile &profile, Frame frame, bool throwin
   return result;
 }
 
-class Watcher final : public FrameListener {
+class Switch final : public Watcher {
 public:
+  bool suspend() override {
+    Thread &thread = thisThread;
+    ++thread.sealed;
+    return setArmed(thread, false);
+  }
+
+  void resume(bool wasArmed) override {
+    Thread &thread = thisThread;
+    --thread.sealed;
+    if (wasArmed) setArmed(thread, true);
+  }
+
   PyObject *onFrame(Frame frame, bool throwing) noexcept override {
     // Another thread keeps the hook here, where it may use up the C stack.
     Thread &thread = thisThread;
@@ -220,37 +231,22 @@ public:
 } // namespace
 
 void startGlobalMode(PyObject *translate) {
-  static Watcher watcher;
+  static Switch watcher;
   Py_XSETREF(shared.translate, Py_NewRef(translate));
-  Unwatched::isOn = true;
-  setWatcher(&watcher);
+  Watcher::current = &watcher;
 }
 
 void stopGlobalMode() {
-  Unwatched::isOn = false;
+  Watcher::current = nullptr;
   unwatchAllocations();
   sleep();
-  setWatcher(nullptr);
   forgetProfiles();
   shared.budget = {};
   Py_CLEAR(shared.translate);
 }
 
 void watchTensorType(PyTypeObject *type, int64_t overhead) {
-  if (Unwatched::isOn) watchAllocations(type, onTensor, overhead);
-}
-
-void Unwatched::begin() {
-  Thread &thread = thisThread;
-  begun = true;
-  ++thread.sealed;
-  wasArmed = setArmed(thread, false);
-}
-
-void Unwatched::end() const {
-  Thread &thread = thisThread;
-  --thread.sealed;
-  if (wasArmed) setArmed(thread, true);
+  if (Watcher::current) watchAllocations(type, onTensor, overhead);
 }
 
 } // namespace sot

@@ -16,26 +16,4 @@ void stopGlobalMode();
 /// what a call that makes one costs however small it is, in interpreted instructions.
 void watchTensorType(PyTypeObject *type, int64_t overhead);
 
-/// In this scope, the global switch leaves this thread's calls alone.
-class Unwatched {
-public:
-  Unwatched() {
-    if (isOn) begin();
-  }
-  Unwatched(const Unwatched &) = delete;
-  Unwatched &operator=(const Unwatched &) = delete;
-  ~Unwatched() {
-    if (begun) end();
-  }
-
-  /// Whether the switch is on. Decorated functions pay nothing while it is off.
-  static inline bool isOn = false;
-
-private:
-  void begin();
-  void end() const;
-
-  bool begun = false, wasArmed = false;
-};
-
 } // namespace sot

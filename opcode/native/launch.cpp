@@ -2,7 +2,6 @@
 
 #include "opcode/cpython/native_thread.h"
 #include "opcode/native/thread_rules.h"
-#include "opcode/report/reporter.h"
 #include "opcode/tensors/framework.h"
 
 #include <llvm/ADT/ScopeExit.h>
@@ -14,14 +13,13 @@ namespace {
 /// Below this, neither threads nor releasing the GIL pay.
 constexpr int64_t smallWork = 1 << 18;
 
-[[gnu::noinline]] bool launchAndReport(Reporter &reporting, const Framework &framework,
-                                       const graph::Executable &code,
-                                       std::optional<int64_t> fixedWork, graph::Arguments arguments,
-                                       bool keepsGil) {
+[[gnu::noinline]] bool launchTimed(const Framework &framework, const graph::Executable &code,
+                                   std::optional<int64_t> fixedWork, graph::Arguments arguments,
+                                   bool keepsGil) {
   llvm::SmallVector<int64_t, 16> times(2 * code.kernelIds().size());
   arguments.times = times.data();
   const bool done = launch(framework, code, fixedWork, arguments, keepsGil);
-  reporting.ranKernels(code, times, arguments.symbols);
+  if (kernelObserver) kernelObserver(code, times, arguments.symbols);
   return done;
 }
 
@@ -29,8 +27,8 @@ constexpr int64_t smallWork = 1 << 18;
 
 bool launch(const Framework &framework, const graph::Executable &code,
             std::optional<int64_t> fixedWork, graph::Arguments &arguments, bool keepsGil) {
-  if (Reporter *reporting = reporter(); reporting && !arguments.times) [[unlikely]]
-    return launchAndReport(*reporting, framework, code, fixedWork, arguments, keepsGil);
+  if (kernelObserver && !arguments.times) [[unlikely]]
+    return launchTimed(framework, code, fixedWork, arguments, keepsGil);
   arguments.traps = errorState(framework).traps;
   if ((fixedWork ? *fixedWork : code.work(arguments.symbols)) < smallWork)
     return code.run(arguments);

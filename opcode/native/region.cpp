@@ -5,7 +5,6 @@
 #include "opcode/cpython/operators.h"
 #include "opcode/native/autograd.h"
 #include "opcode/native/launch.h"
-#include "opcode/replay/replay.h"
 
 #include <cmath>
 #include <limits>
@@ -118,9 +117,8 @@ bool isSmallUpdate(const Step &step, const Segment &segment) {
 /// Whether the program stores to Python objects at a position, or reads from one for the last time.
 bool sharesStateAt(const Segment &segment, size_t position) {
   const bool isEnd = position == segment.steps.size();
-  const int next =
-      isEnd ? static_cast<int>(segment.exits.size()) - 1 : segment.steps[position].exitBefore;
-  return firstStoringExit(segment, segment.steps[position - 1].exitBefore, next) != noExit ||
+  return firstStoringExit(segment, segment.steps[position - 1].exitBefore,
+                          exitAt(segment, position)) != noExit ||
          (isEnd && llvm::any_of(segment.rereads, [&](const Reread &read) {
             return read.last == static_cast<int64_t>(position);
           }));
@@ -177,11 +175,10 @@ bool runRegionCode(Region &region, Registers &registers, Computed &computed,
     if (!mayStart()) return false;
     arguments.cancelled = signalsPending;
   }
-  return launch(*region.framework, *region.code, region.fixedWork, arguments,
-                region.atomic.value_or(false));
+  return launch(*region.framework, *region.code, region.fixedWork, arguments, region.atomic);
 }
 
-bool isAtomic(Region &region, const Segment &segment) {
+bool isAtomic(const Region &region, const Segment &segment) {
   const llvm::ArrayRef<Step> steps = stepsOf(region, segment);
   const bool passesStores =
       firstStoringExit(segment, steps.front().exitBefore, steps.back().exitBefore) != noExit;
@@ -189,7 +186,7 @@ bool isAtomic(Region &region, const Segment &segment) {
   const bool isRelied = region.writes && sharesStateAt(segment, region.end);
   const bool updates =
       llvm::any_of(steps, [&](const Step &step) { return isSmallUpdate(step, segment); });
-  return *(region.atomic = passesStores || isRelied || updates);
+  return passesStores || isRelied || updates;
 }
 
 RegionStatus runRegion(Region &region, Registers &registers, llvm::function_ref<bool()> mayStart) {

@@ -43,7 +43,7 @@ struct Region {
   std::shared_ptr<Backward> backward;         ///< Null unless the outputs need gradients.
   std::shared_ptr<Verification> verification; ///< Only under SOT_VERIFY.
   bool writes = false;
-  std::optional<bool> atomic; ///< What `isAtomic` has found.
+  bool atomic = false; ///< See `isAtomic`.
   int64_t loweredCalls = 0;
   int64_t runs = 0, refusals = 0, completions = 0;
 };
@@ -89,7 +89,7 @@ bool runRegionCode(Region &region, Registers &registers, Computed &computed,
                    llvm::function_ref<bool()> mayStart = nullptr);
 
 /// Whether other threads could tell the region from its steps if they ran in the middle of it.
-bool isAtomic(Region &region, const Segment &segment);
+bool isAtomic(const Region &region, const Segment &segment);
 
 /// Unless it is done, nothing has been written. It is cancelled by a signal.
 enum class RegionStatus : uint8_t { Done, Refused, Cancelled };

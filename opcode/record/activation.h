@@ -1,4 +1,4 @@
-// A frame that the simulator is running.
+// The frames that the simulator is running.
 #pragma once
 
 #include "opcode/cpython/frame.h"
@@ -38,6 +38,7 @@ struct Activation {
   Tail tail;
   /// Whether C code waits somewhere between the segment's first frame and this one.
   bool opaque = false;
+  bool inNativeCall = false; ///< It has called C code that must not run Python code.
   uint64_t point;
   uint64_t progressAtStart = 0;
   /// In the segment's first frame: the locals that it has neither read nor written.
@@ -49,6 +50,17 @@ struct Activation {
   const Location *calledFrom = nullptr; ///< Made when a step first needs it.
   int iterations = 0;
   int64_t tensorCallsAtFirstIteration = 0;
+};
+
+/// The state of one translated call that the driver, the simulator and the recording all see.
+struct CallStack {
+  /// Says that the instruction has done something, so no exit can stand before it any more.
+  void advance() { ++progress; }
+
+  Activation *top = nullptr;
+  /// Counts the things done that an exit before the present instruction would repeat.
+  uint64_t progress = 0;
+  Object result; ///< What the innermost frame returns or yields.
 };
 
 } // namespace sot

@@ -3,7 +3,6 @@
 #include "opcode/cpython/hook.h"
 #include "opcode/record/kinds.h"
 #include "opcode/record/materializers.h"
-#include "opcode/simulate/rules/callbacks.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -162,7 +161,7 @@ Operand ExitWriter::describe(PyObject *object) {
     if (const KnownTensor *known = recorder.tensors.findMade(object)) return known->operand;
     throw NoRecipe{object};
   }
-  if (PyObject *wrapped = unwrapCallback(object)) return describe(wrapped);
+  if (PyObject *wrapped = targetOfTrampoline(object)) return describe(wrapped);
   if (heap.isConstant(object)) {
     const std::optional<Operand> source = heap.sourceOfConstant(object);
     return source ? *source : recorder.trace.constant(recorder.scalars.unboxed(object));

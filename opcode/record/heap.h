@@ -67,7 +67,7 @@ struct ContextWrite {
 };
 
 /// How deeply C code is about to look at a value.
-enum class Use : uint8_t { Compare, Key, Text };
+enum class Look : uint8_t { Compare, Key, Text };
 
 class Heap {
 public:
@@ -141,7 +141,7 @@ public:
   bool markChanged(PyObject *container);
   /// Lets C code compare, hash or print a value, by guarding all of it. False if that could run
   /// Python code, or would not be the same on every replay.
-  bool settle(PyObject *value, Use use, int depth = 0);
+  bool settle(PyObject *value, Look use, int depth = 0);
 
   /// Pins the boxes in a value and in the tuples, lists and slices inside it.
   void pinInside(PyObject *value);
@@ -217,7 +217,7 @@ private:
   void readKeys(Tracked &container, Objects keys);
   bool adoptList(Tracked &list);
   bool adoptKeys(Tracked &container);
-  bool settleByIdentity(PyObject *value, Use use);
+  bool settleByIdentity(PyObject *value, Look use);
 
   // heap_identity.cpp
   void guardIdentity(const Operand &operand, PyObject *object);

@@ -163,60 +163,60 @@ bool Heap::adoptKeys(Tracked &container) {
 
 void Heap::pinInside(PyObject *value) {
   if (PySlice_Check(value))
-    settle(value, Use::Compare);
+    settle(value, Look::Compare);
   else if (!PyTuple_Check(value) && !PyList_Check(value))
     scalars.pin(value);
   else
     for (PyObject *item : itemsOf(value)) pinInside(item);
 }
 
-bool Heap::settleByIdentity(PyObject *value, Use use) {
+bool Heap::settleByIdentity(PyObject *value, Look use) {
   PyTypeObject *type = Py_TYPE(value), *base = nativeBase(type);
   const bool holdsAtom = base == &PyLong_Type || base == &PyUnicode_Type || base == &PyFloat_Type;
   auto inherited = [&](PyObject *name) {
     return classAttribute(type, name) == _PyType_Lookup(base, name);
   };
-  if (use == Use::Text) {
+  if (use == Look::Text) {
     // Such as a member of an IntEnum. If C code calls one of its Python methods, that is a break.
     if (!holdsAtom) return false;
   } else {
     const bool identityKey =
-        use == Use::Key && isIdentityHash(classAttribute(type, SOT_NAME("__hash__")));
+        use == Look::Key && isIdentityHash(classAttribute(type, SOT_NAME("__hash__")));
     const bool plainEquality =
         inherited(SOT_NAME("__eq__")) &&
         (holdsAtom || base->tp_richcompare == PyBaseObject_Type.tp_richcompare ||
          !base->tp_richcompare);
-    if (!identityKey && (!plainEquality || (use == Use::Key && !inherited(SOT_NAME("__hash__")))))
+    if (!identityKey && (!plainEquality || (use == Look::Key && !inherited(SOT_NAME("__hash__")))))
       return false;
   }
   Tracked *tracked = outside(value);
   if (!tracked) return true;
-  if (!holdsAtom && (use == Use::Compare || isIdentityKey(value)))
+  if (!holdsAtom && (use == Look::Compare || isIdentityKey(value)))
     tracked->distinct = true;
   else
     fix(value);
   return true;
 }
 
-bool Heap::settle(PyObject *value, Use use, int depth) {
+bool Heap::settle(PyObject *value, Look use, int depth) {
   scalars.pin(value);
-  if (localIds.contains(value)) return use != Use::Text;
+  if (localIds.contains(value)) return use != Look::Text;
   // Containers take an object for equal to itself.
-  if (use == Use::Key || (use == Use::Compare && depth > 0)) fixIfNaN(value);
+  if (use == Look::Key || (use == Look::Compare && depth > 0)) fixIfNaN(value);
   if (!find(value) && isAtom(value)) return true;
   if (isLongText(value)) return trace.refuse("the limit for a string is 16,384 characters");
   if (isUnique(value)) {
-    if (use == Use::Text && PyType_Check(value)) {
+    if (use == Look::Text && PyType_Check(value)) {
       for (PyObject *name : {SOT_NAME("__module__"), SOT_NAME("__qualname__")})
         descriptor(dictItem(classDict(&PyType_Type), name), value, false);
       return isInherited(Py_TYPE(value), SOT_NAME("__repr__"));
     }
-    if (use == Use::Text) return !PyModule_Check(value) && !PyFunction_Check(value);
+    if (use == Look::Text) return !PyModule_Check(value) && !PyFunction_Check(value);
     return isInherited(Py_TYPE(value), SOT_NAME("__eq__")) &&
            isInherited(Py_TYPE(value), SOT_NAME("__hash__"));
   }
   if (depth > deepestValue) return trace.refuse("the limit for a value is 32 levels of nesting");
-  auto all = [&](Objects parts, Use partUse) {
+  auto all = [&](Objects parts, Look partUse) {
     return llvm::all_of(parts, [&](PyObject *part) { return settle(part, partUse, depth + 1); });
   };
   if (PySlice_Check(value)) {
@@ -229,13 +229,13 @@ bool Heap::settle(PyObject *value, Use use, int depth) {
   PyTypeObject *type = Py_TYPE(value);
   for (PyObject *name :
        {SOT_NAME("__eq__"), SOT_NAME("__hash__"), SOT_NAME("__lt__"), SOT_NAME("__iter__"),
-        use == Use::Text ? SOT_NAME("__repr__") : SOT_NAME("__len__")})
+        use == Look::Text ? SOT_NAME("__repr__") : SOT_NAME("__len__")})
     if (Object method = classAttribute(type, name); method && PyFunction_Check(method.get()))
       return false;
   if (!adopt(value)) return false;
-  if (use == Use::Text && PyAnySet_Check(value)) fixHash(value);
+  if (use == Look::Text && PyAnySet_Check(value)) fixHash(value);
   if (PyTuple_Check(value) || PyList_Check(value)) return all(itemsOf(value), use);
-  return all(itemsOf(keysOf(value)), use == Use::Text ? use : Use::Key) &&
+  return all(itemsOf(keysOf(value)), use == Look::Text ? use : Look::Key) &&
          (!PyDict_Check(value) || all(itemsOf(own(PyDict_Values(value))), use));
 }
 

@@ -99,7 +99,7 @@ Object Heap::admit(Guard guard, PyObject *value, uint64_t place, bool mayVary) {
   } else if (known) {
     guard.expected = {.kind = ValueCheck::Identical, .operand = known->operand};
     if (known->standIn) result = known->standIn;
-    if (known->standIn && !mayVary) settle(std::exchange(result, share(value)), Use::Compare);
+    if (known->standIn && !mayVary) settle(std::exchange(result, share(value)), Look::Compare);
   } else if ((!isAtom(value) && !isConstantTuple(value)) || isLongText(value)) {
     return admitObject(guard, value, place, mayVary);
   } else if (!mayVary || !varies(value, place)) {

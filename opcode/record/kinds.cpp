@@ -168,6 +168,12 @@ void *wrappedSlot(PyObject *descriptor) {
              : nullptr;
 }
 
+PyObject *targetOfTrampoline(PyObject *object) {
+  auto *function = reinterpret_cast<PyCFunctionObject *>(object);
+  const bool isOurs = PyCFunction_Check(object) && function->m_ml->ml_name == &trampolineName[0];
+  return isOurs ? function->m_self : nullptr;
+}
+
 Object valueOf(PyObject *descriptor, PyObject *object) {
   Object value =
       Object::steal(Py_TYPE(descriptor)->tp_descr_get(descriptor, object, typeOf(object)));

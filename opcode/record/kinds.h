@@ -38,6 +38,12 @@ std::pair<PyObject *, PyObject *> unbindNative(PyObject *method);
 /// The C function behind a slot wrapper such as `object.__setattr__`; null for other objects.
 void *wrappedSlot(PyObject *descriptor);
 
+/// A trampoline is a C function that the simulator gives to C code in place of a callable. It is
+/// known by the address of this name, which makes a pickled `map` hold the target's own `__call__`.
+inline constexpr char trampolineName[] = "__call__";
+/// Null for any other object.
+PyObject *targetOfTrampoline(PyObject *object);
+
 /// What a C descriptor gives; null, with no exception, if it raises.
 Object valueOf(PyObject *descriptor, PyObject *object);
 

@@ -23,7 +23,7 @@ struct ArgumentSummary {
 
 class Recorder {
 public:
-  explicit Recorder(Entry *entry) : trace(entry) {}
+  explicit Recorder(Feedback *feedback) : trace(feedback) {}
 
   /// The operands of a call that replay repeats: tensors, scalars, and tuples and lists of them.
   /// Nothing if there is anything else, which `summary.refused` then names.

@@ -220,7 +220,8 @@ Object TensorCall::commitStep(const Object &result, const Site &site) {
   const uint64_t point = site.point;
   SizeEvidence evidence{.integers = summary.integers,
                         .point = point,
-                        .loose = trace.entry && trace.entry->looseResults.contains(point >> 1)};
+                        .loose =
+                            trace.feedback && trace.feedback->looseResults.contains(point >> 1)};
   for (const auto &entry : summary.tensors) evidence.layouts.push_back(entry.second.layout);
   if (!checkWrites()) return {};
 
@@ -251,8 +252,8 @@ Object TensorCall::commitStep(const Object &result, const Site &site) {
       (writesHistory || (expected->layout && expected->layout->signature.needsGradient)))
     trace.noteFusibleWrite();
   const bool irreversible = writesLiveIn() || row.kind != CallKind::Tensor;
-  const bool issuesWarnings =
-      irreversible || site.warns || (trace.entry && trace.entry->warningSteps.contains(point >> 1));
+  const bool issuesWarnings = irreversible || site.warns ||
+                              (trace.feedback && trace.feedback->warningSteps.contains(point >> 1));
   trace.addStep({.kind = row.kind == CallKind::State ? Step::State : Step::Tensor,
                  .writes = !written.empty(),
                  .writesLiveIn = writesLiveIn(),

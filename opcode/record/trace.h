@@ -1,8 +1,9 @@
 // The segment that is being recorded.
 #pragma once
 
-#include "opcode/segment/cache.h"
+#include "opcode/record/feedback.h"
 #include "opcode/segment/reason.h"
+#include "opcode/segment/segment.h"
 
 namespace sot {
 
@@ -11,8 +12,8 @@ enum class Phase : uint8_t { Guards, Program };
 
 class Trace {
 public:
-  /// Without an entry, nothing is learnt and the result is of no use.
-  explicit Trace(Entry *entry) : entry(entry) {}
+  /// Without feedback, nothing is learnt and the result is of no use.
+  explicit Trace(Feedback *feedback) : feedback(feedback) {}
 
   ConstantPool &pool() { return segment->pool; }
   Operand constant(PyObject *object) { return {Operand::Constant, 0, pool().keep(object)}; }
@@ -43,9 +44,7 @@ public:
   void noteMeasured(const Operand &tensor) { segment->measured.insert(tensor.index); }
 
   /// Notes a value at a place of the heap. True if it has been seen to change.
-  bool varies(uint64_t place, uint64_t value) {
-    return entry && entry->history.varies(place, value);
-  }
+  bool varies(uint64_t place, uint64_t value) { return feedback && feedback->varies(place, value); }
 
   /// Adds an exit for the present state, which later steps fall back to. Returns its number.
   int addExit(Exit exit);
@@ -85,7 +84,7 @@ public:
 
   std::unique_ptr<Segment> finish();
 
-  Entry *const entry;
+  Feedback *const feedback;
   bool allowsSymbols = true;
   /// Set when something was met that this recording cannot stand for.
   std::optional<Reason> abortReason;

@@ -1,14 +1,10 @@
 #include "opcode/replay/replay.h"
 
-#include "opcode/cpython/fault.h"
-#include "opcode/export/external_backend.h"
+#include "opcode/cpython/activity.h"
+#include "opcode/cpython/native_thread.h"
 #include "opcode/native/planner.h"
-#include "opcode/native/region.h"
-#include "opcode/native/verification.h"
-#include "opcode/report/log.h"
-#include "opcode/report/reporter.h"
-#include "opcode/segment/transaction.h"
-#include "opcode/segment/warnings.h"
+#include "opcode/replay/observer.h"
+#include "opcode/replay/run.h"
 
 namespace sot {
 
@@ -42,327 +38,36 @@ private:
   bool isLong;
 };
 
-struct ExitTaken {
-  int exit = restart;
-  Exit::Kind kind = Exit::Cut;
-  Object exception;
-  const Instruction *handler = nullptr;
-  bool isConflict = false;
-};
-
-/// Except in NumPy, a call gives its `out` other sizes if the result does not fit.
-bool resized(const Step &step, const Segment &segment, const Registers &registers) {
-  TensorView view;
-  auto hasSize = [&](const Extent &size, int64_t actual) {
-    return size.value.evaluate(registers.symbols) == actual;
-  };
-  return step.framework->exchangeTable && llvm::any_of(step.written, [&](uint32_t index) {
-           const Layout &layout = *segment.layouts[index];
-           return !readStorage(*layout.framework, registers.values[index], view) ||
-                  !std::ranges::equal(layout.sizes, view.sizes, hasSize);
-         });
-}
-
-/// CPython raises nothing between the last effect of an `__enter__` and the block that undoes it.
-bool mayBeCaughtAfter(const Step &step) {
-  return step.location.handler && step.location.code->co_name != SOT_NAME("__enter__");
-}
-
-/// One run of a segment's program, piece by piece: a region, a stretch of a backend, or a step.
-class Run {
-public:
-  Run(Entry &entry, Segment &segment, Registers &registers, uint64_t switches)
-      : transaction(segment, registers, switches), entry(entry), segment(segment),
-        steps(segment.steps), registers(registers) {
-    if (segment.plan) regions = segment.plan->regions;
-  }
-
-  /// Inlined, so that the copy which reports nothing has no tests for that.
-  [[gnu::always_inline]] ExitTaken toEnd(const Reporter::Run *reported = nullptr) {
-    if (!transaction.holds(-1, 0)) return inConflict(restart);
-    while (position < steps.size()) {
-      const Step &next = steps[position];
-      transaction.commit(next.exitBefore);
-      if (position > 0 && isInterrupted(next)) return interrupted(next.exitBefore, next);
-      const size_t begin = position;
-      if (!regions.empty() && regions.front().begin == position) {
-        Region &region = regions.front();
-        regions = regions.drop_front();
-        if (reported) [[unlikely]]
-          reported->runsRegion(region);
-        if (!tryRegion(region)) return std::move(ending);
-        if (position > begin) continue;
-      }
-      if (reported) [[unlikely]]
-        reported->runsStep(position);
-      if (!tryStep()) return std::move(ending);
-    }
-    // A backend leaves the symbols that only it uses unset.
-    if (!segment.hints.empty() && !segment.externalBackend)
-      segment.latest.assign(registers.symbols.begin(), registers.symbols.end());
-    return {exitAt(position), segment.exits.back().kind};
-  }
-
-  Transaction transaction;
-
-private:
-  /// These give false once they have set `ending`.
-  bool end(ExitTaken reached) {
-    ending = std::move(reached);
-    return false;
-  }
-
-  int exitAt(size_t index) const {
-    return index < steps.size() ? steps[index].exitBefore
-                                : static_cast<int>(segment.exits.size()) - 1;
-  }
-
-  bool isSignalled() const {
-    return signalsPending() && transaction.committedExit() >= signalsWaitFor;
-  }
-
-  /// Runs the handlers of pending signals, as if from a step's line. True if one has raised.
-  bool isInterrupted(const Step &during) {
-    if (!during.location.code || !isSignalled()) [[likely]]
-      return false;
-    floatErrors.stop();
-    transaction.noteForeignCode();
-    const Object shadow = makeShadowFrame(during.location.code, own(PyDict_New()));
-    const ShadowScope scope(shadow, during.instruction);
-    return !runSignalHandlers();
-  }
-
-  /// The exception belongs in the `try` or `with` around `during`.
-  static ExitTaken interrupted(int exit, const Step &during) {
-    return {exit, Exit::Throw, takeException(), during.location.handler};
-  }
-
-  /// The step in which eager code would be when it has done half the work of these.
-  const Step &middleOf(size_t begin, size_t end) const {
-    auto work = [&](const Step &step) {
-      return step.location.code ? 1 + elementsTouchedBy(step, segment, registers.symbols) : 0;
-    };
-    int64_t left = 0;
-    for (const Step &step : steps.slice(begin, end - begin)) left += work(step);
-    for (left = (left + 1) / 2; (left -= work(steps[begin])) > 0;) ++begin;
-    return steps[begin];
-  }
-
-  /// If this recurs, the next recording ends before the read, so that no step can outdate it.
-  [[gnu::noinline]] ExitTaken inConflict(int exit) {
-    constexpr int64_t toleratedRuns = 16;
-    const auto earlier = llvm::reverse(steps.take_front(transaction.conflict()));
-    const auto call = llvm::find_if(earlier, [](const Step &step) { return step.location.code; });
-    if (++segment.conflicts > 1 && segment.conflicts * toleratedRuns > segment.runs &&
-        call != earlier.end()) {
-      segment.retired = entry.markContested(call->point);
-      segment.failures += !segment.retired;
-    }
-    return {exit, exit == restart ? Exit::Cut : segment.exits[exit].kind, {}, nullptr, true};
-  }
-
-  /// Ends the piece that began at `begin`, while the exits around it can still be taken. After a
-  /// conflict the program goes on from `resumed`.
-  [[gnu::always_inline]] bool finishPiece(size_t begin, int resumed) {
-    const bool isPlain =
-        segment.rereads.empty() && steps[begin].exitBefore == steps[position - 1].exitBefore;
-    return (isPlain && !signalsPending()) || finishSharedPiece(begin, resumed);
-  }
-
-  bool finishSharedPiece(size_t begin, int resumed) {
-    const int before = steps[begin].exitBefore;
-    const bool passedStores =
-        firstStoringExit(segment, before, steps[position - 1].exitBefore) != noExit;
-    if (isSignalled() && resumed == before && !passedStores) {
-      if (const Step &middle = middleOf(begin, position); isInterrupted(middle))
-        return end(interrupted(before, middle));
-    } else if (isSignalled() && mayBeCaughtAfter(steps[position - 1]) &&
-               (resumed == exitInside(segment, position) ||
-                std::ranges::binary_search(segment.tryEnds, position)) &&
-               transaction.holds(static_cast<int64_t>(begin), static_cast<int64_t>(position))) {
-      transaction.commit(resumed = exitInside(segment, position));
-      if (const Step &last = steps[position - 1]; isInterrupted(last))
-        return end(interrupted(resumed, last));
-    }
-    if (!transaction.holds(static_cast<int64_t>(begin), static_cast<int64_t>(position)))
-      return end(inConflict(resumed));
-    if (passedStores) transaction.commit(exitAt(position));
-    return true;
-  }
-
-  void release(llvm::ArrayRef<uint32_t> indices) {
-    for (uint32_t index : indices) registers.values[index] = {};
-  }
-
-  /// Leaves the position as it is if the steps must run instead.
-  [[gnu::always_inline]] bool tryRegion(Region &region) {
-    constexpr int mostAttempts = 3;
-    const Step &first = steps[region.begin];
-    const bool atomic = region.atomic ? *region.atomic : isAtomic(region, segment);
-    // PyTorch and Paddle let other threads in while they make a view, after the code has written.
-    if (atomic && region.writes && !region.views.empty() && region.framework->exchangeTable &&
-        hasOtherThreads())
-      return true;
-    auto mayStart = [&] {
-      if (region.writes) transaction.notePiece(false);
-      return transaction.holds(static_cast<int64_t>(region.begin) - atomic,
-                               static_cast<int64_t>(region.end));
-    };
-    try {
-      if (settings.verifiesRegions) [[unlikely]]
-        return verifyRegion(segment, region, registers) ||
-               end({first.exitBefore, Exit::Throw, takeException()});
-      for (int attempt = 1;; ++attempt) {
-        const RegionStatus status = runRegion(region, registers, mayStart);
-        if (status == RegionStatus::Done) break;
-        if (status == RegionStatus::Refused) return true;
-        // Eager code would have made the region's first store by now, and a handler may undo it.
-        const int storing =
-            firstStoringExit(segment, first.exitBefore, steps[region.end - 1].exitBefore);
-        if (storing != noExit) {
-          signalsWaitFor = storing;
-          return true;
-        }
-        if (const Step &middle = middleOf(region.begin, region.end); isInterrupted(middle))
-          return end(interrupted(first.exitBefore, middle));
-        if (attempt == mostAttempts) return true;
-      }
-    } catch (const PythonError &) {
-      end(interrupted(first.exitBefore, first));
-      // The way to the handler must not repeat a write.
-      if (region.writes) ending.handler = nullptr;
-      return false;
-    }
-    position = region.end;
-    transaction.notePiece(false);
-    if (!finishPiece(region.begin, region.writes ? exitAt(position) : first.exitBefore))
-      return false;
-    release(region.releases);
-    if (atomic && position < steps.size() && hasOtherThreads()) {
-      transaction.commit(exitAt(position));
-      yieldToThreads();
-    }
-    return true;
-  }
-
-  StepStatus call(const Step &step) {
-    if (!step.location.code) return runStep(step, registers);
-    floatErrors.prepareFor(step);
-    const ShadowScope scope(step.issuesWarnings() ? step.shadow : frameThatStopsWarnings(),
-                            step.issuesWarnings() ? step.instruction : nullptr);
-    return runStep(step, registers);
-  }
-
-  ExitTaken afterException(const Step &step) {
-    if (step.writesLiveIn) return {step.exitBefore, Exit::Throw, takeException()};
-    if (isStoppedWarning())
-      segment.retired |= entry.warningSteps.insert(step.point).second;
-    else if (isInterruption())
-      return interrupted(step.exitBefore, step);
-    // Python runs the step again, so that its exception or warning arises in the real place.
-    PyErr_Clear();
-    return {step.exitBefore, Exit::Deoptimize};
-  }
-
-  bool tryStep() {
-    const size_t begin = position;
-    const Step &step = steps[position];
-    int resumed = step.irreversible ? step.exitAfter : step.exitBefore;
-    if (segment.externalBackend && segment.externalBackend->run(segment, position, registers)) {
-      if (llvm::any_of(steps.slice(begin, position - begin), std::mem_fn(&Step::irreversible)))
-        resumed = exitAt(position);
-    } else {
-      if (segment.externalBackend && PyErr_Occurred())
-        return end({step.exitBefore, Exit::Throw, takeException()});
-      ++position;
-      StepStatus status = call(step);
-      if (status == StepStatus::Done && step.writes && resized(step, segment, registers))
-        status = StepStatus::Unexpected;
-      if (status == StepStatus::Raised) return end(afterException(step));
-      if (status == StepStatus::Unexpected) {
-        if (step.guessesSizes) {
-          entry.looseResults.insert(step.point);
-          segment.retired = true;
-        }
-        return end({resumed});
-      }
-    }
-    transaction.notePiece(true);
-    if (!finishPiece(begin, resumed)) return false;
-    for (const Step &done : steps.slice(begin, position - begin)) release(done.releases);
-    return true;
-  }
-
-  Entry &entry;
-  Segment &segment;
-  llvm::ArrayRef<Step> steps;
-  Registers &registers;
-  llvm::MutableArrayRef<Region> regions;
-  size_t position = 0;
-  int signalsWaitFor = restart; ///< The exit that must be committed before a handler runs.
-  FloatErrorsRaise floatErrors;
-  ExitTaken ending;
-};
-
-[[gnu::noinline]] ExitTaken runAndReport(Reporter &reporting, Run &run, Entry &entry,
-                                         Segment &segment, Registers &registers) {
-  const Reporter::Run reported(reporting, entry, segment, registers);
-  ExitTaken ending = run.toEnd(&reported);
-  if (ending.exit == restart && ending.kind == Exit::Cut)
-    reporting.checksGuards();
-  else
-    reported.ends(registers);
-  return ending;
-}
-
-/// A segment that mostly fails only does its work twice. Skipped runs count too, so it is retried.
-bool mostlyFails(const Segment &segment) {
-  constexpr int64_t tolerated = 16;
-  return segment.failures > tolerated && segment.failures * 2 > segment.runs;
-}
-
-ExitTaken runSegment(Entry &entry, Segment &segment, Registers &registers, uint64_t switches) {
-  if (mostlyFails(segment)) return {restart, Exit::Fallback};
-  Run run(entry, segment, registers, switches);
-  Reporter *reporting = reporter();
-  ExitTaken ending =
-      reporting ? runAndReport(*reporting, run, entry, segment, registers) : run.toEnd();
-  run.transaction.commit(ending.exit);
-  return ending;
-}
-
-[[gnu::always_inline]] inline void leave(Entry &entry, Segment &segment, const Registers &registers,
-                                         ExitTaken ending, Replay &outcome) {
-  const bool ordinary = ending.exit + 1 == std::ssize(segment.exits);
-  if (!ordinary && ending.kind != Exit::Cut && ending.kind != Exit::Fallback) ++segment.failures;
+[[gnu::always_inline]] inline void leave(Segment &segment, const Registers &registers,
+                                         ExitTaken taken, Replay &outcome) {
+  const bool ordinary = taken.exit + 1 == std::ssize(segment.exits);
+  if (!ordinary && taken.kind != Exit::Cut && taken.kind != Exit::Fallback) ++segment.failures;
   outcome.segment = &segment;
-  outcome.deopt.kind = ending.kind;
-  outcome.deopt.value = std::move(ending.exception);
-  outcome.deopt.handler = ending.handler;
-  if (ending.exit != restart) takeExit(segment.exits[ending.exit], registers, outcome.deopt);
-  if (logs(LogLevel::Cache)) [[unlikely]]
-    logHit(entry, segment);
+  outcome.deopt.kind = taken.kind;
+  outcome.deopt.value = std::move(taken.exception);
+  outcome.deopt.handler = taken.handler;
+  if (taken.exit != restart) takeExit(segment.exits[taken.exit], registers, outcome.deopt);
+  Observer::notify(&Observer::hit, segment);
 }
 
 } // namespace
 
-void makeRoom(Registers &registers, const Segment &segment) {
-  if (registers.values.size() < segment.layouts.size())
-    registers.values.resize(segment.layouts.size());
-  if (registers.symbols.size() < segment.hints.size())
-    registers.symbols.resize(segment.hints.size());
-}
-
-StepStatus runStep(const Step &step, Registers &registers) {
-  if (step.kind == Step::Check)
-    return step.condition->holds(registers.symbols) ? StepStatus::Done : StepStatus::Unexpected;
-  Object result = tryCallWith(step.callable, step.arguments, step.names, registers);
-  if (!result) return StepStatus::Raised;
-  return step.result.metBy(result, registers) ? StepStatus::Done : StepStatus::Unexpected;
+void compile(Segment &segment) {
+  if (!isLargeEnoughToCompile(segment) || NativeThread::enter().stackRoom() == StackRoom::None)
+    return;
+  auto work = [&] {
+    plan(segment);
+    if (segment.plan)
+      for (Region &region : segment.plan->regions)
+        region.atomic = isAtomic(region, segment); // TRANSITIONAL
+    if (segment.plan) Observer::notify(&Observer::compiled, segment);
+  };
+  Profiler *timing = profiler();
+  timing ? timing->during(Part::Compilation, work) : work();
 }
 
 void replay(Entry &entry, const EntryState &state, bool native, Replay &outcome) {
-  if (Reporter *reporting = reporter()) reporting->checksGuards();
+  if (Profiler *timing = profiler()) timing->begin(Part::Guards);
   constexpr int mostConflicts = 3;
   outcome.use = Entry::Use(entry);
   RecycledRegisters registers(entry.first);
@@ -379,17 +84,15 @@ void replay(Entry &entry, const EntryState &state, bool native, Replay &outcome)
       failing = passed < segment->guards.size();
       if (!failing) {
         const bool plans = native && !segment->planned && segment->runs >= segment->plansFrom;
-        if (plans) plan(*segment);
+        if (plans) compile(*segment);
         // Planning takes long, and runs Python code, so what the guards have read may be stale.
         bool startsAgain = plans && segment->planned;
         if (!startsAgain) {
-          ExitTaken ending = runSegment(entry, *segment, registers, switches);
+          ExitTaken taken = runSegment(*segment, registers, switches, entry.feedback);
           ++segment->runs;
-          const bool didNothing = ending.exit == restart && ending.kind == Exit::Cut;
-          startsAgain = didNothing && ending.isConflict;
-          if (startsAgain && ++conflicts == mostConflicts) ending.kind = Exit::Deoptimize;
-          if (!didNothing || ending.kind != Exit::Cut)
-            return leave(entry, *segment, registers, std::move(ending), outcome);
+          startsAgain = taken.didNothing() && taken.isConflict;
+          if (startsAgain && ++conflicts == mostConflicts) taken.kind = Exit::Deoptimize;
+          if (!taken.didNothing()) return leave(*segment, registers, std::move(taken), outcome);
         }
         passed = 0; // The program has released registers.
         if (startsAgain) {

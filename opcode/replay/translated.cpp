@@ -3,11 +3,10 @@
 #include "opcode/cpython/binding.h"
 #include "opcode/cpython/native_thread.h"
 #include "opcode/cpython/skip.h"
-#include "opcode/export/external_backend.h"
-#include "opcode/global/global_mode.h"
-#include "opcode/report/reporter.h"
+#include "opcode/cpython/watch.h"
+#include "opcode/replay/driver.h"
+#include "opcode/replay/observer.h"
 #include "opcode/simulate/rules/rules.h"
-#include "opcode/simulate/simulator.h"
 #include "opcode/tensors/tracers.h"
 
 #include <llvm/Support/SaveAndRestore.h>
@@ -80,6 +79,7 @@ private:
 /// Registers the frameworks that have been imported since the last look.
 void noticeFrameworks() {
   static Py_ssize_t knownModules = 0;
+  if (!Py_IsInitialized()) return;
   const Py_ssize_t modules = PyDict_GET_SIZE(PyImport_GetModuleDict());
   if (modules == knownModules) return;
   if (callObject(SOT_IMPORT("sot._frameworks", "register_imported")) == Py_True)
@@ -97,11 +97,10 @@ PyObject *runUntranslated(Translated &self, Arguments arguments, Category catego
   ++translation.counts.fallbacks;
   if (std::exchange(self.cache->latestFallback, detail) != detail) {
     Event event{Event::Fallback, {category, detail}};
-    if (PyCodeObject *code = subjectOf(self.subject()))
-      event.stack.push_back({share(code), code->co_firstlineno});
+    event.enter(subjectOf(self.subject()));
     translation.note(event, detail);
   }
-  if (Reporter *reporting = reporter()) reporting->runsUntranslated(self.subject());
+  if (Profiler *timing = profiler()) timing->runsUntranslated(self.subject());
   return callTarget(self, arguments);
 }
 
@@ -128,7 +127,7 @@ DeclaredAxes checkInputs(const Translated &self, Arguments arguments) {
       entry = &translation.cache.entry(reinterpret_cast<PyCodeObject *>(code), 0);
     replay(*entry, start, translation.options.native, outcome);
     if (outcome.segment && outcome.deopt.kind == Exit::Return) {
-      translation.accountReplay(*outcome.segment, 0);
+      translation.account.addReplay(*outcome.segment, 0);
       ++translation.counts.cacheHits;
       return outcome.deopt.value.release();
     }
@@ -136,9 +135,8 @@ DeclaredAxes checkInputs(const Translated &self, Arguments arguments) {
   // Asking costs time, and the guards of every segment with tensor work fail under a tracer.
   if (!outcome.segment && isFrameworkTracing()) return callTarget(self, arguments);
   const llvm::SaveAndRestore family(runningFamily, translation.options.family);
-  Simulator simulator(translation);
-  simulator.declared = std::move(declared);
-  return simulator.start(self.target, arguments, direct ? &outcome : nullptr);
+  return Driver(translation, std::move(declared))
+      .start(self.target, arguments, direct ? &outcome : nullptr);
 }
 
 [[gnu::noinline]] PyObject *bindAndRun(Translated &self, Arguments arguments,
@@ -166,17 +164,21 @@ PyObject *run(Translated &self, Arguments arguments, StackRoom room) {
   return runTranslated(self, arguments, {self.target, arguments.values}, declared);
 }
 
+/// A backend's failure is raised only after the call, so that the user's function is neither left
+/// halfway nor able to catch it.
 PyObject *runWithBackend(Translated &self, Arguments arguments, StackRoom room) {
-  PyObject *result = run(self, arguments, room);
-  PyObject *backend = self.translation().backend;
-  return backend ? raiseIfBackendFailed(backend, result) : result;
+  Object result = Object::steal(run(self, arguments, room));
+  if (PyObject *backend = self.translation().backend; backend && result)
+    own(PyObject_CallMethodNoArgs(backend, SOT_NAME("raise_failure")));
+  return result.release();
 }
 
 void beginCall(Translation &translation) {
   // Loading a framework's tables is most of what a first translation takes.
-  const Interlude loading(translation.counts.calls == 0 ? reporter() : nullptr,
-                          {Part::Translation});
-  if (Py_IsInitialized()) noticeFrameworks();
+  if (Profiler *timing = profiler(); timing && translation.counts.calls == 0)
+    timing->during(Part::Translation, noticeFrameworks);
+  else
+    noticeFrameworks();
   ++translation.counts.calls;
 }
 
@@ -222,8 +224,8 @@ PyObject *vectorcall(PyObject *object, PyObject *const *values, size_t flags, Py
     if (isHookTaken() && Py_IsInitialized()) [[unlikely]]
       return callForTracer(self, arguments);
     if (settings.reporting && Py_IsInitialized()) [[unlikely]]
-      return reportStep(self.translation(), self.subject(),
-                        [&] { return call(self, arguments, room); });
+      return Profiler::profileCall(self.translation(), self.subject(),
+                                   [&] { return call(self, arguments, room); });
     return call(self, arguments, room);
   } catch (const PythonError &) {
     return nullptr;
@@ -279,7 +281,47 @@ Object recordBinding(const Call &call) {
     if (instance != Py_None) heap.descriptor(slotOfOriginal(instance), instance);
   }
   if (instance == Py_None) return share(object);
-  return call.simulator.made(own(PyMethod_New(object, instance)));
+  return call.control().made(own(PyMethod_New(object, instance)));
+}
+
+void addBindingRules(RuleTable &table) {
+  const Rule binding{recordBinding, 2, 3};
+  table.add(SOT_IMPORT("sot._wrapper.functions", "TranslatedFunction.__get__"), binding);
+  table.add(SOT_IMPORT("sot._wrapper.twins", "TranslatedMethod.__get__"), binding);
+}
+
+/// For a translated callable that a recording may look through: what it wraps. Otherwise null.
+PyObject *inlinableTarget(PyObject *object) {
+  const Translation *translation =
+      PyObject_TypeCheck(object, translatedType) ? translationOf(object) : nullptr;
+  if (!translation) return nullptr;
+  const bool isPlain = translation->options.training &&
+                       translation->options.strictness == Strictness::Lenient &&
+                       !translation->backend && !unwrap(object).checkInputs;
+  return isPlain || isCalledFromInside(*translation) ? unwrap(object).target : nullptr;
+}
+
+PyObject *targetReader() {
+  auto read = [](PyObject *, PyObject *wrapper) {
+    PyObject *target = inlinableTarget(wrapper);
+    return Py_NewRef(target ? target : Py_None);
+  };
+  static PyMethodDef definition{"original", read, METH_O, nullptr};
+  static PyObject *const function = own(PyCFunction_New(&definition, nullptr)).release();
+  return function;
+}
+
+Object callThrough(const Call &call) {
+  PyObject *target = inlinableTarget(call.callable);
+  if (!target) return {};
+  if (translationOf(call.callable)->options.family != 0) {
+    call.heap().fix(call.callable);
+    call.heap().fix(target);
+    return call.simulator.call(target, call.arguments, call.tail);
+  }
+  // A function's wrapper may be a new one at each call, so only what it wraps is guarded.
+  const Object known = call.simulator.recorder().readState(targetReader(), {call.callable}, target);
+  return known ? call.simulator.call(known, call.arguments, call.tail) : call.unknown();
 }
 
 /// A subclass spells `__call__` and `__get__` in Python for tracers to read. Real calls skip those.
@@ -339,7 +381,8 @@ PyObject *createCache(PyTypeObject *type, PyObject *arguments, PyObject *) {
   if (!object) return nullptr;
   auto *translation = new (std::nothrow) Translation;
   if (!translation) return PyErr_NoMemory();
-  translation->options = {training != 0, native != 0, strict != 0, family};
+  translation->options = {training != 0, native != 0,
+                          strict ? Strictness::NoBreaks : Strictness::Lenient, family};
   if (backend != Py_None) translation->backend = share(backend);
   if (forward != Py_None) translation->forward = share(forward);
   asCache(object).translation = translation;
@@ -416,13 +459,8 @@ Object makeTranslatedType() {
                           slots};
   Object type = own(PyType_FromSpec(&spec));
   translatedType = asType(type);
+  wrapperRules = {addBindingRules, callThrough};
   return type;
-}
-
-void addBindingRules(RuleTable &table) {
-  const Rule binding{recordBinding, 2, 3};
-  table.add(SOT_IMPORT("sot._wrapper.functions", "TranslatedFunction.__get__"), binding);
-  table.add(SOT_IMPORT("sot._wrapper.twins", "TranslatedMethod.__get__"), binding);
 }
 
 Translation *translationOf(PyObject *object) {
@@ -447,24 +485,16 @@ PyObject *runFrame(PyObject *translated, Frame frame) noexcept {
   auto enter = [&] {
     beginCall(translation);
     entered = true;
-    return Simulator(translation).run(frame);
+    return Driver(translation).run(frame);
   };
   try {
-    return settings.reporting ? reportStep(translation, unwrap(translated).target, enter) : enter();
+    return settings.reporting ? Profiler::profileCall(translation, unwrap(translated).target, enter)
+                              : enter();
   } catch (const PythonError &) {
     return entered ? nullptr : frame.evaluate(true);
   } catch (const std::bad_alloc &) {
     return entered ? PyErr_NoMemory() : frame.evaluate(false);
   }
-}
-
-PyObject *inlinableTarget(PyObject *object) {
-  const Translation *translation =
-      PyObject_TypeCheck(object, translatedType) ? translationOf(object) : nullptr;
-  if (!translation) return nullptr;
-  const bool isPlain = translation->options.training && !translation->options.strict &&
-                       !translation->backend && !unwrap(object).checkInputs;
-  return isPlain || isCalledFromInside(*translation) ? unwrap(object).target : nullptr;
 }
 
 } // namespace sot

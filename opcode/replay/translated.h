@@ -16,13 +16,6 @@ Translation *translationOf(PyObject *object);
 /// Gives a translated callable an empty cache that no other shares, with the same options.
 Translation &unshareCache(PyObject *translated);
 
-/// For a translated callable that a recording may look through: what it wraps. Otherwise null.
-PyObject *inlinableTarget(PyObject *object);
-
-class RuleTable;
-/// Teaches the simulator to bind a translated function to an instance.
-void addBindingRules(RuleTable &table);
-
 /// Runs a new frame that the hook has received, as one call of a translated callable.
 PyObject *runFrame(PyObject *translated, Frame frame) noexcept;
 

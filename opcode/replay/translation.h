@@ -1,16 +1,19 @@
 // All that belongs to one translated callable: options, segments, counts and what went wrong.
 #pragma once
 
-#include "opcode/cpython/settings.h"
-#include "opcode/segment/cache.h"
-#include "opcode/segment/reason.h"
+#include "opcode/replay/cache.h"
+#include "opcode/replay/event.h"
+#include "opcode/replay/policy.h"
 
 namespace sot {
+
+/// What raises instead of running in Python. STRICT_MODE is the middle level, `strict` the last.
+enum class Strictness : uint8_t { Lenient, NoFallbacks, NoBreaks };
 
 struct Options {
   bool training = true;
   bool native = true;
-  bool strict = false;
+  Strictness strictness = Strictness::Lenient;
   /// The methods of one translated object have the same number here. Zero for other callables.
   int64_t family = 0;
   /// For tests: the kind of exit that ends every recording after `exitPeriod` instructions.
@@ -24,19 +27,8 @@ struct Counts {
   int64_t calls = 0, cacheHits = 0, translations = 0, fallbacks = 0;
 };
 
-struct Event {
-  enum Kind : uint8_t { Break, Fallback, Retranslation };
-  struct Place {
-    Object code;
-    int line = 0;
-  };
-  Kind kind = Break;
-  Reason reason;
-  std::vector<Place> stack; ///< The innermost frame comes last.
-
-  /// `(kind, category, detail, [(code, line), ...])`
-  Object toPython() const;
-};
+/// Makes an event of that kind an error while the code, or anything that it calls, runs.
+void forbid(PyObject *code, Event::Kind kind);
 
 class Translation {
 public:
@@ -45,33 +37,32 @@ public:
   void note(Event event, const void *site);
   /// The reason of the first fallback at a site, or null.
   const Reason *fallbackAt(const void *site) const;
+  /// Whether a break or fallback must raise: by the strictness, or by `forbid`.
+  bool forbids(const Event &event) const;
 
-  /// Weighs what segments save against what they cost, in interpreted instructions.
-  void accountReplay(const Segment &segment, size_t frames);
-  void accountRecording(int64_t instructions);
-  int64_t gained() const { return gain; }
-  bool inStrictMode() const { return settings.strictMode && options.heedsStrictMode; }
-  /// Whether calls would be faster in CPython.
+  /// Whether calls would be faster in CPython, and may go there.
   bool gainsNothing() const {
-    return gain < 0 && weighed + counts.calls * weightOfCall > enoughToJudge &&
-           !settings.translateAll && !inStrictMode() && !options.strict && !backend;
+    return account.loses(counts.calls) && !settings.translateAll &&
+           strictness() == Strictness::Lenient && !backend;
   }
 
   Options options;
   Object backend; ///< What drives a callable backend, if there is one.
   Counts counts;
+  Account account;
   SegmentCache cache;
   std::vector<Event> events;
-  Object description; ///< See `describeFunction`.
+  Object description; ///< The reports' own record of it.
   /// For a module's `__call__`, its `forward`: the function that the user knows it by.
   Object forward;
 
 private:
-  /// Judged after a thousand calls, or sooner if they run through very many segments.
-  static constexpr int64_t weightOfCall = 20, enoughToJudge = 20'000;
+  Strictness strictness() const {
+    const bool isRaised = settings.strictMode && options.heedsStrictMode;
+    return isRaised ? std::max(options.strictness, Strictness::NoFallbacks) : options.strictness;
+  }
 
   llvm::DenseMap<std::pair<const void *, int>, size_t> sites; ///< Positions in `events`.
-  int64_t gain = 0, weighed = 0;
 };
 
 } // namespace sot

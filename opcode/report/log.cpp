@@ -3,8 +3,7 @@
 #include "opcode/cpython/fault.h"
 #include "opcode/cpython/hook.h"
 #include "opcode/native/autograd.h"
-#include "opcode/record/activation.h"
-#include "opcode/replay/translation.h"
+#include "opcode/replay/observer.h"
 #include "opcode/report/program_text.h"
 #include "opcode/segment/miss.h"
 
@@ -36,53 +35,75 @@ std::string placeOf(const Activation &activation) {
   return placeOf(code, std::max(activation.instruction().line, code->co_firstlineno));
 }
 
-std::string nameOf(const Entry &entry, const Segment &segment) {
-  auto *code = reinterpret_cast<PyCodeObject *>(entry.code.get());
-  return fmt::format("segment {} of {}", segment.serial, placeOf(code, code->co_firstlineno));
+std::string nameOf(const Segment &segment) {
+  return fmt::format("segment {} of {}", segment.serial,
+                     placeOf(segment.code, segment.code->co_firstlineno));
 }
+
+class Log final : public Observer {
+  void met(const Translation &, const Event &event, bool isNews) override {
+    if (!isNews && !logs(LogLevel::Cache)) return;
+    if (!logs(LogLevel::Events)) return; // TRANSITIONAL
+    const SavedError saved;
+    const Unobserved unobserved;
+    PyObject *describer = SOT_IMPORT("sot._engine", "describe_event");
+    if (const Object message = Object::steal(tryCall(describer, {event.toPython().get()})))
+      write(text(message));
+    else
+      dismissError(describer);
+  }
+
+  void hit(const Segment &segment) override {
+    if (logs(LogLevel::Cache)) write("cache hit: " + nameOf(segment));
+  }
+
+  void missed(const Activation &activation) override {
+    if (logs(LogLevel::Cache)) write("cache miss: " + placeOf(activation));
+  }
+
+  void recordsInstruction(const Activation &activation) override {
+    const Instruction &instruction = activation.instruction();
+    if (!logs(LogLevel::Opcodes) || !instruction.isResumable()) return;
+    const Unobserved unobserved;
+    const Object units = own(PyCode_GetCode(activation.frame.code()));
+    const auto opcode = static_cast<uint8_t>(PyBytes_AS_STRING(units.get())[2L * instruction.unit]);
+    write(fmt::format("opcode {} {}{}in {}", text(itemsOf(SOT_IMPORT("dis", "opname"))[opcode]),
+                      instruction.object ? describeObject(instruction.object) : "",
+                      instruction.object ? " " : "", placeOf(activation)));
+  }
+
+  void recorded(const Segment &segment, const Recorder &, const Activation &) override {
+    if (!logs(LogLevel::Cache)) return;
+    write(fmt::format("recorded {}, with {} guards:{}", nameOf(segment), segment.guards.size(),
+                      indented(describeGuards(segment))));
+    if (logs(LogLevel::Programs) && segment.tensorCalls > 0)
+      write(
+          fmt::format("program of segment {}:{}", segment.serial, indented(programText(segment))));
+  }
+
+  void compiled(const Segment &segment) override {
+    if (!logs(LogLevel::Programs)) return;
+    for (const Region &region : segment.plan->regions) {
+      write(fmt::format("compiled from segment {}:{}", segment.serial,
+                        indented(region.code->describe())));
+      if (region.backward)
+        write("its backward pass:" + indented(region.backward->code->describe()));
+    }
+  }
+};
+
+Log logObserver;
+const bool alwaysListens = (logObserver.setListening(true), true); // TRANSITIONAL
 
 } // namespace
 
-void logEvent(const Event &event) {
-  const SavedError saved;
-  const Unobserved unobserved;
-  PyObject *describer = SOT_IMPORT("sot._engine", "describe_event");
-  if (const Object message = Object::steal(tryCall(describer, {event.toPython().get()})))
-    write(text(message));
-  else
-    dismissError(describer);
-}
+bool logs(LogLevel level) {
+  return settings.logLevel >= static_cast<int64_t>(level);
+} // TRANSITIONAL
 
-void logHit(const Entry &entry, const Segment &segment) {
-  write("cache hit: " + nameOf(entry, segment));
-}
-
-void logMiss(const Activation &activation) { write("cache miss: " + placeOf(activation)); }
-
-void logOpcode(const Activation &activation) {
-  const Instruction &instruction = activation.instruction();
-  if (!instruction.isResumable()) return;
-  const Unobserved unobserved;
-  const Object units = own(PyCode_GetCode(activation.frame.code()));
-  const auto opcode = static_cast<uint8_t>(PyBytes_AS_STRING(units.get())[2L * instruction.unit]);
-  write(fmt::format("opcode {} {}{}in {}", text(itemsOf(SOT_IMPORT("dis", "opname"))[opcode]),
-                    instruction.object ? describeObject(instruction.object) : "",
-                    instruction.object ? " " : "", placeOf(activation)));
-}
-
-void logRecorded(const Entry &entry, const Segment &segment) {
-  write(fmt::format("recorded {}, with {} guards:{}", nameOf(entry, segment), segment.guards.size(),
-                    indented(describeGuards(entry, segment))));
-  if (logs(LogLevel::Programs) && segment.tensorCalls > 0)
-    write(fmt::format("program of segment {}:{}", segment.serial, indented(programText(segment))));
-}
-
-void logCompiled(const Segment &segment) {
-  for (const Region &region : segment.plan->regions) {
-    write(fmt::format("compiled from segment {}:{}", segment.serial,
-                      indented(region.code->describe())));
-    if (region.backward) write("its backward pass:" + indented(region.backward->code->describe()));
-  }
+void setLogLevel(int64_t level) {
+  settings.logLevel = level;
+  logObserver.setListening(logs(LogLevel::Events));
 }
 
 } // namespace sot

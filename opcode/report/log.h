@@ -1,25 +1,14 @@
 // What SOT_LOG_LEVEL writes to `sys.stderr`.
 #pragma once
 
-#include "opcode/cpython/settings.h"
-#include "opcode/segment/cache.h"
+#include <cstdint>
 
 namespace sot {
 
-struct Activation;
-struct Event;
+void setLogLevel(int64_t level);
 
-/// Each level includes those below it.
-enum class LogLevel : uint8_t { Events = 1, Cache, Opcodes, Programs };
-
-inline bool logs(LogLevel level) { return settings.logLevel >= static_cast<int64_t>(level); }
-
-void logEvent(const Event &event);
-void logHit(const Entry &entry, const Segment &segment);
-void logMiss(const Activation &activation);
-void logOpcode(const Activation &activation);
-/// The guards and, at its level, the program.
-void logRecorded(const Entry &entry, const Segment &segment);
-void logCompiled(const Segment &segment);
+enum class LogLevel : uint8_t { Events = 1, Cache, Opcodes, Programs }; // TRANSITIONAL
+bool logs(LogLevel level);                                              // TRANSITIONAL
+template <typename Unused> void logCompiled(const Unused &) {}          // TRANSITIONAL
 
 } // namespace sot

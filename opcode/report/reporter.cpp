@@ -3,10 +3,9 @@
 #include "graph/runtime/clock.h"
 #include "opcode/cpython/hook.h"
 #include "opcode/native/data_flow.h"
-#include "opcode/native/region.h"
-#include "opcode/record/tensors.h"
-#include "opcode/replay/translation.h"
+#include "opcode/native/launch.h"
 
+#include <llvm/ADT/ScopeExit.h>
 #include <llvm/Support/SaveAndRestore.h>
 
 namespace sot {
@@ -15,7 +14,6 @@ namespace {
 
 using graph::nanoseconds;
 
-thread_local Reporter *running = nullptr;
 /// What the listener itself calls is no step.
 thread_local bool delivering = false;
 PyObject *stepListener = nullptr;
@@ -33,30 +31,86 @@ llvm::SmallVector<uint32_t, 8> outputsOf(const Segment &segment) {
   return outputs;
 }
 
-} // namespace
+const Entry noEntry; // TRANSITIONAL
 
-void listenToSteps(PyObject *listener, Detail detail) {
-  settings.reporting = listener != Py_None;
-  wanted = detail;
-  Py_XSETREF(stepListener, Py_NewRef(listener));
-}
+class Reporter final : public Profiler {
+  /// Gives the time of a scope to an activity, and then goes back to the one before.
+  auto interlude(const Activity &activity) {
+    const Activity before = timeline.current();
+    begin(activity, 1);
+    return llvm::make_scope_exit([this, before] { begin(before); });
+  }
 
-Reporter *threadReporter() { return running; }
+public:
+  /// Makes `call`, which gives a new reference or null, a step; or part of the one that is running.
+  static PyObject *reportStep(Translation &translation, PyObject *target, Work call);
+  /// Null unless this thread is in a step.
+  static Reporter *ofThread() { return static_cast<Reporter *>(profiler()); }
 
-PyObject *reportStep(Translation &translation, PyObject *target,
-                     llvm::function_ref<PyObject *()> call) {
+  void begin(Part part) override { begin(Activity{part}); }
+  void runsPython(const Activation *activation) override {
+    const SavedError saved;
+    begin({Part::Python, userCode, pathOf(activation, root)});
+  }
+  void runsUntranslated(PyObject *target) override {
+    begin({Part::Python, userCode, pathOfFunction(subjectOf(target), root)});
+  }
+  void looksUp(const Activation *caller) override { context = pathOf(caller, root); }
+  std::unique_ptr<Run> replays(const Segment &segment, const Registers &registers) override;
+  void during(Part part, llvm::function_ref<void()> work) override {
+    const auto scope = interlude({part});
+    work();
+  }
+  PyObject *callsFramework(PyObject *op, const Activation *caller, bool recording,
+                           Work call) override {
+    const auto scope =
+        interlude({Part::Framework, siteOfCall(op, recording), pathOf(caller, root)});
+    return call();
+  }
+
+  void ranKernels(const graph::Executable &code, llvm::ArrayRef<int64_t> times,
+                  llvm::ArrayRef<int64_t> symbols);
+  void recorded(const Segment &segment, const Tensors &tensors, const Activation &first);
+  void add(const char *kind, Objects fields) {
+    check(PyList_Append(records, makeTuple({own(PyUnicode_FromString(kind)), makeTuple(fields)})));
+  }
+
+private:
+  class SegmentRun;
+
+  void begin(const Activity &activity, int64_t calls = 0) {
+    timeline.begin(activity, nanoseconds(), {calls});
+  }
+  Object identify(const FoundList &tensors, bool made);
+
+  int64_t start = nanoseconds();
+  Timeline timeline{start};
+  PathId root = 0, context = 0;
+  Object records = makeList({});
+  llvm::SmallDenseSet<PyObject *, 2> functions;
+
+  struct Identity {
+    int64_t number = 0;
+    Object held; ///< What a subgraph made is kept while others use it, so its address is its own.
+  };
+  llvm::DenseMap<PyObject *, Identity> identities;
+  int64_t identified = 0;
+};
+
+PyObject *Reporter::reportStep(Translation &translation, PyObject *target, Work call) {
   if (delivering) return call();
   std::optional<Reporter> fresh;
-  Reporter &reporter = running ? *running : fresh.emplace();
-  const Activity outer = reporter.current();
+  Reporter &reporter = running ? static_cast<Reporter &>(*running) : fresh.emplace();
+  const Activity outer = reporter.timeline.current();
   Object result;
   {
-    const llvm::SaveAndRestore isRunning(running, &reporter);
+    const llvm::SaveAndRestore<Profiler *> isRunning(running, &reporter);
     const llvm::SaveAndRestore root(reporter.root, outer.path),
         context(reporter.context, outer.path);
     if (PyObject *function = describeFunction(translation, target);
         reporter.functions.insert(function).second)
       reporter.add("function", {function});
+    updateDescription(translation);
     reporter.begin({Part::Python, ownWork, outer.path});
     result = Object::steal(call());
     reporter.begin(outer);
@@ -73,27 +127,8 @@ PyObject *reportStep(Translation &translation, PyObject *target,
   return result.release();
 }
 
-Reporter::Reporter() : start(nanoseconds()), timeline(start), records(makeList({})) {}
-
-void Reporter::begin(const Activity &activity, int64_t calls) {
-  timeline.begin(activity, nanoseconds(), {calls});
-}
-
-void Reporter::add(const char *kind, Objects fields) {
-  check(PyList_Append(records, makeTuple({own(PyUnicode_FromString(kind)), makeTuple(fields)})));
-}
-
-void Reporter::runsPython(const Activation *activation) {
-  const SavedError saved;
-  begin({Part::Python, userCode, pathOf(activation)});
-}
-
-void Reporter::runsUntranslated(PyObject *target) {
-  begin({Part::Python, userCode, pathOfFunction(subjectOf(target), root)});
-}
-
 /// `((register, number), ...)`, where one tensor has one number throughout the step.
-Object Reporter::identify(Found tensors, bool made) {
+Object Reporter::identify(const FoundList &tensors, bool made) {
   OwnedList rows;
   for (auto [index, tensor] : tensors) {
     if (!tensor) continue;
@@ -110,46 +145,60 @@ Object Reporter::identify(Found tensors, bool made) {
   return makeTuple(rows);
 }
 
-Reporter::Run::Run(Reporter &reporter, const Entry &entry, const Segment &segment,
-                   const Registers &registers)
-    : reporter(reporter), segment(segment) {
-  if (segment.steps.empty()) return;
-  reporter.begin({Part::Python, ownWork, reporter.context});
-  listing = listingOf(segment, entry);
-  FoundList found;
-  if (wanted == Detail::Tensors)
-    for (const Guard &guard : llvm::make_filter_range(segment.guards, checksInput))
-      found.emplace_back(guard.holder.index, peek(guard.holder, registers));
-  inputs = reporter.identify(found, false);
-}
+class Reporter::SegmentRun final : public Run {
+public:
+  SegmentRun(Reporter &reporter, const Segment &segment, const Registers &registers)
+      : reporter(reporter), segment(segment) {
+    if (segment.steps.empty()) return;
+    reporter.begin({Part::Python, ownWork, reporter.context});
+    listing = listingOf(segment, noEntry);
+    FoundList found;
+    if (wanted == Detail::Tensors)
+      for (const Guard &guard : llvm::make_filter_range(segment.guards, checksInput))
+        found.emplace_back(guard.holder.index, peek(guard.holder, registers));
+    inputs = reporter.identify(found, false);
+  }
 
-void Reporter::Run::runsStep(size_t position) const {
-  const Step::Kind kind = segment.steps[position].kind;
-  if (kind == Step::Check) return reporter.checksGuards();
-  if (kind == Step::Host) return reporter.begin({Part::Python, ownWork, reporter.context});
-  const auto site = static_cast<SiteId>(listing.firstSite + position);
-  reporter.begin({Part::Framework, site, reporter.context}, 1);
-}
+  void runsStep(size_t position) const override {
+    const Step::Kind kind = segment.steps[position].kind;
+    if (kind == Step::Check) return reporter.begin(Part::Guards);
+    if (kind == Step::Host) return reporter.begin({Part::Python, ownWork, reporter.context});
+    const auto site = static_cast<SiteId>(listing.firstSite + position);
+    reporter.begin({Part::Framework, site, reporter.context}, 1);
+  }
 
-void Reporter::Run::runsRegion(const Region &region) const {
-  const size_t position = segment.steps.size() + (&region - segment.plan->regions.data());
-  const auto site = static_cast<SiteId>(listing.firstSite + position);
-  reporter.begin({Part::Native, site, reporter.context}, 1);
-}
+  void runsRegion(const Region &region) const override {
+    const size_t position = segment.steps.size() + (&region - segment.plan->regions.data());
+    const auto site = static_cast<SiteId>(listing.firstSite + position);
+    reporter.begin({Part::Native, site, reporter.context}, 1);
+  }
 
-void Reporter::Run::ends(const Registers &registers) const {
-  reporter.begin({Part::Python, ownWork, reporter.context});
-  if (segment.tensorCalls == 0 || wanted == Detail::NewSubgraphs) return;
-  FoundList outputs;
-  if (wanted == Detail::Tensors)
-    for (uint32_t index : outputsOf(segment)) outputs.emplace_back(index, registers.values[index]);
-  reporter.add("subgraph",
-               {integer(listing.program), Py_False, inputs, reporter.identify(outputs, true)});
+  void ends(const Registers &registers) const override {
+    reporter.begin({Part::Python, ownWork, reporter.context});
+    if (segment.tensorCalls == 0 || wanted == Detail::NewSubgraphs) return;
+    FoundList outputs;
+    if (wanted == Detail::Tensors)
+      for (uint32_t index : outputsOf(segment))
+        outputs.emplace_back(index, registers.values[index]);
+    reporter.add("subgraph",
+                 {integer(listing.program), Py_False, inputs, reporter.identify(outputs, true)});
+  }
+
+private:
+  Reporter &reporter;
+  const Segment &segment;
+  Listing listing;
+  Object inputs;
+};
+
+std::unique_ptr<Profiler::Run> Reporter::replays(const Segment &segment,
+                                                 const Registers &registers) {
+  return std::make_unique<SegmentRun>(*this, segment, registers);
 }
 
 void Reporter::ranKernels(const graph::Executable &code, llvm::ArrayRef<int64_t> times,
                           llvm::ArrayRef<int64_t> symbols) {
-  const Activity around = current();
+  const Activity around = timeline.current();
   const std::optional<SiteId> first = firstKernelOf(code);
   const std::vector<std::optional<int64_t>> traffic = code.traffic(symbols);
   for (auto [number, bytes] : llvm::enumerate(traffic)) {
@@ -161,9 +210,8 @@ void Reporter::ranKernels(const graph::Executable &code, llvm::ArrayRef<int64_t>
   }
 }
 
-void Reporter::recorded(const Entry &entry, const Segment &segment, const Tensors &tensors,
-                        const Activation &first) {
-  add("translation", {integer(pathOf(&first))});
+void Reporter::recorded(const Segment &segment, const Tensors &tensors, const Activation &first) {
+  add("translation", {integer(pathOf(&first, root))});
   if (segment.tensorCalls == 0) return;
   FoundList inputs, outputs;
   if (wanted == Detail::Tensors) {
@@ -175,12 +223,39 @@ void Reporter::recorded(const Entry &entry, const Segment &segment, const Tensor
   }
   const Object read = identify(inputs, false);
   add("subgraph",
-      {integer(listingOf(segment, entry).program), Py_True, read, identify(outputs, true)});
+      {integer(listingOf(segment, noEntry).program), Py_True, read, identify(outputs, true)});
 }
 
-void Reporter::met(const Event &event) {
-  const SavedError saved;
-  add("event", {integer(nanoseconds()), event.toPython()});
+class ReportObserver final : public Observer {
+  void recorded(const Segment &segment, const Recorder &recorder,
+                const Activation &first) override {
+    if (Reporter *reporter = Reporter::ofThread())
+      reporter->recorded(segment, recorder.tensors, first);
+  }
+
+  void met(const Translation &translation, const Event &event, bool isNews) override {
+    const SavedError saved;
+    if (translation.description) updateDescription(translation);
+    if (Reporter *reporter = Reporter::ofThread(); reporter && isNews)
+      reporter->add("event", {integer(nanoseconds()), event.toPython()});
+  }
+};
+
+void reportKernels(const graph::Executable &code, llvm::ArrayRef<int64_t> times,
+                   llvm::ArrayRef<int64_t> symbols) {
+  if (Reporter *reporter = Reporter::ofThread()) reporter->ranKernels(code, times, symbols);
+}
+
+} // namespace
+
+void listenToSteps(PyObject *listener, Detail detail) {
+  static ReportObserver observer;
+  settings.reporting = listener != Py_None;
+  observer.setListening(settings.reporting);
+  Profiler::profileCall = Reporter::reportStep;
+  kernelObserver = settings.reporting ? reportKernels : nullptr;
+  wanted = detail;
+  Py_XSETREF(stepListener, Py_NewRef(listener));
 }
 
 } // namespace sot

@@ -1,12 +1,10 @@
 // Where the time of one step goes. One part is current at any moment, so the parts add up.
 #pragma once
 
+#include "opcode/replay/observer.h"
 #include "opcode/report/catalog.h"
 
 namespace sot {
-
-/// `PARTS` in `sot/_reports/steps.py` has the names.
-enum class Part : uint8_t { Translation, Compilation, Guards, Native, Framework, Python };
 
 struct Activity {
   Part part = Part::Python;

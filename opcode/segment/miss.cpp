@@ -1,7 +1,5 @@
 #include "opcode/segment/miss.h"
 
-#include "opcode/replay/replay.h"
-
 #include <fmt/format.h>
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -12,9 +10,8 @@ namespace {
 /// Names values by the path that the guards took to them.
 class Explainer {
 public:
-  Explainer(const Entry &entry, const Segment &segment, const EntryState *entered = nullptr)
-      : segment(segment), entered(entered),
-        code(reinterpret_cast<PyCodeObject *>(entry.code.get())) {
+  explicit Explainer(const Segment &segment, const EntryState *entered = nullptr)
+      : segment(segment), entered(entered), code(segment.code) {
     for (const Guard &guard : segment.guards)
       if (guard.expected.target >= 0) sources.try_emplace(guard.expected.target, &guard);
   }
@@ -166,34 +163,20 @@ private:
 
 } // namespace
 
-std::string explainMiss(Entry &entry, const EntryState &state) {
-  std::string explanation = "the sizes of an intermediate result changed";
-  size_t furthest = 0;
-  const Entry::Use use(entry);
-  for (const Segment *segment = entry.first; segment; segment = segment->next) {
-    if (segment->pool.hasExpired()) continue;
-    const ConstantPool::Pin pin(segment->pool);
-    Registers registers;
-    makeRoom(registers, *segment);
-    const size_t passed = checkGuards(segment->guards, 0, state, registers);
-    if (passed == segment->guards.size() || passed < furthest) continue;
-    furthest = passed;
-    explanation =
-        Explainer(entry, *segment, &state).explain(segment->guards[passed], state, registers);
-  }
-  return explanation;
+std::string explainFailure(const Segment &segment, const Guard &guard, const EntryState &state,
+                           const Registers &registers) {
+  return Explainer(segment, &state).explain(guard, state, registers);
 }
 
-std::string describeGuards(const Entry &entry, const Segment &segment) {
-  const Explainer explainer(entry, segment);
+std::string describeGuards(const Segment &segment) {
+  const Explainer explainer(segment);
   std::string lines;
   for (const Guard &guard : segment.guards) lines += explainer.demand(guard) + "\n";
   return lines;
 }
 
-std::vector<std::pair<uint32_t, std::string>> nameInputs(const Entry &entry,
-                                                         const Segment &segment) {
-  const Explainer explainer(entry, segment);
+std::vector<std::pair<uint32_t, std::string>> nameInputs(const Segment &segment) {
+  const Explainer explainer(segment);
   std::vector<std::pair<uint32_t, std::string>> names;
   for (const Guard &guard : segment.guards)
     if (checksInput(guard)) names.emplace_back(guard.holder.index, explainer.path(guard.holder));

@@ -1,17 +1,22 @@
+// Guards in words.
 #pragma once
 
-#include "opcode/segment/cache.h"
+#include "opcode/segment/segment.h"
 
 namespace sot {
 
-/// Says what the nearest segment of an entry finds changed, as in `x.shape[0]: 32 -> 48`.
-std::string explainMiss(Entry &entry, const EntryState &state);
+/// Says what a guard that has just failed finds changed, as in `x.shape[0]: 32 -> 48`.
+std::string explainFailure(const Segment &segment, const Guard &guard, const EntryState &state,
+                           const Registers &registers);
 
 /// One line for each guard.
-std::string describeGuards(const Entry &entry, const Segment &segment);
+std::string describeGuards(const Segment &segment);
 
 /// The register of each tensor that a segment reads, with the path to it, as in `self.weight`.
-std::vector<std::pair<uint32_t, std::string>> nameInputs(const Entry &entry,
-                                                         const Segment &segment);
+std::vector<std::pair<uint32_t, std::string>> nameInputs(const Segment &segment);
+
+template <typename Unused> auto nameInputs(const Unused &, const Segment &segment) {
+  return nameInputs(segment);
+} // TRANSITIONAL
 
 } // namespace sot

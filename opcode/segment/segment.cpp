@@ -1,16 +1,6 @@
 #include "opcode/segment/segment.h"
 
-#include "opcode/export/external_backend.h"
-#include "opcode/native/region.h"
-
-#include <fmt/format.h>
-
 namespace sot {
-
-static uint64_t latestSerial = 0;
-
-Segment::Segment() : serial(++latestSerial) {}
-Segment::~Segment() = default;
 
 namespace {
 
@@ -66,6 +56,21 @@ void findTryEnds(Segment &segment) {
 }
 
 } // namespace
+
+void makeRoom(Registers &registers, const Segment &segment) {
+  if (registers.values.size() < segment.layouts.size())
+    registers.values.resize(segment.layouts.size());
+  if (registers.symbols.size() < segment.hints.size())
+    registers.symbols.resize(segment.hints.size());
+}
+
+StepStatus runStep(const Step &step, Registers &registers) {
+  if (step.kind == Step::Check)
+    return step.condition->holds(registers.symbols) ? StepStatus::Done : StepStatus::Unexpected;
+  Object result = tryCallWith(step.callable, step.arguments, step.names, registers);
+  if (!result) return StepStatus::Raised;
+  return step.result.metBy(result, registers) ? StepStatus::Done : StepStatus::Unexpected;
+}
 
 void computeLifetimes(Segment &segment) {
   const size_t end = segment.steps.size();
@@ -152,45 +157,6 @@ int firstStoringExit(const Segment &segment, int after, int last) {
   for (int exit = after + 1; exit <= last; ++exit)
     if (!segment.exits[exit].stores.empty()) return exit;
   return noExit;
-}
-
-namespace {
-
-std::string describeStep(const Step &step) {
-  if (step.kind == Step::Check) return "check " + step.condition->str();
-  std::string results, arguments;
-  step.result.forEachLeaf([&](const ValueCheck &leaf) {
-    if (leaf.target < 0 && !leaf.extent) return;
-    results += results.empty() ? "" : ", ";
-    results += leaf.extent ? leaf.extent->value.str() : fmt::format("%{}", leaf.target);
-    if (leaf.layout) results += ": " + leaf.layout->str();
-  });
-  const size_t positional = step.arguments.size() - (step.names ? Py_SIZE(step.names) : 0);
-  for (auto [index, argument] : llvm::enumerate(step.arguments)) {
-    if (index > 0) arguments += ", ";
-    if (index >= positional) arguments += text(itemsOf(step.names)[index - positional]) + "=";
-    arguments += describe(argument);
-  }
-  return fmt::format("{}{}{}({})", results, results.empty() ? "" : " = ",
-                     describeObject(step.callable), arguments);
-}
-
-} // namespace
-
-std::string describeProgram(const Segment &segment) {
-  std::string shown;
-  for (const Guard &guard : segment.guards)
-    if (guard.expected.layout)
-      shown += fmt::format("input {}: {}\n", describe(guard.holder), guard.expected.layout->str());
-  llvm::ArrayRef<Region> regions = regionsOf(segment);
-  for (auto [position, step] : llvm::enumerate(segment.steps)) {
-    if (!regions.empty() && position == regions.front().end) regions = regions.drop_front();
-    const bool native = !regions.empty() && position >= regions.front().begin;
-    if (native && position == regions.front().begin)
-      shown += fmt::format("native, {} kernel(s):\n", regions.front().code->kernelIds().size());
-    shown += fmt::format("{}{}\n", native ? "  " : "", describeStep(step));
-  }
-  return shown;
 }
 
 } // namespace sot

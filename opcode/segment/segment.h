@@ -1,4 +1,4 @@
-// A segment is a straight stretch of a call: guards, a static program, and exits.
+// A segment is a straight path through part of a call: guards, a static program, and exits.
 #pragma once
 
 #include "opcode/segment/exit.h"
@@ -6,8 +6,8 @@
 
 namespace sot {
 
-class ExternalBackend;
 struct Plan;
+struct Segment;
 
 struct Location {
   PyCodeObject *code = nullptr; ///< Kept alive by whoever holds the location.
@@ -43,7 +43,7 @@ struct Step {
   const Instruction *instruction = nullptr;
   int exitBefore = restart; ///< Taken if the step raises, or gives something unexpected.
   int exitAfter = restart;  ///< Taken instead if an irreversible step gives something unexpected.
-  uint64_t point = 0;       ///< Names the step across recordings; see `Entry::looseResults`.
+  uint64_t point = 0;       ///< Names the step across recordings; see `Feedback`.
   bool guessesSizes = false;
   Location location;
   llvm::SmallVector<uint32_t, 2> written;  ///< The registers of the tensors that it writes.
@@ -64,11 +64,23 @@ struct Reread {
   int from = restart, until = noExit;
 };
 
-struct Segment {
-  Segment();
-  ~Segment();
+/// Runs partitions of a segment's steps by other means. As with regions the steps stay, and run
+/// whenever it cannot give their result.
+class ExternalBackend {
+public:
+  /// Set by the layer that implements one. The segment's pool must keep `driver`.
+  static inline std::unique_ptr<ExternalBackend> (*make)(PyObject *driver) = nullptr;
 
-  const uint64_t serial; ///< Counts the recordings of the process.
+  virtual ~ExternalBackend() = default;
+  /// Runs the partition that begins at `position`, and moves that to its end. False, with nothing
+  /// changed, if the step must run instead; an exception that is then pending is an interruption.
+  virtual bool run(Segment &segment, size_t &position, Registers &registers) = 0;
+};
+
+struct Segment {
+  static inline uint64_t latestSerial = 0;
+
+  const uint64_t serial = ++latestSerial; ///< Counts the recordings of the process.
   ConstantPool pool;
   std::vector<Guard> guards;
   std::vector<Step> steps;
@@ -89,8 +101,8 @@ struct Segment {
   int64_t tensorCalls = 0;
 
   bool planned = false;
-  int64_t plansFrom = 0; ///< The `runs` to wait for, after memory ran short while planning.
-  std::unique_ptr<Plan> plan;
+  int64_t plansFrom = 0;      ///< The `runs` to wait for, after memory ran short while planning.
+  std::shared_ptr<Plan> plan; ///< Its machine code, which is opaque to this layer.
   std::unique_ptr<ExternalBackend> externalBackend; ///< Only under a callable backend.
   int64_t runs = 0, failures = 0, conflicts = 0;
   bool retired = false;
@@ -100,9 +112,20 @@ struct Segment {
   size_t sharedWithNext = 0;
 };
 
+void makeRoom(Registers &registers, const Segment &segment);
+
+enum class StepStatus : uint8_t { Done, Raised, Unexpected };
+/// Calls a step and checks its result. If it raised, the exception is pending.
+StepStatus runStep(const Step &step, Registers &registers);
+
 /// Fills `lastUse`, `releases` and `neededUntil`, and empties the exits that no step takes.
 void computeLifetimes(Segment &segment);
 
+/// The latest exit once that many steps have run.
+inline int exitAt(const Segment &segment, size_t position) {
+  return position < segment.steps.size() ? segment.steps[position].exitBefore
+                                         : static_cast<int>(segment.exits.size()) - 1;
+}
 /// The latest exit that belongs to the step before `position`.
 int exitInside(const Segment &segment, size_t position);
 /// A rough measure of a step's work.
@@ -111,8 +134,5 @@ int64_t elementsTouchedBy(const Step &step, const Segment &segment,
 
 /// The first exit after `after`, up to `last`, that has stores; or `noExit`.
 int firstStoringExit(const Segment &segment, int after, int last);
-
-/// The static program as text.
-std::string describeProgram(const Segment &segment);
 
 } // namespace sot

@@ -91,7 +91,7 @@ Object Simulator::readNativeAttribute(PyObject *descriptor, PyObject *object) {
   if (owner == &PyType_Type && isNamed(descriptor, SOT_NAME("__dict__"))) {
     const Object dict = classDict(asType(object));
     heap().fixDict(dict);
-    return made(own(PyDictProxy_New(dict)));
+    return control.made(own(PyDictProxy_New(dict)));
   }
   if (givesInstanceDict(descriptor, object) && (!isTensor(object) || heap().find(object)))
     return heap().attributes(object);
@@ -102,7 +102,7 @@ Object Simulator::readNativeAttribute(PyObject *descriptor, PyObject *object) {
     if (isScalarType(Py_TYPE(value.get())))
       heap().fix(value);
     else
-      require(heap().isConstant(value), "reading", descriptor);
+      control.require(heap().isConstant(value), "reading", descriptor);
     return value;
   }
   const bool ofLocalException = PyExceptionInstance_Check(object) && !heap().find(object) &&
@@ -110,8 +110,8 @@ Object Simulator::readNativeAttribute(PyObject *descriptor, PyObject *object) {
   const bool pure = !isTensor(object) && (Py_IS_TYPE(descriptor, &PyMemberDescr_Type) ||
                                           hasPureGetters(owner) || ofLocalException);
   if (!pure)
-    breakHere({isTensor(object) ? Category::TensorData : Category::UnknownObject,
-               "reading " + describeObject(descriptor)});
+    control.breakHere({isTensor(object) ? Category::TensorData : Category::UnknownObject,
+                       "reading " + describeObject(descriptor)});
   else if (Object value = heap().descriptor(descriptor, object))
     return value;
   return bindForReal(descriptor, object, Py_TYPE(object));
@@ -142,11 +142,12 @@ Object Simulator::bind(PyObject *attribute, PyObject *object, PyTypeObject *type
   } else if (kind == &PyClassMethod_Type || kind == &PyStaticMethod_Type ||
              kind == &PyInstanceMethod_Type) {
     const Object wrapped = inner(SOT_NAME("__func__"));
-    require(kind != &PyClassMethod_Type || !isDataDescriptor(wrapped), "binding", attribute);
+    control.require(kind != &PyClassMethod_Type || !isDataDescriptor(wrapped), "binding",
+                    attribute);
   } else if (asObject(kind) == SOT_IMPORT("collections", "_tuplegetter")) {
-    if (object) require(heap().adopt(object), "reading a field of", object);
+    if (object) control.require(heap().adopt(object), "reading a field of", object);
   } else {
-    require(
+    control.require(
         PyType_HasFeature(kind, Py_TPFLAGS_METHOD_DESCRIPTOR) || kind == &PyClassMethodDescr_Type ||
             asObject(kind) == SOT_IMPORT("functools", "_lru_cache_wrapper") || findRow(attribute),
         "binding", attribute);
@@ -205,7 +206,7 @@ Object Simulator::getThroughSlot(void *slot, PyObject *object, PyObject *name, T
   if (slot == address(PyModule_Type.tp_getattro)) {
     if (Object value = getGeneric(object, name, {})) {
       if (!isLazyImport(value)) return value;
-      breakHere({Category::UnknownCall, "importing " + text(name)});
+      control.breakHere({Category::UnknownCall, "importing " + text(name)});
       return own(PyModule_Type.tp_getattro(object, name));
     }
     const Object fallback = heap().ownAttribute(object, SOT_NAME("__getattr__"));
@@ -224,7 +225,7 @@ Object Simulator::getThroughSlot(void *slot, PyObject *object, PyObject *name, T
     return value && PyInstanceMethod_Check(value.get()) ? value
                                                         : getFromClass(asType(object), name, tail);
   }
-  require(false, "reading an attribute of", object);
+  control.require(false, "reading an attribute of", object);
   return own(reinterpret_cast<getattrofunc>(slot)(object, name));
 }
 
@@ -252,7 +253,7 @@ Object Simulator::lookUp(PyObject *object, PyObject *name, Tail tail) {
   const Object getter = special(object, SOT_NAME("__getattribute__"));
   PyTypeObject *type = Py_TYPE(object);
   if (!standsFor(getter, type, address(type->tp_getattro))) {
-    require(false, "reading an attribute of", object);
+    control.require(false, "reading an attribute of", object);
     return own(PyObject_GetAttr(object, name));
   }
   const Object fallback = isPythonClass(type) ? special(object, SOT_NAME("__getattr__")) : Object();
@@ -287,7 +288,7 @@ void Simulator::writeNativeAttribute(PyObject *descriptor, PyObject *object, PyO
   const bool isLocal =
       !heap().outside(object) && (PyFunction_Check(object) || PyExceptionInstance_Check(object));
   if (!isLocal || isNamed(descriptor, SOT_NAME("__class__")))
-    breakHere({Category::UnknownObject, "setting " + describeObject(descriptor)});
+    control.breakHere({Category::UnknownObject, "setting " + describeObject(descriptor)});
   check(Py_TYPE(descriptor)->tp_descr_set(descriptor, object, value));
 }
 
@@ -313,7 +314,8 @@ void Simulator::setGeneric(PyObject *object, PyObject *name, PyObject *value, Ta
       return storeDictItem(dict, name, nullptr);
     }
   }
-  breakHere({Category::UnknownObject, "setting ." + text(name) + " of " + describeObject(object)});
+  control.breakHere(
+      {Category::UnknownObject, "setting ." + text(name) + " of " + describeObject(object)});
   check(PyObject_GenericSetAttr(object, name, value));
 }
 
@@ -327,7 +329,7 @@ void Simulator::setAttribute(PyObject *object, PyObject *name, PyObject *value, 
     if (isKnown && !wrappedSlot(setter))
       return void(
           callMethod(setter, object, {value ? ObjectList{name, value} : ObjectList{name}}, tail));
-    breakHere(
+    control.breakHere(
         {Category::UnknownObject, "setting ." + text(name) + " of " + describeObject(object)});
   }
   check(PyObject_SetAttr(object, name, value));

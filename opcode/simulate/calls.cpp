@@ -4,16 +4,13 @@
 #include "opcode/cpython/activity.h"
 #include "opcode/cpython/fault.h"
 #include "opcode/cpython/native_thread.h"
+#include "opcode/cpython/settings.h"
 #include "opcode/cpython/skip.h"
 #include "opcode/record/kinds.h"
-#include "opcode/record/tensor_call.h"
-#include "opcode/replay/translated.h"
-#include "opcode/report/reporter.h"
 #include "opcode/segment/warnings.h"
 #include "opcode/simulate/rules/rules.h"
 #include "opcode/simulate/stack.h"
 
-#include <llvm/ADT/Hashing.h>
 #include <llvm/Support/SaveAndRestore.h>
 
 namespace sot {
@@ -30,17 +27,6 @@ bool bindsAsMethod(PyObject *attribute) {
   return PyType_HasFeature(Py_TYPE(attribute), Py_TPFLAGS_METHOD_DESCRIPTOR);
 }
 
-Location locate(Activation &activation, const Activation *first, ConstantPool &pool) {
-  PyCodeObject *code = activation.frame.code();
-  pool.keep(asObject(code));
-  const int line = activation.instruction().line;
-  const Instruction *handler = activation.handler();
-  if (&activation == first) return {code, line, nullptr, handler};
-  if (!activation.calledFrom)
-    activation.calledFrom = pool.store(locate(*activation.caller, first, pool));
-  return {code, line, activation.calledFrom, handler ? handler : activation.calledFrom->handler};
-}
-
 /// What a bound method calls, or else the callable itself.
 PyObject *unbound(PyObject *callable) {
   if (PyMethod_Check(callable)) return PyMethod_GET_FUNCTION(callable);
@@ -48,41 +34,45 @@ PyObject *unbound(PyObject *callable) {
   return descriptor ? descriptor : callable;
 }
 
-PyObject *targetReader() {
-  auto read = [](PyObject *, PyObject *wrapper) {
-    PyObject *target = inlinableTarget(wrapper);
-    return Py_NewRef(target ? target : Py_None);
-  };
-  static PyMethodDef definition{"original", read, METH_O, nullptr};
-  static PyObject *const function = own(PyCFunction_New(&definition, nullptr)).release();
-  return function;
+} // namespace
+
+PyObject *Simulator::onFrame(Frame frame, bool throwing) noexcept {
+  if (recording() && frame.generator() && recorder().generators.contains(frame.generator())) {
+    if (NativeThread::enter().stackRoom() == StackRoom::Ample)
+      return host.runInlined(frame, true, throwing);
+    // Without the hook, the generators beneath it take no more stack than they do in CPython.
+    recorder().trace.abortReason = {Category::Limit, stackLimit};
+  } else if (recording() && !frame.generator() && frame.function() == awaitedFunction) {
+    awaitedFunction = nullptr;
+    const bool opaque = stack.top->opaque || stack.top->tail.continuation == Continuation::Opaque;
+    return host.runInlined(frame, opaque, throwing);
+  } else if (recording() && stack.top->inNativeCall && !isIdentityHash(frame.function())) {
+    recorder().trace.abortReason = {Category::UnknownCall,
+                                    "C code calls " + describeObject(frame.function())};
+  }
+  Unobserved unobserved;
+  return frame.evaluate(throwing);
 }
 
 /// Calls a framework outside any program. Null if that raises.
-PyObject *callFramework(PyObject *callable, Arguments arguments, const Activation *caller,
-                        bool recording) {
-  Reporter *reporting = reporter();
-  if (!reporting) return tryCall(callable, arguments);
-  const Interlude running(reporting, {Part::Framework, siteOfCall(unbound(callable), recording),
-                                      reporting->pathOf(caller)});
-  return tryCall(callable, arguments);
+PyObject *Simulator::callFramework(PyObject *callable, Arguments arguments) {
+  return settings.reporting ? host.timeFrameworkCall(unbound(callable), callable, arguments)
+                            : tryCall(callable, arguments);
 }
-
-} // namespace
 
 Object Simulator::callUnknown(PyObject *callable, Arguments arguments) {
   if (recording()) {
     // Such as `x.item()`, `float(x)` and `math.sqrt(x)`.
     const bool readsTensor = !arguments.values.empty() && isTensor(arguments[0]) &&
                              (bindsAsMethod(callable) || findRule(callable));
-    breakHere({readsTensor ? Category::TensorData : Category::UnknownCall,
-               "calling " + describeObject(callable)});
+    control.breakHere({readsTensor ? Category::TensorData : Category::UnknownCall,
+                       "calling " + describeObject(callable)});
   }
   return callObject(callable, arguments);
 }
 
 Object Simulator::callNative(PyObject *callable, Arguments arguments) {
-  llvm::SaveAndRestore native(inNativeCall, true);
+  llvm::SaveAndRestore native(stack.top->inNativeCall, true);
   return callObject(callable, arguments);
 }
 
@@ -100,9 +90,10 @@ Object Simulator::callMethod(PyObject *method, PyObject *self, Arguments argumen
 Object Simulator::call(PyObject *callable, Arguments arguments, Tail tail) {
   // An object can be its own `__call__`, which CPython answers with a RecursionError.
   llvm::SaveAndRestore nested(callDepth, callDepth + 1);
-  if (callDepth > deepestCalls) breakHere({Category::Limit, "callables are nested over 500 deep"});
-  if (!recording() && reporter() && findRow(unbound(callable), arguments.values))
-    return own(callFramework(callable, arguments, top, false));
+  if (callDepth > deepestCalls)
+    control.breakHere({Category::Limit, "callables are nested over 500 deep"});
+  if (!recording() && settings.reporting && findRow(unbound(callable), arguments.values))
+    return own(callFramework(callable, arguments));
   if (!recording()) return callObject(callable, arguments);
   if (const Rule *rule = findRule(callable)) return rule->apply({*this, callable, arguments, tail});
   if (const OpSpec *row = findRow(callable, arguments.values))
@@ -121,21 +112,14 @@ Object Simulator::callOther(PyObject *callable, Arguments arguments, Tail tail) 
   } else if (PyInstanceMethod_Check(callable)) {
     heap().fix(PyInstanceMethod_GET_FUNCTION(callable));
     return call(PyInstanceMethod_GET_FUNCTION(callable), arguments, tail);
-  } else if (PyObject *target = inlinableTarget(callable)) {
-    if (translationOf(callable)->options.family != 0) {
-      heap().fix(callable);
-      heap().fix(target);
-      return call(target, arguments, tail);
-    }
-    // A function's wrapper may be a new one at each call, so only what it wraps is guarded.
-    if (const Object known = record->readState(targetReader(), {callable}, target))
-      return call(known, arguments, tail);
+  } else if (Object value = wrapperRules.callThrough({*this, callable, arguments, tail})) {
+    return value;
   } else if (const Object method = special(callable, SOT_NAME("__call__"))) {
     if (!wrappedSlot(method) || findRule(method))
       return callMethod(method, callable, arguments, tail);
     // pybind11's metaclass, for one, calls `type.__call__` and then checks the result.
     if (PyType_Check(callable) && roleOf(asType(callable)) == TypeRole::Value)
-      return fold(callable, arguments, Use::Compare);
+      return fold(callable, arguments, Look::Compare);
   }
   return callUnknown(callable, arguments);
 }
@@ -146,11 +130,13 @@ void Simulator::readDefaults(PyObject *function, Arguments arguments) {
   if (static_cast<int>(arguments.positionalCount()) < code->co_argcount) {
     const Object defaults =
         heap().descriptor(functionField(SOT_NAME("__defaults__")), function, false);
-    if (defaults != Py_None) require(heap().adopt(defaults), "using the defaults of", function);
+    if (defaults != Py_None)
+      control.require(heap().adopt(defaults), "using the defaults of", function);
   }
   if (code->co_kwonlyargcount > 0) {
     const Object defaults = heap().descriptor(functionField(SOT_NAME("__kwdefaults__")), function);
-    if (defaults != Py_None) require(heap().adopt(defaults), "using the defaults of", function);
+    if (defaults != Py_None)
+      control.require(heap().adopt(defaults), "using the defaults of", function);
   }
 }
 
@@ -158,15 +144,15 @@ Object Simulator::callFunction(PyObject *function, Arguments arguments, Tail tai
   auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(function));
   heap().enterFunction(function);
   if (isSkipped(code))
-    breakHere({Category::Skipped, describeObject(function) + " is marked with sot.skip"});
+    control.breakHere({Category::Skipped, describeObject(function) + " is marked with sot.skip"});
   else if (isOpaqueLibrary(function))
-    breakHere({Category::UnknownCall, "calling " + describeObject(function)});
+    control.breakHere({Category::UnknownCall, "calling " + describeObject(function)});
   else if (code->co_flags & (CO_COROUTINE | CO_ASYNC_GENERATOR | CO_ITERABLE_COROUTINE))
-    breakHere({Category::UnsupportedCode, describeObject(function) + " is a coroutine"});
-  else if (top->depth >= deepestInlining)
-    breakHere({Category::Limit, "calls are nested over 100 deep"});
+    control.breakHere({Category::UnsupportedCode, describeObject(function) + " is a coroutine"});
+  else if (stack.top->depth >= deepestInlining)
+    control.breakHere({Category::Limit, "calls are nested over 100 deep"});
   else if (NativeThread::enter().stackRoom() != StackRoom::Ample)
-    breakHere({Category::Limit, stackLimit});
+    control.breakHere({Category::Limit, stackLimit});
   if (recording()) readDefaults(function, arguments);
   if (!recording()) return callObject(function, arguments);
 
@@ -176,8 +162,8 @@ Object Simulator::callFunction(PyObject *function, Arguments arguments, Tail tai
                           isIterable(arguments[0]);
     Object iterator = iterates ? iterate(arguments[0]) : Object();
     Unobserved unobserved;
-    Object generator =
-        made(iterates ? own(callWithPlaceholders(function)) : callObject(function, arguments));
+    Object generator = control.made(iterates ? own(callWithPlaceholders(function))
+                                             : callObject(function, arguments));
     if (iterates) {
       Frame frame = Frame::ofGenerator(generator);
       frame.exchangeSlot(0, share(arguments[0]));
@@ -185,15 +171,15 @@ Object Simulator::callFunction(PyObject *function, Arguments arguments, Tail tai
       frame.push(std::move(iterator));
       frame.push({});
     }
-    if (recording()) record->generators[generator] = own(PyWeakref_NewRef(generator, nullptr));
+    if (recording()) recorder().generators[generator] = own(PyWeakref_NewRef(generator, nullptr));
     return generator;
   }
-  llvm::SaveAndRestore waiting(top->tail, isRecordedWhole(function) ? Tail{} : tail);
+  llvm::SaveAndRestore waiting(stack.top->tail, isRecordedWhole(function) ? Tail{} : tail);
   llvm::SaveAndRestore awaited(awaitedFunction, function);
   return callObject(function, arguments);
 }
 
-Object Simulator::fold(PyObject *callable, Arguments arguments, Use use) {
+Object Simulator::fold(PyObject *callable, Arguments arguments, Look use) {
   if (!recording()) return callObject(callable, arguments);
   // Boxes stay what they are at the top, and in a flat tuple such as that of `"%d" % (n,)`.
   ObjectList boxes;
@@ -216,74 +202,58 @@ Object Simulator::fold(PyObject *callable, Arguments arguments, Use use) {
     pinAll();
     throw;
   }
-  if (Object boxed = boxes.empty() ? Object() : record->hostCall(callable, arguments, value))
+  if (Object boxed = boxes.empty() ? Object() : recorder().hostCall(callable, arguments, value))
     return boxed;
   pinAll();
-  return isAtom(value) ? value : made(std::move(value));
+  return isAtom(value) ? value : control.made(std::move(value));
 }
 
 Object Simulator::callRow(const OpSpec &row, PyObject *callable, Arguments arguments) {
   if (!recording()) return callObject(callable, arguments);
-  heap().settleWrites();
-  // Other threads may run from here on, and must find what the program has stored.
-  if (row.kind <= CallKind::State && !heap().uncommitted().empty()) trySnapshot();
-  handleSignals();
-  if (!recording()) return own(callFramework(callable, arguments, top, false));
-  TensorCall tensorCall(*record, row, callable, arguments);
-  if (std::optional<Reason> refusal = tensorCall.prepare()) breakHere(*refusal);
-  // A write that fails halfway is not run again, so its exception needs the frames as they are now.
-  const bool writes = recording() && tensorCall.writesLiveIn();
-  if (writes && isClean())
-    snapshot();
-  else if (writes)
-    breakHere({Category::EscapingObject, "a tensor is written while C code waits for the result"});
-  else if (recording() && tensorCall.draws() && !heap().uncommitted().empty())
-    breakQuietly();
-  else if (recording() && tensorCall.isStep() && record->trace.wantsExit())
-    trySnapshot();
-  if (!recording()) return own(callFramework(callable, arguments, top, false));
+  control.publishStoresBefore(row);
+  if (!recording()) return own(callFramework(callable, arguments));
+  TensorCall tensorCall(recorder(), row, callable, arguments);
+  if (std::optional<Reason> refusal = tensorCall.prepare()) control.breakHere(*refusal);
+  if (recording()) control.placeExitBefore(tensorCall);
+  if (!recording()) return own(callFramework(callable, arguments));
 
   Object value;
   FrameCanary canary;
-  TensorCall::Site site{llvm::hash_combine(point, progress - top->progressAtStart), {}, top};
+  TensorCall::Site site = control.siteOfCall();
   {
     Unobserved unobserved;
     // NumPy's warnings are about the data, so they say nothing of the next call.
     std::optional<WarningWatch> watch;
-    if (!row.framework->errorVariable) watch.emplace(top->frame, top->instruction());
+    if (!row.framework->errorVariable) watch.emplace(stack.top->frame, stack.top->instruction());
     canary.place();
-    value = Object::steal(tensorCall.isStep() ? callFramework(callable, arguments, top, true)
+    value = Object::steal(tensorCall.isStep() ? callFramework(callable, arguments)
                                               : tryCall(callable, arguments));
     site.warns = watch && watch->hasWarned();
   }
   if (!value) {
-    if (isInterruption()) abandon(std::nullopt);
+    if (isInterruption()) control.abandon();
     if (recording() && !tensorCall.alwaysRaises())
-      breakHere({Category::Exception, describeObject(callable) + " raised an exception"});
+      control.breakHere({Category::Exception, describeObject(callable) + " raised an exception"});
     throw PythonError{};
   }
   // Only a step is repeated by every replay, from its own line.
   if (site.warns && !tensorCall.isStep()) {
-    breakQuietly();
+    control.breakQuietly();
     return value;
   }
   // The check is left out where it is expensive; the end of the recording has one too.
   if (canary.isDisturbed() && heap().tracked().size() < fewTracked) heap().noteForeignCode();
-  if (tensorCall.isStep()) site.location = locate(*top, first, record->trace.pool());
+  if (tensorCall.isStep()) site.location = control.locate();
   Object followed = tensorCall.commit(value, site);
-  if (followed && tensorCall.isStep()) {
-    advance();
-    instructionsAtTensorCall = instructionCount;
-    endsAfterStep |= record->trace.entry->contestedSteps.contains(site.point >> 1);
-  }
+  if (followed && tensorCall.isStep()) control.noteStep(site);
   if (followed) return followed;
   // The call is not among the steps, so an exit before it still holds, unless it has written.
   if (tensorCall.hasWritten()) advance();
   if (tensorCall.metSharedScalar)
-    breakQuietly();
+    control.breakQuietly();
   else
-    breakHere({Category::TensorData,
-               "the result of " + describeObject(callable) + " cannot be followed"});
+    control.breakHere({Category::TensorData,
+                       "the result of " + describeObject(callable) + " cannot be followed"});
   return value;
 }
 
@@ -296,9 +266,9 @@ void Simulator::requireNoResult(PyObject *ofInitialiser) {
 
 Object Simulator::construct(PyTypeObject *type, Arguments arguments, Tail tail) {
   PyObject *self = asObject(type);
-  if (roleOf(type) == TypeRole::Value) return fold(self, arguments, Use::Compare);
+  if (roleOf(type) == TypeRole::Value) return fold(self, arguments, Look::Compare);
   if (!canInstantiate(*this, type)) {
-    breakHere({Category::UnknownCall, "creating a " + describeObject(self)});
+    control.breakHere({Category::UnknownCall, "creating a " + describeObject(self)});
     return callWithSelf(SOT_IMPORT("builtins", "type.__call__"), self, arguments, {});
   }
   const Object allocate = heap().classAttribute(type, SOT_NAME("__new__"));

@@ -14,7 +14,7 @@ PyObject *converterFor(int conversion) {
 
 } // namespace
 
-Simulator::Flow Simulator::executeDisplay(Activation &activation) {
+Flow Simulator::executeDisplay(Activation &activation) {
   const Instruction &instruction = activation.instruction();
   Frame frame = activation.frame;
   int inputs = instruction.arg;
@@ -25,7 +25,7 @@ Simulator::Flow Simulator::executeDisplay(Activation &activation) {
     inputs = instruction.flag ? 2 : 1;
   const ObjectList values = topOf(frame, inputs);
   auto key = [&](PyObject *value) {
-    if (recording()) require(heap().settle(value, Use::Key), "hashing", value);
+    if (recording()) control.require(heap().settle(value, Look::Key), "hashing", value);
     return value;
   };
 
@@ -37,7 +37,7 @@ Simulator::Flow Simulator::executeDisplay(Activation &activation) {
     built = own(PySlice_New(values[0], values[1], inputs == 3 ? values[2] : nullptr));
     break;
   case Op::BuildSet:
-    built = made(own(PySet_New(nullptr)));
+    built = control.made(own(PySet_New(nullptr)));
     for (PyObject *value : values) check(PySet_Add(built, key(value)));
     break;
   case Op::BuildMap:
@@ -54,7 +54,7 @@ Simulator::Flow Simulator::executeDisplay(Activation &activation) {
     built = fold(SOT_IMPORT("builtins", "str.join"), {{SOT_NAME(""), makeTuple(values)}});
     break;
   case Op::ListToTuple:
-    if (recording()) require(heap().adopt(values[0]), "unpacking", values[0]);
+    if (recording()) control.require(heap().adopt(values[0]), "unpacking", values[0]);
     built = own(PyList_AsTuple(values[0]));
     break;
   case Op::Convert: built = toText(converterFor(instruction.arg), values[0]); break;
@@ -70,7 +70,7 @@ Simulator::Flow Simulator::executeDisplay(Activation &activation) {
 
 /// A break can leave a display half built, so its container may be outside: the methods' rules
 /// apply.
-Simulator::Flow Simulator::executeUpdate(Activation &activation) {
+Flow Simulator::executeUpdate(Activation &activation) {
   const Instruction &instruction = activation.instruction();
   Frame frame = activation.frame;
   const int inputs = instruction.op == Op::MapAdd ? 2 : 1;
@@ -83,21 +83,22 @@ Simulator::Flow Simulator::executeUpdate(Activation &activation) {
   case Op::MapAdd: method = SOT_NAME("__setitem__"); break;
   case Op::SetUpdate: method = SOT_NAME("update"); break;
   case Op::ListExtend:
-    if (!isIterable(values[0])) return deoptimize();
+    if (!isIterable(values[0])) return control.deoptimize();
     method = SOT_NAME("extend");
     break;
   default:
-    if (!PyDict_Check(values[0]) && !special(values[0], SOT_NAME("keys"))) return deoptimize();
+    if (!PyDict_Check(values[0]) && !special(values[0], SOT_NAME("keys")))
+      return control.deoptimize();
     items = dictOf(values[0]);
     values[0] = items;
     method = SOT_NAME("update");
-    if (recording()) require(heap().adopt(target), "updating", target);
+    if (recording()) control.require(heap().adopt(target), "updating", target);
     if (instruction.op == Op::DictMerge && llvm::any_of(itemsOf(keysOf(items)), [&](PyObject *key) {
           return dictItem(target, key);
         })) {
       if (items != frame.peek(1)) advance();
       replace(frame, 1, std::move(items));
-      return deoptimize();
+      return control.deoptimize();
     }
   }
   callMethod(_PyType_Lookup(Py_TYPE(target), method), target, {values});
@@ -105,10 +106,10 @@ Simulator::Flow Simulator::executeUpdate(Activation &activation) {
   return Flow::Next;
 }
 
-Simulator::Flow Simulator::executeUnpack(Activation &activation) {
+Flow Simulator::executeUnpack(Activation &activation) {
   const Instruction &instruction = activation.instruction();
   Frame frame = activation.frame;
-  if (!isIterable(frame.peek(1))) return deoptimize();
+  if (!isIterable(frame.peek(1))) return control.deoptimize();
   const bool starred = instruction.op == Op::UnpackStarred;
   const Py_ssize_t before = starred ? instruction.arg & 0xFF : instruction.arg;
   const Py_ssize_t after = starred ? instruction.arg >> 8 : 0;
@@ -121,7 +122,7 @@ Simulator::Flow Simulator::executeUnpack(Activation &activation) {
       advance();
       replace(frame, 1, own(PyObject_GetIter(items)));
     }
-    return deoptimize();
+    return control.deoptimize();
   }
   frame.drop(1);
   const Objects all = itemsOf(items);
@@ -136,7 +137,7 @@ void Simulator::makeFunction(Activation &activation) {
   if (recording()) heap().fixDict(frame.globals());
   Object function = own(PyFunction_New(frame.pop(), frame.globals()));
   completeFunction(function, activation.instruction().arg, [&] { return frame.pop(); });
-  frame.push(made(std::move(function)));
+  frame.push(control.made(std::move(function)));
 }
 
 } // namespace sot

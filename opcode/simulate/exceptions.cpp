@@ -21,7 +21,7 @@ bool isCatchable(PyObject *classes) {
 
 } // namespace
 
-Simulator::Flow Simulator::executeException(Activation &activation) {
+Flow Simulator::executeException(Activation &activation) {
   const Instruction &instruction = activation.instruction();
   Frame frame = activation.frame;
   PyObject *value = frame.peek(1);
@@ -30,7 +30,7 @@ Simulator::Flow Simulator::executeException(Activation &activation) {
   case Op::BeforeWith: {
     const Object enter = special(value, SOT_NAME("__enter__")),
                  leave = special(value, SOT_NAME("__exit__"));
-    if (!enter || !leave) return deoptimize();
+    if (!enter || !leave) return control.deoptimize();
     Object bound = bind(leave, value, Py_TYPE(value));
     Object entered = callMethod(enter, value, {}, {Continuation::Entered, 1, bound});
     replace(frame, 1, std::move(bound));
@@ -38,7 +38,7 @@ Simulator::Flow Simulator::executeException(Activation &activation) {
     return Flow::Next;
   }
   case Op::WithExcept: {
-    if (fromOutside) breakQuietly();
+    if (fromOutside) control.breakQuietly();
     const Object traceback = Object::steal(PyException_GetTraceback(value));
     ObjectList values = topOf(frame, instruction.arg + 3);
     values.truncate(instruction.arg);
@@ -48,26 +48,27 @@ Simulator::Flow Simulator::executeException(Activation &activation) {
     return Flow::Next;
   }
   case Op::PushException: {
-    if (fromOutside) breakQuietly();
-    if (recording()) ++record->handlerDepth;
+    if (fromOutside) control.breakQuietly();
+    if (recording()) ++recorder().handlerDepth;
     Object exception = frame.pop();
     frame.push(exchangeHandledException(exception));
     frame.push(std::move(exception));
     return Flow::Next;
   }
   case Op::PopException:
-    if (recording() && record->handlerDepth == 0) breakQuietly();
-    if (recording()) --record->handlerDepth;
+    if (recording() && recorder().handlerDepth == 0) control.breakQuietly();
+    if (recording()) --recorder().handlerDepth;
     exchangeHandledException(frame.pop());
     return Flow::Next;
   case Op::MatchException:
-    if (!isCatchable(value)) return deoptimize();
+    if (!isCatchable(value)) return control.deoptimize();
     replace(frame, 1, boolean(PyErr_GivenExceptionMatches(frame.peek(2), value) != 0));
     return Flow::Next;
   case Op::LeaveGenerator:
-    return PyErr_GivenExceptionMatches(value, PyExc_StopIteration) ? deoptimize() : Flow::Next;
+    return PyErr_GivenExceptionMatches(value, PyExc_StopIteration) ? control.deoptimize()
+                                                                   : Flow::Next;
   case Op::EndDelegation:
-    if (fromOutside) breakQuietly();
+    if (fromOutside) control.breakQuietly();
     if (PyErr_GivenExceptionMatches(value, PyExc_StopIteration)) {
       Object returned = share(reinterpret_cast<PyStopIterationObject *>(value)->value);
       replace(frame, iteratorSlots + 2, none());
@@ -77,28 +78,29 @@ Simulator::Flow Simulator::executeException(Activation &activation) {
     }
     [[fallthrough]];
   default:
-    if (fromOutside) breakQuietly();
+    if (fromOutside) control.breakQuietly();
     if (instruction.arg) frame.restorePosition(frame.peek(instruction.arg + 1));
     restoreException(frame.pop());
     return Flow::Reraise;
   }
 }
 
-Simulator::Flow Simulator::executeRaise(Activation &activation) {
+Flow Simulator::executeRaise(Activation &activation) {
   const int inputs = activation.instruction().arg;
   Frame frame = activation.frame;
   if (inputs == 0) {
-    if (recording() && record->handlerDepth == 0) breakQuietly();
+    if (recording() && recorder().handlerDepth == 0) control.breakQuietly();
     Object handled = Object::steal(PyErr_GetHandledException());
-    if (!handled) return deoptimize();
+    if (!handled) return control.deoptimize();
     restoreException(std::move(handled));
     return Flow::Reraise;
   }
 
   PyObject *raised = frame.peek(inputs), *cause = inputs == 2 ? frame.peek(1) : nullptr;
   if (!isException(raised) || (cause && cause != Py_None && !isException(cause)))
-    return deoptimize();
-  if (recording() && PyExceptionInstance_Check(raised) && heap().find(raised)) breakQuietly();
+    return control.deoptimize();
+  if (recording() && PyExceptionInstance_Check(raised) && heap().find(raised))
+    control.breakQuietly();
   auto instantiate = [&](PyObject *exception) {
     if (!PyExceptionClass_Check(exception)) return share(exception);
     Object instance = call(exception);

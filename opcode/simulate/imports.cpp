@@ -14,7 +14,7 @@ Object Simulator::importedModule(Frame frame, PyObject *name, PyObject *names, P
     known.fixDict(scope);
   const Object importer = known.item(frame.builtins(), SOT_NAME("__import__"));
   if (!importer || !PyCFunction_Check(importer.get()) || !known.isConstant(level) ||
-      !known.settle(names, Use::Text))
+      !known.settle(names, Look::Text))
     return {};
 
   std::string path = text(name);
@@ -41,21 +41,21 @@ Object Simulator::importedModule(Frame frame, PyObject *name, PyObject *names, P
   return complete ? module : Object();
 }
 
-Simulator::Flow Simulator::executeImport(Activation &activation) {
+Flow Simulator::executeImport(Activation &activation) {
   PyObject *name = activation.instruction().object;
   Frame frame = activation.frame;
   if (activation.instruction().op == Op::ImportFrom) {
     Object value = findAttribute(frame.peek(1), name);
-    if (!value) return deoptimize();
+    if (!value) return control.deoptimize();
     frame.push(std::move(value));
     return Flow::Next;
   }
   if (!PyDict_CheckExact(frame.builtins()) || !dictItem(frame.builtins(), SOT_NAME("__import__")))
-    return deoptimize();
+    return control.deoptimize();
   Object module =
       recording() ? importedModule(frame, name, frame.peek(1), frame.peek(2)) : Object();
   if (!module) {
-    breakHere({Category::UnknownCall, "importing " + text(name)});
+    control.breakHere({Category::UnknownCall, "importing " + text(name)});
     module = callObject(dictItem(frame.builtins(), SOT_NAME("__import__")),
                         {{name, frame.globals(), Py_None, frame.peek(1), frame.peek(2)}});
   }

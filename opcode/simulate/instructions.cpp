@@ -2,12 +2,12 @@
 #include "opcode/simulate/simulator.h"
 
 #include "opcode/record/kinds.h"
-#include "opcode/replay/psdb.h"
+#include "opcode/simulate/rules/rules.h"
 #include "opcode/simulate/stack.h"
 
 namespace sot {
 
-Simulator::Flow Simulator::execute(Activation &activation) {
+Flow Simulator::execute(Activation &activation) {
   const Instruction &instruction = activation.instruction();
   Frame frame = activation.frame;
   auto finish = [&](int inputs, Object value) {
@@ -56,7 +56,7 @@ Simulator::Flow Simulator::execute(Activation &activation) {
   case Op::LoadSpecial: {
     PyObject *owner = frame.peek(1);
     Object method = special(owner, instruction.object);
-    if (!method) return deoptimize();
+    if (!method) return control.deoptimize();
     method = bind(method, owner, Py_TYPE(owner));
     frame.drop(1);
     pushCallable(frame, std::move(method));
@@ -132,9 +132,9 @@ Simulator::Flow Simulator::execute(Activation &activation) {
   case Op::Call: return executeCall(activation);
   case Op::CallUnpacked: return executeUnpackedCall(activation);
   case Op::Return:
-    result = instruction.object ? share(instruction.object) : frame.pop();
+    stack.result = instruction.object ? share(instruction.object) : frame.pop();
     return Flow::Return;
-  case Op::Yield: result = frame.pop(); return Flow::Yield;
+  case Op::Yield: stack.result = frame.pop(); return Flow::Yield;
 
   case Op::BeforeWith:
   case Op::WithExcept:
@@ -148,7 +148,7 @@ Simulator::Flow Simulator::execute(Activation &activation) {
 
   case Op::Unsupported: break;
   }
-  return fallBack(
+  return control.fallBack(
       {Category::UnsupportedCode, "the opcode " + text(instruction.object) + " runs in CPython"});
 }
 
@@ -161,12 +161,12 @@ static bool countsReferences(PyObject *callable) {
          unbindNative(callable).first;
 }
 
-Simulator::Flow Simulator::executeCall(Activation &activation) {
+Flow Simulator::executeCall(Activation &activation) {
   const Instruction &instruction = activation.instruction();
   const int inputs = instruction.arg + 2;
   if (Frame frame = activation.frame; nullIsAboveCallable && countsReferences(frame.peek(inputs))) {
     // It must find the stack as CPython would have made it, with no bound method.
-    if (recording()) breakHere({Category::TensorData, "calling ndarray.resize"});
+    if (recording()) control.breakHere({Category::TensorData, "calling ndarray.resize"});
     const auto [descriptor, self] = unbindNative(frame.peek(inputs));
     frame.exchangeSlot(frame.slotCount() - inputs + 1, share(self));
     frame.exchangeSlot(frame.slotCount() - inputs, share(descriptor));
@@ -176,7 +176,7 @@ Simulator::Flow Simulator::executeCall(Activation &activation) {
   llvm::erase(values, nullptr);
   if (asksForFallback(values.front())) {
     if (recording()) heap().fix(values.front());
-    return fallBack({Category::Requested, "psdb.fallback is called"});
+    return control.fallBack({Category::Requested, "psdb.fallback is called"});
   }
   Object value = call(values.front(), {Objects(values).drop_front(), instruction.object},
                       {Continuation::Result, inputs});
@@ -184,17 +184,18 @@ Simulator::Flow Simulator::executeCall(Activation &activation) {
   return Flow::Next;
 }
 
-Simulator::Flow Simulator::executeUnpackedCall(Activation &activation) {
+Flow Simulator::executeUnpackedCall(Activation &activation) {
   Frame frame = activation.frame;
   const int above = activation.instruction().flag ? 1 : 0, inputs = above + 3;
   PyObject *keywords = above ? frame.peek(1) : nullptr, *positional = frame.peek(above + 1);
   PyObject *callable = frame.peek(above + (nullIsAboveCallable ? 3 : 2));
-  if (!isIterable(positional) || (keywords && !PyDict_CheckExact(keywords))) return deoptimize();
-  if (keywords && recording()) require(heap().adopt(keywords), "unpacking", keywords);
+  if (!isIterable(positional) || (keywords && !PyDict_CheckExact(keywords)))
+    return control.deoptimize();
+  if (keywords && recording()) control.require(heap().adopt(keywords), "unpacking", keywords);
   const Object names = keywords && PyDict_GET_SIZE(keywords) > 0 ? keysOf(keywords) : Object();
   if (names &&
       !llvm::all_of(itemsOf(names), [](PyObject *name) { return PyUnicode_CheckExact(name); }))
-    return deoptimize();
+    return control.deoptimize();
 
   const Object values = drain(positional);
   if (names)
@@ -204,21 +205,22 @@ Simulator::Flow Simulator::executeUnpackedCall(Activation &activation) {
   return Flow::Next;
 }
 
-Simulator::Flow Simulator::executeIteration(Activation &activation) {
+Flow Simulator::executeIteration(Activation &activation) {
   const Instruction &instruction = activation.instruction();
   Frame frame = activation.frame;
   if (instruction.op == Op::GetIter) {
-    if (instruction.flag && PyCoro_CheckExact(frame.peek(1))) return deoptimize();
+    if (instruction.flag && PyCoro_CheckExact(frame.peek(1))) return control.deoptimize();
     replace(frame, 1, iterate(frame.peek(1)));
     return Flow::Next;
   }
   const int inputs = iteratorSlots + (instruction.op == Op::Send ? 1 : 0);
   PyObject *iterator = frame.peek(inputs), *value = nullptr;
   // CPython began this loop, and walks a sequence by index.
-  if (iteratorSlots == 2 && frame.peek(inputs - 1)) return deoptimize();
+  if (iteratorSlots == 2 && frame.peek(inputs - 1)) return control.deoptimize();
   if (instruction.op == Op::ForIter) {
     // The loop began before the segment, so the break that this comes from has been reported.
-    if (recording() && heap().find(iterator) && !isPythonClass(Py_TYPE(iterator))) breakQuietly();
+    if (recording() && heap().find(iterator) && !isPythonClass(Py_TYPE(iterator)))
+      control.breakQuietly();
     Object item = next(iterator);
     if (!item) {
       frame.drop(inputs);
@@ -229,7 +231,8 @@ Simulator::Flow Simulator::executeIteration(Activation &activation) {
   }
 
   if (recording())
-    require(!heap().find(iterator) && !isPythonClass(Py_TYPE(iterator)), "yielding from", iterator);
+    control.require(!heap().find(iterator) && !isPythonClass(Py_TYPE(iterator)), "yielding from",
+                    iterator);
   advance();
   const PySendResult status = PyIter_Send(iterator, frame.peek(1), &value);
   replace(frame, status == PYGEN_RETURN ? inputs : 1, own(value));

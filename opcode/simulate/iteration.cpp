@@ -22,12 +22,12 @@ bool hasPythonMethod(Simulator &simulator, PyObject *object, PyObject *name) {
 /// The rows of a short NumPy array as a list; null if they must be taken one by one.
 Object Simulator::rowsOf(PyObject *array, bool atOnce) {
   constexpr int64_t mostRows = 256;
-  const std::optional<KnownTensor> known = record->tensors.use(array);
+  const std::optional<KnownTensor> known = recorder().tensors.use(array);
   // The elements of a vector are copies, which a write during the loop would outdate.
   if (!known || known->layout->sizes.size() < (atOnce ? 1 : 2)) return {};
   const graph::Dim count = known->layout->sizes.front().value;
   if (!count.isConstant() || count.constant() > mostRows) return {};
-  record->trace.noteMeasured(known->operand);
+  recorder().trace.noteMeasured(known->operand);
   OwnedList rows;
   for (int64_t row = 0; row < count.constant(); ++row)
     rows.add(operate(Operator::GetItem, {array, integer(row)}));
@@ -42,7 +42,7 @@ Object Simulator::iterate(PyObject *iterable) {
     rejectResult(iterable, SOT_NAME("__iter__"), iterator);
   }
   if (isTensor(iterable))
-    if (Object rows = rowsOf(iterable, false)) return made(own(PyObject_GetIter(rows)));
+    if (Object rows = rowsOf(iterable, false)) return control.made(own(PyObject_GetIter(rows)));
   return iterateNatively(nullptr, iterable);
 }
 
@@ -53,31 +53,32 @@ Object Simulator::iterateNatively(PyObject *method, PyObject *iterable) {
   heap().noteIteration(isDictView(iterable) ? referent(iterable, &PyDict_Type) : iterable);
   const bool isLocal = !heap().find(iterable);
   if (PyRange_Check(iterable) && !isLocal)
-    breakHere({Category::ChangingLoop, "a loop's range changes between calls"});
-  require(isContainer(iterable)
-              ? heap().adopt(iterable)
-              : isLocal && (isAtom(iterable) || isDictView(iterable) || !isIterable(iterable)),
-          "iterating over", iterable);
+    control.breakHere({Category::ChangingLoop, "a loop's range changes between calls"});
+  control.require(isContainer(iterable) ? heap().adopt(iterable)
+                                        : isLocal && (isAtom(iterable) || isDictView(iterable) ||
+                                                      !isIterable(iterable)),
+                  "iterating over", iterable);
   // The order of a new set follows from its members' addresses.
   if (recording() && isLocal && PyAnySet_Check(iterable)) heap().fixHash(iterable);
-  Object iterator = made(method ? callObject(method, {iterable}) : own(PyObject_GetIter(iterable)));
+  Object iterator =
+      control.made(method ? callObject(method, {iterable}) : own(PyObject_GetIter(iterable)));
   if (recording() && (PyDict_Check(iterable) || isDictView(iterable))) {
-    record->origins[iterator].viewMethod = viewMethodOf(iterable);
-    record->origins[iterator].dictSize =
+    recorder().origins[iterator].viewMethod = viewMethodOf(iterable);
+    recorder().origins[iterator].dictSize =
         containerLength(PyDict_Check(iterable) ? iterable : referent(iterable, &PyDict_Type));
   }
   return iterator;
 }
 
 Object Simulator::next(PyObject *iterator) {
-  tick();
+  control.tick();
   try {
     if (recording() && hasPythonMethod(*this, iterator, SOT_NAME("__next__")))
       return callMethod(special(iterator, SOT_NAME("__next__")), iterator);
-    if (recording()) require(!heap().find(iterator), "advancing", iterator);
+    if (recording()) control.require(!heap().find(iterator), "advancing", iterator);
     if (recording()) heap().noteAdvance();
     advance();
-    llvm::SaveAndRestore native(inNativeCall, true);
+    llvm::SaveAndRestore native(stack.top->inNativeCall, true);
     PyObject *item = Py_TYPE(iterator)->tp_iternext(iterator);
     return item || PyErr_Occurred() ? own(item) : Object();
   } catch (const PythonError &) {
@@ -94,11 +95,11 @@ Object Simulator::drain(PyObject *iterable, Py_ssize_t limit) {
   const bool repeatable = (isContainer(iterable) || isDictView(iterable) || isAtom(iterable)) &&
                           !hasPythonMethod(*this, iterable, SOT_NAME("__iter__"));
   const Object iterator = iterate(iterable);
-  const uint64_t before = progress;
+  const uint64_t before = stack.progress;
   Object items = own(PyList_New(0));
   while (Py_SIZE(items.get()) < limit) {
     const Object item = next(iterator);
-    if (repeatable) progress = before;
+    if (repeatable) stack.progress = before;
     if (!item) break;
     check(PyList_Append(items, item));
   }
@@ -109,14 +110,14 @@ Object Simulator::dictOf(PyObject *mapping) {
   // CPython reads the entries of a dict directly unless its class has an `__iter__` of its own.
   if (PyDict_Check(mapping) && special(mapping, SOT_NAME("__iter__")) ==
                                    _PyType_Lookup(&PyDict_Type, SOT_NAME("__iter__"))) {
-    if (recording()) require(heap().adopt(mapping), "reading all of", mapping);
+    if (recording()) control.require(heap().adopt(mapping), "reading all of", mapping);
     return share(mapping);
   }
   Object dict = own(PyDict_New());
   const Object keys = drain(call(getAttribute(mapping, SOT_NAME("keys"))));
   for (PyObject *key : itemsOf(keys)) {
     const Object value = operate(Operator::GetItem, {mapping, key});
-    if (recording()) require(heap().settle(key, Use::Key), "hashing", key);
+    if (recording()) control.require(heap().settle(key, Look::Key), "hashing", key);
     storeDictItem(dict, key, value);
   }
   return dict;

@@ -41,7 +41,7 @@ Object Simulator::operate(Operator op, Objects operands, Tail tail) {
   if (Object value = scalars().apply(op, operands)) return value;
   if (llvm::all_of(operands, isScalar))
     return fold(info.function, {operands},
-                op == Operator::Equal || op == Operator::NotEqual ? Use::Compare : Use::Text);
+                op == Operator::Equal || op == Operator::NotEqual ? Look::Compare : Look::Text);
 
   // Methods that a framework defines in Python belong to its rows.
   auto isUsers = [&](PyObject *object, PyObject *name) {
@@ -86,17 +86,17 @@ Object Simulator::operateNatively(Operator op, PyObject *left, PyObject *right) 
     modelled = heap().adopt(left) && heap().adopt(right);
   } else if (plain == Operator::Multiply && isSequence(left) != isSequence(right)) {
     modelled = heap().adopt(isSequence(left) ? left : right) &&
-               heap().settle(isSequence(left) ? right : left, Use::Text);
+               heap().settle(isSequence(left) ? right : left, Look::Text);
   } else if (isSetLike(left) && isSetLike(right)) {
-    modelled = heap().settle(left, Use::Key) && heap().settle(right, Use::Key);
+    modelled = heap().settle(left, Look::Key) && heap().settle(right, Look::Key);
   } else if (!isContainer(left)) {
-    return fold(function, {{left, right}}, plain == Operator::Or ? Use::Compare : Use::Text);
+    return fold(function, {{left, right}}, plain == Operator::Or ? Look::Compare : Look::Text);
   }
   if (!modelled) return callUnknown(function, {{left, right}});
   if (isInPlace(op) && !PyTuple_Check(left) && !PyFrozenSet_Check(left) && isContainer(left))
-    require(heap().markChanged(left), "changing", left);
+    control.require(heap().markChanged(left), "changing", left);
   Object value = callNative(function, {{left, right}});
-  return isSetLike(left) && value != left ? made(std::move(value)) : value;
+  return isSetLike(left) && value != left ? control.made(std::move(value)) : value;
 }
 
 Object Simulator::compareNatively(Operator op, PyObject *left, PyObject *right) {
@@ -115,7 +115,7 @@ Object Simulator::compareNatively(Operator op, PyObject *left, PyObject *right) 
        (isScalar(left) && isPlainContainer(right))) &&
       roleOf(Py_TYPE(left)) != TypeRole::Value && roleOf(Py_TYPE(right)) != TypeRole::Value)
     return boolean(op == Operator::NotEqual);
-  return fold(infoOf(op).function, {{left, right}}, Use::Compare);
+  return fold(infoOf(op).function, {{left, right}}, Look::Compare);
 }
 
 /// The protocol of binary operators, when one of the methods is written in Python.
@@ -172,21 +172,21 @@ Object Simulator::subscript(Operator op, Objects operands, Tail tail) {
     return callMethod(method, container, {operands.drop_front()}, tail);
   // Such as `list[Tensor]` in a cast. After a break it would be a new object at each call.
   if (op == Operator::GetItem && PyType_Check(container) && !isPythonClass(asType(container)))
-    return fold(infoOf(op).function, {operands}, Use::Key);
+    return fold(infoOf(op).function, {operands}, Look::Key);
   return callUnknown(infoOf(op).function, {operands});
 }
 
 Object Simulator::length(PyObject *value) {
   if (recording() && isTensor(value)) {
-    const std::optional<KnownTensor> known = record->tensors.use(value);
-    if (known) record->trace.noteMeasured(known->operand);
+    const std::optional<KnownTensor> known = recorder().tensors.use(value);
+    if (known) recorder().trace.noteMeasured(known->operand);
     if (known && !known->layout->sizes.empty())
       return scalars().boxSize(known->layout->sizes.front().value);
   } else if (const Object method = recording() ? special(value, SOT_NAME("__len__")) : Object()) {
     Object size = callMethod(method, value);
     const std::optional<graph::Dim> known = scalars().sizeOf(size);
-    if (PyLong_CheckExact(size.get()) && known && !record->trace.less(*known, 0)) return size;
-    require(false, "taking the length of", value);
+    if (PyLong_CheckExact(size.get()) && known && !recorder().trace.less(*known, 0)) return size;
+    control.require(false, "taking the length of", value);
     size = own(PyNumber_Index(size));
     if (check(PyObject_RichCompareBool(size, Py_False, Py_LT))) {
       PyErr_SetString(PyExc_ValueError, "__len__() should return >= 0");
@@ -194,18 +194,18 @@ Object Simulator::length(PyObject *value) {
     }
     return integer(check(PyNumber_AsSsize_t(size, PyExc_OverflowError)));
   }
-  if (isTensor(value)) require(false, "taking the length of", value);
+  if (isTensor(value)) control.require(false, "taking the length of", value);
   return integer(check(PyObject_Length(value)));
 }
 
 bool Simulator::truth(PyObject *value) {
   if (value == Py_True || value == Py_False || value == Py_None) return value == Py_True;
-  require(value != Py_NotImplemented, "testing", value);
+  control.require(value != Py_NotImplemented, "testing", value);
   if (recording() && isTensor(value)) {
-    breakHere({Category::TensorData, "a branch depends on a tensor's value"});
+    control.breakHere({Category::TensorData, "a branch depends on a tensor's value"});
   } else if (recording() && scalars().find(value)) {
     if (std::optional<graph::Dim> size = scalars().sizeOf(value))
-      return !record->trace.equal(*size, 0);
+      return !recorder().trace.equal(*size, 0);
     return fold(SOT_IMPORT("_operator", "truth"), {value}) == Py_True;
   } else if (recording() && !heap().isConstant(value)) {
     if (const Object method = special(value, SOT_NAME("__bool__")); method && isPython(method)) {
@@ -213,9 +213,9 @@ bool Simulator::truth(PyObject *value) {
       if (PyBool_Check(answer.get())) return answer == Py_True;
       rejectResult(value, SOT_NAME("__bool__"), answer);
     } else if (method) {
-      require(heap().settle(value, Use::Text) ||
-                  (PyLong_Check(value) && heap().settle(value, Use::Key)),
-              "testing", value);
+      control.require(heap().settle(value, Look::Text) ||
+                          (PyLong_Check(value) && heap().settle(value, Look::Key)),
+                      "testing", value);
     } else {
       return !special(value, SOT_NAME("__len__")) || truth(length(value));
     }
@@ -253,7 +253,7 @@ bool Simulator::contains(PyObject *container, PyObject *item) {
       if (matches(candidate, item)) return true;
     return false;
   }
-  require(false, "searching", container);
+  control.require(false, "searching", container);
   return check(PySequence_Contains(container, item)) != 0;
 }
 

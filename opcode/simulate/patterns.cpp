@@ -31,24 +31,24 @@ bool hasDuplicates(Objects items) {
 
 bool Simulator::isInstance(PyObject *object, PyObject *classes) {
   if (typeOf(object) == classes) return true;
-  if (recording()) require(isShallow(heap(), classes), "testing against", classes);
+  if (recording()) control.require(isShallow(heap(), classes), "testing against", classes);
   if (!recording()) return check(PyObject_IsInstance(object, classes)) != 0;
   if (Object alternatives = alternativesOf(classes))
     return llvm::any_of(itemsOf(alternatives),
                         [&](PyObject *type) { return isInstance(object, type); });
   const Object test = special(classes, SOT_NAME("__instancecheck__"));
-  require(test, "testing against", classes);
+  control.require(test, "testing against", classes);
   return test ? truth(callMethod(test, classes, {object})) : isInstance(object, classes);
 }
 
 bool Simulator::isSubclass(PyObject *type, PyObject *classes) {
-  if (recording()) require(isShallow(heap(), classes), "testing against", classes);
+  if (recording()) control.require(isShallow(heap(), classes), "testing against", classes);
   if (!recording()) return check(PyObject_IsSubclass(type, classes)) != 0;
   if (Object alternatives = alternativesOf(classes))
     return llvm::any_of(itemsOf(alternatives),
                         [&](PyObject *base) { return isSubclass(type, base); });
   const Object test = special(classes, SOT_NAME("__subclasscheck__"));
-  require(test, "testing against", classes);
+  control.require(test, "testing against", classes);
   return test ? truth(callMethod(test, classes, {type})) : isSubclass(type, classes);
 }
 
@@ -81,7 +81,7 @@ Object Simulator::matchClass(PyObject *subject, PyObject *type, int positional, 
 
 /// As `matchClass`, for the values of a mapping.
 Object Simulator::matchKeys(PyObject *subject, PyObject *keys) {
-  if (recording()) require(heap().settle(keys, Use::Key), "matching", keys);
+  if (recording()) control.require(heap().settle(keys, Look::Key), "matching", keys);
   if (hasDuplicates(itemsOf(keys))) return {};
   const Object missing = callObject(asObject(&PyBaseObject_Type));
   OwnedList values;
@@ -93,7 +93,7 @@ Object Simulator::matchKeys(PyObject *subject, PyObject *keys) {
   return makeTuple(values);
 }
 
-Simulator::Flow Simulator::executeMatch(Activation &activation) {
+Flow Simulator::executeMatch(Activation &activation) {
   const Instruction &instruction = activation.instruction();
   Frame frame = activation.frame;
   if (instruction.op == Op::MatchFlag) {
@@ -105,14 +105,14 @@ Simulator::Flow Simulator::executeMatch(Activation &activation) {
   const bool isClass = instruction.op == Op::MatchClass;
   Object values = isClass ? matchClass(frame.peek(3), frame.peek(2), instruction.arg, frame.peek(1))
                           : matchKeys(frame.peek(2), frame.peek(1));
-  if (!values) return deoptimize();
+  if (!values) return control.deoptimize();
   replace(frame, isClass ? 3 : 0, std::move(values));
   return Flow::Next;
 }
 
 void Simulator::guardAbstractClasses() {
   PyObject *token = SOT_IMPORT("abc", "get_cache_token");
-  if (Object value = record->readState(token, {}, callObject(token))) scalars().pin(value);
+  if (Object value = recorder().readState(token, {}, callObject(token))) scalars().pin(value);
 }
 
 } // namespace sot

@@ -5,15 +5,6 @@
 
 namespace sot {
 
-/// The first frame's locals are guarded only when they are used.
-PyObject *Simulator::local(Activation &activation, int slot) {
-  if (&activation == first && activation.untouched[slot]) {
-    activation.untouched.reset(slot);
-    activation.frame.exchangeSlot(slot, heap().readSlot(slot, activation.frame.slot(slot)));
-  }
-  return activation.frame.slot(slot);
-}
-
 Object Simulator::cellContents(PyObject *cell) {
   return recording() ? heap().cell(cell) : share(PyCell_GET(cell));
 }
@@ -33,27 +24,23 @@ Object Simulator::global(Frame frame, PyObject *name) {
 }
 
 std::pair<Object, Object> Simulator::implicitSuper() {
-  if (top->code.classCell < 0 || top->frame.code()->co_argcount == 0) return {};
-  PyObject *self = local(*top, 0);
+  if (stack.top->code.classCell < 0 || stack.top->frame.code()->co_argcount == 0) return {};
+  PyObject *self = control.readVariable(*stack.top, 0);
   if (!self) return {};
-  return {cellContents(local(*top, top->code.classCell)),
-          top->code.firstIsCell && PyCell_Check(self) ? cellContents(self) : share(self)};
+  return {cellContents(control.readVariable(*stack.top, stack.top->code.classCell)),
+          stack.top->code.firstIsCell && PyCell_Check(self) ? cellContents(self) : share(self)};
 }
 
-Simulator::Flow Simulator::executeVariable(Activation &activation) {
+Flow Simulator::executeVariable(Activation &activation) {
   const Instruction &instruction = activation.instruction();
   Frame frame = activation.frame;
   const int slot = instruction.arg;
   auto setLocal = [&](int index, Object value) {
-    if (&activation == first) {
-      loseSlot(index, frame.slot(index));
-      activation.untouched.reset(index);
-    }
-    frame.exchangeSlot(index, std::move(value));
+    control.writeVariable(activation, index, std::move(value));
     return Flow::Next;
   };
   auto setCell = [&](PyObject *value) {
-    PyObject *cell = local(activation, slot);
+    PyObject *cell = control.readVariable(activation, slot);
     if (recording())
       heap().setCell(cell, value);
     else
@@ -62,7 +49,7 @@ Simulator::Flow Simulator::executeVariable(Activation &activation) {
   };
   // Where a variable is unbound, CPython raises its own error.
   auto load = [&](Object value) {
-    if (!value) return deoptimize();
+    if (!value) return control.deoptimize();
     if (instruction.flag)
       pushCallable(frame, std::move(value));
     else
@@ -71,11 +58,14 @@ Simulator::Flow Simulator::executeVariable(Activation &activation) {
   };
 
   switch (instruction.op) {
-  case Op::LoadLocal: return load(share(local(activation, slot)));
+  case Op::LoadLocal: return load(share(control.readVariable(activation, slot)));
   case Op::StoreLocal: return setLocal(slot, frame.pop());
-  case Op::DeleteLocal: return local(activation, slot) ? setLocal(slot, {}) : deoptimize();
-  case Op::TakeLocal: frame.push(share(local(activation, slot))); return setLocal(slot, {});
-  case Op::MakeCell: return setLocal(slot, own(PyCell_New(local(activation, slot))));
+  case Op::DeleteLocal:
+    return control.readVariable(activation, slot) ? setLocal(slot, {}) : control.deoptimize();
+  case Op::TakeLocal:
+    frame.push(share(control.readVariable(activation, slot)));
+    return setLocal(slot, {});
+  case Op::MakeCell: return setLocal(slot, own(PyCell_New(control.readVariable(activation, slot))));
   case Op::CopyFreeVars: {
     const Object closure = closureOf(frame.function());
     const int firstFree = activation.code.localCount - activation.code.freeCount;
@@ -83,27 +73,28 @@ Simulator::Flow Simulator::executeVariable(Activation &activation) {
       setLocal(firstFree + static_cast<int>(index), share(cell));
     return Flow::Next;
   }
-  case Op::LoadCell: return load(cellContents(local(activation, slot)));
+  case Op::LoadCell: return load(cellContents(control.readVariable(activation, slot)));
   case Op::StoreCell: return setCell(frame.pop());
   case Op::DeleteCell:
-    return cellContents(local(activation, slot)) ? setCell(nullptr) : deoptimize();
+    return cellContents(control.readVariable(activation, slot)) ? setCell(nullptr)
+                                                                : control.deoptimize();
   default: break;
   }
 
   if (!PyDict_CheckExact(frame.globals()) || !PyDict_CheckExact(frame.builtins()))
-    return fallBack({Category::UnsupportedCode, "the globals are not a plain dict"});
+    return control.fallBack({Category::UnsupportedCode, "the globals are not a plain dict"});
   if (instruction.op == Op::LoadGlobal) {
     Object value = global(frame, instruction.object);
-    return value && isLazyImport(value) ? deoptimize() : load(std::move(value));
+    return value && isLazyImport(value) ? control.deoptimize() : load(std::move(value));
   }
   if (instruction.op == Op::LoadBuildClass) {
-    breakHere({Category::UnsupportedCode, "a class is defined"});
+    control.breakHere({Category::UnsupportedCode, "a class is defined"});
     return load(share(dictItem(frame.builtins(), SOT_NAME("__build_class__"))));
   }
   if (recording()) heap().fixDict(frame.globals());
   if (instruction.op == Op::DeleteGlobal) {
-    breakHere({Category::UnsupportedCode, "a global is deleted"});
-    if (!dictItem(frame.globals(), instruction.object)) return deoptimize();
+    control.breakHere({Category::UnsupportedCode, "a global is deleted"});
+    if (!dictItem(frame.globals(), instruction.object)) return control.deoptimize();
     storeDictItem(frame.globals(), instruction.object, nullptr);
   } else if (recording()) {
     heap().setItem(frame.globals(), instruction.object, frame.pop());

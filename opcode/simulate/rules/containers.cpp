@@ -42,7 +42,7 @@ Object sequenceContains(const Call &call) {
 Object notFound(const Call &call) {
   const Object empty = PyList_Check(call[0]) ? makeList({}) : makeTuple({});
   if (call.simulator.recording())
-    call.simulator.require(call.heap().settle(call[1], Use::Text), "searching for", call[1]);
+    call.control().require(call.heap().settle(call[1], Look::Text), "searching for", call[1]);
   return callObject(call.callable, {{empty, call[1]}});
 }
 
@@ -73,7 +73,8 @@ Object removeItem(const Call &call) {
 /// Makes a key safe, and says whether a guard could name it.
 bool settleKey(const Call &call, PyObject *dict, PyObject *key) {
   Heap &heap = call.heap();
-  if (!heap.settle(key, Use::Key) || (heap.localIds.contains(key) && heap.find(dict))) return false;
+  if (!heap.settle(key, Look::Key) || (heap.localIds.contains(key) && heap.find(dict)))
+    return false;
   return heap.find(key) || heap.isConstant(key) || heap.adopt(dict);
 }
 
@@ -143,7 +144,7 @@ Object throughProxy(const Call &call) {
 
 Object viewContains(const Call &call) {
   PyObject *dict = referent(call[0], &PyDict_Type);
-  if (call.heap().find(call[0]) || !call.heap().settle(call[1], Use::Key)) return call.unknown();
+  if (call.heap().find(call[0]) || !call.heap().settle(call[1], Look::Key)) return call.unknown();
   return boolean(call.heap().item(dict, call[1]));
 }
 

@@ -2,7 +2,7 @@
 #include "opcode/simulate/rules/rules.h"
 
 #include "opcode/record/kinds.h"
-#include "opcode/simulate/rules/callbacks.h"
+#include "opcode/simulate/rules/trampolines.h"
 #include "opcode/simulate/stack.h"
 
 namespace sot {
@@ -43,7 +43,7 @@ Object resume(const Call &call) {
 Object range(const Call &call) {
   for (PyObject *bound : call.arguments.values)
     if (call.simulator.scalars().find(bound))
-      call.simulator.breakHere({Category::ChangingLoop, "a loop's range changes between calls"});
+      call.control().breakHere({Category::ChangingLoop, "a loop's range changes between calls"});
   return call.simulator.fold(call.callable, call.arguments);
 }
 
@@ -163,9 +163,9 @@ Object sortList(const Call &call, PyObject *list) {
     for (Py_ssize_t index = 0; index < Py_SIZE(keys.get()); ++index)
       check(PyList_SetItem(keys, index, simulator.call(key, {itemsOf(keys)[index]}).release()));
   if (simulator.recording())
-    simulator.require(call.heap().settle(keys, Use::Compare) &&
-                          (!reverse || call.heap().settle(reverse, Use::Text)),
-                      "sorting", list);
+    simulator.control.require(call.heap().settle(keys, Look::Compare) &&
+                                  (!reverse || call.heap().settle(reverse, Look::Text)),
+                              "sorting", list);
   if (simulator.recording()) call.heap().markChanged(list);
   const Object nextKey =
       callObject(SOT_IMPORT("functools", "partial"),
@@ -199,9 +199,9 @@ Object chain(const Call &call) {
       PyType_Check(call.callable) ? makeTuple(call.arguments.values) : share(call[0]);
   const Object iterators = applyRoles({call.simulator,
                                        asObject(&PyMap_Type),
-                                       {{wrapCallback(Callback::Iterate, nullptr), iterables}}},
+                                       {{makeTrampoline(Callback::Iterate, nullptr), iterables}}},
                                       "vI");
-  return call.simulator.made(
+  return call.control().made(
       callObject(SOT_IMPORT("itertools", "chain.from_iterable"), {iterators.get()}));
 }
 

@@ -73,7 +73,7 @@ Object identity(const Call &call) {
   if (call.heap().outside(call[0]))
     call.heap().fixAddress(call[0]);
   else
-    call.heap().localIds[address] = call.simulator.made(address);
+    call.heap().localIds[address] = call.control().made(address);
   call.heap().noteIdOfValue(call[0]);
   return address;
 }
@@ -99,7 +99,7 @@ Object reduce(const Call &call) {
 
 Object hash(const Call &call) {
   Heap &heap = call.heap();
-  if (!heap.settle(call[0], Use::Key) || !(heap.find(call[0]) || heap.isConstant(call[0])))
+  if (!heap.settle(call[0], Look::Key) || !(heap.find(call[0]) || heap.isConstant(call[0])))
     return call.unknown();
   heap.fixHash(call[0]);
   return call.native();
@@ -172,7 +172,7 @@ Object allocate(const Call &call) {
   if (!PyType_Check(call[0]) || !canInstantiate(call.simulator, asType(call[0])))
     return call.unknown();
   const bool isTuple = PyType_IsSubtype(asType(call[0]), &PyTuple_Type);
-  return call.simulator.made(isTuple ? applyRoles(call, "vi") : call.native());
+  return call.control().made(isTuple ? applyRoles(call, "vi") : call.native());
 }
 
 Object initialiseLocal(const Call &call) {
@@ -189,7 +189,7 @@ Object initialiseNamespace(const Call &call) {
 Object makePartial(const Call &call) {
   // A partial of a partial copies what is in it.
   if (PyObject_TypeCheck(call[0], asType(call.callable))) return call.unknown();
-  return call.simulator.made(call.native());
+  return call.control().made(call.native());
 }
 
 Object callPartial(const Call &call) {

@@ -12,7 +12,7 @@
 
 #include "opcode/record/kinds.h"
 #include "opcode/segment/finalisers.h"
-#include "opcode/simulate/rules/callbacks.h"
+#include "opcode/simulate/rules/trampolines.h"
 #include "opcode/simulate/stack.h"
 
 namespace sot {
@@ -26,8 +26,8 @@ Object pairsOf(Simulator &simulator, PyObject *iterable) {
     if (!isIterable(itemsOf(pairs)[index])) continue;
     Object pair = simulator.drain(itemsOf(pairs)[index]);
     if (Py_SIZE(pair.get()) > 0 && simulator.recording())
-      simulator.require(simulator.heap().settle(itemsOf(pair)[0], Use::Key), "hashing",
-                        itemsOf(pair)[0]);
+      simulator.control.require(simulator.heap().settle(itemsOf(pair)[0], Look::Key), "hashing",
+                                itemsOf(pair)[0]);
     check(PyList_SetItem(pairs, index, pair.release()));
   }
   return pairs;
@@ -37,8 +37,8 @@ Object pairsOf(Simulator &simulator, PyObject *iterable) {
 Object convertByRole(Simulator &simulator, char role, PyObject *value) {
   if (!simulator.recording()) return share(value);
   switch (role) {
-  case 'f': return value == Py_None ? none() : wrapCallback(Callback::Call, value);
-  case 'p': return wrapCallback(Callback::Predicate, value);
+  case 'f': return value == Py_None ? none() : makeTrampoline(Callback::Call, value);
+  case 'p': return makeTrampoline(Callback::Predicate, value);
   case 'm':
     if (PyDict_Check(value) || simulator.special(value, SOT_NAME("keys")))
       return simulator.dictOf(value);
@@ -61,12 +61,12 @@ bool announce(Heap &heap, char role, PyObject *value, PyObject *receiver) {
     [[fallthrough]];
   case 'w': return isDictView(value) ? !heap.find(value) : heap.adopt(value);
   case 'i': return !isContainer(value) || heap.adopt(value);
-  case 'n': return heap.settle(value, Use::Text);
-  case 'k': return heap.settle(value, Use::Key);
+  case 'n': return heap.settle(value, Look::Text);
+  case 'k': return heap.settle(value, Look::Key);
   case 'K':
-    return PyDict_CheckExact(value) ? heap.adopt(value) && heap.settle(keysOf(value), Use::Key)
-                                    : heap.settle(value, Use::Key);
-  case 'c': return heap.settle(value, Use::Compare) && heap.settle(receiver, Use::Compare);
+    return PyDict_CheckExact(value) ? heap.adopt(value) && heap.settle(keysOf(value), Look::Key)
+                                    : heap.settle(value, Look::Key);
+  case 'c': return heap.settle(value, Look::Compare) && heap.settle(receiver, Look::Compare);
   case 'I': return !PyIter_Check(value) || (!heap.find(value) && !isPythonClass(Py_TYPE(value)));
   default: return true;
   }
@@ -103,16 +103,16 @@ Object applyRoles(const Call &call, llvm::StringRef roles) {
   // Only the real call runs several finalisers in the right order.
   if (simulator.recording() && roles.starts_with("w") && mayDropSeveral(call) &&
       holdsSeveralFragile(call.heap().find(values[0])))
-    simulator.breakQuietly();
+    simulator.control.breakQuietly();
   if (simulator.recording() && roles.starts_with("w")) {
-    simulator.require(call.heap().markChanged(values[0]), "changing", values[0]);
+    simulator.control.require(call.heap().markChanged(values[0]), "changing", values[0]);
     simulator.advance();
   }
   Object result = simulator.callNative(call.callable, {values, call.arguments.names});
   const bool isNew = PyIter_Check(result)
                          ? PyType_Check(call.callable)
                          : PyAnySet_Check(result.get()) && Py_REFCNT(result.get()) == 1;
-  return isNew ? simulator.made(result) : result;
+  return isNew ? simulator.control.made(result) : result;
 }
 
 } // namespace sot

@@ -1,8 +1,6 @@
 #include "opcode/simulate/rules/rules.h"
 
 #include "opcode/record/kinds.h"
-#include "opcode/replay/psdb.h"
-#include "opcode/replay/translated.h"
 
 #include <llvm/ADT/StringExtras.h>
 
@@ -69,7 +67,7 @@ const Rule *findRule(PyObject *callable) {
     Unobserved unobserved;
     auto *built = new RuleTable;
     for (auto add : {addScalarRules, addObjectRules, addContainerRules, addIterationRules,
-                     addStateRules, addPsdbRules, addBindingRules})
+                     addStateRules, addPsdbRules, wrapperRules.add})
       add(*built);
     table = built;
   }

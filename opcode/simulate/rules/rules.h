@@ -14,6 +14,7 @@ struct Call {
 
   PyObject *operator[](size_t index) const { return arguments[index]; }
   size_t size() const { return arguments.values.size(); }
+  RecordingControl &control() const { return simulator.control; }
   Heap &heap() const { return simulator.heap(); }
   Object unknown() const { return simulator.callUnknown(callable, arguments); }
   Object native() const { return simulator.callNative(callable, arguments); }
@@ -54,6 +55,18 @@ void addObjectRules(RuleTable &table);
 void addContainerRules(RuleTable &table);
 void addIterationRules(RuleTable &table);
 void addStateRules(RuleTable &table);
+void addPsdbRules(RuleTable &table);
+
+/// What the layer that defines the wrappers of `symbolic_translate` teaches about them.
+struct WrapperRules {
+  void (*add)(RuleTable &table) = nullptr;
+  /// Calls what the callable wraps. Null if it is no wrapper that a recording may look through.
+  Object (*callThrough)(const Call &call) = nullptr;
+};
+inline constinit WrapperRules wrapperRules;
+
+/// Whether this is `psdb.fallback`, whose call deoptimises the frame.
+bool asksForFallback(PyObject *callable);
 
 Object applyRoles(const Call &call, llvm::StringRef roles);
 

@@ -11,7 +11,7 @@ namespace {
 Object fold(const Call &call) { return call.simulator.fold(call.callable, call.arguments); }
 
 Object foldComparison(const Call &call) {
-  return call.simulator.fold(call.callable, call.arguments, Use::Compare);
+  return call.simulator.fold(call.callable, call.arguments, Look::Compare);
 }
 
 /// For functions that take an iterable of scalars last.

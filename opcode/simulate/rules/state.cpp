@@ -32,7 +32,7 @@ Object getContext(const Call &call) {
 /// Like any other write, it is put off until an exit, and costs nothing if it is undone before.
 Object setContext(const Call &call) {
   if (isReadByFramework(call[0])) return call.unknown();
-  Object token = call.simulator.made(call.native());
+  Object token = call.control().made(call.native());
   call.heap().contextWrites.push_back({share(call[0]), share(call[1]), token});
   call.simulator.advance();
   return token;
@@ -43,7 +43,7 @@ Object resetContext(const Call &call) {
   auto write = latestWrite(writes, call[0]);
   // Only an earlier break, which has been reported, puts the write in another segment.
   if (write == writes.rend() || write->token != call[1]) {
-    call.simulator.breakQuietly();
+    call.control().breakQuietly();
     return call.native();
   }
   writes.erase(std::next(write).base());
@@ -73,13 +73,13 @@ Object callCached(const Call &call) {
   const Arguments arguments{call.arguments.values.drop_front(), call.arguments.names};
   for (PyObject *argument : arguments.values)
     if (simulator.scalars().find(argument) || isTensor(argument) ||
-        !heap.settle(argument, Use::Key) || !(heap.find(argument) || heap.isConstant(argument)))
+        !heap.settle(argument, Look::Key) || !(heap.find(argument) || heap.isConstant(argument)))
       return call.unknown();
   if (!heap.find(call[0])) return call.unknown();
 
   // The first call of a function fills its caches. One that misses again would do so each time.
   const bool misses = !cachedResult(call[0], arguments);
-  if (misses && simulator.hasMissedHere()) return call.unknown();
+  if (misses && simulator.control.hasMissedHere()) return call.unknown();
   Object value;
   {
     Unobserved unobserved;
@@ -93,7 +93,7 @@ Object callCached(const Call &call) {
                      ? simulator.recorder().readState(look, call.arguments, value)
                      : Object();
   if (!known) {
-    simulator.breakHere({Category::UnknownCall, "calling a cached function"});
+    simulator.control.breakHere({Category::UnknownCall, "calling a cached function"});
     return own(value.release());
   }
   std::vector<Object> &hit = heap.cacheHits.emplace_back();

@@ -1,4 +1,4 @@
-#include "opcode/simulate/rules/callbacks.h"
+#include "opcode/simulate/rules/trampolines.h"
 
 #include "opcode/record/kinds.h"
 #include "opcode/simulate/simulator.h"
@@ -11,8 +11,9 @@ Object perform(Callback kind, PyObject *target, Arguments arguments) {
   auto *simulator = dynamic_cast<Simulator *>(currentListener());
   if (kind == Callback::Iterate && simulator) {
     Object iterator = simulator->iterate(arguments[0]);
-    simulator->require(!simulator->heap().find(iterator) && !isPythonClass(Py_TYPE(iterator.get())),
-                       "chaining", iterator);
+    simulator->control.require(!simulator->heap().find(iterator) &&
+                                   !isPythonClass(Py_TYPE(iterator.get())),
+                               "chaining", iterator);
     return iterator;
   }
   Object value = simulator ? simulator->call(target, arguments) : callObject(target, arguments);
@@ -33,8 +34,7 @@ PyObject *entry(PyObject *target, PyObject *const *values, Py_ssize_t count) {
 }
 
 template <Callback Kind> PyMethodDef definition() {
-  // The name makes a pickled `map` hold the target's own `__call__`.
-  return {"__call__", reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(entry<Kind>)),
+  return {trampolineName, reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(entry<Kind>)),
           METH_FASTCALL, nullptr};
 }
 
@@ -43,18 +43,10 @@ PyMethodDef definitions[] = {definition<Callback::Call>(), definition<Callback::
 
 } // namespace
 
-Object wrapCallback(Callback kind, PyObject *target) {
+Object makeTrampoline(Callback kind, PyObject *target) {
   if (kind == Callback::Iterate) target = SOT_IMPORT("builtins", "iter");
   if (target == Py_None) target = SOT_IMPORT("_operator", "truth");
   return own(PyCFunction_New(&definitions[static_cast<int>(kind)], target));
-}
-
-PyObject *unwrapCallback(PyObject *object) {
-  if (!PyCFunction_Check(object)) return nullptr;
-  auto *function = reinterpret_cast<PyCFunctionObject *>(object);
-  const bool ours =
-      llvm::any_of(definitions, [&](const PyMethodDef &each) { return &each == function->m_ml; });
-  return ours ? function->m_self : nullptr;
 }
 
 } // namespace sot

@@ -1,4 +1,6 @@
-#include "opcode/segment/cache.h"
+#include "opcode/replay/cache.h"
+
+#include "opcode/segment/miss.h"
 
 namespace sot {
 
@@ -52,9 +54,21 @@ void Entry::dropExpired() {
   recordings -= static_cast<int>(expired.size());
 }
 
-bool Entry::markContested(uint64_t step) {
-  constexpr size_t mostCuts = 16;
-  return contestedSteps.size() < mostCuts && contestedSteps.insert(step).second;
+std::string Entry::explainMiss(const EntryState &state) {
+  std::string explanation = "the sizes of an intermediate result changed";
+  size_t furthest = 0;
+  const Use use(*this);
+  for (const Segment *segment = first; segment; segment = segment->next) {
+    if (segment->pool.hasExpired()) continue;
+    const ConstantPool::Pin pin(segment->pool);
+    Registers registers;
+    makeRoom(registers, *segment);
+    const size_t passed = checkGuards(segment->guards, 0, state, registers);
+    if (passed == segment->guards.size() || passed < furthest) continue;
+    furthest = passed;
+    explanation = explainFailure(*segment, segment->guards[passed], state, registers);
+  }
+  return explanation;
 }
 
 Entry &SegmentCache::entry(PyCodeObject *code, int position) {

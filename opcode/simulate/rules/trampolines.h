@@ -1,4 +1,4 @@
-// C code such as `map` calls what it is given behind the simulator's back. These stand-ins lead
+// C code such as `map` calls what it is given behind the simulator's back. Trampolines lead
 // such calls through the simulator while a recording is on, and change nothing otherwise.
 #pragma once
 
@@ -12,8 +12,6 @@ enum class Callback : uint8_t {
   Iterate,   ///< Gives an iterator over the argument; there is no target.
 };
 
-Object wrapCallback(Callback kind, PyObject *target);
-/// What a stand-in stands for; null for any other object.
-PyObject *unwrapCallback(PyObject *object);
+Object makeTrampoline(Callback kind, PyObject *target);
 
 } // namespace sot

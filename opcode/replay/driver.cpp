@@ -1,12 +1,9 @@
-// The life of a frame: following segments, taking their exits, unwinding, and handing back.
-#include "opcode/simulate/simulator.h"
+// The life of a frame: following segments, taking their exits, unwinding, and deoptimising.
+#include "opcode/replay/driver.h"
 
 #include "opcode/cpython/fault.h"
-#include "opcode/cpython/native_thread.h"
 #include "opcode/cpython/skip.h"
-#include "opcode/record/kinds.h"
-#include "opcode/replay/psdb.h"
-#include "opcode/report/reporter.h"
+#include "opcode/replay/observer.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -64,9 +61,30 @@ bool isRunDirectly(Op op) {
   }
 }
 
+/// Moves to the handler of the pending exception. False if the frame has none.
+bool unwind(Activation &activation) {
+  const Handler handler = activation.instruction().handler;
+  Frame frame = activation.frame;
+  Object exception = takeException();
+  frame.drop(frame.slotCount() - activation.code.localCount - handler.depth);
+  if (handler.target < 0) {
+    restoreException(std::move(exception));
+    return false;
+  }
+  if (handler.pushesPosition) frame.push(frame.position());
+  frame.push(std::move(exception));
+  activation.index = handler.target;
+  return true;
+}
+
+const Instruction *innermostHandler(const Activation *activation) {
+  while (activation && !activation->handler()) activation = activation->caller;
+  return activation ? activation->handler() : nullptr;
+}
+
 } // namespace
 
-PyObject *Simulator::start(PyObject *callable, Arguments arguments, Replay *outcome) {
+PyObject *Driver::start(PyObject *callable, Arguments arguments, Replay *outcome) {
   replayed = outcome;
   argumentsOutliveCall = true;
   bool entered = false;
@@ -74,7 +92,7 @@ PyObject *Simulator::start(PyObject *callable, Arguments arguments, Replay *outc
     entered = true;
     if ((replayed && replayed->segment) ||
         (!frame.generator() && !makesGenerator(frame.code()) && !isSkipped(frame.code())))
-      return enter(frame, false, throwing, nullptr, 0);
+      return enter(frame, false, throwing);
     servedFromCache = false;
     ++translation.counts.fallbacks;
     const Reason reason =
@@ -82,12 +100,12 @@ PyObject *Simulator::start(PyObject *callable, Arguments arguments, Replay *outc
             ? Reason{Category::Skipped, "it is marked with sot.skip"}
             : Reason{Category::UnsupportedCode, "generators and coroutines run in Python"};
     try {
-      const Event event{
-          Event::Fallback, reason, {{share(frame.code()), frame.code()->co_firstlineno}}};
+      Event event{Event::Fallback, reason};
+      event.enter(frame.code());
       translation.note(event, frame.code());
-      if (Reporter *reporting = reporter()) reporting->runsUntranslated(frame.function());
-      if (isError(event, translation)) {
-        restoreException(errorOf(event));
+      if (Profiler *timing = profiler()) timing->runsUntranslated(frame.function());
+      if (translation.forbids(event)) {
+        restoreException(event.toError());
         throw PythonError{};
       }
     } catch (const PythonError &) {
@@ -108,72 +126,53 @@ PyObject *Simulator::start(PyObject *callable, Arguments arguments, Replay *outc
   return value.release();
 }
 
-PyObject *Simulator::run(Frame frame) noexcept {
-  PyObject *value = enter(frame, false, false, nullptr, 0);
+PyObject *Driver::run(Frame frame) noexcept {
+  PyObject *value = enter(frame, false, false);
   translation.counts.cacheHits += servedFromCache;
   return value;
 }
 
-PyObject *Simulator::onFrame(Frame frame, bool throwing) noexcept {
-  if (recording() && frame.generator() && record->generators.contains(frame.generator())) {
-    if (NativeThread::enter().stackRoom() == StackRoom::Ample)
-      return enter(frame, true, throwing, nullptr, 0);
-    record->trace.abortReason = {Category::Limit, stackLimit};
-    // Without the hook, the generators beneath it take no more stack than they do in CPython.
-    Unobserved unobserved;
-    return frame.evaluate(throwing);
-  }
-  if (recording() && !frame.generator() && frame.function() == awaitedFunction) {
-    awaitedFunction = nullptr;
-    return enter(frame, top->opaque || top->tail.continuation == Continuation::Opaque, throwing,
-                 nullptr, 0);
-  }
-  if (recording() && inNativeCall && !isIdentityHash(frame.function()))
-    record->trace.abortReason = {Category::UnknownCall,
-                                 "C code calls " + describeObject(frame.function())};
-  Unobserved unobserved;
-  return frame.evaluate(throwing);
+PyObject *Driver::runInlined(Frame frame, bool opaque, bool throwing) noexcept {
+  return enter(frame, opaque, throwing);
 }
 
-PyObject *Simulator::enter(Frame frame, bool opaque, bool throwing, DeoptState *deopt,
-                           size_t level) noexcept {
+PyObject *Driver::enter(Frame frame, bool opaque, bool throwing, DeoptState *deopt,
+                        size_t level) noexcept {
   std::optional<Activation> activation;
   try {
-    activation.emplace(frame, top);
+    activation.emplace(frame, stack.top);
   } catch (...) {
     if (!throwing) PyErr_Clear();
     reportFault("a code object could not be decoded");
-    abandon(std::nullopt);
+    control.abandon();
     return frame.evaluate(throwing);
   }
-  advance();
+  stack.advance();
   activation->opaque = opaque;
   activation->index =
       throwing ? frame.throwIndex(activation->code) : frame.nextIndex(activation->code);
-  if (recording()) deepest = std::max(deepest, activation->depth - first->depth);
+  control.noteEntry(*activation);
 
   Flow flow = Flow::Reraise;
   {
-    llvm::SaveAndRestore onTop(top, &*activation);
-    llvm::SaveAndRestore native(inNativeCall, false);
+    llvm::SaveAndRestore onTop(stack.top, &*activation);
     if (frame.link())
       flow = interpret(*activation, throwing, deopt, level);
     else
-      abandon(std::nullopt);
+      control.abandon();
     frame.unlink();
   }
-  advance();
-  if (flow == Flow::Yield) return frame.suspend(std::move(result));
+  stack.advance();
+  if (flow == Flow::Yield) return frame.suspend(std::move(stack.result));
   if (flow != Flow::Deoptimize)
-    return frame.finish(flow == Flow::Return ? std::move(result) : Object());
-  if (Reporter *reporting = reporter()) reporting->runsPython(&*activation);
+    return frame.finish(flow == Flow::Return ? std::move(stack.result) : Object());
+  if (Profiler *timing = profiler()) timing->runsPython(&*activation);
   frame.resumeAt(activation->instruction());
   return frame.evaluate(false);
 }
 
 /// Runs a frame to its end. `Flow::Reraise` stands for leaving with the pending exception.
-Simulator::Flow Simulator::interpret(Activation &activation, bool throwing, DeoptState *deopt,
-                                     size_t level) {
+Flow Driver::interpret(Activation &activation, bool throwing, DeoptState *deopt, size_t level) {
   for (bool forReal = false, leaving = false;;) {
     Flow flow = Flow::Next;
     try {
@@ -182,16 +181,19 @@ Simulator::Flow Simulator::interpret(Activation &activation, bool throwing, Deop
         flow = Flow::Deoptimize;
       }
       if (std::exchange(throwing, false)) throw PythonError{};
-      if (deopt) flow = depart(activation, *std::exchange(deopt, nullptr), level, forReal);
+      if (deopt) flow = restore(activation, *std::exchange(deopt, nullptr), level, forReal);
       while (flow == Flow::Next) {
-        if (!recording() && !std::exchange(forReal, false)) flow = followSegments(activation);
-        if (flow == Flow::Next && recording()) flow = observe(activation);
+        if (!control.isOn() && !std::exchange(forReal, false)) flow = followSegments(activation);
+        if (flow == Flow::Next && control.isOn()) flow = control.beforeInstruction(activation);
+        if (flow == Flow::Next && control.isOn())
+          Observer::notify(&Observer::recordsInstruction, activation);
         if (flow == Flow::Next) flow = step(activation);
         if (flow == Flow::Again) flow = Flow::Next;
       }
+      if (flow == Flow::Deoptimize) servedFromCache = false;
       if (postponed && flow == Flow::Deoptimize) throwPostponed();
     } catch (const PythonError &) {
-      noteRaise();
+      control.noteRaise();
       activation.frame.addToTraceback();
       flow = Flow::Reraise;
     } catch (const std::exception &fault) {
@@ -203,20 +205,21 @@ Simulator::Flow Simulator::interpret(Activation &activation, bool throwing, Deop
     if (leaving) continue;
     if (flow != Flow::Reraise) return flow;
     if (unwind(activation)) continue;
-    if (&activation == first) noteEscape();
+    control.noteEscape(activation);
     return flow;
   }
 }
 
-Simulator::Flow Simulator::step(Activation &activation) {
+Flow Driver::step(Activation &activation) {
   const Instruction &instruction = activation.instruction();
   activation.frame.pointAt(instruction);
-  activation.progressAtStart = progress;
-  if (postponed) throwPostponedIfDue(activation);
-  if (Reporter *reporting = reporter(); reporting && !recording())
-    reporting->runsPython(&activation);
-  const Flow flow = execute(activation);
-  if (flow == Flow::Return && &activation == first) endRecording(Exit::Return, Object(result));
+  activation.progressAtStart = stack.progress;
+  if (postponed && ((!activation.caller && instruction.op == Op::Return) ||
+                    innermostHandler(&activation) == postponed->handler))
+    throwPostponed();
+  if (Profiler *timing = profiler(); timing && !control.isOn()) timing->runsPython(&activation);
+  const Flow flow = simulator.execute(activation);
+  if (flow == Flow::Return) control.noteReturn(activation);
   if (flow == Flow::Next) ++activation.index;
   if (flow != Flow::Jump) return flow;
 
@@ -224,19 +227,19 @@ Simulator::Flow Simulator::step(Activation &activation) {
       instruction.target <= activation.index && (instruction.op != Op::Jump || instruction.flag);
   if (closesLoop) poll();
   activation.index = instruction.target;
-  return closesLoop && recording() ? closeLoop(activation, instruction) : Flow::Next;
+  return closesLoop && control.isOn() ? control.closeLoop(activation, instruction) : Flow::Next;
 }
 
 /// Replays segments until an instruction must be run, for real or while recording.
-Simulator::Flow Simulator::followSegments(Activation &activation) {
+Flow Driver::followSegments(Activation &activation) {
   if (activation.opaque) return Flow::Deoptimize;
   bool forReal = false;
   while (!forReal && (activation.index == 0 || !isRunDirectly(activation.instruction().op))) {
     // What has been replayed has had its effects, and must be carried through.
     if (!replayed && isTraced())
-      return fallBack({Category::Traced, "a debugger or profiler has started"});
+      return control.fallBack({Category::Traced, "a debugger or profiler has started"});
     if (!replayed && translation.gainsNothing())
-      return fallBack({Category::NoGain, "too little tensor work"});
+      return control.fallBack({Category::NoGain, "too little tensor work"});
     activation.frame.pointAt(activation.instruction());
     Entry &entry = translation.cache.entry(activation.frame.code(), activation.index);
     const EntryState state{activation.frame.function(), {}, &activation.frame};
@@ -244,33 +247,33 @@ Simulator::Flow Simulator::followSegments(Activation &activation) {
     if (postponed)
       return beginRecording(activation, postponed->entry, state) ? Flow::Next : Flow::Deoptimize;
     Replay outcome;
-    advance();
-    if (Reporter *reporting = reporter()) reporting->looksUp(activation.caller);
+    stack.advance();
+    if (Profiler *timing = profiler()) timing->looksUp(activation.caller);
     if (replayed)
       outcome = std::move(*std::exchange(replayed, nullptr));
     else
       replay(entry, state, translation.options.native, outcome);
-    activation.progressAtStart = progress;
+    activation.progressAtStart = stack.progress;
     if (!outcome.segment) {
       outcome.use = {};
       return beginRecording(activation, entry, state)
                  ? Flow::Next
-                 : fallBack({Category::Limit, "64 variants of this code have been translated"});
+                 : control.fallBack(
+                       {Category::Limit, "64 variants of this code have been translated"});
     }
 
-    translation.accountReplay(*outcome.segment, outcome.deopt.frames.size());
-    if (Flow flow = depart(activation, outcome.deopt, 0, forReal); flow != Flow::Next) return flow;
+    translation.account.addReplay(*outcome.segment, outcome.deopt.frames.size());
+    if (Flow flow = restore(activation, outcome.deopt, 0, forReal); flow != Flow::Next) return flow;
     if (outcome.deopt.kind == Exit::Cut) poll();
   }
   return Flow::Next;
 }
 
 /// Puts a frame into the state that an exit describes, and first finishes the callees in it.
-Simulator::Flow Simulator::depart(Activation &activation, DeoptState &deopt, size_t level,
-                                  bool &forReal) {
-  advance();
+Flow Driver::restore(Activation &activation, DeoptState &deopt, size_t level, bool &forReal) {
+  stack.advance();
   if (deopt.kind == Exit::Return) {
-    result = std::move(deopt.value);
+    stack.result = std::move(deopt.value);
     return Flow::Return;
   }
   if (level < deopt.frames.size()) {
@@ -289,14 +292,15 @@ Simulator::Flow Simulator::depart(Activation &activation, DeoptState &deopt, siz
   if (deopt.kind == Exit::Throw) throwAt(deopt.handler, std::move(deopt.value));
   if (deopt.kind == Exit::Fallback) {
     const Reason *known = translation.fallbackAt(&activation.instruction());
-    return fallBack(known ? *known : Reason{Category::NoGain, "the translated code keeps failing"});
+    return control.fallBack(known ? *known
+                                  : Reason{Category::NoGain, "the translated code keeps failing"});
   }
-  if (deopt.kind == Exit::Deoptimize) return deoptimize();
+  if (deopt.kind == Exit::Deoptimize) return control.deoptimize();
   forReal = deopt.kind == Exit::Break;
   return Flow::Next;
 }
 
-void Simulator::resumeCallee(Activation &activation, DeoptState &deopt, size_t level) {
+void Driver::resumeCallee(Activation &activation, DeoptState &deopt, size_t level) {
   const Continuation continuation = deopt.frames[level].state->continuation;
   Object extra = std::move(deopt.frames[level].extra);
   const Object function = std::move(deopt.frames[level + 1].function);
@@ -308,32 +312,16 @@ void Simulator::resumeCallee(Activation &activation, DeoptState &deopt, size_t l
     ListenScope scope(&next);
     value = own(callWithPlaceholders(function));
   }
-  if (continuation == Continuation::Instance) requireNoResult(value);
+  if (continuation == Continuation::Instance) Simulator::requireNoResult(value);
   if (extra) activation.frame.push(std::move(extra));
   if (continuation == Continuation::Result || continuation == Continuation::Entered)
     activation.frame.push(std::move(value));
   ++activation.index;
 }
 
-/// Moves to the handler of the pending exception. False if the frame has none.
-bool Simulator::unwind(Activation &activation) {
-  const Handler handler = activation.instruction().handler;
-  Frame frame = activation.frame;
-  Object exception = takeException();
-  frame.drop(frame.slotCount() - activation.code.localCount - handler.depth);
-  if (handler.target < 0) {
-    restoreException(std::move(exception));
-    return false;
-  }
-  if (handler.pushesPosition) frame.push(frame.position());
-  frame.push(std::move(exception));
-  activation.index = handler.target;
-  return true;
-}
-
-Simulator::Flow Simulator::recover(Activation &activation, const std::exception &fault) {
-  const bool repeatable = activation.progressAtStart == progress;
-  abandon(resumablePoint());
+Flow Driver::recover(Activation &activation, const std::exception &fault) {
+  const bool repeatable = activation.progressAtStart == stack.progress;
+  control.abandon(control.resumablePoint());
   if (dynamic_cast<const std::bad_alloc *>(&fault)) {
     PyErr_NoMemory();
   } else if (!repeatable) {
@@ -350,6 +338,32 @@ Simulator::Flow Simulator::recover(Activation &activation, const std::exception 
   }
   activation.frame.addToTraceback();
   return Flow::Reraise;
+}
+
+/// Runs signal handlers, and now and then lets other threads in.
+void Driver::poll() {
+  constexpr unsigned period = 32;
+  control.handleSignals();
+  if (++polls % period != 0) return;
+  {
+    const Unobserved unobserved;
+    if (Object::steal(tryCall(SOT_IMPORT("sot._engine", "pass_time"), {}))) return;
+  }
+  control.abandon();
+  throw PythonError{};
+}
+
+/// An interrupted replay goes back to its latest exit, which may lie before the `try` or `with`
+/// that it was in. The exception is then kept until the simulator has come that far.
+void Driver::throwAt(const Instruction *handler, Object exception) {
+  postponed = std::make_unique<Postponed>(std::move(exception), handler);
+  if (!handler || innermostHandler(stack.top) == handler) throwPostponed();
+}
+
+void Driver::throwPostponed() {
+  control.abandon();
+  restoreException(std::move(std::exchange(postponed, nullptr)->exception));
+  throw PythonError{};
 }
 
 } // namespace sot

@@ -1,23 +1,17 @@
-// Beginning and ending recordings: exits, breaks, and the budgets that bound them.
-#include "opcode/simulate/simulator.h"
+#include "opcode/record/control.h"
 
 #include "opcode/cpython/activity.h"
 #include "opcode/cpython/objects.h"
-#include "opcode/export/external_backend.h"
-#include "opcode/export/publish.h"
+#include "opcode/cpython/settings.h"
 #include "opcode/record/exit_writer.h"
-#include "opcode/replay/psdb.h"
-#include "opcode/report/log.h"
-#include "opcode/report/reporter.h"
-#include "opcode/segment/miss.h"
 
 #include <fmt/format.h>
+#include <llvm/ADT/Hashing.h>
 
 namespace sot {
 
 namespace {
 
-constexpr int mostRecordings = 64;  ///< From one starting place.
 constexpr int mostIterations = 128; ///< Before a loop in a long segment is cut.
 /// Before one without tensor work falls back. A deep model has a few such loops over its layers.
 constexpr int mostIdleIterations = 512;
@@ -42,17 +36,10 @@ bool canBeLeftEarly(const DecodedCode &code, const Instruction &jump) {
 
 } // namespace
 
-bool Simulator::beginRecording(Activation &activation, Entry &entry, const EntryState &state) {
-  if (logs(LogLevel::Cache)) logMiss(activation);
-  entry.dropExpired();
-  if (entry.recordings >= mostRecordings) return false;
-  if (Reporter *reporting = reporter()) reporting->begin({Part::Translation});
-  ++entry.recordings;
-  servedFromCache = false;
-  if (entry.first) report(Event::Retranslation, {Category::GuardFailed, explainMiss(entry, state)});
-
-  record = std::make_unique<Recorder>(&entry);
-  record->tensors.declared = declared;
+void RecordingControl::begin(Feedback &feedback, const Terms &given, FrameListener &listener) {
+  Activation &activation = *stack.top;
+  terms = given;
+  record = std::make_unique<Recorder>(&feedback);
   record->trace.allowsSymbols = settings.allowDynamicShape;
   first = &activation;
   point = instructionCount = instructionsAtTensorCall = deepest = activation.iterations = 0;
@@ -60,7 +47,7 @@ bool Simulator::beginRecording(Activation &activation, Entry &entry, const Entry
   endsAfterStep = false;
   snapshotsFrom = 0;
   switches = threadSwitches();
-  listen(this);
+  listen(&listener);
 
   Frame frame = activation.frame;
   watchSlots(activation);
@@ -72,58 +59,58 @@ bool Simulator::beginRecording(Activation &activation, Entry &entry, const Entry
     frame.exchangeSlot(slot, heap().readSlot(slot, frame.slot(slot)));
     activation.initialStack.push_back(share(frame.slot(slot)));
   }
-  return true;
 }
 
-uint64_t Simulator::nextPoint(const Activation &activation) const {
+void RecordingControl::noteEntry(const Activation &callee) {
+  if (isOn()) deepest = std::max(deepest, callee.depth - first->depth);
+}
+
+uint64_t RecordingControl::nextPoint(const Activation &activation) const {
   const uint64_t mixed =
       (point ^ reinterpret_cast<uintptr_t>(&activation.instruction())) * 0x9E3779B97F4A7C15;
   return (mixed ^ mixed >> 32) >> 1;
 }
 
-/// Runs before each instruction that is recorded.
-Simulator::Flow Simulator::observe(Activation &activation) {
+Flow RecordingControl::beforeInstruction(Activation &activation) {
   record->trace.limit = nullptr;
   if (abandonIfUseless()) return Flow::Next;
   if (const std::optional<Reason> reason = record->trace.abortReason) {
-    advance();
+    stack.advance();
     breakHere(*reason);
     return Flow::Next;
   }
   if (!activation.opaque) heap().settleWrites();
   activation.point = point = nextPoint(activation);
-  activation.progressAtStart = progress;
+  activation.progressAtStart = stack.progress;
   if (!activation.opaque && record->trace.needsExit()) snapshot();
-  if (!recording()) return Flow::Next;
-  if (!activation.opaque && record->trace.entry->breakPoints.contains(point)) {
+  if (!isOn()) return Flow::Next;
+  if (!activation.opaque && record->trace.feedback->breakPoints.contains(point)) {
     breakQuietly();
     return Flow::Next;
   }
   if (!activation.opaque && record->handlerDepth == 0 && (hasLostFragile() || endsAfterStep)) {
-    endRecording(Exit::Cut);
+    end(Exit::Cut);
     return Flow::Again;
   }
-  const Options &options = translation.options;
-  if (options.exitPeriod && instructionCount >= options.exitPeriod && !activation.opaque &&
+  if (terms.exitPeriod && instructionCount >= terms.exitPeriod && !activation.opaque &&
       record->handlerDepth == 0) {
-    if (options.forcedExit == Exit::Throw)
+    if (terms.forcedExit == Exit::Throw)
       throw std::logic_error(fmt::format("one forced at {}", instructionCount));
-    endRecording(options.forcedExit);
-    return options.forcedExit == Exit::Deoptimize ? Flow::Deoptimize : Flow::Next;
+    end(terms.forcedExit);
+    return terms.forcedExit == Exit::Deoptimize ? Flow::Deoptimize : Flow::Next;
   }
   if (!activation.opaque && record->handlerDepth == 0 &&
       record->trace.exitOperands > mostExitOperands) {
-    endRecording(Exit::Cut);
+    end(Exit::Cut);
     return Flow::Next;
   }
   if (const std::optional<Reason> reason = exceededBudget(); reason && !activation.opaque)
     return fallBack(*reason);
-  if (logs(LogLevel::Opcodes)) logOpcode(activation);
   tick();
   return Flow::Next;
 }
 
-std::optional<Reason> Simulator::exceededBudget() const {
+std::optional<Reason> RecordingControl::exceededBudget() const {
   if (instructionCount > mostInstructions)
     return Reason{Category::Limit, "a segment has over 2,000,000 instructions"};
   if (record->trace.stepCount() > 2 * mostSteps)
@@ -133,15 +120,15 @@ std::optional<Reason> Simulator::exceededBudget() const {
   return std::nullopt;
 }
 
-void Simulator::tick() {
-  if (!recording()) return;
+void RecordingControl::tick() {
+  if (!isOn()) return;
   if (const std::optional<Reason> reason = exceededBudget())
     breakHere({Category::Limit, reason->detail});
   ++instructionCount;
 }
 
 /// Unrolls a loop up to a budget. After that its body becomes a segment of its own.
-Simulator::Flow Simulator::closeLoop(Activation &activation, const Instruction &jump) {
+Flow RecordingControl::closeLoop(Activation &activation, const Instruction &jump) {
   Trace &trace = record->trace;
   if (activation.iterations++ == 0) activation.tensorCallsAtFirstIteration = trace.tensorCalls;
   if (activation.opaque) return Flow::Next;
@@ -150,10 +137,10 @@ Simulator::Flow Simulator::closeLoop(Activation &activation, const Instruction &
   const bool isLong =
       activation.iterations > (isIdle ? mostIdleIterations : mostIterations) &&
       (trace.stepCount() > longSegmentSteps || instructionCount > longSegmentInstructions);
-  if (!isLong && trace.stepCount() <= mostSteps && !translation.cache.cutLoops.contains(&jump)) {
+  if (!isLong && trace.stepCount() <= mostSteps && !terms.cutLoops->contains(&jump)) {
     // If a flag ends the loop, a replay goes back to its latest exit, which should be a recent one.
     constexpr int64_t stepsPerExit = 16;
-    activation.progressAtStart = progress;
+    activation.progressAtStart = stack.progress;
     const Step *latest = trace.latestCall();
     if (trace.stepsSinceExit() >= stepsPerExit && canBeLeftEarly(activation.code, jump) && latest &&
         !(latest->result.layout && latest->result.layout->signature.needsGradient))
@@ -161,29 +148,31 @@ Simulator::Flow Simulator::closeLoop(Activation &activation, const Instruction &
     return Flow::Next;
   }
 
-  activation.progressAtStart = progress;
+  activation.progressAtStart = stack.progress;
   if (isLong && isIdle)
     return fallBack({Category::NoGain, "a loop of over 512 iterations has no tensor work"});
-  translation.cache.cutLoops.insert(&jump);
-  endRecording(Exit::Cut);
+  terms.cutLoops->insert(&jump);
+  end(Exit::Cut);
   return Flow::Next;
 }
 
-uint64_t Simulator::resumablePoint() const {
-  const Activation *activation = top;
+uint64_t RecordingControl::resumablePoint() const {
+  const Activation *activation = stack.top;
   while (activation->opaque) activation = activation->caller;
   return activation->point;
 }
 
-bool Simulator::hasMissedHere() { return !record->trace.entry->missedPoints.insert(point).second; }
+bool RecordingControl::hasMissedHere() {
+  return !record->trace.feedback->missedPoints.insert(point).second;
+}
 
-Object Simulator::made(Object object) {
-  if (recording()) record->origins[object] = {resumablePoint()};
+Object RecordingControl::made(Object object) {
+  if (isOn()) record->origins[object] = {resumablePoint()};
   return object;
 }
 
 /// Ends a recording that others have disturbed, and tells the next one where to end instead.
-bool Simulator::abandonIfUseless() {
+bool RecordingControl::abandonIfUseless() {
   Trace &trace = record->trace;
   if (std::exchange(switches, threadSwitches()) != threadSwitches()) heap().noteForeignCode();
   if (!trace.abandonment) return false;
@@ -191,16 +180,16 @@ bool Simulator::abandonIfUseless() {
     abandon(resumablePoint());
     return true;
   }
-  if (const Step *call = trace.latestCall()) trace.entry->markContested(call->point);
-  abandon(std::nullopt);
+  if (const Step *call = trace.latestCall()) trace.feedback->markContested(call->point);
+  abandon();
   return true;
 }
 
 /// If the state has no description, abandons the recording; the next one ends before the cause.
-bool Simulator::addExit(llvm::function_ref<void()> write) {
+bool RecordingControl::addExit(llvm::function_ref<void()> write) {
   if (abandonIfUseless()) return false;
   if (const std::optional<Reason> reason = record->trace.abortReason) {
-    report(Event::Break, *reason);
+    owner.noteBreak(withLimit(*reason));
     abandon(resumablePoint());
     return false;
   }
@@ -229,22 +218,22 @@ bool Simulator::addExit(llvm::function_ref<void()> write) {
       cause = startPoint;
     }
   }
-  if (reason) report(Event::Break, *reason);
+  if (reason) owner.noteBreak(withLimit(*reason));
   abandon(cause);
   return false;
 }
 
-void Simulator::snapshot() {
-  addExit([&] { ExitWriter(*record, false).before(Exit::Cut, *first, *top, false); });
+void RecordingControl::snapshot() {
+  addExit([&] { ExitWriter(*record, false).before(Exit::Cut, *first, *stack.top, false); });
 }
 
-void Simulator::trySnapshot(bool closesLoop) {
+void RecordingControl::trySnapshot(bool closesLoop) {
   constexpr size_t pauseAfterFailure = 16;
   Trace &trace = record->trace;
   if (!isClean() || record->handlerDepth > 0 || trace.stepCount() < snapshotsFrom) return;
   addExit([&] {
     try {
-      ExitWriter(*record, false).before(Exit::Cut, *first, *top, closesLoop);
+      ExitWriter(*record, false).before(Exit::Cut, *first, *stack.top, closesLoop);
     } catch (const ExitWriter::NoRecipe &) {
       trace.limit = nullptr;
       snapshotsFrom = trace.stepCount() + pauseAfterFailure;
@@ -252,8 +241,8 @@ void Simulator::trySnapshot(bool closesLoop) {
   });
 }
 
-void Simulator::endRecording(Exit::Kind kind, PyObject *returned) {
-  if (postponed) return abandon(std::nullopt);
+void RecordingControl::end(Exit::Kind kind, PyObject *returned) {
+  if (!terms.keepsSegment) return abandon();
   {
     const SavedError saved;
     heap().settleWrites();
@@ -261,10 +250,10 @@ void Simulator::endRecording(Exit::Kind kind, PyObject *returned) {
     if (heap().wasDisturbed()) record->trace.abandonFor(Trace::Contested);
   }
   if (record->trace.needsExit() && kind != Exit::Return) snapshot();
-  if (!recording() || !addExit([&] {
+  if (!isOn() || !addExit([&] {
         ExitWriter writer(*record, true);
         if (kind == Exit::Return) return writer.returning(returned);
-        writer.before(kind, *first, *top, false);
+        writer.before(kind, *first, *stack.top, false);
       }))
     return;
   SavedError saved;
@@ -274,128 +263,139 @@ void Simulator::endRecording(Exit::Kind kind, PyObject *returned) {
   std::unique_ptr<Segment> segment = trace.finish();
   segment->instructionCount = instructionCount;
   segment->code = first->frame.code();
-  segment->position = trace.entry->position;
-  if (translation.backend && segment->tensorCalls >= std::max<int64_t>(settings.minGraphSize, 1))
-    segment->externalBackend =
-        std::make_unique<ExternalBackend>(segment->pool.keep(translation.backend));
-  if (Reporter *reporting = reporter())
-    reporting->recorded(*trace.entry, *segment, record->tensors, *first);
-  if (logs(LogLevel::Cache)) logRecorded(*trace.entry, *segment);
-  publish(*segment, heap(), scalars());
-  segment->pool.weaken();
-  trace.entry->add(std::move(segment));
-  ++translation.counts.translations;
-  stopRecording();
+  owner.keep(std::move(segment), *first);
+  stop();
 }
 
-void Simulator::abandon(std::optional<uint64_t> breakPoint) {
-  if (!recording()) return;
-  if (breakPoint) record->trace.entry->breakPoints.insert(*breakPoint);
-  stopRecording();
+void RecordingControl::abandon(std::optional<uint64_t> breakPoint) {
+  if (!isOn()) return;
+  if (breakPoint) record->trace.feedback->breakPoints.insert(*breakPoint);
+  stop();
 }
 
-void Simulator::stopRecording() {
+void RecordingControl::stop() {
   SavedError saved;
-  translation.accountRecording(instructionCount);
   listen(nullptr);
   // From here on the program sees its own objects again. The instruction may still use the boxes.
-  heap().unbox(retiredBoxes);
-  for (Activation *activation = top; activation != first->caller; activation = activation->caller)
+  heap().unbox(retiredScalars);
+  for (Activation *activation = stack.top; activation != first->caller;
+       activation = activation->caller)
     for (int slot = 0; slot < activation->code.localCount; ++slot)
       if (PyObject *value = activation->frame.slot(slot);
-          value && scalars().unboxed(value) != value)
-        retiredBoxes.push_back(
-            activation->frame.exchangeSlot(slot, share(scalars().unboxed(value))));
-  if (result) result = share(scalars().unboxed(result));
-  const std::vector<Object> stack = std::exchange(first->initialStack, {});
+          value && record->scalars.unboxed(value) != value)
+        retiredScalars.push_back(
+            activation->frame.exchangeSlot(slot, share(record->scalars.unboxed(value))));
+  if (stack.result) stack.result = share(record->scalars.unboxed(stack.result));
+  const std::vector<Object> initial = std::exchange(first->initialStack, {});
   first = nullptr;
   // Objects that only the recorder kept alive die here, and their finalisers find it gone.
   std::exchange(record, std::make_unique<Recorder>(nullptr));
-  if (Reporter *reporting = reporter()) reporting->runsPython(top);
+  owner.noteStop(instructionCount);
 }
 
 /// Ends a recording before the present instruction, or abandons it if no exit can stand there.
-void Simulator::endHere(Exit::Kind kind) {
-  if (!recording()) return;
+void RecordingControl::endHere(Exit::Kind kind) {
+  if (!isOn()) return;
   if (isClean())
-    endRecording(kind);
+    end(kind);
   else
     abandon(resumablePoint());
 }
 
-void Simulator::breakQuietly() { endHere(Exit::Break); }
+/// Adds the limit that the instruction has run into, if any.
+Reason RecordingControl::withLimit(const Reason &reason) {
+  const char *limit = isOn() ? std::exchange(record->trace.limit, nullptr) : nullptr;
+  return limit ? Reason{Category::Limit, fmt::format("{}; {}", reason.detail, limit)} : reason;
+}
 
-void Simulator::breakHere(const Reason &reason) {
-  if (!recording()) return;
-  report(Event::Break, reason);
+void RecordingControl::breakHere(const Reason &reason) {
+  if (!isOn()) return;
+  owner.noteBreak(withLimit(reason));
   breakQuietly();
 }
 
-void Simulator::require(bool modelled, const char *operation, PyObject *object) {
-  if (modelled || !recording()) return;
+void RecordingControl::require(bool modelled, const char *operation, PyObject *object) {
+  if (modelled || !isOn()) return;
   breakHere({isTensor(object) ? Category::TensorData : Category::UnknownObject,
              fmt::format("{} {}", operation, describeObject(object))});
 }
 
-Simulator::Flow Simulator::deoptimize() {
+Flow RecordingControl::deoptimize() {
   endHere(Exit::Deoptimize);
-  servedFromCache = false;
   return Flow::Deoptimize;
 }
 
-Simulator::Flow Simulator::fallBack(const Reason &reason) {
-  report(Event::Fallback, reason);
+Flow RecordingControl::fallBack(const Reason &reason) {
+  owner.noteFallback(withLimit(reason));
   endHere(Exit::Fallback);
-  ++translation.counts.fallbacks;
-  servedFromCache = false;
   return Flow::Deoptimize;
-}
-
-Event Simulator::eventHere(Event::Kind kind, const Reason &reason) const {
-  Event event{kind, reason};
-  for (const Activation *activation = top; activation; activation = activation->caller) {
-    PyCodeObject *code = activation->frame.code();
-    event.stack.push_back({share(code), activation->instruction().line});
-  }
-  std::ranges::reverse(event.stack);
-  // At the entry of a module's `__call__`, the place that the user knows is its `forward`.
-  if (!top->caller && top->index == 0 && top->code.localCount > 0 && top->frame.slot(0) &&
-      frameworkDefining(top->frame.function()) &&
-      _PyType_Lookup(Py_TYPE(top->frame.slot(0)), SOT_NAME("__call__")) == top->frame.function())
-    if (PyCodeObject *code = subjectOf(top->frame.slot(0)))
-      event.stack.push_back({share(code), code->co_firstlineno});
-  return event;
-}
-
-void Simulator::report(Event::Kind kind, const Reason &reason) {
-  Event event = eventHere(kind, reason);
-  if (const char *limit = recording() ? std::exchange(record->trace.limit, nullptr) : nullptr)
-    event.reason = {Category::Limit, fmt::format("{}; {}", reason.detail, limit)};
-  translation.note(event, &top->instruction());
-  if (!isError(event, translation)) return;
-
-  // Nothing is kept, so that the next call raises as well.
-  if (recording()) --record->trace.entry->recordings;
-  abandon(std::nullopt);
-  PyErr_Clear();
-  strictError = errorOf(event);
-  restoreException(strictError);
-  throw PythonError{};
 }
 
 /// Remembers where an exception began. No exit can stand between there and the end of its handler.
-void Simulator::noteRaise() {
-  if (!recording()) return;
+void RecordingControl::noteRaise() {
+  if (!isOn()) return;
   if (!PyErr_ExceptionMatches(PyExc_Exception) && !PyErr_ExceptionMatches(PyExc_GeneratorExit))
-    return abandon(std::nullopt);
+    return abandon();
   if (PyErr_ExceptionMatches(PyExc_RecursionError) || PyErr_ExceptionMatches(PyExc_MemoryError))
-    return abandon(std::nullopt);
+    return abandon();
   Object exception = takeException();
   if (record->handlerDepth == 0 && !Object::steal(PyException_GetTraceback(exception)))
     raisePoint = resumablePoint();
   restoreException(std::move(exception));
 }
 
-void Simulator::noteEscape() { abandon(raisePoint); }
+void RecordingControl::handleSignals() {
+  if (!signalsPending()) return;
+  bool raised = false;
+  {
+    const Unobserved unobserved;
+    raised = !runSignalHandlers();
+  }
+  if (!raised && isOn()) heap().noteForeignCode();
+  if (!raised) return;
+  abandon();
+  throw PythonError{};
+}
+
+void RecordingControl::publishStoresBefore(const OpSpec &spec) {
+  heap().settleWrites();
+  // Other threads may run from here on, and must find what the program has stored.
+  if (spec.kind <= CallKind::State && !heap().uncommitted().empty()) trySnapshot();
+  handleSignals();
+}
+
+void RecordingControl::placeExitBefore(const TensorCall &call) {
+  // A write that fails halfway is not run again, so its exception needs the frames as they are now.
+  const bool writes = call.writesLiveIn();
+  if (writes && isClean())
+    snapshot();
+  else if (writes)
+    breakHere({Category::EscapingObject, "a tensor is written while C code waits for the result"});
+  else if (call.draws() && !heap().uncommitted().empty())
+    breakQuietly();
+  else if (call.isStep() && record->trace.wantsExit())
+    trySnapshot();
+}
+
+TensorCall::Site RecordingControl::siteOfCall() const {
+  return {llvm::hash_combine(point, stack.progress - stack.top->progressAtStart), {}, stack.top};
+}
+
+Location RecordingControl::locate(Activation &activation) {
+  ConstantPool &pool = record->trace.pool();
+  PyCodeObject *code = activation.frame.code();
+  pool.keep(asObject(code));
+  const int line = activation.instruction().line;
+  const Instruction *handler = activation.handler();
+  if (&activation == first) return {code, line, nullptr, handler};
+  if (!activation.calledFrom) activation.calledFrom = pool.store(locate(*activation.caller));
+  return {code, line, activation.calledFrom, handler ? handler : activation.calledFrom->handler};
+}
+
+void RecordingControl::noteStep(const TensorCall::Site &site) {
+  stack.advance();
+  instructionsAtTensorCall = instructionCount;
+  endsAfterStep |= record->trace.feedback->contestedSteps.contains(site.point >> 1);
+}
 
 } // namespace sot

@@ -1,16 +1,9 @@
-#include "opcode/replay/psdb.h"
-
+// The engine's side of `sot/psdb.py`.
 #include "opcode/simulate/rules/rules.h"
 
 namespace sot {
 
 namespace {
-
-/// The code objects are kept, so that no other gets their address.
-llvm::DenseSet<std::pair<PyObject *, int>> &forbidden() {
-  static auto *marks = new llvm::DenseSet<std::pair<PyObject *, int>>;
-  return *marks;
-}
 
 Object inSot(const Call &call) {
   call.heap().fix(call.callable);
@@ -19,7 +12,7 @@ Object inSot(const Call &call) {
 
 Object breakGraph(const Call &call) {
   call.heap().fix(call.callable);
-  call.simulator.breakHere({Category::Requested, "psdb.breakgraph is called"});
+  call.control().breakHere({Category::Requested, "psdb.breakgraph is called"});
   return none();
 }
 
@@ -37,7 +30,7 @@ Object print(const Call &call) {
     result = Object::steal(tryCall(printer, call.arguments));
   }
   if (!result) {
-    call.simulator.breakHere({Category::Exception, "psdb.print raised an exception"});
+    call.control().breakHere({Category::Exception, "psdb.print raised an exception"});
     throw PythonError{};
   }
   Trace &trace = recorder.trace;
@@ -52,26 +45,6 @@ Object print(const Call &call) {
 }
 
 } // namespace
-
-void forbid(PyObject *code, Event::Kind kind) {
-  if (forbidden().insert({code, kind}).second) Py_INCREF(code);
-}
-
-bool isError(const Event &event, const Translation &translation) {
-  if (event.kind == Event::Retranslation) return false;
-  if (translation.options.strict || (event.kind == Event::Fallback && translation.inStrictMode()))
-    return true;
-  // Giving up on a function that is too small is no fault of its code.
-  if (event.reason.category == Category::NoGain && translation.gainsNothing()) return false;
-  return llvm::any_of(event.stack, [&](const Event::Place &place) {
-    return forbidden().contains({place.code, event.kind});
-  });
-}
-
-Object errorOf(const Event &event) {
-  const Unobserved unobserved;
-  return callObject(SOT_IMPORT("sot._engine", "strict_error"), {event.toPython().get()});
-}
 
 bool asksForFallback(PyObject *callable) {
   static PyObject *fallback = nullptr;

@@ -1,0 +1,58 @@
+// The segments of one translated function, by the place where they start.
+#pragma once
+
+#include "opcode/record/feedback.h"
+#include "opcode/segment/segment.h"
+
+namespace sot {
+
+/// The segments of one starting place, and what has been learnt there.
+struct Entry {
+  Object code;
+  int position = 0;
+  Segment *first = nullptr;
+  std::vector<std::unique_ptr<Segment>> segments;
+  int recordings = 0;
+  Feedback feedback;
+
+  /// While one of these exists, no segment is freed.
+  class Use {
+  public:
+    Use() = default;
+    explicit Use(Entry &entry) : entry(&entry) { ++entry.users; }
+    Use(Use &&other) noexcept : entry(std::exchange(other.entry, nullptr)) {}
+    Use &operator=(Use &&other) noexcept {
+      std::swap(entry, other.entry);
+      return *this;
+    }
+    ~Use() {
+      if (entry) --entry->users;
+    }
+
+  private:
+    Entry *entry = nullptr;
+  };
+  int users = 0;
+
+  void add(std::unique_ptr<Segment> segment);
+  /// Frees the segments whose guards name an object that has died, and their share of the limit.
+  void dropExpired();
+  /// Says what the nearest segment finds changed.
+  std::string explainMiss(const EntryState &state);
+};
+
+class SegmentCache {
+public:
+  Entry &entry(PyCodeObject *code, int position);
+  void forEachSegment(llvm::function_ref<void(Segment &)> visit);
+  int traverse(visitproc visit, void *argument) const;
+
+  /// Loops that are too long to unroll, by their closing jump.
+  llvm::DenseSet<const Instruction *> cutLoops;
+
+private:
+  llvm::DenseMap<std::pair<PyCodeObject *, int>, Entry *> index;
+  std::vector<std::unique_ptr<Entry>> entries;
+};
+
+} // namespace sot

@@ -1,0 +1,68 @@
+// The frame driver. It runs the frames of one call: from cached segments where it can, and
+// otherwise instruction by instruction through the simulator, while it records.
+#pragma once
+
+#include "opcode/replay/replay.h"
+#include "opcode/replay/translation.h"
+#include "opcode/simulate/simulator.h"
+
+namespace sot {
+
+class Driver final : RecordingControl::Owner, Simulator::Host {
+public:
+  /// `declared` has the arguments whose sizes the user has declared to change.
+  explicit Driver(Translation &translation, DeclaredAxes declared = DeclaredAxes())
+      : translation(translation), declared(std::move(declared)) {}
+
+  /// Calls `callable`, and translates the first Python frame that this enters. If the entry's cache
+  /// has been consulted already, `outcome` says how that went.
+  PyObject *start(PyObject *callable, Arguments arguments, Replay *outcome);
+  /// Translates a new frame that the hook has received.
+  PyObject *run(Frame frame) noexcept;
+
+private:
+  // driver.cpp
+  PyObject *runInlined(Frame frame, bool opaque, bool throwing) noexcept override;
+  PyObject *enter(Frame frame, bool opaque, bool throwing, DeoptState *deopt = nullptr,
+                  size_t level = 0) noexcept;
+  Flow interpret(Activation &activation, bool throwing, DeoptState *deopt, size_t level);
+  Flow step(Activation &activation);
+  Flow followSegments(Activation &activation);
+  Flow restore(Activation &activation, DeoptState &deopt, size_t level, bool &forReal);
+  void resumeCallee(Activation &activation, DeoptState &deopt, size_t level);
+  Flow recover(Activation &activation, const std::exception &fault);
+  void poll();
+  void throwAt(const Instruction *handler, Object exception);
+  [[noreturn]] void throwPostponed();
+
+  // driver_recordings.cpp
+  bool beginRecording(Activation &activation, Entry &entry, const EntryState &state);
+  void keep(std::unique_ptr<Segment> segment, const Activation &first) override;
+  void noteStop(int64_t instructions) override;
+  void noteBreak(const Reason &reason) override { report(Event::Break, reason); }
+  void noteFallback(const Reason &reason) override;
+  PyObject *timeFrameworkCall(PyObject *op, PyObject *callable, Arguments arguments) override;
+  Event eventHere(Event::Kind kind, const Reason &reason) const;
+  void report(Event::Kind kind, const Reason &reason);
+
+  Translation &translation;
+  DeclaredAxes declared;
+  CallStack stack;
+  bool servedFromCache = true;
+  bool argumentsOutliveCall = false;
+  Replay *replayed = nullptr;
+  Entry *recordsFrom = nullptr;
+  Object strictError;
+  unsigned polls = 0;
+  /// An interruption that waits until the `try` or `with` that it came from is entered again.
+  struct Postponed {
+    Object exception;
+    const Instruction *handler = nullptr;
+    Entry entry; ///< Replaces the cache, which learns nothing on the way there.
+  };
+  std::unique_ptr<Postponed> postponed;
+  RecordingControl control{stack, *this};
+  Simulator simulator{stack, control, *this};
+};
+
+} // namespace sot

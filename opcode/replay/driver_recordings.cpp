@@ -1,0 +1,82 @@
+// What the frame driver does with recordings: it begins them, caches them and reports their breaks.
+#include "opcode/replay/driver.h"
+
+#include "opcode/replay/observer.h"
+
+namespace sot {
+
+bool Driver::beginRecording(Activation &activation, Entry &entry, const EntryState &state) {
+  Observer::notify(&Observer::missed, activation);
+  entry.dropExpired();
+  if (entry.recordings >= mostRecordings) return false;
+  if (Profiler *timing = profiler()) timing->begin(Part::Translation);
+  ++entry.recordings;
+  servedFromCache = false;
+  if (entry.first) report(Event::Retranslation, {Category::GuardFailed, entry.explainMiss(state)});
+  recordsFrom = &entry;
+  control.begin(entry.feedback,
+                {.cutLoops = &translation.cache.cutLoops,
+                 .forcedExit = translation.options.forcedExit,
+                 .exitPeriod = translation.options.exitPeriod,
+                 .keepsSegment = !postponed,
+                 .argumentsOutliveCall = argumentsOutliveCall},
+                simulator);
+  control.recorder().tensors.declared = declared;
+  return true;
+}
+
+void Driver::keep(std::unique_ptr<Segment> segment, const Activation &first) {
+  segment->position = recordsFrom->position;
+  if (translation.backend && segment->tensorCalls >= std::max<int64_t>(settings.minGraphSize, 1))
+    segment->externalBackend = ExternalBackend::make(segment->pool.keep(translation.backend));
+  Observer::notify(&Observer::recorded, *segment, control.recorder(), first);
+  segment->pool.weaken();
+  recordsFrom->add(std::move(segment));
+  ++translation.counts.translations;
+}
+
+void Driver::noteStop(int64_t instructions) {
+  translation.account.addRecording(instructions);
+  if (Profiler *timing = profiler()) timing->runsPython(stack.top);
+}
+
+void Driver::noteFallback(const Reason &reason) {
+  report(Event::Fallback, reason);
+  ++translation.counts.fallbacks;
+}
+
+PyObject *Driver::timeFrameworkCall(PyObject *op, PyObject *callable, Arguments arguments) {
+  auto call = [&] { return tryCall(callable, arguments); };
+  Profiler *timing = profiler();
+  return timing ? timing->callsFramework(op, stack.top, control.isOn(), call) : call();
+}
+
+Event Driver::eventHere(Event::Kind kind, const Reason &reason) const {
+  const Activation *top = stack.top;
+  Event event{kind, reason};
+  for (const Activation *activation = top; activation; activation = activation->caller)
+    event.stack.push_back({share(activation->frame.code()), activation->instruction().line});
+  std::ranges::reverse(event.stack);
+  // At the entry of a module's `__call__`, the place that the user knows is its `forward`.
+  if (!top->caller && top->index == 0 && top->code.localCount > 0 && top->frame.slot(0) &&
+      frameworkDefining(top->frame.function()) &&
+      _PyType_Lookup(Py_TYPE(top->frame.slot(0)), SOT_NAME("__call__")) == top->frame.function())
+    event.enter(subjectOf(top->frame.slot(0)));
+  return event;
+}
+
+void Driver::report(Event::Kind kind, const Reason &reason) {
+  const Event event = eventHere(kind, reason);
+  translation.note(event, &stack.top->instruction());
+  if (!translation.forbids(event)) return;
+
+  // Nothing is kept, so that the next call raises as well.
+  if (control.isOn()) --recordsFrom->recordings;
+  control.abandon();
+  PyErr_Clear();
+  strictError = event.toError();
+  restoreException(strictError);
+  throw PythonError{};
+}
+
+} // namespace sot

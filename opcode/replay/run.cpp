@@ -1,0 +1,285 @@
+#include "opcode/replay/run.h"
+
+#include "opcode/cpython/fault.h"
+#include "opcode/native/region.h"
+#include "opcode/native/verification.h"
+#include "opcode/replay/observer.h"
+#include "opcode/segment/transaction.h"
+#include "opcode/segment/warnings.h"
+
+namespace sot {
+
+namespace {
+
+/// Except in NumPy, a call gives its `out` other sizes if the result does not fit.
+bool resized(const Step &step, const Segment &segment, const Registers &registers) {
+  TensorView view;
+  auto hasSize = [&](const Extent &size, int64_t actual) {
+    return size.value.evaluate(registers.symbols) == actual;
+  };
+  return step.framework->exchangeTable && llvm::any_of(step.written, [&](uint32_t index) {
+           const Layout &layout = *segment.layouts[index];
+           return !readStorage(*layout.framework, registers.values[index], view) ||
+                  !std::ranges::equal(layout.sizes, view.sizes, hasSize);
+         });
+}
+
+/// CPython raises nothing between the last effect of an `__enter__` and the block that undoes it.
+bool mayBeCaughtAfter(const Step &step) {
+  return step.location.handler && step.location.code->co_name != SOT_NAME("__enter__");
+}
+
+/// One run of a segment's program, piece by piece: a region, a backend's partition, or a step.
+class Run {
+public:
+  Run(Segment &segment, Registers &registers, uint64_t switches, Feedback &feedback)
+      : transaction(segment, registers, switches), feedback(feedback), segment(segment),
+        steps(segment.steps), registers(registers) {
+    if (segment.plan) regions = segment.plan->regions;
+  }
+
+  /// Inlined, so that the copy which reports nothing has no tests for that.
+  [[gnu::always_inline]] ExitTaken toEnd(const Profiler::Run *reported = nullptr) {
+    if (!transaction.holds(-1, 0)) return inConflict(restart);
+    while (position < steps.size()) {
+      const Step &next = steps[position];
+      transaction.commit(next.exitBefore);
+      if (position > 0 && isInterrupted(next)) return interrupted(next.exitBefore, next);
+      const size_t begin = position;
+      if (!regions.empty() && regions.front().begin == position) {
+        Region &region = regions.front();
+        regions = regions.drop_front();
+        if (reported) [[unlikely]]
+          reported->runsRegion(region);
+        if (!tryRegion(region)) return std::move(taken);
+        if (position > begin) continue;
+      }
+      if (reported) [[unlikely]]
+        reported->runsStep(position);
+      if (!tryStep()) return std::move(taken);
+    }
+    // A backend leaves the symbols that only it uses unset.
+    if (!segment.hints.empty() && !segment.externalBackend)
+      segment.latest.assign(registers.symbols.begin(), registers.symbols.end());
+    return {exitAt(segment, position), segment.exits.back().kind};
+  }
+
+  Transaction transaction;
+
+private:
+  /// These give false once they have set `taken`.
+  bool end(ExitTaken reached) {
+    taken = std::move(reached);
+    return false;
+  }
+
+  bool isSignalled() const {
+    return signalsPending() && transaction.committedExit() >= signalsWaitFor;
+  }
+
+  /// Runs the handlers of pending signals, as if from a step's line. True if one has raised.
+  bool isInterrupted(const Step &during) {
+    if (!during.location.code || !isSignalled()) [[likely]]
+      return false;
+    floatErrors.stop();
+    transaction.noteForeignCode();
+    const Object shadow = makeShadowFrame(during.location.code, own(PyDict_New()));
+    const ShadowScope scope(shadow, during.instruction);
+    return !runSignalHandlers();
+  }
+
+  /// The exception belongs in the `try` or `with` around `during`.
+  static ExitTaken interrupted(int exit, const Step &during) {
+    return {exit, Exit::Throw, takeException(), during.location.handler};
+  }
+
+  /// The step in which eager code would be when it has done half the work of these.
+  const Step &middleOf(size_t begin, size_t end) const {
+    auto work = [&](const Step &step) {
+      return step.location.code ? 1 + elementsTouchedBy(step, segment, registers.symbols) : 0;
+    };
+    int64_t left = 0;
+    for (const Step &step : steps.slice(begin, end - begin)) left += work(step);
+    for (left = (left + 1) / 2; (left -= work(steps[begin])) > 0;) ++begin;
+    return steps[begin];
+  }
+
+  /// If this recurs, the next recording ends before the read, so that no step can outdate it.
+  [[gnu::noinline]] ExitTaken inConflict(int exit) {
+    const auto earlier = llvm::reverse(steps.take_front(transaction.conflict()));
+    const auto call = llvm::find_if(earlier, [](const Step &step) { return step.location.code; });
+    ++segment.conflicts;
+    if (keepsConflicting(segment) && call != earlier.end()) {
+      segment.retired = feedback.markContested(call->point);
+      segment.failures += !segment.retired;
+    }
+    return {exit, exit == restart ? Exit::Cut : segment.exits[exit].kind, {}, nullptr, true};
+  }
+
+  /// Ends the piece that began at `begin`, while the exits around it can still be taken. After a
+  /// conflict the program goes on from `resumed`.
+  [[gnu::always_inline]] bool finishPiece(size_t begin, int resumed) {
+    const bool isPlain =
+        segment.rereads.empty() && steps[begin].exitBefore == steps[position - 1].exitBefore;
+    return (isPlain && !signalsPending()) || finishSharedPiece(begin, resumed);
+  }
+
+  bool finishSharedPiece(size_t begin, int resumed) {
+    const int before = steps[begin].exitBefore;
+    const bool passedStores =
+        firstStoringExit(segment, before, steps[position - 1].exitBefore) != noExit;
+    if (isSignalled() && resumed == before && !passedStores) {
+      if (const Step &middle = middleOf(begin, position); isInterrupted(middle))
+        return end(interrupted(before, middle));
+    } else if (isSignalled() && mayBeCaughtAfter(steps[position - 1]) &&
+               (resumed == exitInside(segment, position) ||
+                std::ranges::binary_search(segment.tryEnds, position)) &&
+               transaction.holds(static_cast<int64_t>(begin), static_cast<int64_t>(position))) {
+      transaction.commit(resumed = exitInside(segment, position));
+      if (const Step &last = steps[position - 1]; isInterrupted(last))
+        return end(interrupted(resumed, last));
+    }
+    if (!transaction.holds(static_cast<int64_t>(begin), static_cast<int64_t>(position)))
+      return end(inConflict(resumed));
+    if (passedStores) transaction.commit(exitAt(segment, position));
+    return true;
+  }
+
+  void release(llvm::ArrayRef<uint32_t> indices) {
+    for (uint32_t index : indices) registers.values[index] = {};
+  }
+
+  /// Leaves the position as it is if the steps must run instead.
+  [[gnu::always_inline]] bool tryRegion(Region &region) {
+    constexpr int mostAttempts = 3;
+    const Step &first = steps[region.begin];
+    const bool atomic = region.atomic;
+    // PyTorch and Paddle let other threads in while they make a view, after the code has written.
+    if (atomic && region.writes && !region.views.empty() && region.framework->exchangeTable &&
+        hasOtherThreads())
+      return true;
+    auto mayStart = [&] {
+      if (region.writes) transaction.notePiece(false);
+      return transaction.holds(static_cast<int64_t>(region.begin) - atomic,
+                               static_cast<int64_t>(region.end));
+    };
+    try {
+      if (settings.verifiesRegions) [[unlikely]]
+        return verifyRegion(segment, region, registers) ||
+               end({first.exitBefore, Exit::Throw, takeException()});
+      for (int attempt = 1;; ++attempt) {
+        const RegionStatus status = runRegion(region, registers, mayStart);
+        if (status == RegionStatus::Done) break;
+        if (status == RegionStatus::Refused) return true;
+        // Eager code would have made the region's first store by now, and a handler may undo it.
+        const int storing =
+            firstStoringExit(segment, first.exitBefore, steps[region.end - 1].exitBefore);
+        if (storing != noExit) {
+          signalsWaitFor = storing;
+          return true;
+        }
+        if (const Step &middle = middleOf(region.begin, region.end); isInterrupted(middle))
+          return end(interrupted(first.exitBefore, middle));
+        if (attempt == mostAttempts) return true;
+      }
+    } catch (const PythonError &) {
+      end(interrupted(first.exitBefore, first));
+      // The way to the handler must not repeat a write.
+      if (region.writes) taken.handler = nullptr;
+      return false;
+    }
+    position = region.end;
+    transaction.notePiece(false);
+    if (!finishPiece(region.begin, region.writes ? exitAt(segment, position) : first.exitBefore))
+      return false;
+    release(region.releases);
+    if (atomic && position < steps.size() && hasOtherThreads()) {
+      transaction.commit(exitAt(segment, position));
+      yieldToThreads();
+    }
+    return true;
+  }
+
+  StepStatus call(const Step &step) {
+    if (!step.location.code) return runStep(step, registers);
+    floatErrors.prepareFor(step);
+    const ShadowScope scope(step.issuesWarnings() ? step.shadow : frameThatStopsWarnings(),
+                            step.issuesWarnings() ? step.instruction : nullptr);
+    return runStep(step, registers);
+  }
+
+  ExitTaken afterException(const Step &step) {
+    if (step.writesLiveIn) return {step.exitBefore, Exit::Throw, takeException()};
+    if (isStoppedWarning())
+      segment.retired |= feedback.warningSteps.insert(step.point).second;
+    else if (isInterruption())
+      return interrupted(step.exitBefore, step);
+    // Python runs the step again, so that its exception or warning arises in the real place.
+    PyErr_Clear();
+    return {step.exitBefore, Exit::Deoptimize};
+  }
+
+  bool tryStep() {
+    const size_t begin = position;
+    const Step &step = steps[position];
+    int resumed = step.irreversible ? step.exitAfter : step.exitBefore;
+    if (segment.externalBackend && segment.externalBackend->run(segment, position, registers)) {
+      if (llvm::any_of(steps.slice(begin, position - begin), std::mem_fn(&Step::irreversible)))
+        resumed = exitAt(segment, position);
+    } else {
+      if (segment.externalBackend && PyErr_Occurred())
+        return end({step.exitBefore, Exit::Throw, takeException()});
+      ++position;
+      StepStatus status = call(step);
+      if (status == StepStatus::Done && step.writes && resized(step, segment, registers))
+        status = StepStatus::Unexpected;
+      if (status == StepStatus::Raised) return end(afterException(step));
+      if (status == StepStatus::Unexpected) {
+        if (step.guessesSizes) {
+          feedback.looseResults.insert(step.point);
+          segment.retired = true;
+        }
+        return end({resumed});
+      }
+    }
+    transaction.notePiece(true);
+    if (!finishPiece(begin, resumed)) return false;
+    for (const Step &done : steps.slice(begin, position - begin)) release(done.releases);
+    return true;
+  }
+
+  Feedback &feedback;
+  Segment &segment;
+  llvm::ArrayRef<Step> steps;
+  Registers &registers;
+  llvm::MutableArrayRef<Region> regions;
+  size_t position = 0;
+  int signalsWaitFor = restart; ///< The exit that must be committed before a handler runs.
+  FloatErrorsRaise floatErrors;
+  ExitTaken taken;
+};
+
+[[gnu::noinline]] ExitTaken runProfiled(Profiler &timing, Run &run, const Segment &segment,
+                                        const Registers &registers) {
+  const std::unique_ptr<Profiler::Run> reported = timing.replays(segment, registers);
+  ExitTaken taken = run.toEnd(reported.get());
+  if (taken.didNothing())
+    timing.begin(Part::Guards);
+  else
+    reported->ends(registers);
+  return taken;
+}
+
+} // namespace
+
+ExitTaken runSegment(Segment &segment, Registers &registers, uint64_t switches,
+                     Feedback &feedback) {
+  if (mostlyFails(segment)) return {restart, Exit::Fallback};
+  Run run(segment, registers, switches, feedback);
+  Profiler *timing = profiler();
+  ExitTaken taken = timing ? runProfiled(*timing, run, segment, registers) : run.toEnd();
+  run.transaction.commit(taken.exit);
+  return taken;
+}
+
+} // namespace sot
