@@ -1,15 +1,10 @@
 #include "opcode/native/cost_model.h"
 
+#include "opcode/native/data_flow.h"
+
 namespace sot {
 
 namespace {
-
-bool computes(const Step &step) {
-  bool makesTensor = false;
-  step.result.forEachLeaf(
-      [&](const ValueCheck &leaf) { makesTensor |= leaf.layout && !leaf.isView; });
-  return step.kind == Step::Tensor && (makesTensor || step.writes);
-}
 
 int64_t elementsOf(const Layout &layout, const Segment &segment) {
   return graph::elementCount(layout.shape()).evaluate(segment.hints).value_or(0);
@@ -64,7 +59,7 @@ bool isBetterLeftToFramework(const Region &region, const Segment &segment) {
   for (const Region::Input &input : region.inputs) elements += elementsOf(input.layout, segment);
   for (const Region::Output &output : region.outputs)
     elements += elementsOf(output.layout, segment);
-  // A few elements picked from a big table are little work, and a large product is much.
+  // A few elements picked from a big table are little work, and a large matmul is much.
   const int64_t work = region.code->work(segment.hints);
   return work >= manyElements && work < workPerElement * elements;
 }

@@ -5,6 +5,13 @@
 
 namespace sot {
 
+bool computes(const Step &step) {
+  bool makesTensor = false;
+  step.result.forEachLeaf(
+      [&](const ValueCheck &leaf) { makesTensor |= leaf.layout && !leaf.isView; });
+  return step.kind == Step::Tensor && (makesTensor || step.writes);
+}
+
 bool givesGradient(const Step &step) {
   bool gives = step.writesHistory;
   forEachNewTensor(step,
@@ -13,11 +20,11 @@ bool givesGradient(const Step &step) {
 }
 
 bool computesWithGradient(const Step &step) {
-  bool computes = step.writesHistory;
+  bool gives = step.writesHistory;
   forEachNewTensor(step, [&](const ValueCheck &leaf) {
-    computes |= leaf.layout->signature.needsGradient && !leaf.isView;
+    gives |= leaf.layout->signature.needsGradient && !leaf.isView;
   });
-  return computes;
+  return gives;
 }
 
 void forEachRegister(const Step &step, llvm::function_ref<void(uint32_t)> visit) {

@@ -7,6 +7,8 @@
 
 namespace sot {
 
+/// Whether the step writes a tensor, or makes one that is not a view.
+bool computes(const Step &step);
 /// Whether the step makes a tensor that needs a gradient, or records a write to one.
 bool givesGradient(const Step &step);
 /// The same, unless all that it makes are views.

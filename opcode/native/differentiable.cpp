@@ -1,8 +1,7 @@
 #include "opcode/native/differentiable.h"
 
 #include "graph/ops/library_op.h"
-#include "opcode/cpython/fault.h"
-#include "opcode/native/data_flow.h"
+#include "opcode/native/declining.h"
 #include "opcode/native/lowering.h"
 #include "opcode/native/saving.h"
 
@@ -18,23 +17,26 @@ constexpr int64_t inputCost = 1, outputCost = 2, copyCost = 4;
 /// spends, in both passes, on one element of an argument or result.
 constexpr int64_t workPerCost = 1 << 15, workPerElement = 24;
 
-/// And on one multiplication of a large product.
+/// And on one multiplication of a large matmul.
 constexpr int64_t workPerMultiplication = 1;
 
 /// Fusing large tensors saves about one such tenth for this many elements that eager touches, and
 /// for this many multiplications.
 constexpr int64_t elementsPerCost = 1 << 14, multiplicationsPerCost = 1 << 18;
 
-/// A start is tried with this many ends. Together, the tries of a stretch lower each of its steps
-/// at most `mostPasses` times on average.
+/// A start is tried with this many ends. Together, the tries in a run of steps lower each of its
+/// steps at most `mostPasses` times on average.
 constexpr size_t mostEnds = 3, mostPasses = 8;
 
 /// A node keeps all that it saved until it has made all its gradients, where eager frees as it
-/// goes. So a region takes no further product once its products have touched this many bytes.
-constexpr double mostProductBytes = 8 << 20;
+/// goes. So a region takes no further matmul once its matmuls have touched this many bytes.
+constexpr double mostMatmulBytes = 8 << 20;
 
-/// The large products of one step.
-struct Products {
+constexpr const char *doesNotPay = "no fused autograd node around it would be faster";
+constexpr const char *isNotPrivate = "others could write to a tensor that its gradient reads";
+
+/// The large matmuls of one step.
+struct Matmuls {
   double multiplications = 0, bytes = 0;
 
   void add(const graph::Graph &graph, const graph::Node &sum) {
@@ -44,17 +46,17 @@ struct Products {
     const graph::Node &terms = graph[sum.operands[0]];
     multiplications += elements(terms);
     double touched = elements(sum);
-    for (const graph::NodeId factor : terms.operands)
-      touched += elements(graph[graph[factor].operands[0]]);
+    for (const graph::NodeId operand : terms.operands)
+      touched += elements(graph[graph[operand].operands[0]]);
     bytes += touched * static_cast<double>(itemSize(sum.dtype));
   }
 };
 
 class Planner {
 public:
-  explicit Planner(const Segment &segment)
-      : segment(segment), flow(segment), sizes(segment.hints), products(segment.steps.size()),
-        existsFrom(segment.layouts.size()) {
+  explicit Planner(Planning &planning)
+      : planning(planning), segment(planning.segment), flow(segment), sizes(segment.hints),
+        matmuls(segment.steps.size()), existsFrom(segment.layouts.size()) {
     for (auto [position, step] : llvm::enumerate(segment.steps)) {
       size_t oldest = position + 1;
       forEachRegister(step, [&](uint32_t index) { oldest = std::min(oldest, existsFrom[index]); });
@@ -65,28 +67,36 @@ public:
   }
 
   /// Plans the steps from `begin` on that can all be lowered, and returns their end.
-  size_t planStretch(size_t begin, const Autograd &with, std::vector<Region> &regions) {
+  size_t planRun(size_t begin, const Autograd &with, std::vector<Region> &regions) {
     autograd = &with;
     const size_t limit = scout(begin);
     auto budget = static_cast<int64_t>(mostPasses * (limit - begin));
     for (size_t start = begin; start < limit && budget > 0; ++start)
       for (size_t end : possibleEnds(start, limit)) {
         budget -= static_cast<int64_t>(end - start);
-        if (std::optional<Region> region = tryBuild(start, end)) {
-          regions.push_back(std::move(*region));
+        if (tryBuild(start, end, regions)) {
           start = end - 1;
           break;
         }
       }
+    decline(begin, limit, doesNotPay);
     return limit;
   }
 
 private:
+  /// The other steps get their reasons when plain regions are planned.
+  void decline(size_t begin, size_t end, const std::string &reason) {
+    for (size_t position = begin; position < end; ++position)
+      if (computesWithGradient(segment.steps[position]))
+        planning.decline(position, position + 1, reason);
+  }
+
   /// Whether a region of the steps from `begin` to `end` would leave a tensor that `step` needs to
   /// be private within others' reach.
   bool exposesPrivate(const Step &step, size_t begin, size_t end) const {
     if (!step.lower || !computesWithGradient(step)) return false;
     const Object answer = callObject(autograd->privateTensors, {step.lower});
+    if (answer == Py_None) return false;
     int64_t arguments = PyLong_AsLongLong(itemsOf(answer)[0]);
     bool exposes = false;
     forEachRegister(step, [&](uint32_t index) {
@@ -102,25 +112,28 @@ private:
     return exposes;
   }
 
-  /// Finds where the steps that can be lowered end, and notes their products.
+  /// Finds where the steps that can be lowered end, and notes their matmuls.
   size_t scout(size_t begin) {
-    RegionBuilder builder(segment, begin, autograd);
+    RegionBuilder builder(segment, begin, autograd, &planning.exactSteps);
     std::vector<size_t> firstNodes = {0};
     while (builder.end() < segment.steps.size() &&
            !exposesPrivate(segment.steps[builder.end()], begin, segment.steps.size()) &&
            builder.absorb())
       firstNodes.push_back(builder.nodeCount());
+    // A step that ends a run gets another try, at the start of the next.
+    if (builder.end() == begin)
+      decline(begin, begin + 1, builder.refusal().empty() ? isNotPrivate : builder.refusal());
     if (const std::optional<graph::Graph> graph = builder.close())
       for (size_t step = 0; step + 1 < firstNodes.size(); ++step)
         for (size_t id = firstNodes[step]; id < firstNodes[step + 1]; ++id)
           if (graph::isLargeProduct(*graph, graph->nodes[id]))
-            products[begin + step].add(*graph, graph->nodes[id]);
+            matmuls[begin + step].add(*graph, graph->nodes[id]);
     return builder.end();
   }
 
   int64_t multiplications(size_t begin, size_t end) const {
     double count = 0;
-    for (size_t step = begin; step < end; ++step) count += products[step].multiplications;
+    for (size_t step = begin; step < end; ++step) count += matmuls[step].multiplications;
     return static_cast<int64_t>(count);
   }
 
@@ -153,7 +166,7 @@ private:
   }
 
   /// What fusing the steps saves, before the cost of their inputs and outputs. Lowerings take only
-  /// the large products that they do faster than the framework.
+  /// the large matmuls that they do faster than the framework.
   int64_t grossGain(size_t begin, size_t end) const {
     const llvm::ArrayRef<Step> fused = steps(begin, end);
     const bool savesPasses = llvm::count_if(fused, computesWithGradient) > 1;
@@ -185,8 +198,8 @@ private:
   llvm::SmallVector<size_t> possibleEnds(size_t begin, size_t limit) const {
     if (!givesGradient(segment.steps[begin])) return {};
     size_t last = begin;
-    for (double bytes = 0; last < limit && (bytes < mostProductBytes || products[last].bytes == 0);)
-      bytes += products[last++].bytes;
+    for (double bytes = 0; last < limit && (bytes < mostMatmulBytes || matmuls[last].bytes == 0);)
+      bytes += matmuls[last++].bytes;
     llvm::SmallVector<std::pair<double, size_t>> ranked;
     for (size_t end = last; end > begin && (last < limit || ranked.size() < mostEnds); --end)
       if (const std::optional<int64_t> width = widthAt(begin, end))
@@ -197,81 +210,74 @@ private:
     return llvm::to_vector(llvm::make_second_range(llvm::ArrayRef(ranked).take_front(mostEnds)));
   }
 
-  std::optional<Region> build(size_t begin, size_t end) const {
-    auto exposes = [&](const Step &step) { return exposesPrivate(step, begin, end); };
-    if (llvm::any_of(steps(begin, end), exposes)) return std::nullopt;
-    RegionBuilder builder(segment, begin, autograd);
-    while (builder.end() < end)
-      if (!builder.absorb()) return std::nullopt;
+  Region build(size_t begin, size_t end) const {
+    RegionBuilder builder(segment, begin, autograd, &planning.exactSteps);
+    while (builder.end() < end) need(builder.absorb(), doesNotPay);
     std::optional<graph::Graph> forward = builder.close();
     const Region &draft = builder.draft();
     int64_t gain = grossGain(begin, end) - outputCost * std::ssize(draft.outputs);
     for (const Region::Input &input : draft.inputs)
       gain -= input.layout.signature.needsGradient ? autograd->edgeCost : inputCost;
-    if (!forward || gain <= 0) return std::nullopt;
+    if (!forward || gain <= 0) throw std::invalid_argument(doesNotPay);
 
     auto backward = std::make_shared<Backward>(segment, draft);
     // Which tensors a call saves does not depend on the value of a float.
     const std::vector<double> scalars(draft.scalars.size(), 1);
     backward->node =
         callObject(autograd->observe, {{makeRun(backward, segment.hints, scalars).get()}});
-    if (backward->node == Py_None) return std::nullopt;
     backward->differentiate(*forward, positionsIn(backward->node, SOT_NAME("edges")),
                             positionsIn(backward->node, SOT_NAME("contiguous")));
-    std::optional<graph::Passes> passes = chooseSaved(*forward, flow, *backward);
+    graph::Passes passes = chooseSaved(*forward, flow, *backward);
     gain -= copyCost * std::ssize(positionsIn(backward->node, SOT_NAME("copied")));
-    if (!passes || gain <= 0) return std::nullopt;
+    need(gain > 0, doesNotPay);
 
-    Region region = builder.compile(std::move(passes->forward));
-    backward->compile(std::move(passes->backward));
+    Region region = builder.compile(std::move(passes.forward));
+    backward->compile(std::move(passes.backward));
     const int64_t work = region.code->work(segment.hints) + backward->code->work(segment.hints);
-    if (work > gain * workPerCost + elementsTouched(steps(begin, end)) * workPerElement +
-                   multiplications(begin, end) * workPerMultiplication)
-      return std::nullopt;
+    need(work <= gain * workPerCost + elementsTouched(steps(begin, end)) * workPerElement +
+                     multiplications(begin, end) * workPerMultiplication,
+         doesNotPay);
     region.backward = std::move(backward);
     return region;
   }
 
-  std::optional<Region> tryBuild(size_t begin, size_t end) const {
-    try {
-      return build(begin, end);
-    } catch (const PythonError &) {
-      if (isInterruption()) throw;
-      PyErr_Clear();
-      return std::nullopt;
-    } catch (const std::invalid_argument &) {
-      return std::nullopt; // An operation has no gradient rule.
-    } catch (const std::length_error &) {
-      return std::nullopt;
-    }
+  bool tryBuild(size_t begin, size_t end, std::vector<Region> &regions) {
+    for (size_t position = begin; position < end; ++position)
+      if (exposesPrivate(segment.steps[position], begin, end)) {
+        decline(position, position + 1, isNotPrivate);
+        return false;
+      }
+    const auto against = reasonAgainst([&] { regions.push_back(build(begin, end)); });
+    if (against) decline(begin, end, *against);
+    return !against;
   }
 
+  Planning &planning;
   const Segment &segment;
   DataFlow flow;
   graph::Assumptions sizes;
-  std::vector<Products> products; ///< By step.
+  std::vector<Matmuls> matmuls;   ///< By step.
   std::vector<size_t> existsFrom; ///< By register: the first step before which its memory exists.
   const Autograd *autograd = nullptr;
 };
 
 } // namespace
 
-std::vector<Region> planDifferentiable(const Segment &segment) {
+std::vector<Region> planDifferentiable(Planning &planning) {
+  const Segment &segment = planning.segment;
   std::vector<Region> regions;
   if (llvm::none_of(segment.steps, computesWithGradient)) return regions;
-  Planner planner(segment);
-  try {
-    for (size_t position = 0; position < segment.steps.size(); ++position) {
+  Planner planner(planning);
+  size_t position = 0;
+  const std::optional<std::string> against = reasonAgainst([&] {
+    for (; position < segment.steps.size(); ++position) {
       const Step &step = segment.steps[position];
       const Autograd *autograd = step.lower ? autogradOf(*step.framework) : nullptr;
       if (autograd && givesGradient(step))
-        position = std::max(position + 1, planner.planStretch(position, *autograd, regions)) - 1;
+        position = std::max(position + 1, planner.planRun(position, *autograd, regions)) - 1;
     }
-  } catch (const std::bad_alloc &) {
-    throw;
-  } catch (const std::exception &fault) {
-    reportFault(fault.what());
-  }
+  });
+  if (against) planning.decline(position, segment.steps.size(), *against);
   return regions;
 }
 

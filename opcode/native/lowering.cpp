@@ -2,9 +2,8 @@
 
 #include "graph/passes/guard_rounding.h"
 #include "graph/passes/narrow_floats.h"
-#include "opcode/cpython/fault.h"
 #include "opcode/native/data_flow.h"
-#include "opcode/native/exactness.h"
+#include "opcode/native/declining.h"
 #include "opcode/native/strides.h"
 #include "opcode/segment/to_python.h"
 
@@ -17,6 +16,8 @@ namespace {
 /// These bound the time that one compilation takes.
 constexpr int64_t mostCallsInRegion = 512;
 constexpr size_t mostNodesInRegion = 16'384, mostKernelsInRegion = 512;
+
+constexpr const char *otherAliasing = "its native result would share memory otherwise";
 
 Object recordedResults(const Step &step, const Segment &segment,
                        const graph::Assumptions &assumptions) {
@@ -33,9 +34,10 @@ Object recordedResults(const Step &step, const Segment &segment,
   return makeList(results);
 }
 
-bool needsHalfGradient(const Layout &layout) {
+void needNoHalfGradient(const Layout &layout) {
   const std::optional<graph::DType> dtype = layout.signature.nativeType();
-  return layout.signature.needsGradient && dtype && isHalf(*dtype);
+  need(!layout.signature.needsGradient || !dtype || !isHalf(*dtype),
+       "a gradient in float16 or bfloat16");
 }
 
 /// Drops those kept values, from `first` on, that something else needs anyway.
@@ -51,19 +53,12 @@ void keepOnlyUnused(graph::Graph &graph, size_t first) {
   }
 }
 
-/// The regions of a segment are planned one after another, so the latest answer is worth keeping.
-std::shared_ptr<const llvm::BitVector> exactStepsOf(const Segment &segment) {
-  static std::pair<uint64_t, std::shared_ptr<const llvm::BitVector>> latest;
-  if (!latest.second || latest.first != segment.serial)
-    latest = {segment.serial, std::make_shared<llvm::BitVector>(findExactSteps(segment))};
-  return latest.second;
-}
-
 } // namespace
 
-RegionBuilder::RegionBuilder(const Segment &segment, size_t begin, const Autograd *autograd)
+RegionBuilder::RegionBuilder(const Segment &segment, size_t begin, const Autograd *autograd,
+                             const llvm::BitVector *exactSteps)
     : segment(segment), autograd(autograd), port(openGraphPort(segment.hints)),
-      builder(port->builder()), exactSteps(exactStepsOf(segment)) {
+      builder(port->builder()), exactSteps(exactSteps) {
   region.begin = region.end = begin;
 }
 
@@ -74,8 +69,9 @@ bool RegionBuilder::absorb() {
   else if (step.kind == Step::Host && !usesTensor(step))
     region.preparations.push_back({&step});
   else if (!step.lower || region.loweredCalls == mostCallsInRegion ||
+           (!autograd && computesWithGradient(step)) ||
            (!step.writes && builder.hasScatteredWrite()) ||
-           (region.framework && region.framework != step.framework) || !lowerCall(step))
+           (region.framework && region.framework != step.framework) || !tryLowering(step))
     return false;
   ++region.end;
   return true;
@@ -88,7 +84,7 @@ bool RegionBuilder::usesTensor(const Step &step) const {
 }
 
 /// Autograd records a write to a whole tensor that the region has made as it would a new tensor.
-/// A call that gives a new one may also update outside tensors without a gradient, as statistics.
+/// A call that gives a new one may also update live-in tensors without a gradient, as statistics.
 bool RegionBuilder::canDifferentiateWrite(const Step &step) const {
   if (hasDetachedView || !givesGradient(step)) return false;
   return llvm::all_of(step.written, [&](uint32_t index) {
@@ -99,39 +95,36 @@ bool RegionBuilder::canDifferentiateWrite(const Step &step) const {
   });
 }
 
-/// Null if the step cannot be part of this kind of region.
 Object RegionBuilder::loweringOf(const Step &step) const {
-  if (!autograd) return computesWithGradient(step) ? Object() : share(step.lower);
-  if (step.writes && !canDifferentiateWrite(step)) return {};
+  if (!autograd) return share(step.lower);
+  need(!step.writes || canDifferentiateWrite(step),
+       "a write, among calls with gradients, to a view or to a tensor from outside the region");
   if (!givesGradient(step)) return share(step.lower);
   Object lower = callObject(autograd->lowering, {{step.lower}});
-  return lower == Py_None ? Object() : lower;
+  need(lower != Py_None, "no native gradient for this call");
+  return lower;
 }
 
-bool RegionBuilder::lowerCall(const Step &step) {
+void RegionBuilder::lowerCall(const Step &step) {
+  const graph::Builder::Mark mark = builder.mark();
+  const Object lower = loweringOf(step);
+  OwnedList arguments;
+  arguments.add(port->wrapBuilder(recordedResults(step, segment, builder.assumptions())));
+  for (const Operand &argument : step.arguments) arguments.add(present(argument));
+  bindResult(step, step.result, callObject(lower, {arguments, step.names}));
+  need(!exactSteps || !exactSteps->test(region.end) || builder.isExactSince(mark),
+       "a later floor, integer cast or equality test needs the framework's own rounding");
+  need(nodeCount() <= mostNodesInRegion, "too many operations for one region");
+}
+
+bool RegionBuilder::tryLowering(const Step &step) {
   const graph::Builder::Mark mark = builder.mark();
   const size_t knownCount = known.size(), preparationCount = region.preparations.size();
   const size_t conditionCount = builder.assumptions().conditions().size();
   const int64_t computed = computations;
   builder.setOrigin(region.end);
-  bool lowered = false;
-  try {
-    const Object lower = loweringOf(step);
-    if (!lower) return false;
-    OwnedList arguments;
-    arguments.add(port->wrapBuilder(recordedResults(step, segment, builder.assumptions())));
-    for (const Operand &argument : step.arguments) arguments.add(present(argument));
-    lowered = bindResult(step, step.result, callObject(lower, {arguments, step.names})) &&
-              (!exactSteps->test(region.end) || builder.isExactSince(mark));
-  } catch (const PythonError &) {
-    if (isInterruption()) throw;
-    PyErr_Clear();
-  } catch (const std::invalid_argument &) {
-    lowered = false;
-  } catch (const std::overflow_error &) {
-    lowered = false;
-  }
-  if (lowered && nodeCount() <= mostNodesInRegion) {
+  std::optional<std::string> against = reasonAgainst([&] { lowerCall(step); });
+  if (!against) {
     region.framework = step.framework;
     computations += step.writes;
     for (Region::Input &input : region.inputs)
@@ -139,6 +132,7 @@ bool RegionBuilder::lowerCall(const Step &step) {
     ++region.loweredCalls;
     return true;
   }
+  reason = std::move(*against);
   builder.rollback(mark);
   builder.assumptions().truncate(conditionCount);
   known.resize(knownCount);
@@ -160,8 +154,7 @@ Object RegionBuilder::present(const Operand &operand) {
   if (operand.kind == Operand::Size) return port->wrapSize(*operand.size);
   if (operand.kind == Operand::Constant) return share(operand.object);
   const Layout *layout = segment.layouts[operand.index];
-  if (autograd && layout && needsHalfGradient(*layout))
-    throw std::invalid_argument("halves are not differentiated");
+  if (autograd && layout) needNoHalfGradient(*layout);
   if (!find(operand) && layout) {
     known.push_back({operand, builder.input(layout->signature.nativeType().value(), layout->shape(),
                                             layout->strideShape())});
@@ -175,21 +168,23 @@ Object RegionBuilder::present(const Operand &operand) {
   return layout ? port->wrapTensor(tensor) : port->wrapNumber(tensor);
 }
 
-bool RegionBuilder::bindResult(const Step &step, const ValueCheck &expected, PyObject *lowered) {
+void RegionBuilder::bindResult(const Step &step, const ValueCheck &expected, PyObject *lowered) {
+  constexpr const char *otherResults = "its native version would give other results";
   if (expected.items) {
-    if (!PyTuple_Check(lowered) && !PyList_Check(lowered)) return false;
-    return expected.items->size() == itemsOf(lowered).size() &&
-           llvm::all_of(llvm::zip(*expected.items, itemsOf(lowered)), [&](const auto &pair) {
-             return bindResult(step, std::get<0>(pair), std::get<1>(pair));
-           });
+    const bool isSequence = PyTuple_Check(lowered) || PyList_Check(lowered);
+    need(isSequence && expected.items->size() == itemsOf(lowered).size(), otherResults);
+    for (auto [item, part] : llvm::zip(*expected.items, itemsOf(lowered)))
+      bindResult(step, item, part);
+    return;
   }
-  if (expected.operand.kind == Operand::Constant) return expected.operand.object == lowered;
-  std::optional<graph::Tensor> tensor = port->unwrap(lowered);
-  if (!tensor) return false;
+  if (expected.operand.kind == Operand::Constant)
+    return need(expected.operand.object == lowered, otherResults);
+  const std::optional<graph::Tensor> tensor = port->unwrap(lowered);
+  if (!tensor) throw std::invalid_argument(otherResults);
   if (expected.layout) return bindTensor(step, expected, *tensor);
   // The framework returned an argument itself. A lowering that copied it has changed nothing.
   const Known *argument = find(expected.operand);
-  return argument && (!step.writes || builder.aliases(argument->tensor, *tensor));
+  need(argument && (!step.writes || builder.aliases(argument->tensor, *tensor)), otherAliasing);
 }
 
 bool RegionBuilder::aliasesArgument(const Step &step, graph::Tensor tensor) const {
@@ -201,19 +196,21 @@ bool RegionBuilder::aliasesArgument(const Step &step, graph::Tensor tensor) cons
   return aliases;
 }
 
-bool RegionBuilder::bindTensor(const Step &step, const ValueCheck &expected, graph::Tensor tensor) {
+void RegionBuilder::bindTensor(const Step &step, const ValueCheck &expected, graph::Tensor tensor) {
   const Layout &layout = *expected.layout;
   graph::Assumptions &assumptions = builder.assumptions();
   const graph::Shape shape = builder.shape(tensor);
-  if (builder.dtype(tensor) != layout.signature.nativeType() || shape.size() != layout.sizes.size())
-    return false;
-  if (autograd && needsHalfGradient(layout)) return false;
+  constexpr const char *otherShape = "its native result would have another shape";
+  need(builder.dtype(tensor) == layout.signature.nativeType(),
+       "its native result would have another dtype");
+  need(shape.size() == layout.sizes.size(), otherShape);
+  if (autograd) needNoHalfGradient(layout);
   for (auto [size, recorded] : llvm::zip(shape, layout.sizes)) {
     if (recorded.binds) {
-      if (assumptions.hint(size) != assumptions.hint(recorded.value)) return false;
+      need(assumptions.hint(size) == assumptions.hint(recorded.value), otherShape);
       region.preparations.push_back({nullptr, *recorded.value.asSymbol(), size});
-    } else if (!assumptions.equal(size, recorded.value)) {
-      return false;
+    } else {
+      need(assumptions.equal(size, recorded.value), otherShape);
     }
     if (!recorded.value.isConstant()) assumptions.less(1, size);
   }
@@ -223,9 +220,9 @@ bool RegionBuilder::bindTensor(const Step &step, const ValueCheck &expected, gra
   if (expected.isView) {
     if (base) assumeSameGaps(builder.shape(base->tensor), shape, assumptions);
     // Making the view again later must not repeat a write.
-    if (step.writes || !aliasesArgument(step, tensor)) return false;
+    need(!step.writes && aliasesArgument(step, tensor), otherAliasing);
   } else {
-    if (!isDense(layout, assumptions)) return false;
+    need(isDense(layout, assumptions), "a result with gaps, or with strides that are not known");
     // Several results of one call, or a constant, must not end up sharing a buffer.
     tensor = builder.copy(tensor);
     ++computations;
@@ -236,7 +233,6 @@ bool RegionBuilder::bindTensor(const Step &step, const ValueCheck &expected, gra
   }
   known.push_back(
       {{Operand::Register, static_cast<uint32_t>(expected.target)}, tensor, &step, &expected});
-  return true;
 }
 
 void RegionBuilder::addOutputs() {

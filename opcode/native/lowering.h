@@ -26,11 +26,15 @@ std::unique_ptr<GraphPort> openGraphPort(llvm::ArrayRef<int64_t> hints);
 
 class RegionBuilder {
 public:
-  /// With `autograd` the region is differentiable: its calls may record gradients.
-  RegionBuilder(const Segment &segment, size_t begin, const Autograd *autograd = nullptr);
+  /// With `autograd` the region is differentiable: its calls may record gradients. The `exactSteps`
+  /// are left to the framework unless their lowering gives its very bits.
+  RegionBuilder(const Segment &segment, size_t begin, const Autograd *autograd,
+                const llvm::BitVector *exactSteps = nullptr);
 
   /// Adds the next step. False, with nothing changed, if it cannot be part of this region.
   bool absorb();
+  /// Why the lowering of the step at `end` has declined, if it has.
+  const std::string &refusal() const { return reason; }
   size_t end() const { return region.end; }
   /// How many nodes of the graph the steps so far have made.
   size_t nodeCount() const { return builder.mark().nodes; }
@@ -53,11 +57,12 @@ private:
 
   bool canDifferentiateWrite(const Step &step) const;
   Object loweringOf(const Step &step) const;
-  bool lowerCall(const Step &step);
+  bool tryLowering(const Step &step);
+  void lowerCall(const Step &step);
   Object present(const Operand &operand);
   const Known *find(const Operand &operand) const;
-  bool bindResult(const Step &step, const ValueCheck &expected, PyObject *lowered);
-  bool bindTensor(const Step &step, const ValueCheck &expected, graph::Tensor tensor);
+  void bindResult(const Step &step, const ValueCheck &expected, PyObject *lowered);
+  void bindTensor(const Step &step, const ValueCheck &expected, graph::Tensor tensor);
   bool aliasesArgument(const Step &step, graph::Tensor tensor) const;
   bool usesTensor(const Step &step) const;
   void addOutputs();
@@ -66,8 +71,8 @@ private:
   const Autograd *autograd;
   std::unique_ptr<GraphPort> port;
   graph::Builder &builder;
-  /// The steps that are left to the framework unless their lowering gives its very bits.
-  std::shared_ptr<const llvm::BitVector> exactSteps;
+  const llvm::BitVector *exactSteps;
+  std::string reason;
   Region region;
   std::vector<Known> known;
   int64_t computations = 0;

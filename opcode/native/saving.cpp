@@ -1,6 +1,7 @@
 #include "opcode/native/saving.h"
 
 #include "graph/autodiff/differentiate.h"
+#include "opcode/native/declining.h"
 #include "opcode/native/strides.h"
 #include "opcode/segment/to_python.h"
 
@@ -19,9 +20,8 @@ constexpr int bisections = 7;
 constexpr int64_t alignment = 64;
 
 /// Has the adapter choose among the inputs and outputs. Gives the bytes that it leaves for others.
-std::optional<int64_t> chooseSavedArguments(const graph::Graph &forward,
-                                            const graph::Assumptions &sizes, const DataFlow &flow,
-                                            Backward &backward) {
+int64_t chooseSavedArguments(const graph::Graph &forward, const graph::Assumptions &sizes,
+                             const DataFlow &flow, Backward &backward) {
   std::vector<bool> exposed, dense, written;
   for (const Region::Input &input : backward.inputs) {
     exposed.push_back(flow.isExposed(input.operand.index));
@@ -32,7 +32,7 @@ std::optional<int64_t> chooseSavedArguments(const graph::Graph &forward,
   for (const graph::Node &node : forward.nodes)
     if (!node.is(graph::OpInfo::Source) && !graph::isAlias(node))
       computing.insert(node.origin.number);
-  auto computes = [&](const Backward::Call &call) {
+  auto isComputing = [&](const Backward::Call &call) {
     return boolean(computing.contains(call.origin));
   };
   // These are kept even if saved values make them idle, since a higher order starts from them.
@@ -40,10 +40,10 @@ std::optional<int64_t> chooseSavedArguments(const graph::Graph &forward,
   const Object spare = callObject(attribute(backward.node, SOT_NAME("choose_saved")),
                                   {{tupleOf(read, boolean).get(), tupleOf(exposed, boolean).get(),
                                     tupleOf(dense, boolean).get(), tupleOf(written, boolean).get(),
-                                    tupleOf(backward.calls, computes).get()}});
+                                    tupleOf(backward.calls, isComputing).get()}});
   backward.saved = positionsIn(backward.node, SOT_NAME("saved"));
   backward.reread = positionsIn(backward.node, SOT_NAME("reread"));
-  return spare == Py_None ? std::nullopt : std::optional(PyLong_AsLongLong(spare));
+  return PyLong_AsLongLong(spare);
 }
 
 /// Reads the adapter's `rereaders`.
@@ -92,11 +92,9 @@ std::vector<unsigned> positionsIn(PyObject *node, PyObject *name) {
   return positions;
 }
 
-std::optional<graph::Passes> chooseSaved(const graph::Graph &forward, const DataFlow &flow,
-                                         Backward &backward) {
+graph::Passes chooseSaved(const graph::Graph &forward, const DataFlow &flow, Backward &backward) {
   const graph::Assumptions sizes(forward.hints);
-  const std::optional<int64_t> spare = chooseSavedArguments(forward, sizes, flow, backward);
-  if (!spare) return std::nullopt;
+  const int64_t spare = chooseSavedArguments(forward, sizes, flow, backward);
   const size_t inputs = backward.inputs.size(), outputs = backward.outputs.size();
   std::vector<bool> kept(outputs);
   for (const unsigned position : backward.saved)
@@ -108,12 +106,12 @@ std::optional<graph::Passes> chooseSaved(const graph::Graph &forward, const Data
   auto fits = [&](const graph::Passes &passes) {
     int64_t total = 0;
     for (const graph::Dim &bytes : passes.savedBytes) total += sizes.hint(bytes);
-    return total <= *spare;
+    return total <= spare;
   };
   graph::Passes best = partitioner.split(plainByteCost);
   if (!fits(best)) {
     best = partitioner.split(prohibitiveByteCost);
-    if (!fits(best)) return std::nullopt;
+    need(fits(best), "a fused autograd node would keep more memory");
     double low = plainByteCost, high = greatestByteCost;
     for (int round = 0; round < bisections; ++round) {
       const double price = std::sqrt(low * high);

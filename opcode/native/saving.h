@@ -11,8 +11,7 @@ namespace sot {
 std::vector<unsigned> positionsIn(PyObject *node, PyObject *name);
 
 /// Sets what `backward` saves, and gives the fastest programs that keep no more bytes than eager
-/// does. Empty if there are none.
-std::optional<graph::Passes> chooseSaved(const graph::Graph &forward, const DataFlow &flow,
-                                         Backward &backward);
+/// does. Declines if there are none.
+graph::Passes chooseSaved(const graph::Graph &forward, const DataFlow &flow, Backward &backward);
 
 } // namespace sot

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+
+from sot._core import Unsupported
+from sot._errors import is_interruption
+from sot._frameworks.lowering.values import need
 
 Tensor = Any
 
 #: The memory of an eager node besides its tensors, roughly.
 _NODE_BYTES = 512
+_KEEPS_MORE = "a fused autograd node would keep more memory"
 
 
 @dataclasses.dataclass
@@ -36,6 +42,18 @@ def _tensors_in(value: Any) -> Iterator[Tensor]:
             yield from _tensors_in(item)
     elif hasattr(value, "data_ptr"):
         yield value
+
+
+@contextlib.contextmanager
+def on_placeholders() -> Iterator[None]:
+    """Decline if the framework rejects a sample run, as it does a division by a zero integer."""
+    try:
+        yield
+    except (IndexError, OSError, RuntimeError, ValueError, Warning) as error:
+        if isinstance(error, Unsupported) or is_interruption(error):
+            raise
+        summary = str(error).strip().partition("\n")[0]
+        raise Unsupported(f"the calls around it fail on placeholder tensors: {summary}") from None
 
 
 class Sample:
@@ -154,16 +172,15 @@ class Fusion(abc.ABC):
         dense: Sequence[bool],
         written: Sequence[bool],
         computes: Sequence[bool],
-    ) -> int | None:
-        """Return the bytes left for a workspace, or None if eager's behaviour cannot be kept.
+    ) -> int:
+        """Return the bytes left for a workspace. Declines if eager's behaviour cannot be kept.
 
         The gradients depend on the inputs that are `read`. Eager does not see a write to one that
         is `exposed` unless it saves it, so the others are copied. The region updates the `written`.
         A call that `computes` nothing only moves or copies elements.
         """
         self.written = [index for index, is_written in enumerate(written) if is_written]
-        if any(read[index] for index in self.written):
-            return None
+        need(not any(read[i] for i in self.written), "a gradient reads what the calls update")
         reads = [index for index, is_read in enumerate(read) if is_read]
         extra = [index for index in reads if index not in self.eager_saves]
         self.copied = [index for index in extra if exposed[index]]
@@ -171,16 +188,18 @@ class Fusion(abc.ABC):
         by_calls = {position for call in self.calls for position in call.tensors}
         self.reread = sorted(p for p in by_calls if p % self.first_alias in self.changing)
         self.rereaders = [call for call in self.calls if set(call.tensors) & set(self.reread)]
-        if self._confuses_arguments(computes):
-            return None
+        need(not self._confuses_arguments(computes), "a call takes one tensor in two forms")
         self.saved = list(dict.fromkeys(reads + self.eager_saves + self.reread))
         if not self.eager_frees:
-            return None if reads else 0
+            need(not reads, _KEEPS_MORE)
+            return 0
         spare = (
             self.eager_bytes + len(computes) * _NODE_BYTES - sum(self.input_bytes[i] for i in extra)
         )
-        # The copy of a tensor with gaps has other strides.
-        return spare if spare >= 0 and all(dense[index] for index in self.copied) else None
+        need(spare >= 0, _KEEPS_MORE)
+        # The copy would have other strides.
+        need(all(dense[index] for index in self.copied), "a tensor with gaps would need a copy")
+        return spare
 
     def _confuses_arguments(self, computes: Sequence[bool]) -> bool:
         """Tell whether a call takes one input in two forms, only one of which may see a write.

@@ -1,7 +1,7 @@
-"""What the engine needs to know about a framework: its tensors and one row per callable.
+"""What the engine needs to know about a framework: its tensors and an `OpSpec` per callable.
 
 The engine reads these records once, when a framework is registered. A C callable with no
-row is a graph break. A Python function with no row is inlined; with a row it is opaque.
+spec is a graph break. A Python function with no spec is inlined; with one it is opaque.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextvars
 import dataclasses
 import enum
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 
@@ -48,9 +48,9 @@ class OpSpec(NamedTuple):
     writes: tuple[int | str, ...] = ()
     #: `lower(builder, *args, **kwargs)` returns the call's result with graph values for tensors.
     lower: Callable[..., Any] | None = None
-    #: `specialize(*args, **kwargs)` sees the real arguments while recording and returns the row that
-    #: applies. It may look at constants and at the tensors' dtype and rank, never at data or sizes.
-    #: Unless it is an operator's, it may also ask whether a number that changes is zero.
+    #: `specialize(*args, **kwargs)` sees the real arguments while recording and returns the spec
+    #: that applies. It may look at constants and at the tensors' dtype and rank, never at data or
+    #: sizes. Unless it is an operator's, it may also ask whether a number that changes is zero.
     specialize: Callable[..., OpSpec] | None = None
 
 
@@ -68,16 +68,16 @@ class FloatErrors:
 class Autograd:
     """How calls that record gradients become native. See `opcode/native/autograd.h`."""
 
-    #: Maps a `OpSpec.lower` to a lowering whose gradient is the framework's too, or to None. If that
+    #: Maps an `OpSpec.lower` to a lowering whose gradient is the framework's too, or to None. If it
     #: writes a tensor without a gradient, the framework's call must not advance its version.
     lowering: Callable[[Callable[..., Any]], Callable[..., Any] | None]
     #: Takes a sample run of a region. Returns the `Fusion` that makes its autograd nodes, or
-    #: None if the region must not be used.
+    #: raises `Unsupported`.
     observe: Callable[[object], Any]
-    #: Maps a `OpSpec.lower` to how many of the call's first tensor arguments, and whether its result,
-    #: must be out of everyone's reach for it to be fused. They are those after a write to which
-    #: the lowering's gradient would not be the framework's.
-    private_tensors: Callable[[Callable[..., Any]], tuple[int, bool]]
+    #: Maps an `OpSpec.lower` to None, or to how many of the call's first tensor arguments, and
+    #: whether its result, must be out of everyone's reach for it to be fused. They are those after
+    #: a write to which the lowering's gradient would not be the framework's.
+    private_tensors: Callable[[Callable[..., Any]], tuple[int, bool] | None]
     #: The fixed cost of a node in both passes, and of each gradient that it gives, in tenths of one
     #: call that records a gradient.
     node_cost: int
@@ -100,7 +100,7 @@ class Framework:
     #: Immutable values such as dtypes and devices. They are guarded by identity or equality, and
     #: their C attributes, comparisons and text are constants.
     value_types: Sequence[type] = ()
-    #: Objects such as random generators, passed to rows by reference and never looked into.
+    #: Objects such as random generators, passed to calls by reference and never looked into.
     handle_types: Sequence[type] = ()
     #: C subclasses of tuple or list that `type(items)` rebuilds, such as `torch.Size`.
     sequence_types: Sequence[type] = ()
@@ -108,7 +108,7 @@ class Framework:
     #: framework. They run on each call, so they are few and written in C.
     modes: Sequence[tuple[Any, ...]] = ()
     #: As `modes`, for the segments that have a tensor which needs a gradient, which has two or more
-    #: axes, or which is made from no other. `OpSpec.specialize` may ask them, and `permission` may not.
+    #: axes, or which is made from no other. `specialize` may ask them; `permission` may not.
     gradient_modes: Sequence[tuple[Any, ...]] = ()
     matrix_modes: Sequence[tuple[Any, ...]] = ()
     constructor_modes: Sequence[tuple[Any, ...]] = ()
@@ -125,9 +125,9 @@ class Framework:
     #: The C attribute descriptor of the dtype, and then the dtypes that are bytes as DLPack says.
     #: A tensor of any other that it calls a byte is not read.
     byte_types: tuple[Any, ...] | None = None
-    #: `allocator(dtype, shape, strides)` returns `(function, args, kwargs)` that makes such an
+    #: `allocator(dtype, shape, strides)` returns a call `(function, *args)` that makes such an
     #: uninitialised CPU tensor, or None if it cannot. NumPy's arrays are made in C++.
-    allocator: Callable[..., tuple[Any, tuple[Any, ...], Mapping[str, Any]] | None] | None = None
+    allocator: Callable[..., tuple[Any, ...] | None] | None = None
     #: Takes a tuple of tensors that native code wrote, and advances their version counters.
     bump_versions: Callable[[tuple[Any, ...]], object] | None = None
     #: The getter and setter of gradient recording, for `training=False`.

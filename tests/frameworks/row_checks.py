@@ -6,25 +6,30 @@ tensor on every call.
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import inspect
+import itertools
+import math
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pytest
 
 import sot
-from sot._core import GraphDraft
-from sot._frameworks.lowering.values import Unsupported
+from sot._core import GraphDraft, Unsupported
+from sot._frameworks.lowering.declining import diagnose
 from sot._frameworks.specs import Framework, Kind, OpSpec
 
 SPECIALS = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 1.5, 3.0, -7.0, 1e-30, 90.0]
 
 #: Results may differ by rounding alone: a few units in the last place of the largest term.
 TOLERANCE = {"float32": 1e-5, "float64": 1e-13}
+
+_NATIVE_DTYPE = re.compile(r"bool|u?int\d+|b?float(16|32|64)")
 
 Maker = Callable[[np.random.Generator], Any]
 
@@ -338,41 +343,121 @@ def _holds_only_tensors(library: Library, value: Any) -> bool:
     return value is None or library.is_tensor(value)
 
 
-def check_unknown_arguments(library: Library, function: Any, row: OpSpec, arguments: str) -> None:
-    """Check that a row's lowering takes the sample, and that it and its derivative take no more."""
-    args, kwargs = _collect(library, arguments)
-    call = function.__get__ if inspect.isdatadescriptor(function) else function
+class _Changing(NamedTuple):
+    """A number that reaches the lowering as a symbol."""
 
-    def describe(tensor: Any) -> tuple[str, tuple[int, ...]]:
-        return str(tensor.dtype).rpartition(".")[2], tuple(tensor.shape)
+    value: int | float
 
-    results = [describe(tensor) for tensor in library.tensors(call(*args, **kwargs))]
-    draft = GraphDraft([])
+
+def _mapped(change: Callable[[Any], Any], value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _mapped(change, item) for key, item in value.items()}
+    if type(value) in (tuple, list):
+        return type(value)(_mapped(change, item) for item in value)
+    return change(value)
+
+
+def _describe(tensor: Any) -> tuple[str, tuple[int, ...]]:
+    return str(tensor.dtype).rpartition(".")[2], tuple(tensor.shape)
+
+
+def _lower(library: Library, lower: Any, call: tuple[Any, Any], result: Any) -> str | None:
+    """Return the reason why a lowering declines a call, if it does. A fault is raised."""
+    draft = GraphDraft([2, 3])
 
     def present(value: Any) -> Any:
+        if isinstance(value, _Changing):
+            return draft.symbol(0) if isinstance(value.value, int) else draft.number()
         if library.is_tensor(value):
-            dtype, shape = describe(value)
-            return draft.input(dtype, str(list(shape)))
-        return type(value)(map(present, value)) if type(value) in (tuple, list) else value
+            dtype, shape = _describe(value)
+            sizes = ["s1" if size == 3 else str(size) for size in shape]
+            return draft.input(dtype, f"[{', '.join(sizes)}]")
+        return value
 
-    args = draft.builder(results), *present(args)
-    kwargs = {key: present(value) for key, value in kwargs.items()}
-    row.lower(*args, **kwargs)
+    args, kwargs = _mapped(present, call)
+    try:
+        lower(draft.builder([*map(_describe, library.tensors(result))]), *args, **kwargs)
+    except Unsupported as refusal:
+        return str(refusal)
+    except Exception as error:
+        reason, is_fault = diagnose(error)
+        if is_fault:
+            raise
+        return reason
+    return None
+
+
+def _converted(library: Library, dtype: str, value: Any) -> Any:
+    if not library.is_tensor(value) or "float" not in str(value.dtype):
+        return value
+    return library.from_numpy(np.array(np.abs(library.to_numpy(value)), dtype))
+
+
+def _variants(library: Library, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[Any]:
+    """Yield the call in other dtypes, and with one argument dropped, added or of another kind."""
+    one, half, pair, truth = (library.from_numpy(np.array(x)) for x in (1, 0.5, [1, 0], True))
+    two = _Changing(2)
+    kinds = [None, True, 0, 2, -1, 2**70, 0.5, 1e300, math.nan, 1j, two, _Changing(0.5), "mean"]
+    kinds += [one, half, pair, truth, [], [1, 0], (0.5, 2.0), [one, one], (two, two), [[1], [0]]]
+    yield args[:-1], kwargs
+    for dtype in ("bool", "uint8", "int64", "float16"):
+        yield _mapped(functools.partial(_converted, library, dtype), (args, kwargs))
+    for position, old in enumerate((*args, None)):
+        alike = [library.to_numpy(old).tolist()] if library.is_tensor(old) else []
+        if type(old) in (tuple, list) and old:
+            alike += [[*old[:-1], item] for item in (one, two, 0.5, [1, 0], None)]
+        for new in kinds + alike:
+            yield (*args[:position], new, *args[position + 1 :]), kwargs
+    for key, new in itertools.product(kwargs, kinds):
+        yield args, {**kwargs, key: new}
+
+
+def check_arguments(library: Library, function: Any, row: OpSpec, arguments: str) -> None:
+    """Check that a lowering takes the sample, declines unknown arguments, and has no fault."""
+    call = function.__get__ if inspect.isdatadescriptor(function) else function
+    args, kwargs = _collect(library, arguments)
+    spec = row.specialize(*args, **kwargs) if row.specialize else row
+    result = call(*args, **kwargs)
+    assert _lower(library, spec.lower, (args, kwargs), result) is None
+
+    def fresh(value: Any) -> Any:
+        value = value.value if isinstance(value, _Changing) else value
+        return library.copy(value) if library.is_tensor(value) and value.ndim else value
+
+    def check_refused(lower: Any, variant: Any) -> None:
+        """A lowering may rely on the call having succeeded, and on its recorded result."""
+        given, named = _mapped(fresh, variant)
+        try:
+            if row.specialize and row.specialize(*given, **named).lower is not spec.lower:
+                return
+            with warnings.catch_warnings(action="error"):
+                recorded = call(*given, **named)
+        except Exception:
+            return
+        dtypes = [_describe(x)[0] for x in library.tensors(recorded)]
+        if _holds_only_tensors(library, recorded) and all(map(_NATIVE_DTYPE.fullmatch, dtypes)):
+            _lower(library, lower, variant, recorded)
+
     autograd = library.framework.autograd
-    for lower in filter(None, (row.lower, autograd and autograd.lowering(row.lower))):
-        for more, named in (((), {"unknown": None}), ((object(),) * 12, {})):
-            with pytest.raises((AttributeError, TypeError, ValueError, Unsupported)):
-                lower(*args, *more, **kwargs, **named)
+    for lower in {spec.lower, autograd and autograd.lowering(spec.lower)} - {None}:
+        assert _lower(library, lower, (args, {**kwargs, "unknown": None}), result)
+        with contextlib.suppress(AttributeError, TypeError):
+            assert _lower(library, lower, ((*args, *[object()] * 12), kwargs), result)
+        for variant in _variants(library, args, kwargs):
+            try:
+                _lower(library, lower, variant, result)
+            except Exception:
+                check_refused(lower, variant)
 
 
 def check_row(
     library: Library, function: Any, row: OpSpec, arguments: str, values: bool = True
 ) -> None:
     """Check a row's effects, its translation, and which arguments its lowering takes."""
-    row = check_effects(library, function, row, arguments)
+    lower = check_effects(library, function, row, arguments).lower
     name = function.__name__
     source = f"({arguments}).{name}" if inspect.isdatadescriptor(function) else f"f({arguments})"
-    check = check_translation if row.lower is None else check_native
+    check = check_translation if lower is None else check_native
     check(library, source, values=values and "empty" not in name, f=function)
-    if row.lower is not None:
-        check_unknown_arguments(library, function, row, arguments)
+    if lower is not None:
+        check_arguments(library, function, row, arguments)

@@ -3,8 +3,11 @@
 A lowering is called as `lower(b, *args, **kwargs)`, with a `Value` for each tensor, a `Size` for
 each symbolic int and a `Number` for each changing float. It may rely on the recorded call having
 succeeded, but whatever depends on a size must be asked again, since each answer of a `Size` becomes
-a guard. Any exception leaves the call to the framework, so a signature names only the arguments
-that its lowering understands.
+a guard.
+
+A lowering declines by raising `Unsupported` with a reason, as `need` and the builder do. Its
+signature names only the arguments that it understands, and `declining.py` finds the reason for a
+call that does not fit it. Any other exception is a fault.
 
 A `Number` is finite and fits a float32, or else the engine leaves the region to the framework.
 """

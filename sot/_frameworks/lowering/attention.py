@@ -47,12 +47,15 @@ def attend(
 ) -> Value:
     """Attend with an additive mask or None. A query that sees no key gives zeros."""
     queries, keys = q.shape[-2], k.shape[-2]
-    need(keys > 0 and q.shape[-1] > 0)
+    need(keys > 0 and q.shape[-1] > 0, "an empty sequence or head")
     require_causal_scale(b, scale, is_causal, q.dtype)
     scale = default_scale(b, q) if scale is None else b.to(scale, q.dtype)
     if queries > 1 and matrices.routine_pays(b, q, math.prod(q.shape) * keys):
         return b.attend(q, k, v, scale, mask, bool(is_causal))
-    need(queries == 1 or matrices.is_fused_product(q, shapes.swap_axes(b, k)))
+    need(
+        queries == 1 or matrices.is_fused_product(q, shapes.swap_axes(b, k)),
+        "large attention that is not float32, or without AVX2",
+    )
     if is_causal:
         hidden = additive(b, causal_mask(b, queries, keys), q.dtype)
         mask = hidden if mask is None else mask + hidden

@@ -28,8 +28,14 @@ def normalise(
     axes = [other for other in range(x.ndim) if other != axis]
     channels, count = x.shape[axis], math.prod(x.shape[other] for other in axes)
     given = [tensor for tensor in tensors if tensor is not None]
-    need(count > 1 and x.dtype in ("float32", "float64"))
-    need(all(tensor.dtype == x.dtype and tensor.shape == (channels,) for tensor in given))
+    need(
+        count > 1 and x.dtype in ("float32", "float64"),
+        "one value for each channel, or half precision",
+    )
+    need(
+        all(tensor.dtype == x.dtype and tensor.shape == (channels,) for tensor in given),
+        "statistics of another dtype or shape",
+    )
     # The frameworks differ on a constant channel if nothing is added to its variance.
     b.require(b.to(epsilon, x.dtype) > 0)
     mean = reductions.reduce(b, "mean", x, axes, True)

@@ -13,9 +13,9 @@ from sot._frameworks.lowering.values import (
     convert,
     is_float,
     is_int,
-    is_integer,
     limits,
     need,
+    need_floats,
 )
 from sot._frameworks.tables import Lower
 
@@ -71,7 +71,7 @@ def power(b: Builder, x: Value, exponent: Any, half_is_sqrt: bool) -> Value:
     if isinstance(exponent, Number) and half_is_sqrt:
         b.require(b.apply("ne", b.apply("abs", exponent.value), 0.5))
     # As a float32, a greater odd exponent would become even.
-    need(not is_int(exponent) or -(2**24) <= exponent <= 2**24)
+    need(not is_int(exponent) or -(2**24) <= exponent <= 2**24, "a huge exponent")
     if type(exponent) in (int, float):
         if exponent == 2:
             return x * x
@@ -122,6 +122,7 @@ def without_nan(b: Builder, x: Value, filler: Any) -> Value:
 def nan_to_num(
     b: Builder, x: Value, nan: Any = None, posinf: Any = None, neginf: Any = None
 ) -> Value:
+    need_floats(x)
     largest = LARGEST[x.dtype]
     result = without_nan(b, x, 0 if nan is None else nan)
     for sign, given in ((1, posinf), (-1, neginf)):
@@ -131,7 +132,10 @@ def nan_to_num(
 
 
 def triangle(b: Builder, x: Value, diagonal: Any, lower: bool) -> Value:
-    need(x.ndim >= 2 and is_int(diagonal) and -(2**31) < diagonal < 2**31)
+    need(
+        x.ndim >= 2 and is_int(diagonal) and -(2**31) < diagonal < 2**31,
+        "a vector, or a diagonal that is not a small int",
+    )
     rows, columns = x.shape[-2:]
     offset = b.iota(columns) - b.reshape(b.iota(rows), (rows, 1))
     bound = convert(b, diagonal, "int64")
@@ -175,12 +179,12 @@ def gelu(b: Builder, x: Value, approximate: bool) -> Value:
 
 
 def leaky_relu(b: Builder, x: Value, slope: Any) -> Value:
-    need(not is_integer(x.dtype))
+    need_floats(x)
     return b.apply("select", x > 0, x, x * slope)
 
 
 def elu(b: Builder, x: Value, alpha: Any) -> Value:
-    need(not isinstance(alpha, float) or math.isfinite(alpha))
+    need(not isinstance(alpha, float) or math.isfinite(alpha), "an alpha that is not finite")
     return b.apply("select", x > 0, x, b.apply("expm1", x) * alpha)
 
 

@@ -1,4 +1,4 @@
-"""Stand-ins: linear functions that give a result another gradient than its formula has.
+"""Gradient proxies: linear functions that give a result another gradient than its formula has.
 
 They are needed where the formula's own would be slow, or wrong at a kink or an infinity, such as
 NaN for the sigmoid of -100. Code that records no gradient never computes them.
@@ -106,6 +106,19 @@ def log_softmax(b: Builder, y: Value, x: Value, axes: Sequence[int]) -> Value:
     return b.custom_gradient(y, x - b.reduce("sum", b.hold(b.apply("exp", y)) * x, axes, True))
 
 
+def softmaxes(lowerings: Mapping[str, Lower]) -> dict[str, Lower]:
+    """Return the lowerings of `softmax` and `log_softmax` with those gradients."""
+
+    def along_axis(lower: Lower, gradient: Callable[..., Value]) -> Lower:
+        def lower_softmax(b: Builder, x: Value, dim: Any, *args: Any, **kwargs: Any) -> Value:
+            y = lower(b, x, dim, *args, **kwargs)
+            return gradient(b, y, b.to(x, y.dtype), [shapes.axis_of(dim, x.ndim)])
+
+        return lower_softmax
+
+    return {f.__name__: along_axis(lowerings[f.__name__], f) for f in (softmax, log_softmax)}
+
+
 def standardised(b: Builder, x: Value, mean: Value, scale: Value, axes: Sequence[int]) -> Value:
     """Return `(x - mean) * scale`, given the statistics of `x`. Its gradient takes two sums."""
     y = (x - mean) * scale
@@ -115,15 +128,11 @@ def standardised(b: Builder, x: Value, mean: Value, scale: Value, axes: Sequence
     return b.custom_gradient(y, scaled - total / count - held * (along / count))
 
 
-def layer_norm(
-    b: Builder, y: Value, x: Value, first: int, weight: Any, bias: Any, epsilon: Any
-) -> Value:
-    """Return `y`, a layer norm, with a gradient that takes the statistics as given."""
+def layer_norm(b: Builder, x: Value, first: int, weight: Any, bias: Any, epsilon: Any) -> Value:
+    """As `norms.layer_norm`, with a gradient that takes the statistics as given."""
     axes = list(range(first, x.ndim))
-    mean = b.mean(x, axes, True)
-    scale = 1 / b.apply("sqrt", b.mean((x - mean) * (x - mean), axes, True) + epsilon)
-    normalised = standardised(b, x, mean, scale, axes)
-    return b.custom_gradient(y, norms.scale_and_shift(b, normalised, weight, bias, x.shape[first:]))
+    normalised = standardised(b, x, *norms.statistics(b, x, axes, epsilon), axes)
+    return norms.scale_and_shift(b, normalised, weight, bias, x.shape[first:])
 
 
 def is_class(b: Builder, x: Value, axis: int, index: Value) -> Value:

@@ -6,12 +6,13 @@ them, and the call stays with the framework.
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Iterable
 from typing import Any, cast
 
 from sot._core import Builder, Number, Size, Value
-from sot._frameworks.lowering.values import convert, is_half, need
+from sot._frameworks.lowering.values import LARGEST, convert, is_half, need
 from sot._frameworks.tables import Lower
 
 
@@ -20,7 +21,7 @@ def any_half(operands: Iterable[Any]) -> bool:
 
 
 def _nearest(number: float, dtype: str) -> float:
-    """Raises OverflowError if the number is too great for float16 or for float32."""
+    need(not LARGEST[dtype] < abs(number) < math.inf, "a number that is too large for a half")
     if dtype == "float16":
         return float(struct.unpack("e", struct.pack("e", number))[0])
     (bits,) = struct.unpack("I", struct.pack("f", number))
@@ -68,9 +69,12 @@ def in_single(lower: Lower, *, rounds_numbers: bool = False) -> Lower:
             return lower(b, *args, **kwargs)
         half = tensors[0].dtype
         # Other mixtures are promoted, or rounded on the way in, by rules of each call's own.
-        need(is_half(half) and "out" not in kwargs)
-        need(all(dtype == half or not is_half(dtype) for dtype, _ in b.results))
-        need(not rounds_numbers or all(x.dtype == half for x in tensors))
+        need(is_half(half) and "out" not in kwargs, "a half among other dtypes, or with `out`")
+        need(
+            all(dtype == half or not is_half(dtype) for dtype, _ in b.results),
+            "a result in the other half dtype",
+        )
+        need(not rounds_numbers or all(x.dtype == half for x in tensors), "mixed dtypes")
 
         def prepare(x: Any) -> Any:
             return rounded(b, x, half) if rounds_numbers else widened(b, x)

@@ -8,14 +8,14 @@ from typing import Any
 from sot._core import Builder, Value
 from sot._frameworks.lowering import shapes
 from sot._frameworks.lowering.elementwise import where
-from sot._frameworks.lowering.values import is_int, need, need_disjoint, store
+from sot._frameworks.lowering.values import is_int, need, need_disjoint, need_ints, store
 
 #: A list of indices is written out as that many slices.
 _LONGEST_LIST = 16
 
 
 def take_slice(b: Builder, x: Value, axis: int, key: slice) -> Value:
-    need(all(part is None or is_int(part) for part in (key.start, key.stop, key.step)))
+    need_ints([part for part in (key.start, key.stop, key.step) if part is not None])
     size = x.shape[axis]
     step = 1 if key.step is None else operator.index(key.step)
     low, high = (0, size) if step > 0 else (-1, size - 1)
@@ -35,7 +35,8 @@ def take_slice(b: Builder, x: Value, axis: int, key: slice) -> Value:
 
 def positions(b: Builder, indices: Any) -> Value:
     """Return an index tensor as int64. Bools, and bytes in PyTorch, are masks instead."""
-    need(isinstance(indices, Value) and indices.dtype in ("int32", "int64"))
+    need(isinstance(indices, Value), "indices that are not a tensor")
+    need(indices.dtype in ("int32", "int64"), "a mask, or indices other than int32 or int64")
     return b.to(indices, "int64")
 
 
@@ -48,7 +49,7 @@ def wrapped(b: Builder, indices: Any, size: Any) -> Value:
 def take(b: Builder, x: Value, axis: Any, indices: Any) -> Value:
     at = shapes.axis_of(axis, x.ndim)
     if isinstance(indices, list):
-        need(0 < len(indices) <= _LONGEST_LIST)
+        need(0 < len(indices) <= _LONGEST_LIST, "an empty or long list of indices")
         return b.concat([shapes.narrow(b, x, at, index, 1) for index in indices], at)
     return b.gather(x, at, wrapped(b, indices, x.shape[at]))
 
@@ -57,9 +58,10 @@ def take_along(b: Builder, x: Value, axis: Any, index: Value) -> Value:
     """Pick along one axis. On each other axis, `index` may be shorter than `x`."""
     at = shapes.axis_of(axis, x.ndim)
     b.require((index >= 0) & (index < x.shape[at]))
+    need(index.ndim == x.ndim, "indices of another rank")
     flat = b.to(0, "int64")
     for other, (size, length) in enumerate(zip(x.shape, index.shape, strict=True)):
-        need(other == at or length <= size)
+        need(other == at or length <= size, "indices that reach beyond the tensor")
         trailing = (1,) * (x.ndim - other - 1)
         flat = flat * size + (
             index if other == at else b.reshape(b.iota(length), (length, *trailing))
@@ -75,7 +77,7 @@ def take_along_broadcast(b: Builder, x: Value, axis: Any, index: Value) -> Value
 
 
 def one_hot(b: Builder, labels: Value, count: Any, dtype: str) -> Value:
-    need(is_int(count) and count > 0)
+    need(is_int(count) and count > 0, "a number of classes that depends on the data")
     index = positions(b, labels)
     b.require((index >= 0) & (index < count))
     return b.to(b.apply("eq", shapes.unsqueeze(b, index, -1), b.iota(count)), dtype)
@@ -88,7 +90,7 @@ def _view(b: Builder, x: Value, key: Any) -> tuple[Value, dict[int, Any]]:
     picks = [place for place, item in enumerate(items) if arrays[place] or is_int(item)]
     if any(arrays):
         # The frameworks disagree on where the axes of separated indices go.
-        need(picks[-1] - picks[0] == len(picks) - 1)
+        need(picks[-1] - picks[0] == len(picks) - 1, "index tensors with a slice between them")
     skipped = x.ndim - sum(item is not None and item is not Ellipsis for item in items)
     x, axis, tensors = shapes.same(b, x), 0, {}
     for item in items:
@@ -102,7 +104,7 @@ def _view(b: Builder, x: Value, key: Any) -> tuple[Value, dict[int, Any]]:
             elif isinstance(item, slice):
                 x = take_slice(b, x, axis, item)
             else:
-                need(isinstance(item, Value | list))
+                need(isinstance(item, Value | list), "an index of an unusual kind")
                 tensors[axis] = item
             axis += 1
     return x, tensors
@@ -125,15 +127,18 @@ def getitem(b: Builder, x: Value, key: Any) -> Value:
 
 def setitem(b: Builder, x: Value, key: Any, value: Any) -> None:
     if isinstance(key, Value) and key.dtype == "bool":
-        need(key.shape == x.shape[: key.ndim])
-        need(not isinstance(value, Value) or value.ndim == 0)
+        need(key.shape == x.shape[: key.ndim], "a mask of another shape")
+        need(not isinstance(value, Value) or value.ndim == 0, "assigning a tensor through a mask")
         mask = b.reshape(key, key.shape + (1,) * (x.ndim - key.ndim))
         b.write(x, where(b, mask, value, x, x.dtype))
         return
     view, tensors = _view(b, x, key)
-    need(not tensors)
+    need(not tensors, "assigning through an index tensor")
     # Leading axes of size 1 are allowed too, but some NumPy versions warn about them.
-    need(not isinstance(value, Value) or value.ndim <= view.ndim)
+    need(
+        not isinstance(value, Value) or value.ndim <= view.ndim,
+        "a value with more axes than its destination",
+    )
     store(b, view, value)
 
 

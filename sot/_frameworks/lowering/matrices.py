@@ -38,10 +38,13 @@ def matmul(b: Builder, x: Value, y: Value) -> Value:
         if y.ndim != 2 or y.shape[0] * y.shape[1] < _STREAMED_MATRIX:
             return b.matmul(x, y)
         # Only the routine reads a large row-major matrix in order for one row.
-        need(x.dtype == "float32")
+        need(x.dtype == "float32", "a vector times a large matrix, other than in float32")
         product = b.matmul(b.reshape(x, (math.prod(x.shape[:-1]), x.shape[-1])), y)
         return b.copy(b.reshape(product, (*x.shape[:-1], y.shape[1])))
-    need(x.ndim > 1 and y.ndim > 1 and routine_pays(b, x, math.prod(x.shape) * y.shape[-1]))
+    need(
+        x.ndim > 1 and y.ndim > 1 and routine_pays(b, x, math.prod(x.shape) * y.shape[-1]),
+        "a large matmul that is not float32, or without AVX2",
+    )
     depth, columns = x.shape[-1], y.shape[-1]
     rows = math.prod(x.shape[:-1]) if y.ndim == 2 else x.shape[-2]
     if y.ndim > 2 or x.ndim == 2:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering.values import need
+from sot._frameworks.lowering.values import is_int, need
 
 
 def scale_and_shift(b: Builder, x: Value, weight: Any, bias: Any, shape: Sequence[Any]) -> Value:
@@ -17,22 +17,34 @@ def scale_and_shift(b: Builder, x: Value, weight: Any, bias: Any, shape: Sequenc
     return x if bias is None else x + b.reshape(bias, shape)
 
 
-def _standardised(b: Builder, x: Value, first: int, epsilon: Any) -> Value:
+def statistics(b: Builder, x: Value, axes: Sequence[int], epsilon: Any) -> tuple[Value, Value]:
+    """Return the mean, and the factor that gives the centred elements a variance of 1."""
     # A lone element is a constant row, of which the frameworks leave their own rounding errors.
-    need(math.prod(x.shape[first:]) > 1)
-    return b.layer_norm(x, list(range(first, x.ndim)), epsilon)
+    need(math.prod(x.shape[axis] for axis in axes) > 1, "normalising a single element")
+    mean = b.mean(x, axes, True)
+    centred = x - mean
+    variance = b.mean(centred * centred, axes, True)
+    return mean, 1 / b.apply("sqrt", variance + b.to(epsilon, x.dtype))
+
+
+def _standardised(b: Builder, x: Value, first: int, epsilon: Any) -> Value:
+    mean, scale = statistics(b, x, list(range(first, x.ndim)), epsilon)
+    return (x - mean) * scale
 
 
 def layer_norm(b: Builder, x: Value, first: int, weight: Any, bias: Any, epsilon: Any) -> Value:
     """Normalise over the axes from `first` on."""
-    normalised = _standardised(b, x, first, epsilon)
-    return scale_and_shift(b, normalised, weight, bias, x.shape[first:])
+    return scale_and_shift(b, _standardised(b, x, first, epsilon), weight, bias, x.shape[first:])
 
 
 def group_norm(b: Builder, x: Value, groups: Any, weight: Any, bias: Any, epsilon: Any) -> Value:
     """Normalise each sample over groups of neighbouring channels, which are axis 1."""
+    need(x.ndim >= 2, "a tensor without channels")
     samples, channels, *space = x.shape
-    need(groups > 0 and channels % groups == 0)
+    need(
+        is_int(groups) and groups > 0 and channels % groups == 0,
+        "groups that do not divide the channels",
+    )
     grouped = b.reshape(x, (samples, groups, channels // groups, *space))
     normalised = b.reshape(_standardised(b, grouped, 2, epsilon), x.shape)
     return scale_and_shift(b, normalised, weight, bias, (channels,) + (1,) * len(space))
@@ -40,6 +52,7 @@ def group_norm(b: Builder, x: Value, groups: Any, weight: Any, bias: Any, epsilo
 
 def batch_norm(b: Builder, x: Value, axis: int, tensors: Sequence[Any], epsilon: Any) -> Value:
     """Normalise by running statistics. `tensors` is (mean, variance, weight, bias)."""
+    need(x.ndim >= 2, "a tensor without channels")
     mean, spread, weight, bias = tensors
     shape = (x.shape[axis],) + (1,) * (x.ndim - axis - 1)
     gain = 1 / b.apply("sqrt", b.reshape(spread, shape) + epsilon)

@@ -8,7 +8,7 @@ from typing import Any
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import shapes
-from sot._frameworks.lowering.values import is_float, is_int, need
+from sot._frameworks.lowering.values import choose, is_int, need, need_floats
 
 
 def chosen_axes(x: Value, chosen: Any) -> list[int]:
@@ -24,9 +24,9 @@ def count(x: Value, axes: Sequence[int]) -> Any:
 def reduce(b: Builder, name: str, x: Value, axes: Sequence[int], keepdims: Any) -> Value:
     """Do a graph reduction, or "mean". One that is undefined, being empty, is not lowered."""
     if name not in ("sum", "prod", "any", "all"):
-        need(count(x, axes) > 0)
+        need(count(x, axes) > 0, "an empty reduction")
     if name == "mean":
-        need(is_float(x.dtype))
+        need_floats(x)
         return b.mean(x, axes, bool(keepdims))
     return b.reduce(name, x, axes, bool(keepdims))
 
@@ -45,17 +45,17 @@ def variance(
     holds_mean: bool = True,
 ) -> Value:
     """The gradient through the mean is zero, but unless held it turns infinities into NaN."""
-    need(is_int(correction) or isinstance(correction, bool))
+    need(is_int(correction) or isinstance(correction, bool), "a correction that is not an int")
     freedom = count(x, axes) - correction
-    need(freedom > 0)
+    need(freedom > 0, "a variance without degrees of freedom")
     mean = reduce(b, "mean", x, axes, True)
     centred = x - (b.hold(mean) if holds_mean else mean)
     return reduce(b, "sum", centred * centred, axes, keepdims) / b.to(freedom, x.dtype)
 
 
 def vector_norm(b: Builder, x: Value, order: Any, axes: Sequence[int], keepdims: Any) -> Value:
-    need(is_float(x.dtype))
+    need_floats(x)
     if order == 2:
         return b.apply("sqrt", reduce(b, "sum", x * x, axes, keepdims))
-    name = {1: "sum", math.inf: "max", -math.inf: "min"}[order]
+    name = choose({1: "sum", math.inf: "max", -math.inf: "min"}, order, "order of norm")
     return reduce(b, name, b.apply("abs", x), axes, keepdims)

@@ -4,20 +4,29 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering.values import convert, is_int, need, result_dtype
+from sot._frameworks.lowering.values import (
+    choose,
+    convert,
+    counted,
+    is_int,
+    need,
+    need_ints,
+    result_dtype,
+)
 from sot._frameworks.tables import Lower
 
 #: `np.pad`'s names for the modes of PyTorch and Paddle.
-PAD_MODES = {"replicate": "edge", "reflect": "reflect", "circular": "wrap"}
+_PAD_MODES = {"constant": "constant", "replicate": "edge", "reflect": "reflect", "circular": "wrap"}
 
 
 def axis_of(axis: Any, rank: int) -> int:
     """Count `axis` from the front."""
-    need(is_int(axis) and -rank <= axis < rank)
+    need_ints([axis])
+    need(-rank <= axis < rank, "an axis that the tensor does not have")
     return operator.index(axis) % rank
 
 
@@ -47,8 +56,10 @@ def reshape(b: Builder, x: Value, shape: Sequence[Any]) -> Value:
 
 def _completed(shape: Sequence[Any], count: Any) -> list[Any]:
     """Replace a size of -1 with what is left of `count`."""
-    need(all(is_int(size) and size >= -1 for size in shape))
+    need_ints(shape)
+    need(all(size >= -1 for size in shape), "a negative size")
     known = math.prod(size for size in shape if size >= 0)
+    need(known != 0 or -1 not in shape, "a size of -1 in an empty tensor")
     return [size if size >= 0 else count // known for size in shape]
 
 
@@ -100,16 +111,20 @@ def move_axes(b: Builder, x: Value, source: Any, destination: Any) -> Value:
 
 def expand(b: Builder, x: Value, shape: Sequence[Any]) -> Value:
     """Broadcast to `shape`, where -1 keeps a size."""
+    need_ints(shape)
     added = len(shape) - x.ndim
-    need(all(size >= (0 if axis < added else -1) for axis, size in enumerate(shape)))
+    need(
+        all(size >= (0 if axis < added else -1) for axis, size in enumerate(shape)),
+        "a negative size",
+    )
     return b.broadcast(x, [n if n >= 0 else x.shape[axis - added] for axis, n in enumerate(shape)])
 
 
 def narrow(b: Builder, x: Value, axis: Any, start: Any, length: Any) -> Value:
     at = axis_of(axis, x.ndim)
-    need(is_int(start) and is_int(length))
+    need_ints([start, length])
     start = start + x.shape[at] if start < 0 else start
-    need(start >= 0 and length >= 0 and start + length <= x.shape[at])
+    need(start >= 0 and length >= 0 and start + length <= x.shape[at], "a range beyond the tensor")
     return b.slice(x, at, start, length, 1)
 
 
@@ -123,25 +138,28 @@ def unbind(b: Builder, x: Value, axis: Any = 0) -> list[Value]:
 
 
 def split(b: Builder, x: Value, sizes: Sequence[Any], axis: Any) -> list[Value]:
+    need_ints(sizes)
     parts, start = [], 0
     for size in sizes:
         parts.append(narrow(b, x, axis, start, size))
         start += size
-    need(start == x.shape[axis_of(axis, x.ndim)])
+    need(start == x.shape[axis_of(axis, x.ndim)], "parts that do not fill the axis")
     return parts
 
 
 def split_evenly(b: Builder, x: Value, count: Any, axis: Any) -> list[Value]:
-    return split(b, x, [x.shape[axis_of(axis, x.ndim)] // count] * operator.index(count), axis)
+    size = x.shape[axis_of(axis, x.ndim)]
+    need(is_int(count) and 0 < count <= size, "a count that is not an int, or leaves empty parts")
+    return split(b, x, [size // count] * operator.index(count), axis)
 
 
 def flip(b: Builder, x: Value, axes: Any = None) -> Value:
     x = same(b, x)
     chosen = axes_of(axes, x.ndim)
     # Paddle accepts an axis twice, and then may flip it once.
-    need(len(set(chosen)) == len(chosen))
+    need(len(set(chosen)) == len(chosen), "an axis that is given twice")
     for axis in chosen:
-        need(x.shape[axis] > 0)
+        need(x.shape[axis] > 0, "an empty tensor")
         x = b.slice(x, axis, x.shape[axis] - 1, x.shape[axis], -1)
     return x
 
@@ -149,16 +167,18 @@ def flip(b: Builder, x: Value, axes: Any = None) -> Value:
 def roll(b: Builder, x: Value, shifts: Any, axes: Any = None) -> Value:
     if axes is None:
         return b.reshape(roll(b, flatten(b, x), shifts, 0), x.shape)
+    need(len(listed(shifts)) == len(listed(axes)), "other than one shift for each axis")
     for shift, axis in zip(listed(shifts), axes_of(axes, x.ndim), strict=True):
-        need(is_int(shift))
+        need(is_int(shift) and x.shape[axis] > 0, "an empty tensor, or a shift that is not an int")
         moved = shift % x.shape[axis]
         x = b.concat(split(b, x, (x.shape[axis] - moved, moved), axis)[::-1], axis)
     return x
 
 
 def tile(b: Builder, x: Value, counts: Sequence[Any]) -> Value:
+    need_ints(counts)
+    need(all(count > 0 for count in counts), "an empty result")
     rank = max(x.ndim, len(counts))
-    need(all(is_int(count) and count > 0 for count in counts))
     shape = (1,) * (rank - x.ndim) + x.shape
     pairs = list(zip([1] * (rank - len(counts)) + list(counts), shape, strict=True))
     spaced = b.reshape(x, [n for size in shape for n in (1, size)])
@@ -166,39 +186,40 @@ def tile(b: Builder, x: Value, counts: Sequence[Any]) -> Value:
     return b.reshape(repeated, [count * size for count, size in pairs])
 
 
-def pad(b: Builder, x: Value, axis: int, before: Any, after: Any, value: Any) -> Value:
-    need(is_int(before) and is_int(after) and before >= 0 and after >= 0)
-    filler = convert(b, value, x.dtype)
-
-    def margin(width: Any) -> list[Value]:
-        return (
-            [b.broadcast(filler, (*x.shape[:axis], width, *x.shape[axis + 1 :]))] if width else []
-        )
-
-    return b.concat([*margin(before), x, *margin(after)], axis)
-
-
-def extend(b: Builder, x: Value, axis: int, before: Any, after: Any, mode: str) -> Value:
-    """Pad with elements of `x`, by one of `np.pad`'s modes, from no further than its other end."""
-    need(is_int(before) and is_int(after) and before >= 0 and after >= 0)
+def pad(b: Builder, x: Value, axis: int, widths: Sequence[Any], mode: str, value: Any) -> Value:
+    """Pad one axis by one of `np.pad`'s modes, from no further than its other end."""
+    need_ints(widths)
+    before, after = counted(widths, 2)
+    need(before >= 0 and after >= 0, "a negative width")
+    filler = convert(b, value, x.dtype) if mode == "constant" else None
 
     def margin(width: Any, at_end: bool) -> list[Value]:
         if width == 0:
             return []
-        if mode == "edge":
-            edge = narrow(b, x, axis, -1 if at_end else 0, 1)
+        if mode in ("constant", "edge"):
+            edge = narrow(b, x, axis, -1 if at_end else 0, 1) if filler is None else filler
             return [b.broadcast(edge, (*x.shape[:axis], width, *x.shape[axis + 1 :]))]
         if mode == "wrap":
             return [narrow(b, x, axis, 0 if at_end else -width, width)]
-        skipped = {"reflect": 1, "symmetric": 0}[mode]
+        skipped = choose({"reflect": 1, "symmetric": 0}, mode, "mode")
         return [flip(b, narrow(b, x, axis, -width - skipped if at_end else skipped, width), axis)]
 
     return b.concat([*margin(before, at_end=False), x, *margin(after, at_end=True)], axis)
 
 
+def pad_axes(
+    b: Builder, x: Value, axes: Iterable[int], widths: Sequence[Any], mode: str, value: Any
+) -> Value:
+    """Pad as PyTorch and Paddle do, with two of the `widths` for each of the first `axes`."""
+    need_ints(widths)
+    for axis, first in zip(axes, range(0, len(widths), 2), strict=False):
+        x = pad(b, x, axis, widths[first : first + 2], choose(_PAD_MODES, mode, "mode"), value)
+    return x
+
+
 def repeat(b: Builder, x: Value, count: Any, axis: Any) -> Value:
     """Repeat each element along `axis`, or of the flattened tensor if that is None."""
-    need(is_int(count) and count > 0)
+    need(is_int(count) and count > 0, "a count that is not a positive int")
     if axis is None:
         x, axis = flatten(b, x), 0
     after = axis_of(axis, x.ndim) + 1
@@ -206,20 +227,24 @@ def repeat(b: Builder, x: Value, count: Any, axis: Any) -> Value:
     return flatten(b, b.copy(spaced), after - 1, after)
 
 
+def _tensors(parts: Any) -> Sequence[Value]:
+    are_tensors = isinstance(parts, tuple | list) and {*map(type, parts)} == {Value}
+    need(are_tensors, "parts that are not a list of tensors")
+    return list(parts)
+
+
 def concat(b: Builder, parts: Sequence[Any], axis: Any, dtype: str) -> Value:
-    need(isinstance(parts, tuple | list) and all(isinstance(part, Value) for part in parts))
+    parts = _tensors(parts)
     return b.concat([convert(b, part, dtype) for part in parts], axis_of(axis, parts[0].ndim))
 
 
 def stack(b: Builder, parts: Sequence[Any], axis: Any, dtype: str) -> Value:
-    need(isinstance(parts, tuple | list))
-    return concat(b, [unsqueeze(b, part, axis) for part in parts], axis, dtype)
+    return concat(b, [unsqueeze(b, part, axis) for part in _tensors(parts)], axis, dtype)
 
 
 def _stacking(axis: int, shape_for: Callable[[tuple[Any, ...]], Sequence[Any]]) -> Lower:
     def join(b: Builder, parts: Sequence[Any]) -> Value:
-        need(isinstance(parts, tuple | list))
-        shaped = [b.reshape(part, shape_for(part.shape or (1,))) for part in parts]
+        shaped = [b.reshape(part, shape_for(part.shape or (1,))) for part in _tensors(parts)]
         return concat(b, shaped, min(axis, shaped[0].ndim - 1), result_dtype(b))
 
     return join

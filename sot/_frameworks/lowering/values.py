@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from sot._core import Builder, Number, Size, Value
+from sot._core import Builder, Number, Size, Unsupported, Value
 from sot._frameworks.tables import Lower
 
 _Function = TypeVar("_Function", bound=Lower)
+_Option = TypeVar("_Option")
 
 LARGEST = {
     "float16": 65504.0,
@@ -18,16 +19,27 @@ LARGEST = {
     "float32": 3.4028234663852886e38,
     "float64": sys.float_info.max,
 }
+_OUT_OF_RANGE = "a number that is out of range"
 
 
-class Unsupported(Exception):  # noqa: N818
-    """The call stays a framework node."""
-
-
-def need(condition: object) -> None:
-    """Give up on the lowering unless `condition` holds."""
+def need(condition: object, reason: str) -> None:
+    """Decline unless `condition` holds. `reason` tells the user what has no native version."""
     if not condition:
-        raise Unsupported
+        raise Unsupported(reason)
+
+
+def choose(options: Mapping[Any, _Option], key: Any, setting: str) -> _Option:
+    """Look up an argument's value, and decline one that is not among the `options`."""
+    for known, option in options.items():
+        if key == known:
+            return option
+    raise Unsupported(f"this {setting}")
+
+
+def counted(args: Sequence[Any], count: int) -> Sequence[Any]:
+    """Return the arguments that a signature takes as `*args`, if there are that many."""
+    need(len(args) == count, "this number of arguments")
+    return args
 
 
 class Lowerings(dict[str, Lower]):
@@ -73,6 +85,19 @@ def is_real(value: Any) -> bool:
     return isinstance(value, float | Number)
 
 
+def need_ints(items: Any) -> None:
+    are_ints = isinstance(items, tuple | list) and all(map(is_int, items))
+    need(are_ints, "sizes, axes or indices that are not Python ints")
+
+
+def need_floats(x: Value) -> None:
+    need(is_float(x.dtype), "a tensor that does not hold floats")
+
+
+def need_same_shape(x: Value, y: Value) -> None:
+    need(x.shape == y.shape, "operands of different shapes")
+
+
 def limits(dtype: str) -> tuple[int, int]:
     """Return the least and the greatest value of an integer dtype."""
     bits = int(dtype.rpartition("t")[2])
@@ -92,14 +117,14 @@ def require_within(b: Builder, x: Any, low: float, high: float) -> None:
     if isinstance(x, Value):
         b.require((x >= low) & (x <= high))
     elif isinstance(x, Size):
-        need(math.ceil(low) <= x <= math.floor(high))
+        need(math.ceil(low) <= x <= math.floor(high), _OUT_OF_RANGE)
     else:
-        need(low <= x <= high)
+        need(isinstance(x, int | float) and low <= x <= high, _OUT_OF_RANGE)
 
 
 def need_exact_in_double(number: Any) -> None:
     """For calls that take their scalar as a double, even to fill a tensor of integers."""
-    need(not is_int(number) or -(2**53) <= number <= 2**53)
+    need(not is_int(number) or -(2**53) <= number <= 2**53, "an int beyond 2**53")
 
 
 def _require_fit(b: Builder, x: Value, dtype: str) -> None:
@@ -130,15 +155,17 @@ def convert(b: Builder, x: Any, dtype: str) -> Value:
             _require_fit(b, x.value, dtype)
     elif isinstance(x, Value):
         _require_fit(b, x, dtype)
+    elif not isinstance(x, int | float | Size):
+        raise Unsupported(f"a Python {type(x).__name__} in place of a real number")
     elif dtype == "bool":
-        need(isinstance(x, int | float | Size))
         x = bool(x)
     elif is_integer(dtype):
+        need(not isinstance(x, float) or math.isfinite(x), _OUT_OF_RANGE)
         x = int(x) if isinstance(x, float) else x
         low, high = limits(dtype)
-        need((dtype == "int64" and isinstance(x, Size)) or low <= x <= high)
+        need((dtype == "int64" and isinstance(x, Size)) or low <= x <= high, _OUT_OF_RANGE)
     elif isinstance(x, int | float):
-        need(not math.isfinite(x) or abs(x) <= LARGEST[dtype])
+        need(not LARGEST[dtype] < abs(x) < math.inf, _OUT_OF_RANGE)
     elif dtype == "float16":
         require_within(b, x, -LARGEST[dtype], LARGEST[dtype])
     return b.to(x, dtype)
@@ -150,7 +177,8 @@ def cast_through_single(b: Builder, x: Value, dtype: str) -> Value:
 
 
 def full(b: Builder, shape: Sequence[Any], value: Any, dtype: str) -> Value:
-    need(all(size >= 0 for size in shape))
+    need_ints(shape)
+    need(all(size >= 0 for size in shape), "a negative size")
     return b.copy(b.broadcast(convert(b, value, dtype), shape))
 
 
@@ -158,20 +186,24 @@ def arange(b: Builder, start: Any, stop: Any, step: Any) -> Value:
     """Count in ints. Each framework rounds a fractional range in its own way."""
     if stop is None:
         start, stop = 0, start
-    need(is_int(start) and is_int(stop) and type(step) is int)
+    need(
+        is_int(start) and is_int(stop) and type(step) is int,
+        "a range that is not of ints, or whose step changes",
+    )
     span = stop - start if step > 0 else start - stop
-    need(span > 0)
+    need(span > 0, "an empty range")
     dtype = result_dtype(b)
-    need(not is_half(dtype))
+    need(not is_half(dtype) and dtype != "bool", "a range of halves or bools")
     if dtype != "int64":
         low, high = (-(2**24), 2**24) if is_float(dtype) else limits(dtype)
-        need(low <= start <= high and low <= stop <= high)
+        need(low <= start <= high and low <= stop <= high, _OUT_OF_RANGE)
     return b.to(b.iota((span + abs(step) - 1) // abs(step)) * step + start, dtype)
 
 
 def eye(b: Builder, rows: Any, columns: Any = None, diagonal: Any = 0) -> Value:
     columns = rows if columns is None else columns
-    need(all(map(is_int, (rows, columns, diagonal))) and rows > 0 and columns > 0)
+    need_ints([rows, columns, diagonal])
+    need(rows > 0 and columns > 0, "an empty tensor")
     offset = b.iota(columns) - b.reshape(b.iota(rows), (rows, 1))
     return b.to(b.apply("eq", offset, diagonal), result_dtype(b))
 
@@ -184,7 +216,8 @@ def store(b: Builder, destination: Value, value: Any) -> Value:
 
 def need_disjoint(b: Builder, destination: Value, operands: Sequence[Any]) -> None:
     """Turn away operands that overlap the destination: only NumPy copies them first."""
-    need(not any(isinstance(x, Value) and b.overlaps(destination, x) for x in operands))
+    overlaps = (isinstance(x, Value) and b.overlaps(destination, x) for x in operands)
+    need(not any(overlaps), "an operand that overlaps the destination")
 
 
 def in_place(lower: Lower) -> Lower:
@@ -204,7 +237,7 @@ def with_out(lower: Lower) -> Lower:
         result = lower(b, *args, **kwargs)
         if out is None:
             return result
-        need(out.shape == result.shape)
+        need(out.shape == result.shape, "an `out` of another shape")
         need_disjoint(b, out, [*args, *kwargs.values()])
         return store(b, out, result)
 

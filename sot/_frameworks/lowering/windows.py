@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import matrices, reductions, shapes
-from sot._frameworks.lowering.values import is_int, need
+from sot._frameworks.lowering.values import need, need_ints
 
 
 class WindowAxis(NamedTuple):
@@ -32,7 +32,9 @@ _MOST_COMPARED_TAPS = 16
 def per_axis(setting: Any, rank: int) -> list[int]:
     """Spell out a setting that may be given once for all axes."""
     items = shapes.listed(setting)
-    need(len(items) in (1, rank) and all(is_int(item) for item in items))
+    need_ints(items)
+    need(len(items) in (1, rank), "a setting for another number of axes")
+    need(all(0 <= item < 2**31 for item in items), "a setting that is negative or huge")
     return [operator.index(item) for item in items] * (rank // len(items))
 
 
@@ -46,16 +48,22 @@ def slides(
 ) -> list[WindowAxis]:
     """Describe a window. With `rounds_up`, a last one that starts in the image may stick out."""
     rank = x.ndim - 2
-    need(rank in (1, 2) and all(size > 0 for size in x.shape))
+    need(
+        rank in (1, 2) and all(size > 0 for size in x.shape), "an empty or three-dimensional image"
+    )
     settings = [per_axis(setting, rank) for setting in (taps, strides, dilations)]
+    need(all(map(all, settings)), "a stride or a window of zero")
     result = []
     for size, count, stride, dilation, (before, after) in zip(
         x.shape[2:], *settings, paddings, strict=True
     ):
         room = size + before + after - (count - 1) * dilation - 1
-        need(room >= 0 and after >= 0)
+        need(room >= 0 and after >= 0, "a window that is larger than the image")
         last = (room + (stride - 1 if rounds_up else 0)) // stride
-        need(not rounds_up or last * stride < size + before)
+        need(
+            not rounds_up or last * stride < size + before,
+            "a last window that starts in the padding",
+        )
         result.append(WindowAxis(size, count, stride, dilation, before, after, last + 1))
     return result
 
@@ -81,13 +89,16 @@ def convolve(
     b: Builder, x: Value, filters: Value, window: Sequence[WindowAxis], groups: Any
 ) -> Value:
     positions = x.shape[0] * math.prod(s.positions for s in window)
-    need(matrices.routine_pays(b, x, positions * math.prod(filters.shape)))
-    images, count = _as_images(b, x), operator.index(groups)
+    need(
+        matrices.routine_pays(b, x, positions * math.prod(filters.shape)),
+        "a large convolution that is not float32, or without AVX2",
+    )
+    images, (count,) = _as_images(b, x), per_axis(groups, 1)
     return _like(b, b.convolve(images, _as_images(b, filters), _axes(window), count), x)
 
 
 def max_pool(b: Builder, x: Value, window: Sequence[WindowAxis]) -> Value:
-    need(x.dtype == "float32")
+    need(x.dtype == "float32", "max pooling that is not float32")
     return _like(b, b.max_pool(_as_images(b, x), _axes(window)), x)
 
 
@@ -103,11 +114,14 @@ def _tiles(window: Sequence[WindowAxis]) -> bool:
 
 def first_maximum(b: Builder, x: Value, window: Sequence[WindowAxis]) -> Value:
     """Max pooling over windows side by side, whose gradient goes to the first greatest element."""
-    need(all(s.before == 0 and s.dilation == 1 and s.taps == s.stride for s in window))
+    need(
+        all(s.before == 0 and s.dilation == 1 and s.taps == s.stride for s in window),
+        "the gradient of windows that do not lie side by side",
+    )
     taps = list(itertools.product(*(range(s.taps) for s in window)))
-    need(len(taps) <= _MOST_COMPARED_TAPS)
+    need(len(taps) <= _MOST_COMPARED_TAPS, "the gradient of a large window")
     for axis, s in enumerate(window, 2):
-        need(s.taps * s.positions <= s.size)
+        need(s.taps * s.positions <= s.size, "the gradient of a window that sticks out")
         x = shapes.narrow(b, x, axis, 0, s.taps * s.positions)
     x = b.reshape(x, (*x.shape[:2], *(size for s in window for size in (s.positions, s.taps))))
     axes = list(range(3, x.ndim, 2))
@@ -134,7 +148,7 @@ def first_maximum(b: Builder, x: Value, window: Sequence[WindowAxis]) -> Value:
 def tiled_average(
     b: Builder, x: Value, window: Sequence[WindowAxis], _counts_padding: Any
 ) -> Value:
-    need(_tiles(window))
+    need(_tiles(window), "the gradient of windows that do not cover the image once")
     return adaptive_pool(b, "mean", x, [s.positions for s in window])
 
 
@@ -156,10 +170,10 @@ def average_pool(b: Builder, x: Value, window: Sequence[WindowAxis], counts_padd
 def adaptive_pool(b: Builder, reduction: str, x: Value, sizes: Sequence[Any]) -> Value:
     """Reduce the last axes to `sizes`, which must divide them."""
     lead = x.ndim - len(sizes)
-    need(lead >= 1 and math.prod(sizes) > 0)
+    need(lead >= 1 and math.prod(sizes) > 0, "an empty result")
     shape = list(x.shape[:lead])
     for size, count in zip(x.shape[lead:], sizes, strict=True):
-        need(size % count == 0)
+        need(size % count == 0, "an output size that does not divide the input's")
         shape += [count, size // count]
     axes = list(range(lead + 1, len(shape), 2))
     return reductions.reduce(b, reduction, b.reshape(x, shape), axes, False)

@@ -18,7 +18,7 @@ from sot._frameworks.lowering import (
     shapes,
     values,
 )
-from sot._frameworks.lowering.values import Lowerings, convert, need, result_dtype
+from sot._frameworks.lowering.values import Lowerings, choose, convert, need, result_dtype
 from sot._frameworks.numpy import selections, ufuncs
 from sot._frameworks.tables import Lower
 
@@ -50,7 +50,7 @@ _REDUCED_BY = {np.add: "sum", np.multiply: "prod", np.maximum: "max", np.minimum
 
 
 def reduce_by_ufunc(b: Builder, ufunc: Any, array: Value, axis: Any = 0, **rest: Any) -> Any:
-    return LOWERINGS[_REDUCED_BY[ufunc]](b, array, axis, **rest)
+    return LOWERINGS[choose(_REDUCED_BY, ufunc, "ufunc")](b, array, axis, **rest)
 
 
 @_define("var")
@@ -78,17 +78,17 @@ def _std(b: Builder, *args: Any, **kwargs: Any) -> Value:
 def norm(b: Builder, x: Value, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Value:  # noqa: A002
     axes = shapes.axes_of(axis, x.ndim)
     # Over two axes, an explicit order names a matrix norm.
-    need(ord is None or len(axes) == 1)
+    need(ord is None or len(axes) == 1, "a matrix norm")
     order = 2 if ord is None else ord
     return reductions.vector_norm(b, b.to(x, result_dtype(b)), order, axes, keepdims)
 
 
 @_define("dot")
 def _dot(b: Builder, x: Value, y: Value) -> Value:
-    need(x.ndim >= 1 and 1 <= y.ndim <= 2)
+    need(x.ndim >= 1 and 1 <= y.ndim <= 2, "a scalar, or an array of three or more axes")
     # For a factor of one element NumPy calls `axpy`, which takes zero times anything for zero.
     if values.is_float(result_dtype(b)) and x.shape[-1] == 1:
-        need(math.prod(x.shape) > 1 and math.prod(y.shape) > 1)
+        need(math.prod(x.shape) > 1 and math.prod(y.shape) > 1, "an operand of one element")
     return ufuncs.matmul(b, b.to(x, result_dtype(b)), b.to(y, result_dtype(b)))
 
 
@@ -127,7 +127,7 @@ def _clip_keeps_ties() -> bool:
 @_define("clip")
 def _clip(b: Builder, a: Value, min: Any = None, max: Any = None, **names: Any) -> Value:  # noqa: A002
     low, high = names.pop("a_min", min), names.pop("a_max", max)
-    need(not names)
+    need(not names, f"the arguments {list(names)}")
     a = b.to(a, result_dtype(b))
     if low is None or high is None or not _clip_keeps_ties():
         # One bound alone calls `maximum` or `minimum`, which choose otherwise between zeros.
@@ -139,25 +139,29 @@ def _clip(b: Builder, a: Value, min: Any = None, max: Any = None, **names: Any) 
 def _nan_to_num(
     b: Builder, x: Value, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Value:
-    need(not any(isinstance(number, Value) for number in (nan, posinf, neginf)))
+    need(
+        not any(isinstance(number, Value) for number in (nan, posinf, neginf)),
+        "an array in place of a number",
+    )
     return elementwise.nan_to_num(b, x, nan, posinf, neginf)
 
 
 @_define("round around")
 def _round(b: Builder, a: Value, decimals: Any = 0) -> Value:
-    need(decimals == 0)
+    need(decimals == 0, "rounding to decimals")
     return elementwise.compute(b, "rint", a)
 
 
 @_define("array asarray asanyarray ascontiguousarray astype copy scalar")
 def _conversion(b: Builder, a: Any, dtype: Any = None, *, copy: Any = None) -> Value:
     # Whether the result is `a` itself, and its layout, are taken from the recorded call.
-    need(copy is None or isinstance(copy, bool))
+    need(copy is None or isinstance(copy, bool), "a `copy` that is not a bool")
     if isinstance(a, list | tuple):
-        need(0 < len(a) <= _LONGEST_LITERAL)
+        need(0 < len(a) <= _LONGEST_LITERAL, "an empty or long list")
         target = result_dtype(b)
         # In a list, a NumPy scalar that is out of an integer dtype's range may raise.
-        need(values.is_float(target) or all(x.dtype == target for x in a if isinstance(x, Value)))
+        dtypes = {x.dtype for x in a if isinstance(x, Value)}
+        need(values.is_float(target) or dtypes <= {target}, "a list of other integer dtypes")
         return shapes.stack(b, [_conversion(b, item) for item in a], 0, target)
     return convert(b, a, result_dtype(b))
 
@@ -199,15 +203,18 @@ def _arange(b: Builder, start: Any, stop: Any = None, step: Any = 1, dtype: Any 
 
 @_define("squeeze")
 def _squeeze(b: Builder, a: Value, axis: Any = None) -> Value:
-    need(axis is None or all(a.shape[at] == 1 for at in shapes.axes_of(axis, a.ndim)))
+    need(
+        axis is None or all(a.shape[at] == 1 for at in shapes.axes_of(axis, a.ndim)),
+        "an axis whose size is not 1",
+    )
     return shapes.squeeze(b, a, axis)
 
 
 @_define("broadcast_to")
 def _broadcast_to(b: Builder, array: Value, shape: Any) -> Value:
     # Of a scalar it makes a new array, but a read-only one.
-    need(array.ndim > 0 or math.prod(shapes.listed(shape)) > 1)
-    need(all(size >= 0 for size in shapes.listed(shape)))
+    need(array.ndim > 0 or math.prod(shapes.listed(shape)) > 1, "a result of one element")
+    need(all(size >= 0 for size in shapes.listed(shape)), "a negative size")
     return b.broadcast(array, shapes.listed(shape))
 
 
@@ -216,13 +223,14 @@ def _split(b: Builder, array: Value, sections: Any, axis: Any = 0) -> list[Value
     if values.is_int(sections):
         return shapes.split_evenly(b, array, sections, axis)
     at = shapes.axis_of(axis, array.ndim)
+    values.need_ints(sections)
     keys = map(slice, [0, *sections], [*sections, None])
     return [indexing.take_slice(b, array, at, key) for key in keys]
 
 
 @_define("diff")
 def _diff(b: Builder, a: Value, n: Any = 1, axis: Any = -1) -> Value:
-    need(n == 1)
+    need(n == 1, "a difference of higher order")
     at = shapes.axis_of(axis, a.ndim)
     later = indexing.take_slice(b, a, at, slice(1, None))
     return later - indexing.take_slice(b, a, at, slice(-1))
@@ -230,19 +238,22 @@ def _diff(b: Builder, a: Value, n: Any = 1, axis: Any = -1) -> Value:
 
 @_define("gradient")
 def _gradient(b: Builder, a: Value, spacing: Any = 1.0, *, axis: Any = None) -> Any:
-    need(type(spacing) in (int, float) and a.dtype in ("float32", "float64"))
+    need(
+        type(spacing) in (int, float) and a.dtype in ("float32", "float64"),
+        "uneven or changing spacing, or integers",
+    )
 
     def along(at: int) -> Value:
         def part(start: Any, stop: Any) -> Value:
             return indexing.take_slice(b, a, at, slice(start, stop))
 
-        need(a.shape[at] > 2)
+        need(a.shape[at] > 2, "an axis of two elements or fewer")
         first, last = part(1, 2) - part(0, 1), part(-1, None) - part(-2, -1)
         middle = (part(2, None) - part(0, -2)) / (2.0 * spacing)
         return b.concat([first / spacing, middle, last / spacing], at)
 
     slopes = [along(at) for at in shapes.axes_of(axis, a.ndim)]
-    return slopes if len(slopes) > 1 else slopes[0]
+    return slopes[0] if len(slopes) == 1 else slopes
 
 
 @_define("copyto fill")
@@ -274,7 +285,7 @@ def _half_sum(lower: Lower) -> Lower:
 
     def lower_sum(b: Builder, a: Value, *args: Any, **kwargs: Any) -> Any:
         # Along any axis but the innermost in memory, NumPy rounds after each term.
-        need(a.ndim < 2 or not values.is_half(result_dtype(b)))
+        need(a.ndim < 2 or not values.is_half(result_dtype(b)), "a sum of halves with several axes")
         return in_single(b, a, *args, **kwargs)
 
     return lower_sum

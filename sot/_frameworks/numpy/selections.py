@@ -34,7 +34,7 @@ def _take(b: Builder, a: Value, indices: Any, axis: Any = None, *, mode: Any = "
     elif mode == "clip":
         indices = elementwise.clip(b, indexing.positions(b, indices), 0, size - 1)
     else:
-        need(mode == "raise")
+        need(mode == "raise", f"the mode {mode!r}")
     return indexing.take(b, a, axis, indices)
 
 
@@ -65,7 +65,10 @@ def _pairs(widths: Any, rank: int) -> list[list[Any]]:
     """Broadcast `np.pad`'s widths to one pair for each axis."""
     items = shapes.listed(widths)
     rows = [items] if all(map(is_int, items)) else [shapes.listed(item) for item in items]
-    need(len(rows) in (1, rank) and all(len(row) in (1, 2) for row in rows))
+    need(
+        len(rows) in (1, rank) and all(len(row) in (1, 2) for row in rows),
+        "widths for another number of axes",
+    )
     return [[row[0], row[-1]] for row in rows] * (rank // len(rows))
 
 
@@ -73,12 +76,9 @@ def _pairs(widths: Any, rank: int) -> list[list[Any]]:
 def _pad(
     b: Builder, a: Value, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0
 ) -> Value:
-    need(not isinstance(constant_values, Value))
-    for axis, (before, after) in enumerate(_pairs(pad_width, a.ndim)):
-        if mode == "constant":
-            a = shapes.pad(b, a, axis, before, after, constant_values)
-        else:
-            a = shapes.extend(b, a, axis, before, after, mode)
+    need(not isinstance(constant_values, Value), "an array in place of a number")
+    for axis, widths in enumerate(_pairs(pad_width, a.ndim)):
+        a = shapes.pad(b, a, axis, widths, mode, constant_values)
     return a
 
 

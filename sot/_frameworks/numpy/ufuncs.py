@@ -98,7 +98,7 @@ def _power(b: Builder, base: Value, exponent: Any, in_halves: bool) -> Value:
     is_ambiguous = in_halves or isinstance(exponent, Value)
     if values.is_float(base.dtype) and (is_ambiguous or (exponent == 0.5 and not _takes_roots())):
         b.require(b.apply("ne", b.to(exponent, base.dtype), 0.5) | ~b.apply("signbit", base))
-    need(base.ndim > 0 or exponent != 0.5)
+    need(base.ndim > 0 or exponent != 0.5, "a power of a scalar that may be its root")
     result = elementwise.power(b, base, exponent, half_is_sqrt=True)
     # A scalar is squared by `pow`.
     return b.approximate(result) if base.ndim == 0 and values.is_float(base.dtype) else result
@@ -110,10 +110,13 @@ def _graph_op(op: str) -> Callable[..., Value]:
 
 def matmul(b: Builder, x: Value, y: Value) -> Value:
     # NumPy multiplies a matrix by its own transpose with half the work.
-    need(not b.overlaps(x, y) or matrices.is_fused_product(x, y))
+    need(
+        not b.overlaps(x, y) or matrices.is_fused_product(x, y),
+        "a large matrix times its own transpose",
+    )
     # OpenBLAS streams a large matrix past a lone row at least as fast as the routine does.
     if y.ndim == 2 and y.shape[0] * y.shape[1] >= 1 << 19:
-        need(math.prod(x.shape[:-1]) > 1)
+        need(math.prod(x.shape[:-1]) > 1, "one row times a large matrix")
     return matrices.matmul(b, x, y)
 
 
@@ -137,7 +140,10 @@ def _kind(operand: Any) -> Any:
         return np.dtype(operand.dtype)
     if isinstance(operand, bool):
         return np.dtype(bool)
-    need(values.is_int(operand) or values.is_real(operand))
+    need(
+        values.is_int(operand) or values.is_real(operand),
+        "an operand that is neither an array nor a real number",
+    )
     return int if values.is_int(operand) else float
 
 
@@ -147,7 +153,7 @@ def _ufunc(name: str) -> Lower:
     def lower(b: Builder, *args: Any, out: Any = None) -> Value:
         operands = args[: ufunc.nin]
         if len(args) > ufunc.nin:
-            (out,) = args[ufunc.nin :]
+            (out,) = values.counted(args[ufunc.nin :], 1)
         if isinstance(out, tuple):
             (out,) = out
         dtypes = [dtype.name for dtype in ufunc.resolve_dtypes((*map(_kind, operands), None))]
@@ -174,7 +180,10 @@ def _operator_methods(name: str, ufunc: Lower) -> dict[str, Lower]:
     def lower(b: Builder, *operands: Any) -> Any:
         result = ufunc(b, *operands)
         if name in _CHECKED_ON_SCALARS:
-            need(result.ndim > 0 or not values.is_integer(result.dtype))
+            need(
+                result.ndim > 0 or not values.is_integer(result.dtype),
+                "an integer scalar, which warns if it overflows",
+            )
         return result
 
     return {

@@ -29,6 +29,7 @@ from paddle.base import core
 
 from sot import _core
 from sot._frameworks import fusion
+from sot._frameworks.lowering.values import need
 from sot._frameworks.paddle.memory import tensor_over
 
 Tensor = Any
@@ -236,7 +237,7 @@ def _memory(tensor: Tensor) -> tuple[int, int]:
     return int(tensor.data_ptr() - tensor._offset()), _bytes(tensor)
 
 
-def _stand_in(name: str, sizes: Sequence[int], strides: Sequence[int], learns: bool) -> Tensor:
+def _placeholder(name: str, sizes: Sequence[int], strides: Sequence[int], learns: bool) -> Tensor:
     dtype = getattr(paddle, name)
     filled = _ops.full([fusion.span(sizes, strides)], int(dtype in _NUMPY_TYPES), dtype, _CPU)
     tensor = _ops.as_strided(filled, list(sizes), list(strides), 0)
@@ -245,7 +246,7 @@ def _stand_in(name: str, sizes: Sequence[int], strides: Sequence[int], learns: b
 
 
 def _observe(run: object) -> Fusion:
-    inputs = [_stand_in(*layout) for layout in _core.input_layouts(run)]
+    inputs = [_placeholder(*layout) for layout in _core.input_layouts(run)]
     sample = fusion.Sample(inputs, _memory, saves_objects=False)
     with paddle.autograd.saved_tensors_hooks(sample.pack, sample.unpack):
         outputs = _core.run_steps(run, inputs, sample.after_call)
@@ -265,10 +266,10 @@ def _bytes(tensor: Tensor) -> int:
     return int(math.prod(tensor.shape) * tensor.element_size())
 
 
-def observe(run: object) -> Fusion | None:
+def observe(run: object) -> Fusion:
     """Do `Autograd.observe`."""
-    runs_backwards = any(min(layout[2], default=0) < 0 for layout in _core.input_layouts(run))
-    if runs_backwards or _has_saved_tensor_hooks():
-        return None
-    with paddle.enable_grad():
+    strides = [stride for layout in _core.input_layouts(run) for stride in layout[2]]
+    need(min(strides, default=0) >= 0, "a tensor with negative strides")
+    need(not _has_saved_tensor_hooks(), "saved-tensor hooks are active")
+    with paddle.enable_grad(), fusion.on_placeholders():
         return _observe(run)

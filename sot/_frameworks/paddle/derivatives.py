@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import batches, gradients, shapes, values, windows
+from sot._frameworks.lowering import gradients, values, windows
 from sot._frameworks.lowering.values import Lowerings, need
 from sot._frameworks.paddle import layers, pointwise
-from sot._frameworks.paddle.functions import FUNCTION_LOWERINGS
+from sot._frameworks.paddle.functions import FUNCTION_LOWERINGS, batch_norm
 from sot._frameworks.paddle.losses import LOSSES
-from sot._frameworks.paddle.lowerings import LOWERINGS, METHOD_LOWERINGS, with_common_keywords
+from sot._frameworks.paddle.lowerings import (
+    LOWERINGS,
+    METHOD_LOWERINGS,
+    layer_norm,
+    with_common_keywords,
+)
 from sot._frameworks.tables import Lower
 
 #: Every lowering, by the name of its kernel or method, or as `paddle.name` for a function.
@@ -58,7 +64,7 @@ DERIVATIVES.update({name: _quotient(name) for name in ("divide", "__truediv__", 
 
 
 def _power_slope(b: Builder, x: Value, y: Value, exponent: Any) -> tuple[float, Value]:
-    need(type(exponent) in (int, float) and exponent not in (0, 1))
+    need(type(exponent) in (int, float) and exponent not in (0, 1), "the gradient of this exponent")
     exponent = pointwise.single(b, exponent)
     lowered: Value = x if exponent == 2 else _ORDINARY["pow"](b, x, exponent - 1)
     return float(exponent), lowered
@@ -116,15 +122,18 @@ def _expm1(b: Builder, x: Value) -> Value:
 @_define("cast")
 def _cast(b: Builder, x: Value, dtype: Any) -> Any:
     # Paddle sends gradients through integers and bools too, converted to their dtype.
-    need(values.is_float(x.dtype) and values.is_float(values.result_dtype(b)))
+    need(
+        values.is_float(x.dtype) and values.is_float(values.result_dtype(b)),
+        "a gradient through integers",
+    )
     return _ORDINARY["cast"](b, x, dtype)
 
 
 @_define("paddle.clip")
 def _clip(b: Builder, x: Value, min: Any = None, max: Any = None) -> Value:  # noqa: A002
-    largest = values.LARGEST[x.dtype]
+    y, largest = _ORDINARY["paddle.clip"](b, x, min, max), values.LARGEST[x.dtype]
     inside = (x >= (-largest if min is None else min)) & (x <= (largest if max is None else max))
-    return gradients.gated(b, _ORDINARY["paddle.clip"](b, x, min, max), x, inside)
+    return gradients.gated(b, y, x, inside)
 
 
 def _extremum(name: str, wins: str) -> Lower:
@@ -143,12 +152,6 @@ def _extremum(name: str, wins: str) -> Lower:
 DERIVATIVES.update(maximum=_extremum("maximum", "gt"), minimum=_extremum("minimum", "lt"))
 
 
-@_define("layer_norm")
-def _layer_norm(b: Builder, x: Value, weight: Any, bias: Any, epsilon: Any, first: Any) -> Value:
-    y = _ORDINARY["layer_norm"](b, x, weight, bias, epsilon, first)
-    return gradients.layer_norm(b, y, x, first, weight, bias, pointwise.single(b, epsilon))
-
-
 @_define("paddle.batch_norm")
 def _batch_norm(
     b: Builder, x: Value, running_mean: Value, running_var: Value, *args: Any, **kwargs: Any
@@ -158,70 +161,29 @@ def _batch_norm(
     return _ORDINARY["paddle.batch_norm"](b, x, *fixed, *args, **kwargs)
 
 
-@_define("paddle.training_batch_norm")
-def _training_batch_norm(
-    b: Builder,
-    x: Value,
-    running_mean: Value,
-    running_var: Value,
-    weight: Any = None,
-    bias: Any = None,
-    training: Any = False,
-    momentum: Any = 0.9,
-    epsilon: Any = 1e-5,
-    data_format: Any = "NCHW",
-    use_global_stats: Any = None,
-) -> Value:
-    # Outside training, the gradient kernel takes the running statistics whatever the flag says.
-    need(training is True and not use_global_stats)
-    axis = 1 if data_format[1] == "C" else x.ndim - 1
-    kept = b.to(pointwise.single(b, momentum), "float64")
-    shares = b.to(kept, x.dtype), b.to(1 - kept, x.dtype)
-    tensors = running_mean, running_var, weight, bias
-    return batches.normalise(b, x, axis, tensors, pointwise.single(b, epsilon), shares, 0)
-
-
 @_define("pool2d")
 def _pool2d(b: Builder, x: Value, *args: Any) -> Value:
     # The gradient of an average has a factor in float32, whatever the dtype.
-    need(args[6] == "max")
+    need(values.counted(args, 10)[6] == "max", "the gradient of average pooling")
     return layers.pool2d(windows.first_maximum, b, x, *args)
-
-
-@_define("softmax")
-def _softmax(b: Builder, x: Value, axis: Any) -> Value:
-    y = _ORDINARY["softmax"](b, x, axis)
-    return gradients.softmax(b, y, x, [shapes.axis_of(axis, x.ndim)])
-
-
-@_define("log_softmax")
-def _log_softmax(b: Builder, x: Value, axis: Any) -> Value:
-    y = _ORDINARY["log_softmax"](b, x, axis)
-    return gradients.log_softmax(b, y, x, [shapes.axis_of(axis, x.ndim)])
 
 
 @_define("embedding")
 def _embedding(b: Builder, x: Value, weight: Value, padding_idx: Any, sparse: Any) -> Any:
-    need(not sparse)
+    need(not sparse, "a sparse gradient")
     return _ORDINARY["embedding"](b, x, weight, padding_idx, sparse)
 
+
+DERIVATIVES.update(gradients.softmaxes(_ORDINARY))
+DERIVATIVES["layer_norm"] = functools.partial(layer_norm, by=gradients.layer_norm)
+DERIVATIVES["paddle.training_batch_norm"] = functools.partial(batch_norm, by_batch=True)
 
 _BY_LOWERING = {
     _ORDINARY[name]: with_common_keywords(name, derivative) if name in LOWERINGS else derivative
     for name, derivative in DERIVATIVES.items()
 }
-
-
-def lowering(lower: Lower) -> Lower | None:
-    """Return the form of a row's lowering that can be differentiated, if there is one."""
-    return _BY_LOWERING.get(lower)
-
+lowering = _BY_LOWERING.get
 
 #: Paddle's gradients of these mix what they saved in ways that show only after a write.
 PRIVATE = {**dict.fromkeys(("amax", "amin", "max", "min"), (0, True)), "pool2d": (1, True)}
-_PRIVATE = {_ORDINARY[name]: tensors for name, tensors in PRIVATE.items()}
-
-
-def private_tensors(lower: Lower) -> tuple[int, bool]:
-    """See `Autograd.private_tensors`."""
-    return _PRIVATE.get(lower, (0, False))
+private_tensors = {_ORDINARY[name]: tensors for name, tensors in PRIVATE.items()}.get

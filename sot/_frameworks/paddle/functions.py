@@ -7,7 +7,7 @@ from typing import Any
 import paddle
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import elementwise, norms, reductions, shapes, values
+from sot._frameworks.lowering import batches, elementwise, norms, reductions, shapes, values
 from sot._frameworks.lowering.reductions import chosen_axes
 from sot._frameworks.lowering.values import Lowerings, need, result_dtype
 from sot._frameworks.paddle import pointwise
@@ -25,7 +25,7 @@ def _full(b: Builder, shape: Any, fill_value: Any, dtype: Any = None) -> Value:
 def _constructors(name: str, value: int) -> None:
     def from_shape(b: Builder, shape: Any, dtype: Any = None) -> Any:
         # In `zeros(2, 3)` the second argument is a size.
-        need(not values.is_int(dtype))
+        need(not values.is_int(dtype), "sizes that are not in a list")
         return _full(b, shape, value)
 
     FUNCTION_LOWERINGS[name] = from_shape
@@ -44,6 +44,7 @@ def _arange(b: Builder, start: Any = 0, end: Any = None, step: Any = 1, dtype: A
 
 @_define("reshape")
 def _reshape(b: Builder, x: Value, shape: Any) -> Value:
+    values.need_ints(shape)
     # Asking guards the answer: given its own shape, the function returns `x` itself.
     return x if tuple(shape) == x.shape else reshape(b, x, shape)
 
@@ -51,13 +52,17 @@ def _reshape(b: Builder, x: Value, shape: Any) -> Value:
 @_define("where")
 def _where(b: Builder, condition: Value, x: Any, y: Any) -> Value:
     # A Python float first becomes a tensor of the default dtype, which may round it.
-    need(result_dtype(b) == paddle.get_default_dtype() or not any(map(values.is_real, (x, y))))
+    need(
+        result_dtype(b) == paddle.get_default_dtype() or not any(map(values.is_real, (x, y))),
+        "a Python float beside another dtype than the default",
+    )
     return elementwise.where(b, condition, x, y, result_dtype(b))
 
 
 @_define("clip")
 def _clip(b: Builder, x: Value, min: Any = None, max: Any = None) -> Any:  # noqa: A002
     # A missing bound is the largest finite value, so infinities are clipped too.
+    values.need_floats(x)
     largest = values.LARGEST[x.dtype]
     return pointwise.clip(b, x, -largest if min is None else min, largest if max is None else max)
 
@@ -66,7 +71,7 @@ def _clip(b: Builder, x: Value, min: Any = None, max: Any = None) -> Any:  # noq
 def _var(
     b: Builder, x: Value, axis: Any = None, unbiased: Any = True, keepdim: Any = False
 ) -> Value:
-    need(x.ndim > 0)
+    need(x.ndim > 0, "a tensor of rank 0")
     correction = unbiased is None or bool(unbiased)
     return reductions.variance(b, x, chosen_axes(x, axis), correction, keepdim, holds_mean=False)
 
@@ -77,7 +82,7 @@ def _std(b: Builder, *args: Any, **kwargs: Any) -> Value:
 
 
 @_define("batch_norm")
-def _batch_norm(
+def batch_norm(
     b: Builder,
     x: Value,
     running_mean: Value,
@@ -89,11 +94,21 @@ def _batch_norm(
     epsilon: Any = 1e-5,
     data_format: Any = "NCHW",
     use_global_stats: Any = None,
+    *,
+    by_batch: bool = False,
 ) -> Value:
     axis = 1 if data_format[1] == "C" else x.ndim - 1
     tensors = running_mean, running_var, weight, bias
-    return norms.batch_norm(b, x, axis, tensors, pointwise.single(b, epsilon))
+    if not by_batch:
+        return norms.batch_norm(b, x, axis, tensors, pointwise.single(b, epsilon))
+    # Outside training, the gradient kernel takes the running statistics whatever the flag says.
+    need(training is True and not use_global_stats, "the batch's statistics outside training")
+    kept = b.to(pointwise.single(b, momentum), "float64")
+    shares = b.to(kept, x.dtype), b.to(1 - kept, x.dtype)
+    return batches.normalise(b, x, axis, tensors, pointwise.single(b, epsilon), shares, 0)
 
 
 # This has only a differentiable form: a plain region would advance the statistics' versions.
-FUNCTION_LOWERINGS["training_batch_norm"] = lambda *args, **kwargs: need(False)
+FUNCTION_LOWERINGS["training_batch_norm"] = lambda *args, **kwargs: need(
+    False, "updating running statistics without a gradient"
+)

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import windows
-from sot._frameworks.lowering.values import LARGEST, Lowerings, need
+from sot._frameworks.lowering import shapes, windows
+from sot._frameworks.lowering.values import LARGEST, Lowerings, counted, need
 
 LAYERS = Lowerings()
 
@@ -19,7 +19,7 @@ def _channels_first(
 ) -> Value:
     if data_format == "NCHW":
         return lower(x)
-    need(data_format == "NHWC")
+    need(data_format == "NHWC", f"the format {data_format!r}")
     return b.copy(b.permute(lower(b.permute(x, (0, 3, 1, 2))), (0, 2, 3, 1)))
 
 
@@ -31,8 +31,8 @@ def _paddings(x: Value, taps: Any, strides: Any, padding: Any, algorithm: Any) -
             for size, count, stride in zip(*settings, strict=True)
         ]
         return [(width // 2, width - width // 2) for width in widths]
-    need(algorithm in ("EXPLICIT", "VALID"))
-    if algorithm == "VALID" or len(padding) != 4:
+    need(algorithm in ("EXPLICIT", "VALID"), f"the padding {algorithm!r}")
+    if algorithm == "VALID" or len(shapes.listed(padding)) != 4:
         return windows.symmetric(0 if algorithm == "VALID" else padding, 2)
     top, bottom, left, right = windows.per_axis(padding, 4)
     return [(top, bottom), (left, right)]
@@ -40,7 +40,7 @@ def _paddings(x: Value, taps: Any, strides: Any, padding: Any, algorithm: Any) -
 
 @LAYERS.define("conv2d")
 def _conv2d(b: Builder, x: Value, weight: Value, *args: Any) -> Value:
-    strides, padding, algorithm, dilations, groups, data_format = args
+    strides, padding, algorithm, dilations, groups, data_format = counted(args, 6)
 
     def lower(images: Value) -> Value:
         taps = weight.shape[2:]
@@ -55,7 +55,7 @@ def _conv2d(b: Builder, x: Value, weight: Value, *args: Any) -> Value:
 
 @LAYERS.define("depthwise_conv2d")
 def _depthwise_conv2d(b: Builder, x: Value, weight: Value, *args: Any) -> Value:
-    strides, padding, algorithm, groups, dilations, data_format = args
+    strides, padding, algorithm, groups, dilations, data_format = counted(args, 6)
     return _conv2d(b, x, weight, strides, padding, algorithm, dilations, groups, data_format)
 
 
@@ -68,8 +68,11 @@ def pool2d(
     padding: Any,
     *args: Any,
 ) -> Value:
-    ceil_mode, exclusive, data_format, kind, is_global, adaptive, algorithm = args
-    need(not is_global and kind in (("avg",) if adaptive else ("avg", "max")))
+    ceil_mode, exclusive, data_format, kind, is_global, adaptive, algorithm = counted(args, 7)
+    need(
+        not is_global and kind in (("avg",) if adaptive else ("avg", "max")),
+        "global or adaptive max pooling",
+    )
 
     def lower(images: Value) -> Value:
         if adaptive:
@@ -77,7 +80,7 @@ def pool2d(
         paddings = _paddings(images, taps, strides, padding, algorithm)
         window = windows.slides(images, taps, strides, 1, paddings, ceil_mode)
         # Every window holds a part of the image.
-        need(all(max(s.before, s.after) < s.taps for s in window))
+        need(all(max(s.before, s.after) < s.taps for s in window), "padding as wide as the window")
         if kind == "avg":
             # It counts as much padding behind as in front.
             window = [s._replace(after=s.before) for s in window]

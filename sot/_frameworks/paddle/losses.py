@@ -7,7 +7,7 @@ from typing import Any
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import elementwise, gradients, indexing, reductions, shapes
-from sot._frameworks.lowering.values import Lowerings, need
+from sot._frameworks.lowering.values import Lowerings, counted, is_int, need, need_same_shape
 from sot._frameworks.paddle import pointwise
 
 LOSSES = Lowerings()
@@ -31,8 +31,8 @@ def shifted_logits(b: Builder, x: Value, axis: Any) -> tuple[Value, Value]:
 
 def _chosen(b: Builder, x: Value, axis: int, label: Value, ignored: Any) -> tuple[Value, Value]:
     """Return which labels count, and where they point."""
-    need(label.shape == (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
-    need(-(2**31) <= ignored < 2**31)
+    need(label.shape == (*x.shape[:axis], 1, *x.shape[axis + 1 :]), "labels of another shape")
+    need(is_int(ignored) and -(2**31) <= ignored < 2**31, "an `ignore_index` beyond int32")
     index = indexing.positions(b, label)
     counts = b.apply("ne", index, ignored)
     b.require(~counts | ((index >= 0) & (index < x.shape[axis])))
@@ -41,13 +41,16 @@ def _chosen(b: Builder, x: Value, axis: int, label: Value, ignored: Any) -> tupl
 
 @_define("cross_entropy_with_softmax")
 def _cross_entropy(b: Builder, x: Value, label: Value, *options: Any) -> tuple[Value, Value]:
-    soft_label, use_softmax, _stable, ignore_index, axis = options
-    need(use_softmax)
+    soft_label, use_softmax, _stable, ignore_index, axis = counted(options, 5)
+    need(use_softmax, "probabilities in place of logits")
     axis = shapes.axis_of(axis, x.ndim)
     shifted, total = shifted_logits(b, x, axis)
     shares, logs = b.apply("exp", shifted) * (1 / total), shifted - b.apply("log", total)
     if soft_label:
-        need(label.shape == x.shape and label.dtype == x.dtype)
+        need(
+            label.shape == x.shape and label.dtype == x.dtype,
+            "soft labels of another shape or dtype",
+        )
         losses = -b.reduce("sum", label * logs, [axis], True)
         linear = b.reduce("sum", x * b.hold(shares - label), [axis], True)
     else:
@@ -61,7 +64,7 @@ def _cross_entropy(b: Builder, x: Value, label: Value, *options: Any) -> tuple[V
 
 @_define("bce_loss")
 def _binary(b: Builder, x: Value, label: Value) -> Value:
-    need(x.shape == label.shape)
+    need_same_shape(x, label)
     b.require((x >= 0) & (x <= 1))
     losses = (label - 1) * b.apply("maximum", b.apply("log", 1 - x), _LEAST_LOG)
     losses = losses - label * b.apply("maximum", b.apply("log", x), _LEAST_LOG)
@@ -71,8 +74,9 @@ def _binary(b: Builder, x: Value, label: Value) -> Value:
 
 @_define("sigmoid_cross_entropy_with_logits")
 def _binary_with_logits(b: Builder, x: Value, label: Value, *options: Any) -> Value:
-    pos_weight, normalize, ignore_index = options
-    need(x.shape == label.shape and pos_weight is None and not normalize)
+    pos_weight, normalize, ignore_index = counted(options, 3)
+    need_same_shape(x, label)
+    need(pos_weight is None and not normalize, "`pos_weight` or `normalize`")
     # The kernel ignores a label whose whole part is `ignore_index`.
     b.require((b.apply("abs", label - ignore_index) >= 1) & b.apply("isfinite", x * label))
     # Its gradient at zero is not the limit from either side.
@@ -84,7 +88,8 @@ def _binary_with_logits(b: Builder, x: Value, label: Value, *options: Any) -> Va
 
 @_define("huber_loss")
 def _huber_loss(b: Builder, x: Value, label: Value, delta: Any) -> Value:
-    need(x.shape == label.shape and type(delta) in (int, float) and delta > 0)
+    need_same_shape(x, label)
+    need(type(delta) in (int, float) and delta > 0, "a delta that is not a positive constant")
     delta, error = pointwise.single(b, delta), x - label
     b.require(~b.apply("isnan", error))
     size = b.apply("abs", error)
@@ -94,7 +99,8 @@ def _huber_loss(b: Builder, x: Value, label: Value, delta: Any) -> Value:
 
 @_define("kldiv_loss")
 def _kl_div(b: Builder, x: Value, label: Value, reduction: Any, log_target: Any) -> Value:
-    need(x.shape == label.shape and reduction == "none")
+    need_same_shape(x, label)
+    need(reduction == "none", "a reduction in the kernel")
     if log_target:
         weight = b.apply("exp", label)
         return gradients.sloped(b, weight * (label - x), x, -weight)

@@ -16,7 +16,7 @@ from sot._frameworks.lowering import (
     values,
 )
 from sot._frameworks.lowering.reductions import chosen_axes
-from sot._frameworks.lowering.values import Lowerings, convert, need, result_dtype
+from sot._frameworks.lowering.values import Lowerings, convert, counted, need, result_dtype
 from sot._frameworks.paddle import pointwise, selections
 from sot._frameworks.paddle.layers import LAYERS
 from sot._frameworks.paddle.losses import LOSSES, shifted_logits
@@ -63,7 +63,10 @@ def _sum(b: Builder, x: Value, axis: Any = None, dtype: Any = None, keepdim: Any
     # PyTorch's order, (dim, keepdim), is accepted as well.
     keepdim = dtype if isinstance(dtype, bool) else keepdim
     # Halves, which arrive here as float32, are converted after they are summed.
-    need(values.is_float(result_dtype(b)) or not values.is_float(x.dtype))
+    need(
+        values.is_float(result_dtype(b)) or not values.is_float(x.dtype),
+        "a sum of floats as integers",
+    )
     return reductions.reduce(
         b, "sum", convert(b, x, result_dtype(b)), chosen_axes(x, axis), keepdim
     )
@@ -87,28 +90,30 @@ def _log_softmax(b: Builder, x: Value, axis: Any) -> Value:
 
 
 @_define("layer_norm")
-def _layer_norm(b: Builder, x: Value, weight: Any, bias: Any, epsilon: Any, first: Any) -> Value:
+def layer_norm(b: Builder, x: Value, *args: Any, by: Lower = norms.layer_norm) -> Any:
+    weight, bias, epsilon, first = counted(args, 4)
+    values.need_ints([first])
     values.require_within(b, epsilon, 0, _GREATEST_EPSILON)
-    return norms.layer_norm(b, x, first, weight, bias, pointwise.single(b, epsilon))
+    return by(b, x, first, weight, bias, pointwise.single(b, epsilon))
 
 
 @_define("group_norm")
 def _group_norm(b: Builder, x: Value, weight: Any, bias: Any, *options: Any) -> Value:
-    epsilon, groups, layout = options
-    need(layout == "NCHW")
+    epsilon, groups, layout = counted(options, 3)
+    need(layout == "NCHW", f"the format {layout!r}")
     return norms.group_norm(b, x, groups, weight, bias, pointwise.single(b, epsilon))
 
 
 @_define("dropout")
 def _idle_dropout(b: Builder, x: Value, *args: Any) -> Value:
-    _seed_tensor, _rate, _is_test, mode, _seed, _fix_seed = args
-    need(mode == "upscale_in_train")
+    _seed_tensor, _rate, _is_test, mode, _seed, _fix_seed = counted(args, 6)
+    need(mode == "upscale_in_train", f"the mode {mode!r}")
     return b.copy(x)
 
 
 def _float_product(b: Builder, x: Value, y: Value) -> Value:
     # Paddle multiplies matrices of integers in floating point, which rounds large ones.
-    need(values.is_float(x.dtype))
+    values.need_floats(x)
     return matrices.matmul(b, x, y)
 
 
@@ -123,13 +128,13 @@ def _matmul(
 
 @_define("bmm mv")
 def _product(b: Builder, x: Value, y: Value) -> Value:
-    need(x.shape[:-2] == y.shape[:-2])
+    need(x.shape[:-2] == y.shape[:-2], "broadcast batches")
     return _float_product(b, x, y)
 
 
 @_define("dot")
 def _dot(b: Builder, x: Value, y: Value) -> Value:
-    need(x.shape == y.shape)
+    values.need_same_shape(x, y)
     return b.reduce("sum", x * y, [x.ndim - 1], False)
 
 
@@ -151,14 +156,15 @@ def _embedding(b: Builder, x: Value, weight: Value, padding_idx: Any, sparse: An
 
 @_define("gather index_select")
 def _gather(b: Builder, x: Value, index: Value, axis: Any = 0) -> Value:
-    need(index.ndim == 1)
+    need(index.ndim == 1, "indices that are not a vector")
     # Negative indices fail the run, and so are left to Paddle.
     return b.gather(x, shapes.axis_of(axis, x.ndim), indexing.positions(b, index))
 
 
 @_define("reshape")
 def reshape(b: Builder, x: Value, shape: Any) -> Value:
-    need(all(size > 0 for size in x.shape))
+    values.need_ints(shape)
+    need(all(size > 0 for size in x.shape), "an empty tensor")
     return shapes.reshape(b, x, [x.shape[axis] if n == 0 else n for axis, n in enumerate(shape)])
 
 
@@ -171,6 +177,7 @@ def _unsqueeze(b: Builder, x: Value, axes: Any) -> Value:
 
 @_define("split")
 def _split(b: Builder, x: Value, sections: Any, axis: Any) -> list[Value]:
+    values.need_ints(sections)
     rest = x.shape[shapes.axis_of(axis, x.ndim)] - sum(size for size in sections if size >= 0)
     return shapes.split(b, x, [rest if size == -1 else size for size in sections], axis)
 
@@ -214,9 +221,9 @@ def with_common_keywords(kernel: str, lower: Lower) -> Lower:
 
     def lower_call(b: Builder, *args: Any, name: Any = None, out: Any = None, **rest: Any) -> Any:
         # A kernel may give `out` new memory.
-        need(out is None)
+        need(out is None, "the argument 'out'")
         # Layers such as `nn.GELU` pass their name by position.
-        if kernel in pointwise.POINTWISE and args and args[-1] is None:
+        if kernel in pointwise.POINTWISE and len(args) > 1 and args[-1] is None:
             args = args[:-1]
         return lower(b, *args, **{_ALIASES.get(key, key): value for key, value in rest.items()})
 

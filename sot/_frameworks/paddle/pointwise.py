@@ -12,7 +12,7 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
-from sot._core import Builder, Number, Value
+from sot._core import Builder, Number, Size, Value
 from sot._frameworks.lowering import elementwise, halves, values
 from sot._frameworks.lowering.elementwise import compute
 from sot._frameworks.lowering.values import Lowerings, convert, is_float, need, result_dtype
@@ -31,13 +31,17 @@ def single(b: Builder, number: Any) -> Any:
     """Round a scalar as a kernel's `float` attribute does, even for float64 tensors."""
     if isinstance(number, Number):
         return b.to(number, "float32")
-    need(isinstance(number, int | float) and not math.isnan(number))
+    need(
+        isinstance(number, int | float) and not math.isnan(number),
+        "an option that is NaN or not a number",
+    )
+    values.require_within(b, 0 if math.isinf(number) else abs(number), 0, values.LARGEST["float32"])
     return struct.unpack("f", struct.pack("f", number))[0]
 
 
 def _alike(b: Builder, *operands: Value) -> list[Value]:
     """Paddle promotes only between floats, and logs when it does; that is left to it."""
-    need(all(operand.dtype == operands[0].dtype for operand in operands))
+    need(all(operand.dtype == operands[0].dtype for operand in operands), "mixed dtypes")
     return list(operands)
 
 
@@ -59,7 +63,7 @@ _graph_ops(elementwise.truths, elementwise.LOGICAL)
 
 def _on_floats_only(b: Builder, *operands: Value) -> list[Value]:
     """These kernels take integers through floating point, which rounds large ones."""
-    need(is_float(operands[0].dtype))
+    values.need_floats(operands[0])
     return _alike(b, *operands)
 
 
@@ -68,14 +72,14 @@ _graph_ops(_on_floats_only, "fmax fmin trunc")
 
 @_define("scale")
 def scale(b: Builder, x: Value, factor: Any, bias: Any, bias_after_scale: Any = True) -> Value:
-    need(not isinstance(factor, Value))
+    need(not isinstance(factor, Value), "a tensor in place of a number")
     gain, shift = convert(b, factor, x.dtype), convert(b, bias, x.dtype)
     return x * gain + shift if bias_after_scale else (x + shift) * gain
 
 
 @_define("pow")
 def _pow(b: Builder, x: Value, exponent: Any) -> Value:
-    need(is_float(x.dtype))
+    values.need_floats(x)
     if exponent != 2:
         # Eigen's vector code loses the sign of an infinite base, but its scalar tail does not.
         b.require(b.apply("ne", x, -math.inf))
@@ -88,7 +92,7 @@ def _pow(b: Builder, x: Value, exponent: Any) -> Value:
 @_define("elementwise_pow")
 def _elementwise_pow(b: Builder, x: Value, y: Value) -> Value:
     # Integers are raised in floating point.
-    need(is_float(x.dtype))
+    values.need_floats(x)
     return b.apply("pow", x, y)
 
 
@@ -115,16 +119,19 @@ def _equal(b: Builder, x: Value, y: Value) -> Value:
 
 @_define("round")
 def _round(b: Builder, x: Value, decimals: Any = 0) -> Value:
-    need(decimals == 0)
+    need(decimals == 0, "rounding to decimals")
     return compute(b, "rint", x)
 
 
 @_define("clip")
 def clip(b: Builder, x: Value, low: Any, high: Any) -> Value:
     if isinstance(low, int | float) and isinstance(high, int | float):
-        need(low <= high)
+        need(low <= high, "bounds in the wrong order")
     else:
-        need(not isinstance(low, Value) and not isinstance(high, Value))
+        need(
+            not isinstance(low, Value) and not isinstance(high, Value),
+            "a tensor in place of a number",
+        )
         b.require(convert(b, low, x.dtype) <= convert(b, high, x.dtype))
     return elementwise.clip(b, x, low, high)
 
@@ -141,7 +148,7 @@ def _hardsigmoid(b: Builder, x: Value, slope: Any, offset: Any) -> Value:
 @_define("leaky_relu")
 def _leaky_relu(b: Builder, x: Value, slope: Any) -> Value:
     if isinstance(slope, int | float):
-        need(math.isfinite(slope))
+        need(math.isfinite(slope), "a slope that is not finite")
     if isinstance(slope, Number) or slope == 0:
         # The kernel takes the greater of `x` and its multiple, and drops the NaN of `0 * -inf`.
         b.require(b.apply("ne", x, -math.inf))
@@ -198,7 +205,8 @@ def _operator(method: str, kernel: str, compares: bool = False) -> None:
         if not reflected and isinstance(y, Value):
             return POINTWISE[kernel](b, *(_floating(b, x, y) if kernel == "divide" else (x, y)))
         tensor, number = (y, x) if reflected else (x, y)
-        need(tensor.dtype != "bool")
+        need(isinstance(number, int | float | Number | Size), "an operand that is not a number")
+        need(tensor.dtype != "bool", "a bool tensor with a number")
         if compares:
             promotes = values.is_real(number) and not is_float(tensor.dtype)
             tensor = b.to(tensor, "float32") if promotes else tensor

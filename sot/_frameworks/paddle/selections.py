@@ -9,7 +9,14 @@ from typing import Any
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import indexing, shapes
-from sot._frameworks.lowering.values import Lowerings, is_int, need, need_exact_in_double
+from sot._frameworks.lowering.values import (
+    Lowerings,
+    choose,
+    counted,
+    need,
+    need_exact_in_double,
+    need_ints,
+)
 
 SELECTIONS = Lowerings()
 _define = SELECTIONS.define
@@ -30,54 +37,50 @@ def _take_along_axis(b: Builder, x: Value, indices: Value, axis: Any) -> Value:
 
 @_define("index_sample")
 def _index_sample(b: Builder, x: Value, index: Value) -> Any:
-    need(x.shape[0] == index.shape[0])
+    need(x.shape[:1] == index.shape[:1], "indices for another number of rows")
     return _take_along_axis(b, x, index, 1)
 
 
 @_define("strided_slice")
 def _strided_slice(b: Builder, x: Value, axes: Any, starts: Any, ends: Any, steps: Any) -> Value:
+    for items in (axes, starts, ends, steps):
+        need_ints(items)
+        counted(items, len(axes))
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         # Going backwards, the kernel clamps its bounds otherwise than Python does.
-        need(is_int(step) and step > 0)
+        need(step > 0, "a negative step")
         x = indexing.take_slice(b, x, shapes.axis_of(axis, x.ndim), slice(start, end, step))
     return x
 
 
 @_define("slice")
 def _slice(b: Builder, x: Value, axes: Any, starts: Any, ends: Any, *options: Any) -> Any:
-    _infer_flags, dropped = options
-    need(not dropped)
-    return _strided_slice(b, x, axes, starts, ends, [1] * len(axes))
+    _infer_flags, dropped = counted(options, 2)
+    need(not dropped, "a slice that drops axes")
+    return _strided_slice(b, x, axes, starts, ends, [1] * len(shapes.listed(axes)))
 
 
 @_define("pad")
 def _pad(b: Builder, x: Value, widths: Any, value: Any) -> Value:
-    for axis, (before, after) in enumerate(zip(widths[::2], widths[1::2], strict=True)):
-        x = shapes.pad(b, x, axis, before, after, value)
-    return x
+    return shapes.pad_axes(b, x, range(x.ndim), widths, "constant", value)
 
 
 @_define("pad3d")
 def _pad3d(b: Builder, x: Value, widths: Any, mode: Any, value: Any, data_format: Any) -> Value:
     need_exact_in_double(value)
-    last = {"NCDHW": 4, "NDHWC": 3}[data_format]
-    for back, (before, after) in enumerate(zip(widths[::2], widths[1::2], strict=True)):
-        if mode == "constant":
-            x = shapes.pad(b, x, last - back, before, after, value)
-        else:
-            x = shapes.extend(b, x, last - back, before, after, shapes.PAD_MODES[mode])
-    return x
+    axes = choose({"NCDHW": (4, 3, 2), "NDHWC": (3, 2, 1)}, data_format, "format")
+    return shapes.pad_axes(b, x, axes, widths, mode, value)
 
 
 @_define("repeat_interleave")
 def _repeat_interleave(b: Builder, x: Value, repeats: Any, axis: Any, output_size: Any) -> Value:
-    need(output_size == -1)
+    need(output_size == -1, "the argument 'output_size'")
     return shapes.repeat(b, x, repeats, axis)
 
 
 @_define("unstack")
 def _unstack(b: Builder, x: Value, axis: Any, count: Any) -> list[Value]:
-    need(x.shape[shapes.axis_of(axis, x.ndim)] == count)
+    need(x.shape[shapes.axis_of(axis, x.ndim)] == count, "a count other than the axis's size")
     return shapes.unbind(b, x, axis)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import attention, gradients, matrices, norms, shapes
-from sot._frameworks.lowering.values import Lowerings, need
+from sot._frameworks.lowering.values import Lowerings, counted, need
 from sot._frameworks.torch.pointwise import POINTWISE
 from sot._frameworks.torch.products import linear
 
@@ -35,7 +35,7 @@ def _attention(
     if not enable_gqa:
         return attention.attend(b, query, key, value, scale=scale, mask=mask, is_causal=is_causal)
     groups = key.shape[-3]
-    need(value.shape[-3] == groups)
+    need(value.shape[-3] == groups, "keys and values with different numbers of heads")
     if mask is not None:
         mask = b.broadcast(mask, (*query.shape[:-1], key.shape[-2]))
         mask = shapes.unflatten(b, mask, -3, (groups, -1))
@@ -54,14 +54,17 @@ def _multi_head(
     mask_type: Any,
 ) -> Value:
     """The fast path of `nn.MultiheadAttention`, whose masks hide the keys where they are not 0."""
-    need(all(x.ndim == 3 and x.shape == inputs[0].shape for x in inputs))
+    need(
+        all(x.ndim == 3 and x.shape == inputs[0].shape for x in inputs),
+        "cross-attention, or no batch axis",
+    )
     parts = zip(inputs, *(shapes.split_evenly(b, x, 3, 0) for x in weights[:2]), strict=True)
     q, k, v = (
         b.permute(shapes.unflatten(b, linear(b, *part), 2, (heads, -1)), (0, 2, 1, 3))
         for part in parts
     )
     if mask is not None:
-        need((mask_type, mask.ndim) in ((1, 2), (2, 4)))
+        need((mask_type, mask.ndim) in ((1, 2), (2, 4)), "a mask of this type")
         visible = b.apply("eq", shapes.unsqueeze(b, mask, (1, 2)) if mask_type == 1 else mask, 0)
         # A query that sees no key gives NaN here.
         b.require(b.reduce("any", visible, [3], False))
@@ -72,13 +75,14 @@ def _multi_head(
 
 @ATTENTION.define("_native_multi_head_attention")
 def _multi_head_attention(b: Builder, *args: Any) -> Any:
-    mask, need_weights, _averages, mask_type = args[9:]
-    need(not need_weights)
+    mask, need_weights, _averages, mask_type = counted(args, 13)[9:]
+    need(not need_weights, "returning the attention weights")
     return _multi_head(b, args[:3], args[4], args[5:9], mask, mask_type), None
 
 
 @ATTENTION.define("_transformer_encoder_layer_fwd")
 def _encoder_layer(b: Builder, x: Value, _width: Any, heads: Any, *args: Any) -> Value:
+    need(len(args) in (15, 17), "this number of arguments")
     uses_gelu, norm_first, eps = args[4:7]
     affine, feed, (mask, mask_type) = args[7:11], args[11:15], args[15:] or (None, None)
 
@@ -110,7 +114,8 @@ def differentiable_attention(
     enable_gqa: Any = False,
 ) -> Value:
     (queries, features), keys = query.shape[-2:], key.shape[-2]
-    need(keys <= _MOST_KEYS_PER_FEATURE * features and not (is_causal and attn_mask is not None))
+    need(keys <= _MOST_KEYS_PER_FEATURE * features, "the gradient of a long sequence")
+    need(not is_causal or attn_mask is None, "a mask together with `is_causal`")
     attention.require_causal_scale(b, scale, is_causal, query.dtype)
     if enable_gqa:
         key, value = (_repeat_heads(b, x, query.shape[-3]) for x in (key, value))
@@ -134,7 +139,7 @@ def differentiable_attention(
 
 def _repeat_heads(b: Builder, x: Value, count: Any) -> Value:
     *batch, heads, length, features = x.shape
-    need(count % heads == 0)
+    need(count % heads == 0, "groups that do not divide the heads")
     spread = b.broadcast(
         shapes.unsqueeze(b, x, -3), (*batch, heads, count // heads, length, features)
     )

@@ -19,14 +19,14 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from sot import _core
 from sot._frameworks import fusion
+from sot._frameworks.lowering.values import need
 from sot._frameworks.torch import settings
 
 Tensor = Any
 _C: Any = torch._C
 
-#: Private functions of PyTorch. Without one of them, no region is differentiable.
-_keeps_graph: Any = getattr(_C._autograd, "_get_current_graph_task_keep_graph", None)
-_runs_every_node: Any = getattr(torch.autograd, "_is_checkpoint_valid", None)
+_keeps_graph = _C._autograd._get_current_graph_task_keep_graph
+_runs_every_node = torch.autograd._is_checkpoint_valid
 
 #: How many nodes of a region keep copies of their inputs, while none has had a backward pass.
 _CAUTIOUS_NODES = 4
@@ -176,8 +176,8 @@ class Fusion(fusion.Fusion):
 
     #: Makes a node under the name of eager's last one.
     apply: Callable[..., Any]
-    #: Running the calls again takes the old values of the `changing` inputs. Copies are dear, so
-    #: they are kept only until the first backward pass has shown whether the program needs that.
+    #: Running the calls again takes the old values of the `changing` inputs. Copies are
+    #: expensive, so they are kept only until a backward pass has shown whether that is needed.
     cautious_nodes: int = _CAUTIOUS_NODES
 
     def may_attach(self) -> bool:
@@ -258,8 +258,8 @@ def _observe(run: object) -> Fusion:
     def unpack(packed: tuple[int, int]) -> Tensor:
         number, version = packed
         # Under these hooks PyTorch does not notice. Its own nodes must raise the error.
-        if (tensor := sample.unpack(number))._version != version:
-            raise RuntimeError("the region writes a tensor that it saves")
+        tensor = sample.unpack(number)
+        need(tensor._version == version, "a write to a tensor that a gradient needs")
         return tensor
 
     with torch.autograd.graph.saved_tensors_hooks(lambda x: (sample.pack(x), x._version), unpack):
@@ -288,11 +288,9 @@ def _observe(run: object) -> Fusion:
     )
 
 
-def observe(run: object) -> Fusion | None:
+def observe(run: object) -> Fusion:
     """Do `Autograd.observe`."""
-    if None in (_keeps_graph, _runs_every_node):
-        return None
-    if settings.permission() != "native" or settings.watches_nodes():
-        return None
-    with torch.inference_mode(False), torch.enable_grad():
+    need(settings.permission() == "native", "a setting asks for PyTorch's own kernels")
+    need(not settings.watches_nodes(), "anomaly detection or a node creation hook is active")
+    with torch.inference_mode(False), torch.enable_grad(), fusion.on_placeholders():
         return _observe(run)

@@ -17,8 +17,9 @@ _define = CONSTRUCTORS.define
 @_define("half bfloat16 float double long int short char byte bool")
 def _conversion(b: Builder, x: Value, *options: Any, **named: Any) -> Value:
     # The options choose the dtype, the device, the layout and whether to copy, as was recorded.
-    need(len(options) <= 4)
-    need(named.keys() <= {"dtype", "device", "memory_format", "copy", "non_blocking"})
+    need(len(options) <= 4, "more than four options")
+    unknown = named.keys() - {"dtype", "device", "memory_format", "copy", "non_blocking"}
+    need(not unknown, f"the arguments {sorted(unknown)}")
     return values.cast_through_single(b, x, result_dtype(b))
 
 
@@ -57,7 +58,7 @@ def _arange(b: Builder, start: Any, end: Any = None, step: Any = 1) -> Value:
 @_define("tensor scalar_tensor")
 @_options
 def _scalar_tensor(b: Builder, data: Any) -> Value:
-    need(not isinstance(data, Value))
+    need(not isinstance(data, Value), "a tensor as the data")
     return values.full(b, (), data, result_dtype(b))
 
 

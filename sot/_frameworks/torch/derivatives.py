@@ -10,12 +10,11 @@ import torch
 from sot._core import Builder, Value
 from sot._frameworks.lowering import gradients, indexing, shapes
 from sot._frameworks.lowering.values import Lowerings, in_place, need
-from sot._frameworks.tables import Lower
 from sot._frameworks.torch.attention import differentiable_attention
 from sot._frameworks.torch.layers import DIFFERENTIABLE_POOLS
 from sot._frameworks.torch.losses import LOSSES
 from sot._frameworks.torch.lowerings import LOWERINGS, METHOD_LOWERINGS
-from sot._frameworks.torch.norms import batch_norm_by_batch
+from sot._frameworks.torch.norms import batch_norm_by_batch, layer_norm
 
 #: The graph's own rules give these PyTorch's gradients.
 _AS_LOWERED = """
@@ -41,7 +40,7 @@ for _name in ("amax", "amin"):
 
 
 def _power_slope(b: Builder, x: Value, y: Value, exponent: Any) -> Value:
-    need(type(exponent) in (int, float) and exponent not in (0, 1))
+    need(type(exponent) in (int, float) and exponent not in (0, 1), "the gradient of this exponent")
     lowered: Value = x if exponent == 2 else LOWERINGS["pow"](b, x, exponent - 1)
     return lowered * float(exponent)
 
@@ -91,7 +90,10 @@ def _clamp_passes_ties() -> bool:
 
 @_define("clamp clip")
 def _clamp(b: Builder, x: Value, min: Any = None, max: Any = None) -> Value:  # noqa: A002
-    need(not isinstance(min, Value) and not isinstance(max, Value))
+    need(
+        not isinstance(min, Value) and not isinstance(max, Value),
+        "the gradient of a tensor as a bound",
+    )
     inside = b.to(True, "bool")
     if min is not None:
         inside = x >= min if _clamp_passes_ties() else x > min
@@ -122,7 +124,7 @@ DERIVATIVES.update(
 @_define("logsumexp")
 def _logsumexp(b: Builder, x: Value, dim: Any, keepdim: Any = False) -> Value:
     axes = shapes.axes_of(dim, x.ndim)
-    need(axes)
+    need(axes, "a tensor of rank 0")
     weights = b.hold(b.apply("exp", x - b.logsumexp(x, axes, True)))
     y = b.logsumexp(x, axes, bool(keepdim))
     return b.custom_gradient(y, b.reduce("sum", weights * x, axes, bool(keepdim)))
@@ -143,32 +145,6 @@ def _divide(b: Builder, x: Any, y: Any) -> Any:
     return LOWERINGS["mul"](b, DERIVATIVES["reciprocal"](b, y), x)
 
 
-@_define("softmax")
-def _softmax(b: Builder, x: Value, dim: Any, dtype: Any = None) -> Value:
-    y = LOWERINGS["softmax"](b, x, dim, dtype)
-    return gradients.softmax(b, y, b.to(x, y.dtype), [shapes.axis_of(dim, x.ndim)])
-
-
-@_define("log_softmax")
-def _log_softmax(b: Builder, x: Value, dim: Any, dtype: Any = None) -> Value:
-    y = LOWERINGS["log_softmax"](b, x, dim, dtype)
-    return gradients.log_softmax(b, y, b.to(x, y.dtype), [shapes.axis_of(dim, x.ndim)])
-
-
-@_define("layer_norm")
-def _layer_norm(
-    b: Builder,
-    x: Value,
-    shape: Any,
-    weight: Any = None,
-    bias: Any = None,
-    eps: Any = 1e-5,
-    cudnn_enable: Any = True,
-) -> Value:
-    y = LOWERINGS["layer_norm"](b, x, shape, weight, bias, eps)
-    return gradients.layer_norm(b, y, x, x.ndim - len(shapes.listed(shape)), weight, bias, eps)
-
-
 @_define("embedding")
 def _embedding(
     b: Builder,
@@ -178,7 +154,7 @@ def _embedding(
     scale_grad_by_freq: Any = False,
     sparse: Any = False,
 ) -> Value:
-    need(not scale_grad_by_freq and not sparse)
+    need(not scale_grad_by_freq and not sparse, "a sparse or scaled gradient")
     rows: Value = LOWERINGS["embedding"](b, weight, indices)
     if padding_idx < 0:
         return rows
@@ -187,7 +163,8 @@ def _embedding(
 
 
 DERIVATIVES.update(
-    DIFFERENTIABLE_POOLS,
+    DIFFERENTIABLE_POOLS | gradients.softmaxes(LOWERINGS),
+    layer_norm=functools.partial(layer_norm, by=gradients.layer_norm),
     training_batch_norm=batch_norm_by_batch,
     scaled_dot_product_attention=differentiable_attention,
 )
@@ -198,12 +175,7 @@ _BY_LOWERING = {
     METHOD_LOWERINGS["where"]: METHOD_LOWERINGS["where"],
     **{LOWERINGS[name]: derivative for name, derivative in DERIVATIVES.items()},
 }
-
-
-def lowering(lower: Lower) -> Lower | None:
-    """Return the form of a row's lowering that can be differentiated, if there is one."""
-    return _BY_LOWERING.get(lower)
-
+lowering = _BY_LOWERING.get
 
 #: PyTorch's gradients of these mix what they saved in ways that show only after a write.
 PRIVATE = {
@@ -212,9 +184,4 @@ PRIVATE = {
     "scaled_dot_product_attention": (4, True),
     "std": (1, True),
 }
-_PRIVATE = {LOWERINGS[name]: tensors for name, tensors in PRIVATE.items()}
-
-
-def private_tensors(lower: Lower) -> tuple[int, bool]:
-    """See `Autograd.private_tensors`."""
-    return _PRIVATE.get(lower, (0, False))
+private_tensors = {LOWERINGS[name]: tensors for name, tensors in PRIVATE.items()}.get

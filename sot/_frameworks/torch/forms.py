@@ -29,10 +29,11 @@ _FOREACH_KEYWORDS = {"addcmul": "value", "addcdiv": "value"}
 
 def _foreach(lower: Lower, keyword: str | None, in_place: bool) -> Lower:
     def lower_each(b: Builder, tensors: Any, *args: Any, **kwargs: Any) -> Any:
+        need(isinstance(tensors, tuple | list), "a number in place of a list")
         if keyword and len(args) == 3:
             # A tensor here would hold one scalar for each item.
             kwargs = {keyword: args[-1]}
-            need(not isinstance(args[-1], Value))
+            need(not isinstance(args[-1], Value), "a tensor of scalars")
             args = args[:-1]
 
         def item(argument: Any, index: int) -> Any:
@@ -49,7 +50,10 @@ def _foreach(lower: Lower, keyword: str | None, in_place: bool) -> Lower:
 
 def _scale_item(b: Builder, x: Value, other: Any) -> Any:
     """Unlike `mul_`, the list form rounds a number to a half before it multiplies."""
-    need(not values.is_half(x.dtype) or (isinstance(other, Value) and other.ndim > 0))
+    need(
+        not values.is_half(x.dtype) or (isinstance(other, Value) and other.ndim > 0),
+        "halves times a scalar",
+    )
     return FORMS["mul_"](b, x, other)
 
 

@@ -35,13 +35,13 @@ def _pointwise(name: str, lower: Lower, common_dtype: Callable[..., str]) -> Low
             return lower(b, *args, **kwargs)
         dtype = common_dtype(*tensors)
         # These round in the middle.
-        need(kwargs.get("rounding_mode") != "trunc")
+        need(kwargs.get("rounding_mode") != "trunc", "a truncating division of halves")
         exponent = kwargs.get("exponent", args[-1]) if name == "pow" else None
         if type(exponent) is float and abs(exponent) == 0.5:
             # Not every kernel takes a square root, which differs at -0 and at -inf.
             b.require(~b.apply("signbit", halves.widened(b, args[0])))
         if dtype == "bfloat16" and type(exponent) in (int, float):
-            need(exponent != -2)
+            need(exponent != -2, "bfloat16 to the power of -2")
             if exponent == 3:
                 square = halves.widened(b, lower_halves(b, args[0], 2))
                 return b.to(square * halves.widened(b, args[0]), dtype)
@@ -74,7 +74,10 @@ def _product(transposes: bool) -> Callable[[Lower], Lower]:
 
         def lower_product(b: Builder, x: Value, y: Value, *args: Any, **kwargs: Any) -> Any:
             if is_half(x.dtype):
-                need(matrices.is_fused_product(x, shapes.permute(b, y) if transposes else y))
+                need(
+                    matrices.is_fused_product(x, shapes.permute(b, y) if transposes else y),
+                    "a large matmul of halves",
+                )
             return in_single(b, x, y, *args, **kwargs)
 
         return lower_product

@@ -82,7 +82,7 @@ def _avg_pool(
     count_include_pad: Any = True,
     divisor_override: Any = None,
 ) -> Value:
-    need(divisor_override is None)
+    need(divisor_override is None, "the argument 'divisor_override'")
     window = _pooling_window(x, kernel_size, stride, padding, 1, ceil_mode)
     return pool(b, x, window, count_include_pad)
 

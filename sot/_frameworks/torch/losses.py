@@ -6,7 +6,7 @@ from typing import Any
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import elementwise, gradients, halves, indexing, reductions, shapes
-from sot._frameworks.lowering.values import Lowerings, need
+from sot._frameworks.lowering.values import Lowerings, choose, need, need_same_shape
 from sot._frameworks.torch.pointwise import POINTWISE
 
 LOSSES = Lowerings()
@@ -24,12 +24,13 @@ def _reduced(b: Builder, losses: Value, reduction: Any, count: Value | None = No
     axes = shapes.axes_of(None, losses.ndim)
     if reduction == _MEAN and count is not None:
         return b.reduce("sum", losses, axes, False) / b.reduce("sum", count, axes, False)
-    return reductions.reduce(b, {_MEAN: "mean", _SUM: "sum"}[reduction], losses, axes, False)
+    name = choose({_MEAN: "mean", _SUM: "sum"}, reduction, "reduction")
+    return reductions.reduce(b, name, losses, axes, False)
 
 
 def _need_alike(x: Value, *others: Value | None) -> None:
-    need(x.dtype in ("float32", "float64"))
-    need(all(other is None or other.dtype == x.dtype for other in others))
+    need(x.dtype in ("float32", "float64"), "a dtype other than float32 or float64")
+    need(all(other is None or other.dtype == x.dtype for other in others), "mixed dtypes")
 
 
 @_define("mse_loss")
@@ -46,7 +47,7 @@ def _l1_loss(b: Builder, x: Value, target: Value, reduction: Any = _NONE) -> Val
 
 def _huber(b: Builder, x: Value, target: Value, delta: Any) -> Value:
     _need_alike(x, target)
-    need(type(delta) in (int, float) and delta > 0)
+    need(type(delta) in (int, float) and delta > 0, "a delta that is not a positive constant")
     error = x - target
     size = b.apply("abs", error)
     losses = b.apply("select", size < delta, 0.5 * size * size, delta * (size - 0.5 * delta))
@@ -66,7 +67,7 @@ def _smooth_l1(b: Builder, x: Value, target: Value, reduction: Any = _NONE, beta
 @_define("binary_cross_entropy")
 def _binary(b: Builder, x: Value, target: Value, weight: Any = None, reduction: Any = _NONE) -> Any:
     _need_alike(x, target, weight)
-    need(x.shape == target.shape)
+    need_same_shape(x, target)
     b.require((x >= 0) & (x <= 1) & (target >= 0) & (target <= 1))
     yes, no = b.apply("log", x), b.apply("log1p", -x)
     losses = (target - 1) * b.apply("maximum", no, _LEAST_LOG)
@@ -90,7 +91,7 @@ def _binary_with_logits(
     reduction: Any = _NONE,
 ) -> Value:
     _need_alike(x, target, weight, pos_weight)
-    need(x.shape == target.shape)
+    need_same_shape(x, target)
     log_gate = elementwise.log_sigmoid(b, x)
     gate = gradients.sigmoid(b, x)
     if pos_weight is None:
@@ -126,7 +127,7 @@ def _class_weights(b: Builder, x: Value, weight: Value | None) -> Value:
     if weight is None:
         return b.to(1, x.dtype)
     axis = _class_axis(x)
-    need(weight.shape == (x.shape[axis],))
+    need(weight.shape == (x.shape[axis],), "weights of another shape")
     return b.reshape(weight, weight.shape + (1,) * (x.ndim - axis - 1))
 
 
@@ -141,7 +142,7 @@ def _nll_loss(
     smoothing: Any = 0,
 ) -> Value:
     axis, gains = _class_axis(x), _class_weights(b, x, weight)
-    need(target.shape == x.shape[:axis] + x.shape[axis + 1 :])
+    need(target.shape == x.shape[:axis] + x.shape[axis + 1 :], "targets of another shape")
     index = shapes.unsqueeze(b, indexing.positions(b, target), axis)
     counts = b.apply("ne", index, ignore_index)
     b.require(~counts | ((index >= 0) & (index < x.shape[axis])))
@@ -173,7 +174,8 @@ def _cross_entropy(
     if target.shape != x.shape:
         return _nll_loss(b, logs, target, weight, reduction, ignore_index, label_smoothing)
     _need_alike(x, target)
-    need(type(label_smoothing) in (int, float) and ignore_index < 0)
+    need(type(label_smoothing) in (int, float), "a `label_smoothing` that changes")
+    need(ignore_index < 0, "an `ignore_index` with probabilities")
     if label_smoothing > 0:
         target = target * (1 - label_smoothing) + label_smoothing / b.to(x.shape[axis], x.dtype)
     terms = logs * target * _class_weights(b, x, weight)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import batches, norms, reductions, shapes
-from sot._frameworks.lowering.values import Lowerings, need
+from sot._frameworks.lowering.values import Lowerings, counted, need
 
 NORMS = Lowerings()
 _define = NORMS.define
@@ -16,13 +17,16 @@ _define = NORMS.define
 
 def _first_normalised_axis(x: Value, shape: Any, *parameters: Any) -> int:
     sizes = tuple(shapes.listed(shape))
-    need(x.shape[x.ndim - len(sizes) :] == sizes)
-    need(all(parameter is None or parameter.shape == sizes for parameter in parameters))
+    need(x.shape[x.ndim - len(sizes) :] == sizes, "a shape other than that of the last axes")
+    need(
+        all(parameter is None or parameter.shape == sizes for parameter in parameters),
+        "parameters of another shape",
+    )
     return x.ndim - len(sizes)
 
 
 @_define("layer_norm")
-def _layer_norm(
+def layer_norm(
     b: Builder,
     x: Value,
     shape: Any,
@@ -30,9 +34,11 @@ def _layer_norm(
     bias: Any = None,
     eps: Any = 1e-5,
     cudnn_enable: Any = True,
+    *,
+    by: Callable[..., Value] = norms.layer_norm,
 ) -> Value:
     first = _first_normalised_axis(x, shape, weight, bias)
-    return norms.layer_norm(b, x, first, weight, bias, eps)
+    return by(b, x, first, weight, bias, eps)
 
 
 @_define("rms_norm")
@@ -46,12 +52,12 @@ def _rms_norm(b: Builder, x: Value, shape: Any, weight: Any = None, eps: Any = N
 
 @_define("batch_norm")
 def _batch_norm(b: Builder, x: Value, *args: Any) -> Value:
-    weight, bias, mean, variance, _training, _momentum, eps, _cudnn_enabled = args
+    weight, bias, mean, variance, _training, _momentum, eps, _cudnn_enabled = counted(args, 8)
     return norms.batch_norm(b, x, 1, (mean, variance, weight, bias), eps)
 
 
 def batch_norm_by_batch(b: Builder, x: Value, *args: Any) -> Value:
-    weight, bias, mean, variance, _training, momentum, eps, _cudnn_enabled = args
+    weight, bias, mean, variance, _training, momentum, eps, _cudnn_enabled = counted(args, 8)
     shares = 1 - momentum, momentum
     return batches.normalise(b, x, 1, (mean, variance, weight, bias), eps, shares, correction=1)
 
@@ -59,7 +65,7 @@ def batch_norm_by_batch(b: Builder, x: Value, *args: Any) -> Value:
 @_define("training_batch_norm")
 def _training_batch_norm(b: Builder, x: Value, *args: Any) -> Value:
     # PyTorch leaves the versions of the running statistics alone, as only a fused node does.
-    need(args[2] is None and args[3] is None)
+    need(counted(args, 8)[2:4] == (None, None), "updating running statistics without a gradient")
     return batch_norm_by_batch(b, x, *args)
 
 

@@ -35,7 +35,9 @@ def _rank_and_dtype(operand: Any) -> tuple[int, str]:
         return 2 if operand.ndim else 1, operand.dtype
     if values.is_real(operand):
         return 0, _name(torch.get_default_dtype())
-    need(isinstance(operand, bool) or values.is_int(operand))
+    need(
+        isinstance(operand, bool) or values.is_int(operand), "an operand that is not a real number"
+    )
     return 0, "bool" if isinstance(operand, bool) else "int64"
 
 
@@ -162,7 +164,7 @@ def _masked_fill(b: Builder, x: Value, mask: Value, value: Any) -> Value:
 
 @_define("threshold")
 def _threshold(b: Builder, x: Value, threshold: Any, value: Any) -> Value:
-    need(is_float(x.dtype))
+    values.need_floats(x)
     return elementwise.where(b, x <= threshold, value, x, x.dtype)
 
 

@@ -17,9 +17,12 @@ _define = PRODUCTS.define
 def _addmm(
     b: Builder, x: Value, left: Value, right: Value, *, beta: Any = 1, alpha: Any = 1
 ) -> Any:
-    need(left.shape[:-2] == right.shape[:-2])
+    need(left.shape[:-2] == right.shape[:-2], "broadcast batches")
     # A zero factor skips its term, with any NaN in it.
-    need(all(type(factor) in (int, float) and factor != 0 for factor in (alpha, beta)))
+    need(
+        all(type(factor) in (int, float) and factor != 0 for factor in (alpha, beta)),
+        "an alpha or beta that is zero or changes",
+    )
     product = matrices.matmul(b, left, right)
     product = product if alpha == 1 else product * alpha
     return POINTWISE["add"](b, product, b.broadcast(x, product.shape), alpha=beta)
@@ -33,7 +36,7 @@ def linear(b: Builder, x: Value, weight: Value, bias: Any = None) -> Value:
 
 @_define("bmm")
 def _bmm(b: Builder, x: Value, y: Value) -> Value:
-    need(x.shape[0] == y.shape[0])
+    need(x.shape[0] == y.shape[0], "broadcast batches")
     return matrices.matmul(b, x, y)
 
 

@@ -17,7 +17,9 @@ _define = REDUCTIONS.define
 
 def _reduction(name: str, accumulates: bool = False) -> Lower:
     def lower(b: Builder, x: Value, dim: Any = None, keepdim: Any = False) -> Value:
-        need(name not in ("any", "all") or dim is None or shapes.listed(dim))
+        need(
+            name not in ("any", "all") or dim is None or shapes.listed(dim), "an empty list of axes"
+        )
         return b.to(reductions.reduce(b, name, x, chosen_axes(x, dim), keepdim), result_dtype(b))
 
     def accumulate(b: Builder, x: Value, *args: Any, dtype: Any = None, **kwargs: Any) -> Value:
@@ -96,7 +98,10 @@ def _count_nonzero(b: Builder, x: Value, dim: Any = None) -> Value:
 
 @_define("cosine_similarity")
 def _cosine_similarity(b: Builder, x: Value, y: Value, dim: Any = 1, eps: Any = 1e-8) -> Value:
-    need(x.shape == y.shape and type(eps) is float)
+    need(
+        x.shape == y.shape and type(eps) is float,
+        "operands of different shapes, or an `eps` that changes",
+    )
     axes = [shapes.axis_of(dim, x.ndim)]
 
     def unit(v: Value) -> Value:

@@ -15,7 +15,7 @@ _define = SELECTIONS.define
 
 @_define("where")
 def where(b: Builder, condition: Value, x: Any, other: Any) -> Value:
-    need(condition.dtype == "bool")
+    need(condition.dtype == "bool", "a condition that is not bool")
     return elementwise.where(b, condition, x, other, common_dtype(x, other))
 
 
@@ -67,15 +67,13 @@ def _repeat_interleave(b: Builder, x: Value, repeats: Any, dim: Any = None) -> V
 
 @_define("pad")
 def _pad(b: Builder, x: Value, widths: Any, mode: Any = "constant", value: Any = None) -> Value:
-    need(value is None or mode == "constant" or value == 0)
+    need(
+        value is None or mode == "constant" or value == 0,
+        "a value with another mode than 'constant'",
+    )
     values.need_exact_in_double(value)
-    for back, (before, after) in enumerate(zip(widths[::2], widths[1::2], strict=True)):
-        axis = x.ndim - 1 - back
-        if mode == "constant":
-            x = shapes.pad(b, x, axis, before, after, 0 if value is None else value)
-        else:
-            x = shapes.extend(b, x, axis, before, after, shapes.PAD_MODES[mode])
-    return x
+    filler = 0 if value is None else value
+    return shapes.pad_axes(b, x, reversed(range(x.ndim)), widths, mode, filler)
 
 
 @_define("constant_pad_nd")
@@ -85,7 +83,7 @@ def _constant_pad(b: Builder, x: Value, widths: Any, value: Any = 0) -> Any:
 
 @_define("pixel_shuffle")
 def _pixel_shuffle(b: Builder, x: Value, upscale_factor: Any) -> Value:
-    need(x.ndim == 4 and upscale_factor > 0)
+    need(x.ndim == 4 and upscale_factor > 0, "other than four axes, or a factor below 1")
     (images, _, height, width), step = x.shape, upscale_factor
     cells = b.permute(shapes.unflatten(b, x, 1, (-1, step, step)), (0, 1, 4, 2, 5, 3))
     return b.copy(shapes.reshape(b, cells, (images, -1, height * step, width * step)))
@@ -109,7 +107,7 @@ def _slice_scatter(
 ) -> Value:
     result = b.copy(x)
     part = indexing.take_slice(b, result, shapes.axis_of(dim, x.ndim), slice(start, end, step))
-    need(part.shape == src.shape)
+    values.need_same_shape(part, src)
     store(b, part, src)
     return result
 
@@ -118,7 +116,7 @@ def _slice_scatter(
 def _select_scatter(b: Builder, x: Value, src: Value, dim: Any, index: Any) -> Value:
     result = b.copy(x)
     part = shapes.select(b, result, dim, index)
-    need(part.shape == src.shape)
+    values.need_same_shape(part, src)
     store(b, part, src)
     return result
 

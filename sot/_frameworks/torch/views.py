@@ -18,20 +18,20 @@ def _split(b: Builder, x: Value, size: Any, dim: Any = 0) -> list[Value]:
     if not values.is_int(size):
         return shapes.split(b, x, size, dim)
     length = x.shape[shapes.axis_of(dim, x.ndim)]
-    need(size > 0 and length > 0)
+    need(size > 0 and length > 0, "an empty tensor or part")
     whole = operator.index((length - 1) // size)
     return shapes.split(b, x, [size] * whole + [length - size * whole], dim)
 
 
 @_define("chunk")
 def _chunk(b: Builder, x: Value, chunks: Any, dim: Any = 0) -> Any:
-    need(chunks > 0)
+    need(chunks > 0, "a count below 1")
     return _split(b, x, (x.shape[shapes.axis_of(dim, x.ndim)] + chunks - 1) // chunks, dim)
 
 
 @_define("broadcast_tensors")
 def _broadcast_tensors(b: Builder, tensors: Any) -> list[Value]:
-    need(all(x.shape == tensors[0].shape for x in tensors))
+    need(all(x.shape == tensors[0].shape for x in tensors), "tensors of different shapes")
     return list(tensors)
 
 
