@@ -1,4 +1,4 @@
-"""Turns lists of names into rows. Shared by the adapters."""
+"""Turns lists of names into specs. Shared by the adapters."""
 
 from __future__ import annotations
 
@@ -29,9 +29,9 @@ _NO_LOWERINGS: Mapping[str, Lower] = {}
 
 
 def entries(
-    owner: Any, names: str, row: OpSpec = TENSOR, lowerings: Mapping[str, Lower] = _NO_LOWERINGS
+    owner: Any, names: str, spec: OpSpec = TENSOR, lowerings: Mapping[str, Lower] = _NO_LOWERINGS
 ) -> Iterator[Entry]:
-    """Give `row`, with its lowering if any, to each of the `names` that `owner` has."""
+    """Give `spec`, with its lowering if any, to each of the `names` that `owner` has."""
     for name in names.split():
         function = getattr(owner, name, None)
         if isinstance(function, property):
@@ -41,7 +41,7 @@ def entries(
             function = function.__func__  # type: ignore[union-attr]
         if function is not None:
             lower = lowerings.get(name)
-            yield function, row if lower is None else row._replace(lower=lower)
+            yield function, spec if lower is None else spec._replace(lower=lower)
 
 
 def decorated(names: str, prefix: str = "", suffix: str = "") -> str:
@@ -55,7 +55,7 @@ def argument(args: tuple[Any, ...], kwargs: Mapping[str, Any], position: int, na
 
 
 def switched(position: int, name: str, on: OpSpec, off: OpSpec = TENSOR) -> OpSpec:
-    """Return a row that is `on` if the given argument is true, and `off` if false or absent."""
+    """Return a spec that is `on` if the given argument is true, and `off` if false or absent."""
 
     def specialize(*args: Any, **kwargs: Any) -> OpSpec:
         flag = argument(args, kwargs, position, name)
@@ -65,17 +65,17 @@ def switched(position: int, name: str, on: OpSpec, off: OpSpec = TENSOR) -> OpSp
     return on._replace(specialize=specialize)
 
 
-def only_if(condition: Callable[..., bool], row: OpSpec, otherwise: OpSpec = BREAK) -> OpSpec:
-    """Return a row that applies to the calls whose arguments meet `condition`."""
+def only_if(condition: Callable[..., bool], spec: OpSpec, otherwise: OpSpec = BREAK) -> OpSpec:
+    """Return a spec that applies to the calls whose arguments meet `condition`."""
 
     def specialize(*args: Any, **kwargs: Any) -> OpSpec:
-        return row if condition(*args, **kwargs) else otherwise
+        return spec if condition(*args, **kwargs) else otherwise
 
-    return row._replace(specialize=specialize)
+    return spec._replace(specialize=specialize)
 
 
 def unique(rows: list[Entry]) -> list[Entry]:
-    """Keep the first row of each callable: frameworks export one object under many names."""
+    """Keep the first spec of each callable: frameworks export one object under many names."""
     first: dict[int, Entry] = {}
     for entry in rows:
         first.setdefault(id(entry[0]), entry)
@@ -88,7 +88,7 @@ def operator_entries(
     operands: tuple[type, ...],
     lowerings: Mapping[str, Lower],
 ) -> Iterator[Entry]:
-    """Give rows to the functions of `operator`. `lowerings` is keyed by method name.
+    """Give specs to the functions of `operator`. `lowerings` is keyed by method name.
 
     Augmented assignment writes its left operand only if that is `mutable` and has the method.
     Anything but a tensor or one of `operands` could answer itself, as `list += array` does.
@@ -101,11 +101,11 @@ def operator_entries(
     def is_tensor(first: Any, *rest: Any) -> bool:
         return isinstance(first, tensor)
 
-    def row_of(name: str, writes: tuple[int, ...] = ()) -> OpSpec:
+    def spec_of(name: str, writes: tuple[int, ...] = ()) -> OpSpec:
         return OpSpec(writes=writes, lower=lowerings.get(f"__{name}__"))
 
     def augmented(name: str) -> OpSpec:
-        method, pure, writing = f"__i{name}__", row_of(name), row_of(f"i{name}", (0,))
+        method, pure, writing = f"__i{name}__", spec_of(name), spec_of(f"i{name}", (0,))
 
         def specialize(left: Any, right: Any) -> OpSpec:
             if not is_plain(left, right):
@@ -115,17 +115,17 @@ def operator_entries(
         return writing._replace(specialize=specialize)
 
     for name in UNARY_OPERATORS.split():
-        yield getattr(operator, f"__{name}__"), row_of(name)
+        yield getattr(operator, f"__{name}__"), spec_of(name)
     for name in f"{ARITHMETIC_OPERATORS} {COMPARISON_OPERATORS}".split():
-        yield getattr(operator, f"__{name}__"), only_if(is_plain, row_of(name))
+        yield getattr(operator, f"__{name}__"), only_if(is_plain, spec_of(name))
     for name in ARITHMETIC_OPERATORS.split():
         yield getattr(operator, f"__i{name}__"), augmented(name)
-    yield operator.getitem, only_if(is_tensor, row_of("getitem"))
-    yield operator.setitem, only_if(is_tensor, row_of("setitem", (0,)))
+    yield operator.getitem, only_if(is_tensor, spec_of("getitem"))
+    yield operator.setitem, only_if(is_tensor, spec_of("setitem", (0,)))
 
 
 def special_method_entries(cls: type, lowerings: Mapping[str, Lower]) -> Iterator[Entry]:
-    """Give rows to the operator methods of `cls`, for code that calls them by name."""
+    """Give specs to the operator methods of `cls`, for code that calls them by name."""
     pure = f"{UNARY_OPERATORS} {ARITHMETIC_OPERATORS} {COMPARISON_OPERATORS} getitem"
     pure += " " + decorated(ARITHMETIC_OPERATORS, "r")
     yield from entries(cls, decorated(pure, "__", "__"), TENSOR, lowerings)

@@ -1,3 +1,3 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.frameworks.row_checks")
+pytest.register_assert_rewrite("tests.frameworks.spec_checks")

@@ -1,9 +1,9 @@
-"""NumPy as the row checks see it."""
+"""NumPy as the spec checks see it."""
 
 import numpy as np
 
 from sot._frameworks.numpy import describe
-from tests.frameworks.row_checks import Library, common_inputs, fixed
+from tests.frameworks.spec_checks import Library, common_inputs, fixed
 
 GENERATOR = np.random.default_rng()
 LEGACY = np.random.RandomState()

@@ -1,10 +1,10 @@
-"""Paddle as the row checks see it."""
+"""Paddle as the spec checks see it."""
 
 import paddle
 from paddle.base import core
 
 from sot._frameworks.paddle import describe
-from tests.frameworks.row_checks import Library, common_inputs, integers, normal, uniform
+from tests.frameworks.spec_checks import Library, common_inputs, integers, normal, uniform
 
 PADDLE = Library(
     framework=describe(),

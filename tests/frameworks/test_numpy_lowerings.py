@@ -5,7 +5,7 @@ import pytest
 
 import sot
 from tests.frameworks.numpy_library import NUMPY
-from tests.frameworks.row_checks import (
+from tests.frameworks.spec_checks import (
     INDEXING,
     check_changing,
     check_native,

@@ -9,7 +9,7 @@ import sot
 from tests.frameworks import rounding
 from tests.frameworks.numpy_library import NUMPY
 from tests.frameworks.rounding import Trial, check_edge, check_jump, noise
-from tests.frameworks.row_checks import lines
+from tests.frameworks.spec_checks import lines
 
 FLOATS = pytest.mark.parametrize("dtype", ["float32", "float64"])
 

@@ -5,7 +5,7 @@ import paddle
 import pytest
 
 from tests.frameworks.paddle_library import PADDLE
-from tests.frameworks.row_checks import check_native, check_translation, lines
+from tests.frameworks.spec_checks import check_native, check_translation, lines
 
 
 def normal(*shape):

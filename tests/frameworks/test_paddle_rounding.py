@@ -6,7 +6,7 @@ import pytest
 from tests.frameworks import rounding
 from tests.frameworks.paddle_library import PADDLE
 from tests.frameworks.rounding import check_edge, check_jump, noise
-from tests.frameworks.row_checks import lines
+from tests.frameworks.spec_checks import lines
 
 FLOATS = pytest.mark.parametrize("dtype", ["float32", "float64"])
 

@@ -5,8 +5,8 @@ import torch
 from torch import nn
 
 import sot
-from tests.frameworks.products import TILED, check, whole
-from tests.frameworks.row_checks import check_native, check_translation, lines
+from tests.frameworks.matmuls import TILED, check, whole
+from tests.frameworks.spec_checks import check_native, check_translation, lines
 from tests.frameworks.torch_library import TORCH
 from tests.support.compare import assert_same
 

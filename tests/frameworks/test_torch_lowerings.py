@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import sot
-from tests.frameworks.row_checks import (
+from tests.frameworks.spec_checks import (
     INDEXING,
     check_changing,
     check_native,

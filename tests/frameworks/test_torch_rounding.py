@@ -8,7 +8,7 @@ from torch.nn import functional
 import sot
 from tests.frameworks import rounding
 from tests.frameworks.rounding import Trial, check_edge, check_jump, noise, starting_with
-from tests.frameworks.row_checks import lines
+from tests.frameworks.spec_checks import lines
 from tests.frameworks.torch_library import TORCH
 
 FLOATS = pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -1,4 +1,4 @@
-"""No lowering ignores an argument. `row_checks.check_row` shows that each refuses unknown ones."""
+"""No lowering ignores an argument. `spec_checks.check_spec` shows that none takes unknown ones."""
 
 import ast
 from pathlib import Path
@@ -37,7 +37,7 @@ def test_each_argument_is_read_or_harmless():
             parameters = [parameter.arg for parameter in node.args.args]
             if parameters[:1] != ["b"]:
                 continue
-            # A slope is given the call's input and result, and `new_zeros` is given its receiver.
+            # A derivative gets the call's input and result, and `new_zeros` gets its receiver.
             for name in unread_names(node) - {"b", "x", "y", "_"}:
                 unread[name.lstrip("_")] = f"{path.name}:{node.lineno}"
     harmless = " ".join(HARMLESS.values()).split()

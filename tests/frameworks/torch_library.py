@@ -1,9 +1,9 @@
-"""PyTorch as the row checks see it."""
+"""PyTorch as the spec checks see it."""
 
 import torch
 
 from sot._frameworks.torch import describe
-from tests.frameworks.row_checks import Library, common_inputs, fixed, integers, normal
+from tests.frameworks.spec_checks import Library, common_inputs, fixed, integers, normal
 
 TORCH = Library(
     framework=describe(),

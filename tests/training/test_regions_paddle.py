@@ -78,9 +78,9 @@ def test_partial_passes_leave_other_inputs_alone():
 )
 def test_higher_orders(f):
     def use(y, x, w):
-        slopes = paddle.grad(y * y, [x, w], create_graph=True)
-        (curvature,) = paddle.grad(slopes[0] * slopes[1], x, retain_graph=True)
-        return slopes, curvature, backward(y.sum() + slopes[0].square().sum())
+        derivatives = paddle.grad(y * y, [x, w], create_graph=True)
+        (curvature,) = paddle.grad(derivatives[0] * derivatives[1], x, retain_graph=True)
+        return derivatives, curvature, backward(y.sum() + derivatives[0].square().sum())
 
     assert not is_fused(check(f, use)(*leaves()))
 

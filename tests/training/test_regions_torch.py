@@ -106,8 +106,8 @@ def test_one_tensor_passed_twice_and_one_that_depends_on_another():
         return x, x * 2
 
     def second_order(y, x, w):
-        (slope,) = torch.autograd.grad(y.sum(), x, create_graph=True)
-        return slope, backward(slope)
+        (derivative,) = torch.autograd.grad(y.sum(), x, create_graph=True)
+        return derivative, backward(derivative)
 
     for make_args in (lambda: leaves(1) * 2, dependent):
         check(gated, backward, make_args)
@@ -134,8 +134,8 @@ def test_double_backward_after_a_permitted_write():
         h = y.sum()
         with torch.no_grad():
             w.add_(1)
-        slopes = torch.autograd.grad(h, (x, w), create_graph=True)
-        return slopes, backward(h + slopes[0].square() + slopes[1])
+        derivatives = torch.autograd.grad(h, (x, w), create_graph=True)
+        return derivatives, backward(h + derivatives[0].square() + derivatives[1])
 
     translated = check(lambda x, w: (x + w).sin().cos().exp() * x, use, stays_native=False)
     assert not fused_nodes(translated(*leaves(2)))
@@ -265,9 +265,11 @@ def test_backward_outlives_the_translated_function():
     del translated
     gc.collect()
     assert fused_nodes(results[2])
-    slopes = [torch.autograd.grad(y.sum(), args, create_graph=y is results[2]) for y in results]
-    assert_same(slopes[1], slopes[0])
-    assert_same([slope.detach() for slope in slopes[2]], list(slopes[0]))
+    derivatives = [
+        torch.autograd.grad(y.sum(), args, create_graph=y is results[2]) for y in results
+    ]
+    assert_same(derivatives[1], derivatives[0])
+    assert_same([derivative.detach() for derivative in derivatives[2]], list(derivatives[0]))
 
 
 def test_dropping_the_result_frees_what_was_saved():
@@ -331,8 +333,8 @@ def test_updated_statistics_pass_no_gradient_on():
 
 def test_second_order_pass_leaves_the_statistics_alone():
     def use(result, x, *args):
-        (slope,) = torch.autograd.grad(result.square().sum(), x, create_graph=True)
-        return backward(slope.square())
+        (derivative,) = torch.autograd.grad(result.square().sum(), x, create_graph=True)
+        return backward(derivative.square())
 
     check(normalised_block, use, images_and_statistics, stays_native=False)
 

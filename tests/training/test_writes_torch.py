@@ -95,8 +95,8 @@ def test_write_before_a_partial_pass_or_one_that_creates_a_graph():
 def test_gradient_penalty_after_a_write():
     def use(loss, x, w, bias, gain, v, labels):
         gain.data.mul_(2), w.data.clamp_(-0.5, 0.5)
-        (slope,) = torch.autograd.grad(loss, x, create_graph=True)
-        (loss + slope.square().sum()).backward()
+        (derivative,) = torch.autograd.grad(loss, x, create_graph=True)
+        (loss + derivative.square().sum()).backward()
 
     translated = sot.symbolic_translate(network)
     translated(*arguments())

@@ -42,7 +42,7 @@ def _by_parts(b: Builder, q: Value, k: Value, v: Value, scale: Any, mask: Any) -
     return b.matmul(weights, v) / b.apply("maximum", b.reduce("sum", weights, last, True), 1)
 
 
-def attend(
+def dot_product(
     b: Builder, q: Value, k: Value, v: Value, *, scale: Any, mask: Any, is_causal: Any = False
 ) -> Value:
     """Attend with an additive mask or None. A query that sees no key gives zeros."""
@@ -50,12 +50,9 @@ def attend(
     need(keys > 0 and q.shape[-1] > 0, "an empty sequence or head")
     require_causal_scale(b, scale, is_causal, q.dtype)
     scale = default_scale(b, q) if scale is None else b.to(scale, q.dtype)
-    if queries > 1 and matrices.routine_pays(b, q, math.prod(q.shape) * keys):
+    if queries > 1 and matrices.library_kernel_pays(b, q, math.prod(q.shape) * keys):
         return b.attend(q, k, v, scale, mask, bool(is_causal))
-    need(
-        queries == 1 or matrices.is_fused_product(q, shapes.swap_axes(b, k)),
-        "large attention that is not float32, or without AVX2",
-    )
+    need(queries == 1 or matrices.is_fused_matmul(q, shapes.swap_axes(b, k)), matrices.SLOWER)
     if is_causal:
         hidden = additive(b, causal_mask(b, queries, keys), q.dtype)
         mask = hidden if mask is None else mask + hidden

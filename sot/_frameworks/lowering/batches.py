@@ -8,7 +8,7 @@ from typing import Any
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import gradients, norms, reductions
-from sot._frameworks.lowering.values import need, need_disjoint, store
+from sot._frameworks.lowering.values import need, need_disjoint, need_single_or_double, store
 
 
 def normalise(
@@ -28,14 +28,9 @@ def normalise(
     axes = [other for other in range(x.ndim) if other != axis]
     channels, count = x.shape[axis], math.prod(x.shape[other] for other in axes)
     given = [tensor for tensor in tensors if tensor is not None]
-    need(
-        count > 1 and x.dtype in ("float32", "float64"),
-        "one value for each channel, or half precision",
-    )
-    need(
-        all(tensor.dtype == x.dtype and tensor.shape == (channels,) for tensor in given),
-        "statistics of another dtype or shape",
-    )
+    need(count > 1, "one value for each channel")
+    need_single_or_double(x, *given)
+    need(all(tensor.shape == (channels,) for tensor in given), "statistics of another shape")
     # The frameworks differ on a constant channel if nothing is added to its variance.
     b.require(b.to(epsilon, x.dtype) > 0)
     mean = reductions.reduce(b, "mean", x, axes, True)

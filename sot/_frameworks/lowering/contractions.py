@@ -19,28 +19,22 @@ _FEW_TERMS = 1 << 12
 
 def einsum(b: Builder, equation: Any, operands: Sequence[Value], dtype: str) -> Value:
     """Take equations of letters alone, in which no operand repeats a letter."""
-    need(
-        isinstance(equation, str) and len(operands) > 1 and is_float(dtype),
-        "an einsum of one operand, of integers or by lists",
-    )
+    need(isinstance(equation, str), "subscripts in lists")
+    need(len(operands) > 1 and is_float(dtype), "an einsum of one operand, or of integers")
     left, arrow, result = equation.replace(" ", "").partition("->")
     subscripts = counted(left.split(","), len(operands))
     if not arrow:
         result = "".join(sorted(c for c in set(left) if c != "," and left.count(c) == 1))
     sizes: dict[str, Any] = {}
     for letters, x in zip(subscripts, operands, strict=True):
-        need(
-            "." not in letters and len(set(letters)) == len(letters),
-            "an ellipsis or a repeated letter",
-        )
+        need("." not in letters, "an ellipsis")
+        need(len(set(letters)) == len(letters), "a letter that is repeated in one operand")
         for letter, size in zip(letters, x.shape, strict=True):
             need(sizes.setdefault(letter, size) == size, "a broadcast axis")
     terms = math.prod(sizes.values())
     counts = [math.prod(sizes[c] for c in letters) for letters in (result, *subscripts)]
-    need(
-        terms <= _FEW_TERMS or any(terms <= _MOST_REUSE * count for count in counts),
-        "a large contraction",
-    )
+    pays = terms <= _FEW_TERMS or any(terms <= _MOST_REUSE * count for count in counts)
+    need(pays, "the framework's library is faster for a large contraction")
 
     axes = [*result, *(letter for letter in sizes if letter not in result)]
 

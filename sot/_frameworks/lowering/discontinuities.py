@@ -51,7 +51,7 @@ def _name(function: Any) -> str:
 
 
 def use_of(function: Any, keywords: Sequence[str] | None) -> Use:
-    """Classify the callable of a row."""
+    """Classify the callable of a spec."""
     name = _name(function)
     if name.endswith("_like") or name.startswith("new_"):
         return Use.SKIPS_FIRST

@@ -132,10 +132,8 @@ def nan_to_num(
 
 
 def triangle(b: Builder, x: Value, diagonal: Any, lower: bool) -> Value:
-    need(
-        x.ndim >= 2 and is_int(diagonal) and -(2**31) < diagonal < 2**31,
-        "a vector, or a diagonal that is not a small int",
-    )
+    need(x.ndim >= 2, "the triangle of a vector")
+    need(is_int(diagonal) and -(2**31) < diagonal < 2**31, "a diagonal that is not a small int")
     rows, columns = x.shape[-2:]
     offset = b.iota(columns) - b.reshape(b.iota(rows), (rows, 1))
     bound = convert(b, diagonal, "int64")

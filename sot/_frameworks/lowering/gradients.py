@@ -15,7 +15,7 @@ from sot._frameworks.lowering import elementwise, norms, shapes
 from sot._frameworks.tables import Lower
 
 
-def sloped(b: Builder, y: Value, x: Value, *factors: Any) -> Value:
+def with_derivative(b: Builder, y: Value, x: Value, *factors: Any) -> Value:
     """Return `y`, whose gradient reaches `x` times the factors, in their order."""
     for factor in reversed(factors):
         x = x * (b.hold(factor) if isinstance(factor, Value) else factor)
@@ -27,14 +27,14 @@ def gated(b: Builder, y: Value, x: Value, passes: Value) -> Value:
     return b.custom_gradient(y, b.apply("select", passes, x, 0))
 
 
-def _with_slope(lower: Lower, slope: Callable[..., Any]) -> Lower:
-    """Give a call of one tensor the derivative, or its factors, `slope(b, x, result, *options)`."""
+def _deriving(lower: Lower, derivative: Callable[..., Any]) -> Lower:
+    """Give a call of one tensor `derivative(b, x, result, *options)`, which may be factors."""
 
-    def lower_with_slope(b: Builder, x: Value, *args: Any, **kwargs: Any) -> Value:
+    def lower_deriving(b: Builder, x: Value, *args: Any, **kwargs: Any) -> Value:
         y = lower(b, x, *args, **kwargs)
-        return sloped(b, y, x, *shapes.listed(slope(b, x, y, *args, **kwargs)))
+        return with_derivative(b, y, x, *shapes.listed(derivative(b, x, y, *args, **kwargs)))
 
-    return lower_with_slope
+    return lower_deriving
 
 
 def joining(lower: Lower) -> Lower:
@@ -59,17 +59,17 @@ def without_nan(lower: Lower) -> Lower:
 
 
 def sigmoid(b: Builder, x: Value) -> Value:
-    """Return a sigmoid that stays finite in a slope which is differentiated again."""
+    """Return a sigmoid that stays finite in a derivative which is differentiated again."""
     y = elementwise.sigmoid(b, x)
-    return sloped(b, y, x, (1 - y) * y)
+    return with_derivative(b, y, x, (1 - y) * y)
 
 
-def _sigmoid_slope(b: Builder, x: Value, y: Value) -> Value:
+def _sigmoid_derivative(b: Builder, x: Value, y: Value) -> Value:
     gate = sigmoid(b, x)
     return (1 - gate) * gate
 
 
-def gelu_slope(b: Builder, x: Value, approximate: bool) -> Value:
+def gelu_derivative(b: Builder, x: Value, approximate: bool) -> Value:
     if not approximate:
         density = b.apply("exp", x * x * -0.5) * (1 / math.sqrt(2 * math.pi))
         return 0.5 * (1 + b.apply("erf", x * math.sqrt(0.5))) + x * density
@@ -79,20 +79,24 @@ def gelu_slope(b: Builder, x: Value, approximate: bool) -> Value:
     return 0.5 * (1 + curve) + 0.5 * x * (1 - curve * curve) * inner
 
 
-def _softplus_slope(b: Builder, x: Value, y: Value, beta: Any = 1, threshold: Any = 20) -> Value:
+def _softplus_derivative(
+    b: Builder, x: Value, y: Value, beta: Any = 1, threshold: Any = 20
+) -> Value:
     return b.apply("select", x * beta > threshold, 1, sigmoid(b, x * beta))
 
 
-#: The slopes on which the frameworks agree.
-SLOPES: dict[str, Callable[..., Value]] = {
-    "sigmoid": _sigmoid_slope,
-    "softplus": _softplus_slope,
+#: The derivatives on which the frameworks agree.
+COMMON: dict[str, Callable[..., Value]] = {
+    "sigmoid": _sigmoid_derivative,
+    "softplus": _softplus_derivative,
 }
 
 
-def with_slopes(lowerings: Mapping[str, Lower], **slopes: Callable[..., Any]) -> dict[str, Lower]:
-    """Return the lowerings that `SLOPES` and `slopes` name, each with that derivative."""
-    return {name: _with_slope(lowerings[name], slope) for name, slope in (SLOPES | slopes).items()}
+def with_derivatives(
+    lowerings: Mapping[str, Lower], **others: Callable[..., Any]
+) -> dict[str, Lower]:
+    """Return the lowerings that `COMMON` and `others` name, each with that derivative."""
+    return {name: _deriving(lowerings[name], rule) for name, rule in (COMMON | others).items()}
 
 
 def softmax(b: Builder, y: Value, x: Value, axes: Sequence[int]) -> Value:

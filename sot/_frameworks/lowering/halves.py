@@ -70,10 +70,7 @@ def in_single(lower: Lower, *, rounds_numbers: bool = False) -> Lower:
         half = tensors[0].dtype
         # Other mixtures are promoted, or rounded on the way in, by rules of each call's own.
         need(is_half(half) and "out" not in kwargs, "a half among other dtypes, or with `out`")
-        need(
-            all(dtype == half or not is_half(dtype) for dtype, _ in b.results),
-            "a result in the other half dtype",
-        )
+        need(all(dtype == half or not is_half(dtype) for dtype, _ in b.results), "mixed dtypes")
         need(not rounds_numbers or all(x.dtype == half for x in tensors), "mixed dtypes")
 
         def prepare(x: Any) -> Any:

@@ -135,10 +135,7 @@ def setitem(b: Builder, x: Value, key: Any, value: Any) -> None:
     view, tensors = _view(b, x, key)
     need(not tensors, "assigning through an index tensor")
     # Leading axes of size 1 are allowed too, but some NumPy versions warn about them.
-    need(
-        not isinstance(value, Value) or value.ndim <= view.ndim,
-        "a value with more axes than its destination",
-    )
+    need(not isinstance(value, Value) or value.ndim <= view.ndim, "a value with extra axes")
     store(b, view, value)
 
 

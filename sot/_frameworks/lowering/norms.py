@@ -41,10 +41,7 @@ def group_norm(b: Builder, x: Value, groups: Any, weight: Any, bias: Any, epsilo
     """Normalise each sample over groups of neighbouring channels, which are axis 1."""
     need(x.ndim >= 2, "a tensor without channels")
     samples, channels, *space = x.shape
-    need(
-        is_int(groups) and groups > 0 and channels % groups == 0,
-        "groups that do not divide the channels",
-    )
+    need(is_int(groups) and groups > 0 and channels % groups == 0, "uneven groups")
     grouped = b.reshape(x, (samples, groups, channels // groups, *space))
     normalised = b.reshape(_standardised(b, grouped, 2, epsilon), x.shape)
     return scale_and_shift(b, normalised, weight, bias, (channels,) + (1,) * len(space))

@@ -94,6 +94,19 @@ def need_floats(x: Value) -> None:
     need(is_float(x.dtype), "a tensor that does not hold floats")
 
 
+def need_single_or_double(x: Value, *others: Value | None) -> None:
+    need(x.dtype in ("float32", "float64"), "a dtype other than float32 or float64")
+    need(all(other is None or other.dtype == x.dtype for other in others), "mixed dtypes")
+
+
+def need_real(x: Any) -> None:
+    need(isinstance(x, int | float | Number | Size), "an operand that is no tensor or real number")
+
+
+def need_numbers(*options: Any) -> None:
+    need(not any(isinstance(x, Value) for x in options), "a tensor in place of a number")
+
+
 def need_same_shape(x: Value, y: Value) -> None:
     need(x.shape == y.shape, "operands of different shapes")
 
@@ -186,10 +199,8 @@ def arange(b: Builder, start: Any, stop: Any, step: Any) -> Value:
     """Count in ints. Each framework rounds a fractional range in its own way."""
     if stop is None:
         start, stop = 0, start
-    need(
-        is_int(start) and is_int(stop) and type(step) is int,
-        "a range that is not of ints, or whose step changes",
-    )
+    need(is_int(start) and is_int(stop), "a range that is not of ints")
+    need(type(step) is int, "a step that is not a constant int")
     span = stop - start if step > 0 else start - stop
     need(span > 0, "an empty range")
     dtype = result_dtype(b)

@@ -38,7 +38,7 @@ def per_axis(setting: Any, rank: int) -> list[int]:
     return [operator.index(item) for item in items] * (rank // len(items))
 
 
-def slides(
+def describe(
     x: Value,
     taps: Any,
     strides: Any,
@@ -48,9 +48,8 @@ def slides(
 ) -> list[WindowAxis]:
     """Describe a window. With `rounds_up`, a last one that starts in the image may stick out."""
     rank = x.ndim - 2
-    need(
-        rank in (1, 2) and all(size > 0 for size in x.shape), "an empty or three-dimensional image"
-    )
+    need(rank in (1, 2), "a window over three axes")
+    need(all(size > 0 for size in x.shape), "an empty tensor")
     settings = [per_axis(setting, rank) for setting in (taps, strides, dilations)]
     need(all(map(all, settings)), "a stride or a window of zero")
     result = []
@@ -60,10 +59,7 @@ def slides(
         room = size + before + after - (count - 1) * dilation - 1
         need(room >= 0 and after >= 0, "a window that is larger than the image")
         last = (room + (stride - 1 if rounds_up else 0)) // stride
-        need(
-            not rounds_up or last * stride < size + before,
-            "a last window that starts in the padding",
-        )
+        need(not rounds_up or last * stride < size + before, "a window that starts in the padding")
         result.append(WindowAxis(size, count, stride, dilation, before, after, last + 1))
     return result
 
@@ -85,14 +81,9 @@ def _like(b: Builder, result: Value, x: Value) -> Value:
     return result if x.ndim == 4 else b.copy(shapes.squeeze(b, result, 2))
 
 
-def convolve(
-    b: Builder, x: Value, filters: Value, window: Sequence[WindowAxis], groups: Any
-) -> Value:
+def conv(b: Builder, x: Value, filters: Value, window: Sequence[WindowAxis], groups: Any) -> Value:
     positions = x.shape[0] * math.prod(s.positions for s in window)
-    need(
-        matrices.routine_pays(b, x, positions * math.prod(filters.shape)),
-        "a large convolution that is not float32, or without AVX2",
-    )
+    need(matrices.library_kernel_pays(b, x, positions * math.prod(filters.shape)), matrices.SLOWER)
     images, (count,) = _as_images(b, x), per_axis(groups, 1)
     return _like(b, b.convolve(images, _as_images(b, filters), _axes(window), count), x)
 
@@ -114,10 +105,8 @@ def _tiles(window: Sequence[WindowAxis]) -> bool:
 
 def first_maximum(b: Builder, x: Value, window: Sequence[WindowAxis]) -> Value:
     """Max pooling over windows side by side, whose gradient goes to the first greatest element."""
-    need(
-        all(s.before == 0 and s.dilation == 1 and s.taps == s.stride for s in window),
-        "the gradient of windows that do not lie side by side",
-    )
+    adjoin = all(s.before == 0 and s.dilation == 1 and s.taps == s.stride for s in window)
+    need(adjoin, "the gradient of windows that do not lie side by side")
     taps = list(itertools.product(*(range(s.taps) for s in window)))
     need(len(taps) <= _MOST_COMPARED_TAPS, "the gradient of a large window")
     for axis, s in enumerate(window, 2):
@@ -164,7 +153,7 @@ def average_pool(b: Builder, x: Value, window: Sequence[WindowAxis], counts_padd
     ones = b.broadcast(b.to(1, x.dtype), (x.shape[1], 1, *(s.taps for s in window)))
     counts = [_counts(b, s, bool(counts_padding)) for s in window]
     area = counts[0] if len(counts) == 1 else shapes.unsqueeze(b, counts[0], 1) * counts[1]
-    return convolve(b, x, ones, window, x.shape[1]) / b.to(area, x.dtype)
+    return conv(b, x, ones, window, x.shape[1]) / b.to(area, x.dtype)
 
 
 def adaptive_pool(b: Builder, reduction: str, x: Value, sizes: Sequence[Any]) -> Value:

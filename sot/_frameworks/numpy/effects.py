@@ -80,11 +80,11 @@ TYPE_FUNCTIONS = """
 """
 
 
-def _everywhere(names: str, row: OpSpec = TENSOR) -> Iterator[Entry]:
-    yield from entries(np, names, row, LOWERINGS)
-    yield from entries(np.ndarray, names, row, METHOD_LOWERINGS)
+def _everywhere(names: str, spec: OpSpec = TENSOR) -> Iterator[Entry]:
+    yield from entries(np, names, spec, LOWERINGS)
+    yield from entries(np.ndarray, names, spec, METHOD_LOWERINGS)
     on_scalars = " ".join(name for name in names.split() if name not in _NEED_AN_AXIS)
-    yield from entries(np.generic, on_scalars, row, METHOD_LOWERINGS)
+    yield from entries(np.generic, on_scalars, spec, METHOD_LOWERINGS)
 
 
 def _ufuncs() -> Iterator[Entry]:
@@ -99,10 +99,10 @@ def _ufuncs() -> Iterator[Entry]:
         return ufunc in builtin
 
     for name, written in (("reduce", 4), ("accumulate", 4), ("reduceat", 5), ("at", 1)):
-        row = OpSpec(
+        spec = OpSpec(
             writes=(written,), lower=lowerings.reduce_by_ufunc if name == "reduce" else None
         )
-        yield getattr(np.ufunc, name), tables.only_if(is_builtin, row)
+        yield getattr(np.ufunc, name), tables.only_if(is_builtin, spec)
     yield np.ufunc.outer, tables.only_if(is_builtin, TENSOR)
 
 
@@ -114,8 +114,8 @@ def _has_freedom(a: Any, *args: Any, **kwargs: Any) -> bool:
 
 
 def _writers() -> Iterator[Entry]:
-    for function, row in _everywhere("std var", OpSpec(writes=(3,))):
-        yield function, tables.only_if(_has_freedom, row)
+    for function, spec in _everywhere("std var", OpSpec(writes=(3,))):
+        yield function, tables.only_if(_has_freedom, spec)
     for position, names in OUT_AT.items():
         yield from _everywhere(names, OpSpec(writes=(position,)))
     yield from entries(np, "all any", OpSpec(writes=(2,)), LOWERINGS)
@@ -167,15 +167,15 @@ def _metadata() -> Iterator[Entry]:
     yield from entries(np, TYPE_FUNCTIONS, CONSTANT)
     for cls in _TENSORS:
         yield from entries(cls, "device dtype itemsize", CONSTANT)
-    for name, row in (("ndim", CONSTANT), ("shape", tables.SHAPE), ("size", tables.NUMEL)):
-        yield getattr(np, name), tables.only_if(_is_tensor, row, BREAK)
+    for name, spec in (("ndim", CONSTANT), ("shape", tables.SHAPE), ("size", tables.NUMEL)):
+        yield getattr(np, name), tables.only_if(_is_tensor, spec, BREAK)
         for cls in _TENSORS:
-            yield getattr(cls, name), row
+            yield getattr(cls, name), spec
     yield from entries(np.ndarray, "nbytes strides", tables.LAYOUT)
 
 
 def rows() -> list[Entry]:
-    """Return every row."""
+    """Return each callable with its spec."""
     operands = (int, float, complex, list, tuple)
     return tables.unique(
         [

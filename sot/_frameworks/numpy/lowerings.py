@@ -139,10 +139,7 @@ def _clip(b: Builder, a: Value, min: Any = None, max: Any = None, **names: Any) 
 def _nan_to_num(
     b: Builder, x: Value, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Value:
-    need(
-        not any(isinstance(number, Value) for number in (nan, posinf, neginf)),
-        "an array in place of a number",
-    )
+    values.need_numbers(nan, posinf, neginf)
     return elementwise.nan_to_num(b, x, nan, posinf, neginf)
 
 
@@ -203,10 +200,8 @@ def _arange(b: Builder, start: Any, stop: Any = None, step: Any = 1, dtype: Any 
 
 @_define("squeeze")
 def _squeeze(b: Builder, a: Value, axis: Any = None) -> Value:
-    need(
-        axis is None or all(a.shape[at] == 1 for at in shapes.axes_of(axis, a.ndim)),
-        "an axis whose size is not 1",
-    )
+    axes = [] if axis is None else shapes.axes_of(axis, a.ndim)
+    need(all(a.shape[at] == 1 for at in axes), "an axis whose size is not 1")
     return shapes.squeeze(b, a, axis)
 
 
@@ -238,10 +233,8 @@ def _diff(b: Builder, a: Value, n: Any = 1, axis: Any = -1) -> Value:
 
 @_define("gradient")
 def _gradient(b: Builder, a: Value, spacing: Any = 1.0, *, axis: Any = None) -> Any:
-    need(
-        type(spacing) in (int, float) and a.dtype in ("float32", "float64"),
-        "uneven or changing spacing, or integers",
-    )
+    need(type(spacing) in (int, float), "a spacing that is uneven or changes")
+    values.need_single_or_double(a)
 
     def along(at: int) -> Value:
         def part(start: Any, stop: Any) -> Value:
@@ -252,8 +245,8 @@ def _gradient(b: Builder, a: Value, spacing: Any = 1.0, *, axis: Any = None) -> 
         middle = (part(2, None) - part(0, -2)) / (2.0 * spacing)
         return b.concat([first / spacing, middle, last / spacing], at)
 
-    slopes = [along(at) for at in shapes.axes_of(axis, a.ndim)]
-    return slopes[0] if len(slopes) == 1 else slopes
+    derivatives = [along(at) for at in shapes.axes_of(axis, a.ndim)]
+    return derivatives[0] if len(derivatives) == 1 else derivatives
 
 
 @_define("copyto fill")

@@ -6,7 +6,14 @@ from typing import Any
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import elementwise, indexing, shapes
-from sot._frameworks.lowering.values import Lowerings, is_int, is_integer, need, result_dtype
+from sot._frameworks.lowering.values import (
+    Lowerings,
+    is_int,
+    is_integer,
+    need,
+    need_numbers,
+    result_dtype,
+)
 
 SELECTIONS = Lowerings()
 _define = SELECTIONS.define
@@ -65,10 +72,8 @@ def _pairs(widths: Any, rank: int) -> list[list[Any]]:
     """Broadcast `np.pad`'s widths to one pair for each axis."""
     items = shapes.listed(widths)
     rows = [items] if all(map(is_int, items)) else [shapes.listed(item) for item in items]
-    need(
-        len(rows) in (1, rank) and all(len(row) in (1, 2) for row in rows),
-        "widths for another number of axes",
-    )
+    need(len(rows) in (1, rank), "widths for another number of axes")
+    need(all(len(row) in (1, 2) for row in rows), "more than two widths for an axis")
     return [[row[0], row[-1]] for row in rows] * (rank // len(rows))
 
 
@@ -76,7 +81,7 @@ def _pairs(widths: Any, rank: int) -> list[list[Any]]:
 def _pad(
     b: Builder, a: Value, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0
 ) -> Value:
-    need(not isinstance(constant_values, Value), "an array in place of a number")
+    need_numbers(constant_values)
     for axis, widths in enumerate(_pairs(pad_width, a.ndim)):
         a = shapes.pad(b, a, axis, widths, mode, constant_values)
     return a

@@ -110,11 +110,8 @@ def _graph_op(op: str) -> Callable[..., Value]:
 
 def matmul(b: Builder, x: Value, y: Value) -> Value:
     # NumPy multiplies a matrix by its own transpose with half the work.
-    need(
-        not b.overlaps(x, y) or matrices.is_fused_product(x, y),
-        "a large matrix times its own transpose",
-    )
-    # OpenBLAS streams a large matrix past a lone row at least as fast as the routine does.
+    need(not b.overlaps(x, y) or matrices.is_fused_matmul(x, y), "a large matrix times itself")
+    # OpenBLAS streams a large matrix past a lone row at least as fast as the library kernel does.
     if y.ndim == 2 and y.shape[0] * y.shape[1] >= 1 << 19:
         need(math.prod(x.shape[:-1]) > 1, "one row times a large matrix")
     return matrices.matmul(b, x, y)
@@ -140,10 +137,7 @@ def _kind(operand: Any) -> Any:
         return np.dtype(operand.dtype)
     if isinstance(operand, bool):
         return np.dtype(bool)
-    need(
-        values.is_int(operand) or values.is_real(operand),
-        "an operand that is neither an array nor a real number",
-    )
+    values.need_real(operand)
     return int if values.is_int(operand) else float
 
 
@@ -157,6 +151,7 @@ def _ufunc(name: str) -> Lower:
         if isinstance(out, tuple):
             (out,) = out
         dtypes = [dtype.name for dtype in ufunc.resolve_dtypes((*map(_kind, operands), None))]
+        need("object" not in dtypes, "a comparison of Python ints")
         in_halves = values.is_half(dtypes[0])
         if in_halves:
             operands = tuple(halves.rounded(b, x, dtypes[0]) for x in operands)
@@ -180,10 +175,8 @@ def _operator_methods(name: str, ufunc: Lower) -> dict[str, Lower]:
     def lower(b: Builder, *operands: Any) -> Any:
         result = ufunc(b, *operands)
         if name in _CHECKED_ON_SCALARS:
-            need(
-                result.ndim > 0 or not values.is_integer(result.dtype),
-                "an integer scalar, which warns if it overflows",
-            )
+            is_checked = result.ndim == 0 and values.is_integer(result.dtype)
+            need(not is_checked, "an integer scalar, which warns if it overflows")
         return result
 
     return {

@@ -63,7 +63,7 @@ def _quotient(name: str) -> Lower:
 DERIVATIVES.update({name: _quotient(name) for name in ("divide", "__truediv__", "__rtruediv__")})
 
 
-def _power_slope(b: Builder, x: Value, y: Value, exponent: Any) -> tuple[float, Value]:
+def _power_derivative(b: Builder, x: Value, y: Value, exponent: Any) -> tuple[float, Value]:
     need(type(exponent) in (int, float) and exponent not in (0, 1), "the gradient of this exponent")
     exponent = pointwise.single(b, exponent)
     lowered: Value = x if exponent == 2 else _ORDINARY["pow"](b, x, exponent - 1)
@@ -74,39 +74,39 @@ def _power_slope(b: Builder, x: Value, y: Value, exponent: Any) -> tuple[float, 
 def _abs(b: Builder, x: Value) -> Value:
     # At zero the kernel drops the gradient, even if it is NaN.
     y, passes = _ORDINARY["abs"](b, x), b.apply("ne", x, 0)
-    slope = b.apply("select", passes, x / y, 0)
-    return gradients.sloped(b, y, gradients.gated(b, x, x, passes), slope)
+    derivative = b.apply("select", passes, x / y, 0)
+    return gradients.with_derivative(b, y, gradients.gated(b, x, x, passes), derivative)
 
 
-def _silu_slope(b: Builder, x: Value, y: Value) -> Value:
+def _silu_derivative(b: Builder, x: Value, y: Value) -> Value:
     # Eigen's exponential is never quite zero, which shows in a product with a huge number.
     b.require(b.apply("abs", x) < 1e30)
     decay = b.apply("exp", -x)
     return 1 / (1 + decay) * (1 + x * decay / (1 + decay))
 
 
-def _gelu_slope(b: Builder, x: Value, y: Value, approximate: Any = False) -> Value:
-    return gradients.gelu_slope(b, x, pointwise.is_approximate(approximate))
+def _gelu_derivative(b: Builder, x: Value, y: Value, approximate: Any = False) -> Value:
+    return gradients.gelu_derivative(b, x, pointwise.is_approximate(approximate))
 
 
-def _leaky_slope(b: Builder, x: Value, y: Value, slope: Any) -> Value:
+def _leaky_derivative(b: Builder, x: Value, y: Value, slope: Any) -> Value:
     return b.to(x < 0, x.dtype) * b.to(slope, x.dtype) + b.to(x >= 0, x.dtype)
 
 
 DERIVATIVES.update(
-    gradients.with_slopes(
+    gradients.with_derivatives(
         _ORDINARY,
         # The order of the factors decides whether a gradient of zero meets an overflow.
         log=lambda b, x, y: 1 / x,
         reciprocal=lambda b, x, y: (-y, y),
         rsqrt=lambda b, x, y: (y * -0.5, y, y),
         square=lambda b, x, y: (2, x),
-        silu=_silu_slope,
-        gelu=_gelu_slope,
-        pow=_power_slope,
-        __pow__=_power_slope,
+        silu=_silu_derivative,
+        gelu=_gelu_derivative,
+        pow=_power_derivative,
+        __pow__=_power_derivative,
         relu=lambda b, x, y: b.to(y > 0, x.dtype),
-        leaky_relu=_leaky_slope,
+        leaky_relu=_leaky_derivative,
         relu6=lambda b, x, y: b.to((y > 0) & (y < 6), x.dtype),
     )
 )
@@ -122,10 +122,8 @@ def _expm1(b: Builder, x: Value) -> Value:
 @_define("cast")
 def _cast(b: Builder, x: Value, dtype: Any) -> Any:
     # Paddle sends gradients through integers and bools too, converted to their dtype.
-    need(
-        values.is_float(x.dtype) and values.is_float(values.result_dtype(b)),
-        "a gradient through integers",
-    )
+    values.need_floats(x)
+    need(values.is_float(values.result_dtype(b)), "a gradient through integers")
     return _ORDINARY["cast"](b, x, dtype)
 
 

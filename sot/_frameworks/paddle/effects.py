@@ -1,6 +1,6 @@
 """What Paddle's callables read, write and draw.
 
-Nearly every public function is Python over `paddle._C_ops` and is inlined, so most rows are for
+Nearly every public function is Python over `paddle._C_ops` and is inlined, so most specs are for
 those kernels. In-place kernels that change a shape or a dtype (`reshape_`, `cast_`, `equal_`) are
 absent, which makes them graph breaks. So is `rnn`, which returns a tensor that has no rank.
 """
@@ -156,7 +156,7 @@ def _training() -> Iterator[Entry]:
 
 
 def rows() -> list[Entry]:
-    """Return every row."""
+    """Return each callable with its spec."""
     kernels, tensor = paddle._C_ops, paddle.Tensor
     updatable = UNARY + BINARY + UPDATES
     others = f"{ELEMENTWISE} {REDUCTIONS} {SHAPES} {CONSTRUCTORS} {PRODUCTS} {LAYERS} {LOSSES}"

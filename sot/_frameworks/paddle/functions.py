@@ -52,10 +52,8 @@ def _reshape(b: Builder, x: Value, shape: Any) -> Value:
 @_define("where")
 def _where(b: Builder, condition: Value, x: Any, y: Any) -> Value:
     # A Python float first becomes a tensor of the default dtype, which may round it.
-    need(
-        result_dtype(b) == paddle.get_default_dtype() or not any(map(values.is_real, (x, y))),
-        "a Python float beside another dtype than the default",
-    )
+    if any(map(values.is_real, (x, y))):
+        need(result_dtype(b) == paddle.get_default_dtype(), "a float beside a non-default dtype")
     return elementwise.where(b, condition, x, y, result_dtype(b))
 
 

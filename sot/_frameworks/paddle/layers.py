@@ -47,8 +47,8 @@ def _conv2d(b: Builder, x: Value, weight: Value, *args: Any) -> Value:
         paddings = _paddings(images, taps, strides, padding, algorithm)
         # Padding to the same size overrides the dilation.
         steps = 1 if algorithm == "SAME" else dilations
-        window = windows.slides(images, taps, strides, steps, paddings)
-        return windows.convolve(b, images, weight, window, groups)
+        window = windows.describe(images, taps, strides, steps, paddings)
+        return windows.conv(b, images, weight, window, groups)
 
     return _channels_first(b, x, data_format, lower)
 
@@ -69,16 +69,14 @@ def pool2d(
     *args: Any,
 ) -> Value:
     ceil_mode, exclusive, data_format, kind, is_global, adaptive, algorithm = counted(args, 7)
-    need(
-        not is_global and kind in (("avg",) if adaptive else ("avg", "max")),
-        "global or adaptive max pooling",
-    )
+    need(not is_global, "global pooling")
+    need(kind == "avg" or (kind == "max" and not adaptive), "adaptive max pooling")
 
     def lower(images: Value) -> Value:
         if adaptive:
             return windows.adaptive_pool(b, "mean", images, windows.per_axis(taps, 2))
         paddings = _paddings(images, taps, strides, padding, algorithm)
-        window = windows.slides(images, taps, strides, 1, paddings, ceil_mode)
+        window = windows.describe(images, taps, strides, 1, paddings, ceil_mode)
         # Every window holds a part of the image.
         need(all(max(s.before, s.after) < s.taps for s in window), "padding as wide as the window")
         if kind == "avg":

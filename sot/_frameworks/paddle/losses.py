@@ -47,10 +47,8 @@ def _cross_entropy(b: Builder, x: Value, label: Value, *options: Any) -> tuple[V
     shifted, total = shifted_logits(b, x, axis)
     shares, logs = b.apply("exp", shifted) * (1 / total), shifted - b.apply("log", total)
     if soft_label:
-        need(
-            label.shape == x.shape and label.dtype == x.dtype,
-            "soft labels of another shape or dtype",
-        )
+        need_same_shape(x, label)
+        need(label.dtype == x.dtype, "mixed dtypes")
         losses = -b.reduce("sum", label * logs, [axis], True)
         linear = b.reduce("sum", x * b.hold(shares - label), [axis], True)
     else:
@@ -68,8 +66,8 @@ def _binary(b: Builder, x: Value, label: Value) -> Value:
     b.require((x >= 0) & (x <= 1))
     losses = (label - 1) * b.apply("maximum", b.apply("log", 1 - x), _LEAST_LOG)
     losses = losses - label * b.apply("maximum", b.apply("log", x), _LEAST_LOG)
-    slope = (x - label) / b.apply("maximum", (1 - x) * x, _LEAST_VARIANCE)
-    return gradients.sloped(b, losses, x, slope)
+    derivative = (x - label) / b.apply("maximum", (1 - x) * x, _LEAST_VARIANCE)
+    return gradients.with_derivative(b, losses, x, derivative)
 
 
 @_define("sigmoid_cross_entropy_with_logits")
@@ -83,7 +81,7 @@ def _binary_with_logits(b: Builder, x: Value, label: Value, *options: Any) -> Va
     b.require(b.apply("ne", x, 0))
     tail = b.apply("log", 1 + b.apply("exp", -b.apply("abs", x)))
     losses = b.apply("maximum", x, 0) - x * label + tail
-    return gradients.sloped(b, losses, x, gradients.sigmoid(b, x) - label)
+    return gradients.with_derivative(b, losses, x, gradients.sigmoid(b, x) - label)
 
 
 @_define("huber_loss")
@@ -94,7 +92,7 @@ def _huber_loss(b: Builder, x: Value, label: Value, delta: Any) -> Value:
     b.require(~b.apply("isnan", error))
     size = b.apply("abs", error)
     losses = b.apply("select", size <= delta, 0.5 * error * error, delta * (size - 0.5 * delta))
-    return gradients.sloped(b, losses, error, elementwise.clip(b, error, -delta, delta))
+    return gradients.with_derivative(b, losses, error, elementwise.clip(b, error, -delta, delta))
 
 
 @_define("kldiv_loss")
@@ -103,6 +101,6 @@ def _kl_div(b: Builder, x: Value, label: Value, reduction: Any, log_target: Any)
     need(reduction == "none", "a reduction in the kernel")
     if log_target:
         weight = b.apply("exp", label)
-        return gradients.sloped(b, weight * (label - x), x, -weight)
+        return gradients.with_derivative(b, weight * (label - x), x, -weight)
     losses = b.apply("select", label <= 0, 0, label * (b.apply("log", label) - x))
-    return gradients.sloped(b, losses, x, b.apply("select", label <= 0, 0, -label))
+    return gradients.with_derivative(b, losses, x, b.apply("select", label <= 0, 0, -label))

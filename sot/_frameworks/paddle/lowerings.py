@@ -63,10 +63,7 @@ def _sum(b: Builder, x: Value, axis: Any = None, dtype: Any = None, keepdim: Any
     # PyTorch's order, (dim, keepdim), is accepted as well.
     keepdim = dtype if isinstance(dtype, bool) else keepdim
     # Halves, which arrive here as float32, are converted after they are summed.
-    need(
-        values.is_float(result_dtype(b)) or not values.is_float(x.dtype),
-        "a sum of floats as integers",
-    )
+    need(values.is_float(result_dtype(b)) or not values.is_float(x.dtype), "floats summed as ints")
     return reductions.reduce(
         b, "sum", convert(b, x, result_dtype(b)), chosen_axes(x, axis), keepdim
     )
@@ -111,7 +108,7 @@ def _idle_dropout(b: Builder, x: Value, *args: Any) -> Value:
     return b.copy(x)
 
 
-def _float_product(b: Builder, x: Value, y: Value) -> Value:
+def _float_matmul(b: Builder, x: Value, y: Value) -> Value:
     # Paddle multiplies matrices of integers in floating point, which rounds large ones.
     values.need_floats(x)
     return matrices.matmul(b, x, y)
@@ -123,13 +120,13 @@ def _matmul(
 ) -> Value:
     x = shapes.swap_axes(b, x) if transpose_x and x.ndim > 1 else x
     y = shapes.swap_axes(b, y) if transpose_y and y.ndim > 1 else y
-    return _float_product(b, x, y)
+    return _float_matmul(b, x, y)
 
 
 @_define("bmm mv")
-def _product(b: Builder, x: Value, y: Value) -> Value:
+def _bmm(b: Builder, x: Value, y: Value) -> Value:
     need(x.shape[:-2] == y.shape[:-2], "broadcast batches")
-    return _float_product(b, x, y)
+    return _float_matmul(b, x, y)
 
 
 @_define("dot")
@@ -140,7 +137,7 @@ def _dot(b: Builder, x: Value, y: Value) -> Value:
 
 @_define("linear")
 def _linear(b: Builder, x: Value, weight: Value, bias: Any) -> Value:
-    product = _float_product(b, x, weight)
+    product = _float_matmul(b, x, weight)
     return product if bias is None else product + bias
 
 
@@ -243,8 +240,8 @@ def _setitem(b: Builder, x: Value, key: Any, value: Any) -> None:
 
 METHOD_LOWERINGS: dict[str, Lower] = {
     **pointwise.OPERATORS,
-    "__matmul__": _float_product,
-    "__rmatmul__": values.reflected(_float_product),
+    "__matmul__": _float_matmul,
+    "__rmatmul__": values.reflected(_float_matmul),
     "__getitem__": indexing.getitem,
     "__setitem__": _setitem,
     "_getitem_dygraph": indexing.getitem,

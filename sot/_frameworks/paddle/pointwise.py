@@ -12,7 +12,7 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
-from sot._core import Builder, Number, Size, Value
+from sot._core import Builder, Number, Value
 from sot._frameworks.lowering import elementwise, halves, values
 from sot._frameworks.lowering.elementwise import compute
 from sot._frameworks.lowering.values import Lowerings, convert, is_float, need, result_dtype
@@ -24,18 +24,15 @@ _define = POINTWISE.define
 
 #: Floats that are closer than this compare equal.
 _EQUAL_WITHIN = 1e-15
-_LEAST_NORMAL = 2.0**-126
+_LEAST_NORMAL, _LARGEST = 2.0**-126, values.LARGEST["float32"]
 
 
 def single(b: Builder, number: Any) -> Any:
     """Round a scalar as a kernel's `float` attribute does, even for float64 tensors."""
     if isinstance(number, Number):
         return b.to(number, "float32")
-    need(
-        isinstance(number, int | float) and not math.isnan(number),
-        "an option that is NaN or not a number",
-    )
-    values.require_within(b, 0 if math.isinf(number) else abs(number), 0, values.LARGEST["float32"])
+    need(isinstance(number, int | float), "an option that is not a constant number")
+    need(abs(number) <= _LARGEST or abs(number) == math.inf, "a huge number or NaN")
     return struct.unpack("f", struct.pack("f", number))[0]
 
 
@@ -72,7 +69,7 @@ _graph_ops(_on_floats_only, "fmax fmin trunc")
 
 @_define("scale")
 def scale(b: Builder, x: Value, factor: Any, bias: Any, bias_after_scale: Any = True) -> Value:
-    need(not isinstance(factor, Value), "a tensor in place of a number")
+    values.need_numbers(factor)
     gain, shift = convert(b, factor, x.dtype), convert(b, bias, x.dtype)
     return x * gain + shift if bias_after_scale else (x + shift) * gain
 
@@ -128,10 +125,7 @@ def clip(b: Builder, x: Value, low: Any, high: Any) -> Value:
     if isinstance(low, int | float) and isinstance(high, int | float):
         need(low <= high, "bounds in the wrong order")
     else:
-        need(
-            not isinstance(low, Value) and not isinstance(high, Value),
-            "a tensor in place of a number",
-        )
+        values.need_numbers(low, high)
         b.require(convert(b, low, x.dtype) <= convert(b, high, x.dtype))
     return elementwise.clip(b, x, low, high)
 
@@ -205,7 +199,7 @@ def _operator(method: str, kernel: str, compares: bool = False) -> None:
         if not reflected and isinstance(y, Value):
             return POINTWISE[kernel](b, *(_floating(b, x, y) if kernel == "divide" else (x, y)))
         tensor, number = (y, x) if reflected else (x, y)
-        need(isinstance(number, int | float | Number | Size), "an operand that is not a number")
+        values.need_real(number)
         need(tensor.dtype != "bool", "a bool tensor with a number")
         if compares:
             promotes = values.is_real(number) and not is_float(tensor.dtype)

@@ -8,8 +8,8 @@ from typing import Any
 from sot._core import Builder, Value
 from sot._frameworks.lowering import attention, gradients, matrices, norms, shapes
 from sot._frameworks.lowering.values import Lowerings, counted, need
+from sot._frameworks.torch.matmul import linear
 from sot._frameworks.torch.pointwise import POINTWISE
-from sot._frameworks.torch.products import linear
 
 ATTENTION = Lowerings()
 
@@ -33,7 +33,9 @@ def _attention(
 ) -> Value:
     mask = None if attn_mask is None else attention.additive(b, attn_mask, query.dtype)
     if not enable_gqa:
-        return attention.attend(b, query, key, value, scale=scale, mask=mask, is_causal=is_causal)
+        return attention.dot_product(
+            b, query, key, value, scale=scale, mask=mask, is_causal=is_causal
+        )
     groups = key.shape[-3]
     need(value.shape[-3] == groups, "keys and values with different numbers of heads")
     if mask is not None:
@@ -41,7 +43,7 @@ def _attention(
         mask = shapes.unflatten(b, mask, -3, (groups, -1))
     shared = [shapes.unsqueeze(b, x, -3) for x in (key, value)]
     grouped = shapes.unflatten(b, query, -3, (groups, -1))
-    result = attention.attend(b, grouped, *shared, scale=scale, mask=mask, is_causal=is_causal)
+    result = attention.dot_product(b, grouped, *shared, scale=scale, mask=mask, is_causal=is_causal)
     return b.copy(shapes.flatten(b, result, -4, -3))
 
 
@@ -54,10 +56,8 @@ def _multi_head(
     mask_type: Any,
 ) -> Value:
     """The fast path of `nn.MultiheadAttention`, whose masks hide the keys where they are not 0."""
-    need(
-        all(x.ndim == 3 and x.shape == inputs[0].shape for x in inputs),
-        "cross-attention, or no batch axis",
-    )
+    need(inputs[0].ndim == 3, "no batch axis")
+    need(all(x.shape == inputs[0].shape for x in inputs), "queries and keys of different shapes")
     parts = zip(inputs, *(shapes.split_evenly(b, x, 3, 0) for x in weights[:2]), strict=True)
     q, k, v = (
         b.permute(shapes.unflatten(b, linear(b, *part), 2, (heads, -1)), (0, 2, 1, 3))
@@ -69,7 +69,7 @@ def _multi_head(
         # A query that sees no key gives NaN here.
         b.require(b.reduce("any", visible, [3], False))
         mask = attention.additive(b, visible, q.dtype)
-    mixed = attention.attend(b, q, k, v, scale=None, mask=mask)
+    mixed = attention.dot_product(b, q, k, v, scale=None, mask=mask)
     return linear(b, shapes.flatten(b, b.permute(mixed, (0, 2, 1, 3)), 2), *weights[2:])
 
 

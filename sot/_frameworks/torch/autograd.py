@@ -33,7 +33,7 @@ _CAUTIOUS_NODES = 4
 
 
 class Fused(torch.autograd.Function):  # type: ignore[misc]
-    """Adopts outputs that native code has already computed."""
+    """Gives a node to outputs that native code has already computed."""
 
     @staticmethod
     def forward(ctx: Any, work: tuple[Any, ...], *inputs: Tensor) -> Any:

@@ -58,7 +58,7 @@ def _arange(b: Builder, start: Any, end: Any = None, step: Any = 1) -> Value:
 @_define("tensor scalar_tensor")
 @_options
 def _scalar_tensor(b: Builder, data: Any) -> Value:
-    need(not isinstance(data, Value), "a tensor as the data")
+    values.need_numbers(data)
     return values.full(b, (), data, result_dtype(b))
 
 

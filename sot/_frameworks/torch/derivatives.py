@@ -9,7 +9,7 @@ import torch
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import gradients, indexing, shapes
-from sot._frameworks.lowering.values import Lowerings, in_place, need
+from sot._frameworks.lowering.values import Lowerings, in_place, need, need_numbers
 from sot._frameworks.torch.attention import differentiable_attention
 from sot._frameworks.torch.layers import DIFFERENTIABLE_POOLS
 from sot._frameworks.torch.losses import LOSSES
@@ -39,37 +39,37 @@ for _name in ("amax", "amin"):
     DERIVATIVES[_name] = gradients.without_nan(LOWERINGS[_name])
 
 
-def _power_slope(b: Builder, x: Value, y: Value, exponent: Any) -> Value:
+def _power_derivative(b: Builder, x: Value, y: Value, exponent: Any) -> Value:
     need(type(exponent) in (int, float) and exponent not in (0, 1), "the gradient of this exponent")
     lowered: Value = x if exponent == 2 else LOWERINGS["pow"](b, x, exponent - 1)
     return lowered * float(exponent)
 
 
-def _silu_slope(b: Builder, x: Value, y: Value) -> Value:
+def _silu_derivative(b: Builder, x: Value, y: Value) -> Value:
     gate = gradients.sigmoid(b, x)
     return gate * (1 + x * (1 - gate))
 
 
-def _gelu_slope(b: Builder, x: Value, y: Value, *, approximate: str = "none") -> Value:
-    return gradients.gelu_slope(b, x, approximate != "none")
+def _gelu_derivative(b: Builder, x: Value, y: Value, *, approximate: str = "none") -> Value:
+    return gradients.gelu_derivative(b, x, approximate != "none")
 
 
-def _elu_slope(b: Builder, x: Value, y: Value, alpha: Any = 1) -> Value:
+def _elu_derivative(b: Builder, x: Value, y: Value, alpha: Any = 1) -> Value:
     _refuse_nan(b, x)
     return b.apply("select", x <= 0, b.apply("exp", x) * alpha, 1)
 
 
 DERIVATIVES.update(
-    gradients.with_slopes(
+    gradients.with_derivatives(
         LOWERINGS,
         reciprocal=lambda b, x, y: -(y * y),
         rsqrt=lambda b, x, y: y * y * y * -0.5,
         square=lambda b, x, y: x * 2,
-        silu=_silu_slope,
-        gelu=_gelu_slope,
-        elu=_elu_slope,
-        pow=_power_slope,
-        __pow__=_power_slope,
+        silu=_silu_derivative,
+        gelu=_gelu_derivative,
+        elu=_elu_derivative,
+        pow=_power_derivative,
+        __pow__=_power_derivative,
     )
 )
 
@@ -90,10 +90,7 @@ def _clamp_passes_ties() -> bool:
 
 @_define("clamp clip")
 def _clamp(b: Builder, x: Value, min: Any = None, max: Any = None) -> Value:  # noqa: A002
-    need(
-        not isinstance(min, Value) and not isinstance(max, Value),
-        "the gradient of a tensor as a bound",
-    )
+    need_numbers(min, max)
     inside = b.to(True, "bool")
     if min is not None:
         inside = x >= min if _clamp_passes_ties() else x > min
@@ -134,8 +131,8 @@ def _logsumexp(b: Builder, x: Value, dim: Any, keepdim: Any = False) -> Value:
 def _std(b: Builder, x: Value, *args: Any, **kwargs: Any) -> Value:
     wide = LOWERINGS["var"](b, b.to(x, "float64"), *args, **kwargs)
     y = b.apply("sqrt", wide)
-    slope = b.apply("select", b.apply("eq", y, 0), 0, 0.5 / y)
-    return b.to(gradients.sloped(b, y, wide, slope), x.dtype)
+    derivative = b.apply("select", b.apply("eq", y, 0), 0, 0.5 / y)
+    return b.to(gradients.with_derivative(b, y, wide, derivative), x.dtype)
 
 
 @_define("__truediv__")

@@ -152,10 +152,10 @@ _DRAWS_INTO_FIRST = OpSpec(Kind.RANDOM, _FIRST)
 _WRITES_STATISTICS = OpSpec(writes=(3, 4, "running_mean", "running_var"))
 
 
-def _everywhere(names: str, row: OpSpec = TENSOR) -> Iterator[Entry]:
-    yield from entries(_C._VariableFunctions, names, row, LOWERINGS)
-    yield from entries(_C._nn, names, row, LOWERINGS)
-    yield from entries(_C.TensorBase, names, row, METHOD_LOWERINGS)
+def _everywhere(names: str, spec: OpSpec = TENSOR) -> Iterator[Entry]:
+    yield from entries(_C._VariableFunctions, names, spec, LOWERINGS)
+    yield from entries(_C._nn, names, spec, LOWERINGS)
+    yield from entries(_C.TensorBase, names, spec, METHOD_LOWERINGS)
 
 
 def _dropout(drawing: OpSpec, idle: OpSpec) -> OpSpec:
@@ -255,7 +255,7 @@ def _training() -> Iterator[Entry]:
 
 
 def rows() -> list[Entry]:
-    """Return every row."""
+    """Return each callable with its spec."""
     updatable = UNARY + BINARY + UPDATES
     others = ELEMENTWISE + CONVERSIONS + REDUCTIONS + SHAPES + CONSTRUCTORS + PRODUCTS
     functions = _C._VariableFunctions

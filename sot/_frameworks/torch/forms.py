@@ -33,7 +33,7 @@ def _foreach(lower: Lower, keyword: str | None, in_place: bool) -> Lower:
         if keyword and len(args) == 3:
             # A tensor here would hold one scalar for each item.
             kwargs = {keyword: args[-1]}
-            need(not isinstance(args[-1], Value), "a tensor of scalars")
+            values.need_numbers(args[-1])
             args = args[:-1]
 
         def item(argument: Any, index: int) -> Any:
@@ -50,10 +50,8 @@ def _foreach(lower: Lower, keyword: str | None, in_place: bool) -> Lower:
 
 def _scale_item(b: Builder, x: Value, other: Any) -> Any:
     """Unlike `mul_`, the list form rounds a number to a half before it multiplies."""
-    need(
-        not values.is_half(x.dtype) or (isinstance(other, Value) and other.ndim > 0),
-        "halves times a scalar",
-    )
+    if values.is_half(x.dtype):
+        need(isinstance(other, Value) and other.ndim > 0, "halves times a scalar")
     return FORMS["mul_"](b, x, other)
 
 

@@ -33,6 +33,7 @@ def _pointwise(name: str, lower: Lower, common_dtype: Callable[..., str]) -> Low
         tensors = [x for x in (*args, *kwargs.values()) if isinstance(x, Value)]
         if not halves.any_half(tensors):
             return lower(b, *args, **kwargs)
+        need(args, "halves that are all passed by keyword")
         dtype = common_dtype(*tensors)
         # These round in the middle.
         need(kwargs.get("rounding_mode") != "trunc", "a truncating division of halves")
@@ -66,27 +67,25 @@ def extend_pointwise(table: Lowerings, common_dtype: Callable[..., str]) -> None
         table[name] = _pointwise(name, table[name], common_dtype)
 
 
-def _product(transposes: bool) -> Callable[[Lower], Lower]:
-    """Large products stay with PyTorch, whose kernels may have instructions for halves."""
+def _matmul(transposes: bool) -> Callable[[Lower], Lower]:
+    """Large matmuls stay with PyTorch, whose kernels may have instructions for halves."""
 
     def wrap(lower: Lower) -> Lower:
         in_single = halves.in_single(lower)
 
-        def lower_product(b: Builder, x: Value, y: Value, *args: Any, **kwargs: Any) -> Any:
+        def lower_matmul(b: Builder, x: Value, y: Value, *args: Any, **kwargs: Any) -> Any:
             if is_half(x.dtype):
-                need(
-                    matrices.is_fused_product(x, shapes.permute(b, y) if transposes else y),
-                    "a large matmul of halves",
-                )
+                right = shapes.permute(b, y) if transposes else y
+                need(matrices.is_fused_matmul(x, right), "a large matmul of halves")
             return in_single(b, x, y, *args, **kwargs)
 
-        return lower_product
+        return lower_matmul
 
     return wrap
 
 
 def extend(table: Lowerings) -> None:
-    """Let the reductions, normalisations and products take halves."""
+    """Let the reductions, normalisations and matmuls take halves."""
     table.wrap(_ACCUMULATING, halves.in_single)
-    table.wrap("matmul bmm", _product(transposes=False))
-    table.wrap("linear", _product(transposes=True))
+    table.wrap("matmul bmm", _matmul(transposes=False))
+    table.wrap("linear", _matmul(transposes=True))

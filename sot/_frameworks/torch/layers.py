@@ -45,8 +45,8 @@ def _convolution(
         paddings = [(width // 2, width - width // 2) for width in widths]
     else:
         paddings = windows.symmetric(0 if padding == "valid" else padding, rank)
-    window = windows.slides(x, taps, stride, dilation, paddings)
-    result = windows.convolve(b, x, weight, window, groups)
+    window = windows.describe(x, taps, stride, dilation, paddings)
+    result = windows.conv(b, x, weight, window, groups)
     return norms.scale_and_shift(b, result, None, bias, (weight.shape[0],) + (1,) * rank)
 
 
@@ -54,7 +54,7 @@ def _pooling_window(
     x: Value, taps: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: Any
 ) -> list[windows.WindowAxis]:
     paddings = windows.symmetric(padding, x.ndim - 2)
-    return windows.slides(x, taps, stride or taps, dilation, paddings, ceil_mode)
+    return windows.describe(x, taps, stride or taps, dilation, paddings, ceil_mode)
 
 
 def _max_pool(

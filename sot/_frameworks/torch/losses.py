@@ -6,7 +6,13 @@ from typing import Any
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import elementwise, gradients, halves, indexing, reductions, shapes
-from sot._frameworks.lowering.values import Lowerings, choose, need, need_same_shape
+from sot._frameworks.lowering.values import (
+    Lowerings,
+    choose,
+    need,
+    need_same_shape,
+    need_single_or_double,
+)
 from sot._frameworks.torch.pointwise import POINTWISE
 
 LOSSES = Lowerings()
@@ -28,11 +34,6 @@ def _reduced(b: Builder, losses: Value, reduction: Any, count: Value | None = No
     return reductions.reduce(b, name, losses, axes, False)
 
 
-def _need_alike(x: Value, *others: Value | None) -> None:
-    need(x.dtype in ("float32", "float64"), "a dtype other than float32 or float64")
-    need(all(other is None or other.dtype == x.dtype for other in others), "mixed dtypes")
-
-
 @_define("mse_loss")
 def _mse_loss(b: Builder, x: Value, target: Value, reduction: Any = _NONE) -> Value:
     squares = POINTWISE["square"](b, POINTWISE["sub"](b, x, target))
@@ -41,17 +42,17 @@ def _mse_loss(b: Builder, x: Value, target: Value, reduction: Any = _NONE) -> Va
 
 @_define("l1_loss")
 def _l1_loss(b: Builder, x: Value, target: Value, reduction: Any = _NONE) -> Value:
-    _need_alike(x, target)
+    need_single_or_double(x, target)
     return _reduced(b, b.apply("abs", POINTWISE["sub"](b, x, target)), reduction)
 
 
 def _huber(b: Builder, x: Value, target: Value, delta: Any) -> Value:
-    _need_alike(x, target)
+    need_single_or_double(x, target)
     need(type(delta) in (int, float) and delta > 0, "a delta that is not a positive constant")
     error = x - target
     size = b.apply("abs", error)
     losses = b.apply("select", size < delta, 0.5 * size * size, delta * (size - 0.5 * delta))
-    return gradients.sloped(b, losses, error, elementwise.clip(b, error, -delta, delta))
+    return gradients.with_derivative(b, losses, error, elementwise.clip(b, error, -delta, delta))
 
 
 @_define("huber_loss")
@@ -66,14 +67,14 @@ def _smooth_l1(b: Builder, x: Value, target: Value, reduction: Any = _NONE, beta
 
 @_define("binary_cross_entropy")
 def _binary(b: Builder, x: Value, target: Value, weight: Any = None, reduction: Any = _NONE) -> Any:
-    _need_alike(x, target, weight)
+    need_single_or_double(x, target, weight)
     need_same_shape(x, target)
     b.require((x >= 0) & (x <= 1) & (target >= 0) & (target <= 1))
     yes, no = b.apply("log", x), b.apply("log1p", -x)
     losses = (target - 1) * b.apply("maximum", no, _LEAST_LOG)
     losses = losses - target * b.apply("maximum", yes, _LEAST_LOG)
-    slope = (x - target) / b.apply("maximum", (1 - x) * x, _LEAST_VARIANCE)
-    losses = b.custom_gradient(losses, x * b.hold(slope) + target * b.hold(no - yes))
+    derivative = (x - target) / b.apply("maximum", (1 - x) * x, _LEAST_VARIANCE)
+    losses = b.custom_gradient(losses, x * b.hold(derivative) + target * b.hold(no - yes))
     return _reduced(b, _weighted(b, losses, weight), reduction)
 
 
@@ -90,18 +91,18 @@ def _binary_with_logits(
     pos_weight: Any = None,
     reduction: Any = _NONE,
 ) -> Value:
-    _need_alike(x, target, weight, pos_weight)
+    need_single_or_double(x, target, weight, pos_weight)
     need_same_shape(x, target)
     log_gate = elementwise.log_sigmoid(b, x)
     gate = gradients.sigmoid(b, x)
     if pos_weight is None:
-        losses, slope, target_slope = (1 - target) * x - log_gate, gate - target, -x
+        losses, derivative, target_derivative = (1 - target) * x - log_gate, gate - target, -x
     else:
         gain = b.broadcast(pos_weight, x.shape)
         losses = (1 - target) * x - log_gate * ((gain - 1) * target + 1)
-        slope = (gain * target + 1 - target) * gate - gain * target
-        target_slope = -x - log_gate * (gain - 1)
-    losses = b.custom_gradient(losses, x * b.hold(slope) + target * b.hold(target_slope))
+        derivative = (gain * target + 1 - target) * gate - gain * target
+        target_derivative = -x - log_gate * (gain - 1)
+    losses = b.custom_gradient(losses, x * b.hold(derivative) + target * b.hold(target_derivative))
     return _reduced(b, _weighted(b, losses, weight), reduction)
 
 
@@ -109,7 +110,7 @@ def _binary_with_logits(
 def _kl_div(
     b: Builder, x: Value, target: Value, reduction: Any = _NONE, *, log_target: Any = False
 ) -> Value:
-    _need_alike(x, target)
+    need_single_or_double(x, target)
     if log_target:
         return _reduced(b, b.apply("exp", target) * (target - x), reduction)
     # At zero the gradient of the second factor is NaN, as in PyTorch.
@@ -123,7 +124,7 @@ def _class_axis(x: Value) -> int:
 
 
 def _class_weights(b: Builder, x: Value, weight: Value | None) -> Value:
-    _need_alike(x, weight)
+    need_single_or_double(x, weight)
     if weight is None:
         return b.to(1, x.dtype)
     axis = _class_axis(x)
@@ -168,12 +169,12 @@ def _cross_entropy(
     ignore_index: Any = -100,
     label_smoothing: Any = 0,
 ) -> Value:
-    _need_alike(x)
+    need_single_or_double(x)
     axis = _class_axis(x)
     logs = gradients.log_softmax(b, b.log_softmax(x, axis), x, [axis])
     if target.shape != x.shape:
         return _nll_loss(b, logs, target, weight, reduction, ignore_index, label_smoothing)
-    _need_alike(x, target)
+    need_single_or_double(x, target)
     need(type(label_smoothing) in (int, float), "a `label_smoothing` that changes")
     need(ignore_index < 0, "an `ignore_index` with probabilities")
     if label_smoothing > 0:

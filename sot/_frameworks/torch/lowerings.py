@@ -14,8 +14,8 @@ from sot._frameworks.torch.constructors import CONSTRUCTORS
 from sot._frameworks.torch.forms import FORMS
 from sot._frameworks.torch.layers import LAYERS
 from sot._frameworks.torch.losses import LOSSES
+from sot._frameworks.torch.matmul import MATMULS
 from sot._frameworks.torch.norms import NORMS
-from sot._frameworks.torch.products import PRODUCTS
 from sot._frameworks.torch.reductions import REDUCTIONS
 from sot._frameworks.torch.selections import SELECTIONS, where
 from sot._frameworks.torch.views import VIEWS
@@ -27,7 +27,7 @@ LOWERINGS = Lowerings(
     | LAYERS
     | LOSSES
     | NORMS
-    | PRODUCTS
+    | MATMULS
     | REDUCTIONS
     | SELECTIONS
     | VIEWS

@@ -18,10 +18,7 @@ _define = NORMS.define
 def _first_normalised_axis(x: Value, shape: Any, *parameters: Any) -> int:
     sizes = tuple(shapes.listed(shape))
     need(x.shape[x.ndim - len(sizes) :] == sizes, "a shape other than that of the last axes")
-    need(
-        all(parameter is None or parameter.shape == sizes for parameter in parameters),
-        "parameters of another shape",
-    )
+    need(all(p is None or p.shape == sizes for p in parameters), "parameters of another shape")
     return x.ndim - len(sizes)
 
 

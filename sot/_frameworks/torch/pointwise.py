@@ -11,7 +11,7 @@ import torch
 from sot._core import Builder, Value
 from sot._frameworks.lowering import elementwise, values
 from sot._frameworks.lowering.elementwise import compute
-from sot._frameworks.lowering.values import Lowerings, convert, is_float, need
+from sot._frameworks.lowering.values import Lowerings, convert, is_float
 from sot._frameworks.tables import Lower
 from sot._frameworks.torch import halves
 
@@ -35,9 +35,7 @@ def _rank_and_dtype(operand: Any) -> tuple[int, str]:
         return 2 if operand.ndim else 1, operand.dtype
     if values.is_real(operand):
         return 0, _name(torch.get_default_dtype())
-    need(
-        isinstance(operand, bool) or values.is_int(operand), "an operand that is not a real number"
-    )
+    values.need_real(operand)
     return 0, "bool" if isinstance(operand, bool) else "int64"
 
 

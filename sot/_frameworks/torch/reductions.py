@@ -7,7 +7,7 @@ from typing import Any
 from sot._core import Builder, Value
 from sot._frameworks.lowering import elementwise, reductions, shapes
 from sot._frameworks.lowering.reductions import chosen_axes
-from sot._frameworks.lowering.values import Lowerings, convert, need, result_dtype
+from sot._frameworks.lowering.values import Lowerings, convert, need, need_same_shape, result_dtype
 from sot._frameworks.tables import Lower
 from sot._frameworks.torch.pointwise import POINTWISE
 
@@ -17,9 +17,7 @@ _define = REDUCTIONS.define
 
 def _reduction(name: str, accumulates: bool = False) -> Lower:
     def lower(b: Builder, x: Value, dim: Any = None, keepdim: Any = False) -> Value:
-        need(
-            name not in ("any", "all") or dim is None or shapes.listed(dim), "an empty list of axes"
-        )
+        need(name not in ("any", "all") or dim is None or shapes.listed(dim), "no axes")
         return b.to(reductions.reduce(b, name, x, chosen_axes(x, dim), keepdim), result_dtype(b))
 
     def accumulate(b: Builder, x: Value, *args: Any, dtype: Any = None, **kwargs: Any) -> Value:
@@ -98,10 +96,8 @@ def _count_nonzero(b: Builder, x: Value, dim: Any = None) -> Value:
 
 @_define("cosine_similarity")
 def _cosine_similarity(b: Builder, x: Value, y: Value, dim: Any = 1, eps: Any = 1e-8) -> Value:
-    need(
-        x.shape == y.shape and type(eps) is float,
-        "operands of different shapes, or an `eps` that changes",
-    )
+    need_same_shape(x, y)
+    need(type(eps) is float, "an `eps` that is not a constant float")
     axes = [shapes.axis_of(dim, x.ndim)]
 
     def unit(v: Value) -> Value:

@@ -67,10 +67,7 @@ def _repeat_interleave(b: Builder, x: Value, repeats: Any, dim: Any = None) -> V
 
 @_define("pad")
 def _pad(b: Builder, x: Value, widths: Any, mode: Any = "constant", value: Any = None) -> Value:
-    need(
-        value is None or mode == "constant" or value == 0,
-        "a value with another mode than 'constant'",
-    )
+    need(value is None or mode == "constant" or value == 0, "a value in this mode")
     values.need_exact_in_double(value)
     filler = 0 if value is None else value
     return shapes.pad_axes(b, x, reversed(range(x.ndim)), widths, mode, filler)

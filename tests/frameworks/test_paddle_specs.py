@@ -1,4 +1,4 @@
-"""Every row of the Paddle table against eager."""
+"""Every spec of the Paddle table against eager."""
 
 import paddle
 import pytest
@@ -6,7 +6,7 @@ import pytest
 from sot._frameworks.paddle import effects
 from sot._frameworks.tables import BREAK, entries
 from tests.frameworks.paddle_library import PADDLE
-from tests.frameworks.row_checks import by_name, check_effects, check_row, check_translation
+from tests.frameworks.spec_checks import by_name, check_effects, check_spec, check_translation
 
 ADAM = "x, y, rate, z, p, None, power1, power2, None, None, 0.9, 0.999, 1e-8"
 RESIZE = "None, None, None, 'NCHW', -1, 6, 6, []"
@@ -219,10 +219,10 @@ def names_by_identity():
 
 NAMES = names_by_identity()
 #: `tests/training` covers the name of a parameter.
-ROWS = [
-    (function, row)
-    for function, row in PADDLE.framework.rows
-    if row is not BREAK and function is not paddle.Tensor.name
+SPECS = [
+    (function, spec)
+    for function, spec in PADDLE.framework.rows
+    if spec is not BREAK and function is not paddle.Tensor.name
 ]
 
 
@@ -237,11 +237,11 @@ def sample(function):
     return OTHERS[next(key for key in (name, name.strip("_"), name[1:]) if key in OTHERS)]
 
 
-@pytest.mark.parametrize(("function", "row"), ROWS, ids=[name_of(entry[0]) for entry in ROWS])
-def test_row(function, row):
+@pytest.mark.parametrize(("function", "spec"), SPECS, ids=[name_of(entry[0]) for entry in SPECS])
+def test_spec(function, spec):
     # That kernel leaves some of its results uninitialised.
     values = function is not paddle._C_ops.batch_norm
-    check_row(PADDLE, function, row, sample(function), values)
+    check_spec(PADDLE, function, spec, sample(function), values)
 
 
 @pytest.mark.parametrize(
@@ -257,6 +257,6 @@ def test_row(function, row):
 )
 def test_effects_that_depend_on_arguments(name, arguments):
     function = getattr(paddle._C_ops, name)
-    row = next(row for key, row in ROWS if key is function)
-    check_effects(PADDLE, function, row, arguments)
+    spec = next(spec for key, spec in SPECS if key is function)
+    check_effects(PADDLE, function, spec, arguments)
     check_translation(PADDLE, f"f({arguments})[0]", f=function)

@@ -1,4 +1,4 @@
-"""PyTorch's products of vectors and matrices as graph operations, by name."""
+"""PyTorch's matmuls and other contractions as graph operations, by name."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from sot._frameworks.lowering import contractions, matrices, shapes, values
 from sot._frameworks.lowering.values import Lowerings, need
 from sot._frameworks.torch.pointwise import POINTWISE
 
-PRODUCTS = Lowerings()
-_define = PRODUCTS.define
+MATMULS = Lowerings()
+_define = MATMULS.define
 
 
 @_define("addmm addmv baddbmm")
@@ -19,10 +19,8 @@ def _addmm(
 ) -> Any:
     need(left.shape[:-2] == right.shape[:-2], "broadcast batches")
     # A zero factor skips its term, with any NaN in it.
-    need(
-        all(type(factor) in (int, float) and factor != 0 for factor in (alpha, beta)),
-        "an alpha or beta that is zero or changes",
-    )
+    are_nonzero = all(type(factor) in (int, float) and factor != 0 for factor in (alpha, beta))
+    need(are_nonzero, "an `alpha` or a `beta` that is zero or changes")
     product = matrices.matmul(b, left, right)
     product = product if alpha == 1 else product * alpha
     return POINTWISE["add"](b, product, b.broadcast(x, product.shape), alpha=beta)
@@ -50,8 +48,8 @@ def _cross(b: Builder, x: Value, y: Value, *, dim: Any = -1) -> Value:
     return contractions.cross(b, x, y, dim)
 
 
-PRODUCTS.add("matmul mm mv dot __matmul__ linalg_matmul", matrices.matmul)
-PRODUCTS.update(
+MATMULS.add("matmul mm mv dot __matmul__ linalg_matmul", matrices.matmul)
+MATMULS.update(
     __rmatmul__=values.reflected(matrices.matmul),
     outer=lambda b, x, y: POINTWISE["mul"](b, shapes.unsqueeze(b, x, 1), y),
 )

@@ -1,4 +1,4 @@
-"""Every row of the NumPy table against eager."""
+"""Every spec of the NumPy table against eager."""
 
 import inspect
 import re
@@ -8,7 +8,13 @@ import pytest
 
 from sot._frameworks.numpy import effects
 from tests.frameworks.numpy_library import NUMPY
-from tests.frameworks.row_checks import by_name, check_effects, check_row, check_translation, label
+from tests.frameworks.spec_checks import (
+    by_name,
+    check_effects,
+    check_spec,
+    check_translation,
+    label,
+)
 
 SAMPLES = by_name(
     {
@@ -102,7 +108,7 @@ ON_SCALARS = by_name(
         "[True]": "compress",
     }
 )
-ROWS = NUMPY.framework.rows
+SPECS = NUMPY.framework.rows
 
 
 def sample(function):
@@ -123,9 +129,9 @@ def sample(function):
     return SAMPLES["neg" if function.nin == 1 else "add"]
 
 
-@pytest.mark.parametrize(("function", "row"), ROWS, ids=[label(entry[0]) for entry in ROWS])
-def test_row(function, row):
-    check_row(NUMPY, function, row, sample(function))
+@pytest.mark.parametrize(("function", "spec"), SPECS, ids=[label(entry[0]) for entry in SPECS])
+def test_spec(function, spec):
+    check_spec(NUMPY, function, spec, sample(function))
 
 
 ANY_TAKES_DTYPE = "dtype" in inspect.signature(np._core._methods._any).parameters
@@ -162,6 +168,6 @@ ANY_TAKES_DTYPE = "dtype" in inspect.signature(np._core._methods._any).parameter
     ],
 )
 def test_effects_that_depend_on_arguments(function, arguments):
-    row = next(row for key, row in ROWS if key is function)
-    check_effects(NUMPY, function, row, arguments)
+    spec = next(spec for key, spec in SPECS if key is function)
+    check_effects(NUMPY, function, spec, arguments)
     check_translation(NUMPY, f"f({arguments})", f=function)

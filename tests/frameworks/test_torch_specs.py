@@ -1,4 +1,4 @@
-"""Every row of the PyTorch table against eager."""
+"""Every spec of the PyTorch table against eager."""
 
 import re
 
@@ -7,7 +7,13 @@ import torch
 
 from sot._frameworks.tables import BREAK
 from sot._frameworks.torch import effects
-from tests.frameworks.row_checks import by_name, check_effects, check_row, check_translation, label
+from tests.frameworks.spec_checks import (
+    by_name,
+    check_effects,
+    check_spec,
+    check_translation,
+    label,
+)
 from tests.frameworks.torch_library import TORCH
 
 ATTENTION = "4, 2, w12, b12, w, v"
@@ -178,10 +184,10 @@ SAMPLES = by_name(
 
 #: These only make sense as a pair, which `test_mode_switches` runs.
 NESTING = ("autocast_increment_nesting", "autocast_decrement_nesting")
-ROWS = [
-    (function, row)
-    for function, row in TORCH.framework.rows
-    if function.__name__ not in NESTING and row is not BREAK
+SPECS = [
+    (function, spec)
+    for function, spec in TORCH.framework.rows
+    if function.__name__ not in NESTING and spec is not BREAK
 ]
 
 
@@ -197,11 +203,11 @@ def sample(function):
     return SAMPLES[next(key for key in names if key in SAMPLES)]
 
 
-@pytest.mark.parametrize(("function", "row"), ROWS, ids=[label(entry[0]) for entry in ROWS])
-def test_row(function, row):
+@pytest.mark.parametrize(("function", "spec"), SPECS, ids=[label(entry[0]) for entry in SPECS])
+def test_spec(function, spec):
     if "cuda" in function.__name__.removeprefix("is_cuda") and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
-    check_row(TORCH, function, row, sample(function))
+    check_spec(TORCH, function, spec, sample(function))
 
 
 @pytest.mark.parametrize(
@@ -228,8 +234,8 @@ def test_row(function, row):
     ],
 )
 def test_effects_that_depend_on_arguments(name, arguments):
-    function, row = next(entry for entry in ROWS if entry[0].__name__ == name)
-    check_effects(TORCH, function, row, arguments)
+    function, spec = next(entry for entry in SPECS if entry[0].__name__ == name)
+    check_effects(TORCH, function, spec, arguments)
     check_translation(TORCH, f"f({arguments})", f=function)
 
 

@@ -1,4 +1,4 @@
-"""Checks a table's rows, and expressions over them, against the framework itself.
+"""Checks a table's specs, and expressions over them, against the framework itself.
 
 A sample is Python source over the names in a `Library`'s `inputs`, each of which makes a fresh
 tensor on every call.
@@ -310,12 +310,12 @@ def _collect(library: Library, arguments: str) -> tuple[tuple[Any, ...], dict[st
     return collect(*library.make(names, 0))
 
 
-def check_effects(library: Library, function: Any, row: OpSpec, arguments: str) -> OpSpec:
-    """Check that an eager call does no more than its row declares. Return the refined row."""
+def check_effects(library: Library, function: Any, spec: OpSpec, arguments: str) -> OpSpec:
+    """Check that an eager call does no more than its spec declares. Return the specialized spec."""
     args, kwargs = _collect(library, arguments)
-    if row.specialize is not None:
-        row = row.specialize(*args, **kwargs)
-    assert row.kind is not Kind.BREAK
+    if spec.specialize is not None:
+        spec = spec.specialize(*args, **kwargs)
+    assert spec.kind is not Kind.BREAK
     places = {**dict(enumerate(args)), **kwargs}
     before = [
         (place, t, library.layout(t), library.to_numpy(t).copy())
@@ -327,14 +327,14 @@ def check_effects(library: Library, function: Any, row: OpSpec, arguments: str) 
     library.seed()
     call = function.__get__ if inspect.isdatadescriptor(function) else function
     result = call(*args, **kwargs)
-    assert row.kind is Kind.RANDOM or library.draw() == untouched
+    assert spec.kind is Kind.RANDOM or library.draw() == untouched
     for place, tensor, layout, contents in before:
         assert library.layout(tensor) == layout
-        if place not in (*row.writes, "out"):
+        if place not in (*spec.writes, "out"):
             np.testing.assert_array_equal(library.to_numpy(tensor), contents, f"wrote {place}")
-    if row.kind in (Kind.TENSOR, Kind.RANDOM):
+    if spec.kind in (Kind.TENSOR, Kind.RANDOM):
         assert _holds_only_tensors(library, result)
-    return row
+    return spec
 
 
 def _holds_only_tensors(library: Library, value: Any) -> bool:
@@ -394,7 +394,7 @@ def _converted(library: Library, dtype: str, value: Any) -> Any:
 
 
 def _variants(library: Library, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[Any]:
-    """Yield the call in other dtypes, and with one argument dropped, added or of another kind."""
+    """Yield the call with other tensors, and with one argument dropped, added or of another kind."""
     one, half, pair, truth = (library.from_numpy(np.array(x)) for x in (1, 0.5, [1, 0], True))
     two = _Changing(2)
     kinds = [None, True, 0, 2, -1, 2**70, 0.5, 1e300, math.nan, 1j, two, _Changing(0.5), "mean"]
@@ -402,6 +402,8 @@ def _variants(library: Library, args: tuple[Any, ...], kwargs: dict[str, Any]) -
     yield args[:-1], kwargs
     for dtype in ("bool", "uint8", "int64", "float16"):
         yield _mapped(functools.partial(_converted, library, dtype), (args, kwargs))
+    for new in (1, 0.5, two, [1, 0], one, half):
+        yield _mapped(lambda x, new=new: new if library.is_tensor(x) else x, (args, kwargs))
     for position, old in enumerate((*args, None)):
         alike = [library.to_numpy(old).tolist()] if library.is_tensor(old) else []
         if type(old) in (tuple, list) and old:
@@ -412,11 +414,11 @@ def _variants(library: Library, args: tuple[Any, ...], kwargs: dict[str, Any]) -
         yield args, {**kwargs, key: new}
 
 
-def check_arguments(library: Library, function: Any, row: OpSpec, arguments: str) -> None:
+def check_arguments(library: Library, function: Any, general: OpSpec, arguments: str) -> None:
     """Check that a lowering takes the sample, declines unknown arguments, and has no fault."""
     call = function.__get__ if inspect.isdatadescriptor(function) else function
     args, kwargs = _collect(library, arguments)
-    spec = row.specialize(*args, **kwargs) if row.specialize else row
+    spec = general.specialize(*args, **kwargs) if general.specialize else general
     result = call(*args, **kwargs)
     assert _lower(library, spec.lower, (args, kwargs), result) is None
 
@@ -428,7 +430,7 @@ def check_arguments(library: Library, function: Any, row: OpSpec, arguments: str
         """A lowering may rely on the call having succeeded, and on its recorded result."""
         given, named = _mapped(fresh, variant)
         try:
-            if row.specialize and row.specialize(*given, **named).lower is not spec.lower:
+            if general.specialize and general.specialize(*given, **named).lower is not spec.lower:
                 return
             with warnings.catch_warnings(action="error"):
                 recorded = call(*given, **named)
@@ -450,14 +452,14 @@ def check_arguments(library: Library, function: Any, row: OpSpec, arguments: str
                 check_refused(lower, variant)
 
 
-def check_row(
-    library: Library, function: Any, row: OpSpec, arguments: str, values: bool = True
+def check_spec(
+    library: Library, function: Any, spec: OpSpec, arguments: str, values: bool = True
 ) -> None:
-    """Check a row's effects, its translation, and which arguments its lowering takes."""
-    lower = check_effects(library, function, row, arguments).lower
+    """Check a spec's effects, its translation, and which arguments its lowering takes."""
+    lower = check_effects(library, function, spec, arguments).lower
     name = function.__name__
     source = f"({arguments}).{name}" if inspect.isdatadescriptor(function) else f"f({arguments})"
     check = check_translation if lower is None else check_native
     check(library, source, values=values and "empty" not in name, f=function)
     if lower is not None:
-        check_arguments(library, function, row, arguments)
+        check_arguments(library, function, spec, arguments)

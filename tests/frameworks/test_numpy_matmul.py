@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import sot
-from tests.frameworks.products import check, whole
+from tests.frameworks.matmuls import check, whole
 
 
 def test_a_layer_is_native_at_changing_sizes():

@@ -1,6 +1,6 @@
 import paddle
 
-from tests.frameworks.products import check, whole
+from tests.frameworks.matmuls import check, whole
 
 
 def test_a_batch_is_native():

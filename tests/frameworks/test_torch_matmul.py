@@ -2,7 +2,7 @@ import torch
 from torch.nn import functional
 
 import sot
-from tests.frameworks.products import check, whole
+from tests.frameworks.matmuls import check, whole
 from tests.support.compare import assert_same
 
 
