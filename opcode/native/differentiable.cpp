@@ -39,16 +39,15 @@ constexpr const char *isNotPrivate = "others could write to a tensor that its gr
 struct Matmuls {
   double multiplications = 0, bytes = 0;
 
-  void add(const graph::Graph &graph, const graph::Node &sum) {
-    auto elements = [&](const graph::Node &node) {
-      return graph.estimate(graph::elementCount(node.shape));
+  void add(const graph::Graph &graph, const graph::Node &call) {
+    const double count = graph.estimate(graph::libraryOp(call).costOf(graph, call).multiplications);
+    if (count == 0) return;
+    multiplications += count;
+    auto touch = [&](const graph::Node &node) {
+      bytes += graph.estimate(graph::elementCount(node.shape) * itemSize(node.dtype));
     };
-    const graph::Node &terms = graph[sum.operands[0]];
-    multiplications += elements(terms);
-    double touched = elements(sum);
-    for (const graph::NodeId operand : terms.operands)
-      touched += elements(graph[graph[operand].operands[0]]);
-    bytes += touched * static_cast<double>(itemSize(sum.dtype));
+    touch(call);
+    for (const graph::NodeId operand : call.operands) touch(graph[operand]);
   }
 };
 
@@ -126,7 +125,7 @@ private:
     if (const std::optional<graph::Graph> graph = builder.close())
       for (size_t step = 0; step + 1 < firstNodes.size(); ++step)
         for (size_t id = firstNodes[step]; id < firstNodes[step + 1]; ++id)
-          if (graph::isLargeProduct(*graph, graph->nodes[id]))
+          if (graph::isLibraryCall(*graph, graph->nodes[id]))
             matmuls[begin + step].add(*graph, graph->nodes[id]);
     return builder.end();
   }

@@ -51,7 +51,8 @@ def dot_product(
     require_causal_scale(b, scale, is_causal, q.dtype)
     scale = default_scale(b, q) if scale is None else b.to(scale, q.dtype)
     if queries > 1 and matrices.library_kernel_pays(b, q, math.prod(q.shape) * keys):
-        return b.attend(q, k, v, scale, mask, bool(is_causal))
+        masks = () if mask is None else (mask,)
+        return b.call("attention", q, k, v, scale, *masks, causal=bool(is_causal))
     need(queries == 1 or matrices.is_fused_matmul(q, shapes.swap_axes(b, k)), matrices.SLOWER)
     if is_causal:
         hidden = additive(b, causal_mask(b, queries, keys), q.dtype)

@@ -72,9 +72,10 @@ def _as_images(b: Builder, x: Value) -> Value:
     return x if x.ndim == 4 else shapes.unsqueeze(b, x, 2)
 
 
-def _axes(window: Sequence[WindowAxis]) -> list[tuple[int, int, int, int, Any]]:
-    both = [_STILL, *window][-2:]
-    return [(s.taps, s.stride, s.dilation, s.before, s.positions) for s in both]
+def _attributes(window: Sequence[WindowAxis]) -> dict[str, Any]:
+    names = ("taps", "strides", "dilations", "padding", "positions")
+    axes = [(s.taps, s.stride, s.dilation, s.before, s.positions) for s in [_STILL, *window][-2:]]
+    return dict(zip(names, zip(*axes, strict=True), strict=True))
 
 
 def _like(b: Builder, result: Value, x: Value) -> Value:
@@ -84,13 +85,13 @@ def _like(b: Builder, result: Value, x: Value) -> Value:
 def conv(b: Builder, x: Value, filters: Value, window: Sequence[WindowAxis], groups: Any) -> Value:
     positions = x.shape[0] * math.prod(s.positions for s in window)
     need(matrices.library_kernel_pays(b, x, positions * math.prod(filters.shape)), matrices.SLOWER)
-    images, (count,) = _as_images(b, x), per_axis(groups, 1)
-    return _like(b, b.convolve(images, _as_images(b, filters), _axes(window), count), x)
+    operands, (count,) = (_as_images(b, x), _as_images(b, filters)), per_axis(groups, 1)
+    return _like(b, b.call("conv", *operands, groups=count, **_attributes(window)), x)
 
 
 def max_pool(b: Builder, x: Value, window: Sequence[WindowAxis]) -> Value:
     need(x.dtype == "float32", "max pooling that is not float32")
-    return _like(b, b.max_pool(_as_images(b, x), _axes(window)), x)
+    return _like(b, b.call("max_pool", _as_images(b, x), **_attributes(window)), x)
 
 
 def _tiles(window: Sequence[WindowAxis]) -> bool:
