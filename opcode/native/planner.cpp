@@ -2,14 +2,11 @@
 
 #include "opcode/cpython/fault.h"
 #include "opcode/cpython/hook.h"
-#include "opcode/cpython/native_thread.h"
 #include "opcode/native/cost_model.h"
 #include "opcode/native/declining.h"
 #include "opcode/native/differentiable.h"
 #include "opcode/native/exactness.h"
 #include "opcode/native/lowering.h"
-#include "opcode/report/log.h"
-#include "opcode/report/reporter.h"
 #include "opcode/segment/transaction.h"
 
 #include <llvm/ADT/ScopeExit.h>
@@ -89,6 +86,7 @@ std::unique_ptr<Plan> makePlan(const Segment &segment) {
     warnOnce("this system forbids executable memory, so only the frameworks' own kernels run");
     planning.decline(0, segment.steps.size(), "this system forbids executable memory");
   }
+  for (Region &region : result->regions) region.atomic = isAtomic(region, segment);
   result->declined = declinedSteps(planning, result->regions);
   result->savings = savingsOf(*result, segment);
   return result;
@@ -97,10 +95,6 @@ std::unique_ptr<Plan> makePlan(const Segment &segment) {
 } // namespace
 
 void plan(Segment &segment) {
-  if (segment.tensorCalls < settings.minGraphSize ||
-      NativeThread::enter().stackRoom() == StackRoom::None)
-    return;
-  const Interlude compiling(Part::Compilation);
   // Lowerings are Python, so other threads may replay the segment meanwhile, without regions.
   segment.planned = true;
   auto retryIfInterrupted =
@@ -111,9 +105,7 @@ void plan(Segment &segment) {
   } catch (const std::bad_alloc &) {
     // The steps may well fit, and the next attempt may find more room.
     segment.plansFrom = 2 * segment.runs + 1;
-    return;
   }
-  if (logs(LogLevel::Programs)) logCompiled(segment);
 }
 
 } // namespace sot
