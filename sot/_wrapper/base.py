@@ -22,8 +22,10 @@ def restore(
     specs: tuple[tuple[Any, ...] | None, ...] | None,
 ) -> Any:
     """Wrap what a pickle holds. Stored pickles name this as `sot.translate.restore`."""
-    input_spec = specs and tuple(InputSpec(*spec) if spec else None for spec in specs)
-    return translate(target, **Options(training, backend, strict, input_spec)._asdict())
+    input_spec = specs and [spec and InputSpec(*spec) for spec in specs]
+    return translate(
+        target, training=training, backend=backend, strict=strict, input_spec=input_spec
+    )
 
 
 restore.__module__ = "sot.translate"
