@@ -1,6 +1,6 @@
 from collections.abc import Callable, Sequence
 from types import CodeType
-from typing import Any, Literal, Self
+from typing import Any, Final, Literal, Self
 
 from sot._events import RawEvent
 from sot._frameworks.specs import Framework
@@ -34,6 +34,10 @@ class Translated:
     ) -> Self: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
+#: The outputs by register, which for a prefix include dense copies of views. Then what
+#: `run_backward` needs: the run, the saved tensors, and the registers of the inputs with gradients.
+_NativeRun = tuple[dict[int, Any], tuple[object, tuple[Any, ...], tuple[int, ...]] | None]
+
 MIN_BLOCK_BYTES: int
 TORCH_BLOCK_ALLOCATOR: int
 
@@ -50,6 +54,7 @@ def run_backward(
     run: object, saved: tuple[Any, ...], seeds: tuple[Any, ...], /
 ) -> tuple[Any, ...] | None: ...
 def start_global_mode(translate: Callable[[Any], object], /) -> None: ...
+def is_imported(namespace: dict[str, Any], /) -> bool: ...
 def stop_global_mode() -> None: ...
 def watch_tensor_type(kind: type, overhead: int, /) -> None: ...
 def set_disabled(disabled: bool, /) -> None: ...
@@ -62,10 +67,10 @@ def set_log_level(value: int, /) -> None: ...
 def set_cache_folder(folder: bytes, /) -> None: ...
 def limit_isa(name: str, /) -> bool: ...
 def set_verify(value: bool, /) -> None: ...
-def run_trial(trial: object, end: int, inputs: dict[int, Any], /) -> tuple[Any, ...] | None: ...
+def run_trial(trial: object, end: int, inputs: dict[int, Any], /) -> _NativeRun | None: ...
 def tensor_memory(tensor: Any, /) -> tuple[int, str, tuple[int, ...], tuple[int, ...]]: ...
-def instruction_set() -> str: ...
-def catalog() -> tuple[list[Any], list[Any], list[Any]]: ...
+def describe_processor() -> str: ...
+def catalog() -> tuple[list[Any], list[Any]]: ...
 def listen_to_steps(listener: Callable[..., None] | None, detail: int, /) -> None: ...
 def forbid_breaks(code: CodeType, /) -> None: ...
 def forbid_fallbacks(code: CodeType, /) -> None: ...
@@ -73,26 +78,128 @@ def skip_code(code: CodeType, /) -> None: ...
 def counts(caches: list[Cache], /) -> dict[str, int]: ...
 def native_runs(function: Translated, /) -> tuple[int, int]: ...
 def events(cache: Cache, /) -> list[RawEvent]: ...
-def programs(cache: Cache, /) -> list[tuple[Any, ...]]: ...
+def programs(cache: Cache, /) -> list[Segment]: ...
 def move_attributes(objects: list[Any], replacement: dict[str, Any], /) -> bool: ...
-def set_program_listener(
-    listener: Callable[[tuple[Any, ...], dict[int, Any]], object] | None, /
-) -> None: ...
+def set_program_listener(listener: Callable[[Segment, Any], object] | None, /) -> None: ...
 def guards_hold(function: Translated, arguments: list[Any], /) -> bool: ...
 def force_exits(
     function: Translated, kind: Literal["break", "hand back", "fault"], period: int, /
 ) -> None: ...
 
+# Read-only views of the structs with these names in graph/ir and opcode/segment, which document the
+# fields. A constant size is a plain int. A slot is the number of a register, or a symbol.
+
+class Dim:
+    number: Final[int | None]  # Of a symbol.
+    symbols: Final[list[Dim]]
+    @staticmethod
+    def symbol(number: int, /) -> Dim: ...
+    # Computes it on any values. `combine` gets the name of an operation, and its two operands.
+    def fold(self, symbols: dict[Any, Any], combine: Callable[[str, Any, Any], Any], /) -> Any: ...
+
+class Condition:
+    def fold(self, symbols: dict[Any, Any], combine: Callable[[str, Any, Any], Any], /) -> Any: ...
+
+class Node:
+    op: Final[str]
+    dtype: Final[str]
+    shape: Final[list[int | Dim]]
+    operands: Final[list[int]]
+    ints: Final[list[int]]
+    dims: Final[list[int | Dim]]
+    attributes: Final[dict[str, list[int | Dim]]]
+    literal: Final[float | None]
+
+class Graph:
+    nodes: Final[list[Node]]
+    outputs: Final[list[int]]
+
+class Operand:
+    kind: Final[Literal["constant", "register", "size", "tuple", "list", "slice"]]
+    value: Final[Any]  # The object, register or size; or a class to call on the tuple or list.
+    index: Final[int]
+    items: Final[list[Operand] | None]
+    slots: Final[list[int | Dim]]
+
+class Layout:
+    framework: Final[str]
+    cls: Final[type]
+    dtype: Final[str]
+    code: Final[int]  # These three are DLPack's.
+    bits: Final[int]
+    device_type: Final[int]
+    needs_gradient: Final[bool]
+    shape: Final[list[int | Dim]]
+    strides: Final[list[int | Dim]]
+    bound_axes: Final[dict[Dim, int]]  # The symbols that take their value from a size.
+    text: Final[str]
+
+class ValueCheck:
+    kind: Final[Literal["identical", "equal", "type", "tensor", "other"]]
+    target: Final[int]
+    slot: Final[int | Dim | None]  # Where the value goes, if it is kept.
+    operand: Final[Operand]
+    size: Final[int | Dim | None]
+    items: Final[list[ValueCheck] | None]
+    leaves: Final[list[ValueCheck]]
+    is_view: Final[bool]
+
+class Guard:
+    read: Final[str]
+    holder: Final[Operand]
+    key: Final[Any]  # For a slot of the frame, its name.
+    argument: Final[Any]  # An Operand or None.
+    expected: Final[ValueCheck]
+    def as_step(self) -> Step | None: ...  # None unless it is a call.
+
+class Step:
+    kind: Final[Literal["tensor", "state", "host", "check"]]
+    framework: Final[str | None]
+    function: Final[Any]
+    name: Final[str]
+    lower: Final[Callable[..., Any] | None]
+    arguments: Final[list[Operand]]
+    keywords: Final[list[str]]  # The names of the last arguments.
+    result: Final[ValueCheck]
+    condition: Final[Condition | None]
+    reads: Final[list[int | Dim]]  # Apart from the symbols in its tensors' sizes.
+    written: Final[list[int]]
+    writes_history: Final[bool]
+    draws: Final[bool]
+    stack: Final[list[tuple[CodeType, int]]]  # Innermost first.
+    path: Final[int]  # The same, as a number of the catalog.
+
+class Region:
+    begin: Final[int]
+    end: Final[int]
+    traffic: Final[list[int]]  # The bytes that each launch of the forward pass moves.
+    kernels: Final[list[tuple[str, list[tuple[int, float]]]]]  # Names, with each step's share.
+
+class Segment:
+    serial: Final[int]
+    code: Final[CodeType]
+    position: Final[int]
+    text: Final[str]
+    guards: Final[list[Guard]]
+    steps: Final[list[Step]]
+    exits: Final[list[list[int | Dim]]]  # The slots that each needs, those of its result first.
+    layouts: Final[dict[Any, Layout]]  # By register.
+    last_use: Final[list[int]]
+    measured: Final[list[int]]
+    symbols: Final[dict[Any, int]]  # By symbol, at their latest values.
+    regions: Final[list[Region]]
+    declined: Final[dict[int, str]]  # Why a step stays with the framework, by its position.
+    unplanned: Final[str]  # Why they all do, if no region was looked for.
+
 # What lowerings build graphs with. A size is an int or a Size. A scalar operand is a bool, an int,
 # a float, a Size or a Number, and takes the dtype of the tensors beside it.
 
+class Unsupported(ValueError): ...  # noqa: N818
+
 class Value:
-    @property
-    def dtype(self) -> str: ...
-    @property
-    def ndim(self) -> int: ...
-    @property
-    def shape(self) -> tuple[Any, ...]: ...
+    dtype: Final[str]
+    ndim: Final[int]
+    shape: Final[tuple[Any, ...]]
     def __add__(self, other: Any) -> Value: ...
     def __radd__(self, other: Any) -> Value: ...
     def __sub__(self, other: Any) -> Value: ...
@@ -113,8 +220,7 @@ class Value:
     def __invert__(self) -> Value: ...
 
 class Number:
-    @property
-    def value(self) -> Value: ...
+    value: Final[Value]
 
 class Size:
     def __add__(self, other: int | Size) -> int | Size: ...
@@ -137,16 +243,14 @@ class Size:
 class GraphDraft:
     def __init__(self, hints: Sequence[int], /) -> None: ...
     def builder(self, results: list[tuple[str, tuple[int, ...]]], /) -> Builder: ...
-    def symbol(self, number: int, /) -> Size: ...
+    def size(self, size: Dim, /) -> Size: ...
     def number(self) -> Number: ...
-    def input(self, dtype: str, shape: str, /) -> Value: ...
-    def finish(self, outputs: list[Value], /) -> tuple[str, list[str]]: ...
+    def input(self, dtype: str, shape: Sequence[int | Dim], /) -> Value: ...
+    def finish(self, outputs: list[Value], /) -> tuple[Graph, list[Condition]]: ...
 
 class Builder:
-    @property
-    def results(self) -> list[tuple[str, tuple[int, ...]]]: ...
-    @property
-    def vector_bytes(self) -> int: ...
+    results: Final[list[tuple[str, tuple[int, ...]]]]
+    vector_bytes: Final[int]
     def convolve(
         self, x: Value, filters: Value, axes: Sequence[tuple[Any, ...]], groups: int, /
     ) -> Value: ...
@@ -154,6 +258,7 @@ class Builder:
     def attend(
         self, q: Value, k: Value, v: Value, scale: Any, mask: Value | None, is_causal: bool, /
     ) -> Value: ...
+    def call(self, op: str, /, *operands: Value, **attributes: Any) -> Any: ...
     def to(self, x: Any, dtype: str, /) -> Value: ...
     def copy(self, x: Value, /) -> Value: ...
     def custom_gradient(self, x: Value, stand_in: Any, /) -> Value: ...

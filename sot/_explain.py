@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from sot import _core
 from sot._events import Event
-from sot._program.objects import Program, programs_of
+from sot._program.objects import Program
 from sot._stats import Stats, stats
 from sot._wrapper import caches_of
 
@@ -26,8 +26,7 @@ class Explanation(NamedTuple):
 
 def explain(function: Callable[..., Any]) -> Explanation:
     """Describe the programs, breaks and fallbacks of a translated function so far."""
-    programs = programs_of(function)
-    events = [
-        Event.from_engine(raw) for cache, _ in caches_of(function) for raw in _core.events(cache)
-    ]
+    caches = caches_of(function)
+    programs = [Program._of(x, target) for cache, target in caches for x in _core.programs(cache)]
+    events = [Event.from_engine(raw) for cache, _ in caches for raw in _core.events(cache)]
     return Explanation(stats(function), programs, events)

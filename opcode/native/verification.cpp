@@ -1,8 +1,10 @@
 #include "opcode/native/verification.h"
 
 #include "graph/autodiff/differentiate.h"
+#include "graph/ops/library_op.h"
 #include "opcode/cpython/fault.h"
 #include "opcode/cpython/hook.h"
+#include "opcode/native/data_flow.h"
 #include "opcode/native/lowering.h"
 #include "opcode/segment/to_python.h"
 
@@ -64,85 +66,43 @@ struct Rounding {
   bool transcendental = false;
 };
 
-/// The number of values that are combined into each element of the node.
-double termsOf(const graph::Graph &graph, const graph::Node &node,
-               llvm::ArrayRef<int64_t> symbols) {
-  auto count = [&](llvm::ArrayRef<graph::Dim> shape) {
-    return static_cast<double>(graph::elementCount(shape).evaluate(symbols).value_or(1));
-  };
-  auto shapeOf = [&](size_t operand) {
-    return llvm::ArrayRef(graph[node.operands[operand]].shape);
-  };
-  if (node.op == graph::Op::Conv) return count(shapeOf(1).drop_front());
-  if (node.op == graph::Op::Attention) return count(shapeOf(1).drop_back().take_back());
-  return count(shapeOf(0)) / std::max(count(node.shape), 1.0);
-}
-
-bool mayRound(const graph::Node &node) {
-  using enum graph::Op;
-  return node.is(graph::OpInfo::Raises) && isFloat(node.dtype) &&
-         !llvm::is_contained({Cast, FloorDiv, FloorMod, TruncDiv, TruncMod}, node.op);
-}
-
 std::vector<Rounding> roundingOfSteps(const Trial &trial, const graph::Graph &graph) {
   std::vector<Rounding> steps(trial.region.end);
   for (const graph::Node &node : graph.nodes) {
-    if (!mayRound(node) || node.origin.number >= steps.size()) continue;
+    const graph::Rounding rounding = graph::roundingOf(graph, node);
+    if (rounding.operations == 0 || node.origin.number >= steps.size()) continue;
     Rounding &step = steps[node.origin.number];
-    ++step.operations;
-    step.terms =
-        std::max(step.terms, static_cast<int64_t>(termsOf(graph, node, trial.registers.symbols)));
-    step.transcendental |= node.is(graph::OpInfo::Libm) || node.op == graph::Op::Attention;
+    step.operations += rounding.operations;
+    step.terms = std::max(step.terms, rounding.terms.evaluate(trial.registers.symbols).value_or(1));
+    step.transcendental |= rounding.isTranscendental;
   }
   return steps;
-}
-
-/// The value of an operand, with a `Slot` in place of each tensor.
-Object withSlots(const Operand &operand, const Trial &trial) {
-  auto isTensorRegister = [&](const Operand &part) {
-    return part.kind == Operand::Register && trial.segment.layouts[part.index];
-  };
-  if (isTensorRegister(operand))
-    return callObject(SOT_IMPORT("sot._verify.steps", "Slot"), {{integer(operand.index).get()}});
-  bool holdsTensor = false;
-  operand.walk([&](const Operand &part) { holdsTensor |= isTensorRegister(part); });
-  if (!holdsTensor) return evaluate(operand, trial.registers);
-  return assemble(operand, [&](const Operand &item) { return withSlots(item, trial); });
-}
-
-/// `Step` in `sot/_verify/steps.py` documents the fields.
-Object stepForTrial(const Trial &trial, size_t position, const Rounding &rounding) {
-  const Step &step = trial.segment.steps[position];
-  OwnedList arguments;
-  for (const Operand &argument : step.arguments) arguments.add(withSlots(argument, trial));
-  llvm::SmallVector<int, 2> targets, views;
-  step.result.forEachLeaf([&](const ValueCheck &leaf) {
-    targets.push_back(leaf.layout ? leaf.target : -1);
-    if (leaf.isView) views.push_back(leaf.target);
-  });
-  // A stored tensor leaves its register early, but is still among the region's results.
-  auto isDead = [&](uint32_t index) { return trial.segment.lastUse[index] <= position; };
-  const auto releases = llvm::to_vector(llvm::make_filter_range(step.releases, isDead));
-  return makeTuple({integer(static_cast<int64_t>(position) + 1), step.callable,
-                    string(describeObject(step.callable)), makeTuple(arguments),
-                    step.names ? share(step.names) : makeTuple({}), tupleOf(targets, integer),
-                    tupleOf(views, integer), tupleOf(step.written, integer),
-                    tupleOf(releases, integer), callStackOf(step), integer(rounding.operations),
-                    integer(rounding.terms), boolean(rounding.transcendental)});
 }
 
 void storeByRegister(PyObject *dict, uint32_t index, PyObject *tensor) {
   check(PyDict_SetItem(dict, integer(index), tensor));
 }
 
-/// Gives the report of a disagreement, or None.
+/// Gives the report of a disagreement, or None. `BoundCall` documents the fields of a call.
 Object compareInPython(Trial trial, const graph::Graph &graph) {
   const Region &region = trial.region;
   const std::vector<Rounding> rounding = roundingOfSteps(trial, graph);
-  OwnedList steps;
-  for (size_t position = region.begin; position < region.end; ++position)
-    if (trial.segment.steps[position].kind == Step::Tensor)
-      steps.add(stepForTrial(trial, position, rounding[position]));
+  const Object steps = snapshotOf(stepsOf(region, trial.segment)), scalars = own(PyDict_New());
+  OwnedList calls;
+  for (auto [offset, step] : llvm::enumerate(stepsOf(region, trial.segment))) {
+    if (step.kind != Step::Tensor) continue;
+    const size_t position = region.begin + offset;
+    forEachRegister(step, [&](uint32_t index) {
+      if (!trial.segment.layouts[index])
+        storeByRegister(scalars, index, trial.registers.values[index]);
+    });
+    // A stored tensor leaves its register early, but is still among the region's results.
+    auto isDead = [&](uint32_t index) { return trial.segment.lastUse[index] <= position; };
+    const auto [operations, terms, transcendental] = rounding[position];
+    calls.add(makeTuple({itemsOf(steps)[offset], integer(static_cast<int64_t>(position) + 1),
+                         tupleOf(llvm::make_filter_range(step.releases, isDead), integer),
+                         integer(operations), integer(terms), boolean(transcendental)}));
+  }
   const Object inputs = own(PyDict_New());
   for (const Region::Input &input : region.inputs)
     storeByRegister(inputs, input.operand.index, peek(input.operand, trial.registers));
@@ -150,9 +110,9 @@ Object compareInPython(Trial trial, const graph::Graph &graph) {
   const Object capsule = own(PyCapsule_New(&trial, trialName, nullptr));
   // A traceback may keep the capsule for longer than the trial lives.
   auto disown = llvm::make_scope_exit([&] { PyCapsule_SetName(capsule, nullptr); });
-  return callObject(
-      SOT_IMPORT("sot._verify", "examine"),
-      {{capsule.get(), string(region.framework->name).get(), makeList(steps).get(), inputs.get()}});
+  return callObject(SOT_IMPORT("sot._verify", "examine"),
+                    {{capsule.get(), makeList(calls).get(), inputs.get(), scalars.get(),
+                      tupleOf(trial.registers.symbols, integer).get()}});
 }
 
 void verifyOrThrow(const Segment &segment, Region &region, Registers registers) {

@@ -1,5 +1,5 @@
-// The engine's side of SOT_VERIFY. `sot/_verify` runs a region's code and its steps on stand-ins
-// for its inputs, and compares them. It calls back with a `trial`: a capsule that stands for one
+// The engine's side of SOT_VERIFY. `sot/_verify` runs a region's code and its steps on copies
+// of its inputs, and compares them. It calls back with a `trial`: a capsule that stands for one
 // region in one replay.
 #pragma once
 
@@ -11,7 +11,7 @@ namespace sot {
 bool verifyRegion(const Segment &segment, Region &region, const Registers &registers);
 
 /// Runs the region's code on `inputs`, a dict by register. Unless `end` is 0, it compiles and runs
-/// only the steps before that one. `Native` in `sot/_verify/steps.py` documents the result.
+/// only the steps before that one. `sot/_core.pyi` documents the result.
 Object runTrial(PyObject *trial, size_t end, PyObject *inputs);
 
 /// The address, dtype, sizes and strides of a tensor.

@@ -2,11 +2,12 @@
 // is a position in a Python list, whose rows `sot/_reports/catalog.py` documents.
 #pragma once
 
-#include "opcode/segment/cache.h"
+#include "opcode/segment/segment.h"
 
 namespace sot {
 
 struct Activation;
+struct Region;
 class Translation;
 namespace graph {
 class Executable;
@@ -20,20 +21,21 @@ using SiteId = uint32_t;
 /// The first two sites stand for sot's own work, and for instructions of the user's.
 constexpr SiteId ownWork = 0, userCode = 1;
 
-/// The lists of paths, sites and programs.
+/// The lists of paths and of sites.
 Object catalog();
 
 /// The frames of a call down to `activation`, which may be null, after those of `root`.
 PathId pathOf(const Activation *activation, PathId root);
 PathId pathOfFunction(PyCodeObject *code, PathId root);
+/// From the segment's first frame on.
+PathId pathOf(const Location *location);
 
-struct Listing {
-  uint32_t program = 0;
-  /// The sites of the segment's steps, in order, and then those of its regions.
-  SiteId firstSite = 0;
-};
-/// A segment is listed anew once it has been planned.
-Listing listingOf(const Segment &segment, const Entry &entry);
+/// A region's code, and then that of its backward pass.
+llvm::SmallVector<const graph::Executable *, 2> executablesOf(const Region &region);
+
+/// The first site of a segment, which also numbers its program. It has one for each step, of which
+/// there must be some, and then for each region and kernel. It is listed anew once it is planned.
+SiteId listingOf(const Segment &segment);
 /// The site of the first kernel, unless the code's segment has not been listed.
 std::optional<SiteId> firstKernelOf(const graph::Executable &code);
 /// A framework call that no program holds.
@@ -43,8 +45,5 @@ SiteId siteOfCall(PyObject *callable, bool recording);
 PyObject *describeFunction(Translation &translation, PyObject *target);
 /// Adds the latest events to that list.
 void updateDescription(const Translation &translation);
-
-/// The code that a user thinks of as that of a callable, such as a module's `forward`; or null.
-PyCodeObject *subjectOf(PyObject *callable);
 
 } // namespace sot

@@ -1,7 +1,5 @@
 #include "opcode/report/program_text.h"
 
-#include "opcode/native/region.h"
-
 #include <fmt/format.h>
 
 namespace sot {
@@ -35,12 +33,18 @@ std::string programText(const Segment &segment) {
     if (guard.expected.layout)
       shown += fmt::format("input {}: {}\n", describe(guard.holder), guard.expected.layout->str());
   llvm::ArrayRef<Region> regions = regionsOf(segment);
+  llvm::ArrayRef<Declined> declined = declinedIn(segment);
   for (auto [position, step] : llvm::enumerate(segment.steps)) {
     if (!regions.empty() && position == regions.front().end) regions = regions.drop_front();
     const bool native = !regions.empty() && position >= regions.front().begin;
     if (native && position == regions.front().begin)
       shown += fmt::format("native, {} kernel(s):\n", regions.front().code->kernelIds().size());
-    shown += fmt::format("{}{}\n", native ? "  " : "", stepText(step));
+    shown += (native ? "  " : "") + stepText(step);
+    if (!declined.empty() && declined.front().step == position) {
+      shown += "  # not native: " + declined.front().reason;
+      declined = declined.drop_front();
+    }
+    shown += '\n';
   }
   return shown;
 }

@@ -31,8 +31,6 @@ llvm::SmallVector<uint32_t, 8> outputsOf(const Segment &segment) {
   return outputs;
 }
 
-const Entry noEntry; // TRANSITIONAL
-
 class Reporter final : public Profiler {
   /// Gives the time of a scope to an activity, and then goes back to the one before.
   auto interlude(const Activity &activity) {
@@ -151,7 +149,7 @@ public:
       : reporter(reporter), segment(segment) {
     if (segment.steps.empty()) return;
     reporter.begin({Part::Python, ownWork, reporter.context});
-    listing = listingOf(segment, noEntry);
+    listing = listingOf(segment);
     FoundList found;
     if (wanted == Detail::Tensors)
       for (const Guard &guard : llvm::make_filter_range(segment.guards, checksInput))
@@ -163,13 +161,13 @@ public:
     const Step::Kind kind = segment.steps[position].kind;
     if (kind == Step::Check) return reporter.begin(Part::Guards);
     if (kind == Step::Host) return reporter.begin({Part::Python, ownWork, reporter.context});
-    const auto site = static_cast<SiteId>(listing.firstSite + position);
+    const auto site = static_cast<SiteId>(listing + position);
     reporter.begin({Part::Framework, site, reporter.context}, 1);
   }
 
   void runsRegion(const Region &region) const override {
     const size_t position = segment.steps.size() + (&region - segment.plan->regions.data());
-    const auto site = static_cast<SiteId>(listing.firstSite + position);
+    const auto site = static_cast<SiteId>(listing + position);
     reporter.begin({Part::Native, site, reporter.context}, 1);
   }
 
@@ -181,13 +179,13 @@ public:
       for (uint32_t index : outputsOf(segment))
         outputs.emplace_back(index, registers.values[index]);
     reporter.add("subgraph",
-                 {integer(listing.program), Py_False, inputs, reporter.identify(outputs, true)});
+                 {integer(listing), Py_False, inputs, reporter.identify(outputs, true)});
   }
 
 private:
   Reporter &reporter;
   const Segment &segment;
-  Listing listing;
+  SiteId listing = 0;
   Object inputs;
 };
 
@@ -222,8 +220,7 @@ void Reporter::recorded(const Segment &segment, const Tensors &tensors, const Ac
     for (uint32_t index : outputsOf(segment)) outputs.emplace_back(index, addresses.lookup(index));
   }
   const Object read = identify(inputs, false);
-  add("subgraph",
-      {integer(listingOf(segment, noEntry).program), Py_True, read, identify(outputs, true)});
+  add("subgraph", {integer(listingOf(segment)), Py_True, read, identify(outputs, true)});
 }
 
 class ReportObserver final : public Observer {

@@ -1,12 +1,19 @@
-// What the code that shows segments to Python builds its records from.
+// Shows segments, texts and ranges to Python.
 #pragma once
 
 #include "opcode/segment/segment.h"
 
 namespace sot {
 
-/// It refers to the segment's constants, but not to the segment, and holds no input.
+// The bindings define these three. A result is a copy that outlives the segment, and keeps alive
+// only the constants that it shows.
+
+/// A `sot._core.Segment`.
 Object snapshotOf(const Segment &segment);
+/// One without guards, exits or constant operands, which thus keeps nothing of the user's alive.
+Object outlineOf(const Segment &segment);
+/// A list of `sot._core.Step`.
+Object snapshotOf(llvm::ArrayRef<Step> steps);
 
 /// Bytes that are not UTF-8 are replaced.
 inline Object string(llvm::StringRef text) {
@@ -23,14 +30,6 @@ template <typename Range, typename Convert> Object tupleOf(const Range &range, C
   OwnedList items;
   for (const auto &item : range) items.add(convert(item));
   return makeTuple(items);
-}
-
-/// Pairs of a code object and a line, from the innermost call to the segment's first frame.
-inline Object callStackOf(const Step &step) {
-  OwnedList stack;
-  for (const Location *place = &step.location; place && place->code; place = place->caller)
-    stack.add(makeTuple({asObject(place->code), integer(place->line)}));
-  return makeList(stack);
 }
 
 } // namespace sot

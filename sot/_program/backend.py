@@ -1,8 +1,8 @@
 """Drives a callable backend. `opcode/export/external_backend.h` is the engine's half.
 
-The backend's code runs a stretch of steps all or nothing. If it raises, or gives other sizes than
+The backend's code runs a partition of steps all or nothing. If it raises, or gives other sizes than
 were recorded, what it wrote is put back and the steps run, so errors arise where eager's do. A
-step that cannot be undone therefore lies between stretches.
+step that cannot be undone therefore lies between partitions.
 """
 
 from __future__ import annotations
@@ -13,43 +13,44 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from sot._core import Segment, Step
 from sot._errors import is_interruption
 from sot._program import body as bodies
 from sot._program import tensors
 from sot._program.objects import Program
-from sot._program.records import Segment, Slot, Step
 from sot._program.results import WrongResultError, laid_out, typed
+from sot._program.segments import Slot, axes_bound_by, made_by, shape_of, symbols_in
 from sot._program.sources import Sources
 from sot._program.walk import Walker
 
 Backend = Callable[[Program], Callable[..., Any]]
 
 
-def _is_final(step: Step, segment: Segment, outside: list[int]) -> bool:
-    """Tell whether a step cannot be undone. It writes the memory of the `outside` tensors."""
-    layouts = [segment.layouts[register] for register in outside]
+def _is_final(step: Step, segment: Segment, live_ins: list[int]) -> bool:
+    """Tell whether a step cannot be undone. It writes the memory of the `live_ins`."""
+    layouts = [segment.layouts[register] for register in live_ins]
     repeats = any(
         stride == 0 and size != 1
         for layout in layouts
-        for size, (stride, _) in zip(layout.shape, layout.strides, strict=True)
+        for size, stride in zip(layout.shape, layout.strides, strict=True)
     )
-    return step.kind == "state" or step.draws or repeats or (step.writes_history and bool(outside))
+    return step.kind == "state" or step.draws or repeats or (step.writes_history and bool(live_ins))
 
 
-def _stretches(segment: Segment) -> Iterator[tuple[int, int]]:
+def _partitions(segment: Segment) -> Iterator[tuple[int, int]]:
     begin, made, memories = 0, set[Slot](), bodies.Memories(segment)
     for position, step in enumerate(segment.steps):
         memories.add(step)
-        outside = [owner for owner in memories.owners(step.written) if owner not in made]
-        made.update(segment.made_by(step))
-        if _is_final(step, segment, outside):
+        live_ins = [owner for owner in memories.owners(step.written) if owner not in made]
+        made.update(made_by(segment, step))
+        if _is_final(step, segment, live_ins):
             yield begin, position
             begin, made, memories = position + 1, set(), bodies.Memories(segment)
     yield begin, len(segment.steps)
 
 
 def _number(slot: Slot) -> int:
-    return slot if isinstance(slot, int) else ~int(slot[1:])
+    return slot if isinstance(slot, int) else ~(slot.number or 0)
 
 
 class Driver:
@@ -59,14 +60,13 @@ class Driver:
         self.backend = backend
         self._failures: dict[int, Exception] = {}
 
-    def plan(self, snapshot: tuple[Any, ...]) -> list[tuple[Any, ...]]:
-        """Divide a segment into stretches, each with what runs it, and its slots in and out."""
-        segment = Segment.of(snapshot)
+    def plan(self, segment: Segment) -> list[tuple[Any, ...]]:
+        """Divide a segment into partitions, each with its runner, and its slots in and out."""
         sources, rows = Sources(segment), []
-        for begin, end in _stretches(segment):
+        for begin, end in _partitions(segment):
             steps = segment.steps[begin:end]
             if any(step.kind == "tensor" for step in steps):
-                program = Program(bodies.stretch(segment, sources, begin, end), sources, False)
+                program = Program(bodies.partition(segment, sources, begin, end), sources, False)
                 runner = _Runner(self, program, list(filter(bodies.asks_setting, steps)))
                 slots = [list(map(_number, side)) for side in (runner.takes, runner.gives)]
                 rows.append((begin, end, runner, *slots))
@@ -86,7 +86,7 @@ class Driver:
 
 
 class _Runner:
-    """Gives the values of a stretch's outputs, or None if its steps must run."""
+    """Gives the values of a partition's outputs, or None if its steps must run."""
 
     def __init__(self, driver: Driver, program: Program, settings: list[Step]) -> None:
         self._driver, self._program, self._settings = driver, program, settings
@@ -102,12 +102,14 @@ class _Runner:
         self._shown = {
             symbol: (body.outputs.index(register), axis)
             for register in registers
-            for symbol, axis in segment.axes_bound_by(register).items()
+            for symbol, axis in axes_bound_by(segment, register).items()
         }
         #: The views and their bases, which a copy would part.
         self._shared = bodies.shared_tensors(body)
         self.gives: list[Slot] = [*body.outputs, *self._shown]
-        sizes = [symbol for register in registers for symbol in segment.symbols_of(register)]
+        sizes = [
+            symbol for register in registers for symbol in symbols_in(shape_of(segment, register))
+        ]
         extra = [symbol for symbol in dict.fromkeys(sizes) if symbol not in self.gives]
         self.takes: list[Slot] = [*body.inputs, *extra]
 

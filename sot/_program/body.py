@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
-from sot._program.records import Segment, Slot, Step, slots_in
+from sot._core import Dim, Segment, Step
+from sot._program.segments import (
+    Slot,
+    axes_bound_by,
+    made_by,
+    new_tensors,
+    shape_of,
+    symbols_in,
+    tensors_of,
+)
 from sot._program.sources import Sources
 
 
@@ -17,7 +26,7 @@ class Body(NamedTuple):
     inputs: list[Slot]
     outputs: list[Slot]
     #: The symbols that are read from an input's sizes, as its register and the axis.
-    sizes: dict[str, tuple[int, int]]
+    sizes: dict[Slot, tuple[Slot, int]]
     #: The tensors whose recorded sizes went into the program, which must therefore check them.
     checked: frozenset[int]
     #: All that some step, check or output uses.
@@ -28,7 +37,7 @@ class Body(NamedTuple):
 
 def asks_setting(step: Step) -> bool:
     """Tell whether a step only guards a setting, having come after a switch of mode."""
-    return step.kind == "host" and step.result.kind == "equal" and not step.reads()
+    return step.kind == "host" and step.result.kind == "equal" and not step.reads
 
 
 def squeezes(step: Step) -> bool:
@@ -45,9 +54,9 @@ class Memories:
 
     def add(self, step: Step) -> None:
         """Take note of a step's views."""
-        for leaf in step.result.leaves():
+        for leaf in step.result.leaves:
             if leaf.is_view:
-                self._bases[leaf.target] = self.owners(self._segment.tensors_of(step))
+                self._bases[leaf.target] = self.owners(tensors_of(self._segment, step))
 
     def owners(self, tensors: Iterable[int]) -> list[int]:
         """List the tensors, none of them a known view, whose memory the given ones may use."""
@@ -60,41 +69,45 @@ def shared_tensors(body: Body) -> set[int]:
     memories, views = Memories(body.segment), set[int]()
     for step in body.steps:
         memories.add(step)
-        views.update(leaf.target for leaf in step.result.leaves() if leaf.is_view)
+        views.update(leaf.target for leaf in step.result.leaves if leaf.is_view)
     return views.union(memories.owners(views))
 
 
 def _checked(segment: Segment, steps: list[Step]) -> set[int]:
-    checked = set()
-    for step in steps:
-        tensors = (leaf.target for leaf in step.result.leaves() if leaf.kind == "tensor")
-        checked |= {tensor for tensor in tensors if squeezes(step) or tensor in segment.measured}
-    return checked
+    measured = set(segment.measured)
+    return {x for step in steps for x in new_tensors(step) if x in measured or squeezes(step)}
 
 
 def _free(
     segment: Segment, steps: list[Step], checked: set[int], outputs: list[Slot]
 ) -> list[Slot]:
     """List what the steps, checks and outputs use, in the order of first use."""
-    used = [slot for step in steps for slot in step.reads()]
+    used = [slot for step in steps for slot in step.reads]
     for tensor in sorted(checked):
-        bound = segment.axes_bound_by(tensor)
-        used += [symbol for symbol in segment.symbols_of(tensor) if symbol not in bound]
+        bound = axes_bound_by(segment, tensor)
+        used += [symbol for symbol in symbols_in(shape_of(segment, tensor)) if symbol not in bound]
     return list(dict.fromkeys(used + outputs))
+
+
+def sizes_shown(
+    segment: Segment, tensors: list[Slot], wanted: Container[Slot]
+) -> dict[Slot, tuple[Slot, int]]:
+    """Find the first tensor and axis whose size is each of the `wanted` symbols."""
+    sizes: dict[Slot, tuple[Slot, int]] = {}
+    for register in tensors:
+        for axis, size in enumerate(shape_of(segment, register)):
+            if isinstance(size, Dim) and size in wanted:
+                sizes.setdefault(size, (register, axis))
+    return sizes
 
 
 def _assemble(
     segment: Segment, sources: Sources, steps: list[Step], outputs: list[Slot], checked: set[int]
 ) -> Body:
-    made = {slot for step in steps for slot in segment.made_by(step)}
+    made = {slot for step in steps for slot in made_by(segment, step)}
     used = _free(segment, steps, checked, outputs)
     inputs = [slot for slot in used if slot not in made]
-    sizes: dict[str, tuple[int, int]] = {}
-    for register in inputs:
-        if isinstance(register, int) and register in segment.layouts:
-            for axis, size in enumerate(segment.layouts[register].shape):
-                if isinstance(size, str) and size in inputs:
-                    sizes.setdefault(size, (register, axis))
+    sizes = sizes_shown(segment, inputs, inputs)
     inputs = sorted((slot for slot in inputs if slot not in sizes), key=sources.rank)
 
     memories, written = Memories(segment), set()
@@ -112,61 +125,53 @@ def _guarded_arithmetic(segment: Segment, sources: Sources, used: list[Slot]) ->
     steps, needed = [], set(used)
     for guard in reversed(segment.guards):
         slot = guard.expected.slot
-        if guard.read != "call" or slot not in needed or slot in segment.layouts:
-            continue
-        operands = list(slots_in(guard.holder))
-        if not operands or not all(_is_scalar(segment, sources, part) for part in operands):
-            continue
-        name, keywords = getattr(guard.key, "__name__", "call"), guard.argument[1] or ()
-        call = guard.key, name, None, guard.holder[1], keywords, guard.expected
-        steps.append(Step("host", None, *call))
-        needed.update(operands)
+        step = guard.as_step() if slot in needed and slot not in segment.layouts else None
+        if step and step.reads and all(_is_scalar(sources, part) for part in step.reads):
+            steps.append(step)
+            needed.update(step.reads)
     return steps[::-1]
 
 
-def _is_scalar(segment: Segment, sources: Sources, slot: Slot) -> bool:
+def _is_scalar(sources: Sources, slot: Slot) -> bool:
     guard = sources.guard_of(slot)
-    if isinstance(slot, str) or guard is None:
-        return isinstance(slot, str)
-    return guard.expected.kind == "type" and guard.expected.operand[1] in (float, str)
+    if isinstance(slot, Dim) or guard is None:
+        return isinstance(slot, Dim)
+    return guard.expected.kind == "type" and guard.expected.operand.value in (float, str)
 
 
 def whole(segment: Segment, sources: Sources) -> Body:
     """Take all steps, with inputs that are as close to the function's arguments as they can be."""
     steps = [step for step in segment.steps if not asks_setting(step)]
-    made = {slot for step in steps for slot in segment.made_by(step)}
-    outputs = [slot for slot in dict.fromkeys(slots_in(*segment.exits[-1])) if slot in made]
+    made = {slot for step in steps for slot in made_by(segment, step)}
+    outputs = [slot for slot in segment.exits[-1] if slot in made]
     checked = _checked(segment, steps)
     steps = _guarded_arithmetic(segment, sources, _free(segment, steps, checked, [])) + steps
     used = _free(segment, steps, checked, [])
     # No guard stands in front of an exported program, so it checks its inputs' sizes as well.
     # A tensor that only lends a size is an input too.
     for register in segment.layouts.keys() - made:
-        lends = any(symbol in used for symbol in segment.axes_bound_by(register))
+        lends = any(symbol in used for symbol in axes_bound_by(segment, register))
         if lends or (register in used and register in segment.measured):
             checked.add(register)
     lent = sorted(register for register in checked if register not in made)
     return _assemble(segment, sources, steps, outputs + lent, checked)._replace(outputs=outputs)
 
 
-def stretch(segment: Segment, sources: Sources, begin: int, end: int) -> Body:
+def partition(segment: Segment, sources: Sources, begin: int, end: int) -> Body:
     """Take some of the steps, with all the outputs that replay needs to go on after them."""
     steps = [step for step in segment.steps[begin:end] if not asks_setting(step)]
-    made = [slot for step in steps for slot in segment.made_by(step)]
-    exits = [segment.exits[-1]]
-    later: list[Slot] = []
-    for step in segment.steps[end:]:
-        exits = segment.exits
-        later += step.reads()
-        for slot in segment.made_by(step):
-            later += segment.symbols_of(slot) if isinstance(slot, int) else []
-    later += [slot for needs in exits for slot in slots_in(*needs)]
+    made = [slot for step in steps for slot in made_by(segment, step)]
+    rest = segment.steps[end:]
+    later = {slot for needs in (segment.exits if rest else segment.exits[-1:]) for slot in needs}
+    for step in rest:
+        later.update(step.reads, *(symbols_in(shape_of(segment, x)) for x in new_tensors(step)))
 
     live = [slot for slot in made if isinstance(slot, int) and segment.last_use[slot] >= end]
-    order = list(slots_in(*segment.exits[-1]))
-    outputs: list[Slot] = [slot for slot in dict.fromkeys([*order, *live]) if slot in live]
+    outputs: list[Slot] = [
+        slot for slot in dict.fromkeys([*segment.exits[-1], *live]) if slot in live
+    ]
     # Replay checks the outputs' sizes, for which it needs every symbol in them.
-    later += [symbol for register in live for symbol in segment.symbols_of(register)]
-    shown = {symbol for register in live for symbol in segment.axes_bound_by(register)}
-    outputs += [s for s in made if isinstance(s, str) and s in later and s not in shown]
+    later.update(*(symbols_in(shape_of(segment, register)) for register in live))
+    shown = {symbol for register in live for symbol in axes_bound_by(segment, register)}
+    outputs += [s for s in made if isinstance(s, Dim) and s in later and s not in shown]
     return _assemble(segment, sources, steps, outputs, _checked(segment, steps))

@@ -10,7 +10,7 @@ import re
 import sys
 from typing import Any
 
-from sot._program.records import Layout, Step
+from sot._core import Layout, Step
 
 #: Where to look, best first. Only those that have been imported count.
 _NAMESPACES = """
@@ -64,10 +64,10 @@ def _class_members(cls: type) -> dict[int, tuple[str, bool]]:
     return members
 
 
-def member_of(step: Step, layouts: dict[int, Layout]) -> tuple[str, bool] | None:
+def member_of(step: Step, layouts: dict[Any, Layout]) -> tuple[str, bool] | None:
     """Name the first argument's method or attribute that a step uses. True marks an attribute."""
-    function, first = step.function, step.arguments[0] if step.arguments else ("constant",)
-    receiver = layouts.get(first[1]) if first[0] == "register" else None
+    function, first = step.function, next(iter(step.arguments), None)
+    receiver = layouts.get(first.value) if first and first.kind == "register" else None
     descriptor = getattr(function, "__self__", function)
     if inspect.isgetsetdescriptor(descriptor) or inspect.ismemberdescriptor(descriptor):
         return descriptor.__name__, True

@@ -10,12 +10,12 @@ from typing import Any
 import torch
 import torch.fx
 
+from sot._core import Node, Step
 from sot._program import fx_ops, portable, tensors
 from sot._program.body import Body
 from sot._program.callables import identifier, member_of
-from sot._program.ir import Node
-from sot._program.objects import Program, Value
-from sot._program.records import Size, Step, evaluate
+from sot._program.segments import place_of
+from sot._program.values import Value
 from sot._program.walk import refuse_open_blocks
 
 
@@ -59,7 +59,7 @@ class _Tracer(portable.Target):
         except Exception as error:
             raise self.refusal(step, repr(error)) from error
         if step.stack:
-            place = step.place
+            place = place_of(step)
             where = f'  File "{place.file}", line {place.line}, in {place.function}'
             result.node.stack_trace = f"{where}\n    {place.source}\n"
         return result
@@ -84,13 +84,10 @@ class _Tracer(portable.Target):
     def sequence(self, cls: type, items: Any) -> Any:
         return items
 
-    def compute(self, size: Size) -> Any:
-        return evaluate(
-            size,
-            self.slots,
-            min=lambda *pair: self.apply(torch.sym_min, *pair),
-            max=lambda *pair: self.apply(torch.sym_max, *pair),
-        )
+    def combine(self, name: str, left: Any, right: Any) -> Any:
+        if name in ("min", "max"):
+            return self.apply(getattr(torch, f"sym_{name}"), left, right)
+        return super().combine(name, left, right)
 
     def size_of(self, tensor: Any, axis: int) -> Any:
         return self.add("call_method", "size", (tensor, axis))
@@ -121,14 +118,14 @@ def _weight(value: Value) -> Any:
     return torch.from_numpy(array if array.flags.writeable else array.copy())
 
 
-def to_fx(program: Program) -> Any:
-    body = program._body
+def to_fx(body: Body, takes: Sequence[Value], gives: Sequence[Value]) -> Any:
     refuse_open_blocks(body)
     tracer, weights, inputs = _Tracer(body), {}, {}
     taken = {"self", "torch", "training", "meta", *dir(torch.fx.GraphModule)}
-    for value in program._arguments():
-        inputs[value] = tracer.add("placeholder", identifier(value.name, taken))
-    for value in program.inputs:
+    for value in takes:
+        if value.weight is None:
+            inputs[value] = tracer.add("placeholder", identifier(value.name, taken))
+    for value in takes:
         if value not in inputs:
             # A module's weights keep their keys, so that its `state_dict` can be loaded.
             path = value.name.removeprefix("self.")
@@ -137,7 +134,7 @@ def to_fx(program: Program) -> Any:
             taken.add(name)
             weights[name] = _weight(value)
             inputs[value] = tracer.add("get_attr", name)
-    values = [inputs[value] for value in program.inputs]
+    values = [inputs[value] for value in takes]
 
     if all(step.framework in (None, "torch") for step in body.steps):
         switches = any(step.kind == "state" for step in body.steps)
@@ -149,9 +146,7 @@ def to_fx(program: Program) -> Any:
         outputs, written = portable.convert(tracer, values)
         # One of these may be a view of an input that is about to change.
         if written:
-            outputs = [
-                x.clone() if v._layout else x for x, v in zip(outputs, program.outputs, strict=True)
-            ]
+            outputs = [x.clone() if v._layout else x for x, v in zip(outputs, gives, strict=True)]
             written = [tensor.clone() for tensor in written]
         for slot, tensor in zip(body.written, written, strict=True):
             values[body.inputs.index(slot)].copy_(tensor)

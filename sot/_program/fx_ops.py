@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch.nn import functional as F
 
-from sot._program.ir import Node, literal_of
-from sot._program.records import evaluate
+from sot._core import Node
+from sot._program.segments import evaluate
 
 
 def _round_away(x: Any) -> Any:
@@ -42,7 +42,7 @@ def _slice(tracer: Any, node: Node, x: Any) -> Any:
     start, step, length = map(tracer.compute, [*node.dims, node.shape[axis]])
     if node.dims[1] == 1:
         return torch.narrow(x, axis, start, length)
-    if evaluate(node.dims[1], tracer.body.segment.symbols) > 0:
+    if evaluate(node.dims, tracer.body.segment.symbols)[1] > 0:
         return x[(slice(None),) * axis + (slice(start, start + (length - 1) * step + 1, step),)]
     return torch.index_select(x, axis, tracer.apply(torch.arange, length) * step + start)
 
@@ -57,7 +57,7 @@ def emit(tracer: Any, node: Node, operands: list[Any]) -> Any:
 
     match node.op:
         case "constant" | "size" | "scalar":
-            value = literal_of(node) if node.op == "constant" else x
+            value = node.literal if node.op == "constant" else x
             value = tracer.compute(node.dims[0]) if node.op == "size" else value
             return tracer.apply(torch.full, shape(), value, dtype=dtype)
         case "iota":
@@ -74,10 +74,14 @@ def emit(tracer: Any, node: Node, operands: list[Any]) -> Any:
             return torch.cat(operands, axes[0])
         case "gather":
             return torch.index_select(x, axes[0], operands[1].reshape(-1)).reshape(shape())
-        case "product":
-            return (
-                torch.matmul(x.squeeze(-1), operands[1].squeeze(-3)).unsqueeze(-2).expand(shape())
-            )
+        case "dot":
+            return torch.matmul(*operands)
+        case "cumsum" | "cumprod":
+            return getattr(torch, node.op)(x, *node.attributes["axis"], dtype=dtype)
+        case "cummax" | "cummin":
+            return getattr(torch, node.op)(x, *node.attributes["axis"])
+        case "result":
+            return x[axes[0]]
         case "cast":
             return x.to(dtype)
         case "reduce_sum":
@@ -90,6 +94,8 @@ def emit(tracer: Any, node: Node, operands: list[Any]) -> Any:
             return x.amin(axes, keepdim=True)
         case "reduce_max":
             return x.amax(axes, keepdim=True)
+        case _ if node.attributes:
+            raise ValueError("it has no counterpart")
     return (_ELEMENTWISE.get(node.op) or getattr(torch, node.op))(*operands)
 
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from sot._program.objects import Op, Program, Value
-from sot._program.records import Operand, evaluate, slots_in
+from sot._core import Operand
+from sot._program.objects import Op, Program
+from sot._program.segments import Evaluator, split
+from sot._program.values import Value
 
 #: Writers that do not read what they overwrite.
 _OVERWRITERS = ("copy_", "copyto", "fill", "fill_", "zero_")
@@ -41,11 +43,12 @@ def analysis_io(program: Program, fused: bool = True) -> float:
 def bytes_moved(program: Program, op: Op) -> int:
     """Count what one op reads and writes on its own. Making a view moves nothing."""
     step = op._step
-    fresh = {leaf.target for leaf in step.result.leaves() if not leaf.is_view}
+    fresh = {leaf.target for leaf in step.result.leaves if not leaf.is_view}
     written = [value for value in op.outputs if value._slot in fresh or value._slot in step.written]
     if not written:
         return 0
-    operands, keywords = step.split(step.arguments)
+    arguments = step.arguments
+    operands, keywords = split(step, arguments)
     unread = [keywords["out"]] if "out" in keywords else []
     if op.name in _OVERWRITERS or "setitem" in op.name:
         unread += operands[:1]
@@ -55,8 +58,7 @@ def bytes_moved(program: Program, op: Op) -> int:
     if op.name.endswith("_as"):
         unread += operands[1:2]
     # `add(x, y, out=x)` does read x.
-    read = [o for o in step.arguments if not any(o is skipped for skipped in unread)]
-    slots = set(slots_in(*read))
+    slots = {slot for argument in arguments if argument not in unread for slot in argument.slots}
     total = sum(get_memory(value) for value in op.inputs if value._slot in slots)
     if "setitem" in op.name:
         return total + round(get_memory(written[0]) * _share(program, written[0], operands[1]))
@@ -67,17 +69,12 @@ def _share(program: Program, tensor: Value, index: Operand) -> float:
     """Return the part of a tensor that an index selects; all of it where data decides."""
     import numpy as np
 
-    def build(operand: Operand) -> Any:
-        kind, content = operand[:2]
-        if kind in ("constant", "size"):
-            return evaluate(content, program._body.segment.symbols) if kind == "size" else content
-        items = [build(item) for item in content]
-        return slice(*items) if kind == "slice" else tuple(items) if kind == "tuple" else items
-
-    if any(isinstance(slot, int) for slot in slots_in(index)) or 0 in tensor.shape:
+    if any(isinstance(slot, int) for slot in index.slots) or 0 in tensor.shape:
         return 1
     try:
-        selected = np.broadcast_to(False, tensor.shape)[build(index)]
+        selected = np.broadcast_to(False, tensor.shape)[
+            Evaluator(program._body.segment.symbols).operand(index)
+        ]
     except (IndexError, TypeError):  # The framework allows an index that NumPy does not.
         return 1
     return int(np.size(selected)) / math.prod(tensor.shape)

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import paddle
 from paddle.base import framework
 
+from sot._core import Node, Step
 from sot._program import pir_ops, portable, tensors
-from sot._program.body import shared_tensors
+from sot._program.body import Body, shared_tensors
 from sot._program.callables import OPERATORS, member_of
-from sot._program.ir import Node
-from sot._program.objects import Program, Value
-from sot._program.records import Size, Step, evaluate
+from sot._program.values import Value
 
 #: The methods of tensors that the values of a static graph have under another name, or lack.
 _METHODS = {
@@ -64,9 +63,9 @@ class _Builder(portable.Target):
 
     def _promote(self, step: Step, args: list[Any]) -> list[Any]:
         """Convert the values that stand for Python's numbers, as an operator would those."""
-        if all(slot in self.layouts for slot in step.reads()):
+        if all(slot in self.layouts for slot in step.reads):
             return args
-        layouts = map(self.layouts.get, [step.result.target, *step.reads()])  # type: ignore[arg-type]
+        layouts = map(self.layouts.get, [step.result.target, *step.reads])
         dtype = next((x.dtype for x in layouts if x and x.dtype != "bool"), None)
         dtype = "float64" if step.result.kind == "type" else dtype
         return [x.astype(dtype) if dtype and _is_value(x) else x for x in args]
@@ -77,11 +76,11 @@ class _Builder(portable.Target):
     def sequence(self, cls: type, items: Any) -> Any:
         return list(items)
 
-    def compute(self, size: Size) -> Any:
-        def extreme(choose: Any) -> Any:
-            return lambda *pair: choose(*(pir_ops.scalar(size, "int64") for size in pair))
-
-        return evaluate(size, self.slots, min=extreme(paddle.minimum), max=extreme(paddle.maximum))
+    def combine(self, name: str, left: Any, right: Any) -> Any:
+        if name in ("min", "max"):
+            choose = paddle.minimum if name == "min" else paddle.maximum
+            return choose(pir_ops.scalar(left, "int64"), pir_ops.scalar(right, "int64"))
+        return super().combine(name, left, right)
 
     def size_of(self, tensor: Any, axis: int) -> Any:
         return paddle.shape(tensor)[axis].astype("int64")
@@ -143,16 +142,15 @@ def _input(value: Value, array: Any) -> Any:
     return parameter
 
 
-def to_paddle(program: Program) -> Any:
-    body = program._body
+def to_paddle(body: Body, takes: Sequence[Value]) -> Any:
     builder = _Builder(body)
     # Tensors cannot be read once Paddle is building.
     arrays = [
         None if value.weight is None else tensors.to_numpy(value.weight, value._layout)
-        for value in program.inputs
+        for value in takes
     ]
     with _building() as built:
-        inputs = [_input(*pair) for pair in zip(program.inputs, arrays, strict=True)]
+        inputs = [_input(*pair) for pair in zip(takes, arrays, strict=True)]
         is_own = all(step.framework in (None, "paddle") for step in body.steps)
         # In a static graph, a write does not show through a view.
         shared = shared_tensors(body)

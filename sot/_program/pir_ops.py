@@ -10,7 +10,7 @@ from typing import Any
 import paddle
 from paddle.nn import functional as F
 
-from sot._program.ir import Node, literal_of
+from sot._core import Node
 
 
 def scalar(value: Any, dtype: str | None) -> Any:
@@ -92,7 +92,7 @@ def emit(builder: Any, node: Node, operands: list[Any]) -> Any:
 
     match node.op:
         case "constant":
-            return spread(literal_of(node))
+            return spread(node.literal)
         case "size":
             return spread(builder.compute(node.dims[0]))
         case "scalar" | "broadcast":
@@ -113,16 +113,25 @@ def emit(builder: Any, node: Node, operands: list[Any]) -> Any:
             return paddle.concat(operands, axes[0])
         case "gather":
             return paddle.reshape(paddle.gather(x, operands[1].reshape([-1]), axes[0]), shape())
-        case "product":
-            return spread(paddle.matmul(x.squeeze(-1), operands[1].squeeze(-3)).unsqueeze(-2))
-        case "attend":
+        case "dot":
+            return paddle.matmul(*operands)
+        case "cumsum" | "cumprod":
+            return getattr(paddle, node.op)(x, *node.attributes["axis"]).astype(dtype)
+        case "cummax" | "cummin":
+            return getattr(paddle, node.op)(x, *node.attributes["axis"])
+        case "result":
+            return x[axes[0]]
+        case "attention":
             key, value, scale, mask = [*operands, None][1:5]
-            return _attention(x * scale, key, value, mask, is_causal=bool(node.ints[0]), scale=1)
+            is_causal = node.attributes["causal"] == [1]
+            return _attention(x * scale, key, value, mask, is_causal=is_causal, scale=1)
         case "cast":
             return x.astype(dtype)
         case "reduce_sum" | "reduce_prod" | "reduce_min" | "reduce_max":
             reduce = on_bools or getattr(paddle, node.op.removeprefix("reduce_"))
             return reduce(x, axis=axes, keepdim=True).astype(dtype)
+        case _ if node.attributes:
+            raise ValueError("it has no counterpart")
     return (on_bools or _ELEMENTWISE.get(node.op) or getattr(paddle, node.op))(*operands)
 
 

@@ -13,9 +13,21 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sot import _core
-from sot._program.body import Body
-from sot._program.ir import Node, parse
-from sot._program.records import Expectation, Size, Slot, Step, evaluate
+from sot._core import Condition, Graph, Node, Step, ValueCheck
+from sot._program.body import Body, sizes_shown
+from sot._program.segments import (
+    Size,
+    Slot,
+    axes_bound_by,
+    evaluate,
+    made_by,
+    new_tensors,
+    pair_leaves,
+    returned_by,
+    shape_of,
+    symbols_in,
+    tensors_of,
+)
 from sot._program.walk import Walker, describe
 
 
@@ -34,7 +46,7 @@ class Target(Walker):
 
     def layer_of(self, step: Step) -> Callable[..., Any] | None:
         name = step.name.rpartition(".")[2].strip("_")
-        ranks = [len(self.layouts[slot].sizes) for slot in self.body.segment.tensors_of(step)]
+        ranks = [len(self.layouts[slot].shape) for slot in tensors_of(self.body.segment, step)]
         is_matmul = name != "dot" or all(1 <= rank <= 2 for rank in ranks)
         is_pure = not step.written and not step.draws
         return self.layers.get((step.framework, name)) if is_matmul and is_pure else None
@@ -57,7 +69,7 @@ class _Drafter(Walker):
         self._target = target
         symbols = self.body.segment.symbols
         self._draft = _core.GraphDraft(list(symbols.values()))
-        self.slots.update({name: self._draft.symbol(int(name[1:])) for name in symbols})
+        self.slots.update({symbol: self._draft.size(symbol) for symbol in symbols})
         self._builder = self._draft.builder([])
         self._outputs: list[_core.Value] = []
         #: The registers behind the graph's inputs and scalars.
@@ -77,26 +89,24 @@ class _Drafter(Walker):
         if layout is None:
             self.slots[slot] = self._draft.number()
         else:
-            shape = ", ".join(map(str, layout.shape))
-            self.slots[slot] = self._draft.input(layout.dtype, f"[{shape}]")
+            self.slots[slot] = self._draft.input(layout.dtype, layout.shape)
         self.sources["input" if layout else "scalar"].append(slot)
 
-    def output(self, register: int, dtype: str | None = None) -> int:
+    def output(self, register: Slot, dtype: str | None = None) -> int:
         """Make a tensor's present value an output, and return its number."""
         tensor = self.slots[register]
         self._outputs.append(self._builder.copy(self._builder.to(tensor, dtype or tensor.dtype)))
         return len(self._outputs) - 1
 
-    def finish(self) -> tuple[str, list[str]]:
+    def finish(self) -> tuple[Graph, list[Condition]]:
         return self._draft.finish(self._outputs)
 
     def perform(self, step: Step) -> None:
         target = self._target
         try:
             if step.kind == "tensor" and not self._stays(step) and self._lower(step):
-                made = (leaf.target for leaf in step.result.leaves() if leaf.kind == "tensor")
-                segment, checked = self.body.segment, self.body.checked
-                sized = [slot for slot in made if slot in checked or segment.axes_bound_by(slot)]
+                segment, checked, made = self.body.segment, self.body.checked, new_tensors(step)
+                sized = [slot for slot in made if slot in checked or axes_bound_by(segment, slot)]
                 self.plan.append((step, True, {slot: self.output(slot) for slot in sized}))
             elif step.kind != "state":
                 self._leave_outside(step)
@@ -107,7 +117,7 @@ class _Drafter(Walker):
 
     def _stays(self, step: Step) -> bool:
         """Tell whether the target can make the call as it is, which beats taking it apart."""
-        is_plain = all(x.kind == "tensor" and not x.is_view for x in step.result.leaves())
+        is_plain = all(x.kind == "tensor" and not x.is_view for x in step.result.leaves)
         is_own = step.framework == self._target.framework and is_plain and not step.written
         return is_own or self._target.layer_of(step) is not None
 
@@ -118,17 +128,13 @@ class _Drafter(Walker):
             lower = _rows(str(step.framework))[id(step.function)][1].lower
         if lower is None:
             return False
+        layouts = filter(None, map(self.layouts.get, returned_by(step)))
         symbols = self.body.segment.symbols
-        builder = self._draft.builder(
-            [
-                (layout.dtype, tuple(evaluate(size, symbols) for size in layout.shape))
-                for layout in map(self.layouts.get, step.returned())
-                if layout
-            ]
-        )
+        builder = self._draft.builder([(x.dtype, evaluate(x.shape, symbols)) for x in layouts])
         try:
-            args, kwargs = step.split([self.operand(argument) for argument in step.arguments])
-            self._keep(step.result, lower(builder, *args, **kwargs))
+            args, kwargs = self.arguments(step)
+            for pair in pair_leaves(step.result, lower(builder, *args, **kwargs)):
+                self._keep(*pair)
         except Exception:
             # A lowering that gives up may have written already.
             if step.written:
@@ -136,28 +142,23 @@ class _Drafter(Walker):
             return False
         return True
 
-    def _keep(self, expected: Expectation, result: Any) -> None:
-        if expected.items is not None:
-            for pair in zip(expected.items, result, strict=True):
-                self._keep(*pair)
-        elif expected.kind == "tensor":
-            layout = self.layouts[expected.target]
-            sizes = tuple(map(self.compute, layout.shape))
-            if result.dtype != layout.dtype or result.shape != sizes:
-                raise TypeError("its lowering gives another result")
-            self.slots[expected.target] = result if expected.is_view else self._builder.copy(result)
+    def _keep(self, expected: ValueCheck, result: Any) -> None:
+        layout = self.layouts[expected.target]
+        if result.dtype != layout.dtype or result.shape != evaluate(layout.shape, self.slots):
+            raise TypeError("its lowering gives another result")
+        self.slots[expected.target] = result if expected.is_view else self._builder.copy(result)
 
     def _leave_outside(self, step: Step) -> None:
-        target, leaves = self._target, list(step.result.leaves())
+        target, leaves = self._target, step.result.leaves
         is_own = step.framework in (None, target.framework)
         if not is_own and not target.layer_of(step):
             raise target.refusal(step, f"sot knows no counterpart of this {step.framework} call")
         shares = any(leaf.is_view for leaf in leaves) and any(s.written for s in self.body.steps)
         if step.written or shares:
             raise target.refusal(step, "its effect on memory that is shared cannot be expressed")
-        # Only NumPy promotes the operands of a product.
+        # Only NumPy promotes the operands of a matmul.
         dtype = self.layouts[leaves[0].target].dtype if step.framework == "numpy" else None
-        tensors = self.body.segment.tensors_of(step)
+        tensors = tensors_of(self.body.segment, step)
         self.plan.append((step, False, {slot: self.output(slot, dtype) for slot in tensors}))
         for leaf in leaves:
             self.admit(leaf.slot)
@@ -166,9 +167,9 @@ class _Drafter(Walker):
 class _Emitter:
     """The second stage."""
 
-    def __init__(self, target: Target, text: str, sources: dict[str, list[int]]) -> None:
+    def __init__(self, target: Target, graph: Graph, sources: dict[str, list[int]]) -> None:
         self._target, self._sources = target, sources
-        self._nodes, self._outputs = parse(text)
+        self._nodes, self._outputs = graph.nodes, graph.outputs
         self._built: dict[int, Any] = {}
         #: What has come from outside the graph, by register, as it was before any write.
         self.given: dict[Slot, Any] = dict(target.slots)
@@ -200,12 +201,14 @@ class _Emitter:
 
 
 def _take_sizes(target: Target, step: Step, register: int, shape: list[Size]) -> None:
-    for (recorded, binds), size in zip(target.layouts[register].sizes, shape, strict=True):
-        if binds:
-            target.slots[str(recorded)] = target.compute(size)
+    layout = target.layouts[register]
+    binders = {axis: symbol for symbol, axis in layout.bound_axes.items()}
+    for axis, (recorded, size) in enumerate(zip(layout.shape, shape, strict=True)):
+        if axis in binders:
+            target.slots[binders[axis]] = target.compute(size)
         elif recorded != size and register in target.body.checked:
             message = f"the result of {describe(step)} must have the size {recorded}"
-            target.require(target.compute(f"{size} == {recorded}"), message)
+            target.require(target.compute(size) == target.compute(recorded), message)
 
 
 def convert(target: Target, inputs: Sequence[Any]) -> tuple[list[Any], list[Any]]:
@@ -216,18 +219,18 @@ def convert(target: Target, inputs: Sequence[Any]) -> tuple[list[Any], list[Any]
         try:
             drafter.admit(slot)
         except TypeError as error:
-            user = next((step for step in body.steps if slot in step.reads()), body.steps[0])
+            user = next((step for step in body.steps if slot in step.reads), body.steps[0])
             raise target.refusal(user, str(error)) from error
     for step in body.steps:
         drafter.perform(step)
     results = [*body.outputs, *body.written]
     numbers = {slot: drafter.output(slot) for slot in results if slot in target.layouts}
-    text, conditions = drafter.finish()
+    graph, conditions = drafter.finish()
 
     # Any size may turn up in the graph, whether or not the steps use it.
     target.body = _with_all_sizes(body)
     target.enter(inputs)
-    emitter = _Emitter(target, text, drafter.sources)
+    emitter = _Emitter(target, graph, drafter.sources)
     for step, is_lowered, outputs in drafter.plan:
         for register, output in outputs.items():
             if is_lowered:
@@ -236,7 +239,7 @@ def convert(target: Target, inputs: Sequence[Any]) -> tuple[list[Any], list[Any]
                 target.slots[register] = emitter.value(output)
         if not is_lowered:
             target.perform(step)
-            made = body.segment.made_by(step)
+            made = made_by(body.segment, step)
             emitter.given |= {slot: target.slots[slot] for slot in made}
     for condition in conditions:
         target.require(target.compute(condition), f"the program assumes {condition}")
@@ -245,14 +248,10 @@ def convert(target: Target, inputs: Sequence[Any]) -> tuple[list[Any], list[Any]
 
 
 def _with_all_sizes(body: Body) -> Body:
-    segment, sizes = body.segment, dict(body.sizes)
-    for register in body.inputs:
-        if isinstance(register, int) and register in segment.layouts:
-            for axis, size in enumerate(segment.layouts[register].shape):
-                if isinstance(size, str) and size not in body.inputs:
-                    sizes.setdefault(size, (register, axis))
-    results = [slot for step in body.steps for slot in segment.made_by(step)]
+    segment = body.segment
+    sizes = sizes_shown(segment, body.inputs, segment.symbols.keys() - body.inputs) | body.sizes
     # The graph relies on the sizes of what comes from outside it, and these may have been guessed.
-    guessed = [slot for slot in results if isinstance(slot, int) and segment.symbols_of(slot)]
+    made = [tensor for step in body.steps for tensor in new_tensors(step)]
+    guessed = [tensor for tensor in made if symbols_in(shape_of(segment, tensor))]
     checked = body.checked.union(guessed)
     return body._replace(sizes=sizes, used=body.used.union(segment.symbols), checked=checked)

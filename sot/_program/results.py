@@ -6,8 +6,8 @@ import sys
 from typing import Any
 
 from sot._program import tensors
-from sot._program.objects import Value
-from sot._program.records import Slot, evaluate, symbols_in
+from sot._program.segments import Slot, evaluate, symbols_in
+from sot._program.values import Value
 
 
 class WrongResultError(Exception):
@@ -20,7 +20,7 @@ def typed(result: Any, value: Value) -> Any:
     if layout and layout.framework == "numpy":
         # NumPy's scalars and its arrays of rank 0 stand for each other.
         numpy = sys.modules["numpy"]
-        if isinstance(result, numpy.ndarray | numpy.generic) and not layout.sizes:
+        if isinstance(result, numpy.ndarray | numpy.generic) and not layout.shape:
             result = numpy.asarray(result) if layout.cls is numpy.ndarray else result[()]
     if type(result) is not layout.cls if layout else type(result).__name__ != value.dtype:
         kind = f"{type(result).__module__}.{type(result).__name__}".removeprefix("builtins.")
@@ -29,7 +29,7 @@ def typed(result: Any, value: Value) -> Any:
         return result
     elif not tensors.dtype_of(result).startswith(value.dtype):
         problem = f"the dtype {tensors.dtype_of(result)}"
-    elif len(result.shape) != len(layout.sizes):
+    elif len(result.shape) != len(layout.shape):
         problem = f"the sizes {list(result.shape)}"
     elif tensors.needs_gradient(result, layout.framework) != layout.needs_gradient:
         problem = f"a tensor that {'has no' if layout.needs_gradient else 'needs a'} gradient"
@@ -42,11 +42,11 @@ def laid_out(result: Any, value: Value, is_shared: bool, symbols: dict[Slot, Any
     """Check an output's sizes, and give it eager's strides if these are dense."""
     layout, shape = value._layout, list(result.shape)
     assert layout is not None
-    if shape != [evaluate(size, symbols) for size in layout.shape]:
+    if shape != list(evaluate(layout.shape, symbols)):
         raise WrongResultError(f"gave the sizes {shape} for the output {value!r}")
-    if is_shared or any(s not in symbols for size, _ in layout.strides for s in symbols_in(size)):
+    if is_shared or any(s not in symbols for s in symbols_in(layout.strides)):
         return result
-    strides = [evaluate(stride, symbols) for stride, _ in layout.strides]
+    strides = evaluate(layout.strides, symbols)
     axes = zip(strides, shape, tensors.strides_of(result, layout.framework), strict=True)
     filled, differs = 1, False
     for stride, size, actual in sorted(axis for axis in axes if axis[1] != 1):

@@ -12,10 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from sot import _core
+from sot._core import Layout, Segment, Step
 from sot._program import tensors
 from sot._program.callables import OPERATORS, identifier, member_of, path_of
-from sot._program.objects import Program, Value
-from sot._program.records import Layout, Size, Step
+from sot._program.objects import Program
+from sot._program.segments import place_of
+from sot._program.values import Value
 from sot._program.walk import Walker, describe
 from sot._reports import output
 from sot._version import __version__
@@ -60,6 +62,11 @@ def _index(key: Any) -> str:
     return ", ".join(map(_index_item, items))
 
 
+def _infix(function: Any, *pair: Any) -> _Code:
+    left, right = (x if re.fullmatch(r"[\w.\[\]]+", x) else f"({x})" for x in map(repr, pair))
+    return _Code(f"{left} {OPERATORS[function]} {right}")
+
+
 class _Writer(Walker):
     """Its slots hold the names of variables."""
 
@@ -78,7 +85,7 @@ class _Writer(Walker):
 
     def call(self, step: Step, args: list[Any], kwargs: dict[str, Any]) -> Any:
         text = self._spell(step, args, kwargs)
-        remark = f"  # {Path(step.place.file).name}:{step.place.line}" if step.stack else ""
+        remark = f"  # {Path(str(place_of(step))).name}" if step.stack else ""
         is_none = step.result.kind == "equal" and step.kind != "host"
         result = _Code(f"t{next(self._results)}")
         self.lines.append(f"{text}{remark}" if is_none else f"{result} = {text}{remark}")
@@ -89,8 +96,7 @@ class _Writer(Walker):
             return ", ".join([*map(repr, values), *(f"{k}={v!r}" for k, v in kwargs.items())])
 
         if step.function in OPERATORS:
-            left, right = (x if re.fullmatch(r"[\w.]+", x) else f"({x})" for x in map(repr, args))
-            return f"{left} {OPERATORS[step.function]} {right}"
+            return _infix(step.function, *args)
         if step.function is operator.getitem:
             return f"{args[0]!r}[{_index(args[1])}]"
         if step.function is operator.setitem:
@@ -142,13 +148,10 @@ class _Writer(Walker):
         path = path_of(cls)
         return _Code(f"{self.name(path)}({items!r})") if path else items
 
-    def compute(self, size: Size) -> Any:
-        if isinstance(size, int):
-            return size
-        for short, name in (("div(", "floordiv"), ("mod(", "mod")):
-            if short in size:
-                size = size.replace(short, f"{self.name(f'operator.{name}')}(")
-        return _Code(re.sub(r"\bs\d+", lambda symbol: self.slots[symbol[0]], size))
+    def combine(self, name: str, left: Any, right: Any) -> Any:
+        if name in ("min", "max"):
+            return _Code(f"{name}({left}, {right})")
+        return _infix(self.operations[name], left, right)
 
     def size_of(self, tensor: Any, axis: int) -> Any:
         return _Code(f"{tensor}.shape[{axis}]")
@@ -205,7 +208,7 @@ class _Writer(Walker):
 def _is_under_autocast(program: Program) -> bool:
     return any(
         getattr(guard.key, "__name__", None) == "_is_any_autocast_enabled"
-        and guard.expected.operand[1] is True
+        and guard.expected.operand.value is True
         for guard in program._body.segment.guards
         if guard.read == "call"
     )
@@ -246,10 +249,10 @@ def export_to(folder: str) -> None:
     _core.set_program_listener(listener)
 
 
-def _export(folder: Path, snapshot: tuple[Any, ...], found: dict[int, Any]) -> None:
+def _export(folder: Path, segment: Segment, found: dict[int, Any]) -> None:
     """Write a new program to the first free name in the folder. A failure only warns."""
     try:
-        program = Program._of(snapshot)
+        program = Program._of(segment)
         source = source_of(program, found)
         folder.mkdir(parents=True, exist_ok=True)
         stem = identifier(program._place.function.rpartition(".")[2], set())

@@ -7,8 +7,9 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from sot._core import Guard, Operand, Segment
 from sot._places import is_internal, plain_names
-from sot._program.records import Guard, Operand, Segment, Slot
+from sot._program.segments import Slot
 
 #: A module keeps its attributes in these dicts, which its users never spell.
 _HIDDEN_DICTS = {"__dict__", "_parameters", "_buffers", "_modules", "_sub_layers"}
@@ -18,6 +19,13 @@ def _descriptor_name(descriptor: Any) -> str:
     return str(getattr(descriptor, "__name__", "attribute"))
 
 
+def _constant_name(value: Any) -> str:
+    if type(value) in (int, float, str, bool):
+        return repr(value)
+    named = isinstance(value, type | types.FunctionType | types.ModuleType)
+    return str(value.__name__ if named else type(value).__name__)
+
+
 class Sources:
     """Follows the guards back from a slot to the frame, or to a constant."""
 
@@ -25,28 +33,26 @@ class Sources:
         """`function` is the callable that was translated, if its weights are to be found."""
         self._segment = segment
         self._function = function
-        self._guards: dict[Slot, tuple[int, Guard]] = {}
-        for position, guard in enumerate(segment.guards):
-            if guard.expected.slot is not None:
-                self._guards.setdefault(guard.expected.slot, (position, guard))
+        # Of several guards that fill a slot, the first counts.
+        self._guards = {guard.expected.slot: guard for guard in reversed(segment.guards)}
 
     def guard_of(self, slot: Slot) -> Guard | None:
         """Return the guard that fills a slot; None if a step does, or a tensor's size."""
-        return self._guards[slot][1] if slot in self._guards else None
+        return self._guards.get(slot)
 
     def _holder(self, guard: Guard) -> Guard | None:
-        return self.guard_of(guard.holder[1]) if guard.holder[0] == "register" else None
+        return self.guard_of(guard.holder.value) if guard.holder.kind == "register" else None
 
     def rank(self, slot: Slot) -> tuple[Any, ...]:
         """Return a key that sorts inputs as the function's arguments are, and others after them."""
         guard, indices = self.guard_of(slot), list[int]()
         while guard is not None and guard.read != "slot":
-            if guard.read == "element" and isinstance(guard.argument[1], int):
-                indices.insert(0, guard.argument[1])
+            if guard.read == "element" and isinstance(guard.argument.value, int):
+                indices.insert(0, guard.argument.value)
             elif guard.read != "same":
                 indices.clear()
             guard = self._holder(guard)
-        return (1,) if guard is None else (0, guard.holder[1], indices)
+        return (1,) if guard is None else (0, guard.holder.index, indices)
 
     def name(self, slot: Slot) -> str:
         """Spell the way to a value, as in `self.fc.weight`."""
@@ -59,19 +65,19 @@ class Sources:
     def _path(self, slot: Slot) -> str:
         guard = self.guard_of(slot)
         if guard is None:
-            return f"%{slot}" if isinstance(slot, int) else slot
+            return f"%{slot}" if isinstance(slot, int) else str(slot)
         if guard.read == "slot":
             return str(guard.key or f"%{slot}")
         if guard.read == "function":
             return self._segment.code.co_name
         holder = self._spell(guard.holder)
         match guard.read:
-            case "item" if isinstance(guard.key, str) and guard.holder[0] == "constant":
+            case "item" if isinstance(guard.key, str) and guard.holder.kind == "constant":
                 return guard.key
             case "item" if holder.rpartition(".")[2] in _HIDDEN_DICTS:
                 return f"{holder.rpartition('.')[0]}.{guard.key}"
             case "item":
-                return f"{holder}[{self._spell(('constant', guard.key))}]"
+                return f"{holder}[{_constant_name(guard.key)}]"
             case "element":
                 return f"{holder}[{self._spell(guard.argument)}]"
             case "length":
@@ -92,51 +98,44 @@ class Sources:
         """Name a variable of the frame, or of the closure of the frame's function."""
         cell = self._holder(guard)
         if cell is None or cell.read == "slot":
-            return cell and cell.key
+            return cell.key if cell else None
         closure = self._holder(cell)
         owner = closure and self._holder(closure)
         if cell.read == "element" and owner and owner.read == "function":
-            return str(self._segment.code.co_freevars[cell.argument[1]])
+            return str(self._segment.code.co_freevars[cell.argument.value])
         return None
 
     def _spell(self, operand: Operand) -> str:
-        kind, content = operand[:2]
-        if kind == "register":
-            return self._path(content)
-        if kind == "size":
-            return str(content)
-        if kind != "constant":
-            return ", ".join(map(self._spell, content))
-        if type(content) in (int, float, str, bool):
-            return repr(content)
-        named = isinstance(content, type | types.FunctionType | types.ModuleType)
-        return str(content.__name__ if named else type(content).__name__)
+        if operand.kind == "register":
+            return self._path(operand.value)
+        if operand.items is not None:
+            return ", ".join(map(self._spell, operand.items))
+        return str(operand.value) if operand.kind == "size" else _constant_name(operand.value)
 
-    def weight(self, register: int) -> Any:
+    def weight(self, register: Slot) -> Any:
         """Return the tensor that the module, a global or a closure now has for an input, if any."""
         layout = self._segment.layouts.get(register)
         with contextlib.suppress(LookupError, AttributeError, TypeError, ValueError):
             if layout and self._function is not None:
-                found = self._read(("register", register))
-                if tuple(found.shape) == layout.shape and type(found) is layout.cls:
+                found = self._read(self._guards[register])
+                if list(found.shape) == layout.shape and type(found) is layout.cls:
                     return found
         return None
 
-    def _read(self, operand: Operand) -> Any:
+    def _read(self, guard: Guard) -> Any:
         """Repeat the guards' reads. Raises LookupError for what only a call would bring."""
-        if operand[0] == "constant":
-            return operand[1]
-        guard = self._guards[operand[1]][1]
         if guard.read in ("slot", "function"):
             return self._root(guard)
         if guard.read in ("call", "length", "other"):
             raise LookupError
-        holder = self._read(guard.holder)
+        holder = guard.holder.value
+        if guard.holder.kind == "register":
+            holder = self._read(self._guards[holder])
         match guard.read:
             case "item":
                 return dict.__getitem__(holder, guard.key)
             case "element":
-                return holder[guard.argument[1]]
+                return holder[guard.argument.value]
             case "dict":
                 return vars(holder)
             case "attribute":
@@ -162,6 +161,6 @@ class Sources:
         if guard.key in code.co_freevars:
             return entered.__closure__[code.co_freevars.index(guard.key)]
         # Submodules run the same code, so after a break the frame may be one of theirs.
-        if guard.holder[1] == 0 and owner is not entered and self._segment.position == 0:
+        if guard.holder.index == 0 and owner is not entered and self._segment.position == 0:
             return owner
         raise LookupError

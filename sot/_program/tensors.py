@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from sot._program.records import Layout
+from sot._core import Layout
 
 
 def dtype_of(tensor: Any) -> str:

@@ -7,36 +7,26 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from sot._core import Dim, Step, ValueCheck
 from sot._program.body import Body, squeezes
-from sot._program.records import Expectation, Operand, Size, Slot, Step, evaluate
+from sot._program.segments import Evaluator, Slot, axes_bound_by, place_of, tensors_of
 
 
 def describe(step: Step) -> str:
     """Name a step and its line."""
-    place = f" at {step.place}" if step.stack else ""
-    return f"`{step.name or step.condition}`{place}"
+    place = f" at {place_of(step)}" if step.stack else ""
+    return f"`{step.condition or step.name}`{place}"
 
 
-class Walker:
+class Walker(Evaluator):
     """As it stands, this makes the real calls. Exporters override how each thing is done."""
 
     def __init__(self, body: Body) -> None:
-        self.body = body
-        self.layouts = body.segment.layouts
-        self.slots: dict[Slot, Any] = {}
+        super().__init__({})
+        self.body, self.layouts = body, body.segment.layouts
 
     def call(self, step: Step, args: list[Any], kwargs: dict[str, Any]) -> Any:
         return step.function(*args, **kwargs)
-
-    def constant(self, value: Any) -> Any:
-        return value
-
-    def sequence(self, cls: type, items: Any) -> Any:
-        """Make a framework's own kind of tuple or list."""
-        return cls(items)
-
-    def compute(self, size: Size) -> Any:
-        return evaluate(size, self.slots)
 
     def size_of(self, tensor: Any, axis: int) -> Any:
         return tensor.shape[axis]
@@ -57,10 +47,10 @@ class Walker:
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         """Take a value for each of the body's inputs, and return its outputs."""
         self.enter(inputs)
-        last_use = {slot: step for step in self.body.steps for slot in step.reads()}
+        last_use = {slot: step for step in self.body.steps for slot in step.reads}
         for step in self.body.steps:
             self.perform(step)
-            for slot in step.reads():
+            for slot in step.reads:
                 if last_use[slot] is step and slot in self.layouts and not self._outlives(slot):
                     del self.slots[slot]
         return [self.slots[slot] for slot in self.body.outputs]
@@ -80,36 +70,22 @@ class Walker:
         if step.condition:
             self.require(self.compute(step.condition), f"the program assumes {step.condition}")
         else:
-            args, kwargs = step.split([self.operand(argument) for argument in step.arguments])
-            self._bind(step, step.result, self.call(step, args, kwargs))
-
-    def operand(self, operand: Operand) -> Any:
-        kind, content = operand[:2]
-        if kind == "constant":
-            return self.constant(content)
-        if kind == "register":
-            return self.slots[content]
-        if kind == "size":
-            return self.compute(content)
-        items = [self.operand(item) for item in content]
-        if kind == "slice":
-            return slice(*items)
-        built = tuple(items) if kind == "tuple" else items
-        return built if operand[2] is None else self.sequence(operand[2], built)
+            self._bind(step, step.result, self.call(step, *self.arguments(step)))
 
     def check_sizes(self, register: int, subject: str) -> None:
         tensor, layout = self.slots[register], self.layouts[register]
+        free = {axis for symbol, axis in layout.bound_axes.items() if symbol not in self.slots}
         sizes = tuple(
-            self.size_of(tensor, axis) if binds and size not in self.slots else self.compute(size)
-            for axis, (size, binds) in enumerate(layout.sizes)
+            self.size_of(tensor, axis) if axis in free else self.compute(size)
+            for axis, size in enumerate(layout.shape)
         )
         shown = ", ".join(map(str, layout.shape))
         self.require_shape(tensor, sizes, f"{subject} must have the sizes [{shown}]")
 
-    def _bind(self, step: Step, expected: Expectation, result: Any) -> None:
+    def _bind(self, step: Step, expected: ValueCheck, result: Any) -> None:
         if expected.items is not None:
             # The length of a named tuple never changes, unlike that of what `split` returns.
-            if expected.operand[1] in (tuple, list):
+            if expected.operand.value in (tuple, list):
                 message = f"{describe(step)} must give {len(expected.items)} results"
                 self.require(self.length_of(result) == len(expected.items), message)
             for position, item in enumerate(expected.items):
@@ -119,10 +95,10 @@ class Walker:
             if expected.kind == "tensor":
                 self._bind_sizes(step, expected.target)
         elif expected.kind == "identical":
-            self._bind_argument(step, expected.operand[1], result)
+            self._bind_argument(step, expected.operand.value, result)
         elif step.kind == "host":
-            wanted = expected.extent[0] if expected.extent else expected.operand[1]
-            value = self.compute(wanted) if expected.extent else self.constant(wanted)
+            wanted = expected.operand.value if expected.size is None else expected.size
+            value = self.constant(wanted) if expected.size is None else self.compute(wanted)
             self.require(result == value, f"{describe(step)} must give {wanted}")
 
     def _bind_argument(self, step: Step, register: int, result: Any) -> None:
@@ -130,13 +106,19 @@ class Walker:
         if register in step.written:
             # Later steps then depend on this one in an exported graph too.
             self.slots[register] = result
-        elif squeezes(step) or self.body.segment.has_symbols(step):
+        elif squeezes(step) or self._has_symbols(step):
             # For other sizes or strides it may have something to do.
             message = f"{describe(step)} must return its argument"
             self.require_same(result, self.slots[register], message)
 
+    def _has_symbols(self, step: Step) -> bool:
+        """Tell whether a step's arguments have an int, a size or a stride that changes."""
+        layouts = [self.layouts[tensor] for tensor in tensors_of(self.body.segment, step)]
+        sizes = [size for layout in layouts for size in layout.shape + layout.strides]
+        return any(isinstance(size, Dim) for size in sizes + step.reads)
+
     def _bind_sizes(self, step: Step, register: int) -> None:
-        for symbol, axis in self.body.segment.axes_bound_by(register).items():
+        for symbol, axis in axes_bound_by(self.body.segment, register).items():
             if symbol in self.body.used:
                 self.slots[symbol] = self.size_of(self.slots[register], axis)
         if register in self.body.checked:

@@ -7,11 +7,14 @@ from types import CodeType
 from typing import NamedTuple
 
 from sot import _core
+from sot._core import Segment, Step
 from sot._events import RawEvent
 from sot._places import Place, is_internal
+from sot._program.segments import ops_in
 
-#: Paths are rows of (parent, code, line); the other rows are those of `Site` and `Subgraph`.
-_paths, _sites, _programs = _core.catalog()
+#: A path is (parent, code, line). A call outside any program is (name, whether it was recorded).
+#: A segment's first site is (outline, names of inputs), and its others hold that one's number.
+_paths, _sites = _core.catalog()
 
 #: The two sites that have no row: sot's own work, and instructions of the user's.
 OWN_WORK, USER_CODE = 0, 1
@@ -26,43 +29,31 @@ class Site(NamedTuple):
     kind: str
     name: str
     #: Paths from the first frame of the site's segment on, with their shares of its time.
-    shares: tuple[tuple[int, float], ...]
-    #: Why an op is not native.
-    reason: str
-    program: int | None
-
-
-class Node(NamedTuple):
-    """A tensor call of a subgraph. Tensors are numbered within the subgraph."""
-
-    name: str
-    path: int
-    #: The native region that holds it, or -1.
-    region: int
-    reads: tuple[int, ...]
-    makes: tuple[int, ...]
+    shares: list[tuple[int, float]]
+    program: int | None = None
+    #: Why an op is not native, and whether it was the planner that declined it.
+    reason: str = ""
+    is_declined: bool = False
 
 
 class Subgraph(NamedTuple):
-    """The static program of a segment. One that has been compiled since has a second row."""
+    """The static program of a segment. One that has been compiled since has a second number."""
 
-    serial: int
-    text: str
-    nodes: tuple[Node, ...]
-    layouts: tuple[str, ...]
+    segment: Segment
     #: The path to each tensor that it is given.
     inputs: dict[int, str]
-    outputs: tuple[int, ...]
+    text: str
+    ops: list[Step]
 
     @property
     def name(self) -> str:
         """What the log calls it too."""
-        return f"segment {self.serial}"
+        return f"segment {self.segment.serial}"
 
     @property
     def place(self) -> Place | None:
         """The line of its first call."""
-        return place_of(self.nodes[0].path) if self.nodes else None
+        return next((place_of(step.path) for step in self.ops), None)
 
 
 class Function(NamedTuple):
@@ -74,16 +65,44 @@ class Function(NamedTuple):
     events: list[RawEvent]
 
 
-def site(number: int) -> Site | None:
-    """Look up a site."""
-    return Site(*_sites[number]) if number > USER_CODE else None
+@functools.cache
+def subgraph(number: int) -> Subgraph:
+    """Look up a program, by its first site."""
+    segment, inputs = _sites[number]
+    return Subgraph(segment, inputs, segment.text, [x for x in segment.steps if x.kind == "tensor"])
 
 
 @functools.cache
-def subgraph(number: int) -> Subgraph:
-    """Look up a program."""
-    serial, text, nodes, *rest = _programs[number]
-    return Subgraph(serial, text, tuple(Node(*node) for node in nodes), *rest)
+def _sites_of(program: int) -> list[Site]:
+    """List a site for each step, then for each region, and then for each kernel."""
+    segment = subgraph(program).segment
+    paths, sites = [step.path for step in segment.steps], []
+    for position, step in enumerate(segment.steps):
+        declined = segment.declined.get(position)
+        reason = declined or segment.unplanned or "its native kernel declined these values"
+        reason = "it switches a mode" if step.kind == "state" else reason
+        sites.append(Site("op", step.name, [(step.path, 1)], program, reason, bool(declined)))
+    for region in segment.regions:
+        ops = ops_in(segment, region)
+        sites.append(Site("region", "launch", [(op.path, 1 / len(ops)) for op in ops], program))
+    for name, origins in (kernel for region in segment.regions for kernel in region.kernels):
+        shares = [(paths[position], share) for position, share in origins if position < len(paths)]
+        sites.append(Site("kernel", name, shares, program))
+    return sites
+
+
+def site(number: int) -> Site | None:
+    """Look up a site."""
+    match _sites[number]:
+        case int(program):
+            return _sites_of(program)[number - program]
+        case (Segment(), _):
+            return _sites_of(number)[0]
+        case (name, True):
+            return Site("recording", name, [(0, 1)], None, "it was being recorded")
+        case (name, False):
+            return Site("op", name, [(0, 1)], None, "it ran at a graph break")
+    return None
 
 
 @functools.cache

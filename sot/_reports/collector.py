@@ -25,14 +25,14 @@ def _subgraph_info(heading: str, runs: list[Run], details: bool) -> None:
     def data() -> object:
         # PaddleSOT's keys, which its users' scripts read.
         return [
-            {"SIR_name": each.name, "OpNum": len(each.nodes), "Graph": each.text if details else ""}
+            {"SIR_name": each.name, "OpNum": len(each.ops), "Graph": each.text if details else ""}
             for each in subgraphs
         ]
 
     def text() -> str:
-        lines = [f"subgraphs: {len(subgraphs)}, ops: {sum(len(each.nodes) for each in subgraphs)}"]
+        lines = [f"subgraphs: {len(subgraphs)}, ops: {sum(len(each.ops) for each in subgraphs)}"]
         for each in subgraphs if details else ():
-            lines.append(f"{each.name} at {each.place}, ops: {len(each.nodes)}")
+            lines.append(f"{each.name} at {each.place}, ops: {len(each.ops)}")
             lines.append(textwrap.indent(each.text.rstrip(), "  "))
         return "\n".join(lines)
 

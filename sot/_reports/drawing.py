@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import collections
-import itertools
 from typing import Any
 
 import graphviz
 
+from sot._core import Segment, Step
 from sot._places import plain_names
+from sot._program.segments import native_ops, new_tensors
 from sot._reports import catalog, output
-from sot._reports.catalog import Node, Subgraph
+from sot._reports.catalog import Subgraph
 from sot._reports.steps import Run
 
 #: Beyond these a picture is slow to lay out, and too big to read.
@@ -42,44 +43,46 @@ def _label(*lines: str) -> Any:
     return graphviz.nohtml("\\n".join(graphviz.escape(line) for line in lines if line))
 
 
-def _lines(nodes: list[Node]) -> str:
-    return output.short(filter(None, (catalog.place_of(node.path) for node in nodes)))[:60]
+def _lines(ops: list[Step]) -> str:
+    return output.short(filter(None, (catalog.place_of(op.path) for op in ops)))[:60]
 
 
-def _boxes(subgraph: Subgraph) -> list[list[Node]]:
-    """Give each call a box; in a long program, each native region."""
-    if len(subgraph.nodes) <= _MOST_CALLS:
-        return [[node] for node in subgraph.nodes]
-    boxes: list[list[Node]] = []
-    for region, group in itertools.groupby(subgraph.nodes, lambda node: node.region):
-        nodes = list(group)
-        boxes += [nodes] if region >= 0 else [[node] for node in nodes]
-    return boxes
+def _layout(segment: Segment, tensor: int) -> str:
+    return segment.layouts[tensor].text if tensor in segment.layouts else ""
+
+
+def _boxes(subgraph: Subgraph) -> list[tuple[list[Step], bool]]:
+    """Give each call a box; in a long program, each native region. True marks what is native."""
+    ops, native, boxes = subgraph.ops, native_ops(subgraph.segment), collections.defaultdict(list)
+    for op in ops:
+        boxes[native.get(op, op) if len(ops) > _MOST_CALLS else op].append(op)
+    return [(box, box[0] in native) for box in boxes.values()]
 
 
 def draw_subgraph(subgraph: Subgraph) -> Any:
     """Draw the calls of a program, and the tensors that go in and out."""
-    picture, boxes = _blank(), _boxes(subgraph)
-    makers: dict[int, str] = {}
+    picture, boxes, segment = _blank(), _boxes(subgraph), subgraph.segment
+    makers: dict[object, str] = {}
     inputs = sorted(subgraph.inputs.items(), key=lambda item: item[1].startswith("self."))
-    read = {tensor for box in boxes[:_MOST_BOXES] for node in box for tensor in node.reads}
+    read = {tensor for box, _ in boxes[:_MOST_BOXES] for op in box for tensor in op.reads}
     for tensor, name in [item for item in inputs if item[0] in read][:_MOST_INPUTS]:
         makers[tensor] = f"in{tensor}"
-        label = _label(plain_names(name)[-48:], subgraph.layouts[tensor])
+        label = _label(plain_names(name)[-48:], _layout(segment, tensor))
         picture.node(makers[tensor], label, **_TENSOR)
-    for number, box in enumerate(boxes[:_MOST_BOXES]):
+    for number, (box, is_native) in enumerate(boxes[:_MOST_BOXES]):
         names = [name for name, _ in collections.Counter(n.name for n in box).most_common(3)]
         title = box[0].name if len(box) == 1 else f"{len(box)} calls: {', '.join(names)}"
-        layout = subgraph.layouts[box[-1].makes[0]] if box[-1].makes else ""
-        colours = _NATIVE if box[0].region >= 0 else _FRAMEWORK
+        layout = "".join(_layout(segment, tensor) for tensor in new_tensors(box[-1])[:1])
+        colours = _NATIVE if is_native else _FRAMEWORK
         picture.node(f"op{number}", _label(title, f"{layout}  {_lines(box)}".strip()), **colours)
-        for source in dict.fromkeys(makers.get(tensor) for node in box for tensor in node.reads):
+        for source in dict.fromkeys(makers.get(tensor) for op in box for tensor in op.reads):
             if source:
                 picture.edge(source, f"op{number}")
-        makers.update((tensor, f"op{number}") for node in box for tensor in node.makes)
-    for tensor in subgraph.outputs[:_MOST_INPUTS]:
+        makers.update((tensor, f"op{number}") for op in box for tensor in new_tensors(op))
+    outputs = [x for x, last in enumerate(segment.last_use) if last == len(segment.steps)]
+    for tensor in outputs[:_MOST_INPUTS]:
         if tensor in makers and tensor not in subgraph.inputs:
-            picture.node(f"out{tensor}", _label("output", subgraph.layouts[tensor]), **_TENSOR)
+            picture.node(f"out{tensor}", _label("output", _layout(segment, tensor)), **_TENSOR)
             picture.edge(makers[tensor], f"out{tensor}")
     if len(boxes) > _MOST_BOXES:
         picture.attr(label=f"The first {_MOST_BOXES} of {len(boxes)} boxes", labelloc="t")
@@ -92,13 +95,15 @@ def draw_relation(runs: list[Run]) -> Any:
     drawn = set()
     for number, run in enumerate(runs[:_MOST_BOXES]):
         subgraph, box = catalog.subgraph(run.program), f"subgraph{number}"
-        label = _label(f"{subgraph.name}: {len(subgraph.nodes)} ops", _lines(list(subgraph.nodes)))
+        label = _label(f"{subgraph.name}: {len(subgraph.ops)} ops", _lines(subgraph.ops))
         picture.node(box, label, **(_NATIVE if run.is_new else _FRAMEWORK))
         shared = [pair for pair in run.inputs if pair[1] in drawn]
         others = [pair for pair in run.inputs if pair[1] not in drawn]
         for tensor, identity in [*others[:_MOST_INPUTS], *run.outputs]:
             name = plain_names(subgraph.inputs.get(tensor, f"tensor {identity}"))
-            picture.node(f"tensor{identity}", _label(name, subgraph.layouts[tensor]), **_TENSOR)
+            picture.node(
+                f"tensor{identity}", _label(name, _layout(subgraph.segment, tensor)), **_TENSOR
+            )
             drawn.add(identity)
         for _, identity in [*shared, *others[:_MOST_INPUTS]]:
             picture.edge(f"tensor{identity}", box)

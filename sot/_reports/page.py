@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from sot._events import TITLES, Event
+from sot._program.segments import native_ops
 from sot._reports import catalog, drawing, output, trace
 from sot._reports.lines import KINDS, Lines
 from sot._reports.listing import Block, list_source
@@ -57,16 +58,16 @@ def _costly_ops(steady: Tally, blocks: list[Block]) -> list[tuple[Op, str]]:
 def _graphs(recording: Recording, timed: Tally) -> list[Graph]:
     sites = [catalog.site(activity.site) for activity, _ in recording.tally]
     numbers = {site.program for site in sites if site and site.program is not None}
-    # The later row of a segment knows its native regions.
+    # The later number of a segment knows its native regions.
     latest = {
-        subgraph.serial: subgraph
+        subgraph.segment.serial: subgraph
         for subgraph in map(catalog.subgraph, sorted(numbers | recording.new_programs))
-        if subgraph.nodes
+        if subgraph.ops
     }
     seconds: dict[int, float] = collections.defaultdict(float)
     for activity, total in timed:
         if (site := catalog.site(activity.site)) and site.program is not None:
-            seconds[catalog.subgraph(site.program).serial] += total.time
+            seconds[catalog.subgraph(site.program).segment.serial] += total.time
     graphs = []
     for rank, serial in enumerate(sorted(latest, key=lambda serial: -seconds[serial])):
         svg = (
@@ -132,6 +133,7 @@ def render(recording: Recording) -> str:
         version=__version__,
         titles=TITLES,
         kinds=KINDS,
+        native_ops=native_ops,
         most_rows=_MOST_ROWS,
         most_graphs=_MOST_GRAPHS,
         functions=list(dict.fromkeys(step.function for step in recording.steps)),

@@ -51,6 +51,8 @@ class Op(NamedTuple):
     time: float
     #: Why it is not native.
     reason: str
+    #: Whether the compiler gave that reason, so that it holds for every call.
+    declined: bool
 
 
 def lines_of(activity: Activity) -> tuple[Place, ...]:
@@ -98,11 +100,12 @@ class Tally:
             seconds[activity.part] += total.time
         return seconds
 
-    def _grouped(self, *kinds: str) -> list[tuple[str, tuple[Place, ...], str, Total]]:
-        groups: dict[tuple[str, tuple[Place, ...], str], list[Total]] = {}
+    def _grouped(self, *kinds: str) -> list[tuple[Any, ...]]:
+        groups: dict[tuple[str, tuple[Place, ...], str, bool], list[Total]] = {}
         for activity, total in self:
             if (site := catalog.site(activity.site)) and site.kind in kinds:
-                groups.setdefault((site.name, lines_of(activity), site.reason), []).append(total)
+                key = site.name, lines_of(activity), site.reason, site.is_declined
+                groups.setdefault(key, []).append(total)
         rows = [(*key, Total(*map(sum, zip(*all_, strict=True)))) for key, all_ in groups.items()]
         return sorted(rows, key=lambda row: -row[-1].time)
 
@@ -110,14 +113,14 @@ class Tally:
         """List the native kernels, the slowest first."""
         return [
             Kernel(name, lines, total.calls, total.time, total.bytes, total.flops)
-            for name, lines, _, total in self._grouped("kernel")
+            for name, lines, *_, total in self._grouped("kernel")
         ]
 
     def ops(self) -> list[Op]:
         """List the framework's ops, the slowest first."""
         return [
-            Op(name, lines, total.calls, total.time, reason)
-            for name, lines, reason, total in self._grouped("op", "recording")
+            Op(name, lines, total.calls, total.time, reason, declined)
+            for name, lines, reason, declined, total in self._grouped("op", "recording")
         ]
 
     def data(self) -> dict[str, Any]:

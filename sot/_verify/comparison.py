@@ -1,4 +1,4 @@
-"""Runs some steps as machine code and as the framework's calls, and compares what they give."""
+"""Runs some calls as machine code and on the framework, and compares what they give."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ import numpy as np
 from sot import _core
 from sot._errors import is_interruption
 from sot._verify import tensors
+from sot._verify.calls import BoundCall
 from sot._verify.rounding import Differences, Noise
-from sot._verify.steps import Native, Step
 from sot._verify.tensors import Array, Layout, Tensor
 
 _MOST_NOISY_RUNS = 16
@@ -26,9 +26,9 @@ class Subject(NamedTuple):
 
 
 class Mismatch(NamedTuple):
-    """How the two sides differ after `step`."""
+    """How the two sides differ after `call`."""
 
-    step: Step
+    call: BoundCall
     #: By register, as the framework's calls gave them.
     layouts: dict[int, Layout]
     #: None if the framework raised.
@@ -57,17 +57,9 @@ class Comparison:
             for name, action in np.geterr().items()
         }
 
-    def of_region(self, steps: list[Step]) -> Mismatch | None:
-        """Compare the code that the program would have run."""
-        return self._compare(steps, 0)
-
-    def of_prefix(self, steps: list[Step]) -> Mismatch | None:
-        """Compile the region's first steps, and compare all that the later ones use."""
-        return self._compare(steps, steps[-1].end)
-
-    def _stand_ins(self, *, copied: bool) -> dict[int, Tensor]:
+    def _detached(self, *, copied: bool) -> dict[int, Tensor]:
         return {
-            key: tensors.stand_in(tensor, self._framework, copied=copied)
+            key: tensors.detached(tensor, self._framework, copied=copied)
             for key, tensor in self._inputs.items()
         }
 
@@ -80,15 +72,15 @@ class Comparison:
         return seeds
 
     def _run_native(
-        self, steps: list[Step], end: int
+        self, calls: list[BoundCall], end: int
     ) -> tuple[dict[Subject, Tensor], dict[int, Tensor]] | None:
         """Return what it gives, and the gradients that its outputs got. None if it refuses."""
-        writes = any(step.written for step in steps)
-        inputs = self._stand_ins(copied=True) if writes else self._inputs
+        writes = any(call.step.written for call in calls)
+        inputs = self._detached(copied=True) if writes else self._inputs
         raw = _core.run_trial(self._trial, end, inputs)
         if raw is None:
             return None
-        outputs, backward = Native(*raw)
+        outputs, backward = raw
         given = {Subject("result", key): tensor for key, tensor in outputs.items()}
         if writes:
             given |= {Subject("input", key): tensor for key, tensor in inputs.items()}
@@ -104,17 +96,17 @@ class Comparison:
 
     def _run_framework(
         self,
-        steps: list[Step],
+        calls: list[BoundCall],
         seeds: dict[int, Tensor],
-        call: Callable[[Step, dict[int, Tensor]], dict[int, Tensor]],
+        run: Callable[[BoundCall, dict[int, Tensor]], dict[int, Tensor]],
     ) -> dict[Subject, Tensor | None]:
-        inputs = self._stand_ins(copied=any(step.written for step in steps))
+        inputs = self._detached(copied=any(call.step.written for call in calls))
         values = dict(inputs)
         # A view that outlives the region makes an output of its base.
-        bases = {key for step in steps if step.views for key in step.reads}
-        for step in steps:
-            values |= call(step, values)
-            for key in set(step.releases) - bases:
+        bases = {key for call in calls if call.views for key in call.reads}
+        for call in calls:
+            values |= run(call, values)
+            for key in set(call.releases) - bases:
                 values.pop(key, None)
         given = {Subject("result", key): tensor for key, tensor in values.items()}
         given |= {Subject("input", key): tensor for key, tensor in inputs.items()}
@@ -124,9 +116,9 @@ class Comparison:
             given |= {Subject("gradient", key): g for key, g in gradients.items()}
         return given
 
-    def _call_exactly(self, step: Step, values: dict[int, Tensor]) -> dict[int, Tensor]:
+    def _run_exactly(self, call: BoundCall, values: dict[int, Tensor]) -> dict[int, Tensor]:
         with np.errstate(**self._errors):  # type: ignore[arg-type]
-            made = step.call(values)
+            made = call.run(values)
         self._layouts |= {key: tensors.layout_of(tensor) for key, tensor in made.items()}
         return made
 
@@ -137,33 +129,35 @@ class Comparison:
             return np.zeros(self._layouts[subject.register].shape, np.float32)
         return tensors.read(tensor)
 
-    def _compare(self, steps: list[Step], end: int) -> Mismatch | None:
-        def mismatch(subject: Subject | None, found: str | Layout | Differences) -> Mismatch:
-            return Mismatch(steps[-1], self._layouts, subject, found)
+    def compare(self, calls: list[BoundCall], *, is_prefix: bool = True) -> Mismatch | None:
+        """Compare the region's own code; or compile a prefix, and compare what later calls use."""
 
-        native = self._run_native(steps, end)
+        def mismatch(subject: Subject | None, found: str | Layout | Differences) -> Mismatch:
+            return Mismatch(calls[-1], self._layouts, subject, found)
+
+        native = self._run_native(calls, calls[-1].end if is_prefix else 0)
         if native is None:
             return None
         actual, seeds = native
         with np.errstate(all="ignore"):
             try:
-                expected = self._run_framework(steps, seeds, self._call_exactly)
+                expected = self._run_framework(calls, seeds, self._run_exactly)
             except Exception as error:
                 if is_interruption(error) or isinstance(error, MemoryError):
                     raise
                 return mismatch(None, repr(error))
-            views = {key for step in steps for key in step.views}
+            views = {key for call in calls for key in call.views}
             for subject, tensor in actual.items():
                 layout = tensors.layout_of(tensor)
                 has_strides = subject.kind == "result" and subject.register not in views
                 if not same_layout(self._layouts[subject.register], layout, strides=has_strides):
                     return mismatch(subject, layout)
-            differences = self._beyond_rounding(steps, seeds, expected, actual)
+            differences = self._beyond_rounding(calls, seeds, expected, actual)
         return next((mismatch(*entry) for entry in differences.items()), None)
 
     def _beyond_rounding(
         self,
-        steps: list[Step],
+        calls: list[BoundCall],
         seeds: dict[int, Tensor],
         expected: dict[Subject, Tensor | None],
         actual: dict[Subject, Tensor | None],
@@ -175,16 +169,16 @@ class Comparison:
             *(s for s in expected if s.kind == "gradient" and s not in actual),
         ]:
             layout = self._layouts[subject.register]
-            # The gradient of a broadcast is a sum that no step shows.
+            # The gradient of a broadcast is a sum that no call shows.
             terms = largest / math.prod(layout.shape) if subject.kind == "gradient" else 1
             values = self._values(expected, subject), self._values(actual, subject)
             differences[subject] = Differences(*values, layout.dtype, terms)
         failures = 0
         for number in range(_MOST_NOISY_RUNS):
-            if not any(differences.values()) or not any(step.roundings for step in steps):
+            if not any(differences.values()) or not any(call.roundings for call in calls):
                 break
             try:
-                noisy = self._run_framework(steps, seeds, Noise(self._framework, number).call)
+                noisy = self._run_framework(calls, seeds, Noise(self._framework, number).run)
             except Exception as error:  # The noise may move a computed index out of range.
                 failures += 1
                 if is_interruption(error) or failures == _MOST_NOISY_RUNS:

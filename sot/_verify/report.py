@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import platform
-import re
 import sys
-from pathlib import Path
 from typing import NamedTuple
 
 from sot import _config, _core
 from sot._places import Place, innermost_own
+from sot._program.segments import new_tensors
+from sot._verify.calls import BoundCall
 from sot._verify.comparison import Mismatch, Subject
 from sot._verify.rounding import Differences
-from sot._verify.steps import Step, substitute
 from sot._verify.tensors import Layout
 from sot._version import __version__
 
@@ -34,20 +32,13 @@ class _Name(str):
     __repr__ = str.__str__
 
 
-def _places(step: Step) -> tuple[Place, list[str]]:
+def _places(call: BoundCall) -> tuple[Place, list[str]]:
     """Return the innermost line that is the user's, and the call stack down from there."""
-    places = [Place.of(code, line) for code, line in step.stack]
+    places = [Place.of(code, line) for code, line in call.step.stack]
     own = places.index(innermost_own(places))
     lines = [f"  at {places[own]} in {places[own].function}"]
     lines += [f"    {places[own].source}"] * bool(places[own].source)
     return places[own], lines + [f"  inside {place} in {place.function}" for place in places[:own]]
-
-
-def _processor() -> str:
-    with contextlib.suppress(OSError):
-        if match := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
-            return match[1]
-    return platform.machine()
 
 
 def _environment(framework: str) -> list[str]:
@@ -55,21 +46,21 @@ def _environment(framework: str) -> list[str]:
     narrowed = ", SOT_CONVERT_FP64_TO_FP32=1" * _config.get("convert_fp64_to_fp32")
     return [
         f"  sot {__version__}, Python {platform.python_version()}, {', '.join(packages)}{narrowed}",
-        f"  {_processor()}; kernels for {_core.instruction_set().strip()}",
+        f"  {_core.describe_processor().strip()}",
     ]
 
 
-def _call(step: Step, names: dict[int, str]) -> str:
-    arguments = [repr(value) for value in substitute(step.arguments, lambda key: _Name(names[key]))]
-    prefixes = [""] * (len(arguments) - len(step.keywords)) + [f"{key}=" for key in step.keywords]
-    return f"{step.name}({', '.join(map(str.__add__, prefixes, arguments))})"
+def _call(call: BoundCall, names: dict[int, str]) -> str:
+    args, kwargs = call.arguments({key: _Name(name) for key, name in names.items()})
+    shown = [*map(repr, args), *(f"{key}={value!r}" for key, value in kwargs.items())]
+    return f"{call.step.name}({', '.join(shown)})"
 
 
 def _subject(mismatch: Mismatch, subject: Subject, names: dict[int, str]) -> str:
     layout = mismatch.layouts[subject.register]
     if subject.kind == "gradient":
         return f"the gradient of {names.get(subject.register, f'an earlier input, {layout},')}"
-    if subject.register in mismatch.step.targets:
+    if subject.register in new_tensors(mismatch.call.step):
         return f"the result, {layout},"
     return names.get(subject.register, f"a tensor of the region, {layout},")
 
@@ -89,17 +80,19 @@ def _finding(framework: str, mismatch: Mismatch, names: dict[int, str]) -> list[
     ]
 
 
-def of_mismatch(framework: str, steps: list[Step], mismatch: Mismatch, *, located: bool) -> Report:
-    """Unless it is `located`, no prefix of the region shows the mismatch, and its step is last."""
-    step = mismatch.step
-    place, stack = _places(step)
-    names = {key: f"x{number}" for number, key in enumerate(step.reads)}
-    number = [other.end for other in steps].index(step.end) + 1
-    position = f"op {number} of {len(steps)} in its region"
+def of_mismatch(
+    framework: str, calls: list[BoundCall], mismatch: Mismatch, *, located: bool
+) -> Report:
+    """Unless it is `located`, no prefix of the region shows the mismatch, and its call is last."""
+    call = mismatch.call
+    place, stack = _places(call)
+    names = {key: f"x{number}" for number, key in enumerate(call.reads)}
+    number = [other.end for other in calls].index(call.end) + 1
+    position = f"op {number} of {len(calls)} in its region"
     if not located:
-        position = f"only the whole region differs: {' '.join(other.name for other in steps)}"
+        position = f"only the whole region differs: {' '.join(other.step.name for other in calls)}"
     lines = [
-        f"sot: native code disagrees with {framework} at {_call(step, names)}",
+        f"sot: native code disagrees with {framework} at {_call(call, names)}",
         *stack,
         *(f"  {name}: {mismatch.layouts.get(key, 'unknown')}" for key, name in names.items()),
         *_finding(framework, mismatch, names),
@@ -107,12 +100,12 @@ def of_mismatch(framework: str, steps: list[Step], mismatch: Mismatch, *, locate
         *_environment(framework),
         f"The program goes on with {framework}'s results. Please send this with a bug report.",
     ]
-    key = place, step.name, mismatch.subject and mismatch.subject.kind
+    key = place, call.step.name, mismatch.subject and mismatch.subject.kind
     return Report(key, place, "\n".join(lines))
 
 
-def of_failure(framework: str, steps: list[Step], error: Exception) -> Report:
+def of_failure(framework: str, calls: list[BoundCall], error: Exception) -> Report:
     """Say that the two sides could not be compared."""
-    place, stack = _places(steps[0])
-    title = f"sot: a region of {len(steps)} ops could not be verified: {error!r}"
+    place, stack = _places(calls[0])
+    title = f"sot: a region of {len(calls)} ops could not be verified: {error!r}"
     return Report((place,), place, "\n".join([title, *stack, *_environment(framework)]))

@@ -14,7 +14,7 @@ import numpy as np
 
 from sot import _config
 from sot._verify import tensors
-from sot._verify.steps import Step
+from sot._verify.calls import BoundCall
 from sot._verify.tensors import Array, Tensor
 
 #: The noise in a call's arguments and results, in units of the last place. A sum of n terms may
@@ -73,26 +73,26 @@ class Noise:
             values += self._draw(tensor, units * unit * scale)
         tensors.write(tensor, values)
 
-    def call(self, step: Step, values: dict[int, Tensor]) -> dict[int, Tensor]:
-        """Do `Step.call`. Exact calls get no noise, so ties and integers are compared exactly."""
-        if not step.roundings:
-            return step.call(values)
-        units = _NOISE_UNITS + step.terms * _NOISE_UNITS_PER_TERM
-        arguments = {key: values[key] for key in step.reads}
+    def run(self, call: BoundCall, values: dict[int, Tensor]) -> dict[int, Tensor]:
+        """Exact calls get no noise, so ties and integers are compared exactly."""
+        if not call.roundings:
+            return call.run(values)
+        units = _NOISE_UNITS + call.terms * _NOISE_UNITS_PER_TERM
+        arguments = {key: values[key] for key in call.reads}
         floats = {key: x for key, x in arguments.items() if tensors.layout_of(x).is_float}
         scale = 0.0
-        if step.transcendental and step.roundings > 1:
+        if call.transcendental and call.roundings > 1:
             # A formula such as `1 + erf(x)` cancels inside the call.
             sizes = (_magnitudes(tensors.read(x)).max(initial=0) for x in floats.values())
             scale = min(1, max(sizes, default=0))
         for key, tensor in floats.items():
-            if key in step.written:
+            if key in call.step.written:
                 self._disturb(tensor, units)
             else:
                 arguments[key] = self._scaled(tensor, units)
-        made = step.call(arguments)
-        for key, tensor in (made | {key: values[key] for key in step.written}).items():
-            if key in step.views or not tensors.layout_of(tensor).is_float:
+        made = call.run(arguments)
+        for key, tensor in (made | {key: values[key] for key in call.step.written}).items():
+            if key in call.views or not tensors.layout_of(tensor).is_float:
                 continue
             if isinstance(tensor, np.generic):
                 made[key] = self._scaled(tensor, units)

@@ -87,7 +87,7 @@ def filled_like(tensor: Tensor, framework: str, values: Any) -> Tensor:
     return made
 
 
-def stand_in(tensor: Tensor, framework: str, *, copied: bool) -> Tensor:
+def detached(tensor: Tensor, framework: str, *, copied: bool) -> Tensor:
     """Return a tensor with the same layout and values, but no history and no hooks."""
     if isinstance(tensor, np.generic):
         return tensor

@@ -3,22 +3,22 @@
 #include "graph/runtime/blocks.h"
 #include "opcode/cpython/skip.h"
 #include "opcode/export/publish.h"
-#include "opcode/export/snapshot.h"
+#include "opcode/global/global_mode.h"
 #include "opcode/native/autograd.h"
-#include "opcode/native/planner.h"
 #include "opcode/native/region.h"
 #include "opcode/native/verification.h"
-#include "opcode/replay/psdb.h"
 #include "opcode/replay/replay.h"
 #include "opcode/replay/translated.h"
+#include "opcode/report/catalog.h"
+#include "opcode/report/log.h"
 #include "opcode/report/reporter.h"
+#include "opcode/segment/to_python.h"
 #include "opcode/tensors/modes.h"
 #include "opcode/tensors/recycling.h"
+#include "sot/csrc/bindings.h"
 #include "sot/csrc/builder_bindings.h"
-#include "sot/csrc/graph_draft.h"
-#include "sot/csrc/switch_bindings.h"
 
-#include <pybind11/stl.h>
+#include <llvm/TargetParser/Host.h>
 
 #include <set>
 
@@ -28,8 +28,6 @@ namespace {
 
 namespace py = pybind11;
 using namespace pybind11::literals;
-
-py::object adopt(Object object) { return py::reinterpret_steal<py::object>(object.release()); }
 
 Translation &translationOf(py::handle function) {
   Translation *translation = sot::translationOf(function.ptr());
@@ -41,14 +39,9 @@ Translation &translationOf(py::handle function) {
 void forEachProgram(Translation &translation, llvm::function_ref<void(const Segment &)> visit) {
   translation.cache.forEachSegment([&](Segment &segment) {
     if (segment.tensorCalls == 0) return;
-    if (translation.options.native && !segment.planned) plan(segment);
+    if (translation.options.native && !segment.planned) compile(segment);
     visit(segment);
   });
-}
-
-llvm::SmallVector<const graph::Executable *, 2> codeOf(const Region &region) {
-  if (!region.backward) return {region.code.get()};
-  return {region.code.get(), region.backward->code.get()};
 }
 
 /// The sums over several caches.
@@ -63,7 +56,7 @@ py::dict counts(const py::list &caches) {
       ops += segment.tensorCalls;
       for (const Region &region : regionsOf(segment)) {
         nativeOps += region.loweredCalls;
-        for (const graph::Executable *code : codeOf(region))
+        for (const graph::Executable *code : executablesOf(region))
           kernels.insert(code->kernelIds().begin(), code->kernelIds().end());
       }
     });
@@ -96,14 +89,14 @@ py::list events(py::handle function) {
   py::list all;
   // A finaliser may call the function meanwhile, and add more.
   for (const std::vector<Event> met = translationOf(function).events; const Event &event : met)
-    all.append(adopt(event.toPython()));
+    all.append(toPybind(event.toPython()));
   return all;
 }
 
 py::list programs(py::handle function) {
   py::list all;
   forEachProgram(translationOf(function),
-                 [&](const Segment &segment) { all.append(adopt(snapshotOf(segment))); });
+                 [&](const Segment &segment) { all.append(toPybind(snapshotOf(segment))); });
   return all;
 }
 
@@ -126,7 +119,7 @@ void forceExits(py::handle function, const std::string &kind, int period) {
   Options &options = unshareCache(function.ptr()).options;
   options.forcedExit = kind == "break"   ? Exit::Break
                        : kind == "fault" ? Exit::Throw
-                                         : Exit::HandBack;
+                                         : Exit::Deoptimize;
   options.exitPeriod = period;
 }
 
@@ -149,22 +142,35 @@ void bindOptions(py::module_ &module) {
   module.def("set_strict_mode", [](bool value) { settings.strictMode = value; });
   module.def("set_translate_all", [](bool value) { settings.translateAll = value; });
   module.def("set_min_graph_size", [](int64_t value) { settings.minGraphSize = value; });
-  module.def("set_log_level", [](int64_t value) { settings.logLevel = value; });
+  module.def("set_log_level", setLogLevel);
   module.def("set_cache_folder", graph::useCacheFolder);
   module.def("limit_isa", graph::limitIsa);
 }
 
 void bindVerification(py::module_ &module) {
   module.def("run_trial", [](py::handle trial, size_t end, const py::dict &inputs) {
-    return adopt(runTrial(trial.ptr(), end, inputs.ptr()));
+    return toPybind(runTrial(trial.ptr(), end, inputs.ptr()));
   });
-  module.def("tensor_memory", [](py::handle tensor) { return adopt(tensorMemory(tensor.ptr())); });
-  module.def("instruction_set",
-             [] { return graph::hostProcessor().triple + " " + graph::hostProcessor().features; });
+  module.def("tensor_memory",
+             [](py::handle tensor) { return toPybind(tensorMemory(tensor.ptr())); });
+  module.def("describe_processor", [] {
+    const graph::Processor &target = graph::hostProcessor();
+    return llvm::sys::getHostCPUName().str() + "; kernels for " + target.triple + " " +
+           target.features;
+  });
+}
+
+void bindSwitch(py::module_ &module) {
+  module.def("start_global_mode", [](py::handle translate) { startGlobalMode(translate.ptr()); });
+  module.def("is_imported", [](const py::dict &globals) { return isImported(globals.ptr()); });
+  module.def("stop_global_mode", stopGlobalMode);
+  module.def("watch_tensor_type", [](const py::type &type, int64_t overhead) {
+    watchTensorType(asType(type.ptr()), overhead);
+  });
 }
 
 void bindReports(py::module_ &module) {
-  module.def("catalog", [] { return adopt(catalog()); });
+  module.def("catalog", [] { return toPybind(catalog()); });
   module.def("listen_to_steps", [](py::handle listener, int64_t detail) {
     listenToSteps(listener.ptr(), static_cast<Detail>(detail));
   });
@@ -186,28 +192,28 @@ PYBIND11_MODULE(_core, module) {
           return; // The Python exception is set already.
         }
       });
-  module.attr("Cache") = adopt(makeCacheType());
-  module.attr("Translated") = adopt(makeTranslatedType());
+  module.attr("Cache") = toPybind(makeCacheType());
+  module.attr("Translated") = toPybind(makeTranslatedType());
   module.def("register_framework", [](py::handle framework) {
     registerFramework(framework.ptr());
     registerAutograd(*frameworks().back(), framework.ptr());
   });
   module.attr("MIN_BLOCK_BYTES") = graph::kMinKeptBlockBytes;
   module.attr("TORCH_BLOCK_ALLOCATOR") = torchBlockAllocator();
-  module.def("recycled_bytes", [](int64_t count) { return adopt(recycledBytes(count)); });
-  module.def("input_layouts", [](py::handle run) { return adopt(inputLayouts(run.ptr())); });
+  module.def("recycled_bytes", [](int64_t count) { return toPybind(recycledBytes(count)); });
+  module.def("input_layouts", [](py::handle run) { return toPybind(inputLayouts(run.ptr())); });
   module.def("run_steps", [](py::handle run, const py::list &inputs, py::handle observer) {
-    return adopt(runSteps(run.ptr(), itemsOf(inputs.ptr()), observer.ptr()));
+    return toPybind(runSteps(run.ptr(), itemsOf(inputs.ptr()), observer.ptr()));
   });
-  module.def("first_reason", [](py::handle checks) { return adopt(firstReason(checks.ptr())); });
+  module.def("first_reason", [](py::handle checks) { return toPybind(firstReason(checks.ptr())); });
   module.def("any_member", [](py::handle set, py::handle predicate) {
-    return adopt(anyMember(set.ptr(), predicate.ptr()));
+    return toPybind(anyMember(set.ptr(), predicate.ptr()));
   });
   module.def("run_backward", [](py::handle run, const py::tuple &saved, const py::tuple &seeds) {
-    return adopt(runBackward(run.ptr(), itemsOf(saved.ptr()), itemsOf(seeds.ptr())));
+    return toPybind(runBackward(run.ptr(), itemsOf(saved.ptr()), itemsOf(seeds.ptr())));
   });
   module.def("differentiate_run",
-             [](py::handle run) { return adopt(differentiateRun(run.ptr())); });
+             [](py::handle run) { return toPybind(differentiateRun(run.ptr())); });
   bindOptions(module);
   bindReports(module);
   bindVerification(module);
@@ -224,5 +230,6 @@ PYBIND11_MODULE(_core, module) {
   });
   bindBuilder(module);
   bindSwitch(module);
-  bindGraphDraft(module);
+  bindGraph(module);
+  bindSegment(module);
 }

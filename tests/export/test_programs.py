@@ -1,5 +1,8 @@
 """The objects of `sot.explain(g).programs`, and the memory that they move."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 
@@ -105,6 +108,56 @@ def test_every_dtype_has_its_size(code):
     assert program.inputs[0].dtype == x.dtype.name
     assert sot.get_memory(program.outputs[0]) == sot.get_memory(x) == x.nbytes
     assert sot.analysis_io(program) * GB == 2 * x.nbytes
+
+
+def local_class():
+    """A segment holds such a class, its descriptors and a tuple that names it only weakly."""
+
+    class Scaler:
+        __slots__ = ("factor",)
+
+        def apply(self, x):
+            return x * self.factor if isinstance(self, (Scaler, int)) else x
+
+    scaler = Scaler()
+    scaler.factor = np.full(3, 2.0)
+    return scaler
+
+
+def test_a_program_outlives_its_segment():
+    g = sot.symbolic_translate(lambda scaler, x: np.tanh(scaler.apply(x)[1:]))
+    scaler = local_class()
+    kind = weakref.ref(type(scaler))
+    g(scaler, np.ones(3))
+    (program,) = sot.explain(g).programs
+    text = str(program)
+    del g, scaler
+    gc.collect()
+    assert [value.name for value in program.inputs] == ["scaler.factor", "x"]
+    assert str(program) == text
+    np.testing.assert_allclose(program(np.full(3, 2.0), np.ones(3))[0], np.tanh([2, 2]))
+    del program
+    gc.collect()
+    assert kind() is None
+
+
+def test_a_program_that_its_own_constant_holds_is_collected():
+    g = sot.symbolic_translate(lambda scaler, x: scaler.apply(x) + 1)
+    scaler = local_class()
+    g(scaler, np.ones(3))
+    type(scaler).program = sot.explain(g).programs[0]
+    kind = weakref.ref(type(scaler))
+    del scaler
+    gc.collect()
+    assert kind() is None
+
+
+def test_the_records_behind_a_program_are_read_only():
+    segment = program_of(lambda x: x + 1, [BIAS])._body.segment
+    step = segment.steps[0]
+    for record, field in (segment, "steps"), (step, "function"), (step.result, "target"):
+        with pytest.raises(AttributeError):
+            setattr(record, field, getattr(record, field))
 
 
 def test_bad_arguments_are_named():

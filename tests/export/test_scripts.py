@@ -31,6 +31,18 @@ def test_constants_scalars_and_generators_are_spelt(tmp_path):
     assert_close(program(*ours), f(*eager))
 
 
+def test_sizes_are_computed_with_their_precedence(tmp_path):
+    def f(x, y):
+        rows = x.shape[0]
+        return (
+            x[: (rows - 1) // 2] * (7 - 2 * (rows % 3)),
+            y[: min(rows, 7)] * (rows * rows - rows),
+        )
+
+    changing = exported(tmp_path, f, arrays(4), arrays(5))[-1]["program"]
+    assert_close(changing(*arrays(6)), f(*arrays(6)))
+
+
 def test_a_tuple_inside_an_index_lists_positions(tmp_path):
     def f(x, y):
         z = x * y

@@ -1,9 +1,11 @@
 import functools
+import gc
 import itertools
 import json
 import threading
 import time
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -78,6 +80,27 @@ def test_a_kernel_that_computes_a_slice_counts_only_that():
 def test_framework_ops_say_why_they_are_not_native(profile):
     (op,) = [op for op in profile.ops if op.name == "sort" and "native" in op.reason]
     assert (list(map(str, op.lines)), op.calls) == ([place(model, "np.sort")], 4)
+
+
+def test_a_profile_keeps_no_model_alive():
+    def make():
+        weights = np.ones(4)
+
+        class Model:
+            def __call__(self, x):
+                return np.sort(x * weights + 1)
+
+        return Model(), weakref.ref(weights)
+
+    translated = sot.symbolic_translate(lambda model, x: model(x))
+    instance, weights = make()
+    with sot.profile() as profile:
+        for _ in range(3):
+            translated(instance, np.ones(4))
+    del instance, translated
+    gc.collect()
+    assert weights() is None
+    assert "sort" in str(profile)
 
 
 def test_the_summary_names_kernels_ops_and_events(profile):

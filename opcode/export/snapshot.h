@@ -1,3 +1,0 @@
-#pragma once
-
-#include "opcode/segment/to_python.h"
