@@ -1,5 +1,5 @@
 // A real interpreter frame. The simulator works on these, so tracebacks, `sys._getframe` and
-// handing back need no conversion.
+// deoptimising need no conversion.
 #pragma once
 
 #include "opcode/cpython/instruction.h"

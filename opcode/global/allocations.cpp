@@ -7,7 +7,7 @@ namespace sot {
 
 namespace {
 
-/// A subtype written in C inherits the stand-in and keeps it, so these are never reused.
+/// A subtype written in C inherits the trampoline and keeps it, so these are never reused.
 struct Watched {
   PyTypeObject *type = nullptr;
   allocfunc original = nullptr;
@@ -24,8 +24,8 @@ template <size_t index> PyObject *allocate(PyTypeObject *type, Py_ssize_t items)
   return entry.original(type, items);
 }
 
-constexpr std::array<allocfunc, mostTypes> standIns{allocate<0>, allocate<1>, allocate<2>,
-                                                    allocate<3>};
+constexpr std::array<allocfunc, mostTypes> trampolines{allocate<0>, allocate<1>, allocate<2>,
+                                                       allocate<3>};
 
 } // namespace
 
@@ -36,7 +36,7 @@ void watchAllocations(PyTypeObject *type, void (*notify)(int64_t), int64_t weigh
     if (entry.type != type) continue;
     entry.notify = notify;
     entry.weight = weight;
-    if (type->tp_alloc == entry.original) type->tp_alloc = standIns[index];
+    if (type->tp_alloc == entry.original) type->tp_alloc = trampolines[index];
     return;
   }
   throw std::length_error("too many tensor types to watch");
@@ -46,7 +46,7 @@ void unwatchAllocations() {
   for (size_t index = 0; index < mostTypes; ++index) {
     Watched &entry = watched[index];
     entry.notify = nullptr;
-    if (entry.type && entry.type->tp_alloc == standIns[index])
+    if (entry.type && entry.type->tp_alloc == trampolines[index])
       entry.type->tp_alloc = entry.original;
   }
 }

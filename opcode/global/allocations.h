@@ -1,4 +1,4 @@
-// Tells when instances of some types are made, by standing in their `tp_alloc`.
+// Tells when instances of some types are made, by a trampoline in their `tp_alloc`.
 #pragma once
 
 #include "opcode/cpython/python.h"

@@ -79,7 +79,7 @@ Flow RecordingControl::beforeInstruction(Activation &activation) {
     breakHere(*reason);
     return Flow::Next;
   }
-  if (!activation.opaque) heap().settleWrites();
+  if (!activation.opaque) heap().finishWrites();
   activation.point = point = nextPoint(activation);
   activation.progressAtStart = stack.progress;
   if (!activation.opaque && record->trace.needsExit()) snapshot();
@@ -203,7 +203,7 @@ bool RecordingControl::addExit(llvm::function_ref<void()> write) {
       // Describing a published object is no use of it.
       record->trace.abandonment.reset();
       return true;
-    } catch (const ExitWriter::NoRecipe &failure) {
+    } catch (const ExitWriter::NotMaterializable &failure) {
       reason = {Category::EscapingObject, describeObject(failure.object) + " outlives the segment"};
       if (failure.onlyMidway) reason.reset();
       auto origin = record->origins.find(failure.object);
@@ -234,7 +234,7 @@ void RecordingControl::trySnapshot(bool closesLoop) {
   addExit([&] {
     try {
       ExitWriter(*record, false).before(Exit::Cut, *first, *stack.top, closesLoop);
-    } catch (const ExitWriter::NoRecipe &) {
+    } catch (const ExitWriter::NotMaterializable &) {
       trace.limit = nullptr;
       snapshotsFrom = trace.stepCount() + pauseAfterFailure;
     }
@@ -245,7 +245,7 @@ void RecordingControl::end(Exit::Kind kind, PyObject *returned) {
   if (!terms.keepsSegment) return abandon();
   {
     const SavedError saved;
-    heap().settleWrites();
+    heap().finishWrites();
     hasLostFragile();
     if (heap().wasDisturbed()) record->trace.abandonFor(Trace::Contested);
   }
@@ -276,16 +276,16 @@ void RecordingControl::abandon(std::optional<uint64_t> breakPoint) {
 void RecordingControl::stop() {
   SavedError saved;
   listen(nullptr);
-  // From here on the program sees its own objects again. The instruction may still use the boxes.
-  heap().unbox(retiredScalars);
+  // From here on the program sees its own scalars. The instruction may still use symbolic ones.
+  heap().concretize(retiredScalars);
   for (Activation *activation = stack.top; activation != first->caller;
        activation = activation->caller)
     for (int slot = 0; slot < activation->code.localCount; ++slot)
       if (PyObject *value = activation->frame.slot(slot);
-          value && record->scalars.unboxed(value) != value)
+          value && record->scalars.concrete(value) != value)
         retiredScalars.push_back(
-            activation->frame.exchangeSlot(slot, share(record->scalars.unboxed(value))));
-  if (stack.result) stack.result = share(record->scalars.unboxed(stack.result));
+            activation->frame.exchangeSlot(slot, share(record->scalars.concrete(value))));
+  if (stack.result) stack.result = share(record->scalars.concrete(stack.result));
   const std::vector<Object> initial = std::exchange(first->initialStack, {});
   first = nullptr;
   // Objects that only the recorder kept alive die here, and their finalisers find it gone.
@@ -358,7 +358,7 @@ void RecordingControl::handleSignals() {
 }
 
 void RecordingControl::publishStoresBefore(const OpSpec &spec) {
-  heap().settleWrites();
+  heap().finishWrites();
   // Other threads may run from here on, and must find what the program has stored.
   if (spec.kind <= CallKind::State && !heap().uncommitted().empty()) trySnapshot();
   handleSignals();

@@ -64,7 +64,7 @@ void ExitWriter::requireNoPendingCleanup() {
       continue;
     const Frame frame = Frame::ofGenerator(generator);
     if (runsCodeWhenClosed(decode(frame.code()), frame.throwIndex(decode(frame.code()))))
-      throw NoRecipe{generator};
+      throw NotMaterializable{generator};
   }
 }
 
@@ -78,13 +78,13 @@ void ExitWriter::writeEffects() {
   // No other thread sees these, so only the exit that is taken performs them.
   auto writeContext = [&] {
     for (const ContextWrite &write : heap.contextWrites)
-      make(write.token, makers::setContext, {write.variable, write.value});
+      make(write.token, materializers::setContext, {write.variable, write.value});
   };
   if (isLast && !heap.contextWrites.empty()) addStore({.skippable = false}, writeContext);
   for (Tracked *changed : heap.uncommitted()) writeStores(*changed);
   if (!isLast) writeContext();
   for (const std::vector<Object> &hit : heap.cacheHits)
-    act(makers::hitCache, {}, ObjectList(hit.begin(), hit.end()));
+    act(materializers::hitCache, {}, ObjectList(hit.begin(), hit.end()));
 }
 
 void ExitWriter::addStore(Store store, llvm::function_ref<void()> describe) {
@@ -98,8 +98,9 @@ void ExitWriter::writeStores(Tracked &changed) {
   const Operand target = changed.operand;
   if (const auto items = llvm::drop_begin(changed.appended, changed.committedAppends);
       !items.empty())
-    addStore({.place = heap.placeOf(changed, Py_None)},
-             [&] { act(makers::appendToList, {target}, ObjectList(items.begin(), items.end())); });
+    addStore({.place = heap.placeOf(changed, Py_None)}, [&] {
+      act(materializers::appendToList, {target}, ObjectList(items.begin(), items.end()));
+    });
   if (!changed.pending) return;
   const Object added = changed.added ? keysOf(changed.added) : makeTuple({});
   const Objects newKeys = itemsOf(added).drop_front(changed.committedGrowth);
@@ -110,9 +111,10 @@ void ExitWriter::writeStores(Tracked &changed) {
     next += isNew;
     addStore({.place = heap.placeOf(changed, key), .replaces = !isNew, .skippable = !isNew}, [&] {
       if (PyCell_Check(changed.object.get()))
-        act(makers::storeInCell, {target}, value);
+        act(materializers::storeInCell, {target}, value);
       else
-        act(changed.isFields ? makers::storeMember : makers::storeInDict, {target}, {key, value});
+        act(changed.isFields ? materializers::storeMember : materializers::storeInDict, {target},
+            {key, value});
     });
   }
 }
@@ -152,71 +154,71 @@ Operand ExitWriter::make(PyObject *object, Action::Function function, Objects pa
 Operand ExitWriter::describe(PyObject *object) {
   constexpr int deepestObject = 200;
   if (!object) return {};
-  if (const Operand *box = recorder.scalars.find(object))
-    return box->size ? heap.sourceOfConstant(object).value_or(*box) : *box;
+  if (const Operand *symbolic = recorder.scalars.find(object))
+    return symbolic->size ? heap.sourceOfConstant(object).value_or(*symbolic) : *symbolic;
   if (const Operand *published = heap.findPublished(object)) return *published;
   if (const Tracked *tracked = heap.find(object)) return tracked->operand;
   if (auto found = made.find(object); found != made.end()) return found->second;
   if (isTensor(object)) {
     if (const KnownTensor *known = recorder.tensors.findMade(object)) return known->operand;
-    throw NoRecipe{object};
+    throw NotMaterializable{object};
   }
   if (PyObject *wrapped = targetOfTrampoline(object)) return describe(wrapped);
   if (heap.isConstant(object)) {
     const std::optional<Operand> source = heap.sourceOfConstant(object);
-    return source ? *source : recorder.trace.constant(recorder.scalars.unboxed(object));
+    return source ? *source : recorder.trace.constant(recorder.scalars.concrete(object));
   }
   // The simulator would go on using these behind the recorder's back.
   if (openStore && !isLast &&
       ((PyIter_Check(object) && !isPythonClass(Py_TYPE(object))) ||
        llvm::any_of(heap.contextWrites, [&](const auto &write) { return write.token == object; })))
-    throw NoRecipe{object, true};
+    throw NotMaterializable{object, true};
   llvm::SaveAndRestore deeper(depth, depth + 1);
-  if (depth <= deepestObject) return describeLocal(object);
+  if (depth <= deepestObject) return describeVirtual(object);
   recorder.trace.limit = "the limit for new objects is 200 levels of nesting";
-  throw NoRecipe{object};
+  throw NotMaterializable{object};
 }
 
-Operand ExitWriter::describeLocal(PyObject *object) {
+Operand ExitWriter::describeVirtual(PyObject *object) {
   PyObject *type = typeOf(object);
-  if (PyTuple_CheckExact(object)) return make(object, makers::tuple, itemsOf(object));
+  if (PyTuple_CheckExact(object)) return make(object, materializers::tuple, itemsOf(object));
   if (PyFunction_Check(object)) return describeFunction(object);
   if (PyGen_CheckExact(object)) return describeGenerator(object);
   if (PyCell_Check(object)) {
-    const Operand cell = make(object, makers::cell, {});
-    act(makers::storeInCell, {cell}, PyCell_GET(object));
+    const Operand cell = make(object, materializers::cell, {});
+    act(materializers::storeInCell, {cell}, PyCell_GET(object));
     return cell;
   }
   if (PyMethod_Check(object))
-    return make(object, makers::call,
+    return make(object, materializers::call,
                 {type, PyMethod_GET_FUNCTION(object), PyMethod_GET_SELF(object)});
   if (auto [descriptor, self] = unbindNative(object); descriptor)
-    return make(object, makers::bindDescriptor, {descriptor, self});
+    return make(object, materializers::bindDescriptor, {descriptor, self});
   if (PySlice_Check(object)) {
     auto *slice = reinterpret_cast<PySliceObject *>(object);
-    return make(object, makers::call, {type, slice->start, slice->stop, slice->step});
+    return make(object, materializers::call, {type, slice->start, slice->stop, slice->step});
   }
   if (PyFrozenSet_CheckExact(object)) {
     requireSameOrder(object);
-    return make(object, makers::call, {type, keysOf(object)});
+    return make(object, materializers::call, {type, keysOf(object)});
   }
   if (type == asObject(&PySuper_Type))
-    return make(object, makers::call,
+    return make(object, materializers::call,
                 {type, attribute(object, SOT_NAME("__thisclass__")),
                  attribute(object, SOT_NAME("__self__"))});
   if (PyContextToken_CheckExact(object))
-    return make(object, makers::spentToken, attribute(object, SOT_NAME("var")).get());
+    return make(object, materializers::spentToken, attribute(object, SOT_NAME("var")).get());
   if (type == asObject(&PyDictProxy_Type))
-    return make(object, makers::call, {type, referent(object, &PyDict_Type)});
+    return make(object, materializers::call, {type, referent(object, &PyDict_Type)});
   if (isDictView(object)) {
     PyObject *dict = referent(object, &PyDict_Type);
-    return make(object, makers::call, {dictMethod(dict, viewMethodOf(object)), dict});
+    return make(object, materializers::call, {dictMethod(dict, viewMethodOf(object)), dict});
   }
   if (PyIter_Check(object) && !isPythonClass(asType(type))) return describeIterator(object);
   if (type == SOT_IMPORT("functools", "partial") ||
       (PyExceptionInstance_Check(object) && !isPythonClass(asType(type)) &&
        !reinterpret_cast<PyBaseExceptionObject *>(object)->traceback))
-    return make(object, makers::reduced,
+    return make(object, materializers::reduced,
                 itemsOf(callObject(attribute(object, SOT_NAME("__reduce__")))));
   return describeInstance(object);
 }
@@ -226,7 +228,7 @@ Operand ExitWriter::describeLocal(PyObject *object) {
 void ExitWriter::requireSameOrder(PyObject *set) {
   const Object members = keysOf(set);
   if (!heap.iteratedSets.contains(set) && !heap.isConstant(members)) return;
-  if (itemsOf(keysOf(own(PySet_New(members)))) != itemsOf(members)) throw NoRecipe{set};
+  if (itemsOf(keysOf(own(PySet_New(members)))) != itemsOf(members)) throw NotMaterializable{set};
 }
 
 /// Touches no more than was changed, so that live iterators and other threads' entries survive.
@@ -236,7 +238,7 @@ void ExitWriter::writeDifference(Tracked &changed) {
     const Objects before = itemsOf(changed.original), after = itemsOf(real);
     const bool grew = after.take_front(before.size()) == before;
     return addStore({.place = heap.placeOf(changed, Py_None), .replaces = !grew}, [&] {
-      act(grew ? makers::appendToList : makers::refillList, {changed.operand},
+      act(grew ? materializers::appendToList : materializers::refillList, {changed.operand},
           after.drop_front(grew ? before.size() : 0));
     });
   }
@@ -244,7 +246,7 @@ void ExitWriter::writeDifference(Tracked &changed) {
   Objects rest = itemsOf(newKeys);
   auto storeItem = [&](PyObject *key, PyObject *value, bool stays) {
     addStore({.place = heap.placeOf(changed, key), .replaces = stays, .skippable = stays},
-             [&] { act(makers::storeInDict, {changed.operand}, {key, value}); });
+             [&] { act(materializers::storeInDict, {changed.operand}, {key, value}); });
   };
   for (PyObject *key : itemsOf(oldKeys)) {
     // A key that has moved is removed here, and added again below.
@@ -258,15 +260,15 @@ void ExitWriter::writeDifference(Tracked &changed) {
 
 void ExitWriter::writeContents(Operand target, PyObject *container) {
   if (PyList_Check(container)) {
-    act(makers::appendToList, {target}, itemsOf(container));
+    act(materializers::appendToList, {target}, itemsOf(container));
   } else if (PySet_Check(container)) {
     requireSameOrder(container);
-    act(makers::addToSet, {target}, itemsOf(keysOf(container)));
+    act(materializers::addToSet, {target}, itemsOf(keysOf(container)));
   } else if (PyDict_Check(container)) {
     const Object keys = keysOf(container);
     ObjectList pairs;
     for (PyObject *key : itemsOf(keys)) pairs.append({key, dictItem(container, key)});
-    act(makers::storeInDict, {target}, pairs);
+    act(materializers::storeInDict, {target}, pairs);
   }
 }
 
@@ -275,17 +277,17 @@ Operand ExitWriter::describeInstance(PyObject *object) {
   const bool isRecord =
       roleOf(base) == TypeRole::Sequence ||
       (PyTuple_Check(object) && _PyType_Lookup(base, SOT_NAME("n_sequence_fields")));
-  if (!isRebuildable(base) && !isRecord) throw NoRecipe{object};
+  if (!isRebuildable(base) && !isRecord) throw NotMaterializable{object};
 
   ObjectList parts{asObject(type)};
   if (PyTuple_Check(object)) llvm::append_range(parts, itemsOf(object));
-  const Operand self =
-      make(object, PyTuple_Check(object) ? makers::tupleOfClass : makers::blank, parts);
+  const Operand self = make(
+      object, PyTuple_Check(object) ? materializers::tupleOfClass : materializers::blank, parts);
   writeContents(self, object);
   if (isRecord) return self;
 
   if (PyObject *dict = hasInstanceDict(type) ? existingInstanceDict(object) : nullptr)
-    act(makers::storeAttributes, {self}, dict);
+    act(materializers::storeAttributes, {self}, dict);
   for (PyTypeObject *owner = type; owner; owner = owner->tp_base) {
     if (!isPythonClass(owner) && asObject(owner) != SOT_IMPORT("collections", "defaultdict")) break;
     PyObject *name = nullptr, *member = nullptr;
@@ -293,7 +295,7 @@ Operand ExitWriter::describeInstance(PyObject *object) {
     for (Py_ssize_t position = 0; PyDict_Next(members, &position, &name, &member);)
       if (Py_IS_TYPE(member, &PyMemberDescr_Type) && PyDescr_TYPE(member) == owner)
         if (Object value = heap.descriptor(member, object))
-          act(makers::storeMember, {self}, {member, value});
+          act(materializers::storeMember, {self}, {member, value});
   }
   return self;
 }
@@ -301,19 +303,19 @@ Operand ExitWriter::describeInstance(PyObject *object) {
 Operand ExitWriter::describeFunction(PyObject *function) {
   ObjectList parts{PyFunction_GET_CODE(function), PyFunction_GET_GLOBALS(function)};
   for (PyObject **field : fieldsOfFunction(function)) parts.push_back(*field);
-  return make(function, makers::function, parts);
+  return make(function, materializers::function, parts);
 }
 
 Operand ExitWriter::describeGenerator(PyObject *generator) {
   const GeneratorState state = generatorState(generator);
   if (state != GeneratorState::Created && state != GeneratorState::Suspended)
-    throw NoRecipe{generator};
+    throw NotMaterializable{generator};
   const Frame frame = Frame::ofGenerator(generator);
-  const Operand self = make(generator, makers::generator, frame.function());
+  const Operand self = make(generator, materializers::generator, frame.function());
   const Object position = state == GeneratorState::Suspended ? frame.position() : Object();
   ObjectList parts{position};
   for (int slot = 0; slot < frame.slotCount(); ++slot) parts.push_back(frame.slot(slot));
-  act(makers::refillGenerator, {self}, parts);
+  act(materializers::refillGenerator, {self}, parts);
   return self;
 }
 
@@ -324,23 +326,23 @@ Operand ExitWriter::describeIterator(PyObject *iterator) {
         heap.findPublished(source) || made.lookup(source).kind == Operand::Register;
     if (openStore && !heap.findPublished(source) && heap.find(source) &&
         heap.find(source)->isUncommitted)
-      throw NoRecipe{iterator};
+      throw NotMaterializable{iterator};
   };
   if (isPicklableIterator(Py_TYPE(iterator))) {
     const Object parts = callObject(attribute(iterator, SOT_NAME("__reduce__")));
     for (PyObject *source : itemsOf(itemsOf(parts)[1])) {
-      if (isContainer(source) && isPythonClass(Py_TYPE(source))) throw NoRecipe{iterator};
+      if (isContainer(source) && isPythonClass(Py_TYPE(source))) throw NotMaterializable{iterator};
       requireReady(source);
     }
-    return make(iterator, makers::reduced, itemsOf(parts));
+    return make(iterator, materializers::reduced, itemsOf(parts));
   }
   const Origin origin = recorder.origins.lookup(iterator);
   PyObject *dict = origin.viewMethod ? referent(iterator, &PyDict_Type) : nullptr;
-  if (!dict || PyDict_GET_SIZE(dict) != origin.dictSize) throw NoRecipe{iterator};
+  if (!dict || PyDict_GET_SIZE(dict) != origin.dictSize) throw NotMaterializable{iterator};
   requireReady(dict);
   const Object rest = callObject(attribute(iterator, SOT_NAME("__reduce__")));
   const Py_ssize_t position = origin.dictSize - Py_SIZE(itemsOf(itemsOf(rest)[1])[0]);
-  return make(iterator, makers::dictIterator,
+  return make(iterator, materializers::dictIterator,
               {dictMethod(dict, origin.viewMethod), dict, integer(position)});
 }
 

@@ -9,7 +9,7 @@ namespace sot {
 class ExitWriter {
 public:
   /// Thrown for an object that an exit cannot make again.
-  struct NoRecipe {
+  struct NotMaterializable {
     PyObject *object;
     bool onlyMidway = false; ///< It cannot be published while the segment goes on.
   };
@@ -35,7 +35,7 @@ private:
   FrameState describeFrame(const Activation &activation, bool isFirst, bool isWaiting);
 
   Operand describe(PyObject *object);
-  Operand describeLocal(PyObject *object);
+  Operand describeVirtual(PyObject *object);
   Operand describeInstance(PyObject *object);
   Operand describeFunction(PyObject *function);
   Operand describeGenerator(PyObject *generator);

@@ -1,15 +1,15 @@
 // What a recording has read from, and written to, the objects that existed before it.
 //
-// Those *outside* objects are tracked from the moment that they are read, and kept alive, so their
+// Those *live-in* objects are tracked from the moment that they are read, and kept alive, so their
 // addresses identify them. Any other object that the simulator meets is a constant, a tensor that
-// the program made, or a *local* object: one made since the segment began. Local objects need no
-// guards and no log, since an exit can describe them as it finds them.
+// the program made, or a *virtual* object: one made since the segment began. Virtual objects need
+// no guards and no log, since an exit can describe them as it finds them.
 //
-// That holds only while no outside object reaches the simulator unannounced. So before C code may
-// look into an outside container, the container is *adopted*: all its items are read.
+// That holds only while no live-in object reaches the simulator unannounced. So before C code may
+// look into a live-in container, `guardItems` reads all its items. It is then *wholly guarded*.
 //
-// Each exit *commits* the writes since the one before it, which *publishes* the local objects that
-// they store. Other threads can reach those, so the segment must not use them any more.
+// Each exit *commits* the writes since the one before it, which *publishes* the virtual objects
+// that they store. Other threads can reach those, so the segment must not use them any more.
 #pragma once
 
 #include "opcode/record/scalars.h"
@@ -23,18 +23,18 @@ struct Tracked {
   Object object;
   Operand operand;
   uint64_t place = 0;        ///< Identifies the path to the object across recordings.
-  Object standIn;            ///< For a tuple with changing items: the copy that holds their boxes.
+  Object boxedCopy;          ///< For a tuple with changing items: the copy with symbolic ones.
   Object attributes;         ///< Its instance dict, once read.
   Tracked *fields = nullptr; ///< A second record of the object, for what its descriptors hold.
   bool isFields = false;
   bool entered = false; ///< A function whose code and globals are guarded.
-  bool adopted = false;
+  bool itemsGuarded = false;
   bool distinct = false; ///< Its identity has been told apart from others'.
-  bool hasFixedAddress = false, iterated = false, isMeasuredAtStart = false;
+  bool addressGuarded = false, iterated = false, isMeasuredAtStart = false;
   bool changed = false, isUncommitted = false;
-  bool rewritten = false; ///< Adopted and changed since the latest exit, which is the `original`.
-  Object original;        ///< For an adopted list or dict: a copy.
-  Object members;         ///< For an adopted set: a tuple.
+  bool rewritten = false; ///< C code has changed it since the latest exit, which is `original`.
+  Object original;        ///< For a wholly guarded list or dict: a copy.
+  Object members;         ///< For a wholly guarded set: a tuple.
   Object length;          ///< Before any write.
   /// Dicts by key; the keys of a cell and of slots are None and the descriptors.
   /// @{
@@ -50,12 +50,12 @@ struct Tracked {
   /// The latest and the first exit that commit a write to it, and the first one's position.
   int committedBy = restart, firstCommit = restart;
   int64_t firstCommitAt = 0;
-  /// The addresses that an adopted list or dict holds, unless a write is under way.
+  /// The addresses that a wholly guarded list or dict holds, unless a write is under way.
   std::optional<std::vector<PyObject *>> latest;
-  /// Those of them that are outside objects, and have been there since the segment began.
+  /// Those of them that are live-in objects, and have been there since the segment began.
   std::vector<PyObject *> initial;
 
-  /// The items that were added to it while it was not adopted.
+  /// The items that were added to it while its items were not all guarded.
   Py_ssize_t growth() const {
     return std::ssize(appended) + (added ? PyDict_GET_SIZE(added.get()) : 0);
   }
@@ -80,25 +80,25 @@ public:
 
   Tracked *find(PyObject *object) const;
   /// As `find`, and also for unique objects, which are tracked on demand.
-  Tracked *outside(PyObject *object);
+  Tracked *liveIn(PyObject *object);
   /// Whether every replay would have an equal, immutable value here.
   bool isConstant(PyObject *object) const;
-  /// Guards an outside object by identity, or announces one that a constant refers to.
-  void fix(PyObject *object);
-  /// Guards what `id` gives for an object, and what `hash` gives for a settled key or a set of
-  /// them.
+  /// Guards a live-in object by identity, or announces one that a constant refers to.
+  void guardIdentity(PyObject *object);
+  /// Guards what `id` gives for an object, and what `hash` gives for a deeply guarded key or a set
+  /// of them.
   /// @{
-  void fixAddress(PyObject *object);
-  void fixHash(PyObject *key);
+  void guardAddress(PyObject *object);
+  void guardHash(PyObject *key);
   /// @}
   /// Guards what a comparison of its `id` with those asked for earlier gives, for an equal value.
   void noteIdOfValue(PyObject *value);
   /// Guards which object a NaN is, since it equals only itself, and only in a container.
-  void fixIfNaN(PyObject *value);
+  void guardIdentityIfNaN(PyObject *value);
   /// The register that holds the very object behind a value that is guarded by equality, if any.
   std::optional<Operand> sourceOfConstant(PyObject *value);
 
-  /// Each read gives the object to go on with, which may be a box; null if nothing is there.
+  /// Each read gives the object to go on with, which may be symbolic; null if nothing is there.
   /// @{
   Object readSlot(int slot, PyObject *value);
   Object classAttribute(PyTypeObject *type, PyObject *name);
@@ -117,8 +117,8 @@ public:
   Object element(PyObject *sequence, PyObject *position);
   /// @}
 
-  /// As `fix`, for a dict that other guards have already tied to a constant.
-  void fixDict(PyObject *dict);
+  /// As `guardIdentity`, for a dict that other guards have already tied to a constant.
+  void guardDictIdentity(PyObject *dict);
   void readFunction(PyObject *function);
   /// Guards the code and globals of a function that is about to run.
   void enterFunction(PyObject *function);
@@ -126,7 +126,7 @@ public:
   /// Python's `is`.
   bool identical(PyObject *first, PyObject *second);
 
-  /// Each write is performed on the real object, and logged if that is outside.
+  /// Each write is performed on the real object, and logged if that is live-in.
   /// @{
   void setItem(PyObject *dict, PyObject *key, PyObject *value);
   void setCell(PyObject *cell, PyObject *value);
@@ -135,27 +135,27 @@ public:
   /// @}
 
   /// Lets C code move the container's items about. False if it is too big, or has odd keys.
-  bool adopt(PyObject *container);
-  /// Notes that C code is about to change an adopted container. False for an outside set, whose
-  /// order depends on all that was ever done to it.
+  bool guardItems(PyObject *container);
+  /// Notes that C code is about to change a wholly guarded container. False for a live-in set,
+  /// whose order depends on all that was ever done to it.
   bool markChanged(PyObject *container);
   /// Lets C code compare, hash or print a value, by guarding all of it. False if that could run
   /// Python code, or would not be the same on every replay.
-  bool settle(PyObject *value, Look use, int depth = 0);
+  bool guardDeep(PyObject *value, Look use, int depth = 0);
 
-  /// Pins the boxes in a value and in the tuples, lists and slices inside it.
-  void pinInside(PyObject *value);
+  /// Specialises the symbolic scalars in a value and in the tuples, lists and slices inside it.
+  void specializeInside(PyObject *value);
 
   /// Guards against the aliasing that would make forwarded reads wrong, and against finalisers.
   void finish();
-  /// Takes the boxes out of the outside objects again, and hands them over.
-  void unbox(std::vector<Object> &boxes);
+  /// Takes the symbolic scalars out of the live-in objects again, and hands them over.
+  void concretize(std::vector<Object> &symbolics);
   /// Says that the writes announced by `markChanged` are over, so further changes are foreign.
-  void settleWrites();
+  void finishWrites();
 
   llvm::ArrayRef<Tracked *> uncommitted() const { return uncommittedObjects; }
   uint32_t placeOf(Tracked &holder, PyObject *key);
-  /// Says that an exit has stored a local object, which it made in the given register.
+  /// Says that an exit has stored a virtual object, which it made in the given register.
   void publish(PyObject *object, const Operand &operand);
   const Operand *findPublished(PyObject *object) const;
   /// Says that the exit with this number performs the writes so far.
@@ -163,7 +163,7 @@ public:
 
   /// Says that another thread, a signal handler or a cached function has run.
   void noteForeignCode();
-  /// Whether such code has changed an adopted container.
+  /// Whether such code has changed a wholly guarded container.
   bool wasDisturbed() const;
   /// Says that C code holds an iterator over a container, and that it has advanced some iterator.
   /// @{
@@ -185,7 +185,7 @@ public:
   std::vector<ContextWrite> contextWrites;
   llvm::DenseSet<PyObject *> iteratedSets;
   /// Results of `id` that would differ on replay. They can be compared, but must not escape.
-  llvm::DenseMap<PyObject *, Object> localIds;
+  llvm::DenseMap<PyObject *, Object> virtualIds;
   /// NumPy's bool scalars are singletons, so one that a step returned cannot also be read.
   llvm::SmallVector<PyObject *, 2> sharedResults;
 
@@ -212,18 +212,18 @@ private:
   Tracked &track(PyObject *object, Operand operand, uint64_t place);
   Tracked &fieldsOf(Tracked &object);
 
-  // heap_adoption.cpp
-  void settleKey(PyObject *key);
+  // heap_contents.cpp
+  void guardKey(PyObject *key);
   void readKeys(Tracked &container, Objects keys);
-  bool adoptList(Tracked &list);
-  bool adoptKeys(Tracked &container);
-  bool settleByIdentity(PyObject *value, Look use);
+  bool guardListItems(Tracked &list);
+  bool guardKeys(Tracked &container);
+  bool guardByIdentity(PyObject *value, Look use);
 
   // heap_identity.cpp
-  void guardIdentity(const Operand &operand, PyObject *object);
+  void addIdentityGuard(const Operand &operand, PyObject *object);
   Operands sourcesOf(PyObject *value);
   PyObject *originalOf(PyObject *value) const;
-  void fixValue(PyObject *value);
+  void guardValueIdentity(PyObject *value);
   bool identicalValues(PyObject *first, PyObject *second);
 
   // heap_rereads.cpp
@@ -237,7 +237,7 @@ private:
   void closeRead(const Tracked &holder, Guard::Read read, uint64_t which, int exit);
   void closeReads(Tracked &changed, int exit);
   void extendReads(int64_t since);
-  bool exposesLocals();
+  bool exposesVirtuals();
 
   // heap_losses.cpp
   void lose(PyObject *value);
@@ -257,7 +257,7 @@ private:
   std::vector<Tracked *> changedObjects, uncommittedObjects, iteratedContainers;
   llvm::DenseMap<std::pair<PyTypeObject *, PyObject *>, Object> classAttributes;
   llvm::DenseSet<PyTypeObject *> guardedBases;
-  bool unsettled = false;
+  bool writesUnfinished = false;
 
   struct Published {
     Object object;
@@ -265,7 +265,7 @@ private:
     bool isMutable = false;
   };
   llvm::DenseMap<PyObject *, Published> published;
-  /// The guards that have let a value through by equality, or as a box.
+  /// The guards that have let a value through by equality, or as a symbolic scalar.
   llvm::DenseMap<PyObject *, llvm::SmallVector<size_t, 1>> admissions;
   /// Positions in the trace's rereads, until a commit changes the place.
   llvm::DenseMap<std::pair<const Tracked *, uint64_t>, size_t> openReads;

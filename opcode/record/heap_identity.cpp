@@ -12,7 +12,7 @@ namespace {
 /// Whether CPython has one object for this value.
 bool isCanonical(PyObject *value) {
   if (PyLong_CheckExact(value))
-    return Scalars::canBox(value) &&
+    return Scalars::canBeSymbolic(value) &&
            integer(PyLong_AsLongLong(value)) == integer(PyLong_AsLongLong(value));
   if (PyUnicode_CheckExact(value)) return PyUnicode_GET_LENGTH(value) == 0;
   return isUnique(value) || (PyTuple_CheckExact(value) && Py_SIZE(value) == 0);
@@ -20,7 +20,7 @@ bool isCanonical(PyObject *value) {
 
 } // namespace
 
-void Heap::fix(PyObject *object) {
+void Heap::guardIdentity(PyObject *object) {
   if (!find(object) && isConstant(object)) return;
   Tracked *tracked = find(object);
   if (!tracked) {
@@ -28,24 +28,24 @@ void Heap::fix(PyObject *object) {
                 false);
     tracked = find(object);
   } else if (tracked->operand.kind != Operand::Constant) {
-    guardIdentity(tracked->operand, object);
+    addIdentityGuard(tracked->operand, object);
   }
   if (isTensor(object)) return;
   tracked->operand = trace.constant(object);
   if (!isUnique(object) && allowsWeakReferences(Py_TYPE(object))) trace.pool().borrow(object);
 }
 
-void Heap::guardIdentity(const Operand &operand, PyObject *object) {
+void Heap::addIdentityGuard(const Operand &operand, PyObject *object) {
   trace.addGuard({.holder = operand,
                   .expected = {.kind = ValueCheck::Identical, .operand = trace.constant(object)}});
 }
 
-void Heap::fixAddress(PyObject *object) {
-  Tracked *tracked = outside(object);
+void Heap::guardAddress(PyObject *object) {
+  Tracked *tracked = liveIn(object);
   if (!tracked || tracked->operand.kind == Operand::Constant) return;
   // NumPy and PyTorch refuse some changes to a tensor that has a weak reference.
-  if (allowsWeakReferences(Py_TYPE(object)) && !isTensor(object)) return fix(object);
-  if (std::exchange(tracked->hasFixedAddress, true)) return;
+  if (allowsWeakReferences(Py_TYPE(object)) && !isTensor(object)) return guardIdentity(object);
+  if (std::exchange(tracked->addressGuarded, true)) return;
   trace.addGuard({.read = Guard::Call,
                   .holder = trace.group(Operand::Tuple, {tracked->operand}),
                   .key = addressFunction(),
@@ -53,11 +53,11 @@ void Heap::fixAddress(PyObject *object) {
                                .operand = trace.constant(own(PyLong_FromVoidPtr(object)))}});
 }
 
-void Heap::fixHash(PyObject *key) {
-  if (!PyTuple_Check(key) && !PyAnySet_Check(key)) return fixAddress(key);
+void Heap::guardHash(PyObject *key) {
+  if (!PyTuple_Check(key) && !PyAnySet_Check(key)) return guardAddress(key);
   for (const Object parts = PyTuple_Check(key) ? share(key) : keysOf(key);
        PyObject * part : itemsOf(parts))
-    fixHash(part);
+    guardHash(part);
 }
 
 Operands Heap::sourcesOf(PyObject *value) {
@@ -68,11 +68,11 @@ Operands Heap::sourcesOf(PyObject *value) {
 
 PyObject *Heap::originalOf(PyObject *value) const {
   const Tracked *tracked = index.lookup(value);
-  return tracked ? tracked->object.get() : scalars.unboxed(value);
+  return tracked ? tracked->object.get() : scalars.concrete(value);
 }
 
-void Heap::fixValue(PyObject *value) {
-  for (const Operand &source : sourcesOf(value)) guardIdentity(source, originalOf(value));
+void Heap::guardValueIdentity(PyObject *value) {
+  for (const Operand &source : sourcesOf(value)) addIdentityGuard(source, originalOf(value));
   admissions.erase(value);
 }
 
@@ -83,8 +83,8 @@ void Heap::noteIdOfValue(PyObject *value) {
   valuesWithId.push_back(share(value));
 }
 
-void Heap::fixIfNaN(PyObject *value) {
-  if (PyFloat_CheckExact(value) && std::isnan(PyFloat_AS_DOUBLE(value))) fixValue(value);
+void Heap::guardIdentityIfNaN(PyObject *value) {
+  if (PyFloat_CheckExact(value) && std::isnan(PyFloat_AS_DOUBLE(value))) guardValueIdentity(value);
 }
 
 std::optional<Operand> Heap::sourceOfConstant(PyObject *value) {
@@ -93,18 +93,18 @@ std::optional<Operand> Heap::sourceOfConstant(PyObject *value) {
       (PyUnicode_CheckExact(value) && PyUnicode_CHECK_INTERNED(value)))
     return std::nullopt;
   if (found->second.size() == 1) return trace.targetOf(found->second.front());
-  fixIfNaN(value);
+  guardIdentityIfNaN(value);
   return std::nullopt;
 }
 
 /// Guards on values let equal objects through, so `is` needs more.
 bool Heap::identicalValues(PyObject *first, PyObject *second) {
   if (first == second && (scalars.find(first) || find(first))) return true;
-  for (PyObject *value : {first, second}) pinInside(value);
+  for (PyObject *value : {first, second}) specializeInside(value);
   if (!sameConstant(first, second)) return false;
   if (isCanonical(first)) return true;
   if (originalOf(first) == originalOf(second)) {
-    for (PyObject *value : {first, second}) fixValue(value);
+    for (PyObject *value : {first, second}) guardValueIdentity(value);
     return true;
   }
   // Either may also be a constant of the code.

@@ -1,4 +1,4 @@
-// The references to outside objects that a recording drops. Where a death could be noticed, the
+// The references to live-in objects that a recording drops. Where a death could be noticed, the
 // segment ends there. For the others, a guard makes sure that it still cannot.
 #include "opcode/record/heap.h"
 

@@ -1,4 +1,4 @@
-// Reading outside objects: each read becomes a guard.
+// Reading live-in objects: each read becomes a guard.
 #include "opcode/record/heap.h"
 
 #include "opcode/record/kinds.h"
@@ -56,14 +56,14 @@ Tracked *Heap::find(PyObject *object) const {
   return nullptr;
 }
 
-Tracked *Heap::outside(PyObject *object) {
+Tracked *Heap::liveIn(PyObject *object) {
   if (!find(object) && isUnique(object))
     track(object, trace.constant(object), reinterpret_cast<uintptr_t>(object));
   return find(object);
 }
 
 bool Heap::isConstant(PyObject *object) const {
-  if (scalars.find(object) || localIds.contains(object)) return false;
+  if (scalars.find(object) || virtualIds.contains(object)) return false;
   if (const Tracked *tracked = find(object))
     return tracked->operand.kind == Operand::Constant && isUnique(object);
   if (nestsTooMuch(object)) return false;
@@ -81,7 +81,7 @@ bool Heap::isConstant(PyObject *object) const {
 
 bool Heap::varies(PyObject *value, uint64_t place) {
   if (!PyTuple_CheckExact(value))
-    return (Scalars::canBox(value) || PyRange_Check(value)) && trace.allowsSymbols &&
+    return (Scalars::canBeSymbolic(value) || PyRange_Check(value)) && trace.allowsSymbols &&
            trace.varies(llvm::hash_combine(place, Py_TYPE(value)), hashOf(value));
   bool any = false;
   for (auto [position, item] : llvm::enumerate(itemsOf(value)))
@@ -98,13 +98,13 @@ Object Heap::admit(Guard guard, PyObject *value, uint64_t place, bool mayVary) {
     guard.expected = {.kind = ValueCheck::Identical, .operand = trace.constant(value)};
   } else if (known) {
     guard.expected = {.kind = ValueCheck::Identical, .operand = known->operand};
-    if (known->standIn) result = known->standIn;
-    if (known->standIn && !mayVary) settle(std::exchange(result, share(value)), Look::Compare);
+    if (known->boxedCopy) result = known->boxedCopy;
+    if (known->boxedCopy && !mayVary) guardDeep(std::exchange(result, share(value)), Look::Compare);
   } else if ((!isAtom(value) && !isConstantTuple(value)) || isLongText(value)) {
     return admitObject(guard, value, place, mayVary);
   } else if (!mayVary || !varies(value, place)) {
     guard.expected = {.kind = ValueCheck::Equal, .operand = trace.constant(value)};
-  } else if (Scalars::canBox(value)) {
+  } else if (Scalars::canBeSymbolic(value)) {
     result = scalars.bind(value, Phase::Guards, guard.expected);
   } else {
     return admitObject(guard, value, place, mayVary);
@@ -140,7 +140,7 @@ Object Heap::admitObject(Guard guard, PyObject *value, uint64_t place, bool mayV
     for (PyObject *name : {SOT_NAME("start"), SOT_NAME("stop"), SOT_NAME("step")})
       descriptor(_PyType_Lookup(&PySlice_Type, name), value, false);
   }
-  Object result = tracked.standIn ? tracked.standIn : share(value);
+  Object result = tracked.boxedCopy ? tracked.boxedCopy : share(value);
   if (isAtom(value) || isConstantTuple(value)) admissions[result].push_back(number);
   return result;
 }
@@ -151,14 +151,14 @@ void Heap::admitTuple(Tracked &tuple, bool mayVary) {
   OwnedList items;
   for (auto [position, item] : llvm::enumerate(itemsOf(original)))
     items.add(readElement(tuple, static_cast<int64_t>(position), item, mayVary));
-  tuple.adopted = true;
+  tuple.itemsGuarded = true;
   if (Objects(items) == itemsOf(original)) return;
 
   // The original may also be a constant of the code, so only the copy stands for the register.
-  tuple.standIn = own(Py_TYPE(original)->tp_alloc(Py_TYPE(original), Py_SIZE(original)));
+  tuple.boxedCopy = own(Py_TYPE(original)->tp_alloc(Py_TYPE(original), Py_SIZE(original)));
   for (auto [position, item] : llvm::enumerate(Objects(items)))
-    PyTuple_SET_ITEM(tuple.standIn.get(), static_cast<Py_ssize_t>(position), Py_NewRef(item));
-  index[tuple.standIn] = &tuple;
+    PyTuple_SET_ITEM(tuple.boxedCopy.get(), static_cast<Py_ssize_t>(position), Py_NewRef(item));
+  index[tuple.boxedCopy] = &tuple;
   if (isConstantTuple(original)) index.erase(original);
 }
 
@@ -170,7 +170,7 @@ Operand Heap::keyOperand(PyObject *key) {
   return trace.group(Operand::Tuple, std::move(parts));
 }
 
-/// A key that is an outside object is taken from its register, so the guard does not hold it.
+/// A key that is a live-in object is taken from its register, so the guard does not hold it.
 Guard Heap::guardOn(const Tracked &holder, Guard::Read read, PyObject *key) {
   if (const Operand named = read == Guard::Item ? keyOperand(key) : Operand();
       named.kind == Operand::Register || named.items)
@@ -236,23 +236,23 @@ Object Heap::readSlot(int slot, PyObject *value) {
 }
 
 void Heap::readFunction(PyObject *function) {
-  if (!outside(function)) admit({Guard::Function}, function, Guard::Function);
+  if (!liveIn(function)) admit({Guard::Function}, function, Guard::Function);
 }
 
 void Heap::enterFunction(PyObject *function) {
-  Tracked *tracked = outside(function);
+  Tracked *tracked = liveIn(function);
   if (!tracked || std::exchange(tracked->entered, true)) return;
   const Operand parts =
       trace.group(Operand::Tuple, {trace.constant(PyFunction_GET_CODE(function)),
                                    trace.constant(PyFunction_GET_GLOBALS(function))});
   trace.addGuard(
       {.holder = tracked->operand, .expected = {.kind = ValueCheck::Function, .operand = parts}});
-  fixDict(PyFunction_GET_GLOBALS(function));
+  guardDictIdentity(PyFunction_GET_GLOBALS(function));
 }
 
-void Heap::fixDict(PyObject *dict) {
+void Heap::guardDictIdentity(PyObject *dict) {
   if (find(dict))
-    fix(dict);
+    guardIdentity(dict);
   else
     track(dict, trace.constant(dict), reinterpret_cast<uintptr_t>(dict));
 }
@@ -264,30 +264,30 @@ Object Heap::classAttribute(PyTypeObject *type, PyObject *name) {
     Object value = current;
     trace.pool().keep(name);
     if (isMutable)
-      value = readFrom(*outside(asObject(type)), Guard::ClassAttribute, name, value);
+      value = readFrom(*liveIn(asObject(type)), Guard::ClassAttribute, name, value);
     else if (value)
-      fix(value);
+      guardIdentity(value);
     classAttributes[{type, name}] = value;
   }
   Object value = checked(classAttributes[{type, name}], current);
   if (isMutable && value && !Py_TYPE(value.get())->tp_descr_get)
-    noteKeyedRead(*outside(asObject(type)), Guard::ClassAttribute, name, value);
+    noteKeyedRead(*liveIn(asObject(type)), Guard::ClassAttribute, name, value);
   return value;
 }
 
 bool Heap::isSubclass(PyTypeObject *type, PyTypeObject *base) {
   if (type != base && !PyType_HasFeature(type, Py_TPFLAGS_IMMUTABLETYPE) &&
       guardedBases.insert(type).second)
-    readFrom(*outside(asObject(type)), Guard::Bases, nullptr, type->tp_mro, false);
+    readFrom(*liveIn(asObject(type)), Guard::Bases, nullptr, type->tp_mro, false);
   return PyType_IsSubtype(type, base);
 }
 
 Object Heap::attributes(PyObject *object) {
-  Tracked *tracked = outside(object);
+  Tracked *tracked = liveIn(object);
   if (!tracked) return attributesOf(object);
   if (!tracked->attributes && PyModule_Check(object)) {
     tracked->attributes = attributesOf(object);
-    fixDict(tracked->attributes);
+    guardDictIdentity(tracked->attributes);
   } else if (!tracked->attributes) {
     tracked->attributes = readFrom(*tracked, Guard::InstanceDict, nullptr, attributesOf(object));
   }
@@ -309,8 +309,8 @@ Object Heap::ownAttribute(PyObject *object, PyObject *name) {
 
 Object Heap::item(PyObject *dict, PyObject *key) {
   Tracked *tracked = find(dict);
-  if (tracked && tracked->adopted) noteContentsRead(*tracked);
-  if (!tracked || tracked->adopted) return share(dictItem(dict, key));
+  if (tracked && tracked->itemsGuarded) noteContentsRead(*tracked);
+  if (!tracked || tracked->itemsGuarded) return share(dictItem(dict, key));
   Object value = knownItem(*tracked, key);
   noteKeyedRead(*tracked, Guard::Item, key, value);
   return value;
@@ -325,7 +325,7 @@ Object Heap::cell(PyObject *cell) {
 }
 
 Object Heap::descriptor(PyObject *descriptor, PyObject *object, bool mayVary) {
-  Tracked *tracked = outside(object);
+  Tracked *tracked = liveIn(object);
   if (!tracked) return valueOf(descriptor, object);
   Object value = knownField(*tracked, descriptor, mayVary);
   if (isWritableMember(descriptor))
@@ -357,27 +357,28 @@ Py_ssize_t Heap::lengthAtStart(const Tracked &container) {
 
 Object Heap::length(PyObject *container) {
   Tracked *tracked = find(container);
-  if (tracked && tracked->adopted) noteContentsRead(*tracked);
-  if (!tracked || tracked->adopted) return integer(containerLength(container));
+  if (tracked && tracked->itemsGuarded) noteContentsRead(*tracked);
+  if (!tracked || tracked->itemsGuarded) return integer(containerLength(container));
   const Object atStart = integer(lengthAtStart(*tracked));
   if (!tracked->length) tracked->length = readFrom(*tracked, Guard::Length, nullptr, atStart);
   tracked->length = checked(tracked->length, atStart);
   if (trace.abandonment) return integer(containerLength(container));
   const graph::Dim size = scalars.sizeOf(tracked->length).value();
   noteLengthRead(*tracked, size);
-  return tracked->growth() ? scalars.boxSize(size + tracked->growth()) : tracked->length;
+  return tracked->growth() ? scalars.symbolicInt(size + tracked->growth()) : tracked->length;
 }
 
 Object Heap::element(PyObject *sequence, PyObject *position) {
   const Py_ssize_t offset = PyLong_AsSsize_t(position);
   Object value = share(itemsOf(sequence)[offset < 0 ? offset + Py_SIZE(sequence) : offset]);
   Tracked *tracked = find(sequence);
-  if (!tracked || tracked->adopted) {
+  if (!tracked || tracked->itemsGuarded) {
     if (tracked) noteContentsRead(*tracked);
-    scalars.pin(position);
+    scalars.specialize(position);
     return value;
   }
-  if (trace.phaseOf(scalars.sizeOf(position).value()) == Phase::Program) scalars.pin(position);
+  if (trace.phaseOf(scalars.sizeOf(position).value()) == Phase::Program)
+    scalars.specialize(position);
   const graph::Dim at = scalars.sizeOf(position).value();
   // Two guards that want different values in one place would never hold.
   checked(remembered(*tracked, position, [&] { return value; }), value);

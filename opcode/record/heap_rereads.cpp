@@ -1,4 +1,4 @@
-// Other threads and signal handlers touch outside objects too: what a replay must read again, and
+// Other threads and signal handlers touch live-in objects too: what a replay must read again, and
 // what makes a recording useless.
 #include "opcode/record/heap.h"
 
@@ -27,7 +27,7 @@ bool isFixture(PyObject *key, PyObject *value) {
 
 Operand Heap::nameOf(PyObject *value) {
   if (!value) return {};
-  if (const Operand *box = scalars.find(value)) return *box;
+  if (const Operand *symbolic = scalars.find(value)) return *symbolic;
   if (const Tracked *tracked = index.lookup(value)) return tracked->operand;
   if (const Operand *operand = findPublished(value)) return *operand;
   if (isTensor(value)) return nameOfMadeTensor(value);
@@ -120,24 +120,25 @@ void Heap::noteAdvance() {
   if (iteratesPublished) trace.abandonFor(Trace::UsesPublished);
   if (std::exchange(advancedAt, trace.stepCount()) == trace.stepCount()) return;
   for (Tracked *container : iteratedContainers)
-    if (container->adopted) noteContentsRead(*container);
+    if (container->itemsGuarded) noteContentsRead(*container);
 }
 
-bool Heap::exposesLocals() {
-  auto isLocal = [&](PyObject *value) {
+bool Heap::exposesVirtuals() {
+  auto isVirtual = [&](PyObject *value) {
     return value != absent() && nameOf(value).kind == Operand::Kept;
   };
   return llvm::any_of(uncommitted(), [&](const Tracked *changed) {
-    return llvm::any_of(llvm::drop_begin(changed->appended, changed->committedAppends), isLocal) ||
-           (changed->pending && llvm::any_of(contentsOf(changed->pending), isLocal)) ||
-           (changed->rewritten && llvm::any_of(contentsOf(changed->object), isLocal));
+    return llvm::any_of(llvm::drop_begin(changed->appended, changed->committedAppends),
+                        isVirtual) ||
+           (changed->pending && llvm::any_of(contentsOf(changed->pending), isVirtual)) ||
+           (changed->rewritten && llvm::any_of(contentsOf(changed->object), isVirtual));
   });
 }
 
 void Heap::noteForeignCode() {
   const SavedError saved;
   // What it did to a new object would pass for the program's own doing.
-  if (wasDisturbed() || exposesLocals()) trace.abandonFor(Trace::Contested);
+  if (wasDisturbed() || exposesVirtuals()) trace.abandonFor(Trace::Contested);
 }
 
 } // namespace sot

@@ -1,4 +1,4 @@
-// Writing outside objects: each write is logged, for the next exit to repeat.
+// Writing live-in objects: each write is logged, for the next exit to repeat.
 #include "opcode/record/heap.h"
 
 #include "opcode/record/kinds.h"
@@ -8,7 +8,7 @@ namespace sot {
 namespace {
 
 bool differsUnasked(const Tracked &tracked) {
-  if (tracked.adopted && PySet_Check(tracked.object.get()))
+  if (tracked.itemsGuarded && PySet_Check(tracked.object.get()))
     return itemsOf(keysOf(tracked.object)) != itemsOf(tracked.members);
   return tracked.latest && *tracked.latest != contentsOf(tracked.object);
 }
@@ -35,7 +35,7 @@ void Heap::logWrite(Tracked &holder, PyObject *key, PyObject *old, PyObject *val
 
 void Heap::setItem(PyObject *dict, PyObject *key, PyObject *value) {
   Tracked *tracked = find(dict);
-  if (tracked && tracked->adopted) {
+  if (tracked && tracked->itemsGuarded) {
     markChanged(dict);
   } else if (tracked) {
     // Whether the key is new decides the length and the order.
@@ -66,7 +66,7 @@ void Heap::willGrow(Tracked &container) {
 }
 
 void Heap::append(PyObject *list, PyObject *value) {
-  if (Tracked *tracked = find(list); tracked && !tracked->adopted) {
+  if (Tracked *tracked = find(list); tracked && !tracked->itemsGuarded) {
     willChange(*tracked);
     willGrow(*tracked);
     tracked->appended.push_back(share(value));
@@ -83,13 +83,13 @@ bool Heap::markChanged(PyObject *container) {
   if (differsUnasked(*tracked)) trace.abandonFor(Trace::Contested);
   noteContentsRead(*tracked);
   willChange(*tracked);
-  tracked->rewritten = unsettled = true;
+  tracked->rewritten = writesUnfinished = true;
   tracked->latest.reset();
   return true;
 }
 
-void Heap::settleWrites() {
-  if (!std::exchange(unsettled, false)) return;
+void Heap::finishWrites() {
+  if (!std::exchange(writesUnfinished, false)) return;
   for (Tracked *tracked : uncommittedObjects)
     if (tracked->original && !tracked->latest) {
       tracked->latest = contentsOf(tracked->object);
@@ -117,7 +117,7 @@ void Heap::publish(PyObject *object, const Operand &operand) {
 
 void Heap::commit(int exit) {
   const auto position = static_cast<int64_t>(trace.stepCount());
-  settleWrites();
+  finishWrites();
   // Until a store is made, all that the program has read since the last exit must stay true.
   if (!uncommittedObjects.empty() && firstWriteAt < trace.stepCount()) extendReads(committedAt);
   committedAt = position;
@@ -141,7 +141,7 @@ void Heap::commit(int exit) {
 
 bool Heap::mayAlias(const Tracked &changed, const Tracked &other) const {
   if (Py_TYPE(changed.object.get()) != Py_TYPE(other.object.get())) return false;
-  if (!changed.written || other.adopted || other.length) return true;
+  if (!changed.written || other.itemsGuarded || other.length) return true;
   return other.known && llvm::any_of(itemsOf(keysOf(changed.written)),
                                      [&](PyObject *key) { return dictItem(other.known, key); });
 }

@@ -66,7 +66,7 @@ bool isUnique(PyObject *object) {
 bool isAtom(PyObject *object) {
   return PyLong_CheckExact(object) || PyUnicode_CheckExact(object) || PyFloat_CheckExact(object) ||
          PyComplex_CheckExact(object) || PyBytes_CheckExact(object) || PyRange_Check(object) ||
-         // A ufunc that has no row may hold a Python function.
+         // A ufunc that has no `OpSpec` may hold a Python function.
          (roleOf(Py_TYPE(object)) == TypeRole::Value &&
           (!Py_TYPE(object)->tp_call || findRow(object))) ||
          (PyCFunction_Check(object) && !descriptorOfMethod(object));

@@ -5,7 +5,7 @@
 #include "opcode/record/kinds.h"
 #include "opcode/segment/exit.h"
 
-namespace sot::makers {
+namespace sot::materializers {
 
 Object tuple(Objects items) { return makeTuple(items); }
 
@@ -120,4 +120,4 @@ Object refillGenerator(Objects parts) {
   return {};
 }
 
-} // namespace sot::makers
+} // namespace sot::materializers

@@ -3,7 +3,7 @@
 
 #include "opcode/cpython/python.h"
 
-namespace sot::makers {
+namespace sot::materializers {
 
 Object tuple(Objects items);
 Object tupleOfClass(Objects typeAndItems);
@@ -34,4 +34,4 @@ Object storeAttributes(Objects objectAndDict);
 /// A generator, its position or null if it has not started, and its slots.
 Object refillGenerator(Objects parts);
 
-} // namespace sot::makers
+} // namespace sot::materializers

@@ -16,15 +16,15 @@ std::optional<Operand> Recorder::operandOf(PyObject *value, ArgumentSummary &sum
     return std::nullopt;
   }
   if (std::optional<graph::Dim> size = scalars.sizeOf(value)) summary.integers.push_back(*size);
-  if (const Operand *box = scalars.find(value)) {
-    summary.hasBox = true;
+  if (const Operand *symbolic = scalars.find(value)) {
+    summary.hasSymbolic = true;
     summary.hasOpaque |= PyUnicode_Check(value);
-    return *box;
+    return *symbolic;
   }
   const bool isSequence = PyTuple_CheckExact(value) || PyList_CheckExact(value) ||
                           roleOf(Py_TYPE(value)) == TypeRole::Sequence;
   if ((isSequence || PySlice_Check(value)) && depth < deepestArgument &&
-      (!isSequence || heap.adopt(value))) {
+      (!isSequence || heap.guardItems(value))) {
     auto *slice = reinterpret_cast<PySliceObject *>(value);
     const ObjectList parts = isSequence ? ObjectList(itemsOf(value))
                                         : ObjectList{slice->start, slice->stop, slice->step};
@@ -46,7 +46,7 @@ std::optional<Operand> Recorder::operandOf(PyObject *value, ArgumentSummary &sum
   if (heap.isConstant(value)) return trace.constant(value);
   // Members of enums and the like stand for a number or a string that C code reads directly.
   if (heap.find(value) && (PyLong_Check(value) || PyUnicode_Check(value) || PyFloat_Check(value))) {
-    heap.fix(value);
+    heap.guardIdentity(value);
     return trace.constant(value);
   }
   if (heap.find(value) && roleOf(Py_TYPE(value)) == TypeRole::Handle) {
@@ -95,10 +95,10 @@ const std::string &Recorder::useFramework(const Framework &framework) {
 }
 
 Object Recorder::recordCall(PyObject *callable, Operands arguments, PyObject *names,
-                            PyObject *result, Phase phase, bool boxed) {
+                            PyObject *result, Phase phase, bool mayVary) {
   ValueCheck expected;
   Object value = share(result);
-  if (boxed && Scalars::canBox(result))
+  if (mayVary && Scalars::canBeSymbolic(result))
     value = scalars.bind(result, phase, expected);
   else if (heap.isConstant(result))
     expected = {.kind = ValueCheck::Equal, .operand = trace.constant(result)};
@@ -122,7 +122,7 @@ Object Recorder::recordCall(PyObject *callable, Operands arguments, PyObject *na
 Object Recorder::hostCall(PyObject *callable, Arguments arguments, PyObject *result) {
   ArgumentSummary summary;
   std::optional<Operands> operands = operandsOf(arguments.values, summary);
-  if (!operands || (!Scalars::canBox(result) && !PyBool_Check(result))) return {};
+  if (!operands || (!Scalars::canBeSymbolic(result) && !PyBool_Check(result))) return {};
   Phase phase = Phase::Guards;
   for (const Operand &operand : *operands) phase = std::max(phase, trace.phaseOf(operand));
   return recordCall(callable, std::move(*operands), arguments.names, result, phase, true);

@@ -5,7 +5,7 @@
 
 namespace sot {
 
-/// Where a local object was made, and what an exit cannot find out by looking at it.
+/// Where a virtual object was made, and what an exit cannot find out by looking at it.
 struct Origin {
   uint64_t point = 0;
   PyObject *viewMethod = nullptr; ///< For an iterator over a dict: "keys", "values" or "items".
@@ -16,7 +16,7 @@ struct Origin {
 struct ArgumentSummary {
   llvm::SmallVector<std::pair<PyObject *, KnownTensor>, 4> tensors;
   llvm::SmallVector<graph::Dim, 4> integers;
-  bool hasBox = false;
+  bool hasSymbolic = false;
   bool hasOpaque = false; ///< A handle or a changing string, which no lowering can look at.
   PyObject *refused = nullptr;
 };
@@ -36,11 +36,11 @@ public:
     modesChanged = true;
   }
 
-  /// Records a pure call on boxes that gave a scalar. Null if the result cannot be followed.
+  /// Records a pure call on symbolic scalars. Null if its result cannot be followed.
   Object hostCall(PyObject *callable, Arguments arguments, PyObject *result);
   /// Records a call that reads state. Null if the result cannot be followed.
   Object query(PyObject *callable, Arguments arguments, PyObject *result);
-  /// As `query`, for state that no step changes. Outside objects are passed as they are.
+  /// As `query`, for state that no step changes. Live-in objects are passed as they are.
   Object readState(PyObject *callable, Arguments arguments, PyObject *result);
 
   /// A shadow frame with the code and globals of this one.
@@ -64,7 +64,7 @@ private:
   Object ask(const Guard &call, PyObject *result);
   Guard callGuard(PyObject *callable, Operands arguments, PyObject *names);
   Object recordCall(PyObject *callable, Operands arguments, PyObject *names, PyObject *result,
-                    Phase phase, bool boxed);
+                    Phase phase, bool mayVary);
 
   llvm::SmallVector<const Framework *, 2> guardedFrameworks;
   llvm::SmallDenseMap<const Framework *, std::string, 2> permissions;

@@ -26,7 +26,7 @@ Object unsharedCopy(PyObject *value) {
 
 } // namespace
 
-bool Scalars::canBox(PyObject *value) {
+bool Scalars::canBeSymbolic(PyObject *value) {
   if (PyLong_CheckExact(value)) return smallInteger(value).has_value();
   // NaN and names such as "auto" are often told by their identity.
   if (PyFloat_CheckExact(value)) return !std::isnan(PyFloat_AS_DOUBLE(value));
@@ -38,34 +38,34 @@ Object Scalars::bind(PyObject *value, Phase phase, ValueCheck &expected) {
   if (PyLong_CheckExact(value)) {
     const graph::Dim symbol = trace.newSymbol(PyLong_AsLongLong(value), phase);
     expected = {.kind = ValueCheck::Integer, .extent = trace.pool().store(Extent{symbol, true})};
-    Object box = boxSize(symbol);
-    boxes[box].original = share(value);
-    return box;
+    Object symbolic = symbolicInt(symbol);
+    symbolics[symbolic].original = share(value);
+    return symbolic;
   }
   const Operand target = trace.newRegister(phase);
   expected = {.kind = ValueCheck::Type,
               .target = static_cast<int>(target.index),
               .operand = trace.constant(typeOf(value))};
-  Object box = unsharedCopy(value);
-  boxes[box] = {.value = box, .operand = target, .original = share(value)};
-  return box;
+  Object symbolic = unsharedCopy(value);
+  symbolics[symbolic] = {.value = symbolic, .operand = target, .original = share(value)};
+  return symbolic;
 }
 
-Object Scalars::boxSize(const graph::Dim &size, int bits) {
+Object Scalars::symbolicInt(const graph::Dim &size, int bits) {
   if (size.isConstant()) return integer(size.constant());
-  Object box = unsharedInteger(trace.hint(size));
-  boxes[box] = {box, trace.size(size), bits};
-  return box;
+  Object symbolic = unsharedInteger(trace.hint(size));
+  symbolics[symbolic] = {symbolic, trace.size(size), bits};
+  return symbolic;
 }
 
-PyObject *Scalars::unboxed(PyObject *value) const {
-  auto found = boxes.find(value);
-  return found != boxes.end() && found->second.original ? found->second.original.get() : value;
+PyObject *Scalars::concrete(PyObject *value) const {
+  auto found = symbolics.find(value);
+  return found != symbolics.end() && found->second.original ? found->second.original.get() : value;
 }
 
 const Operand *Scalars::find(PyObject *value) const {
-  auto found = boxes.find(value);
-  return found == boxes.end() || found->second.pinned ? nullptr : &found->second.operand;
+  auto found = symbolics.find(value);
+  return found == symbolics.end() || found->second.specialized ? nullptr : &found->second.operand;
 }
 
 std::optional<graph::Dim> Scalars::sizeOf(PyObject *value) const {
@@ -74,7 +74,7 @@ std::optional<graph::Dim> Scalars::sizeOf(PyObject *value) const {
   return smallInteger(value);
 }
 
-void Scalars::pin(PyObject *value) {
+void Scalars::specialize(PyObject *value) {
   const Operand *operand = find(value);
   if (!operand) return;
   const ValueCheck same{.kind = ValueCheck::Equal, .operand = trace.constant(value)};
@@ -85,20 +85,20 @@ void Scalars::pin(PyObject *value) {
   else
     trace.addStep(
         {.kind = Step::Host, .callable = typeOf(value), .arguments = {*operand}, .result = same});
-  boxes[value].pinned = true;
+  symbolics[value].specialized = true;
 }
 
 int Scalars::bitsOf(PyObject *value) const {
-  if (find(value)) return boxes.find(value)->second.bits;
+  if (find(value)) return symbolics.find(value)->second.bits;
   return static_cast<int>(
       std::bit_width(static_cast<uint64_t>(std::abs(PyLong_AsLongLong(value)))));
 }
 
 /// An exit cannot fail, so a value that might overflow is checked where it is made.
-Object Scalars::boxBounded(const graph::Dim &size, int bits) {
-  if (bits <= widestInteger || size.isConstant()) return boxSize(size, bits);
+Object Scalars::boundedInt(const graph::Dim &size, int bits) {
+  if (bits <= widestInteger || size.isConstant()) return symbolicInt(size, bits);
   constexpr int64_t bound = int64_t{1} << symbolBits;
-  return trace.less(size, bound) && trace.less(-bound, size) ? boxSize(size) : Object();
+  return trace.less(size, bound) && trace.less(-bound, size) ? symbolicInt(size) : Object();
 }
 
 Object Scalars::combine(Operator op, PyObject *left, PyObject *right) {
@@ -106,12 +106,13 @@ Object Scalars::combine(Operator op, PyObject *left, PyObject *right) {
   if (!a || !b) return {};
   const int wider = std::max(bitsOf(left), bitsOf(right));
   switch (plainForm(op)) {
-  case Operator::Add: return boxBounded(*a + *b, wider + 1);
-  case Operator::Subtract: return boxBounded(*a - *b, wider + 1);
-  case Operator::Multiply: return boxBounded(*a * *b, bitsOf(left) + bitsOf(right));
+  case Operator::Add: return boundedInt(*a + *b, wider + 1);
+  case Operator::Subtract: return boundedInt(*a - *b, wider + 1);
+  case Operator::Multiply: return boundedInt(*a * *b, bitsOf(left) + bitsOf(right));
   case Operator::FloorDivide:
-    return trace.equal(*b, 0) ? Object() : boxSize(floorDiv(*a, *b), wider);
-  case Operator::Modulo: return trace.equal(*b, 0) ? Object() : boxSize(floorMod(*a, *b), wider);
+    return trace.equal(*b, 0) ? Object() : symbolicInt(floorDiv(*a, *b), wider);
+  case Operator::Modulo:
+    return trace.equal(*b, 0) ? Object() : symbolicInt(floorMod(*a, *b), wider);
   case Operator::Equal: return boolean(trace.equal(*a, *b));
   case Operator::NotEqual: return boolean(!trace.equal(*a, *b));
   case Operator::Less: return boolean(trace.less(*a, *b));

@@ -32,13 +32,13 @@ void guardZero(Recorder &recorder, PyObject *value) {
 
 std::optional<Reason> TensorCall::prepare() {
   auto name = [&] { return describeObject(callable); };
-  const Framework &framework = *row.framework;
+  const Framework &framework = *spec.framework;
   const std::string &permission = recorder.useFramework(framework);
   native = permission == "native";
   if (!native && permission != "framework") return Reason{Category::FrameworkMode, permission};
 
   auto runsInPython = [&] { return Reason{Category::UnknownCall, name() + " runs in Python"}; };
-  if (row.kind == CallKind::Break) return runsInPython();
+  if (spec.kind == CallKind::Break) return runsInPython();
 
   std::optional<Operands> recorded = recorder.operandsOf(arguments.values, summary);
   if (!recorded)
@@ -46,17 +46,17 @@ std::optional<Reason> TensorCall::prepare() {
                   fmt::format("{} is given {}", name(), describeObject(summary.refused))};
   operands = std::move(*recorded);
 
-  if (row.specialize) {
-    // A row may hang on whether a probability or a flag is zero, so that must not change unnoticed.
+  if (spec.specialize) {
+    // A spec may hang on whether a probability or a flag is zero, so that is guarded.
     if (!operatorOf(callable))
       for (PyObject *argument : arguments.values) guardZero(recorder, argument);
     Unobserved unobserved;
-    Object refined = Object::steal(tryCall(row.specialize, arguments));
-    if (!refined && isInterruption()) throw PythonError{};
+    Object specialized = Object::steal(tryCall(spec.specialize, arguments));
+    if (!specialized && isInterruption()) throw PythonError{};
     PyErr_Clear();
-    row = refined ? parseRow(framework, refined) : OpSpec{&framework, CallKind::Break};
+    spec = specialized ? parseRow(framework, specialized) : OpSpec{&framework, CallKind::Break};
   }
-  if (row.kind == CallKind::Break) return runsInPython();
+  if (spec.kind == CallKind::Break) return runsInPython();
   if (!isStep()) return std::nullopt;
 
   for (const auto &[tensor, known] : summary.tensors) {
@@ -66,7 +66,7 @@ std::optional<Reason> TensorCall::prepare() {
     native &= known.layout->framework == &framework && isNative(views.back());
   }
   const size_t positional = arguments.positionalCount();
-  for (PyObject *target : itemsOf(row.writes))
+  for (PyObject *target : itemsOf(spec.writes))
     if (PyUnicode_Check(target))
       collectWritten(arguments.keyword(target));
     else if (size_t index = PyLong_AsSize_t(target); index < positional)
@@ -90,9 +90,9 @@ bool TensorCall::writesLiveIn() const {
 }
 
 Object TensorCall::commit(const Object &result, const Site &site) {
-  if (row.kind == CallKind::Shape || row.kind == CallKind::Numel || row.kind == CallKind::Layout)
+  if (spec.kind == CallKind::Shape || spec.kind == CallKind::Numel || spec.kind == CallKind::Layout)
     for (const auto &entry : summary.tensors) recorder.trace.noteMeasured(entry.second.operand);
-  switch (row.kind) {
+  switch (spec.kind) {
   case CallKind::Shape:
   case CallKind::Numel: return commitSizes(result);
   case CallKind::Constant: return commitConstant(result);
@@ -110,20 +110,20 @@ bool TensorCall::announceConstant(PyObject *value) {
   if (PyTuple_Check(value) || PyList_Check(value))
     return llvm::all_of(itemsOf(value), [&](PyObject *item) { return announceConstant(item); });
   if (!isScalarType(Py_TYPE(value))) return recorder.heap.isConstant(value);
-  recorder.heap.fix(value);
+  recorder.heap.guardIdentity(value);
   return true;
 }
 
 Object TensorCall::commitConstant(const Object &result) {
-  // `torch.Size(sizes)` only moves its items, so their boxes stay what they are.
+  // `torch.Size(sizes)` only moves its items, so their symbolic scalars stay what they are.
   const bool moves = PyType_Check(callable) && roleOf(asType(callable)) == TypeRole::Sequence &&
                      summary.tensors.empty();
   if (moves) return result;
-  if (summary.hasBox) {
-    if (Object boxed =
+  if (summary.hasSymbolic) {
+    if (Object followed =
             summary.tensors.empty() ? recorder.hostCall(callable, arguments, result) : Object())
-      return boxed;
-    for (PyObject *argument : arguments.values) recorder.heap.pinInside(argument);
+      return followed;
+    for (PyObject *argument : arguments.values) recorder.heap.specializeInside(argument);
   }
   return announceConstant(result) ? result : Object();
 }
@@ -131,15 +131,16 @@ Object TensorCall::commitConstant(const Object &result) {
 Object TensorCall::commitSizes(const Object &result) {
   if (summary.tensors.size() != 1 || summary.tensors[0].first != arguments[0]) return {};
   const graph::Shape shape = summary.tensors[0].second.layout->shape();
-  if (row.kind == CallKind::Numel)
-    return PyLong_CheckExact(result.get()) ? recorder.scalars.boxSize(graph::elementCount(shape))
-                                           : Object();
+  if (spec.kind == CallKind::Numel)
+    return PyLong_CheckExact(result.get())
+               ? recorder.scalars.symbolicInt(graph::elementCount(shape))
+               : Object();
   if (PyLong_CheckExact(result.get())) {
     PyObject *axis = arguments.values.size() > 1 ? arguments[1] : Py_False;
     if (!PyLong_Check(axis)) return {};
-    recorder.scalars.pin(axis);
+    recorder.scalars.specialize(axis);
     const int64_t index = PyLong_AsLongLong(axis);
-    return recorder.scalars.boxSize(shape[index < 0 ? index + std::ssize(shape) : index]);
+    return recorder.scalars.symbolicInt(shape[index < 0 ? index + std::ssize(shape) : index]);
   }
   if ((!PyTuple_Check(result.get()) && !PyList_Check(result.get())) ||
       itemsOf(result).size() != shape.size())
@@ -147,7 +148,7 @@ Object TensorCall::commitSizes(const Object &result) {
   for (auto [axis, size] : llvm::enumerate(shape))
     if (!size.isConstant())
       Py_SETREF(PySequence_Fast_ITEMS(result.get())[axis],
-                recorder.scalars.boxSize(size).release());
+                recorder.scalars.symbolicInt(size).release());
   return result;
 }
 
@@ -175,7 +176,7 @@ std::optional<ValueCheck> TensorCall::expectTensor(PyObject *tensor, SizeEvidenc
     }
   }
   if (heap.find(tensor)) return std::nullopt;
-  native &= frameworkOf(tensor) == row.framework && isNative(view);
+  native &= frameworkOf(tensor) == spec.framework && isNative(view);
   evidence.point = llvm::hash_combine(evidence.point);
   return recorder.tensors.add(tensor, view, origin, evidence);
 }
@@ -231,13 +232,14 @@ Object TensorCall::commitStep(const Object &result, const Site &site) {
   bool hasValue = false;
   expected->forEachLeaf(
       [&](const ValueCheck &leaf) { hasValue |= leaf.kind == ValueCheck::Equal; });
-  if (row.kind == CallKind::Random && hasValue && (written.empty() || result != Py_None)) return {};
+  if (spec.kind == CallKind::Random && hasValue && (written.empty() || result != Py_None))
+    return {};
   // NumPy warns of empty reductions from Python, which replay could not keep from happening twice.
-  if (row.framework->errorVariable && expected->layout && !evidence.isView && views.size() == 1 &&
+  if (spec.framework->errorVariable && expected->layout && !evidence.isView && views.size() == 1 &&
       llvm::is_contained(views[0].sizes, 0))
     return {};
 
-  const bool lowers = native && row.kind == CallKind::Tensor && !summary.hasOpaque && !site.warns;
+  const bool lowers = native && spec.kind == CallKind::Tensor && !summary.hasOpaque && !site.warns;
   llvm::SmallVector<uint32_t, 2> registers;
   bool needsGradient = false;
   for (size_t index : written) {
@@ -247,20 +249,20 @@ Object TensorCall::commitStep(const Object &result, const Site &site) {
     needsGradient |=
         readTensor(*known.layout->framework, tensor, after) && after.signature.needsGradient;
   }
-  const bool writesHistory = needsGradient && recordsGradients(*row.framework);
-  if (lowers && row.lower && writesLiveIn() &&
+  const bool writesHistory = needsGradient && recordsGradients(*spec.framework);
+  if (lowers && spec.lower && writesLiveIn() &&
       (writesHistory || (expected->layout && expected->layout->signature.needsGradient)))
     trace.noteFusibleWrite();
-  const bool irreversible = writesLiveIn() || row.kind != CallKind::Tensor;
+  const bool irreversible = writesLiveIn() || spec.kind != CallKind::Tensor;
   const bool issuesWarnings = irreversible || site.warns ||
                               (trace.feedback && trace.feedback->warningSteps.contains(point >> 1));
-  trace.addStep({.kind = row.kind == CallKind::State ? Step::State : Step::Tensor,
+  trace.addStep({.kind = spec.kind == CallKind::State ? Step::State : Step::Tensor,
                  .writes = !written.empty(),
                  .writesLiveIn = writesLiveIn(),
                  .irreversible = irreversible,
-                 .framework = row.framework,
+                 .framework = spec.framework,
                  .callable = trace.pool().keep(callable),
-                 .lower = lowers ? trace.pool().keep(row.lower) : nullptr,
+                 .lower = lowers ? trace.pool().keep(spec.lower) : nullptr,
                  .arguments = std::move(operands),
                  .names = trace.pool().keep(arguments.names),
                  .result = *expected,
@@ -271,8 +273,8 @@ Object TensorCall::commitStep(const Object &result, const Site &site) {
                  .location = site.location,
                  .written = std::move(registers),
                  .writesHistory = writesHistory,
-                 .draws = row.kind == CallKind::Random});
-  if (row.kind == CallKind::State) recorder.modeChanged();
+                 .draws = spec.kind == CallKind::Random});
+  if (spec.kind == CallKind::State) recorder.modeChanged();
   return result;
 }
 

@@ -8,20 +8,20 @@ namespace sot {
 
 class TensorCall {
 public:
-  TensorCall(Recorder &recorder, const OpSpec &row, PyObject *callable, Arguments arguments)
-      : recorder(recorder), row(row), callable(callable), arguments(arguments) {}
+  TensorCall(Recorder &recorder, const OpSpec &spec, PyObject *callable, Arguments arguments)
+      : recorder(recorder), spec(spec), callable(callable), arguments(arguments) {}
 
   /// Before the call. Returns why it cannot be recorded, if so.
   std::optional<Reason> prepare();
   /// Whether it writes memory that existed at the latest exit.
   bool writesLiveIn() const;
   /// After it has raised: whether the guards make sure that it would again.
-  bool alwaysRaises() const { return row.kind == CallKind::Constant && !summary.hasBox; }
+  bool alwaysRaises() const { return spec.kind == CallKind::Constant && !summary.hasSymbolic; }
   bool hasWritten() const { return !written.empty(); }
   /// Whether the call does work, rather than answer a question.
-  bool isStep() const { return row.kind <= CallKind::State; }
+  bool isStep() const { return spec.kind <= CallKind::State; }
 
-  bool draws() const { return row.kind == CallKind::Random; }
+  bool draws() const { return spec.kind == CallKind::Random; }
 
   /// Where the call is made.
   struct Site {
@@ -46,7 +46,7 @@ private:
   bool checkWrites();
 
   Recorder &recorder;
-  OpSpec row;
+  OpSpec spec;
   PyObject *callable;
   Arguments arguments;
   Operands operands;

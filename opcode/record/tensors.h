@@ -8,7 +8,7 @@ namespace sot {
 struct KnownTensor {
   Operand operand;
   const Layout *layout = nullptr;
-  int64_t origin = -1; ///< The step that allocated its memory, or -1 if that is outside.
+  int64_t origin = -1; ///< The step that allocated its memory, or -1 if that is live-in.
   bool written = false;
 };
 
@@ -28,7 +28,7 @@ class Tensors {
 public:
   Tensors(Trace &trace, Heap &heap) : trace(trace), heap(heap) {}
 
-  /// Guards an outside tensor's layout on its first use. Nothing if it has no plain layout.
+  /// Guards a live-in tensor's layout on its first use. Nothing if it has no plain layout.
   std::optional<KnownTensor> use(PyObject *tensor);
   /// A tensor that a step made. The tensors are not kept alive: every new one is added here, which
   /// overwrites whatever had its address before.

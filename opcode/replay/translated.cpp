@@ -270,13 +270,13 @@ Object recordBinding(const Call &call) {
   if (!PyObject_TypeCheck(object, translatedType)) return call.unknown();
   const Translated &self = unwrap(object);
   Heap &heap = call.heap();
-  heap.fix(call.callable);
+  heap.guardIdentity(call.callable);
   if (self.inheritedFrom) {
-    heap.fix(object);
+    heap.guardIdentity(object);
     if (heap.classAttribute(asType(self.inheritedFrom), self.name) != self.target ||
         (instance != Py_None && !isCurrent(self, instance)))
       return call.unknown();
-    heap.fix(self.target);
+    heap.guardIdentity(self.target);
     // Reading the original guards its class.
     if (instance != Py_None) heap.descriptor(slotOfOriginal(instance), instance);
   }
@@ -315,8 +315,8 @@ Object callThrough(const Call &call) {
   PyObject *target = inlinableTarget(call.callable);
   if (!target) return {};
   if (translationOf(call.callable)->options.family != 0) {
-    call.heap().fix(call.callable);
-    call.heap().fix(target);
+    call.heap().guardIdentity(call.callable);
+    call.heap().guardIdentity(target);
     return call.simulator.call(target, call.arguments, call.tail);
   }
   // A function's wrapper may be a new one at each call, so only what it wraps is guarded.

@@ -1,5 +1,5 @@
-// An exit is a recipe for everything that Python would have done so far: the stores to older
-// objects since the exit before it, the objects that are still reachable, and the frames.
+// An exit describes everything that Python would have done so far: the stores to live-in objects
+// since the exit before it, the virtual objects that are still reachable, and the frames.
 #pragma once
 
 #include "opcode/segment/operand.h"

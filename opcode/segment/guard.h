@@ -30,7 +30,7 @@ struct ValueCheck {
   bool operator==(const ValueCheck &other) const;
   /// Fills the target registers even if the answer is no.
   bool metBy(PyObject *value, Registers &registers) const;
-  /// Visits the expectations of everything but sequences, in order.
+  /// Visits the checks of everything but sequences, in order.
   void forEachLeaf(llvm::function_ref<void(const ValueCheck &)> visit) const;
 };
 

@@ -1,4 +1,4 @@
-// Why a step ran in Python, or a frame was handed back.
+// Why a step ran in Python, or a frame was deoptimised.
 #pragma once
 
 #include <cstdint>

@@ -55,7 +55,7 @@ struct Step {
   bool issuesWarnings() const { return shadow != nullptr; }
 };
 
-/// A place in an outside object that others may change, and the program reads between two steps.
+/// A place in a live-in object that others may change, and the program reads between two steps.
 struct Reread {
   Guard source;  ///< How to read it; `Holder` stands for all the contents of a container.
   Operand value; ///< Null if nothing is there.

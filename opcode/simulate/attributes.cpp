@@ -21,7 +21,7 @@ bool hasPureGetters(PyTypeObject *owner) {
   return llvm::is_contained(owners, owner);
 }
 
-/// A row for an attribute needs a callable, and the same one each time.
+/// The `OpSpec` of an attribute needs a callable, and the same one each time.
 PyObject *getterOf(PyObject *descriptor) {
   static auto *getters = new llvm::DenseMap<PyObject *, Object>;
   Object &getter = (*getters)[descriptor];
@@ -37,7 +37,7 @@ bool isProperty(PyObject *object) {
 Object accessorOf(Heap &heap, PyObject *property, PyObject *name) {
   if (!isUnique(property)) return heap.descriptor(_PyType_Lookup(&PyProperty_Type, name), property);
   Object function = attribute(property, name);
-  heap.fix(function);
+  heap.guardIdentity(function);
   return function;
 }
 
@@ -85,30 +85,31 @@ bool Simulator::isDataDescriptor(PyObject *attribute) {
 
 Object Simulator::readNativeAttribute(PyObject *descriptor, PyObject *object) {
   PyTypeObject *owner = PyDescr_TYPE(descriptor);
-  if (const OpSpec *row = findRow(descriptor)) return callRow(*row, getterOf(descriptor), {object});
+  if (const OpSpec *spec = findRow(descriptor))
+    return callOp(*spec, getterOf(descriptor), {object});
   if (owner == &PyBaseObject_Type && isNamed(descriptor, SOT_NAME("__class__")))
     return share(typeOf(object));
   if (owner == &PyType_Type && isNamed(descriptor, SOT_NAME("__dict__"))) {
     const Object dict = classDict(asType(object));
-    heap().fixDict(dict);
+    heap().guardDictIdentity(dict);
     return control.made(own(PyDictProxy_New(dict)));
   }
   if (givesInstanceDict(descriptor, object) && (!isTensor(object) || heap().find(object)))
     return heap().attributes(object);
 
-  scalars().pin(object);
+  scalars().specialize(object);
   if (roleOf(Py_TYPE(object)) == TypeRole::Value && (isAtom(object) || isUnique(object))) {
     Object value = bindForReal(descriptor, object, Py_TYPE(object));
     if (isScalarType(Py_TYPE(value.get())))
-      heap().fix(value);
+      heap().guardIdentity(value);
     else
       control.require(heap().isConstant(value), "reading", descriptor);
     return value;
   }
-  const bool ofLocalException = PyExceptionInstance_Check(object) && !heap().find(object) &&
-                                !isNamed(descriptor, SOT_NAME("__context__"));
+  const bool ofVirtualException = PyExceptionInstance_Check(object) && !heap().find(object) &&
+                                  !isNamed(descriptor, SOT_NAME("__context__"));
   const bool pure = !isTensor(object) && (Py_IS_TYPE(descriptor, &PyMemberDescr_Type) ||
-                                          hasPureGetters(owner) || ofLocalException);
+                                          hasPureGetters(owner) || ofVirtualException);
   if (!pure)
     control.breakHere({isTensor(object) ? Category::TensorData : Category::UnknownObject,
                        "reading " + describeObject(descriptor)});
@@ -128,9 +129,9 @@ Object Simulator::bind(PyObject *attribute, PyObject *object, PyTypeObject *type
   if (!kind->tp_descr_get || PyMethod_Check(attribute)) return share(attribute);
   // The callables inside these never change.
   auto inner = [&](PyObject *name) {
-    heap().fix(attribute);
+    heap().guardIdentity(attribute);
     Object value = sot::attribute(attribute, name);
-    heap().fix(value);
+    heap().guardIdentity(value);
     return value;
   };
 
@@ -145,7 +146,7 @@ Object Simulator::bind(PyObject *attribute, PyObject *object, PyTypeObject *type
     control.require(kind != &PyClassMethod_Type || !isDataDescriptor(wrapped), "binding",
                     attribute);
   } else if (asObject(kind) == SOT_IMPORT("collections", "_tuplegetter")) {
-    if (object) control.require(heap().adopt(object), "reading a field of", object);
+    if (object) control.require(heap().guardItems(object), "reading a field of", object);
   } else {
     control.require(
         PyType_HasFeature(kind, Py_TPFLAGS_METHOD_DESCRIPTOR) || kind == &PyClassMethodDescr_Type ||
@@ -185,7 +186,7 @@ Object Simulator::getFromSuper(PyObject *super, PyObject *name, Tail tail) {
          itemsOf(order).drop_until([&](PyObject *entry) { return entry == after; })) {
       if (base == after) continue;
       const Object dict = classDict(asType(base));
-      heap().fixDict(dict);
+      heap().guardDictIdentity(dict);
       if (Object value = heap().item(dict, name))
         return bind(value, self == type ? nullptr : self.get(), asType(type), tail);
     }
@@ -285,9 +286,9 @@ void Simulator::writeNativeAttribute(PyObject *descriptor, PyObject *object, PyO
     if (!value) heap().descriptor(descriptor, object);
     return heap().setMember(descriptor, object, value);
   }
-  const bool isLocal =
-      !heap().outside(object) && (PyFunction_Check(object) || PyExceptionInstance_Check(object));
-  if (!isLocal || isNamed(descriptor, SOT_NAME("__class__")))
+  const bool isVirtual =
+      !heap().liveIn(object) && (PyFunction_Check(object) || PyExceptionInstance_Check(object));
+  if (!isVirtual || isNamed(descriptor, SOT_NAME("__class__")))
     control.breakHere({Category::UnknownObject, "setting " + describeObject(descriptor)});
   check(Py_TYPE(descriptor)->tp_descr_set(descriptor, object, value));
 }
@@ -309,7 +310,7 @@ void Simulator::setGeneric(PyObject *object, PyObject *name, PyObject *value, Ta
   } else if (!isTensor(object) && !PyType_Check(object) && hasInstanceDict(Py_TYPE(object))) {
     const Object dict = heap().attributes(object);
     if (value) return heap().setItem(dict, name, value);
-    if (heap().item(dict, name) && heap().adopt(dict)) {
+    if (heap().item(dict, name) && heap().guardItems(dict)) {
       heap().markChanged(dict);
       return storeDictItem(dict, name, nullptr);
     }

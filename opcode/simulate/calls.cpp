@@ -1,4 +1,4 @@
-// Calls: Python functions are inlined, C callables need a row or a rule, and the rest break.
+// Calls: Python functions are inlined, C callables need an `OpSpec` or a rule, and the rest break.
 #include "opcode/simulate/simulator.h"
 
 #include "opcode/cpython/activity.h"
@@ -96,8 +96,8 @@ Object Simulator::call(PyObject *callable, Arguments arguments, Tail tail) {
     return own(callFramework(callable, arguments));
   if (!recording()) return callObject(callable, arguments);
   if (const Rule *rule = findRule(callable)) return rule->apply({*this, callable, arguments, tail});
-  if (const OpSpec *row = findRow(callable, arguments.values))
-    return callRow(*row, callable, arguments);
+  if (const OpSpec *spec = findRow(callable, arguments.values))
+    return callOp(*spec, callable, arguments);
   if (PyFunction_Check(callable)) return callFunction(callable, arguments, tail);
   if (PyMethod_Check(callable))
     return callWithSelf(PyMethod_GET_FUNCTION(callable), PyMethod_GET_SELF(callable), arguments,
@@ -110,7 +110,7 @@ Object Simulator::callOther(PyObject *callable, Arguments arguments, Tail tail) 
     if (PyCFunction_Check(callable) || !heap().find(callable))
       return callWithSelf(descriptor, self, arguments, tail);
   } else if (PyInstanceMethod_Check(callable)) {
-    heap().fix(PyInstanceMethod_GET_FUNCTION(callable));
+    heap().guardIdentity(PyInstanceMethod_GET_FUNCTION(callable));
     return call(PyInstanceMethod_GET_FUNCTION(callable), arguments, tail);
   } else if (Object value = wrapperRules.callThrough({*this, callable, arguments, tail})) {
     return value;
@@ -131,12 +131,12 @@ void Simulator::readDefaults(PyObject *function, Arguments arguments) {
     const Object defaults =
         heap().descriptor(functionField(SOT_NAME("__defaults__")), function, false);
     if (defaults != Py_None)
-      control.require(heap().adopt(defaults), "using the defaults of", function);
+      control.require(heap().guardItems(defaults), "using the defaults of", function);
   }
   if (code->co_kwonlyargcount > 0) {
     const Object defaults = heap().descriptor(functionField(SOT_NAME("__kwdefaults__")), function);
     if (defaults != Py_None)
-      control.require(heap().adopt(defaults), "using the defaults of", function);
+      control.require(heap().guardItems(defaults), "using the defaults of", function);
   }
 }
 
@@ -181,38 +181,39 @@ Object Simulator::callFunction(PyObject *function, Arguments arguments, Tail tai
 
 Object Simulator::fold(PyObject *callable, Arguments arguments, Look use) {
   if (!recording()) return callObject(callable, arguments);
-  // Boxes stay what they are at the top, and in a flat tuple such as that of `"%d" % (n,)`.
-  ObjectList boxes;
+  // Scalars stay symbolic at the top, and in a flat tuple such as that of `"%d" % (n,)`.
+  ObjectList symbolics;
   for (PyObject *argument : arguments.values)
-    for (PyObject *part : PyTuple_CheckExact(argument) && heap().adopt(argument)
+    for (PyObject *part : PyTuple_CheckExact(argument) && heap().guardItems(argument)
                               ? itemsOf(argument)
                               : Objects(argument)) {
       if (scalars().find(part))
-        boxes.push_back(part);
-      else if (!heap().settle(part, use))
+        symbolics.push_back(part);
+      else if (!heap().guardDeep(part, use))
         return callUnknown(callable, arguments);
     }
-  auto pinAll = [&] {
-    for (PyObject *box : boxes) scalars().pin(box);
+  auto specializeAll = [&] {
+    for (PyObject *symbolic : symbolics) scalars().specialize(symbolic);
   };
   Object value;
   try {
     value = callNative(callable, arguments);
   } catch (const PythonError &) {
-    pinAll();
+    specializeAll();
     throw;
   }
-  if (Object boxed = boxes.empty() ? Object() : recorder().hostCall(callable, arguments, value))
-    return boxed;
-  pinAll();
+  if (Object followed =
+          symbolics.empty() ? Object() : recorder().hostCall(callable, arguments, value))
+    return followed;
+  specializeAll();
   return isAtom(value) ? value : control.made(std::move(value));
 }
 
-Object Simulator::callRow(const OpSpec &row, PyObject *callable, Arguments arguments) {
+Object Simulator::callOp(const OpSpec &spec, PyObject *callable, Arguments arguments) {
   if (!recording()) return callObject(callable, arguments);
-  control.publishStoresBefore(row);
+  control.publishStoresBefore(spec);
   if (!recording()) return own(callFramework(callable, arguments));
-  TensorCall tensorCall(recorder(), row, callable, arguments);
+  TensorCall tensorCall(recorder(), spec, callable, arguments);
   if (std::optional<Reason> refusal = tensorCall.prepare()) control.breakHere(*refusal);
   if (recording()) control.placeExitBefore(tensorCall);
   if (!recording()) return own(callFramework(callable, arguments));
@@ -224,7 +225,7 @@ Object Simulator::callRow(const OpSpec &row, PyObject *callable, Arguments argum
     Unobserved unobserved;
     // NumPy's warnings are about the data, so they say nothing of the next call.
     std::optional<WarningWatch> watch;
-    if (!row.framework->errorVariable) watch.emplace(stack.top->frame, stack.top->instruction());
+    if (!spec.framework->errorVariable) watch.emplace(stack.top->frame, stack.top->instruction());
     canary.place();
     value = Object::steal(tensorCall.isStep() ? callFramework(callable, arguments)
                                               : tryCall(callable, arguments));

@@ -25,7 +25,7 @@ Flow Simulator::executeDisplay(Activation &activation) {
     inputs = instruction.flag ? 2 : 1;
   const ObjectList values = topOf(frame, inputs);
   auto key = [&](PyObject *value) {
-    if (recording()) control.require(heap().settle(value, Look::Key), "hashing", value);
+    if (recording()) control.require(heap().guardDeep(value, Look::Key), "hashing", value);
     return value;
   };
 
@@ -54,7 +54,7 @@ Flow Simulator::executeDisplay(Activation &activation) {
     built = fold(SOT_IMPORT("builtins", "str.join"), {{SOT_NAME(""), makeTuple(values)}});
     break;
   case Op::ListToTuple:
-    if (recording()) control.require(heap().adopt(values[0]), "unpacking", values[0]);
+    if (recording()) control.require(heap().guardItems(values[0]), "unpacking", values[0]);
     built = own(PyList_AsTuple(values[0]));
     break;
   case Op::Convert: built = toText(converterFor(instruction.arg), values[0]); break;
@@ -68,7 +68,7 @@ Flow Simulator::executeDisplay(Activation &activation) {
   return Flow::Next;
 }
 
-/// A break can leave a display half built, so its container may be outside: the methods' rules
+/// A break can leave a display half built, so its container may be live-in: the methods' rules
 /// apply.
 Flow Simulator::executeUpdate(Activation &activation) {
   const Instruction &instruction = activation.instruction();
@@ -92,7 +92,7 @@ Flow Simulator::executeUpdate(Activation &activation) {
     items = dictOf(values[0]);
     values[0] = items;
     method = SOT_NAME("update");
-    if (recording()) control.require(heap().adopt(target), "updating", target);
+    if (recording()) control.require(heap().guardItems(target), "updating", target);
     if (instruction.op == Op::DictMerge && llvm::any_of(itemsOf(keysOf(items)), [&](PyObject *key) {
           return dictItem(target, key);
         })) {
@@ -134,7 +134,7 @@ Flow Simulator::executeUnpack(Activation &activation) {
 
 void Simulator::makeFunction(Activation &activation) {
   Frame frame = activation.frame;
-  if (recording()) heap().fixDict(frame.globals());
+  if (recording()) heap().guardDictIdentity(frame.globals());
   Object function = own(PyFunction_New(frame.pop(), frame.globals()));
   completeFunction(function, activation.instruction().arg, [&] { return frame.pop(); });
   frame.push(control.made(std::move(function)));

@@ -25,7 +25,7 @@ Flow Simulator::executeException(Activation &activation) {
   const Instruction &instruction = activation.instruction();
   Frame frame = activation.frame;
   PyObject *value = frame.peek(1);
-  const bool fromOutside = recording() && heap().find(value);
+  const bool isLiveIn = recording() && heap().find(value);
   switch (instruction.op) {
   case Op::BeforeWith: {
     const Object enter = special(value, SOT_NAME("__enter__")),
@@ -38,7 +38,7 @@ Flow Simulator::executeException(Activation &activation) {
     return Flow::Next;
   }
   case Op::WithExcept: {
-    if (fromOutside) control.breakQuietly();
+    if (isLiveIn) control.breakQuietly();
     const Object traceback = Object::steal(PyException_GetTraceback(value));
     ObjectList values = topOf(frame, instruction.arg + 3);
     values.truncate(instruction.arg);
@@ -48,7 +48,7 @@ Flow Simulator::executeException(Activation &activation) {
     return Flow::Next;
   }
   case Op::PushException: {
-    if (fromOutside) control.breakQuietly();
+    if (isLiveIn) control.breakQuietly();
     if (recording()) ++recorder().handlerDepth;
     Object exception = frame.pop();
     frame.push(exchangeHandledException(exception));
@@ -68,7 +68,7 @@ Flow Simulator::executeException(Activation &activation) {
     return PyErr_GivenExceptionMatches(value, PyExc_StopIteration) ? control.deoptimize()
                                                                    : Flow::Next;
   case Op::EndDelegation:
-    if (fromOutside) control.breakQuietly();
+    if (isLiveIn) control.breakQuietly();
     if (PyErr_GivenExceptionMatches(value, PyExc_StopIteration)) {
       Object returned = share(reinterpret_cast<PyStopIterationObject *>(value)->value);
       replace(frame, iteratorSlots + 2, none());
@@ -78,7 +78,7 @@ Flow Simulator::executeException(Activation &activation) {
     }
     [[fallthrough]];
   default:
-    if (fromOutside) control.breakQuietly();
+    if (isLiveIn) control.breakQuietly();
     if (instruction.arg) frame.restorePosition(frame.peek(instruction.arg + 1));
     restoreException(frame.pop());
     return Flow::Reraise;

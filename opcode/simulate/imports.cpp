@@ -11,10 +11,10 @@ namespace sot {
 Object Simulator::importedModule(Frame frame, PyObject *name, PyObject *names, PyObject *level) {
   Heap &known = heap();
   for (PyObject *scope : {frame.builtins(), frame.globals(), PyImport_GetModuleDict()})
-    known.fixDict(scope);
+    known.guardDictIdentity(scope);
   const Object importer = known.item(frame.builtins(), SOT_NAME("__import__"));
   if (!importer || !PyCFunction_Check(importer.get()) || !known.isConstant(level) ||
-      !known.settle(names, Look::Text))
+      !known.guardDeep(names, Look::Text))
     return {};
 
   std::string path = text(name);

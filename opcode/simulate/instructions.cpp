@@ -175,7 +175,7 @@ Flow Simulator::executeCall(Activation &activation) {
   ObjectList values = topOf(activation.frame, inputs);
   llvm::erase(values, nullptr);
   if (asksForFallback(values.front())) {
-    if (recording()) heap().fix(values.front());
+    if (recording()) heap().guardIdentity(values.front());
     return control.fallBack({Category::Requested, "psdb.fallback is called"});
   }
   Object value = call(values.front(), {Objects(values).drop_front(), instruction.object},
@@ -191,7 +191,7 @@ Flow Simulator::executeUnpackedCall(Activation &activation) {
   PyObject *callable = frame.peek(above + (nullIsAboveCallable ? 3 : 2));
   if (!isIterable(positional) || (keywords && !PyDict_CheckExact(keywords)))
     return control.deoptimize();
-  if (keywords && recording()) control.require(heap().adopt(keywords), "unpacking", keywords);
+  if (keywords && recording()) control.require(heap().guardItems(keywords), "unpacking", keywords);
   const Object names = keywords && PyDict_GET_SIZE(keywords) > 0 ? keysOf(keywords) : Object();
   if (names &&
       !llvm::all_of(itemsOf(names), [](PyObject *name) { return PyUnicode_CheckExact(name); }))

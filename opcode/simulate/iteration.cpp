@@ -1,5 +1,5 @@
-// Iteration. A local C iterator is always safe to advance: it was made from adopted containers,
-// local generators and other such iterators.
+// Iteration. A virtual C iterator is always safe to advance: it was made from wholly guarded
+// containers, virtual generators and other such iterators.
 #include "opcode/simulate/simulator.h"
 
 #include "opcode/cpython/wording.h"
@@ -48,18 +48,18 @@ Object Simulator::iterate(PyObject *iterable) {
 
 Object Simulator::iterateNatively(PyObject *method, PyObject *iterable) {
   if (Py_TYPE(iterable)->tp_iter == PyObject_SelfIter) return share(iterable);
-  scalars().pin(iterable);
+  scalars().specialize(iterable);
   if (PyAnySet_Check(iterable)) heap().iteratedSets.insert(iterable);
   heap().noteIteration(isDictView(iterable) ? referent(iterable, &PyDict_Type) : iterable);
-  const bool isLocal = !heap().find(iterable);
-  if (PyRange_Check(iterable) && !isLocal)
+  const bool isVirtual = !heap().find(iterable);
+  if (PyRange_Check(iterable) && !isVirtual)
     control.breakHere({Category::ChangingLoop, "a loop's range changes between calls"});
-  control.require(isContainer(iterable) ? heap().adopt(iterable)
-                                        : isLocal && (isAtom(iterable) || isDictView(iterable) ||
-                                                      !isIterable(iterable)),
+  control.require(isContainer(iterable) ? heap().guardItems(iterable)
+                                        : isVirtual && (isAtom(iterable) || isDictView(iterable) ||
+                                                        !isIterable(iterable)),
                   "iterating over", iterable);
   // The order of a new set follows from its members' addresses.
-  if (recording() && isLocal && PyAnySet_Check(iterable)) heap().fixHash(iterable);
+  if (recording() && isVirtual && PyAnySet_Check(iterable)) heap().guardHash(iterable);
   Object iterator =
       control.made(method ? callObject(method, {iterable}) : own(PyObject_GetIter(iterable)));
   if (recording() && (PyDict_Check(iterable) || isDictView(iterable))) {
@@ -110,14 +110,14 @@ Object Simulator::dictOf(PyObject *mapping) {
   // CPython reads the entries of a dict directly unless its class has an `__iter__` of its own.
   if (PyDict_Check(mapping) && special(mapping, SOT_NAME("__iter__")) ==
                                    _PyType_Lookup(&PyDict_Type, SOT_NAME("__iter__"))) {
-    if (recording()) control.require(heap().adopt(mapping), "reading all of", mapping);
+    if (recording()) control.require(heap().guardItems(mapping), "reading all of", mapping);
     return share(mapping);
   }
   Object dict = own(PyDict_New());
   const Object keys = drain(call(getAttribute(mapping, SOT_NAME("keys"))));
   for (PyObject *key : itemsOf(keys)) {
     const Object value = operate(Operator::GetItem, {mapping, key});
-    if (recording()) control.require(heap().settle(key, Look::Key), "hashing", key);
+    if (recording()) control.require(heap().guardDeep(key, Look::Key), "hashing", key);
     storeDictItem(dict, key, value);
   }
   return dict;

@@ -43,7 +43,7 @@ Object Simulator::operate(Operator op, Objects operands, Tail tail) {
     return fold(info.function, {operands},
                 op == Operator::Equal || op == Operator::NotEqual ? Look::Compare : Look::Text);
 
-  // Methods that a framework defines in Python belong to its rows.
+  // Methods that a framework defines in Python belong to its op table.
   auto isUsers = [&](PyObject *object, PyObject *name) {
     const Object method = special(object, name);
     return isPython(method) &&
@@ -66,10 +66,10 @@ Object Simulator::operate(Operator op, Objects operands, Tail tail) {
 
 Object Simulator::operateOnTensors(Operator op, Objects operands) {
   PyObject *function = infoOf(op).function;
-  const OpSpec *row = findRow(function, operands);
-  if (!row || row->framework != frameworkOf(*llvm::find_if(operands, isTensor)))
+  const OpSpec *spec = findRow(function, operands);
+  if (!spec || spec->framework != frameworkOf(*llvm::find_if(operands, isTensor)))
     return callUnknown(function, {operands});
-  return callRow(*row, function, {operands});
+  return callOp(*spec, function, {operands});
 }
 
 Object Simulator::operateNatively(Operator op, PyObject *left, PyObject *right) {
@@ -80,15 +80,15 @@ Object Simulator::operateNatively(Operator op, PyObject *left, PyObject *right) 
   if (op == Operator::InPlaceAdd && PyList_Check(left) && !isTensor(right)) {
     drained = drain(right);
     right = drained;
-    modelled = heap().adopt(left);
+    modelled = heap().guardItems(left);
   } else if ((plain == Operator::Add && isSequence(left) && isSequence(right)) ||
              (plain == Operator::Or && PyDict_CheckExact(left) && PyDict_CheckExact(right))) {
-    modelled = heap().adopt(left) && heap().adopt(right);
+    modelled = heap().guardItems(left) && heap().guardItems(right);
   } else if (plain == Operator::Multiply && isSequence(left) != isSequence(right)) {
-    modelled = heap().adopt(isSequence(left) ? left : right) &&
-               heap().settle(isSequence(left) ? right : left, Look::Text);
+    modelled = heap().guardItems(isSequence(left) ? left : right) &&
+               heap().guardDeep(isSequence(left) ? right : left, Look::Text);
   } else if (isSetLike(left) && isSetLike(right)) {
-    modelled = heap().settle(left, Look::Key) && heap().settle(right, Look::Key);
+    modelled = heap().guardDeep(left, Look::Key) && heap().guardDeep(right, Look::Key);
   } else if (!isContainer(left)) {
     return fold(function, {{left, right}}, plain == Operator::Or ? Look::Compare : Look::Text);
   }
@@ -103,8 +103,8 @@ Object Simulator::compareNatively(Operator op, PyObject *left, PyObject *right) 
   const bool isEquality = op == Operator::Equal || op == Operator::NotEqual;
   const bool sameKind =
       PyTuple_Check(left) ? PyTuple_Check(right) : PyList_Check(left) && PyList_Check(right);
-  // Item by item, so that symbolic sizes are compared and not pinned.
-  if (isEquality && sameKind && heap().adopt(left) && heap().adopt(right) &&
+  // Item by item, so that symbolic sizes are compared and not specialised.
+  if (isEquality && sameKind && heap().guardItems(left) && heap().guardItems(right) &&
       llvm::all_of(itemsOf(left), isScalar) && llvm::all_of(itemsOf(right), isScalar)) {
     const bool equal = std::ranges::equal(itemsOf(left), itemsOf(right),
                                           [&](PyObject *a, PyObject *b) { return matches(a, b); });
@@ -181,7 +181,7 @@ Object Simulator::length(PyObject *value) {
     const std::optional<KnownTensor> known = recorder().tensors.use(value);
     if (known) recorder().trace.noteMeasured(known->operand);
     if (known && !known->layout->sizes.empty())
-      return scalars().boxSize(known->layout->sizes.front().value);
+      return scalars().symbolicInt(known->layout->sizes.front().value);
   } else if (const Object method = recording() ? special(value, SOT_NAME("__len__")) : Object()) {
     Object size = callMethod(method, value);
     const std::optional<graph::Dim> known = scalars().sizeOf(size);
@@ -213,8 +213,8 @@ bool Simulator::truth(PyObject *value) {
       if (PyBool_Check(answer.get())) return answer == Py_True;
       rejectResult(value, SOT_NAME("__bool__"), answer);
     } else if (method) {
-      control.require(heap().settle(value, Look::Text) ||
-                          (PyLong_Check(value) && heap().settle(value, Look::Key)),
+      control.require(heap().guardDeep(value, Look::Text) ||
+                          (PyLong_Check(value) && heap().guardDeep(value, Look::Key)),
                       "testing", value);
     } else {
       return !special(value, SOT_NAME("__len__")) || truth(length(value));
@@ -235,7 +235,7 @@ bool Simulator::identical(PyObject *left, PyObject *right) {
 bool Simulator::matches(PyObject *left, PyObject *right) {
   // Values that are identical are also equal, but for NaN.
   if (recording() && PyFloat_CheckExact(left) && PyFloat_CheckExact(right))
-    for (PyObject *value : {left, right}) heap().fixIfNaN(value);
+    for (PyObject *value : {left, right}) heap().guardIdentityIfNaN(value);
   if (left == right) return true;
   if (!isScalar(left) && !isConstantTuple(left) && identical(left, right)) return true;
   return truth(operate(Operator::Equal, {left, right}));

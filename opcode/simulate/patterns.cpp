@@ -15,10 +15,10 @@ Object alternativesOf(PyObject *classes) {
 }
 
 bool isShallow(Heap &heap, PyObject *classes, int levels = 4) {
-  return !PyTuple_Check(classes) ||
-         (levels > 0 && heap.adopt(classes) && llvm::all_of(itemsOf(classes), [&](PyObject *item) {
-            return isShallow(heap, item, levels - 1);
-          }));
+  return !PyTuple_Check(classes) || (levels > 0 && heap.guardItems(classes) &&
+                                     llvm::all_of(itemsOf(classes), [&](PyObject *item) {
+                                       return isShallow(heap, item, levels - 1);
+                                     }));
 }
 
 bool hasDuplicates(Objects items) {
@@ -64,7 +64,7 @@ Object Simulator::matchClass(PyObject *subject, PyObject *type, int positional, 
   llvm::append_range(wanted, itemsOf(names));
   for (PyObject *name : wanted) {
     if (!PyUnicode_CheckExact(name)) return {};
-    if (recording()) scalars().pin(name);
+    if (recording()) scalars().specialize(name);
   }
   if (hasDuplicates(wanted)) return {};
 
@@ -81,7 +81,7 @@ Object Simulator::matchClass(PyObject *subject, PyObject *type, int positional, 
 
 /// As `matchClass`, for the values of a mapping.
 Object Simulator::matchKeys(PyObject *subject, PyObject *keys) {
-  if (recording()) control.require(heap().settle(keys, Look::Key), "matching", keys);
+  if (recording()) control.require(heap().guardDeep(keys, Look::Key), "matching", keys);
   if (hasDuplicates(itemsOf(keys))) return {};
   const Object missing = callObject(asObject(&PyBaseObject_Type));
   OwnedList values;
@@ -112,7 +112,8 @@ Flow Simulator::executeMatch(Activation &activation) {
 
 void Simulator::guardAbstractClasses() {
   PyObject *token = SOT_IMPORT("abc", "get_cache_token");
-  if (Object value = recorder().readState(token, {}, callObject(token))) scalars().pin(value);
+  if (Object value = recorder().readState(token, {}, callObject(token)))
+    scalars().specialize(value);
 }
 
 } // namespace sot

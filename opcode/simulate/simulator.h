@@ -44,9 +44,9 @@ public:
   Object callMethod(PyObject *method, PyObject *self, Arguments arguments = {}, Tail tail = {});
   /// Calls C code whose arguments the caller has made safe. It must not run Python code.
   Object callNative(PyObject *callable, Arguments arguments);
-  /// Calls a pure C function of values. With boxes among them, replay calls it too.
+  /// Calls a pure C function of values. With symbolic scalars among them, replay calls it too.
   Object fold(PyObject *callable, Arguments arguments, Look use = Look::Text);
-  Object callRow(const OpSpec &row, PyObject *callable, Arguments arguments);
+  Object callOp(const OpSpec &spec, PyObject *callable, Arguments arguments);
   /// What `type.__call__` does.
   Object construct(PyTypeObject *type, Arguments arguments, Tail tail);
   static void requireNoResult(PyObject *ofInitialiser);

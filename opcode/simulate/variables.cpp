@@ -16,7 +16,7 @@ Object Simulator::closureOf(PyObject *function) {
 
 Object Simulator::global(Frame frame, PyObject *name) {
   for (PyObject *scope : {frame.globals(), frame.builtins()}) {
-    if (recording()) heap().fixDict(scope);
+    if (recording()) heap().guardDictIdentity(scope);
     if (Object value = recording() ? heap().item(scope, name) : share(dictItem(scope, name)))
       return value;
   }
@@ -91,7 +91,7 @@ Flow Simulator::executeVariable(Activation &activation) {
     control.breakHere({Category::UnsupportedCode, "a class is defined"});
     return load(share(dictItem(frame.builtins(), SOT_NAME("__build_class__"))));
   }
-  if (recording()) heap().fixDict(frame.globals());
+  if (recording()) heap().guardDictIdentity(frame.globals());
   if (instruction.op == Op::DeleteGlobal) {
     control.breakHere({Category::UnsupportedCode, "a global is deleted"});
     if (!dictItem(frame.globals(), instruction.object)) return control.deoptimize();

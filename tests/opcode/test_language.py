@@ -38,7 +38,7 @@ def test_survives_a_break_at_every_instruction(program, period):
 
 
 @each_program
-@pytest.mark.parametrize("kind", ["hand back", "break"])
+@pytest.mark.parametrize("kind", ["deoptimize", "break"])
 def test_survives_a_first_exit_at_every_instruction(program, kind):
     expected = observe(program)
     for position in range(1, 10_000):

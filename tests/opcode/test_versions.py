@@ -122,7 +122,7 @@ def test_a_rebuilt_generator_still_delegates():
     assert sot.stats(translated).cache_hits == 2
 
 
-@pytest.mark.parametrize("kind", ["hand back", "break"])
+@pytest.mark.parametrize("kind", ["deoptimize", "break"])
 def test_a_handler_keeps_its_position_across_exits(kind):
     class Noisy:
         def __enter__(self):

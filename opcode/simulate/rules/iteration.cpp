@@ -9,6 +9,8 @@ namespace sot {
 
 namespace {
 
+using namespace argument_roles;
+
 bool isPlainNumber(PyObject *object) {
   return PyLong_CheckExact(object) || PyFloat_CheckExact(object) || PyBool_Check(object);
 }
@@ -51,8 +53,8 @@ Object reversed(const Call &call) {
   const Object method = call.simulator.special(call[0], SOT_NAME("__reversed__"));
   if (method && PyFunction_Check(method.get()))
     return call.simulator.callMethod(method, call[0], {}, call.tail);
-  if (isAtom(call[0])) return applyRoles(call, "n");
-  if (isContainer(call[0]) || isDictView(call[0])) return applyRoles(call, "r");
+  if (isAtom(call[0])) return applyRoles(call, {.roles = {Inspected}});
+  if (isContainer(call[0]) || isDictView(call[0])) return applyRoles(call, {.roles = {Read}});
   // A sequence written in Python, such as a list of modules.
   const Object item = call.simulator.special(call[0], SOT_NAME("__getitem__"));
   if (method || !item || !PyFunction_Check(item.get()) ||
@@ -136,7 +138,7 @@ template <Operator Better> Object extreme(const Call &call) {
     const std::optional<graph::Dim> a = simulator.scalars().sizeOf(call[0]),
                                     b = simulator.scalars().sizeOf(call[1]);
     if (count == 2 && a && b && PyLong_CheckExact(call[0]) && PyLong_CheckExact(call[1]))
-      return simulator.scalars().boxSize(
+      return simulator.scalars().symbolicInt(
           Better == Operator::Less ? minimum(*a, *b) : maximum(*a, *b), widestInteger);
     return simulator.fold(call.callable, call.arguments);
   }
@@ -163,8 +165,8 @@ Object sortList(const Call &call, PyObject *list) {
     for (Py_ssize_t index = 0; index < Py_SIZE(keys.get()); ++index)
       check(PyList_SetItem(keys, index, simulator.call(key, {itemsOf(keys)[index]}).release()));
   if (simulator.recording())
-    simulator.control.require(call.heap().settle(keys, Look::Compare) &&
-                                  (!reverse || call.heap().settle(reverse, Look::Text)),
+    simulator.control.require(call.heap().guardDeep(keys, Look::Compare) &&
+                                  (!reverse || call.heap().guardDeep(reverse, Look::Text)),
                               "sorting", list);
   if (simulator.recording()) call.heap().markChanged(list);
   const Object nextKey =
@@ -189,8 +191,8 @@ Object sorted(const Call &call) {
 }
 
 Object sort(const Call &call) {
-  return hasSortKeywords(call) && call.heap().adopt(call[0]) ? sortList(call, call[0])
-                                                             : call.unknown();
+  return hasSortKeywords(call) && call.heap().guardItems(call[0]) ? sortList(call, call[0])
+                                                                  : call.unknown();
 }
 
 /// Each iterable is announced only when its turn comes.
@@ -200,7 +202,7 @@ Object chain(const Call &call) {
   const Object iterators = applyRoles({call.simulator,
                                        asObject(&PyMap_Type),
                                        {{makeTrampoline(Callback::Iterate, nullptr), iterables}}},
-                                      "vI");
+                                      {.roles = {Stored, Iterated}});
   return call.control().made(
       callObject(SOT_IMPORT("itertools", "chain.from_iterable"), {iterators.get()}));
 }
@@ -209,7 +211,8 @@ Object chain(const Call &call) {
 Object accumulate(const Call &call) {
   PyObject *function =
       call.size() == 2 && call[1] != Py_None ? call[1] : SOT_IMPORT("_operator", "add");
-  return applyRoles({call.simulator, call.callable, {{call[0], function}}}, "If");
+  return applyRoles({call.simulator, call.callable, {{call[0], function}}},
+                    {.roles = {Iterated, Called}});
 }
 
 } // namespace
@@ -219,10 +222,10 @@ void addIterationRules(RuleTable &table) {
   table.add("builtins", "", "next", {next, 1, 2});
   table.add("builtins", "", "range", {range, 1, 3});
   table.add("builtins", "", "reversed", {reversed, 1, 1});
-  table.add("builtins", "", "enumerate", {.roles = "In"});
-  table.add("builtins", "", "zip", {.roles = "I*"});
-  table.add("builtins", "", "map", {.roles = "fI*"});
-  table.add("builtins", "", "filter", {.roles = "pI"});
+  table.add("builtins", "", "enumerate", {.roles = {Iterated, Inspected}});
+  table.add("builtins", "", "zip", {.roles = {Iterated}, .repeatsLast = true});
+  table.add("builtins", "", "map", {.roles = {Called, Iterated}, .repeatsLast = true});
+  table.add("builtins", "", "filter", {.roles = {Predicate, Iterated}});
   table.add("builtins", "", "any", {anyOrAll<true>, 1, 1});
   table.add("builtins", "", "all", {anyOrAll<false>, 1, 1});
   table.add("builtins", "", "sum", {sum, 1, 2, true});
@@ -235,14 +238,16 @@ void addIterationRules(RuleTable &table) {
   table.add("functools", "", "reduce", {foldLeft, 2, 3});
 
   table.add("itertools", "", "chain", {chain, 0, anyNumber});
-  table.add("itertools", "", "zip_longest", {.roles = "I*="});
-  table.add("itertools", "", "cycle islice pairwise batched", {.roles = "Innn"});
-  table.add("itertools", "", "product", {.roles = "i*"});
+  table.add("itertools", "", "zip_longest",
+            {.roles = {Iterated}, .repeatsLast = true, .storesKeywords = true});
+  table.add("itertools", "", "cycle islice pairwise batched",
+            {.roles = {Iterated, Inspected, Inspected, Inspected}});
+  table.add("itertools", "", "product", {.roles = {Drained}, .repeatsLast = true});
   table.add("itertools", "", "permutations combinations combinations_with_replacement",
-            {.roles = "in"});
-  table.add("itertools", "", "takewhile dropwhile filterfalse", {.roles = "pI"});
-  table.add("itertools", "", "repeat", {.roles = "vn"});
-  table.add("itertools", "", "count", {.roles = "nn"});
+            {.roles = {Drained, Inspected}});
+  table.add("itertools", "", "takewhile dropwhile filterfalse", {.roles = {Predicate, Iterated}});
+  table.add("itertools", "", "repeat", {.roles = {Stored, Inspected}});
+  table.add("itertools", "", "count", {.roles = {Inspected, Inspected}});
   table.add("itertools", "", "accumulate", {accumulate, 1, 2});
   table.add("itertools", "chain", "from_iterable", {chain, 1, 1});
 }

@@ -7,11 +7,13 @@ namespace sot {
 
 namespace {
 
+using namespace argument_roles;
+
 /// Attribute names are compared by address, so they are constants and interned. Null for a
 /// non-string.
 Object attributeName(const Call &call, PyObject *value) {
   if (!PyUnicode_CheckExact(value)) return {};
-  call.simulator.scalars().pin(value);
+  call.simulator.scalars().specialize(value);
   PyObject *name = Py_NewRef(value);
   PyUnicode_InternInPlace(&name);
   return Object::steal(name);
@@ -70,10 +72,10 @@ Object isCallable(const Call &call) {
 
 Object identity(const Call &call) {
   Object address = call.native();
-  if (call.heap().outside(call[0]))
-    call.heap().fixAddress(call[0]);
+  if (call.heap().liveIn(call[0]))
+    call.heap().guardAddress(call[0]);
   else
-    call.heap().localIds[address] = call.control().made(address);
+    call.heap().virtualIds[address] = call.control().made(address);
   call.heap().noteIdOfValue(call[0]);
   return address;
 }
@@ -90,18 +92,18 @@ Object reduce(const Call &call) {
       !call.heap().isConstant(call[1]) || !sameConstant(call[1], integer(4)) ||
       call.heap().ownAttribute(call[0], SOT_NAME("__reduce__")) ||
       call.heap().ownAttribute(call[0], SOT_NAME("__getstate__")) ||
-      !call.heap().adopt(call.heap().attributes(call[0])))
+      !call.heap().guardItems(call.heap().attributes(call[0])))
     return call.unknown();
-  call.heap().fix(SOT_IMPORT("copyreg", "__newobj__"));
+  call.heap().guardIdentity(SOT_IMPORT("copyreg", "__newobj__"));
   Unobserved unobserved;
   return call.native();
 }
 
 Object hash(const Call &call) {
   Heap &heap = call.heap();
-  if (!heap.settle(call[0], Look::Key) || !(heap.find(call[0]) || heap.isConstant(call[0])))
+  if (!heap.guardDeep(call[0], Look::Key) || !(heap.find(call[0]) || heap.isConstant(call[0])))
     return call.unknown();
-  heap.fixHash(call[0]);
+  heap.guardHash(call[0]);
   return call.native();
 }
 
@@ -172,10 +174,11 @@ Object allocate(const Call &call) {
   if (!PyType_Check(call[0]) || !canInstantiate(call.simulator, asType(call[0])))
     return call.unknown();
   const bool isTuple = PyType_IsSubtype(asType(call[0]), &PyTuple_Type);
-  return call.control().made(isTuple ? applyRoles(call, "vi") : call.native());
+  return call.control().made(isTuple ? applyRoles(call, {.roles = {Stored, Drained}})
+                                     : call.native());
 }
 
-Object initialiseLocal(const Call &call) {
+Object initialiseVirtual(const Call &call) {
   return call.heap().find(call[0]) ? call.unknown() : call.native();
 }
 
@@ -199,7 +202,8 @@ Object callPartial(const Call &call) {
   };
   const Object function = field(SOT_NAME("func")), leading = field(SOT_NAME("args")),
                stored = field(SOT_NAME("keywords"));
-  if (!heap.adopt(leading) || !heap.adopt(stored) || llvm::any_of(itemsOf(leading), isPlaceholder))
+  if (!heap.guardItems(leading) || !heap.guardItems(stored) ||
+      llvm::any_of(itemsOf(leading), isPlaceholder))
     return call.unknown();
   const size_t positional = call.arguments.positionalCount();
   const Object keywords = own(PyDict_Copy(stored));
@@ -216,7 +220,7 @@ Object callPartial(const Call &call) {
 /// `itemgetter` and `attrgetter` never change, and tell what they hold when they are pickled.
 Object callGetter(const Call &call) {
   Simulator &simulator = call.simulator;
-  if (call.heap().find(call[0])) call.heap().fix(call[0]);
+  if (call.heap().find(call[0])) call.heap().guardIdentity(call[0]);
   const Object parts = callObject(attribute(call[0], SOT_NAME("__reduce__")));
   PyObject *keys = itemsOf(parts)[1];
   if (!call.heap().isConstant(keys)) return call.unknown();
@@ -242,7 +246,7 @@ bool isPlainException(PyTypeObject *base) {
 
 void addCreationRules(RuleTable &table) {
   const Rule allocating{allocate, 1, anyNumber, true},
-      initialising{initialiseLocal, 1, anyNumber, true};
+      initialising{initialiseVirtual, 1, anyNumber, true};
   table.add("builtins", "", "type",
             {[](const Call &call) { return share(typeOf(call[0])); }, 1, 1});
   table.add(_PyType_Lookup(&PyType_Type, SOT_NAME("__call__")), {construct, 1, anyNumber, true});
@@ -250,7 +254,8 @@ void addCreationRules(RuleTable &table) {
     table.add("builtins", type, "__new__", allocating);
   table.add("types", "SimpleNamespace", "__new__", allocating);
   table.add("types", "SimpleNamespace", "__init__", {initialiseNamespace, 1, 1, true});
-  table.add("builtins", "object", "__init__", {.roles = "v*="});
+  table.add("builtins", "object", "__init__",
+            {.roles = {Stored}, .repeatsLast = true, .storesKeywords = true});
   for (const Object all = own(PyDict_Values(importObject("builtins", "__dict__")));
        PyObject * type : itemsOf(all))
     if (PyType_Check(type) && isPlainException(asType(type)) &&
@@ -259,7 +264,7 @@ void addCreationRules(RuleTable &table) {
       table.add(attribute(type, SOT_NAME("__new__")), allocating);
       table.add(attribute(type, SOT_NAME("__init__")), initialising);
     }
-  table.add("types", "", "MethodType", {.roles = "vv"});
+  table.add("types", "", "MethodType", {.roles = {Stored, Stored}});
   table.add("functools", "", "partial", {makePartial, 1, anyNumber, true});
   table.add("functools", "partial", "__call__", {callPartial, 1, anyNumber, true});
   for (const char *getter : {"itemgetter", "attrgetter"}) {

@@ -6,19 +6,19 @@ namespace sot {
 namespace {
 
 Object inSot(const Call &call) {
-  call.heap().fix(call.callable);
+  call.heap().guardIdentity(call.callable);
   return boolean(true);
 }
 
 Object breakGraph(const Call &call) {
-  call.heap().fix(call.callable);
+  call.heap().guardIdentity(call.callable);
   call.control().breakHere({Category::Requested, "psdb.breakgraph is called"});
   return none();
 }
 
 /// Like a switch of mode, it is a step that happens exactly once, in its turn.
 Object print(const Call &call) {
-  call.heap().fix(call.callable);
+  call.heap().guardIdentity(call.callable);
   Recorder &recorder = call.simulator.recorder();
   ArgumentSummary summary;
   std::optional<Operands> operands = recorder.operandsOf(call.arguments.values, summary);

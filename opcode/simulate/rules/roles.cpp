@@ -1,13 +1,5 @@
-// Most C callables on containers only move their arguments about. A string of roles says how each
-// argument is to be made safe, after which the real callable does the work.
-//
-//   r  a container that is read        w  a container that is changed
-//   v  a value that is only moved      n  a number, string or slice that is looked at
-//   k  a key that is hashed            c  a value compared with the items of the first argument
-//   i  an iterable that is used up     K  an iterable of keys
-//   m  a mapping or iterable of pairs  I  an iterable that is advanced later
-//   f  a function that is called       p  a predicate that is called
-//   *  the role before it, repeated    =  keywords are values that are moved, and not looked at
+// Most C callables on containers only move their arguments about. Each argument is made safe as
+// its role says, after which the real callable does the work.
 #include "opcode/simulate/rules/rules.h"
 
 #include "opcode/record/kinds.h"
@@ -19,6 +11,8 @@ namespace sot {
 
 namespace {
 
+using namespace argument_roles;
+
 /// The pairs of `dict(pairs)`, each as a list of its own.
 Object pairsOf(Simulator &simulator, PyObject *iterable) {
   Object pairs = simulator.drain(iterable);
@@ -26,7 +20,7 @@ Object pairsOf(Simulator &simulator, PyObject *iterable) {
     if (!isIterable(itemsOf(pairs)[index])) continue;
     Object pair = simulator.drain(itemsOf(pairs)[index]);
     if (Py_SIZE(pair.get()) > 0 && simulator.recording())
-      simulator.control.require(simulator.heap().settle(itemsOf(pair)[0], Look::Key), "hashing",
+      simulator.control.require(simulator.heap().guardDeep(itemsOf(pair)[0], Look::Key), "hashing",
                                 itemsOf(pair)[0]);
     check(PyList_SetItem(pairs, index, pair.release()));
   }
@@ -34,40 +28,43 @@ Object pairsOf(Simulator &simulator, PyObject *iterable) {
 }
 
 /// Runs whatever Python code the argument stands for, and gives what the callable gets instead.
-Object convertByRole(Simulator &simulator, char role, PyObject *value) {
+Object convertByRole(Simulator &simulator, Role role, PyObject *value) {
   if (!simulator.recording()) return share(value);
   switch (role) {
-  case 'f': return value == Py_None ? none() : makeTrampoline(Callback::Call, value);
-  case 'p': return makeTrampoline(Callback::Predicate, value);
-  case 'm':
+  case Called: return value == Py_None ? none() : makeTrampoline(Callback::Call, value);
+  case Predicate: return makeTrampoline(Callback::Predicate, value);
+  case Mapping:
     if (PyDict_Check(value) || simulator.special(value, SOT_NAME("keys")))
       return simulator.dictOf(value);
     return isIterable(value) ? pairsOf(simulator, value) : share(value);
-  case 'K':
+  case Keys:
     if (PyAnySet_CheckExact(value) || PyDict_CheckExact(value)) return share(value);
     [[fallthrough]];
-  case 'i':
+  case Drained:
     return isIterable(value) && !PyTuple_CheckExact(value) ? simulator.drain(value) : share(value);
-  case 'I': return isIterable(value) ? simulator.iterate(value) : share(value);
+  case Iterated: return isIterable(value) ? simulator.iterate(value) : share(value);
   default: return share(value);
   }
 }
 
-bool announce(Heap &heap, char role, PyObject *value, PyObject *receiver) {
+bool announce(Heap &heap, Role role, PyObject *value, PyObject *receiver) {
   switch (role) {
-  case 'r':
+  case Read:
     // The result may be a view or an iterator.
     heap.noteIteration(value);
     [[fallthrough]];
-  case 'w': return isDictView(value) ? !heap.find(value) : heap.adopt(value);
-  case 'i': return !isContainer(value) || heap.adopt(value);
-  case 'n': return heap.settle(value, Look::Text);
-  case 'k': return heap.settle(value, Look::Key);
-  case 'K':
-    return PyDict_CheckExact(value) ? heap.adopt(value) && heap.settle(keysOf(value), Look::Key)
-                                    : heap.settle(value, Look::Key);
-  case 'c': return heap.settle(value, Look::Compare) && heap.settle(receiver, Look::Compare);
-  case 'I': return !PyIter_Check(value) || (!heap.find(value) && !isPythonClass(Py_TYPE(value)));
+  case Mutated: return isDictView(value) ? !heap.find(value) : heap.guardItems(value);
+  case Drained: return !isContainer(value) || heap.guardItems(value);
+  case Inspected: return heap.guardDeep(value, Look::Text);
+  case Key: return heap.guardDeep(value, Look::Key);
+  case Keys:
+    return PyDict_CheckExact(value)
+               ? heap.guardItems(value) && heap.guardDeep(keysOf(value), Look::Key)
+               : heap.guardDeep(value, Look::Key);
+  case Compared:
+    return heap.guardDeep(value, Look::Compare) && heap.guardDeep(receiver, Look::Compare);
+  case Iterated:
+    return !PyIter_Check(value) || (!heap.find(value) && !isPythonClass(Py_TYPE(value)));
   default: return true;
   }
 }
@@ -84,13 +81,13 @@ bool holdsSeveralFragile(const Tracked *container) {
 
 } // namespace
 
-Object applyRoles(const Call &call, llvm::StringRef roles) {
+Object applyRoles(const Call &call, const Rule &rule) {
   Simulator &simulator = call.simulator;
-  const bool movesKeywords = roles.consume_back("="), repeats = roles.consume_back("*");
+  const llvm::ArrayRef<Role> roles = rule.roles;
   const size_t positional = call.arguments.positionalCount();
-  if (positional > roles.size() && !repeats) return call.unknown();
+  if (positional > roles.size() && !rule.repeatsLast) return call.unknown();
   auto roleAt = [&](size_t index) {
-    if (index >= positional) return movesKeywords ? 'v' : 'n';
+    if (index >= positional) return rule.storesKeywords ? Stored : Inspected;
     return roles[std::min(index, roles.size() - 1)];
   };
 
@@ -101,10 +98,10 @@ Object applyRoles(const Call &call, llvm::StringRef roles) {
     if (simulator.recording() && !announce(call.heap(), roleAt(index), value, values[0]))
       return simulator.callUnknown(call.callable, {values, call.arguments.names});
   // Only the real call runs several finalisers in the right order.
-  if (simulator.recording() && roles.starts_with("w") && mayDropSeveral(call) &&
+  if (simulator.recording() && roles.front() == Mutated && mayDropSeveral(call) &&
       holdsSeveralFragile(call.heap().find(values[0])))
     simulator.control.breakQuietly();
-  if (simulator.recording() && roles.starts_with("w")) {
+  if (simulator.recording() && roles.front() == Mutated) {
     simulator.control.require(call.heap().markChanged(values[0]), "changing", values[0]);
     simulator.advance();
   }

@@ -24,7 +24,7 @@ Object Rule::apply(const Call &call) const {
       (call.arguments.positionalCount() == 0 ||
        !PyObject_TypeCheck(call[0], PyDescr_TYPE(call.callable))))
     return call.unknown();
-  if (roles) return applyRoles(call, roles);
+  if (!function) return applyRoles(call, *this);
   const size_t count = call.arguments.positionalCount();
   if (count < fewest || count > most || (call.arguments.keywordCount() > 0 && !takesKeywords))
     return call.unknown();

@@ -20,14 +20,33 @@ struct Call {
   Object native() const { return simulator.callNative(callable, arguments); }
 };
 
+namespace argument_roles {
+/// How an argument is made safe for a C callable that only moves its arguments about.
+enum Role : uint8_t {
+  Read,      ///< A container that is read.
+  Mutated,   ///< A container that is changed.
+  Stored,    ///< A value that is only moved.
+  Inspected, ///< A number, string or slice that is looked at.
+  Key,       ///< A value that is hashed.
+  Keys,      ///< An iterable of those.
+  Compared,  ///< A value that is compared with the items of the first argument.
+  Drained,   ///< An iterable that is used up.
+  Iterated,  ///< An iterable that is advanced later.
+  Mapping,   ///< A mapping, or an iterable of pairs.
+  Called,    ///< A function that is called.
+  Predicate, ///< A function whose result is tested.
+};
+} // namespace argument_roles
+
 /// Either a function, or the roles of the arguments of a callable that only moves them about.
 struct Rule {
   Object (*function)(const Call &) = nullptr;
   /// With a function: how many arguments it takes, all positional. Other calls break.
   size_t fewest = 0, most = 0;
   bool takesKeywords = false;
-  /// One letter for each positional argument; see `applyRoles`.
-  const char *roles = nullptr;
+  llvm::SmallVector<argument_roles::Role, 4> roles; ///< Of the positional arguments.
+  bool repeatsLast = false;
+  bool storesKeywords = false; ///< Otherwise they are `Inspected`.
 
   Object apply(const Call &call) const;
 };
@@ -68,7 +87,7 @@ inline constinit WrapperRules wrapperRules;
 /// Whether this is `psdb.fallback`, whose call deoptimises the frame.
 bool asksForFallback(PyObject *callable);
 
-Object applyRoles(const Call &call, llvm::StringRef roles);
+Object applyRoles(const Call &call, const Rule &rule);
 
 /// Whether instances of a class can be made within a segment.
 bool canInstantiate(Simulator &simulator, PyTypeObject *type);

@@ -8,6 +8,8 @@ namespace sot {
 
 namespace {
 
+using namespace argument_roles;
+
 Object fold(const Call &call) { return call.simulator.fold(call.callable, call.arguments); }
 
 Object foldComparison(const Call &call) {
@@ -108,7 +110,7 @@ void addScalarRules(RuleTable &table) {
   table.add("builtins", "", "bool", {truth, 0, 1});
   table.add("builtins", "", "repr ascii", {show, 1, 1});
   table.add("builtins", "", "format", {format, 1, 2});
-  table.add("builtins", "", "slice", {.roles = "vvv"});
+  table.add("builtins", "", "slice", {.roles = {Stored, Stored, Stored}});
   table.add("builtins", "str", "join", {foldItems, 2, 2});
   table.add("math", "", "fsum", {foldItems, 1, 1});
   table.add("sys", "", "intern", pure);

@@ -73,7 +73,7 @@ Object callCached(const Call &call) {
   const Arguments arguments{call.arguments.values.drop_front(), call.arguments.names};
   for (PyObject *argument : arguments.values)
     if (simulator.scalars().find(argument) || isTensor(argument) ||
-        !heap.settle(argument, Look::Key) || !(heap.find(argument) || heap.isConstant(argument)))
+        !heap.guardDeep(argument, Look::Key) || !(heap.find(argument) || heap.isConstant(argument)))
       return call.unknown();
   if (!heap.find(call[0])) return call.unknown();
 

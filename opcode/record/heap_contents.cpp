@@ -41,11 +41,11 @@ Object committedContents(const Tracked &container) {
 
 } // namespace
 
-bool Heap::adopt(PyObject *container) {
+bool Heap::guardItems(PyObject *container) {
   Tracked *tracked = find(container);
   if (!tracked) return true;
   if (!isPlainContainer(container)) return false;
-  if (tracked->adopted) {
+  if (tracked->itemsGuarded) {
     noteContentsRead(*tracked);
     return true;
   }
@@ -55,9 +55,9 @@ bool Heap::adopt(PyObject *container) {
     return trace.refuse("the limit for a container is 4,096 items");
   const Py_ssize_t length = lengthAtStart(*tracked);
   if (trace.abandonment) return true;
-  if (!(PyList_Check(container) ? adoptList(*tracked) : adoptKeys(*tracked))) return false;
+  if (!(PyList_Check(container) ? guardListItems(*tracked) : guardKeys(*tracked))) return false;
   if (tracked->committedBy != restart) noteLengthRead(*tracked, length);
-  tracked->adopted = true;
+  tracked->itemsGuarded = true;
   tracked->original = committedContents(*tracked);
   if (tracked->original) tracked->latest = contentsOf(container);
   tracked->rewritten = tracked->isUncommitted;
@@ -68,22 +68,22 @@ bool Heap::adopt(PyObject *container) {
   return true;
 }
 
-bool Heap::adoptList(Tracked &list) {
+bool Heap::guardListItems(Tracked &list) {
   PyObject *real = list.object;
   const Py_ssize_t count = Py_SIZE(real) - std::ssize(list.appended);
   readFrom(list, Guard::Length, nullptr, integer(count), false);
   for (Py_ssize_t position = 0; position < count; ++position) {
     Object item = readElement(list, position, itemsOf(real)[position], true);
     if (index.contains(item)) list.initial.push_back(item);
-    // The box takes the place of the equal scalar, so that whatever C code moves is known.
+    // A symbolic scalar replaces the equal one, so that whatever C code moves is known.
     check(PyList_SetItem(real, position, item.release()));
   }
   return true;
 }
 
-void Heap::unbox(std::vector<Object> &boxes) {
+void Heap::concretize(std::vector<Object> &symbolics) {
   auto original = [&](PyObject *value) {
-    if (value && originalOf(value) != value) boxes.push_back(share(value));
+    if (value && originalOf(value) != value) symbolics.push_back(share(value));
     return value ? originalOf(value) : nullptr;
   };
   for (const Tracked &tracked : objects) {
@@ -91,8 +91,8 @@ void Heap::unbox(std::vector<Object> &boxes) {
     if (!tracked.original && !tracked.changed) continue;
     if (tracked.isFields) {
       for (Py_ssize_t position = 0; PyDict_Next(tracked.written, &position, &key, &value);)
-        if (PyObject *unboxed = original(value); unboxed != value && valueOf(key, real) == value)
-          Py_TYPE(key)->tp_descr_set(key, real, unboxed);
+        if (PyObject *concrete = original(value); concrete != value && valueOf(key, real) == value)
+          Py_TYPE(key)->tp_descr_set(key, real, concrete);
     } else if (PyCell_Check(real)) {
       PyCell_Set(real, original(PyCell_GET(real)));
     } else if (PyList_Check(real)) {
@@ -103,19 +103,19 @@ void Heap::unbox(std::vector<Object> &boxes) {
     } else {
       PyObject *entries = tracked.original ? real : tracked.written.get();
       for (Py_ssize_t position = 0; PyDict_Next(entries, &position, &key, &value);)
-        if (PyObject *unboxed = original(value); unboxed != value && dictItem(real, key) == value)
-          PyDict_SetItem(real, key, unboxed);
+        if (PyObject *concrete = original(value); concrete != value && dictItem(real, key) == value)
+          PyDict_SetItem(real, key, concrete);
     }
   }
 }
 
-void Heap::settleKey(PyObject *key) {
-  if (PyTuple_Check(key) && isPlainContainer(key) && adopt(key))
-    for (PyObject *part : itemsOf(key)) settleKey(part);
+void Heap::guardKey(PyObject *key) {
+  if (PyTuple_Check(key) && isPlainContainer(key) && guardItems(key))
+    for (PyObject *part : itemsOf(key)) guardKey(part);
   else if (Tracked *tracked = find(key); tracked && isIdentityKey(key))
     tracked->distinct = true;
   else
-    fix(key);
+    guardIdentity(key);
 }
 
 /// Keys that are objects go into registers, so that the guards do not keep them alive.
@@ -139,7 +139,7 @@ void Heap::readKeys(Tracked &container, Objects keys) {
     readElement(tuple, static_cast<int64_t>(position), key, false);
 }
 
-bool Heap::adoptKeys(Tracked &container) {
+bool Heap::guardKeys(Tracked &container) {
   PyObject *real = container.object;
   const Object present = keysOf(real);
   if (!llvm::all_of(itemsOf(present), isPlainKey)) return false;
@@ -150,7 +150,7 @@ bool Heap::adoptKeys(Tracked &container) {
   else
     readKeys(container, keys);
   for (PyObject *key : keys) {
-    settleKey(key);
+    guardKey(key);
     if (!PyDict_Check(real)) continue;
     const Object value = knownItem(container, key);
     if (value != dictItem(real, key)) check(PyDict_SetItem(real, key, value));
@@ -161,16 +161,16 @@ bool Heap::adoptKeys(Tracked &container) {
   return true;
 }
 
-void Heap::pinInside(PyObject *value) {
+void Heap::specializeInside(PyObject *value) {
   if (PySlice_Check(value))
-    settle(value, Look::Compare);
+    guardDeep(value, Look::Compare);
   else if (!PyTuple_Check(value) && !PyList_Check(value))
-    scalars.pin(value);
+    scalars.specialize(value);
   else
-    for (PyObject *item : itemsOf(value)) pinInside(item);
+    for (PyObject *item : itemsOf(value)) specializeInside(item);
 }
 
-bool Heap::settleByIdentity(PyObject *value, Look use) {
+bool Heap::guardByIdentity(PyObject *value, Look use) {
   PyTypeObject *type = Py_TYPE(value), *base = nativeBase(type);
   const bool holdsAtom = base == &PyLong_Type || base == &PyUnicode_Type || base == &PyFloat_Type;
   auto inherited = [&](PyObject *name) {
@@ -189,20 +189,20 @@ bool Heap::settleByIdentity(PyObject *value, Look use) {
     if (!identityKey && (!plainEquality || (use == Look::Key && !inherited(SOT_NAME("__hash__")))))
       return false;
   }
-  Tracked *tracked = outside(value);
+  Tracked *tracked = liveIn(value);
   if (!tracked) return true;
   if (!holdsAtom && (use == Look::Compare || isIdentityKey(value)))
     tracked->distinct = true;
   else
-    fix(value);
+    guardIdentity(value);
   return true;
 }
 
-bool Heap::settle(PyObject *value, Look use, int depth) {
-  scalars.pin(value);
-  if (localIds.contains(value)) return use != Look::Text;
+bool Heap::guardDeep(PyObject *value, Look use, int depth) {
+  scalars.specialize(value);
+  if (virtualIds.contains(value)) return use != Look::Text;
   // Containers take an object for equal to itself.
-  if (use == Look::Key || (use == Look::Compare && depth > 0)) fixIfNaN(value);
+  if (use == Look::Key || (use == Look::Compare && depth > 0)) guardIdentityIfNaN(value);
   if (!find(value) && isAtom(value)) return true;
   if (isLongText(value)) return trace.refuse("the limit for a string is 16,384 characters");
   if (isUnique(value)) {
@@ -217,14 +217,14 @@ bool Heap::settle(PyObject *value, Look use, int depth) {
   }
   if (depth > deepestValue) return trace.refuse("the limit for a value is 32 levels of nesting");
   auto all = [&](Objects parts, Look partUse) {
-    return llvm::all_of(parts, [&](PyObject *part) { return settle(part, partUse, depth + 1); });
+    return llvm::all_of(parts, [&](PyObject *part) { return guardDeep(part, partUse, depth + 1); });
   };
   if (PySlice_Check(value)) {
     auto *slice = reinterpret_cast<PySliceObject *>(value);
     return all({slice->start, slice->stop, slice->step}, use);
   }
   if (isDictView(value)) return !find(value) && all(itemsOf(own(PySequence_Tuple(value))), use);
-  if (!isContainer(value)) return settleByIdentity(value, use);
+  if (!isContainer(value)) return guardByIdentity(value, use);
 
   PyTypeObject *type = Py_TYPE(value);
   for (PyObject *name :
@@ -232,8 +232,8 @@ bool Heap::settle(PyObject *value, Look use, int depth) {
         use == Look::Text ? SOT_NAME("__repr__") : SOT_NAME("__len__")})
     if (Object method = classAttribute(type, name); method && PyFunction_Check(method.get()))
       return false;
-  if (!adopt(value)) return false;
-  if (use == Look::Text && PyAnySet_Check(value)) fixHash(value);
+  if (!guardItems(value)) return false;
+  if (use == Look::Text && PyAnySet_Check(value)) guardHash(value);
   if (PyTuple_Check(value) || PyList_Check(value)) return all(itemsOf(value), use);
   return all(itemsOf(keysOf(value)), use == Look::Text ? use : Look::Key) &&
          (!PyDict_Check(value) || all(itemsOf(own(PyDict_Values(value))), use));
