@@ -29,17 +29,12 @@ _translated: weakref.WeakSet[TranslatedFunction] = weakref.WeakSet()
 _undo: list[Callable[[], None]] = []
 
 
-def _is_imported(namespace: dict[str, Any]) -> bool:
-    name = namespace.get("__name__")
-    return isinstance(name, str) and getattr(sys.modules.get(name), "__dict__", None) is namespace
-
-
 def _keep(translated: TranslatedFunction, function: types.FunctionType) -> None:
     """A translation holds its globals, which must die if no module has them, as after `exec`."""
     namespace = function.__globals__
-    _kept[:] = [entry for entry in _kept if _is_imported(entry[1])]
+    _kept[:] = [entry for entry in _kept if _core.is_imported(entry[1])]
     _translated.add(translated)
-    if _is_imported(namespace):
+    if _core.is_imported(namespace):
         _kept.append((translated, namespace))
         return
     # A closure may live for one call, and the function that made it as long as the globals.

@@ -7,8 +7,6 @@ namespace sot {
 
 struct Framework;
 
-inline void loadThreadRules(const Framework &) {}
-
 /// Sets `threads` and `openMp` by the limits that hold now. It needs the GIL, and runs no bytecode.
 void chooseThreads(const Framework &framework, const graph::Executable &code,
                    graph::Arguments &arguments);
