@@ -1,3 +1,4 @@
+// The compiler's front door.
 #pragma once
 
 #include "graph/cpu/processor.h"
@@ -6,15 +7,27 @@
 
 namespace sot::graph {
 
-/// Throws std::runtime_error, std::bad_alloc, or std::length_error for too many kernels.
-inline std::unique_ptr<Executable> compile(Graph graph, const Target &target) {
-  return Executable::compile(std::move(graph), target);
-}
+struct Module;
+
+/// What to compile for. The processor is the host's, up to `limitIsa`.
+struct Target {
+  /// Raise every floating-point exception that the unfused program would, and honour
+  /// Arguments::traps.
+  bool floatTraps = false;
+  /// For tests: plans loops for vectors of this size rather than the host's. LLVM splits them.
+  unsigned vectorBytes = 0;
+  /// A program that needs more distinct kernels than this throws std::length_error.
+  size_t maxKernels = SIZE_MAX;
+};
+
+/// These throw std::runtime_error, std::bad_alloc, or std::length_error for too many kernels.
+std::unique_ptr<Executable> compile(Graph graph, const Target &target);
+std::unique_ptr<Executable> compile(Module module, const Target &target);
 
 /// False where the system forbids executable memory, which a process may begin to at any time.
-inline bool canCompile() { return Executable::isPermitted(); }
+bool canCompile();
 
-/// Where machine code is kept between processes; nowhere if empty. No compilation may be running.
+/// Where machine code is kept between processes; nowhere if empty, as it is at first.
 void useCacheFolder(const std::string &folder);
 
 } // namespace sot::graph

@@ -8,13 +8,10 @@
 #include <llvm/Support/BLAKE3.h>
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/MathExtras.h>
-#include <llvm/Support/Path.h>
 
 #include <chrono>
-#include <cstdlib>
 #include <dirent.h>
 #include <fcntl.h>
-#include <link.h>
 #include <memory>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -97,41 +94,7 @@ void trim(const File &folder, uint64_t bytes) {
   }
 }
 
-std::string findBuildId(const dl_phdr_info &library, const ElfW(Phdr) & notes) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as integers.
-  llvm::StringRef rest(reinterpret_cast<const char *>(library.dlpi_addr + notes.p_vaddr),
-                       notes.p_memsz);
-  while (rest.size() >= sizeof(ElfW(Nhdr))) {
-    const auto &note = *reinterpret_cast<const ElfW(Nhdr) *>(rest.begin());
-    const size_t start = sizeof(note) + llvm::alignTo(note.n_namesz, 4);
-    if (note.n_type == NT_GNU_BUILD_ID) return llvm::toHex(rest.substr(start, note.n_descsz));
-    rest = rest.substr(start + llvm::alignTo(note.n_descsz, 4));
-  }
-  return {};
-}
-
-std::optional<std::string> chosenFolder;
-
-std::string defaultFolder() {
-  llvm::SmallString<128> path;
-  if (!llvm::sys::path::cache_directory(path) || !llvm::sys::path::is_absolute(path)) return {};
-  llvm::sys::path::append(path, "sot", "kernels");
-  return std::string(path);
-}
-
 } // namespace
-
-void useCacheFolder(const std::string &folder) { DiskCache::configureFolder(folder); }
-
-std::string DiskCache::configuredFolder() {
-  if (chosenFolder) return *chosenFolder;
-  const char *folder = std::getenv("SOT_CACHE_DIR");
-  return folder ? folder : defaultFolder();
-}
-
-void DiskCache::configureFolder(const std::optional<std::string> &folder) {
-  chosenFolder = folder ? *folder : defaultFolder();
-}
 
 std::optional<std::string> DiskCache::load(llvm::StringRef key) const {
   const File folder = openFolder(folder_);
@@ -176,25 +139,6 @@ void DiskCache::store(llvm::StringRef key, llvm::StringRef value) {
   if (write(file.get(), bytes.data(), bytes.size()) != std::ssize(bytes) ||
       renameat(folder.get(), temporary.c_str(), folder.get(), name.c_str()) != 0)
     unlinkat(folder.get(), temporary.c_str(), 0);
-}
-
-std::string buildId() {
-  std::string id;
-  dl_iterate_phdr(
-      [](dl_phdr_info *library, size_t, void *data) {
-        const llvm::ArrayRef segments(library->dlpi_phdr, library->dlpi_phnum);
-        const uintptr_t here = reinterpret_cast<uintptr_t>(&buildId) - library->dlpi_addr;
-        if (llvm::none_of(segments, [&](const auto &segment) {
-              return segment.p_type == PT_LOAD && here - segment.p_vaddr < segment.p_memsz;
-            }))
-          return 0;
-        for (const auto &segment : segments)
-          if (segment.p_type == PT_NOTE)
-            *static_cast<std::string *>(data) += findBuildId(*library, segment);
-        return 1;
-      },
-      &id);
-  return id;
 }
 
 } // namespace sot::graph

@@ -18,12 +18,6 @@ public:
   explicit DiskCache(std::string folder, uint64_t maxBytes = kDefaultMaxBytes)
       : folder_(std::move(folder)), maxBytes_(maxBytes) {}
 
-  /// What `configureFolder` was given, or SOT_CACHE_DIR, or else a folder in the user's cache.
-  static std::string configuredFolder();
-  /// Without a folder, it is the one in the user's cache. No compilation may be running.
-  static void configureFolder(const std::optional<std::string> &folder);
-  const std::string &folder() const { return folder_; }
-
   std::optional<std::string> load(llvm::StringRef key) const;
   /// May remove the entries that were used least recently.
   void store(llvm::StringRef key, llvm::StringRef value);
@@ -34,8 +28,5 @@ private:
   /// What may still be written before the folder is measured again.
   uint64_t allowance_ = 0;
 };
-
-/// Tells this build of the compiler from all others. Empty if the linker left no build ID.
-std::string buildId();
 
 } // namespace sot::graph

@@ -1,7 +1,6 @@
 #include "graph/cpu/emit_kernel.h"
 
 #include "graph/cpu/memory.h"
-#include "graph/fusion/traits.h"
 #include "graph/ir/literal.h"
 #include "graph/runtime/transpose.h"
 
@@ -15,19 +14,24 @@ constexpr int64_t kSumBlock = 32;
 
 class KernelEmitter {
 public:
-  KernelEmitter(llvm::Function &function, const Kernel &kernel, const Processor &target,
+  KernelEmitter(llvm::Function &function, const Function &kernel, const Processor &target,
                 bool floatTraps)
       : function_(function), kernel_(kernel),
         emit_(llvm::BasicBlock::Create(function.getContext(), "", &function), target),
-        values_(kernel.exprs.size()), counters_(kernel.extents.size()) {
+        dependences_(findCounters(kernel)), values_(kernel.operations.size()),
+        counters_(kernel.blocks.size()),
+        firstSize_(kernel.parameters.size() + (kernel.contains(Operation::Exit) ? 1 : 0)) {
     emit_.setIsFPConstrained(floatTraps);
   }
 
   void run() {
     failed_ = emit_.CreateAlloca(emit_.getInt8Ty());
     emit_.CreateStore(emit_.getInt8(0), failed_);
-    body(kernel_.loops[0], {});
-    emit_.CreateRet(emit_.CreateLoad(emit_.getInt8Ty(), failed_));
+    for (auto [number, id] : llvm::enumerate(kernel_.parameters))
+      values_[id] = parameter(number, kernel_[id].isBuffer() ? emit_.getPtrTy()
+                                                             : emit_.typeOf(kernel_[id].dtype));
+    body(0, {});
+    finish();
   }
 
 private:
@@ -49,7 +53,8 @@ private:
 
   Value *integer(const Dim &value) {
     const auto number = value.asSymbol();
-    return number ? parameter(*number, emit_.getInt64Ty()) : emit_.getInt64(value.constant());
+    return number ? parameter(firstSize_ + *number, emit_.getInt64Ty())
+                  : emit_.getInt64(value.constant());
   }
 
   /// The value in the first lane.
@@ -63,123 +68,134 @@ private:
     return sum ? sum : emit_.getInt64(0);
   }
 
-  Lanes lanesFor(ExprId id) const { return kernel_.varies(id, vectorVar_) ? lanes_ : Lanes(); }
+  void finish() { emit_.CreateRet(emit_.CreateLoad(emit_.getInt8Ty(), failed_)); }
 
-  Access access(DType dtype, BufferRef buffer, const Affine &address) {
-    Value *base = parameter(buffer.index, emit_.getPtrTy());
-    return {dtype, elementPointer(emit_, dtype, base, evaluate(address)),
-            integer(address.coefficient(vectorVar_))};
+  bool varies(ValueId id) const { return llvm::is_contained(dependences_[id], vectorVar_); }
+  Lanes lanesFor(ValueId id) const { return varies(id) ? lanes_ : Lanes(); }
+
+  /// The elements that a Load, a Store or a Prefetch touches, given its lanes.
+  Access access(const Operation &operation, Lanes &lanes) {
+    Value *position = evaluate(operation.address),
+          *stride = integer(operation.address.coefficient(vectorVar_));
+    // The lanes' own copies of a Local are interleaved.
+    if (varies(operation.buffer)) {
+      lanes.mask = nullptr;
+      position = emit_.CreateMul(position, emit_.getInt64(lanes.width));
+      stride = emit_.getInt64(1);
+    }
+    Access elements{operation.dtype,
+                    elementPointer(emit_, operation.dtype, values_[operation.buffer], position),
+                    stride};
+    if (operation.operands.size() < (operation.kind == Operation::Store ? 2 : 1)) return elements;
+    Value *offset = emit_.apply(Op::Mul, DType::I64,
+                                {values_[operation.operands.back()], integer(operation.size)});
+    if (Emitter::widthOf(offset) > 1)
+      elements.extra = offset;
+    else
+      elements.pointer = elementPointer(emit_, operation.dtype, elements.pointer, offset);
+    return elements;
   }
 
-  Value *tileOf(const Tiling &tiling, ExprId id) {
-    const int64_t number = llvm::find(tiling.loads, id) - tiling.loads.begin();
-    return emit_.CreatePtrAdd(function_.getArg(Scratch), emit_.getInt64(number * Tiling::kBytes));
+  Value *firstElement(const Operation &operation) {
+    Lanes one;
+    return access(operation, one).pointer;
   }
 
-  Value *pitchOf(ExprId id) {
-    return emit_.getInt64(Tiling::kPitchBytes / itemSize(kernel_.exprs[id].dtype));
+  Value *pitchOf(ValueId id) {
+    return emit_.getInt64(Tile::kPitchBytes / itemSize(kernel_[id].dtype));
   }
 
-  Value *loadFromTile(const Tiling &tiling, ExprId id) {
-    Value *row = emit_.CreateSub(counters_[kernel_.loops[tiling.outer].var], tileRows_.begin);
+  Value *load(ValueId id) {
+    const Operation &load = kernel_[id];
+    Lanes lanes = lanesFor(id);
+    if (!load.isTransposed) {
+      const Access elements = access(load, lanes);
+      return emitLoad(emit_, elements, lanes);
+    }
+    Value *row = emit_.CreateSub(counters_[tiledLoop_], tileRows_.begin);
     Value *column = emit_.CreateSub(counters_[vectorVar_], tileColumns_.begin);
     Value *position = emit_.CreateAdd(emit_.CreateMul(row, pitchOf(id)), column);
-    const DType dtype = kernel_.exprs[id].dtype;
-    Value *pointer = elementPointer(emit_, dtype, tileOf(tiling, id), position);
-    return emitLoad(emit_, {dtype, pointer, emit_.getInt64(1)}, lanes_);
+    Value *pointer = elementPointer(emit_, load.dtype, tiles_.lookup(id), position);
+    return emitLoad(emit_, {load.dtype, pointer, emit_.getInt64(1)}, lanes_);
   }
 
-  Value *load(ExprId id) {
-    if (kernel_.tiling && llvm::is_contained(kernel_.tiling->loads, id))
-      return loadFromTile(*kernel_.tiling, id);
-    const Expr &expr = kernel_.exprs[id];
-    Access elements = access(expr.dtype, expr.buffer, expr.affine);
-    if (!expr.operands.empty()) {
-      Value *offset =
-          emit_.apply(Op::Mul, DType::I64, {values_[expr.operands[0]], integer(expr.stride)});
-      if (Emitter::widthOf(offset) > 1)
-        elements.extra = offset;
-      else
-        elements.pointer = elementPointer(emit_, expr.dtype, elements.pointer, offset);
-    }
-    return emitLoad(emit_, elements, lanesFor(id));
-  }
-
-  Value *compute(ExprId id) {
-    const Expr &expr = kernel_.exprs[id];
-    switch (expr.kind) {
-    case Expr::Load: return load(id);
-    case Expr::Scalar: return parameter(expr.literal, emit_.getDoubleTy());
-    case Expr::Constant: return emit_.literal(expr.dtype, expr.literal);
-    case Expr::Counter: {
-      if (lanesFor(id).width == 1) return evaluate(expr.affine);
-      Value *step = integer(expr.affine.coefficient(vectorVar_));
+  Value *compute(ValueId id) {
+    const Operation &value = kernel_[id];
+    switch (value.kind) {
+    case Operation::Load: return load(id);
+    case Operation::Local:
+      return emit_.CreatePtrAdd(function_.getArg(Scratch), integer(value.address.offset));
+    case Operation::Constant: return emit_.literal(value.dtype, value.literal);
+    case Operation::Index: {
+      if (lanesFor(id).width == 1) return evaluate(value.address);
+      Value *step = integer(value.address.coefficient(vectorVar_));
       Value *steps = emit_.apply(Op::Mul, DType::I64, {lanes_.offsets(emit_), step});
-      return emit_.apply(Op::Add, DType::I64, {evaluate(expr.affine), steps});
+      return emit_.apply(Op::Add, DType::I64, {evaluate(value.address), steps});
     }
     default: break;
     }
     Values operands;
-    for (ExprId operand : expr.operands) operands.push_back(values_[operand]);
-    const DType from = kernel_.exprs[expr.operands.back()].dtype;
-    if (expr.op == Op::Cast) return emit_.cast(operands[0], from, expr.dtype);
-    if (expr.op != Op::Assert) return emit_.apply(expr.op, from, std::move(operands));
+    for (ValueId operand : value.operands) operands.push_back(values_[operand]);
+    const DType from = kernel_[value.operands.back()].dtype;
+    if (value.op == Op::Cast) return emit_.cast(operands[0], from, value.dtype);
+    if (value.op != Op::Assert) return emit_.apply(value.op, from, std::move(operands));
     failUnless(operands[0]);
     return emit_.widen(operands[1],
                        std::max(Emitter::widthOf(operands[0]), Emitter::widthOf(operands[1])));
   }
 
-  /// Inside an outer vector loop, each iteration keeps a whole vector.
-  std::pair<Access, Lanes> rowBuffer(const Loop &loop, ExprId id) {
-    const auto entry =
-        llvm::find_if(kernel_.rowBuffers, [&](auto &row) { return row.first == id; });
-    const DType dtype = kernel_.exprs[id].dtype;
-    Lanes lanes = lanesFor(id);
-    Value *position = counters_[loop.var];
-    if (loop.var != vectorVar_) {
-      lanes.mask = nullptr;
-      position = emit_.CreateMul(position, emit_.getInt64(lanes.width));
-    }
-    Value *row = emit_.CreatePtrAdd(function_.getArg(Scratch), integer(entry->second));
-    return {{dtype, elementPointer(emit_, dtype, row, position), emit_.getInt64(1)}, lanes};
-  }
-
-  /// Stores the leading statements at once if they fill memory together, and tells how many.
-  size_t storeInterleaved(llvm::ArrayRef<Statement> statements) {
-    const Statement &first = statements[0];
+  /// Does the leading stores at once if they fill memory together, and tells how many.
+  size_t storeInterleaved(llvm::ArrayRef<ValueId> operations) {
+    const Operation &first = kernel_[operations[0]];
     const Dim stride = first.address.coefficient(vectorVar_);
     if (lanes_.mask || !stride.isConstant() || stride.constant() < 2 ||
-        stride.constant() > std::min<int64_t>(kMaxUnrolledExtent, std::ssize(statements)))
+        stride.constant() > std::min<int64_t>(kMaxUnrolledExtent, std::ssize(operations)))
       return 0;
     Values parts(stride.constant());
-    for (const Statement &other : statements.take_front(parts.size())) {
-      if (other.kind != Statement::Store || other.buffer != first.buffer ||
+    for (ValueId id : operations.take_front(parts.size())) {
+      const Operation &other = kernel_[id];
+      if (other.kind != Operation::Store || other.buffer != first.buffer ||
           other.address.terms != first.address.terms)
         return 0;
       const Dim position = other.address.offset - first.address.offset;
       if (!position.isConstant() || static_cast<size_t>(position.constant()) >= parts.size())
         return 0;
-      parts[position.constant()] = emit_.widen(values_[other.value], lanes_.width);
+      parts[position.constant()] = emit_.widen(values_[other.operands[0]], lanes_.width);
     }
     if (llvm::is_contained(parts, nullptr)) return 0;
-    const DType dtype = kernel_.exprs[first.value].dtype;
-    emitInterleavedStore(emit_, dtype, access(dtype, first.buffer, first.address).pointer, parts);
+    emitInterleavedStore(emit_, first.dtype, firstElement(first), parts);
     return parts.size();
   }
 
-  void perform(const Statement &statement) {
-    Value *value = values_[statement.value];
-    const DType dtype = kernel_.exprs[statement.value].dtype;
-    if (statement.kind == Statement::Store) {
-      emitStore(emit_, access(dtype, statement.buffer, statement.address), lanes_, value);
-    } else if (statement.kind == Statement::Prefetch) {
-      emitPrefetch(emit_, access(dtype, statement.buffer, statement.address), lanes_);
-    } else if (statement.kind == Statement::Evaluate) {
+  void perform(const Operation &effect) {
+    if (effect.kind == Operation::Exit) return exit(effect);
+    Value *value = effect.operands.empty() ? nullptr : values_[effect.operands[0]];
+    if (effect.kind == Operation::Check) return failUnless(value);
+    if (effect.kind == Operation::Keep) {
       emit_.CreateStore(value, emit_.atEntry([&] { return emit_.CreateAlloca(value->getType()); }),
                         true);
-    } else {
-      failUnless(value);
+      return;
     }
+    Lanes lanes = lanes_;
+    const Access elements = access(effect, lanes);
+    if (effect.kind == Operation::Store)
+      emitStore(emit_, elements, lanes, value);
+    else
+      emitPrefetch(emit_, elements, lanes);
+  }
+
+  void exit(const Operation &exit) {
+    Value *record = parameter(kernel_.parameters.size(), emit_.getPtrTy());
+    emit_.CreateStore(emit_.getInt64(exit.literal), record);
+    for (auto [number, id] : llvm::enumerate(exit.operands)) {
+      const DType dtype = kernel_[id].dtype;
+      emit_.CreateStore(
+          emit_.cast(values_[id], dtype, isFloat(dtype) || isHalf(dtype) ? DType::F64 : DType::I64),
+          emit_.CreateConstGEP1_64(emit_.getInt64Ty(), record, number + 1));
+    }
+    finish();
+    // Nothing reaches what follows.
+    emit_.SetInsertPoint(llvm::BasicBlock::Create(emit_.getContext(), "", &function_));
   }
 
   void failUnless(Value *holds) {
@@ -189,141 +205,172 @@ private:
     emit_.CreateStore(emit_.CreateOr(before, emit_.CreateZExt(bad, emit_.getInt8Ty())), failed_);
   }
 
-  /// One pass of a loop. Takes and gives its accumulators.
-  Values body(const Loop &loop, Values sums) {
-    for (const Loop::Step &step : loop.steps) {
-      if (step.kind == Loop::Step::Nested) {
-        emitLoop(step.id);
-      } else if (step.kind == Loop::Step::Compute) {
-        values_[step.id] = compute(step.id);
-      } else {
-        const auto [row, lanes] = rowBuffer(loop, step.id);
-        if (step.kind == Loop::Step::Save)
-          emitStore(emit_, row, lanes, values_[step.id]);
-        else
-          values_[step.id] = emitLoad(emit_, row, lanes);
-      }
-    }
-    for (auto [id, sum] : llvm::zip(loop.reductions, sums)) {
-      const Expr &expr = kernel_.exprs[id];
-      Value *term = values_[expr.operands[0]];
-      if (loop.var == vectorVar_ && lanes_.mask)
-        term = emit_.apply(Op::Select, expr.dtype, {lanes_.mask, term, identity(id, 1)});
-      sum = combine(id, term, sum);
-    }
-    for (llvm::ArrayRef<Statement> rest = loop.statements; !rest.empty();) {
-      const size_t done = storeInterleaved(rest);
-      if (done == 0) perform(rest[0]);
+  /// One pass of a block. Takes and gives the accumulators of a Parallel.
+  Values body(BlockId block, Values sums) {
+    for (llvm::ArrayRef<ValueId> rest = kernel_.blocks[block].operations; !rest.empty();) {
+      const Operation &operation = kernel_[rest[0]];
+      size_t done = 1;
+      if (operation.hasValue())
+        values_[rest[0]] = compute(rest[0]);
+      else if (operation.kind == Operation::Parallel)
+        emitLoop(operation.block);
+      else if (!operation.isEffect())
+        emitControl(operation);
+      else if (done = storeInterleaved(rest); done == 0)
+        perform(operation);
       rest = rest.drop_front(std::max<size_t>(done, 1));
+    }
+    for (auto [id, sum] : llvm::zip(kernel_.blocks[block].results, sums)) {
+      Value *term = values_[kernel_[id].operands[0]];
+      if (block == vectorVar_ && lanes_.mask)
+        term = emit_.apply(Op::Select, kernel_[id].dtype, {lanes_.mask, term, identity(id, 1)});
+      sum = combine(id, term, sum);
     }
     return sums;
   }
 
-  Value *identity(ExprId id, unsigned width) {
-    const Expr &expr = kernel_.exprs[id];
-    return emit_.literal(expr.dtype, identityLiteral(expr.op, expr.dtype), width);
+  void emitControl(const Operation &control) {
+    const Block &block = kernel_.blocks[control.block];
+    auto carried = [&](size_t operand) {
+      Values values;
+      for (ValueId id : block.results) values.push_back(values_[kernel_[id].operands[operand]]);
+      return values;
+    };
+    auto define = [&](const Values &values) {
+      for (auto [id, value] : llvm::zip(block.results, values)) values_[id] = value;
+    };
+    auto run = [&](BlockId part, size_t operand) {
+      body(control.block + part, {});
+      return carried(operand);
+    };
+    if (control.kind == Operation::If)
+      return define(emit_.branch(values_[control.operands[0]],
+                                 [&](bool isTaken) { return isTaken ? run(0, 0) : run(1, 1); }));
+    if (control.kind == Operation::For)
+      return define(emit_.countedLoop(integer(0), integer(block.extent), 1, carried(0),
+                                      [&](Value *counter, const Values &values) {
+                                        counters_[control.block] = counter;
+                                        define(values);
+                                        return run(0, 1);
+                                      }));
+    emit_.whileLoop(
+        carried(0),
+        [&](const Values &values) {
+          define(values);
+          body(control.block, {});
+          return values_[control.operands[0]];
+        },
+        [&] { return run(1, 1); });
   }
 
-  Value *combine(ExprId id, Value *a, Value *b) {
-    return emit_.apply(combiner(kernel_.exprs[id].op), kernel_.exprs[id].dtype, {a, b});
+  Value *identity(ValueId id, unsigned width) {
+    const Operation &reduction = kernel_[id];
+    return emit_.literal(reduction.dtype, identityLiteral(reduction.op, reduction.dtype), width);
   }
 
-  bool isFloatSum(ExprId id) const {
-    return kernel_.exprs[id].op == Op::ReduceSum && isFloat(kernel_.exprs[id].dtype);
+  Value *combine(ValueId id, Value *a, Value *b) {
+    return emit_.apply(combiner(kernel_[id].op), kernel_[id].dtype, {a, b});
+  }
+
+  bool isFloatSum(ValueId id) const {
+    return kernel_[id].op == Op::ReduceSum && isFloat(kernel_[id].dtype);
   }
 
   /// The passes from `begin` to `end`, which all have the present lanes.
-  Values accumulate(const Loop &loop, Value *begin, Value *end, int64_t step) {
+  Values accumulate(BlockId block, Value *begin, Value *end, int64_t step) {
+    const Block &loop = kernel_.blocks[block];
     Values start;
-    for (ExprId id : loop.reductions)
-      start.push_back(identity(id, loop.var == vectorVar_ ? lanes_.width : lanesFor(id).width));
+    for (ValueId id : loop.results)
+      start.push_back(identity(id, block == vectorVar_ ? lanes_.width : lanesFor(id).width));
     auto pass = [&](Value *counter, const Values &sums) {
-      counters_[loop.var] = counter;
-      return body(loop, sums);
+      counters_[block] = counter;
+      return body(block, sums);
     };
-    const Dim &extent = kernel_.extents[loop.var];
+    const Dim &extent = kernel_.blocks[block].extent;
     if ((extent.isConstant() && extent.constant() <= kSumBlock * step) ||
-        llvm::none_of(loop.reductions, [&](ExprId id) { return isFloatSum(id); }))
+        llvm::none_of(loop.results, [&](ValueId id) { return isFloatSum(id); }))
       return emit_.countedLoop(begin, end, step, start, pass);
 
     // Short sums are added up in f64, which keeps the error as low as pairwise summation does.
-    auto totalType = [&](ExprId id) {
-      return isFloatSum(id) ? DType::F64 : kernel_.exprs[id].dtype;
-    };
+    auto totalType = [&](ValueId id) { return isFloatSum(id) ? DType::F64 : kernel_[id].dtype; };
     auto convert = [&](Values sums, bool toTotal) {
-      for (auto [id, sum] : llvm::zip(loop.reductions, sums)) {
-        const DType dtype = kernel_.exprs[id].dtype;
+      for (auto [id, sum] : llvm::zip(loop.results, sums)) {
+        const DType dtype = kernel_[id].dtype;
         sum =
             toTotal ? emit_.cast(sum, dtype, totalType(id)) : emit_.cast(sum, totalType(id), dtype);
       }
       return sums;
     };
-    auto block = [&](Value *first, const Values &totals) {
+    auto stage = [&](Value *first, const Values &totals) {
       Value *limit = emit_.CreateNSWAdd(first, emit_.getInt64(kSumBlock * step));
       limit = emit_.apply(Op::Minimum, DType::I64, {limit, end});
       Values sums = convert(emit_.countedLoop(first, limit, step, start, pass), true);
-      for (auto [id, sum, total] : llvm::zip(loop.reductions, sums, totals))
-        sum = emit_.apply(combiner(kernel_.exprs[id].op), totalType(id), {sum, total});
+      for (auto [id, sum, total] : llvm::zip(loop.results, sums, totals))
+        sum = emit_.apply(combiner(kernel_[id].op), totalType(id), {sum, total});
       return sums;
     };
-    return convert(emit_.countedLoop(begin, end, kSumBlock * step, convert(start, true), block),
+    return convert(emit_.countedLoop(begin, end, kSumBlock * step, convert(start, true), stage),
                    false);
   }
 
   /// The passes that are left after the full ones, one vector at a time.
-  Values finishVectorLoop(const Loop &loop, Value *begin, Value *end, const Values &sums) {
-    const Dim &extent = kernel_.extents[loop.var];
+  Values finishVectorLoop(BlockId block, Value *begin, Value *end, const Values &sums) {
+    const Schedule &schedule = kernel_.blocks[block].schedule;
+    const Dim &extent = kernel_.blocks[block].extent;
     auto divides = [&](int64_t step) {
       return extent.isConstant() && extent.constant() % step == 0;
     };
-    if (divides(loop.width())) return sums;
+    if (divides(schedule.width())) return sums;
     return emit_.countedLoop(
-        begin, end, loop.lanes, sums, [&](Value *counter, const Values &carried) {
-          lanes_ = {loop.lanes};
-          if (!divides(loop.lanes)) {
+        begin, end, schedule.lanes, sums, [&](Value *counter, const Values &carried) {
+          lanes_ = {schedule.lanes};
+          if (!divides(schedule.lanes)) {
             // Fewer than 2^15 iterations are left, and narrow lanes compare faster.
-            const DType type = loop.lanes > 16 ? DType::I16 : DType::I32;
+            const DType type = schedule.lanes > 16 ? DType::I16 : DType::I32;
             Value *left = emit_.cast(emit_.CreateSub(end, counter), DType::I64, type);
             lanes_.mask = emit_.apply(
-                Op::Less, type, {emit_.CreateStepVector(emit_.typeOf(type, loop.lanes)), left});
+                Op::Less, type, {emit_.CreateStepVector(emit_.typeOf(type, schedule.lanes)), left});
           }
-          counters_[loop.var] = counter;
-          return body(loop, carried);
+          counters_[block] = counter;
+          return body(block, carried);
         });
   }
 
-  Values vectorLoop(const Loop &loop, Value *begin, Value *end) {
-    vectorVar_ = loop.var;
-    lanes_ = {loop.width()};
-    Value *rest = emit_.CreateSRem(emit_.CreateSub(end, begin), emit_.getInt64(loop.width()));
+  Values vectorLoop(BlockId block, Value *begin, Value *end) {
+    const Block &loop = kernel_.blocks[block];
+    const Schedule &schedule = loop.schedule;
+    vectorVar_ = block;
+    lanes_ = {schedule.width()};
+    Value *rest = emit_.CreateSRem(emit_.CreateSub(end, begin), emit_.getInt64(schedule.width()));
     Value *fullEnd = emit_.CreateSub(end, rest);
-    Values sums = accumulate(loop, begin, fullEnd, loop.width());
-    for (auto [id, sum] : llvm::zip(loop.reductions, sums))
-      for (unsigned half = loop.width() / 2; half >= loop.lanes; half /= 2)
+    Values sums = accumulate(block, begin, fullEnd, schedule.width());
+    for (auto [id, sum] : llvm::zip(loop.results, sums))
+      for (unsigned half = schedule.width() / 2; half >= schedule.lanes; half /= 2)
         sum = combine(id, emit_.lanesOf(sum, 0, half), emit_.lanesOf(sum, half, half));
-    sums = finishVectorLoop(loop, fullEnd, end, sums);
-    for (auto [id, sum] : llvm::zip(loop.reductions, sums)) sum = combineLanes(id, sum);
+    sums = finishVectorLoop(block, fullEnd, end, sums);
+    for (auto [id, sum] : llvm::zip(loop.results, sums)) sum = combineLanes(id, sum);
     vectorVar_ = kNoVar;
     lanes_ = {};
     return sums;
   }
 
-  Value *combineLanes(ExprId id, Value *sum) {
+  Value *combineLanes(ValueId id, Value *sum) {
     for (unsigned half = Emitter::widthOf(sum) / 2; half > 1; half /= 2)
       sum = combine(id, emit_.lanesOf(sum, 0, half), emit_.lanesOf(sum, half, half));
     return combine(id, emit_.CreateExtractElement(sum, uint64_t{0}),
                    emit_.CreateExtractElement(sum, 1));
   }
 
-  Range rangeOf(LoopId id) {
-    if (kernel_.sharedLoop == id) return {function_.getArg(Begin), function_.getArg(End)};
-    return {integer(0), integer(kernel_.extents[kernel_.loops[id].var])};
+  Range rangeOf(BlockId id) {
+    if (kernel_.blocks[id].schedule.isShared)
+      return {function_.getArg(Begin), function_.getArg(End)};
+    return {integer(0), integer(kernel_.blocks[id].extent)};
   }
 
-  /// Runs `body` for each granule of a loop, with `piece` set to its iterations.
-  void forEachPiece(LoopId id, Range &piece, llvm::function_ref<void()> body) {
+  /// Runs `body` for each tile of a loop, with `piece` set to its iterations.
+  void forEachPiece(BlockId id, Range &piece, llvm::function_ref<void()> body) {
     const Range whole = rangeOf(id);
-    const int64_t step = kernel_.granule(id);
+    const int64_t step = kernel_.blocks[id].schedule.tile;
     emit_.countedLoop(whole.begin, whole.end, step, {}, [&](Value *first, const Values &) {
       Value *limit = emit_.CreateNSWAdd(first, emit_.getInt64(step));
       piece = {first, emit_.apply(Op::Minimum, DType::I64, {limit, whole.end})};
@@ -332,50 +379,58 @@ private:
     });
   }
 
-  void fillTiles(const Tiling &tiling) {
-    const VarId across = kernel_.loops[tiling.inner].var;
-    counters_[kernel_.loops[tiling.outer].var] = tileRows_.begin;
+  void fillTiles(BlockId across) {
+    counters_[tiledLoop_] = tileRows_.begin;
     counters_[across] = tileColumns_.begin;
     llvm::Type *pointer = emit_.getPtrTy(), *number = emit_.getInt64Ty();
     const llvm::FunctionCallee transpose =
         function_.getParent()->getOrInsertFunction(kTransposeSymbol, emit_.getVoidTy(), pointer,
                                                    number, pointer, number, number, number, number);
-    for (ExprId id : tiling.loads) {
-      const Expr &expr = kernel_.exprs[id];
-      emit_.CreateCall(transpose, {tileOf(tiling, id), pitchOf(id),
-                                   access(expr.dtype, expr.buffer, expr.affine).pointer,
-                                   integer(expr.affine.coefficient(across)),
+    tiles_.clear();
+    for (ValueId id : kernel_.blocks[across].operations) {
+      const Operation &load = kernel_[id];
+      if (!load.isTransposed) continue;
+      Value *tile = emit_.CreatePtrAdd(function_.getArg(Scratch),
+                                       emit_.getInt64(uint64_t{tiles_.size()} * Tile::kBytes));
+      tiles_[id] = tile;
+      emit_.CreateCall(transpose, {tile, pitchOf(id), firstElement(load),
+                                   integer(load.address.coefficient(across)),
                                    emit_.CreateSub(tileRows_.end, tileRows_.begin),
                                    emit_.CreateSub(tileColumns_.end, tileColumns_.begin),
-                                   emit_.getInt64(itemSize(expr.dtype))});
+                                   emit_.getInt64(itemSize(load.dtype))});
     }
   }
 
-  void emitTiles(const Tiling &tiling) {
-    forEachPiece(tiling.outer, tileRows_, [&] {
-      forEachPiece(tiling.inner, tileColumns_, [&] {
-        fillTiles(tiling);
-        accumulate(kernel_.loops[tiling.outer], tileRows_.begin, tileRows_.end, 1);
+  void emitTiles(BlockId down, BlockId across) {
+    tiledLoop_ = down;
+    forEachPiece(down, tileRows_, [&] {
+      forEachPiece(across, tileColumns_, [&] {
+        fillTiles(across);
+        accumulate(down, tileRows_.begin, tileRows_.end, 1);
       });
     });
   }
 
-  void emitLoop(LoopId id) {
-    const std::optional<Tiling> &tiling = kernel_.tiling;
-    if (tiling && tiling->outer == id) return emitTiles(*tiling);
-    const Loop &loop = kernel_.loops[id];
-    const auto [begin, end] = tiling && tiling->inner == id ? tileColumns_ : rangeOf(id);
+  void emitLoop(BlockId id) {
+    const Block &loop = kernel_.blocks[id];
+    const bool isTiled = loop.schedule.tile != 0;
+    if (const auto children = kernel_.children(id); isTiled && !children.empty())
+      return emitTiles(id, children[0]);
+    const auto [begin, end] = isTiled ? tileColumns_ : rangeOf(id);
     const Values sums =
-        loop.lanes > 1 ? vectorLoop(loop, begin, end) : accumulate(loop, begin, end, 1);
-    for (auto [reduction, sum] : llvm::zip(loop.reductions, sums)) values_[reduction] = sum;
+        loop.schedule.lanes > 1 ? vectorLoop(id, begin, end) : accumulate(id, begin, end, 1);
+    for (auto [reduction, sum] : llvm::zip(loop.results, sums)) values_[reduction] = sum;
   }
 
   llvm::Function &function_;
-  const Kernel &kernel_;
+  const Function &kernel_;
   Emitter emit_;
-  /// The latest value of each expression and counter. A body may be emitted more than once.
+  std::vector<VarList> dependences_;
+  /// The latest value of each operation and counter. A body may be emitted more than once.
   std::vector<Value *> values_, counters_, parameters_;
-  VarId vectorVar_ = kNoVar;
+  size_t firstSize_;
+  VarId vectorVar_ = kNoVar, tiledLoop_ = kNoVar;
+  llvm::SmallDenseMap<ValueId, Value *> tiles_;
   Lanes lanes_;
   Range tileRows_, tileColumns_;
   Value *failed_ = nullptr;
@@ -383,7 +438,7 @@ private:
 
 } // namespace
 
-void emitKernel(llvm::Module &module, const std::string &name, const Kernel &kernel,
+void emitKernel(llvm::Module &module, const std::string &name, const Function &kernel,
                 const Processor &target, bool floatTraps) {
   llvm::IRBuilder<> types(module.getContext());
   auto *type = llvm::FunctionType::get(

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "graph/cpu/kernel.h"
 #include "graph/cpu/processor.h"
+#include "graph/cpu/schedule.h"
 
 namespace llvm {
 class Module;
@@ -9,9 +9,9 @@ class Module;
 
 namespace sot::graph {
 
-/// Adds a KernelFunction called `name` to `module`. The kernel's parameters must be bound. The IR
+/// Adds a KernelFunction called `name` to `module`. The kernel's sizes must be bound. The IR
 /// is final: no optimiser runs on it.
-void emitKernel(llvm::Module &module, const std::string &name, const Kernel &kernel,
+void emitKernel(llvm::Module &module, const std::string &name, const Function &kernel,
                 const Processor &target, bool floatTraps);
 
 } // namespace sot::graph

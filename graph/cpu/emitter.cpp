@@ -111,6 +111,49 @@ Values Emitter::countedLoop(Value *begin, Value *end, int64_t step, const Values
   return results;
 }
 
+void Emitter::whileLoop(const Values &initial, llvm::function_ref<Value *(const Values &)> test,
+                        llvm::function_ref<Values()> body) {
+  llvm::BasicBlock *before = GetInsertBlock();
+  auto newBlock = [&] { return llvm::BasicBlock::Create(Context, "", before->getParent()); };
+  llvm::BasicBlock *head = newBlock(), *pass = newBlock(), *after = newBlock();
+  CreateBr(head);
+  SetInsertPoint(head);
+  Values carried;
+  for (Value *first : initial) {
+    carried.push_back(CreatePHI(first->getType(), 2));
+    llvm::cast<llvm::PHINode>(carried.back())->addIncoming(first, before);
+  }
+  CreateCondBr(test(carried), pass, after);
+  SetInsertPoint(pass);
+  for (auto [phi, next] : llvm::zip(carried, body()))
+    llvm::cast<llvm::PHINode>(phi)->addIncoming(next, GetInsertBlock());
+  CreateBr(head);
+  SetInsertPoint(after);
+}
+
+Values Emitter::branch(Value *condition, llvm::function_ref<Values(bool)> arm) {
+  auto newBlock = [&] {
+    return llvm::BasicBlock::Create(Context, "", GetInsertBlock()->getParent());
+  };
+  llvm::BasicBlock *arms[] = {newBlock(), newBlock()}, *after = newBlock();
+  CreateCondBr(condition, arms[0], arms[1]);
+  Values results[2];
+  for (int side : {0, 1}) {
+    SetInsertPoint(arms[side]);
+    results[side] = arm(side == 0);
+    arms[side] = GetInsertBlock();
+    CreateBr(after);
+  }
+  SetInsertPoint(after);
+  for (auto [result, other] : llvm::zip(results[0], results[1])) {
+    llvm::PHINode *phi = CreatePHI(result->getType(), 2);
+    phi->addIncoming(result, arms[0]);
+    phi->addIncoming(other, arms[1]);
+    result = phi;
+  }
+  return results[0];
+}
+
 Value *Emitter::apply(Op op, DType dtype, Values operands) {
   unsigned width = 1;
   for (const Value *operand : operands) width = std::max(width, widthOf(operand));

@@ -31,6 +31,12 @@ public:
   Values countedLoop(Value *begin, Value *end, int64_t step, const Values &initial,
                      llvm::function_ref<Values(Value *counter, const Values &carried)> body);
 
+  /// Runs `test`, and while that gives true, `body`, whose values go to the next `test`.
+  void whileLoop(const Values &initial, llvm::function_ref<Value *(const Values &carried)> test,
+                 llvm::function_ref<Values()> body);
+  /// The values of `arm(true)` or of `arm(false)`.
+  Values branch(Value *condition, llvm::function_ref<Values(bool)> arm);
+
   /// An elementwise operation on operands of `dtype`, which may mix scalars and vectors.
   Value *apply(Op op, DType dtype, Values operands);
   Value *cast(Value *value, DType from, DType to);

@@ -3,6 +3,7 @@
 #include "graph/cpu/disk_cache.h"
 #include "graph/cpu/emit_kernel.h"
 #include "graph/cpu/math.h"
+#include "graph/cpu/source_hash.h"
 #include "graph/runtime/transpose.h"
 
 #include <fmt/format.h>
@@ -83,7 +84,7 @@ std::unique_ptr<llvm::TargetMachine> createMachine(const Processor &target) {
 std::string nameOf(size_t kernel) { return "kernel" + std::to_string(kernel); }
 
 std::string generateWith(llvm::TargetMachine &machine, const Processor &target,
-                         llvm::ArrayRef<const Kernel *> kernels, bool floatTraps) {
+                         llvm::ArrayRef<const Function *> kernels, bool floatTraps) {
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   llvm::Module module("kernels", context);
@@ -100,11 +101,14 @@ std::string generateWith(llvm::TargetMachine &machine, const Processor &target,
 
 /// All that machine code depends on besides its kernels.
 std::string describeEnvironment(const Processor &target) {
-  return fmt::format("{} {} {} {}\n", buildId(), target.triple, target.cpu, target.features);
+  return fmt::format("{} {} {} {}\n", kSourceHash, target.triple, target.cpu, target.features);
 }
 
-/// Guards the Jit. It is held across fork, so that the child finds the Jit in a usable state.
+/// Guards the Jit and the disk cache. It is held across fork, so that the child finds the Jit in a
+/// usable state.
 std::mutex jitMutex;
+// Never destroyed, like the Jit.
+DiskCache &disk = *new DiskCache("");
 
 class Jit {
 public:
@@ -115,7 +119,7 @@ public:
   }
 
   struct Request {
-    const Kernel *kernel;
+    const Function *kernel;
     MachineCode *code;
   };
 
@@ -125,10 +129,10 @@ public:
     std::string key = environment_ + (floatTraps ? "traps\n" : "");
     for (const Request &request : requests) key += request.code->text + '\0';
     requireMemory(key.size());
-    std::optional<std::string> object = disk().load(key);
+    std::optional<std::string> object = disk.load(key);
     if (!object) {
       object = generate(requests, floatTraps);
-      disk().store(key, *object);
+      disk.store(key, *object);
     }
 
     // A library of its own lets each module use the same names, in whichever process it is loaded.
@@ -160,17 +164,10 @@ private:
     }
   };
 
-  DiskCache &disk() {
-    static const bool hasBuildId = !buildId().empty();
-    if (std::string folder = DiskCache::configuredFolder(); hasBuildId && folder != disk_.folder())
-      disk_ = DiskCache(std::move(folder));
-    return disk_;
-  }
-
   /// Returns an object file.
   std::string generate(llvm::ArrayRef<Request> requests, bool floatTraps) {
     if (!machine_) machine_ = createMachine(hostProcessor());
-    llvm::SmallVector<const Kernel *> kernels;
+    llvm::SmallVector<const Function *> kernels;
     for (const Request &request : requests) kernels.push_back(request.kernel);
     return generateWith(*machine_, hostProcessor(), kernels, floatTraps);
   }
@@ -185,7 +182,6 @@ private:
   }
 
   std::string environment_;
-  DiskCache disk_{""};
   std::unique_ptr<llvm::TargetMachine> machine_;
   orc::ExecutionSession session_;
   orc::ObjectLinkingLayer linker_;
@@ -194,7 +190,7 @@ private:
 
 } // namespace
 
-std::vector<std::shared_ptr<const MachineCode>> compileKernels(llvm::ArrayRef<Kernel> kernels,
+std::vector<std::shared_ptr<const MachineCode>> compileKernels(llvm::ArrayRef<Function> kernels,
                                                                bool floatTraps, size_t maxKernels) {
   // Releasing code takes the lock, so whatever may hold the last reference is declared before it.
   std::vector<std::shared_ptr<const MachineCode>> results;
@@ -205,15 +201,16 @@ std::vector<std::shared_ptr<const MachineCode>> compileKernels(llvm::ArrayRef<Ke
 
   std::unordered_map<std::string, std::shared_ptr<MachineCode>> fresh;
   std::vector<Jit::Request> requests;
-  for (const Kernel &kernel : kernels) {
-    std::string text = print(kernel);
+  for (const Function &kernel : kernels) {
+    std::string text = printBody(kernel);
     const std::string key = floatTraps ? "traps\n" + text : text;
     const auto cached = jit.cache.find(key);
     results.push_back(cached == jit.cache.end() ? nullptr : cached->second.lock());
     if (results.back()) continue;
     std::shared_ptr<MachineCode> &code = fresh[key];
     if (!code) {
-      code = std::make_shared<MachineCode>(nullptr, llvm::xxh3_64bits(key), std::move(text));
+      code = std::make_shared<MachineCode>(
+          MachineCode{nullptr, llvm::xxh3_64bits(key), std::move(text)});
       requests.push_back({&kernel, code.get()});
     }
     results.back() = code;
@@ -228,10 +225,15 @@ std::vector<std::shared_ptr<const MachineCode>> compileKernels(llvm::ArrayRef<Ke
   return results;
 }
 
-std::string generateObject(llvm::ArrayRef<const Kernel *> kernels, const Processor &target,
+std::string generateObject(llvm::ArrayRef<const Function *> kernels, const Processor &target,
                            bool floatTraps) {
   const std::lock_guard lock(jitMutex);
   return generateWith(*createMachine(target), target, kernels, floatTraps);
+}
+
+void keepKernelsIn(const std::string &folder) {
+  const std::lock_guard lock(jitMutex);
+  disk = DiskCache(folder);
 }
 
 size_t liveKernelCount() {

@@ -19,6 +19,8 @@ namespace {
 
 using Operands = llvm::SmallVector<Real, 2>;
 
+llvm::ArrayRef<double> arrayOf(std::span<const double> list) { return {list.data(), list.size()}; }
+
 Real series(Real x, llvm::ArrayRef<double> single, llvm::ArrayRef<double> wide) {
   return polynomial(x, x.isSingle() ? single : wide);
 }
@@ -167,8 +169,9 @@ Real exponential(Real x, Op op = Op::Exp) {
 
   // 2^n itself may be out of range, so it is applied in two halves.
   const auto [n, bits] = nearestTo(clamped, std::numbers::log2e / unit, 2 * c.bias);
-  Real result = polynomial(
-      op == Op::Exp ? lessMultipleOfLn2(clamped, n) : (clamped - n) * std::numbers::ln2, c.series);
+  Real result =
+      polynomial(op == Op::Exp ? lessMultipleOfLn2(clamped, n) : (clamped - n) * std::numbers::ln2,
+                 arrayOf(c.series));
   Value *half = x.emit->CreateLShr(bits, 1);
   for (Value *exponent : {half, x.emit->CreateSub(bits, half)})
     result = result * powerOfTwo(x, exponent);
@@ -179,7 +182,8 @@ Real exponential(Real x, Op op = Op::Exp) {
 Real expm1InRange(Real x) {
   const auto [n, bits] = nearestTo(x, std::numbers::log2e, x.format().bias);
   const Real rest = lessMultipleOfLn2(x, n), scale = powerOfTwo(x, bits);
-  return multiplyAdd(rest * polynomial(rest, x.format().series.drop_back()), scale, scale - 1);
+  return multiplyAdd(rest * polynomial(rest, arrayOf(x.format().series).drop_back()), scale,
+                     scale - 1);
 }
 
 Real hyperbolicTangent(Real x) {
@@ -293,7 +297,7 @@ Real preciseExponential(const Pair &x) {
   const auto [r, lost] =
       exactSum(multiplyAdd(n, -kExp64.ln2High, x.high), multiplyAdd(n, -kExp64.ln2Low, x.low));
   const Pair linear = exactSum(r.filled(1), r);
-  const Real rest = multiplyAdd(r * r, polynomial(r, kExp64.series.drop_back(2)),
+  const Real rest = multiplyAdd(r * r, polynomial(r, arrayOf(kExp64.series).drop_back(2)),
                                 multiplyAdd(lost, linear.high, linear.low));
   return (linear.high + rest) * powerOfTwo(r, bits);
 }

@@ -1,4 +1,4 @@
-#include "graph/cpu/kernel.h"
+#include "graph/cpu/schedule.h"
 
 #include <llvm/ADT/STLExtras.h>
 
@@ -14,98 +14,96 @@ constexpr int64_t kAheadBytes = 2048;
 constexpr int64_t kColumnAheadBytes = 256;
 constexpr double kMaxSlabBytes = 256 << 10;
 
-struct Stream {
-  ExprId value;
-  BufferRef buffer;
-  Affine address;
-};
-
 /// The accesses in `loop` that walk through much memory, in order as `along` counts.
-llvm::SmallVector<Stream, 4> streamsOf(const Kernel &kernel, const Loop &loop, VarId along,
-                                       const Graph &graph) {
-  llvm::SmallVector<Stream, 4> streams;
-  auto consider = [&](ExprId value, BufferRef buffer, const Affine &address) {
-    double bytes = itemSize(kernel.exprs[value].dtype);
-    for (const Affine::Term &term : address.terms)
-      bytes *= graph.estimate(kernel.extents[term.var]);
-    if (address.coefficient(along) == 1 && bytes >= kMinStreamBytes)
-      streams.push_back({value, buffer, address});
-  };
-  for (const Loop::Step &step : loop.steps) {
-    if (step.kind != Loop::Step::Compute) continue;
-    const Expr &expr = kernel.exprs[step.id];
-    if (expr.kind == Expr::Load && expr.operands.empty())
-      consider(step.id, expr.buffer, expr.affine);
+std::vector<Operation> streamsOf(const Function &function, BlockId loop, VarId along, Hints hints) {
+  std::vector<Operation> streams;
+  for (ValueId id : function.blocks[loop].operations) {
+    const Operation &access = function[id];
+    const bool isPlain = access.kind == Operation::Store ||
+                         (access.kind == Operation::Load && access.operands.empty());
+    if (!isPlain || function[access.buffer].kind == Operation::Local) continue;
+    double bytes = itemSize(access.dtype);
+    for (const Affine::Term &term : access.address.terms)
+      bytes *= estimate(function.blocks[term.var].extent, hints);
+    if (access.address.coefficient(along) == 1 && bytes >= kMinStreamBytes)
+      streams.push_back({.kind = Operation::Prefetch,
+                         .dtype = access.dtype,
+                         .buffer = access.buffer,
+                         .address = access.address});
   }
-  for (const Statement &statement : loop.statements)
-    if (statement.kind == Statement::Store)
-      consider(statement.value, statement.buffer, statement.address);
   return streams;
 }
 
-void addPrefetch(Loop &loop, const Stream &stream, const Dim &distance) {
-  for (const Statement &other : loop.statements)
-    if (other.kind == Statement::Prefetch && other.buffer == stream.buffer) return;
-  Statement prefetch{Statement::Prefetch, loop.var, stream.value, stream.buffer, stream.address};
-  prefetch.address.offset += distance;
-  loop.statements.push_back(std::move(prefetch));
-}
-
-int costOf(const Kernel &kernel, const Loop &loop) {
-  int cost = 0;
-  for (const Loop::Step &step : loop.steps)
-    if (step.kind == Loop::Step::Compute) cost += costOf(kernel.exprs[step.id]);
-  return cost;
+void addPrefetch(Function &function, BlockId loop, Operation stream, const Dim &distance) {
+  for (ValueId id : function.blocks[loop].operations)
+    if (function[id].kind == Operation::Prefetch && function[id].buffer == stream.buffer) return;
+  stream.address.offset += distance;
+  function.append(loop, std::move(stream));
 }
 
 /// `down` runs inside the vector loop `across`, so it walks down a strip of columns, which the
 /// hardware prefetcher does not follow. Of a stack of small dense slabs, the next is fetched in
 /// order meanwhile. Otherwise each row is fetched a little ahead.
-void prefetchColumns(const Kernel &kernel, const Loop &across, Loop &down, const Graph &graph) {
-  const Dim rows = kernel.extents[down.var], columns = kernel.extents[across.var];
-  for (Stream stream : streamsOf(kernel, down, across.var, graph)) {
-    const int bytes = itemSize(kernel.exprs[stream.value].dtype);
-    const Dim stride = stream.address.coefficient(down.var), slab = rows * columns;
+void prefetchColumns(Function &function, BlockId across, BlockId down, Hints hints) {
+  const Dim rows = function.blocks[down].extent, columns = function.blocks[across].extent;
+  for (Operation &stream : streamsOf(function, down, across, hints)) {
+    const int bytes = itemSize(stream.dtype);
+    const Dim stride = stream.address.coefficient(down), slab = rows * columns;
     if (stride == 0) continue;
     auto stepsBySlab = [&](const Affine::Term &term) { return term.coefficient == slab; };
-    if (stride == columns && graph.estimate(slab) * bytes <= kMaxSlabBytes &&
+    if (stride == columns && estimate(slab, hints) * bytes <= kMaxSlabBytes &&
         llvm::any_of(stream.address.terms, stepsBySlab)) {
-      stream.address.add(across.var, rows - 1);
-      stream.address.add(down.var, Dim(across.width()) - stride);
-      addPrefetch(down, stream, slab);
+      stream.address.add(across, rows - 1);
+      stream.address.add(down, Dim(function.blocks[across].schedule.width()) - stride);
+      addPrefetch(function, down, stream, slab);
     } else {
-      addPrefetch(down, stream, kColumnAheadBytes / bytes);
+      addPrefetch(function, down, stream, kColumnAheadBytes / bytes);
+    }
+  }
+}
+
+/// `passes` go over one row of `outer`. The busiest fetches the next row for all of them.
+void prefetchNextRow(Function &function, BlockId outer, llvm::ArrayRef<BlockId> passes,
+                     Hints hints) {
+  auto cost = [&](BlockId loop) {
+    int sum = 0;
+    for (ValueId id : function.blocks[loop].operations)
+      if (const Operation &value = function[id];
+          value.hasValue() &&
+          !(value.accesses() && function[value.buffer].kind == Operation::Local))
+        sum += costOf(value);
+    return sum;
+  };
+  const BlockId busiest =
+      *llvm::max_element(passes, [&](BlockId a, BlockId b) { return cost(a) < cost(b); });
+  const Dim &columns = function.blocks[busiest].extent;
+  for (BlockId pass : passes) {
+    if (function.blocks[pass].extent != columns) continue;
+    for (Operation &stream : streamsOf(function, pass, pass, hints)) {
+      if (estimate(columns, hints) * itemSize(stream.dtype) > kMaxRowBytes) continue;
+      stream.address.add(pass, -1);
+      stream.address.add(busiest, 1);
+      addPrefetch(function, busiest, stream, stream.address.coefficient(outer));
     }
   }
 }
 
 } // namespace
 
-void addPrefetches(Kernel &kernel, const Graph &graph) {
-  for (const Loop &outer : kernel.loops) {
-    auto passes = outer.children();
-    if (outer.lanes > 1 && !passes.empty() && kernel.loops[passes[0]].children().empty())
-      prefetchColumns(kernel, outer, kernel.loops[passes[0]], graph);
-    llvm::erase_if(passes, [&](LoopId id) {
-      return kernel.loops[id].lanes == 1 || !kernel.loops[id].children().empty();
+void addPrefetches(Function &function, Hints hints) {
+  for (BlockId outer = 0; outer < function.blocks.size(); ++outer) {
+    auto passes = function.children(outer);
+    if (function.blocks[outer].schedule.lanes > 1 && !passes.empty() &&
+        function.children(passes[0]).empty())
+      prefetchColumns(function, outer, passes[0], hints);
+    llvm::erase_if(passes, [&](BlockId id) {
+      return function.blocks[id].schedule.lanes == 1 || !function.children(id).empty();
     });
-    if (passes.size() == 1) {
-      Loop &loop = kernel.loops[passes[0]];
-      for (const Stream &stream : streamsOf(kernel, loop, loop.var, graph))
-        addPrefetch(loop, stream, kAheadBytes / itemSize(kernel.exprs[stream.value].dtype));
-    }
-    if (outer.var == kNoVar || passes.size() < 2) continue;
-    Loop &busiest = kernel.loops[*llvm::max_element(passes, [&](LoopId a, LoopId b) {
-      return costOf(kernel, kernel.loops[a]) < costOf(kernel, kernel.loops[b]);
-    })];
-    for (LoopId id : passes) {
-      if (kernel.loops[id].var != busiest.var) continue;
-      for (const Stream &stream : streamsOf(kernel, kernel.loops[id], busiest.var, graph))
-        if (graph.estimate(kernel.extents[busiest.var]) *
-                itemSize(kernel.exprs[stream.value].dtype) <=
-            kMaxRowBytes)
-          addPrefetch(busiest, stream, stream.address.coefficient(outer.var));
-    }
+    if (passes.size() == 1)
+      for (const Operation &stream : streamsOf(function, passes[0], passes[0], hints))
+        addPrefetch(function, passes[0], stream, kAheadBytes / itemSize(stream.dtype));
+    if (function.blocks[outer].isParallel && passes.size() > 1)
+      prefetchNextRow(function, outer, passes, hints);
   }
 }
 

@@ -1,10 +1,12 @@
 #pragma once
 
+#include "graph/runtime/isa.h"
+
 #include <string>
 
 namespace sot::graph {
 
-/// The instruction set that kernels use: the host's, capped by SOT_MAX_ISA.
+/// What LLVM is to generate code for.
 struct Processor {
   std::string triple, cpu, features;
   unsigned vectorBytes = 16;
@@ -14,10 +16,8 @@ struct Processor {
   bool convertsHalves = false;
 };
 
-/// Throws std::runtime_error if SOT_MAX_ISA is none of avx512, avx2 and baseline.
+/// A processor of the host's architecture.
+Processor processorWith(Isa isa);
 const Processor &hostProcessor();
-
-/// Overrides SOT_MAX_ISA. False if `hostProcessor` has been fixed already, under another limit.
-bool limitIsa(const std::string &name);
 
 } // namespace sot::graph

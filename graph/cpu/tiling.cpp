@@ -1,5 +1,4 @@
-#include "graph/cpu/kernel.h"
-#include "graph/fusion/traits.h"
+#include "graph/cpu/schedule.h"
 
 #include <llvm/ADT/STLExtras.h>
 
@@ -12,44 +11,40 @@ constexpr size_t kMaxLoads = 4;
 
 } // namespace
 
-unsigned Kernel::granule(LoopId id) const {
-  if (tiling && id == tiling->outer) return Tiling::kRows;
-  return tiling && id == tiling->inner ? tiling->columns : loops[id].width();
-}
-
-std::optional<Tiling> findTiling(const Kernel &kernel, const Graph &graph) {
-  Tiling tiling{};
-  for (auto children = kernel.loops[0].children(); !children.empty();
-       children = kernel.loops[tiling.inner].children()) {
+std::optional<BlockId> addTiles(Function &function, Hints hints) {
+  BlockId down = 0, across = 0;
+  for (auto children = function.children(0); !children.empty();
+       children = function.children(across)) {
     if (children.size() > 1) return std::nullopt;
-    tiling.outer = std::exchange(tiling.inner, children[0]);
+    down = std::exchange(across, children[0]);
   }
-  const Loop &outer = kernel.loops[tiling.outer], &inner = kernel.loops[tiling.inner];
+  Block &outer = function.blocks[down], &inner = function.blocks[across];
   // The outer body runs once for each tile of its row, and a tile's iterations in another order.
-  if (outer.var == kNoVar || !outer.statements.empty() || !outer.reductions.empty() ||
-      !inner.reductions.empty())
+  if (!outer.isParallel || function.hasEffects(down) || !outer.results.empty() ||
+      !inner.results.empty())
     return std::nullopt;
-  const double rows = graph.estimate(kernel.extents[outer.var]);
-  const double columns = graph.estimate(kernel.extents[inner.var]);
+  const double rows = estimate(outer.extent, hints), columns = estimate(inner.extent, hints);
   if (columns < kMinColumns || rows * columns < kMinElements) return std::nullopt;
 
+  llvm::SmallVector<Operation *, kMaxLoads> loads;
+  bool writesInOrder = false;
   int widest = 1;
-  for (const Loop::Step &step : inner.steps) {
-    const Expr &expr = kernel.exprs[step.id];
-    if (expr.kind != Expr::Load || !expr.operands.empty() || tiling.loads.size() == kMaxLoads ||
-        expr.affine.coefficient(outer.var) != 1 ||
-        !isScattered(expr.affine.coefficient(inner.var)) ||
-        rows * itemSize(expr.dtype) < kMinRowBytes)
+  for (ValueId id : inner.operations) {
+    Operation &access = function.operations[id];
+    const Dim stride = access.address.coefficient(across);
+    writesInOrder |= access.kind == Operation::Store && stride == 1;
+    if (access.kind != Operation::Load || !access.operands.empty() || loads.size() == kMaxLoads ||
+        access.address.coefficient(down) != 1 || !isScattered(stride) ||
+        rows * itemSize(access.dtype) < kMinRowBytes)
       continue;
-    tiling.loads.push_back(step.id);
-    widest = std::max(widest, itemSize(expr.dtype));
+    loads.push_back(&access);
+    widest = std::max(widest, itemSize(access.dtype));
   }
-  const bool writesInOrder = llvm::any_of(inner.statements, [&](const Statement &statement) {
-    return statement.kind == Statement::Store && statement.address.coefficient(inner.var) == 1;
-  });
-  if (tiling.loads.empty() || !writesInOrder) return std::nullopt;
-  tiling.columns = Tiling::kRowBytes / widest;
-  return tiling;
+  if (loads.empty() || !writesInOrder) return std::nullopt;
+  for (Operation *load : loads) load->isTransposed = true;
+  outer.schedule.tile = Tile::kRows;
+  inner.schedule.tile = Tile::kRowBytes / widest;
+  return across;
 }
 
 } // namespace sot::graph

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "graph/fusion/nest.h"
+#include "graph/module/module.h"
 
 namespace sot::graph {
 
@@ -28,6 +29,12 @@ struct Fusion {
 /// Decides which values lie in memory and which loops compute the rest. Stores go straight to the
 /// inputs where no later read would see them, and through a temporary otherwise.
 Fusion fuse(const Graph &graph, bool floatTraps);
+
+/// A function for each nest, and an entry that calls them in order.
+Module emitModule(const Graph &graph, const Fusion &fusion);
+
+/// The dtype of a buffer, and how many distinct elements it has.
+Temporary describeBuffer(const Graph &graph, const Fusion &fusion, BufferRef buffer);
 
 /// The part of `fuse` that forms nests, heedless of conflicts and failure. The stores marked in
 /// `staged` are computed into temporaries, and copied to the inputs by the last nests.

@@ -47,8 +47,6 @@ struct Statement {
     Check,
     /// Computes the value for its floating-point exceptions.
     Evaluate,
-    /// Asks for memory that is needed soon. The value only gives the dtype.
-    Prefetch,
   };
   Kind kind = Store;
   VarId loop = kNoVar;

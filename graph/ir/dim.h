@@ -92,6 +92,12 @@ Dim maximum(const Dim &a, const Dim &b);
 /// The `q` for which `a == q * b` as polynomials, if there is one.
 std::optional<Dim> exactQuotient(const Dim &a, const Dim &b);
 
+/// A typical value of `size`, given typical values of the symbols.
+inline double estimate(const Dim &size, llvm::ArrayRef<int64_t> hints) {
+  constexpr int64_t kUnknown = 1024;
+  return static_cast<double>(size.evaluate(hints).value_or(kUnknown));
+}
+
 using Shape = llvm::SmallVector<Dim, 4>;
 
 Dim elementCount(llvm::ArrayRef<Dim> shape);

@@ -2,50 +2,41 @@
 
 #include "graph/runtime/clock.h"
 
-#include <llvm/ADT/STLExtras.h>
-#include <llvm/ADT/SmallVector.h>
-#include <llvm/ADT/StringExtras.h>
-#include <llvm/Support/MemoryBuffer.h>
-
 #include <algorithm>
 #include <atomic>
 #include <climits>
+#include <fstream>
 #include <sched.h>
+#include <sstream>
 #include <unistd.h>
 
 namespace sot::graph {
 namespace {
 
-using llvm::StringRef;
-
-/// Empty if the file cannot be read.
-std::string readSystemFile(const llvm::Twine &path) {
-  const auto buffer = llvm::MemoryBuffer::getFileAsStream(path);
-  return buffer ? (*buffer)->getBuffer().trim().str() : "";
-}
-
-bool listsCpuController(StringRef list) {
-  return llvm::is_contained(llvm::split(list, ','), "cpu");
+bool listsCpuController(const std::string &list) {
+  return ("," + list + ",").find(",cpu,") != std::string::npos;
 }
 
 /// A group without a quota has "max" in version 2, and -1 in version 1.
 int quotaOfGroup(const std::string &folder, bool isVersion2) {
-  const std::string text = isVersion2 ? readSystemFile(folder + "/cpu.max")
-                                      : readSystemFile(folder + "/cpu.cfs_quota_us") + " " +
-                                            readSystemFile(folder + "/cpu.cfs_period_us");
-  const auto [first, second] = StringRef(text).split(' ');
   int64_t quota = 0, period = 0;
-  if (first.getAsInteger(10, quota) || second.getAsInteger(10, period) || quota <= 0 || period <= 0)
-    return INT_MAX;
+  if (isVersion2) {
+    std::ifstream(folder + "/cpu.max") >> quota >> period;
+  } else {
+    std::ifstream(folder + "/cpu.cfs_quota_us") >> quota;
+    std::ifstream(folder + "/cpu.cfs_period_us") >> period;
+  }
+  if (quota <= 0 || period <= 0) return INT_MAX;
   return static_cast<int>(std::min<int64_t>((quota - 1) / period + 1, INT_MAX));
 }
 
 /// Each line of /proc/self/cgroup is `number:controllers:path`; version 2 names no controller.
-StringRef ownGroup(StringRef groups, bool isVersion2) {
-  for (const StringRef line : llvm::split(groups, '\n')) {
-    const auto [controllers, path] = line.split(':').second.split(':');
+std::string ownGroup(const std::string &root, bool isVersion2) {
+  std::ifstream groups(root + "/proc/self/cgroup");
+  for (std::string number, controllers, path; std::getline(groups, number, ':') &&
+                                              std::getline(groups, controllers, ':') &&
+                                              std::getline(groups, path);)
     if (isVersion2 ? controllers.empty() : listsCpuController(controllers)) return path;
-  }
   return "";
 }
 
@@ -58,24 +49,25 @@ int allowedProcessors() {
 }
 
 int readProcessorQuota(const std::string &root) {
-  const std::string groups = readSystemFile(root + "/proc/self/cgroup");
-  const std::string mounts = readSystemFile(root + "/proc/self/mountinfo");
+  std::ifstream mounts(root + "/proc/self/mountinfo");
   int least = INT_MAX;
-  for (const StringRef line : llvm::split(mounts, '\n')) {
+  for (std::string line; std::getline(mounts, line);) {
     // `id parent device subtree folder ... - type source options`
-    const auto [mount, system] = line.split(" - ");
-    const bool isVersion2 = system.starts_with("cgroup2 ");
-    if (!isVersion2 &&
-        !(system.starts_with("cgroup ") && listsCpuController(system.rsplit(' ').second)))
-      continue;
-    llvm::SmallVector<StringRef, 8> fields;
-    mount.split(fields, ' ');
-    StringRef group = ownGroup(groups, isVersion2);
+    std::istringstream fields(line);
+    std::string skipped, subtree, folder, type, options;
+    fields >> skipped >> skipped >> skipped >> subtree >> folder;
+    while (fields >> skipped && skipped != "-") continue;
+    fields >> type >> skipped >> options;
+    const bool isVersion2 = type == "cgroup2";
+    if (!isVersion2 && !(type == "cgroup" && listsCpuController(options))) continue;
     // A container sees only its own subtree of the groups.
-    if (fields.size() < 5 || !group.consume_front(fields[3].rtrim('/'))) continue;
-    for (group = group.rtrim('/');; group = group.rsplit('/').first) {
-      least = std::min(least, quotaOfGroup((root + fields[4] + group).str(), isVersion2));
-      if (!group.contains('/')) break;
+    std::string group = ownGroup(root, isVersion2);
+    if (subtree == "/") subtree.clear();
+    if (!group.starts_with(subtree)) continue;
+    folder.insert(0, root);
+    for (group.erase(0, subtree.size());; group.resize(group.rfind('/'))) {
+      least = std::min(least, quotaOfGroup(folder + group, isVersion2));
+      if (group.find('/') == std::string::npos) break;
     }
   }
   return least;

@@ -1,16 +1,22 @@
 find_package(GTest REQUIRED)
 
-sot_sources(sources SEPARATE tests/graph/wide_simd.cpp)
+sot_sources(sources SEPARATE tests/graph/wide_simd.cpp tests/graph/runtime_alone.cpp)
+list(FILTER sources EXCLUDE REGEX runtime_alone)
 add_executable(graph_tests ${sources})
-target_link_libraries(graph_tests PRIVATE sot_graph GTest::gtest_main)
+target_link_libraries(graph_tests PRIVATE sot_graph GTest::gtest)
 target_compile_definitions(graph_tests PRIVATE SOT_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 
 target_compile_options(graph_tests PRIVATE $<$<NOT:$<BOOL:${SOT_SANITIZE}>>:-O1> -ffp-contract=off)
 
 foreach(isa avx512 avx2 baseline)
   add_test(NAME graph_${isa} COMMAND graph_tests --gtest_brief=1)
-  set_tests_properties(graph_${isa} PROPERTIES ENVIRONMENT "SOT_MAX_ISA=${isa};SOT_CACHE_DIR=")
+  set_tests_properties(graph_${isa} PROPERTIES ENVIRONMENT "SOT_MAX_ISA=${isa}")
 endforeach()
+
+# That this links shows that the runtime needs no LLVM.
+add_executable(runtime_alone runtime_alone.cpp)
+target_link_libraries(runtime_alone PRIVATE sot_runtime GTest::gtest_main)
+add_test(NAME runtime_alone COMMAND runtime_alone --gtest_brief=1)
 
 # For `tools/dev libfuzzer`: only what the targets call, as one unit.
 if(SOT_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)

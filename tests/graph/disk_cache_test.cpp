@@ -37,7 +37,6 @@ TEST_F(Disk, KeepsValuesPrivately) {
   EXPECT_FALSE(cache.load("other"));
   EXPECT_EQ(fs::status(folder).permissions(), fs::perms::owner_all);
   EXPECT_EQ(fs::status(entry).permissions(), fs::perms::owner_read | fs::perms::owner_write);
-  EXPECT_FALSE(buildId().empty());
 }
 
 TEST_F(Disk, IgnoresAndReplacesDamagedEntries) {

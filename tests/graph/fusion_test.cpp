@@ -25,12 +25,12 @@ protected:
 
 TEST_F(Fusion, ContiguousLoopsCollapse) {
   output(add(input(kF32, {Dim::symbol(0), 5, 3}), input(kF32, {Dim::symbol(0), 5, 3})));
-  EXPECT_EQ(occurrences("for "), 1U);
+  EXPECT_EQ(occurrences("parallel "), 1U);
 }
 
 TEST_F(Fusion, LoopsFollowTheLayout) {
   output(dear(input(kF32, {20, 30}, Shape{1, 20})), {1, 20});
-  EXPECT_EQ(occurrences("for "), 1U);
+  EXPECT_EQ(occurrences("parallel "), 1U);
 }
 
 TEST_F(Fusion, SiblingsShareAKernel) {
@@ -75,7 +75,7 @@ TEST_F(Fusion, PairwiseWorkOnTriplesNeedsNoMemory) {
   const Array offset = apply(Op::Sub, {reshape(points, {1, 70, 3}), reshape(points, {70, 1, 3})});
   output(sum(mul(offset, dear(sum(mul(offset, offset), 2))), 1));
   EXPECT_EQ(launches(), 1U);
-  EXPECT_EQ(occurrences("for "), 2U);
+  EXPECT_EQ(occurrences("parallel "), 2U);
 }
 
 TEST_F(Fusion, UpdatesOfManyTensorsRunInPlaceOnOneKernel) {

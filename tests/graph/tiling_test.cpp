@@ -4,7 +4,7 @@ namespace sot::graph::test {
 namespace {
 
 bool isTiled(Twin &twin) {
-  return twin.executable().describe().find("tiles of") != std::string::npos;
+  return twin.executable().describe().find("transposed") != std::string::npos;
 }
 
 TEST(Tiling, TransposesEveryItemSizeWithRaggedEdges) {

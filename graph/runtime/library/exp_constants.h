@@ -1,6 +1,6 @@
 #pragma once
 
-#include <llvm/ADT/ArrayRef.h>
+#include <span>
 
 namespace sot::graph {
 
@@ -12,7 +12,7 @@ struct ExpConstants {
   /// ln 2 in two parts; multiples of the first are exact.
   double ln2High, ln2Low;
   /// exp on [-ln 2 / 2, ln 2 / 2]: 1 + r + r^2 * (a Chebyshev fit).
-  llvm::ArrayRef<double> series;
+  std::span<const double> series;
 };
 
 inline constexpr double kExpSeries32[] = {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/runtime/kernel_function.h"
+#include "graph/runtime/launch_table.h"
 #include "graph/runtime/library/simd.h"
 #include "graph/runtime/team.h"
 

@@ -1,0 +1,93 @@
+#include "graph/compile.h"
+
+#include "graph/cpu/jit.h"
+#include "graph/cpu/launches.h"
+#include "graph/cpu/processor.h"
+#include "graph/fusion/summary.h"
+#include "graph/fusion/traffic.h"
+#include "graph/ir/formula_builder.h"
+#include "graph/ops/operation_sizes.h"
+#include "graph/passes/passes.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+#include <cerrno>
+#include <stdexcept>
+#include <sys/mman.h>
+
+namespace sot::graph {
+namespace {
+
+Program compileForCpu(Module module, const Target &target) {
+  verify(module);
+  inlineCalls(module);
+  const LaunchPlan plan =
+      planLaunches(module, target.vectorBytes ? target.vectorBytes : hostProcessor().vectorBytes);
+  Program program =
+      makeProgram(module, plan, compileKernels(plan.kernels, target.floatTraps, target.maxKernels));
+  program.table.floatTraps = target.floatTraps;
+  return program;
+}
+
+Formula greatestOf(llvm::ArrayRef<Dim> sizes) {
+  FormulaBuilder builder;
+  auto most = builder.add(0);
+  for (const Dim &size : sizes) most = builder.add(Formula::Max, most, builder.add(size));
+  return std::move(builder).finish(most);
+}
+
+std::vector<unsigned> writtenInputsOf(const Graph &graph) {
+  std::vector<unsigned> inputs;
+  for (const Graph::Store &store : graph.stores)
+    if (const auto place = memRefInInput(graph, store.target))
+      inputs.push_back(place->buffer.index);
+  return inputs;
+}
+
+void addNotes(const Graph &graph, const Fusion &fusion, Program &program) {
+  program.notes.text = print(graph) + "\n" + program.notes.text;
+  for (auto [nest, summary] : llvm::zip(fusion.nests, summarize(graph, fusion)))
+    program.notes.summaries.push_back({std::move(summary.name), std::move(summary.origins),
+                                       greatestOf(summary.flops), trafficOf(graph, fusion, nest)});
+}
+
+} // namespace
+
+std::unique_ptr<Executable> compile(Graph graph, const Target &target) try {
+  verify(graph);
+  if (!target.floatTraps) graph.kept.clear();
+  // These are about the program as it was written. The passes may drop a store, or split a sum.
+  std::vector<unsigned> writtenInputs = writtenInputsOf(graph);
+  Formula largestOperation = greatestOf(operationSizes(graph));
+
+  optimize(graph);
+  verify(graph);
+  const Fusion fusion = fuse(graph, target.floatTraps);
+  Program program = compileForCpu(emitModule(graph, fusion), target);
+
+  program.table.writtenInputs = std::move(writtenInputs);
+  program.table.largestOperation = std::move(largestOperation);
+  addNotes(graph, fusion, program);
+  return std::make_unique<Executable>(std::move(program));
+} catch (const std::invalid_argument &error) {
+  throw std::runtime_error(error.what());
+}
+
+std::unique_ptr<Executable> compile(Module module, const Target &target) try {
+  return std::make_unique<Executable>(compileForCpu(std::move(module), target));
+} catch (const std::invalid_argument &error) {
+  throw std::runtime_error(error.what());
+}
+
+bool canCompile() {
+  // Running out of memory is another matter, which compiling reports.
+  void *page = mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) return true;
+  const bool permitted = mprotect(page, 1, PROT_READ | PROT_EXEC) == 0 || errno == ENOMEM;
+  munmap(page, 1);
+  return permitted;
+}
+
+void useCacheFolder(const std::string &folder) { keepKernelsIn(folder); }
+
+} // namespace sot::graph

@@ -1,0 +1,16 @@
+# It needs only the C and C++ libraries.
+sot_sources(sources SEPARATE graph/runtime/library/simd)
+add_library(sot_runtime STATIC ${sources})
+target_include_directories(sot_runtime PUBLIC ${PROJECT_SOURCE_DIR})
+target_compile_options(sot_runtime PRIVATE -ffp-contract=off)
+find_package(Threads REQUIRED)
+target_link_libraries(sot_runtime PRIVATE Threads::Threads)
+
+# The library kernels' inner loops are compiled for each instruction set, and use FMA as a BLAS does.
+foreach(isa baseline avx2 avx512)
+  set(options -O2 -ffp-contract=fast)
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND NOT isa STREQUAL baseline)
+    list(APPEND options -mavx2 -mfma $<$<STREQUAL:${isa},avx512>:-mavx512dq>)
+  endif()
+  set_source_files_properties(library/simd/${isa}.cpp PROPERTIES COMPILE_OPTIONS "${options}")
+endforeach()

@@ -1,0 +1,190 @@
+// Modules written as text: they print as they were read, and run.
+
+#include "graph/compile.h"
+#include "graph/ir/literal.h"
+#include "graph/module/module.h"
+
+#include <gtest/gtest.h>
+
+#include <array>
+#include <numeric>
+
+namespace sot::graph {
+namespace {
+
+std::unique_ptr<Executable> compileText(llvm::StringRef text) {
+  text = text.ltrim();
+  Module module = parseModule(text);
+  EXPECT_EQ(print(module), text);
+  return compile(std::move(module), {});
+}
+
+TEST(Module, ALoopCarriesASumAndExitsWithItsLiveValues) {
+  const auto code = compileText(R"(
+func @total(%0: f64[], %1: f64[])
+  %2: f64 = constant 0
+  for i0 < s0 carry %3 = %2
+    %4: f64 = load %0[i0]
+    %5: bool = lt %4, %2
+    if %5
+      %6: i64 = index i0
+      exit 7 (%6, %3)
+    %7: f64 = add %3, %4
+    yield %7
+  store %1[0] = %3
+
+func @main()
+  %0: f64[s0] = input 0
+  %1: f64[1] = output 0
+  call @total(%0, %1)
+)");
+  std::array<double, 4> x = {1, 2, -3, 4};
+  auto run = [&](int64_t count) {
+    double total = -1;
+    std::array<int64_t, 3> record = {-1};
+    EXPECT_TRUE(code->run({.inputs = {x.data()},
+                           .outputs = {&total},
+                           .symbols = {count},
+                           .exitRecord = record.data()}));
+    return std::tuple(total, record[0], record[1], literalAsFloat(record[2]));
+  };
+  EXPECT_EQ(run(0), std::tuple(0, -1, 0, 0));
+  EXPECT_EQ(run(2), std::tuple(3, -1, 0, 0));
+  EXPECT_EQ(run(4), std::tuple(-1, 7, 2, 3));
+}
+
+TEST(Module, WhileAndIfCountCollatzSteps) {
+  const auto code = compileText(R"(
+func @steps(%0: i64[], %1: i64[])
+  %2: i64 = constant 0
+  %3: i64 = constant 1
+  %4: i64 = constant 3
+  for i0 < 3
+    %5: i64 = load %0[i0]
+    while carry %6 = %5, %7 = %2
+      %8: bool = gt %6, %3
+    do %8
+      %9: i64 = and %6, %3
+      %10: bool = eq %9, %2
+      if %10 gives %11: i64
+        %12: i64 = shr %6, %3
+        yield %12
+      else
+        %13: i64 = mul %6, %4
+        %14: i64 = add %13, %3
+        yield %14
+      %15: i64 = add %7, %3
+      yield %11, %15
+    store %1[i0] = %7
+
+func @main()
+  %0: i64[3] = input 0
+  %1: i64[3] = output 0
+  call @steps(%0, %1)
+)");
+  std::array<int64_t, 3> starts = {1, 6, 27}, steps{};
+  ASSERT_TRUE(code->run({{starts.data()}, {steps.data()}}));
+  EXPECT_EQ(steps, (std::array<int64_t, 3>{0, 8, 111}));
+}
+
+TEST(Module, ALoopCallsAKernelThatIsStillVectorised) {
+  const auto code = compileText(R"(
+hints {100}
+
+func @add(%0: f32[], %1: f32[], %2: f64)
+  %3: f32 = cast %2
+  parallel i0 < s0
+    %4: f32 = load %0[i0]
+    %5: f32 = add %4, %3
+    store %1[i0] = %5
+
+func @rows(%0: f32[], %1: f64)
+  for i0 < 3
+    call @add(%0[i0*s0], %0[i0*s0 + s0], %1)
+
+func @main()
+  %0: f32[4*s0] = input 0
+  %1: f64 = scalar 0
+  call @rows(%0, %1)
+)");
+  constexpr int64_t kColumns = 37;
+  std::vector<float> rows(4 * kColumns), expected(rows.size());
+  std::iota(rows.begin(), rows.begin() + kColumns, 0.0F);
+  std::iota(expected.begin(), expected.end(), 0.0F);
+  ASSERT_TRUE(code->run({{rows.data()}, {}, {kColumns}, {kColumns}, 0, 2}));
+  EXPECT_EQ(rows, expected);
+  EXPECT_TRUE(code->writesInput(0));
+  EXPECT_NE(code->describe().find(" vector "), std::string::npos);
+}
+
+TEST(Module, IndexedStoresFillALocal) {
+  const auto code = compileText(R"(
+func @count(%0: i64[], %1: i32[])
+  %2: i32[3] = local
+  %3: i32 = constant 0
+  %4: i32 = constant 1
+  parallel i0 < 3
+    store %2[i0] = %3
+  for i0 < 5
+    %5: i64 = load %0[i0]
+    %6: i32 = load %2[0] + %5*1
+    %7: i32 = add %6, %4
+    store %2[0] + %5*1 = %7
+  parallel i0 < 3
+    %8: i32 = load %2[i0]
+    store %1[i0] = %8
+
+func @main()
+  %0: i64[5] = input 0
+  %1: i32[3] = output 0
+  call @count(%0, %1)
+)");
+  std::array<int64_t, 5> bins = {2, 0, 2, 2, 0};
+  std::array<int32_t, 3> counts{};
+  ASSERT_TRUE(code->run({{bins.data()}, {counts.data()}}));
+  EXPECT_EQ(counts, (std::array{2, 0, 3}));
+}
+
+TEST(Module, MalformedTextsAreRefusedWithTheirCause) {
+  const std::pair<const char *, const char *> cases[] = {
+      {"  %v: f32 = load %q[0]", "line 2: expected a value that is defined above"},
+      {"  %v: f32 = load %p[i0]", "line 2: expected the counter"},
+      {"    check %c", "line 2: expected less indentation"},
+      {"  if %c gives %r: bool\n  check %c", "line 3: expected 'yield'"},
+      {"  jump", "line 2: expected an operation"},
+      {"  %v: f64 = load %p[0]", "the dtype of its buffer"},
+      {"  %v: f32 = neg %p", "an operand is a scalar"},
+      {"  %v: bool = add %c, %c", "accepts its dtype"},
+      {"  if %c\n    %v: bool = not %c\n  check %v", "within its block"},
+      {"  parallel i0 < 4\n    exit 1 ()", "a parallel loop holds no"},
+      {"  %v: f32[4] = input 0", "the entry, and only it"},
+      {"  for i0 < 4 carry %a = %c\n    %v: f32 = load %p[0]\n    yield %v",
+       "the dtype of its operands"},
+      {"\nfunc @g(%x: f32[])\n  call @f(%x)", "all its arguments"},
+  };
+  for (auto [body, cause] : cases) {
+    try {
+      parseModule(std::string("func @f(%p: f32[], %c: bool)\n") + body + "\nfunc @main()\n");
+      ADD_FAILURE() << body;
+    } catch (const std::invalid_argument &error) {
+      EXPECT_TRUE(llvm::StringRef(error.what()).contains(cause)) << error.what();
+    }
+  }
+}
+
+TEST(Module, ACheckNeedsABlockForFailure) {
+  const std::string text = R"(func @f(%0: bool[])
+  %1: bool = load %0[0]
+  check %1
+
+func @main()
+  %0: bool[1] = input 0
+  call @f(%0)
+)";
+  EXPECT_THROW(parseModule(text), std::invalid_argument);
+  const auto code = compileText(text + "  on failure\n");
+  for (bool holds : {false, true}) EXPECT_EQ(code->run({{&holds}}), holds);
+}
+
+} // namespace
+} // namespace sot::graph
