@@ -9,10 +9,11 @@ namespace sot::graph {
 /// Floating-point exceptions, numbered as NumPy does.
 enum Trap : uint8_t { TrapDivide = 1, TrapOverflow = 2, TrapUnderflow = 4, TrapInvalid = 8 };
 
-/// A span that also takes a braced list.
+/// A span that also takes a braced list, or one item.
 template <typename T> struct List : std::span<const T> {
   using std::span<const T>::span;
   List(std::initializer_list<T> items) : std::span<const T>(items.begin(), items.size()) {}
+  List(const T &item) : std::span<const T>(&item, 1) {}
 };
 
 struct OpenMp;

@@ -20,9 +20,10 @@ add_test(NAME runtime_alone COMMAND runtime_alone --gtest_brief=1)
 
 # For `tools/dev libfuzzer`: only what the targets call, as one unit.
 if(SOT_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
-  set(includes "#include \"${PROJECT_BINARY_DIR}/joined/tests/graph/fuzz.cpp\"\n")
-  foreach(name dim dtype graph layout literal ops text verify codegen/disk_cache fusion/routine)
-    string(APPEND includes "#include \"graph/${name}.cpp\"\n")
+  set(joined ${PROJECT_BINARY_DIR}/joined)
+  foreach(name ${joined}/tests/graph/fuzz ${joined}/graph/ir ${joined}/graph/ops
+      graph/runtime/formula graph/cpu/disk_cache)
+    string(APPEND includes "#include \"${name}.cpp\"\n")
   endforeach()
   file(CONFIGURE OUTPUT fuzzer.cpp CONTENT "${includes}")
   add_executable(graph_fuzzer EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/fuzzer.cpp)

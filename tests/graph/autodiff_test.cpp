@@ -15,14 +15,14 @@ namespace sot::graph {
 namespace {
 
 using Values = std::vector<double>;
-using Function = std::function<Tensor(Builder &, Tensor x, Tensor y)>;
+using Example = std::function<Tensor(Builder &, Tensor x, Tensor y)>;
 
 constexpr int64_t kRows = 3, kColumns = 5;
 
 /// A function of a matrix `x`, whose number of rows is a symbol, and a row `y`.
 class Differentiated {
 public:
-  explicit Differentiated(const Function &function) {
+  explicit Differentiated(const Example &function) {
     Assumptions assumptions;
     Builder builder(assumptions);
     const Tensor x =
@@ -103,7 +103,7 @@ TEST(Autodiff, ElementwiseOperationsMatchFiniteDifferences) {
 }
 
 TEST(Autodiff, ViewsReductionsAndCompositesMatchFiniteDifferences) {
-  const Function functions[] = {
+  const Example functions[] = {
       [](Builder &b, Tensor x, Tensor y) {
         return b.apply(Op::Select, {b.apply(Op::Less, {x, y}), x, y});
       },
@@ -226,7 +226,7 @@ TEST(Autodiff, DearValuesAreSavedUnlessMemoryIsDearer) {
 }
 
 TEST(Autodiff, RefusesWhatHasNoRule) {
-  const Function functions[] = {
+  const Example functions[] = {
       [](Builder &b, Tensor x, Tensor) { return b.reduce(Reduction::Prod, x, {0}, false); },
       [](Builder &b, Tensor x, Tensor) { return b.slice(x, 1, 0, 2, Dim::symbol(0)); },
       [](Builder &b, Tensor x, Tensor y) {
@@ -234,7 +234,7 @@ TEST(Autodiff, RefusesWhatHasNoRule) {
         return x;
       },
   };
-  for (const Function &function : functions)
+  for (const Example &function : functions)
     EXPECT_THROW(Differentiated{function}, std::invalid_argument);
 }
 

@@ -15,7 +15,7 @@ namespace {
 std::unique_ptr<Executable> compileText(llvm::StringRef text) {
   text = text.ltrim();
   Module module = parseModule(text);
-  EXPECT_EQ(print(module), text);
+  EXPECT_EQ(print(module), text.str());
   return compile(std::move(module), {});
 }
 
@@ -103,7 +103,7 @@ func @rows(%0: f32[], %1: f64)
     call @add(%0[i0*s0], %0[i0*s0 + s0], %1)
 
 func @main()
-  %0: f32[4*s0] = input 0
+  %0: f32[s0*4] = input 0
   %1: f64 = scalar 0
   call @rows(%0, %1)
 )");
