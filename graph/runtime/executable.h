@@ -14,6 +14,11 @@ template <typename T> struct List : std::span<const T> {
   using std::span<const T>::span;
   List(std::initializer_list<T> items) : std::span<const T>(items.begin(), items.size()) {}
   List(const T &item) : std::span<const T>(&item, 1) {}
+  template <typename Other>
+    requires requires { typename Other::const_reverse_iterator; }
+  operator Other() const {
+    return {this->data(), this->size()};
+  }
 };
 
 struct OpenMp;
