@@ -1,6 +1,6 @@
 #include "graph/cpu/memory.h"
 
-#include "graph/fusion/traits.h"
+#include "graph/module/affine.h"
 
 namespace sot::graph {
 namespace {
