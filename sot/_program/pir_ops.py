@@ -140,8 +140,8 @@ def _matmul(x: Any, y: Any) -> Any:
 
 
 def _linear(x: Any, weight: Any, bias: Any = None) -> Any:
-    product = paddle.matmul(x, weight, transpose_y=True)
-    return product if bias is None else product + bias
+    y = paddle.matmul(x, weight, transpose_y=True)
+    return y if bias is None else y + bias
 
 
 def _addmm(x: Any, left: Any, right: Any) -> Any:

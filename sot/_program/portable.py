@@ -13,7 +13,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sot import _core
-from sot._core import Condition, Graph, Node, Step, ValueCheck
+from sot._core import Condition, Graph, Node, Step, Unsupported, ValueCheck
+from sot._frameworks.lowering.declining import diagnose
 from sot._program.body import Body, sizes_shown
 from sot._program.segments import (
     Size,
@@ -135,9 +136,9 @@ class _Drafter(Walker):
             args, kwargs = self.arguments(step)
             for pair in pair_leaves(step.result, lower(builder, *args, **kwargs)):
                 self._keep(*pair)
-        except Exception:
-            # A lowering that gives up may have written already.
-            if step.written:
+        except Exception as error:
+            # A lowering that declines may have written already.
+            if step.written or (not isinstance(error, Unsupported) and diagnose(error)[1]):
                 raise
             return False
         return True
@@ -145,7 +146,7 @@ class _Drafter(Walker):
     def _keep(self, expected: ValueCheck, result: Any) -> None:
         layout = self.layouts[expected.target]
         if result.dtype != layout.dtype or result.shape != evaluate(layout.shape, self.slots):
-            raise TypeError("its lowering gives another result")
+            raise Unsupported("its lowering gives another result")
         self.slots[expected.target] = result if expected.is_view else self._builder.copy(result)
 
     def _leave_outside(self, step: Step) -> None:

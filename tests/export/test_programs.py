@@ -45,6 +45,20 @@ def test_a_program_lists_its_parts():
     assert "native, 1 kernel(s):" in str(program)
 
 
+def test_only_the_op_that_is_declined_has_the_reason():
+    program = program_of(lambda x: np.exp((x * 2 + 1).sum(0, initial=1)) + 3, [np.ones((4, 5))])
+    reasons = [(op.name, op.reason) for op in program.ops if op.reason or not op.native]
+    assert reasons == [("sum", "the argument 'initial'")]
+    (line,) = [line for line in str(program).splitlines() if "not native" in line]
+    assert line.endswith("initial=1)  # not native: the argument 'initial'")
+
+
+def test_a_program_that_is_not_compiled_says_so():
+    g = sot.symbolic_translate(lambda x: x * 2 + 1, backend="replay")
+    g(BIAS)
+    assert {op.reason for op in sot.explain(g).programs[0].ops} == {"the backend is not native"}
+
+
 def test_inputs_are_named_by_the_way_to_them():
     scale = np.ones(2)
 

@@ -60,7 +60,7 @@ def test_the_kernels_of_one_region_have_lines_of_their_own():
     assert lines == {"sin+add": [line(f, "np.sin")], "cos+mul": [line(f, "np.cos")]}
 
 
-def test_a_product_counts_its_multiplications_and_additions():
+def test_a_matmul_counts_its_multiplications_and_additions():
     translated = sot.symbolic_translate(lambda a, b: np.tanh(a @ b))
     with sot.profile() as profile:
         for _ in range(2):
@@ -80,6 +80,29 @@ def test_a_kernel_that_computes_a_slice_counts_only_that():
 def test_framework_ops_say_why_they_are_not_native(profile):
     (op,) = [op for op in profile.ops if op.name == "sort" and "native" in op.reason]
     assert (list(map(str, op.lines)), op.calls) == ([place(model, "np.sort")], 4)
+
+
+def test_every_form_gives_the_reason_of_the_op_that_is_declined(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    translated = sot.symbolic_translate(lambda x: np.exp((x * 2 + 1).sum(0, initial=1)) + 3)
+    with sot.profile() as profile:
+        for _ in range(3):
+            translated(np.ones((4, 5)))
+    reason = "the argument 'initial'"
+    assert [(op.name, op.reason) for op in profile.ops if op.declined] == [("ndarray.sum", reason)]
+    (row,) = [row for row in str(profile).splitlines() if reason in row]
+    assert "sum" in row
+
+    profile.save_html(tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert "<td>the argument &#39;initial&#39;</td>" in page
+    assert reason not in page
+
+    profile.save_json(tmp_path / "profile.json")
+    data = json.loads((tmp_path / "profile.json").read_text())
+    (op,) = [op for op in data["ops"] if op["declined"]]
+    assert (data["version"], op["reason"]) == (1, reason)
+    assert list(op) == ["name", "lines", "calls", "time", "reason", "declined"]
 
 
 def test_a_profile_keeps_no_model_alive():

@@ -44,7 +44,7 @@ def test_a_wrong_derivative_is_named(monkeypatch):
 
     def wrong(b, x):
         y = sigmoid(b, x)
-        return gradients.sloped(b, y, x, y * (1 + y))
+        return gradients.with_derivative(b, y, x, y * (1 + y))
 
     monkeypatch.setitem(derivatives._BY_LOWERING, sigmoid, wrong)
     (text,) = reports(monkeypatch, step, lambda: normals((4, 6), (6,), learn=True))
