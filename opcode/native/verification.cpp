@@ -79,10 +79,6 @@ std::vector<Rounding> roundingOfSteps(const Trial &trial, const graph::Graph &gr
   return steps;
 }
 
-void storeByRegister(PyObject *dict, uint32_t index, PyObject *tensor) {
-  check(PyDict_SetItem(dict, integer(index), tensor));
-}
-
 /// Gives the report of a disagreement, or None. `BoundCall` documents the fields of a call.
 Object compareInPython(Trial trial, const graph::Graph &graph) {
   const Region &region = trial.region;
@@ -94,7 +90,7 @@ Object compareInPython(Trial trial, const graph::Graph &graph) {
     const size_t position = region.begin + offset;
     forEachRegister(step, [&](uint32_t index) {
       if (!trial.segment.layouts[index])
-        storeByRegister(scalars, index, trial.registers.values[index]);
+        storeDictItem(scalars, integer(index), trial.registers.values[index]);
     });
     // A stored tensor leaves its register early, but is still among the region's results.
     auto isDead = [&](uint32_t index) { return trial.segment.lastUse[index] <= position; };
@@ -105,7 +101,7 @@ Object compareInPython(Trial trial, const graph::Graph &graph) {
   }
   const Object inputs = own(PyDict_New());
   for (const Region::Input &input : region.inputs)
-    storeByRegister(inputs, input.operand.index, peek(input.operand, trial.registers));
+    storeDictItem(inputs, integer(input.operand.index), peek(input.operand, trial.registers));
 
   const Object capsule = own(PyCapsule_New(&trial, trialName, nullptr));
   // A traceback may keep the capsule for longer than the trial lives.
@@ -135,14 +131,13 @@ void verifyOrThrow(const Segment &segment, Region &region, Registers registers) 
 Object backwardForTrial(const Region &region, const Registers &registers,
                         const Computed &computed) {
   if (!region.backward) return none();
-  ObjectList tensors, saved;
-  for (const Region::Input &input : region.inputs)
-    tensors.push_back(peek(input.operand, registers));
+  ObjectList inputs, saved;
+  for (const Region::Input &input : region.inputs) inputs.push_back(peek(input.operand, registers));
+  ObjectList tensors = inputs;
   for (const Region::Output &output : region.outputs)
     tensors.push_back(registers.values[output.target]);
   tensors.push_back(computed.workspace);
-  for (const Region::Input &input : region.inputs)
-    tensors.push_back(peek(input.operand, registers));
+  tensors.append(inputs);
   for (const unsigned position : region.backward->saved) saved.push_back(tensors[position]);
   llvm::SmallVector<uint32_t, 8> edges;
   for (const Region::Output &gradient : region.backward->gradients)
@@ -180,7 +175,7 @@ Object runTrial(PyObject *trial, size_t end, PyObject *inputs) {
   const Object outputs = own(PyDict_New());
   for (const Region::Output &output : region.outputs) {
     output.maker.settle(registers.values[output.target]);
-    storeByRegister(outputs, output.target, registers.values[output.target]);
+    storeDictItem(outputs, integer(output.target), registers.values[output.target]);
   }
   return makeTuple({outputs, backwardForTrial(region, registers, computed)});
 }

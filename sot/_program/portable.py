@@ -57,7 +57,7 @@ class Target(Walker):
 
 
 @functools.cache
-def _rows(framework: str) -> dict[int, Any]:
+def _specs(framework: str) -> dict[int, Any]:
     rows = importlib.import_module(f"sot._frameworks.{framework}").describe().rows
     return {id(function): (function, row) for function, row in rows}
 
@@ -126,7 +126,7 @@ class _Drafter(Walker):
         lower = step.lower
         # The engine keeps such a write from native code only for the sake of autograd.
         if lower is None and step.writes_history and not step.draws:
-            lower = _rows(str(step.framework))[id(step.function)][1].lower
+            lower = _specs(str(step.framework))[id(step.function)][1].lower
         if lower is None:
             return False
         layouts = filter(None, map(self.layouts.get, returned_by(step)))

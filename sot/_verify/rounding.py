@@ -62,7 +62,7 @@ class Noise:
         return 1 + self._draw(tensor, _relative(tensors.layout_of(tensor).dtype, units))
 
     def _scaled(self, tensor: Tensor, units: float) -> Tensor:
-        """Autograd records this product, so the gradient gets noise too."""
+        """Autograd records this multiplication, so the gradient gets noise too."""
         return tensor * tensors.filled_like(tensor, self._framework, self._factors(tensor, units))
 
     def _disturb(self, tensor: Tensor, units: float, scale: float = 0) -> None:
