@@ -38,8 +38,8 @@ void Node::setAttributes(llvm::ArrayRef<NamedAttribute> attributes) {
   for (const auto &[name, values] : attributes) {
     const auto [position, count] = locateAttribute(info(), name);
     if (values.size() != count)
-      throw std::invalid_argument(fmt::format("{}: {} takes {} values, not {}", info().name.str(),
-                                              name.str(), count, values.size()));
+      throw std::invalid_argument(fmt::format("{}: {} has {} values in place of {}",
+                                              info().name.str(), name.str(), values.size(), count));
     llvm::copy(values, dims.begin() + position);
   }
 }

@@ -145,6 +145,13 @@ TEST(Autodiff, ViewsReductionsAndCompositesMatchFiniteDifferences) {
         return b.matmul(b.matmul(x, weight), weight);
       },
       [](Builder &b, Tensor x, Tensor) { return b.matmul(x, b.permute(x, {1, 0})); },
+      [](Builder &b, Tensor x, Tensor) { return b.call("cumsum", x, {{"axis", {0}}})[0]; },
+      [](Builder &b, Tensor x, Tensor) { return b.call("cummax", x, {{"axis", {0}}})[0]; },
+      // One value that two library operations use.
+      [](Builder &b, Tensor x, Tensor) {
+        return b.apply(Op::Mul, {b.call("cummin", x, {{"axis", {1}}})[0],
+                                 b.call("cumsum", x, {{"axis", {1}}})[0]});
+      },
       [](Builder &b, Tensor x, Tensor) { return b.softmax(x, 0); },
       [](Builder &b, Tensor x, Tensor) { return b.logSoftmax(x, 1); },
       [](Builder &b, Tensor x, Tensor) { return b.logsumexp(x, {1}, false); },
@@ -225,10 +232,38 @@ TEST(Autodiff, DearValuesAreSavedUnlessMemoryIsDearer) {
   EXPECT_EQ(slopes, function.gradient(point, seed));
 }
 
+TEST(Autodiff, ResultsAreSavedButNotTheNodeThatHasThem) {
+  const Differentiated function([](Builder &b, Tensor x, Tensor) {
+    const auto found = b.call("cummax", b.apply(Op::Sin, x), {{"axis", {1}}});
+    return b.apply(Op::Mul, {b.apply(Op::Exp, found[0]), b.cast(found[1], DType::F64)});
+  });
+  function.expectFiniteDifferences();
+  for (const double byteCost : {1e-3, 1.0, HUGE_VAL}) {
+    const Passes passes =
+        Partitioner(function.forward, function.backward, 3, {true}).split(byteCost);
+    verify(passes.forward);
+    verify(passes.backward);
+  }
+}
+
+TEST(Autodiff, ShallowMatmulsThatShareAnOperandAreJoined) {
+  Assumptions assumptions;
+  Builder b(assumptions);
+  const Tensor weight = b.input(DType::F32, {64, 64}, {64, 1});
+  Tensor state = b.input(DType::F32, {2, 64}, {64, 1});
+  for (int step = 0; step < 3; ++step) state = b.matmul(state, weight);
+  b.output(state, {64, 1});
+  const Graph backward = differentiate(b.finish(), 2, {{0, {64, 1}}});
+  const Node &gradient = backward[backward.outputs[0].value];
+  ASSERT_EQ(gradient.info().name, "dot") << print(backward);
+  EXPECT_EQ(backward[gradient.operands[0]].shape, (Shape{64, 6}));
+}
+
 TEST(Autodiff, RefusesWhatHasNoRule) {
   const Example functions[] = {
       [](Builder &b, Tensor x, Tensor) { return b.reduce(Reduction::Prod, x, {0}, false); },
       [](Builder &b, Tensor x, Tensor) { return b.slice(x, 1, 0, 2, Dim::symbol(0)); },
+      [](Builder &b, Tensor x, Tensor) { return b.call("cumprod", x)[0]; },
       [](Builder &b, Tensor x, Tensor y) {
         b.write(x, y);
         return x;

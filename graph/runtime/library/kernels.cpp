@@ -6,8 +6,9 @@ namespace sot::graph::library {
 
 KernelFunction findKernel(std::string_view name) {
   static constexpr std::pair<std::string_view, KernelFunction> kKernels[] = {
-      {"attention", run<attend>},     {"conv", run<convolve>},   {"matmul", run<multiply>},
-      {"max_pool", run<poolMaximum>}, {"scatter", run<scatter>},
+      {"attention", run<attend>},   {"conv", run<convolve>},        {"cummax", run<scanMaximum>},
+      {"cummin", run<scanMinimum>}, {"cumprod", run<scanProduct>},  {"cumsum", run<scanSum>},
+      {"matmul", run<multiply>},    {"max_pool", run<poolMaximum>}, {"scatter", run<scatter>},
   };
   for (const auto &[key, function] : kKernels)
     if (key == name) return function;
@@ -20,11 +21,11 @@ int64_t Operand::matrixCount() const {
   return count;
 }
 
-Matrix Operand::matrix(int64_t number) const {
-  Matrix result{data(), stride(-2), stride(-1)};
-  for (int64_t axis = rank() - 3; number > 0; number /= size(axis--))
-    result.data += number % size(axis) * stride(axis);
-  return result;
+int64_t Operand::offset(int64_t matrix) const {
+  int64_t elements = 0;
+  for (int64_t axis = rank() - 3; matrix > 0; matrix /= size(axis--))
+    elements += matrix % size(axis) * stride(axis);
+  return elements;
 }
 
 Operand Task::operand(int number) const {

@@ -25,7 +25,9 @@ public:
 
   /// The last two axes are matrices, and the others number them.
   int64_t matrixCount() const;
-  Matrix matrix(int64_t number) const;
+  /// Where one begins, in elements.
+  int64_t offset(int64_t matrix) const;
+  Matrix matrix(int64_t number) const { return {data() + offset(number), stride(-2), stride(-1)}; }
 
 private:
   const int64_t *fields_;
@@ -86,6 +88,14 @@ inline constexpr int64_t kAttentionFloatsPerFeature = 512;
 /// Takes dense `[groups, count, width]` slices and `[count]` i64 rows, and gives their sums as
 /// `[groups, rows, width]`. The attribute is the size of a float, which may also be 8. No epilogue.
 bool scatter(const Task &task);
+
+/// These take and give `[..., positions, lanes]`, and the extrema also give i64 positions. The
+/// attributes tell whether the elements are floats, and their size, 4 or 8; for a sum or a product
+/// also whether to accumulate in double, and whether a sum starts from +0. No epilogue, no scratch.
+bool scanSum(const Task &task);
+bool scanProduct(const Task &task);
+bool scanMaximum(const Task &task);
+bool scanMinimum(const Task &task);
 
 /// The library kernel of that name, which takes a Team in place of scratch memory; or null.
 KernelFunction findKernel(std::string_view name);
