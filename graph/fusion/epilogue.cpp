@@ -80,7 +80,7 @@ std::optional<Epilogue> formEpilogue(const Graph &graph, const Tail &tail,
       add(leaf, *filling);
       continue;
     }
-    auto lined = reshapePlace(place(leaf), graph[leaf].shape, shape);
+    auto lined = reshapeMemRef(place(leaf), graph[leaf].shape, shape);
     if (!lined) return std::nullopt;
     epilogue.operands.push_back(std::move(*lined));
     add(leaf, {Op::Input, graph[leaf].dtype, {}, {}, {std::ssize(epilogue.operands)}});

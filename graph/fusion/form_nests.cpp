@@ -283,7 +283,7 @@ private:
   /// `place`; nothing if it cannot.
   std::optional<ShapedRef> writtenAs(const Node &call, NodeId id, const MemRef &place) const {
     const Shape shape = libraryOp(call).writtenShape(call);
-    const auto out = reshapePlace(place, graph_[id].shape, shape);
+    const auto out = reshapeMemRef(place, graph_[id].shape, shape);
     if (!out || (call.is(OpInfo::WritesDenseRows) && out->strides.back() != 1 && shape.back() != 1))
       return std::nullopt;
     return ShapedRef{shape, *out, call.dtype};
@@ -381,7 +381,7 @@ private:
     if (const auto &place = traits_[id].inInput) return *place;
     const Node &node = graph_[id];
     if (node.is(OpInfo::View))
-      if (auto place = placeOfView(graph_, node, placeOperand(node.operands[0], least)))
+      if (auto place = memRefOfView(graph_, node, placeOperand(node.operands[0], least)))
         return *place;
     auto &destinations = wants_[id].destinations;
     auto *found = llvm::find_if_not(destinations, isInInput);
@@ -396,7 +396,7 @@ private:
     const Node &node = graph_[id];
     const NodeId source = node.operands[0];
     const Shape &sourceShape = graph_[source].shape;
-    if (home && !reshapePlace(home->place, node.shape, sourceShape)) {
+    if (home && !reshapeMemRef(home->place, node.shape, sourceShape)) {
       llvm::append_range(demands, addStatements(id, Statement::Store, *home));
       home.reset();
     }
@@ -415,7 +415,7 @@ private:
     if (!home && !demands.empty()) home = {fusion_.allocate(node.dtype, node.shape), firstFree_};
     if (!home) return;
     home->least = std::max(home->least, load(id, demands, home->place));
-    if (auto place = reshapePlace(home->place, node.shape, sourceShape))
+    if (auto place = reshapeMemRef(home->place, node.shape, sourceShape))
       wants_[source].destinations.push_back({std::move(*place), home->least});
   }
 

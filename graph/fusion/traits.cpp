@@ -8,7 +8,7 @@ namespace {
 constexpr double kMaxWeight = 1000;
 
 bool isRowMajor(const Node &node, const MemRef &place) {
-  return reshapePlace(place, node.shape, elementCount(node.shape)).has_value();
+  return reshapeMemRef(place, node.shape, elementCount(node.shape)).has_value();
 }
 
 void inherit(const Graph &graph, const Node &node, llvm::ArrayRef<Traits> all,
@@ -100,7 +100,7 @@ std::vector<Traits> findTraits(const Graph &graph) {
       if (traits.elements > 1) traits.sources = uint64_t{1} << (node.ints[0] % 64);
     } else if (node.is(OpInfo::View)) {
       if (const auto &source = all[node.operands[0]].inInput)
-        traits.inInput = placeOfView(graph, node, *source);
+        traits.inInput = memRefOfView(graph, node, *source);
     }
     if (traits.inInput) traits.isFlat = isRowMajor(node, *traits.inInput);
   }

@@ -48,7 +48,8 @@ llvm::SmallVector<AxisGroup, 4> reshapeGroups(llvm::ArrayRef<Dim> from, llvm::Ar
   return groups;
 }
 
-std::optional<MemRef> reshapePlace(MemRef place, llvm::ArrayRef<Dim> from, llvm::ArrayRef<Dim> to) {
+std::optional<MemRef> reshapeMemRef(MemRef place, llvm::ArrayRef<Dim> from,
+                                    llvm::ArrayRef<Dim> to) {
   Shape strides(to.size(), 0);
   for (const AxisGroup &group : reshapeGroups(from, to)) {
     if (group.from.empty()) continue;
@@ -64,11 +65,11 @@ std::optional<MemRef> reshapePlace(MemRef place, llvm::ArrayRef<Dim> from, llvm:
   return place;
 }
 
-std::optional<MemRef> placeOfView(const Graph &graph, const Node &view, const MemRef &source) {
+std::optional<MemRef> memRefOfView(const Graph &graph, const Node &view, const MemRef &source) {
   const Shape &from = graph[view.operands[0]].shape;
   MemRef place = source;
   switch (view.op) {
-  case Op::Reshape: return reshapePlace(source, from, view.shape);
+  case Op::Reshape: return reshapeMemRef(source, from, view.shape);
   case Op::Permute:
     for (auto [stride, axis] : llvm::zip(place.strides, view.ints)) stride = source.strides[axis];
     return place;
@@ -92,7 +93,7 @@ std::optional<MemRef> memRefInInput(const Graph &graph, NodeId id) {
                                        0,
                                        Shape(input.dims.begin(), input.dims.end())};
   for (NodeId view : llvm::reverse(views))
-    if (place) place = placeOfView(graph, graph[view], *place);
+    if (place) place = memRefOfView(graph, graph[view], *place);
   return place;
 }
 

@@ -34,12 +34,12 @@ struct AxisGroup {
 llvm::SmallVector<AxisGroup, 4> reshapeGroups(llvm::ArrayRef<Dim> from, llvm::ArrayRef<Dim> to);
 
 /// The same memory under another shape, if strides can describe it.
-std::optional<MemRef> reshapePlace(MemRef place, llvm::ArrayRef<Dim> from, llvm::ArrayRef<Dim> to);
+std::optional<MemRef> reshapeMemRef(MemRef place, llvm::ArrayRef<Dim> from, llvm::ArrayRef<Dim> to);
 
-/// The place of the view node `view` if its operand lies at `source`.
-std::optional<MemRef> placeOfView(const Graph &graph, const Node &view, const MemRef &source);
+/// The MemRef of the view node `view` if its operand lies at `source`.
+std::optional<MemRef> memRefOfView(const Graph &graph, const Node &view, const MemRef &source);
 
-/// The place of an Input, or of a view of one that strides can describe.
+/// The MemRef of an Input, or of a view of one that strides can describe.
 std::optional<MemRef> memRefInInput(const Graph &graph, NodeId id);
 
 /// A guess at how a value is laid out, taken from the largest tensor that it is computed from.

@@ -66,10 +66,11 @@ public:
       return std::inner_product(result.begin(), result.end(), seed.begin(), 0.0);
     };
     constexpr double kStep = 1e-6;
-    const Values slopes = gradient(point, seed);
-    for (auto [position, slope] : llvm::enumerate(slopes))
-      EXPECT_NEAR(slope, (lossWith(position, kStep) - lossWith(position, -kStep)) / (2 * kStep),
-                  1e-7 * (1 + std::abs(slope)))
+    const Values derivatives = gradient(point, seed);
+    for (auto [position, derivative] : llvm::enumerate(derivatives))
+      EXPECT_NEAR(derivative,
+                  (lossWith(position, kStep) - lossWith(position, -kStep)) / (2 * kStep),
+                  1e-7 * (1 + std::abs(derivative)))
           << "element " << position;
   }
 
@@ -135,7 +136,7 @@ TEST(Autodiff, ViewsReductionsAndCompositesMatchFiniteDifferences) {
       [](Builder &b, Tensor x, Tensor) { return b.gather(x, 0, b.broadcast(b.iota(2), {3, 2})); },
       [](Builder &b, Tensor x, Tensor) { return b.gather(x, 1, b.iota(Dim::symbol(0))); },
       [](Builder &b, Tensor x, Tensor y) { return b.matmul(x, y); },
-      // Batches that share a matrix, and a matrix that two products use.
+      // Batches that share a matrix, and a matrix that two matmuls use.
       [](Builder &b, Tensor x, Tensor y) {
         return b.matmul(b.reshape(x, {Dim::symbol(0), 1, kColumns, 1}),
                         b.broadcast(y, {2, 1, kColumns}));
@@ -195,11 +196,11 @@ TEST(Autodiff, ACustomGradientTakesTheGradientAndIsNotComputed) {
   EXPECT_EQ(readInputs(function.backward, 3), (std::vector{false, false, true}));
 }
 
-TEST(Autodiff, AHeldValueIsConstantInItsStandInButNotInTheGradient) {
+TEST(Autodiff, AHeldValueIsConstantInItsProxyButNotInTheGradient) {
   const Differentiated cube([](Builder &b, Tensor x, Tensor) {
     const Tensor square = b.apply(Op::Mul, {x, x});
-    const Tensor slope = b.apply(Op::Mul, {b.hold(square), b.constant(DType::F64, 3)});
-    return b.customGradient(b.apply(Op::Mul, {square, x}), b.apply(Op::Mul, {x, slope}));
+    const Tensor derivative = b.apply(Op::Mul, {b.hold(square), b.constant(DType::F64, 3)});
+    return b.customGradient(b.apply(Op::Mul, {square, x}), b.apply(Op::Mul, {x, derivative}));
   });
   cube.expectFiniteDifferences();
   const Graph second = differentiate(cube.backward, 3, {{0, {kColumns, 1}}});
@@ -209,10 +210,10 @@ TEST(Autodiff, AHeldValueIsConstantInItsStandInButNotInTheGradient) {
   EXPECT_EQ(result, Values(x.size(), 12));
 }
 
-TEST(Autodiff, DearValuesAreSavedUnlessMemoryIsDearer) {
+TEST(Autodiff, ExpensiveValuesAreSavedUnlessMemoryCostsMore) {
   const Differentiated function([](Builder &b, Tensor x, Tensor y) {
-    const Tensor dear = b.apply(Op::Pow, {b.apply(Op::Add, {x, y}), x});
-    return b.apply(Op::Mul, {b.apply(Op::Neg, dear), x});
+    const Tensor expensive = b.apply(Op::Pow, {b.apply(Op::Add, {x, y}), x});
+    return b.apply(Op::Mul, {b.apply(Op::Neg, expensive), x});
   });
   const Partitioner partitioner(function.forward, function.backward, 3, {false});
   EXPECT_TRUE(partitioner.split(HUGE_VAL).savedBytes.empty());
@@ -220,16 +221,16 @@ TEST(Autodiff, DearValuesAreSavedUnlessMemoryIsDearer) {
   ASSERT_EQ(passes.savedBytes, Shape{Dim::symbol(0) * kColumns * sizeof(double)});
 
   Values point((kRows + 1) * kColumns, 1.5), seed(function.resultSize, 1);
-  Values result(seed.size()), saved(seed.size()), slopes(point.size());
+  Values result(seed.size()), saved(seed.size()), derivatives(point.size());
   double *const row = &point[seed.size()];
   ASSERT_TRUE(compile(passes.forward, {})
                   ->run({{point.data(), row}, {result.data(), saved.data()}, {}, kRows}));
   ASSERT_TRUE(compile(passes.backward, {})
                   ->run({{point.data(), row, seed.data(), nullptr, saved.data()},
-                         {slopes.data(), &slopes[seed.size()]},
+                         {derivatives.data(), &derivatives[seed.size()]},
                          {},
                          kRows}));
-  EXPECT_EQ(slopes, function.gradient(point, seed));
+  EXPECT_EQ(derivatives, function.gradient(point, seed));
 }
 
 TEST(Autodiff, ResultsAreSavedButNotTheNodeThatHasThem) {

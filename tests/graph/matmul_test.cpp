@@ -10,14 +10,14 @@ namespace {
 /// Both have rank 3, and `right` may be shared by the batch. Small whole numbers make it exact.
 Array multiply(Twin &twin, const Array &left, const Array &right) {
   const int64_t batch = twin.valueOf(left.shape[0]), rows = twin.valueOf(left.shape[1]);
-  const int64_t depth = twin.valueOf(left.shape[2]), columns = twin.valueOf(right.shape[2]);
-  const int64_t stride = right.shape[0] == 1 ? 0 : depth * columns;
+  const int64_t sizeK = twin.valueOf(left.shape[2]), columns = twin.valueOf(right.shape[2]);
+  const int64_t stride = right.shape[0] == 1 ? 0 : sizeK * columns;
   std::vector<int64_t> values;
   for (int64_t row = 0; row < batch * rows; ++row)
     for (int64_t column = 0; column < columns; ++column) {
       double sum = 0;
-      for (int64_t k = 0; k < depth; ++k)
-        sum += literalAsFloat(left[row * depth + k]) *
+      for (int64_t k = 0; k < sizeK; ++k)
+        sum += literalAsFloat(left[row * sizeK + k]) *
                literalAsFloat(right[row / rows * stride + k * columns + column]);
       values.push_back(floatLiteral(kF32, sum));
     }
@@ -38,12 +38,12 @@ Shape strides(int layout, int64_t rows, int64_t columns) {
 TEST(Matmul, TakesAnyLayoutAndEdge) {
   const int64_t kSizes[][3] = {{17, 41, 49}, {9, 530, 8},  {261, 5, 31}, {23, 7, 270},
                                {3, 300, 59}, {3, 87, 131}, {530, 9, 12}};
-  for (const auto &[rows, depth, columns] : kSizes)
+  for (const auto &[rows, sizeK, columns] : kSizes)
     for (int layouts = 0; layouts < 9; ++layouts) {
       Twin twin;
-      const Array left = twin.input(kF32, {2, rows, depth}, strides(layouts % 3, rows, depth));
+      const Array left = twin.input(kF32, {2, rows, sizeK}, strides(layouts % 3, rows, sizeK));
       const Array right =
-          twin.input(kF32, {2, depth, columns}, strides(layouts / 3, depth, columns));
+          twin.input(kF32, {2, sizeK, columns}, strides(layouts / 3, sizeK, columns));
       twin.output(multiply(twin, left, right), strides(layouts % 2, rows, columns));
       expectTiled(twin);
       atEachWidth([&] {
@@ -53,7 +53,7 @@ TEST(Matmul, TakesAnyLayoutAndEdge) {
     }
 }
 
-TEST(Matmul, PacksPassByPassIfTheDepthDoesNotFit) {
+TEST(Matmul, PacksPassByPassIfKDoesNotFit) {
   Twin twin;
   twin.output(multiply(twin, twin.input(kF32, {1, 100, 3500}), twin.input(kF32, {1, 3500, 100})));
   expectTiled(twin);
@@ -79,9 +79,9 @@ TEST(Matmul, TakesSymbolicSizes) {
   const std::vector<int64_t> kSizes[] = {{2, 2, 2}, {70, 600, 13}, {300, 3, 100}, {5, 0, 5}};
   for (const auto &symbols : kSizes) {
     Twin twin({64, 64, 64}, symbols);
-    const Dim rows = Dim::symbol(0), depth = Dim::symbol(1), columns = Dim::symbol(2);
-    const Array left = twin.input(kF32, {2, rows, depth});
-    twin.output(multiply(twin, left, twin.input(kF32, {1, depth, columns})));
+    const Dim rows = Dim::symbol(0), sizeK = Dim::symbol(1), columns = Dim::symbol(2);
+    const Array left = twin.input(kF32, {2, rows, sizeK});
+    twin.output(multiply(twin, left, twin.input(kF32, {1, sizeK, columns})));
     expectTiled(twin);
     twin.check(2);
   }

@@ -1,4 +1,4 @@
-// The routines' AVX-512 shapes in portable code, so that any machine tests them.
+// The library kernels' AVX-512 shapes in portable code, so that any machine tests them.
 
 #include "tests/graph/wide_simd.h"
 

@@ -1,5 +1,5 @@
 // Queries run along vectors, so the softmax needs no step across lanes, and its weights are already
-// the panel for the product with the values. Keys are taken block by block.
+// the panel for the matmul with the values. Keys are taken block by block.
 
 #include "graph/runtime/library/blocking.h"
 
@@ -17,10 +17,10 @@ class QueryBlock {
 public:
   QueryBlock(const Task &task, int64_t head, Range queries, float *scratch)
       : task_(task), simd_(task.simd), head_(head), queries_(queries),
-        depth_(task.operand(0).size(-1)), features_(task.out.size(-1)),
+        sizeK_(task.operand(0).size(-1)), features_(task.out.size(-1)),
         isMasked_(task.attributes[0] != 0), isCausal_(task.attributes[1] != 0), scores_(scratch),
         peaks_(scores_ + kBlockKeys * kBlockQueries), totals_(peaks_ + kBlockQueries),
-        panels_(totals_ + kBlockQueries), sums_(panels_ + depth_ * kBlockQueries),
+        panels_(totals_ + kBlockQueries), sums_(panels_ + sizeK_ * kBlockQueries),
         values_(sums_ + features_ * kBlockQueries) {}
 
   bool run() {
@@ -45,7 +45,7 @@ private:
   bool hidesSpecialValues() const {
     if (!isCausal_ || queries_.begin > 0) return false;
     const int64_t keys = task_.operand(1).size(-2);
-    return !simd_.isFinite(task_.operand(1).matrix(head_), keys, depth_) ||
+    return !simd_.isFinite(task_.operand(1).matrix(head_), keys, sizeK_) ||
            !simd_.isFinite(task_.operand(2).matrix(head_), keys, features_);
   }
 
@@ -54,7 +54,7 @@ private:
     return {roundUp(panel.size(), simd_.lanes), features_, peaks_ + first, totals_ + first,
             sums_ + first * features_};
   }
-  float *panelAt(Range panel) const { return panels_ + (panel.begin - queries_.begin) * depth_; }
+  float *panelAt(Range panel) const { return panels_ + (panel.begin - queries_.begin) * sizeK_; }
 
   void start() const {
     const int64_t width = roundUp(queries_.size(), simd_.lanes);
@@ -63,11 +63,11 @@ private:
     std::fill_n(sums_, width * features_, 0);
     const Matrix queries = task_.operand(0).matrix(head_);
     forEachPanel(simd_, queries_, [&](Range panel) {
-      simd_.pack(queries.from(panel.begin, 0), panelAt(panel), panel.size(), depth_);
+      simd_.pack(queries.from(panel.begin, 0), panelAt(panel), panel.size(), sizeK_);
     });
     float scales[kMaxLanes];
     std::fill_n(scales, simd_.lanes, *task_.operand(3).data());
-    simd_.scale(panels_, scales, simd_.lanes, width / simd_.lanes * depth_);
+    simd_.scale(panels_, scales, simd_.lanes, width / simd_.lanes * sizeK_);
   }
 
   void attend(Range panel, Range keys) const {
@@ -79,7 +79,7 @@ private:
       simd_.pack(task_.operand(4).matrix(head_).from(panel.begin, keys.begin), scores_,
                  panel.size(), keys.size());
     simd_.multiply({panelAt(panel), width, vectors,
-                    task_.operand(1).matrix(head_).from(keys.begin, 0), keys.size(), depth_,
+                    task_.operand(1).matrix(head_).from(keys.begin, 0), keys.size(), sizeK_,
                     scores_, width, isMasked_});
     simd_.weigh(scores_, keys.size(), isCausal_ ? panel.begin - keys.begin : keys.size(), state);
     simd_.multiply({scores_,
@@ -106,7 +106,7 @@ private:
   const Simd &simd_;
   int64_t head_;
   Range queries_;
-  int64_t depth_, features_;
+  int64_t sizeK_, features_;
   bool isMasked_, isCausal_;
   float *scores_, *peaks_, *totals_, *panels_, *sums_, *values_;
 };

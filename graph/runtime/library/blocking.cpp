@@ -13,12 +13,12 @@ namespace {
 
 /// A multiple of every tile's columns and of every vector's lanes.
 constexpr int64_t kBlockColumns = 96;
-constexpr int64_t kPassDepth = 512, kMinBlockRows = 128, kMaxBlockRows = 512;
+constexpr int64_t kPassK = 512, kMinBlockRows = 128, kMaxBlockRows = 512;
 /// Threads split the columns at multiples of the first, or of the second if each piece packs anew.
 constexpr int64_t kColumnUnit = 16, kWideColumnUnit = 4 * kBlockColumns;
 
 constexpr int64_t kSumFloats = kMaxBlockRows * kBlockColumns;
-constexpr int64_t kCopyFloats = kBlockColumns * (kMaxDepthUnit + 16);
+constexpr int64_t kCopyFloats = kBlockColumns * (kMaxUnitK + 16);
 constexpr int64_t kPanelFloats = kScratchFloats - kSumFloats - kCopyFloats;
 
 /// The number of floats in a core's own cache.
@@ -33,121 +33,119 @@ int64_t cacheFloats() {
   return floats;
 }
 
-int64_t passesFor(int64_t depth, int64_t depthUnit) {
-  return greatest(1, ceilDiv(depth, greatest(1, kPassDepth / depthUnit) * depthUnit));
+int64_t passesFor(int64_t sizeK, int64_t unitK) {
+  return greatest(1, ceilDiv(sizeK, greatest(1, kPassK / unitK) * unitK));
 }
 
 /// Whether the panels of all passes fit at once. A thread then packs a block only once.
-bool holdsAllPasses(int64_t rows, int64_t depth) {
-  return roundUp(rows, kMaxLanes) * depth <= kPanelFloats;
+bool holdsAllPasses(int64_t rows, int64_t sizeK) {
+  return roundUp(rows, kMaxLanes) * sizeK <= kPanelFloats;
 }
 
 /// Multiplies a piece pass by pass. The passes add up in order, however the work is cut.
-class PieceProduct {
+class PieceMatmul {
 public:
-  PieceProduct(const Simd &simd, const BlockedProduct &product, const Piece &piece)
-      : simd_(simd), product_(product), rows_(piece.rows), columns_(piece.columns),
-        passes_(passesFor(product.depth, product.depthUnit)),
-        holdsAll_(holdsAllPasses(rows_.size(), product.depth)), sums_(piece.scratch),
+  PieceMatmul(const Simd &simd, const BlockedMatmul &matmul, const Piece &piece)
+      : simd_(simd), matmul_(matmul), rows_(piece.rows), columns_(piece.columns),
+        passes_(passesFor(matmul.sizeK, matmul.unitK)),
+        holdsAll_(holdsAllPasses(rows_.size(), matmul.sizeK)), sums_(piece.scratch),
         copies_(sums_ + kSumFloats), panels_(copies_ + kCopyFloats) {
     forEachPanel(simd_, rows_, [&](Range) { ++panelCount_; });
   }
 
   void run(bool repeatsRows) const {
     if (holdsAll_) {
-      for (int64_t pass = 0; pass < passes_ && !repeatsRows; ++pass) pack(depthsOf(pass));
+      for (int64_t pass = 0; pass < passes_ && !repeatsRows; ++pass) pack(rangeOf(pass));
       for (int64_t first = columns_.begin; first < columns_.end; first += kBlockColumns)
         for (int64_t pass = 0; pass < passes_; ++pass) multiplyBlock(blockAt(first), pass);
       return;
     }
     for (int64_t pass = 0; pass < passes_; ++pass) {
-      pack(depthsOf(pass));
+      pack(rangeOf(pass));
       for (int64_t first = columns_.begin; first < columns_.end; first += kBlockColumns)
         multiplyBlock(blockAt(first), pass);
     }
   }
 
 private:
-  Range depthsOf(int64_t pass) const {
-    return Range{0, product_.depth}.piece(pass, passes_, product_.depthUnit);
+  Range rangeOf(int64_t pass) const {
+    return Range{0, matmul_.sizeK}.piece(pass, passes_, matmul_.unitK);
   }
   Range blockAt(int64_t first) const { return {first, least(first + kBlockColumns, columns_.end)}; }
 
-  float *panelAt(Range panel, Range depths) const {
-    const int64_t earlier = holdsAll_ ? depths.begin * roundUp(rows_.size(), simd_.lanes) : 0;
-    return panels_ + earlier + (panel.begin - rows_.begin) * depths.size();
+  float *panelAt(Range panel, Range rangeK) const {
+    const int64_t earlier = holdsAll_ ? rangeK.begin * roundUp(rows_.size(), simd_.lanes) : 0;
+    return panels_ + earlier + (panel.begin - rows_.begin) * rangeK.size();
   }
 
-  bool liesInPlace(Range panel) const {
-    return product_.inPlace && panel.size() % simd_.lanes == 0;
-  }
+  bool liesInPlace(Range panel) const { return matmul_.inPlace && panel.size() % simd_.lanes == 0; }
 
-  void pack(Range depths) const {
+  void pack(Range rangeK) const {
     constexpr int64_t kStep = 32;
-    const int64_t step = product_.packsInStep ? kStep : depths.size();
-    for (int64_t first = depths.begin; first < depths.end; first += step)
+    const int64_t step = matmul_.packsInStep ? kStep : rangeK.size();
+    for (int64_t first = rangeK.begin; first < rangeK.end; first += step)
       forEachPanel(simd_, rows_, [&](Range panel) {
         if (liesInPlace(panel)) return;
-        const int64_t done = (first - depths.begin) * roundUp(panel.size(), simd_.lanes);
-        product_.pack(panel, {first, least(first + step, depths.end)},
-                      panelAt(panel, depths) + done);
+        const int64_t done = (first - rangeK.begin) * roundUp(panel.size(), simd_.lanes);
+        matmul_.pack(panel, {first, least(first + step, rangeK.end)},
+                     panelAt(panel, rangeK) + done);
       });
   }
 
   template <typename Visit> void forEachSegment(Range rows, Visit visit) const {
-    const int64_t length = product_.segmentRows;
+    const int64_t length = matmul_.segmentRows;
     for (int64_t segment = rows.begin / length; segment * length < rows.end; ++segment) {
       const int64_t start = segment * length, first = greatest(rows.begin, start);
       visit(segment, Range{first - start, least(rows.end - start, length)}, first - rows.begin);
     }
   }
 
-  /// Factors that are read across their rows would keep missing the cache, so they are copied.
-  Matrix factorsOf(Range columns, Range depths) const {
-    const Matrix factors = product_.factors.from(columns.begin, depths.begin);
-    if (factors.columnStride == 1 || panelCount_ < 3) return factors;
-    const Matrix copy{copies_, roundUp(depths.size(), 32) + 16, 1};
-    simd_.transfer(factors, copy, columns.size(), depths.size(), false);
+  /// Scalars that are read across their rows would keep missing the cache, so they are copied.
+  Matrix scalarsOf(Range columns, Range rangeK) const {
+    const Matrix scalars = matmul_.scalars.from(columns.begin, rangeK.begin);
+    if (scalars.columnStride == 1 || panelCount_ < 3) return scalars;
+    const Matrix copy{copies_, roundUp(rangeK.size(), 32) + 16, 1};
+    simd_.transfer(scalars, copy, columns.size(), rangeK.size(), false);
     return copy;
   }
 
-  /// The factors that this thread most likely needs after these.
-  Matrix factorsAfter(Range columns, int64_t pass) const {
+  /// The scalars that this thread most likely needs after these.
+  Matrix scalarsAfter(Range columns, int64_t pass) const {
     const bool goesDeeper = pass + 1 < passes_ && (holdsAll_ || columns.end == columns_.end);
     if (goesDeeper)
-      return product_.factors.from(holdsAll_ ? columns.begin : columns_.begin, depthsOf(pass).end);
-    return product_.factors.from(columns.end, holdsAll_ ? 0 : depthsOf(pass).begin);
+      return matmul_.scalars.from(holdsAll_ ? columns.begin : columns_.begin, rangeOf(pass).end);
+    return matmul_.scalars.from(columns.end, holdsAll_ ? 0 : rangeOf(pass).begin);
   }
 
   void multiplyBlock(Range columns, int64_t pass) const {
-    const Range depths = depthsOf(pass);
-    const Matrix factors = factorsOf(columns, depths), ahead = factorsAfter(columns, pass);
+    const Range rangeK = rangeOf(pass);
+    const Matrix scalars = scalarsOf(columns, rangeK), ahead = scalarsAfter(columns, pass);
     const bool isLast = pass + 1 == passes_, keepsSums = holdsAll_ && passes_ > 1;
     int64_t number = 0;
     forEachPanel(simd_, rows_, [&](Range panel) {
       const int64_t width = roundUp(panel.size(), simd_.lanes);
       float *sums = sums_ + (keepsSums ? (panel.begin - rows_.begin) * columns.size() : 0);
-      Multiplication work{panelAt(panel, depths),
+      Multiplication work{panelAt(panel, rangeK),
                           width,
                           width / simd_.lanes,
-                          factors,
+                          scalars,
                           columns.size(),
-                          depths.size(),
+                          rangeK.size(),
                           sums,
                           width,
                           keepsSums && pass > 0};
       // Beyond the last column there is nothing to fetch.
-      if (!isLast || columns.end < product_.columns) {
+      if (!isLast || columns.end < matmul_.columns) {
         work.ahead = ahead;
         work.aheadRows = Range{0, columns.size()}.piece(number++, panelCount_);
       }
       if (liesInPlace(panel)) {
-        work.panel = product_.inPlace->at(panel.begin, depths.begin);
-        work.panelStride = product_.inPlace->columnStride;
+        work.panel = matmul_.inPlace->at(panel.begin, rangeK.begin);
+        work.panelStride = matmul_.inPlace->columnStride;
       }
       forEachSegment(panel, [&](int64_t segment, Range rows, int64_t lane) {
-        Matrix out = product_.out.from(rows.begin, columns.begin);
-        out.data += segment * product_.segmentStride;
+        Matrix out = matmul_.out.from(rows.begin, columns.begin);
+        out.data += segment * matmul_.segmentStride;
         const bool isDirect = rows.size() == width && out.rowStride == 1;
         if (isDirect) {
           work.sums = out.data;
@@ -162,19 +160,19 @@ private:
     });
     if (isLast)
       forEachSegment(rows_, [&](int64_t segment, Range rows, int64_t) {
-        product_.finish(segment, rows, columns);
+        matmul_.finish(segment, rows, columns);
       });
   }
 
   const Simd &simd_;
-  const BlockedProduct &product_;
+  const BlockedMatmul &matmul_;
   Range rows_, columns_;
   int64_t passes_, panelCount_ = 0;
   bool holdsAll_;
   float *sums_, *copies_, *panels_;
 };
 
-/// More blocks than the cache asks for fetch the factors more often, but let threads pack less.
+/// More blocks than the cache asks for fetch the scalars more often, but let threads pack less.
 int64_t countBlocks(int64_t threads, int64_t matrices, int64_t vectors, int64_t columns,
                     const Cutting &cutting) {
   const int64_t fewest = ceilDiv(vectors, cutting.blockVectors);
@@ -233,21 +231,21 @@ void forEachPanel(const Simd &simd, Range rows, FunctionRef<void(Range)> visit) 
   }
 }
 
-Cutting cuttingFor(const Task &task, int64_t columns, int64_t depth, int64_t depthUnit,
+Cutting cuttingFor(const Task &task, int64_t columns, int64_t sizeK, int64_t unitK,
                    double packCost) {
-  const int64_t passDepth = Range{0, depth}.piece(0, passesFor(depth, depthUnit), depthUnit).size();
-  const int64_t forPass = least(cacheFloats() / 2 / greatest(passDepth, 1), kMaxBlockRows);
+  const int64_t passK = Range{0, sizeK}.piece(0, passesFor(sizeK, unitK), unitK).size();
+  const int64_t forPass = least(cacheFloats() / 2 / greatest(passK, 1), kMaxBlockRows);
   const int64_t forAll =
-      greatest(least(forPass, cacheFloats() / greatest(depth, 1)), kMinBlockRows);
+      greatest(least(forPass, cacheFloats() / greatest(sizeK, 1)), kMinBlockRows);
   const int64_t rows = least(forAll, forPass) / kMaxLanes * kMaxLanes;
-  if (holdsAllPasses(rows, depth))
+  if (holdsAllPasses(rows, sizeK))
     return {packCost, kFetchCost, rows / task.simd.lanes, kColumnUnit, kBlockColumns};
   const int64_t share = roundUp(ceilDiv(columns, task.team.threads), kColumnUnit);
   return {packCost, kFetchCost, forPass / task.simd.lanes, least(share, kWideColumnUnit), columns};
 }
 
-void multiplyBlocked(const Simd &simd, const BlockedProduct &product, const Piece &piece) {
-  PieceProduct(simd, product, piece).run(piece.repeatsRows);
+void multiplyBlocked(const Simd &simd, const BlockedMatmul &matmul, const Piece &piece) {
+  PieceMatmul(simd, matmul, piece).run(piece.repeatsRows);
 }
 
 } // namespace sot::graph::library

@@ -4,14 +4,14 @@
 
 #include "graph/runtime/function_ref.h"
 
-// What the routines that come down to a matrix product share. Rows run along vectors and are packed
-// into panels. The factors of the columns are broadcast from where they lie.
+// What the library kernels that come down to a matmul share. One operand's rows run along vectors
+// and are packed into panels. The other's elements, the scalars, are broadcast from where they lie.
 
 namespace sot::graph::library {
 
-/// How products are cut into pieces for the threads.
+/// How matmuls are cut into pieces for the threads.
 struct Cutting {
-  /// In the time of one vector multiplication: packing a vector, and fetching a factor for a block.
+  /// In the time of one vector multiplication: packing a vector, and fetching a scalar for a block.
   double pack, fetch;
   /// The most vectors in a block of rows.
   int64_t blockVectors;
@@ -28,38 +28,38 @@ struct Piece {
   bool repeatsRows;
 };
 
-/// Fetching a factor that no cache holds, and packing a vector of windows.
+/// Fetching a scalar that no cache holds, and packing a vector of windows.
 inline constexpr double kFetchCost = 1, kPackCost = 8;
 
-/// Has the threads visit the pieces of `matrices` products. Tells whether every visit succeeded.
+/// Has the threads visit the pieces of `matrices` matmuls. Tells whether every visit succeeded.
 bool sharePieces(const Task &task, int64_t matrices, int64_t rows, int64_t columns,
                  const Cutting &cutting, FunctionRef<bool(const Piece &)> visit);
 
 void forEachPanel(const Simd &simd, Range rows, FunctionRef<void(Range)> visit);
 
-struct BlockedProduct {
-  /// The depth is cut only at multiples of `depthUnit`.
-  int64_t depth, depthUnit, columns;
-  /// Columns by depth.
-  Matrix factors;
-  FunctionRef<void(Range rows, Range depths, float *panel)> pack;
+struct BlockedMatmul {
+  /// K is cut only at multiples of `unitK`.
+  int64_t sizeK, unitK, columns;
+  /// Columns by K.
+  Matrix scalars;
+  FunctionRef<void(Range rows, Range rangeK, float *panel)> pack;
   /// Whether neighbouring panels come from neighbouring memory, and so are best packed in step.
   bool packsInStep;
   /// Rows by columns. After each `segmentRows` rows, a new segment begins.
   Matrix out;
   int64_t segmentRows, segmentStride;
   FunctionRef<void(int64_t segment, Range rows, Range columns)> finish;
-  /// Rows by depth, with dense columns. If set, whole vectors are read from here and not packed.
+  /// Rows by K, with dense columns. If set, whole vectors are read from here and not packed.
   const Matrix *inPlace = nullptr;
 };
 
-/// The most that `depthUnit` may be.
-inline constexpr int64_t kMaxDepthUnit = 1024;
+/// The most that `unitK` may be.
+inline constexpr int64_t kMaxUnitK = 1024;
 
 /// The cutting that suits `multiplyBlocked`.
-Cutting cuttingFor(const Task &task, int64_t columns, int64_t depth, int64_t depthUnit,
+Cutting cuttingFor(const Task &task, int64_t columns, int64_t sizeK, int64_t unitK,
                    double packCost);
 
-void multiplyBlocked(const Simd &simd, const BlockedProduct &product, const Piece &piece);
+void multiplyBlocked(const Simd &simd, const BlockedMatmul &matmul, const Piece &piece);
 
 } // namespace sot::graph::library

@@ -6,8 +6,9 @@
 
 #include <string_view>
 
-// The float32 operations that are compiled ahead of time, because their speed comes from blocking
-// for caches and registers. They read their operands where they lie, and keep nothing between runs.
+// The kernels that are compiled ahead of time, since fused loops cannot express them, or cannot
+// block them for caches and registers. They read their operands where they lie, and keep nothing
+// between runs. Elements are float32 unless a kernel says otherwise.
 
 namespace sot::graph::library {
 
@@ -50,7 +51,8 @@ private:
   Operand out_;
 };
 
-/// One call of a routine. Results do not depend on the number of threads, nor on who does what.
+/// One call of a library kernel. Results depend neither on the number of threads
+/// nor on who does what.
 struct Task {
   const Simd &simd;
   Operand out;
@@ -64,11 +66,10 @@ struct Task {
   float *scratch(int worker) const { return reinterpret_cast<float *>(team.scratch(worker)); }
 };
 
-/// The scratch memory of every routine, to which some add their own.
+/// The scratch memory of every library kernel, to which some add their own.
 inline constexpr int64_t kScratchFloats = int64_t{1} << 19;
 
-/// `[..., rows, depth]` by `[..., depth, columns]`. The attribute tells whether to fail if a result
-/// is not finite.
+/// `[..., M, K]` by `[..., K, N]`. The attribute tells whether to fail if a result is not finite.
 bool multiply(const Task &task);
 
 /// These take `[images, channels, height, width]` with dense rows, and give
@@ -102,13 +103,12 @@ KernelFunction findKernel(std::string_view name);
 
 /// A KernelFunction that takes a Team. The parameters are the positions of the attributes
 /// and of the Epilogue, the result, the operands, the attributes and the Epilogue.
-template <bool (*LibraryCall)(const Task &)>
+template <bool (*Kernel)(const Task &)>
 uint8_t run(const int64_t *parameters, int64_t, int64_t, void *team) {
   const Operand out(parameters + 2);
   if (out.matrixCount() == 0 || out.size(-2) == 0 || out.size(-1) == 0) return 0;
-  return !LibraryCall({*activeSimd(), out, parameters + parameters[0],
-                       Epilogue(parameters + parameters[1], out),
-                       *static_cast<const Team *>(team)});
+  return !Kernel({*activeSimd(), out, parameters + parameters[0],
+                  Epilogue(parameters + parameters[1], out), *static_cast<const Team *>(team)});
 }
 
 } // namespace sot::graph::library

@@ -1,7 +1,7 @@
 // Windows that slide over one channel at a time: depthwise convolution and pooling.
 
 #include "graph/runtime/library/blocking.h"
-#include "graph/runtime/library/convolution.h"
+#include "graph/runtime/library/conv.h"
 
 namespace sot::graph::library {
 namespace {
@@ -10,7 +10,7 @@ namespace {
 constexpr int64_t kBandFloats = 4096, kSlack = 128;
 
 /// How far a window reaches beyond its position, in strides.
-int64_t reach(const WindowAxis &slide) { return (slide.taps - 1) * slide.dilation / slide.stride; }
+int64_t reach(const WindowAxis &axis) { return (axis.taps - 1) * axis.dilation / axis.stride; }
 
 bool slideOverPlanes(const Task &task, const Operand *filters) {
   const Images images = imagesOf(task);
@@ -20,7 +20,7 @@ bool slideOverPlanes(const Task &task, const Operand *filters) {
   const int64_t bands = ceilDiv(y.positions, greatest(wanted, 1));
   const int64_t bandRows = ceilDiv(y.positions, bands), stagedRows = bandRows + reach(y);
 
-  int64_t offsets[kMaxDepthUnit];
+  int64_t offsets[kMaxUnitK];
   for (int64_t tap = 0; tap < images.taps(); ++tap) {
     const int64_t down = tap / x.taps * y.dilation, across = tap % x.taps * x.dilation;
     const int64_t phase = down % y.stride * x.stride + across % x.stride;

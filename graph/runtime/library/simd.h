@@ -4,16 +4,16 @@
 
 namespace sot::graph::library {
 
-/// `sums[j][i]` gets the sum over k of `panel[k][i] * factors(j, k)`, where i runs along vectors.
+/// `sums[j][i]` gets the sum over k of `panel[k][i] * scalars(j, k)`, where i runs along vectors.
 struct Multiplication {
   const float *panel;
   int64_t panelStride, vectors;
-  Matrix factors;
-  int64_t columns, depth;
+  Matrix scalars;
+  int64_t columns, sizeK;
   float *sums;
   int64_t sumsStride;
   bool adds = false;
-  /// Rows of `depth` factors that are needed soon.
+  /// Rows of `sizeK` scalars that are needed soon.
   Matrix ahead = {};
   Range aheadRows = {};
 };
@@ -35,7 +35,7 @@ struct Band {
 
 inline constexpr int64_t kMaxLanes = 16;
 
-/// The inner loops of the routines, for one instruction set.
+/// The inner loops of the library kernels, for one instruction set.
 struct Simd {
   int64_t lanes;
   /// The number of vectors across a panel that suits `multiply` best, and the most that it takes.
@@ -43,16 +43,16 @@ struct Simd {
 
   void (*multiply)(const Multiplication &work);
   /// `out(i, j)` gets the dot product of the dense rows `few[i]` and `many[j]`.
-  void (*dots)(Matrix few, Matrix many, Matrix out, int64_t rows, int64_t columns, int64_t depth);
+  void (*dots)(Matrix few, Matrix many, Matrix out, int64_t rows, int64_t columns, int64_t sizeK);
   /// The same, if it is `many[k]` and the rows of `out` that are dense.
   void (*combine)(Matrix few, Matrix many, Matrix out, int64_t rows, int64_t columns,
-                  int64_t depth);
+                  int64_t sizeK);
   /// Copies or adds a matrix to another, whatever their layouts.
   void (*transfer)(Matrix from, Matrix to, int64_t rows, int64_t columns, bool adds);
   /// Raises no exception.
   bool (*isFinite)(Matrix matrix, int64_t rows, int64_t columns);
   /// Writes `from(i, k)` to `panel[k][i]`, whose rows are whole vectors.
-  void (*pack)(Matrix from, float *panel, int64_t rows, int64_t depth);
+  void (*pack)(Matrix from, float *panel, int64_t rows, int64_t sizeK);
 
   /// Writes the windows at `positions` to `to(channel, tap)[position]`, with zeros as padding.
   void (*packWindows)(const Images &images, Range positions, int64_t channels, Matrix to);

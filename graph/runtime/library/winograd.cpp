@@ -2,7 +2,7 @@
 // products plane by plane, summed over the channels, transform back into 2 by 2 results.
 
 #include "graph/runtime/library/blocking.h"
-#include "graph/runtime/library/convolution.h"
+#include "graph/runtime/library/conv.h"
 
 namespace sot::graph::library {
 
@@ -26,10 +26,10 @@ int64_t tileVectorsFor(const Task &task) {
 }
 
 Images tilesOf(Images images) {
-  for (WindowAxis *slide : {&images.y, &images.x}) {
-    slide->positions = ceilDiv(slide->positions, 2);
-    slide->taps = 4;
-    slide->stride = 2;
+  for (WindowAxis *axis : {&images.y, &images.x}) {
+    axis->positions = ceilDiv(axis->positions, 2);
+    axis->taps = 4;
+    axis->stride = 2;
   }
   return images;
 }
@@ -54,7 +54,7 @@ public:
         firstOutput_(group * task.operand(1).size(-2)), tiles_(tiles),
         width_(roundUp(tiles.size(), simd_.lanes)), sumStride_(kBlockFilters * width_ + kSkew),
         results_(scratch), sums_(results_ + 4 * kBlockFilters * width_),
-        factors_(sums_ + kPlanes * sumStride_), panels_(factors_ + kPlanes * kFactorStride) {
+        scalars_(sums_ + kPlanes * sumStride_), panels_(scalars_ + kPlanes * kScalarStride) {
     grid_.data += group * inputs_ * grid_.channelStride;
   }
 
@@ -73,8 +73,8 @@ public:
   }
 
 private:
-  static constexpr int64_t kFactorPitch = kPassChannels + kSkew;
-  static constexpr int64_t kFactorStride = kBlockFilters * kFactorPitch + kSkew;
+  static constexpr int64_t kScalarPitch = kPassChannels + kSkew;
+  static constexpr int64_t kScalarStride = kBlockFilters * kScalarPitch + kSkew;
 
   int64_t passes() const { return greatest(ceilDiv(inputs_, kPassChannels), 1); }
   Range inputsOf(int64_t pass) const { return Range{0, inputs_}.piece(pass, passes(), 16); }
@@ -105,13 +105,13 @@ private:
                                                   : filters_.at(outputs.end, 0);
     for (int64_t j = 0; j < outputs.size(); ++j)
       simd_.transformFilters(filters_.at(outputs.begin + j, 9 * inputs.begin),
-                             factors_ + j * kFactorPitch, kFactorStride, inputs.size());
+                             scalars_ + j * kScalarPitch, kScalarStride, inputs.size());
     forEachPanel(simd_, tiles_, [&](Range panel) {
       const int64_t vectors = ceilDiv(panel.size(), simd_.lanes);
       Multiplication work{panelAt(panel, inputs),
                           vectors * simd_.lanes,
                           vectors,
-                          {factors_, kFactorPitch, 1},
+                          {scalars_, kScalarPitch, 1},
                           outputs.size(),
                           inputs.size(),
                           sums_ + (panel.begin - tiles_.begin),
@@ -123,7 +123,7 @@ private:
         work.aheadRows.end = plane < kBlockFilters && panel.begin == tiles_.begin ? 9 : 0;
         simd_.multiply(work);
         work.panel += panelStride();
-        work.factors.data += kFactorStride;
+        work.scalars.data += kScalarStride;
         work.sums += sumStride_;
       }
     });
@@ -180,15 +180,15 @@ private:
   int64_t inputs_, firstOutput_;
   Range tiles_;
   int64_t width_, sumStride_;
-  float *results_, *sums_, *factors_, *panels_;
+  float *results_, *sums_, *scalars_, *panels_;
 };
 
 } // namespace
 
 bool suitsWinograd(const Task &task) {
   const Images images = imagesOf(task);
-  for (const WindowAxis &slide : {images.y, images.x})
-    if (slide.taps != 3 || slide.stride != 1 || slide.dilation != 1) return false;
+  for (const WindowAxis &axis : {images.y, images.x})
+    if (axis.taps != 3 || axis.stride != 1 || axis.dilation != 1) return false;
   const auto blockVectors = static_cast<double>(tileVectorsFor(task));
   if (blockVectors == 0) return false;
   auto vectorsOf = [&](const Images &windows) {

@@ -5,7 +5,7 @@
 namespace sot::graph::library {
 namespace {
 
-/// A tile's sums, one row of the panel and one factor must fit in the registers.
+/// A tile's sums, one row of the panel and one scalar must fit in the registers.
 constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2, kMaxPanelVectors = kRegisters == 32 ? 4 : 3;
 
 constexpr int tileColumns(int vectors) {
@@ -17,20 +17,20 @@ template <int Vectors, int Columns>
 [[gnu::noinline]] void multiplyTile(const Multiplication &work, int64_t column, Range ahead) {
   Vector tile[Columns][Vectors];
   SOT_UNROLL for (auto &sums : tile) { SOT_UNROLL for (Vector &sum : sums) sum = Vector{}; }
-  const float *panel = work.panel, *factors = work.factors.at(column, 0);
-  const int64_t panelStride = work.panelStride, step = work.factors.columnStride;
-  const int64_t stride = work.factors.rowStride;
-  for (int64_t k = 0; k < work.depth; k += kLineFloats) {
+  const float *panel = work.panel, *scalars = work.scalars.at(column, 0);
+  const int64_t panelStride = work.panelStride, step = work.scalars.columnStride;
+  const int64_t stride = work.scalars.rowStride;
+  for (int64_t k = 0; k < work.sizeK; k += kLineFloats) {
     // A diagonal meets every cache line, whether it is the rows or the columns that are dense.
     for (int64_t row = ahead.begin; row < ahead.end; ++row)
       __builtin_prefetch(work.ahead.at(row, k + (row & (kLineFloats - 1))), 0, 2);
-    _Pragma("GCC unroll 1") for (int64_t left = least(kLineFloats, work.depth - k); left > 0;
-                                 --left, panel += panelStride, factors += step) {
+    _Pragma("GCC unroll 1") for (int64_t left = least(kLineFloats, work.sizeK - k); left > 0;
+                                 --left, panel += panelStride, scalars += step) {
       Vector row[Vectors];
       SOT_UNROLL for (int v = 0; v < Vectors; ++v) row[v] = load(panel + v * kLanes);
       SOT_UNROLL for (int j = 0; j < Columns; ++j) {
-        const Vector factor = splat(factors[j * stride]);
-        SOT_UNROLL for (int v = 0; v < Vectors; ++v) tile[j][v] += row[v] * factor;
+        const Vector scalar = splat(scalars[j * stride]);
+        SOT_UNROLL for (int v = 0; v < Vectors; ++v) tile[j][v] += row[v] * scalar;
       }
     }
   }

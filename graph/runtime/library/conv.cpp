@@ -1,4 +1,4 @@
-#include "graph/runtime/library/convolution.h"
+#include "graph/runtime/library/conv.h"
 
 #include "graph/runtime/library/blocking.h"
 
@@ -7,12 +7,11 @@
 namespace sot::graph::library {
 namespace {
 
-bool isIdentity(const WindowAxis &slide) {
-  return slide.taps == 1 && slide.stride == 1 && slide.padding == 0 &&
-         slide.positions == slide.size;
+bool isIdentity(const WindowAxis &axis) {
+  return axis.taps == 1 && axis.stride == 1 && axis.padding == 0 && axis.positions == axis.size;
 }
 
-/// The windows are the rows of a product. They are laid out one panel at a time, never in full.
+/// The windows are the rows of a matmul. They are laid out one panel at a time, never in full.
 bool convolveByPanels(const Task &task) {
   const Operand filters = task.operand(1);
   Images images = imagesOf(task);
@@ -22,22 +21,22 @@ bool convolveByPanels(const Task &task) {
     images.x.size = images.x.positions = images.positions();
     images.y.size = images.y.positions = 1;
   }
-  const int64_t taps = images.taps(), depth = filters.size(-1), groupChannels = filters.size(-2);
+  const int64_t taps = images.taps(), sizeK = filters.size(-1), groupChannels = filters.size(-2);
 
   auto convolvePiece = [&](const Piece &piece) {
     const int64_t group = piece.matrix;
-    auto pack = [&](Range panel, Range depths, float *to) {
+    auto pack = [&](Range panel, Range rangeK, float *to) {
       const int64_t width = roundUp(panel.size(), task.simd.lanes);
       Images part = images;
-      part.data += (group * depth + depths.begin) / taps * images.channelStride;
+      part.data += (group * sizeK + rangeK.begin) / taps * images.channelStride;
       const int64_t image = panel.begin / images.positions();
       const int64_t pixel = panel.begin - image * images.positions();
       if (isPointwise && pixel + panel.size() <= images.positions())
         task.simd.pack({const_cast<float *>(part.data) + image * images.imageStride + pixel, 1,
                         images.channelStride},
-                       to, panel.size(), depths.size());
+                       to, panel.size(), rangeK.size());
       else
-        task.simd.packWindows(part, panel, depths.size() / taps, {to, taps * width, width});
+        task.simd.packWindows(part, panel, rangeK.size() / taps, {to, taps * width, width});
     };
     const int64_t first = group * groupChannels;
     bool succeeded = true;
@@ -47,24 +46,24 @@ bool convolveByPanels(const Task &task) {
           task.isFinite(image, channels, pixels) && task.epilogue.apply(image, channels, pixels);
     };
     multiplyBlocked(task.simd,
-                    {depth, taps, groupChannels, filters.matrix(group), pack, isPointwise,
+                    {sizeK, taps, groupChannels, filters.matrix(group), pack, isPointwise,
                      task.out.matrix(0).from(first, 0).transposed(), images.positions(),
                      task.out.stride(0), finish},
                     piece);
     return succeeded;
   };
   return sharePieces(task, filters.size(0), task.out.size(0) * images.positions(), groupChannels,
-                     cuttingFor(task, groupChannels, depth, taps, kPackCost), convolvePiece);
+                     cuttingFor(task, groupChannels, sizeK, taps, kPackCost), convolvePiece);
 }
 
 } // namespace
 
 Images imagesOf(const Task &task) {
   const Operand input = task.operand(0);
-  WindowAxis slides[2];
-  std::memcpy(slides, task.attributes, sizeof(slides));
+  WindowAxis axes[2];
+  std::memcpy(axes, task.attributes, sizeof(axes));
   Images images{input.data(), input.stride(0), input.stride(1), input.stride(2),
-                slides[0],    slides[1],       input.data(),    input.data() + 1};
+                axes[0],      axes[1],         input.data(),    input.data() + 1};
   for (int64_t axis = 0; axis < input.rank(); ++axis)
     (input.stride(axis) < 0 ? images.begin : images.end) +=
         (input.size(axis) - 1) * input.stride(axis);
