@@ -99,8 +99,6 @@ public:
   Tensor softmax(Tensor tensor, int axis);
   Tensor logSoftmax(Tensor tensor, int axis);
   Tensor logsumexp(Tensor tensor, llvm::ArrayRef<int> axes, bool keepdims);
-  /// Normalises over `axes`, without gain or shift. `epsilon` has the dtype of `tensor`.
-  Tensor layerNorm(Tensor tensor, llvm::ArrayRef<int> axes, Tensor epsilon);
 
   /// A point in the program. Rolling back undoes all since then, except for the Assumptions.
   struct Mark {

@@ -114,11 +114,4 @@ Tensor Builder::logsumexp(Tensor tensor, llvm::ArrayRef<int> axes, bool keepdims
   return apply(Op::Add, {apply(Op::Log, total), reshape(shift, shape(total))});
 }
 
-Tensor Builder::layerNorm(Tensor tensor, llvm::ArrayRef<int> axes, Tensor epsilon) {
-  const Tensor centred = apply(Op::Sub, {tensor, mean(tensor, axes, true)});
-  const Tensor variance = mean(apply(Op::Mul, {centred, centred}), axes, true);
-  const Tensor deviation = apply(Op::Sqrt, apply(Op::Add, {variance, epsilon}));
-  return apply(Op::Mul, {centred, apply(Op::Div, {constant(dtype(tensor), 1), deviation})});
-}
-
 } // namespace sot::graph

@@ -150,7 +150,4 @@ ResultTypes resultTypes(const Graph &graph, const Node &node);
 /// Of any node.
 Rounding roundingOf(const Graph &graph, const Node &node);
 
-// Nothing matches matmuls any more.
-inline bool isLargeProduct(const Graph &, const Node &) { return false; }
-
 } // namespace sot::graph

@@ -323,42 +323,8 @@ void bindComposites(py::class_<Builder> &cls) {
            })
       .def("softmax", [](const Builder &b, const Value &x,
                          int axis) { return b.wrap(b->softmax(x.tensor, axis)); })
-      .def("log_softmax", [](const Builder &b, const Value &x,
-                             int axis) { return b.wrap(b->logSoftmax(x.tensor, axis)); })
-      .def("layer_norm",
-           [](const Builder &b, const Value &x, const Axes &axes, py::handle epsilon) {
-             return b.wrap(b->layerNorm(x.tensor, axes, b.convert(epsilon, x.dtype())));
-           });
-}
-
-/// Each axis is `(taps, stride, dilation, padding in front, positions)`.
-py::dict windowAttributes(const std::array<py::tuple, 2> &axes) {
-  py::dict attributes;
-  size_t field = 0;
-  for (const char *name : {"taps", "strides", "dilations", "padding", "positions"}) {
-    attributes[name] = py::make_tuple(axes[0][field], axes[1][field]);
-    ++field;
-  }
-  return attributes;
-}
-
-void bindLayers(py::class_<Builder> &cls) {
-  using namespace py::literals;
-  using Window = std::array<py::tuple, 2>;
-  cls.def("convolve",
-          [](py::handle b, py::handle x, py::handle filters, const Window &axes, int64_t groups) {
-            return b.attr("call")("conv", x, filters, "groups"_a = groups,
-                                  **windowAttributes(axes));
-          })
-      .def("max_pool",
-           [](py::handle b, py::handle x, const Window &axes) {
-             return b.attr("call")("max_pool", x, **windowAttributes(axes));
-           })
-      .def("attend", [](py::handle b, py::handle queries, py::handle keys, py::handle values,
-                        py::handle scale, py::handle mask, bool isCausal) {
-        const py::tuple masks = mask.is_none() ? py::tuple() : py::tuple(py::make_tuple(mask));
-        return b.attr("call")("attention", queries, keys, values, b.attr("to")(scale, "float32"),
-                              *masks, "causal"_a = isCausal);
+      .def("log_softmax", [](const Builder &b, const Value &x, int axis) {
+        return b.wrap(b->logSoftmax(x.tensor, axis));
       });
 }
 
@@ -395,7 +361,6 @@ void bindBuilder(py::module_ &module) {
   bindOperations(cls);
   bindViewsAndEffects(cls);
   bindComposites(cls);
-  bindLayers(cls);
 }
 
 } // namespace sot

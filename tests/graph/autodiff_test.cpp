@@ -156,9 +156,7 @@ TEST(Autodiff, ViewsReductionsAndCompositesMatchFiniteDifferences) {
       [](Builder &b, Tensor x, Tensor) { return b.softmax(x, 0); },
       [](Builder &b, Tensor x, Tensor) { return b.logSoftmax(x, 1); },
       [](Builder &b, Tensor x, Tensor) { return b.logsumexp(x, {1}, false); },
-      [](Builder &b, Tensor x, Tensor) {
-        return b.layerNorm(x, {1}, b.constant(DType::F64, 1e-5));
-      },
+      [](Builder &b, Tensor x, Tensor) { return b.apply(Op::Sub, {x, b.mean(x, {1}, true)}); },
   };
   for (auto [number, function] : llvm::enumerate(functions)) {
     SCOPED_TRACE(number);

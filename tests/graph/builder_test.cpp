@@ -128,7 +128,7 @@ TEST(Builder, MatmulFollowsNumPy) {
 
 TEST(Builder, CompositesMatchTheirDefinitions) {
   constexpr int64_t kRows = 3, kColumns = 37;
-  std::vector<double> x(kRows * kColumns), softmax(x.size()), logs(x.size()), normal(x.size()),
+  std::vector<double> x(kRows * kColumns), softmax(x.size()), logs(x.size()), centred(x.size()),
       totals(kRows);
   for (size_t i = 0; i < x.size(); ++i) x[i] = 3 * std::sin(static_cast<double>(i));
   Assumptions assumptions;
@@ -137,24 +137,24 @@ TEST(Builder, CompositesMatchTheirDefinitions) {
   // The offset would overflow a naive exp, and cancels out.
   const Tensor high = b.apply(Op::Add, {input, b.constant(kF64, 1000)});
   for (Tensor result : {b.softmax(high, -1), b.logSoftmax(high, -1),
-                        b.layerNorm(high, {-1}, b.constant(kF64, 0.5))})
+                        b.apply(Op::Sub, {high, b.mean(high, {-1}, true)})})
     b.output(result, {kColumns, 1});
   b.output(b.logsumexp(high, {-1}, false), {1});
-  ASSERT_TRUE(compile(b.finish(), {})
-                  ->run({{x.data()}, {softmax.data(), logs.data(), normal.data(), totals.data()}}));
+  ASSERT_TRUE(
+      compile(b.finish(), {})
+          ->run({{x.data()}, {softmax.data(), logs.data(), centred.data(), totals.data()}}));
 
   for (int64_t row = 0; row < kRows; ++row) {
-    double total = 0, mean = 0, square = 0;
+    double total = 0, mean = 0;
     for (double value : llvm::ArrayRef(x).slice(row * kColumns, kColumns)) {
       total += std::exp(value);
       mean += value / kColumns;
-      square += value * value / kColumns;
     }
     EXPECT_NEAR(totals[row], 1000 + std::log(total), 1e-10);
     for (int64_t i = row * kColumns; i < (row + 1) * kColumns; ++i) {
       EXPECT_NEAR(softmax[i], std::exp(x[i]) / total, 1e-10);
       EXPECT_NEAR(logs[i], x[i] - std::log(total), 1e-10);
-      EXPECT_NEAR(normal[i], (x[i] - mean) / std::sqrt(square - mean * mean + 0.5), 1e-10);
+      EXPECT_NEAR(centred[i], x[i] - mean, 1e-10);
     }
   }
 }
