@@ -60,11 +60,6 @@ void Graph::forEachRoot(llvm::function_ref<void(NodeId &)> visit) {
   for (NodeId &value : kept) visit(value);
 }
 
-double Graph::estimate(const Dim &size) const {
-  constexpr int64_t kUnknown = 1024;
-  return static_cast<double>(size.evaluate(hints).value_or(kUnknown));
-}
-
 Dim Graph::reducedCount(const Node &reduction) const {
   Dim count = 1;
   for (const int64_t axis : reduction.ints) count *= nodes[reduction.operands[0]].shape[axis];

@@ -103,7 +103,7 @@ struct Graph {
   /// Visits every reference to a node from outside `nodes`.
   void forEachRoot(llvm::function_ref<void(NodeId &)> visit);
   /// A typical value of `size`, for estimates.
-  double estimate(const Dim &size) const;
+  double estimate(const Dim &size) const { return graph::estimate(size, hints); }
   /// The number of elements that a reduction combines into each of its own.
   Dim reducedCount(const Node &reduction) const;
   /// Whether computing `node` may raise a floating-point exception.

@@ -2,22 +2,15 @@
 // case without a second graph must stay unchanged.
 
 #include "graph/passes/passes.h"
-
-#include <gtest/gtest.h>
-#include <llvm/ADT/StringExtras.h>
-
-#include <filesystem>
-#include <fstream>
-#include <sstream>
+#include "tests/graph/cases.h"
 
 namespace sot::graph {
 namespace {
 
 void runCase(llvm::StringRef text) {
-  const auto [title, rest] = text.split("\npasses: ");
-  const auto [names, graphs] = rest.split('\n');
+  ASSERT_TRUE(text.consume_front("passes: "));
+  const auto [names, graphs] = text.split('\n');
   const auto [before, after] = graphs.split("\n---\n");
-  SCOPED_TRACE(title.str());
   Graph graph = parse(before);
   for (llvm::StringRef name : llvm::split(names, ' ')) {
     const Pass *pass =
@@ -29,20 +22,7 @@ void runCase(llvm::StringRef text) {
   EXPECT_EQ(print(graph), print(parse(after.empty() ? before : after)));
 }
 
-TEST(Passes, GiveTheExpectedGraphs) {
-  int cases = 0;
-  for (const auto &file : std::filesystem::directory_iterator(SOT_TEST_DIR "/passes")) {
-    std::stringstream stream;
-    stream << std::ifstream(file.path()).rdbuf();
-    const std::string content = stream.str();
-    for (llvm::StringRef text : llvm::split(content, "=== ")) {
-      if (text.empty()) continue;
-      runCase(text);
-      ++cases;
-    }
-  }
-  EXPECT_GT(cases, 0);
-}
+TEST(Passes, GiveTheExpectedGraphs) { test::forEachCase("passes", runCase); }
 
 TEST(Text, ErrorsNameTheLine) {
   for (const char *line : {"%y: f32[3] = neg %z", "%y: f32[4] = neg %x", "%y: f16[3] = neg %x",
