@@ -20,7 +20,7 @@ constexpr int64_t longSegmentInstructions = 20'000;
 constexpr size_t mostSteps = 20'000;
 constexpr int64_t mostInstructions = 2'000'000;
 constexpr int64_t mostIdleInstructions = 100'000; ///< Between two tensor calls.
-/// Each write has an exit that describes all live objects, so this grows with their product.
+/// Each write has an exit that visits all live objects, so the time grows with their product.
 constexpr int64_t mostExitOperands = 8'000'000;
 
 /// Whether a loop has a way out other than the end of its iterable.
@@ -82,31 +82,31 @@ Flow RecordingControl::beforeInstruction(Activation &activation) {
   if (!activation.opaque) heap().finishWrites();
   activation.point = point = nextPoint(activation);
   activation.progressAtStart = stack.progress;
-  if (!activation.opaque && record->trace.needsExit()) snapshot();
+  const Flow flow = activation.opaque ? Flow::Next : endIfDue();
+  tick();
+  return flow;
+}
+
+/// Runs before an instruction at which an exit can stand.
+Flow RecordingControl::endIfDue() {
+  if (record->trace.needsExit()) snapshot();
   if (!isOn()) return Flow::Next;
-  if (!activation.opaque && record->trace.feedback->breakPoints.contains(point)) {
+  const bool mayCut = record->handlerDepth == 0;
+  if (record->trace.feedback->breakPoints.contains(point)) {
     breakQuietly();
-    return Flow::Next;
-  }
-  if (!activation.opaque && record->handlerDepth == 0 && (hasLostFragile() || endsAfterStep)) {
+  } else if (mayCut && (hasLostFragile() || endsAfterStep)) {
     end(Exit::Cut);
     return Flow::Again;
-  }
-  if (terms.exitPeriod && instructionCount >= terms.exitPeriod && !activation.opaque &&
-      record->handlerDepth == 0) {
+  } else if (mayCut && terms.exitPeriod && instructionCount >= terms.exitPeriod) {
     if (terms.forcedExit == Exit::Throw)
       throw std::logic_error(fmt::format("one forced at {}", instructionCount));
     end(terms.forcedExit);
-    return terms.forcedExit == Exit::Deoptimize ? Flow::Deoptimize : Flow::Next;
-  }
-  if (!activation.opaque && record->handlerDepth == 0 &&
-      record->trace.exitOperands > mostExitOperands) {
+    if (terms.forcedExit == Exit::Deoptimize) return Flow::Deoptimize;
+  } else if (mayCut && record->trace.exitOperands > mostExitOperands) {
     end(Exit::Cut);
-    return Flow::Next;
-  }
-  if (const std::optional<Reason> reason = exceededBudget(); reason && !activation.opaque)
+  } else if (const std::optional<Reason> reason = exceededBudget()) {
     return fallBack(*reason);
-  tick();
+  }
   return Flow::Next;
 }
 

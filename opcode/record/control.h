@@ -104,6 +104,7 @@ private:
     return !stack.top->opaque && stack.top->progressAtStart == stack.progress;
   }
   uint64_t nextPoint(const Activation &activation) const;
+  Flow endIfDue();
   Location locate(Activation &activation);
   std::optional<Reason> exceededBudget() const;
   Reason withLimit(const Reason &reason);

@@ -121,20 +121,21 @@ void ExitWriter::writeStores(Tracked &changed) {
 
 FrameState ExitWriter::describeFrame(const Activation &activation, bool isFirst, bool isWaiting) {
   const Tail tail = isWaiting ? activation.tail : Tail{};
-  FrameState state{.function = isFirst ? Operand{} : describe(activation.frame.function()),
-                   .index = activation.index,
-                   .continuation = tail.continuation,
-                   .extra = describe(tail.extra)};
+  const Operand function = isFirst ? Operand{} : describe(activation.frame.function());
+  const Operand extra = describe(tail.extra);
+  Operands slots;
   for (int slot = 0; slot < activation.frame.slotCount() - tail.inputs; ++slot) {
     const bool kept = isFirst && slot < activation.code.localCount && activation.untouched[slot];
-    state.slots.push_back(kept ? Operand{Operand::Kept} : describe(activation.frame.slot(slot)));
+    slots.push_back(kept ? Operand{Operand::Kept} : describe(activation.frame.slot(slot)));
   }
-  return state;
+  return {function, activation.index, recorder.trace.intern(std::move(slots)), tail.continuation,
+          extra};
 }
 
 Operand ExitWriter::act(Action::Function function, Operands leading, Objects parts) {
   for (PyObject *part : parts) leading.push_back(describe(part));
-  (openStore ? openStore->actions : exit.actions).push_back({function, std::move(leading)});
+  const Action action{function, recorder.trace.intern(std::move(leading))};
+  (openStore ? openStore->actions : exit.actions).push_back(action);
   return {Operand::Made, static_cast<uint32_t>(exit.actions.size() - 1)};
 }
 

@@ -141,7 +141,7 @@ public:
   bool markChanged(PyObject *container);
   /// Lets C code compare, hash or print a value, by guarding all of it. False if that could run
   /// Python code, or would not be the same on every replay.
-  bool guardDeep(PyObject *value, Look use, int depth = 0);
+  bool guardDeep(PyObject *value, Look look, int depth = 0);
 
   /// Specialises the symbolic scalars in a value and in the tuples, lists and slices inside it.
   void specializeInside(PyObject *value);
@@ -217,7 +217,7 @@ private:
   void readKeys(Tracked &container, Objects keys);
   bool guardListItems(Tracked &list);
   bool guardKeys(Tracked &container);
-  bool guardByIdentity(PyObject *value, Look use);
+  bool guardByIdentity(PyObject *value, Look look);
 
   // heap_identity.cpp
   void addIdentityGuard(const Operand &operand, PyObject *object);

@@ -170,73 +170,71 @@ void Heap::specializeInside(PyObject *value) {
     for (PyObject *item : itemsOf(value)) specializeInside(item);
 }
 
-bool Heap::guardByIdentity(PyObject *value, Look use) {
+bool Heap::guardByIdentity(PyObject *value, Look look) {
   PyTypeObject *type = Py_TYPE(value), *base = nativeBase(type);
   const bool holdsAtom = base == &PyLong_Type || base == &PyUnicode_Type || base == &PyFloat_Type;
   auto inherited = [&](PyObject *name) {
     return classAttribute(type, name) == _PyType_Lookup(base, name);
   };
-  if (use == Look::Text) {
+  if (look == Look::Text) {
     // Such as a member of an IntEnum. If C code calls one of its Python methods, that is a break.
     if (!holdsAtom) return false;
   } else {
     const bool identityKey =
-        use == Look::Key && isIdentityHash(classAttribute(type, SOT_NAME("__hash__")));
+        look == Look::Key && isIdentityHash(classAttribute(type, SOT_NAME("__hash__")));
     const bool plainEquality =
         inherited(SOT_NAME("__eq__")) &&
         (holdsAtom || base->tp_richcompare == PyBaseObject_Type.tp_richcompare ||
          !base->tp_richcompare);
-    if (!identityKey && (!plainEquality || (use == Look::Key && !inherited(SOT_NAME("__hash__")))))
+    if (!identityKey && (!plainEquality || (look == Look::Key && !inherited(SOT_NAME("__hash__")))))
       return false;
   }
   Tracked *tracked = liveIn(value);
   if (!tracked) return true;
-  if (!holdsAtom && (use == Look::Compare || isIdentityKey(value)))
+  if (!holdsAtom && (look == Look::Compare || isIdentityKey(value)))
     tracked->distinct = true;
   else
     guardIdentity(value);
   return true;
 }
 
-bool Heap::guardDeep(PyObject *value, Look use, int depth) {
+bool Heap::guardDeep(PyObject *value, Look look, int depth) {
   scalars.specialize(value);
-  if (virtualIds.contains(value)) return use != Look::Text;
+  if (virtualIds.contains(value)) return look != Look::Text;
   // Containers take an object for equal to itself.
-  if (use == Look::Key || (use == Look::Compare && depth > 0)) guardIdentityIfNaN(value);
+  if (look == Look::Key || (look == Look::Compare && depth > 0)) guardIdentityIfNaN(value);
   if (!find(value) && isAtom(value)) return true;
   if (isLongText(value)) return trace.refuse("the limit for a string is 16,384 characters");
   if (isUnique(value)) {
-    if (use == Look::Text && PyType_Check(value)) {
+    if (look == Look::Text && PyType_Check(value)) {
       for (PyObject *name : {SOT_NAME("__module__"), SOT_NAME("__qualname__")})
         descriptor(dictItem(classDict(&PyType_Type), name), value, false);
       return isInherited(Py_TYPE(value), SOT_NAME("__repr__"));
     }
-    if (use == Look::Text) return !PyModule_Check(value) && !PyFunction_Check(value);
+    if (look == Look::Text) return !PyModule_Check(value) && !PyFunction_Check(value);
     return isInherited(Py_TYPE(value), SOT_NAME("__eq__")) &&
            isInherited(Py_TYPE(value), SOT_NAME("__hash__"));
   }
   if (depth > deepestValue) return trace.refuse("the limit for a value is 32 levels of nesting");
-  auto all = [&](Objects parts, Look partUse) {
-    return llvm::all_of(parts, [&](PyObject *part) { return guardDeep(part, partUse, depth + 1); });
+  auto all = [&](Objects parts, Look partLook) {
+    return llvm::all_of(parts,
+                        [&](PyObject *part) { return guardDeep(part, partLook, depth + 1); });
   };
-  if (PySlice_Check(value)) {
-    auto *slice = reinterpret_cast<PySliceObject *>(value);
-    return all({slice->start, slice->stop, slice->step}, use);
-  }
-  if (isDictView(value)) return !find(value) && all(itemsOf(own(PySequence_Tuple(value))), use);
-  if (!isContainer(value)) return guardByIdentity(value, use);
+  if (PySlice_Check(value)) return all(partsOfSlice(value), look);
+  if (isDictView(value)) return !find(value) && all(itemsOf(own(PySequence_Tuple(value))), look);
+  if (!isContainer(value)) return guardByIdentity(value, look);
 
   PyTypeObject *type = Py_TYPE(value);
   for (PyObject *name :
        {SOT_NAME("__eq__"), SOT_NAME("__hash__"), SOT_NAME("__lt__"), SOT_NAME("__iter__"),
-        use == Look::Text ? SOT_NAME("__repr__") : SOT_NAME("__len__")})
+        look == Look::Text ? SOT_NAME("__repr__") : SOT_NAME("__len__")})
     if (Object method = classAttribute(type, name); method && PyFunction_Check(method.get()))
       return false;
   if (!guardItems(value)) return false;
-  if (use == Look::Text && PyAnySet_Check(value)) guardHash(value);
-  if (PyTuple_Check(value) || PyList_Check(value)) return all(itemsOf(value), use);
-  return all(itemsOf(keysOf(value)), use == Look::Text ? use : Look::Key) &&
-         (!PyDict_Check(value) || all(itemsOf(own(PyDict_Values(value))), use));
+  if (look == Look::Text && PyAnySet_Check(value)) guardHash(value);
+  if (PyTuple_Check(value) || PyList_Check(value)) return all(itemsOf(value), look);
+  return all(itemsOf(keysOf(value)), look == Look::Text ? look : Look::Key) &&
+         (!PyDict_Check(value) || all(itemsOf(own(PyDict_Values(value))), look));
 }
 
 } // namespace sot

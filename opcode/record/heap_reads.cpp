@@ -72,10 +72,7 @@ bool Heap::isConstant(PyObject *object) const {
       (PyTuple_Check(object) && roleOf(Py_TYPE(object)) == TypeRole::Sequence))
     return llvm::all_of(itemsOf(object), constant);
   if (PyFrozenSet_CheckExact(object)) return isConstant(keysOf(object));
-  if (PySlice_Check(object)) {
-    auto *slice = reinterpret_cast<PySliceObject *>(object);
-    return constant(slice->start) && constant(slice->stop) && constant(slice->step);
-  }
+  if (PySlice_Check(object)) return llvm::all_of(partsOfSlice(object), constant);
   return isAtom(object) || isUnique(object);
 }
 

@@ -20,8 +20,7 @@ bool exceeds(PyObject *object, int levels, int64_t &visits) {
   if (PyFrozenSet_Check(object)) return anyExceeds(itemsOf(keysOf(object)));
   if (PyMethod_Check(object))
     return anyExceeds({PyMethod_GET_FUNCTION(object), PyMethod_GET_SELF(object)});
-  auto *slice = reinterpret_cast<PySliceObject *>(object);
-  return PySlice_Check(object) && anyExceeds({slice->start, slice->stop, slice->step});
+  return PySlice_Check(object) && anyExceeds(partsOfSlice(object));
 }
 
 } // namespace
@@ -108,6 +107,11 @@ std::vector<PyObject *> contentsOf(PyObject *container) {
   for (Py_ssize_t position = 0; PyDict_Next(container, &position, &key, &value);)
     contents.insert(contents.end(), {key, value});
   return contents;
+}
+
+ObjectList partsOfSlice(PyObject *slice) {
+  const auto *fields = reinterpret_cast<PySliceObject *>(slice);
+  return {fields->start, fields->stop, fields->step};
 }
 
 Object copyOf(PyObject *container) {

@@ -19,6 +19,8 @@ bool isContainer(PyObject *object);
 bool isPlainContainer(PyObject *object);
 /// The items of a list, or the keys and values of a dict in turn.
 std::vector<PyObject *> contentsOf(PyObject *container);
+/// Its start, stop and step.
+ObjectList partsOfSlice(PyObject *slice);
 /// A plain list or dict with the same items.
 Object copyOf(PyObject *container);
 /// Whether tuples, frozen sets, slices and methods nest in it so deeply, or share their parts so

@@ -1,6 +1,7 @@
 #include "opcode/record/recorder.h"
 
 #include "opcode/cpython/hook.h"
+#include "opcode/record/kinds.h"
 #include "opcode/segment/warnings.h"
 
 namespace sot {
@@ -25,9 +26,7 @@ std::optional<Operand> Recorder::operandOf(PyObject *value, ArgumentSummary &sum
                           roleOf(Py_TYPE(value)) == TypeRole::Sequence;
   if ((isSequence || PySlice_Check(value)) && depth < deepestArgument &&
       (!isSequence || heap.guardItems(value))) {
-    auto *slice = reinterpret_cast<PySliceObject *>(value);
-    const ObjectList parts = isSequence ? ObjectList(itemsOf(value))
-                                        : ObjectList{slice->start, slice->stop, slice->step};
+    const ObjectList parts = isSequence ? ObjectList(itemsOf(value)) : partsOfSlice(value);
     Operands items;
     for (PyObject *part : parts) {
       std::optional<Operand> item = operandOf(part, summary, depth + 1);
@@ -79,18 +78,7 @@ Guard Recorder::callGuard(PyObject *callable, Operands arguments, PyObject *name
 const std::string &Recorder::useFramework(const Framework &framework) {
   if (auto found = permissions.find(&framework); found != permissions.end()) return found->second;
   Unobserved unobserved;
-  if (!llvm::is_contained(guardedFrameworks, &framework)) {
-    guardedFrameworks.push_back(&framework);
-    for (PyObject *mode : framework.modes) {
-      const Objects call = itemsOf(mode);
-      Operands arguments;
-      for (PyObject *argument : call.drop_front()) arguments.push_back(trace.constant(argument));
-      Guard guard = callGuard(call.front(), std::move(arguments), nullptr);
-      guard.expected = {.kind = ValueCheck::Equal,
-                        .operand = trace.constant(callObject(call.front(), {call.drop_front()}))};
-      trace.addGuard(guard);
-    }
-  }
+  tensors.guardModes(framework.modes);
   return permissions[&framework] = text(callObject(framework.permission));
 }
 

@@ -66,7 +66,6 @@ private:
   Object recordCall(PyObject *callable, Operands arguments, PyObject *names, PyObject *result,
                     Phase phase, bool mayVary);
 
-  llvm::SmallVector<const Framework *, 2> guardedFrameworks;
   llvm::SmallDenseMap<const Framework *, std::string, 2> permissions;
   std::vector<std::pair<Guard, Object>> queries;
   llvm::DenseMap<std::pair<PyCodeObject *, PyObject *>, PyObject *> shadows;

@@ -41,12 +41,14 @@ public:
   ValueCheck add(PyObject *tensor, const TensorView &view, int64_t origin,
                  const SizeEvidence &evidence);
 
+  /// Guards, once, what each of these calls gives. A call is a function and its arguments.
+  void guardModes(llvm::ArrayRef<PyObject *> modes);
+
   DeclaredAxes declared;
 
 private:
   /// Guards the settings that matter only to calls on such a tensor.
   void guardModesOf(const Layout &layout);
-  void guardModes(llvm::ArrayRef<PyObject *> modes);
   Extent inputSize(int64_t size, bool changes);
   void guessSizes(Layout &layout, const TensorView &view, const SizeEvidence &evidence);
   std::optional<graph::Dim> guessSize(int64_t size, bool changes,

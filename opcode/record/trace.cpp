@@ -6,6 +6,15 @@ Operand Trace::group(Operand::Kind kind, Operands items, PyObject *type) {
   return {.kind = kind, .object = pool().keep(type), .items = pool().store(std::move(items))};
 }
 
+SharedOperands Trace::intern(Operands operands) {
+  uint64_t hash = 0;
+  for (const Operand &operand : operands)
+    hash = (hash + operand.index + reinterpret_cast<uintptr_t>(operand.object) + 1) * 1'000'003;
+  SharedOperands &known = interned[hash >> 1];
+  if (known != SharedOperands(operands)) known = *pool().store(std::move(operands));
+  return known;
+}
+
 Operand Trace::newRegister(Phase phase) {
   registerPhases.push_back(phase);
   segment->layouts.push_back(nullptr);

@@ -21,6 +21,8 @@ public:
     return {.kind = Operand::Size, .size = pool().store(value)};
   }
   Operand group(Operand::Kind kind, Operands items, PyObject *type = nullptr);
+  /// Equal lists are stored once.
+  SharedOperands intern(Operands operands);
   Operand newRegister(Phase phase);
   graph::Dim newSymbol(int64_t hint, Phase phase);
   int64_t hint(const graph::Dim &value) const { return assumptions.hint(value); }
@@ -97,6 +99,7 @@ private:
 
   std::unique_ptr<Segment> segment = std::make_unique<Segment>();
   graph::Assumptions assumptions;
+  llvm::DenseMap<uint64_t, SharedOperands> interned; ///< By hash.
   std::vector<Phase> registerPhases, symbolPhases;
   int64_t stepsAtExit = 0, latestIrreversible = -1, latestFusibleWrite = -1;
 };

@@ -17,10 +17,13 @@ enum class Continuation : uint8_t {
   Entered,  ///< Pushes the extra object and then it: the call was `__enter__`.
 };
 
+/// Lies in the segment's pool. Most of what an exit describes is as it was at the one before.
+using SharedOperands = llvm::ArrayRef<Operand>;
+
 struct Action {
   using Function = Object (*)(Objects);
   Function function = nullptr;
-  Operands operands;
+  SharedOperands operands;
   int target = -1; ///< In a store: the register of the object that it makes.
 };
 
@@ -42,7 +45,7 @@ void perform(const Store &store, Registers &registers);
 struct FrameState {
   Operand function;
   int index = 0; ///< The instruction to run next or, in a caller, the one that is waiting.
-  Operands slots;
+  SharedOperands slots;
   Continuation continuation = Continuation::Opaque;
   Operand extra;
 };

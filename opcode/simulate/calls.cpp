@@ -179,7 +179,7 @@ Object Simulator::callFunction(PyObject *function, Arguments arguments, Tail tai
   return callObject(function, arguments);
 }
 
-Object Simulator::fold(PyObject *callable, Arguments arguments, Look use) {
+Object Simulator::fold(PyObject *callable, Arguments arguments, Look look) {
   if (!recording()) return callObject(callable, arguments);
   // Scalars stay symbolic at the top, and in a flat tuple such as that of `"%d" % (n,)`.
   ObjectList symbolics;
@@ -189,7 +189,7 @@ Object Simulator::fold(PyObject *callable, Arguments arguments, Look use) {
                               : Objects(argument)) {
       if (scalars().find(part))
         symbolics.push_back(part);
-      else if (!heap().guardDeep(part, use))
+      else if (!heap().guardDeep(part, look))
         return callUnknown(callable, arguments);
     }
   auto specializeAll = [&] {

@@ -45,7 +45,7 @@ public:
   /// Calls C code whose arguments the caller has made safe. It must not run Python code.
   Object callNative(PyObject *callable, Arguments arguments);
   /// Calls a pure C function of values. With symbolic scalars among them, replay calls it too.
-  Object fold(PyObject *callable, Arguments arguments, Look use = Look::Text);
+  Object fold(PyObject *callable, Arguments arguments, Look look = Look::Text);
   Object callOp(const OpSpec &spec, PyObject *callable, Arguments arguments);
   /// What `type.__call__` does.
   Object construct(PyTypeObject *type, Arguments arguments, Tail tail);
