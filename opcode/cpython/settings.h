@@ -19,7 +19,7 @@ struct Settings {
   bool verifiesRegions = false;
   /// Whether a report wants to hear of each step.
   bool reporting = false;
-  int64_t minGraphSize = 0, logLevel = 0;
+  int64_t minGraphSize = 0;
 };
 
 inline constinit Settings settings;

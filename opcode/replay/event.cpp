@@ -19,9 +19,7 @@ Object Event::toError() const {
   return callObject(SOT_IMPORT("sot._engine", "strict_error"), {toPython().get()});
 }
 
-[[gnu::weak]] // TRANSITIONAL
-PyCodeObject *
-subjectOf(PyObject *callable) {
+PyCodeObject *subjectOf(PyObject *callable) {
   // The partial keeps its function alive.
   if (typeOf(callable) == SOT_IMPORT("functools", "partial"))
     callable = attribute(callable, SOT_NAME("func")).get();

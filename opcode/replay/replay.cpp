@@ -57,9 +57,6 @@ void compile(Segment &segment) {
     return;
   auto work = [&] {
     plan(segment);
-    if (segment.plan)
-      for (Region &region : segment.plan->regions)
-        region.atomic = isAtomic(region, segment); // TRANSITIONAL
     if (segment.plan) Observer::notify(&Observer::compiled, segment);
   };
   Profiler *timing = profiler();

@@ -14,6 +14,12 @@ namespace sot {
 
 namespace {
 
+/// Each level includes those below it.
+enum class LogLevel : uint8_t { Events = 1, Cache, Opcodes, Programs };
+int64_t logLevel = 0;
+
+bool logs(LogLevel level) { return logLevel >= static_cast<int64_t>(level); }
+
 /// Keeps the pending exception, and drops any of its own.
 void write(const std::string &message) {
   const Unobserved unobserved;
@@ -43,7 +49,6 @@ std::string nameOf(const Segment &segment) {
 class Log final : public Observer {
   void met(const Translation &, const Event &event, bool isNews) override {
     if (!isNews && !logs(LogLevel::Cache)) return;
-    if (!logs(LogLevel::Events)) return; // TRANSITIONAL
     const SavedError saved;
     const Unobserved unobserved;
     PyObject *describer = SOT_IMPORT("sot._engine", "describe_event");
@@ -92,17 +97,11 @@ class Log final : public Observer {
   }
 };
 
-Log logObserver;
-const bool alwaysListens = (logObserver.setListening(true), true); // TRANSITIONAL
-
 } // namespace
 
-bool logs(LogLevel level) {
-  return settings.logLevel >= static_cast<int64_t>(level);
-} // TRANSITIONAL
-
 void setLogLevel(int64_t level) {
-  settings.logLevel = level;
+  static Log logObserver;
+  logLevel = level;
   logObserver.setListening(logs(LogLevel::Events));
 }
 

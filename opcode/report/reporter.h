@@ -12,9 +12,4 @@ enum class Detail : uint8_t { NewSubgraphs, AllSubgraphs, Tensors };
 /// After each step, `listener(begin, end, (totals, spans), records)` is called. None stops that.
 void listenToSteps(PyObject *listener, Detail detail);
 
-struct Interlude {
-  explicit Interlude(Part) {}
-  ~Interlude() {}
-}; // TRANSITIONAL
-
 } // namespace sot

@@ -58,7 +58,6 @@ struct Exit {
     Deoptimize, ///< CPython finishes the innermost frame.
     Fallback,   ///< As Deoptimize, for a reason other than the user's own exception.
     Throw,      ///< Raise an exception in the innermost frame.
-    HandBack = Deoptimize,
   };
   Kind kind = Cut;
   std::vector<Store> stores; ///< Performed whether a replay takes the exit or passes it.

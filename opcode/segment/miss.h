@@ -15,8 +15,4 @@ std::string describeGuards(const Segment &segment);
 /// The register of each tensor that a segment reads, with the path to it, as in `self.weight`.
 std::vector<std::pair<uint32_t, std::string>> nameInputs(const Segment &segment);
 
-template <typename Unused> auto nameInputs(const Unused &, const Segment &segment) {
-  return nameInputs(segment);
-} // TRANSITIONAL
-
 } // namespace sot

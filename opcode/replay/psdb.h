@@ -1,1 +1,0 @@
-#include "opcode/replay/translation.h" // TRANSITIONAL

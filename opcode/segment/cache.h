@@ -1,1 +1,0 @@
-#include "opcode/replay/cache.h" // TRANSITIONAL
