@@ -1,5 +1,7 @@
 #include "opcode/report/program_text.h"
 
+#include "opcode/native/region.h"
+
 #include <fmt/format.h>
 
 namespace sot {
@@ -32,20 +34,17 @@ std::string programText(const Segment &segment) {
   for (const Guard &guard : segment.guards)
     if (guard.expected.layout)
       shown += fmt::format("input {}: {}\n", describe(guard.holder), guard.expected.layout->str());
-  llvm::ArrayRef<Region> regions = regionsOf(segment);
-  llvm::ArrayRef<Declined> declined = declinedIn(segment);
-  for (auto [position, step] : llvm::enumerate(segment.steps)) {
-    if (!regions.empty() && position == regions.front().end) regions = regions.drop_front();
-    const bool native = !regions.empty() && position >= regions.front().begin;
-    if (native && position == regions.front().begin)
-      shown += fmt::format("native, {} kernel(s):\n", regions.front().code->kernelIds().size());
-    shown += (native ? "  " : "") + stepText(step);
-    if (!declined.empty() && declined.front().step == position) {
-      shown += "  # not native: " + declined.front().reason;
-      declined = declined.drop_front();
-    }
-    shown += '\n';
+  std::vector<std::string> lines;
+  for (const Step &step : segment.steps) lines.push_back(stepText(step));
+  for (const Region &region : regionsOf(segment)) {
+    for (size_t step = region.begin; step < region.end; ++step) lines[step].insert(0, "  ");
+    lines[region.begin].insert(
+        0, fmt::format("native, {} kernel(s):\n", region.code->kernelIds().size()));
   }
+  if (segment.plan)
+    for (const auto &[step, reason] : segment.plan->declined)
+      lines[step] += "  # not native: " + reason;
+  for (const std::string &line : lines) shown += line + '\n';
   return shown;
 }
 

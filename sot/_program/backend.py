@@ -26,12 +26,11 @@ from sot._program.walk import Walker
 Backend = Callable[[Program], Callable[..., Any]]
 
 
-def _is_final(step: Step, segment: Segment, live_ins: list[int]) -> bool:
+def _is_final(step: Step, segment: Segment, live_ins: list[Slot]) -> bool:
     """Tell whether a step cannot be undone. It writes the memory of the `live_ins`."""
-    layouts = [segment.layouts[register] for register in live_ins]
     repeats = any(
         stride == 0 and size != 1
-        for layout in layouts
+        for layout in (segment.layouts[register] for register in live_ins)
         for size, stride in zip(layout.shape, layout.strides, strict=True)
     )
     return step.kind == "state" or step.draws or repeats or (step.writes_history and bool(live_ins))
@@ -66,7 +65,7 @@ class Driver:
         for begin, end in _partitions(segment):
             steps = segment.steps[begin:end]
             if any(step.kind == "tensor" for step in steps):
-                program = Program(bodies.partition(segment, sources, begin, end), sources, False)
+                program = Program(bodies.partition(segment, sources, begin, end), whole=False)
                 runner = _Runner(self, program, list(filter(bodies.asks_setting, steps)))
                 slots = [list(map(_number, side)) for side in (runner.takes, runner.gives)]
                 rows.append((begin, end, runner, *slots))
@@ -104,8 +103,6 @@ class _Runner:
             for register in registers
             for symbol, axis in axes_bound_by(segment, register).items()
         }
-        #: The views and their bases, which a copy would part.
-        self._shared = bodies.shared_tensors(body)
         self.gives: list[Slot] = [*body.outputs, *self._shown]
         sizes = [
             symbol for register in registers for symbol in symbols_in(shape_of(segment, register))
@@ -203,7 +200,8 @@ class _Runner:
         symbols = known | dict(zip(self.gives, results, strict=True))
         for position, value in enumerate(wanted):
             if value._layout:
-                is_shared = value._slot in self._shared
+                # A copy would part a view from its base.
+                is_shared = value._slot in self._body.shared
                 results[position] = laid_out(results[position], value, is_shared, symbols)
         return tuple(results)
 

@@ -6,15 +6,7 @@ from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from sot._core import Dim, Segment, Step
-from sot._program.segments import (
-    Slot,
-    axes_bound_by,
-    made_by,
-    new_tensors,
-    shape_of,
-    symbols_in,
-    tensors_of,
-)
+from sot._program.segments import Slot, axes_bound_by, made_by, new_tensors, shape_of, symbols_in
 from sot._program.sources import Sources
 
 
@@ -22,17 +14,20 @@ class Body(NamedTuple):
     """What every exporter works from."""
 
     segment: Segment
+    sources: Sources
     steps: list[Step]
     inputs: list[Slot]
     outputs: list[Slot]
     #: The symbols that are read from an input's sizes, as its register and the axis.
     sizes: dict[Slot, tuple[Slot, int]]
     #: The tensors whose recorded sizes went into the program, which must therefore check them.
-    checked: frozenset[int]
+    checked: set[int]
     #: All that some step, check or output uses.
-    used: frozenset[Slot]
+    used: set[Slot]
     #: The inputs whose memory is written, directly or through a view.
     written: list[int]
+    #: The views that the steps make, and the tensors whose memory these use.
+    shared: set[Slot]
 
 
 def asks_setting(step: Step) -> bool:
@@ -49,28 +44,19 @@ class Memories:
     """Tracks which tensors each view may share its memory with."""
 
     def __init__(self, segment: Segment) -> None:
-        self._segment = segment
-        self._bases: dict[int, list[int]] = {}
+        self._layouts = segment.layouts
+        self.bases: dict[Slot, list[Slot]] = {}
 
     def add(self, step: Step) -> None:
         """Take note of a step's views."""
         for leaf in step.result.leaves:
             if leaf.is_view:
-                self._bases[leaf.target] = self.owners(tensors_of(self._segment, step))
+                self.bases[leaf.target] = self.owners(x for x in step.reads if x in self._layouts)
 
-    def owners(self, tensors: Iterable[int]) -> list[int]:
+    def owners(self, tensors: Iterable[Slot]) -> list[Slot]:
         """List the tensors, none of them a known view, whose memory the given ones may use."""
-        bases = (self._bases.get(tensor, [tensor]) for tensor in tensors)
+        bases = (self.bases.get(tensor, [tensor]) for tensor in tensors)
         return list(dict.fromkeys(owner for base in bases for owner in base))
-
-
-def shared_tensors(body: Body) -> set[int]:
-    """Return the views that the steps make, and the tensors whose memory these use."""
-    memories, views = Memories(body.segment), set[int]()
-    for step in body.steps:
-        memories.add(step)
-        views.update(leaf.target for leaf in step.result.leaves if leaf.is_view)
-    return views.union(memories.owners(views))
 
 
 def _checked(segment: Segment, steps: list[Step]) -> set[int]:
@@ -115,8 +101,9 @@ def _assemble(
         memories.add(step)
         written.update(memories.owners(step.written))
     changed = [slot for slot in inputs if isinstance(slot, int) and slot in written]
+    shared = set(memories.bases).union(*memories.bases.values())
     return Body(
-        segment, steps, inputs, outputs, sizes, frozenset(checked), frozenset(used), changed
+        segment, sources, steps, inputs, outputs, sizes, checked, set(used), changed, shared
     )
 
 
@@ -166,10 +153,8 @@ def partition(segment: Segment, sources: Sources, begin: int, end: int) -> Body:
     for step in rest:
         later.update(step.reads, *(symbols_in(shape_of(segment, x)) for x in new_tensors(step)))
 
-    live = [slot for slot in made if isinstance(slot, int) and segment.last_use[slot] >= end]
-    outputs: list[Slot] = [
-        slot for slot in dict.fromkeys([*segment.exits[-1], *live]) if slot in live
-    ]
+    live: list[Slot] = [x for x in made if isinstance(x, int) and segment.last_use[x] >= end]
+    outputs = list(dict.fromkeys([slot for slot in segment.exits[-1] if slot in live] + live))
     # Replay checks the outputs' sizes, for which it needs every symbol in them.
     later.update(*(symbols_in(shape_of(segment, register)) for register in live))
     shown = {symbol for register in live for symbol in axes_bound_by(segment, register)}

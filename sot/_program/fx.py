@@ -10,7 +10,7 @@ from typing import Any
 import torch
 import torch.fx
 
-from sot._core import Node, Step
+from sot._core import Step
 from sot._program import fx_ops, portable, tensors
 from sot._program.body import Body
 from sot._program.callables import identifier, member_of
@@ -31,6 +31,7 @@ class _Tracer(portable.Target):
     """Its slots hold proxies, on which every operator adds a node."""
 
     framework, title, layers = "torch", "torch.fx", fx_ops.LAYERS
+    emit = fx_ops.emit
 
     def __init__(self, body: Body) -> None:
         super().__init__(body)
@@ -43,21 +44,18 @@ class _Tracer(portable.Target):
     def apply(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         return self.add("call_function", function, args, kwargs)
 
-    def call(self, step: Step, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    def translate(self, step: Step, args: list[Any], kwargs: dict[str, Any]) -> Any:
         layer, member = self.layer_of(step), member_of(step, self.layouts)
-        try:
-            if layer:
-                result = layer(*args, **kwargs)
-            elif step.written and getattr(step.function, "__module__", None) == "_operator":
-                result = self._write(f"__{step.function.__name__}__", args)
-            elif member is None:
-                result = self.add("call_function", _nameable(step.function), args, kwargs)
-            elif member[1]:
-                result = self.apply(getattr, args[0], member[0])
-            else:
-                result = self.add("call_method", member[0], args, kwargs)
-        except Exception as error:
-            raise self.refusal(step, repr(error)) from error
+        if layer:
+            result = layer(*args, **kwargs)
+        elif step.written and getattr(step.function, "__module__", None) == "_operator":
+            result = self._write(f"__{step.function.__name__}__", args)
+        elif member is None:
+            result = self.add("call_function", _nameable(step.function), args, kwargs)
+        elif member[1]:
+            result = self.apply(getattr, args[0], member[0])
+        else:
+            result = self.add("call_method", member[0], args, kwargs)
         if step.stack:
             place = place_of(step)
             where = f'  File "{place.file}", line {place.line}, in {place.function}'
@@ -71,9 +69,6 @@ class _Tracer(portable.Target):
             # fx takes a method call for dead unless its result is used.
             self.require(self.apply(operator.eq, result, None), "an assignment gives nothing")
         return result
-
-    def emit(self, node: Node, operands: list[Any]) -> Any:
-        return fx_ops.emit(self, node, operands)
 
     def constant(self, value: Any) -> Any:
         if type(value) in (tuple, list, torch.Size):

@@ -50,8 +50,8 @@ class Kernel:
 class Program:
     """A static program: the tensor calls between two graph breaks. Its `str` lists them."""
 
-    def __init__(self, body: bodies.Body, sources: Sources, whole: bool = True) -> None:
-        self._body, self._sources, self._whole = body, sources, whole
+    def __init__(self, body: bodies.Body, *, whole: bool = True) -> None:
+        self._body, self._whole = body, whole
         self._values: dict[Slot, Value] = {}
         segment = body.segment
         #: In the order of the function's arguments, and then in that of their use.
@@ -73,19 +73,15 @@ class Program:
             for region in segment.regions
             for size in region.traffic
         )
+        made = (value for op in self.ops for value in op.outputs)
         #: The inputs, and then the results of the ops.
-        self.values: tuple[Value, ...] = tuple(
-            dict.fromkeys(
-                [*self.inputs, *(v for op in self.ops for v in op.outputs), *self.outputs]
-            )
-        )
+        self.values: tuple[Value, ...] = tuple(dict.fromkeys([*self.inputs, *made, *self.outputs]))
         self._place = self.ops[0].place
 
     @classmethod
     def _of(cls, segment: Segment, function: Callable[..., Any] | None = None) -> Program:
         """Take a whole segment. The weights are those of `function`, which was translated."""
-        sources = Sources(segment, function)
-        return cls(bodies.whole(segment, sources), sources)
+        return cls(bodies.whole(segment, Sources(segment, function)))
 
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
         """Make the recorded calls. Takes the inputs that are no weights; returns the outputs."""
@@ -119,7 +115,7 @@ class Program:
 
     def _value(self, slot: Slot) -> Value:
         if slot not in self._values:
-            self._values[slot] = Value(self._body.segment, self._sources, slot)
+            self._values[slot] = Value(self._body, slot)
         return self._values[slot]
 
     def _tensors(self, slots: Iterable[Slot]) -> tuple[Value, ...]:

@@ -10,9 +10,9 @@ from typing import Any
 import paddle
 from paddle.base import framework
 
-from sot._core import Node, Step
+from sot._core import Step
 from sot._program import pir_ops, portable, tensors
-from sot._program.body import Body, shared_tensors
+from sot._program.body import Body
 from sot._program.callables import OPERATORS, member_of
 from sot._program.values import Value
 
@@ -34,14 +34,9 @@ class _Builder(portable.Target):
     """Its slots hold values of the program that is being built."""
 
     framework, title, layers = "paddle", "Paddle", pir_ops.LAYERS
+    emit = pir_ops.emit
 
-    def call(self, step: Step, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        try:
-            return self._call(step, args, kwargs)
-        except Exception as error:
-            raise self.refusal(step, repr(error)) from error
-
-    def _call(self, step: Step, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    def translate(self, step: Step, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if step.kind == "state":
             return None
         if layer := self.layer_of(step):
@@ -69,9 +64,6 @@ class _Builder(portable.Target):
         dtype = next((x.dtype for x in layouts if x and x.dtype != "bool"), None)
         dtype = "float64" if step.result.kind == "type" else dtype
         return [x.astype(dtype) if dtype and _is_value(x) else x for x in args]
-
-    def emit(self, node: Node, operands: list[Any]) -> Any:
-        return pir_ops.emit(self, node, operands)
 
     def sequence(self, cls: type, items: Any) -> Any:
         return list(items)
@@ -153,8 +145,7 @@ def to_paddle(body: Body, takes: Sequence[Value]) -> Any:
         inputs = [_input(*pair) for pair in zip(takes, arrays, strict=True)]
         is_own = all(step.framework in (None, "paddle") for step in body.steps)
         # In a static graph, a write does not show through a view.
-        shared = shared_tensors(body)
-        if is_own and all(shared.isdisjoint(step.written) for step in body.steps):
+        if is_own and all(body.shared.isdisjoint(step.written) for step in body.steps):
             # What is fed must stay as it is.
             pairs = zip(body.inputs, inputs, strict=True)
             outputs = builder.run([paddle.assign(x) if s in body.written else x for s, x in pairs])

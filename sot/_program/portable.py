@@ -10,25 +10,14 @@ from __future__ import annotations
 import functools
 import importlib
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from sot import _core
 from sot._core import Condition, Graph, Node, Step, Unsupported, ValueCheck
 from sot._frameworks.lowering.declining import diagnose
+from sot._program import segments
 from sot._program.body import Body, sizes_shown
-from sot._program.segments import (
-    Size,
-    Slot,
-    axes_bound_by,
-    evaluate,
-    made_by,
-    new_tensors,
-    pair_leaves,
-    returned_by,
-    shape_of,
-    symbols_in,
-    tensors_of,
-)
+from sot._program.segments import Size, Slot, evaluate, new_tensors, tensors_of
 from sot._program.walk import Walker, describe
 
 
@@ -40,10 +29,16 @@ class Target(Walker):
     title: str
     #: The calls of other frameworks that have a counterpart, by framework and name.
     layers: dict[tuple[str | None, str], Callable[..., Any]]
+    #: Builds a node other than an input. A `scalar` gets its number as the operand.
+    emit: ClassVar[Callable[[Any, Node, list[Any]], Any]]
+    #: Builds a call that stays as it is, or is among the `layers`.
+    translate: ClassVar[Callable[[Any, Step, list[Any], dict[str, Any]], Any]]
 
-    def emit(self, node: Node, operands: list[Any]) -> Any:
-        """Build a node other than an input. A `scalar` gets its number as the operand."""
-        raise NotImplementedError
+    def call(self, step: Step, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        try:
+            return self.translate(step, args, kwargs)
+        except Exception as error:
+            raise self.refusal(step, repr(error)) from error
 
     def layer_of(self, step: Step) -> Callable[..., Any] | None:
         name = step.name.rpartition(".")[2].strip("_")
@@ -106,8 +101,8 @@ class _Drafter(Walker):
         target = self._target
         try:
             if step.kind == "tensor" and not self._stays(step) and self._lower(step):
-                segment, checked, made = self.body.segment, self.body.checked, new_tensors(step)
-                sized = [slot for slot in made if slot in checked or axes_bound_by(segment, slot)]
+                checked, made = self.body.checked, new_tensors(step)
+                sized = [slot for slot in made if slot in checked or self.layouts[slot].bound_axes]
                 self.plan.append((step, True, {slot: self.output(slot) for slot in sized}))
             elif step.kind != "state":
                 self._leave_outside(step)
@@ -129,12 +124,12 @@ class _Drafter(Walker):
             lower = _specs(str(step.framework))[id(step.function)][1].lower
         if lower is None:
             return False
-        layouts = filter(None, map(self.layouts.get, returned_by(step)))
+        layouts = filter(None, map(self.layouts.get, segments.returned_by(step)))
         symbols = self.body.segment.symbols
         builder = self._draft.builder([(x.dtype, evaluate(x.shape, symbols)) for x in layouts])
         try:
             args, kwargs = self.arguments(step)
-            for pair in pair_leaves(step.result, lower(builder, *args, **kwargs)):
+            for pair in segments.pair_leaves(step.result, lower(builder, *args, **kwargs)):
                 self._keep(*pair)
         except Exception as error:
             # A lowering that declines may have written already.
@@ -240,8 +235,7 @@ def convert(target: Target, inputs: Sequence[Any]) -> tuple[list[Any], list[Any]
                 target.slots[register] = emitter.value(output)
         if not is_lowered:
             target.perform(step)
-            made = made_by(body.segment, step)
-            emitter.given |= {slot: target.slots[slot] for slot in made}
+            emitter.given |= {x: target.slots[x] for x in segments.made_by(body.segment, step)}
     for condition in conditions:
         target.require(target.compute(condition), f"the program assumes {condition}")
     values = [emitter.value(numbers[s]) if s in numbers else target.slots[s] for s in results]
@@ -253,6 +247,6 @@ def _with_all_sizes(body: Body) -> Body:
     sizes = sizes_shown(segment, body.inputs, segment.symbols.keys() - body.inputs) | body.sizes
     # The graph relies on the sizes of what comes from outside it, and these may have been guessed.
     made = [tensor for step in body.steps for tensor in new_tensors(step)]
-    guessed = [tensor for tensor in made if symbols_in(shape_of(segment, tensor))]
+    guessed = [tensor for tensor in made if segments.symbols_in(segment.layouts[tensor].shape)]
     checked = body.checked.union(guessed)
     return body._replace(sizes=sizes, used=body.used.union(segment.symbols), checked=checked)

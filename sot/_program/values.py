@@ -5,9 +5,8 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from sot._core import Segment
+from sot._program.body import Body
 from sot._program.segments import Slot, evaluate, shape_of
-from sot._program.sources import Sources
 
 #: DLPack's small float types, by their codes. The engine has no names for them.
 _SMALL_FLOATS = {
@@ -23,8 +22,9 @@ _SMALL_FLOATS = {
 class Value:
     """A tensor of a program, or a Python object that changes from call to call, such as an int."""
 
-    def __init__(self, segment: Segment, sources: Sources, slot: Slot) -> None:
-        self._slot, self._sources, self._layout = slot, sources, segment.layouts.get(slot)
+    def __init__(self, body: Body, slot: Slot) -> None:
+        segment = body.segment
+        self._slot, self._sources, self._layout = slot, body.sources, segment.layouts.get(slot)
         sizes = shape_of(segment, slot)
         #: Sizes that change are expressions, such as "s0*2".
         self.symbolic_shape = tuple(x if isinstance(x, int) else str(x) for x in sizes)
@@ -34,10 +34,10 @@ class Value:
         self.dtype: str = (
             _SMALL_FLOATS.get(self._layout.code, self._layout.dtype)
             if self._layout
-            else _class_of(segment, sources, slot).__name__
+            else _class_of(body, slot).__name__
         )
         #: The tensor itself, for an input that the module, a global or a closure holds.
-        self.weight: Any = sources.weight(slot)
+        self.weight: Any = body.sources.weight(slot)
 
     @functools.cached_property
     def name(self) -> str:
@@ -49,11 +49,11 @@ class Value:
         return f"{self.name}: {self.dtype}{sizes}"
 
 
-def _class_of(segment: Segment, sources: Sources, slot: Slot) -> type:
+def _class_of(body: Body, slot: Slot) -> type:
     if not isinstance(slot, int):
         return int
-    guard = sources.guard_of(slot)
-    results = [guard.expected] if guard else [step.result for step in segment.steps]
+    guard = body.sources.guard_of(slot)
+    results = [guard.expected] if guard else [step.result for step in body.segment.steps]
     expected = next(result for result in results if result.slot == slot)
     found = expected.operand.value
     return found if expected.kind == "type" else type(found)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import collections
 import contextlib
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 from sot._events import Event
 from sot._places import Place, is_internal
@@ -15,8 +16,6 @@ from sot._reports.recording import event_data
 from sot._reports.steps import Detail, RawStep, Run
 
 _PICTURES = Path("subgraph_relation")
-#: These gather over all steps, and are printed at the end.
-FINAL_REPORTS = ("compile_count", "breakgraph_reason", "guard_failures")
 
 
 def _subgraph_info(heading: str, runs: list[Run], details: bool) -> None:
@@ -84,15 +83,66 @@ def _counted(events: Iterable[tuple[Event, int]]) -> str:
     return "\n".join(f"{count} x {event}" for event, count in events)
 
 
+def _compile_count(counts: list[tuple[Place, int]]) -> None:
+    rows = [(place.function, str(place), count) for place, count in counts]
+    output.show(
+        "compile_count",
+        "",
+        lambda: [{**place._asdict(), "count": count} for place, count in counts],
+        lambda: output.table(["function", "at", "translations"], rows, "llr") if rows else "none",
+    )
+
+
+def _breakgraph_reason(counts: list[tuple[Event, int]]) -> None:
+    totals: collections.Counter[str] = collections.Counter()
+    for event, count in counts:
+        totals[event.category] += count
+    groups = {
+        category: [pair for pair in counts if pair[0].category == category]
+        for category, _ in totals.most_common()
+    }
+
+    def data() -> object:
+        # As PaddleSOT lays it out.
+        texts = {
+            category: [str(event) for event, count in pairs for _ in range(count)]
+            for category, pairs in groups.items()
+        }
+        return {**texts, "count": dict(totals.most_common())}
+
+    def text() -> str:
+        return "\n".join(
+            f"{category} ({totals[category]}):\n{textwrap.indent(_counted(pairs), '  ')}"
+            for category, pairs in groups.items()
+        )
+
+    output.show("breakgraph_reason", "", data, lambda: text() or "none")
+
+
+def _guard_failures(counts: list[tuple[Event, int]]) -> None:
+    output.show(
+        "guard_failures",
+        "",
+        lambda: [{**event_data(event), "count": count} for event, count in counts],
+        lambda: _counted(counts) or "none",
+    )
+
+
+#: These count over all steps, and are printed at the end.
+FINAL_REPORTS: dict[str, Callable[[list[Any]], None]] = {
+    "compile_count": _compile_count,
+    "breakgraph_reason": _breakgraph_reason,
+    "guard_failures": _guard_failures,
+}
+
+
 class Collector:
     """Prints the reports of each step, and keeps what the final ones need."""
 
     def __init__(self) -> None:
         self.names: frozenset[str] = frozenset()
         self.steps = 0
-        self._translations: collections.Counter[Place] = collections.Counter()
-        self._breaks: collections.Counter[Event] = collections.Counter()
-        self._failures: collections.Counter[Event] = collections.Counter()
+        self._counts = {name: collections.Counter[Any]() for name in FINAL_REPORTS}
 
     @property
     def detail(self) -> Detail | None:
@@ -109,15 +159,14 @@ class Collector:
         self.steps += 1
         if "compile_count" in names:
             paths = [path for (path,) in step.find("translation")]
-            self._translations.update(_translated_function(step, path) for path in paths)
+            self._counts["compile_count"].update(_translated_function(step, path) for path in paths)
         for _, raw in step.find("event"):
             event = Event.from_engine(raw)
-            if event.kind == "retranslation":
-                self._failures[event] += "guard_failures" in names
-            else:
-                self._breaks[event] += "breakgraph_reason" in names
+            name = "guard_failures" if event.kind == "retranslation" else "breakgraph_reason"
+            if name in names:
+                self._counts[name][event] += 1
 
-        heading = f" of step {number} ({step.name})"
+        heading = f" of step {number} ({step.function.name})"
         runs = [Run(*fields) for fields in step.find("subgraph")]
         if names & {"subgraph_info", "subgraph_info[details]"}:
             _subgraph_info(heading, runs, "subgraph_info[details]" in names)
@@ -128,59 +177,5 @@ class Collector:
 
     def finish(self, name: str) -> None:
         """Print one of the final reports, and start it afresh."""
-        if name == "compile_count":
-            self._compile_count(self._translations.most_common())
-            self._translations.clear()
-        elif name == "breakgraph_reason":
-            self._breakgraph_reason((+self._breaks).most_common())
-            self._breaks.clear()
-        else:
-            self._guard_failures((+self._failures).most_common())
-            self._failures.clear()
-
-    @staticmethod
-    def _compile_count(counts: list[tuple[Place, int]]) -> None:
-        rows = [(place.function, str(place), count) for place, count in counts]
-        output.show(
-            "compile_count",
-            "",
-            lambda: [{**place._asdict(), "count": count} for place, count in counts],
-            lambda: (
-                output.table(["function", "at", "translations"], rows, "llr") if rows else "none"
-            ),
-        )
-
-    @staticmethod
-    def _breakgraph_reason(counts: list[tuple[Event, int]]) -> None:
-        totals: collections.Counter[str] = collections.Counter()
-        for event, count in counts:
-            totals[event.category] += count
-        groups = {
-            category: [pair for pair in counts if pair[0].category == category]
-            for category, _ in totals.most_common()
-        }
-
-        def data() -> object:
-            # As PaddleSOT lays it out.
-            texts = {
-                category: [str(event) for event, count in pairs for _ in range(count)]
-                for category, pairs in groups.items()
-            }
-            return {**texts, "count": dict(totals.most_common())}
-
-        def text() -> str:
-            return "\n".join(
-                f"{category} ({totals[category]}):\n{textwrap.indent(_counted(pairs), '  ')}"
-                for category, pairs in groups.items()
-            )
-
-        output.show("breakgraph_reason", "", data, lambda: text() or "none")
-
-    @staticmethod
-    def _guard_failures(counts: list[tuple[Event, int]]) -> None:
-        output.show(
-            "guard_failures",
-            "",
-            lambda: [{**event_data(event), "count": count} for event, count in counts],
-            lambda: _counted(counts) or "none",
-        )
+        FINAL_REPORTS[name](self._counts[name].most_common())
+        self._counts[name].clear()

@@ -68,15 +68,8 @@ def duration(seconds: float) -> str:
     """Write a time with about three digits."""
     if seconds == 0:
         return "0"
-    unit, value = next(
-        (
-            (unit, seconds * scale)
-            for unit, scale in (("s", 1), ("ms", 1e3))
-            if seconds * scale >= 1
-        ),
-        ("us", seconds * 1e6),
-    )
-    return f"{figure(value)} {unit}"
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("us", 1e6)
+    return f"{figure(seconds * scale)} {unit}"
 
 
 def figure(value: float) -> str:

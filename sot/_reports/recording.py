@@ -70,7 +70,7 @@ class Recording:
         totals, parts = raw.unpack()
         (self.warming if parts[0] or parts[1] else self.steady).add(totals)
         if len(self._rows) < _MOST_STEPS:
-            self._rows.append((self.seen - 1, raw.name, raw.begin - self.origin, *parts))
+            self._rows.append((self.seen - 1, raw.function.name, raw.begin - self.origin, *parts))
             if self._span_bytes < _MOST_SPAN_BYTES:
                 self.spans.append((threading.get_native_id(), raw.packed_spans))
                 self._span_bytes += len(raw.packed_spans)

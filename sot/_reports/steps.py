@@ -75,12 +75,6 @@ class RawStep(NamedTuple):
         return [fields for found, fields in self.records if found == kind]
 
     @property
-    def name(self) -> str:
-        """The name of what was called."""
-        name: str = self.records[0][1][0][0]
-        return name
-
-    @property
     def function(self) -> Function:
         """What was called."""
         return Function(*self.records[0][1][0])

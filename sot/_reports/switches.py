@@ -36,7 +36,8 @@ class _StepPrinter:
         if number not in self.chosen:
             return
         totals, parts = raw.unpack()
-        step, tally = make_step(number, raw.name, raw.begin - self._origin, *parts), Tally()
+        step = make_step(number, raw.function.name, raw.begin - self._origin, *parts)
+        tally = Tally()
         tally.add(totals)
         output.show(
             "step_profiler",

@@ -83,10 +83,9 @@ class Tally:
 
     def __add__(self, other: Tally) -> Tally:
         both = Tally()
+        for tally in self, other:
+            both.add([(key, *total) for key, total in list(tally._totals.items())])
         both.count = self.count + other.count
-        for key, total in [*self._totals.items(), *other._totals.items()]:
-            before = both._totals.get(key, [0] * len(total))
-            both._totals[key] = [a + b for a, b in zip(before, total, strict=True)]
         return both
 
     def __iter__(self) -> Iterator[tuple[Activity, Total]]:

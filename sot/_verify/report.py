@@ -44,9 +44,10 @@ def _places(call: BoundCall) -> tuple[Place, list[str]]:
 def _environment(framework: str) -> list[str]:
     packages = [f"{name} {sys.modules[name].__version__}" for name in sorted({framework, "numpy"})]
     narrowed = ", SOT_CONVERT_FP64_TO_FP32=1" * _config.get("convert_fp64_to_fp32")
+    processor, *target = _core.describe_processor()
     return [
         f"  sot {__version__}, Python {platform.python_version()}, {', '.join(packages)}{narrowed}",
-        f"  {_core.describe_processor().strip()}",
+        f"  {processor}; kernels for {' '.join(target).strip()}",
     ]
 
 

@@ -6,6 +6,7 @@
 
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
+#include <pybind11/type_caster_pyobject_ptr.h>
 
 namespace pybind11::detail {
 
@@ -17,16 +18,20 @@ template <> struct type_caster<sot::graph::Dim> : type_caster_base<sot::graph::D
   }
 };
 
+/// A null Object is None.
+template <> struct type_caster<sot::Object> {
+  static constexpr auto name = const_name("object");
+  static handle cast(const sot::Object &object, return_value_policy, handle) {
+    return Py_NewRef(object ? object.get() : Py_None);
+  }
+};
+
 template <typename T, unsigned N>
 struct type_caster<llvm::SmallVector<T, N>> : list_caster<llvm::SmallVector<T, N>, T> {};
 
 } // namespace pybind11::detail
 
 namespace sot {
-
-inline pybind11::object toPybind(Object object) {
-  return pybind11::reinterpret_steal<pybind11::object>(object.release());
-}
 
 /// Dim, Condition, Node and Graph; and GraphDraft, with which Python runs lowerings to get a graph.
 void bindGraph(pybind11::module_ &module);

@@ -89,14 +89,14 @@ py::list events(py::handle function) {
   py::list all;
   // A finaliser may call the function meanwhile, and add more.
   for (const std::vector<Event> met = translationOf(function).events; const Event &event : met)
-    all.append(toPybind(event.toPython()));
+    all.append(event.toPython());
   return all;
 }
 
 py::list programs(py::handle function) {
   py::list all;
   forEachProgram(translationOf(function),
-                 [&](const Segment &segment) { all.append(toPybind(snapshotOf(segment))); });
+                 [&](const Segment &segment) { all.append(snapshotOf(segment)); });
   return all;
 }
 
@@ -147,35 +147,61 @@ void bindOptions(py::module_ &module) {
   module.def("limit_isa", graph::limitIsa);
 }
 
-void bindVerification(py::module_ &module) {
-  module.def("run_trial", [](py::handle trial, size_t end, const py::dict &inputs) {
-    return toPybind(runTrial(trial.ptr(), end, inputs.ptr()));
+void bindFrameworks(py::module_ &module) {
+  module.def("register_framework", [](PyObject *framework) {
+    registerFramework(framework);
+    registerAutograd(*frameworks().back(), framework);
   });
-  module.def("tensor_memory",
-             [](py::handle tensor) { return toPybind(tensorMemory(tensor.ptr())); });
-  module.def("describe_processor", [] {
-    const graph::Processor &target = graph::hostProcessor();
-    return llvm::sys::getHostCPUName().str() + "; kernels for " + target.triple + " " +
-           target.features;
+  module.attr("MIN_BLOCK_BYTES") = graph::kMinKeptBlockBytes;
+  module.attr("TORCH_BLOCK_ALLOCATOR") = torchBlockAllocator();
+  module.def("recycled_bytes", recycledBytes);
+  module.def("first_reason", firstReason);
+  module.def("any_member", anyMember);
+  module.def("input_layouts", inputLayouts);
+  module.def("differentiate_run", differentiateRun);
+  module.def("run_steps", [](PyObject *run, const py::list &inputs, PyObject *observer) {
+    return runSteps(run, itemsOf(inputs.ptr()), observer);
+  });
+  module.def("run_backward", [](PyObject *run, const py::tuple &saved, const py::tuple &seeds) {
+    return runBackward(run, itemsOf(saved.ptr()), itemsOf(seeds.ptr()));
   });
 }
 
-void bindSwitch(py::module_ &module) {
-  module.def("start_global_mode", [](py::handle translate) { startGlobalMode(translate.ptr()); });
-  module.def("is_imported", [](const py::dict &globals) { return isImported(globals.ptr()); });
+void bindTranslation(py::module_ &module) {
+  module.attr("Cache") = makeCacheType();
+  module.attr("Translated") = makeTranslatedType();
+  module.def("start_global_mode", startGlobalMode);
   module.def("stop_global_mode", stopGlobalMode);
   module.def("watch_tensor_type", [](const py::type &type, int64_t overhead) {
     watchTensorType(asType(type.ptr()), overhead);
   });
+  module.def("is_imported", [](const py::dict &globals) { return isImported(globals.ptr()); });
+  module.def("skip_code", skipCode);
+  module.def("forbid_breaks", [](PyObject *code) { forbid(code, Event::Break); });
+  module.def("forbid_fallbacks", [](PyObject *code) { forbid(code, Event::Fallback); });
+  module.def("guards_hold", guardsHold);
+  module.def("force_exits", forceExits);
+  module.def("move_attributes", moveAttributes);
 }
 
 void bindReports(py::module_ &module) {
-  module.def("catalog", [] { return toPybind(catalog()); });
-  module.def("listen_to_steps", [](py::handle listener, int64_t detail) {
-    listenToSteps(listener.ptr(), static_cast<Detail>(detail));
+  module.def("counts", counts);
+  module.def("native_runs", nativeRuns);
+  module.def("events", events);
+  module.def("programs", programs);
+  module.def("catalog", catalog);
+  module.def("listen_to_steps", [](PyObject *listener, int64_t detail) {
+    listenToSteps(listener, static_cast<Detail>(detail));
   });
-  module.def("forbid_breaks", [](py::handle code) { forbid(code.ptr(), Event::Break); });
-  module.def("forbid_fallbacks", [](py::handle code) { forbid(code.ptr(), Event::Fallback); });
+  module.def("set_program_listener", [](PyObject *listener) {
+    setProgramListener(listener == Py_None ? nullptr : listener);
+  });
+  module.def("run_trial", runTrial);
+  module.def("tensor_memory", tensorMemory);
+  module.def("describe_processor", [] {
+    const graph::Processor &target = graph::hostProcessor();
+    return std::tuple(llvm::sys::getHostCPUName().str(), target.triple, target.features);
+  });
 }
 
 } // namespace
@@ -192,44 +218,7 @@ PYBIND11_MODULE(_core, module) {
           return; // The Python exception is set already.
         }
       });
-  module.attr("Cache") = toPybind(makeCacheType());
-  module.attr("Translated") = toPybind(makeTranslatedType());
-  module.def("register_framework", [](py::handle framework) {
-    registerFramework(framework.ptr());
-    registerAutograd(*frameworks().back(), framework.ptr());
-  });
-  module.attr("MIN_BLOCK_BYTES") = graph::kMinKeptBlockBytes;
-  module.attr("TORCH_BLOCK_ALLOCATOR") = torchBlockAllocator();
-  module.def("recycled_bytes", [](int64_t count) { return toPybind(recycledBytes(count)); });
-  module.def("input_layouts", [](py::handle run) { return toPybind(inputLayouts(run.ptr())); });
-  module.def("run_steps", [](py::handle run, const py::list &inputs, py::handle observer) {
-    return toPybind(runSteps(run.ptr(), itemsOf(inputs.ptr()), observer.ptr()));
-  });
-  module.def("first_reason", [](py::handle checks) { return toPybind(firstReason(checks.ptr())); });
-  module.def("any_member", [](py::handle set, py::handle predicate) {
-    return toPybind(anyMember(set.ptr(), predicate.ptr()));
-  });
-  module.def("run_backward", [](py::handle run, const py::tuple &saved, const py::tuple &seeds) {
-    return toPybind(runBackward(run.ptr(), itemsOf(saved.ptr()), itemsOf(seeds.ptr())));
-  });
-  module.def("differentiate_run",
-             [](py::handle run) { return toPybind(differentiateRun(run.ptr())); });
-  bindOptions(module);
-  bindReports(module);
-  bindVerification(module);
-  module.def("skip_code", [](py::handle code) { skipCode(code.ptr()); });
-  module.def("counts", counts);
-  module.def("native_runs", nativeRuns);
-  module.def("events", events);
-  module.def("programs", programs);
-  module.def("guards_hold", guardsHold);
-  module.def("force_exits", forceExits);
-  module.def("move_attributes", moveAttributes);
-  module.def("set_program_listener", [](py::handle listener) {
-    setProgramListener(listener.is_none() ? nullptr : listener.ptr());
-  });
-  bindBuilder(module);
-  bindSwitch(module);
-  bindGraph(module);
-  bindSegment(module);
+  for (auto *bind : {bindOptions, bindFrameworks, bindTranslation, bindReports, bindBuilder,
+                     bindGraph, bindSegment})
+    bind(module);
 }

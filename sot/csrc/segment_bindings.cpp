@@ -28,9 +28,9 @@ template <typename T> py::object toPython(const T &value, const py::object &pool
   if constexpr (Record<T>) {
     return py::cast(View<T>{&value, pool});
   } else if constexpr (std::is_convertible_v<T, PyObject *>) {
-    return toPybind(value ? share<PyObject>(value) : none());
+    return py::cast(share<PyObject>(value));
   } else if constexpr (std::is_convertible_v<T, llvm::StringRef>) {
-    return toPybind(string(value));
+    return py::cast(string(value));
   } else if constexpr (std::is_pointer_v<T>) {
     return value ? toPython(*value, pool) : py::none();
   } else if constexpr (std::is_base_of_v<py::handle, T>) {
@@ -152,50 +152,18 @@ py::list needsOf(const Exit &exit, const Segment &segment) {
   return slots.list();
 }
 
-const char *kindOf(const Operand &operand) {
-  switch (operand.kind) {
-  case Operand::Register: return "register";
-  case Operand::Size: return "size";
-  case Operand::Tuple: return "tuple";
-  case Operand::List: return "list";
-  case Operand::Slice: return "slice";
-  default: return "constant";
-  }
-}
-
-const char *kindOf(const ValueCheck &check) {
-  switch (check.kind) {
-  case ValueCheck::Identical: return "identical";
-  case ValueCheck::Equal: return "equal";
-  case ValueCheck::Type: return "type";
-  case ValueCheck::Tensor: return "tensor";
-  default: return "other";
-  }
-}
-
-const char *kindOf(const Guard &guard) {
-  switch (guard.read) {
-  case Guard::Holder:
-  case Guard::Referent: return "same";
-  case Guard::Slot: return "slot";
-  case Guard::Function: return "function";
-  case Guard::Item: return "item";
-  case Guard::Element: return "element";
-  case Guard::Length: return "length";
-  case Guard::InstanceDict: return "dict";
-  case Guard::ClassAttribute:
-  case Guard::OwnAttribute: return "attribute";
-  case Guard::Cell: return "cell";
-  case Guard::Descriptor: return "descriptor";
-  case Guard::Call: return "call";
-  default: return "other";
-  }
-}
-
-const char *kindOf(const Step &step) {
-  static constexpr const char *kinds[] = {"tensor", "state", "host", "check"};
-  return kinds[step.kind];
-}
+// In the order of the enumerators. The guards after `Call` read nothing.
+constexpr std::array operandKinds{"constant", "constant", "register", "size",    "tuple",
+                                  "list",     "slice",    "made",     "constant"};
+constexpr std::array checkKinds{"absent", "identical", "equal",  "type",    "integer",
+                                "tensor", "function",  "method", "sequence"};
+constexpr std::array guardReads{"same",      "slot",  "function",  "item",       "element",
+                                "length",    "other", "attribute", "other",      "dict",
+                                "attribute", "cell",  "same",      "descriptor", "call"};
+constexpr std::array stepKinds{"tensor", "state", "host", "check"};
+static_assert(operandKinds.size() == Operand::Kept + 1 &&
+              checkKinds.size() == ValueCheck::Sequence + 1 &&
+              guardReads.size() == Guard::Call + 1 && stepKinds.size() == Step::Check + 1);
 
 py::object valueOf(const Operand &operand) {
   if (operand.kind == Operand::Register) return toPython(operand.index);
@@ -281,8 +249,9 @@ struct SegmentView {
     for (auto [index, layout] : llvm::enumerate(segment.layouts))
       if (layout) layouts[py::int_(index)] = copier.show(*layout);
     for (const Region &region : regionsOf(segment)) regions.append(viewOf(region, values));
-    for (const Declined &step : declinedIn(segment))
-      declined[py::int_(step.step)] = toPython(step.reason);
+    if (segment.plan)
+      for (const auto &[step, reason] : segment.plan->declined)
+        declined[py::int_(step)] = string(reason);
   }
   std::array<PyObject *, 3> references() const {
     return {guards.ptr(), steps.ptr(), layouts.ptr()};
@@ -319,9 +288,6 @@ template <Record T> struct ViewClass {
     });
     return *this;
   }
-  ViewClass &kind(const char *name = "kind") {
-    return field(name, [](const T &record) { return kindOf(record); });
-  }
 
   py::class_<View<T>> cls;
 };
@@ -350,7 +316,7 @@ Object snapshotOf(llvm::ArrayRef<Step> steps) { return share(Copier().show(steps
 void bindSegment(py::module_ &module) {
   collectedClass<ConstantPool>(module, "ConstantPool");
   ViewClass<Operand>(module, "Operand")
-      .kind()
+      .field("kind", [](const Operand &x) { return operandKinds[x.kind]; })
       .field("value", valueOf)
       .field("index", &Operand::index)
       .field("items", &Operand::items)
@@ -368,7 +334,7 @@ void bindSegment(py::module_ &module) {
       .field("bound_axes", boundAxesOf)
       .field("text", &Layout::str);
   ViewClass<ValueCheck>(module, "ValueCheck")
-      .kind()
+      .field("kind", [](const ValueCheck &x) { return checkKinds[x.kind]; })
       .field("target", &ValueCheck::target)
       .field("slot", slotOf)
       .field("operand", &ValueCheck::operand)
@@ -377,14 +343,15 @@ void bindSegment(py::module_ &module) {
       .field("leaves", leavesOf)
       .field("is_view", &ValueCheck::isView);
   ViewClass<Guard>(module, "Guard")
-      .kind("read")
+      .field("read",
+             [](const Guard &x) { return x.read <= Guard::Call ? guardReads[x.read] : "other"; })
       .field("holder", &Guard::holder)
       .field("key", &Guard::key)
       .field("argument", &Guard::argument)
       .field("expected", &Guard::expected)
       .cls.def("as_step", hostStepOf);
   ViewClass<Step>(module, "Step")
-      .kind()
+      .field("kind", [](const Step &x) { return stepKinds[x.kind]; })
       .field("framework", [](const Step &x) { return x.framework ? &x.framework->name : nullptr; })
       .field("function", &Step::callable)
       .field("name", stepName)
