@@ -1,14 +1,12 @@
 #include "opcode/cpython/binding.h"
 
+#include "opcode/cpython/instruction.h"
+
 #include <llvm/ADT/STLExtras.h>
 
 namespace sot {
 
 namespace {
-
-PyObject *nameOfParameter(PyCodeObject *code, int index) {
-  return PyTuple_GET_ITEM(code->co_localsplusnames, index);
-}
 
 int namedParameters(PyCodeObject *code) { return code->co_argcount + code->co_kwonlyargcount; }
 
@@ -18,7 +16,7 @@ bool BoundArguments::bind(PyObject *callable, Arguments arguments) {
   PyObject *self = PyMethod_Check(callable) ? PyMethod_GET_SELF(callable) : nullptr;
   function = self ? PyMethod_GET_FUNCTION(callable) : callable;
   if (!PyFunction_Check(function)) return false;
-  auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(function));
+  PyCodeObject *code = codeOfFunction(function);
   if (makesGenerator(code)) return false;
 
   if (self) slots.push_back(self);
@@ -47,7 +45,7 @@ bool BoundArguments::bindKeyword(PyCodeObject *code, PyObject *name, PyObject *v
   if (!PyUnicode_CheckExact(name)) return false;
   const bool isInterned = PyUnicode_CHECK_INTERNED(name);
   for (int index = code->co_posonlyargcount; index < namedParameters(code); ++index)
-    if (PyObject *parameter = nameOfParameter(code, index);
+    if (PyObject *parameter = slotName(code, index);
         parameter == name || (!isInterned && PyUnicode_Compare(parameter, name) == 0))
       return std::exchange(slots[index], value) == nullptr;
   return extraKeywords && check(PyDict_SetItem(extraKeywords, name, value)) == 0;
@@ -60,7 +58,7 @@ bool BoundArguments::bindDefaults(PyCodeObject *code) {
   for (int index = 0; index < namedParameters(code); ++index) {
     if (slots[index]) continue;
     if (index >= code->co_argcount)
-      slots[index] = keywords ? dictItem(keywords, nameOfParameter(code, index)) : nullptr;
+      slots[index] = keywords ? dictItem(keywords, slotName(code, index)) : nullptr;
     else if (positional && index >= required)
       slots[index] = itemsOf(positional)[index - required];
     if (!slots[index]) return false;

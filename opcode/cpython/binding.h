@@ -8,7 +8,7 @@ namespace sot {
 /// Whether a frame of the callable would begin with exactly these arguments as its first locals.
 inline bool bindsDirectly(PyObject *callable, Arguments arguments) {
   if (!PyFunction_Check(callable) || arguments.names) return false;
-  auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(callable));
+  PyCodeObject *code = codeOfFunction(callable);
   return !(code->co_flags & (CO_VARARGS | CO_VARKEYWORDS)) && !makesGenerator(code) &&
          code->co_kwonlyargcount == 0 && code->co_argcount == std::ssize(arguments.values);
 }

@@ -1,6 +1,7 @@
 #include "opcode/cpython/internals.h"
 
 #include "opcode/cpython/opcodes.h"
+#include "opcode/cpython/watch.h"
 
 #include <llvm/ADT/STLExtras.h>
 
@@ -126,11 +127,8 @@ void readSlots(PyCodeObject *code, DecodedCode &decoded) {
 } // namespace
 
 const DecodedCode &decode(PyCodeObject *code) {
-  static const Py_ssize_t extra = PyUnstable_Eval_RequestCodeExtraIndex(
-      [](void *stored) { delete static_cast<DecodedCode *>(stored); });
-  void *stored = nullptr;
-  check(PyUnstable_Code_GetExtra(asObject(code), extra, &stored));
-  if (stored) return *static_cast<DecodedCode *>(stored);
+  static const CodeSlot slot([](void *stored) { delete static_cast<DecodedCode *>(stored); });
+  if (void *stored = slot.get(code)) return *static_cast<DecodedCode *>(stored);
 
   auto decoded = std::make_unique<DecodedCode>();
   readInstructions(code, *decoded);
@@ -138,9 +136,8 @@ const DecodedCode &decode(PyCodeObject *code) {
   readLines(code, *decoded);
   readSlots(code, *decoded);
   // The collector may have run a finaliser meanwhile, which has decoded it too.
-  check(PyUnstable_Code_GetExtra(asObject(code), extra, &stored));
-  if (stored) return *static_cast<DecodedCode *>(stored);
-  check(PyUnstable_Code_SetExtra(asObject(code), extra, decoded.get()));
+  if (void *stored = slot.get(code)) return *static_cast<DecodedCode *>(stored);
+  slot.set(code, decoded.get());
   return *decoded.release();
 }
 

@@ -20,11 +20,9 @@ FrameListener *listen(FrameListener *listener);
 
 FrameListener *currentListener();
 
-class ListenScope {
+class ListenScope : NonCopyable {
 public:
   explicit ListenScope(FrameListener *listener) : previous(listen(listener)) {}
-  ListenScope(const ListenScope &) = delete;
-  ListenScope &operator=(const ListenScope &) = delete;
   ~ListenScope() { listen(previous); }
 
 private:

@@ -9,6 +9,7 @@
 namespace sot {
 
 /// Stack effects are written `before -> after`, with the top on the right.
+/// `Simulator::execute` takes each family as a range.
 enum class Op : uint8_t {
   Nop,
   Pop,      ///< Drops `arg` values.
@@ -29,6 +30,8 @@ enum class Op : uint8_t {
   LoadGlobal, ///< -> value; with `flag`, as a callable without `self`
   StoreGlobal,
   DeleteGlobal,
+  LoadBuildClass,
+
   LoadAttr,    ///< owner -> value
   LoadMethod,  ///< owner -> a callable and its `self` or null
   LoadSpecial, ///< As LoadMethod, for a special method.
@@ -56,6 +59,8 @@ enum class Op : uint8_t {
   BuildString,
   Format,  ///< value [spec if `flag`] -> str; `arg` is 0, or 1 to 3 for `!s`, `!r` and `!a`.
   Convert, ///< value -> str; `arg` is as for Format.
+  ListToTuple,
+
   ListAppend,
   SetAdd,
   MapAdd,
@@ -63,7 +68,7 @@ enum class Op : uint8_t {
   SetUpdate,
   DictUpdate,
   DictMerge,
-  ListToTuple,
+
   Unpack,        ///< iterable -> `arg` values, the first on top
   UnpackStarred, ///< The low byte of `arg` counts targets before the star, the rest those after.
 
@@ -81,20 +86,19 @@ enum class Op : uint8_t {
   Call,         ///< Two slots for the callable, then `arg` values; `object` names the keywords.
   CallUnpacked, ///< Two slots for the callable, args [kwargs or null if `flag`]
   MakeFunction, ///< parts code -> function; `arg` tells which parts there are.
-  LoadBuildClass,
-  Return,         ///< Returns `object`, or else the top value.
-  Yield,          ///< `flag` if it is part of `yield from` and CPython wants to know.
-  Send,           ///< iterator value -> iterator item; or -> result, and jumps.
-  EndDelegation,  ///< iterator value StopIteration -> None result; raises other exceptions again.
-  LeaveGenerator, ///< exception -> exception; a StopIteration must not get out.
+  Return,       ///< Returns `object`, or else the top value.
+  Yield,        ///< `flag` if it is part of `yield from` and CPython wants to know.
+  Send,         ///< iterator value -> iterator item; or -> result, and jumps.
 
   BeforeWith,    ///< manager -> exit result
   WithExcept,    ///< exit (`arg` slots) lasti previous exception -> the same, result
   PushException, ///< exception -> previous exception
   PopException,
   MatchException, ///< exception classes -> exception bool
-  Raise,
+  EndDelegation,  ///< iterator value StopIteration -> None result; raises other exceptions again.
+  LeaveGenerator, ///< exception -> exception; a StopIteration must not get out.
   Reraise,
+  Raise,
 
   Unsupported, ///< CPython finishes the frame; `object` is the opcode's name.
 };

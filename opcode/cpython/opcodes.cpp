@@ -29,35 +29,14 @@ Instruction unsupported(int opcode) {
   return with(Op::Unsupported, PyList_GET_ITEM(SOT_IMPORT("opcode", "opname"), opcode));
 }
 
-/// Each function below knows some opcodes, and gives nothing for the others.
-class Translator {
-public:
-  Translator(PyCodeObject *code, const RawInstruction &raw)
-      : code(code), raw(raw), arg(raw.arg), forward(raw.end + arg), backward(raw.end - arg) {}
+} // namespace
 
-  /// The opcodes that mean the same in every version.
-  Instructions stable() const;
-  /// The rest, by subject.
-  /// @{
-  Instructions loads() const;
-  Instructions operators() const;
-  Instructions displays() const;
-  Instructions control() const;
-  Instructions calls() const;
-  /// @}
-
-private:
-  PyObject *name(int index) const { return PyTuple_GET_ITEM(code->co_names, index); }
-  Instructions pair(Op first, Op second) const {
-    return {plain(first, arg >> 4), plain(second, arg & 15)};
-  }
-
-  PyCodeObject *code;
-  const RawInstruction &raw;
-  int arg, forward, backward;
-};
-
-Instructions Translator::stable() const {
+Instructions translate(PyCodeObject *code, const RawInstruction &raw) {
+  const int arg = raw.arg, forward = raw.end + arg, backward = raw.end - arg;
+  auto name = [&](int index) { return PyTuple_GET_ITEM(code->co_names, index); };
+  [[maybe_unused]] auto pair = [&](Op first, Op second) {
+    return Instructions{plain(first, arg >> 4), plain(second, arg & 15)};
+  };
   switch (raw.opcode) {
   case NOP:
   case RESUME: return {plain(Op::Nop)};
@@ -128,12 +107,7 @@ Instructions Translator::stable() const {
   case RAISE_VARARGS: return {plain(Op::Raise, arg)};
   case RERAISE: return {plain(Op::Reraise, arg)};
   case LOAD_BUILD_CLASS: return {plain(Op::LoadBuildClass)};
-  default: return {};
-  }
-}
 
-Instructions Translator::loads() const {
-  switch (raw.opcode) {
 #if PY_MINOR_VERSION == 11
   case LOAD_ATTR: return {with(Op::LoadAttr, name(arg))};
   case LOAD_METHOD: return {with(Op::LoadMethod, name(arg))};
@@ -158,6 +132,8 @@ Instructions Translator::loads() const {
 #endif
 
 #if PY_MINOR_VERSION <= 13
+  case BINARY_SUBSCR: return {plain(Op::GetItem)};
+  case BUILD_CONST_KEY_MAP: return {plain(Op::BuildConstKeyMap, arg)};
   case LOAD_ASSERTION_ERROR: return {with(Op::LoadConst, PyExc_AssertionError)};
 #else
   // CPython accepts an owned reference wherever it would have borrowed one.
@@ -174,12 +150,7 @@ Instructions Translator::loads() const {
   case IMPORT_NAME: // The lowest bit asks for a lazy import.
     return {arg & 1 ? unsupported(raw.opcode) : with(Op::ImportName, name(arg >> 2))};
 #endif
-  default: return {};
-  }
-}
 
-Instructions Translator::operators() const {
-  switch (raw.opcode) {
 #if PY_MINOR_VERSION == 11
   case UNARY_POSITIVE: return {apply(Op::Unary, Operator::Plus)};
   case LIST_TO_TUPLE: return {plain(Op::ListToTuple)};
@@ -190,7 +161,7 @@ Instructions Translator::operators() const {
     if (arg == INTRINSIC_UNARY_POSITIVE) return {apply(Op::Unary, Operator::Plus)};
     if (arg == INTRINSIC_LIST_TO_TUPLE) return {plain(Op::ListToTuple)};
     if (arg == INTRINSIC_STOPITERATION_ERROR) return {plain(Op::LeaveGenerator)};
-    return {};
+    return {unsupported(raw.opcode)};
 #endif
 
 #if PY_MINOR_VERSION <= 12
@@ -203,15 +174,6 @@ Instructions Translator::operators() const {
   case TO_BOOL: return {plain(Op::Truth)};
 #endif
 
-#if PY_MINOR_VERSION <= 13
-  case BINARY_SUBSCR: return {plain(Op::GetItem)};
-#endif
-  default: return {};
-  }
-}
-
-Instructions Translator::displays() const {
-  switch (raw.opcode) {
 #if PY_MINOR_VERSION <= 12
   case FORMAT_VALUE: return {plain(Op::Format, arg & FVC_MASK, arg & FVS_MASK)};
 #else
@@ -220,15 +182,6 @@ Instructions Translator::displays() const {
   case FORMAT_WITH_SPEC: return {plain(Op::Format, 0, true)};
 #endif
 
-#if PY_MINOR_VERSION <= 13
-  case BUILD_CONST_KEY_MAP: return {plain(Op::BuildConstKeyMap, arg)};
-#endif
-  default: return {};
-  }
-}
-
-Instructions Translator::control() const {
-  switch (raw.opcode) {
 #if PY_MINOR_VERSION == 11
   case POP_JUMP_FORWARD_IF_TRUE: return {jump(Op::JumpIf, forward, true)};
   case POP_JUMP_FORWARD_IF_FALSE: return {jump(Op::JumpIf, forward, false)};
@@ -267,12 +220,7 @@ Instructions Translator::control() const {
   case GET_ITER: return {plain(Op::GetIter, 0, arg), plain(Op::PushNull)};
 #endif
   case YIELD_VALUE: return {plain(Op::Yield, 0, PY_MINOR_VERSION >= 13 && arg)};
-  default: return {};
-  }
-}
 
-Instructions Translator::calls() const {
-  switch (raw.opcode) {
 #if PY_MINOR_VERSION == 12 || PY_MINOR_VERSION == 13
   case RETURN_CONST: return {with(Op::Return, PyTuple_GET_ITEM(code->co_consts, arg))};
 #endif
@@ -288,18 +236,8 @@ Instructions Translator::calls() const {
   case CALL_FUNCTION_EX: return {plain(Op::CallUnpacked, 0, true)};
   case LOAD_SPECIAL: return {with(Op::LoadSpecial, _Py_SpecialMethods[arg].name)};
 #endif
-  default: return {};
+  default: return {unsupported(raw.opcode)};
   }
-}
-
-} // namespace
-
-Instructions translate(PyCodeObject *code, const RawInstruction &raw) {
-  const Translator translator(code, raw);
-  for (auto part : {&Translator::stable, &Translator::loads, &Translator::operators,
-                    &Translator::displays, &Translator::control, &Translator::calls})
-    if (Instructions found = (translator.*part)(); !found.empty()) return found;
-  return {unsupported(raw.opcode)};
 }
 
 } // namespace sot

@@ -19,6 +19,13 @@ namespace sot {
 
 struct PythonError {};
 
+/// A base for classes whose destructor undoes something.
+struct NonCopyable {
+  NonCopyable() = default;
+  NonCopyable(const NonCopyable &) = delete;
+  NonCopyable &operator=(const NonCopyable &) = delete;
+};
+
 /// Unlike pybind11's object it converts to `PyObject *`, which suits code written on the C API.
 class Object {
 public:
@@ -63,6 +70,9 @@ template <typename T> T check(T status) {
 template <typename T> PyObject *asObject(T *object) { return reinterpret_cast<PyObject *>(object); }
 inline PyTypeObject *asType(PyObject *object) { return reinterpret_cast<PyTypeObject *>(object); }
 inline PyObject *typeOf(PyObject *object) { return asObject(Py_TYPE(object)); }
+inline PyCodeObject *codeOfFunction(PyObject *function) {
+  return reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(function));
+}
 inline Object boolean(bool value) { return share(value ? Py_True : Py_False); }
 inline Object none() { return share(Py_None); }
 inline Object integer(int64_t value) { return own(PyLong_FromLongLong(value)); }
@@ -97,9 +107,15 @@ struct Arguments {
     return keywordCount() == 0 && values.size() >= low && values.size() <= high;
   }
   PyObject *operator[](size_t index) const { return values[index]; }
+  Arguments withoutFirst() const { return {values.drop_front(), names}; }
   /// The value of a keyword, or null.
   PyObject *keyword(PyObject *name) const;
 };
+
+inline Arguments vectorcallArguments(PyObject *const *values, size_t positional, PyObject *names) {
+  const size_t keywords = names ? PyTuple_GET_SIZE(names) : 0;
+  return {{values, positional + keywords}, keywords ? names : nullptr};
+}
 
 inline PyObject *tryCall(PyObject *callable, Arguments arguments) {
   return PyObject_Vectorcall(callable, arguments.values.data(), arguments.positionalCount(),
@@ -109,17 +125,28 @@ inline Object callObject(PyObject *callable, Arguments arguments = {}) {
   return own(tryCall(callable, arguments));
 }
 
+/// For C++ that CPython calls. Gives what `body` does, or null with its exception as Python's.
+template <typename Body> [[gnu::always_inline]] inline PyObject *catchForPython(Body body) {
+  try {
+    return body();
+  } catch (const PythonError &) {
+    return nullptr;
+  } catch (const std::bad_alloc &) {
+    return PyErr_NoMemory();
+  } catch (const std::exception &fault) {
+    return PyErr_Format(PyExc_SystemError, "sot: internal fault in a half-done call: %s",
+                        fault.what());
+  }
+}
+
 /// The items of a tuple or list, valid until it changes.
 inline Objects itemsOf(PyObject *sequence) {
   return {PySequence_Fast_ITEMS(sequence), static_cast<size_t>(Py_SIZE(sequence))};
 }
 
 /// Owned references that can be passed on as borrowed ones.
-class OwnedList {
+class OwnedList : NonCopyable {
 public:
-  OwnedList() = default;
-  OwnedList(const OwnedList &) = delete;
-  OwnedList &operator=(const OwnedList &) = delete;
   ~OwnedList() {
     for (PyObject *item : items) Py_XDECREF(item);
   }
@@ -134,11 +161,9 @@ private:
 
 /// Takes the pending exception out of the thread, so that Python can be called meanwhile. Errors
 /// that arise in the scope are dropped, unless a `PythonError` would then leave it without any.
-class SavedError {
+class SavedError : NonCopyable {
 public:
   SavedError() { PyErr_Fetch(&type, &value, &traceback); }
-  SavedError(const SavedError &) = delete;
-  SavedError &operator=(const SavedError &) = delete;
   ~SavedError() {
     if (type || std::uncaught_exceptions() == unwinding) PyErr_Restore(type, value, traceback);
   }

@@ -8,13 +8,11 @@ namespace sot {
 Object makeShadowFrame(PyCodeObject *code, PyObject *globals);
 
 /// Makes a frame from `makeShadowFrame` the thread's current one, or a copy if it is in use.
-class ShadowScope {
+class ShadowScope : NonCopyable {
 public:
   enum Position : uint8_t { AboveCurrent, InsteadOfCurrent };
 
   ShadowScope(PyObject *shadow, const Instruction *instruction, Position position = AboveCurrent);
-  ShadowScope(const ShadowScope &) = delete;
-  ShadowScope &operator=(const ShadowScope &) = delete;
   ~ShadowScope();
 
 private:

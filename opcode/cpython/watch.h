@@ -20,11 +20,8 @@ protected:
 };
 
 /// In this scope, the watcher leaves this thread's calls alone.
-class Unwatched {
+class Unwatched : NonCopyable {
 public:
-  Unwatched() = default;
-  Unwatched(const Unwatched &) = delete;
-  Unwatched &operator=(const Unwatched &) = delete;
   ~Unwatched() {
     if (watcher) watcher->resume(wasArmed);
   }

@@ -188,7 +188,7 @@ Object valueOf(PyObject *descriptor, PyObject *object) {
 bool isIdentityHash(PyObject *function) {
   if (function == SOT_IMPORT("enum", "Enum.__hash__")) return true;
   if (!PyFunction_Check(function)) return false;
-  auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(function));
+  PyCodeObject *code = codeOfFunction(function);
   return PyUnicode_Compare(code->co_name, SOT_NAME("__hash__")) == 0 && frameworkDefining(function);
 }
 

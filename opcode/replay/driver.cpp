@@ -132,10 +132,6 @@ PyObject *Driver::run(Frame frame) noexcept {
   return value;
 }
 
-PyObject *Driver::runInlined(Frame frame, bool opaque, bool throwing) noexcept {
-  return enter(frame, opaque, throwing);
-}
-
 PyObject *Driver::enter(Frame frame, bool opaque, bool throwing, DeoptState *deopt,
                         size_t level) noexcept {
   std::optional<Activation> activation;

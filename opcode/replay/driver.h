@@ -22,7 +22,9 @@ public:
 
 private:
   // driver.cpp
-  PyObject *runInlined(Frame frame, bool opaque, bool throwing) noexcept override;
+  PyObject *runInlined(Frame frame, bool opaque, bool throwing) noexcept override {
+    return enter(frame, opaque, throwing);
+  }
   PyObject *enter(Frame frame, bool opaque, bool throwing, DeoptState *deopt = nullptr,
                   size_t level = 0) noexcept;
   Flow interpret(Activation &activation, bool throwing, DeoptState *deopt, size_t level);

@@ -38,7 +38,7 @@ PyCodeObject *subjectOf(PyObject *callable) {
     if (!inner || !PyFunction_Check(inner)) break;
     callable = inner;
   }
-  return reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(callable));
+  return codeOfFunction(callable);
 }
 
 } // namespace sot

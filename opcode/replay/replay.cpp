@@ -11,15 +11,13 @@ namespace sot {
 namespace {
 
 /// Long register files hand their memory on, so that a steady call allocates none.
-class RecycledRegisters : public Registers {
+class RecycledRegisters : public Registers, NonCopyable {
 public:
   explicit RecycledRegisters(const Segment *first)
       : isLong(first && (first->layouts.size() > values.capacity() ||
                          first->hints.size() > symbols.capacity())) {
     if (isLong) Registers::operator=(std::move(spare()));
   }
-  RecycledRegisters(const RecycledRegisters &) = delete;
-  RecycledRegisters &operator=(const RecycledRegisters &) = delete;
   ~RecycledRegisters() {
     if (!isLong) return;
     // This may run finalisers, which may replay, so it comes first.

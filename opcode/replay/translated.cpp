@@ -55,7 +55,7 @@ Translated &unwrap(PyObject *object) { return *reinterpret_cast<Translated *>(ob
 Cache &asCache(PyObject *object) { return *reinterpret_cast<Cache *>(object); }
 
 /// Turns gradients off in every framework, for `training=False`.
-class WithoutGradients {
+class WithoutGradients : NonCopyable {
 public:
   WithoutGradients() {
     for (const Framework *framework : frameworks())
@@ -64,8 +64,6 @@ public:
         switched.push_back(framework);
       }
   }
-  WithoutGradients(const WithoutGradients &) = delete;
-  WithoutGradients &operator=(const WithoutGradients &) = delete;
   ~WithoutGradients() {
     SavedError saved;
     for (const Framework *framework : switched)
@@ -211,10 +209,8 @@ PyObject *vectorcall(PyObject *object, PyObject *const *values, size_t flags, Py
   Translated &self = unwrap(object);
   if (!self.target || !self.cache->translation)
     return PyErr_Format(PyExc_ReferenceError, "the translated function has been collected");
-  const size_t keywords = names ? PyTuple_GET_SIZE(names) : 0;
-  const Arguments arguments{{values, PyVectorcall_NARGS(flags) + keywords},
-                            keywords ? names : nullptr};
-  try {
+  const Arguments arguments = vectorcallArguments(values, PyVectorcall_NARGS(flags), names);
+  return catchForPython([&] {
     const StackRoom room = NativeThread::enter().stackRoom();
     if (room == StackRoom::None)
       return PyErr_Format(PyExc_RecursionError,
@@ -227,14 +223,7 @@ PyObject *vectorcall(PyObject *object, PyObject *const *values, size_t flags, Py
       return Profiler::profileCall(self.translation(), self.subject(),
                                    [&] { return call(self, arguments, room); });
     return call(self, arguments, room);
-  } catch (const PythonError &) {
-    return nullptr;
-  } catch (const std::bad_alloc &) {
-    return PyErr_NoMemory();
-  } catch (const std::exception &fault) {
-    return PyErr_Format(PyExc_SystemError, "sot: internal fault in a half-done call: %s",
-                        fault.what());
-  }
+  });
 }
 
 /// The descriptor of the slot in which a translated object keeps its original, or null.

@@ -41,7 +41,36 @@ class Reporter final : public Profiler {
 
 public:
   /// Makes `call`, which gives a new reference or null, a step; or part of the one that is running.
-  static PyObject *reportStep(Translation &translation, PyObject *target, Work call);
+  static PyObject *reportStep(Translation &translation, PyObject *target, Work call) {
+    if (delivering) return call();
+    std::optional<Reporter> fresh;
+    Reporter &reporter = running ? static_cast<Reporter &>(*running) : fresh.emplace();
+    const Activity outer = reporter.timeline.current();
+    Object result;
+    {
+      const llvm::SaveAndRestore<Profiler *> isRunning(running, &reporter);
+      const llvm::SaveAndRestore root(reporter.root, outer.path),
+          context(reporter.context, outer.path);
+      if (PyObject *function = describeFunction(translation, target);
+          reporter.functions.insert(function).second)
+        reporter.add("function", {function});
+      updateDescription(translation);
+      reporter.begin({Part::Python, ownWork, outer.path});
+      result = Object::steal(call());
+      reporter.begin(outer);
+    }
+    Object exception = result ? Object() : takeException();
+    if (const Object listener = share(stepListener); fresh && listener != Py_None) {
+      const llvm::SaveAndRestore isDelivering(delivering, true);
+      const int64_t end = nanoseconds();
+      const Unobserved unobserved;
+      callObject(listener, {{integer(reporter.start).get(), integer(end).get(),
+                             reporter.timeline.finish(end).get(), reporter.records.get()}});
+    }
+    if (exception) restoreException(std::move(exception));
+    return result.release();
+  }
+
   /// Null unless this thread is in a step.
   static Reporter *ofThread() { return static_cast<Reporter *>(profiler()); }
 
@@ -54,7 +83,9 @@ public:
     begin({Part::Python, userCode, pathOfFunction(subjectOf(target), root)});
   }
   void looksUp(const Activation *caller) override { context = pathOf(caller, root); }
-  std::unique_ptr<Run> replays(const Segment &segment, const Registers &registers) override;
+  std::unique_ptr<Run> replays(const Segment &segment, const Registers &registers) override {
+    return std::make_unique<SegmentRun>(*this, segment, registers);
+  }
   void during(Part part, llvm::function_ref<void()> work) override {
     const auto scope = interlude({part});
     work();
@@ -67,19 +98,106 @@ public:
   }
 
   void ranKernels(const graph::Executable &code, llvm::ArrayRef<int64_t> times,
-                  llvm::ArrayRef<int64_t> symbols);
-  void recorded(const Segment &segment, const Tensors &tensors, const Activation &first);
+                  llvm::ArrayRef<int64_t> symbols) {
+    const Activity around = timeline.current();
+    const std::optional<SiteId> first = firstKernelOf(code);
+    const std::vector<std::optional<int64_t>> traffic = code.traffic(symbols);
+    for (auto [number, bytes] : llvm::enumerate(traffic)) {
+      if (times[2 * number] == 0) continue;
+      timeline.begin(
+          {Part::Native, first ? static_cast<SiteId>(*first + number) : ownWork, around.path},
+          times[2 * number], {1, bytes.value_or(0), code.flops(number, symbols)});
+      timeline.begin(around, times[2 * number + 1], {0});
+    }
+  }
+
+  void recorded(const Segment &segment, const Tensors &tensors, const Activation &first) {
+    add("translation", {integer(pathOf(&first, root))});
+    if (segment.tensorCalls == 0) return;
+    FoundList inputs, outputs;
+    if (wanted == Detail::Tensors) {
+      const llvm::DenseMap<uint32_t, PyObject *> addresses = tensors.addresses();
+      for (const Guard &guard : llvm::make_filter_range(segment.guards, checksInput))
+        inputs.emplace_back(guard.holder.index, addresses.lookup(guard.holder.index));
+      // What the last exit names is alive.
+      for (uint32_t index : outputsOf(segment))
+        outputs.emplace_back(index, addresses.lookup(index));
+    }
+    const Object read = identify(inputs, false);
+    add("subgraph", {integer(listingOf(segment)), Py_True, read, identify(outputs, true)});
+  }
+
   void add(const char *kind, Objects fields) {
     check(PyList_Append(records, makeTuple({own(PyUnicode_FromString(kind)), makeTuple(fields)})));
   }
 
 private:
-  class SegmentRun;
+  class SegmentRun final : public Run {
+  public:
+    SegmentRun(Reporter &reporter, const Segment &segment, const Registers &registers)
+        : reporter(reporter), segment(segment) {
+      if (segment.steps.empty()) return;
+      reporter.begin({Part::Python, ownWork, reporter.context});
+      listing = listingOf(segment);
+      FoundList found;
+      if (wanted == Detail::Tensors)
+        for (const Guard &guard : llvm::make_filter_range(segment.guards, checksInput))
+          found.emplace_back(guard.holder.index, peek(guard.holder, registers));
+      inputs = reporter.identify(found, false);
+    }
+
+    void runsStep(size_t position) const override {
+      const Step::Kind kind = segment.steps[position].kind;
+      if (kind == Step::Check) return reporter.begin(Part::Guards);
+      if (kind == Step::Host) return reporter.begin({Part::Python, ownWork, reporter.context});
+      const auto site = static_cast<SiteId>(listing + position);
+      reporter.begin({Part::Framework, site, reporter.context}, 1);
+    }
+
+    void runsRegion(const Region &region) const override {
+      const size_t position = segment.steps.size() + (&region - segment.plan->regions.data());
+      const auto site = static_cast<SiteId>(listing + position);
+      reporter.begin({Part::Native, site, reporter.context}, 1);
+    }
+
+    void ends(const Registers &registers) const override {
+      reporter.begin({Part::Python, ownWork, reporter.context});
+      if (segment.tensorCalls == 0 || wanted == Detail::NewSubgraphs) return;
+      FoundList outputs;
+      if (wanted == Detail::Tensors)
+        for (uint32_t index : outputsOf(segment))
+          outputs.emplace_back(index, registers.values[index]);
+      reporter.add("subgraph",
+                   {integer(listing), Py_False, inputs, reporter.identify(outputs, true)});
+    }
+
+  private:
+    Reporter &reporter;
+    const Segment &segment;
+    SiteId listing = 0;
+    Object inputs;
+  };
 
   void begin(const Activity &activity, int64_t calls = 0) {
     timeline.begin(activity, nanoseconds(), {calls});
   }
-  Object identify(const FoundList &tensors, bool made);
+  /// `((register, number), ...)`, where one tensor has one number throughout the step.
+  Object identify(const FoundList &tensors, bool made) {
+    OwnedList rows;
+    for (auto [index, tensor] : tensors) {
+      if (!tensor) continue;
+      Identity &identity = identities[tensor];
+      if (made || identity.number == 0) identity = {++identified, made ? share(tensor) : Object()};
+      rows.add(makeTuple({integer(index), integer(identity.number)}));
+    }
+    std::vector<Object> unused;
+    for (auto entry = identities.begin(); entry != identities.end(); ++entry)
+      if (entry->second.held && Py_REFCNT(entry->second.held.get()) == 1) {
+        unused.push_back(std::move(entry->second.held));
+        identities.erase(entry);
+      }
+    return makeTuple(rows);
+  }
 
   int64_t start = nanoseconds();
   Timeline timeline{start};
@@ -94,134 +212,6 @@ private:
   llvm::DenseMap<PyObject *, Identity> identities;
   int64_t identified = 0;
 };
-
-PyObject *Reporter::reportStep(Translation &translation, PyObject *target, Work call) {
-  if (delivering) return call();
-  std::optional<Reporter> fresh;
-  Reporter &reporter = running ? static_cast<Reporter &>(*running) : fresh.emplace();
-  const Activity outer = reporter.timeline.current();
-  Object result;
-  {
-    const llvm::SaveAndRestore<Profiler *> isRunning(running, &reporter);
-    const llvm::SaveAndRestore root(reporter.root, outer.path),
-        context(reporter.context, outer.path);
-    if (PyObject *function = describeFunction(translation, target);
-        reporter.functions.insert(function).second)
-      reporter.add("function", {function});
-    updateDescription(translation);
-    reporter.begin({Part::Python, ownWork, outer.path});
-    result = Object::steal(call());
-    reporter.begin(outer);
-  }
-  Object exception = result ? Object() : takeException();
-  if (const Object listener = share(stepListener); fresh && listener != Py_None) {
-    const llvm::SaveAndRestore isDelivering(delivering, true);
-    const int64_t end = nanoseconds();
-    const Unobserved unobserved;
-    callObject(listener, {{integer(reporter.start).get(), integer(end).get(),
-                           reporter.timeline.finish(end).get(), reporter.records.get()}});
-  }
-  if (exception) restoreException(std::move(exception));
-  return result.release();
-}
-
-/// `((register, number), ...)`, where one tensor has one number throughout the step.
-Object Reporter::identify(const FoundList &tensors, bool made) {
-  OwnedList rows;
-  for (auto [index, tensor] : tensors) {
-    if (!tensor) continue;
-    Identity &identity = identities[tensor];
-    if (made || identity.number == 0) identity = {++identified, made ? share(tensor) : Object()};
-    rows.add(makeTuple({integer(index), integer(identity.number)}));
-  }
-  std::vector<Object> unused;
-  for (auto entry = identities.begin(); entry != identities.end(); ++entry)
-    if (entry->second.held && Py_REFCNT(entry->second.held.get()) == 1) {
-      unused.push_back(std::move(entry->second.held));
-      identities.erase(entry);
-    }
-  return makeTuple(rows);
-}
-
-class Reporter::SegmentRun final : public Run {
-public:
-  SegmentRun(Reporter &reporter, const Segment &segment, const Registers &registers)
-      : reporter(reporter), segment(segment) {
-    if (segment.steps.empty()) return;
-    reporter.begin({Part::Python, ownWork, reporter.context});
-    listing = listingOf(segment);
-    FoundList found;
-    if (wanted == Detail::Tensors)
-      for (const Guard &guard : llvm::make_filter_range(segment.guards, checksInput))
-        found.emplace_back(guard.holder.index, peek(guard.holder, registers));
-    inputs = reporter.identify(found, false);
-  }
-
-  void runsStep(size_t position) const override {
-    const Step::Kind kind = segment.steps[position].kind;
-    if (kind == Step::Check) return reporter.begin(Part::Guards);
-    if (kind == Step::Host) return reporter.begin({Part::Python, ownWork, reporter.context});
-    const auto site = static_cast<SiteId>(listing + position);
-    reporter.begin({Part::Framework, site, reporter.context}, 1);
-  }
-
-  void runsRegion(const Region &region) const override {
-    const size_t position = segment.steps.size() + (&region - segment.plan->regions.data());
-    const auto site = static_cast<SiteId>(listing + position);
-    reporter.begin({Part::Native, site, reporter.context}, 1);
-  }
-
-  void ends(const Registers &registers) const override {
-    reporter.begin({Part::Python, ownWork, reporter.context});
-    if (segment.tensorCalls == 0 || wanted == Detail::NewSubgraphs) return;
-    FoundList outputs;
-    if (wanted == Detail::Tensors)
-      for (uint32_t index : outputsOf(segment))
-        outputs.emplace_back(index, registers.values[index]);
-    reporter.add("subgraph",
-                 {integer(listing), Py_False, inputs, reporter.identify(outputs, true)});
-  }
-
-private:
-  Reporter &reporter;
-  const Segment &segment;
-  SiteId listing = 0;
-  Object inputs;
-};
-
-std::unique_ptr<Profiler::Run> Reporter::replays(const Segment &segment,
-                                                 const Registers &registers) {
-  return std::make_unique<SegmentRun>(*this, segment, registers);
-}
-
-void Reporter::ranKernels(const graph::Executable &code, llvm::ArrayRef<int64_t> times,
-                          llvm::ArrayRef<int64_t> symbols) {
-  const Activity around = timeline.current();
-  const std::optional<SiteId> first = firstKernelOf(code);
-  const std::vector<std::optional<int64_t>> traffic = code.traffic(symbols);
-  for (auto [number, bytes] : llvm::enumerate(traffic)) {
-    if (times[2 * number] == 0) continue;
-    timeline.begin(
-        {Part::Native, first ? static_cast<SiteId>(*first + number) : ownWork, around.path},
-        times[2 * number], {1, bytes.value_or(0), code.flops(number, symbols)});
-    timeline.begin(around, times[2 * number + 1], {0});
-  }
-}
-
-void Reporter::recorded(const Segment &segment, const Tensors &tensors, const Activation &first) {
-  add("translation", {integer(pathOf(&first, root))});
-  if (segment.tensorCalls == 0) return;
-  FoundList inputs, outputs;
-  if (wanted == Detail::Tensors) {
-    const llvm::DenseMap<uint32_t, PyObject *> addresses = tensors.addresses();
-    for (const Guard &guard : llvm::make_filter_range(segment.guards, checksInput))
-      inputs.emplace_back(guard.holder.index, addresses.lookup(guard.holder.index));
-    // What the last exit names is alive.
-    for (uint32_t index : outputsOf(segment)) outputs.emplace_back(index, addresses.lookup(index));
-  }
-  const Object read = identify(inputs, false);
-  add("subgraph", {integer(listingOf(segment)), Py_True, read, identify(outputs, true)});
-}
 
 class ReportObserver final : public Observer {
   void recorded(const Segment &segment, const Recorder &recorder,

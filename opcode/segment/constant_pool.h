@@ -10,11 +10,8 @@
 namespace sot {
 
 /// Owns what a segment's records point to. The collector sees each object here, once.
-class ConstantPool {
+class ConstantPool : NonCopyable {
 public:
-  ConstantPool() = default;
-  ConstantPool(const ConstantPool &) = delete;
-  ConstantPool &operator=(const ConstantPool &) = delete;
   ~ConstantPool();
 
   PyObject *keep(PyObject *object) {
@@ -37,13 +34,11 @@ public:
   bool hasExpired() const { return expired; }
 
   /// Keeps the weakly held objects of a pool that has not expired alive.
-  class Pin {
+  class Pin : NonCopyable {
   public:
     explicit Pin(const ConstantPool &pool) : objects(pool.weaklyHeld) {
       for (PyObject *object : objects) Py_INCREF(object);
     }
-    Pin(const Pin &) = delete;
-    Pin &operator=(const Pin &) = delete;
     ~Pin() {
       for (PyObject *object : objects) Py_DECREF(object);
     }

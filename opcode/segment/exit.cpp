@@ -56,7 +56,7 @@ void takeExit(const Exit &exit, const Registers &registers, DeoptState &deopt) {
 }
 
 PyObject *callWithPlaceholders(PyObject *function) {
-  auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(function));
+  PyCodeObject *code = codeOfFunction(function);
   ObjectList keywords;
   for (int index = 0; index < code->co_kwonlyargcount; ++index)
     keywords.push_back(slotName(code, code->co_argcount + index));

@@ -9,11 +9,8 @@
 namespace sot {
 
 /// Makes NumPy raise for floating-point errors, which it may report from its own Python frames.
-class FloatErrorsRaise {
+class FloatErrorsRaise : NonCopyable {
 public:
-  FloatErrorsRaise() = default;
-  FloatErrorsRaise(const FloatErrorsRaise &) = delete;
-  FloatErrorsRaise &operator=(const FloatErrorsRaise &) = delete;
   ~FloatErrorsRaise() { stop(); }
 
   void prepareFor(const Step &step);

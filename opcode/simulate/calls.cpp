@@ -126,7 +126,7 @@ Object Simulator::callOther(PyObject *callable, Arguments arguments, Tail tail) 
 
 /// CPython binds the arguments, so the defaults that it will use are announced first.
 void Simulator::readDefaults(PyObject *function, Arguments arguments) {
-  auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(function));
+  PyCodeObject *code = codeOfFunction(function);
   if (static_cast<int>(arguments.positionalCount()) < code->co_argcount) {
     const Object defaults =
         heap().descriptor(functionField(SOT_NAME("__defaults__")), function, false);
@@ -141,7 +141,7 @@ void Simulator::readDefaults(PyObject *function, Arguments arguments) {
 }
 
 Object Simulator::callFunction(PyObject *function, Arguments arguments, Tail tail) {
-  auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(function));
+  PyCodeObject *code = codeOfFunction(function);
   heap().enterFunction(function);
   if (isSkipped(code))
     control.breakHere({Category::Skipped, describeObject(function) + " is marked with sot.skip"});

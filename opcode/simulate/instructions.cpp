@@ -31,19 +31,7 @@ Flow Simulator::execute(Activation &activation) {
   }
   case Op::LoadConst: return finish(0, share(instruction.object));
 
-  case Op::LoadLocal:
-  case Op::StoreLocal:
-  case Op::TakeLocal:
-  case Op::DeleteLocal:
-  case Op::MakeCell:
-  case Op::CopyFreeVars:
-  case Op::LoadCell:
-  case Op::StoreCell:
-  case Op::DeleteCell:
-  case Op::LoadGlobal:
-  case Op::StoreGlobal:
-  case Op::DeleteGlobal:
-  case Op::LoadBuildClass: return executeVariable(activation);
+  case Op::LoadLocal... Op::LoadBuildClass: return executeVariable(activation);
 
   case Op::LoadAttr:
     return finish(1, getAttribute(frame.peek(1), instruction.object, {Continuation::Result, 1}));
@@ -90,31 +78,14 @@ Flow Simulator::execute(Activation &activation) {
     return store(Operator::SetItem, 3, {frame.peek(2), frame.peek(1), frame.peek(3)});
   case Op::DelItem: return store(Operator::DelItem, 2, topOf(frame, 2));
 
-  case Op::BuildTuple:
-  case Op::BuildList:
-  case Op::BuildSet:
-  case Op::BuildMap:
-  case Op::BuildConstKeyMap:
-  case Op::BuildSlice:
-  case Op::BuildString:
-  case Op::Format:
-  case Op::Convert:
-  case Op::ListToTuple: return executeDisplay(activation);
-  case Op::ListAppend:
-  case Op::SetAdd:
-  case Op::MapAdd:
-  case Op::ListExtend:
-  case Op::SetUpdate:
-  case Op::DictUpdate:
-  case Op::DictMerge: return executeUpdate(activation);
+  case Op::BuildTuple... Op::ListToTuple: return executeDisplay(activation);
+  case Op::ListAppend... Op::DictMerge: return executeUpdate(activation);
   case Op::Unpack:
   case Op::UnpackStarred: return executeUnpack(activation);
   case Op::MakeFunction: makeFunction(activation); return Flow::Next;
 
   case Op::GetLength: return finish(0, length(frame.peek(1)));
-  case Op::MatchFlag:
-  case Op::MatchKeys:
-  case Op::MatchClass: return executeMatch(activation);
+  case Op::MatchFlag... Op::MatchClass: return executeMatch(activation);
 
   case Op::Jump: return Flow::Jump;
   case Op::JumpIf:
@@ -136,14 +107,7 @@ Flow Simulator::execute(Activation &activation) {
     return Flow::Return;
   case Op::Yield: stack.result = frame.pop(); return Flow::Yield;
 
-  case Op::BeforeWith:
-  case Op::WithExcept:
-  case Op::PushException:
-  case Op::PopException:
-  case Op::MatchException:
-  case Op::EndDelegation:
-  case Op::LeaveGenerator:
-  case Op::Reraise: return executeException(activation);
+  case Op::BeforeWith... Op::Reraise: return executeException(activation);
   case Op::Raise: return executeRaise(activation);
 
   case Op::Unsupported: break;

@@ -29,27 +29,18 @@ bool hasDuplicates(Objects items) {
 
 } // namespace
 
-bool Simulator::isInstance(PyObject *object, PyObject *classes) {
-  if (typeOf(object) == classes) return true;
+bool Simulator::isAmong(PyObject *subject, PyObject *classes, PyObject *hook) {
+  const bool ofInstance = hook == SOT_NAME("__instancecheck__");
+  if (ofInstance && typeOf(subject) == classes) return true;
   if (recording()) control.require(isShallow(heap(), classes), "testing against", classes);
-  if (!recording()) return check(PyObject_IsInstance(object, classes)) != 0;
+  if (!recording())
+    return check((ofInstance ? PyObject_IsInstance : PyObject_IsSubclass)(subject, classes)) != 0;
   if (Object alternatives = alternativesOf(classes))
     return llvm::any_of(itemsOf(alternatives),
-                        [&](PyObject *type) { return isInstance(object, type); });
-  const Object test = special(classes, SOT_NAME("__instancecheck__"));
+                        [&](PyObject *type) { return isAmong(subject, type, hook); });
+  const Object test = special(classes, hook);
   control.require(test, "testing against", classes);
-  return test ? truth(callMethod(test, classes, {object})) : isInstance(object, classes);
-}
-
-bool Simulator::isSubclass(PyObject *type, PyObject *classes) {
-  if (recording()) control.require(isShallow(heap(), classes), "testing against", classes);
-  if (!recording()) return check(PyObject_IsSubclass(type, classes)) != 0;
-  if (Object alternatives = alternativesOf(classes))
-    return llvm::any_of(itemsOf(alternatives),
-                        [&](PyObject *base) { return isSubclass(type, base); });
-  const Object test = special(classes, SOT_NAME("__subclasscheck__"));
-  control.require(test, "testing against", classes);
-  return test ? truth(callMethod(test, classes, {type})) : isSubclass(type, classes);
+  return test ? truth(callMethod(test, classes, {subject})) : isAmong(subject, classes, hook);
 }
 
 /// The matched attributes, None for no match, or null if the pattern is malformed.
@@ -68,7 +59,7 @@ Object Simulator::matchClass(PyObject *subject, PyObject *type, int positional, 
   }
   if (hasDuplicates(wanted)) return {};
 
-  if (!isInstance(subject, type)) return none();
+  if (!isAmong(subject, type, SOT_NAME("__instancecheck__"))) return none();
   OwnedList values;
   if (matchesSelf) values.add(share(subject));
   for (PyObject *name : wanted) {

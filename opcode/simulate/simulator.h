@@ -94,8 +94,8 @@ public:
 
   // Classes: patterns.cpp
 
-  bool isInstance(PyObject *object, PyObject *classes);
-  bool isSubclass(PyObject *type, PyObject *classes);
+  /// `isinstance` or `issubclass`, by whether `hook` is `__instancecheck__` or `__subclasscheck__`.
+  bool isAmong(PyObject *subject, PyObject *classes, PyObject *hook);
   /// Guards against a class being registered with an abstract base class.
   void guardAbstractClasses();
 

@@ -127,10 +127,9 @@ Object defaultItem(const Call &call) {
 /// OrderedDict fills an instance through `__setitem__`, which a subclass may have replaced.
 Object updateOrdered(const Call &call) {
   Simulator &simulator = call.simulator;
-  const Object items = applyRoles({simulator,
-                                   asObject(&PyDict_Type),
-                                   {call.arguments.values.drop_front(), call.arguments.names}},
-                                  {.roles = {Mapping}, .storesKeywords = true});
+  const Object items =
+      applyRoles({simulator, asObject(&PyDict_Type), call.arguments.withoutFirst()},
+                 {.roles = {Mapping}, .storesKeywords = true});
   for (const Object keys = keysOf(items); PyObject * key : itemsOf(keys))
     simulator.operate(Operator::SetItem, {call[0], key, dictItem(items, key)});
   return none();

@@ -137,6 +137,11 @@ bool showsOwnClass(PyObject *object) {
          PyMethod_Check(object) || type == threadLocalType();
 }
 
+template <bool OfInstance> Object isAmong(const Call &call) {
+  PyObject *hook = OfInstance ? SOT_NAME("__instancecheck__") : SOT_NAME("__subclasscheck__");
+  return boolean(call.simulator.isAmong(call[0], call[1], hook));
+}
+
 /// `type.__instancecheck__`, which also believes an object's `__class__`.
 Object instanceCheck(const Call &call) {
   if (call.heap().isSubclass(Py_TYPE(call[1]), asType(call[0]))) return boolean(true);
@@ -165,8 +170,7 @@ Object abstractCheck(const Call &call) {
 
 Object construct(const Call &call) {
   if (call[0] == asObject(&PyType_Type)) return call.unknown();
-  return call.simulator.construct(
-      asType(call[0]), {call.arguments.values.drop_front(), call.arguments.names}, call.tail);
+  return call.simulator.construct(asType(call[0]), call.arguments.withoutFirst(), call.tail);
 }
 
 /// The `__new__` of a C class. Only a tuple's, and some exceptions', look at the arguments.
@@ -268,9 +272,7 @@ void addCreationRules(RuleTable &table) {
   table.add("functools", "", "partial", {makePartial, 1, anyNumber, true});
   table.add("functools", "partial", "__call__", {callPartial, 1, anyNumber, true});
   for (const char *getter : {"itemgetter", "attrgetter"}) {
-    table.add("_operator", "", getter,
-              {[](const Call &call) { return call.simulator.fold(call.callable, call.arguments); },
-               1, anyNumber});
+    table.add("_operator", "", getter, {fold, 1, anyNumber});
     table.add("_operator", getter, "__call__", {callGetter, 2, 2});
   }
 }
@@ -297,12 +299,8 @@ void addObjectRules(RuleTable &table) {
   table.add("builtins", "", "super", {makeSuper, 0, 2});
   table.add("builtins", "", "len",
             {[](const Call &call) { return call.simulator.length(call[0]); }, 1, 1});
-  table.add("builtins", "", "isinstance",
-            {[](const Call &call) { return boolean(call.simulator.isInstance(call[0], call[1])); },
-             2, 2});
-  table.add("builtins", "", "issubclass",
-            {[](const Call &call) { return boolean(call.simulator.isSubclass(call[0], call[1])); },
-             2, 2});
+  table.add("builtins", "", "isinstance", {isAmong<true>, 2, 2});
+  table.add("builtins", "", "issubclass", {isAmong<false>, 2, 2});
   for (PyTypeObject *type : {&PyBaseObject_Type, &PyType_Type, &PyModule_Type, &PyDict_Type,
                              &PyList_Type, &PyTuple_Type})
     table.add(_PyType_Lookup(type, SOT_NAME("__getattribute__")), {getThroughSlot, 2, 2});

@@ -87,6 +87,8 @@ inline constinit WrapperRules wrapperRules;
 /// Whether this is `psdb.fallback`, whose call deoptimises the frame.
 bool asksForFallback(PyObject *callable);
 
+/// The rule of a pure function of values.
+Object fold(const Call &call);
 Object applyRoles(const Call &call, const Rule &rule);
 
 /// Whether instances of a class can be made within a segment.

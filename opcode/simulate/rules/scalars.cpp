@@ -6,11 +6,11 @@
 
 namespace sot {
 
+Object fold(const Call &call) { return call.simulator.fold(call.callable, call.arguments); }
+
 namespace {
 
 using namespace argument_roles;
-
-Object fold(const Call &call) { return call.simulator.fold(call.callable, call.arguments); }
 
 Object foldComparison(const Call &call) {
   return call.simulator.fold(call.callable, call.arguments, Look::Compare);

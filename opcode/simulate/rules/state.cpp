@@ -53,13 +53,10 @@ Object resetContext(const Call &call) {
 
 /// For guards: takes a wrapper and its arguments, and raises unless their result is in the cache.
 PyObject *lookInCache(PyObject *, PyObject *const *values, Py_ssize_t count, PyObject *names) {
-  const Arguments all{{values, static_cast<size_t>(count + (names ? Py_SIZE(names) : 0))}, names};
-  try {
-    Object result = cachedResult(all[0], {all.values.drop_front(), names});
+  return catchForPython([&] {
+    Object result = cachedResult(values[0], vectorcallArguments(values + 1, count - 1, names));
     return result ? result.release() : PyErr_Format(PyExc_LookupError, "not cached");
-  } catch (const PythonError &) {
-    return nullptr;
-  }
+  });
 }
 
 /// A segment stands only for a call that the cache serves, so no guard runs the function.
@@ -70,7 +67,7 @@ Object callCached(const Call &call) {
   static PyObject *const look = own(PyCFunction_New(&definition, nullptr)).release();
   Simulator &simulator = call.simulator;
   Heap &heap = call.heap();
-  const Arguments arguments{call.arguments.values.drop_front(), call.arguments.names};
+  const Arguments arguments = call.arguments.withoutFirst();
   for (PyObject *argument : arguments.values)
     if (simulator.scalars().find(argument) || isTensor(argument) ||
         !heap.guardDeep(argument, Look::Key) || !(heap.find(argument) || heap.isConstant(argument)))

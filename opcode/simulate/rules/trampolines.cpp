@@ -22,15 +22,8 @@ Object perform(Callback kind, PyObject *target, Arguments arguments) {
 
 template <Callback Kind>
 PyObject *entry(PyObject *target, PyObject *const *values, Py_ssize_t count) {
-  try {
-    return perform(Kind, target, {{values, static_cast<size_t>(count)}}).release();
-  } catch (const PythonError &) {
-    return nullptr;
-  } catch (const std::bad_alloc &) {
-    return PyErr_NoMemory();
-  } catch (const std::exception &fault) {
-    return PyErr_Format(PyExc_SystemError, "sot: internal fault in a callback: %s", fault.what());
-  }
+  return catchForPython(
+      [&] { return perform(Kind, target, vectorcallArguments(values, count, nullptr)).release(); });
 }
 
 template <Callback Kind> PyMethodDef definition() {
