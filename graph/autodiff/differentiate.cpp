@@ -6,7 +6,6 @@
 #include "graph/ops/library_op.h"
 #include "graph/passes/passes.h"
 
-#include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/MapVector.h>
 #include <llvm/ADT/STLExtras.h>
 
@@ -21,23 +20,6 @@ bool isInput(const Node &node, unsigned input) {
 }
 
 bool isHeld(const Node &node) { return node.op == Op::CustomGradient && !node.ints.empty(); }
-
-/// Lets the gradients of equal views meet. Merging other nodes would add their gradients before
-/// they are scaled, and so change what infinities give. Gives the new position of each node.
-std::vector<NodeId> mergeViews(Graph &graph) {
-  llvm::DenseMap<NodeId, llvm::SmallVector<NodeId, 2>> viewsOf;
-  auto merge = [&](Graph &result, Node node) {
-    if (!node.is(OpInfo::View)) return result.add(std::move(node));
-    auto &views = viewsOf[node.operands[0]];
-    const auto *equal = llvm::find_if(views, [&](NodeId view) { return result[view] == node; });
-    return equal != views.end() ? *equal : views.emplace_back(result.add(std::move(node)));
-  };
-  std::vector<NodeId> positions;
-  rewrite(graph, [&](Graph &result, Node node, NodeId) {
-    return positions.emplace_back(merge(result, std::move(node)));
-  });
-  return positions;
-}
 
 /// Gives each node a twin in which held values are ordinary ones, except inside other proxies.
 std::vector<NodeId> addReleased(Graph &graph) {
@@ -75,9 +57,7 @@ public:
   }
 
   void accumulate(NodeId id, NodeId gradient) {
-    std::optional<NodeId> &total = states_[id].gradient;
-    if (states_[id].active)
-      total = total ? addElementwise(graph_, Op::Add, {*total, gradient}) : gradient;
+    if (states_[id].active) addTo(graph_, states_[id].gradient, gradient);
   }
 
   void run() {
@@ -178,8 +158,7 @@ private:
   void propagateResult(const Node &node, NodeId gradient) {
     auto &gradients = states_[node.operands[0]].ofResults;
     gradients.resize(graph_[node.operands[0]].info().results);
-    std::optional<NodeId> &total = gradients[node.ints[0]];
-    total = total ? addElementwise(graph_, Op::Add, {*total, gradient}) : gradient;
+    addTo(graph_, gradients[node.ints[0]], gradient);
   }
 
   /// Each operation sees all its uses of a value at once, and may join their gradients.
@@ -236,10 +215,7 @@ private:
     llvm::SmallVector<int64_t, 4> axes;
     switch (node.op) {
     case Op::Reshape: return accumulate(source, addReshape(graph_, gradient, graph_[source].shape));
-    case Op::Permute:
-      axes.resize(node.rank());
-      for (auto [to, from] : llvm::enumerate(node.ints)) axes[from] = static_cast<int64_t>(to);
-      return accumulate(source, addPermute(graph_, gradient, axes));
+    case Op::Permute: return accumulate(source, addUnpermute(graph_, gradient, node));
     case Op::Broadcast:
       for (auto [axis, size] : llvm::enumerate(graph_[source].shape))
         if (size == 1 && node.shape[axis] != 1) axes.push_back(static_cast<int64_t>(axis));
@@ -262,6 +238,8 @@ Graph differentiate(Graph forward, unsigned inputCount, llvm::ArrayRef<Wanted> w
   graph.checks.clear();
   graph.kept.clear();
   const auto kept = addRereads(graph, rereads);
+  // This lets the gradients of equal views meet. Merging other nodes would add their gradients
+  // before they are scaled, and so change what infinities give.
   const std::vector<NodeId> merged = mergeViews(graph);
 
   Sweep sweep(graph, wanted);

@@ -77,6 +77,12 @@ NodeId addPermute(Graph &graph, NodeId source, llvm::ArrayRef<int64_t> order) {
   return llvm::is_sorted(node.ints) ? node.operands[0] : graph.add(std::move(node));
 }
 
+NodeId addUnpermute(Graph &graph, NodeId source, const Node &view) {
+  llvm::SmallVector<int64_t, 4> inverse(view.rank());
+  for (auto [to, from] : llvm::enumerate(view.ints)) inverse[from] = static_cast<int64_t>(to);
+  return addPermute(graph, source, inverse);
+}
+
 NodeId addSlice(Graph &graph, NodeId source, size_t axis, Dim start, Dim length, Dim step,
                 Cut cut) {
   const Node inner = graph[source];
@@ -137,6 +143,10 @@ NodeId addElementwise(Graph &graph, Op op, llvm::ArrayRef<NodeId> operands) {
   const Node &last = graph[operands.back()];
   const DType dtype = info(op).is(OpInfo::Tests) ? DType::Bool : last.dtype;
   return graph.add({op, dtype, last.shape, {operands.begin(), operands.end()}});
+}
+
+void addTo(Graph &graph, std::optional<NodeId> &total, NodeId term) {
+  total = total ? addElementwise(graph, Op::Add, {*total, term}) : term;
 }
 
 NodeId addFilled(Graph &graph, DType dtype, Shape shape, int64_t literal) {

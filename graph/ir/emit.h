@@ -16,6 +16,8 @@ enum class Cut : uint8_t {
 
 NodeId addReshape(Graph &graph, NodeId source, Shape shape);
 NodeId addPermute(Graph &graph, NodeId source, llvm::ArrayRef<int64_t> order);
+/// Undoes what the Permute `view` does.
+NodeId addUnpermute(Graph &graph, NodeId source, const Node &view);
 NodeId addSlice(Graph &graph, NodeId source, size_t axis, Dim start, Dim length, Dim step = 1,
                 Cut cut = Cut::IfCheap);
 /// `source` has the rank of `shape`, or rank 0.
@@ -27,6 +29,8 @@ NodeId addConcat(Graph &graph, llvm::ArrayRef<NodeId> parts, size_t axis);
 NodeId addReduce(Graph &graph, Op op, NodeId source, llvm::ArrayRef<int64_t> axes);
 /// Any elementwise operation but Cast.
 NodeId addElementwise(Graph &graph, Op op, llvm::ArrayRef<NodeId> operands);
+/// Adds `term` to a sum that may have no terms yet.
+void addTo(Graph &graph, std::optional<NodeId> &total, NodeId term);
 NodeId addFilled(Graph &graph, DType dtype, Shape shape, int64_t literal);
 
 /// The literal that fills a tensor, if one does.

@@ -144,15 +144,12 @@ void Builder::write(Tensor destination, Tensor value) {
   NodeId result = written;
   for (size_t i = chain.size(); i-- > 0;) {
     const Node &step = view(chain[i]).step;
-    if (step.op == Op::Slice) {
+    if (step.op == Op::Slice)
       result = replaceSlice(bases[i], step, result);
-    } else if (step.op == Op::Reshape) {
+    else if (step.op == Op::Reshape)
       result = addReshape(graph_, result, graph_[bases[i]].shape);
-    } else {
-      llvm::SmallVector<int64_t, 4> inverse(step.rank());
-      for (auto [to, from] : llvm::enumerate(step.ints)) inverse[from] = static_cast<int64_t>(to);
-      result = addPermute(graph_, result, inverse);
-    }
+    else
+      result = addUnpermute(graph_, result, step);
   }
   // A value that is overwritten has raised its exceptions all the same.
   graph_.kept.push_back(buffer.current);

@@ -117,9 +117,7 @@ public:
   NodeId addGradients(Graph &graph, llvm::ArrayRef<Use> uses) const override {
     llvm::SmallVector<PendingDot, 2> separate;
     llvm::SmallVector<NodeId, 8> rows, columns;
-    const Origin first = graph.origin;
     for (const Use &use : llvm::reverse(uses)) {
-      graph.origin = graph[use.node].origin;
       const PendingDot dot = PendingDot::gradientOf(graph, use);
       if (dot.isShallow(graph)) {
         rows.push_back(dot.rows);
@@ -128,17 +126,14 @@ public:
         separate.push_back(dot);
       }
     }
-    graph.origin = first;
     if (!rows.empty()) {
       const size_t k = graph[rows[0]].rank() - 2;
       separate.push_back({addConcat(graph, rows, k), addConcat(graph, columns, k)});
     }
     std::optional<NodeId> total;
-    for (const PendingDot &dot : separate) {
-      const NodeId term =
-          addLibraryOp(graph, *this, {transposeMatrices(graph, dot.rows), dot.columns});
-      total = total ? addElementwise(graph, Op::Add, {*total, term}) : term;
-    }
+    for (const PendingDot &dot : separate)
+      addTo(graph, total,
+            addLibraryOp(graph, *this, {transposeMatrices(graph, dot.rows), dot.columns}));
     return total.value();
   }
 

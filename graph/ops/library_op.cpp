@@ -21,10 +21,9 @@ NodeId LibraryOp::addGradient(Graph &, const Use &) const {
 }
 
 NodeId LibraryOp::addGradients(Graph &graph, llvm::ArrayRef<Use> uses) const {
-  NodeId total = addGradient(graph, uses[0]);
-  for (const Use &use : uses.drop_front())
-    total = addElementwise(graph, Op::Add, {total, addGradient(graph, use)});
-  return total;
+  std::optional<NodeId> total;
+  for (const Use &use : uses) addTo(graph, total, addGradient(graph, use));
+  return total.value();
 }
 
 NodeId LibraryOp::addLoops(Graph &, const Node &) const {

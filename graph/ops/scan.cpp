@@ -59,9 +59,6 @@ public:
     call.extraScratchFloats = -library::kScratchFloats;
   }
 
-protected:
-  ~Scan() = default;
-
 private:
   /// Gives tensors of one shape the axes `[..., axis, lanes]`. The lanes are the other axis that
   /// lies innermost in the first tensor, joined with as many more as the strides allow.
@@ -116,11 +113,6 @@ public:
   }
 };
 
-class CumulativeProduct final : public Scan {
-public:
-  CumulativeProduct() : Scan("cumprod", 1, Numbers, Raises, kAccumulation) {}
-};
-
 class CumulativeExtremum final : public Scan {
 public:
   explicit CumulativeExtremum(llvm::StringLiteral name)
@@ -151,7 +143,7 @@ public:
 };
 
 const CumulativeSum kCumulativeSum;
-const CumulativeProduct kCumulativeProduct;
+const Scan kCumulativeProduct("cumprod", 1, OpInfo::Numbers, OpInfo::Raises, kAccumulation);
 const CumulativeExtremum kCumulativeMaximum("cummax"), kCumulativeMinimum("cummin");
 
 } // namespace

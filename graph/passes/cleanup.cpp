@@ -19,6 +19,19 @@ struct NodeHash {
   }
 };
 
+std::vector<NodeId> mergeEqualNodes(Graph &graph, bool onlyViews) {
+  std::unordered_map<Node, NodeId, NodeHash> first;
+  return rewrite(graph, [&](Graph &result, Node node, NodeId) {
+    if (onlyViews && !node.is(OpInfo::View)) return result.add(std::move(node));
+    Node key = node;
+    if (key.is(OpInfo::Commutative) && key.operands[0] > key.operands[1])
+      std::swap(key.operands[0], key.operands[1]);
+    const auto [entry, isNew] = first.try_emplace(std::move(key));
+    if (isNew) entry->second = result.add(std::move(node));
+    return entry->second;
+  });
+}
+
 } // namespace
 
 void dropCustomGradients(Graph &graph) {
@@ -38,17 +51,9 @@ void removeDeadNodes(Graph &graph) {
   });
 }
 
-void mergeDuplicates(Graph &graph) {
-  std::unordered_map<Node, NodeId, NodeHash> first;
-  rewrite(graph, [&](Graph &result, Node node, NodeId) {
-    Node key = node;
-    if (key.is(OpInfo::Commutative) && key.operands[0] > key.operands[1])
-      std::swap(key.operands[0], key.operands[1]);
-    const auto [entry, isNew] = first.try_emplace(std::move(key));
-    if (isNew) entry->second = result.add(std::move(node));
-    return entry->second;
-  });
-}
+void mergeDuplicates(Graph &graph) { mergeEqualNodes(graph, false); }
+
+std::vector<NodeId> mergeViews(Graph &graph) { return mergeEqualNodes(graph, true); }
 
 void simplifyViews(Graph &graph) {
   rewrite(graph, [](Graph &result, Node node, NodeId) {

@@ -15,6 +15,8 @@ void expandLibraryOps(Graph &graph);
 
 /// Replaces each node by the first equal one, also if the operands of a commutative op are swapped.
 void mergeDuplicates(Graph &graph);
+/// The same for views alone. Gives the new position of each node.
+std::vector<NodeId> mergeViews(Graph &graph);
 
 /// Composes views, and lets a slice of a Concat read the part that it lies in.
 void simplifyViews(Graph &graph);
@@ -41,7 +43,9 @@ llvm::ArrayRef<Pass> pipeline();
 void optimize(Graph &graph);
 
 /// Rebuilds a graph in order. `rule` gets each node with its operands already translated, and its
-/// old position, and returns the value that stands for it in the graph being built.
-void rewrite(Graph &graph, llvm::function_ref<NodeId(Graph &result, Node node, NodeId old)> rule);
+/// old position, and returns the value that stands for it in the graph being built. Gives
+/// those values.
+std::vector<NodeId> rewrite(Graph &graph,
+                            llvm::function_ref<NodeId(Graph &result, Node node, NodeId old)> rule);
 
 } // namespace sot::graph

@@ -28,7 +28,7 @@ void optimize(Graph &graph) {
   }
 }
 
-void rewrite(Graph &graph, llvm::function_ref<NodeId(Graph &, Node, NodeId)> rule) {
+std::vector<NodeId> rewrite(Graph &graph, llvm::function_ref<NodeId(Graph &, Node, NodeId)> rule) {
   Graph result;
   result.hints = graph.hints;
   result.nodes.reserve(graph.nodes.size());
@@ -41,6 +41,7 @@ void rewrite(Graph &graph, llvm::function_ref<NodeId(Graph &, Node, NodeId)> rul
   }
   graph.nodes = std::move(result.nodes);
   graph.forEachRoot([&](NodeId &root) { root = translated[root]; });
+  return translated;
 }
 
 } // namespace sot::graph

@@ -2,8 +2,6 @@
 
 #include "graph/cpu/processor.h"
 
-#include <pybind11/stl.h>
-
 #include <vector>
 
 namespace py = pybind11;
@@ -15,7 +13,6 @@ using graph::Dim;
 using graph::DType;
 using graph::Tensor;
 using Session = std::shared_ptr<GraphSession>;
-using Axes = std::vector<int>;
 
 struct Value {
   Session session;
@@ -82,10 +79,24 @@ Dim toDim(py::handle object) {
   return PyLong_Check(object.ptr()) ? Dim(toInteger<int64_t>(object)) : object.cast<Size &>().dim;
 }
 
-graph::Shape toShape(const py::sequence &sizes) {
-  graph::Shape shape;
-  for (py::handle size : sizes) shape.push_back(toDim(size));
-  return shape;
+/// An argument for a parameter of graph::Builder.
+template <typename Parameter> auto fromPython(py::handle object) {
+  if constexpr (std::is_same_v<Parameter, Tensor>) {
+    return object.cast<Value &>().tensor;
+  } else if constexpr (std::is_same_v<Parameter, Dim>) {
+    return toDim(object);
+  } else if constexpr (std::is_same_v<Parameter, graph::Reduction>) {
+    const auto name = object.cast<std::string>();
+    if (const auto reduction = graph::parseReduction(name)) return *reduction;
+    throw py::value_error("the graph has no reduction " + name);
+  } else if constexpr (std::is_class_v<Parameter>) {
+    using Item = typename Parameter::value_type;
+    llvm::SmallVector<Item, 4> items;
+    for (py::handle item : object) items.push_back(fromPython<Item>(item));
+    return items;
+  } else {
+    return object.cast<Parameter>();
+  }
 }
 
 struct Builder {
@@ -233,99 +244,74 @@ void bindSize(py::module_ &module) {
 /// An attribute is a size or a sequence of sizes. Several results come as a tuple.
 py::object callLibraryOp(const Builder &b, const std::string &name, const py::args &operands,
                          const py::kwargs &keywords) {
-  llvm::SmallVector<Tensor> tensors;
-  for (py::handle operand : operands) tensors.push_back(operand.cast<Value &>().tensor);
+  const auto tensors = fromPython<llvm::ArrayRef<Tensor>>(operands);
   std::vector<graph::NamedAttribute> attributes;
   for (auto [key, value] : keywords)
     attributes.push_back({key.cast<std::string_view>(), py::isinstance<py::sequence>(value)
-                                                            ? toShape(value.cast<py::sequence>())
+                                                            ? fromPython<graph::Shape>(value)
                                                             : graph::Shape{toDim(value)}});
   py::list results;
   for (const Tensor result : b->call(name, tensors, attributes)) results.append(b.wrap(result));
   return results.size() == 1 ? py::object(results[0]) : py::tuple(results);
 }
 
-void bindOperations(py::class_<Builder> &cls) {
-  cls.def("to", [](const Builder &b, py::handle x,
-                   const std::string &dtype) { return b.wrap(b.convert(x, toDType(dtype))); })
-      .def("copy", [](const Builder &b, const Value &x) { return b.wrap(b->copy(x.tensor)); })
-      .def("custom_gradient",
-           [](const Builder &b, const Value &x, py::handle proxy) {
-             return b.wrap(b->customGradient(x.tensor, b.convert(proxy, x.dtype())));
-           })
-      .def("hold", [](const Builder &b, const Value &x) { return b.wrap(b->hold(x.tensor)); })
-      .def("approximate",
-           [](const Builder &b, const Value &x) {
-             b->approximate();
-             return x;
-           })
-      .def("iota", [](const Builder &b, py::handle n) { return b.wrap(b->iota(toDim(n))); })
-      .def("apply",
-           [](const Builder &b, const std::string &name, const py::args &operands) {
-             const std::optional<graph::Op> op = graph::parseOp(name);
-             if (!op) throw py::value_error("the graph has no operation " + name);
-             llvm::SmallVector<py::handle, 3> handles;
-             for (py::handle operand : operands) handles.push_back(operand);
-             return b.apply(*op, handles);
-           })
-      .def("reduce",
-           [](const Builder &b, const std::string &name, const Value &x, const Axes &axes,
-              bool keepdims) {
-             const auto reduction = graph::parseReduction(name);
-             if (!reduction) throw py::value_error("the graph has no reduction " + name);
-             return b.wrap(b->reduce(*reduction, x.tensor, axes, keepdims));
-           })
-      .def("call", callLibraryOp)
-      .def("concat",
-           [](const Builder &b, const std::vector<Value> &parts, int axis) {
-             llvm::SmallVector<Tensor> tensors;
-             for (const Value &part : parts) tensors.push_back(part.tensor);
-             return b.wrap(b->concat(tensors, axis));
-           })
-      .def("gather", [](const Builder &b, const Value &table, int axis, const Value &indices) {
-        return b.wrap(b->gather(table.tensor, axis, indices.tensor));
-      });
+template <typename> using Handle = py::handle;
+
+/// A method of graph::Builder that Python calls with the same arguments.
+template <typename Result, typename... Parameters>
+auto exposed(Result (graph::Builder::*method)(Parameters...)) {
+  return [method](const Builder &b, Handle<Parameters>... arguments) {
+    graph::Builder &builder = b.session->builder;
+    if constexpr (std::is_void_v<Result>)
+      (builder.*method)(fromPython<std::decay_t<Parameters>>(arguments)...);
+    else
+      return b.wrap((builder.*method)(fromPython<std::decay_t<Parameters>>(arguments)...));
+  };
 }
 
-void bindViewsAndEffects(py::class_<Builder> &cls) {
-  cls.def("reshape",
-          [](const Builder &b, const Value &x, const py::sequence &shape) {
-            return b.wrap(b->reshape(x.tensor, toShape(shape)));
-          })
-      .def("broadcast",
-           [](const Builder &b, const Value &x, const py::sequence &shape) {
-             return b.wrap(b->broadcast(x.tensor, toShape(shape)));
-           })
-      .def("permute", [](const Builder &b, const Value &x,
-                         const Axes &order) { return b.wrap(b->permute(x.tensor, order)); })
-      .def("slice",
-           [](const Builder &b, const Value &x, int axis, py::handle start, py::handle length,
-              py::handle step) {
-             return b.wrap(b->slice(x.tensor, axis, toDim(start), toDim(length), toDim(step)));
-           })
-      .def("overlaps", [](const Builder &b, const Value &x,
-                          const Value &y) { return b->mayOverlapPartly(x.tensor, y.tensor); })
-      .def("write", [](const Builder &b, const Value &destination,
-                       const Value &x) { b->write(destination.tensor, x.tensor); })
-      .def("require", [](const Builder &b, const Value &x) { b->require(x.tensor); });
-}
-
-void bindComposites(py::class_<Builder> &cls) {
-  cls.def("matmul", [](const Builder &b, const Value &x,
-                       const Value &y) { return b.wrap(b->matmul(x.tensor, y.tensor)); })
-      .def_property_readonly("vector_bytes",
-                             [](const Builder &) { return graph::hostProcessor().vectorBytes; })
-      .def("mean", [](const Builder &b, const Value &x, const Axes &axes,
-                      bool keepdims) { return b.wrap(b->mean(x.tensor, axes, keepdims)); })
-      .def("logsumexp",
-           [](const Builder &b, const Value &x, const Axes &axes, bool keepdims) {
-             return b.wrap(b->logsumexp(x.tensor, axes, keepdims));
-           })
-      .def("softmax", [](const Builder &b, const Value &x,
-                         int axis) { return b.wrap(b->softmax(x.tensor, axis)); })
-      .def("log_softmax", [](const Builder &b, const Value &x, int axis) {
-        return b.wrap(b->logSoftmax(x.tensor, axis));
-      });
+void bindMethods(py::class_<Builder> &cls) {
+  using Plain = graph::Builder;
+  cls.def("copy", exposed(&Plain::copy))
+      .def("hold", exposed(&Plain::hold))
+      .def("iota", exposed(&Plain::iota))
+      .def("reduce", exposed(&Plain::reduce))
+      .def("concat", exposed(&Plain::concat))
+      .def("gather", exposed(&Plain::gather))
+      .def("reshape", exposed(&Plain::reshape))
+      .def("broadcast", exposed(&Plain::broadcast))
+      .def("permute", exposed(&Plain::permute))
+      .def("slice", exposed(&Plain::slice))
+      .def("write", exposed(&Plain::write))
+      .def("require", exposed(&Plain::require))
+      .def("matmul", exposed(&Plain::matmul))
+      .def("mean", exposed(&Plain::mean))
+      .def("logsumexp", exposed(&Plain::logsumexp))
+      .def("softmax", exposed(&Plain::softmax))
+      .def("log_softmax", exposed(&Plain::logSoftmax))
+      .def("call", callLibraryOp);
+  cls.def("to", [](const Builder &b, py::handle x, const std::string &dtype) {
+    return b.wrap(b.convert(x, toDType(dtype)));
+  });
+  cls.def("apply", [](const Builder &b, const std::string &name, const py::args &operands) {
+    const std::optional<graph::Op> op = graph::parseOp(name);
+    if (!op) throw py::value_error("the graph has no operation " + name);
+    llvm::SmallVector<py::handle, 3> handles;
+    for (py::handle operand : operands) handles.push_back(operand);
+    return b.apply(*op, handles);
+  });
+  cls.def("custom_gradient", [](const Builder &b, const Value &x, py::handle proxy) {
+    return b.wrap(b->customGradient(x.tensor, b.convert(proxy, x.dtype())));
+  });
+  cls.def("approximate", [](const Builder &b, const Value &x) {
+    b->approximate();
+    return x;
+  });
+  cls.def("overlaps", [](const Builder &b, const Value &x, const Value &y) {
+    return b->mayOverlapPartly(x.tensor, y.tensor);
+  });
+  cls.def_property_readonly("results", [](const Builder &b) { return b.session->results; });
+  cls.def_property_readonly("vector_bytes",
+                            [](const Builder &) { return graph::hostProcessor().vectorBytes; });
 }
 
 } // namespace
@@ -357,10 +343,7 @@ void bindBuilder(py::module_ &module) {
   bindValue(module);
   bindSize(module);
   py::class_<Builder> cls(module, "Builder", "Adds operations to the graph of one native region.");
-  cls.def_property_readonly("results", [](const Builder &b) { return b.session->results; });
-  bindOperations(cls);
-  bindViewsAndEffects(cls);
-  bindComposites(cls);
+  bindMethods(cls);
 }
 
 } // namespace sot
