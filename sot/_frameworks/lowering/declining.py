@@ -9,7 +9,7 @@ import traceback
 from sot._core import Number, Size
 
 _KEYWORD = re.compile(r"\(\) got (?:an unexpected keyword|multiple values for) argument ('\w+')")
-_MISSING = re.compile(r"\(\) missing \d+ required [\w-]+ arguments?: (.*)")
+_MISSING = re.compile(r"\(\) missing \d+ required")
 _SURPLUS = re.compile(r"\(\) takes .*?(\d+) positional arguments? but (\d+)")
 
 
@@ -31,8 +31,8 @@ def _mismatch(error: BaseException) -> str | None:
     if isinstance(error, TypeError) and _is_forwarding(error):
         if found := _KEYWORD.search(str(error)):
             return f"the argument {found[1]}"
-        if found := _MISSING.search(str(error)):
-            return f"a call without {found[1]}"
+        if _MISSING.search(str(error)):
+            return "an argument that is left out, or passed by keyword"
         if found := _SURPLUS.search(str(error)):
             return f"the last {int(found[2]) - int(found[1])} of its positional arguments"
     return None

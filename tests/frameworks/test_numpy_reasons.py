@@ -1,0 +1,89 @@
+"""A call that stays with NumPy says why, and its neighbours are native."""
+
+import signal
+
+import numpy as np
+import pytest
+
+import sot
+from sot._frameworks.numpy import ufuncs
+from tests.frameworks.reasons import reasons
+
+X = np.linspace(1, 2, 12).reshape(3, 4)
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "reason"),
+    [
+        ("np.sort(y)", "sort", "no native version for this call, dtype or device"),
+        ("np.linalg.norm(y, 1)", "norm", "a matrix norm"),
+        ("np.linalg.norm(y, 3, 1)", "norm", "this order of norm"),
+        ("y.sum(0, initial=1)", "sum", "the argument 'initial'"),
+        ("np.var(y, 0, np.float64, None)", "var", "the last 2 of its positional arguments"),
+        ("np.sum([y, x], 0)", "sum", "a Python list in place of a tensor"),
+        ("np.dot(y, 2.0)", "dot", "a Python float in place of a tensor"),
+        ("np.diff(y > 3)", "diff", "sub: does not take bool"),
+        ("np.floor(np.exp(x))", "exp", "needs the framework's own rounding"),
+    ],
+)
+def test_the_reason_is_at_the_call_that_caused_it(source, name, reason):
+    function = eval(f"lambda x: (y := x * 2, ({source}) + 1)[1]", {"np": np})
+    [(found, why)] = reasons(function, X)
+    assert found == name
+    assert why.endswith(reason)
+
+
+def test_a_lone_long_operation_and_a_lone_view():
+    assert reasons(lambda x: (x + 1).T, np.ones((1024, 1024))) == [
+        ("add", "the framework is as fast for one long operation"),
+        ("T", "it computes nothing, and is in no region"),
+    ]
+
+
+def break_lowering(monkeypatch, broken):
+    compute = ufuncs.compute
+    monkeypatch.setattr(
+        ufuncs, "compute", lambda b, op, *x: broken(b, *x) if op == "cos" else compute(b, op, *x)
+    )
+
+
+def wrong_arity(b, x):
+    return ufuncs.convert(b, x)
+
+
+@pytest.mark.parametrize(
+    ("broken", "error"),
+    [
+        (lambda b, x: {}["cos"], "KeyError"),
+        (lambda b, x: int("cos"), "ValueError"),
+        (lambda b, x: x.cos(), "AttributeError"),
+        (lambda b, x: b.copy(x, x), "TypeError"),
+        (wrong_arity, "TypeError"),
+    ],
+)
+def test_any_other_error_is_a_fault(monkeypatch, broken, error):
+    break_lowering(monkeypatch, broken)
+    with pytest.warns(RuntimeWarning, match=f"internal fault.*{error} in a lowering at {__file__}"):
+        [(name, reason)] = reasons(lambda x: np.cos(x * 2) + 1, X)
+    assert name == "cos"
+    assert reason.startswith(f"an internal fault: {error}")
+
+
+@pytest.mark.parametrize(
+    ("broken", "reason"),
+    [
+        (lambda b, x: b.to(x, "float32"), "its native result would have another dtype"),
+        (lambda b, x: b.permute(x, [1, 0]), "its native result would have another shape"),
+        (lambda b, x: (x, x), "its native version would give other results"),
+    ],
+)
+def test_a_result_that_disagrees_is_not_used(monkeypatch, broken, reason):
+    break_lowering(monkeypatch, broken)
+    assert reasons(lambda x: np.cos(x * 2) + 1, X) == [("cos", reason)]
+
+
+def test_an_interruption_reaches_the_caller(monkeypatch):
+    break_lowering(monkeypatch, lambda b, x: signal.raise_signal(signal.SIGINT))
+    translated = sot.symbolic_translate(lambda x: np.cos(x * 2) + 1)
+    with pytest.raises(KeyboardInterrupt):
+        [translated(X) for _ in range(3)]
