@@ -57,8 +57,8 @@ void keepOnlyUnused(graph::Graph &graph, size_t first) {
 
 RegionBuilder::RegionBuilder(const Segment &segment, size_t begin, const Autograd *autograd,
                              const llvm::BitVector *exactSteps)
-    : segment(segment), autograd(autograd), port(openGraphPort(segment.hints)),
-      builder(port->builder()), exactSteps(exactSteps) {
+    : segment(segment), autograd(autograd), port(segment.hints), builder(port.builder()),
+      exactSteps(exactSteps) {
   region.begin = region.end = begin;
 }
 
@@ -109,7 +109,7 @@ void RegionBuilder::lowerCall(const Step &step) {
   const graph::Builder::Mark mark = builder.mark();
   const Object lower = loweringOf(step);
   OwnedList arguments;
-  arguments.add(port->wrapBuilder(recordedResults(step, segment, builder.assumptions())));
+  arguments.add(port.wrapBuilder(recordedResults(step, segment, builder.assumptions())));
   for (const Operand &argument : step.arguments) arguments.add(present(argument));
   bindResult(step, step.result, callObject(lower, {arguments, step.names}));
   need(!exactSteps || !exactSteps->test(region.end) || builder.isExactSince(mark),
@@ -151,7 +151,7 @@ const RegionBuilder::Known *RegionBuilder::find(const Operand &operand) const {
 
 Object RegionBuilder::present(const Operand &operand) {
   if (operand.items) return assemble(operand, [&](const Operand &item) { return present(item); });
-  if (operand.kind == Operand::Size) return port->wrapSize(*operand.size);
+  if (operand.kind == Operand::Size) return port.wrapSize(*operand.size);
   if (operand.kind == Operand::Constant) return share(operand.object);
   const Layout *layout = segment.layouts[operand.index];
   if (autograd && layout) needNoHalfGradient(*layout);
@@ -165,7 +165,7 @@ Object RegionBuilder::present(const Operand &operand) {
     region.scalars.push_back(operand);
   }
   graph::Tensor tensor = find(operand)->tensor;
-  return layout ? port->wrapTensor(tensor) : port->wrapNumber(tensor);
+  return layout ? port.wrapTensor(tensor) : port.wrapNumber(tensor);
 }
 
 void RegionBuilder::bindResult(const Step &step, const ValueCheck &expected, PyObject *lowered) {
@@ -179,7 +179,7 @@ void RegionBuilder::bindResult(const Step &step, const ValueCheck &expected, PyO
   }
   if (expected.operand.kind == Operand::Constant)
     return need(expected.operand.object == lowered, otherResults);
-  const std::optional<graph::Tensor> tensor = port->unwrap(lowered);
+  const std::optional<graph::Tensor> tensor = GraphPort::unwrap(lowered);
   if (!tensor) throw std::invalid_argument(otherResults);
   if (expected.layout) return bindTensor(step, expected, *tensor);
   // The framework returned an argument itself. A lowering that copied it has changed nothing.

@@ -9,20 +9,23 @@
 
 namespace sot {
 
-/// A graph builder as the lowerings see it. The bindings implement this.
+struct GraphSession;
+
+/// A graph builder as the lowerings see it. The bindings define the methods.
 class GraphPort {
 public:
-  virtual ~GraphPort() = default;
-  virtual graph::Builder &builder() = 0;
+  explicit GraphPort(llvm::ArrayRef<int64_t> hints);
+  graph::Builder &builder();
   /// The builder as a Python object, which tells the lowering the recorded results.
-  virtual Object wrapBuilder(PyObject *results) = 0;
-  virtual Object wrapTensor(graph::Tensor tensor) = 0;
-  virtual Object wrapSize(const graph::Dim &size) = 0;
-  virtual Object wrapNumber(graph::Tensor scalar) = 0;
-  virtual std::optional<graph::Tensor> unwrap(PyObject *value) = 0;
-};
+  Object wrapBuilder(PyObject *results);
+  Object wrapTensor(graph::Tensor x);
+  Object wrapSize(const graph::Dim &size);
+  Object wrapNumber(graph::Tensor x);
+  static std::optional<graph::Tensor> unwrap(PyObject *value);
 
-std::unique_ptr<GraphPort> openGraphPort(llvm::ArrayRef<int64_t> hints);
+private:
+  std::shared_ptr<GraphSession> session;
+};
 
 class RegionBuilder {
 public:
@@ -69,7 +72,7 @@ private:
 
   const Segment &segment;
   const Autograd *autograd;
-  std::unique_ptr<GraphPort> port;
+  GraphPort port;
   graph::Builder &builder;
   const llvm::BitVector *exactSteps;
   std::string reason;

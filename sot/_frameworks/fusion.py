@@ -13,6 +13,8 @@ from sot._errors import is_interruption
 from sot._frameworks.lowering.values import need
 
 Tensor = Any
+Tensors = Sequence[Tensor]
+_Flags = Sequence[bool]
 
 #: The memory of an eager node besides its tensors, roughly.
 _NODE_BYTES = 512
@@ -61,7 +63,7 @@ class Sample:
 
     def __init__(
         self,
-        inputs: Sequence[Tensor],
+        inputs: Tensors,
         memory: Callable[[Tensor], tuple[int, int]],
         *,
         saves_objects: bool,
@@ -104,7 +106,7 @@ class Sample:
         self._unpacked.add(number)
         return self._packed[number][1]
 
-    def findings(self, outputs: Sequence[Tensor]) -> dict[str, Any]:
+    def findings(self, outputs: Tensors) -> dict[str, Any]:
         """Return the fields of `Fusion` that tell what eager saves, once it has been unpacked."""
         addresses = [self._memory(tensor)[0] for tensor in (*self._inputs, *outputs)]
         calls = self._calls
@@ -166,12 +168,7 @@ class Fusion(abc.ABC):
         return len(self.input_bytes) + self.output_count + 1
 
     def choose_saved(
-        self,
-        read: Sequence[bool],
-        exposed: Sequence[bool],
-        dense: Sequence[bool],
-        written: Sequence[bool],
-        computes: Sequence[bool],
+        self, read: _Flags, exposed: _Flags, dense: _Flags, written: _Flags, computes: _Flags
     ) -> int:
         """Return the bytes left for a workspace. Declines if eager's behaviour cannot be kept.
 
@@ -201,7 +198,7 @@ class Fusion(abc.ABC):
         need(all(dense[index] for index in self.copied), "a tensor with gaps would need a copy")
         return spare
 
-    def _confuses_arguments(self, computes: Sequence[bool]) -> bool:
+    def _confuses_arguments(self, computes: _Flags) -> bool:
         """Tell whether a call takes one input in two forms, only one of which may see a write.
 
         To the graph, an input, its alias and its copy are the same value.
@@ -215,9 +212,7 @@ class Fusion(abc.ABC):
                 return True
         return False
 
-    def kept(
-        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], workspace: Tensor | None
-    ) -> list[Tensor]:
+    def kept(self, inputs: Tensors, outputs: Tensors, workspace: Tensor) -> list[Tensor]:
         """Return the tensors that one node saves."""
         tensors: list[Tensor] = [*inputs, *outputs, workspace]
         for index in self.copied:
@@ -235,13 +230,7 @@ class Fusion(abc.ABC):
         """Tell whether the region may run in the framework's present state."""
 
     @abc.abstractmethod
-    def attach(
-        self,
-        run: object,
-        inputs: Sequence[Tensor],
-        outputs: Sequence[Tensor],
-        workspace: Tensor | None,
-    ) -> Sequence[Tensor]:
+    def attach(self, run: object, inputs: Tensors, outputs: Tensors, workspace: Tensor) -> Tensors:
         """Return the outputs with their node."""
 
     @staticmethod

@@ -49,20 +49,29 @@ def decorated(names: str, prefix: str = "", suffix: str = "") -> str:
     return " ".join(prefix + name + suffix for name in names.split())
 
 
+def renamed(names: str) -> dict[str, str]:
+    """Map each `name=other` to `other`, and each plain `name` to itself."""
+    return {entry.partition("=")[0]: entry.rpartition("=")[2] for entry in names.split()}
+
+
 def argument(args: tuple[Any, ...], kwargs: Mapping[str, Any], position: int, name: str) -> Any:
     """Return a call's argument however it was passed, or None."""
     return args[position] if position < len(args) else kwargs.get(name)
 
 
+def is_zero(value: Any) -> bool:
+    return isinstance(value, int | float) and value == 0
+
+
 def switched(position: int, name: str, on: OpSpec, off: OpSpec = TENSOR) -> OpSpec:
     """Return a spec that is `on` if the given argument is true, and `off` if false or absent."""
 
-    def specialize(*args: Any, **kwargs: Any) -> OpSpec:
+    def is_on(*args: Any, **kwargs: Any) -> bool:
         flag = argument(args, kwargs, position, name)
         # The truth of a tensor is data, so it counts as possibly true.
-        return off if flag is None or (isinstance(flag, int | float) and not flag) else on
+        return flag is not None and not is_zero(flag)
 
-    return on._replace(specialize=specialize)
+    return only_if(is_on, on, off)
 
 
 def only_if(condition: Callable[..., bool], spec: OpSpec, otherwise: OpSpec = BREAK) -> OpSpec:

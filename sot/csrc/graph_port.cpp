@@ -5,40 +5,22 @@
 namespace sot {
 
 namespace {
-
-namespace py = pybind11;
-
-Object fromPybind(py::object object) { return Object::steal(object.release().ptr()); }
-
-class BoundPort final : public GraphPort {
-public:
-  explicit BoundPort(llvm::ArrayRef<int64_t> hints)
-      : session(std::make_shared<GraphSession>(hints)) {}
-
-  graph::Builder &builder() override { return session->builder; }
-  Object wrapBuilder(PyObject *results) override {
-    session->results = py::reinterpret_borrow<py::object>(results);
-    return fromPybind(sot::wrapBuilder(session));
-  }
-  Object wrapTensor(graph::Tensor tensor) override {
-    return fromPybind(sot::wrapTensor(session, tensor));
-  }
-  Object wrapSize(const graph::Dim &size) override {
-    return fromPybind(sot::wrapSize(session, size));
-  }
-  Object wrapNumber(graph::Tensor scalar) override {
-    return fromPybind(sot::wrapNumber(session, scalar));
-  }
-  std::optional<graph::Tensor> unwrap(PyObject *value) override { return unwrapTensor(value); }
-
-private:
-  std::shared_ptr<GraphSession> session;
-};
-
+Object stolen(pybind11::object object) { return Object::steal(object.release().ptr()); }
 } // namespace
 
-std::unique_ptr<GraphPort> openGraphPort(llvm::ArrayRef<int64_t> hints) {
-  return std::make_unique<BoundPort>(hints);
+GraphPort::GraphPort(llvm::ArrayRef<int64_t> hints)
+    : session(std::make_shared<GraphSession>(hints)) {}
+
+graph::Builder &GraphPort::builder() { return session->builder; }
+
+Object GraphPort::wrapBuilder(PyObject *results) {
+  session->results = pybind11::reinterpret_borrow<pybind11::object>(results);
+  return stolen(sot::wrapBuilder(session));
 }
+
+Object GraphPort::wrapTensor(graph::Tensor x) { return stolen(sot::wrapTensor(session, x)); }
+Object GraphPort::wrapSize(const graph::Dim &size) { return stolen(sot::wrapSize(session, size)); }
+Object GraphPort::wrapNumber(graph::Tensor x) { return stolen(sot::wrapNumber(session, x)); }
+std::optional<graph::Tensor> GraphPort::unwrap(PyObject *value) { return unwrapTensor(value); }
 
 } // namespace sot

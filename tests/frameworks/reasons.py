@@ -5,7 +5,7 @@ from tests.support.compare import assert_same
 
 
 def reasons(function, *args):
-    """Return the name and the reason of each call that is not native, after comparing with eager."""
+    """Compare with eager, and return the name and the reason of each call that is not native."""
     translated = sot.symbolic_translate(function)
     for _ in range(3):
         assert_same(translated(*args), function(*args))

@@ -394,7 +394,7 @@ def _converted(library: Library, dtype: str, value: Any) -> Any:
 
 
 def _variants(library: Library, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[Any]:
-    """Yield the call with other tensors, and with one argument dropped, added or of another kind."""
+    """Yield the call with other tensors, or with an argument dropped, added or of another kind."""
     one, half, pair, truth = (library.from_numpy(np.array(x)) for x in (1, 0.5, [1, 0], True))
     two = _Changing(2)
     kinds = [None, True, 0, 2, -1, 2**70, 0.5, 1e300, math.nan, 1j, two, _Changing(0.5), "mean"]

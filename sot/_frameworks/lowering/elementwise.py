@@ -17,7 +17,7 @@ from sot._frameworks.lowering.values import (
     need,
     need_floats,
 )
-from sot._frameworks.tables import Lower
+from sot._frameworks.tables import Lower, renamed
 
 #: Operations on floats that every framework names as C does.
 C_FUNCTIONS = """
@@ -57,9 +57,7 @@ def define_ops(table: Lowerings, prepare: Callable[..., list[Value]], names: str
     def lowering(op: str) -> Lower:
         return lambda b, *operands: compute(b, op, *prepare(b, *operands))
 
-    for entry in names.split():
-        name, _, op = entry.partition("=")
-        table[name] = lowering(op or name)
+    table.update({name: lowering(op) for name, op in renamed(names).items()})
 
 
 def truths(b: Builder, *operands: Any) -> list[Value]:

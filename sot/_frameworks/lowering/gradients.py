@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import elementwise, norms, shapes
+from sot._frameworks.lowering import elementwise, shapes
 from sot._frameworks.tables import Lower
 
 
@@ -121,22 +121,6 @@ def softmaxes(lowerings: Mapping[str, Lower]) -> dict[str, Lower]:
         return lower_softmax
 
     return {f.__name__: along_axis(lowerings[f.__name__], f) for f in (softmax, log_softmax)}
-
-
-def standardised(b: Builder, x: Value, mean: Value, scale: Value, axes: Sequence[int]) -> Value:
-    """Return `(x - mean) * scale`, given the statistics of `x`. Its gradient takes two sums."""
-    y = (x - mean) * scale
-    held, count = b.hold(y), b.to(math.prod(x.shape[axis] for axis in axes), x.dtype)
-    scaled = x * b.hold(scale)
-    total, along = (b.reduce("sum", terms, axes, True) for terms in (scaled, held * scaled))
-    return b.custom_gradient(y, scaled - total / count - held * (along / count))
-
-
-def layer_norm(b: Builder, x: Value, first: int, weight: Any, bias: Any, epsilon: Any) -> Value:
-    """As `norms.layer_norm`, with a gradient that takes the statistics as given."""
-    axes = list(range(first, x.ndim))
-    normalised = standardised(b, x, *norms.statistics(b, x, axes, epsilon), axes)
-    return norms.scale_and_shift(b, normalised, weight, bias, x.shape[first:])
 
 
 def is_class(b: Builder, x: Value, axis: int, index: Value) -> Value:

@@ -113,10 +113,7 @@ def expand(b: Builder, x: Value, shape: Sequence[Any]) -> Value:
     """Broadcast to `shape`, where -1 keeps a size."""
     need_ints(shape)
     added = len(shape) - x.ndim
-    need(
-        all(size >= (0 if axis < added else -1) for axis, size in enumerate(shape)),
-        "a negative size",
-    )
+    need(all(n >= (0 if axis < added else -1) for axis, n in enumerate(shape)), "a negative size")
     return b.broadcast(x, [n if n >= 0 else x.shape[axis - added] for axis, n in enumerate(shape)])
 
 
@@ -128,8 +125,8 @@ def narrow(b: Builder, x: Value, axis: Any, start: Any, length: Any) -> Value:
     return b.slice(x, at, start, length, 1)
 
 
-def select(b: Builder, x: Value, axis: Any, index: Any) -> Value:
-    at = axis_of(axis, x.ndim)
+def select(b: Builder, x: Value, dim: Any, index: Any) -> Value:
+    at = axis_of(dim, x.ndim)
     return b.reshape(narrow(b, x, at, index, 1), (*x.shape[:at], *x.shape[at + 1 :]))
 
 
@@ -234,8 +231,8 @@ def _tensors(parts: Any) -> Sequence[Value]:
 
 
 def concat(b: Builder, parts: Sequence[Any], axis: Any, dtype: str) -> Value:
-    parts = _tensors(parts)
-    return b.concat([convert(b, part, dtype) for part in parts], axis_of(axis, parts[0].ndim))
+    converted = [convert(b, part, dtype) for part in _tensors(parts)]
+    return b.concat(converted, axis_of(axis, parts[0].ndim))
 
 
 def stack(b: Builder, parts: Sequence[Any], axis: Any, dtype: str) -> Value:

@@ -10,10 +10,10 @@ import numpy as np
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import (
-    contractions,
     elementwise,
     halves,
     indexing,
+    matrices,
     reductions,
     shapes,
     values,
@@ -70,11 +70,6 @@ def _nansum(b: Builder, a: Value, axis: Any = None, *, keepdims: Any = False) ->
     return LOWERINGS["sum"](b, elementwise.without_nan(b, a, 0), axis, keepdims=keepdims)
 
 
-@_define("std")
-def _std(b: Builder, *args: Any, **kwargs: Any) -> Value:
-    return b.apply("sqrt", _var(b, *args, **kwargs))
-
-
 def norm(b: Builder, x: Value, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Value:  # noqa: A002
     axes = shapes.axes_of(axis, x.ndim)
     # Over two axes, an explicit order names a matrix norm.
@@ -100,22 +95,17 @@ def _outer(b: Builder, x: Value, y: Value) -> Any:
 
 @_define("einsum")
 def _einsum(b: Builder, subscripts: Any, *operands: Value, optimize: Any = False) -> Value:
-    return contractions.einsum(b, subscripts, operands, result_dtype(b))
+    return matrices.einsum(b, subscripts, operands, result_dtype(b))
 
 
 @_define("cross")
 def _cross(b: Builder, x: Value, y: Value, *, axis: Any = -1) -> Value:
-    return contractions.cross(b, b.to(x, result_dtype(b)), b.to(y, result_dtype(b)), axis)
+    return matrices.cross(b, b.to(x, result_dtype(b)), b.to(y, result_dtype(b)), axis)
 
 
 @_define("count_nonzero")
 def _count_nonzero(b: Builder, a: Value, axis: Any = None, *, keepdims: Any = False) -> Value:
     return reductions.count_nonzero(b, a, shapes.axes_of(axis, a.ndim), keepdims)
-
-
-@_define("where")
-def _where(b: Builder, condition: Any, x: Any, y: Any) -> Value:
-    return elementwise.where(b, condition, x, y, result_dtype(b))
 
 
 @functools.cache
@@ -186,16 +176,6 @@ def _full(b: Builder, shape: Any, fill_value: Any, dtype: Any = None) -> Value:
 @_define("full_like")
 def _full_like(b: Builder, a: Value, fill_value: Any, dtype: Any = None) -> Value:
     return values.full(b, a.shape, fill_value, result_dtype(b))
-
-
-@_define("eye")
-def _eye(b: Builder, rows: Any, columns: Any = None, k: Any = 0, dtype: Any = None) -> Value:
-    return values.eye(b, rows, columns, k)
-
-
-@_define("arange")
-def _arange(b: Builder, start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Value:
-    return values.arange(b, start, stop, step)
 
 
 @_define("squeeze")
@@ -269,6 +249,10 @@ LOWERINGS.update(
     stack=lambda b, arrays, axis=0: shapes.stack(b, arrays, axis, result_dtype(b)),
     tril=lambda b, a, k=0: elementwise.triangle(b, a, k, lower=True),
     triu=lambda b, a, k=0: elementwise.triangle(b, a, k, lower=False),
+    std=lambda b, *args, **kwargs: b.apply("sqrt", _var(b, *args, **kwargs)),
+    where=lambda b, condition, x, y: elementwise.where(b, condition, x, y, result_dtype(b)),
+    eye=lambda b, rows, columns=None, k=0, dtype=None: values.eye(b, rows, columns, k),
+    arange=lambda b, start, stop=None, step=1, dtype=None: values.arange(b, start, stop, step),
 )
 LOWERINGS.update(selections.SELECTIONS)
 

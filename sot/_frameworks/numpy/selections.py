@@ -54,11 +54,6 @@ def _take_along_axis(b: Builder, a: Value, indices: Value, axis: Any = -1) -> Va
     return indexing.take_along_broadcast(b, a, axis, index)
 
 
-@_define("repeat")
-def _repeat(b: Builder, a: Value, repeats: Any, axis: Any = None) -> Value:
-    return shapes.repeat(b, a, repeats, axis)
-
-
 @_define("tile")
 def _tile(b: Builder, a: Value, reps: Any) -> Value:
     counts = shapes.listed(reps)
@@ -94,13 +89,10 @@ def _concatenate(b: Builder, arrays: Any, axis: Any = 0) -> Value:
     return shapes.concat(b, arrays, axis, result_dtype(b))
 
 
-@_define("append")
-def _append(b: Builder, a: Value, values: Value, axis: Any = None) -> Any:
-    return _concatenate(b, [a, values], axis)
-
-
 SELECTIONS.update(
     shapes.STACKINGS,
     flipud=lambda b, a: shapes.flip(b, a, 0),
     fliplr=lambda b, a: shapes.flip(b, a, 1),
+    repeat=lambda b, a, repeats, axis=None: shapes.repeat(b, a, repeats, axis),
+    append=lambda b, a, values, axis=None: _concatenate(b, [a, values], axis),
 )

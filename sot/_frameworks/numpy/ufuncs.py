@@ -17,62 +17,24 @@ from sot._core import Builder, Value
 from sot._frameworks.lowering import elementwise, halves, matrices, values
 from sot._frameworks.lowering.elementwise import compute
 from sot._frameworks.lowering.values import convert, need
-from sot._frameworks.tables import Lower
+from sot._frameworks.tables import Lower, renamed
 
-_SAME_NAME = """
+#: The graph operation of each ufunc that is one, and the ufunc of each operator.
+_GRAPH_OPS = renamed("""
     add cbrt ceil copysign cos cosh exp exp2 expm1 floor fmax fmin hypot isfinite isinf isnan log
     log10 log1p log2 maximum minimum rint sign signbit sin sinh sqrt tan tanh trunc
-"""
-_GRAPH_OPS = {
-    **{name: name for name in _SAME_NAME.split()},
-    **{f"arc{name}": f"a{name}" for name in ("cos", "cosh", "sin", "sinh", "tan", "tan2", "tanh")},
-    "absolute": "abs",
-    "bitwise_and": "and",
-    "bitwise_or": "or",
-    "bitwise_xor": "xor",
-    "divide": "div",
-    "equal": "eq",
-    "fabs": "abs",
-    "floor_divide": "floor_div",
-    "fmod": "trunc_mod",
-    "greater": "gt",
-    "greater_equal": "ge",
-    "invert": "not",
-    "left_shift": "shl",
-    "less": "lt",
-    "less_equal": "le",
-    "multiply": "mul",
-    "negative": "neg",
-    "not_equal": "ne",
-    "remainder": "floor_mod",
-    "right_shift": "shr",
-    "subtract": "sub",
-}
-_OPERATOR_UFUNCS = {
-    "abs": "absolute",
-    "add": "add",
-    "and": "bitwise_and",
-    "eq": "equal",
-    "floordiv": "floor_divide",
-    "ge": "greater_equal",
-    "gt": "greater",
-    "invert": "invert",
-    "le": "less_equal",
-    "lshift": "left_shift",
-    "lt": "less",
-    "matmul": "matmul",
-    "mod": "remainder",
-    "mul": "multiply",
-    "ne": "not_equal",
-    "neg": "negative",
-    "or": "bitwise_or",
-    "pos": "positive",
-    "pow": "power",
-    "rshift": "right_shift",
-    "sub": "subtract",
-    "truediv": "divide",
-    "xor": "bitwise_xor",
-}
+    arccos=acos arccosh=acosh arcsin=asin arcsinh=asinh arctan=atan arctan2=atan2 arctanh=atanh
+    absolute=abs fabs=abs negative=neg subtract=sub multiply=mul divide=div power=pow
+    floor_divide=floor_div fmod=trunc_mod remainder=floor_mod
+    bitwise_and=and bitwise_or=or bitwise_xor=xor invert=not left_shift=shl right_shift=shr
+    equal=eq not_equal=ne greater=gt greater_equal=ge less=lt less_equal=le
+""")
+_OPERATOR_UFUNCS = renamed("""
+    abs=absolute neg=negative pos=positive add sub=subtract mul=multiply matmul
+    truediv=divide floordiv=floor_divide mod=remainder pow=power
+    and=bitwise_and or=bitwise_or xor=bitwise_xor invert lshift=left_shift rshift=right_shift
+    eq=equal ne=not_equal gt=greater ge=greater_equal lt=less le=less_equal
+""")
 #: On integer scalars these operators warn of overflow, though their ufuncs wrap around.
 _CHECKED_ON_SCALARS = ("abs", "add", "mul", "neg", "pow", "sub")
 
@@ -125,7 +87,6 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "logaddexp": _logaddexp,
     "matmul": matmul,
     "positive": lambda b, x: b.copy(x),
-    "power": _graph_op("pow"),
     "reciprocal": lambda b, x: 1 / x,
     "square": lambda b, x: x * x,
 }

@@ -29,10 +29,10 @@ from paddle.base import core
 
 from sot import _core
 from sot._frameworks import fusion
+from sot._frameworks.fusion import Tensor, Tensors
 from sot._frameworks.lowering.values import need
 from sot._frameworks.paddle.memory import tensor_over
 
-Tensor = Any
 _ops: Any = paddle._C_ops
 _CPU = core.CPUPlace()
 _NUMPY_TYPES = {paddle.float32: np.float32, paddle.float64: np.float64}
@@ -71,7 +71,7 @@ class _Saved(bytearray):
 class _Node:
     """The hooks of one run of a region."""
 
-    def __init__(self, owner: Fusion, saved: _Saved, outputs: Sequence[Tensor]) -> None:
+    def __init__(self, owner: Fusion, saved: _Saved, outputs: Tensors) -> None:
         self.fusion = owner
         self.weak_saved = weakref.ref(saved)
         self.layouts = [(output.shape, output.dtype) for output in outputs]
@@ -145,13 +145,7 @@ class Fusion(fusion.Fusion):
         savers = [call for call in self.calls if set(call.tensors) & set(positions)]
         return set().union(*(call.sources for call in savers)) or set(self.edges)
 
-    def attach(
-        self,
-        run: object,
-        inputs: Sequence[Tensor],
-        outputs: Sequence[Tensor],
-        workspace: Tensor | None,
-    ) -> list[Tensor]:
+    def attach(self, run: object, inputs: Tensors, outputs: Tensors, workspace: Tensor) -> Tensors:
         dtype = outputs[0].dtype
         saved = _Saved(outputs[0].element_size())
         node = _Node(self, saved, outputs)
@@ -176,9 +170,7 @@ class Fusion(fusion.Fusion):
         saved.alarm = joined.detach()
         return results
 
-    def attach_gradients(
-        self, saved: _Saved, seeds: Sequence[Tensor], gradients: Sequence[Tensor]
-    ) -> list[Tensor]:
+    def attach_gradients(self, saved: _Saved, seeds: Tensors, gradients: Tensors) -> Tensors:
         """Give gradients a node of their own, since `paddle.grad` cannot be nested."""
         self.retired = True
         run, edges, reads = _core.differentiate_run(saved.run)

@@ -173,7 +173,7 @@ def _embedding(b: Builder, x: Value, weight: Value, padding_idx: Any, sparse: An
 
 
 DERIVATIVES.update(gradients.softmaxes(_ORDINARY))
-DERIVATIVES["layer_norm"] = functools.partial(layer_norm, by=gradients.layer_norm)
+DERIVATIVES["layer_norm"] = functools.partial(layer_norm, learns=True)
 DERIVATIVES["paddle.training_batch_norm"] = functools.partial(batch_norm, by_batch=True)
 
 _BY_LOWERING = {

@@ -7,7 +7,7 @@ from typing import Any
 import paddle
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import batches, elementwise, norms, reductions, shapes, values
+from sot._frameworks.lowering import elementwise, norms, reductions, shapes, values
 from sot._frameworks.lowering.reductions import chosen_axes
 from sot._frameworks.lowering.values import Lowerings, need, result_dtype
 from sot._frameworks.paddle import pointwise
@@ -35,11 +35,6 @@ def _constructors(name: str, value: int) -> None:
 _constructors("zeros", 0)
 _constructors("ones", 1)
 FUNCTION_LOWERINGS["full_like"] = full_like
-
-
-@_define("arange")
-def _arange(b: Builder, start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) -> Value:
-    return values.arange(b, start, end, step)
 
 
 @_define("reshape")
@@ -74,11 +69,6 @@ def _var(
     return reductions.variance(b, x, chosen_axes(x, axis), correction, keepdim, holds_mean=False)
 
 
-@_define("std")
-def _std(b: Builder, *args: Any, **kwargs: Any) -> Value:
-    return b.apply("sqrt", _var(b, *args, **kwargs))
-
-
 @_define("batch_norm")
 def batch_norm(
     b: Builder,
@@ -103,10 +93,15 @@ def batch_norm(
     need(training is True and not use_global_stats, "the batch's statistics outside training")
     kept = b.to(pointwise.single(b, momentum), "float64")
     shares = b.to(kept, x.dtype), b.to(1 - kept, x.dtype)
-    return batches.normalise(b, x, axis, tensors, pointwise.single(b, epsilon), shares, 0)
+    return norms.batch_norm_by_batch(b, x, axis, tensors, pointwise.single(b, epsilon), shares, 0)
 
 
 # This has only a differentiable form: a plain region would advance the statistics' versions.
 FUNCTION_LOWERINGS["training_batch_norm"] = lambda *args, **kwargs: need(
     False, "updating running statistics without a gradient"
+)
+
+FUNCTION_LOWERINGS.update(
+    arange=lambda b, start=0, end=None, step=1, dtype=None: values.arange(b, start, end, step),
+    std=lambda b, *args, **kwargs: b.apply("sqrt", _var(b, *args, **kwargs)),
 )

@@ -20,7 +20,7 @@ from sot._frameworks.lowering.values import Lowerings, convert, counted, need, r
 from sot._frameworks.paddle import pointwise, selections
 from sot._frameworks.paddle.layers import LAYERS
 from sot._frameworks.paddle.losses import LOSSES, shifted_logits
-from sot._frameworks.tables import Lower
+from sot._frameworks.tables import Lower, renamed
 
 LOWERINGS = Lowerings(LAYERS | LOSSES)
 _define = LOWERINGS.define
@@ -33,29 +33,16 @@ _GREATEST_EPSILON = 1e-3
 
 def _reduction(name: str) -> Lower:
     def lower(b: Builder, x: Value, axis: Any = None, keepdim: Any = False) -> Value:
+        if name in ("argmax", "argmin"):
+            # The kernel's answer for NaN depends on where it lies.
+            b.require(~elementwise.compute(b, "isnan", x))
         return reductions.reduce(b, name, x, chosen_axes(x, axis), keepdim)
 
     return lower
 
 
-def _position(name: str) -> Lower:
-    def lower(b: Builder, x: Value, axis: Any = None, keepdim: Any = False) -> Value:
-        # The kernel's answer for NaN depends on where it lies.
-        b.require(~elementwise.compute(b, "isnan", x))
-        return reductions.reduce(b, name, x, chosen_axes(x, axis), keepdim)
-
-    return lower
-
-
-for _name in ("all", "any", "max", "mean", "min"):
-    LOWERINGS[_name] = _reduction(_name)
-LOWERINGS.update(
-    amax=_reduction("max"),
-    amin=_reduction("min"),
-    mean_all=_reduction("mean"),
-    argmax=_position("argmax"),
-    argmin=_position("argmin"),
-)
+_REDUCTIONS = renamed("all any argmax argmin max mean min amax=max amin=min mean_all=mean")
+LOWERINGS.update({kernel: _reduction(name) for kernel, name in _REDUCTIONS.items()})
 
 
 @_define("sum")
@@ -87,11 +74,11 @@ def _log_softmax(b: Builder, x: Value, axis: Any) -> Value:
 
 
 @_define("layer_norm")
-def layer_norm(b: Builder, x: Value, *args: Any, by: Lower = norms.layer_norm) -> Any:
+def layer_norm(b: Builder, x: Value, *args: Any, learns: bool = False) -> Value:
     weight, bias, epsilon, first = counted(args, 4)
     values.need_ints([first])
     values.require_within(b, epsilon, 0, _GREATEST_EPSILON)
-    return by(b, x, first, weight, bias, pointwise.single(b, epsilon))
+    return norms.layer_norm(b, x, first, weight, bias, pointwise.single(b, epsilon), learns)
 
 
 @_define("group_norm")
@@ -179,19 +166,9 @@ def _split(b: Builder, x: Value, sections: Any, axis: Any) -> list[Value]:
     return shapes.split(b, x, [rest if size == -1 else size for size in sections], axis)
 
 
-@_define("full")
-def _full(b: Builder, shape: Any, value: Any, dtype: Any, place: Any) -> Value:
-    return values.full(b, shape, value, result_dtype(b))
-
-
 def full_like(b: Builder, x: Value, fill_value: Any, dtype: Any = None) -> Value:
     values.need_exact_in_double(fill_value)
     return values.full(b, x.shape, fill_value, result_dtype(b))
-
-
-@_define("full_like")
-def _full_like(b: Builder, x: Value, value: Any, dtype: Any, place: Any) -> Value:
-    return full_like(b, x, value)
 
 
 LOWERINGS.wrap("sum", halves.in_single)
@@ -210,6 +187,8 @@ LOWERINGS.update(
     tile=shapes.tile,
     transpose=shapes.permute,
     unbind=shapes.unbind,
+    full=lambda b, shape, value, dtype, place: values.full(b, shape, value, result_dtype(b)),
+    full_like=lambda b, x, value, dtype, place: full_like(b, x, value),
 )
 
 

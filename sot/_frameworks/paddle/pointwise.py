@@ -16,7 +16,7 @@ from sot._core import Builder, Number, Value
 from sot._frameworks.lowering import elementwise, halves, values
 from sot._frameworks.lowering.elementwise import compute
 from sot._frameworks.lowering.values import Lowerings, convert, is_float, need, result_dtype
-from sot._frameworks.tables import Lower
+from sot._frameworks.tables import Lower, renamed
 
 POINTWISE = Lowerings()
 OPERATORS = Lowerings()
@@ -185,6 +185,14 @@ def _negated(b: Builder, number: Any) -> Any:
     return -float(number) if type(number) is int and number == 0 else -number
 
 
+#: The kernel of each operator.
+_ARITHMETIC = renamed("""
+    add sub=subtract mul=multiply truediv=divide floordiv=floor_divide mod=remainder
+    pow=elementwise_pow
+""")
+_COMPARISONS = renamed("""
+    lt=less_than le=less_equal gt=greater_than ge=greater_equal eq=equal ne=not_equal
+""")
 #: (factor, bias) for `tensor op scalar` and for `scalar op tensor`.
 _SCALINGS: dict[str, Callable[[Builder, Any, bool], tuple[Any, Any]]] = {
     "add": lambda b, number, _: (1, number),
@@ -193,7 +201,7 @@ _SCALINGS: dict[str, Callable[[Builder, Any, bool], tuple[Any, Any]]] = {
 }
 
 
-def _operator(method: str, kernel: str, compares: bool = False) -> None:
+def _operator(method: str, kernel: str) -> None:
     def lower(b: Builder, x: Any, y: Any) -> Any:
         reflected = not isinstance(x, Value)
         if not reflected and isinstance(y, Value):
@@ -201,7 +209,7 @@ def _operator(method: str, kernel: str, compares: bool = False) -> None:
         tensor, number = (y, x) if reflected else (x, y)
         values.need_real(number)
         need(tensor.dtype != "bool", "a bool tensor with a number")
-        if compares:
+        if method in _COMPARISONS:
             promotes = values.is_real(number) and not is_float(tensor.dtype)
             tensor = b.to(tensor, "float32") if promotes else tensor
         else:
@@ -221,25 +229,8 @@ def _operator(method: str, kernel: str, compares: bool = False) -> None:
     OPERATORS[f"__r{method}__"] = values.reflected(lower)
 
 
-for _method, _kernel in {
-    "add": "add",
-    "sub": "subtract",
-    "mul": "multiply",
-    "truediv": "divide",
-    "floordiv": "floor_divide",
-    "mod": "remainder",
-    "pow": "elementwise_pow",
-}.items():
+for _method, _kernel in (_ARITHMETIC | _COMPARISONS).items():
     _operator(_method, _kernel)
-for _method, _kernel in {
-    "lt": "less_than",
-    "le": "less_equal",
-    "gt": "greater_than",
-    "ge": "greater_equal",
-    "eq": "equal",
-    "ne": "not_equal",
-}.items():
-    _operator(_method, _kernel, compares=True)
 for _method in ("and", "or", "xor"):
     OPERATORS.add(f"__{_method}__ __i{_method}__", POINTWISE[f"bitwise_{_method}"])
 OPERATORS.update(

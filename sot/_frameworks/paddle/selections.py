@@ -60,11 +60,6 @@ def _slice(b: Builder, x: Value, axes: Any, starts: Any, ends: Any, *options: An
     return _strided_slice(b, x, axes, starts, ends, [1] * len(shapes.listed(axes)))
 
 
-@_define("pad")
-def _pad(b: Builder, x: Value, widths: Any, value: Any) -> Value:
-    return shapes.pad_axes(b, x, range(x.ndim), widths, "constant", value)
-
-
 @_define("pad3d")
 def _pad3d(b: Builder, x: Value, widths: Any, mode: Any, value: Any, data_format: Any) -> Value:
     need_exact_in_double(value)
@@ -87,4 +82,5 @@ def _unstack(b: Builder, x: Value, axis: Any, count: Any) -> list[Value]:
 SELECTIONS.update(
     one_hot=lambda b, x, num_classes: indexing.one_hot(b, x, num_classes, "float32"),
     roll=lambda b, x, shifts, axis=None: shapes.roll(b, x, shifts, None if axis == [] else axis),
+    pad=lambda b, x, widths, value: shapes.pad_axes(b, x, range(x.ndim), widths, "constant", value),
 )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import itertools
 import operator
 from typing import Any
 
@@ -41,16 +40,12 @@ _LOG_PATHS = (
 def _is_unusual(name: str, usual: int) -> tuple[Any, ...]:
     """Return a call that is true unless a flag has its usual value.
 
-    Paddle's getter takes half a microsecond, so the exported variable is read if there is one.
+    Paddle's getter takes half a microsecond, so the exported variable is read instead.
     """
     flag = f"FLAGS_{name}"
     symbol = f"_ZN12paddle_flags{len(flag)}{flag}E"
     kind = ctypes.c_bool if isinstance(usual, bool) else ctypes.c_int32
-    try:
-        variable = kind.in_dll(ctypes.CDLL(core.libpaddle.__file__), symbol)
-    except ValueError:
-        values = map(core.globals().get, itertools.repeat(flag), itertools.repeat(usual))
-        return next, map(usual.__ne__, values)
+    variable = kind.in_dll(ctypes.CDLL(core.libpaddle.__file__), symbol)
     return operator.not_ if usual else operator.truth, variable
 
 

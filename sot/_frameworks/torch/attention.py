@@ -118,7 +118,8 @@ def differentiable_attention(
     need(not is_causal or attn_mask is None, "a mask together with `is_causal`")
     attention.require_causal_scale(b, scale, is_causal, query.dtype)
     if enable_gqa:
-        key, value = (_repeat_heads(b, x, query.shape[-3]) for x in (key, value))
+        heads = query.shape[-3]
+        key, value = (shapes.repeat(b, x, heads // x.shape[-3], -3) for x in (key, value))
     if scale is None:
         scale = attention.default_scale(b, query)
     scores = matrices.matmul(b, query, shapes.swap_axes(b, key)) * scale
@@ -135,12 +136,3 @@ def differentiable_attention(
     weights = b.apply("exp", scores - b.apply("select", is_blind, 0, peak))
     weights = weights * b.apply("select", is_blind, 0, 1 / b.reduce("sum", weights, axes, True))
     return matrices.matmul(b, gradients.softmax(b, weights, scores, axes), value)
-
-
-def _repeat_heads(b: Builder, x: Value, count: Any) -> Value:
-    *batch, heads, length, features = x.shape
-    need(count % heads == 0, "groups that do not divide the heads")
-    spread = b.broadcast(
-        shapes.unsqueeze(b, x, -3), (*batch, heads, count // heads, length, features)
-    )
-    return b.reshape(spread, (*batch, count, length, features))

@@ -19,10 +19,10 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from sot import _core
 from sot._frameworks import fusion
+from sot._frameworks.fusion import Tensor, Tensors
 from sot._frameworks.lowering.values import need
 from sot._frameworks.torch import settings
 
-Tensor = Any
 _C: Any = torch._C
 
 _keeps_graph = _C._autograd._get_current_graph_task_keep_graph
@@ -67,7 +67,7 @@ def _applier(name: str) -> Any:
     return vars(_C._FunctionBase)["apply"].__get__(None, function)
 
 
-def _saved(ctx: Any) -> tuple[Sequence[Tensor], set[int]]:
+def _saved(ctx: Any) -> tuple[Tensors, set[int]]:
     """Return the saved tensors, and the positions of the inputs that were written in place since.
 
     Unpacking raises in a second backward pass, even if nothing was saved.
@@ -102,12 +102,12 @@ class _Rebuilt(NamedTuple):
     """Eager's graph of a region's calls."""
 
     inputs: list[Tensor]
-    outputs: Sequence[Tensor]
+    outputs: Tensors
     #: What the native program needs, if the calls had to start from the inputs' present values.
     saved: tuple[Tensor, ...] | None
 
 
-def _eager_backward(ctx: Any, seeds: Sequence[Tensor]) -> list[Tensor]:
+def _eager_backward(ctx: Any, seeds: Tensors) -> list[Tensor]:
     owner: Fusion = ctx.fusion
     owner.retired = True
     rebuilt: _Rebuilt = ctx.rebuilt or owner.rebuild(ctx.run, *_saved(ctx))
@@ -186,13 +186,7 @@ class Fusion(fusion.Fusion):
     def is_output(self, position: int) -> bool:
         return 0 <= position - len(self.input_bytes) < self.output_count
 
-    def attach(
-        self,
-        run: object,
-        inputs: Sequence[Tensor],
-        outputs: Sequence[Tensor],
-        workspace: Tensor | None,
-    ) -> Any:
+    def attach(self, run: object, inputs: Tensors, outputs: Tensors, workspace: Tensor) -> Any:
         saved = self.kept(inputs, outputs, workspace)
         if self.cautious_nodes > 0:
             self.cautious_nodes -= 1
@@ -206,7 +200,7 @@ class Fusion(fusion.Fusion):
     def copy(destination: Tensor, source: Tensor) -> None:
         destination.copy_(source)
 
-    def rebuild(self, run: object, saved: Sequence[Tensor], stale: set[int]) -> _Rebuilt:
+    def rebuild(self, run: object, saved: Tensors, stale: set[int]) -> _Rebuilt:
         """Make eager's graph, which has seen the writes since. What is unsaved affects nothing."""
         known = dict(zip(self.saved, saved, strict=False))
         copies = dict(zip(self.changing, saved[len(self.saved) :], strict=False))

@@ -144,15 +144,10 @@ def _divide(b: Builder, x: Any, y: Any) -> Any:
 
 @_define("embedding")
 def _embedding(
-    b: Builder,
-    weight: Value,
-    indices: Value,
-    padding_idx: Any = -1,
-    scale_grad_by_freq: Any = False,
-    sparse: Any = False,
+    b: Builder, weight: Value, indices: Value, padding_idx: Any = -1, *flags: Any, **named: Any
 ) -> Value:
-    need(not scale_grad_by_freq and not sparse, "a sparse or scaled gradient")
-    rows: Value = LOWERINGS["embedding"](b, weight, indices)
+    rows: Value = LOWERINGS["embedding"](b, weight, indices, padding_idx, *flags, **named)
+    need(not any([*flags, *named.values()]), "a sparse or scaled gradient")
     if padding_idx < 0:
         return rows
     learns = b.apply("ne", indexing.positions(b, indices), padding_idx)
@@ -161,7 +156,7 @@ def _embedding(
 
 DERIVATIVES.update(
     DIFFERENTIABLE_POOLS | gradients.softmaxes(LOWERINGS),
-    layer_norm=functools.partial(layer_norm, by=gradients.layer_norm),
+    layer_norm=functools.partial(layer_norm, learns=True),
     training_batch_norm=batch_norm_by_batch,
     scaled_dot_product_attention=differentiable_attention,
 )

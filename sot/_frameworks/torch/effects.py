@@ -162,7 +162,7 @@ def _dropout(drawing: OpSpec, idle: OpSpec) -> OpSpec:
     def draws(*args: Any, **kwargs: Any) -> bool:
         rate = tables.argument(args, kwargs, 1, "p")
         train = tables.argument(args, kwargs, 2, "train")
-        return train is not False and not (isinstance(rate, int | float) and rate == 0)
+        return train is not False and not tables.is_zero(rate)
 
     return tables.only_if(draws, drawing, idle)
 
@@ -172,13 +172,13 @@ def _drops_between_layers(*args: Any, **kwargs: Any) -> bool:
         return True
     # The packed overload has one more tensor in front of (..., num_layers, dropout, train).
     rate, train = args[5:7] if isinstance(args[3], bool) else args[6:8]
-    return bool(train) and not (isinstance(rate, int | float) and rate == 0)
+    return bool(train) and not tables.is_zero(rate)
 
 
 def _attention(*args: Any, **kwargs: Any) -> OpSpec:
     """The kernel that `sdpa_kernel` asks for decides the strides and the higher derivatives."""
     rate = tables.argument(args, kwargs, 4, "dropout_p")
-    if not (rate is None or (isinstance(rate, int | float) and rate == 0)):
+    if rate is not None and not tables.is_zero(rate):
         return RANDOM
     lower = LOWERINGS["scaled_dot_product_attention"]
     return OpSpec(lower=lower) if settings.chooses_attention_freely() else TENSOR

@@ -7,22 +7,16 @@ from typing import Any
 from sot._core import Builder, Value
 from sot._frameworks.lowering import values
 from sot._frameworks.lowering.values import Lowerings, need
-from sot._frameworks.tables import Lower
+from sot._frameworks.tables import Lower, renamed
 from sot._frameworks.torch.pointwise import POINTWISE, divide_operator
 
 FORMS = Lowerings()
 
-_OPERATORS = {
-    **{name: name for name in ("add", "sub", "mul", "pow", "neg", "abs")},
-    **{name: name for name in ("lt", "le", "gt", "ge", "eq", "ne")},
-    **{name: f"bitwise_{name}" for name in ("and", "or", "xor")},
-    "floordiv": "floor_divide",
-    "invert": "bitwise_not",
-    "lshift": "bitwise_left_shift",
-    "mod": "remainder",
-    "rshift": "bitwise_right_shift",
-    "truediv": "div",
-}
+_OPERATORS = renamed("""
+    abs neg add sub mul pow truediv=div floordiv=floor_divide mod=remainder lt le gt ge eq ne
+    and=bitwise_and or=bitwise_or xor=bitwise_xor invert=bitwise_not
+    lshift=bitwise_left_shift rshift=bitwise_right_shift
+""")
 #: The keyword under which the pointwise form takes the list form's last positional argument.
 _FOREACH_KEYWORDS = {"addcmul": "value", "addcdiv": "value"}
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import contractions, matrices, shapes, values
+from sot._frameworks.lowering import matrices, shapes, values
 from sot._frameworks.lowering.values import Lowerings, need
 from sot._frameworks.torch.pointwise import POINTWISE
 
@@ -40,16 +40,12 @@ def _bmm(b: Builder, x: Value, y: Value) -> Value:
 
 @_define("einsum")
 def _einsum(b: Builder, equation: Any, operands: Any) -> Value:
-    return contractions.einsum(b, equation, operands, values.result_dtype(b))
-
-
-@_define("linalg_cross")
-def _cross(b: Builder, x: Value, y: Value, *, dim: Any = -1) -> Value:
-    return contractions.cross(b, x, y, dim)
+    return matrices.einsum(b, equation, operands, values.result_dtype(b))
 
 
 MATMULS.add("matmul mm mv dot __matmul__ linalg_matmul", matrices.matmul)
 MATMULS.update(
     __rmatmul__=values.reflected(matrices.matmul),
     outer=lambda b, x, y: POINTWISE["mul"](b, shapes.unsqueeze(b, x, 1), y),
+    linalg_cross=lambda b, x, y, *, dim=-1: matrices.cross(b, x, y, dim),
 )

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import batches, norms, reductions, shapes
+from sot._frameworks.lowering import norms, reductions, shapes
 from sot._frameworks.lowering.values import Lowerings, counted, need
 
 NORMS = Lowerings()
@@ -32,10 +31,10 @@ def layer_norm(
     eps: Any = 1e-5,
     cudnn_enable: Any = True,
     *,
-    by: Callable[..., Value] = norms.layer_norm,
+    learns: bool = False,
 ) -> Value:
     first = _first_normalised_axis(x, shape, weight, bias)
-    return by(b, x, first, weight, bias, eps)
+    return norms.layer_norm(b, x, first, weight, bias, eps, learns)
 
 
 @_define("rms_norm")
@@ -56,7 +55,7 @@ def _batch_norm(b: Builder, x: Value, *args: Any) -> Value:
 def batch_norm_by_batch(b: Builder, x: Value, *args: Any) -> Value:
     weight, bias, mean, variance, _training, momentum, eps, _cudnn_enabled = counted(args, 8)
     shares = 1 - momentum, momentum
-    return batches.normalise(b, x, 1, (mean, variance, weight, bias), eps, shares, correction=1)
+    return norms.batch_norm_by_batch(b, x, 1, (mean, variance, weight, bias), eps, shares, 1)
 
 
 @_define("training_batch_norm")

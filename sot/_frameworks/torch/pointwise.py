@@ -155,20 +155,10 @@ def _addcdiv(b: Builder, x: Value, tensor1: Any, tensor2: Any, *, value: Any = 1
     return base + _scaled(b, left, value) / right
 
 
-@_define("masked_fill")
-def _masked_fill(b: Builder, x: Value, mask: Value, value: Any) -> Value:
-    return elementwise.where(b, mask, value, x, x.dtype)
-
-
 @_define("threshold")
 def _threshold(b: Builder, x: Value, threshold: Any, value: Any) -> Value:
     values.need_floats(x)
     return elementwise.where(b, x <= threshold, value, x, x.dtype)
-
-
-@_define("copy")
-def _copy(b: Builder, x: Value, source: Any, non_blocking: Any = False) -> Value:
-    return b.broadcast(convert(b, source, x.dtype), x.shape)
 
 
 def _on_floats(formula: Callable[..., Value]) -> Lower:
@@ -206,5 +196,7 @@ POINTWISE.update(
     elu=lambda b, x, alpha=1: elementwise.elu(b, x, alpha),
     softplus=lambda b, x, beta=1, threshold=20: elementwise.softplus(b, x, beta, threshold),
     mish=lambda b, x: x * b.apply("tanh", b.apply("log1p", b.apply("exp", x))),
+    masked_fill=lambda b, x, mask, value: elementwise.where(b, mask, value, x, x.dtype),
+    copy=lambda b, x, source, non_blocking=False: b.broadcast(convert(b, source, x.dtype), x.shape),
 )
 halves.extend_pointwise(POINTWISE, common_dtype)

@@ -89,11 +89,6 @@ def _nansum(b: Builder, x: Value, dim: Any = None, keepdim: Any = False) -> Any:
     return REDUCTIONS["sum"](b, elementwise.without_nan(b, x, 0), dim, keepdim)
 
 
-@_define("count_nonzero")
-def _count_nonzero(b: Builder, x: Value, dim: Any = None) -> Value:
-    return reductions.count_nonzero(b, x, chosen_axes(x, dim), False)
-
-
 @_define("cosine_similarity")
 def _cosine_similarity(b: Builder, x: Value, y: Value, dim: Any = 1, eps: Any = 1e-8) -> Value:
     need_same_shape(x, y)
@@ -135,3 +130,8 @@ def _softmax(b: Builder, x: Value, dim: Any, dtype: Any = None) -> Value:
 @_define("log_softmax")
 def _log_softmax(b: Builder, x: Value, dim: Any, dtype: Any = None) -> Value:
     return b.log_softmax(b.to(x, result_dtype(b)), shapes.axis_of(dim, x.ndim))
+
+
+REDUCTIONS.update(
+    count_nonzero=lambda b, x, dim=None: reductions.count_nonzero(b, x, chosen_axes(x, dim), False),
+)

@@ -7,6 +7,7 @@ from typing import Any
 from sot._core import Builder, Value
 from sot._frameworks.lowering import elementwise, indexing, shapes, values
 from sot._frameworks.lowering.values import Lowerings, need, result_dtype, store
+from sot._frameworks.tables import Lower
 from sot._frameworks.torch.pointwise import common_dtype
 
 SELECTIONS = Lowerings()
@@ -43,26 +44,11 @@ def _cat(b: Builder, tensors: Any, dim: Any = 0) -> Value:
     return shapes.concat(b, tensors, dim, result_dtype(b))
 
 
-@_define("take")
-def _take(b: Builder, x: Value, index: Value) -> Value:
-    return indexing.take(b, shapes.flatten(b, x), 0, index)
-
-
 @_define("take_along_dim")
 def _take_along_dim(b: Builder, x: Value, indices: Value, dim: Any = None) -> Value:
     if dim is None:
         x, indices, dim = shapes.flatten(b, x), shapes.flatten(b, indices), 0
     return indexing.take_along_broadcast(b, x, dim, indexing.positions(b, indices))
-
-
-@_define("one_hot")
-def _one_hot(b: Builder, x: Value, num_classes: Any) -> Value:
-    return indexing.one_hot(b, x, num_classes, "int64")
-
-
-@_define("repeat_interleave")
-def _repeat_interleave(b: Builder, x: Value, repeats: Any, dim: Any = None) -> Value:
-    return shapes.repeat(b, x, repeats, dim)
 
 
 @_define("pad")
@@ -71,11 +57,6 @@ def _pad(b: Builder, x: Value, widths: Any, mode: Any = "constant", value: Any =
     values.need_exact_in_double(value)
     filler = 0 if value is None else value
     return shapes.pad_axes(b, x, reversed(range(x.ndim)), widths, mode, filler)
-
-
-@_define("constant_pad_nd")
-def _constant_pad(b: Builder, x: Value, widths: Any, value: Any = 0) -> Any:
-    return _pad(b, x, widths, "constant", value)
 
 
 @_define("pixel_shuffle")
@@ -92,39 +73,38 @@ def _glu(b: Builder, x: Value, dim: Any = -1) -> Value:
     return signal * elementwise.sigmoid(b, gate)
 
 
-@_define("slice_scatter")
-def _slice_scatter(
-    b: Builder,
-    x: Value,
-    src: Value,
-    dim: Any = 0,
-    start: Any = None,
-    end: Any = None,
-    step: Any = 1,
+def _scattering(view: Lower) -> Lower:
+    """Return a lowering that copies a tensor, with `src` in place of that view of it."""
+
+    def scatter(b: Builder, x: Value, src: Value, *args: Any, **kwargs: Any) -> Value:
+        result = b.copy(x)
+        part = view(b, result, *args, **kwargs)
+        values.need_same_shape(part, src)
+        store(b, part, src)
+        return result
+
+    return scatter
+
+
+def _slice(
+    b: Builder, x: Value, dim: Any = 0, start: Any = None, end: Any = None, step: Any = 1
 ) -> Value:
-    result = b.copy(x)
-    part = indexing.take_slice(b, result, shapes.axis_of(dim, x.ndim), slice(start, end, step))
-    values.need_same_shape(part, src)
-    store(b, part, src)
-    return result
-
-
-@_define("select_scatter")
-def _select_scatter(b: Builder, x: Value, src: Value, dim: Any, index: Any) -> Value:
-    result = b.copy(x)
-    part = shapes.select(b, result, dim, index)
-    values.need_same_shape(part, src)
-    store(b, part, src)
-    return result
+    return indexing.take_slice(b, x, shapes.axis_of(dim, x.ndim), slice(start, end, step))
 
 
 SELECTIONS.add("repeat tile", lambda b, x, *counts: shapes.tile(b, x, shapes.spread(counts)))
 SELECTIONS.update(
     shapes.STACKINGS,
+    slice_scatter=_scattering(_slice),
+    select_scatter=_scattering(shapes.select),
     __getitem__=indexing.getitem,
     __setitem__=indexing.setitem_if_disjoint,
     flip=lambda b, x, *axes, dims=(): shapes.flip(b, x, shapes.spread(axes) or dims),
     roll=lambda b, x, shifts, dims=None: shapes.roll(b, x, shifts, dims),
     stack=lambda b, tensors, dim=0: shapes.stack(b, tensors, dim, result_dtype(b)),
     gather=lambda b, x, dim, index: indexing.take_along(b, x, dim, indexing.positions(b, index)),
+    take=lambda b, x, index: indexing.take(b, shapes.flatten(b, x), 0, index),
+    one_hot=lambda b, x, num_classes: indexing.one_hot(b, x, num_classes, "int64"),
+    repeat_interleave=lambda b, x, repeats, dim=None: shapes.repeat(b, x, repeats, dim),
+    constant_pad_nd=lambda b, x, widths, value=0: _pad(b, x, widths, "constant", value),
 )
