@@ -43,7 +43,7 @@ CASES = {
     },
     **{
         f"{name} rows": lambda x, y, name=name: getattr(paddle, name)(x, axis=1)
-        for name in ("sum", "mean", "amax", "amin", "max", "min")
+        for name in ("sum", "mean", "amax", "amin", "max", "min", "cumsum")
     },
     **{f"pow {n}": lambda x, y, n=n: paddle.pow(x, n) for n in (2, 3, -1, 0.5, 2.5)},
     "__pow__": lambda x, y: x**2 + y**3,

@@ -112,6 +112,7 @@ CASES = {
     "hardtanh": lambda x, y: F.hardtanh(x),
     "relu6": lambda x, y: F.relu6(x * 6),
     "elu": lambda x, y: F.elu(x, 0.5),
+    "cumsum": lambda x, y: x.cumsum(0) + torch.cumsum(y, -1),
     "var rows": lambda x, y: x.var(1) + y.var(0, correction=0),
     "std rows": lambda x, y: x.std(1) + y.std(0, correction=0),
     "group_norm": lambda x, y: F.group_norm(x.view(5, SIZE, 2), 2, y[1], y[2]),

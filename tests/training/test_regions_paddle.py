@@ -154,7 +154,7 @@ def test_hooks_and_a_write_to_the_result():
 def test_two_states_share_a_region():
     def f(x, w):
         a, b = gated(x, w), gated(w, x)
-        return gated(a.cumsum(0) * 0.01, b.cumsum(0) * 0.01)
+        return gated(a.logcumsumexp(0) * 0.01, b.logcumsumexp(0) * 0.01)
 
     check(f, backward)
 

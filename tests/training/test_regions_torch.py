@@ -202,7 +202,7 @@ def test_tensor_that_gains_a_gradient_by_a_write():
     def f(x, w):
         total = torch.zeros(4, 6)
         total += w
-        return gated(gated(x, total).cumsum(0) * 0.01, w)
+        return gated(gated(x, total).logcumsumexp(0) * 0.01, w)
 
     check(f, backward)
 
@@ -220,7 +220,7 @@ def test_recurrent_state_shares_a_node(which):
 def test_independent_results_do_not_share_a_node():
     def f(x, w):
         a, b = gated(x, x), gated(w, w)
-        return a.cumsum(0), b.cumsum(0)
+        return a.logcumsumexp(0), b.logcumsumexp(0)
 
     check(f, lambda results, x, w: [(backward(y), w.grad is None) for y in results])
 
@@ -303,7 +303,7 @@ def normalised_block(x, weight, bias, mean, variance):
     pooled = torch.nn.functional.max_pool2d(h.relu_(), 2)
     del h
     # This has no native version, so a failure must be able to resume just before it.
-    return pooled.cumsum(0)
+    return pooled.logcumsumexp(0)
 
 
 def images_and_statistics():
@@ -341,7 +341,7 @@ def test_second_order_pass_leaves_the_statistics_alone():
 
 def test_failure_after_batch_norm_updates_its_statistics_once():
     def f(index, *args):
-        return normalised_block(*args).cumsum(1).take(index)
+        return normalised_block(*args).logcumsumexp(1).take(index)
 
     translated, seen = sot.symbolic_translate(f), []
     for function in (f, translated):

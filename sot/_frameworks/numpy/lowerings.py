@@ -19,7 +19,7 @@ from sot._frameworks.lowering import (
     values,
 )
 from sot._frameworks.lowering.values import Lowerings, choose, convert, need, result_dtype
-from sot._frameworks.numpy import selections, ufuncs
+from sot._frameworks.numpy import scans, selections, ufuncs
 from sot._frameworks.tables import Lower
 
 #: Those of functions, and of the methods of the same name unless `METHOD_LOWERINGS` differs.
@@ -254,7 +254,7 @@ LOWERINGS.update(
     eye=lambda b, rows, columns=None, k=0, dtype=None: values.eye(b, rows, columns, k),
     arange=lambda b, start, stop=None, step=1, dtype=None: values.arange(b, start, stop, step),
 )
-LOWERINGS.update(selections.SELECTIONS)
+LOWERINGS.update(scans.SCANS | selections.SELECTIONS)
 
 
 def _half_sum(lower: Lower) -> Lower:

@@ -30,7 +30,7 @@ _ORDINARY = {
 _AS_LOWERED = """
     add subtract multiply scale where masked_fill tril triu
     exp log1p log2 log10 sqrt sin cos tan tanh sinh cosh atan erf
-    sum mean mean_all matmul bmm linear
+    sum cumsum mean mean_all matmul bmm linear
     assign clone reshape flatten squeeze unsqueeze transpose expand tile flip
     split split_with_num unbind gather index_select dropout __getitem__
     __add__ __radd__ __sub__ __rsub__ __mul__ __rmul__ __neg__

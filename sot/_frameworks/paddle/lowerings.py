@@ -20,9 +20,10 @@ from sot._frameworks.lowering.values import Lowerings, convert, counted, need, r
 from sot._frameworks.paddle import pointwise, selections
 from sot._frameworks.paddle.layers import LAYERS
 from sot._frameworks.paddle.losses import LOSSES, shifted_logits
+from sot._frameworks.paddle.scans import SCANS
 from sot._frameworks.tables import Lower, renamed
 
-LOWERINGS = Lowerings(LAYERS | LOSSES)
+LOWERINGS = Lowerings(LAYERS | LOSSES | SCANS)
 _define = LOWERINGS.define
 
 #: Kernels that are exported without a Python wrapper accept PyTorch's keywords too.

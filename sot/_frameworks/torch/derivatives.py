@@ -21,7 +21,7 @@ _AS_LOWERED = """
     subtract multiply divide
     add sub rsub mul div neg abs maximum minimum where masked_fill addcmul leaky_relu tril triu
     exp expm1 log log1p log2 log10 sqrt sin cos tan tanh sinh cosh atan erf
-    sum mean var rms_norm group_norm batch_norm
+    sum cumsum mean var rms_norm group_norm batch_norm
     matmul bmm linear addmm outer
     to view reshape view_as flatten unflatten squeeze unsqueeze transpose t permute movedim expand
     expand_as narrow select unbind split chunk flip repeat broadcast_tensors idle_dropout

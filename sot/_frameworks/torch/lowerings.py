@@ -17,6 +17,7 @@ from sot._frameworks.torch.losses import LOSSES
 from sot._frameworks.torch.matmul import MATMULS
 from sot._frameworks.torch.norms import NORMS
 from sot._frameworks.torch.reductions import REDUCTIONS
+from sot._frameworks.torch.scans import SCANS
 from sot._frameworks.torch.selections import SELECTIONS, where
 from sot._frameworks.torch.views import VIEWS
 
@@ -29,6 +30,7 @@ LOWERINGS = Lowerings(
     | NORMS
     | MATMULS
     | REDUCTIONS
+    | SCANS
     | SELECTIONS
     | VIEWS
 )
@@ -51,7 +53,7 @@ def _with_aliases(lower: Lower) -> Lower:
 
 
 halves.extend(LOWERINGS)
-LOWERINGS.wrap(" ".join([*REDUCTIONS, "cat stack squeeze"]), _with_aliases)
+LOWERINGS.wrap(" ".join([*REDUCTIONS, *SCANS, "cat stack squeeze"]), _with_aliases)
 
 #: Where a method's arguments come in another order than its function's.
 METHOD_LOWERINGS: dict[str, Lower] = {
