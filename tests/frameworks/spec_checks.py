@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import sot
-from sot._core import GraphDraft, Unsupported
+from sot._core import Dim, GraphDraft, Unsupported
 from sot._frameworks.lowering.declining import diagnose
 from sot._frameworks.specs import Framework, Kind, OpSpec
 
@@ -367,11 +367,10 @@ def _lower(library: Library, lower: Any, call: tuple[Any, Any], result: Any) -> 
 
     def present(value: Any) -> Any:
         if isinstance(value, _Changing):
-            return draft.symbol(0) if isinstance(value.value, int) else draft.number()
+            return draft.size(Dim.symbol(0)) if isinstance(value.value, int) else draft.number()
         if library.is_tensor(value):
             dtype, shape = _describe(value)
-            sizes = ["s1" if size == 3 else str(size) for size in shape]
-            return draft.input(dtype, f"[{', '.join(sizes)}]")
+            return draft.input(dtype, [Dim.symbol(1) if size == 3 else size for size in shape])
         return value
 
     args, kwargs = _mapped(present, call)

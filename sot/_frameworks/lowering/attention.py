@@ -52,7 +52,8 @@ def dot_product(
     scale = default_scale(b, q) if scale is None else b.to(scale, q.dtype)
     if queries > 1 and matrices.library_kernel_pays(b, q, math.prod(q.shape) * keys):
         masks = () if mask is None else (mask,)
-        return b.call("attention", q, k, v, scale, *masks, causal=bool(is_causal))
+        result: Value = b.call("attention", q, k, v, scale, *masks, causal=bool(is_causal))
+        return result
     need(queries == 1 or matrices.is_fused_matmul(q, shapes.swap_axes(b, k)), matrices.SLOWER)
     if is_causal:
         hidden = additive(b, causal_mask(b, queries, keys), q.dtype)
