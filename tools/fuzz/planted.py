@@ -65,7 +65,7 @@ FAULTS = (
         "true",
     ),
     Fault(
-        "gradient: tanh's slope lacks a factor",
+        "gradient: tanh's derivative lacks a factor",
         "gradients/torch",
         "graph/autodiff/rules.cpp",
         "g * (1 - y * y)",

@@ -99,7 +99,7 @@ class Blur:
 
         def blur_gradient(gradient: Tensor) -> Tensor:
             size = 0 if gradient is None else _largest(self._numbers(gradient)) * gain
-            # Such a slope as 1 - tanh(x)**2 has the error of its terms. Whether a sum's terms
+            # Such a derivative as 1 - tanh(x)**2 has the error of its terms. Whether a sum's terms
             # overflow depends on their order.
             if leeway >= Leeway.RELATIVE or (leeway == Leeway.SUM and size > _FORMATS[dtype][2]):
                 for term in terms:
