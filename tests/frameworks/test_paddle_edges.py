@@ -1,5 +1,7 @@
+import paddle
 import pytest
 
+import sot
 from tests.frameworks import edges
 from tests.frameworks.paddle_library import PADDLE
 
@@ -39,3 +41,19 @@ def test_indices(source, dtype):
 @pytest.mark.parametrize("source", ["x[y]", "x[y, y]"])
 def test_subscripts(source):
     edges.check_indices(PADDLE, source, "int64", checked=False, empty_tables=False)
+
+
+def test_a_variance_without_freedom_warns_once_before_an_error():
+    def function(x, index):
+        return x.std(-1), paddle.index_select(x, index)
+
+    translated = sot.symbolic_translate(function)
+    x = paddle.ones([1])
+    with pytest.warns(UserWarning, match="Degrees of freedom"):
+        translated(x, paddle.to_tensor([0]))
+    with (
+        pytest.warns(UserWarning, match="freedom") as caught,
+        pytest.raises(ValueError, match="ndex"),
+    ):
+        translated(x, paddle.to_tensor([3]))
+    assert len(caught) == 1

@@ -14,6 +14,7 @@ import paddle
 from paddle.base import core
 
 from sot._frameworks import tables
+from sot._frameworks.lowering.reductions import chosen_axes, count
 from sot._frameworks.paddle.functions import FUNCTION_LOWERINGS
 from sot._frameworks.paddle.lowerings import LOWERINGS, METHOD_LOWERINGS
 from sot._frameworks.specs import Kind, OpSpec
@@ -83,8 +84,8 @@ WRITERS = {
 # Python functions that are not inlined: they set `stop_gradient`, go through NumPy, read data or
 # call `locals`.
 FUNCTIONS = """
-    arange clip einsum empty empty_like eye full full_like linspace ones ones_like reshape shape std
-    to_tensor var where zeros zeros_like
+    arange clip einsum empty empty_like eye full full_like linspace ones ones_like reshape shape
+    to_tensor where zeros zeros_like
 """
 DRAWING_FUNCTIONS = "normal rand randint randn randperm standard_normal uniform"
 
@@ -126,8 +127,18 @@ def _hidden_effects(kernels: Any) -> Iterator[Entry]:
     yield paddle.nn.functional.batch_norm, tables.only_if(normalises_only, inference, learning)
     yield kernels.dropout, tables.only_if(is_test(3), OpSpec(lower=LOWERINGS["dropout"]), RANDOM)
     yield kernels.rrelu, tables.only_if(is_test(3), TENSOR, RANDOM)
+    for function, spec in entries(paddle, "std var", TENSOR, FUNCTION_LOWERINGS):
+        yield function, tables.only_if(_has_freedom, spec)
     for name, written in WRITERS.items():
         yield from entries(kernels, name, OpSpec(writes=written), LOWERINGS)
+
+
+def _has_freedom(*args: Any, **kwargs: Any) -> bool:
+    """Without degrees of freedom Paddle warns from Python, which a repeated call would do twice."""
+    x = kwargs.get("input", tables.argument(args, kwargs, 0, "x"))
+    axes = chosen_axes(x, kwargs.get("dim", tables.argument(args, kwargs, 1, "axis")))
+    is_biased = tables.argument(args, kwargs, 2, "unbiased") is False
+    return is_biased or bool(count(x, axes) > kwargs.get("correction", 1))
 
 
 def _metadata() -> Iterator[Entry]:
