@@ -7,13 +7,13 @@ import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from sot import _core, _locks, _parsers
+from sot import _core, _locks
+from sot._parsers import ExpectedError, choice, count, flag, path, reports, steps
 
 
 class Option(NamedTuple):
     """A row of the table."""
 
-    name: str
     variable: str
     parse: Callable[[object], Any]
     default: Any
@@ -25,7 +25,7 @@ def cache_folder(chosen: str | None) -> str:
     """Return the kernel cache's folder for a value of `cache_dir`. Empty means no cache."""
     if chosen is not None:
         return chosen
-    base = os.environ.get("XDG_CACHE_HOME") or _parsers.path("~/.cache")
+    base = os.environ.get("XDG_CACHE_HOME") or path("~/.cache")
     # Importing pathlib would slow `import sot`.
     return f"{base.rstrip('/')}/sot/kernels" if base.startswith("/") else ""
 
@@ -34,49 +34,36 @@ def _set_cache_dir(folder: str | None) -> None:
     _core.set_cache_folder(os.fsencode(cache_folder(folder)))
 
 
-_ISAS = _parsers.choice("avx512", "avx2", "baseline")
-
 _TABLE = [
-    Option("enable", "SOT_ENABLE", _parsers.flag, False),
-    Option("disable", "SOT_DISABLE", _parsers.flag, False, _core.set_disabled),
-    Option("cuda_to_cpu", "SOT_CUDA_TO_CPU", _parsers.flag, False),
-    Option(
-        "convert_fp64_to_fp32",
-        "SOT_CONVERT_FP64_TO_FP32",
-        _parsers.flag,
-        False,
-        _core.set_narrows_floats,
-    ),
-    Option(
-        "allow_dynamic_shape",
-        "SOT_ALLOW_DYNAMIC_SHAPE",
-        _parsers.flag,
-        True,
-        _core.set_allow_dynamic_shape,
-    ),
-    Option("min_graph_size", "MIN_GRAPH_SIZE", _parsers.count, 0, _core.set_min_graph_size),
-    Option("strict_mode", "STRICT_MODE", _parsers.flag, False, _core.set_strict_mode),
-    Option("translate_all", "SOT_TRANSLATE_ALL", _parsers.flag, False, _core.set_translate_all),
-    Option("verify", "SOT_VERIFY", _parsers.flag, False, _core.set_verify),
-    Option("cache_dir", "SOT_CACHE_DIR", _parsers.path, None, _set_cache_dir),
-    Option("max_isa", "SOT_MAX_ISA", _ISAS, "avx512", _core.limit_isa),
-    Option("log_level", "SOT_LOG_LEVEL", _parsers.count, 0, _core.set_log_level),
-    Option("collect_info", "SOT_COLLECT_INFO", _parsers.reports, frozenset()),
-    Option("serialize_info", "SOT_SERIALIZE_INFO", _parsers.flag, False),
-    Option("step_profiler", "ENABLE_SOT_STEP_PROFILER", _parsers.steps, range(0)),
-    Option("report", "SOT_REPORT", _parsers.path, ""),
-    Option("export", "SOT_EXPORT", _parsers.path, ""),
+    Option("SOT_ENABLE", flag, False),
+    Option("SOT_DISABLE", flag, False, _core.set_disabled),
+    Option("SOT_CUDA_TO_CPU", flag, False),
+    Option("SOT_CONVERT_FP64_TO_FP32", flag, False, _core.set_narrows_floats),
+    Option("SOT_ALLOW_DYNAMIC_SHAPE", flag, True, _core.set_allow_dynamic_shape),
+    Option("MIN_GRAPH_SIZE", count, 0, _core.set_min_graph_size),
+    Option("STRICT_MODE", flag, False, _core.set_strict_mode),
+    Option("SOT_TRANSLATE_ALL", flag, False, _core.set_translate_all),
+    Option("SOT_VERIFY", flag, False, _core.set_verify),
+    Option("SOT_CACHE_DIR", path, None, _set_cache_dir),
+    Option("SOT_MAX_ISA", choice("avx512", "avx2", "baseline"), "avx512", _core.limit_isa),
+    Option("SOT_LOG_LEVEL", count, 0, _core.set_log_level),
+    Option("SOT_COLLECT_INFO", reports, frozenset()),
+    Option("SOT_SERIALIZE_INFO", flag, False),
+    Option("ENABLE_SOT_STEP_PROFILER", steps, range(0)),
+    Option("SOT_REPORT", path, ""),
+    Option("SOT_EXPORT", path, ""),
 ]
-_OPTIONS = {option.name: option for option in _TABLE}
+#: By name: what follows `SOT_` in the variable, or all of it, in lower case.
+_OPTIONS = {option.variable.rpartition("SOT_")[2].lower(): option for option in _TABLE}
 
 #: The `config` blocks that are open, innermost last.
 _blocks: list[config] = []
 #: What is in effect. The engine starts with the defaults, but with no cache folder.
-in_effect = {option.name: option.default for option in _TABLE if option.name != "cache_dir"}
+in_effect = {name: option.default for name, option in _OPTIONS.items() if name != "cache_dir"}
 #: The environment and `in_effect`, as `refresh_if_changed` left them.
 _latest: object = None
 
-_subscribers = {option.name: [option.apply] if option.apply else [] for option in _TABLE}
+_subscribers = {name: [option.apply] if option.apply else [] for name, option in _OPTIONS.items()}
 _block_subscribers: list[tuple[Callable[[], None], tuple[str, ...]]] = []
 
 
@@ -94,7 +81,7 @@ def subscribe_to_blocks(callback: Callable[[], None], *names: str) -> None:
 def _parse(option: Option, label: str, value: object) -> Any:
     try:
         return option.parse(value)
-    except _parsers.ExpectedError as expected:
+    except ExpectedError as expected:
         raise ValueError(f"{label} must be {expected}, not {value!r}") from None
 
 
@@ -116,7 +103,7 @@ def layers(name: str) -> list[Any]:
 
 def _from_environment(option: Option) -> Any:
     text = os.environ.get(option.variable)
-    if text is None or (not text.strip() and option.parse is not _parsers.path):
+    if text is None or (not text.strip() and option.parse is not path):
         return option.default
     try:
         return _parse(option, option.variable, text)
@@ -139,11 +126,11 @@ def refresh() -> None:
     Whatever starts translation calls this first, since the engine reads no option by itself.
     """
     with _locks.config:
-        for option, value in [(option, get(option.name)) for option in _TABLE]:
-            if _subscribers[option.name] and value != in_effect.get(option.name, NotImplemented):
-                for callback in _subscribers[option.name]:
+        for name, value in [(name, get(name)) for name in _OPTIONS]:
+            if _subscribers[name] and value != in_effect.get(name, NotImplemented):
+                for callback in _subscribers[name]:
                     callback(value)
-                in_effect[option.name] = value
+                in_effect[name] = value
 
 
 def refresh_if_changed() -> None:
@@ -161,10 +148,10 @@ def is_disabled_for_good() -> bool:
     return bool(in_effect["disable"]) and all(layers("disable"))
 
 
-def _find(keyword: str) -> Option:
-    for option in _TABLE:
-        if keyword.lower() in {option.name, option.variable.lower()}:
-            return option
+def _find(keyword: str) -> tuple[str, Option]:
+    for name, option in _OPTIONS.items():
+        if keyword.lower() in {name, option.variable.lower()}:
+            return name, option
     raise TypeError(f"unknown option {keyword!r}; choose from {', '.join(_OPTIONS)}")
 
 
@@ -179,9 +166,8 @@ class config(contextlib.ContextDecorator):  # noqa: N801 - it is used like a fun
     def __init__(self, **options: object) -> None:
         self._values = {}
         for keyword, value in options.items():
-            option = _find(keyword)
-            parsed = option.default if value is None else _parse(option, keyword, value)
-            self._values[option.name] = parsed
+            name, option = _find(keyword)
+            self._values[name] = option.default if value is None else _parse(option, keyword, value)
 
     def _take_effect(self) -> None:
         refresh()

@@ -1,4 +1,4 @@
-"""A readable account of what has been recorded."""
+"""What a translated function has done so far: as counts, and as a readable account."""
 
 from __future__ import annotations
 
@@ -8,8 +8,21 @@ from typing import Any, NamedTuple
 from sot import _core
 from sot._events import Event
 from sot._program.objects import Program
-from sot._stats import Stats, stats
 from sot._wrapper import caches_of
+
+
+class Stats(NamedTuple):
+    """The counts at one moment. `docs/api.md` defines each."""
+
+    calls: int
+    cache_hits: int
+    translations: int
+    graphs: int
+    graph_breaks: int
+    fallbacks: int
+    ops: int
+    native_ops: int
+    kernels: int
 
 
 class Explanation(NamedTuple):
@@ -22,6 +35,11 @@ class Explanation(NamedTuple):
     def __str__(self) -> str:
         counts = ", ".join(f"{name} {value}" for name, value in self.stats._asdict().items())
         return "\n\n".join([counts, *map(str, self.events), *map(str, self.programs)])
+
+
+def stats(function: Callable[..., Any]) -> Stats:
+    """Return the counts of a function made by `symbolic_translate`."""
+    return Stats(**_core.counts([cache for cache, _ in caches_of(function)]))
 
 
 def explain(function: Callable[..., Any]) -> Explanation:

@@ -111,15 +111,6 @@ def _follow_block() -> None:
 _config.subscribe_to_blocks(_follow_block, "enable", "disable", "cuda_to_cpu")
 
 
-def _restore_environment() -> None:
-    while _saved:
-        name, value = _saved.popitem()
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
-
-
 def enable(*, convert_fp64_to_fp32: bool | None = None, cuda_to_cpu: bool | None = None) -> None:
     """Translate the hot tensor functions of this process and of its children, until `disable`.
 
@@ -132,10 +123,8 @@ def enable(*, convert_fp64_to_fp32: bool | None = None, cuda_to_cpu: bool | None
     from sot._site import child_variables
 
     variables = child_variables()
-    for name, value in (
-        ("convert_fp64_to_fp32", convert_fp64_to_fp32),
-        ("cuda_to_cpu", cuda_to_cpu),
-    ):
+    options = {"convert_fp64_to_fp32": convert_fp64_to_fp32, "cuda_to_cpu": cuda_to_cpu}
+    for name, value in options.items():
         if isinstance(value, bool):
             variables[f"SOT_{name.upper()}"] = str(int(value))
         elif value is not None:
@@ -153,7 +142,12 @@ def disable() -> None:
     with _locks.switch:
         _stop()
         atexit.unregister(_core.stop_global_mode)
-        _restore_environment()
+        while _saved:
+            name, value = _saved.popitem()
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
         # These are still set if the process was started with them.
         for name in ("enable", "convert_fp64_to_fp32", "cuda_to_cpu"):
             if _config.get(name):

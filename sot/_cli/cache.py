@@ -7,15 +7,10 @@ import re
 from pathlib import Path
 
 from sot import _config
-from sot._cli.errors import UsageError
+from sot._cli.parser import UsageError
 
 #: As in `graph/cpu/disk_cache.cpp`. The folder may hold other files, which are left alone.
 _ENTRY = re.compile(r"[0-9a-f]{32}\.kernels(\.[0-9]+\.[0-9]+)?")
-_OFF = "the kernel cache is off: SOT_CACHE_DIR is empty, or there is no home folder"
-
-
-def _folder() -> str:
-    return _config.cache_folder(_config.get("cache_dir"))
 
 
 def _entries(folder: str) -> dict[Path, int]:
@@ -33,31 +28,21 @@ def _entries(folder: str) -> dict[Path, int]:
     return sizes
 
 
-def _size(sizes: dict[Path, int]) -> str:
-    total = sum(sizes.values())
-    return f"{total / 2**20:.1f} MiB" if total >= 2**20 else f"{total / 2**10:.1f} KiB"
-
-
-def info() -> int:
-    """Print where the cache is, and how much it holds."""
-    if folder := _folder():
-        sizes = _entries(folder)
-        print(f"folder:  {folder}\nentries: {len(sizes)}\nsize:    {_size(sizes)}")
-    else:
-        print(_OFF)
-    return 0
-
-
-def clear() -> int:
-    """Remove the cache's entries."""
-    if not (folder := _folder()):
-        print(_OFF)
+def run(action: str) -> int:
+    """Print where the cache is and how much it holds, or remove its entries."""
+    if not (folder := _config.cache_folder(_config.get("cache_dir"))):
+        print("the kernel cache is off: SOT_CACHE_DIR is empty, or there is no home folder")
         return 0
     sizes = _entries(folder)
+    total = sum(sizes.values())
+    size = f"{total / 2**20:.1f} MiB" if total >= 2**20 else f"{total / 2**10:.1f} KiB"
+    if action == "info":
+        print(f"folder:  {folder}\nentries: {len(sizes)}\nsize:    {size}")
+        return 0
     for path in sizes:
         try:
             path.unlink(missing_ok=True)
         except OSError as error:
             raise UsageError(f"cannot remove {path}: {error.strerror}") from None
-    print(f"removed {len(sizes)} entries ({_size(sizes)}) from {folder}")
+    print(f"removed {len(sizes)} entries ({size}) from {folder}")
     return 0

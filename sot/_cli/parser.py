@@ -3,11 +3,48 @@
 from __future__ import annotations
 
 import argparse
-from typing import NoReturn
+import re
+from typing import NamedTuple, NoReturn
 
-from sot._cli import devices
-from sot._cli.errors import UsageError
 from sot._version import __version__
+
+#: `xpu` is Kunlun's hardware to Paddle, and Intel's to PyTorch.
+_VARIABLES = {"gpu": ("CUDA_VISIBLE_DEVICES",), "xpu": ("XPU_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")}
+
+
+class UsageError(Exception):
+    """The command line asks for something that cannot be done."""
+
+
+class Devices(NamedTuple):
+    """A kind of device. Without ids, all of that kind that are visible now."""
+
+    kind: str
+    ids: tuple[int, ...]
+
+    def variables(self) -> dict[str, str]:
+        """Return the environment variables that leave only these devices visible."""
+        if self.kind == "cpu":
+            return {"CUDA_VISIBLE_DEVICES": "", "XPU_VISIBLE_DEVICES": ""}
+        ids = ",".join(map(str, self.ids))
+        return dict.fromkeys(_VARIABLES[self.kind], ids) if ids else {}
+
+
+def _devices(text: str) -> Devices:
+    """Read `cpu`, `gpu:0,1` or `xpu:0`."""
+    kind, colon, rest = text.partition(":")
+    if kind != "cpu" and kind not in _VARIABLES:
+        raise UsageError(f"unknown device {kind!r}; choose from cpu, gpu:IDS and xpu:IDS")
+    if kind == "cpu" and colon:
+        raise UsageError(f"the device cpu takes no id, as in {text!r}; --nproc sets the ranks")
+    words = [word.strip() for word in rest.split(",")] if colon else []
+    for word in words:
+        if not re.fullmatch("[0-9]{1,9}", word):
+            raise UsageError(f"the device id {word!r} in {text!r} is not a number")
+    ids = tuple(map(int, words))
+    if len(set(ids)) < len(ids):
+        raise UsageError(f"{text!r} names a device twice")
+    return Devices(kind, ids)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -39,7 +76,7 @@ def _add_run_options(run: argparse.ArgumentParser) -> set[str]:
     valued = [
         ("--report", "FILE.html", _file, "write a report of what was translated"),
         ("--log-file", "FILE", _file, "copy the output to a file, while showing it"),
-        ("--device", "DEVICE", devices.parse, "the visible devices: cpu, gpu:0,1 or xpu:0"),
+        ("--device", "DEVICE", _devices, "the visible devices: cpu, gpu:0,1 or xpu:0"),
         ("--nproc", "N", _positive, "ranks on this machine; by default one for each device"),
         ("--ips", "HOST,HOST", _hosts, "the machines of a distributed run, the master first"),
     ]

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
-from sot._cli.errors import UsageError
+from sot._cli.parser import UsageError
 
 _DISTRIBUTED = ("torch", "paddle")
 

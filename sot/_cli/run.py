@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import importlib.util
 import os
 import shlex
 import sys
@@ -12,7 +11,7 @@ from pathlib import Path
 from _sot_startup import REPORT_CLAIM
 from sot import _config
 from sot._cli import distributed, program, tee
-from sot._cli.errors import UsageError
+from sot._cli.parser import UsageError
 from sot._site import child_variables
 
 
@@ -37,9 +36,8 @@ def _check(options: argparse.Namespace) -> None:
     program.check(options.program)
     _check_output("--report", options.report, options.program[0])
     _check_output("--log-file", options.log_file, options.program[0])
-    if options.report and os.path.realpath(options.report) == os.path.realpath(
-        options.log_file or ""
-    ):
+    log = os.path.realpath(options.log_file or "")
+    if options.report and os.path.realpath(options.report) == log:
         raise UsageError("--report and --log-file name the same file")
     if options.cuda_to_cpu and options.device and options.device.kind != "cpu":
         raise UsageError(f"--cuda-to-cpu contradicts --device {options.device.kind}")
@@ -68,22 +66,6 @@ def _python() -> list[str]:
     return [sys.executable, *(before[:-2] if before[-2:] == ["-m", "sot"] else [])]
 
 
-def _distribute(options: argparse.Namespace, variables: dict[str, str]) -> list[str]:
-    framework = options.framework or program.framework_of(options.program)
-    if not options.dry_run and not importlib.util.find_spec(framework):
-        raise UsageError(f"a distributed run of this program needs {framework}, which is missing")
-    ranks = options.nproc or (len(options.device.ids) if options.device else 0) or 1
-    launcher, needed = distributed.launcher(
-        framework, ranks, options.ips, options.device, dry_run=options.dry_run
-    )
-    variables |= needed
-    files = {"--report": options.report, "--log-file": options.log_file}
-    named = [f"{option}={file}" for option, file in files.items() if file]
-    # Only a rank knows its number, so it names its own files.
-    again = ["-m", "sot", "run", *named] if named else []
-    return [*launcher, *_python(), *again, *options.program]
-
-
 def run(options: argparse.Namespace) -> int:
     """Run the program. This returns only from a dry run, or with a log file."""
     inherited = os.environ.pop("SOT_REPORT", "").strip()
@@ -92,7 +74,12 @@ def run(options: argparse.Namespace) -> int:
     variables = _variables(options)
     report = log = None
     if options.nproc or options.ips or (options.device and len(options.device.ids) > 1):
-        command = _distribute(options, variables)
+        launcher = distributed.launcher(options, variables)
+        files = {"--report": options.report, "--log-file": options.log_file}
+        named = [f"{option}={file}" for option, file in files.items() if file]
+        # Only a rank knows its number, so it names its own files.
+        again = ["-m", "sot", "run", *named] if named else []
+        command = [*launcher, *_python(), *again, *options.program]
         variables["PYTHONUNBUFFERED"] = "1"
     else:
         command = [*_python(), *options.program]

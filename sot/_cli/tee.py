@@ -16,7 +16,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NoReturn
 
-from sot._cli.errors import UsageError
+from sot._cli.parser import UsageError
 
 _FORWARDED = {
     signal.SIGHUP,

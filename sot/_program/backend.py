@@ -18,9 +18,8 @@ from sot._errors import is_interruption
 from sot._program import body as bodies
 from sot._program import tensors
 from sot._program.objects import Program
-from sot._program.results import WrongResultError, laid_out, typed
-from sot._program.segments import Slot, axes_bound_by, made_by, shape_of, symbols_in
-from sot._program.sources import Sources
+from sot._program.segments import Slot, axes_bound_by, evaluate, made_by, shape_of, symbols_in
+from sot._program.values import Sources, Value
 from sot._program.walk import Walker
 
 Backend = Callable[[Program], Callable[..., Any]]
@@ -104,9 +103,7 @@ class _Runner:
             for symbol, axis in axes_bound_by(segment, register).items()
         }
         self.gives: list[Slot] = [*body.outputs, *self._shown]
-        sizes = [
-            symbol for register in registers for symbol in symbols_in(shape_of(segment, register))
-        ]
+        sizes = symbols_in([size for register in registers for size in shape_of(segment, register)])
         extra = [symbol for symbol in dict.fromkeys(sizes) if symbol not in self.gives]
         self.takes: list[Slot] = [*body.inputs, *extra]
 
@@ -129,7 +126,7 @@ class _Runner:
             if is_interruption(error):
                 raise
             if self._steps_succeed(inputs, known):
-                wrong = isinstance(error, WrongResultError)
+                wrong = isinstance(error, _WrongResultError)
                 problem = str(error) if wrong else f"raised {error!r}, unlike the program itself"
                 message = f"the code from {self._driver} for {self._program!r} {problem}"
                 self._driver.fail(RuntimeError(message), None if wrong else error)
@@ -194,16 +191,62 @@ class _Runner:
             return ()
         results = returned if isinstance(returned, tuple | list) else [returned]
         if len(results) != len(wanted):
-            raise WrongResultError(f"gave {len(results)} outputs rather than {len(wanted)}")
-        results = [typed(*pair) for pair in zip(results, wanted, strict=True)]
+            raise _WrongResultError(f"gave {len(results)} outputs rather than {len(wanted)}")
+        results = [_typed(*pair) for pair in zip(results, wanted, strict=True)]
         results += [results[position].shape[axis] for position, axis in self._shown.values()]
         symbols = known | dict(zip(self.gives, results, strict=True))
         for position, value in enumerate(wanted):
             if value._layout:
                 # A copy would part a view from its base.
                 is_shared = value._slot in self._body.shared
-                results[position] = laid_out(results[position], value, is_shared, symbols)
+                results[position] = _laid_out(results[position], value, is_shared, symbols)
         return tuple(results)
+
+
+class _WrongResultError(Exception):
+    """The outputs are not what was recorded."""
+
+
+def _typed(result: Any, value: Value) -> Any:
+    """Check an output's class, dtype, rank and gradient flag."""
+    layout = value._layout
+    if layout and layout.framework == "numpy":
+        # NumPy's scalars and its arrays of rank 0 stand for each other.
+        numpy = sys.modules["numpy"]
+        if isinstance(result, numpy.ndarray | numpy.generic) and not layout.shape:
+            result = numpy.asarray(result) if layout.cls is numpy.ndarray else result[()]
+    if type(result) is not layout.cls if layout else type(result).__name__ != value.dtype:
+        kind = f"{type(result).__module__}.{type(result).__name__}".removeprefix("builtins.")
+        problem = f"an object of class {kind}"
+    elif layout is None:
+        return result
+    elif not tensors.dtype_of(result).startswith(value.dtype):
+        problem = f"the dtype {tensors.dtype_of(result)}"
+    elif len(result.shape) != len(layout.shape):
+        problem = f"the sizes {list(result.shape)}"
+    elif tensors.needs_gradient(result, layout.framework) != layout.needs_gradient:
+        problem = f"a tensor that {'has no' if layout.needs_gradient else 'needs a'} gradient"
+    else:
+        return result
+    raise _WrongResultError(f"gave {problem} for the output {value!r}")
+
+
+def _laid_out(result: Any, value: Value, is_shared: bool, symbols: dict[Slot, Any]) -> Any:
+    """Check an output's sizes, and give it eager's strides if these are dense."""
+    layout, shape = value._layout, list(result.shape)
+    assert layout is not None
+    if shape != list(evaluate(layout.shape, symbols)):
+        raise _WrongResultError(f"gave the sizes {shape} for the output {value!r}")
+    if is_shared or any(s not in symbols for s in symbols_in(layout.strides)):
+        return result
+    strides = evaluate(layout.strides, symbols)
+    axes = zip(strides, shape, tensors.strides_of(result, layout.framework), strict=True)
+    filled, differs = 1, False
+    for stride, size, actual in sorted(axis for axis in axes if axis[1] != 1):
+        if stride != filled:
+            return result
+        filled, differs = filled * size, differs or actual != stride
+    return tensors.with_strides(result, layout.framework, strides) if differs else result
 
 
 def _is_fx_module(compiled: object) -> bool:

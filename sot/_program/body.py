@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sot._core import Dim, Segment, Step
 from sot._program.segments import Slot, axes_bound_by, made_by, new_tensors, shape_of, symbols_in
-from sot._program.sources import Sources
+from sot._program.values import Sources
 
 
 class Body(NamedTuple):
@@ -87,9 +87,8 @@ def sizes_shown(
     return sizes
 
 
-def _assemble(
-    segment: Segment, sources: Sources, steps: list[Step], outputs: list[Slot], checked: set[int]
-) -> Body:
+def _assemble(sources: Sources, steps: list[Step], outputs: list[Slot], checked: set[int]) -> Body:
+    segment = sources.segment
     made = {slot for step in steps for slot in made_by(segment, step)}
     used = _free(segment, steps, checked, outputs)
     inputs = [slot for slot in used if slot not in made]
@@ -141,7 +140,7 @@ def whole(segment: Segment, sources: Sources) -> Body:
         if lends or (register in used and register in segment.measured):
             checked.add(register)
     lent = sorted(register for register in checked if register not in made)
-    return _assemble(segment, sources, steps, outputs + lent, checked)._replace(outputs=outputs)
+    return _assemble(sources, steps, outputs + lent, checked)._replace(outputs=outputs)
 
 
 def partition(segment: Segment, sources: Sources, begin: int, end: int) -> Body:
@@ -159,4 +158,4 @@ def partition(segment: Segment, sources: Sources, begin: int, end: int) -> Body:
     later.update(*(symbols_in(shape_of(segment, register)) for register in live))
     shown = {symbol for register in live for symbol in axes_bound_by(segment, register)}
     outputs += [s for s in made if isinstance(s, Dim) and s in later and s not in shown]
-    return _assemble(segment, sources, steps, outputs, _checked(segment, steps))
+    return _assemble(sources, steps, outputs, _checked(segment, steps))

@@ -9,31 +9,14 @@ import torch
 from torch.nn import functional as F
 
 from sot._core import Node
+from sot._program.portable import emit_common
 from sot._program.segments import evaluate
 
-
-def _round_away(x: Any) -> Any:
-    whole = torch.trunc(x)
-    return torch.where(torch.abs(x - whole) >= 0.5, whole + torch.sign(x), whole)
-
-
-#: Those that are missing here have the same name in PyTorch.
+#: Those that `emit_common` does not cover.
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
-    "select": torch.where,
-    "floor_div": torch.floor_divide,
-    "floor_mod": torch.remainder,
     "trunc_div": lambda x, y: torch.div(x, y, rounding_mode="trunc"),
     "trunc_mod": torch.fmod,
-    "and": torch.bitwise_and,
-    "or": torch.bitwise_or,
-    "xor": torch.bitwise_xor,
-    "not": torch.bitwise_not,
-    "shl": torch.bitwise_left_shift,
-    "shr": torch.bitwise_right_shift,
-    "rint": torch.round,
-    "round": _round_away,
     "sign": lambda x: torch.where(x != x, x, torch.sign(x)),  # PyTorch's own gives 0 for NaN.
-    "cbrt": lambda x: torch.copysign(torch.abs(x) ** (1 / 3), x),
 }
 
 
@@ -74,14 +57,8 @@ def emit(tracer: Any, node: Node, operands: list[Any]) -> Any:
             return torch.cat(operands, axes[0])
         case "gather":
             return torch.index_select(x, axes[0], operands[1].reshape(-1)).reshape(shape())
-        case "dot":
-            return torch.matmul(*operands)
         case "cumsum" | "cumprod":
             return getattr(torch, node.op)(x, *node.attributes["axis"], dtype=dtype)
-        case "cummax" | "cummin":
-            return getattr(torch, node.op)(x, *node.attributes["axis"])
-        case "result":
-            return x[axes[0]]
         case "cast":
             return x.to(dtype)
         case "reduce_sum":
@@ -94,9 +71,8 @@ def emit(tracer: Any, node: Node, operands: list[Any]) -> Any:
             return x.amin(axes, keepdim=True)
         case "reduce_max":
             return x.amax(axes, keepdim=True)
-        case _ if node.attributes:
-            raise ValueError("it has no counterpart")
-    return (_ELEMENTWISE.get(node.op) or getattr(torch, node.op))(*operands)
+    own = _ELEMENTWISE.get(node.op)
+    return own(*operands) if own else emit_common(torch, node, operands)
 
 
 def _matmul(x: Any, y: Any, transpose_x: bool = False, transpose_y: bool = False) -> Any:

@@ -36,11 +36,11 @@ def analysis_io(program: Program, fused: bool = True) -> float:
     if not isinstance(fused, bool):
         raise TypeError(f"fused must be True or False, not {fused!r}")
     total = sum(kernel._bytes for kernel in program.kernels) if fused else 0
-    total += sum(bytes_moved(program, op) for op in program.ops if not (fused and op.native))
+    total += sum(_bytes_moved(program, op) for op in program.ops if not (fused and op.native))
     return total / 2**30
 
 
-def bytes_moved(program: Program, op: Op) -> int:
+def _bytes_moved(program: Program, op: Op) -> int:
     """Count what one op reads and writes on its own. Making a view moves nothing."""
     step = op._step
     fresh = {leaf.target for leaf in step.result.leaves if not leaf.is_view}
@@ -50,10 +50,9 @@ def bytes_moved(program: Program, op: Op) -> int:
     arguments = step.arguments
     operands, keywords = split(step, arguments)
     unread = [keywords["out"]] if "out" in keywords else []
-    if op.name in _OVERWRITERS or "setitem" in op.name:
-        unread += operands[:1]
-    # These look only at the sizes and the dtype of a tensor.
-    if op.name.endswith("_like") or op.name.startswith("new_"):
+    overwrites = op.name in _OVERWRITERS or "setitem" in op.name
+    # The others look only at the sizes and the dtype of a tensor.
+    if overwrites or op.name.endswith("_like") or op.name.startswith("new_"):
         unread += operands[:1]
     if op.name.endswith("_as"):
         unread += operands[1:2]
@@ -71,10 +70,9 @@ def _share(program: Program, tensor: Value, index: Operand) -> float:
 
     if any(isinstance(slot, int) for slot in index.slots) or 0 in tensor.shape:
         return 1
+    evaluator = Evaluator(program._body.segment.symbols)
     try:
-        selected = np.broadcast_to(False, tensor.shape)[
-            Evaluator(program._body.segment.symbols).operand(index)
-        ]
+        selected = np.broadcast_to(False, tensor.shape)[evaluator.operand(index)]
     except (IndexError, TypeError):  # The framework allows an index that NumPy does not.
         return 1
     return int(np.size(selected)) / math.prod(tensor.shape)

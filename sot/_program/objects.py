@@ -11,8 +11,7 @@ from sot._places import Place
 from sot._program import body as bodies
 from sot._program import walk
 from sot._program.segments import Slot, native_ops, ops_in, place_of, returned_by
-from sot._program.sources import Sources
-from sot._program.values import Value
+from sot._program.values import Sources, Value
 
 
 class Op:
@@ -115,7 +114,7 @@ class Program:
 
     def _value(self, slot: Slot) -> Value:
         if slot not in self._values:
-            self._values[slot] = Value(self._body, slot)
+            self._values[slot] = Value(self._body.sources, slot)
         return self._values[slot]
 
     def _tensors(self, slots: Iterable[Slot]) -> tuple[Value, ...]:

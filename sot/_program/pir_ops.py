@@ -11,6 +11,7 @@ import paddle
 from paddle.nn import functional as F
 
 from sot._core import Node
+from sot._program.portable import emit_common
 
 
 def scalar(value: Any, dtype: str | None) -> Any:
@@ -25,11 +26,6 @@ def scalar(value: Any, dtype: str | None) -> Any:
     return paddle.add(paddle.multiply(high, base), low)
 
 
-def _round_away(x: Any) -> Any:
-    whole = paddle.trunc(x)
-    return paddle.where(paddle.abs(x - whole) >= 0.5, whole + paddle.sign(x), whole)
-
-
 def _truncated_remainder(x: Any, y: Any) -> Any:
     size = paddle.remainder(paddle.abs(x), paddle.abs(y))
     return paddle.where(x < 0, -size, size)
@@ -41,14 +37,11 @@ def _truncated_quotient(x: Any, y: Any) -> Any:
     return paddle.floor_divide(x - _truncated_remainder(x, y), y)
 
 
-#: Those that are missing here have the same name in Paddle.
+#: Those that `emit_common` does not cover.
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
-    "select": paddle.where,
     "sub": paddle.subtract,
     "mul": paddle.multiply,
     "div": paddle.divide,
-    "floor_div": paddle.floor_divide,
-    "floor_mod": paddle.remainder,
     "trunc_div": _truncated_quotient,
     "trunc_mod": _truncated_remainder,
     "eq": paddle.equal,
@@ -57,16 +50,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "le": paddle.less_equal,
     "gt": paddle.greater_than,
     "ge": paddle.greater_equal,
-    "and": paddle.bitwise_and,
-    "or": paddle.bitwise_or,
-    "xor": paddle.bitwise_xor,
-    "not": paddle.bitwise_not,
-    "shl": paddle.bitwise_left_shift,
-    "shr": paddle.bitwise_right_shift,
-    "rint": paddle.round,
-    "round": _round_away,
     "sign": lambda x: paddle.where(paddle.not_equal(x, x), x, paddle.sign(x)),
-    "cbrt": lambda x: paddle.copysign(paddle.abs(x) ** (1 / 3), x),
     "exp2": lambda x: paddle.pow(paddle.full_like(x, 2), x),
     "erfc": lambda x: 1 - paddle.erf(x),
 }
@@ -113,14 +97,8 @@ def emit(builder: Any, node: Node, operands: list[Any]) -> Any:
             return paddle.concat(operands, axes[0])
         case "gather":
             return paddle.reshape(paddle.gather(x, operands[1].reshape([-1]), axes[0]), shape())
-        case "dot":
-            return paddle.matmul(*operands)
         case "cumsum" | "cumprod":
             return getattr(paddle, node.op)(x, *node.attributes["axis"]).astype(dtype)
-        case "cummax" | "cummin":
-            return getattr(paddle, node.op)(x, *node.attributes["axis"])
-        case "result":
-            return x[axes[0]]
         case "attention":
             key, value, scale, mask = [*operands, None][1:5]
             is_causal = node.attributes["causal"] == [1]
@@ -130,9 +108,8 @@ def emit(builder: Any, node: Node, operands: list[Any]) -> Any:
         case "reduce_sum" | "reduce_prod" | "reduce_min" | "reduce_max":
             reduce = on_bools or getattr(paddle, node.op.removeprefix("reduce_"))
             return reduce(x, axis=axes, keepdim=True).astype(dtype)
-        case _ if node.attributes:
-            raise ValueError("it has no counterpart")
-    return (on_bools or _ELEMENTWISE.get(node.op) or getattr(paddle, node.op))(*operands)
+    own = on_bools or _ELEMENTWISE.get(node.op)
+    return own(*operands) if own else emit_common(paddle, node, operands)
 
 
 def _matmul(x: Any, y: Any) -> Any:

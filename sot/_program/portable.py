@@ -51,6 +51,38 @@ class Target(Walker):
         return NotImplementedError(f"cannot export {describe(step)} to {self.title}: {reason}")
 
 
+#: The elementwise nodes whose function has one name in PyTorch and Paddle, and another in the IR.
+_RENAMED = {
+    **{name: f"bitwise_{name}" for name in ("and", "or", "xor", "not")},
+    "shl": "bitwise_left_shift",
+    "shr": "bitwise_right_shift",
+    "select": "where",
+    "floor_div": "floor_divide",
+    "floor_mod": "remainder",
+    "rint": "round",
+}
+
+
+def emit_common(module: Any, node: Node, operands: list[Any]) -> Any:
+    """Build a node that PyTorch and Paddle spell alike, with the functions of either `module`."""
+    x = operands[0]
+    match node.op:
+        case "dot":
+            return module.matmul(*operands)
+        case "cummax" | "cummin":
+            return getattr(module, node.op)(x, *node.attributes["axis"])
+        case "result":
+            return x[node.ints[0]]
+        case "round":
+            whole = module.trunc(x)
+            return module.where(module.abs(x - whole) >= 0.5, whole + module.sign(x), whole)
+        case "cbrt":
+            return module.copysign(module.abs(x) ** (1 / 3), x)
+    if node.attributes:
+        raise ValueError("it has no counterpart")
+    return getattr(module, _RENAMED.get(node.op, node.op))(*operands)
+
+
 @functools.cache
 def _specs(framework: str) -> dict[int, Any]:
     rows = importlib.import_module(f"sot._frameworks.{framework}").describe().rows

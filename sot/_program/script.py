@@ -174,14 +174,12 @@ class _Writer(Walker):
             return self._example_tensor(value, value._layout, found)
         if value.dtype in ("int", "float", "str"):
             return repr(self.constant(found))
-        makers = {
-            "Generator": "numpy.random.default_rng",
-            "RandomState": "numpy.random.RandomState",
-        }
+        makers = {"Generator": "default_rng", "RandomState": "RandomState"}
         is_torch = type(found).__module__.startswith("torch")
         if value.dtype not in makers:
             raise NotImplementedError(f"the input {value!r} cannot be written as source")
-        return f"{self.name('torch.Generator' if is_torch else makers[value.dtype])}()"
+        path = "torch.Generator" if is_torch else f"numpy.random.{makers[value.dtype]}"
+        return f"{self.name(path)}()"
 
     def _example_tensor(self, value: Value, layout: Layout, found: Any) -> str:
         import numpy as np

@@ -95,9 +95,7 @@ def pair_leaves(expected: ValueCheck, result: Any) -> Iterator[tuple[ValueCheck,
 
 
 def new_tensors(step: Step) -> list[int]:
-    return [
-        leaf.target for leaf in step.result.leaves if leaf.kind == "tensor" and leaf.target >= 0
-    ]
+    return [x.target for x in step.result.leaves if x.kind == "tensor" and x.target >= 0]
 
 
 def tensors_of(segment: Segment, step: Step) -> list[int]:

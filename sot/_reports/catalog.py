@@ -118,9 +118,8 @@ def _frames(path: int) -> tuple[Frame, ...]:
 def own_frames(*paths: int) -> tuple[Frame, ...]:
     """Join paths, and keep the user's frames. If there are none, keep the innermost."""
     frames = [frame for path in paths for frame in _frames(path)]
-    return tuple(
-        [frame for frame in frames if not is_internal(frame[0].co_filename)] or frames[-1:]
-    )
+    own = [frame for frame in frames if not is_internal(frame[0].co_filename)]
+    return tuple(own or frames[-1:])
 
 
 def place_of(*paths: int) -> Place | None:

@@ -12,30 +12,26 @@ from typing import Any
 from sot._events import Event
 from sot._places import Place, is_internal
 from sot._reports import catalog, output
+from sot._reports.output import Format
 from sot._reports.recording import event_data
 from sot._reports.steps import Detail, RawStep, Run
 
 _PICTURES = Path("subgraph_relation")
 
 
-def _subgraph_info(heading: str, runs: list[Run], details: bool) -> None:
+def _subgraph_info(runs: list[Run], details: bool) -> object:
     subgraphs = [catalog.subgraph(run.program) for run in runs]
-
-    def data() -> object:
+    if Format.serialized:
         # PaddleSOT's keys, which its users' scripts read.
         return [
             {"SIR_name": each.name, "OpNum": len(each.ops), "Graph": each.text if details else ""}
             for each in subgraphs
         ]
-
-    def text() -> str:
-        lines = [f"subgraphs: {len(subgraphs)}, ops: {sum(len(each.ops) for each in subgraphs)}"]
-        for each in subgraphs if details else ():
-            lines.append(f"{each.name} at {each.place}, ops: {len(each.ops)}")
-            lines.append(textwrap.indent(each.text.rstrip(), "  "))
-        return "\n".join(lines)
-
-    output.show("subgraph_info", heading, data, text)
+    lines = [f"subgraphs: {len(subgraphs)}, ops: {sum(len(each.ops) for each in subgraphs)}"]
+    for each in subgraphs if details else ():
+        lines.append(f"{each.name} at {each.place}, ops: {len(each.ops)}")
+        lines.append(textwrap.indent(each.text.rstrip(), "  "))
+    return "\n".join(lines)
 
 
 def _subgraph_relation(heading: str, runs: list[Run], step: int) -> None:
@@ -50,10 +46,10 @@ def _subgraph_relation(heading: str, runs: list[Run], step: int) -> None:
         return
     message = f"see {path}" + ("" if svg else "; install Graphviz (the `dot` program) to draw it")
     data = {"file": str(path), "drawn": svg is not None, "subgraphs": len(runs)}
-    output.show("subgraph_relation", heading, lambda: data, lambda: message)
+    output.show("subgraph_relation", heading, data if Format.serialized else message)
 
 
-def _new_symbol_hit_rate(heading: str, runs: list[Run]) -> None:
+def _new_symbol_hit_rate(runs: list[Run]) -> object:
     made: set[int] = set()
     inputs = hits = 0
     for number, run in enumerate(runs):
@@ -62,13 +58,11 @@ def _new_symbol_hit_rate(heading: str, runs: list[Run]) -> None:
             hits += sum(identity in made for _, identity in run.inputs)
         made.update(identity for _, identity in run.outputs)
     rate = hits / inputs if inputs else None
-    message = (
-        f"no hit rate: {len(runs)} subgraph(s), and no input after the first"
-        if rate is None
-        else f"hit rate: {rate:.2f} (earlier subgraphs made {hits} of later ones' {inputs} inputs)"
-    )
-    data = {"subgraphs": len(runs), "inputs": inputs, "hits": hits, "rate": rate}
-    output.show("new_symbol_hit_rate", heading, lambda: data, lambda: message)
+    if Format.serialized:
+        return {"subgraphs": len(runs), "inputs": inputs, "hits": hits, "rate": rate}
+    if rate is None:
+        return f"no hit rate: {len(runs)} subgraph(s), and no input after the first"
+    return f"hit rate: {rate:.2f} (earlier subgraphs made {hits} of later ones' {inputs} inputs)"
 
 
 def _translated_function(step: RawStep, path: int) -> Place:
@@ -83,17 +77,14 @@ def _counted(events: Iterable[tuple[Event, int]]) -> str:
     return "\n".join(f"{count} x {event}" for event, count in events)
 
 
-def _compile_count(counts: list[tuple[Place, int]]) -> None:
+def _compile_count(counts: list[tuple[Place, int]]) -> object:
+    if Format.serialized:
+        return [{**place._asdict(), "count": count} for place, count in counts]
     rows = [(place.function, str(place), count) for place, count in counts]
-    output.show(
-        "compile_count",
-        "",
-        lambda: [{**place._asdict(), "count": count} for place, count in counts],
-        lambda: output.table(["function", "at", "translations"], rows, "llr") if rows else "none",
-    )
+    return output.table(["function", "at", "translations"], rows, "llr")
 
 
-def _breakgraph_reason(counts: list[tuple[Event, int]]) -> None:
+def _breakgraph_reason(counts: list[tuple[Event, int]]) -> object:
     totals: collections.Counter[str] = collections.Counter()
     for event, count in counts:
         totals[event.category] += count
@@ -101,35 +92,27 @@ def _breakgraph_reason(counts: list[tuple[Event, int]]) -> None:
         category: [pair for pair in counts if pair[0].category == category]
         for category, _ in totals.most_common()
     }
-
-    def data() -> object:
+    if Format.serialized:
         # As PaddleSOT lays it out.
         texts = {
             category: [str(event) for event, count in pairs for _ in range(count)]
             for category, pairs in groups.items()
         }
         return {**texts, "count": dict(totals.most_common())}
-
-    def text() -> str:
-        return "\n".join(
-            f"{category} ({totals[category]}):\n{textwrap.indent(_counted(pairs), '  ')}"
-            for category, pairs in groups.items()
-        )
-
-    output.show("breakgraph_reason", "", data, lambda: text() or "none")
-
-
-def _guard_failures(counts: list[tuple[Event, int]]) -> None:
-    output.show(
-        "guard_failures",
-        "",
-        lambda: [{**event_data(event), "count": count} for event, count in counts],
-        lambda: _counted(counts) or "none",
+    return "\n".join(
+        f"{category} ({totals[category]}):\n{textwrap.indent(_counted(pairs), '  ')}"
+        for category, pairs in groups.items()
     )
 
 
+def _guard_failures(counts: list[tuple[Event, int]]) -> object:
+    if Format.serialized:
+        return [{**event_data(event), "count": count} for event, count in counts]
+    return _counted(counts)
+
+
 #: These count over all steps, and are printed at the end.
-FINAL_REPORTS: dict[str, Callable[[list[Any]], None]] = {
+FINAL_REPORTS: dict[str, Callable[[list[Any]], object]] = {
     "compile_count": _compile_count,
     "breakgraph_reason": _breakgraph_reason,
     "guard_failures": _guard_failures,
@@ -169,13 +152,16 @@ class Collector:
         heading = f" of step {number} ({step.function.name})"
         runs = [Run(*fields) for fields in step.find("subgraph")]
         if names & {"subgraph_info", "subgraph_info[details]"}:
-            _subgraph_info(heading, runs, "subgraph_info[details]" in names)
+            details = "subgraph_info[details]" in names
+            output.show("subgraph_info", heading, _subgraph_info(runs, details))
         if "subgraph_relation" in names and any(run.is_new for run in runs):
             _subgraph_relation(heading, runs, number)
         if "new_symbol_hit_rate" in names:
-            _new_symbol_hit_rate(heading, runs)
+            output.show("new_symbol_hit_rate", heading, _new_symbol_hit_rate(runs))
 
     def finish(self, name: str) -> None:
         """Print one of the final reports, and start it afresh."""
-        FINAL_REPORTS[name](self._counts[name].most_common())
+        counts = self._counts[name].most_common()
+        content = FINAL_REPORTS[name](counts) if counts or Format.serialized else "none"
+        output.show(name, "", content)
         self._counts[name].clear()

@@ -101,9 +101,8 @@ def draw_relation(runs: list[Run]) -> Any:
         others = [pair for pair in run.inputs if pair[1] not in drawn]
         for tensor, identity in [*others[:_MOST_INPUTS], *run.outputs]:
             name = plain_names(subgraph.inputs.get(tensor, f"tensor {identity}"))
-            picture.node(
-                f"tensor{identity}", _label(name, _layout(subgraph.segment, tensor)), **_TENSOR
-            )
+            label = _label(name, _layout(subgraph.segment, tensor))
+            picture.node(f"tensor{identity}", label, **_TENSOR)
             drawn.add(identity)
         for _, identity in [*shared, *others[:_MOST_INPUTS]]:
             picture.edge(f"tensor{identity}", box)

@@ -8,7 +8,7 @@ import json
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from sot._places import Place
@@ -42,13 +42,13 @@ def save(path: str | os.PathLike[str], text: str) -> bool:
     return True
 
 
-def show(name: str, heading: str, data: Callable[[], object], text: Callable[[], str]) -> None:
-    """Print a report in the form that SOT_SERIALIZE_INFO asks for."""
+def show(name: str, heading: str, content: object) -> None:
+    """Print a report, whose content is data if `Format.serialized`, and otherwise text."""
     if Format.serialized:
-        payload = json.dumps({name: data(), "version": VERSION})
+        payload = json.dumps({name: content, "version": VERSION})
         report = f"<sot>{base64.b64encode(payload.encode()).decode()}</sot>"
     else:
-        body = "".join(f"\n  {line}".rstrip(" ") for line in text().splitlines())
+        body = "".join(f"\n  {line}".rstrip(" ") for line in str(content).splitlines())
         report = f"[sot] {name}{heading}:{body}"
     try:
         print(report + "\n", end="", flush=True)

@@ -6,15 +6,15 @@ import base64
 import collections
 import statistics
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jinja2
 
 from sot._events import TITLES, Event
 from sot._program.segments import native_ops
 from sot._reports import catalog, drawing, output, trace
-from sot._reports.lines import KINDS, Lines
-from sot._reports.listing import Block, list_source
+from sot._reports.catalog import Subgraph
+from sot._reports.listing import KINDS, Block, Lines, list_source
 from sot._reports.recording import Recording, Step, is_steady, mean
 from sot._reports.steps import PARTS, unpack_spans
 from sot._reports.tally import Op, Tally
@@ -22,14 +22,6 @@ from sot._version import __version__
 
 #: Bounds on what is shown, so that the page stays quick to write and to open.
 _MOST_ROWS, _MOST_GRAPHS, _MOST_PICTURES, _MOST_SPANS = 40, 100, 8, 1500
-
-
-class Graph(NamedTuple):
-    """A program, and its picture in base64 if it has one."""
-
-    subgraph: catalog.Subgraph
-    seconds: float
-    picture: str | None
 
 
 def _findings(recording: Recording, blocks: list[Block]) -> list[tuple[Event, str, float]]:
@@ -55,7 +47,8 @@ def _costly_ops(steady: Tally, blocks: list[Block]) -> list[tuple[Op, str]]:
     ]
 
 
-def _graphs(recording: Recording, timed: Tally) -> list[Graph]:
+def _graphs(recording: Recording, timed: Tally) -> list[tuple[Subgraph, float, str | None]]:
+    """List the programs, each with its seconds and, if it has one, its picture in base64."""
     sites = [catalog.site(activity.site) for activity, _ in recording.tally]
     numbers = {site.program for site in sites if site and site.program is not None}
     # The later number of a segment knows its native regions.
@@ -70,11 +63,9 @@ def _graphs(recording: Recording, timed: Tally) -> list[Graph]:
             seconds[catalog.subgraph(site.program).segment.serial] += total.time
     graphs = []
     for rank, serial in enumerate(sorted(latest, key=lambda serial: -seconds[serial])):
-        svg = (
-            drawing.to_svg(drawing.draw_subgraph(latest[serial])) if rank < _MOST_PICTURES else None
-        )
-        picture = svg and base64.b64encode(svg.encode()).decode()
-        graphs.append(Graph(latest[serial], seconds[serial], picture))
+        subgraph = latest[serial]
+        svg = drawing.to_svg(drawing.draw_subgraph(subgraph)) if rank < _MOST_PICTURES else None
+        graphs.append((subgraph, seconds[serial], svg and base64.b64encode(svg.encode()).decode()))
     return graphs
 
 
@@ -88,10 +79,9 @@ def _typical(recording: Recording) -> tuple[Step, dict[str, list[Any]]] | None:
     for step, _ in detailed:
         spent[step.function] += step.time
     costliest = max(spent, key=spent.__getitem__)
-    median = statistics.median_low(s.time for s, _ in detailed if s.function == costliest)
-    step, (_, packed) = next(
-        p for p in detailed if (p[0].function, p[0].time) == (costliest, median)
-    )
+    pairs = [pair for pair in detailed if pair[0].function == costliest]
+    median = statistics.median_low(step.time for step, _ in pairs)
+    step, (_, packed) = next(pair for pair in pairs if pair[0].time == median)
     spans = list(unpack_spans(packed))
     start, lanes = spans[0][1], collections.defaultdict(list)
     for activity, begin, end in sorted(spans, key=lambda span: span[1] - span[2])[:_MOST_SPANS]:

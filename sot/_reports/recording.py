@@ -144,14 +144,11 @@ def mean(stretch: list[Step]) -> tuple[str, Step]:
 
 def step_table(rows: list[tuple[str, Step]]) -> str:
     """Lay out the parts of labelled steps."""
-    return output.table(
-        ["step", "function", "time", *PARTS],
-        [
-            (label, step.function, *map(output.duration, (step.time, *step.parts.values())))
-            for label, step in rows
-        ],
-        "llr" + "r" * len(PARTS),
-    )
+    cells = [
+        (label, step.function, *map(output.duration, (step.time, *step.parts.values())))
+        for label, step in rows
+    ]
+    return output.table(["step", "function", "time", *PARTS], cells, "llr" + "r" * len(PARTS))
 
 
 def event_data(event: Event) -> dict[str, Any]:

@@ -39,12 +39,12 @@ class _StepPrinter:
         step = make_step(number, raw.function.name, raw.begin - self._origin, *parts)
         tally = Tally()
         tally.add(totals)
-        output.show(
-            "step_profiler",
-            f" of step {number} ({step.function})",
-            lambda: {**step._asdict(), **tally.data()},
-            lambda: "\n".join([step_table([(str(number), step)]), *tally.tables(_MOST_ROWS)]),
-        )
+        content: object
+        if output.Format.serialized:
+            content = {**step._asdict(), **tally.data()}
+        else:
+            content = "\n".join([step_table([(str(number), step)]), *tally.tables(_MOST_ROWS)])
+        output.show("step_profiler", f" of step {number} ({step.function})", content)
 
 
 class _Session:

@@ -15,8 +15,8 @@ _GB = 2**30
 class Total(NamedTuple):
     """What an activity has come to."""
 
-    time: float
     calls: int
+    time: float
     bytes: int
     flops: int
 
@@ -89,8 +89,8 @@ class Tally:
         return both
 
     def __iter__(self) -> Iterator[tuple[Activity, Total]]:
-        for key, (nanoseconds, *rest) in list(self._totals.items()):
-            yield Activity.of(key), Total(nanoseconds / 1e9, *rest)
+        for key, (nanoseconds, calls, *rest) in list(self._totals.items()):
+            yield Activity.of(key), Total(calls, nanoseconds / 1e9, *rest)
 
     def parts(self) -> dict[str, float]:
         """Give the seconds of each part."""
@@ -110,10 +110,7 @@ class Tally:
 
     def kernels(self) -> list[Kernel]:
         """List the native kernels, the slowest first."""
-        return [
-            Kernel(name, lines, total.calls, total.time, total.bytes, total.flops)
-            for name, lines, *_, total in self._grouped("kernel")
-        ]
+        return [Kernel(name, lines, *total) for name, lines, *_, total in self._grouped("kernel")]
 
     def ops(self) -> list[Op]:
         """List the framework's ops, the slowest first."""
@@ -124,56 +121,40 @@ class Tally:
 
     def data(self) -> dict[str, Any]:
         """Give the kernels and ops for JSON."""
-        return {
-            "kernels": [
-                {
-                    **kernel._asdict(),
-                    "lines": list(map(str, kernel.lines)),
-                    "gb_per_second": kernel.gb_per_second,
-                    "gflop_per_second": kernel.gflop_per_second,
-                }
-                for kernel in self.kernels()
-            ],
-            "ops": [{**op._asdict(), "lines": list(map(str, op.lines))} for op in self.ops()],
-        }
+        return {"kernels": list(map(_data, self.kernels())), "ops": list(map(_data, self.ops()))}
 
     def tables(self, most: int) -> list[str]:
         """Lay out the `most` slowest kernels and ops."""
-        kernels, ops = self.kernels(), self.ops()
+        rates = {"GB/s": "r", "GFLOP/s": "r"}
         return [
-            _listing(
-                "native (static) kernels",
-                kernels,
-                {"GB/s": "r", "GFLOP/s": "r"},
-                [
-                    (output.figure(kernel.gb_per_second), output.figure(kernel.gflop_per_second))
-                    for kernel in kernels[:most]
-                ],
-            ),
-            _listing(
-                "framework (eager) ops",
-                ops,
-                {"not native because": "l"},
-                [(op.reason,) for op in ops[:most]],
-            ),
+            _listing("native (static) kernels", self.kernels(), most, rates),
+            _listing("framework (eager) ops", self.ops(), most, {"not native because": "l"}),
         ]
 
 
-def _listing(
-    title: str, items: Sequence[Kernel | Op], columns: dict[str, str], cells: list[Any]
-) -> str:
+def _data(item: Kernel | Op) -> dict[str, Any]:
+    data = {**item._asdict(), "lines": list(map(str, item.lines))}
+    if isinstance(item, Op):
+        return data
+    return {**data, "gb_per_second": item.gb_per_second, "gflop_per_second": item.gflop_per_second}
+
+
+def _row(item: Kernel | Op) -> list[object]:
+    row = [item.name, output.short(item.lines), item.calls, output.duration(item.time)]
+    if isinstance(item, Op):
+        return [*row, item.reason]
+    return [*row, output.figure(item.gb_per_second), output.figure(item.gflop_per_second)]
+
+
+def _listing(title: str, items: Sequence[Kernel | Op], most: int, columns: dict[str, str]) -> str:
     calls, time = sum(item.calls for item in items), sum(item.time for item in items)
     if not items:
         return f"{title}: 0 calls"
-    rows = [
-        (item.name, output.short(item.lines), item.calls, output.duration(item.time), *more)
-        for item, more in zip(items, cells, strict=False)
-    ]
     headers = ["name", "lines", "calls", "time", *columns]
     lines = [
         f"{title}: {calls} call{'s' * (calls != 1)}, {output.duration(time)}",
-        output.table(headers, rows, "llrr" + "".join(columns.values())),
+        output.table(headers, map(_row, items[:most]), "llrr" + "".join(columns.values())),
     ]
-    if rest := items[len(rows) :]:
+    if rest := items[most:]:
         lines.append(f"and {len(rest)} more, {output.duration(sum(item.time for item in rest))}")
     return "\n".join(lines)

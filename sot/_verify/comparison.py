@@ -164,10 +164,8 @@ class Comparison:
     ) -> dict[Subject, Differences]:
         largest = max(math.prod(layout.shape) for layout in self._layouts.values())
         differences = {}
-        for subject in [
-            *actual,
-            *(s for s in expected if s.kind == "gradient" and s not in actual),
-        ]:
+        missing = [s for s in expected if s.kind == "gradient" and s not in actual]
+        for subject in [*actual, *missing]:
             layout = self._layouts[subject.register]
             # The gradient of a broadcast is a sum that no call shows.
             terms = largest / math.prod(layout.shape) if subject.kind == "gradient" else 1

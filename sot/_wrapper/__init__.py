@@ -9,8 +9,7 @@ from typing import Any
 
 from sot import _config, _core
 from sot._wrapper import functions, proxies, twins
-from sot._wrapper.base import Wrapper
-from sot._wrapper.options import Options
+from sot._wrapper.base import Options, Wrapper
 
 __all__ = ["Options", "caches_of", "original_of", "wrap", "wrapper_of"]
 

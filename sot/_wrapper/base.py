@@ -1,17 +1,57 @@
-"""What all wrappers have in common: a copy or a pickle wraps a copy of the original."""
+"""What all wrappers have in common: their options, and how they are copied and pickled."""
 
 from __future__ import annotations
 
 import copy
 import sys
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, SupportsIndex, cast
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, cast
 
+from sot import _config, _core
 from sot._input_spec import InputSpec
-from sot._wrapper.options import Options
 
 #: `symbolic_translate`, which sets this. It lies above, since it knows every kind of wrapper.
 translate: Any = None
+
+
+class Options(NamedTuple):
+    """The options of `symbolic_translate`, once checked."""
+
+    training: bool = True
+    backend: str | Callable[[Any], Callable[..., Any]] = "native"
+    strict: bool = False
+    input_spec: tuple[InputSpec | None, ...] | None = None
+
+    def on_top_of(self, inner: Options) -> Options:
+        """Combine these with the options of the wrapper that they are applied to."""
+        return Options(
+            self.training and inner.training,
+            inner.backend if self.backend == "native" else self.backend,
+            self.strict or inner.strict,
+            inner.input_spec if self.input_spec is None else self.input_spec,
+        )
+
+    def plain_specs(self) -> tuple[tuple[Any, ...] | None, ...] | None:
+        """Return `input_spec` as tuples."""
+        if self.input_spec is None:
+            return None
+        return tuple(None if s is None else (s.shape, s.dtype) for s in self.input_spec)
+
+    def key(self) -> Hashable:
+        """Return what wrappers that share a cache agree on. `sot.config` shapes recordings too."""
+        # A cache keeps its backend alive, so the address stands for it.
+        backend = self.backend if isinstance(self.backend, str) else id(self.backend)
+        return self.training, backend, self.strict, self.plain_specs(), *_config.in_effect.values()
+
+    def new_cache(self, family: int = 0, forward: object = None) -> _core.Cache:
+        """Make an empty cache. `opcode/replay/translation.h` describes the arguments."""
+        driver = None
+        if callable(self.backend):
+            from sot._program.backend import Driver
+
+            driver = Driver(self.backend)
+        native = self.backend == "native"
+        return _core.Cache(self.training, native, self.strict, family, driver, forward)
 
 
 def restore(
@@ -38,7 +78,7 @@ def allow_safe_loading() -> None:
 
 
 class Wrapper:
-    """A base of whatever `symbolic_translate` returns."""
+    """A base of whatever `symbolic_translate` returns. A copy wraps a copy of the original."""
 
     __slots__ = ()
 
@@ -58,6 +98,6 @@ class Wrapper:
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         target = copy.deepcopy(self._sot_target, memo)
         # Copying the target copies this too, if the target refers back to it.
-        return (
-            memo[id(self)] if id(self) in memo else translate(target, **self._sot_options._asdict())
-        )
+        if id(self) in memo:
+            return memo[id(self)]
+        return translate(target, **self._sot_options._asdict())

@@ -11,8 +11,7 @@ from typing import Any, Self, SupportsIndex, cast
 
 from sot import _core, _owners, _tracers, psdb
 from sot._input_spec import Checker, make_checker
-from sot._wrapper.base import Wrapper
-from sot._wrapper.options import Options
+from sot._wrapper.base import Options, Wrapper
 
 _PRIVATE = frozenset({_tracers.INLINE, "_sot_options", "_sot_inherited", "__func__"})
 _NAMES = ("__module__", "__name__", "__qualname__", "__doc__")

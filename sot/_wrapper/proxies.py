@@ -9,9 +9,8 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from sot import _core, _tracers
-from sot._wrapper.base import Wrapper
+from sot._wrapper.base import Options, Wrapper
 from sot._wrapper.functions import TranslatedBoundMethod, cache_of, call_or_inline, checker
-from sot._wrapper.options import Options
 from sot._wrapper.twins import translated_methods
 
 #: The special methods that are about the object itself, rather than its value.
@@ -37,12 +36,9 @@ class Proxy(Wrapper, _core.Translated):
     def __new__(cls, target: Callable[..., Any], options: Options) -> Self:
         cache = cache_of(target, options)
         self = _core.Translated.__new__(cls, target, cache, checker(target, options))
-        for name, value in (
-            ("_sot_options", options),
-            ("_sot_methods", {}),
-            (_tracers.INLINE, _tracers.trampoline(target, options.training)),
-        ):
-            object.__setattr__(self, name, value)
+        object.__setattr__(self, "_sot_options", options)
+        object.__setattr__(self, "_sot_methods", {})
+        object.__setattr__(self, _tracers.INLINE, _tracers.trampoline(target, options.training))
         return self
 
     def __getattribute__(self, name: str) -> Any:

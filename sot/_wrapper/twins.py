@@ -14,9 +14,8 @@ import types
 from typing import TYPE_CHECKING, Any, cast
 
 from sot import _core, _owners, _tracers, psdb
-from sot._wrapper.base import Wrapper, allow_safe_loading
+from sot._wrapper.base import Options, Wrapper, allow_safe_loading
 from sot._wrapper.functions import TranslatedBoundMethod, TranslatedFunction, Unbound, checker
-from sot._wrapper.options import Options
 
 #: The methods that `input_spec` describes.
 _ENTRIES = ("__call__", "forward")
@@ -189,15 +188,9 @@ def _subclass(base: type, family: Family) -> type[Twin]:
         if name not in family.caches:
             known_as = inspect.unwrap(forward) if is_module and name == "__call__" else None
             family.caches[name] = options.new_cache(family.number, known_as)
-        is_lenient = options.strict and not is_entry
+        cache, is_lenient = family.caches[name], options.strict and not is_entry
         namespace[name] = TranslatedMethod(
-            method,
-            options,
-            family.caches[name],
-            check if is_entry else None,
-            base,
-            name,
-            is_lenient,
+            method, options, cache, check if is_entry else None, base, name, is_lenient
         )
     # A metaclass of the user's may register the class, too.
     root: Any = abc.ABCMeta if isinstance(base, abc.ABCMeta) else type
