@@ -1,7 +1,5 @@
 """The Python functions that the engine calls."""
 
-from __future__ import annotations
-
 from sot._errors import GraphBreakError
 from sot._events import Event, RawEvent
 

@@ -1,7 +1,5 @@
 """The `sot` command."""
 
-from __future__ import annotations
-
 import sys
 
 from sot._cli import cache, parser, run

@@ -1,7 +1,5 @@
 """`sot cache`."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from pathlib import Path

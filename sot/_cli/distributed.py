@@ -1,7 +1,5 @@
 """Hands a run of several ranks over to the framework's own launcher."""
 
-from __future__ import annotations
-
 import argparse
 import importlib.util
 import os

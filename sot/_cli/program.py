@@ -1,7 +1,5 @@
 """Finds the program that is to run, and what it imports, without running any of it."""
 
-from __future__ import annotations
-
 import ast
 import importlib.util
 import os

@@ -1,7 +1,5 @@
 """`sot run`: works out a command and its environment, and becomes that process."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import shlex
@@ -36,8 +34,8 @@ def _check(options: argparse.Namespace) -> None:
     program.check(options.program)
     _check_output("--report", options.report, options.program[0])
     _check_output("--log-file", options.log_file, options.program[0])
-    log = os.path.realpath(options.log_file or "")
-    if options.report and os.path.realpath(options.report) == log:
+    report, log = options.report, options.log_file or ""
+    if report and os.path.realpath(report) == os.path.realpath(log):
         raise UsageError("--report and --log-file name the same file")
     if options.cuda_to_cpu and options.device and options.device.kind != "cpu":
         raise UsageError(f"--cuda-to-cpu contradicts --device {options.device.kind}")

@@ -1,7 +1,5 @@
 """`--log-file`: runs a command as a child, and copies its output as it comes."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import os

@@ -5,8 +5,6 @@ were recorded, what it wrote is put back and the steps run, so errors arise wher
 step that cannot be undone therefore lies between partitions.
 """
 
-from __future__ import annotations
-
 import contextlib
 import sys
 import threading

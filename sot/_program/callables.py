@@ -1,7 +1,5 @@
 """Names for recorded callables, constants and values."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import keyword

@@ -1,7 +1,5 @@
 """`Program.to_fx`."""
 
-from __future__ import annotations
-
 import operator
 import re
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """The IR's nodes and other frameworks' layers, in PyTorch's functions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`Program.to_paddle`."""
 
-from __future__ import annotations
-
 import contextlib
 import operator
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """The IR's nodes and other frameworks' layers, in Paddle's functions."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable

@@ -5,8 +5,6 @@ values. A step without a lowering stays *outside* it: its arguments are outputs 
 its results are further inputs. Then the target emits the graph's nodes and those steps, in order.
 """
 
-from __future__ import annotations
-
 import functools
 import importlib
 from collections.abc import Callable, Sequence

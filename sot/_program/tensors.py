@@ -1,7 +1,5 @@
 """The few things that are done to real tensors, for each framework."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from typing import Any

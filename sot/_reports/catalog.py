@@ -1,7 +1,5 @@
 """What the numbers in a step's records stand for. `opcode/report/catalog.cpp` writes the rows."""
 
-from __future__ import annotations
-
 import functools
 from types import CodeType
 from typing import NamedTuple

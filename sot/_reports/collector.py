@@ -1,7 +1,5 @@
 """The reports of SOT_COLLECT_INFO."""
 
-from __future__ import annotations
-
 import collections
 import contextlib
 import textwrap

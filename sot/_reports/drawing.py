@@ -1,7 +1,5 @@
 """Pictures of graphs, laid out by Graphviz."""
 
-from __future__ import annotations
-
 import collections
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The report's source listing: each of the user's lines, with its time and how it runs."""
 
-from __future__ import annotations
-
 import collections
 import linecache
 import os

@@ -1,7 +1,5 @@
 """Printing and saving. A report that cannot be delivered only warns."""
 
-from __future__ import annotations
-
 import base64
 import contextlib
 import json

@@ -1,7 +1,5 @@
 """The step profiler, as the user sees it."""
 
-from __future__ import annotations
-
 import json
 import os
 from typing import Self

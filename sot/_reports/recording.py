@@ -1,7 +1,5 @@
 """What a profile keeps of its steps."""
 
-from __future__ import annotations
-
 import threading
 import time
 from typing import Any, NamedTuple

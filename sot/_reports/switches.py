@@ -1,7 +1,5 @@
 """Runs the reports that options ask for. One ends with its `config` block, or with the process."""
 
-from __future__ import annotations
-
 import atexit
 import contextlib
 import os

@@ -1,7 +1,5 @@
 """A profile in Chrome's trace event format."""
 
-from __future__ import annotations
-
 import bisect
 import functools
 import os

@@ -1,7 +1,5 @@
 """How a child process comes to read SOT_ENABLE."""
 
-from __future__ import annotations
-
 import os
 import site
 from pathlib import Path

@@ -4,8 +4,6 @@ Both run on copies or views of the region's inputs, so nothing that the program 
 `opcode/native/verification.h` is the engine's side.
 """
 
-from __future__ import annotations
-
 import warnings
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The calls of a region in one of its runs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 

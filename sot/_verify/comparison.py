@@ -1,7 +1,5 @@
 """Runs some calls as machine code and on the framework, and compares what they give."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Literal, NamedTuple

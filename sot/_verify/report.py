@@ -1,7 +1,5 @@
 """The text that a user sends with a bug report."""
 
-from __future__ import annotations
-
 import math
 import platform
 import sys

@@ -1,7 +1,5 @@
 """Reads and makes the tensors of any framework, through NumPy arrays over their memory."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from types import SimpleNamespace
