@@ -137,18 +137,16 @@ Flow RecordingControl::closeLoop(Activation &activation, const Instruction &jump
   const bool isLong =
       activation.iterations > (isIdle ? mostIdleIterations : mostIterations) &&
       (trace.stepCount() > longSegmentSteps || instructionCount > longSegmentInstructions);
+  activation.progressAtStart = stack.progress;
   if (!isLong && trace.stepCount() <= mostSteps && !terms.cutLoops->contains(&jump)) {
     // If a flag ends the loop, a replay goes back to its latest exit, which should be a recent one.
     constexpr int64_t stepsPerExit = 16;
-    activation.progressAtStart = stack.progress;
     const Step *latest = trace.latestCall();
     if (trace.stepsSinceExit() >= stepsPerExit && canBeLeftEarly(activation.code, jump) && latest &&
         !(latest->result.layout && latest->result.layout->signature.needsGradient))
       trySnapshot(true);
     return Flow::Next;
   }
-
-  activation.progressAtStart = stack.progress;
   if (isLong && isIdle)
     return fallBack({Category::NoGain, "a loop of over 512 iterations has no tensor work"});
   terms.cutLoops->insert(&jump);
@@ -176,11 +174,10 @@ bool RecordingControl::abandonIfUseless() {
   Trace &trace = record->trace;
   if (std::exchange(switches, threadSwitches()) != threadSwitches()) heap().noteForeignCode();
   if (!trace.abandonment) return false;
-  if (trace.abandonment == Trace::UsesPublished) {
-    abandon(resumablePoint());
-    return true;
-  }
-  if (const Step *call = trace.latestCall()) trace.feedback->markContested(call->point);
+  if (trace.abandonment == Trace::UsesPublished)
+    trace.feedback->breakPoints.insert(resumablePoint());
+  else if (const Step *call = trace.latestCall())
+    trace.feedback->markContested(call->point);
   abandon();
   return true;
 }

@@ -15,7 +15,7 @@ size_t sharedGuards(const Segment &first, const Segment &second) {
 } // namespace
 
 void Entry::add(std::unique_ptr<Segment> segment) {
-  const Use use(*this);
+  const Use inUse = use();
   Segment *added = segments.emplace_back(std::move(segment)).get();
   Segment *closest = nullptr;
   size_t longest = 0;
@@ -57,7 +57,7 @@ void Entry::dropExpired() {
 std::string Entry::explainMiss(const EntryState &state) {
   std::string explanation = "the sizes of an intermediate result changed";
   size_t furthest = 0;
-  const Use use(*this);
+  const Use inUse = use();
   for (const Segment *segment = first; segment; segment = segment->next) {
     if (segment->pool.hasExpired()) continue;
     const ConstantPool::Pin pin(segment->pool);
@@ -85,7 +85,7 @@ void SegmentCache::forEachSegment(llvm::function_ref<void(Segment &)> visit) {
   // By index, since a visitor that runs Python lets other threads add more.
   for (size_t index = 0; index < entries.size(); ++index) { // NOLINT(modernize-loop-convert)
     Entry &entry = *entries[index];
-    const Entry::Use use(entry);
+    const Entry::Use inUse = entry.use();
     for (size_t position = 0; position < entry.segments.size(); ++position)
       if (Segment &segment = *entry.segments[position]; !segment.pool.hasExpired()) {
         const ConstantPool::Pin pin(segment.pool);

@@ -15,23 +15,15 @@ struct Entry {
   int recordings = 0;
   Feedback feedback;
 
-  /// While one of these exists, no segment is freed.
-  class Use {
-  public:
-    Use() = default;
-    explicit Use(Entry &entry) : entry(&entry) { ++entry.users; }
-    Use(Use &&other) noexcept : entry(std::exchange(other.entry, nullptr)) {}
-    Use &operator=(Use &&other) noexcept {
-      std::swap(entry, other.entry);
-      return *this;
-    }
-    ~Use() {
-      if (entry) --entry->users;
-    }
-
-  private:
-    Entry *entry = nullptr;
+  struct EndUse {
+    void operator()(Entry *entry) const { --entry->users; }
   };
+  /// While one of these exists, no segment is freed.
+  using Use = std::unique_ptr<Entry, EndUse>;
+  Use use() {
+    ++users;
+    return Use(this);
+  }
   int users = 0;
 
   void add(std::unique_ptr<Segment> segment);

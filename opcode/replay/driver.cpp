@@ -15,7 +15,8 @@ namespace {
 class NextFrame final : public FrameListener {
 public:
   using Runner = llvm::function_ref<PyObject *(Frame, bool)>;
-  explicit NextFrame(Runner runner) : runner(runner) {}
+  /// If `function` is given, the frame must be one of it.
+  NextFrame(PyObject *function, Runner runner) : function(function), runner(runner) {}
 
   PyObject *onFrame(Frame frame, bool throwing) noexcept override {
     // The collector may run a finaliser while the call's arguments are being bound.
@@ -27,9 +28,8 @@ public:
     return runner(frame, throwing);
   }
 
-  PyObject *function = nullptr;
-
 private:
+  PyObject *function;
   Runner runner;
 };
 
@@ -113,8 +113,7 @@ PyObject *Driver::start(PyObject *callable, Arguments arguments, Replay *outcome
     }
     return frame.evaluate(throwing);
   };
-  NextFrame next(runner);
-  next.function = firstFunction(callable);
+  NextFrame next(firstFunction(callable), runner);
   ListenScope scope(&next);
   Object value = Object::steal(tryCall(callable, arguments));
   if (value && strictError) {
@@ -251,11 +250,9 @@ Flow Driver::followSegments(Activation &activation) {
       replay(entry, state, translation.options.native, outcome);
     activation.progressAtStart = stack.progress;
     if (!outcome.segment) {
-      outcome.use = {};
-      return beginRecording(activation, entry, state)
-                 ? Flow::Next
-                 : control.fallBack(
-                       {Category::Limit, "64 variants of this code have been translated"});
+      outcome.use.reset();
+      if (beginRecording(activation, entry, state)) return Flow::Next;
+      return control.fallBack({Category::Limit, "64 variants of this code have been translated"});
     }
 
     translation.account.addReplay(*outcome.segment, outcome.deopt.frames.size());
@@ -285,7 +282,12 @@ Flow Driver::restore(Activation &activation, DeoptState &deopt, size_t level, bo
     resumeCallee(activation, deopt, level);
     return Flow::Next;
   }
-  if (deopt.kind == Exit::Throw) throwAt(deopt.handler, std::move(deopt.value));
+  if (deopt.kind == Exit::Throw) {
+    // An interrupted replay goes back to its latest exit, which may lie before the `try` or `with`
+    // that it was in. The exception is then kept until the simulator has come that far.
+    postponed = std::make_unique<Postponed>(std::move(deopt.value), deopt.handler);
+    if (!deopt.handler || innermostHandler(stack.top) == deopt.handler) throwPostponed();
+  }
   if (deopt.kind == Exit::Fallback) {
     const Reason *known = translation.fallbackAt(&activation.instruction());
     return control.fallBack(known ? *known
@@ -301,8 +303,7 @@ void Driver::resumeCallee(Activation &activation, DeoptState &deopt, size_t leve
   Object extra = std::move(deopt.frames[level].extra);
   const Object function = std::move(deopt.frames[level + 1].function);
   auto runner = [&](Frame frame, bool) { return enter(frame, false, false, &deopt, level + 1); };
-  NextFrame next(runner);
-  next.function = function;
+  NextFrame next(function, runner);
   Object value;
   {
     ListenScope scope(&next);
@@ -347,13 +348,6 @@ void Driver::poll() {
   }
   control.abandon();
   throw PythonError{};
-}
-
-/// An interrupted replay goes back to its latest exit, which may lie before the `try` or `with`
-/// that it was in. The exception is then kept until the simulator has come that far.
-void Driver::throwAt(const Instruction *handler, Object exception) {
-  postponed = std::make_unique<Postponed>(std::move(exception), handler);
-  if (!handler || innermostHandler(stack.top) == handler) throwPostponed();
 }
 
 void Driver::throwPostponed() {

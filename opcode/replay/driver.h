@@ -34,7 +34,6 @@ private:
   void resumeCallee(Activation &activation, DeoptState &deopt, size_t level);
   Flow recover(Activation &activation, const std::exception &fault);
   void poll();
-  void throwAt(const Instruction *handler, Object exception);
   [[noreturn]] void throwPostponed();
 
   // driver_recordings.cpp

@@ -4,7 +4,6 @@
 #include "opcode/cpython/native_thread.h"
 #include "opcode/native/planner.h"
 #include "opcode/replay/observer.h"
-#include "opcode/replay/run.h"
 
 namespace sot {
 
@@ -64,7 +63,7 @@ void compile(Segment &segment) {
 void replay(Entry &entry, const EntryState &state, bool native, Replay &outcome) {
   if (Profiler *timing = profiler()) timing->begin(Part::Guards);
   constexpr int mostConflicts = 3;
-  outcome.use = Entry::Use(entry);
+  outcome.use = entry.use();
   RecycledRegisters registers(entry.first);
   uint64_t switches = threadSwitches();
   int conflicts = 0;

@@ -17,4 +17,19 @@ void replay(Entry &entry, const EntryState &state, bool native, Replay &outcome)
 /// Gives a segment its machine code, unless that must wait or would not pay.
 void compile(Segment &segment);
 
+struct ExitTaken {
+  int exit = restart;
+  Exit::Kind kind = Exit::Cut;
+  Object exception;
+  const Instruction *handler = nullptr;
+  bool isConflict = false;
+
+  /// Whether another segment may be tried, as if a guard had failed.
+  bool didNothing() const { return exit == restart && kind == Exit::Cut; }
+};
+
+/// Runs a segment whose guards hold, and performs the stores up to the exit that it returns.
+/// `switches` is what `threadSwitches` gave before the guards ran.
+ExitTaken runSegment(Segment &segment, Registers &registers, uint64_t switches, Feedback &feedback);
+
 } // namespace sot

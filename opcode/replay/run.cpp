@@ -1,4 +1,5 @@
-#include "opcode/replay/run.h"
+// One run of the program of a segment whose guards hold.
+#include "opcode/replay/replay.h"
 
 #include "opcode/cpython/fault.h"
 #include "opcode/native/region.h"

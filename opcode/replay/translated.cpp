@@ -162,15 +162,6 @@ PyObject *run(Translated &self, Arguments arguments, StackRoom room) {
   return runTranslated(self, arguments, {self.target, arguments.values}, declared);
 }
 
-/// A backend's failure is raised only after the call, so that the user's function is neither left
-/// halfway nor able to catch it.
-PyObject *runWithBackend(Translated &self, Arguments arguments, StackRoom room) {
-  Object result = Object::steal(run(self, arguments, room));
-  if (PyObject *backend = self.translation().backend; backend && result)
-    own(PyObject_CallMethodNoArgs(backend, SOT_NAME("raise_failure")));
-  return result.release();
-}
-
 void beginCall(Translation &translation) {
   // Loading a framework's tables is most of what a first translation takes.
   if (Profiler *timing = profiler(); timing && translation.counts.calls == 0)
@@ -186,9 +177,14 @@ bool keepsGradients(const Translation &translation) {
 
 PyObject *call(Translated &self, Arguments arguments, StackRoom room) {
   beginCall(self.translation());
-  if (keepsGradients(self.translation())) return runWithBackend(self, arguments, room);
-  WithoutGradients scope;
-  return runWithBackend(self, arguments, room);
+  std::optional<WithoutGradients> scope;
+  if (!keepsGradients(self.translation())) scope.emplace();
+  Object result = Object::steal(run(self, arguments, room));
+  // A backend's failure is raised only after the call, so that the user's function is neither left
+  // halfway nor able to catch it.
+  if (PyObject *backend = self.translation().backend; backend && result)
+    own(PyObject_CallMethodNoArgs(backend, SOT_NAME("raise_failure")));
+  return result.release();
 }
 
 /// Lets the translator that has taken the hook see the target's frames, and no others.
@@ -359,23 +355,25 @@ int clear(PyObject *object) {
   return 0;
 }
 
-PyObject *createCache(PyTypeObject *type, PyObject *arguments, PyObject *) {
+Object makeCache(const Options &options, PyObject *backend, PyObject *forward) {
+  Object cache = own(cacheType->tp_alloc(cacheType, 0));
+  Translation &translation = *(asCache(cache).translation = new Translation);
+  translation.options = options;
+  if (backend != Py_None) translation.backend = share(backend);
+  if (forward != Py_None) translation.forward = share(forward);
+  return cache;
+}
+
+PyObject *createCache(PyTypeObject *, PyObject *arguments, PyObject *) {
   int training = 0, native = 0, strict = 0;
   long long family = 0;
   PyObject *backend = nullptr, *forward = nullptr;
   if (!PyArg_ParseTuple(arguments, "pppLOO", &training, &native, &strict, &family, &backend,
                         &forward))
     return nullptr;
-  Object object = Object::steal(type->tp_alloc(type, 0));
-  if (!object) return nullptr;
-  auto *translation = new (std::nothrow) Translation;
-  if (!translation) return PyErr_NoMemory();
-  translation->options = {training != 0, native != 0,
-                          strict ? Strictness::NoBreaks : Strictness::Lenient, family};
-  if (backend != Py_None) translation->backend = share(backend);
-  if (forward != Py_None) translation->forward = share(forward);
-  asCache(object).translation = translation;
-  return object.release();
+  const Options options{training != 0, native != 0,
+                        strict ? Strictness::NoBreaks : Strictness::Lenient, family};
+  return catchForPython([&] { return makeCache(options, backend, forward).release(); });
 }
 
 int traverseCache(PyObject *object, visitproc visit, void *arg) {
@@ -459,12 +457,9 @@ Translation *translationOf(PyObject *object) {
 
 Translation &unshareCache(PyObject *translated) {
   Translated &self = unwrap(translated);
-  Object cache = own(cacheType->tp_alloc(cacheType, 0));
-  Translation &fresh = *(asCache(cache).translation = new Translation);
-  fresh.options = self.translation().options;
-  fresh.backend = self.translation().backend;
+  Object cache = makeCache(self.translation().options, self.translation().backend, Py_None);
   Py_DECREF(std::exchange(self.cache, &asCache(cache.release())));
-  return fresh;
+  return self.translation();
 }
 
 PyObject *runFrame(PyObject *translated, Frame frame) noexcept {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "opcode/replay/cache.h"
-#include "opcode/replay/event.h"
 #include "opcode/replay/policy.h"
+#include "opcode/segment/reason.h"
 
 namespace sot {
 
@@ -26,6 +26,30 @@ struct Options {
 struct Counts {
   int64_t calls = 0, cacheHits = 0, translations = 0, fallbacks = 0;
 };
+
+/// What went wrong in a translated call, and where.
+struct Event {
+  enum Kind : uint8_t { Break, Fallback, Retranslation };
+  struct Place {
+    Object code;
+    int line = 0;
+  };
+  Kind kind = Break;
+  Reason reason;
+  std::vector<Place> stack; ///< The innermost frame comes last.
+
+  /// Adds the first line of `code` to the stack, unless it is null.
+  void enter(PyCodeObject *code) {
+    if (code) stack.push_back({share(code), code->co_firstlineno});
+  }
+  /// `(kind, category, detail, [(code, line), ...])`
+  Object toPython() const;
+  /// What is raised where the event is forbidden.
+  Object toError() const;
+};
+
+/// The code that a user thinks of as that of a callable, such as a module's `forward`; or null.
+PyCodeObject *subjectOf(PyObject *callable);
 
 /// Makes an event of that kind an error while the code, or anything that it calls, runs.
 void forbid(PyObject *code, Event::Kind kind);
