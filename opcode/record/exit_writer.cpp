@@ -52,12 +52,7 @@ void ExitWriter::returning(PyObject *result) {
   exit.kind = Exit::Return;
   writeEffects();
   exit.result = describe(result);
-  requireNoPendingCleanup();
-  commit();
-}
-
-/// A generator that dies with the returning frame runs its `finally` after the segment's end.
-void ExitWriter::requireNoPendingCleanup() {
+  // A generator that dies with the returning frame runs its `finally` after the segment's end.
   for (const auto &[generator, reference] : recorder.generators) {
     if (made.contains(generator) || callObject(reference) == Py_None ||
         generatorState(generator) != GeneratorState::Suspended)
@@ -66,6 +61,7 @@ void ExitWriter::requireNoPendingCleanup() {
     if (runsCodeWhenClosed(decode(frame.code()), frame.throwIndex(decode(frame.code()))))
       throw NotMaterializable{generator};
   }
+  commit();
 }
 
 void ExitWriter::commit() {
@@ -182,8 +178,12 @@ Operand ExitWriter::describe(PyObject *object) {
 
 Operand ExitWriter::describeVirtual(PyObject *object) {
   PyObject *type = typeOf(object);
-  if (PyTuple_CheckExact(object)) return make(object, materializers::tuple, itemsOf(object));
-  if (PyFunction_Check(object)) return describeFunction(object);
+  if (PyTuple_CheckExact(object)) return make(object, makeTuple, itemsOf(object));
+  if (PyFunction_Check(object)) {
+    ObjectList parts{PyFunction_GET_CODE(object), PyFunction_GET_GLOBALS(object)};
+    for (PyObject **field : fieldsOfFunction(object)) parts.push_back(*field);
+    return make(object, materializers::function, parts);
+  }
   if (PyGen_CheckExact(object)) return describeGenerator(object);
   if (PyCell_Check(object)) {
     const Operand cell = make(object, materializers::cell, {});
@@ -299,12 +299,6 @@ Operand ExitWriter::describeInstance(PyObject *object) {
           act(materializers::storeMember, {self}, {member, value});
   }
   return self;
-}
-
-Operand ExitWriter::describeFunction(PyObject *function) {
-  ObjectList parts{PyFunction_GET_CODE(function), PyFunction_GET_GLOBALS(function)};
-  for (PyObject **field : fieldsOfFunction(function)) parts.push_back(*field);
-  return make(function, materializers::function, parts);
 }
 
 Operand ExitWriter::describeGenerator(PyObject *generator) {

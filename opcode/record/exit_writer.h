@@ -31,13 +31,11 @@ private:
   /// Adds a store, to which the actions of `describe` belong.
   void addStore(Store store, llvm::function_ref<void()> describe);
   void commit();
-  void requireNoPendingCleanup();
   FrameState describeFrame(const Activation &activation, bool isFirst, bool isWaiting);
 
   Operand describe(PyObject *object);
   Operand describeVirtual(PyObject *object);
   Operand describeInstance(PyObject *object);
-  Operand describeFunction(PyObject *function);
   Operand describeGenerator(PyObject *generator);
   Operand describeIterator(PyObject *iterator);
   void requireSameOrder(PyObject *set);

@@ -108,6 +108,10 @@ public:
   Object cell(PyObject *cell);
   /// Through a C descriptor. A null result leaves no exception.
   Object descriptor(PyObject *descriptor, PyObject *object, bool mayVary = true);
+  /// Through the C descriptor that `type` has under this name.
+  Object field(PyTypeObject *type, PyObject *name, PyObject *object, bool mayVary = true) {
+    return descriptor(_PyType_Lookup(type, name), object, mayVary);
+  }
   /// The dict behind a mapping proxy.
   Object referent(PyObject *proxy, PyObject *dict);
   /// What a pure call gave, which a guard will call again.
@@ -220,7 +224,6 @@ private:
   bool guardByIdentity(PyObject *value, Look look);
 
   // heap_identity.cpp
-  void addIdentityGuard(const Operand &operand, PyObject *object);
   Operands sourcesOf(PyObject *value);
   PyObject *originalOf(PyObject *value) const;
   void guardValueIdentity(PyObject *value);
@@ -236,14 +239,10 @@ private:
   void noteContentsRead(Tracked &container);
   void closeRead(const Tracked &holder, Guard::Read read, uint64_t which, int exit);
   void closeReads(Tracked &changed, int exit);
-  void extendReads(int64_t since);
-  bool exposesVirtuals();
-
-  // heap_losses.cpp
-  void lose(PyObject *value);
-  void loseRemoved(Tracked &container, Objects contents);
 
   // heap_writes.cpp
+  void lose(PyObject *value);
+  void loseRemoved(Tracked &container, Objects contents);
   void logWrite(Tracked &holder, PyObject *key, PyObject *old, PyObject *value);
   void willChange(Tracked &holder);
   static void willGrow(Tracked &container);

@@ -25,6 +25,15 @@ bool isPlainKey(PyObject *key) {
          (!PyFunction_Check(hash) && isInherited(Py_TYPE(key), SOT_NAME("__eq__")));
 }
 
+/// Whether a dict tells this key from all other objects, and looks no further.
+bool isIdentityKey(PyObject *key) {
+  PyTypeObject *type = Py_TYPE(key), *base = nativeBase(type);
+  if (base == &PyLong_Type || base == &PyUnicode_Type || base == &PyFloat_Type) return false;
+  return isIdentityHash(_PyType_Lookup(type, SOT_NAME("__hash__"))) ||
+         (type->tp_hash == PyBaseObject_Type.tp_hash &&
+          (!type->tp_richcompare || type->tp_richcompare == PyBaseObject_Type.tp_richcompare));
+}
+
 /// What a container held at the latest exit. A value that has been overwritten since is unknown.
 Object committedContents(const Tracked &container) {
   PyObject *real = container.object;
@@ -122,18 +131,15 @@ void Heap::guardKey(PyObject *key) {
 void Heap::readKeys(Tracked &container, Objects keys) {
   const Object all = makeTuple(keys);
   Guard guard{.read = Guard::Keys, .holder = container.operand};
-  if (llvm::all_of(keys, [](PyObject *key) {
-        return isUnique(key) || isAtom(key) || isConstantTuple(key);
-      })) {
-    guard.expected = {.kind = ValueCheck::Equal, .operand = trace.constant(all)};
+  auto isFixed = [](PyObject *key) { return isUnique(key) || isAtom(key) || isConstantTuple(key); };
+  if (llvm::all_of(keys, isFixed)) {
+    guard.expected = trace.expect(ValueCheck::Equal, all);
     return trace.addGuard(guard);
   }
   readFrom(container, Guard::Length, nullptr, integer(std::ssize(keys)), false);
   Tracked tuple{all, trace.newRegister(Phase::Guards),
                 llvm::hash_combine(container.place, Guard::Keys)};
-  guard.expected = {.kind = ValueCheck::Type,
-                    .target = static_cast<int>(tuple.operand.index),
-                    .operand = trace.constant(typeOf(all))};
+  guard.expected = trace.expect(ValueCheck::Type, typeOf(all), tuple.operand);
   trace.addGuard(guard);
   for (auto [position, key] : llvm::enumerate(keys))
     readElement(tuple, static_cast<int64_t>(position), key, false);

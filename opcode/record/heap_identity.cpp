@@ -18,6 +18,15 @@ bool isCanonical(PyObject *value) {
   return isUnique(value) || (PyTuple_CheckExact(value) && Py_SIZE(value) == 0);
 }
 
+/// Gives what `id` does, and raises no audit event.
+PyObject *addressFunction() {
+  static PyMethodDef definition{
+      "id", [](PyObject *, PyObject *object) { return PyLong_FromVoidPtr(object); }, METH_O,
+      nullptr};
+  static PyObject *const function = own(PyCFunction_New(&definition, nullptr)).release();
+  return function;
+}
+
 } // namespace
 
 void Heap::guardIdentity(PyObject *object) {
@@ -28,16 +37,12 @@ void Heap::guardIdentity(PyObject *object) {
                 false);
     tracked = find(object);
   } else if (tracked->operand.kind != Operand::Constant) {
-    addIdentityGuard(tracked->operand, object);
+    trace.addGuard(
+        {.holder = tracked->operand, .expected = trace.expect(ValueCheck::Identical, object)});
   }
   if (isTensor(object)) return;
   tracked->operand = trace.constant(object);
   if (!isUnique(object) && allowsWeakReferences(Py_TYPE(object))) trace.pool().borrow(object);
-}
-
-void Heap::addIdentityGuard(const Operand &operand, PyObject *object) {
-  trace.addGuard({.holder = operand,
-                  .expected = {.kind = ValueCheck::Identical, .operand = trace.constant(object)}});
 }
 
 void Heap::guardAddress(PyObject *object) {
@@ -46,11 +51,8 @@ void Heap::guardAddress(PyObject *object) {
   // NumPy and PyTorch refuse some changes to a tensor that has a weak reference.
   if (allowsWeakReferences(Py_TYPE(object)) && !isTensor(object)) return guardIdentity(object);
   if (std::exchange(tracked->addressGuarded, true)) return;
-  trace.addGuard({.read = Guard::Call,
-                  .holder = trace.group(Operand::Tuple, {tracked->operand}),
-                  .key = addressFunction(),
-                  .expected = {.kind = ValueCheck::Equal,
-                               .operand = trace.constant(own(PyLong_FromVoidPtr(object)))}});
+  trace.addGuard(trace.call(addressFunction(), {tracked->operand}, nullptr,
+                            trace.expect(ValueCheck::Equal, own(PyLong_FromVoidPtr(object)))));
 }
 
 void Heap::guardHash(PyObject *key) {
@@ -72,7 +74,9 @@ PyObject *Heap::originalOf(PyObject *value) const {
 }
 
 void Heap::guardValueIdentity(PyObject *value) {
-  for (const Operand &source : sourcesOf(value)) addIdentityGuard(source, originalOf(value));
+  for (const Operand &source : sourcesOf(value))
+    trace.addGuard(
+        {.holder = source, .expected = trace.expect(ValueCheck::Identical, originalOf(value))});
   admissions.erase(value);
 }
 

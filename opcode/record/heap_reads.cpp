@@ -92,7 +92,7 @@ Object Heap::admit(Guard guard, PyObject *value, uint64_t place, bool mayVary) {
   if (!value) {
     guard.expected = {};
   } else if (isUnique(value)) {
-    guard.expected = {.kind = ValueCheck::Identical, .operand = trace.constant(value)};
+    guard.expected = trace.expect(ValueCheck::Identical, value);
   } else if (known) {
     guard.expected = {.kind = ValueCheck::Identical, .operand = known->operand};
     if (known->boxedCopy) result = known->boxedCopy;
@@ -100,7 +100,7 @@ Object Heap::admit(Guard guard, PyObject *value, uint64_t place, bool mayVary) {
   } else if ((!isAtom(value) && !isConstantTuple(value)) || isLongText(value)) {
     return admitObject(guard, value, place, mayVary);
   } else if (!mayVary || !varies(value, place)) {
-    guard.expected = {.kind = ValueCheck::Equal, .operand = trace.constant(value)};
+    guard.expected = trace.expect(ValueCheck::Equal, value);
   } else if (Scalars::canBeSymbolic(value)) {
     result = scalars.bind(value, Phase::Guards, guard.expected);
   } else {
@@ -117,9 +117,8 @@ Object Heap::admitObject(Guard guard, PyObject *value, uint64_t place, bool mayV
     trace.abortReason = {Category::UnsupportedTensor, "two NumPy bool scalars are the same object"};
   const Operand operand = trace.newRegister(Phase::Guards);
   PyObject *method = descriptorOfMethod(value);
-  guard.expected = {.kind = method ? ValueCheck::Method : ValueCheck::Type,
-                    .target = static_cast<int>(operand.index),
-                    .operand = trace.constant(method ? method : typeOf(value))};
+  guard.expected = method ? trace.expect(ValueCheck::Method, method, operand)
+                          : trace.expect(ValueCheck::Type, typeOf(value), operand);
   const size_t number = trace.guardCount();
   trace.addGuard(guard);
   Tracked &tracked = track(value, operand, place);
@@ -131,11 +130,11 @@ Object Heap::admitObject(Guard guard, PyObject *value, uint64_t place, bool mayV
   } else if (nestsTooMuch(value) && !PyFrozenSet_Check(value)) {
     trace.abortReason = {Category::Limit, "a method or slice holds values that nest over 32 deep"};
   } else if (method || PyMethod_Check(value)) {
-    descriptor(_PyType_Lookup(Py_TYPE(value), SOT_NAME("__self__")), value, false);
-    if (!method) descriptor(_PyType_Lookup(Py_TYPE(value), SOT_NAME("__func__")), value, false);
+    field(Py_TYPE(value), SOT_NAME("__self__"), value, false);
+    if (!method) field(Py_TYPE(value), SOT_NAME("__func__"), value, false);
   } else if (PySlice_Check(value)) {
     for (PyObject *name : {SOT_NAME("start"), SOT_NAME("stop"), SOT_NAME("step")})
-      descriptor(_PyType_Lookup(&PySlice_Type, name), value, false);
+      field(&PySlice_Type, name, value, false);
   }
   Object result = tracked.boxedCopy ? tracked.boxedCopy : share(value);
   if (isAtom(value) || isConstantTuple(value)) admissions[result].push_back(number);

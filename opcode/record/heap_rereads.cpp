@@ -105,12 +105,6 @@ void Heap::closeReads(Tracked &changed, int exit) {
         closeRead(changed, read, hashOf(key), exit);
 }
 
-void Heap::extendReads(int64_t since) {
-  for (Reread &read : trace.rereads())
-    if (read.last >= since && read.until == noExit)
-      read.last = static_cast<int64_t>(trace.stepCount());
-}
-
 void Heap::noteIteration(PyObject *container) {
   if (Tracked *tracked = find(container); tracked && !std::exchange(tracked->iterated, true))
     iteratedContainers.push_back(tracked);
@@ -123,22 +117,20 @@ void Heap::noteAdvance() {
     if (container->itemsGuarded) noteContentsRead(*container);
 }
 
-bool Heap::exposesVirtuals() {
+void Heap::noteForeignCode() {
+  const SavedError saved;
   auto isVirtual = [&](PyObject *value) {
     return value != absent() && nameOf(value).kind == Operand::Kept;
   };
-  return llvm::any_of(uncommitted(), [&](const Tracked *changed) {
+  auto exposesVirtuals = [&](const Tracked *changed) {
     return llvm::any_of(llvm::drop_begin(changed->appended, changed->committedAppends),
                         isVirtual) ||
            (changed->pending && llvm::any_of(contentsOf(changed->pending), isVirtual)) ||
            (changed->rewritten && llvm::any_of(contentsOf(changed->object), isVirtual));
-  });
-}
-
-void Heap::noteForeignCode() {
-  const SavedError saved;
+  };
   // What it did to a new object would pass for the program's own doing.
-  if (wasDisturbed() || exposesVirtuals()) trace.abandonFor(Trace::Contested);
+  if (wasDisturbed() || llvm::any_of(uncommitted(), exposesVirtuals))
+    trace.abandonFor(Trace::Contested);
 }
 
 } // namespace sot

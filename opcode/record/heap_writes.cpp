@@ -2,6 +2,7 @@
 #include "opcode/record/heap.h"
 
 #include "opcode/record/kinds.h"
+#include "opcode/segment/finalisers.h"
 
 namespace sot {
 
@@ -13,12 +14,50 @@ bool differsUnasked(const Tracked &tracked) {
   return tracked.latest && *tracked.latest != contentsOf(tracked.object);
 }
 
+/// A plain list or dict with the same items.
+Object copyOf(PyObject *container) {
+  if (PyList_Check(container)) return makeList(itemsOf(container));
+  Object copy = own(PyDict_New());
+  for (const Object keys = keysOf(container); PyObject * key : itemsOf(keys))
+    storeDictItem(copy, key, dictItem(container, key));
+  return copy;
+}
+
 void addTo(Object &dict, PyObject *key, PyObject *value) {
   if (!dict) dict = own(PyDict_New());
   storeDictItem(dict, key, value);
 }
 
 } // namespace
+
+/// Where the death of what is dropped could be noticed, the segment ends there. Otherwise a guard
+/// makes sure that it still cannot.
+void Heap::lose(PyObject *value) {
+  const Tracked *tracked = index.lookup(value);
+  if (!tracked || isUnique(value)) return;
+  if (mayBeNoticed(tracked->object))
+    fragile.push_back(share(value));
+  else if (tracked->operand.kind == Operand::Register)
+    lost.push_back(tracked->operand);
+}
+
+void Heap::loseSlot(int slot, PyObject *value, bool isFragile) {
+  if (isFragile)
+    fragile.push_back(share(value));
+  else
+    lost.push_back({Operand::Kept, static_cast<uint32_t>(slot)});
+}
+
+void Heap::loseRemoved(Tracked &container, Objects contents) {
+  if (container.initial.empty()) return;
+  llvm::SmallDenseMap<PyObject *, int, 16> present;
+  for (PyObject *item : contents) ++present[item];
+  llvm::erase_if(container.initial, [&](PyObject *item) {
+    if (present[item]-- > 0) return false;
+    lose(item);
+    return true;
+  });
+}
 
 void Heap::willChange(Tracked &holder) {
   if (!std::exchange(holder.changed, true)) changedObjects.push_back(&holder);
@@ -119,7 +158,9 @@ void Heap::commit(int exit) {
   const auto position = static_cast<int64_t>(trace.stepCount());
   finishWrites();
   // Until a store is made, all that the program has read since the last exit must stay true.
-  if (!uncommittedObjects.empty() && firstWriteAt < trace.stepCount()) extendReads(committedAt);
+  if (!uncommittedObjects.empty() && firstWriteAt < trace.stepCount())
+    for (Reread &read : trace.rereads())
+      if (read.last >= committedAt && read.until == noExit) read.last = position;
   committedAt = position;
   for (Tracked *changed : std::exchange(uncommittedObjects, {})) {
     closeReads(*changed, exit);

@@ -114,14 +114,6 @@ ObjectList partsOfSlice(PyObject *slice) {
   return {fields->start, fields->stop, fields->step};
 }
 
-Object copyOf(PyObject *container) {
-  if (PyList_Check(container)) return makeList(itemsOf(container));
-  Object copy = own(PyDict_New());
-  for (const Object keys = keysOf(container); PyObject * key : itemsOf(keys))
-    storeDictItem(copy, key, dictItem(container, key));
-  return copy;
-}
-
 bool isDictView(PyObject *object) {
   return PyDictViewSet_Check(object) || PyDictValues_Check(object);
 }
@@ -192,14 +184,6 @@ bool isIdentityHash(PyObject *function) {
   return PyUnicode_Compare(code->co_name, SOT_NAME("__hash__")) == 0 && frameworkDefining(function);
 }
 
-bool isIdentityKey(PyObject *key) {
-  PyTypeObject *type = Py_TYPE(key), *base = nativeBase(type);
-  if (base == &PyLong_Type || base == &PyUnicode_Type || base == &PyFloat_Type) return false;
-  return isIdentityHash(_PyType_Lookup(type, SOT_NAME("__hash__"))) ||
-         (type->tp_hash == PyBaseObject_Type.tp_hash &&
-          (!type->tp_richcompare || type->tp_richcompare == PyBaseObject_Type.tp_richcompare));
-}
-
 uint64_t hashOf(PyObject *value) {
   // The hash of -1 is that of -2, and the hash of -0.0 that of 0.0.
   if (PyFloat_CheckExact(value)) return std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(value));
@@ -207,18 +191,6 @@ uint64_t hashOf(PyObject *value) {
   if (!isAtom(value) || roleOf(Py_TYPE(value)) == TypeRole::Value)
     return reinterpret_cast<uintptr_t>(value);
   return PyObject_Hash(value);
-}
-
-PyObject *addressFunction() {
-  static PyMethodDef definition{
-      "id", [](PyObject *, PyObject *object) { return PyLong_FromVoidPtr(object); }, METH_O,
-      nullptr};
-  static PyObject *const function = own(PyCFunction_New(&definition, nullptr)).release();
-  return function;
-}
-
-bool isPlaceholder(PyObject *object) {
-  return std::string_view(Py_TYPE(object)->tp_name) == "functools._PlaceholderType";
 }
 
 } // namespace sot

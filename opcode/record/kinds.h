@@ -21,8 +21,6 @@ bool isPlainContainer(PyObject *object);
 std::vector<PyObject *> contentsOf(PyObject *container);
 /// Its start, stop and step.
 ObjectList partsOfSlice(PyObject *slice);
-/// A plain list or dict with the same items.
-Object copyOf(PyObject *container);
 /// Whether tuples, frozen sets, slices and methods nest in it so deeply, or share their parts so
 /// often, that a walk over them could overflow the stack or never end.
 bool nestsTooMuch(PyObject *object);
@@ -51,15 +49,7 @@ Object valueOf(PyObject *descriptor, PyObject *object);
 
 /// Whether a `__hash__` written in Python only stands for the object's identity.
 bool isIdentityHash(PyObject *function);
-
-/// Whether a dict tells this key from all other objects, and looks no further.
-bool isIdentityKey(PyObject *key);
 /// Names a value across recordings: by its contents if it is an atom, and otherwise by its address.
 uint64_t hashOf(PyObject *value);
-/// Gives what `id` does, and raises no audit event.
-PyObject *addressFunction();
-
-/// Whether an argument of a `partial` is to be filled in by the call.
-bool isPlaceholder(PyObject *object);
 
 } // namespace sot

@@ -68,13 +68,6 @@ std::optional<Operands> Recorder::operandsOf(Objects values, ArgumentSummary &su
   return operands;
 }
 
-Guard Recorder::callGuard(PyObject *callable, Operands arguments, PyObject *names) {
-  return {.read = Guard::Call,
-          .holder = trace.group(Operand::Tuple, std::move(arguments)),
-          .key = trace.pool().keep(callable),
-          .argument = names ? trace.pool().store(trace.constant(names)) : nullptr};
-}
-
 const std::string &Recorder::useFramework(const Framework &framework) {
   if (auto found = permissions.find(&framework); found != permissions.end()) return found->second;
   Unobserved unobserved;
@@ -89,14 +82,12 @@ Object Recorder::recordCall(PyObject *callable, Operands arguments, PyObject *na
   if (mayVary && Scalars::canBeSymbolic(result))
     value = scalars.bind(result, phase, expected);
   else if (heap.isConstant(result))
-    expected = {.kind = ValueCheck::Equal, .operand = trace.constant(result)};
+    expected = trace.expect(ValueCheck::Equal, result);
   else
     return {};
 
   if (phase == Phase::Guards) {
-    Guard guard = callGuard(callable, std::move(arguments), names);
-    guard.expected = expected;
-    trace.addGuard(guard);
+    trace.addGuard(trace.call(trace.pool().keep(callable), std::move(arguments), names, expected));
   } else {
     trace.addStep({.kind = Step::Host,
                    .callable = trace.pool().keep(callable),
@@ -131,17 +122,18 @@ Object Recorder::query(PyObject *callable, Arguments arguments, PyObject *result
   if (!early)
     return recordCall(callable, std::move(*operands), arguments.names, result, Phase::Program,
                       PyFloat_CheckExact(result));
-  return ask(callGuard(callable, std::move(*operands), arguments.names), result);
+  return ask(trace.call(trace.pool().keep(callable), std::move(*operands), arguments.names),
+             result);
 }
 
 Object Recorder::readState(PyObject *callable, Arguments arguments, PyObject *result) {
   Operands operands;
   for (PyObject *argument : arguments.values) {
-    if (!heap.find(argument) && !heap.isConstant(argument)) return {};
-    operands.push_back(heap.find(argument) ? heap.find(argument)->operand
-                                           : trace.constant(argument));
+    const Tracked *tracked = heap.find(argument);
+    if (!tracked && !heap.isConstant(argument)) return {};
+    operands.push_back(tracked ? tracked->operand : trace.constant(argument));
   }
-  return ask(callGuard(callable, std::move(operands), arguments.names), result);
+  return ask(trace.call(trace.pool().keep(callable), std::move(operands), arguments.names), result);
 }
 
 PyObject *Recorder::shadowOf(Frame frame) {

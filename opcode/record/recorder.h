@@ -62,7 +62,6 @@ public:
 private:
   std::optional<Operand> operandOf(PyObject *value, ArgumentSummary &summary, int depth);
   Object ask(const Guard &call, PyObject *result);
-  Guard callGuard(PyObject *callable, Operands arguments, PyObject *names);
   Object recordCall(PyObject *callable, Operands arguments, PyObject *names, PyObject *result,
                     Phase phase, bool mayVary);
 

@@ -43,9 +43,7 @@ Object Scalars::bind(PyObject *value, Phase phase, ValueCheck &expected) {
     return symbolic;
   }
   const Operand target = trace.newRegister(phase);
-  expected = {.kind = ValueCheck::Type,
-              .target = static_cast<int>(target.index),
-              .operand = trace.constant(typeOf(value))};
+  expected = trace.expect(ValueCheck::Type, typeOf(value), target);
   Object symbolic = unsharedCopy(value);
   symbolics[symbolic] = {.value = symbolic, .operand = target, .original = share(value)};
   return symbolic;
@@ -77,7 +75,7 @@ std::optional<graph::Dim> Scalars::sizeOf(PyObject *value) const {
 void Scalars::specialize(PyObject *value) {
   const Operand *operand = find(value);
   if (!operand) return;
-  const ValueCheck same{.kind = ValueCheck::Equal, .operand = trace.constant(value)};
+  const ValueCheck same = trace.expect(ValueCheck::Equal, value);
   if (operand->size)
     trace.equal(*operand->size, trace.hint(*operand->size));
   else if (trace.phaseOf(*operand) == Phase::Guards)

@@ -19,6 +19,14 @@ bool recordsGradients(const Framework &framework) {
   return framework.getGradMode && callObject(framework.getGradMode) == Py_True;
 }
 
+/// False if a write changed a tensor's layout, as `out=` may.
+bool keepsGuard(const KnownTensor &known, const TensorView &before, const TensorView &after) {
+  return after.sizes == before.sizes && after.strides == before.strides &&
+         after.signature.typeName() == before.signature.typeName() &&
+         // Any other input may be a view of it, whose guard would then be out of date.
+         (known.origin >= 0 || after.signature.needsGradient == before.signature.needsGradient);
+}
+
 void guardZero(Recorder &recorder, PyObject *value) {
   if (!recorder.scalars.find(value)) return;
   if (PyLong_CheckExact(value))
@@ -186,7 +194,7 @@ std::optional<ValueCheck> TensorCall::expect(PyObject *value, SizeEvidence &evid
   if (isTensor(value)) return expectTensor(value, evidence);
   if (!PyTuple_Check(value) && !PyList_Check(value)) {
     if (!recorder.heap.isConstant(value)) return std::nullopt;
-    return ValueCheck{.kind = ValueCheck::Equal, .operand = trace.constant(value)};
+    return trace.expect(ValueCheck::Equal, value);
   }
   std::vector<ValueCheck> items;
   for (PyObject *item : itemsOf(value)) {
@@ -199,23 +207,6 @@ std::optional<ValueCheck> TensorCall::expect(PyObject *value, SizeEvidence &evid
                     .items = trace.pool().store(std::move(items))};
 }
 
-/// False if a write changed a tensor's layout, as `out=` may.
-bool TensorCall::checkWrites() {
-  for (size_t index : written) {
-    const auto &[tensor, known] = summary.tensors[index];
-    TensorView after;
-    if (!readTensor(*known.layout->framework, tensor, after) || after.sizes != views[index].sizes ||
-        after.strides != views[index].strides ||
-        after.signature.typeName() != views[index].signature.typeName())
-      return false;
-    // Any other input may be a view of it, whose guard would then be out of date.
-    if (known.origin < 0 && after.signature.needsGradient != views[index].signature.needsGradient)
-      return false;
-    recorder.tensors.markWritten(tensor);
-  }
-  return true;
-}
-
 Object TensorCall::commitStep(const Object &result, const Site &site) {
   Trace &trace = recorder.trace;
   const uint64_t point = site.point;
@@ -224,7 +215,18 @@ Object TensorCall::commitStep(const Object &result, const Site &site) {
                         .loose =
                             trace.feedback && trace.feedback->looseResults.contains(point >> 1)};
   for (const auto &entry : summary.tensors) evidence.layouts.push_back(entry.second.layout);
-  if (!checkWrites()) return {};
+  llvm::SmallVector<uint32_t, 2> registers;
+  bool needsGradient = false;
+  for (size_t index : written) {
+    const auto &[tensor, known] = summary.tensors[index];
+    TensorView after;
+    if (!readTensor(*known.layout->framework, tensor, after) ||
+        !keepsGuard(known, views[index], after))
+      return {};
+    recorder.tensors.markWritten(tensor);
+    registers.push_back(known.operand.index);
+    needsGradient |= after.signature.needsGradient;
+  }
 
   std::optional<ValueCheck> expected = expect(result, evidence);
   if (!expected) return {};
@@ -240,15 +242,6 @@ Object TensorCall::commitStep(const Object &result, const Site &site) {
     return {};
 
   const bool lowers = native && spec.kind == CallKind::Tensor && !summary.hasOpaque && !site.warns;
-  llvm::SmallVector<uint32_t, 2> registers;
-  bool needsGradient = false;
-  for (size_t index : written) {
-    const auto &[tensor, known] = summary.tensors[index];
-    registers.push_back(known.operand.index);
-    TensorView after;
-    needsGradient |=
-        readTensor(*known.layout->framework, tensor, after) && after.signature.needsGradient;
-  }
   const bool writesHistory = needsGradient && recordsGradients(*spec.framework);
   if (lowers && spec.lower && writesLiveIn() &&
       (writesHistory || (expected->layout && expected->layout->signature.needsGradient)))

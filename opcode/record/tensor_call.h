@@ -43,7 +43,6 @@ private:
   bool announceConstant(PyObject *value);
   std::optional<ValueCheck> expect(PyObject *value, SizeEvidence &evidence);
   std::optional<ValueCheck> expectTensor(PyObject *tensor, SizeEvidence &evidence);
-  bool checkWrites();
 
   Recorder &recorder;
   OpSpec spec;

@@ -52,10 +52,8 @@ void Tensors::guardModes(llvm::ArrayRef<PyObject *> modes) {
     Operands arguments;
     for (PyObject *argument : call.drop_front()) arguments.push_back(trace.constant(argument));
     const Object value = callObject(call.front(), {call.drop_front()});
-    trace.addGuard({.read = Guard::Call,
-                    .holder = trace.group(Operand::Tuple, std::move(arguments)),
-                    .key = call.front(),
-                    .expected = {.kind = ValueCheck::Equal, .operand = trace.constant(value)}});
+    trace.addGuard(trace.call(call.front(), std::move(arguments), nullptr,
+                              trace.expect(ValueCheck::Equal, value)));
   }
 }
 
@@ -112,12 +110,12 @@ std::optional<KnownTensor> Tensors::use(PyObject *tensor) {
            trace.allowsSymbols;
   };
   Layout layout = blankLayout(tensor, view);
-  bool anyDeclared = declared.lookup(tensor) != 0;
+  const uint64_t axes = declared.lookup(tensor);
   for (auto [axis, size] : llvm::enumerate(view.sizes))
-    layout.sizes.push_back(inputSize(size, changes("length", axis, size) ||
-                                               (axis < 64 && declared.lookup(tensor) >> axis & 1)));
+    layout.sizes.push_back(
+        inputSize(size, changes("length", axis, size) || (axis < 64 && axes >> axis & 1)));
   deriveStrides(layout, view, [&](size_t axis, int64_t stride) {
-    return changes("stride", axis, stride) || anyDeclared
+    return changes("stride", axis, stride) || axes != 0
                ? Extent{trace.newSymbol(stride, Phase::Guards), true}
                : Extent{stride};
   });

@@ -6,6 +6,19 @@ Operand Trace::group(Operand::Kind kind, Operands items, PyObject *type) {
   return {.kind = kind, .object = pool().keep(type), .items = pool().store(std::move(items))};
 }
 
+ValueCheck Trace::expect(ValueCheck::Kind kind, PyObject *object, const Operand &target) {
+  const int index = target.kind == Operand::Register ? static_cast<int>(target.index) : -1;
+  return {.kind = kind, .target = index, .operand = constant(object)};
+}
+
+Guard Trace::call(PyObject *callable, Operands arguments, PyObject *names, ValueCheck expected) {
+  return {.read = Guard::Call,
+          .holder = group(Operand::Tuple, std::move(arguments)),
+          .key = callable,
+          .argument = names ? pool().store(constant(names)) : nullptr,
+          .expected = expected};
+}
+
 SharedOperands Trace::intern(Operands operands) {
   uint64_t hash = 0;
   for (const Operand &operand : operands)
@@ -41,21 +54,8 @@ Phase Trace::phaseOf(const Operand &operand) const {
   return phase;
 }
 
-bool Trace::equal(const graph::Dim &first, const graph::Dim &second) {
-  const size_t known = assumptions.conditions().size();
-  const bool answer = assumptions.equal(first, second);
-  checkNewConditions(known);
-  return answer;
-}
-
-bool Trace::less(const graph::Dim &first, const graph::Dim &second) {
-  const size_t known = assumptions.conditions().size();
-  const bool answer = assumptions.less(first, second);
-  checkNewConditions(known);
-  return answer;
-}
-
-void Trace::checkNewConditions(size_t from) {
+bool Trace::checked(bool answer) {
+  const size_t from = std::exchange(checkedConditions, assumptions.conditions().size());
   for (const graph::Condition &condition : assumptions.conditions().drop_front(from)) {
     const graph::Condition *stored = pool().store(condition);
     if (phaseOf(condition.value) == Phase::Guards)
@@ -63,6 +63,7 @@ void Trace::checkNewConditions(size_t from) {
     else
       addStep({.kind = Step::Check, .condition = stored});
   }
+  return answer;
 }
 
 void Trace::addStep(Step step) {

@@ -21,6 +21,10 @@ public:
     return {.kind = Operand::Size, .size = pool().store(value)};
   }
   Operand group(Operand::Kind kind, Operands items, PyObject *type = nullptr);
+  /// A check against a constant. If `target` is a register, it receives the value.
+  ValueCheck expect(ValueCheck::Kind kind, PyObject *object, const Operand &target = {});
+  /// A guard that makes a pure call. It does not keep the callable alive.
+  Guard call(PyObject *callable, Operands arguments, PyObject *names, ValueCheck expected = {});
   /// Equal lists are stored once.
   SharedOperands intern(Operands operands);
   Operand newRegister(Phase phase);
@@ -30,8 +34,8 @@ public:
   Phase phaseOf(const Operand &operand) const;
 
   /// These decide by the recorded values, and make replay check that the answer stands.
-  bool equal(const graph::Dim &first, const graph::Dim &second);
-  bool less(const graph::Dim &first, const graph::Dim &second);
+  bool equal(const graph::Dim &a, const graph::Dim &b) { return checked(assumptions.equal(a, b)); }
+  bool less(const graph::Dim &a, const graph::Dim &b) { return checked(assumptions.less(a, b)); }
 
   void addGuard(const Guard &guard) { segment->guards.push_back(guard); }
   size_t guardCount() const { return segment->guards.size(); }
@@ -95,10 +99,12 @@ public:
   int64_t tensorCalls = 0, exitOperands = 0;
 
 private:
-  void checkNewConditions(size_t from);
+  /// Adds checks of the conditions that an answer has come to rest on.
+  bool checked(bool answer);
 
   std::unique_ptr<Segment> segment = std::make_unique<Segment>();
   graph::Assumptions assumptions;
+  size_t checkedConditions = 0;
   llvm::DenseMap<uint64_t, SharedOperands> interned; ///< By hash.
   std::vector<Phase> registerPhases, symbolPhases;
   int64_t stepsAtExit = 0, latestIrreversible = -1, latestFusibleWrite = -1;

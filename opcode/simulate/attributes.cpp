@@ -35,7 +35,7 @@ bool isProperty(PyObject *object) {
 }
 
 Object accessorOf(Heap &heap, PyObject *property, PyObject *name) {
-  if (!isUnique(property)) return heap.descriptor(_PyType_Lookup(&PyProperty_Type, name), property);
+  if (!isUnique(property)) return heap.field(&PyProperty_Type, name, property);
   Object function = attribute(property, name);
   heap.guardIdentity(function);
   return function;
@@ -76,6 +76,11 @@ Object bindForReal(PyObject *descriptor, PyObject *object, PyTypeObject *type) {
 Object Simulator::special(PyObject *object, PyObject *name) {
   return recording() ? heap().classAttribute(Py_TYPE(object), name)
                      : share(_PyType_Lookup(Py_TYPE(object), name));
+}
+
+Object Simulator::pythonMethod(PyObject *object, PyObject *name) {
+  Object method = special(object, name);
+  return method && PyFunction_Check(method.get()) ? method : Object();
 }
 
 bool Simulator::isDataDescriptor(PyObject *attribute) {
@@ -127,13 +132,6 @@ Object Simulator::bind(PyObject *attribute, PyObject *object, PyTypeObject *type
     return call(get, {{attribute, object ? object : Py_None, asObject(type)}}, tail);
   }
   if (!kind->tp_descr_get || PyMethod_Check(attribute)) return share(attribute);
-  // The callables inside these never change.
-  auto inner = [&](PyObject *name) {
-    heap().guardIdentity(attribute);
-    Object value = sot::attribute(attribute, name);
-    heap().guardIdentity(value);
-    return value;
-  };
 
   if (isProperty(attribute)) {
     const Object get = object ? accessorOf(heap(), attribute, SOT_NAME("fget")) : none();
@@ -142,11 +140,14 @@ Object Simulator::bind(PyObject *attribute, PyObject *object, PyTypeObject *type
     if (object) return readNativeAttribute(attribute, object);
   } else if (kind == &PyClassMethod_Type || kind == &PyStaticMethod_Type ||
              kind == &PyInstanceMethod_Type) {
-    const Object wrapped = inner(SOT_NAME("__func__"));
+    // The callables inside these never change.
+    heap().guardIdentity(attribute);
+    const Object wrapped = sot::attribute(attribute, SOT_NAME("__func__"));
+    heap().guardIdentity(wrapped);
     control.require(kind != &PyClassMethod_Type || !isDataDescriptor(wrapped), "binding",
                     attribute);
   } else if (asObject(kind) == SOT_IMPORT("collections", "_tuplegetter")) {
-    if (object) control.require(heap().guardItems(object), "reading a field of", object);
+    if (object) requireItems(object, "reading a field of");
   } else {
     control.require(
         PyType_HasFeature(kind, Py_TPFLAGS_METHOD_DESCRIPTOR) || kind == &PyClassMethodDescr_Type ||
@@ -156,27 +157,17 @@ Object Simulator::bind(PyObject *attribute, PyObject *object, PyTypeObject *type
   return bindForReal(attribute, object, type);
 }
 
-Object Simulator::getGeneric(PyObject *object, PyObject *name, Tail tail) {
+Object Simulator::getGeneric(PyObject *object, PyObject *name, Tail tail, bool asClass) {
   const Object inherited = special(object, name);
-  const bool takesPrecedence =
-      inherited && Py_TYPE(inherited.get())->tp_descr_get && isDataDescriptor(inherited);
-  if (!takesPrecedence)
-    if (Object value = heap().ownAttribute(object, name)) return value;
+  if (!inherited || !Py_TYPE(inherited.get())->tp_descr_get || !isDataDescriptor(inherited))
+    if (Object value = asClass ? heap().classAttribute(asType(object), name)
+                               : heap().ownAttribute(object, name))
+      return asClass ? bind(value, nullptr, asType(object), tail) : value;
   return inherited ? bind(inherited, object, Py_TYPE(object), tail) : Object();
 }
 
-Object Simulator::getFromClass(PyTypeObject *type, PyObject *name, Tail tail) {
-  PyObject *self = asObject(type);
-  const Object ofMetaclass = special(self, name);
-  if (!ofMetaclass || !Py_TYPE(ofMetaclass.get())->tp_descr_get || !isDataDescriptor(ofMetaclass))
-    if (Object value = heap().classAttribute(type, name)) return bind(value, nullptr, type, tail);
-  return ofMetaclass ? bind(ofMetaclass, self, Py_TYPE(self), tail) : Object();
-}
-
 Object Simulator::getFromSuper(PyObject *super, PyObject *name, Tail tail) {
-  auto field = [&](PyObject *member) {
-    return heap().descriptor(_PyType_Lookup(&PySuper_Type, member), super);
-  };
+  auto field = [&](PyObject *member) { return heap().field(&PySuper_Type, member, super); };
   const Object after = field(SOT_NAME("__thisclass__")), self = field(SOT_NAME("__self__")),
                type = field(SOT_NAME("__self_class__"));
   if (PyType_Check(type.get()) && name != SOT_NAME("__class__")) {
@@ -196,7 +187,7 @@ Object Simulator::getFromSuper(PyObject *super, PyObject *name, Tail tail) {
 
 Object Simulator::getThroughSlot(void *slot, PyObject *object, PyObject *name, Tail tail) {
   if (slot == address(PyObject_GenericGetAttr)) return getGeneric(object, name, tail);
-  if (slot == address(PyType_Type.tp_getattro)) return getFromClass(asType(object), name, tail);
+  if (slot == address(PyType_Type.tp_getattro)) return getGeneric(object, name, tail, true);
   if (slot == address(PySuper_Type.tp_getattro)) return getFromSuper(object, name, tail);
   if (slot == address(threadLocalType()->tp_getattro))
     return name == SOT_NAME("__dict__") ? heap().attributes(object)
@@ -224,7 +215,7 @@ Object Simulator::getThroughSlot(void *slot, PyObject *object, PyObject *name, T
   if (PyType_Check(object) && llvm::StringRef(Py_TYPE(object)->tp_name) == "pybind11_type") {
     const Object value = heap().classAttribute(asType(object), name);
     return value && PyInstanceMethod_Check(value.get()) ? value
-                                                        : getFromClass(asType(object), name, tail);
+                                                        : getGeneric(object, name, tail, true);
   }
   control.require(false, "reading an attribute of", object);
   return own(reinterpret_cast<getattrofunc>(slot)(object, name));
@@ -298,8 +289,7 @@ void Simulator::setGeneric(PyObject *object, PyObject *name, PyObject *value, Ta
   const ObjectList arguments = value ? ObjectList{object, value} : ObjectList{object};
   if (inherited && isDataDescriptor(inherited)) {
     if (isNativeAttribute(inherited)) return writeNativeAttribute(inherited, object, value);
-    const Object set = special(inherited, value ? SOT_NAME("__set__") : SOT_NAME("__delete__"));
-    if (set && PyFunction_Check(set.get()))
+    if (Object set = pythonMethod(inherited, value ? SOT_NAME("__set__") : SOT_NAME("__delete__")))
       return void(callMethod(set, inherited, {arguments}, tail));
     const Object function =
         isProperty(inherited) &&

@@ -9,7 +9,6 @@
 #include "opcode/record/kinds.h"
 #include "opcode/segment/warnings.h"
 #include "opcode/simulate/rules/rules.h"
-#include "opcode/simulate/stack.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -20,8 +19,6 @@ namespace {
 /// Each inlined frame takes C stack.
 constexpr int deepestInlining = 100, deepestCalls = 500;
 constexpr size_t fewTracked = 256;
-
-PyObject *functionField(PyObject *name) { return _PyType_Lookup(&PyFunction_Type, name); }
 
 bool bindsAsMethod(PyObject *attribute) {
   return PyType_HasFeature(Py_TYPE(attribute), Py_TPFLAGS_METHOD_DESCRIPTOR);
@@ -124,22 +121,6 @@ Object Simulator::callOther(PyObject *callable, Arguments arguments, Tail tail) 
   return callUnknown(callable, arguments);
 }
 
-/// CPython binds the arguments, so the defaults that it will use are announced first.
-void Simulator::readDefaults(PyObject *function, Arguments arguments) {
-  PyCodeObject *code = codeOfFunction(function);
-  if (static_cast<int>(arguments.positionalCount()) < code->co_argcount) {
-    const Object defaults =
-        heap().descriptor(functionField(SOT_NAME("__defaults__")), function, false);
-    if (defaults != Py_None)
-      control.require(heap().guardItems(defaults), "using the defaults of", function);
-  }
-  if (code->co_kwonlyargcount > 0) {
-    const Object defaults = heap().descriptor(functionField(SOT_NAME("__kwdefaults__")), function);
-    if (defaults != Py_None)
-      control.require(heap().guardItems(defaults), "using the defaults of", function);
-  }
-}
-
 Object Simulator::callFunction(PyObject *function, Arguments arguments, Tail tail) {
   PyCodeObject *code = codeOfFunction(function);
   heap().enterFunction(function);
@@ -153,7 +134,15 @@ Object Simulator::callFunction(PyObject *function, Arguments arguments, Tail tai
     control.breakHere({Category::Limit, "calls are nested over 100 deep"});
   else if (NativeThread::enter().stackRoom() != StackRoom::Ample)
     control.breakHere({Category::Limit, stackLimit});
-  if (recording()) readDefaults(function, arguments);
+  // CPython binds the arguments, so the defaults that it will use are announced first.
+  auto readDefaults = [&](PyObject *name, bool mayVary) {
+    const Object defaults = heap().field(&PyFunction_Type, name, function, mayVary);
+    if (defaults != Py_None)
+      control.require(heap().guardItems(defaults), "using the defaults of", function);
+  };
+  if (recording() && static_cast<int>(arguments.positionalCount()) < code->co_argcount)
+    readDefaults(SOT_NAME("__defaults__"), false);
+  if (recording() && code->co_kwonlyargcount > 0) readDefaults(SOT_NAME("__kwdefaults__"), true);
   if (!recording()) return callObject(function, arguments);
 
   if (makesGenerator(code)) {

@@ -1,8 +1,6 @@
 // Instructions that build containers, strings and functions, and that take sequences apart.
 #include "opcode/simulate/simulator.h"
 
-#include "opcode/simulate/stack.h"
-
 namespace sot {
 
 namespace {
@@ -25,7 +23,7 @@ Flow Simulator::executeDisplay(Activation &activation) {
     inputs = instruction.flag ? 2 : 1;
   const ObjectList values = topOf(frame, inputs);
   auto key = [&](PyObject *value) {
-    if (recording()) control.require(heap().guardDeep(value, Look::Key), "hashing", value);
+    requireDeep(value, Look::Key, "hashing");
     return value;
   };
 
@@ -54,7 +52,7 @@ Flow Simulator::executeDisplay(Activation &activation) {
     built = fold(SOT_IMPORT("builtins", "str.join"), {{SOT_NAME(""), makeTuple(values)}});
     break;
   case Op::ListToTuple:
-    if (recording()) control.require(heap().guardItems(values[0]), "unpacking", values[0]);
+    requireItems(values[0], "unpacking");
     built = own(PyList_AsTuple(values[0]));
     break;
   case Op::Convert: built = toText(converterFor(instruction.arg), values[0]); break;
@@ -64,8 +62,7 @@ Flow Simulator::executeDisplay(Activation &activation) {
       built = toText(SOT_IMPORT("builtins", "format"), built,
                      instruction.flag ? values[1] : SOT_NAME(""));
   }
-  replace(frame, inputs, std::move(built));
-  return Flow::Next;
+  return replace(frame, inputs, std::move(built));
 }
 
 /// A break can leave a display half built, so its container may be live-in: the methods' rules
@@ -92,7 +89,7 @@ Flow Simulator::executeUpdate(Activation &activation) {
     items = dictOf(values[0]);
     values[0] = items;
     method = SOT_NAME("update");
-    if (recording()) control.require(heap().guardItems(target), "updating", target);
+    requireItems(target, "updating");
     if (instruction.op == Op::DictMerge && llvm::any_of(itemsOf(keysOf(items)), [&](PyObject *key) {
           return dictItem(target, key);
         })) {
@@ -132,12 +129,12 @@ Flow Simulator::executeUnpack(Activation &activation) {
   return Flow::Next;
 }
 
-void Simulator::makeFunction(Activation &activation) {
+Flow Simulator::makeFunction(Activation &activation) {
   Frame frame = activation.frame;
   if (recording()) heap().guardDictIdentity(frame.globals());
   Object function = own(PyFunction_New(frame.pop(), frame.globals()));
   completeFunction(function, activation.instruction().arg, [&] { return frame.pop(); });
-  frame.push(control.made(std::move(function)));
+  return replace(frame, 0, control.made(std::move(function)));
 }
 
 } // namespace sot

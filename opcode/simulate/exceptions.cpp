@@ -4,8 +4,6 @@
 // from outside is handled for real, since the thread's state and its traceback change.
 #include "opcode/simulate/simulator.h"
 
-#include "opcode/simulate/stack.h"
-
 namespace sot {
 
 namespace {
@@ -34,8 +32,7 @@ Flow Simulator::executeException(Activation &activation) {
     Object bound = bind(leave, value, Py_TYPE(value));
     Object entered = callMethod(enter, value, {}, {Continuation::Entered, 1, bound});
     replace(frame, 1, std::move(bound));
-    frame.push(std::move(entered));
-    return Flow::Next;
+    return replace(frame, 0, std::move(entered));
   }
   case Op::WithExcept: {
     if (isLiveIn) control.breakQuietly();
@@ -44,16 +41,14 @@ Flow Simulator::executeException(Activation &activation) {
     values.truncate(instruction.arg);
     llvm::erase(values, nullptr);
     values.append({typeOf(value), value, traceback ? traceback.get() : Py_None});
-    frame.push(call(values.front(), {Objects(values).drop_front()}));
-    return Flow::Next;
+    return replace(frame, 0, call(values.front(), {Objects(values).drop_front()}));
   }
   case Op::PushException: {
     if (isLiveIn) control.breakQuietly();
     if (recording()) ++recorder().handlerDepth;
     Object exception = frame.pop();
     frame.push(exchangeHandledException(exception));
-    frame.push(std::move(exception));
-    return Flow::Next;
+    return replace(frame, 0, std::move(exception));
   }
   case Op::PopException:
     if (recording() && recorder().handlerDepth == 0) control.breakQuietly();
@@ -62,8 +57,7 @@ Flow Simulator::executeException(Activation &activation) {
     return Flow::Next;
   case Op::MatchException:
     if (!isCatchable(value)) return control.deoptimize();
-    replace(frame, 1, boolean(PyErr_GivenExceptionMatches(frame.peek(2), value) != 0));
-    return Flow::Next;
+    return replace(frame, 1, boolean(PyErr_GivenExceptionMatches(frame.peek(2), value) != 0));
   case Op::LeaveGenerator:
     return PyErr_GivenExceptionMatches(value, PyExc_StopIteration) ? control.deoptimize()
                                                                    : Flow::Next;
@@ -73,8 +67,7 @@ Flow Simulator::executeException(Activation &activation) {
       Object returned = share(reinterpret_cast<PyStopIterationObject *>(value)->value);
       replace(frame, iteratorSlots + 2, none());
       if (iteratorSlots == 2) frame.push({});
-      frame.push(returned ? std::move(returned) : none());
-      return Flow::Next;
+      return replace(frame, 0, returned ? std::move(returned) : none());
     }
     [[fallthrough]];
   default:

@@ -1,10 +1,6 @@
 // `import` of a module that is loaded already is a read of `sys.modules`.
 #include "opcode/simulate/simulator.h"
 
-#include "opcode/simulate/stack.h"
-
-#include <llvm/ADT/StringRef.h>
-
 namespace sot {
 
 /// Null if the import system has to be asked.
@@ -46,9 +42,7 @@ Flow Simulator::executeImport(Activation &activation) {
   Frame frame = activation.frame;
   if (activation.instruction().op == Op::ImportFrom) {
     Object value = findAttribute(frame.peek(1), name);
-    if (!value) return control.deoptimize();
-    frame.push(std::move(value));
-    return Flow::Next;
+    return value ? replace(frame, 0, std::move(value)) : control.deoptimize();
   }
   if (!PyDict_CheckExact(frame.builtins()) || !dictItem(frame.builtins(), SOT_NAME("__import__")))
     return control.deoptimize();
@@ -59,8 +53,7 @@ Flow Simulator::executeImport(Activation &activation) {
     module = callObject(dictItem(frame.builtins(), SOT_NAME("__import__")),
                         {{name, frame.globals(), Py_None, frame.peek(1), frame.peek(2)}});
   }
-  replace(frame, 2, std::move(module));
-  return Flow::Next;
+  return replace(frame, 2, std::move(module));
 }
 
 } // namespace sot

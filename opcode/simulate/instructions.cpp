@@ -3,17 +3,12 @@
 
 #include "opcode/record/kinds.h"
 #include "opcode/simulate/rules/rules.h"
-#include "opcode/simulate/stack.h"
 
 namespace sot {
 
 Flow Simulator::execute(Activation &activation) {
   const Instruction &instruction = activation.instruction();
   Frame frame = activation.frame;
-  auto finish = [&](int inputs, Object value) {
-    replace(frame, inputs, std::move(value));
-    return Flow::Next;
-  };
   auto store = [&](Operator op, int inputs, Objects operands) {
     operate(op, operands, {Continuation::Discard, inputs});
     frame.drop(inputs);
@@ -23,32 +18,28 @@ Flow Simulator::execute(Activation &activation) {
   switch (instruction.op) {
   case Op::Nop: return Flow::Next;
   case Op::Pop: frame.drop(instruction.arg); return Flow::Next;
-  case Op::PushNull: return finish(0, {});
-  case Op::Copy: return finish(0, share(frame.peek(instruction.arg)));
+  case Op::PushNull: return replace(frame, 0, {});
+  case Op::Copy: return replace(frame, 0, share(frame.peek(instruction.arg)));
   case Op::Swap: {
     Object value = frame.pop();
-    return finish(0, frame.exchangeSlot(frame.slotCount() + 1 - instruction.arg, std::move(value)));
+    return replace(frame, 0,
+                   frame.exchangeSlot(frame.slotCount() + 1 - instruction.arg, std::move(value)));
   }
-  case Op::LoadConst: return finish(0, share(instruction.object));
+  case Op::LoadConst: return replace(frame, 0, share(instruction.object));
 
   case Op::LoadLocal... Op::LoadBuildClass: return executeVariable(activation);
 
   case Op::LoadAttr:
-    return finish(1, getAttribute(frame.peek(1), instruction.object, {Continuation::Result, 1}));
-  case Op::LoadMethod: {
-    Object method = getAttribute(frame.peek(1), instruction.object);
-    frame.drop(1);
-    pushCallable(frame, std::move(method));
-    return Flow::Next;
-  }
+    return replace(frame, 1,
+                   getAttribute(frame.peek(1), instruction.object, {Continuation::Result, 1}));
+  case Op::LoadMethod:
+    return replaceByCallable(frame, 1, getAttribute(frame.peek(1), instruction.object));
   case Op::LoadSpecial: {
     PyObject *owner = frame.peek(1);
     Object method = special(owner, instruction.object);
     if (!method) return control.deoptimize();
     method = bind(method, owner, Py_TYPE(owner));
-    frame.drop(1);
-    pushCallable(frame, std::move(method));
-    return Flow::Next;
+    return replaceByCallable(frame, 1, std::move(method));
   }
   case Op::StoreAttr:
     setAttribute(frame.peek(1), instruction.object, frame.peek(2), {Continuation::Discard, 2});
@@ -62,18 +53,20 @@ Flow Simulator::execute(Activation &activation) {
   case Op::ImportFrom: return executeImport(activation);
 
   case Op::Unary:
-    return finish(1, operate(static_cast<Operator>(instruction.arg), topOf(frame, 1),
-                             {Continuation::Result, 1}));
+    return replace(frame, 1,
+                   operate(static_cast<Operator>(instruction.arg), topOf(frame, 1),
+                           {Continuation::Result, 1}));
   case Op::Binary:
-    return finish(2, operate(static_cast<Operator>(instruction.arg), topOf(frame, 2)));
-  case Op::Not: return finish(1, boolean(!truth(frame.peek(1))));
-  case Op::Truth: return finish(1, boolean(truth(frame.peek(1))));
+    return replace(frame, 2, operate(static_cast<Operator>(instruction.arg), topOf(frame, 2)));
+  case Op::Not: return replace(frame, 1, boolean(!truth(frame.peek(1))));
+  case Op::Truth: return replace(frame, 1, boolean(truth(frame.peek(1))));
   case Op::Is:
-    return finish(2, boolean(identical(frame.peek(2), frame.peek(1)) != instruction.flag));
+    return replace(frame, 2, boolean(identical(frame.peek(2), frame.peek(1)) != instruction.flag));
   case Op::Contains:
-    return finish(2, boolean(contains(frame.peek(1), frame.peek(2)) != instruction.flag));
+    return replace(frame, 2, boolean(contains(frame.peek(1), frame.peek(2)) != instruction.flag));
   case Op::GetItem:
-    return finish(2, operate(Operator::GetItem, topOf(frame, 2), {Continuation::Result, 2}));
+    return replace(frame, 2,
+                   operate(Operator::GetItem, topOf(frame, 2), {Continuation::Result, 2}));
   case Op::SetItem:
     return store(Operator::SetItem, 3, {frame.peek(2), frame.peek(1), frame.peek(3)});
   case Op::DelItem: return store(Operator::DelItem, 2, topOf(frame, 2));
@@ -82,9 +75,9 @@ Flow Simulator::execute(Activation &activation) {
   case Op::ListAppend... Op::DictMerge: return executeUpdate(activation);
   case Op::Unpack:
   case Op::UnpackStarred: return executeUnpack(activation);
-  case Op::MakeFunction: makeFunction(activation); return Flow::Next;
+  case Op::MakeFunction: return makeFunction(activation);
 
-  case Op::GetLength: return finish(0, length(frame.peek(1)));
+  case Op::GetLength: return replace(frame, 0, length(frame.peek(1)));
   case Op::MatchFlag... Op::MatchClass: return executeMatch(activation);
 
   case Op::Jump: return Flow::Jump;
@@ -144,8 +137,7 @@ Flow Simulator::executeCall(Activation &activation) {
   }
   Object value = call(values.front(), {Objects(values).drop_front(), instruction.object},
                       {Continuation::Result, inputs});
-  replace(activation.frame, inputs, std::move(value));
-  return Flow::Next;
+  return replace(activation.frame, inputs, std::move(value));
 }
 
 Flow Simulator::executeUnpackedCall(Activation &activation) {
@@ -155,7 +147,7 @@ Flow Simulator::executeUnpackedCall(Activation &activation) {
   PyObject *callable = frame.peek(above + (nullIsAboveCallable ? 3 : 2));
   if (!isIterable(positional) || (keywords && !PyDict_CheckExact(keywords)))
     return control.deoptimize();
-  if (keywords && recording()) control.require(heap().guardItems(keywords), "unpacking", keywords);
+  if (keywords) requireItems(keywords, "unpacking");
   const Object names = keywords && PyDict_GET_SIZE(keywords) > 0 ? keysOf(keywords) : Object();
   if (names &&
       !llvm::all_of(itemsOf(names), [](PyObject *name) { return PyUnicode_CheckExact(name); }))
@@ -164,9 +156,8 @@ Flow Simulator::executeUnpackedCall(Activation &activation) {
   const Object values = drain(positional);
   if (names)
     for (PyObject *name : itemsOf(names)) check(PyList_Append(values, dictItem(keywords, name)));
-  Object value = call(callable, {itemsOf(values), names}, {Continuation::Result, inputs});
-  replace(frame, inputs, std::move(value));
-  return Flow::Next;
+  return replace(frame, inputs,
+                 call(callable, {itemsOf(values), names}, {Continuation::Result, inputs}));
 }
 
 Flow Simulator::executeIteration(Activation &activation) {
@@ -174,8 +165,7 @@ Flow Simulator::executeIteration(Activation &activation) {
   Frame frame = activation.frame;
   if (instruction.op == Op::GetIter) {
     if (instruction.flag && PyCoro_CheckExact(frame.peek(1))) return control.deoptimize();
-    replace(frame, 1, iterate(frame.peek(1)));
-    return Flow::Next;
+    return replace(frame, 1, iterate(frame.peek(1)));
   }
   const int inputs = iteratorSlots + (instruction.op == Op::Send ? 1 : 0);
   PyObject *iterator = frame.peek(inputs), *value = nullptr;
@@ -185,13 +175,9 @@ Flow Simulator::executeIteration(Activation &activation) {
     // The loop began before the segment, so the break that this comes from has been reported.
     if (recording() && heap().find(iterator) && !isPythonClass(Py_TYPE(iterator)))
       control.breakQuietly();
-    Object item = next(iterator);
-    if (!item) {
-      frame.drop(inputs);
-      return Flow::Jump;
-    }
-    frame.push(std::move(item));
-    return Flow::Next;
+    if (Object item = next(iterator)) return replace(frame, 0, std::move(item));
+    frame.drop(inputs);
+    return Flow::Jump;
   }
 
   if (recording())

@@ -4,20 +4,10 @@
 
 #include "opcode/cpython/wording.h"
 #include "opcode/record/kinds.h"
-#include "opcode/simulate/stack.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
 namespace sot {
-
-namespace {
-
-bool hasPythonMethod(Simulator &simulator, PyObject *object, PyObject *name) {
-  const Object method = simulator.special(object, name);
-  return method && PyFunction_Check(method.get());
-}
-
-} // namespace
 
 /// The rows of a short NumPy array as a list; null if they must be taken one by one.
 Object Simulator::rowsOf(PyObject *array, bool atOnce) {
@@ -36,8 +26,8 @@ Object Simulator::rowsOf(PyObject *array, bool atOnce) {
 
 Object Simulator::iterate(PyObject *iterable) {
   if (!recording()) return own(PyObject_GetIter(iterable));
-  if (hasPythonMethod(*this, iterable, SOT_NAME("__iter__"))) {
-    Object iterator = callMethod(special(iterable, SOT_NAME("__iter__")), iterable);
+  if (const Object method = pythonMethod(iterable, SOT_NAME("__iter__"))) {
+    Object iterator = callMethod(method, iterable);
     if (PyIter_Check(iterator)) return iterator;
     rejectResult(iterable, SOT_NAME("__iter__"), iterator);
   }
@@ -73,8 +63,8 @@ Object Simulator::iterateNatively(PyObject *method, PyObject *iterable) {
 Object Simulator::next(PyObject *iterator) {
   control.tick();
   try {
-    if (recording() && hasPythonMethod(*this, iterator, SOT_NAME("__next__")))
-      return callMethod(special(iterator, SOT_NAME("__next__")), iterator);
+    if (const Object method = recording() ? pythonMethod(iterator, SOT_NAME("__next__")) : Object())
+      return callMethod(method, iterator);
     if (recording()) control.require(!heap().find(iterator), "advancing", iterator);
     if (recording()) heap().noteAdvance();
     advance();
@@ -89,11 +79,11 @@ Object Simulator::next(PyObject *iterator) {
 }
 
 Object Simulator::drain(PyObject *iterable, Py_ssize_t limit) {
-  if (recording() && isTensor(iterable) && !hasPythonMethod(*this, iterable, SOT_NAME("__iter__")))
+  if (recording() && isTensor(iterable) && !pythonMethod(iterable, SOT_NAME("__iter__")))
     if (Object rows = rowsOf(iterable, true)) return rows;
   // Taking the items of a plain container can be done again, so it leaves the instruction clean.
   const bool repeatable = (isContainer(iterable) || isDictView(iterable) || isAtom(iterable)) &&
-                          !hasPythonMethod(*this, iterable, SOT_NAME("__iter__"));
+                          !pythonMethod(iterable, SOT_NAME("__iter__"));
   const Object iterator = iterate(iterable);
   const uint64_t before = stack.progress;
   Object items = own(PyList_New(0));
@@ -110,14 +100,14 @@ Object Simulator::dictOf(PyObject *mapping) {
   // CPython reads the entries of a dict directly unless its class has an `__iter__` of its own.
   if (PyDict_Check(mapping) && special(mapping, SOT_NAME("__iter__")) ==
                                    _PyType_Lookup(&PyDict_Type, SOT_NAME("__iter__"))) {
-    if (recording()) control.require(heap().guardItems(mapping), "reading all of", mapping);
+    requireItems(mapping, "reading all of");
     return share(mapping);
   }
   Object dict = own(PyDict_New());
   const Object keys = drain(call(getAttribute(mapping, SOT_NAME("keys"))));
   for (PyObject *key : itemsOf(keys)) {
     const Object value = operate(Operator::GetItem, {mapping, key});
-    if (recording()) control.require(heap().guardDeep(key, Look::Key), "hashing", key);
+    requireDeep(key, Look::Key, "hashing");
     storeDictItem(dict, key, value);
   }
   return dict;

@@ -242,16 +242,15 @@ bool Simulator::matches(PyObject *left, PyObject *right) {
 }
 
 bool Simulator::contains(PyObject *container, PyObject *item) {
-  if (recording() && !isTensor(container))
-    if (const Object method = special(container, SOT_NAME("__contains__"));
-        method && method != Py_None)
-      return truth(callMethod(method, container, {item}));
-  if (recording() && !isTensor(container) && !special(container, SOT_NAME("__contains__")) &&
-      Py_TYPE(container)->tp_iter) {
-    const Object iterator = iterate(container);
-    while (Object candidate = next(iterator))
-      if (matches(candidate, item)) return true;
-    return false;
+  if (recording() && !isTensor(container)) {
+    const Object method = special(container, SOT_NAME("__contains__"));
+    if (method && method != Py_None) return truth(callMethod(method, container, {item}));
+    if (!method && Py_TYPE(container)->tp_iter) {
+      const Object iterator = iterate(container);
+      while (Object candidate = next(iterator))
+        if (matches(candidate, item)) return true;
+      return false;
+    }
   }
   control.require(false, "searching", container);
   return check(PySequence_Contains(container, item)) != 0;
@@ -265,10 +264,8 @@ Object Simulator::toText(PyObject *converter, PyObject *value, PyObject *spec) {
     return fold(converter, {arguments});
   // By default `format` falls back on `str`, and `str` on `repr`.
   PyObject *const names[] = {SOT_NAME("__format__"), SOT_NAME("__str__"), SOT_NAME("__repr__")};
-  for (size_t index = spec                                     ? 0
-                      : converter == asObject(&PyUnicode_Type) ? 1
-                                                               : 2;
-       index < std::size(names); ++index) {
+  const size_t first = spec ? 0 : converter == asObject(&PyUnicode_Type) ? 1 : 2;
+  for (size_t index = first; index < std::size(names); ++index) {
     const Object method = special(value, names[index]);
     if (PyFunction_Check(method.get())) {
       Object shown = callMethod(method, value, {index == 0 ? Objects(spec) : Objects()});

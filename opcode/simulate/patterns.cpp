@@ -1,8 +1,6 @@
 // Tests of class membership, and the `match` statement.
 #include "opcode/simulate/simulator.h"
 
-#include "opcode/simulate/stack.h"
-
 namespace sot {
 
 namespace {
@@ -72,7 +70,7 @@ Object Simulator::matchClass(PyObject *subject, PyObject *type, int positional, 
 
 /// As `matchClass`, for the values of a mapping.
 Object Simulator::matchKeys(PyObject *subject, PyObject *keys) {
-  if (recording()) control.require(heap().guardDeep(keys, Look::Key), "matching", keys);
+  requireDeep(keys, Look::Key, "matching");
   if (hasDuplicates(itemsOf(keys))) return {};
   const Object missing = callObject(asObject(&PyBaseObject_Type));
   OwnedList values;
@@ -90,15 +88,12 @@ Flow Simulator::executeMatch(Activation &activation) {
   if (instruction.op == Op::MatchFlag) {
     // Registering a class with an abstract base class sets these flags.
     if (recording()) guardAbstractClasses();
-    frame.push(boolean(PyType_HasFeature(Py_TYPE(frame.peek(1)), instruction.arg) != 0));
-    return Flow::Next;
+    return replace(frame, 0, boolean(PyType_HasFeature(Py_TYPE(frame.peek(1)), instruction.arg)));
   }
   const bool isClass = instruction.op == Op::MatchClass;
   Object values = isClass ? matchClass(frame.peek(3), frame.peek(2), instruction.arg, frame.peek(1))
                           : matchKeys(frame.peek(2), frame.peek(1));
-  if (!values) return control.deoptimize();
-  replace(frame, isClass ? 3 : 0, std::move(values));
-  return Flow::Next;
+  return values ? replace(frame, isClass ? 3 : 0, std::move(values)) : control.deoptimize();
 }
 
 void Simulator::guardAbstractClasses() {

@@ -36,6 +36,13 @@ public:
   Heap &heap() { return recorder().heap; }
   Scalars &scalars() { return recorder().scalars; }
   void advance() { stack.advance(); }
+  /// While a recording is on, these guard a value as `Heap` does, or else break.
+  void requireItems(PyObject *container, const char *operation) {
+    if (recording()) control.require(heap().guardItems(container), operation, container);
+  }
+  void requireDeep(PyObject *value, Look look, const char *operation) {
+    if (recording()) control.require(heap().guardDeep(value, look), operation, value);
+  }
 
   // Calls: calls.cpp
 
@@ -65,6 +72,8 @@ public:
   void setGeneric(PyObject *object, PyObject *name, PyObject *value, Tail tail);
   /// A special method, looked up on the class; null if there is none.
   Object special(PyObject *object, PyObject *name);
+  /// As `special`, but null unless it is written in Python.
+  Object pythonMethod(PyObject *object, PyObject *name);
   /// What a class attribute gives when it is read through `object`, or through `type` if that is
   /// null.
   Object bind(PyObject *attribute, PyObject *object, PyTypeObject *type, Tail tail = {});
@@ -114,7 +123,7 @@ private:
   Flow executeDisplay(Activation &activation);
   Flow executeUpdate(Activation &activation);
   Flow executeUnpack(Activation &activation);
-  void makeFunction(Activation &activation);
+  Flow makeFunction(Activation &activation);
 
   // variables.cpp
   Flow executeVariable(Activation &activation);
@@ -136,12 +145,11 @@ private:
   Object callOther(PyObject *callable, Arguments arguments, Tail tail);
   Object callWithSelf(PyObject *callable, PyObject *self, Arguments arguments, Tail tail);
   PyObject *callFramework(PyObject *callable, Arguments arguments);
-  void readDefaults(PyObject *function, Arguments arguments);
 
   // attributes.cpp
   Object lookUp(PyObject *object, PyObject *name, Tail tail);
-  Object getGeneric(PyObject *object, PyObject *name, Tail tail);
-  Object getFromClass(PyTypeObject *type, PyObject *name, Tail tail);
+  /// What `object.__getattribute__` does, or with `asClass` that of `type`.
+  Object getGeneric(PyObject *object, PyObject *name, Tail tail, bool asClass = false);
   Object getFromSuper(PyObject *super, PyObject *name, Tail tail);
   Object readNativeAttribute(PyObject *descriptor, PyObject *object);
   void writeNativeAttribute(PyObject *descriptor, PyObject *object, PyObject *value);
@@ -162,5 +170,32 @@ private:
   int callDepth = 0;
   PyObject *awaitedFunction = nullptr;
 };
+
+/// The top `count` values, the deepest first.
+inline ObjectList topOf(Frame frame, int count) {
+  ObjectList values;
+  for (int depth = count; depth > 0; --depth) values.push_back(frame.peek(depth));
+  return values;
+}
+
+/// Puts a result in the place of its inputs, which is how most instructions end.
+inline Flow replace(Frame frame, int inputs, Object value) {
+  frame.drop(inputs);
+  frame.push(std::move(value));
+  return Flow::Next;
+}
+
+/// As `replace`, for a result that fills the two slots of a call.
+inline Flow replaceByCallable(Frame frame, int inputs, Object callable) {
+  frame.drop(inputs);
+  if (!nullIsAboveCallable) frame.push({});
+  frame.push(std::move(callable));
+  if (nullIsAboveCallable) frame.push({});
+  return Flow::Next;
+}
+
+inline bool isIterable(PyObject *object) {
+  return Py_TYPE(object)->tp_iter || PySequence_Check(object);
+}
 
 } // namespace sot

@@ -1,8 +1,6 @@
 // Locals, cells and globals.
 #include "opcode/simulate/simulator.h"
 
-#include "opcode/simulate/stack.h"
-
 namespace sot {
 
 Object Simulator::cellContents(PyObject *cell) {
@@ -11,7 +9,7 @@ Object Simulator::cellContents(PyObject *cell) {
 
 Object Simulator::closureOf(PyObject *function) {
   if (!recording()) return share(PyFunction_GET_CLOSURE(function));
-  return heap().descriptor(_PyType_Lookup(&PyFunction_Type, SOT_NAME("__closure__")), function);
+  return heap().field(&PyFunction_Type, SOT_NAME("__closure__"), function);
 }
 
 Object Simulator::global(Frame frame, PyObject *name) {
@@ -50,11 +48,8 @@ Flow Simulator::executeVariable(Activation &activation) {
   // Where a variable is unbound, CPython raises its own error.
   auto load = [&](Object value) {
     if (!value) return control.deoptimize();
-    if (instruction.flag)
-      pushCallable(frame, std::move(value));
-    else
-      frame.push(std::move(value));
-    return Flow::Next;
+    return instruction.flag ? replaceByCallable(frame, 0, std::move(value))
+                            : replace(frame, 0, std::move(value));
   };
 
   switch (instruction.op) {

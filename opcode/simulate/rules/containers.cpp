@@ -48,8 +48,7 @@ Object sequenceContains(const Call &call) {
 /// An empty sequence words the error.
 Object notFound(const Call &call) {
   const Object empty = PyList_Check(call[0]) ? makeList({}) : makeTuple({});
-  if (call.simulator.recording())
-    call.control().require(call.heap().guardDeep(call[1], Look::Text), "searching for", call[1]);
+  call.simulator.requireDeep(call[1], Look::Text, "searching for");
   return callObject(call.callable, {{empty, call[1]}});
 }
 
@@ -155,7 +154,14 @@ Object viewContains(const Call &call) {
   return boolean(call.heap().item(dict, call[1]));
 }
 
-void addSequenceRules(RuleTable &table) {
+} // namespace
+
+void addContainerRules(RuleTable &table) {
+  for (const char *type : {"list", "tuple", "dict", "set", "frozenset"}) {
+    table.add("builtins", type, "__len__", {length, 1, 1});
+    table.add("builtins", type, "__iter__", {iterate, 1, 1});
+  }
+
   for (const char *type : {"list", "tuple"}) {
     table.add("builtins", "", type, {.roles = {Drained}});
     table.add("builtins", type, "__getitem__", {sequenceItem, 2, 2});
@@ -171,9 +177,7 @@ void addSequenceRules(RuleTable &table) {
   table.add("builtins", "list", "insert", {.roles = {Mutated, Inspected, Stored}});
   table.add("builtins", "list", "remove", {removeItem, 2, 2});
   table.add("builtins", "list", "__setitem__", {listSetItem, 3, 3});
-}
 
-void addDictRules(RuleTable &table) {
   for (auto [module, type] : {std::pair{"builtins", "dict"}, {"collections", "OrderedDict"}}) {
     table.add(module, type, "__setitem__", {dictSetItem, 3, 3});
     table.add(module, type, "__iter__", {iterate, 1, 1});
@@ -201,9 +205,7 @@ void addDictRules(RuleTable &table) {
   for (PyTypeObject *view : {&PyDictKeys_Type, &PyDictValues_Type, &PyDictItems_Type})
     table.add(_PyType_Lookup(view, SOT_NAME("__len__")), {.roles = {Read}});
   table.add(_PyType_Lookup(&PyDictKeys_Type, SOT_NAME("__contains__")), {viewContains, 2, 2});
-}
 
-void addSetRules(RuleTable &table) {
   for (const char *type : {"set", "frozenset"}) {
     table.add("builtins", "", type, {.roles = {Keys}});
     table.add("builtins", type, "__contains__", {.roles = {Read, Key}});
@@ -216,18 +218,6 @@ void addSetRules(RuleTable &table) {
   table.add("builtins", "set",
             "__init__ update difference_update intersection_update symmetric_difference_update",
             {.roles = {Mutated, Keys}, .repeatsLast = true});
-}
-
-} // namespace
-
-void addContainerRules(RuleTable &table) {
-  for (const char *type : {"list", "tuple", "dict", "set", "frozenset"}) {
-    table.add("builtins", type, "__len__", {length, 1, 1});
-    table.add("builtins", type, "__iter__", {iterate, 1, 1});
-  }
-  addSequenceRules(table);
-  addDictRules(table);
-  addSetRules(table);
 }
 
 } // namespace sot

@@ -2,8 +2,6 @@
 #include "opcode/simulate/rules/rules.h"
 
 #include "opcode/record/kinds.h"
-#include "opcode/simulate/rules/trampolines.h"
-#include "opcode/simulate/stack.h"
 
 namespace sot {
 
@@ -46,7 +44,7 @@ Object range(const Call &call) {
   for (PyObject *bound : call.arguments.values)
     if (call.simulator.scalars().find(bound))
       call.control().breakHere({Category::ChangingLoop, "a loop's range changes between calls"});
-  return call.simulator.fold(call.callable, call.arguments);
+  return fold(call);
 }
 
 Object reversed(const Call &call) {
@@ -56,11 +54,9 @@ Object reversed(const Call &call) {
   if (isAtom(call[0])) return applyRoles(call, {.roles = {Inspected}});
   if (isContainer(call[0]) || isDictView(call[0])) return applyRoles(call, {.roles = {Read}});
   // A sequence written in Python, such as a list of modules.
-  const Object item = call.simulator.special(call[0], SOT_NAME("__getitem__"));
-  if (method || !item || !PyFunction_Check(item.get()) ||
-      !call.simulator.special(call[0], SOT_NAME("__len__")))
-    return call.unknown();
   Simulator &simulator = call.simulator;
+  const Object item = simulator.pythonMethod(call[0], SOT_NAME("__getitem__"));
+  if (method || !item || !simulator.special(call[0], SOT_NAME("__len__"))) return call.unknown();
   const Object positions = simulator.call(
       call.callable,
       {simulator.call(asObject(&PyRange_Type), {simulator.length(call[0]).get()}).get()});
@@ -140,7 +136,7 @@ template <Operator Better> Object extreme(const Call &call) {
     if (count == 2 && a && b && PyLong_CheckExact(call[0]) && PyLong_CheckExact(call[1]))
       return simulator.scalars().symbolicInt(
           Better == Operator::Less ? minimum(*a, *b) : maximum(*a, *b), widestInteger);
-    return simulator.fold(call.callable, call.arguments);
+    return fold(call);
   }
   const Object iterator = simulator.iterate(
       count == 1 ? share(call[0]) : makeTuple(call.arguments.values.take_front(count)));
@@ -199,10 +195,9 @@ Object sort(const Call &call) {
 Object chain(const Call &call) {
   const Object iterables =
       PyType_Check(call.callable) ? makeTuple(call.arguments.values) : share(call[0]);
-  const Object iterators = applyRoles({call.simulator,
-                                       asObject(&PyMap_Type),
-                                       {{makeTrampoline(Callback::Iterate, nullptr), iterables}}},
-                                      {.roles = {Stored, Iterated}});
+  const Object iterators = applyRoles(
+      {call.simulator, asObject(&PyMap_Type), {{SOT_IMPORT("builtins", "iter"), iterables}}},
+      {.roles = {Chained, Iterated}});
   return call.control().made(
       callObject(SOT_IMPORT("itertools", "chain.from_iterable"), {iterators.get()}));
 }

@@ -19,17 +19,19 @@ Object attributeName(const Call &call, PyObject *value) {
   return Object::steal(name);
 }
 
-Object getAttribute(const Call &call) {
+/// For a rule whose second argument is the name of an attribute.
+template <Object (*Apply)(const Call &, PyObject *)> Object named(const Call &call) {
   const Object name = attributeName(call, call[1]);
-  if (!name) return call.unknown();
+  return name ? Apply(call, name) : call.unknown();
+}
+
+Object getAttribute(const Call &call, PyObject *name) {
   if (call.size() == 2) return call.simulator.getAttribute(call[0], name, call.tail);
   Object value = call.simulator.findAttribute(call[0], name);
   return value ? value : share(call[2]);
 }
 
-Object hasAttribute(const Call &call) {
-  const Object name = attributeName(call, call[1]);
-  if (!name) return call.unknown();
+Object hasAttribute(const Call &call, PyObject *name) {
   // Reading a tensor's attribute to no purpose would be a step, or a break.
   if (isTensor(call[0]))
     if (const Object found = call.simulator.special(call[0], name); found && findRow(found))
@@ -37,25 +39,19 @@ Object hasAttribute(const Call &call) {
   return boolean(call.simulator.findAttribute(call[0], name));
 }
 
-Object setAttribute(const Call &call) {
-  const Object name = attributeName(call, call[1]);
-  if (!name) return call.unknown();
+Object setAttribute(const Call &call, PyObject *name) {
   call.simulator.setAttribute(call[0], name, call.size() == 3 ? call[2] : nullptr);
   return none();
 }
 
-Object getThroughSlot(const Call &call) {
-  const Object name = attributeName(call, call[1]);
-  if (!name) return call.unknown();
+Object getThroughSlot(const Call &call, PyObject *name) {
   Object value =
       call.simulator.getThroughSlot(wrappedSlot(call.callable), call[0], name, call.tail);
   return value ? value : call.native();
 }
 
-Object setGeneric(const Call &call) {
-  const Object name = attributeName(call, call[1]);
-  if (!name || nativeBase(Py_TYPE(call[0]))->tp_setattro != PyObject_GenericSetAttr)
-    return call.unknown();
+Object setGeneric(const Call &call, PyObject *name) {
+  if (nativeBase(Py_TYPE(call[0]))->tp_setattro != PyObject_GenericSetAttr) return call.unknown();
   call.simulator.setGeneric(call[0], name, call.size() == 3 ? call[2] : nullptr, {});
   return none();
 }
@@ -199,10 +195,15 @@ Object makePartial(const Call &call) {
   return call.control().made(call.native());
 }
 
+/// Whether an argument of a `partial` is to be filled in by the call.
+bool isPlaceholder(PyObject *object) {
+  return std::string_view(Py_TYPE(object)->tp_name) == "functools._PlaceholderType";
+}
+
 Object callPartial(const Call &call) {
   Heap &heap = call.heap();
   auto field = [&](PyObject *name) {
-    return heap.descriptor(_PyType_Lookup(PyDescr_TYPE(call.callable), name), call[0]);
+    return heap.field(PyDescr_TYPE(call.callable), name, call[0]);
   };
   const Object function = field(SOT_NAME("func")), leading = field(SOT_NAME("args")),
                stored = field(SOT_NAME("keywords"));
@@ -248,7 +249,42 @@ bool isPlainException(PyTypeObject *base) {
          base->tp_new == asType(PyExc_BaseException)->tp_new;
 }
 
-void addCreationRules(RuleTable &table) {
+} // namespace
+
+bool canInstantiate(Simulator &simulator, PyTypeObject *type) {
+  PyTypeObject *base = nativeBase(type);
+  // A replay that leaves the object out would leave its finaliser out too.
+  return (isRebuildable(base) || isPlainException(base)) &&
+         !PyType_HasFeature(type, Py_TPFLAGS_IS_ABSTRACT) &&
+         !simulator.heap().classAttribute(type, SOT_NAME("__del__"));
+}
+
+void addObjectRules(RuleTable &table) {
+  table.add("builtins", "", "getattr", {named<getAttribute>, 2, 3});
+  table.add("builtins", "", "hasattr", {named<hasAttribute>, 2, 2});
+  table.add("builtins", "", "setattr", {named<setAttribute>, 3, 3});
+  table.add("builtins", "", "delattr", {named<setAttribute>, 2, 2});
+  table.add("builtins", "", "vars", {variables, 1, 1});
+  table.add("builtins", "", "callable", {isCallable, 1, 1});
+  table.add("builtins", "", "id", {identity, 1, 1});
+  table.add("builtins", "", "hash", {hash, 1, 1});
+  table.add("builtins", "", "super", {makeSuper, 0, 2});
+  table.add("builtins", "", "len",
+            {[](const Call &call) { return call.simulator.length(call[0]); }, 1, 1});
+  table.add("builtins", "", "isinstance", {isAmong<true>, 2, 2});
+  table.add("builtins", "", "issubclass", {isAmong<false>, 2, 2});
+  for (PyTypeObject *type : {&PyBaseObject_Type, &PyType_Type, &PyModule_Type, &PyDict_Type,
+                             &PyList_Type, &PyTuple_Type})
+    table.add(_PyType_Lookup(type, SOT_NAME("__getattribute__")), {named<getThroughSlot>, 2, 2});
+  table.add("builtins", "object", "__reduce_ex__", {reduce, 2, 2});
+  table.add("builtins", "object", "__setattr__", {named<setGeneric>, 3, 3});
+  table.add("builtins", "object", "__delattr__", {named<setGeneric>, 2, 2});
+  table.add("builtins", "object", "__eq__ __ne__ __lt__ __le__ __gt__ __ge__",
+            {compareByIdentity, 2, 2});
+  table.add(_PyType_Lookup(&PyType_Type, SOT_NAME("__instancecheck__")), {instanceCheck, 2, 2});
+  table.add(_PyType_Lookup(&PyType_Type, SOT_NAME("__subclasscheck__")), {subclassCheck, 2, 2});
+  table.add("_abc", "", "_abc_instancecheck _abc_subclasscheck", {abstractCheck, 2, 2});
+
   const Rule allocating{allocate, 1, anyNumber, true},
       initialising{initialiseVirtual, 1, anyNumber, true};
   table.add("builtins", "", "type",
@@ -272,47 +308,9 @@ void addCreationRules(RuleTable &table) {
   table.add("functools", "", "partial", {makePartial, 1, anyNumber, true});
   table.add("functools", "partial", "__call__", {callPartial, 1, anyNumber, true});
   for (const char *getter : {"itemgetter", "attrgetter"}) {
-    table.add("_operator", "", getter, {fold, 1, anyNumber});
+    table.add("_operator", "", getter, {fold<>, 1, anyNumber});
     table.add("_operator", getter, "__call__", {callGetter, 2, 2});
   }
-}
-
-} // namespace
-
-bool canInstantiate(Simulator &simulator, PyTypeObject *type) {
-  PyTypeObject *base = nativeBase(type);
-  // A replay that leaves the object out would leave its finaliser out too.
-  return (isRebuildable(base) || isPlainException(base)) &&
-         !PyType_HasFeature(type, Py_TPFLAGS_IS_ABSTRACT) &&
-         !simulator.heap().classAttribute(type, SOT_NAME("__del__"));
-}
-
-void addObjectRules(RuleTable &table) {
-  table.add("builtins", "", "getattr", {getAttribute, 2, 3});
-  table.add("builtins", "", "hasattr", {hasAttribute, 2, 2});
-  table.add("builtins", "", "setattr", {setAttribute, 3, 3});
-  table.add("builtins", "", "delattr", {setAttribute, 2, 2});
-  table.add("builtins", "", "vars", {variables, 1, 1});
-  table.add("builtins", "", "callable", {isCallable, 1, 1});
-  table.add("builtins", "", "id", {identity, 1, 1});
-  table.add("builtins", "", "hash", {hash, 1, 1});
-  table.add("builtins", "", "super", {makeSuper, 0, 2});
-  table.add("builtins", "", "len",
-            {[](const Call &call) { return call.simulator.length(call[0]); }, 1, 1});
-  table.add("builtins", "", "isinstance", {isAmong<true>, 2, 2});
-  table.add("builtins", "", "issubclass", {isAmong<false>, 2, 2});
-  for (PyTypeObject *type : {&PyBaseObject_Type, &PyType_Type, &PyModule_Type, &PyDict_Type,
-                             &PyList_Type, &PyTuple_Type})
-    table.add(_PyType_Lookup(type, SOT_NAME("__getattribute__")), {getThroughSlot, 2, 2});
-  table.add("builtins", "object", "__reduce_ex__", {reduce, 2, 2});
-  table.add("builtins", "object", "__setattr__", {setGeneric, 3, 3});
-  table.add("builtins", "object", "__delattr__", {setGeneric, 2, 2});
-  table.add("builtins", "object", "__eq__ __ne__ __lt__ __le__ __gt__ __ge__",
-            {compareByIdentity, 2, 2});
-  table.add(_PyType_Lookup(&PyType_Type, SOT_NAME("__instancecheck__")), {instanceCheck, 2, 2});
-  table.add(_PyType_Lookup(&PyType_Type, SOT_NAME("__subclasscheck__")), {subclassCheck, 2, 2});
-  table.add("_abc", "", "_abc_instancecheck _abc_subclasscheck", {abstractCheck, 2, 2});
-  addCreationRules(table);
 }
 
 } // namespace sot

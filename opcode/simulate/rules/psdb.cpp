@@ -39,7 +39,7 @@ Object print(const Call &call) {
                  .callable = trace.pool().keep(printer),
                  .arguments = std::move(*operands),
                  .names = trace.pool().keep(call.arguments.names),
-                 .result = {.kind = ValueCheck::Equal, .operand = trace.constant(Py_None)}});
+                 .result = trace.expect(ValueCheck::Equal, Py_None)});
   call.simulator.advance();
   return result;
 }

@@ -4,8 +4,6 @@
 
 #include "opcode/record/kinds.h"
 #include "opcode/segment/finalisers.h"
-#include "opcode/simulate/rules/trampolines.h"
-#include "opcode/simulate/stack.h"
 
 namespace sot {
 
@@ -13,15 +11,39 @@ namespace {
 
 using namespace argument_roles;
 
+template <Role Kind> Object perform(PyObject *target, Arguments arguments) {
+  auto *simulator = dynamic_cast<Simulator *>(currentListener());
+  if (!simulator) return callObject(target, arguments);
+  if (Kind == Called) return simulator->call(target, arguments);
+  if (Kind == Predicate) return boolean(simulator->truth(simulator->call(target, arguments)));
+  Object iterator = simulator->iterate(arguments[0]);
+  simulator->control.require(!simulator->heap().find(iterator) &&
+                                 !isPythonClass(Py_TYPE(iterator.get())),
+                             "chaining", iterator);
+  return iterator;
+}
+
+/// C code such as `map` calls what it is given behind the simulator's back. A trampoline leads such
+/// calls through the simulator while a recording is on, and changes nothing otherwise.
+template <Role Kind> Object trampolineTo(PyObject *callable) {
+  auto *entry = +[](PyObject *target, PyObject *const *values, Py_ssize_t count) {
+    return catchForPython([&] {
+      return perform<Kind>(target, vectorcallArguments(values, count, nullptr)).release();
+    });
+  };
+  static PyMethodDef definition{trampolineName,
+                                reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(entry)),
+                                METH_FASTCALL, nullptr};
+  return own(PyCFunction_New(&definition, callable));
+}
+
 /// The pairs of `dict(pairs)`, each as a list of its own.
 Object pairsOf(Simulator &simulator, PyObject *iterable) {
   Object pairs = simulator.drain(iterable);
   for (Py_ssize_t index = 0; index < Py_SIZE(pairs.get()); ++index) {
     if (!isIterable(itemsOf(pairs)[index])) continue;
     Object pair = simulator.drain(itemsOf(pairs)[index]);
-    if (Py_SIZE(pair.get()) > 0 && simulator.recording())
-      simulator.control.require(simulator.heap().guardDeep(itemsOf(pair)[0], Look::Key), "hashing",
-                                itemsOf(pair)[0]);
+    if (Py_SIZE(pair.get()) > 0) simulator.requireDeep(itemsOf(pair)[0], Look::Key, "hashing");
     check(PyList_SetItem(pairs, index, pair.release()));
   }
   return pairs;
@@ -31,8 +53,10 @@ Object pairsOf(Simulator &simulator, PyObject *iterable) {
 Object convertByRole(Simulator &simulator, Role role, PyObject *value) {
   if (!simulator.recording()) return share(value);
   switch (role) {
-  case Called: return value == Py_None ? none() : makeTrampoline(Callback::Call, value);
-  case Predicate: return makeTrampoline(Callback::Predicate, value);
+  case Called: return value == Py_None ? none() : trampolineTo<Called>(value);
+  case Predicate:
+    return trampolineTo<Predicate>(value == Py_None ? SOT_IMPORT("_operator", "truth") : value);
+  case Chained: return trampolineTo<Chained>(value);
   case Mapping:
     if (PyDict_Check(value) || simulator.special(value, SOT_NAME("keys")))
       return simulator.dictOf(value);

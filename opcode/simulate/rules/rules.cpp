@@ -47,14 +47,6 @@ void RuleTable::add(const char *module, const char *owner, llvm::StringRef names
   }
 }
 
-void RuleTable::addMethods(PyTypeObject *type, const Rule &rule) {
-  PyObject *name = nullptr, *method = nullptr;
-  const Object members = classDict(type);
-  for (Py_ssize_t position = 0; PyDict_Next(members, &position, &name, &method);)
-    if (Py_IS_TYPE(method, &PyMethodDescr_Type) || Py_IS_TYPE(method, &PyWrapperDescr_Type))
-      add(method, rule);
-}
-
 const Rule *RuleTable::find(PyObject *callable) const {
   auto found = rules.find(keyOf(callable));
   return found == rules.end() ? nullptr : &found->second;

@@ -35,6 +35,7 @@ enum Role : uint8_t {
   Mapping,   ///< A mapping, or an iterable of pairs.
   Called,    ///< A function that is called.
   Predicate, ///< A function whose result is tested.
+  Chained,   ///< `iter`, called on the iterables of a chain.
 };
 } // namespace argument_roles
 
@@ -61,8 +62,6 @@ public:
   /// Each of the space-separated `names` is looked up under `owner`, as in ("builtins", "dict").
   void add(const char *module, const char *owner, llvm::StringRef names, const Rule &rule);
   void add(PyObject *callable, const Rule &rule);
-  /// Every C method that a type itself defines.
-  void addMethods(PyTypeObject *type, const Rule &rule);
   const Rule *find(PyObject *callable) const;
 
 private:
@@ -88,7 +87,9 @@ inline constinit WrapperRules wrapperRules;
 bool asksForFallback(PyObject *callable);
 
 /// The rule of a pure function of values.
-Object fold(const Call &call);
+template <Look How = Look::Text> Object fold(const Call &call) {
+  return call.simulator.fold(call.callable, call.arguments, How);
+}
 Object applyRoles(const Call &call, const Rule &rule);
 
 /// Whether instances of a class can be made within a segment.

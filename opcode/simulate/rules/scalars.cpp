@@ -2,19 +2,12 @@
 #include "opcode/simulate/rules/rules.h"
 
 #include "opcode/cpython/operators.h"
-#include "opcode/simulate/stack.h"
 
 namespace sot {
-
-Object fold(const Call &call) { return call.simulator.fold(call.callable, call.arguments); }
 
 namespace {
 
 using namespace argument_roles;
-
-Object foldComparison(const Call &call) {
-  return call.simulator.fold(call.callable, call.arguments, Look::Compare);
-}
 
 /// For functions that take an iterable of scalars last.
 Object foldItems(const Call &call) {
@@ -69,7 +62,35 @@ Object divide(const Call &call) {
                     simulator.operate(Operator::Modulo, call.arguments.values)});
 }
 
-void addOperatorRules(RuleTable &table) {
+} // namespace
+
+void addScalarRules(RuleTable &table) {
+  const Rule pure{fold<>, 0, anyNumber, true};
+  for (PyTypeObject *type :
+       {&PyLong_Type, &PyFloat_Type, &PyBool_Type, &PyComplex_Type, &PyUnicode_Type, &PyBytes_Type,
+        &PyRange_Type, &PySlice_Type, asType(SOT_IMPORT("re", "Pattern"))})
+    for (const Object members = own(PyDict_Values(classDict(type)));
+         PyObject * method : itemsOf(members))
+      if (Py_IS_TYPE(method, &PyMethodDescr_Type) || Py_IS_TYPE(method, &PyWrapperDescr_Type))
+        table.add(method, pure);
+  for (const char *type : {"int", "float", "str"})
+    table.add("builtins", type, "__eq__ __ne__ __hash__", {fold<Look::Compare>, 1, 2});
+  const Object math = importObject("math", "__dict__");
+  for (const Object functions = own(PyDict_Values(math)); PyObject * function : itemsOf(functions))
+    if (PyCFunction_Check(function)) table.add(function, pure);
+
+  table.add("builtins", "", "complex round ord chr bin hex oct", pure);
+  table.add("builtins", "", "int float str", {convert, 0, 3, true});
+  table.add("_operator", "", "index", {convert, 1, 1});
+  table.add("math", "", "ceil floor trunc", {convert, 1, 1});
+  table.add("builtins", "", "bool", {truth, 0, 1});
+  table.add("builtins", "", "repr ascii", {show, 1, 1});
+  table.add("builtins", "", "format", {format, 1, 2});
+  table.add("builtins", "", "slice", {.roles = {Stored, Stored, Stored}});
+  table.add("builtins", "str", "join", {foldItems, 2, 2});
+  table.add("math", "", "fsum", {foldItems, 1, 1});
+  table.add("sys", "", "intern", pure);
+
   for (int index = 0; index < operatorCount; ++index)
     table.add(infoOf(static_cast<Operator>(index)).function, {operate, 1, 3});
   table.add("builtins", "", "abs", {operateAs<Operator::Absolute>, 1, 1});
@@ -87,34 +108,6 @@ void addOperatorRules(RuleTable &table) {
   table.add(
       "_operator", "", "contains",
       {[](const Call &call) { return boolean(call.simulator.contains(call[0], call[1])); }, 2, 2});
-}
-
-} // namespace
-
-void addScalarRules(RuleTable &table) {
-  const Rule pure{fold, 0, anyNumber, true};
-  for (PyTypeObject *type :
-       {&PyLong_Type, &PyFloat_Type, &PyBool_Type, &PyComplex_Type, &PyUnicode_Type, &PyBytes_Type,
-        &PyRange_Type, &PySlice_Type, asType(SOT_IMPORT("re", "Pattern"))})
-    table.addMethods(type, pure);
-  for (const char *type : {"int", "float", "str"})
-    table.add("builtins", type, "__eq__ __ne__ __hash__", {foldComparison, 1, 2});
-  const Object math = importObject("math", "__dict__");
-  for (const Object functions = own(PyDict_Values(math)); PyObject * function : itemsOf(functions))
-    if (PyCFunction_Check(function)) table.add(function, pure);
-
-  table.add("builtins", "", "complex round ord chr bin hex oct", pure);
-  table.add("builtins", "", "int float str", {convert, 0, 3, true});
-  table.add("_operator", "", "index", {convert, 1, 1});
-  table.add("math", "", "ceil floor trunc", {convert, 1, 1});
-  table.add("builtins", "", "bool", {truth, 0, 1});
-  table.add("builtins", "", "repr ascii", {show, 1, 1});
-  table.add("builtins", "", "format", {format, 1, 2});
-  table.add("builtins", "", "slice", {.roles = {Stored, Stored, Stored}});
-  table.add("builtins", "str", "join", {foldItems, 2, 2});
-  table.add("math", "", "fsum", {foldItems, 1, 1});
-  table.add("sys", "", "intern", pure);
-  addOperatorRules(table);
 }
 
 } // namespace sot
