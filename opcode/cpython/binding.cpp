@@ -6,12 +6,6 @@
 
 namespace sot {
 
-namespace {
-
-int namedParameters(PyCodeObject *code) { return code->co_argcount + code->co_kwonlyargcount; }
-
-} // namespace
-
 bool BoundArguments::bind(PyObject *callable, Arguments arguments) {
   PyObject *self = PyMethod_Check(callable) ? PyMethod_GET_SELF(callable) : nullptr;
   function = self ? PyMethod_GET_FUNCTION(callable) : callable;
@@ -27,7 +21,7 @@ bool BoundArguments::bind(PyObject *callable, Arguments arguments) {
   else if (slots.size() > positional)
     return false;
   slots.truncate(positional);
-  slots.resize(namedParameters(code));
+  slots.resize(code->co_argcount + code->co_kwonlyargcount);
   if (code->co_flags & CO_VARKEYWORDS) extraKeywords = own(PyDict_New());
 
   for (size_t index = 0; index < arguments.keywordCount(); ++index)
@@ -44,7 +38,7 @@ bool BoundArguments::bind(PyObject *callable, Arguments arguments) {
 bool BoundArguments::bindKeyword(PyCodeObject *code, PyObject *name, PyObject *value) {
   if (!PyUnicode_CheckExact(name)) return false;
   const bool isInterned = PyUnicode_CHECK_INTERNED(name);
-  for (int index = code->co_posonlyargcount; index < namedParameters(code); ++index)
+  for (int index = code->co_posonlyargcount; index < std::ssize(slots); ++index)
     if (PyObject *parameter = slotName(code, index);
         parameter == name || (!isInterned && PyUnicode_Compare(parameter, name) == 0))
       return std::exchange(slots[index], value) == nullptr;
@@ -55,7 +49,7 @@ bool BoundArguments::bindDefaults(PyCodeObject *code) {
   PyObject *positional = PyFunction_GET_DEFAULTS(function);
   PyObject *keywords = PyFunction_GET_KW_DEFAULTS(function);
   const Py_ssize_t required = code->co_argcount - (positional ? Py_SIZE(positional) : 0);
-  for (int index = 0; index < namedParameters(code); ++index) {
+  for (int index = 0; index < std::ssize(slots); ++index) {
     if (slots[index]) continue;
     if (index >= code->co_argcount)
       slots[index] = keywords ? dictItem(keywords, slotName(code, index)) : nullptr;

@@ -1,7 +1,5 @@
 #include "opcode/cpython/native_thread.h"
 
-#include <Python.h>
-
 #include <algorithm>
 #include <unistd.h>
 

@@ -1,10 +1,10 @@
 // What the engine knows of a thread that has entered it, beneath Python's own thread state.
 #pragma once
 
-#include <pthread.h>
+#include "opcode/cpython/python.h"
 
-#include <cstdint>
 #include <memory>
+#include <pthread.h>
 
 namespace sot {
 
@@ -14,13 +14,10 @@ enum class StackRoom : uint8_t {
   None,
 };
 
-class NativeThread {
+class NativeThread : NonCopyable {
 public:
   /// The first call also makes the thread safe to end, so it must precede any release of the GIL.
   static const NativeThread &enter();
-
-  NativeThread(const NativeThread &) = delete;
-  NativeThread &operator=(const NativeThread &) = delete;
   ~NativeThread();
 
   StackRoom stackRoom() const {

@@ -3,8 +3,6 @@
 
 #include "opcode/cpython/python.h"
 
-#include <llvm/ADT/STLFunctionalExtras.h>
-
 namespace sot {
 
 /// An int that is not shared, however small it is.

@@ -99,6 +99,7 @@ Instructions translate(PyCodeObject *code, const RawInstruction &raw) {
   case CALL: return {call(arg, raw.keywords)};
   case MAKE_FUNCTION: return {plain(Op::MakeFunction, arg)};
   case RETURN_VALUE: return {plain(Op::Return)};
+  case YIELD_VALUE: return {plain(Op::Yield, 0, PY_MINOR_VERSION >= 13 && arg)};
 
   case WITH_EXCEPT_START: return {plain(Op::WithExcept, PY_MINOR_VERSION >= 14 ? 2 : 1)};
   case PUSH_EXC_INFO: return {plain(Op::PushException)};
@@ -111,78 +112,8 @@ Instructions translate(PyCodeObject *code, const RawInstruction &raw) {
 #if PY_MINOR_VERSION == 11
   case LOAD_ATTR: return {with(Op::LoadAttr, name(arg))};
   case LOAD_METHOD: return {with(Op::LoadMethod, name(arg))};
-#else
-  case LOAD_ATTR: return {with(arg & 1 ? Op::LoadMethod : Op::LoadAttr, name(arg >> 1))};
-  case LOAD_SUPER_ATTR: {
-    // The stack holds `super`, the class and `self`, even where the source has no arguments.
-    const Instruction load = with(arg & 1 ? Op::LoadMethod : Op::LoadAttr, name(arg >> 2));
-    if (arg & 2) return {call(1), load};
-    return {plain(Op::Pop, 2), plain(Op::PushNull), call(0), load};
-  }
-  case LOAD_FAST_CHECK: return {plain(Op::LoadLocal, arg)};
-  case LOAD_FAST_AND_CLEAR: return {plain(Op::TakeLocal, arg)};
-#endif
-
-#if PY_MINOR_VERSION <= 12
-  case LOAD_CLOSURE: return {plain(Op::LoadLocal, arg)};
-#else
-  case LOAD_FAST_LOAD_FAST: return pair(Op::LoadLocal, Op::LoadLocal);
-  case STORE_FAST_LOAD_FAST: return pair(Op::StoreLocal, Op::LoadLocal);
-  case STORE_FAST_STORE_FAST: return pair(Op::StoreLocal, Op::StoreLocal);
-#endif
-
-#if PY_MINOR_VERSION <= 13
-  case BINARY_SUBSCR: return {plain(Op::GetItem)};
-  case BUILD_CONST_KEY_MAP: return {plain(Op::BuildConstKeyMap, arg)};
-  case LOAD_ASSERTION_ERROR: return {with(Op::LoadConst, PyExc_AssertionError)};
-#else
-  // CPython accepts an owned reference wherever it would have borrowed one.
-  case LOAD_FAST_BORROW: return {plain(Op::LoadLocal, arg)};
-  case LOAD_FAST_BORROW_LOAD_FAST_BORROW: return pair(Op::LoadLocal, Op::LoadLocal);
-  case LOAD_SMALL_INT: return {with(Op::LoadConst, integer(arg))}; // It is immortal.
-  case LOAD_COMMON_CONSTANT:
-    return {with(Op::LoadConst, PyInterpreterState_Get()->common_consts[arg])};
-#endif
-
-#if PY_MINOR_VERSION <= 14
-  case IMPORT_NAME: return {with(Op::ImportName, name(arg))};
-#else
-  case IMPORT_NAME: // The lowest bit asks for a lazy import.
-    return {arg & 1 ? unsupported(raw.opcode) : with(Op::ImportName, name(arg >> 2))};
-#endif
-
-#if PY_MINOR_VERSION == 11
   case UNARY_POSITIVE: return {apply(Op::Unary, Operator::Plus)};
   case LIST_TO_TUPLE: return {plain(Op::ListToTuple)};
-#else
-  case BINARY_SLICE: return {plain(Op::BuildSlice, 2), plain(Op::GetItem)};
-  case STORE_SLICE: return {plain(Op::BuildSlice, 2), plain(Op::SetItem)};
-  case CALL_INTRINSIC_1:
-    if (arg == INTRINSIC_UNARY_POSITIVE) return {apply(Op::Unary, Operator::Plus)};
-    if (arg == INTRINSIC_LIST_TO_TUPLE) return {plain(Op::ListToTuple)};
-    if (arg == INTRINSIC_STOPITERATION_ERROR) return {plain(Op::LeaveGenerator)};
-    return {unsupported(raw.opcode)};
-#endif
-
-#if PY_MINOR_VERSION <= 12
-  case COMPARE_OP:
-    return {apply(Op::Binary, Operator::Less, PY_MINOR_VERSION == 11 ? arg : arg >> 4)};
-#else
-  case COMPARE_OP:
-    if (arg & 16) return {apply(Op::Binary, Operator::Less, arg >> 5), plain(Op::Truth)};
-    return {apply(Op::Binary, Operator::Less, arg >> 5)};
-  case TO_BOOL: return {plain(Op::Truth)};
-#endif
-
-#if PY_MINOR_VERSION <= 12
-  case FORMAT_VALUE: return {plain(Op::Format, arg & FVC_MASK, arg & FVS_MASK)};
-#else
-  case CONVERT_VALUE: return {plain(Op::Convert, arg)};
-  case FORMAT_SIMPLE: return {plain(Op::Format)};
-  case FORMAT_WITH_SPEC: return {plain(Op::Format, 0, true)};
-#endif
-
-#if PY_MINOR_VERSION == 11
   case POP_JUMP_FORWARD_IF_TRUE: return {jump(Op::JumpIf, forward, true)};
   case POP_JUMP_FORWARD_IF_FALSE: return {jump(Op::JumpIf, forward, false)};
   case POP_JUMP_BACKWARD_IF_TRUE: return {jump(Op::JumpIf, backward, true)};
@@ -196,6 +127,22 @@ Instructions translate(PyCodeObject *code, const RawInstruction &raw) {
   case FOR_ITER: return {jump(Op::ForIter, forward)};
   case SEND: return {jump(Op::Send, forward)};
 #else
+  case LOAD_ATTR: return {with(arg & 1 ? Op::LoadMethod : Op::LoadAttr, name(arg >> 1))};
+  case LOAD_SUPER_ATTR: {
+    // The stack holds `super`, the class and `self`, even where the source has no arguments.
+    const Instruction load = with(arg & 1 ? Op::LoadMethod : Op::LoadAttr, name(arg >> 2));
+    if (arg & 2) return {call(1), load};
+    return {plain(Op::Pop, 2), plain(Op::PushNull), call(0), load};
+  }
+  case LOAD_FAST_CHECK: return {plain(Op::LoadLocal, arg)};
+  case LOAD_FAST_AND_CLEAR: return {plain(Op::TakeLocal, arg)};
+  case BINARY_SLICE: return {plain(Op::BuildSlice, 2), plain(Op::GetItem)};
+  case STORE_SLICE: return {plain(Op::BuildSlice, 2), plain(Op::SetItem)};
+  case CALL_INTRINSIC_1:
+    if (arg == INTRINSIC_UNARY_POSITIVE) return {apply(Op::Unary, Operator::Plus)};
+    if (arg == INTRINSIC_LIST_TO_TUPLE) return {plain(Op::ListToTuple)};
+    if (arg == INTRINSIC_STOPITERATION_ERROR) return {plain(Op::LeaveGenerator)};
+    return {unsupported(raw.opcode)};
   case POP_JUMP_IF_TRUE: return {jump(Op::JumpIf, forward, true)};
   case POP_JUMP_IF_FALSE: return {jump(Op::JumpIf, forward, false)};
   case POP_JUMP_IF_NONE: return {jump(Op::JumpIfNone, forward, true)};
@@ -207,34 +154,57 @@ Instructions translate(PyCodeObject *code, const RawInstruction &raw) {
   case CLEANUP_THROW: return {plain(Op::EndDelegation)};
 #endif
 
-#if PY_MINOR_VERSION >= 14
-  case NOT_TAKEN: return {plain(Op::Nop)};
-  case POP_ITER: return {plain(Op::Pop, iteratorSlots)};
-#endif
-
-#if PY_MINOR_VERSION <= 14
-  case GET_ITER: return {plain(Op::GetIter)};
-  case GET_YIELD_FROM_ITER: return {plain(Op::GetIter, 0, true)};
+#if PY_MINOR_VERSION <= 12
+  case LOAD_CLOSURE: return {plain(Op::LoadLocal, arg)};
+  case COMPARE_OP:
+    return {apply(Op::Binary, Operator::Less, PY_MINOR_VERSION == 11 ? arg : arg >> 4)};
+  case FORMAT_VALUE: return {plain(Op::Format, arg & FVC_MASK, arg & FVS_MASK)};
 #else
-  // CPython puts an index above a sequence, but takes null above an iterator for any loop.
-  case GET_ITER: return {plain(Op::GetIter, 0, arg), plain(Op::PushNull)};
-#endif
-  case YIELD_VALUE: return {plain(Op::Yield, 0, PY_MINOR_VERSION >= 13 && arg)};
-
-#if PY_MINOR_VERSION == 12 || PY_MINOR_VERSION == 13
-  case RETURN_CONST: return {with(Op::Return, PyTuple_GET_ITEM(code->co_consts, arg))};
-#endif
-
-#if PY_MINOR_VERSION >= 13
+  case LOAD_FAST_LOAD_FAST: return pair(Op::LoadLocal, Op::LoadLocal);
+  case STORE_FAST_LOAD_FAST: return pair(Op::StoreLocal, Op::LoadLocal);
+  case STORE_FAST_STORE_FAST: return pair(Op::StoreLocal, Op::StoreLocal);
+  case COMPARE_OP:
+    if (arg & 16) return {apply(Op::Binary, Operator::Less, arg >> 5), plain(Op::Truth)};
+    return {apply(Op::Binary, Operator::Less, arg >> 5)};
+  case TO_BOOL: return {plain(Op::Truth)};
+  case CONVERT_VALUE: return {plain(Op::Convert, arg)};
+  case FORMAT_SIMPLE: return {plain(Op::Format)};
+  case FORMAT_WITH_SPEC: return {plain(Op::Format, 0, true)};
   case CALL_KW: return {raw.keywords ? call(arg, raw.keywords) : unsupported(raw.opcode)};
 #endif
 
 #if PY_MINOR_VERSION <= 13
+  case BINARY_SUBSCR: return {plain(Op::GetItem)};
+  case BUILD_CONST_KEY_MAP: return {plain(Op::BuildConstKeyMap, arg)};
+  case LOAD_ASSERTION_ERROR: return {with(Op::LoadConst, PyExc_AssertionError)};
   case CALL_FUNCTION_EX: return {plain(Op::CallUnpacked, 0, arg & 1)};
   case BEFORE_WITH: return {plain(Op::BeforeWith)};
 #else
+  // CPython accepts an owned reference wherever it would have borrowed one.
+  case LOAD_FAST_BORROW: return {plain(Op::LoadLocal, arg)};
+  case LOAD_FAST_BORROW_LOAD_FAST_BORROW: return pair(Op::LoadLocal, Op::LoadLocal);
+  case LOAD_SMALL_INT: return {with(Op::LoadConst, integer(arg))}; // It is immortal.
+  case LOAD_COMMON_CONSTANT:
+    return {with(Op::LoadConst, PyInterpreterState_Get()->common_consts[arg])};
+  case NOT_TAKEN: return {plain(Op::Nop)};
+  case POP_ITER: return {plain(Op::Pop, iteratorSlots)};
   case CALL_FUNCTION_EX: return {plain(Op::CallUnpacked, 0, true)};
   case LOAD_SPECIAL: return {with(Op::LoadSpecial, _Py_SpecialMethods[arg].name)};
+#endif
+
+#if PY_MINOR_VERSION <= 14
+  case IMPORT_NAME: return {with(Op::ImportName, name(arg))};
+  case GET_ITER: return {plain(Op::GetIter)};
+  case GET_YIELD_FROM_ITER: return {plain(Op::GetIter, 0, true)};
+#else
+  case IMPORT_NAME: // The lowest bit asks for a lazy import.
+    return {arg & 1 ? unsupported(raw.opcode) : with(Op::ImportName, name(arg >> 2))};
+  // CPython puts an index above a sequence, but takes null above an iterator for any loop.
+  case GET_ITER: return {plain(Op::GetIter, 0, arg), plain(Op::PushNull)};
+#endif
+
+#if PY_MINOR_VERSION == 12 || PY_MINOR_VERSION == 13
+  case RETURN_CONST: return {with(Op::Return, PyTuple_GET_ITEM(code->co_consts, arg))};
 #endif
   default: return {unsupported(raw.opcode)};
   }

@@ -1,7 +1,6 @@
 #include "opcode/cpython/python.h"
 
 #include <fmt/format.h>
-#include <llvm/ADT/StringRef.h>
 
 namespace sot {
 
@@ -79,17 +78,12 @@ void forEachReferent(PyObject *object, llvm::function_ref<void(PyObject *)> visi
 }
 
 PyObject *referent(PyObject *object, PyTypeObject *kind) {
-  struct Search {
-    PyTypeObject *kind;
-    PyObject *found;
-  } search{kind, nullptr};
-  auto visit = [](PyObject *candidate, void *state) {
-    auto &search = *static_cast<Search *>(state);
-    if (PyObject_TypeCheck(candidate, search.kind)) search.found = candidate;
-    return search.found ? 1 : 0;
-  };
-  if (traverseproc traverse = Py_TYPE(object)->tp_traverse) traverse(object, visit, &search);
-  return search.found;
+  PyObject *found = nullptr;
+  if (Py_TYPE(object)->tp_traverse)
+    forEachReferent(object, [&](PyObject *part) {
+      if (!found && PyObject_TypeCheck(part, kind)) found = part;
+    });
+  return found;
 }
 
 Object takeException() {
@@ -122,7 +116,9 @@ static std::string describeTuple(PyObject *tuple, int levels) {
     items +=
         (PyTuple_CheckExact(item) ? describeTuple(item, levels - 1) : describeObject(item)) + ", ";
   if (itemsOf(tuple).size() > shown) return fmt::format("({}...)", items);
-  return fmt::format("({})", llvm::StringRef(items).drop_back(items.empty() ? 0 : 2).str());
+  // A single item keeps its comma.
+  items.resize(items.size() - std::min<size_t>(Py_SIZE(tuple), 2));
+  return fmt::format("({})", items);
 }
 
 std::string describeObject(PyObject *object) {

@@ -175,6 +175,19 @@ private:
 
 Object makeTuple(Objects items);
 Object makeList(Objects items);
+
+template <typename Range, typename Convert> Object listOf(const Range &range, Convert convert) {
+  OwnedList items;
+  for (const auto &item : range) items.add(convert(item));
+  return makeList(items);
+}
+
+template <typename Range, typename Convert> Object tupleOf(const Range &range, Convert convert) {
+  OwnedList items;
+  for (const auto &item : range) items.add(convert(item));
+  return makeTuple(items);
+}
+
 Object importObject(const char *module, llvm::StringRef path);
 inline Object attribute(PyObject *object, PyObject *name) {
   return own(PyObject_GetAttr(object, name));

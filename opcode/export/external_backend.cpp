@@ -65,11 +65,10 @@ private:
   std::vector<Partition> partitions;
 };
 
-std::unique_ptr<ExternalBackend> makeCallableBackend(PyObject *driver) {
+[[maybe_unused]] const auto registration =
+    ExternalBackend::make = [](PyObject *driver) -> std::unique_ptr<ExternalBackend> {
   return std::make_unique<CallableBackend>(driver);
-}
-
-[[maybe_unused]] const auto registration = ExternalBackend::make = makeCallableBackend;
+};
 
 } // namespace
 

@@ -80,9 +80,8 @@ SiteId listingOf(const Segment &segment) {
   return tables().listings[key] = first;
 }
 
-std::optional<SiteId> firstKernelOf(const graph::Executable &code) {
-  const SiteId site = tables().kernels.lookup(code.serial());
-  return site ? std::optional(site) : std::nullopt;
+SiteId firstKernelOf(const graph::Executable &code) {
+  return tables().kernels.lookup(code.serial());
 }
 
 SiteId siteOfCall(PyObject *callable, bool recording) {

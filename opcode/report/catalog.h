@@ -36,8 +36,8 @@ llvm::SmallVector<const graph::Executable *, 2> executablesOf(const Region &regi
 /// The first site of a segment, which also numbers its program. It has one for each step, of which
 /// there must be some, and then for each region and kernel. It is listed anew once it is planned.
 SiteId listingOf(const Segment &segment);
-/// The site of the first kernel, unless the code's segment has not been listed.
-std::optional<SiteId> firstKernelOf(const graph::Executable &code);
+/// The site of the first kernel, or zero if the code's segment has not been listed.
+SiteId firstKernelOf(const graph::Executable &code);
 /// A framework call that no program holds.
 SiteId siteOfCall(PyObject *callable, bool recording);
 

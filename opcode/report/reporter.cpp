@@ -19,7 +19,12 @@ thread_local bool delivering = false;
 PyObject *stepListener = nullptr;
 Detail wanted = Detail::NewSubgraphs;
 
-using FoundList = llvm::SmallVector<std::pair<uint32_t, PyObject *>, 8>;
+llvm::SmallVector<uint32_t, 8> inputsOf(const Segment &segment) {
+  llvm::SmallVector<uint32_t, 8> inputs;
+  for (const Guard &guard : segment.guards)
+    if (checksInput(guard)) inputs.push_back(guard.holder.index);
+  return inputs;
+}
 
 /// The registers of the tensors that a segment makes and leaves behind.
 llvm::SmallVector<uint32_t, 8> outputsOf(const Segment &segment) {
@@ -100,12 +105,12 @@ public:
   void ranKernels(const graph::Executable &code, llvm::ArrayRef<int64_t> times,
                   llvm::ArrayRef<int64_t> symbols) {
     const Activity around = timeline.current();
-    const std::optional<SiteId> first = firstKernelOf(code);
+    const SiteId first = firstKernelOf(code);
     const std::vector<std::optional<int64_t>> traffic = code.traffic(symbols);
     for (auto [number, bytes] : llvm::enumerate(traffic)) {
       if (times[2 * number] == 0) continue;
       timeline.begin(
-          {Part::Native, first ? static_cast<SiteId>(*first + number) : ownWork, around.path},
+          {Part::Native, first ? static_cast<SiteId>(first + number) : ownWork, around.path},
           times[2 * number], {1, bytes.value_or(0), code.flops(number, symbols)});
       timeline.begin(around, times[2 * number + 1], {0});
     }
@@ -114,17 +119,12 @@ public:
   void recorded(const Segment &segment, const Tensors &tensors, const Activation &first) {
     add("translation", {integer(pathOf(&first, root))});
     if (segment.tensorCalls == 0) return;
-    FoundList inputs, outputs;
-    if (wanted == Detail::Tensors) {
-      const llvm::DenseMap<uint32_t, PyObject *> addresses = tensors.addresses();
-      for (const Guard &guard : llvm::make_filter_range(segment.guards, checksInput))
-        inputs.emplace_back(guard.holder.index, addresses.lookup(guard.holder.index));
-      // What the last exit names is alive.
-      for (uint32_t index : outputsOf(segment))
-        outputs.emplace_back(index, addresses.lookup(index));
-    }
-    const Object read = identify(inputs, false);
-    add("subgraph", {integer(listingOf(segment)), Py_True, read, identify(outputs, true)});
+    // What the last exit names is alive.
+    llvm::DenseMap<uint32_t, PyObject *> addresses;
+    if (wanted == Detail::Tensors) addresses = tensors.addresses();
+    const Object read = identify(segment, addresses, false);
+    add("subgraph",
+        {integer(listingOf(segment)), Py_True, read, identify(segment, addresses, true)});
   }
 
   void add(const char *kind, Objects fields) {
@@ -139,11 +139,7 @@ private:
       if (segment.steps.empty()) return;
       reporter.begin({Part::Python, ownWork, reporter.context});
       listing = listingOf(segment);
-      FoundList found;
-      if (wanted == Detail::Tensors)
-        for (const Guard &guard : llvm::make_filter_range(segment.guards, checksInput))
-          found.emplace_back(guard.holder.index, peek(guard.holder, registers));
-      inputs = reporter.identify(found, false);
+      inputs = reporter.identify(segment, registers.values, false);
     }
 
     void runsStep(size_t position) const override {
@@ -163,12 +159,8 @@ private:
     void ends(const Registers &registers) const override {
       reporter.begin({Part::Python, ownWork, reporter.context});
       if (segment.tensorCalls == 0 || wanted == Detail::NewSubgraphs) return;
-      FoundList outputs;
-      if (wanted == Detail::Tensors)
-        for (uint32_t index : outputsOf(segment))
-          outputs.emplace_back(index, registers.values[index]);
-      reporter.add("subgraph",
-                   {integer(listing), Py_False, inputs, reporter.identify(outputs, true)});
+      reporter.add("subgraph", {integer(listing), Py_False, inputs,
+                                reporter.identify(segment, registers.values, true)});
     }
 
   private:
@@ -181,10 +173,14 @@ private:
   void begin(const Activity &activity, int64_t calls = 0) {
     timeline.begin(activity, nanoseconds(), {calls});
   }
-  /// `((register, number), ...)`, where one tensor has one number throughout the step.
-  Object identify(const FoundList &tensors, bool made) {
+  /// `((register, number), ...)` for a segment's inputs, or for what it has `made`. One tensor has
+  /// one number throughout the step.
+  template <typename Values>
+  Object identify(const Segment &segment, Values &byRegister, bool made) {
+    if (wanted != Detail::Tensors) return makeTuple({});
     OwnedList rows;
-    for (auto [index, tensor] : tensors) {
+    for (uint32_t index : made ? outputsOf(segment) : inputsOf(segment)) {
+      PyObject *tensor = byRegister[index];
       if (!tensor) continue;
       Identity &identity = identities[tensor];
       if (made || identity.number == 0) identity = {++identified, made ? share(tensor) : Object()};

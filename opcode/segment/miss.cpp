@@ -93,7 +93,8 @@ private:
     case Guard::Descriptor:
       return fmt::format("{}.{}", path(guard.holder),
                          llvm::StringRef("." + describeObject(guard.key)).rsplit('.').second.str());
-    case Guard::Call: return describeObject(guard.key) + describe(guard.holder);
+    case Guard::Call:
+      return fmt::format("{}({})", describeObject(guard.key), describe(*guard.holder.items));
     default: return path(guard.holder);
     }
   }

@@ -52,10 +52,16 @@ std::string describe(const Operand &operand) {
   if (operand.kind == Operand::Constant) return describeObject(operand.object);
   if (operand.kind == Operand::Size) return operand.size->str();
   if (!operand.items) return fmt::format("%{}", operand.index);
-  std::string items;
-  for (const Operand &item : *operand.items) items += (items.empty() ? "" : ", ") + describe(item);
+  const std::string items = describe(*operand.items);
   if (operand.kind == Operand::List) return fmt::format("[{}]", items);
-  return fmt::format("{}({})", operand.kind == Operand::Slice ? "slice" : "", items);
+  if (operand.kind == Operand::Slice) return fmt::format("slice({})", items);
+  return fmt::format("({}{})", items, operand.items->size() == 1 ? "," : "");
+}
+
+std::string describe(const Operands &operands) {
+  std::string items;
+  for (const Operand &item : operands) items += (items.empty() ? "" : ", ") + describe(item);
+  return items;
 }
 
 } // namespace sot

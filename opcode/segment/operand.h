@@ -52,5 +52,6 @@ Object tryCallWith(PyObject *callable, llvm::ArrayRef<Operand> arguments, PyObje
                    const Registers &registers);
 
 std::string describe(const Operand &operand);
+std::string describe(const Operands &operands);
 
 } // namespace sot

@@ -80,7 +80,7 @@ public:
 struct Segment {
   static inline uint64_t latestSerial = 0;
 
-  const uint64_t serial = ++latestSerial; ///< Counts the recordings of the process.
+  const uint64_t serial = ++latestSerial; ///< Tells the segments of a process apart.
   ConstantPool pool;
   std::vector<Guard> guards;
   std::vector<Step> steps;

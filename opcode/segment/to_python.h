@@ -1,4 +1,4 @@
-// Shows segments, texts and ranges to Python.
+// Shows segments and texts to Python.
 #pragma once
 
 #include "opcode/segment/segment.h"
@@ -18,18 +18,6 @@ Object snapshotOf(llvm::ArrayRef<Step> steps);
 /// Bytes that are not UTF-8 are replaced.
 inline Object string(llvm::StringRef text) {
   return own(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
-}
-
-template <typename Range, typename Convert> Object listOf(const Range &range, Convert convert) {
-  OwnedList items;
-  for (const auto &item : range) items.add(convert(item));
-  return makeList(items);
-}
-
-template <typename Range, typename Convert> Object tupleOf(const Range &range, Convert convert) {
-  OwnedList items;
-  for (const auto &item : range) items.add(convert(item));
-  return makeTuple(items);
 }
 
 } // namespace sot

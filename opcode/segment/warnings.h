@@ -3,7 +3,6 @@
 // beneath a frame that stands for its line.
 #pragma once
 
-#include "opcode/cpython/shadow.h"
 #include "opcode/segment/segment.h"
 
 namespace sot {

@@ -84,7 +84,12 @@ bool hasItsOwnType(const Framework &framework, PyObject *tensor, const Signature
          llvm::is_contained(framework.byteTypes, ask(framework.dtypeAttribute, tensor).get());
 }
 
-bool copyDescription(const dlpack::Tensor &tensor, TensorView &view) {
+bool readExchanged(const Framework &framework, PyObject *object, TensorView &view) {
+  dlpack::Tensor tensor{};
+  if (framework.exchangeTable->borrow(object, &tensor) != 0) {
+    PyErr_Clear();
+    return false;
+  }
   if (tensor.rank < 0) return false; // Paddle's mark of a tensor without a shape.
   view.signature.code = tensor.code;
   view.signature.bits = tensor.bits;
@@ -94,14 +99,6 @@ bool copyDescription(const dlpack::Tensor &tensor, TensorView &view) {
   view.sizes.assign(tensor.sizes, tensor.sizes + tensor.rank);
   view.strides.assign(tensor.strides, tensor.strides + tensor.rank);
   return tensor.lanes == 1 && (tensor.data || llvm::is_contained(view.sizes, 0));
-}
-
-bool readExchanged(const Framework &framework, PyObject *tensor, TensorView &view) {
-  dlpack::Tensor borrowed{};
-  if (framework.exchangeTable->borrow(tensor, &borrowed) == 0)
-    return copyDescription(borrowed, view);
-  PyErr_Clear();
-  return false;
 }
 
 /// Only a managed tensor has flags, so a borrowed one cannot tell.
@@ -114,12 +111,6 @@ bool exportsWritable(const Framework &framework, PyObject *tensor) {
   const bool writable = !(managed->flags & dlpack::readOnlyFlag);
   if (managed->release) managed->release(managed);
   return writable;
-}
-
-Object sizeTuple(const Sizes &sizes) {
-  OwnedList items;
-  for (int64_t size : sizes) items.add(integer(size));
-  return makeTuple(items);
 }
 
 } // namespace
@@ -238,7 +229,8 @@ Object TensorMaker::make(const Sizes &sizes, const Sizes &strides, void *&data) 
   Object call = latestCall;
   if (!call || sizes != latestSizes || strides != latestStrides) {
     Object name = own(PyUnicode_FromString(signature.typeName().c_str()));
-    call = callObject(framework->allocator, {{name, sizeTuple(sizes), sizeTuple(strides)}});
+    call = callObject(framework->allocator,
+                      {{name, tupleOf(sizes, integer), tupleOf(strides, integer)}});
     latestCall = call, latestSizes = sizes, latestStrides = strides;
   }
   if (call == Py_None) return {};

@@ -3,9 +3,7 @@
 #include "opcode/tensors/access.h"
 
 #include <llvm/ADT/DenseMap.h>
-#include <llvm/ADT/StringRef.h>
 
-#include <deque>
 #include <dlfcn.h>
 
 namespace sot {
@@ -19,7 +17,6 @@ struct TypeEntry {
 
 struct Registry {
   std::vector<const Framework *> frameworks;
-  std::deque<OpSpec> storage;
   llvm::DenseMap<PyObject *, llvm::SmallVector<const OpSpec *, 1>> specs;
   llvm::DenseMap<PyTypeObject *, TypeEntry> types;
 };
@@ -108,11 +105,11 @@ void registerFramework(PyObject *description) {
 
   Registry &known = registry();
   for (PyObject *entry : listField(description, "rows")) {
-    known.storage.push_back(parseRow(*framework, itemsOf(entry)[1]));
+    const auto *spec = new OpSpec(parseRow(*framework, itemsOf(entry)[1]));
     // pybind11 wraps each method, and it is the function inside that gets called.
     PyObject *callable = itemsOf(entry)[0];
     if (PyInstanceMethod_Check(callable)) callable = PyInstanceMethod_GET_FUNCTION(callable);
-    known.specs[callable].push_back(&known.storage.back());
+    known.specs[callable].push_back(spec);
   }
   for (auto [name, role] : {std::pair{"tensor_types", TypeRole::Tensor},
                             {"value_types", TypeRole::Value},

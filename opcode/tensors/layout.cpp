@@ -6,23 +6,10 @@
 
 namespace sot {
 
-namespace {
-
-graph::Shape valuesOf(llvm::ArrayRef<Extent> extents) {
-  graph::Shape values;
-  for (const Extent &extent : extents) values.push_back(extent.value);
-  return values;
-}
-
-} // namespace
-
 bool Layout::isStatic() const {
   auto constant = [](const Extent &extent) { return extent.value.isConstant(); };
   return llvm::all_of(sizes, constant) && llvm::all_of(strides, constant);
 }
-
-graph::Shape Layout::shape() const { return valuesOf(sizes); }
-graph::Shape Layout::strideShape() const { return valuesOf(strides); }
 
 Layout Layout::bound() const {
   Layout copy = *this;

@@ -35,8 +35,8 @@ struct Layout {
 
   bool operator==(const Layout &) const = default;
   bool isStatic() const;
-  graph::Shape shape() const;
-  graph::Shape strideShape() const;
+  graph::Shape shape() const { return valuesOf(sizes); }
+  graph::Shape strideShape() const { return valuesOf(strides); }
   /// The same layout, once its symbols have their values.
   Layout bound() const;
   /// Reads the tensor into `view` and checks it. Sizes 0 and 1 never bind a symbol.
@@ -47,6 +47,9 @@ struct Layout {
   std::string str() const;
 
 private:
+  static graph::Shape valuesOf(llvm::ArrayRef<Extent> extents) {
+    return graph::Shape(llvm::map_range(extents, [](const Extent &one) { return one.value; }));
+  }
   bool acceptsExtents(const TensorView &view, llvm::MutableArrayRef<int64_t> symbols) const;
   bool bindsExtents(const TensorView &view, llvm::MutableArrayRef<int64_t> symbols) const;
 };

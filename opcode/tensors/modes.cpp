@@ -68,7 +68,7 @@ PyObject *findMember(PyObject *capsule, PyObject *) {
   Search &search = *searchOf(capsule);
   const auto &set = *reinterpret_cast<PySetObject *>(search.set.get());
   if (search.stamp.matches(set)) return boolean(search.found).release();
-  try {
+  return catchForPython([&] {
     SetStamp stamp(set);
     const Object members = keysOf(search.set);
     search.found = llvm::any_of(itemsOf(members), [&](PyObject *member) {
@@ -76,11 +76,7 @@ PyObject *findMember(PyObject *capsule, PyObject *) {
     });
     search.stamp = std::move(stamp);
     return boolean(search.found).release();
-  } catch (const PythonError &) {
-    return nullptr;
-  } catch (const std::bad_alloc &) {
-    return PyErr_NoMemory();
-  }
+  });
 }
 
 [[noreturn]] void reject(const char *message) {

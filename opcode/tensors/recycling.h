@@ -4,17 +4,13 @@
 
 #include "opcode/cpython/python.h"
 
-#include <cstdint>
-
 namespace sot {
 
 /// While this lives, the arrays that NumPy makes in this thread take blocks, unless the user has
 /// installed a memory handler.
-class RecyclingArrays {
+class RecyclingArrays : NonCopyable {
 public:
   RecyclingArrays();
-  RecyclingArrays(const RecyclingArrays &) = delete;
-  RecyclingArrays &operator=(const RecyclingArrays &) = delete;
   ~RecyclingArrays();
 
 private:
