@@ -33,7 +33,7 @@ public:
     std::vector<ValueId> calls;
     for (const Nest &nest : fusion_.nests) {
       calls.push_back(entry_.add({.kind = Operation::Call, .literal = std::ssize(entry_.calls)}));
-      entry_.calls.push_back(nest.routine ? libraryCall(*nest.routine) : callOf(nest));
+      entry_.calls.push_back(nest.libraryCall ? callOf(*nest.libraryCall) : callOf(nest));
     }
     std::vector<ValueId> &body = entry_.blocks[0].operations;
     const llvm::ArrayRef all(calls);
@@ -73,16 +73,16 @@ private:
     return call;
   }
 
-  Call::Argument argumentAt(const MemRef &place, const Shape &shape = {}) {
-    return {valueOf({place.buffer}), {{}, place.offset}, shape, place.strides};
+  Call::Argument argumentAt(const MemRef &memRef, const Shape &shape = {}) {
+    return {valueOf({memRef.buffer}), {{}, memRef.offset}, shape, memRef.strides};
   }
 
-  Call libraryCall(const LibraryCall &plan) {
+  Call callOf(const LibraryCall &plan) {
     Call call{{}, {}, plan.kernel.str(), plan.attributes, plan.work, plan.extraScratchFloats};
     for (const ShapedRef &tensor :
          llvm::concat<const ShapedRef>(llvm::ArrayRef(plan.out), plan.operands, plan.moreResults))
-      call.arguments.push_back(argumentAt(tensor.place, tensor.shape));
-    if (plan.epilogue) addEpilogue(*plan.epilogue, plan.out.place, call);
+      call.arguments.push_back(argumentAt(tensor.memRef, tensor.shape));
+    if (plan.epilogue) addEpilogue(*plan.epilogue, plan.out.memRef, call);
     return call;
   }
 

@@ -1,6 +1,6 @@
 // Fusion visits the nodes from last to first. By then it knows every demand for a node: which nests
 // want it, and at which index. It either passes the demands on to the operands, which fuses the
-// node into its users, or gives the node a place in memory and turns the demands into loads.
+// node into its users, or gives the node room in memory and turns the demands into loads.
 
 #include "graph/fusion/epilogue.h"
 #include "graph/fusion/fuse.h"
@@ -35,9 +35,9 @@ struct Demand {
 };
 using Demands = std::vector<Demand>;
 
-/// A place that a value must reach, by a nest numbered `least` or higher.
+/// Memory that a value must reach, by a nest numbered `least` or higher.
 struct Destination {
-  MemRef place;
+  MemRef memRef;
   NestId least = 0;
 };
 
@@ -68,19 +68,19 @@ private:
   };
 
   void addRoots(const std::vector<bool> &staged) {
-    llvm::SmallVector<MemRef, 4> places;
+    llvm::SmallVector<MemRef, 4> memRefs;
     for (auto [store, isStaged] : llvm::zip(graph_.stores, staged)) {
       const Node &target = graph_[store.target];
-      MemRef &place = places.emplace_back(traits_[store.target].inInput.value_or(MemRef()));
+      MemRef &memRef = memRefs.emplace_back(traits_[store.target].inInput.value_or(MemRef()));
       if (!isStaged || target.isEmpty()) continue;
       const MemRef copy =
           fusion_.allocate(target.dtype, target.shape, traits_[store.target].layout.order());
-      load(store.target, addStatements(store.target, Statement::Store, {place, nests_.size()}),
+      load(store.target, addStatements(store.target, Statement::Store, {memRef, nests_.size()}),
            copy);
-      place = copy;
+      memRef = copy;
     }
-    for (auto [store, place] : llvm::zip(graph_.stores, places))
-      wants_[store.value].destinations.push_back({place, nests_.size()});
+    for (auto [store, memRef] : llvm::zip(graph_.stores, memRefs))
+      wants_[store.value].destinations.push_back({memRef, nests_.size()});
     firstFree_ = nests_.size();
     for (auto [number, output] : llvm::enumerate(graph_.outputs))
       wants_[output.value].destinations.push_back(
@@ -90,15 +90,15 @@ private:
 
   /// Adds statements that visit all of a node, and returns what they demand of it.
   Demands addStatements(NodeId id, Statement::Kind kind, const Destination &destination) {
-    const MemRef &place = destination.place;
-    auto visit = nests_.visit(graph_[id], traits_[id], place.strides, destination.least);
+    const MemRef &memRef = destination.memRef;
+    auto visit = nests_.visit(graph_[id], traits_[id], memRef.strides, destination.least);
     Nest &nest = nests_[visit.nest];
     nest.mayFail |= kind == Statement::Check;
     Demands demands;
     for (Index &index : visit.indices) {
       const ExprId value = nest.add({});
-      nest.statements.push_back({kind, visit.loop, value, place.buffer,
-                                 Affine::address(index, place.strides, place.offset)});
+      nest.statements.push_back({kind, visit.loop, value, memRef.buffer,
+                                 Affine::address(index, memRef.strides, memRef.offset)});
       demands.push_back({visit.nest, value, std::move(index)});
     }
     return demands;
@@ -114,7 +114,7 @@ private:
       return;
     }
     llvm::erase_if(wants.destinations,
-                   [&](const Destination &other) { return other.place == traits_[id].inInput; });
+                   [&](const Destination &other) { return other.memRef == traits_[id].inInput; });
 
     // One destination serves as the node's home. Others, and checks, are just more demands.
     std::optional<Destination> home;
@@ -128,7 +128,7 @@ private:
     }
     if (wants.isChecked)
       llvm::append_range(demands, addStatements(id, Statement::Check, {{}, firstFree_}));
-    if (const auto &place = traits_[id].inInput) return loadInput(id, demands, *place);
+    if (const auto &memRef = traits_[id].inInput) return loadInput(id, demands, *memRef);
 
     if (floatTraps_ && traits_[id].wouldHideExceptions && !home)
       llvm::append_range(demands, addStatements(id, Statement::Evaluate, {{}, firstFree_}));
@@ -204,22 +204,22 @@ private:
   static bool isGathered(const Demand &demand) { return demand.gatherAxis.has_value(); }
 
   /// Returns the least number of a nest that runs before all these loads.
-  NestId load(NodeId id, const Demands &demands, const MemRef &place) {
+  NestId load(NodeId id, const Demands &demands, const MemRef &memRef) {
     NestId least = 0;
     for (const Demand &demand : demands) {
       Expr &expr = exprOf(demand);
       expr.kind = Expr::Load;
       expr.dtype = graph_[id].dtype;
-      expr.buffer = place.buffer;
-      expr.affine = Affine::address(demand.index, place.strides, place.offset);
-      if (demand.gatherAxis) expr.stride = place.strides[*demand.gatherAxis];
+      expr.buffer = memRef.buffer;
+      expr.affine = Affine::address(demand.index, memRef.strides, memRef.offset);
+      if (demand.gatherAxis) expr.stride = memRef.strides[*demand.gatherAxis];
       least = std::max(least, demand.nest + 1);
     }
     return least;
   }
 
-  void loadInput(NodeId id, const Demands &demands, const MemRef &place) {
-    load(id, demands, place);
+  void loadInput(NodeId id, const Demands &demands, const MemRef &memRef) {
+    load(id, demands, memRef);
     for (const Demand &demand : demands) exprOf(demand).readsOriginal = true;
   }
 
@@ -251,77 +251,77 @@ private:
       Nest &nest = nests_[earliest];
       for (const Demand &demand : first)
         nest.statements.push_back(
-            {Statement::Store, nest.loops.deepest(demand.index), demand.slot, home.place.buffer,
-             Affine::address(demand.index, home.place.strides, home.place.offset)});
-      load(id, later, home.place);
+            {Statement::Store, nest.loops.deepest(demand.index), demand.slot, home.memRef.buffer,
+             Affine::address(demand.index, home.memRef.strides, home.memRef.offset)});
+      load(id, later, home.memRef);
       return first;
     }
-    home.least = std::max(home.least, load(id, demands, home.place));
+    home.least = std::max(home.least, load(id, demands, home.memRef));
     return addStatements(id, Statement::Store, home);
   }
 
   /// The parts of a Concat are computed straight into their share of its home.
   void storeParts(NodeId id, const Demands &demands, Destination home) {
     const Node &node = graph_[id];
-    home.least = std::max(home.least, load(id, demands, home.place));
+    home.least = std::max(home.least, load(id, demands, home.memRef));
     for (NodeId part : node.operands) {
       // A copy that is scheduled at once runs as late as possible, so the home is needed briefly.
       const auto &source = traits_[part].inInput;
       if (!source || graph_[part].isEmpty())
         wants_[part].destinations.push_back(home);
-      else if (*source != home.place)
+      else if (*source != home.memRef)
         loadInput(part, addStatements(part, Statement::Store, home), *source);
-      home.place.offset += graph_[part].shape[node.axis()] * home.place.strides[node.axis()];
+      home.memRef.offset += graph_[part].shape[node.axis()] * home.memRef.strides[node.axis()];
     }
   }
 
   static bool isInInput(const Destination &destination) {
-    return destination.place.buffer.kind == BufferRef::Input;
+    return destination.memRef.buffer.kind == BufferRef::Input;
   }
 
   /// Where the kernel of `call` writes if its first result, under the shape of `id`, is to lie at
-  /// `place`; nothing if it cannot.
-  std::optional<ShapedRef> writtenAs(const Node &call, NodeId id, const MemRef &place) const {
+  /// `memRef`; nothing if it cannot.
+  std::optional<ShapedRef> writtenAs(const Node &call, NodeId id, const MemRef &memRef) const {
     const Shape shape = libraryOp(call).writtenShape(call);
-    const auto out = reshapeMemRef(place, graph_[id].shape, shape);
+    const auto out = reshapeMemRef(memRef, graph_[id].shape, shape);
     if (!out || (call.is(OpInfo::WritesDenseRows) && out->strides.back() != 1 && shape.back() != 1))
       return std::nullopt;
     return ShapedRef{shape, *out, call.dtype};
   }
 
-  /// Serves all that is wanted of a library kernel's result from one place: `place` if it has one,
-  /// or else its home if the kernel accepts that.
+  /// Serves all that is wanted of a library kernel's result from one MemRef: `memRef` if it has
+  /// one, or else its home if the kernel accepts that.
   MemRef placeResult(NodeId id, Demands demands, std::optional<Destination> home,
-                     std::optional<MemRef> place, bool acceptsHome) {
-    if (home && acceptsHome && !place)
-      place = std::move(home->place);
+                     std::optional<MemRef> memRef, bool acceptsHome) {
+    if (home && acceptsHome && !memRef)
+      memRef = std::move(home->memRef);
     else if (home)
       llvm::append_range(demands, addStatements(id, Statement::Store, *home));
-    if (!place) place = fusion_.allocate(graph_[id].dtype, graph_[id].shape);
-    load(id, demands, *place);
-    return *place;
+    if (!memRef) memRef = fusion_.allocate(graph_[id].dtype, graph_[id].shape);
+    load(id, demands, *memRef);
+    return *memRef;
   }
 
   void visitResult(NodeId id, Demands demands, std::optional<Destination> home) {
     const Node &node = graph_[id], &call = graph_[node.operands[0]];
     auto &results = wants_[node.operands[0]].results;
     results.resize(call.info().results);
-    const bool accepts = home && (node.ints[0] > 0 || writtenAs(call, id, home->place));
-    std::optional<MemRef> &place = results[node.ints[0]];
-    place = placeResult(id, std::move(demands), std::move(home), place, accepts);
+    const bool accepts = home && (node.ints[0] > 0 || writtenAs(call, id, home->memRef));
+    std::optional<MemRef> &memRef = results[node.ints[0]];
+    memRef = placeResult(id, std::move(demands), std::move(home), memRef, accepts);
   }
 
   void visitLibraryOp(NodeId id, Demands demands, std::optional<Destination> home,
                       llvm::SmallVectorImpl<std::optional<MemRef>> &results) {
     const Node &node = graph_[id];
     results.resize(node.info().results);
-    const bool accepts = home && writtenAs(node, id, home->place);
+    const bool accepts = home && writtenAs(node, id, home->memRef);
     const MemRef first = placeResult(id, std::move(demands), std::move(home), results[0], accepts);
     LibraryCall call{.out = writtenAs(node, id, first).value()};
     const ResultTypes types = resultTypes(graph_, node);
-    for (auto [type, place] : llvm::drop_begin(llvm::zip(types, results)))
+    for (auto [type, memRef] : llvm::drop_begin(llvm::zip(types, results)))
       call.moreResults.push_back(
-          {type.shape, place ? *place : fusion_.allocate(type.dtype, type.shape), type.dtype});
+          {type.shape, memRef ? *memRef : fusion_.allocate(type.dtype, type.shape), type.dtype});
     addLibraryCall(node, std::move(call));
   }
 
@@ -329,12 +329,12 @@ private:
   /// its result.
   bool leaveToEpilogue(NodeId id, const Demands &demands, const Destination &home) {
     const auto tail = isInInput(home) ? std::nullopt : findTail(graph_, traits_, id);
-    const auto out = tail ? writtenAs(graph_[tail->call], id, home.place) : std::nullopt;
+    const auto out = tail ? writtenAs(graph_[tail->call], id, home.memRef) : std::nullopt;
     if (!tail || !out) return false;
     auto epilogue = formEpilogue(
         graph_, *tail, [&](NodeId leaf) { return placeOperand(leaf, nests_.size() + 1); });
     if (!epilogue) return false;
-    load(id, demands, home.place);
+    load(id, demands, home.memRef);
     addLibraryCall(graph_[tail->call], {.out = *out, .epilogue = std::move(epilogue)});
     return true;
   }
@@ -346,9 +346,9 @@ private:
     NodeId source = node.operands[0];
     while (graph_[source].op == Op::Reshape) source = graph_[source].operands[0];
     if (graph_[source].op != Op::Library && graph_[source].op != Op::Result) return false;
-    home.least = std::max(home.least, load(id, demands, home.place));
-    const Shape permuted = home.place.strides;
-    for (auto [stride, axis] : llvm::zip(permuted, node.ints)) home.place.strides[axis] = stride;
+    home.least = std::max(home.least, load(id, demands, home.memRef));
+    const Shape permuted = home.memRef.strides;
+    for (auto [stride, axis] : llvm::zip(permuted, node.ints)) home.memRef.strides[axis] = stride;
     wants_[node.operands[0]].destinations.push_back(std::move(home));
     return true;
   }
@@ -360,35 +360,35 @@ private:
     };
     call.kernel = libraryOp(node).kernel;
     libraryOp(node).plan(graph_, node, place, call);
-    nests_[nest].routine = std::move(call);
+    nests_[nest].libraryCall = std::move(call);
   }
 
   MemRef placeDensely(NodeId id, size_t denseAxes, NestId least) {
     const Node &node = graph_[id];
-    MemRef place = placeOperand(id, least);
+    MemRef memRef = placeOperand(id, least);
     const Shape dense = rowMajorStrides(node.shape);
     for (size_t axis = node.rank() - denseAxes; axis < node.rank(); ++axis)
-      if (node.shape[axis] != 1 && place.strides[axis] != dense[axis])
+      if (node.shape[axis] != 1 && memRef.strides[axis] != dense[axis])
         return wants_[id]
             .destinations.emplace_back(fusion_.allocate(node.dtype, node.shape), least)
-            .place;
-    return place;
+            .memRef;
+    return memRef;
   }
 
   /// Has a nest numbered `least` or higher put a value in memory, and returns where. A view is
-  /// read in the place of its source if strides can describe that.
+  /// read where its source lies if strides can describe that.
   MemRef placeOperand(NodeId id, NestId least) {
-    if (const auto &place = traits_[id].inInput) return *place;
+    if (const auto &memRef = traits_[id].inInput) return *memRef;
     const Node &node = graph_[id];
     if (node.is(OpInfo::View))
-      if (auto place = memRefOfView(graph_, node, placeOperand(node.operands[0], least)))
-        return *place;
+      if (auto memRef = memRefOfView(graph_, node, placeOperand(node.operands[0], least)))
+        return *memRef;
     auto &destinations = wants_[id].destinations;
     auto *found = llvm::find_if_not(destinations, isInInput);
     if (found == destinations.end())
       found = &destinations.emplace_back(fusion_.allocate(node.dtype, node.shape));
     found->least = std::max(found->least, least);
-    return found->place;
+    return found->memRef;
   }
 
   /// A reshape that no affine index can follow is done in memory, where it is free.
@@ -396,7 +396,7 @@ private:
     const Node &node = graph_[id];
     const NodeId source = node.operands[0];
     const Shape &sourceShape = graph_[source].shape;
-    if (home && !reshapeMemRef(home->place, node.shape, sourceShape)) {
+    if (home && !reshapeMemRef(home->memRef, node.shape, sourceShape)) {
       llvm::append_range(demands, addStatements(id, Statement::Store, *home));
       home.reset();
     }
@@ -414,9 +414,9 @@ private:
     }
     if (!home && !demands.empty()) home = {fusion_.allocate(node.dtype, node.shape), firstFree_};
     if (!home) return;
-    home->least = std::max(home->least, load(id, demands, home->place));
-    if (auto place = reshapeMemRef(home->place, node.shape, sourceShape))
-      wants_[source].destinations.push_back({std::move(*place), home->least});
+    home->least = std::max(home->least, load(id, demands, home->memRef));
+    if (auto memRef = reshapeMemRef(home->memRef, node.shape, sourceShape))
+      wants_[source].destinations.push_back({std::move(*memRef), home->least});
   }
 
   /// Lets `operand` fill the same slot.

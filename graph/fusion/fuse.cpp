@@ -111,14 +111,14 @@ bool stageConflicts(const Graph &graph, llvm::ArrayRef<Nest> nests, std::vector<
       if (expr.readsOriginal && inputs.contains(expr.buffer.index))
         inputs[expr.buffer.index].reads.emplace_back(number, nest.loops, expr.affine,
                                                      !expr.operands.empty());
-    if (!nest.routine) continue;
-    // Like a gather, a routine may read any element.
-    auto read = [&](const MemRef &place) {
-      if (place.buffer.kind == BufferRef::Input && inputs.contains(place.buffer.index))
-        inputs[place.buffer.index].reads.emplace_back(number, nest.loops, Affine(), true);
+    if (!nest.libraryCall) continue;
+    // Like a gather, a library kernel may read any element.
+    auto read = [&](const MemRef &memRef) {
+      if (memRef.buffer.kind == BufferRef::Input && inputs.contains(memRef.buffer.index))
+        inputs[memRef.buffer.index].reads.emplace_back(number, nest.loops, Affine(), true);
     };
-    for (const ShapedRef &operand : nest.routine->operands) read(operand.place);
-    if (nest.routine->epilogue) llvm::for_each(nest.routine->epilogue->operands, read);
+    for (const ShapedRef &operand : nest.libraryCall->operands) read(operand.memRef);
+    if (nest.libraryCall->epilogue) llvm::for_each(nest.libraryCall->epilogue->operands, read);
   }
   const size_t fallible = countFallible(nests);
   llvm::DenseMap<unsigned, bool> isSafe;

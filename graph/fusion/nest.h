@@ -66,7 +66,7 @@ struct Nest {
   /// Whether it has a check, or may raise a floating-point exception that is watched.
   bool mayFail = false;
   /// If set, the nest is this and nothing else.
-  std::optional<LibraryCall> routine;
+  std::optional<LibraryCall> libraryCall;
   /// The nodes that it computes or was made for, with repeats. Only reports look at this.
   std::vector<NodeId> nodes;
 

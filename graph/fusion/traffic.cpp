@@ -80,13 +80,13 @@ std::vector<Stream> streamsOfLoops(const Fusion &fusion, const Nest &nest) {
 /// A library kernel has no loops to look at, and is taken to touch all of each buffer that it gets.
 std::vector<Stream> streamsOfCall(const LibraryCall &call) {
   std::vector<Stream> streams;
-  auto add = [&](const MemRef &place) {
-    if (llvm::none_of(streams, [&](const Stream &other) { return other.buffer == place.buffer; }))
-      streams.push_back({place.buffer, false, INT64_MAX});
+  auto add = [&](const MemRef &memRef) {
+    if (llvm::none_of(streams, [&](const Stream &other) { return other.buffer == memRef.buffer; }))
+      streams.push_back({memRef.buffer, false, INT64_MAX});
   };
   for (const ShapedRef &tensor :
        llvm::concat<const ShapedRef>(llvm::ArrayRef(call.out), call.operands, call.moreResults))
-    add(tensor.place);
+    add(tensor.memRef);
   if (call.epilogue) llvm::for_each(call.epilogue->operands, add);
   return streams;
 }
@@ -97,7 +97,7 @@ Formula trafficOf(const Graph &graph, const Fusion &fusion, const Nest &nest) tr
   FormulaBuilder bytes;
   auto total = bytes.add(0);
   for (const Stream &stream :
-       nest.routine ? streamsOfCall(*nest.routine) : streamsOfLoops(fusion, nest)) {
+       nest.libraryCall ? streamsOfCall(*nest.libraryCall) : streamsOfLoops(fusion, nest)) {
     const auto [dtype, whole] = describeBuffer(graph, fusion, stream.buffer);
     const auto elements = bytes.add(Formula::Min, bytes.add(stream.touched), bytes.add(whole));
     total = bytes.add(Formula::Add, total,

@@ -7,8 +7,8 @@ namespace {
 
 constexpr double kMaxWeight = 1000;
 
-bool isRowMajor(const Node &node, const MemRef &place) {
-  return reshapeMemRef(place, node.shape, elementCount(node.shape)).has_value();
+bool isRowMajor(const Node &node, const MemRef &memRef) {
+  return reshapeMemRef(memRef, node.shape, elementCount(node.shape)).has_value();
 }
 
 void inherit(const Graph &graph, const Node &node, llvm::ArrayRef<Traits> all,

@@ -48,39 +48,39 @@ llvm::SmallVector<AxisGroup, 4> reshapeGroups(llvm::ArrayRef<Dim> from, llvm::Ar
   return groups;
 }
 
-std::optional<MemRef> reshapeMemRef(MemRef place, llvm::ArrayRef<Dim> from,
+std::optional<MemRef> reshapeMemRef(MemRef memRef, llvm::ArrayRef<Dim> from,
                                     llvm::ArrayRef<Dim> to) {
   Shape strides(to.size(), 0);
   for (const AxisGroup &group : reshapeGroups(from, to)) {
     if (group.from.empty()) continue;
     for (auto [outer, inner] : llvm::zip(group.from, llvm::drop_begin(group.from)))
-      if (place.strides[outer] != place.strides[inner] * from[inner]) return std::nullopt;
-    Dim stride = place.strides[group.from.back()];
+      if (memRef.strides[outer] != memRef.strides[inner] * from[inner]) return std::nullopt;
+    Dim stride = memRef.strides[group.from.back()];
     for (size_t axis : llvm::reverse(group.to)) {
       strides[axis] = stride;
       stride *= to[axis];
     }
   }
-  place.strides = std::move(strides);
-  return place;
+  memRef.strides = std::move(strides);
+  return memRef;
 }
 
 std::optional<MemRef> memRefOfView(const Graph &graph, const Node &view, const MemRef &source) {
   const Shape &from = graph[view.operands[0]].shape;
-  MemRef place = source;
+  MemRef memRef = source;
   switch (view.op) {
   case Op::Reshape: return reshapeMemRef(source, from, view.shape);
   case Op::Permute:
-    for (auto [stride, axis] : llvm::zip(place.strides, view.ints)) stride = source.strides[axis];
-    return place;
+    for (auto [stride, axis] : llvm::zip(memRef.strides, view.ints)) stride = source.strides[axis];
+    return memRef;
   case Op::Slice:
-    place.offset += view.dims[0] * place.strides[view.axis()];
-    place.strides[view.axis()] *= view.dims[1];
-    return place;
+    memRef.offset += view.dims[0] * memRef.strides[view.axis()];
+    memRef.strides[view.axis()] *= view.dims[1];
+    return memRef;
   default:
-    for (auto [stride, size] : llvm::zip(place.strides, from))
+    for (auto [stride, size] : llvm::zip(memRef.strides, from))
       if (size == 1) stride = 0;
-    return place;
+    return memRef;
   }
 }
 
@@ -89,12 +89,12 @@ std::optional<MemRef> memRefInInput(const Graph &graph, NodeId id) {
   for (; graph[id].is(OpInfo::View); id = graph[id].operands[0]) views.push_back(id);
   const Node &input = graph[id];
   if (input.op != Op::Input) return std::nullopt;
-  std::optional<MemRef> place = MemRef{{BufferRef::Input, static_cast<unsigned>(input.ints[0])},
-                                       0,
-                                       Shape(input.dims.begin(), input.dims.end())};
+  std::optional<MemRef> memRef = MemRef{{BufferRef::Input, static_cast<unsigned>(input.ints[0])},
+                                        0,
+                                        Shape(input.dims.begin(), input.dims.end())};
   for (NodeId view : llvm::reverse(views))
-    if (place) place = memRefOfView(graph, graph[view], *place);
-  return place;
+    if (memRef) memRef = memRefOfView(graph, graph[view], *memRef);
+  return memRef;
 }
 
 Axes LayoutHint::order() const {

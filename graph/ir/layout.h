@@ -34,7 +34,8 @@ struct AxisGroup {
 llvm::SmallVector<AxisGroup, 4> reshapeGroups(llvm::ArrayRef<Dim> from, llvm::ArrayRef<Dim> to);
 
 /// The same memory under another shape, if strides can describe it.
-std::optional<MemRef> reshapeMemRef(MemRef place, llvm::ArrayRef<Dim> from, llvm::ArrayRef<Dim> to);
+std::optional<MemRef> reshapeMemRef(MemRef memRef, llvm::ArrayRef<Dim> from,
+                                    llvm::ArrayRef<Dim> to);
 
 /// The MemRef of the view node `view` if its operand lies at `source`.
 std::optional<MemRef> memRefOfView(const Graph &graph, const Node &view, const MemRef &source);

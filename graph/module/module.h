@@ -17,9 +17,8 @@ using BlockId = VarId;
 struct Operation {
   enum Kind : uint8_t {
     /// Buffers. Only the entry has an Input or an Output; `literal` is its number. A Local is
-    /// private
-    /// to one pass through its block, and starts undefined. These three hold `size` elements.
-    /// A back end may put a Local's place in scratch memory into `address`.
+    /// private to one pass through its block, and starts undefined. These three hold `size`
+    /// elements. A back end may put a Local's offset in scratch memory into `address`.
     BufferParameter,
     Input,
     Output,

@@ -178,17 +178,17 @@ void Builder::addStores(const Buffer &buffer, llvm::ArrayRef<const Write *> writ
   for (const Write *write : llvm::reverse(writes)) {
     // Where strides cannot describe the written view, the store covers the one before it.
     NodeId target = buffer.initial;
-    std::optional<MemRef> place = memRefInInput(graph_, target);
+    std::optional<MemRef> memRef = memRefInInput(graph_, target);
     auto chain = viewChain(write->destination);
     size_t depth = 0;
     for (; depth < chain.size(); ++depth) {
       const NodeId next = addView(graph_, target, view(chain[depth]).step);
-      auto nextPlace = memRefInInput(graph_, next);
-      if (!nextPlace) break;
+      auto nextMemRef = memRefInInput(graph_, next);
+      if (!nextMemRef) break;
       target = next;
-      place = std::move(nextPlace);
+      memRef = std::move(nextMemRef);
     }
-    std::pair region(place.value_or(MemRef()), graph_[target].shape);
+    std::pair region(memRef.value_or(MemRef()), graph_[target].shape);
     if (llvm::is_contained(seen, region)) continue;
     seen.push_back(std::move(region));
 

@@ -41,9 +41,9 @@ public:
     planWindows(node, place, call);
     ShapedRef &filters = call.operands.emplace_back(place(node.operands[1], 3));
     const int64_t groups = node.integer("groups");
-    const Dim outputs = floorDiv(filters.shape[0], groups), stride = filters.place.strides[0];
+    const Dim outputs = floorDiv(filters.shape[0], groups), stride = filters.memRef.strides[0];
     filters.shape = {groups, outputs, filterSize(graph, node)};
-    filters.place.strides = {outputs * stride, stride, 1};
+    filters.memRef.strides = {outputs * stride, stride, 1};
     call.work = floorDiv(costOf(graph, node).multiplications, kMultiplicationsPerOperation) +
                 elementCount(node.shape) * tapCount(node);
   }

@@ -168,7 +168,7 @@ public:
     for (const NodeId id : node.operands) {
       ShapedRef &operand = call.operands.emplace_back(place(id, 0));
       for (size_t axis = 0; axis < node.rank(); ++axis) {
-        if (operand.shape[axis] == 1) operand.place.strides[axis] = 0;
+        if (operand.shape[axis] == 1) operand.memRef.strides[axis] = 0;
         if (axis + 2 < node.rank()) operand.shape[axis] = node.shape[axis];
       }
     }

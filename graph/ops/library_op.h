@@ -13,7 +13,7 @@ struct Tensor;
 /// A tensor in memory.
 struct ShapedRef {
   Shape shape;
-  MemRef place;
+  MemRef memRef;
   DType dtype = DType::F32;
 };
 
@@ -36,7 +36,7 @@ struct LibraryCall {
   /// In simple operations on elements.
   Dim work;
   Dim extraScratchFloats;
-  /// Its places have the shape of `out`.
+  /// Its operands have the shape of `out`.
   std::optional<Epilogue> epilogue;
 };
 

@@ -68,17 +68,17 @@ private:
     for (size_t other = 0; other < shape.size(); ++other)
       if (other != axis && shape[other] != 1) others.push_back(other);
     llvm::sort(others, [&](size_t a, size_t b) {
-      const Shape &strides = tensors[0]->place.strides;
+      const Shape &strides = tensors[0]->memRef.strides;
       return std::abs(graph.estimate(strides[a])) > std::abs(graph.estimate(strides[b]));
     });
     const std::optional<size_t> innermost =
         others.empty() ? std::nullopt : std::optional(others.pop_back_val());
     Dim lanes = innermost ? shape[*innermost] : 1;
     auto laneStride = [&](const ShapedRef *tensor) {
-      return innermost ? tensor->place.strides[*innermost] : 0;
+      return innermost ? tensor->memRef.strides[*innermost] : 0;
     };
     auto continuesLanes = [&](const ShapedRef *tensor) {
-      return tensor->place.strides[others.back()] == laneStride(tensor) * lanes;
+      return tensor->memRef.strides[others.back()] == laneStride(tensor) * lanes;
     };
     while (!others.empty() && llvm::all_of(tensors, continuesLanes))
       lanes *= shape[others.pop_back_val()];
@@ -87,12 +87,12 @@ private:
       Shape sizes, strides;
       for (const size_t kept : others) {
         sizes.push_back(shape[kept]);
-        strides.push_back(tensor->place.strides[kept]);
+        strides.push_back(tensor->memRef.strides[kept]);
       }
       sizes.push_back(lanes);
       strides.push_back(laneStride(tensor));
       tensor->shape = std::move(sizes);
-      tensor->place.strides = std::move(strides);
+      tensor->memRef.strides = std::move(strides);
     }
   }
 };

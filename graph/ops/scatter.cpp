@@ -57,7 +57,7 @@ public:
     auto addOperand = [&](NodeId id, const Shape &shape) {
       ShapedRef &dense = call.operands.emplace_back(place(id, graph[id].rank()));
       dense.shape = shape;
-      dense.place.strides = rowMajorStrides(shape);
+      dense.memRef.strides = rowMajorStrides(shape);
     };
     const Dim count = elementCount(graph[node.operands[1]].shape);
     addOperand(node.operands[0], {call.out.shape[0], count, call.out.shape[2]});

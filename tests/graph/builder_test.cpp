@@ -115,9 +115,9 @@ TEST(Builder, MatmulFollowsNumPy) {
           sum += literalAsFloat(left[row + k]) * literalAsFloat(right[k * columns + column]);
         values.push_back(floatLiteral(kF64, sum));
       }
-    const Array product = twin.adopt(twin.builder.matmul(left.tensor, right.tensor), values);
-    EXPECT_EQ(str(product.shape), str(shape));
-    twin.output(product);
+    const Array matmul = twin.adopt(twin.builder.matmul(left.tensor, right.tensor), values);
+    EXPECT_EQ(str(matmul.shape), str(shape));
+    twin.output(matmul);
   };
   expect(a, b, {2, 5, 9});
   expect(a, v, {2, 5});

@@ -99,7 +99,7 @@ TEST(Cancellation, StopsWithinAKernel) {
   EXPECT_GE(program.cancelEverywhere(3), 1);
 }
 
-TEST(Cancellation, StopsWithinARoutine) {
+TEST(Cancellation, StopsWithinALibraryKernel) {
   Cancellable program(768, 0, [](Builder &b, Tensor x, Tensor y) { return b.matmul(x, y); });
   EXPECT_FALSE(program.finishes(1, 3));
   EXPECT_GT(program.shareDone(), 0);
@@ -118,20 +118,20 @@ TEST(Cancellation, StopsWithinALongUpdateInPlace) {
   }
 }
 
-Tensor writeBetweenProducts(Builder &b, Tensor x, Tensor y) {
+Tensor writeBetweenMatmuls(Builder &b, Tensor x, Tensor y) {
   b.write(x, b.apply(Op::Tanh, {x}));
   b.write(y, b.apply(Op::Mul, {y, b.matmul(x, x)}));
   return b.matmul(y, y);
 }
 
 TEST(Cancellation, UndoesOnlyTheWritesThatRan) {
-  Cancellable program(256, TrapInvalid, writeBetweenProducts);
+  Cancellable program(256, TrapInvalid, writeBetweenMatmuls);
   EXPECT_GE(program.cancelEverywhere(1), 3);
   EXPECT_GE(program.cancelEverywhere(3), 3);
 }
 
 TEST(Cancellation, EndsAtAWriteWithoutABackup) {
-  Cancellable program(256, 0, writeBetweenProducts);
+  Cancellable program(256, 0, writeBetweenMatmuls);
   EXPECT_GE(program.cancelEverywhere(1), 1);
 }
 

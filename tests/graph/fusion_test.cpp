@@ -12,8 +12,8 @@ protected:
   Array add(const Array &a, const Array &b) { return apply(Op::Add, {a, b}); }
   Array mul(const Array &a, const Array &b) { return apply(Op::Mul, {a, b}); }
   Array sum(const Array &a, int axis) { return reduce(Reduction::Sum, a, {axis}, true); }
-  /// Exact, and too dear to compute twice.
-  Array dear(const Array &a) { return apply(Op::FloorMod, {a, constant(kF32, 7)}); }
+  /// Exact, and too expensive to compute twice.
+  Array expensive(const Array &a) { return apply(Op::FloorMod, {a, constant(kF32, 7)}); }
 
   size_t launches() { return executable().kernelIds().size(); }
   size_t occurrences(llvm::StringRef text) {
@@ -29,35 +29,35 @@ TEST_F(Fusion, ContiguousLoopsCollapse) {
 }
 
 TEST_F(Fusion, LoopsFollowTheLayout) {
-  output(dear(input(kF32, {20, 30}, Shape{1, 20})), {1, 20});
+  output(expensive(input(kF32, {20, 30}, Shape{1, 20})), {1, 20});
   EXPECT_EQ(occurrences("parallel "), 1U);
 }
 
 TEST_F(Fusion, SiblingsShareAKernel) {
-  const Array common = dear(input(kF32, {1000}));
+  const Array common = expensive(input(kF32, {1000}));
   output(mul(common, common));
   output(add(common, common));
   EXPECT_EQ(launches(), 1U);
   EXPECT_EQ(occurrences("floor_mod"), 1U);
 }
 
-TEST_F(Fusion, RowReductionsKeepDearValuesInARowBuffer) {
+TEST_F(Fusion, RowReductionsKeepExpensiveValuesInARowBuffer) {
   const Array x = input(kF32, {300, Dim::symbol(0)});
-  const Array weights = dear(apply(Op::Sub, {x, reduce(Reduction::Max, x, {1}, true)}));
+  const Array weights = expensive(apply(Op::Sub, {x, reduce(Reduction::Max, x, {1}, true)}));
   output(mul(weights, sum(weights, 1)));
   EXPECT_EQ(launches(), 1U);
   EXPECT_EQ(occurrences("floor_mod"), 1U);
 }
 
 TEST_F(Fusion, ShortRowsAreVectorisedAcross) {
-  const Array x = dear(input(kF32, {101, 5}));
+  const Array x = expensive(input(kF32, {101, 5}));
   output(mul(x, sum(x, 1)));
   EXPECT_EQ(launches(), 1U);
   EXPECT_EQ(occurrences("floor_mod"), 1U);
 }
 
-TEST_F(Fusion, DearBroadcastValuesAreComputedOnce) {
-  output(add(input(kF32, {100, 64}), dear(input(kF32, {64}))));
+TEST_F(Fusion, ExpensiveBroadcastValuesAreComputedOnce) {
+  output(add(input(kF32, {100, 64}), expensive(input(kF32, {64}))));
   EXPECT_EQ(launches(), 2U);
 }
 
@@ -73,7 +73,7 @@ TEST_F(Fusion, ReshapesSlicesAndConcatsFuse) {
 TEST_F(Fusion, PairwiseWorkOnTriplesNeedsNoMemory) {
   const Array points = input(kF32, {70, 3});
   const Array offset = apply(Op::Sub, {reshape(points, {1, 70, 3}), reshape(points, {70, 1, 3})});
-  output(sum(mul(offset, dear(sum(mul(offset, offset), 2))), 1));
+  output(sum(mul(offset, expensive(sum(mul(offset, offset), 2))), 1));
   EXPECT_EQ(launches(), 1U);
   EXPECT_EQ(occurrences("parallel "), 2U);
 }

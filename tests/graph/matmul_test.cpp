@@ -66,8 +66,8 @@ TEST(Matmul, PacksPassByPassIfKDoesNotFit) {
 TEST(Matmul, StreamsALargeMatrixForOneRow) {
   Twin twin;
   const Array row = twin.input(kF32, {1, 1, 31});
-  const Array product = multiply(twin, row, twin.input(kF32, {1, 31, 4301}));
-  twin.output(twin.apply(Op::Add, {product, twin.input(kF32, {4301})}));
+  const Array matmul = multiply(twin, row, twin.input(kF32, {1, 31, 4301}));
+  twin.output(twin.apply(Op::Add, {matmul, twin.input(kF32, {4301})}));
   expectTiled(twin);
   atEachWidth([&] {
     twin.check(1);
@@ -119,9 +119,9 @@ TEST(Matmul, FinishesItsResultWithElementwiseWork) {
 TEST(Matmul, ReadsItsOperandsBeforeTheyAreWritten) {
   Twin twin;
   const Array x = twin.input(kF32, {1, 70, 70}), w = twin.input(kF32, {1, 70, 70});
-  const Array product = multiply(twin, x, w);
+  const Array matmul = multiply(twin, x, w);
   twin.write(w, twin.apply(Op::Abs, {w}));
-  twin.write(x, product);
+  twin.write(x, matmul);
   expectTiled(twin);
   twin.check(2);
 }

@@ -313,9 +313,9 @@ bool Twin::runAndCompare(unsigned traps, int threads, double ulps) {
     }
     for (size_t number = 0; succeeded && number < outputs_.size(); ++number) {
       const Array &array = outputs_[number].array;
-      const std::vector<int64_t> places = addresses(array.shape, outputs_[number].strides, 0);
-      for (size_t i = 0; i < places.size(); ++i)
-        if (!same("output", number, array.dtype, places[i], out[number].get(places[i]), array[i]))
+      const std::vector<int64_t> offsets = addresses(array.shape, outputs_[number].strides, 0);
+      for (size_t i = 0; i < offsets.size(); ++i)
+        if (!same("output", number, array.dtype, offsets[i], out[number].get(offsets[i]), array[i]))
           return succeeded;
     }
   }

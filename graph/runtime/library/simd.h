@@ -74,7 +74,7 @@ struct Simd {
 
 extern const Simd kBaseline, kAvx2, kAvx512;
 
-/// Starts as the one for `hostProcessor`. Tests replace it.
+/// Starts as the one for `hostIsa`. Tests replace it.
 const Simd *&activeSimd();
 
 } // namespace sot::graph::library
