@@ -1,4 +1,4 @@
-#include "graph/fusion/arrange.h"
+#include "graph/fusion/nest.h"
 
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/DenseSet.h>
@@ -48,7 +48,7 @@ public:
     }
   }
 
-  Arrangement run() && {
+  Callee run() && {
     collapseLoops();
     std::vector<Pending> pending;
     for (auto [statement, path] : llvm::zip(statements_, paths_)) {
@@ -59,7 +59,7 @@ public:
     function_.operations.reserve(exprs_.size() + 2 * pending.size() + extents_.size());
     Siblings none;
     fillBlock(kNoVar, {}, pending, none);
-    return {std::move(function_), std::move(sources_)};
+    return std::move(callee_);
   }
 
 private:
@@ -113,7 +113,7 @@ private:
       inner.vars = {expr.vars.pop_back_val()};
       expr.operands = {add(inner)};
     }
-    const ExprId id = expr.kind == Expr::Alias ? expr.operands[0] : add(expr);
+    const ExprId id = expr.isAlias ? expr.operands[0] : add(expr);
     interned_[draft] = id;
     return id;
   }
@@ -150,8 +150,8 @@ private:
     if (depthOf(id) < depth) return false;
     const Expr &expr = exprs_[id];
     const bool saved = saved_.contains(id);
-    budget -= !saved && expr.kind == Expr::Apply ? info(expr.op).cost : 1;
-    if (budget < 0 || (expr.kind == Expr::Reduce && !saved)) return true;
+    budget -= !saved && expr.kind == Operation::Apply ? info(expr.op).cost : 1;
+    if (budget < 0 || (expr.kind == Operation::Reduce && !saved)) return true;
     return !saved && llvm::any_of(expr.operands, [&](ExprId operand) {
       return exceedsBudget(operand, depth, budget);
     });
@@ -192,19 +192,17 @@ private:
     unsigned phase = 0;
     if (!rowBuffer) {
       for (ExprId operand : exprs_[id].operands) phase = std::max(phase, collect(operand, body));
-      if (isOwn && exprs_[id].kind == Expr::Reduce) ++phase;
+      if (isOwn && exprs_[id].kind == Operation::Reduce) ++phase;
     }
     if (isOwn) body.own.emplace_back(id, rowBuffer);
     body.lastPhase = std::max(body.lastPhase, phase);
     return body.phases[id] = phase;
   }
 
-  ValueId parameterFor(ParameterSource source, DType dtype) {
-    const auto found = llvm::find(sources_, source);
-    if (found != sources_.end()) return function_.parameters[found - sources_.begin()];
-    sources_.push_back(source);
-    return function_.parameters.emplace_back(function_.add(
-        {source.isScalar ? Operation::ScalarParameter : Operation::BufferParameter, dtype}));
+  ValueId parameterFor(BufferRef buffer, DType dtype) {
+    for (auto [argument, parameter] : llvm::zip(callee_.arguments, function_.parameters))
+      if (argument.buffer == buffer) return parameter;
+    return callee_.addParameter({buffer}, dtype);
   }
 
   Affine inBlocks(const Affine &affine) const {
@@ -214,28 +212,21 @@ private:
   }
 
   ValueId compute(BlockId block, const Expr &expr) {
-    if (expr.kind == Expr::Scalar)
-      return parameterFor(ParameterSource::scalar(expr.literal), expr.dtype);
-    const auto kind = expr.kind == Expr::Load       ? Operation::Load
-                      : expr.kind == Expr::Constant ? Operation::Constant
-                      : expr.kind == Expr::Counter  ? Operation::Index
-                                                    : Operation::Apply;
-    Operation operation{kind,       expr.dtype, expr.op, {}, expr.literal, 0, inBlocks(expr.affine),
-                        expr.stride};
+    if (expr.kind == Operation::Scalar) return parameterFor(expr.buffer, expr.dtype);
+    Operation operation{expr.kind, expr.dtype, expr.op, {}, expr.literal};
+    operation.address = inBlocks(expr.affine);
+    operation.size = expr.stride;
     for (ExprId operand : expr.operands) operation.operands.push_back(values_[operand]);
-    if (kind == Operation::Load) operation.buffer = parameterFor({expr.buffer}, expr.dtype);
+    if (expr.kind == Operation::Load) operation.buffer = parameterFor(expr.buffer, expr.dtype);
     return function_.append(block, std::move(operation));
   }
 
   void perform(BlockId block, const Statement &statement) {
     const DType dtype = exprs_[statement.value].dtype;
-    Operation effect{.kind =
-                         statement.kind == Statement::Check ? Operation::Check : Operation::Keep,
-                     .dtype = dtype,
-                     .operands = {values_[statement.value]}};
-    if (statement.kind == Statement::Store) {
-      effect.kind = Operation::Store;
-      effect.buffer = parameterFor({statement.buffer}, dtype);
+    Operation effect{
+        .kind = statement.kind, .dtype = dtype, .operands = {values_[statement.value]}};
+    if (statement.kind == Operation::Store) {
+      effect.buffer = parameterFor(statement.buffer, dtype);
       effect.address = inBlocks(statement.address);
     }
     function_.append(block, std::move(effect));
@@ -260,7 +251,7 @@ private:
     for (unsigned phase = 0; phase <= body.lastPhase; ++phase) {
       llvm::MapVector<VarId, llvm::SmallVector<ExprId, 2>> byCounter;
       for (const auto &[id, rowBuffer] : body.own)
-        if (body.phases[id] == phase && !rowBuffer && exprs_[id].kind == Expr::Reduce)
+        if (body.phases[id] == phase && !rowBuffer && exprs_[id].kind == Operation::Reduce)
           byCounter[exprs_[id].vars[0]].push_back(id);
       for (const auto &[inner, sums] : byCounter) addLoop(inner, sums, {}, children);
       for (const auto &[id, rowBuffer] : body.own) {
@@ -270,7 +261,7 @@ private:
                                                  .dtype = exprs_[id].dtype,
                                                  .buffer = *rowBuffer,
                                                  .address = Affine::of(block)});
-        else if (exprs_[id].kind != Expr::Reduce)
+        else if (exprs_[id].kind != Operation::Reduce)
           values_[id] = compute(block, exprs_[id]);
       }
     }
@@ -308,12 +299,12 @@ private:
   /// The latest loop over each counter, and the latest value of each expression.
   std::vector<BlockId> blocks_;
   std::vector<ValueId> values_;
-  Function function_;
-  std::vector<ParameterSource> sources_;
+  Callee callee_;
+  Function &function_ = callee_.function;
 };
 
 } // namespace
 
-Arrangement arrange(const Nest &nest, const Graph &graph) { return Arranger(nest, graph).run(); }
+Callee arrange(const Nest &nest, const Graph &graph) { return Arranger(nest, graph).run(); }
 
 } // namespace sot::graph

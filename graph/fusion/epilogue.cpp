@@ -62,37 +62,42 @@ std::optional<Tail> findTail(const Graph &graph, llvm::ArrayRef<Traits> traits, 
   return tail;
 }
 
-std::optional<Epilogue> formEpilogue(const Graph &graph, const Tail &tail,
-                                     llvm::function_ref<MemRef(NodeId)> place) {
-  const Shape shape = libraryOp(graph[tail.call]).writtenShape(graph[tail.call]);
+std::optional<Callee> formEpilogue(const Graph &graph, const Tail &tail, const ShapedRef &out,
+                                   llvm::function_ref<MemRef(NodeId)> place) {
   // Over blocks of one element the kernel's two loops would be merged, and a library kernel needs
   // both.
-  if (shape.back() == 1 && shape[shape.size() - 2] == 1) return std::nullopt;
-  Epilogue epilogue;
-  llvm::DenseMap<NodeId, NodeId> positions;
-  auto add = [&](NodeId id, Node node) {
-    positions[id] = epilogue.nodes.size();
-    epilogue.nodes.push_back(std::move(node));
+  if (out.shape.back() == 1 && out.shape[out.shape.size() - 2] == 1) return std::nullopt;
+  Callee epilogue;
+  Function &function = epilogue.function;
+  auto load = [&](const MemRef &memRef, DType dtype) {
+    const ValueId buffer = epilogue.addParameter(memRef, dtype);
+    return function.append(0, {.kind = Operation::Load, .dtype = dtype, .buffer = buffer});
   };
-  add(tail.call, {Op::Input, graph[tail.call].dtype, {}, {}, {0}});
+  llvm::DenseMap<NodeId, ValueId> values{{tail.call, load(out.memRef, out.dtype)}};
   for (const NodeId leaf : tail.leaves) {
-    if (const Node *filling = fillingOf(graph, leaf)) {
-      add(leaf, *filling);
-      continue;
+    const Node *filling = fillingOf(graph, leaf);
+    const DType dtype = graph[leaf].dtype;
+    if (!filling) {
+      const auto lined = reshapeMemRef(place(leaf), graph[leaf].shape, out.shape);
+      if (!lined) return std::nullopt;
+      values[leaf] = load(*lined, dtype);
+    } else if (filling->op == Op::Scalar) {
+      const auto number = static_cast<unsigned>(filling->ints[0]);
+      values[leaf] = epilogue.addParameter({{BufferRef::Scalar, number}}, dtype);
+    } else {
+      values[leaf] =
+          function.append(0, {Operation::Constant, dtype, Op::Constant, {}, filling->ints[0]});
     }
-    auto lined = reshapeMemRef(place(leaf), graph[leaf].shape, shape);
-    if (!lined) return std::nullopt;
-    epilogue.operands.push_back(std::move(*lined));
-    add(leaf, {Op::Input, graph[leaf].dtype, {}, {}, {std::ssize(epilogue.operands)}});
   }
   for (const NodeId step : tail.steps) {
-    Node node = graph[step];
-    for (NodeId &operand : node.operands) operand = positions[operand];
-    if (node.op == Op::Reshape)
-      positions[step] = node.operands[0];
-    else
-      add(step, std::move(node));
+    Operation apply{Operation::Apply, graph[step].dtype, graph[step].op};
+    for (const NodeId operand : graph[step].operands) apply.operands.push_back(values[operand]);
+    values[step] = apply.op == Op::Reshape ? apply.operands[0] : function.append(0, apply);
   }
+  function.append(0, {.kind = Operation::Store,
+                      .dtype = out.dtype,
+                      .operands = {values[tail.steps.back()]},
+                      .buffer = function.parameters[0]});
   return epilogue;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "graph/fusion/nest.h"
 #include "graph/fusion/traits.h"
-#include "graph/ops/library_op.h"
 
 namespace sot::graph {
 
@@ -17,8 +17,8 @@ struct Tail {
 /// Finds a Tail that ends in `last`, which has the call's dtype and so can take its place.
 std::optional<Tail> findTail(const Graph &graph, llvm::ArrayRef<Traits> traits, NodeId last);
 
-/// `place` puts a leaf in memory. Gives nothing if strides cannot line one up with the call.
-std::optional<Epilogue> formEpilogue(const Graph &graph, const Tail &tail,
-                                     llvm::function_ref<MemRef(NodeId)> place);
+/// `place` puts a leaf in memory. Gives nothing if strides cannot line one up with `out`.
+std::optional<Callee> formEpilogue(const Graph &graph, const Tail &tail, const ShapedRef &out,
+                                   llvm::function_ref<MemRef(NodeId)> place);
 
 } // namespace sot::graph

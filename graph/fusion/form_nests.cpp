@@ -75,7 +75,7 @@ private:
       if (!isStaged || target.isEmpty()) continue;
       const MemRef copy =
           fusion_.allocate(target.dtype, target.shape, traits_[store.target].layout.order());
-      load(store.target, addStatements(store.target, Statement::Store, {memRef, nests_.size()}),
+      load(store.target, addStatements(store.target, Operation::Store, {memRef, nests_.size()}),
            copy);
       memRef = copy;
     }
@@ -89,11 +89,11 @@ private:
   }
 
   /// Adds statements that visit all of a node, and returns what they demand of it.
-  Demands addStatements(NodeId id, Statement::Kind kind, const Destination &destination) {
+  Demands addStatements(NodeId id, Operation::Kind kind, const Destination &destination) {
     const MemRef &memRef = destination.memRef;
     auto visit = nests_.visit(graph_[id], traits_[id], memRef.strides, destination.least);
     Nest &nest = nests_[visit.nest];
-    nest.mayFail |= kind == Statement::Check;
+    nest.mayFail |= kind == Operation::Check;
     Demands demands;
     for (Index &index : visit.indices) {
       const ExprId value = nest.add({});
@@ -110,7 +110,7 @@ private:
     Demands &demands = wants.demands;
     if (node.isEmpty()) {
       // Only loops that never run can want it.
-      for (const Demand &demand : demands) exprOf(demand) = {Expr::Constant, node.dtype};
+      for (const Demand &demand : demands) exprOf(demand) = {Operation::Constant, node.dtype};
       return;
     }
     llvm::erase_if(wants.destinations,
@@ -124,14 +124,14 @@ private:
       if (!home && !traits_[id].inInput && !(byLibrary && isInInput(destination)))
         home = std::move(destination);
       else
-        llvm::append_range(demands, addStatements(id, Statement::Store, destination));
+        llvm::append_range(demands, addStatements(id, Operation::Store, destination));
     }
     if (wants.isChecked)
-      llvm::append_range(demands, addStatements(id, Statement::Check, {{}, firstFree_}));
+      llvm::append_range(demands, addStatements(id, Operation::Check, {{}, firstFree_}));
     if (const auto &memRef = traits_[id].inInput) return loadInput(id, demands, *memRef);
 
     if (floatTraps_ && traits_[id].wouldHideExceptions && !home)
-      llvm::append_range(demands, addStatements(id, Statement::Evaluate, {{}, firstFree_}));
+      llvm::append_range(demands, addStatements(id, Operation::Keep, {{}, firstFree_}));
     if (demands.empty() && !home && wants.results.empty()) return;
     mergeEqual(demands);
 
@@ -171,7 +171,7 @@ private:
       Demand &first = distinct[found->second];
       first.coversAll |= demand.coversAll;
       first.depth = std::max(first.depth, demand.depth);
-      exprOf(demand) = {.kind = Expr::Alias, .operands = {first.slot}};
+      exprOf(demand) = {.operands = {first.slot}, .isAlias = true};
     }
     demands = std::move(distinct);
   }
@@ -208,7 +208,7 @@ private:
     NestId least = 0;
     for (const Demand &demand : demands) {
       Expr &expr = exprOf(demand);
-      expr.kind = Expr::Load;
+      expr.kind = Operation::Load;
       expr.dtype = graph_[id].dtype;
       expr.buffer = memRef.buffer;
       expr.affine = Affine::address(demand.index, memRef.strides, memRef.offset);
@@ -251,13 +251,13 @@ private:
       Nest &nest = nests_[earliest];
       for (const Demand &demand : first)
         nest.statements.push_back(
-            {Statement::Store, nest.loops.deepest(demand.index), demand.slot, home.memRef.buffer,
+            {Operation::Store, nest.loops.deepest(demand.index), demand.slot, home.memRef.buffer,
              Affine::address(demand.index, home.memRef.strides, home.memRef.offset)});
       load(id, later, home.memRef);
       return first;
     }
     home.least = std::max(home.least, load(id, demands, home.memRef));
-    return addStatements(id, Statement::Store, home);
+    return addStatements(id, Operation::Store, home);
   }
 
   /// The parts of a Concat are computed straight into their share of its home.
@@ -270,7 +270,7 @@ private:
       if (!source || graph_[part].isEmpty())
         wants_[part].destinations.push_back(home);
       else if (*source != home.memRef)
-        loadInput(part, addStatements(part, Statement::Store, home), *source);
+        loadInput(part, addStatements(part, Operation::Store, home), *source);
       home.memRef.offset += graph_[part].shape[node.axis()] * home.memRef.strides[node.axis()];
     }
   }
@@ -296,7 +296,7 @@ private:
     if (home && acceptsHome && !memRef)
       memRef = std::move(home->memRef);
     else if (home)
-      llvm::append_range(demands, addStatements(id, Statement::Store, *home));
+      llvm::append_range(demands, addStatements(id, Operation::Store, *home));
     if (!memRef) memRef = fusion_.allocate(graph_[id].dtype, graph_[id].shape);
     load(id, demands, *memRef);
     return *memRef;
@@ -332,10 +332,10 @@ private:
     const auto out = tail ? writtenAs(graph_[tail->call], id, home.memRef) : std::nullopt;
     if (!tail || !out) return false;
     auto epilogue = formEpilogue(
-        graph_, *tail, [&](NodeId leaf) { return placeOperand(leaf, nests_.size() + 1); });
+        graph_, *tail, *out, [&](NodeId leaf) { return placeOperand(leaf, nests_.size() + 1); });
     if (!epilogue) return false;
     load(id, demands, home.memRef);
-    addLibraryCall(graph_[tail->call], {.out = *out, .epilogue = std::move(epilogue)});
+    addLibraryCall(graph_[tail->call], {.out = *out}, std::move(epilogue));
     return true;
   }
 
@@ -353,8 +353,9 @@ private:
     return true;
   }
 
-  void addLibraryCall(const Node &node, LibraryCall call) {
-    const NestId nest = nests_.addClosed({.mayFail = node.is(OpInfo::MayFail) || floatTraps_});
+  void addLibraryCall(const Node &node, LibraryCall call, std::optional<Callee> epilogue = {}) {
+    const NestId nest = nests_.addClosed(
+        {.mayFail = node.is(OpInfo::MayFail) || floatTraps_, .epilogue = std::move(epilogue)});
     auto place = [&](NodeId id, size_t denseAxes) {
       return ShapedRef{graph_[id].shape, placeDensely(id, denseAxes, nest + 1), graph_[id].dtype};
     };
@@ -397,7 +398,7 @@ private:
     const NodeId source = node.operands[0];
     const Shape &sourceShape = graph_[source].shape;
     if (home && !reshapeMemRef(home->memRef, node.shape, sourceShape)) {
-      llvm::append_range(demands, addStatements(id, Statement::Store, *home));
+      llvm::append_range(demands, addStatements(id, Operation::Store, *home));
       home.reset();
     }
     std::vector<Index> indices;
@@ -440,14 +441,17 @@ private:
     nests_[demand.nest].nodes.push_back(id);
     if (node.op == Op::Gather) return expandGather(node, std::move(demand));
     nests_[demand.nest].mayFail |= node.op == Op::Assert || (floatTraps_ && graph_.mayRaise(node));
-    Expr expr{Expr::Apply, node.dtype, node.op};
+    Expr expr{Operation::Apply, node.dtype, node.op};
     if (node.is(OpInfo::Reduces)) {
       expr = isUnrolled(graph_, node) ? unrollReduction(node, demand) : loopReduction(node, demand);
-    } else if (node.op == Op::Constant || node.op == Op::Scalar) {
-      expr.kind = node.op == Op::Constant ? Expr::Constant : Expr::Scalar;
+    } else if (node.op == Op::Scalar) {
+      expr.kind = Operation::Scalar;
+      expr.buffer = {BufferRef::Scalar, static_cast<unsigned>(node.ints[0])};
+    } else if (node.op == Op::Constant) {
+      expr.kind = Operation::Constant;
       expr.literal = node.ints[0];
     } else if (node.is(OpInfo::Source)) {
-      expr.kind = Expr::Counter;
+      expr.kind = Operation::Index;
       expr.affine = node.op == Op::Iota ? demand.index[0] : Affine{{}, node.dims[0]};
     } else {
       for (NodeId operand : node.operands)
@@ -479,11 +483,11 @@ private:
     auto *const end = begin + graph_[indices].rank();
     // Negative indices are huge as u64, so one comparison clamps both ends.
     const ExprId wanted = nest.add(
-        {Expr::Apply, DType::U64, Op::Cast, {request(indices, demand, Index(begin, end))}});
-    const ExprId last = nest.add({.kind = Expr::Counter,
+        {Operation::Apply, DType::U64, Op::Cast, {request(indices, demand, Index(begin, end))}});
+    const ExprId last = nest.add({.kind = Operation::Index,
                                   .dtype = DType::U64,
                                   .affine = {{}, graph_[table].shape[node.axis()] - 1}});
-    const ExprId row = nest.add({Expr::Apply, DType::U64, Op::Minimum, {wanted, last}});
+    const ExprId row = nest.add({Operation::Apply, DType::U64, Op::Minimum, {wanted, last}});
     exprOf(demand).operands = {row};
     index.insert(index.erase(begin, end), Affine());
     demand.gatherAxis = node.axis();
@@ -494,7 +498,7 @@ private:
   Expr loopReduction(const Node &node, Demand demand) {
     const NodeId source = node.operands[0];
     LoopTree &loops = nests_[demand.nest].loops;
-    Expr expr{Expr::Reduce, node.dtype, node.op};
+    Expr expr{Operation::Reduce, node.dtype, node.op};
     Index index = demand.index;
     VarId loop = loops.deepest(index);
     for (size_t axis : traits_[source].layout.order()) {
@@ -523,7 +527,10 @@ private:
     Expr expr{.dtype = node.dtype, .literal = identityLiteral(node.op, node.dtype)};
     for (Index &index : indices) {
       const ExprId before = nest.add(std::move(expr));
-      expr = {Expr::Apply, node.dtype, combiner(node.op), {before, request(source, demand, index)}};
+      expr = {Operation::Apply,
+              node.dtype,
+              combiner(node.op),
+              {before, request(source, demand, index)}};
     }
     return expr;
   }

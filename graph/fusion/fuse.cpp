@@ -5,20 +5,12 @@
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/STLExtras.h>
 
-#include <numeric>
-
 namespace sot::graph {
 
 MemRef Fusion::allocate(DType dtype, llvm::ArrayRef<Dim> shape, llvm::ArrayRef<size_t> order) {
   const BufferRef buffer{BufferRef::Temporary, static_cast<unsigned>(temporaries.size())};
   temporaries.push_back({dtype, elementCount(shape)});
-  return {buffer, 0, denseStrides(shape, order)};
-}
-
-MemRef Fusion::allocate(DType dtype, llvm::ArrayRef<Dim> shape) {
-  Axes order(shape.size());
-  std::iota(order.begin(), order.end(), 0);
-  return allocate(dtype, shape, order);
+  return {buffer, 0, order.empty() ? rowMajorStrides(shape) : denseStrides(shape, order)};
 }
 
 namespace {
@@ -87,7 +79,7 @@ bool writesSlowly(const Nest &nest) {
   constexpr int64_t kManyOperations = 512;
   int64_t cost = 0;
   for (const Expr &expr : nest.exprs)
-    if (expr.kind == Expr::Apply) cost += info(expr.op).cost;
+    if (expr.kind == Operation::Apply) cost += info(expr.op).cost;
   return cost >= kManyOperations * std::ssize(nest.statements);
 }
 
@@ -118,7 +110,7 @@ bool stageConflicts(const Graph &graph, llvm::ArrayRef<Nest> nests, std::vector<
         inputs[memRef.buffer.index].reads.emplace_back(number, nest.loops, Affine(), true);
     };
     for (const ShapedRef &operand : nest.libraryCall->operands) read(operand.memRef);
-    if (nest.libraryCall->epilogue) llvm::for_each(nest.libraryCall->epilogue->operands, read);
+    if (nest.epilogue) llvm::for_each(llvm::drop_begin(nest.epilogue->arguments), read);
   }
   const size_t fallible = countFallible(nests);
   llvm::DenseMap<unsigned, bool> isSafe;
@@ -132,7 +124,7 @@ bool stageConflicts(const Graph &graph, llvm::ArrayRef<Nest> nests, std::vector<
 }
 
 DType dtypeOf(const Nest &nest, ExprId id) {
-  while (nest.exprs[id].kind == Expr::Alias) id = nest.exprs[id].operands[0];
+  while (nest.exprs[id].isAlias) id = nest.exprs[id].operands[0];
   return nest.exprs[id].dtype;
 }
 
@@ -151,15 +143,15 @@ Nest addBackups(Nest &nest, Fusion &fusion) {
     const DType dtype = dtypeOf(nest, write.value);
     const MemRef backup = fusion.allocate(dtype, shape);
     const Affine address = Affine::address(index, backup.strides, 0);
-    const ExprId old = nest.add({.kind = Expr::Load,
+    const ExprId old = nest.add({.kind = Operation::Load,
                                  .dtype = dtype,
                                  .buffer = write.buffer,
                                  .affine = write.address,
                                  .readsOriginal = true});
-    nest.statements.push_back({Statement::Store, write.loop, old, backup.buffer, address});
-    const ExprId saved =
-        undo.add({.kind = Expr::Load, .dtype = dtype, .buffer = backup.buffer, .affine = address});
-    undo.statements.push_back({Statement::Store, write.loop, saved, write.buffer, write.address});
+    nest.statements.push_back({Operation::Store, write.loop, old, backup.buffer, address});
+    const ExprId saved = undo.add(
+        {.kind = Operation::Load, .dtype = dtype, .buffer = backup.buffer, .affine = address});
+    undo.statements.push_back({Operation::Store, write.loop, saved, write.buffer, write.address});
   }
   return undo;
 }

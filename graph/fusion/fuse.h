@@ -1,7 +1,6 @@
 #pragma once
 
 #include "graph/fusion/nest.h"
-#include "graph/module/module.h"
 
 namespace sot::graph {
 
@@ -21,9 +20,9 @@ struct Fusion {
   /// What the nests assume about the symbols.
   std::vector<Condition> conditions;
 
-  /// A dense temporary whose axes lie in memory in the given order, outermost first.
-  MemRef allocate(DType dtype, llvm::ArrayRef<Dim> shape, llvm::ArrayRef<size_t> order);
-  MemRef allocate(DType dtype, llvm::ArrayRef<Dim> shape);
+  /// A dense temporary whose axes lie in memory in the given order, outermost first; or
+  /// else row-major.
+  MemRef allocate(DType dtype, llvm::ArrayRef<Dim> shape, llvm::ArrayRef<size_t> order = {});
 };
 
 /// Decides which values lie in memory and which loops compute the rest. Stores go straight to the

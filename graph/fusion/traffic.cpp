@@ -54,7 +54,7 @@ std::vector<Stream> streamsOfLoops(const Fusion &fusion, const Nest &nest) {
 
   std::vector<ExprId> roots;
   for (const Statement &statement : nest.statements) {
-    const bool stores = statement.kind == Statement::Store;
+    const bool stores = statement.kind == Operation::Store;
     if (stores && isBackup(fusion, statement.buffer)) continue;
     roots.push_back(statement.value);
     VarList counters;
@@ -63,7 +63,7 @@ std::vector<Stream> streamsOfLoops(const Fusion &fusion, const Nest &nest) {
   }
   std::vector<std::pair<BufferRef, Affine>> seen;
   forEachExpr(nest, roots, [&](const Expr &load) {
-    if (load.kind != Expr::Load) return;
+    if (load.kind != Operation::Load) return;
     std::pair access(load.buffer, nest.loops.resolve(load.affine));
     if (load.operands.empty() && llvm::is_contained(seen, access)) return;
     seen.push_back(std::move(access));
@@ -78,16 +78,17 @@ std::vector<Stream> streamsOfLoops(const Fusion &fusion, const Nest &nest) {
 }
 
 /// A library kernel has no loops to look at, and is taken to touch all of each buffer that it gets.
-std::vector<Stream> streamsOfCall(const LibraryCall &call) {
+std::vector<Stream> streamsOfCall(const LibraryCall &call, const std::optional<Callee> &epilogue) {
   std::vector<Stream> streams;
   auto add = [&](const MemRef &memRef) {
+    if (memRef.buffer.kind == BufferRef::Scalar) return;
     if (llvm::none_of(streams, [&](const Stream &other) { return other.buffer == memRef.buffer; }))
       streams.push_back({memRef.buffer, false, INT64_MAX});
   };
   for (const ShapedRef &tensor :
        llvm::concat<const ShapedRef>(llvm::ArrayRef(call.out), call.operands, call.moreResults))
     add(tensor.memRef);
-  if (call.epilogue) llvm::for_each(call.epilogue->operands, add);
+  if (epilogue) llvm::for_each(epilogue->arguments, add);
   return streams;
 }
 
@@ -96,8 +97,8 @@ std::vector<Stream> streamsOfCall(const LibraryCall &call) {
 Formula trafficOf(const Graph &graph, const Fusion &fusion, const Nest &nest) try {
   FormulaBuilder bytes;
   auto total = bytes.add(0);
-  for (const Stream &stream :
-       nest.libraryCall ? streamsOfCall(*nest.libraryCall) : streamsOfLoops(fusion, nest)) {
+  for (const Stream &stream : nest.libraryCall ? streamsOfCall(*nest.libraryCall, nest.epilogue)
+                                               : streamsOfLoops(fusion, nest)) {
     const auto [dtype, whole] = describeBuffer(graph, fusion, stream.buffer);
     const auto elements = bytes.add(Formula::Min, bytes.add(stream.touched), bytes.add(whole));
     total = bytes.add(Formula::Add, total,

@@ -4,9 +4,9 @@
 
 namespace sot::graph {
 
-/// A block of memory that kernels read or write.
+/// A block of memory that kernels read or write, or one of the run's f64 arguments.
 struct BufferRef {
-  enum Kind : uint8_t { Input, Output, Temporary };
+  enum Kind : uint8_t { Input, Output, Temporary, Scalar };
   Kind kind = Input;
   unsigned index = 0;
   bool operator==(const BufferRef &) const = default;

@@ -44,7 +44,7 @@ struct OpInfo {
     Libm = 128,
     /// Its library kernel may fail the run, even if no exception is watched.
     MayFail = 256,
-    /// That kernel applies an Epilogue to its only result. It then may fail, too.
+    /// That kernel applies an epilogue to its only result. It then may fail, too.
     TakesEpilogue = 512,
     /// That kernel needs a stride of 1 on the last axis of its first result.
     WritesDenseRows = 1024,

@@ -17,13 +17,6 @@ struct ShapedRef {
   DType dtype = DType::F32;
 };
 
-/// Elementwise work on a library kernel's result. Its Inputs are that result and then `operands`,
-/// and its last node is what gets stored.
-struct Epilogue {
-  std::vector<Node> nodes;
-  std::vector<MemRef> operands;
-};
-
 /// A launch of a library kernel.
 struct LibraryCall {
   /// A row of the table in runtime/library/kernels.cpp.
@@ -36,8 +29,6 @@ struct LibraryCall {
   /// In simple operations on elements.
   Dim work;
   Dim extraScratchFloats;
-  /// Its operands have the shape of `out`.
-  std::optional<Epilogue> epilogue;
 };
 
 struct TensorType {
