@@ -3,7 +3,6 @@
 #include "graph/ir/dim.h"
 #include "graph/ir/ops.h"
 
-#include <string>
 #include <vector>
 
 namespace sot::graph {
@@ -109,10 +108,5 @@ struct Graph {
   /// Whether computing `node` may raise a floating-point exception.
   bool mayRaise(const Node &node) const;
 };
-
-std::string print(const Graph &graph);
-/// Reads what `print` writes, and has `check` see each node before it is added. Throws
-/// std::invalid_argument, naming the line. `parse` in ops/verify.h is this with the verifier.
-Graph parse(llvm::StringRef text, llvm::function_ref<void(const Graph &, const Node &)> check);
 
 } // namespace sot::graph

@@ -1,5 +1,7 @@
 #include "graph/ir/scanner.h"
 
+#include "graph/ir/literal.h"
+
 #include <fmt/format.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/SaveAndRestore.h>
@@ -7,6 +9,25 @@
 #include <stdexcept>
 
 namespace sot::graph {
+
+void Scanner::readAll(llvm::function_ref<void()> statement) try {
+  for (advance(); !isAtEnd_;) statement();
+} catch (const std::exception &error) {
+  throw std::invalid_argument(fmt::format("line {}: {}", lineNumber_, error.what()));
+}
+
+void Scanner::advance() {
+  if (!rest_.empty()) fail("the end of the line");
+  indent_ = 0;
+  while (rest_.empty() && !text_.empty()) {
+    std::tie(rest_, text_) = text_.split('\n');
+    ++lineNumber_;
+    rest_ = rest_.rtrim();
+    indent_ = rest_.size() - rest_.ltrim().size();
+    rest_ = rest_.ltrim();
+  }
+  isAtEnd_ = rest_.empty();
+}
 
 void Scanner::fail(llvm::StringRef expected) const {
   throw std::invalid_argument(fmt::format("expected {} at '{}'", expected.str(), rest_.str()));
@@ -93,6 +114,42 @@ Shape Scanner::dims() {
   expect("[");
   list("]", [&] { result.push_back(sum()); });
   return result;
+}
+
+int64_t Scanner::literal(DType dtype) {
+  const int64_t result = known(parseLiteral(dtype, rest_), "a number");
+  rest_ = "";
+  return result;
+}
+
+llvm::StringRef Scanner::valueName() {
+  expect("%");
+  return word();
+}
+
+std::pair<llvm::StringRef, DType> Scanner::declaration() {
+  const llvm::StringRef name = valueName();
+  expect(":");
+  return {name, known(parseDType(word()), "a dtype")};
+}
+
+uint32_t Scanner::bind(llvm::StringRef name, uint32_t id) {
+  if (!names_.try_emplace(name, id).second)
+    throw std::invalid_argument("%" + name.str() + " is defined twice");
+  return id;
+}
+
+uint32_t Scanner::value() {
+  const auto found = names_.find(valueName());
+  if (found == names_.end()) fail("a value that is defined above");
+  return found->second;
+}
+
+llvm::SmallVector<uint32_t, 3> Scanner::values() {
+  llvm::SmallVector<uint32_t, 3> ids;
+  do ids.push_back(value());
+  while (accept(","));
+  return ids;
 }
 
 } // namespace sot::graph

@@ -1,49 +1,27 @@
 // Reads the text that printer.cpp describes.
 
-#include "graph/ir/literal.h"
 #include "graph/ir/scanner.h"
 #include "graph/module/module.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/STLExtras.h>
-#include <llvm/ADT/StringExtras.h>
-#include <llvm/ADT/StringMap.h>
 
 #include <bit>
-#include <stdexcept>
 
 namespace sot::graph {
 namespace {
 
 class ModuleParser : Scanner {
 public:
-  explicit ModuleParser(llvm::StringRef text) : text_(text) {}
+  using Scanner::Scanner;
 
   Module run() && {
-    try {
-      for (advance(); !isAtEnd_;) topLevel();
-    } catch (const std::exception &error) {
-      throw std::invalid_argument(fmt::format("line {}: {}", lineNumber_, error.what()));
-    }
+    readAll([&] { topLevel(); });
     verify(module_);
     return std::move(module_);
   }
 
 private:
-  /// Goes from the end of a line to the next that is not blank.
-  void advance() {
-    if (!rest_.empty()) fail("the end of the line");
-    indent_ = 0;
-    while (rest_.empty() && !text_.empty()) {
-      std::tie(rest_, text_) = text_.split('\n');
-      ++lineNumber_;
-      rest_ = rest_.rtrim();
-      indent_ = rest_.size() - rest_.ltrim().size();
-      rest_ = rest_.ltrim();
-    }
-    isAtEnd_ = rest_.empty();
-  }
-
   void topLevel() {
     if (indent_ != 0) fail("less indentation");
     if (accept("hints")) {
@@ -75,36 +53,6 @@ private:
     advance();
     block(0, 2);
     module_.functions.push_back(std::move(function_));
-  }
-
-  llvm::StringRef valueName() {
-    expect("%");
-    return word();
-  }
-
-  std::pair<llvm::StringRef, DType> declaration() {
-    const llvm::StringRef name = valueName();
-    expect(":");
-    return {name, known(parseDType(word()), "a dtype")};
-  }
-
-  ValueId bind(llvm::StringRef name, ValueId id) {
-    if (!names_.try_emplace(name, id).second)
-      throw std::invalid_argument("%" + name.str() + " is defined twice");
-    return id;
-  }
-
-  ValueId value() {
-    const auto found = names_.find(valueName());
-    if (found == names_.end()) fail("a value that is defined above");
-    return found->second;
-  }
-
-  llvm::SmallVector<ValueId, 3> values() {
-    llvm::SmallVector<ValueId, 3> ids;
-    do ids.push_back(value());
-    while (accept(","));
-    return ids;
   }
 
   unsigned count(int64_t most) {
@@ -166,11 +114,8 @@ private:
       return {.kind = Operation::Scalar, .dtype = dtype, .literal = count(INT32_MAX)};
     if (accept("constant bits "))
       return {.kind = Operation::Constant, .dtype = dtype, .literal = integer()};
-    if (accept("constant ")) {
-      const int64_t literal = known(parseLiteral(dtype, rest_), "a number");
-      rest_ = "";
-      return {.kind = Operation::Constant, .dtype = dtype, .literal = literal};
-    }
+    if (accept("constant "))
+      return {.kind = Operation::Constant, .dtype = dtype, .literal = literal(dtype)};
     const Op op = known(parseOp(word()), "an operation");
     return {info(op).is(OpInfo::Reduces) ? Operation::Reduce : Operation::Apply, dtype, op,
             values()};
@@ -357,13 +302,8 @@ private:
     }
   }
 
-  llvm::StringRef text_;
-  int lineNumber_ = 0;
-  size_t indent_ = 0;
-  bool isAtEnd_ = false;
   Module module_;
   Function function_;
-  llvm::StringMap<ValueId> names_;
   VarList counters_;
 };
 

@@ -224,14 +224,4 @@ void verify(const Graph &graph) {
   for (NodeId value : graph.kept) verifier.at(value);
 }
 
-Graph parse(llvm::StringRef text) {
-  Graph graph = parse(text, [](const Graph &before, const Node &node) { verify(before, node); });
-  try {
-    verify(graph);
-  } catch (const std::overflow_error &error) {
-    throw std::invalid_argument(error.what());
-  }
-  return graph;
-}
-
 } // namespace sot::graph

@@ -10,6 +10,7 @@ struct TensorType;
 void verify(const Graph &graph);
 void verify(const Graph &graph, const Node &node);
 
+std::string print(const Graph &graph);
 /// Reads what `print` writes, and verifies it. Throws std::invalid_argument, naming the line.
 Graph parse(llvm::StringRef text);
 
