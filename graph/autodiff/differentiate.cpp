@@ -1,6 +1,5 @@
 #include "graph/autodiff/differentiate.h"
 
-#include "graph/autodiff/rules.h"
 #include "graph/ir/emit.h"
 #include "graph/ir/literal.h"
 #include "graph/ops/library_op.h"

@@ -20,6 +20,13 @@ struct Wanted {
 Graph differentiate(Graph forward, unsigned inputCount, llvm::ArrayRef<Wanted> wanted,
                     const Rereads &rereads = Rereads());
 
+/// Adds the gradient of one operand of the elementwise node or reduction `id`, given the node's own
+/// gradient. Throws std::invalid_argument if there is no rule.
+///
+/// The formulas are arranged as PyTorch's, which decides what they give at ties, zeros and
+/// infinities. A lowering that needs another answer states it with a CustomGradient.
+NodeId addOperandGradient(Graph &graph, NodeId id, size_t operand, NodeId gradient);
+
 /// For each of the first `count` inputs, whether running `graph` reads it.
 std::vector<bool> readInputs(Graph graph, unsigned count);
 

@@ -1,5 +1,4 @@
-#include "graph/autodiff/rules.h"
-
+#include "graph/autodiff/differentiate.h"
 #include "graph/ir/emit.h"
 #include "graph/ir/literal.h"
 

@@ -1,4 +1,5 @@
 #include "graph/ir/emit.h"
+#include "graph/ops/library_op.h"
 #include "graph/passes/passes.h"
 
 #include <llvm/ADT/Hashing.h>
@@ -48,6 +49,17 @@ void removeDeadNodes(Graph &graph) {
       for (NodeId operand : graph[id].operands) live[operand] = true;
   rewrite(graph, [&](Graph &result, Node node, NodeId old) {
     return live[old] ? result.add(std::move(node)) : NodeId();
+  });
+}
+
+void expandLibraryOps(Graph &graph) {
+  auto expands = [&](const Node &node) { return node.library && !isLibraryCall(graph, node); };
+  if (llvm::none_of(graph.nodes, expands)) return;
+  rewrite(graph, [&](Graph &result, Node node, NodeId old) {
+    if (!expands(graph[old])) return result.add(std::move(node));
+    const LibraryOp &op = libraryOp(node);
+    result.origin.loopsOf = op.kernel.data();
+    return op.addLoops(result, node);
   });
 }
 

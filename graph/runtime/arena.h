@@ -2,6 +2,9 @@
 
 #include "graph/runtime/blocks.h"
 
+#include <memory>
+#include <new>
+
 namespace sot::graph {
 
 /// Memory for the intermediates of one run, aligned to a cache line. It is used again, so that runs
@@ -23,7 +26,17 @@ public:
   std::byte *data() const { return data_; }
 
 private:
-  static std::byte *acquire(size_t bytes);
+  static std::byte *acquire(size_t bytes) {
+    if (bytes >= kMinKeptBlockBytes) {
+      if (void *block = borrowBlock(bytes)) return static_cast<std::byte *>(block);
+      throw std::bad_alloc();
+    }
+    struct alignas(kAlignment) Small {
+      std::byte data[kMinKeptBlockBytes];
+    };
+    thread_local const auto small = std::make_unique_for_overwrite<Small>();
+    return small->data;
+  }
 
   alignas(kAlignment) std::byte local_[4096];
   size_t bytes_;

@@ -46,15 +46,4 @@ inline void clearTraps(unsigned traps) {
   if ((raisedTraps() & traps) != 0) clearAllTraps();
 }
 
-class FloatModeScope {
-public:
-  explicit FloatModeScope(const FloatMode &mode) : before_(floatMode()) { setFloatMode(mode); }
-  FloatModeScope(const FloatModeScope &) = delete;
-  FloatModeScope &operator=(const FloatModeScope &) = delete;
-  ~FloatModeScope() { setFloatMode(before_); }
-
-private:
-  FloatMode before_;
-};
-
 } // namespace sot::graph

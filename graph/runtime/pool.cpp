@@ -1,4 +1,4 @@
-#include "graph/runtime/pool.h"
+#include "graph/runtime/threads.h"
 
 #include <atomic>
 #include <chrono>

@@ -25,9 +25,11 @@ bool Team::share(int64_t count, int64_t mostAtOnce,
   // what.
   const FloatMode mode = floatMode();
   parallelFor(count, mostAtOnce, threads, openMp, [&](int64_t begin, int64_t end, int worker) {
-    const FloatModeScope scope(mode);
+    const FloatMode own = floatMode();
+    setFloatMode(mode);
     if (worker != 0 && traps != 0) clearTraps(traps);
     if (!attempt(begin, end, worker) || (traps != 0 && (raisedTraps() & traps) != 0)) failed = true;
+    setFloatMode(own);
   });
   return !failed;
 }

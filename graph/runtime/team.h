@@ -1,15 +1,34 @@
 #pragma once
 
-#include "graph/runtime/cancellation.h"
-
 #include "graph/runtime/function_ref.h"
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
 namespace sot::graph {
 
 struct OpenMp;
+
+/// The most work between two polls for cancellation: a few milliseconds.
+inline constexpr int64_t kWorkBetweenPolls = int64_t{1} << 24;
+
+/// Whether a run's caller has given up on it. Only the calling thread asks, and the others learn.
+class Cancellation {
+public:
+  explicit Cancellation(bool (*ask)()) : ask_(ask) {}
+
+  bool happened() const { return happened_.load(std::memory_order_relaxed); }
+
+  bool poll(int worker) {
+    if (worker == 0 && !happened() && ask_()) happened_.store(true, std::memory_order_relaxed);
+    return happened();
+  }
+
+private:
+  bool (*ask_)();
+  std::atomic<bool> happened_ = false;
+};
 
 /// The threads that may work on one launch, each with its own scratch memory.
 struct Team {

@@ -1,7 +1,5 @@
 #include "graph/runtime/threads.h"
 
-#include "graph/runtime/pool.h"
-
 #include <algorithm>
 #include <array>
 #include <atomic>

@@ -8,6 +8,13 @@ namespace sot::graph {
 
 inline constexpr int kMaxThreads = 256;
 
+/// Runs on each thread that takes part. The caller is worker 0; the others may never turn up.
+using Job = FunctionRef<void(int worker)>;
+
+/// Runs `job` on up to `threads` threads of the process's one pool, on the processors that the
+/// caller may use. While the pool is busy, or if no thread can be started, the caller is alone.
+void runOnPool(int threads, Job job);
+
 /// GNU's entry points to an OpenMP runtime, which Intel's and LLVM's also have.
 struct OpenMp {
   using Parallel = void(void (*)(void *), void *, unsigned threads, unsigned flags);

@@ -1,6 +1,5 @@
 #include "graph/cpu/jit.h"
 #include "graph/runtime/arena.h"
-#include "graph/runtime/pool.h"
 #include "graph/runtime/processors.h"
 #include "graph/runtime/threads.h"
 #include "tests/graph/twin.h"

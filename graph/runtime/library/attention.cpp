@@ -21,7 +21,7 @@ public:
         isMasked_(task.attributes[0] != 0), isCausal_(task.attributes[1] != 0), scores_(scratch),
         peaks_(scores_ + kBlockKeys * kBlockQueries), totals_(peaks_ + kBlockQueries),
         panels_(totals_ + kBlockQueries), sums_(panels_ + sizeK_ * kBlockQueries),
-        values_(sums_ + features_ * kBlockQueries) {}
+        values_{sums_ + features_ * kBlockQueries, 1, features_} {}
 
   bool run() {
     start();
@@ -31,8 +31,8 @@ public:
       const Range keys = all.piece(block, blocks);
       if (isCausal_ && keys.begin >= queries_.end) break;
       // Rows that lie far apart may share their cache sets.
-      simd_.transfer(task_.operand(2).matrix(head_).from(keys.begin, 0).transposed(),
-                     {values_, 1, features_}, features_, keys.size(), false);
+      simd_.transfer(task_.operand(2).matrix(head_).from(keys.begin, 0).transposed(), values_,
+                     features_, keys.size(), false);
       forEachPanel(simd_, queries_, [&](Range panel) { attend(panel, keys); });
     }
     forEachPanel(simd_, queries_, [&](Range panel) { finish(panel); });
@@ -82,15 +82,8 @@ private:
                     task_.operand(1).matrix(head_).from(keys.begin, 0), keys.size(), sizeK_,
                     scores_, width, isMasked_});
     simd_.weigh(scores_, keys.size(), isCausal_ ? panel.begin - keys.begin : keys.size(), state);
-    simd_.multiply({scores_,
-                    width,
-                    vectors,
-                    {values_, 1, features_},
-                    features_,
-                    keys.size(),
-                    state.sums,
-                    width,
-                    true});
+    simd_.multiply(
+        {scores_, width, vectors, values_, features_, keys.size(), state.sums, width, true});
   }
 
   void finish(Range panel) const {
@@ -108,7 +101,8 @@ private:
   Range queries_;
   int64_t sizeK_, features_;
   bool isMasked_, isCausal_;
-  float *scores_, *peaks_, *totals_, *panels_, *sums_, *values_;
+  float *scores_, *peaks_, *totals_, *panels_, *sums_;
+  Matrix values_;
 };
 
 } // namespace

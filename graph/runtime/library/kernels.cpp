@@ -1,5 +1,7 @@
 #include "graph/runtime/library/kernels.h"
 
+#include "graph/runtime/isa.h"
+
 #include <utility>
 
 namespace sot::graph::library {
@@ -13,6 +15,17 @@ KernelFunction findKernel(std::string_view name) {
   for (const auto &[key, function] : kKernels)
     if (key == name) return function;
   return nullptr;
+}
+
+const Simd *&activeSimd() {
+  static const Simd *active = [] {
+#ifdef __x86_64__
+    if (hostIsa() == Isa::Avx512) return &kAvx512;
+    if (hostIsa() == Isa::Avx2) return &kAvx2;
+#endif
+    return &kBaseline;
+  }();
+  return active;
 }
 
 int64_t Operand::matrixCount() const {
