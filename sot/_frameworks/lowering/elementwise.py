@@ -19,9 +19,9 @@ from sot._frameworks.lowering.values import (
 )
 from sot._frameworks.tables import Lower, renamed
 
-#: Operations on floats that every framework names as C does.
+#: Operations on floats that every framework names as C does. Each has its own `sqrt`.
 C_FUNCTIONS = """
-    acos acosh asin asinh atan atanh cos cosh exp expm1 log log10 log1p log2 sin sinh sqrt tan tanh
+    acos acosh asin asinh atan atanh cos cosh exp expm1 log log10 log1p log2 sin sinh tan tanh
 """
 LOGICAL = "logical_and=and logical_not=not logical_or=or logical_xor=xor"
 _ON_BOOLS = {"add": "or", "mul": "and"}

@@ -46,7 +46,10 @@ class Lowerings(dict[str, Lower]):
     """Lowerings by the names of the callables that they stand for."""
 
     def add(self, names: str, lower: Lower) -> None:
-        self.update(dict.fromkeys(names.split(), lower))
+        for name in names.split():
+            if name in self:
+                raise ValueError(f"{name!r} already has a lowering")
+            self[name] = lower
 
     def define(self, names: str) -> Callable[[_Function], _Function]:
         """Decorate the lowering of `names`."""
