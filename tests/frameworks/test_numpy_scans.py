@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 import sot
+from tests.frameworks.numpy_library import NUMPY
 from tests.frameworks.scans import DTYPES, check_bits, near_one, special
+from tests.frameworks.spec_checks import check_translation
 
 UFUNCS = (np.add, np.multiply, np.maximum, np.minimum)
 
@@ -64,3 +66,13 @@ def test_overflow_is_reported():
     x[2] = 1e10
     with pytest.warns(RuntimeWarning, match="overflow encountered in accumulate"):
         f(x)
+
+
+@pytest.mark.skipif(not hasattr(np, "cumulative_sum"), reason="new in NumPy 2.1")
+@pytest.mark.parametrize("name", ["cumulative_sum", "cumulative_prod"])
+def test_the_names_of_the_array_api(name):
+    f, x = getattr(np, name), near_one(5, 9)
+    check_bits(lambda x: (f(x, axis=-1), f(x[0], dtype=np.float64), f(x[0, 0]) + 1), x)
+    check_bits(lambda x: f(x, axis=1, include_initial=True) + 1, x, native=False)
+    check_translation(NUMPY, "y * 2, f(x + 1, axis=1, out=y), y * 2", f=f)
+    check_translation(NUMPY, "v * 2, f(v3 + 1, out=v, include_initial=True), v * 2", f=f)

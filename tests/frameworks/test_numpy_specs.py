@@ -49,6 +49,7 @@ SAMPLES = by_name(
         "x, 3": "split vsplit",
         "cube, 2": "dsplit",
         "x, 1": "rollaxis",
+        "x, axis=1": "cumulative_prod cumulative_sum",
         "x, 0, 1": "moveaxis swapaxes clip insert",
         "x, 0.5": "percentile quantile nanpercentile nanquantile",
         "x, 1, v": "setitem",

@@ -43,8 +43,9 @@ SEARCHES = """
     union1d unique unravel_index
 """
 NUMERICS = """
-    angle average convolve corrcoef correlate cov cross diff ediff1d einsum gradient i0 inner interp
-    isclose kron polyfit polyval sinc tensordot trapezoid unwrap vdot
+    angle average convolve corrcoef correlate cov cross cumulative_prod cumulative_sum diff ediff1d
+    einsum gradient i0 inner interp isclose kron polyfit polyval sinc tensordot trapezoid unwrap
+    vdot
 """
 #: By the position of `out`, which methods share with functions because `self` comes first.
 OUT_AT = {
