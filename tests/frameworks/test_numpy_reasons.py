@@ -22,6 +22,7 @@ X = np.linspace(1, 2, 12).reshape(3, 4)
         ("np.var(y, 0, np.float64, None)", "var", "the last 2 of its positional arguments"),
         ("np.sum([y, x], 0)", "sum", "a Python list in place of a tensor"),
         ("np.dot(y, 2.0)", "dot", "a Python float in place of a tensor"),
+        ("y.max().sum(axis=0)", "sum", "an axis of a 0-d tensor"),
         ("np.diff(y > 3)", "diff", "sub: does not take bool"),
         ("np.floor(np.exp(x))", "exp", "needs the framework's own rounding"),
     ],

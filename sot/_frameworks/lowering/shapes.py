@@ -26,7 +26,8 @@ _PAD_MODES = {"constant": "constant", "replicate": "edge", "reflect": "reflect",
 def axis_of(axis: Any, rank: int) -> int:
     """Count `axis` from the front."""
     need_ints([axis])
-    need(-rank <= axis < rank, "an axis that the tensor does not have")
+    missing = "an axis that the tensor does not have" if rank else "an axis of a 0-d tensor"
+    need(-rank <= axis < rank, missing)
     return operator.index(axis) % rank
 
 
