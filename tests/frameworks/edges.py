@@ -76,15 +76,16 @@ def check_casts(library, source, dtype):
         check_edges(library, source, harmless, edges)
 
 
-def check_indices(library, source, dtype, checked=True, empty_tables=True):
+def check_indices(library, source, dtype, checked=True, empty_tables=True, minus_one=True):
     """`source` picks by the vector `y` from `x`, which has five rows and five columns.
 
-    Unless it is `checked`, the framework itself reads wherever an index points.
+    Unless it is `checked`, the framework itself reads wherever an index points. Without
+    `minus_one`, it does so for the index -1.
     """
     table = np.arange(25, dtype=np.float32).reshape(5, 5)
     least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
     beyond = [5, -6, most, least, *([2**32, 2**32 + 1] if most > 2**32 else [])]
-    values = [4, -1, -5, *beyond * checked]
+    values = [4, *[-1] * minus_one, -5, *beyond * checked]
     edges = [(table, np.array([1, 0, 2, 3, value], dtype)) for value in values]
     harmless = np.array([1, 0, 2, 3, 3], dtype)
     # Some of these give empty results, and some raise although nothing is picked.

@@ -35,7 +35,10 @@ def test_casts(dtype):
 def test_indices(source, dtype):
     # From an empty table, these give uninitialised memory.
     is_defined = not source.startswith("paddle.gather")
-    edges.check_indices(PADDLE, source, dtype, empty_tables=is_defined)
+    # Paddle takes -1 for "no padding index", and skips the bounds check of an index that equals
+    # it, so eager reads in front of the table. It does check -5 and the indices beyond the table.
+    minus_one = not source.startswith("F.embedding")
+    edges.check_indices(PADDLE, source, dtype, empty_tables=is_defined, minus_one=minus_one)
 
 
 @pytest.mark.parametrize("source", ["x[y]", "x[y, y]"])
