@@ -82,7 +82,7 @@ def _relu(b: Builder, x: Value) -> Value:
 
 @functools.cache
 def _clamp_passes_ties() -> bool:
-    """Versions of PyTorch differ on the gradient at a bound."""
+    """PyTorch 2.13 passes the gradient at a bound, and 2.14 drops it."""
     with torch.inference_mode(False), torch.enable_grad():
         x = torch.zeros((), device="cpu", requires_grad=True)
         return bool(torch.autograd.grad(x.clamp(0, 1), x)[0])
