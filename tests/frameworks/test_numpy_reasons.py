@@ -19,6 +19,7 @@ X = np.linspace(1, 2, 12).reshape(3, 4)
         ("np.linalg.norm(y, 1)", "norm", "a matrix norm"),
         ("np.linalg.norm(y, 3, 1)", "norm", "this order of norm"),
         ("y.sum(0, initial=1)", "sum", "the argument 'initial'"),
+        ("np.dot(x.T, b=y)", "dot", "the argument 'b', passed by keyword"),
         ("np.var(y, 0, np.float64, None)", "var", "the last 2 of its positional arguments"),
         ("np.sum([y, x], 0)", "sum", "a Python list in place of a tensor"),
         ("np.dot(y, 2.0)", "dot", "a Python float in place of a tensor"),
@@ -32,6 +33,13 @@ def test_the_reason_is_at_the_call_that_caused_it(source, name, reason):
     [(found, why)] = reasons(function, X)
     assert found == name
     assert why.endswith(reason)
+
+
+@pytest.mark.parametrize(
+    "call", ["cumsum(x", "sum(x, 0", "clip(x, 0, 1", "exp(x", "add.reduce(x", "add.accumulate(x"]
+)
+def test_out_may_be_none(call):
+    assert reasons(eval(f"lambda x: np.{call}, out=None) + 1", {"np": np}), X) == []
 
 
 def test_a_lone_long_operation_and_a_lone_view():

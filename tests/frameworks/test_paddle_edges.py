@@ -4,6 +4,7 @@ import pytest
 import sot
 from tests.frameworks import edges
 from tests.frameworks.paddle_library import PADDLE
+from tests.frameworks.spec_checks import check_native
 
 
 @pytest.mark.parametrize("dtype", [*edges.SIGNED, "uint8"])
@@ -44,6 +45,11 @@ def test_indices(source, dtype):
 @pytest.mark.parametrize("source", ["x[y]", "x[y, y]"])
 def test_subscripts(source):
     edges.check_indices(PADDLE, source, "int64", checked=False, empty_tables=False)
+
+
+@pytest.mark.parametrize("call", ["matmul(x, w", "clip(x, 0, 1", "exp(x"])
+def test_out_may_be_none(call):
+    check_native(PADDLE, f"paddle.{call}, out=None)")
 
 
 def test_a_variance_without_freedom_warns_once_before_an_error():

@@ -19,6 +19,7 @@ def around(source):
     ("source", "name", "reason"),
     [
         ("y.round(decimals=1)", "round", "the argument 'decimals'"),
+        ("torch.cumsum(input=y, dim=0)", "cumsum", "the argument 'input', passed by keyword"),
         ("y.repeat_interleave(y.new_ones(4).long(), 1)", "repeat_interleave", "a positive int"),
         ("y.sum().softmax(-1)", "softmax", "an axis of a 0-d tensor"),
         ("F.avg_pool2d(y[None], 2, divisor_override=3)", "avg_pool2d", "'divisor_override'"),
@@ -41,6 +42,20 @@ def test_without_gradients(source, name, reason):
 )
 def test_with_gradients(source, name, reason):
     assert reasons(around(source), torch.rand(4, 4, requires_grad=True)) == [(name, reason)]
+
+
+@pytest.mark.parametrize("learns", [False, True])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "torch.cumsum(y, 0, out=None)",
+        "torch.matmul(y, y, out=None)",
+        "torch.sigmoid(y, out=None)",
+        "y.narrow(axis=0, start=1, length=2) * 2",
+    ],
+)
+def test_ordinary_keywords(source, learns):
+    assert reasons(around(source), torch.rand(4, 4, requires_grad=learns)) == []
 
 
 def test_too_few_calls_for_a_node():

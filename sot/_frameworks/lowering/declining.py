@@ -8,9 +8,11 @@ import traceback
 
 from sot._core import Number, Size
 
-_KEYWORD = re.compile(r"\(\) got (?:an unexpected keyword|multiple values for) argument ('\w+')")
+_KEYWORD = re.compile(r"\(\) got (?:an unexpected keyword|multiple values for) argument '(\w+)'")
 _MISSING = re.compile(r"\(\) missing \d+ required")
 _SURPLUS = re.compile(r"\(\) takes .*?(\d+) positional arguments? but (\d+)")
+#: The frameworks' names for the tensors that lowerings take by position.
+_OPERANDS = "a arr array arrays b input m mat1 mat2 other self tensors vec x x1 x2 y"
 
 
 def _is_forwarding(error: BaseException) -> bool:
@@ -30,7 +32,8 @@ def _mismatch(error: BaseException) -> str | None:
         return f"a Python {kind} in place of a tensor"
     if isinstance(error, TypeError) and _is_forwarding(error):
         if found := _KEYWORD.search(str(error)):
-            return f"the argument {found[1]}"
+            manner = ", passed by keyword" if found[1] in _OPERANDS.split() else ""
+            return f"the argument {found[1]!r}{manner}"
         if _MISSING.search(str(error)):
             return "an argument that is left out, or passed by keyword"
         if found := _SURPLUS.search(str(error)):

@@ -258,6 +258,20 @@ def with_out(lower: Lower) -> Lower:
     return lower_into
 
 
+def plain_keywords(kwargs: Mapping[str, Any], aliases: Mapping[str, str]) -> dict[str, Any]:
+    """Resolve the `aliases`, and drop `out=None`, which asks for nothing."""
+    return {aliases.get(key, key): x for key, x in kwargs.items() if key != "out" or x is not None}
+
+
+def with_keywords(lower: Lower, **aliases: str) -> Lower:
+    """Let `lower` see only `plain_keywords`."""
+
+    def lower_call(b: Builder, *args: Any, **kwargs: Any) -> Any:
+        return lower(b, *args, **plain_keywords(kwargs, aliases)) if kwargs else lower(b, *args)
+
+    return lower_call
+
+
 def reflected(lower: Lower) -> Lower:
     """Return the form of `lower` that takes its operands swapped, as `__radd__` does."""
     return lambda b, right, left: lower(b, left, right)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from sot._frameworks import tables
+from sot._frameworks.lowering.values import with_keywords
 from sot._frameworks.numpy import lowerings, scans, ufuncs
 from sot._frameworks.numpy.lowerings import LOWERINGS, METHOD_LOWERINGS
 from sot._frameworks.specs import Kind, OpSpec
@@ -101,7 +102,7 @@ def _ufuncs() -> Iterator[Entry]:
 
     lowered: dict[str, Lower] = {
         "reduce": lowerings.reduce_by_ufunc,
-        "accumulate": scans.accumulate,
+        "accumulate": with_keywords(scans.accumulate),
     }
     for name, written in (("reduce", 4), ("accumulate", 4), ("reduceat", 5), ("at", 1)):
         spec = OpSpec(writes=(written,), lower=lowered.get(name))

@@ -271,6 +271,7 @@ def _half_sum(lower: Lower) -> Lower:
 LOWERINGS.wrap("argmax argmin diff dot max mean min round", halves.in_single)
 LOWERINGS.wrap("clip", functools.partial(halves.in_single, rounds_numbers=True))
 LOWERINGS.wrap("sum", _half_sum)
+LOWERINGS.wrap(" ".join(LOWERINGS), values.with_keywords)
 
 METHOD_LOWERINGS: dict[str, Lower] = {
     **LOWERINGS,

@@ -176,6 +176,8 @@ DERIVATIVES.update(gradients.softmaxes(_ORDINARY))
 DERIVATIVES["layer_norm"] = functools.partial(layer_norm, learns=True)
 DERIVATIVES["paddle.training_batch_norm"] = functools.partial(batch_norm, by_batch=True)
 
+DERIVATIVES.wrap("paddle.clip", values.with_keywords)
+
 _BY_LOWERING = {
     _ORDINARY[name]: with_common_keywords(name, derivative) if name in LOWERINGS else derivative
     for name, derivative in DERIVATIVES.items()

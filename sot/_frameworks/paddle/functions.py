@@ -105,3 +105,4 @@ FUNCTION_LOWERINGS.update(
     arange=lambda b, start=0, end=None, step=1, dtype=None: values.arange(b, start, end, step),
     std=lambda b, *args, **kwargs: b.apply("sqrt", _var(b, *args, **kwargs)),
 )
+FUNCTION_LOWERINGS.wrap(" ".join(FUNCTION_LOWERINGS), values.with_keywords)

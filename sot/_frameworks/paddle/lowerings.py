@@ -196,13 +196,12 @@ LOWERINGS.update(
 def with_common_keywords(kernel: str, lower: Lower) -> Lower:
     """Let a kernel's lowering take the keywords that all kernels accept."""
 
-    def lower_call(b: Builder, *args: Any, name: Any = None, out: Any = None, **rest: Any) -> Any:
-        # A kernel may give `out` new memory.
-        need(out is None, "the argument 'out'")
+    def lower_call(b: Builder, *args: Any, name: Any = None, **rest: Any) -> Any:
         # Layers such as `nn.GELU` pass their name by position.
         if kernel in pointwise.POINTWISE and len(args) > 1 and args[-1] is None:
             args = args[:-1]
-        return lower(b, *args, **{_ALIASES.get(key, key): value for key, value in rest.items()})
+        # No lowering takes a tensor for `out`, since a kernel may give it new memory.
+        return lower(b, *args, **values.plain_keywords(rest, _ALIASES)) if rest else lower(b, *args)
 
     return lower_call
 

@@ -13,7 +13,7 @@ from sot._frameworks.lowering.values import Lowerings, in_place, need, need_numb
 from sot._frameworks.torch.attention import differentiable_attention
 from sot._frameworks.torch.layers import DIFFERENTIABLE_POOLS
 from sot._frameworks.torch.losses import LOSSES
-from sot._frameworks.torch.lowerings import LOWERINGS, METHOD_LOWERINGS
+from sot._frameworks.torch.lowerings import LOWERINGS, METHOD_LOWERINGS, with_keywords
 from sot._frameworks.torch.norms import batch_norm_by_batch, layer_norm
 
 #: The graph's own rules give these PyTorch's gradients.
@@ -164,9 +164,10 @@ for _name in ("add", "sub", "mul", "div", "masked_fill", "relu", "hardtanh", "re
     DERIVATIVES[f"{_name}_"] = in_place(DERIVATIVES[_name])
 
 _BY_LOWERING = {
-    METHOD_LOWERINGS["where"]: METHOD_LOWERINGS["where"],
-    **{LOWERINGS[name]: derivative for name, derivative in DERIVATIVES.items()},
+    LOWERINGS[name]: derivative if derivative is LOWERINGS[name] else with_keywords(derivative)
+    for name, derivative in DERIVATIVES.items()
 }
+_BY_LOWERING[METHOD_LOWERINGS["where"]] = METHOD_LOWERINGS["where"]
 lowering = _BY_LOWERING.get
 
 #: PyTorch's gradients of these mix what they saved in ways that show only after a write.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from sot._core import Builder, Value
@@ -36,7 +37,7 @@ LOWERINGS = Lowerings(
 )
 
 #: PyTorch's argument parser accepts NumPy's names too.
-_ALIASES = {"axis": "dim", "keepdims": "keepdim"}
+with_keywords = functools.partial(values.with_keywords, axis="dim", keepdims="keepdim")
 
 
 @LOWERINGS.define("idle_dropout")
@@ -45,15 +46,9 @@ def _idle_dropout(b: Builder, x: Value, p: Any, train: Any) -> Value:
     return x
 
 
-def _with_aliases(lower: Lower) -> Lower:
-    def lower_call(b: Builder, *args: Any, **kwargs: Any) -> Any:
-        return lower(b, *args, **{_ALIASES.get(key, key): x for key, x in kwargs.items()})
-
-    return lower_call
-
-
 halves.extend(LOWERINGS)
-LOWERINGS.wrap(" ".join([*REDUCTIONS, *SCANS, "cat stack squeeze"]), _with_aliases)
+# The forms of the elementwise calls take `out` themselves.
+LOWERINGS.wrap(" ".join(LOWERINGS.keys() - FORMS), with_keywords)
 
 #: Where a method's arguments come in another order than its function's.
 METHOD_LOWERINGS: dict[str, Lower] = {

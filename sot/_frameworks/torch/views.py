@@ -51,11 +51,11 @@ VIEWS.update(
     expand_as=lambda b, x, other: b.broadcast(x, other.shape),
     flatten=lambda b, x, start_dim=0, end_dim=-1: shapes.flatten(b, x, start_dim, end_dim),
     ravel=shapes.flatten,
-    unflatten=shapes.unflatten,
+    unflatten=lambda b, x, dim, sizes: shapes.unflatten(b, x, dim, sizes),
     squeeze=lambda b, x, dim=None: shapes.squeeze(b, x, dim),
     unsqueeze=lambda b, x, dim: shapes.unsqueeze(b, x, [dim]),
     permute=lambda b, x, *dims: shapes.permute(b, x, shapes.spread(dims)),
-    narrow=shapes.narrow,
+    narrow=lambda b, x, dim, start, length: shapes.narrow(b, x, dim, start, length),
     select=shapes.select,
     unbind=lambda b, x, dim=0: shapes.unbind(b, x, dim),
 )
