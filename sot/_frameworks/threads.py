@@ -72,27 +72,22 @@ def _serial_elements() -> int | None:
     return None if flags & _FORKED_WITHOUT_EXEC else _GRAIN_SIZE
 
 
-def _numpy() -> Threads:
-    return Threads(
-        _file_of("numpy._core._multiarray_umath"),
-        counters=_BLAS_COUNTERS,
-        variables=_BLAS_VARIABLES,
-        worker_marks=_LOADER_WORKERS,
-    )
-
-
-def _torch() -> Threads:
-    # This follows the variables and threadpoolctl, and a DataLoader's workers set it to 1.
-    return Threads(
-        _file_of("torch._C"),
-        getter=sys.modules["torch"].get_num_threads,
-        serial_elements=_serial_elements(),
-    )
-
-
-def _paddle() -> Threads:
+def describe(framework: str) -> Threads:
+    """Describe the threads of a framework that has been imported."""
+    module = sys.modules[framework]
+    if framework == "numpy":
+        return Threads(
+            _file_of("numpy._core._multiarray_umath"),
+            counters=_BLAS_COUNTERS,
+            variables=_BLAS_VARIABLES,
+            worker_marks=_LOADER_WORKERS,
+        )
+    if framework == "torch":
+        # This follows the variables and threadpoolctl, and a DataLoader's workers set it to 1.
+        getter = module.get_num_threads
+        return Threads(_file_of("torch._C"), getter, serial_elements=_serial_elements())
     # Importing Paddle sets OMP_NUM_THREADS, and `core.set_num_threads` overrides that.
-    with_mkl = sys.modules["paddle"].base.core.is_compiled_with_mkldnn()
+    with_mkl = module.base.core.is_compiled_with_mkldnn()
     return Threads(
         _file_of("paddle.base.libpaddle"),
         counters=("omp_get_max_threads", *_BLAS_COUNTERS),
@@ -100,8 +95,3 @@ def _paddle() -> Threads:
         worker_marks=_LOADER_WORKERS,
         serial_elements=_serial_elements() if with_mkl else None,
     )
-
-
-def describe(framework: str) -> Threads:
-    """Describe the threads of a framework that has been imported."""
-    return {"numpy": _numpy, "torch": _torch, "paddle": _paddle}[framework]()

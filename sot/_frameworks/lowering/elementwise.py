@@ -7,16 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from sot._core import Builder, Number, Value
-from sot._frameworks.lowering.values import (
-    LARGEST,
-    Lowerings,
-    convert,
-    is_float,
-    is_int,
-    limits,
-    need,
-    need_floats,
-)
+from sot._frameworks.lowering import values
+from sot._frameworks.lowering.values import LARGEST, convert, is_float, is_int, need
 from sot._frameworks.tables import Lower, renamed
 
 #: Operations on floats that every framework names as C does. Each has its own `sqrt`.
@@ -41,7 +33,7 @@ def compute(b: Builder, op: str, *operands: Value) -> Value:
         return b.copy(x)
     if x.dtype == "bool":
         return b.apply(_ON_BOOLS.get(op, op), *operands)
-    least = limits(x.dtype)[0]
+    least = values.limits(x.dtype)[0]
     if op in _DIVISIONS:
         b.require(b.apply("ne", y, 0))
         if least < 0:
@@ -51,7 +43,7 @@ def compute(b: Builder, op: str, *operands: Value) -> Value:
     return b.apply(op, *operands)
 
 
-def define_ops(table: Lowerings, prepare: Callable[..., list[Value]], names: str) -> None:
+def define_ops(table: dict[str, Lower], prepare: Callable[..., list[Value]], names: str) -> None:
     """Define each `name` as the graph operation of that name, and each `name=op` as `op`."""
 
     def lowering(op: str) -> Lower:
@@ -120,7 +112,7 @@ def without_nan(b: Builder, x: Value, filler: Any) -> Value:
 def nan_to_num(
     b: Builder, x: Value, nan: Any = None, posinf: Any = None, neginf: Any = None
 ) -> Value:
-    need_floats(x)
+    values.need_floats(x)
     largest = LARGEST[x.dtype]
     result = without_nan(b, x, 0 if nan is None else nan)
     for sign, given in ((1, posinf), (-1, neginf)):
@@ -175,7 +167,7 @@ def gelu(b: Builder, x: Value, approximate: bool) -> Value:
 
 
 def leaky_relu(b: Builder, x: Value, slope: Any) -> Value:
-    need_floats(x)
+    values.need_floats(x)
     return b.apply("select", x > 0, x, x * slope)
 
 

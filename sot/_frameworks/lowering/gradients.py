@@ -85,18 +85,12 @@ def _softplus_derivative(
     return b.apply("select", x * beta > threshold, 1, sigmoid(b, x * beta))
 
 
-#: The derivatives on which the frameworks agree.
-COMMON: dict[str, Callable[..., Value]] = {
-    "sigmoid": _sigmoid_derivative,
-    "softplus": _softplus_derivative,
-}
-
-
 def with_derivatives(
     lowerings: Mapping[str, Lower], **others: Callable[..., Any]
 ) -> dict[str, Lower]:
-    """Return the lowerings that `COMMON` and `others` name, each with that derivative."""
-    return {name: _deriving(lowerings[name], rule) for name, rule in (COMMON | others).items()}
+    """Return the lowerings with the derivatives on which the frameworks agree, and `others`."""
+    rules = {"sigmoid": _sigmoid_derivative, "softplus": _softplus_derivative, **others}
+    return {name: _deriving(lowerings[name], rule) for name, rule in rules.items()}
 
 
 def softmax(b: Builder, y: Value, x: Value, axes: Sequence[int]) -> Value:
@@ -123,10 +117,12 @@ def softmaxes(lowerings: Mapping[str, Lower]) -> dict[str, Lower]:
     return {f.__name__: along_axis(lowerings[f.__name__], f) for f in (softmax, log_softmax)}
 
 
-def is_class(b: Builder, x: Value, axis: int, index: Value) -> Value:
-    """Return where `index`, which has size 1 on `axis`, names the position along it in `x`."""
+def classes(b: Builder, x: Value, axis: int, index: Value, ignored: Any) -> tuple[Value, Value]:
+    """Return which labels count, and where in `x` they point. `index` has size 1 on `axis`."""
+    counts = b.apply("ne", index, ignored)
+    b.require(~counts | ((index >= 0) & (index < x.shape[axis])))
     positions = b.reshape(b.iota(x.shape[axis]), (x.shape[axis],) + (1,) * (x.ndim - axis - 1))
-    return b.apply("eq", positions, index)
+    return counts, b.apply("eq", positions, index) & counts
 
 
 def pick(b: Builder, x: Value, axis: int, chosen: Value) -> Value:

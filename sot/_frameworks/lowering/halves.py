@@ -64,9 +64,9 @@ def in_single(lower: Lower, *, rounds_numbers: bool = False) -> Lower:
     """Let `lower` take halves: it sees them as float32, and its results are rounded once."""
 
     def lower_in_single(b: Builder, *args: Any, **kwargs: Any) -> Any:
-        tensors = [x for x in (*args, *kwargs.values()) if isinstance(x, Value)]
-        if not any_half(tensors):
+        if not any_half((*args, *kwargs.values())):
             return lower(b, *args, **kwargs)
+        tensors = [x for x in (*args, *kwargs.values()) if isinstance(x, Value)]
         half = tensors[0].dtype
         # Other mixtures are promoted, or rounded on the way in, by rules of each call's own.
         need(is_half(half) and "out" not in kwargs, "a half among other dtypes, or with `out`")

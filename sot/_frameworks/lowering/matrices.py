@@ -10,7 +10,7 @@ from typing import Any
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import shapes
-from sot._frameworks.lowering.values import counted, is_float, need
+from sot._frameworks.lowering.values import counted, is_float, need, result_dtype
 
 #: Above this many multiplications a library's blocking outweighs its call overhead and the fusion
 #: that it prevents.
@@ -59,8 +59,9 @@ def matmul(b: Builder, x: Value, y: Value) -> Value:
     return b.matmul(x, y) if y.ndim > 2 or x.ndim == 2 else _by_rows(b, x, y)
 
 
-def einsum(b: Builder, equation: Any, operands: Sequence[Value], dtype: str) -> Value:
+def einsum(b: Builder, equation: Any, operands: Sequence[Value]) -> Value:
     """Take equations of letters alone, in which no operand repeats a letter."""
+    dtype = result_dtype(b)
     need(isinstance(equation, str), "subscripts in lists")
     need(len(operands) > 1 and is_float(dtype), "an einsum of one operand, or of integers")
     left, arrow, result = equation.replace(" ", "").partition("->")

@@ -6,14 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import reductions
-from sot._frameworks.lowering.values import (
-    is_int,
-    need,
-    need_disjoint,
-    need_single_or_double,
-    store,
-)
+from sot._frameworks.lowering import reductions, values
+from sot._frameworks.lowering.values import is_int, need, need_single_or_double
 
 
 def scale_and_shift(b: Builder, x: Value, weight: Any, bias: Any, shape: Sequence[Any]) -> Value:
@@ -100,8 +94,8 @@ def batch_norm_by_batch(
     variance = squares / b.to(count - correction, x.dtype)
     for position, (running, new) in enumerate(zip(tensors, (mean, variance), strict=False)):
         if running is not None:
-            need_disjoint(b, running, [x, *tensors[:position], *tensors[position + 1 :]])
+            values.need_disjoint(b, running, [x, *tensors[:position], *tensors[position + 1 :]])
             moved = running * shares[0] + b.reshape(new, (channels,)) * shares[1]
             # A later call may read the statistic, and its gradient must not reach `x` that way.
-            store(b, running, b.custom_gradient(moved, 0))
+            values.store(b, running, b.custom_gradient(moved, 0))
     return scale_and_shift(b, normalised, tensors[2], tensors[3], mean.shape)

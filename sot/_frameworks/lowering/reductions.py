@@ -1,4 +1,4 @@
-"""Reductions."""
+"""Reductions, and the scans that keep their partial results."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import shapes
-from sot._frameworks.lowering.values import choose, is_int, need, need_floats
+from sot._frameworks.lowering.values import choose, convert, is_int, need, need_floats, result_dtype
 
 
 def chosen_axes(x: Value, chosen: Any) -> list[int]:
@@ -59,3 +59,15 @@ def vector_norm(b: Builder, x: Value, order: Any, axes: Sequence[int], keepdims:
         return b.apply("sqrt", reduce(b, "sum", x * x, axes, keepdims))
     name = choose({1: "sum", math.inf: "max", -math.inf: "min"}, order, "order of norm")
     return reduce(b, name, b.apply("abs", x), axes, keepdims)
+
+
+def scan(b: Builder, name: str, x: Any, axis: Any, **attributes: bool) -> Any:
+    """Scan in the dtype of the call's result. The extrema give their positions too.
+
+    Rank 0 counts as one element, and stays rank 0. `graph/ops/scan.cpp` describes the attributes.
+    """
+    x = convert(b, x, result_dtype(b))
+    if x.ndim > 0:
+        return b.call(name, x, axis=shapes.axis_of(axis, x.ndim), **attributes)
+    # A lone element is copied, so that -0 keeps its sign.
+    return (b.copy(x), b.to(0, "int64")) if name in ("cummax", "cummin") else b.copy(x)

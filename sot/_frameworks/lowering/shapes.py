@@ -8,15 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering.values import (
-    choose,
-    convert,
-    counted,
-    is_int,
-    need,
-    need_ints,
-    result_dtype,
-)
+from sot._frameworks.lowering import values
+from sot._frameworks.lowering.values import choose, convert, is_int, need, need_ints
 from sot._frameworks.tables import Lower
 
 #: `np.pad`'s names for the modes of PyTorch and Paddle.
@@ -71,8 +64,13 @@ def flatten(b: Builder, x: Value, first: Any = 0, last: Any = -1) -> Value:
     return b.reshape(x, (*x.shape[:start], math.prod(x.shape[start:stop]), *x.shape[stop:]))
 
 
-def unflatten(b: Builder, x: Value, axis: Any, sizes: Sequence[Any]) -> Value:
-    at = axis_of(axis, x.ndim)
+def along(b: Builder, x: Value, axis: Any) -> tuple[Value, int]:
+    """Return `x` with `axis` counted from the front. None stands for the flattened tensor's."""
+    return (flatten(b, x), 0) if axis is None else (x, axis_of(axis, x.ndim))
+
+
+def unflatten(b: Builder, x: Value, dim: Any, sizes: Sequence[Any]) -> Value:
+    at = axis_of(dim, x.ndim)
     return b.reshape(x, (*x.shape[:at], *_completed(sizes, x.shape[at]), *x.shape[at + 1 :]))
 
 
@@ -118,8 +116,8 @@ def expand(b: Builder, x: Value, shape: Sequence[Any]) -> Value:
     return b.broadcast(x, [n if n >= 0 else x.shape[axis - added] for axis, n in enumerate(shape)])
 
 
-def narrow(b: Builder, x: Value, axis: Any, start: Any, length: Any) -> Value:
-    at = axis_of(axis, x.ndim)
+def narrow(b: Builder, x: Value, dim: Any, start: Any, length: Any) -> Value:
+    at = axis_of(dim, x.ndim)
     need_ints([start, length])
     start = start + x.shape[at] if start < 0 else start
     need(start >= 0 and length >= 0 and start + length <= x.shape[at], "a range beyond the tensor")
@@ -187,7 +185,7 @@ def tile(b: Builder, x: Value, counts: Sequence[Any]) -> Value:
 def pad(b: Builder, x: Value, axis: int, widths: Sequence[Any], mode: str, value: Any) -> Value:
     """Pad one axis by one of `np.pad`'s modes, from no further than its other end."""
     need_ints(widths)
-    before, after = counted(widths, 2)
+    before, after = values.counted(widths, 2)
     need(before >= 0 and after >= 0, "a negative width")
     filler = convert(b, value, x.dtype) if mode == "constant" else None
 
@@ -218,11 +216,10 @@ def pad_axes(
 def repeat(b: Builder, x: Value, count: Any, axis: Any) -> Value:
     """Repeat each element along `axis`, or of the flattened tensor if that is None."""
     need(is_int(count) and count > 0, "a count that is not a positive int")
-    if axis is None:
-        x, axis = flatten(b, x), 0
-    after = axis_of(axis, x.ndim) + 1
+    x, axis = along(b, x, axis)
+    after = axis + 1
     spaced = b.broadcast(unsqueeze(b, x, after), (*x.shape[:after], count, *x.shape[after:]))
-    return flatten(b, b.copy(spaced), after - 1, after)
+    return flatten(b, b.copy(spaced), axis, after)
 
 
 def _tensors(parts: Any) -> Sequence[Value]:
@@ -231,19 +228,20 @@ def _tensors(parts: Any) -> Sequence[Value]:
     return list(parts)
 
 
-def concat(b: Builder, parts: Sequence[Any], axis: Any, dtype: str) -> Value:
+def concat(b: Builder, parts: Sequence[Any], axis: Any = 0) -> Value:
+    dtype = values.result_dtype(b)
     converted = [convert(b, part, dtype) for part in _tensors(parts)]
     return b.concat(converted, axis_of(axis, parts[0].ndim))
 
 
-def stack(b: Builder, parts: Sequence[Any], axis: Any, dtype: str) -> Value:
-    return concat(b, [unsqueeze(b, part, axis) for part in _tensors(parts)], axis, dtype)
+def stack(b: Builder, parts: Sequence[Any], axis: Any = 0) -> Value:
+    return concat(b, [unsqueeze(b, part, axis) for part in _tensors(parts)], axis)
 
 
 def _stacking(axis: int, shape_for: Callable[[tuple[Any, ...]], Sequence[Any]]) -> Lower:
     def join(b: Builder, parts: Sequence[Any]) -> Value:
         shaped = [b.reshape(part, shape_for(part.shape or (1,))) for part in _tensors(parts)]
-        return concat(b, shaped, min(axis, shaped[0].ndim - 1), result_dtype(b))
+        return concat(b, shaped, min(axis, shaped[0].ndim - 1))
 
     return join
 

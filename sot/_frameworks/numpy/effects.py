@@ -13,11 +13,10 @@ from typing import Any
 import numpy as np
 
 from sot._frameworks import tables
-from sot._frameworks.lowering.values import with_keywords
-from sot._frameworks.numpy import lowerings, scans, ufuncs
+from sot._frameworks.numpy import lowerings, ufuncs
 from sot._frameworks.numpy.lowerings import LOWERINGS, METHOD_LOWERINGS
 from sot._frameworks.specs import Kind, OpSpec
-from sot._frameworks.tables import BREAK, CONSTANT, RANDOM, TENSOR, Entry, Lower, entries
+from sot._frameworks.tables import BREAK, CONSTANT, RANDOM, TENSOR, Entry, entries
 
 # The type codes of the dtypes that the graph has, and of those that only NumPy computes in.
 _GRAPH_CODES, _LIBRARY_CODES = "?bBhHiIlLqQefd", "FD"
@@ -100,12 +99,8 @@ def _ufuncs() -> Iterator[Entry]:
         # One made by `frompyfunc` calls back into Python.
         return ufunc in builtin
 
-    lowered: dict[str, Lower] = {
-        "reduce": lowerings.reduce_by_ufunc,
-        "accumulate": with_keywords(scans.accumulate),
-    }
     for name, written in (("reduce", 4), ("accumulate", 4), ("reduceat", 5), ("at", 1)):
-        spec = OpSpec(writes=(written,), lower=lowered.get(name))
+        spec = OpSpec(writes=(written,), lower=lowerings.UFUNC_METHODS.get(name))
         yield getattr(np.ufunc, name), tables.only_if(is_builtin, spec)
     yield np.ufunc.outer, tables.only_if(is_builtin, TENSOR)
 

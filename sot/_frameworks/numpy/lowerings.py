@@ -19,7 +19,7 @@ from sot._frameworks.lowering import (
     values,
 )
 from sot._frameworks.lowering.values import Lowerings, choose, convert, need, result_dtype
-from sot._frameworks.numpy import scans, selections, ufuncs
+from sot._frameworks.numpy import selections, ufuncs
 from sot._frameworks.tables import Lower
 
 #: Those of functions, and of the methods of the same name unless `METHOD_LOWERINGS` differs.
@@ -47,10 +47,33 @@ for _name in ("max", "min", "any", "all", "argmax", "argmin"):
 LOWERINGS.update(amax=LOWERINGS["max"], amin=LOWERINGS["min"])
 
 _REDUCED_BY = {np.add: "sum", np.multiply: "prod", np.maximum: "max", np.minimum: "min"}
+_SCANNED_BY = {np.add: "cumsum", np.multiply: "cumprod", np.maximum: "cummax", np.minimum: "cummin"}
 
 
-def reduce_by_ufunc(b: Builder, ufunc: Any, array: Value, axis: Any = 0, **rest: Any) -> Any:
+def _reduce(b: Builder, ufunc: Any, array: Value, axis: Any = 0, **rest: Any) -> Any:
     return LOWERINGS[choose(_REDUCED_BY, ufunc, "ufunc")](b, array, axis, **rest)
+
+
+def _cumulative(name: str) -> Lower:
+    """NumPy scans in order and in the result's dtype."""
+
+    def lower(
+        b: Builder, a: Any, axis: Any = None, dtype: Any = None, *, include_initial: Any = False
+    ) -> Any:
+        need(include_initial is False, "the argument 'include_initial'")
+        x = convert(b, a, result_dtype(b))
+        return reductions.scan(b, name, *shapes.along(b, x, axis if x.ndim else None))
+
+    return lower
+
+
+LOWERINGS.add("cumsum cumulative_sum", _cumulative("cumsum"))
+LOWERINGS.add("cumprod cumulative_prod", _cumulative("cumprod"))
+
+
+def _accumulate(b: Builder, ufunc: Any, array: Value, axis: Any = 0, dtype: Any = None) -> Any:
+    results = reductions.scan(b, choose(_SCANNED_BY, ufunc, "ufunc"), array, axis)
+    return results[0] if isinstance(results, tuple) else results
 
 
 @_define("var")
@@ -95,7 +118,7 @@ def _outer(b: Builder, x: Value, y: Value) -> Any:
 
 @_define("einsum")
 def _einsum(b: Builder, subscripts: Any, *operands: Value, optimize: Any = False) -> Value:
-    return matrices.einsum(b, subscripts, operands, result_dtype(b))
+    return matrices.einsum(b, subscripts, operands)
 
 
 @_define("cross")
@@ -145,27 +168,11 @@ def _conversion(b: Builder, a: Any, dtype: Any = None, *, copy: Any = None) -> V
     need(copy is None or isinstance(copy, bool), "a `copy` that is not a bool")
     if isinstance(a, list | tuple):
         need(0 < len(a) <= _LONGEST_LITERAL, "an empty or long list")
-        target = result_dtype(b)
         # In a list, a NumPy scalar that is out of an integer dtype's range may raise.
-        dtypes = {x.dtype for x in a if isinstance(x, Value)}
+        target, dtypes = result_dtype(b), {x.dtype for x in a if isinstance(x, Value)}
         need(values.is_float(target) or dtypes <= {target}, "a list of other integer dtypes")
-        return shapes.stack(b, [_conversion(b, item) for item in a], 0, target)
+        return shapes.stack(b, [_conversion(b, item) for item in a])
     return convert(b, a, result_dtype(b))
-
-
-def _constructors(name: str, value: Any) -> None:
-    @_define(name)
-    def from_shape(b: Builder, shape: Any, dtype: Any = None, order: Any = "C") -> Value:
-        return values.full(b, shapes.listed(shape), value, result_dtype(b))
-
-    @_define(f"{name}_like")
-    def from_array(b: Builder, a: Value, dtype: Any = None, order: Any = "K") -> Value:
-        return values.full(b, a.shape, value, result_dtype(b))
-
-
-_constructors("zeros", 0)
-_constructors("empty", 0)
-_constructors("ones", 1)
 
 
 @_define("full")
@@ -176,6 +183,16 @@ def _full(b: Builder, shape: Any, fill_value: Any, dtype: Any = None) -> Value:
 @_define("full_like")
 def _full_like(b: Builder, a: Value, fill_value: Any, dtype: Any = None) -> Value:
     return values.full(b, a.shape, fill_value, result_dtype(b))
+
+
+def _constructors(name: str, value: int) -> None:
+    LOWERINGS[name] = lambda b, shape, dtype=None, order="C": _full(b, shape, value)
+    LOWERINGS[f"{name}_like"] = lambda b, a, dtype=None, order="K": _full_like(b, a, value)
+
+
+_constructors("zeros", 0)
+_constructors("empty", 0)
+_constructors("ones", 1)
 
 
 @_define("squeeze")
@@ -246,7 +263,7 @@ LOWERINGS.update(
     expand_dims=lambda b, a, axis: shapes.unsqueeze(b, a, shapes.listed(axis)),
     flip=lambda b, a, axis=None: shapes.flip(b, a, axis),
     roll=lambda b, a, shift, axis=None: shapes.roll(b, a, shift, axis),
-    stack=lambda b, arrays, axis=0: shapes.stack(b, arrays, axis, result_dtype(b)),
+    stack=lambda b, arrays, axis=0: shapes.stack(b, arrays, axis),
     tril=lambda b, a, k=0: elementwise.triangle(b, a, k, lower=True),
     triu=lambda b, a, k=0: elementwise.triangle(b, a, k, lower=False),
     std=lambda b, *args, **kwargs: b.apply("sqrt", _var(b, *args, **kwargs)),
@@ -254,7 +271,7 @@ LOWERINGS.update(
     eye=lambda b, rows, columns=None, k=0, dtype=None: values.eye(b, rows, columns, k),
     arange=lambda b, start, stop=None, step=1, dtype=None: values.arange(b, start, stop, step),
 )
-LOWERINGS.update(scans.SCANS | selections.SELECTIONS)
+LOWERINGS.update(selections.SELECTIONS)
 
 
 def _half_sum(lower: Lower) -> Lower:
@@ -281,3 +298,4 @@ METHOD_LOWERINGS: dict[str, Lower] = {
     "__getitem__": selections.getitem,
     "__setitem__": indexing.setitem,
 }
+UFUNC_METHODS = Lowerings(reduce=_reduce, accumulate=values.with_keywords(_accumulate))

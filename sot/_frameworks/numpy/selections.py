@@ -6,14 +6,7 @@ from typing import Any
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import elementwise, indexing, shapes
-from sot._frameworks.lowering.values import (
-    Lowerings,
-    is_int,
-    is_integer,
-    need,
-    need_numbers,
-    result_dtype,
-)
+from sot._frameworks.lowering.values import Lowerings, is_int, is_integer, need, need_numbers
 
 SELECTIONS = Lowerings()
 _define = SELECTIONS.define
@@ -33,9 +26,8 @@ def getitem(b: Builder, a: Value, key: Any) -> Value:
 
 @_define("take")
 def _take(b: Builder, a: Value, indices: Any, axis: Any = None, *, mode: Any = "raise") -> Value:
-    if axis is None:
-        a, axis = shapes.flatten(b, a), 0
-    indices, size = _as_index(b, indices), a.shape[shapes.axis_of(axis, a.ndim)]
+    a, axis = shapes.along(b, a, axis)
+    indices, size = _as_index(b, indices), a.shape[axis]
     if mode == "wrap":
         indices = b.apply("floor_mod", indexing.positions(b, indices), size)
     elif mode == "clip":
@@ -47,10 +39,8 @@ def _take(b: Builder, a: Value, indices: Any, axis: Any = None, *, mode: Any = "
 
 @_define("take_along_axis")
 def _take_along_axis(b: Builder, a: Value, indices: Value, axis: Any = -1) -> Value:
-    if axis is None:
-        a, axis = shapes.flatten(b, a), 0
-    size = a.shape[shapes.axis_of(axis, a.ndim)]
-    index = indexing.wrapped(b, _as_index(b, indices), size)
+    a, axis = shapes.along(b, a, axis)
+    index = indexing.wrapped(b, _as_index(b, indices), a.shape[axis])
     return indexing.take_along_broadcast(b, a, axis, index)
 
 
@@ -86,7 +76,7 @@ def _pad(
 def _concatenate(b: Builder, arrays: Any, axis: Any = 0) -> Value:
     if axis is None:
         arrays, axis = [shapes.flatten(b, a) for a in arrays], 0
-    return shapes.concat(b, arrays, axis, result_dtype(b))
+    return shapes.concat(b, arrays, axis)
 
 
 SELECTIONS.update(

@@ -39,10 +39,6 @@ _OPERATOR_UFUNCS = renamed("""
 _CHECKED_ON_SCALARS = ("abs", "add", "mul", "neg", "pow", "sub")
 
 
-def _logical(op: str) -> Callable[..., Value]:
-    return lambda b, *operands: b.apply(op, *elementwise.truths(b, *operands))
-
-
 def _logaddexp(b: Builder, x: Value, y: Value) -> Value:
     # NumPy warns of a NaN.
     b.require(~(b.apply("isnan", x) | b.apply("isnan", y)))
@@ -81,7 +77,6 @@ def matmul(b: Builder, x: Value, y: Value) -> Value:
 
 _FORMULAS: dict[str, Callable[..., Value]] = {
     **{name: _graph_op(op) for name, op in _GRAPH_OPS.items()},
-    **{f"logical_{op}": _logical(op) for op in ("and", "or", "xor", "not")},
     **dict.fromkeys(("deg2rad", "radians"), lambda b, x: b.approximate(x * (math.pi / 180))),
     **dict.fromkeys(("rad2deg", "degrees"), lambda b, x: b.approximate(x * (180 / math.pi))),
     "logaddexp": _logaddexp,
@@ -90,6 +85,7 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "reciprocal": lambda b, x: 1 / x,
     "square": lambda b, x: x * x,
 }
+elementwise.define_ops(_FORMULAS, elementwise.truths, elementwise.LOGICAL)
 
 
 def _kind(operand: Any) -> Any:

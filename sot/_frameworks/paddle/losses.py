@@ -29,16 +29,6 @@ def shifted_logits(b: Builder, x: Value, axis: Any) -> tuple[Value, Value]:
     return shifted, total
 
 
-def _chosen(b: Builder, x: Value, axis: int, label: Value, ignored: Any) -> tuple[Value, Value]:
-    """Return which labels count, and where they point."""
-    need(label.shape == (*x.shape[:axis], 1, *x.shape[axis + 1 :]), "labels of another shape")
-    need(is_int(ignored) and -(2**31) <= ignored < 2**31, "an `ignore_index` beyond int32")
-    index = indexing.positions(b, label)
-    counts = b.apply("ne", index, ignored)
-    b.require(~counts | ((index >= 0) & (index < x.shape[axis])))
-    return counts, gradients.is_class(b, x, axis, index) & counts
-
-
 @_define("cross_entropy_with_softmax")
 def _cross_entropy(b: Builder, x: Value, label: Value, *options: Any) -> tuple[Value, Value]:
     soft_label, use_softmax, _stable, ignore_index, axis = counted(options, 5)
@@ -52,7 +42,10 @@ def _cross_entropy(b: Builder, x: Value, label: Value, *options: Any) -> tuple[V
         losses = -b.reduce("sum", label * logs, [axis], True)
         linear = b.reduce("sum", x * b.hold(shares - label), [axis], True)
     else:
-        counts, chosen = _chosen(b, x, axis, label, ignore_index)
+        need(label.shape == (*x.shape[:axis], 1, *x.shape[axis + 1 :]), "labels of another shape")
+        fits = is_int(ignore_index) and -(2**31) <= ignore_index < 2**31
+        need(fits, "an `ignore_index` beyond int32")
+        counts, chosen = gradients.classes(b, x, axis, indexing.positions(b, label), ignore_index)
         losses = gradients.pick(b, -logs, axis, chosen)
         # The label's term stands apart, so an infinite gradient becomes NaN there.
         terms = x * b.hold(shares) - b.apply("select", chosen, x, 0)

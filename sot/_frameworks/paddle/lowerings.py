@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from sot._core import Builder, Value
@@ -15,15 +16,14 @@ from sot._frameworks.lowering import (
     shapes,
     values,
 )
-from sot._frameworks.lowering.reductions import chosen_axes
+from sot._frameworks.lowering.reductions import chosen_axes, scan
 from sot._frameworks.lowering.values import Lowerings, convert, counted, need, result_dtype
 from sot._frameworks.paddle import pointwise, selections
 from sot._frameworks.paddle.layers import LAYERS
 from sot._frameworks.paddle.losses import LOSSES, shifted_logits
-from sot._frameworks.paddle.scans import SCANS
 from sot._frameworks.tables import Lower, renamed
 
-LOWERINGS = Lowerings(LAYERS | LOSSES | SCANS)
+LOWERINGS = Lowerings(LAYERS | LOSSES)
 _define = LOWERINGS.define
 
 #: Kernels that are exported without a Python wrapper accept PyTorch's keywords too.
@@ -60,6 +60,32 @@ def _sum(b: Builder, x: Value, axis: Any = None, dtype: Any = None, keepdim: Any
 @_define("prod")
 def _prod(b: Builder, x: Value, axis: Any, keepdim: Any, reduce_all: Any) -> Value:
     return reductions.reduce(b, "prod", x, chosen_axes(x, None if reduce_all else axis), keepdim)
+
+
+@_define("cumsum")
+def _cumsum(b: Builder, x: Value, axis: Any, flatten: Any, exclusive: Any, reverse: Any) -> Any:
+    # The scans work in order and in their operand's dtype.
+    need(not exclusive and not reverse, "an exclusive or reversed sum")
+    x = shapes.flatten(b, x) if flatten else x
+    # The kernel copies a lone element, and starts from +0 otherwise.
+    return scan(b, "cumsum", x, axis, from_zero=math.prod(x.shape) != 1)
+
+
+@_define("cumprod")
+def _cumprod(b: Builder, x: Value, dim: Any, exclusive: Any, reverse: Any) -> Any:
+    need(not exclusive and not reverse, "an exclusive or reversed product")
+    return scan(b, "cumprod", x, dim)
+
+
+def _extremum(name: str) -> Lower:
+    def lower(b: Builder, x: Value, axis: Any, dtype: Any) -> Any:
+        best, positions = scan(b, name, x, axis)
+        return best, b.to(positions, b.results[1][0])
+
+    return lower
+
+
+LOWERINGS.update(cummax=_extremum("cummax"), cummin=_extremum("cummin"))
 
 
 @_define("softmax")
@@ -178,8 +204,8 @@ LOWERINGS.update(
     **selections.SELECTIONS,
     cast=lambda b, x, dtype: values.cast_through_single(b, x, result_dtype(b)),
     assign=lambda b, x: b.copy(x),
-    concat=lambda b, parts, axis: shapes.concat(b, parts, axis, result_dtype(b)),
-    stack=lambda b, parts, axis: shapes.stack(b, parts, axis, result_dtype(b)),
+    concat=shapes.concat,
+    stack=shapes.stack,
     expand=shapes.expand,
     flatten=shapes.flatten,
     flip=shapes.flip,

@@ -8,15 +8,8 @@ from __future__ import annotations
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import indexing, shapes
-from sot._frameworks.lowering.values import (
-    Lowerings,
-    choose,
-    counted,
-    need,
-    need_exact_in_double,
-    need_ints,
-)
+from sot._frameworks.lowering import indexing, shapes, values
+from sot._frameworks.lowering.values import Lowerings, choose, counted, need, need_ints
 
 SELECTIONS = Lowerings()
 _define = SELECTIONS.define
@@ -62,7 +55,7 @@ def _slice(b: Builder, x: Value, axes: Any, starts: Any, ends: Any, *options: An
 
 @_define("pad3d")
 def _pad3d(b: Builder, x: Value, widths: Any, mode: Any, value: Any, data_format: Any) -> Value:
-    need_exact_in_double(value)
+    values.need_exact_in_double(value)
     axes = choose({"NCDHW": (4, 3, 2), "NDHWC": (3, 2, 1)}, data_format, "format")
     return shapes.pad_axes(b, x, axes, widths, mode, value)
 

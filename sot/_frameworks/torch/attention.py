@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import attention, gradients, matrices, norms, shapes
+from sot._frameworks.lowering import gradients, matrices, norms, shapes
 from sot._frameworks.lowering.values import Lowerings, counted, need
 from sot._frameworks.torch.matmul import linear
 from sot._frameworks.torch.pointwise import POINTWISE
@@ -18,8 +18,84 @@ ATTENTION = Lowerings()
 _MOST_KEYS_PER_FEATURE = 4
 
 
+def _additive(b: Builder, mask: Value, dtype: str) -> Value:
+    """Turn a mask that is true for the visible keys into one that is added to the scores."""
+    if mask.dtype != "bool":
+        return b.to(mask, dtype)
+    return b.apply("select", mask, b.to(0.0, dtype), b.to(-math.inf, dtype))
+
+
+def _causal_mask(b: Builder, queries: Any, keys: Any) -> Value:
+    """Return which keys each query sees: those up to its own position."""
+    return b.iota(keys) <= shapes.unsqueeze(b, b.iota(queries), 1)
+
+
+def _default_scale(b: Builder, q: Value) -> Value:
+    return b.to(1 / b.apply("sqrt", b.to(q.shape[-1], "float64")), q.dtype)
+
+
+def _require_causal_scale(b: Builder, scale: Any, is_causal: Any, dtype: str) -> None:
+    """A kernel that scales its causal mask too makes NaN of it, unless the scale is positive."""
+    if is_causal and scale is not None:
+        b.require(b.to(scale, dtype) > 0)
+
+
+def _by_parts(b: Builder, q: Value, k: Value, v: Value, scale: Any, mask: Any) -> Value:
+    scores = b.matmul(q, shapes.swap_axes(b, k)) * scale
+    scores = scores if mask is None else scores + mask
+    last = [scores.ndim - 1]
+    peak = b.reduce("max", scores, last, True)
+    weights = b.apply("exp", scores - b.apply("select", b.apply("eq", peak, -math.inf), 0, peak))
+    # The highest weight is 1, unless no key is visible.
+    return b.matmul(weights, v) / b.apply("maximum", b.reduce("sum", weights, last, True), 1)
+
+
+def _dot_product(
+    b: Builder, q: Value, k: Value, v: Value, scale: Any, mask: Any, is_causal: Any = False
+) -> Value:
+    """Attend with an additive mask or None. A query that sees no key gives zeros."""
+    queries, keys = q.shape[-2], k.shape[-2]
+    need(keys > 0 and q.shape[-1] > 0, "an empty sequence or head")
+    _require_causal_scale(b, scale, is_causal, q.dtype)
+    scale = _default_scale(b, q) if scale is None else b.to(scale, q.dtype)
+    if queries > 1 and matrices.library_kernel_pays(b, q, math.prod(q.shape) * keys):
+        masks = () if mask is None else (mask,)
+        result: Value = b.call("attention", q, k, v, scale, *masks, causal=bool(is_causal))
+        return result
+    need(queries == 1 or matrices.is_fused_matmul(q, shapes.swap_axes(b, k)), matrices.SLOWER)
+    if is_causal:
+        hidden = _additive(b, _causal_mask(b, queries, keys), q.dtype)
+        mask = hidden if mask is None else mask + hidden
+    return _by_parts(b, q, k, v, scale, mask)
+
+
+def _differentiable(
+    b: Builder, query: Value, key: Value, value: Value, scale: Any, mask: Any, is_causal: Any
+) -> Value:
+    (queries, features), keys = query.shape[-2:], key.shape[-2]
+    need(keys <= _MOST_KEYS_PER_FEATURE * features, "the gradient of a long sequence")
+    need(not is_causal or mask is None, "a mask together with `is_causal`")
+    _require_causal_scale(b, scale, is_causal, query.dtype)
+    if scale is None:
+        scale = _default_scale(b, query)
+    scores = matrices.matmul(b, query, shapes.swap_axes(b, key)) * scale
+    if is_causal:
+        mask = _causal_mask(b, queries, keys)
+    if mask is not None:
+        scores = scores + b.broadcast(_additive(b, mask, scores.dtype), scores.shape)
+    axes = [scores.ndim - 1]
+    peak = b.reduce("max", scores, axes, True)
+    # PyTorch's kernels disagree on what NaN and infinity give.
+    b.require(peak < math.inf)
+    # A query that may attend to nothing gives zeros.
+    is_blind = b.apply("eq", peak, -math.inf)
+    weights = b.apply("exp", scores - b.apply("select", is_blind, 0, peak))
+    weights = weights * b.apply("select", is_blind, 0, 1 / b.reduce("sum", weights, axes, True))
+    return matrices.matmul(b, gradients.softmax(b, weights, scores, axes), value)
+
+
 @ATTENTION.define("scaled_dot_product_attention")
-def _attention(
+def attention(
     b: Builder,
     query: Value,
     key: Value,
@@ -30,20 +106,24 @@ def _attention(
     *,
     scale: Any = None,
     enable_gqa: Any = False,
+    learns: bool = False,
 ) -> Value:
-    mask = None if attn_mask is None else attention.additive(b, attn_mask, query.dtype)
+    if learns:
+        if enable_gqa:
+            heads = query.shape[-3]
+            key, value = (shapes.repeat(b, x, heads // x.shape[-3], -3) for x in (key, value))
+        return _differentiable(b, query, key, value, scale, attn_mask, is_causal)
+    mask = None if attn_mask is None else _additive(b, attn_mask, query.dtype)
     if not enable_gqa:
-        return attention.dot_product(
-            b, query, key, value, scale=scale, mask=mask, is_causal=is_causal
-        )
+        return _dot_product(b, query, key, value, scale, mask, is_causal)
     groups = key.shape[-3]
     need(value.shape[-3] == groups, "keys and values with different numbers of heads")
     if mask is not None:
         mask = b.broadcast(mask, (*query.shape[:-1], key.shape[-2]))
         mask = shapes.unflatten(b, mask, -3, (groups, -1))
-    shared = [shapes.unsqueeze(b, x, -3) for x in (key, value)]
+    key, value = (shapes.unsqueeze(b, x, -3) for x in (key, value))
     grouped = shapes.unflatten(b, query, -3, (groups, -1))
-    result = attention.dot_product(b, grouped, *shared, scale=scale, mask=mask, is_causal=is_causal)
+    result = _dot_product(b, grouped, key, value, scale, mask, is_causal)
     return b.copy(shapes.flatten(b, result, -4, -3))
 
 
@@ -68,8 +148,8 @@ def _multi_head(
         visible = b.apply("eq", shapes.unsqueeze(b, mask, (1, 2)) if mask_type == 1 else mask, 0)
         # A query that sees no key gives NaN here.
         b.require(b.reduce("any", visible, [3], False))
-        mask = attention.additive(b, visible, q.dtype)
-    mixed = attention.dot_product(b, q, k, v, scale=None, mask=mask)
+        mask = _additive(b, visible, q.dtype)
+    mixed = _dot_product(b, q, k, v, scale=None, mask=mask)
     return linear(b, shapes.flatten(b, b.permute(mixed, (0, 2, 1, 3)), 2), *weights[2:])
 
 
@@ -99,40 +179,3 @@ def _encoder_layer(b: Builder, x: Value, _width: Any, heads: Any, *args: Any) ->
         else:
             x = norms.layer_norm(b, x + block(x), 2, gain, shift, eps)
     return x
-
-
-def differentiable_attention(
-    b: Builder,
-    query: Value,
-    key: Value,
-    value: Value,
-    attn_mask: Any = None,
-    dropout_p: Any = 0,
-    is_causal: Any = False,
-    *,
-    scale: Any = None,
-    enable_gqa: Any = False,
-) -> Value:
-    (queries, features), keys = query.shape[-2:], key.shape[-2]
-    need(keys <= _MOST_KEYS_PER_FEATURE * features, "the gradient of a long sequence")
-    need(not is_causal or attn_mask is None, "a mask together with `is_causal`")
-    attention.require_causal_scale(b, scale, is_causal, query.dtype)
-    if enable_gqa:
-        heads = query.shape[-3]
-        key, value = (shapes.repeat(b, x, heads // x.shape[-3], -3) for x in (key, value))
-    if scale is None:
-        scale = attention.default_scale(b, query)
-    scores = matrices.matmul(b, query, shapes.swap_axes(b, key)) * scale
-    if is_causal:
-        attn_mask = attention.causal_mask(b, queries, keys)
-    if attn_mask is not None:
-        scores = scores + b.broadcast(attention.additive(b, attn_mask, scores.dtype), scores.shape)
-    axes = [scores.ndim - 1]
-    peak = b.reduce("max", scores, axes, True)
-    # PyTorch's kernels disagree on what NaN and infinity give.
-    b.require(peak < math.inf)
-    # A query that may attend to nothing gives zeros.
-    is_blind = b.apply("eq", peak, -math.inf)
-    weights = b.apply("exp", scores - b.apply("select", is_blind, 0, peak))
-    weights = weights * b.apply("select", is_blind, 0, 1 / b.reduce("sum", weights, axes, True))
-    return matrices.matmul(b, gradients.softmax(b, weights, scores, axes), value)

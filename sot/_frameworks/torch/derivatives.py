@@ -8,20 +8,19 @@ from typing import Any
 import torch
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import gradients, indexing, shapes
+from sot._frameworks.lowering import gradients, indexing, shapes, windows
 from sot._frameworks.lowering.values import Lowerings, in_place, need, need_numbers
-from sot._frameworks.torch.attention import differentiable_attention
-from sot._frameworks.torch.layers import DIFFERENTIABLE_POOLS
+from sot._frameworks.torch.attention import attention
+from sot._frameworks.torch.layers import batch_norm_by_batch, layer_norm, pools
 from sot._frameworks.torch.losses import LOSSES
 from sot._frameworks.torch.lowerings import LOWERINGS, METHOD_LOWERINGS, with_keywords
-from sot._frameworks.torch.norms import batch_norm_by_batch, layer_norm
 
 #: The graph's own rules give these PyTorch's gradients.
 _AS_LOWERED = """
     subtract multiply divide
     add sub rsub mul div neg abs maximum minimum where masked_fill addcmul leaky_relu tril triu
     exp expm1 log log1p log2 log10 sqrt sin cos tan tanh sinh cosh atan erf
-    sum cumsum mean var rms_norm group_norm batch_norm
+    sum cumsum mean var rms_norm group_norm batch_norm adaptive_avg_pool1d adaptive_avg_pool2d
     matmul bmm linear addmm outer
     to view reshape view_as flatten unflatten squeeze unsqueeze transpose t permute movedim expand
     expand_as narrow select unbind split chunk flip repeat broadcast_tensors idle_dropout
@@ -155,10 +154,10 @@ def _embedding(
 
 
 DERIVATIVES.update(
-    DIFFERENTIABLE_POOLS | gradients.softmaxes(LOWERINGS),
+    pools(windows.first_maximum, windows.tiled_average) | gradients.softmaxes(LOWERINGS),
     layer_norm=functools.partial(layer_norm, learns=True),
     training_batch_norm=batch_norm_by_batch,
-    scaled_dot_product_attention=differentiable_attention,
+    scaled_dot_product_attention=functools.partial(attention, learns=True),
 )
 for _name in ("add", "sub", "mul", "div", "masked_fill", "relu", "hardtanh", "relu6", "silu"):
     DERIVATIVES[f"{_name}_"] = in_place(DERIVATIVES[_name])

@@ -212,10 +212,6 @@ def _is_not_foreign(data: Any = None, *args: Any, **kwargs: Any) -> bool:
     return isinstance(data, torch.Tensor | int | float | list | tuple)
 
 
-def _names_a_type(*args: Any, **kwargs: Any) -> bool:
-    return tables.argument(args, kwargs, 1, "dtype") is not None
-
-
 def _autocast_is_off(*args: Any, **kwargs: Any) -> bool:
     return not _C._is_any_autocast_enabled()
 
@@ -236,7 +232,7 @@ def _metadata() -> Iterator[Entry]:
     yield from entries(_C, "_cuda_isCurrentStreamCapturing", capturing)
     yield torch.is_autocast_enabled, tables.only_if(_autocast_is_off, CONSTANT, QUERY)
     conversion = OpSpec(lower=LOWERINGS["type"])
-    yield _C.TensorBase.type, tables.only_if(_names_a_type, conversion, CONSTANT)
+    yield _C.TensorBase.type, tables.switched(1, "dtype", conversion, CONSTANT)
 
 
 def _training() -> Iterator[Entry]:

@@ -30,11 +30,10 @@ def _pointwise(name: str, lower: Lower, common_dtype: Callable[..., str]) -> Low
     exact_numbers = exact_factor or name in _EXACT_NUMBERS.split()
 
     def lower_halves(b: Builder, *args: Any, **kwargs: Any) -> Any:
-        tensors = [x for x in (*args, *kwargs.values()) if isinstance(x, Value)]
-        if not halves.any_half(tensors):
+        if not halves.any_half((*args, *kwargs.values())):
             return lower(b, *args, **kwargs)
         need(args, "halves that are all passed by keyword")
-        dtype = common_dtype(*tensors)
+        dtype = common_dtype(*(x for x in (*args, *kwargs.values()) if isinstance(x, Value)))
         # These round in the middle.
         need(kwargs.get("rounding_mode") != "trunc", "a truncating division of halves")
         exponent = kwargs.get("exponent", args[-1]) if name == "pow" else None
@@ -67,25 +66,21 @@ def extend_pointwise(table: Lowerings, common_dtype: Callable[..., str]) -> None
         table[name] = _pointwise(name, table[name], common_dtype)
 
 
-def _matmul(transposes: bool) -> Callable[[Lower], Lower]:
+def _matmul(lower: Lower, transposes: bool = False) -> Lower:
     """Large matmuls stay with PyTorch, whose kernels may have instructions for halves."""
+    in_single = halves.in_single(lower)
 
-    def wrap(lower: Lower) -> Lower:
-        in_single = halves.in_single(lower)
+    def lower_matmul(b: Builder, x: Value, y: Value, *args: Any, **kwargs: Any) -> Any:
+        if is_half(x.dtype):
+            right = shapes.permute(b, y) if transposes else y
+            need(matrices.is_fused_matmul(x, right), "a large matmul of halves")
+        return in_single(b, x, y, *args, **kwargs)
 
-        def lower_matmul(b: Builder, x: Value, y: Value, *args: Any, **kwargs: Any) -> Any:
-            if is_half(x.dtype):
-                right = shapes.permute(b, y) if transposes else y
-                need(matrices.is_fused_matmul(x, right), "a large matmul of halves")
-            return in_single(b, x, y, *args, **kwargs)
-
-        return lower_matmul
-
-    return wrap
+    return lower_matmul
 
 
 def extend(table: Lowerings) -> None:
     """Let the reductions, normalisations and matmuls take halves."""
     table.wrap(_ACCUMULATING, halves.in_single)
-    table.wrap("matmul bmm", _matmul(transposes=False))
-    table.wrap("linear", _matmul(transposes=True))
+    table.wrap("matmul bmm", _matmul)
+    table.wrap("linear", lambda lower: _matmul(lower, transposes=True))

@@ -1,4 +1,4 @@
-"""PyTorch's convolution and pooling as graph operations, by name."""
+"""PyTorch's convolution, pooling and normalisation layers as graph operations, by name."""
 
 from __future__ import annotations
 
@@ -6,14 +6,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import torch
+
 from sot._core import Builder, Value
-from sot._frameworks.lowering import norms, shapes, windows
-from sot._frameworks.lowering.values import Lowerings, need
+from sot._frameworks.lowering import norms, reductions, shapes, windows
+from sot._frameworks.lowering.values import Lowerings, counted, need
 from sot._frameworks.tables import Lower
 
 LAYERS = Lowerings()
-#: The forms of pooling that are made of differentiable operations.
-DIFFERENTIABLE_POOLS = Lowerings()
+_define = LAYERS.define
 
 
 def _batched(rank: int, lower: Callable[..., Value]) -> Lower:
@@ -67,8 +68,7 @@ def _max_pool(
     dilation: Any = 1,
     ceil_mode: Any = False,
 ) -> Value:
-    window = _pooling_window(x, kernel_size, stride, padding, dilation, ceil_mode)
-    return pool(b, x, window)
+    return pool(b, x, _pooling_window(x, kernel_size, stride, padding, dilation, ceil_mode))
 
 
 def _avg_pool(
@@ -91,15 +91,78 @@ def _adaptive_avg_pool(b: Builder, x: Value, output_size: Any) -> Value:
     return windows.adaptive_pool(b, "mean", x, windows.per_axis(output_size, x.ndim - 2))
 
 
-for _rank in (1, 2):
-    LAYERS[f"conv{_rank}d"] = _batched(_rank, _convolution)
-    LAYERS[f"max_pool{_rank}d"] = _batched(_rank, partial(_max_pool, windows.max_pool))
-    LAYERS[f"avg_pool{_rank}d"] = _batched(_rank, partial(_avg_pool, windows.average_pool))
-    LAYERS[f"adaptive_avg_pool{_rank}d"] = _batched(_rank, _adaptive_avg_pool)
-    DIFFERENTIABLE_POOLS.update(
-        {
-            f"max_pool{_rank}d": _batched(_rank, partial(_max_pool, windows.first_maximum)),
-            f"avg_pool{_rank}d": _batched(_rank, partial(_avg_pool, windows.tiled_average)),
-            f"adaptive_avg_pool{_rank}d": LAYERS[f"adaptive_avg_pool{_rank}d"],
-        }
-    )
+def _by_rank(**lowerings: Lower) -> dict[str, Lower]:
+    return {f"{name}{n}d": _batched(n, lower) for name, lower in lowerings.items() for n in (1, 2)}
+
+
+def pools(maximum: Lower, average: Lower) -> dict[str, Lower]:
+    """Return the lowerings of pooling that reduce each window in these ways."""
+    return _by_rank(max_pool=partial(_max_pool, maximum), avg_pool=partial(_avg_pool, average))
+
+
+LAYERS.update(_by_rank(conv=_convolution, adaptive_avg_pool=_adaptive_avg_pool))
+LAYERS.update(pools(windows.max_pool, windows.average_pool))
+
+
+def _first_normalised_axis(x: Value, shape: Any, *parameters: Any) -> int:
+    sizes = tuple(shapes.listed(shape))
+    need(x.shape[x.ndim - len(sizes) :] == sizes, "a shape other than that of the last axes")
+    need(all(p is None or p.shape == sizes for p in parameters), "parameters of another shape")
+    return x.ndim - len(sizes)
+
+
+@_define("layer_norm")
+def layer_norm(
+    b: Builder,
+    x: Value,
+    shape: Any,
+    weight: Any = None,
+    bias: Any = None,
+    eps: Any = 1e-5,
+    cudnn_enable: Any = True,
+    *,
+    learns: bool = False,
+) -> Value:
+    first = _first_normalised_axis(x, shape, weight, bias)
+    return norms.layer_norm(b, x, first, weight, bias, eps, learns)
+
+
+@_define("rms_norm")
+def _rms_norm(b: Builder, x: Value, shape: Any, weight: Any = None, eps: Any = None) -> Value:
+    first = _first_normalised_axis(x, shape, weight)
+    eps = torch.finfo(getattr(torch, x.dtype)).eps if eps is None else eps
+    power = reductions.reduce(b, "mean", x * x, list(range(first, x.ndim)), True)
+    normalised = x * (1 / b.apply("sqrt", power + eps))
+    return norms.scale_and_shift(b, normalised, weight, None, x.shape[first:])
+
+
+@_define("batch_norm")
+def _batch_norm(b: Builder, x: Value, *args: Any) -> Value:
+    weight, bias, mean, variance, _training, _momentum, eps, _cudnn_enabled = counted(args, 8)
+    return norms.batch_norm(b, x, 1, (mean, variance, weight, bias), eps)
+
+
+def batch_norm_by_batch(b: Builder, x: Value, *args: Any) -> Value:
+    weight, bias, mean, variance, _training, momentum, eps, _cudnn_enabled = counted(args, 8)
+    shares = 1 - momentum, momentum
+    return norms.batch_norm_by_batch(b, x, 1, (mean, variance, weight, bias), eps, shares, 1)
+
+
+@_define("training_batch_norm")
+def _training_batch_norm(b: Builder, x: Value, *args: Any) -> Value:
+    # PyTorch leaves the versions of the running statistics alone, as only a fused node does.
+    need(counted(args, 8)[2:4] == (None, None), "updating running statistics without a gradient")
+    return batch_norm_by_batch(b, x, *args)
+
+
+@_define("group_norm")
+def _group_norm(
+    b: Builder,
+    x: Value,
+    groups: Any,
+    weight: Any = None,
+    bias: Any = None,
+    eps: Any = 1e-5,
+    cudnn_enabled: Any = True,
+) -> Value:
+    return norms.group_norm(b, x, groups, weight, bias, eps)

@@ -145,9 +145,7 @@ def _nll_loss(
     axis, gains = _class_axis(x), _class_weights(b, x, weight)
     need(target.shape == x.shape[:axis] + x.shape[axis + 1 :], "targets of another shape")
     index = shapes.unsqueeze(b, indexing.positions(b, target), axis)
-    counts = b.apply("ne", index, ignore_index)
-    b.require(~counts | ((index >= 0) & (index < x.shape[axis])))
-    chosen = gradients.is_class(b, x, axis, index) & counts
+    counts, chosen = gradients.classes(b, x, axis, index, ignore_index)
     terms = x if weight is None else x * gains
     losses = gradients.pick(b, -terms, axis, chosen)
     if not (type(smoothing) in (int, float) and smoothing == 0):

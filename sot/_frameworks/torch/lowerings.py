@@ -16,24 +16,11 @@ from sot._frameworks.torch.forms import FORMS
 from sot._frameworks.torch.layers import LAYERS
 from sot._frameworks.torch.losses import LOSSES
 from sot._frameworks.torch.matmul import MATMULS
-from sot._frameworks.torch.norms import NORMS
 from sot._frameworks.torch.reductions import REDUCTIONS
-from sot._frameworks.torch.scans import SCANS
 from sot._frameworks.torch.selections import SELECTIONS, where
-from sot._frameworks.torch.views import VIEWS
 
 LOWERINGS = Lowerings(
-    ATTENTION
-    | CONSTRUCTORS
-    | FORMS
-    | LAYERS
-    | LOSSES
-    | NORMS
-    | MATMULS
-    | REDUCTIONS
-    | SCANS
-    | SELECTIONS
-    | VIEWS
+    ATTENTION | CONSTRUCTORS | FORMS | LAYERS | LOSSES | MATMULS | REDUCTIONS | SELECTIONS
 )
 
 #: PyTorch's argument parser accepts NumPy's names too.

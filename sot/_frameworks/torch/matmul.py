@@ -38,13 +38,9 @@ def _bmm(b: Builder, x: Value, y: Value) -> Value:
     return matrices.matmul(b, x, y)
 
 
-@_define("einsum")
-def _einsum(b: Builder, equation: Any, operands: Any) -> Value:
-    return matrices.einsum(b, equation, operands, values.result_dtype(b))
-
-
 MATMULS.add("matmul mm mv dot __matmul__ linalg_matmul", matrices.matmul)
 MATMULS.update(
+    einsum=matrices.einsum,
     __rmatmul__=values.reflected(matrices.matmul),
     outer=lambda b, x, y: POINTWISE["mul"](b, shapes.unsqueeze(b, x, 1), y),
     linalg_cross=lambda b, x, y, *, dim=-1: matrices.cross(b, x, y, dim),

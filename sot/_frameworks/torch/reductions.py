@@ -1,4 +1,4 @@
-"""PyTorch's reductions as graph operations, by name."""
+"""PyTorch's reductions and scans as graph operations, by name."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import elementwise, reductions, shapes
-from sot._frameworks.lowering.reductions import chosen_axes
+from sot._frameworks.lowering.reductions import chosen_axes, scan
 from sot._frameworks.lowering.values import Lowerings, convert, need, need_same_shape, result_dtype
 from sot._frameworks.tables import Lower
 from sot._frameworks.torch.pointwise import POINTWISE
@@ -81,9 +81,6 @@ def _with_mean(spread: Lower) -> Lower:
     return lower
 
 
-REDUCTIONS.update(var_mean=_with_mean(_var), std_mean=_with_mean(_std))
-
-
 @_define("nansum")
 def _nansum(b: Builder, x: Value, dim: Any = None, keepdim: Any = False) -> Any:
     return REDUCTIONS["sum"](b, elementwise.without_nan(b, x, 0), dim, keepdim)
@@ -132,6 +129,21 @@ def _log_softmax(b: Builder, x: Value, dim: Any, dtype: Any = None) -> Value:
     return b.log_softmax(b.to(x, result_dtype(b)), shapes.axis_of(dim, x.ndim))
 
 
+@_define("cumsum")
+def _cumsum(b: Builder, x: Value, dim: Any, *, dtype: Any = None) -> Any:
+    # The CPU kernels of this and of `cumprod` accumulate float32 in float64.
+    return scan(b, "cumsum", x, dim, wide=True, from_zero=True)
+
+
+@_define("cumprod")
+def _cumprod(b: Builder, x: Value, dim: Any, *, dtype: Any = None) -> Any:
+    return scan(b, "cumprod", x, dim, wide=True)
+
+
 REDUCTIONS.update(
+    var_mean=_with_mean(_var),
+    std_mean=_with_mean(_std),
     count_nonzero=lambda b, x, dim=None: reductions.count_nonzero(b, x, chosen_axes(x, dim), False),
+    cummax=lambda b, x, dim: scan(b, "cummax", x, dim),
+    cummin=lambda b, x, dim: scan(b, "cummin", x, dim),
 )
