@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -37,6 +38,8 @@ _OPERATOR_UFUNCS = renamed("""
 """)
 #: On integer scalars these operators warn of overflow, though their ufuncs wrap around.
 _CHECKED_ON_SCALARS = ("abs", "add", "mul", "neg", "pow", "sub")
+#: NumPy works out a dtype's name in Python, each time.
+_name_of = functools.cache(operator.attrgetter("name"))
 
 
 def _logaddexp(b: Builder, x: Value, y: Value) -> Value:
@@ -107,7 +110,7 @@ def _ufunc(name: str) -> Lower:
             (out,) = values.counted(args[ufunc.nin :], 1)
         if isinstance(out, tuple):
             (out,) = out
-        dtypes = [dtype.name for dtype in ufunc.resolve_dtypes((*map(_kind, operands), None))]
+        dtypes = list(map(_name_of, ufunc.resolve_dtypes((*map(_kind, operands), None))))
         need("object" not in dtypes, "a comparison of Python ints")
         in_halves = values.is_half(dtypes[0])
         if in_halves:

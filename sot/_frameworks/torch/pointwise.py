@@ -42,6 +42,8 @@ def _rank_and_dtype(operand: Any) -> tuple[int, str]:
 def common_dtype(*operands: Any) -> str:
     """As `torch.result_type`: scalars, then rank-0 tensors, count only if of a higher category."""
     described = [_rank_and_dtype(operand) for operand in operands]
+    if len({dtype for _, dtype in described}) == 1:
+        return described[0][1]
     lower = None
     for rank in range(3):
         higher = functools.reduce(_promoted, (d for r, d in described if r == rank), None)
