@@ -4,7 +4,6 @@
 #include "graph/cpu/launches.h"
 #include "graph/cpu/processor.h"
 #include "graph/fusion/summary.h"
-#include "graph/fusion/traffic.h"
 #include "graph/ir/formula_builder.h"
 #include "graph/ops/operation_sizes.h"
 #include "graph/passes/passes.h"
@@ -44,13 +43,6 @@ std::vector<unsigned> writtenInputsOf(const Graph &graph) {
   return inputs;
 }
 
-void addNotes(const Graph &graph, const Fusion &fusion, Program &program) {
-  program.notes.text = print(graph) + "\n" + program.notes.text;
-  for (auto [nest, summary] : llvm::zip(fusion.nests, summarize(graph, fusion)))
-    program.notes.summaries.push_back({std::move(summary.name), std::move(summary.origins),
-                                       greatestOf(summary.flops), trafficOf(graph, fusion, nest)});
-}
-
 } // namespace
 
 std::unique_ptr<Executable> compile(Graph graph, const Target &target) try {
@@ -67,7 +59,7 @@ std::unique_ptr<Executable> compile(Graph graph, const Target &target) try {
 
   program.table.writtenInputs = std::move(writtenInputs);
   program.table.largestOperation = std::move(largestOperation);
-  addNotes(graph, fusion, program);
+  program.notes = {print(graph) + "\n" + program.notes.text, summarize(graph, fusion)};
   return std::make_unique<Executable>(std::move(program));
 } catch (const std::invalid_argument &error) {
   throw std::runtime_error(error.what());

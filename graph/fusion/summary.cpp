@@ -1,6 +1,7 @@
 #include "graph/fusion/summary.h"
 
 #include "graph/fusion/traits.h"
+#include "graph/ir/formula_builder.h"
 
 #include <llvm/ADT/MapVector.h>
 #include <llvm/ADT/STLExtras.h>
@@ -78,9 +79,10 @@ std::string joinCostliest(llvm::SmallMapVector<llvm::StringRef, double, 8> costs
   return ranked.empty() ? "copy" : ranked.size() > kNamedOps ? name + "+..." : name;
 }
 
-NestSummary summarizeNodes(const Graph &graph, const Nest &nest, const NodeList &nodes) {
+LaunchSummary summarizeNodes(const Graph &graph, const Nest &nest, const NodeList &nodes) {
   const std::optional<Dim> trips = mostTrips(graph, nest);
-  NestSummary summary;
+  LaunchSummary summary;
+  Dim flops;
   llvm::SmallMapVector<llvm::StringRef, double, 8> byName;
   llvm::SmallMapVector<uint32_t, double, 8> byOrigin;
   double total = 0;
@@ -90,7 +92,7 @@ NestSummary summarizeNodes(const Graph &graph, const Nest &nest, const NodeList 
     if (!onlyCopies && !computes(node)) continue;
     const Dim count = applications(graph, nest, id, trips);
     const double cost = 1 + graph.estimate(count) * std::max(info(node.op).cost, 1);
-    if (isFloatArithmetic(node)) summary.flops += count;
+    if (isFloatArithmetic(node)) flops += count;
     if (!onlyCopies) byName[nameOf(node)] += cost;
     if (node.origin.number == Origin::kUnknown) continue;
     byOrigin[node.origin.number] += cost;
@@ -98,19 +100,24 @@ NestSummary summarizeNodes(const Graph &graph, const Nest &nest, const NodeList 
   }
   summary.name = joinCostliest(std::move(byName));
   for (const auto &[origin, cost] : byOrigin) summary.origins.emplace_back(origin, cost / total);
+  FormulaBuilder formula;
+  const auto result = formula.add(flops);
+  summary.flops = std::move(formula).finish(result);
   return summary;
 }
 
 } // namespace
 
-std::vector<NestSummary> summarize(const Graph &graph, const Fusion &fusion) {
-  std::vector<NestSummary> summaries;
+std::vector<LaunchSummary> summarize(const Graph &graph, const Fusion &fusion) {
+  std::vector<LaunchSummary> summaries;
   for (const NodeList &nodes : nodesByNest(graph, fusion)) {
     const Nest &nest = fusion.nests[summaries.size()];
     try {
       summaries.push_back(summarizeNodes(graph, nest, nodes));
+      summaries.back().bytes = trafficOf(graph, fusion, nest);
     } catch (const std::overflow_error &) {
-      summaries.push_back({"kernel"});
+      // A report must not cost the program its code.
+      summaries.resize(&nest - fusion.nests.data() + 1, {"kernel"});
     }
   }
   return summaries;

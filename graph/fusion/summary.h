@@ -1,20 +1,15 @@
+// What the profiler says about each nest.
 #pragma once
 
 #include "graph/fusion/fuse.h"
+#include "graph/runtime/launch_table.h"
 
 namespace sot::graph {
 
-/// What the profiler says about a nest.
-struct NestSummary {
-  /// Its costliest operations.
-  std::string name;
-  /// One for each arithmetic operation or function on a float.
-  Dim flops;
-  /// The origins of its nodes, with their estimated shares of its time.
-  std::vector<std::pair<uint32_t, double>> origins;
-};
+std::vector<LaunchSummary> summarize(const Graph &graph, const Fusion &fusion);
 
-/// One for each nest.
-std::vector<NestSummary> summarize(const Graph &graph, const Fusion &fusion);
+/// The bytes that a nest moves if it reads each input and writes each output once. What is saved
+/// only to undo a failed run does not count.
+Formula trafficOf(const Graph &graph, const Fusion &fusion, const Nest &nest);
 
 } // namespace sot::graph

@@ -1,4 +1,4 @@
-#include "graph/fusion/traffic.h"
+#include "graph/fusion/summary.h"
 
 #include "graph/ir/formula_builder.h"
 
@@ -94,7 +94,7 @@ std::vector<Stream> streamsOfCall(const LibraryCall &call, const std::optional<C
 
 } // namespace
 
-Formula trafficOf(const Graph &graph, const Fusion &fusion, const Nest &nest) try {
+Formula trafficOf(const Graph &graph, const Fusion &fusion, const Nest &nest) {
   FormulaBuilder bytes;
   auto total = bytes.add(0);
   for (const Stream &stream : nest.libraryCall ? streamsOfCall(*nest.libraryCall, nest.epilogue)
@@ -105,9 +105,6 @@ Formula trafficOf(const Graph &graph, const Fusion &fusion, const Nest &nest) tr
                       bytes.add(Formula::Mul, elements, bytes.add(itemSize(dtype))));
   }
   return std::move(bytes).finish(total);
-} catch (const std::overflow_error &) {
-  // Only reports want this, so it must not cost the program its code.
-  return {};
 }
 
 } // namespace sot::graph

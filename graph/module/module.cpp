@@ -82,7 +82,9 @@ std::vector<ValueId> inlineCall(Function &caller, const Call &call, const Functi
     return found == callee.parameters.end() ? nullptr
                                             : &call.arguments[found - callee.parameters.begin()];
   };
-  auto rename = [&](ValueId &id) { id = argumentFor(id) ? argumentFor(id)->value : id + firstValue; };
+  auto rename = [&](ValueId &id) {
+    id = argumentFor(id) ? argumentFor(id)->value : id + firstValue;
+  };
   for (Operation operation : callee.operations) {
     llvm::for_each(operation.operands, rename);
     operation.block += firstBlock;

@@ -103,7 +103,7 @@ private:
   }
 
   std::string element(const Operation &access) const {
-    const std::string text = name(access.buffer) + "[" + show(access.address) + "]";
+    std::string text = name(access.buffer) + "[" + show(access.address) + "]";
     if (access.operands.size() < (access.kind == Operation::Store ? 2 : 1)) return text;
     return text + " + " + name(access.operands.back()) + "*" + factor(access.size);
   }
@@ -139,7 +139,7 @@ private:
   std::string callText(const Call &call) const {
     const std::string arguments = argumentsText(call.arguments, !call.callee);
     if (call.callee) return fmt::format("call @{}({})", others_[*call.callee].name, arguments);
-    const std::string text =
+    std::string text =
         fmt::format("library {}({}) {} work {} scratch {}", call.library, arguments,
                     str(call.attributes), call.work.str(), call.extraScratchFloats.str());
     if (!call.epilogue) return text;

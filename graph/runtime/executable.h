@@ -14,11 +14,6 @@ template <typename T> struct List : std::span<const T> {
   using std::span<const T>::span;
   List(std::initializer_list<T> items) : std::span<const T>(items.begin(), items.size()) {}
   List(const T &item) : std::span<const T>(&item, 1) {}
-  template <typename Other>
-    requires requires { typename Other::const_reverse_iterator; }
-  operator Other() const {
-    return {this->data(), this->size()};
-  }
 };
 
 struct OpenMp;
@@ -69,7 +64,6 @@ public:
   std::vector<std::optional<int64_t>> traffic(List<int64_t> symbols) const;
   /// One for each launch, if it was compiled from a Graph.
   const std::vector<LaunchSummary> &summaries() const { return program_.notes.summaries; }
-  /// One for each arithmetic operation or function on a float.
   int64_t flops(size_t launch, List<int64_t> symbols) const;
   /// Tells it from all others that the process has made.
   uint64_t serial() const { return serial_; }

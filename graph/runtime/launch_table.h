@@ -72,6 +72,7 @@ struct LaunchSummary {
   std::string name;
   /// The origins of its nodes, with their estimated shares of its time.
   std::vector<std::pair<uint32_t, double>> origins;
+  /// A flop is one arithmetic operation or function on a float.
   Formula flops, bytes;
 };
 

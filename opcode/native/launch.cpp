@@ -19,7 +19,8 @@ constexpr int64_t smallWork = 1 << 18;
   llvm::SmallVector<int64_t, 16> times(2 * code.kernelIds().size());
   arguments.times = times.data();
   const bool done = launch(framework, code, fixedWork, arguments, keepsGil);
-  if (kernelObserver) kernelObserver(code, times, arguments.symbols);
+  if (kernelObserver)
+    kernelObserver(code, times, {arguments.symbols.data(), arguments.symbols.size()});
   return done;
 }
 

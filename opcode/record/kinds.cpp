@@ -59,7 +59,7 @@ bool isUnique(PyObject *object) {
       llvm::StringRef(describeObject(getter)).contains("<locals>"))
     return false;
   return llvm::is_contained(types, Py_TYPE(object)) || PyType_Check(object) ||
-         PyModule_Check(object) || (Py_TYPE(object)->tp_call && findRow(object));
+         PyModule_Check(object) || (Py_TYPE(object)->tp_call && findSpec(object));
 }
 
 bool isAtom(PyObject *object) {
@@ -67,7 +67,7 @@ bool isAtom(PyObject *object) {
          PyComplex_CheckExact(object) || PyBytes_CheckExact(object) || PyRange_Check(object) ||
          // A ufunc that has no `OpSpec` may hold a Python function.
          (roleOf(Py_TYPE(object)) == TypeRole::Value &&
-          (!Py_TYPE(object)->tp_call || findRow(object))) ||
+          (!Py_TYPE(object)->tp_call || findSpec(object))) ||
          (PyCFunction_Check(object) && !descriptorOfMethod(object));
 }
 

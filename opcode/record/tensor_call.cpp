@@ -62,7 +62,7 @@ std::optional<Reason> TensorCall::prepare() {
     Object specialized = Object::steal(tryCall(spec.specialize, arguments));
     if (!specialized && isInterruption()) throw PythonError{};
     PyErr_Clear();
-    spec = specialized ? parseRow(framework, specialized) : OpSpec{&framework, CallKind::Break};
+    spec = specialized ? parseSpec(framework, specialized) : OpSpec{&framework, CallKind::Break};
   }
   if (spec.kind == CallKind::Break) return runsInPython();
   if (!isStep()) return std::nullopt;

@@ -90,7 +90,7 @@ bool Simulator::isDataDescriptor(PyObject *attribute) {
 
 Object Simulator::readNativeAttribute(PyObject *descriptor, PyObject *object) {
   PyTypeObject *owner = PyDescr_TYPE(descriptor);
-  if (const OpSpec *spec = findRow(descriptor))
+  if (const OpSpec *spec = findSpec(descriptor))
     return callOp(*spec, getterOf(descriptor), {object});
   if (owner == &PyBaseObject_Type && isNamed(descriptor, SOT_NAME("__class__")))
     return share(typeOf(object));
@@ -151,7 +151,7 @@ Object Simulator::bind(PyObject *attribute, PyObject *object, PyTypeObject *type
   } else {
     control.require(
         PyType_HasFeature(kind, Py_TPFLAGS_METHOD_DESCRIPTOR) || kind == &PyClassMethodDescr_Type ||
-            asObject(kind) == SOT_IMPORT("functools", "_lru_cache_wrapper") || findRow(attribute),
+            asObject(kind) == SOT_IMPORT("functools", "_lru_cache_wrapper") || findSpec(attribute),
         "binding", attribute);
   }
   return bindForReal(attribute, object, type);

@@ -89,11 +89,11 @@ Object Simulator::call(PyObject *callable, Arguments arguments, Tail tail) {
   llvm::SaveAndRestore nested(callDepth, callDepth + 1);
   if (callDepth > deepestCalls)
     control.breakHere({Category::Limit, "callables are nested over 500 deep"});
-  if (!recording() && settings.reporting && findRow(unbound(callable), arguments.values))
+  if (!recording() && settings.reporting && findSpec(unbound(callable), arguments.values))
     return own(callFramework(callable, arguments));
   if (!recording()) return callObject(callable, arguments);
   if (const Rule *rule = findRule(callable)) return rule->apply({*this, callable, arguments, tail});
-  if (const OpSpec *spec = findRow(callable, arguments.values))
+  if (const OpSpec *spec = findSpec(callable, arguments.values))
     return callOp(*spec, callable, arguments);
   if (PyFunction_Check(callable)) return callFunction(callable, arguments, tail);
   if (PyMethod_Check(callable))

@@ -66,7 +66,7 @@ Object Simulator::operate(Operator op, Objects operands, Tail tail) {
 
 Object Simulator::operateOnTensors(Operator op, Objects operands) {
   PyObject *function = infoOf(op).function;
-  const OpSpec *spec = findRow(function, operands);
+  const OpSpec *spec = findSpec(function, operands);
   if (!spec || spec->framework != frameworkOf(*llvm::find_if(operands, isTensor)))
     return callUnknown(function, {operands});
   return callOp(*spec, function, {operands});

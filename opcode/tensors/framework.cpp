@@ -61,7 +61,7 @@ ThreadRules parseThreads(PyObject *facts) {
 
 } // namespace
 
-OpSpec parseRow(const Framework &framework, PyObject *row) {
+OpSpec parseSpec(const Framework &framework, PyObject *row) {
   if (!PyTuple_Check(row) || Py_SIZE(row) != 4) {
     PyErr_SetString(PyExc_TypeError, "expected an OpSpec");
     throw PythonError{};
@@ -105,7 +105,7 @@ void registerFramework(PyObject *description) {
 
   Registry &known = registry();
   for (PyObject *entry : listField(description, "rows")) {
-    const auto *spec = new OpSpec(parseRow(*framework, itemsOf(entry)[1]));
+    const auto *spec = new OpSpec(parseSpec(*framework, itemsOf(entry)[1]));
     // pybind11 wraps each method, and it is the function inside that gets called.
     PyObject *callable = itemsOf(entry)[0];
     if (PyInstanceMethod_Check(callable)) callable = PyInstanceMethod_GET_FUNCTION(callable);
@@ -122,7 +122,7 @@ void registerFramework(PyObject *description) {
 
 llvm::ArrayRef<const Framework *> frameworks() { return registry().frameworks; }
 
-const OpSpec *findRow(PyObject *callable, Objects arguments) {
+const OpSpec *findSpec(PyObject *callable, Objects arguments) {
   auto found = registry().specs.find(callable);
   if (found == registry().specs.end()) return nullptr;
   for (PyObject *argument : arguments)

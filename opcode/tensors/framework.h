@@ -70,9 +70,9 @@ void registerFramework(PyObject *description);
 llvm::ArrayRef<const Framework *> frameworks();
 
 /// Reads an `OpSpec` of the Python tables.
-OpSpec parseRow(const Framework &framework, PyObject *row);
+OpSpec parseSpec(const Framework &framework, PyObject *row);
 /// The spec of a callable. Operators have one per framework, which the tensor arguments select.
-const OpSpec *findRow(PyObject *callable, Objects arguments = {});
+const OpSpec *findSpec(PyObject *callable, Objects arguments = {});
 
 TypeRole roleOf(PyTypeObject *type);
 /// The framework of a tensor, or null for any other object.

@@ -1,4 +1,4 @@
-"""Drives a callable backend. `opcode/export/external_backend.h` is the engine's half.
+"""Drives a callable backend. `opcode/export/external_backend.cpp` is the engine's half.
 
 The backend's code runs a partition of steps all or nothing. If it raises, or gives other sizes than
 were recorded, what it wrote is put back and the steps run, so errors arise where eager's do. A

@@ -12,7 +12,7 @@ from sot._errors import is_interruption
 from sot._reports import output
 from sot._reports.catalog import Function
 
-#: In the order of `Part` in `opcode/report/timeline.h`.
+#: In the order of `Part` in `opcode/replay/observer.h`.
 PARTS = ("translation", "compilation", "guards", "native", "framework", "python")
 
 #: An activity's key, nanoseconds, calls, bytes and FLOPs.

@@ -34,7 +34,7 @@ Object getAttribute(const Call &call, PyObject *name) {
 Object hasAttribute(const Call &call, PyObject *name) {
   // Reading a tensor's attribute to no purpose would be a step, or a break.
   if (isTensor(call[0]))
-    if (const Object found = call.simulator.special(call[0], name); found && findRow(found))
+    if (const Object found = call.simulator.special(call[0], name); found && findSpec(found))
       return boolean(true);
   return boolean(call.simulator.findAttribute(call[0], name));
 }
