@@ -21,7 +21,8 @@ Program compileForCpu(Module module, const Target &target) {
   verify(module);
   inlineCalls(module);
   const LaunchPlan plan =
-      planLaunches(module, target.vectorBytes ? target.vectorBytes : hostProcessor().vectorBytes);
+      planLaunches(module, target.vectorBytes ? target.vectorBytes : hostProcessor().vectorBytes,
+                   target.floatTraps);
   Program program =
       makeProgram(module, plan, compileKernels(plan.kernels, target.floatTraps, target.maxKernels));
   program.table.floatTraps = target.floatTraps;

@@ -221,9 +221,9 @@ private:
       rest = rest.drop_front(std::max<size_t>(done, 1));
     }
     for (auto [id, sum] : llvm::zip(kernel_.blocks[block].results, sums)) {
-      Value *term = values_[kernel_[id].operands[0]];
+      Value *term = emit_.cast(values_[kernel_[id].operands[0]], kernel_[id].dtype, sumType(id));
       if (block == vectorVar_ && lanes_.mask)
-        term = emit_.apply(Op::Select, kernel_[id].dtype, {lanes_.mask, term, identity(id, 1)});
+        term = emit_.apply(Op::Select, sumType(id), {lanes_.mask, term, identity(id, 1)});
       sum = combine(id, term, sum);
     }
     return sums;
@@ -263,13 +263,18 @@ private:
         [&] { return run(1, 1); });
   }
 
+  /// LLVM takes a long vector of bits apart to carry it through a loop.
+  DType sumType(ValueId id) const {
+    return kernel_[id].dtype == DType::Bool ? DType::U8 : kernel_[id].dtype;
+  }
+
   Value *identity(ValueId id, unsigned width) {
     const Operation &reduction = kernel_[id];
-    return emit_.literal(reduction.dtype, identityLiteral(reduction.op, reduction.dtype), width);
+    return emit_.literal(sumType(id), identityLiteral(reduction.op, reduction.dtype), width);
   }
 
   Value *combine(ValueId id, Value *a, Value *b) {
-    return emit_.apply(combiner(kernel_[id].op), kernel_[id].dtype, {a, b});
+    return emit_.apply(combiner(kernel_[id].op), sumType(id), {a, b});
   }
 
   bool isFloatSum(ValueId id) const {
@@ -292,10 +297,10 @@ private:
       return emit_.countedLoop(begin, end, step, start, pass);
 
     // Short sums are added up in f64, which keeps the error as low as pairwise summation does.
-    auto totalType = [&](ValueId id) { return isFloatSum(id) ? DType::F64 : kernel_[id].dtype; };
+    auto totalType = [&](ValueId id) { return isFloatSum(id) ? DType::F64 : sumType(id); };
     auto convert = [&](Values sums, bool toTotal) {
       for (auto [id, sum] : llvm::zip(loop.results, sums)) {
-        const DType dtype = kernel_[id].dtype;
+        const DType dtype = sumType(id);
         sum =
             toTotal ? emit_.cast(sum, dtype, totalType(id)) : emit_.cast(sum, totalType(id), dtype);
       }
@@ -313,6 +318,63 @@ private:
                    false);
   }
 
+  Lanes lanesUpTo(Value *counter, Value *end, unsigned width) {
+    // Fewer than 2^15 iterations are left, and narrow lanes compare faster.
+    const DType type = width > 16 ? DType::I16 : DType::I32;
+    Value *left = emit_.cast(emit_.CreateSub(end, counter), DType::I64, type);
+    return {width,
+            emit_.apply(Op::Less, type, {emit_.CreateStepVector(emit_.typeOf(type, width)), left})};
+  }
+
+  /// The first pass from `begin` on that a search wants, or one from `end` on. The idle lanes of a
+  /// last vector repeat lane 0, which comes before them.
+  Value *findPass(BlockId block, const Search &search, Value *begin, Value *end, unsigned width,
+                  bool isWhole) {
+    llvm::Type *bits = emit_.getIntNTy(width);
+    Values state;
+    emit_.whileLoop(
+        {begin, llvm::ConstantInt::get(bits, 0)},
+        [&](const Values &carried) {
+          state = carried;
+          return emit_.CreateAnd(emit_.CreateIsNull(state[1]), emit_.CreateICmpSLT(state[0], end));
+        },
+        [&] {
+          counters_[block] = state[0];
+          lanes_ = isWhole ? Lanes{width} : lanesUpTo(state[0], end, width);
+          body(block, {});
+          Value *hits = emit_.widen(values_[search.condition], width);
+          return Values{emit_.CreateNSWAdd(state[0], emit_.getInt64(width)),
+                        emit_.CreateBitCast(search.wanted ? hits : emit_.CreateNot(hits), bits)};
+        });
+    return emit_.branch(emit_.CreateIsNull(state[1]), [&](bool isMissed) {
+      return Values{isMissed ? end
+                             : emit_.CreateAdd(emit_.CreateSub(state[0], emit_.getInt64(width)),
+                                               emit_.firstSetBit(state[1]))};
+    })[0];
+  }
+
+  Value *searchLoop(BlockId block, Value *end) {
+    const Block &loop = kernel_.blocks[block];
+    const Search search = findSearch(kernel_, block, false).value_or(Search());
+    vectorVar_ = block;
+    // The lanes of one pass are gathered into an integer.
+    const unsigned width = std::min(loop.schedule.width(), 64U);
+    Value *fullEnd = emit_.CreateAnd(end, ~uint64_t{width - 1});
+    Value *pass = findPass(block, search, integer(0), fullEnd, width, true);
+    if (fullEnd != end)
+      pass = emit_.branch(emit_.CreateICmpSLT(pass, fullEnd), [&](bool isFound) {
+        return Values{isFound ? pass
+                              : findPass(block, search, fullEnd, end, loop.schedule.lanes, false)};
+      })[0];
+    vectorVar_ = kNoVar;
+    lanes_ = {};
+    Value *isFound = emit_.CreateICmpSLT(pass, end);
+    if (!search.index) return search.wanted ? isFound : emit_.CreateNot(isFound);
+    counters_[block] = pass;
+    return emit_.CreateSelect(isFound, evaluate(kernel_[*search.index].address),
+                              emit_.getInt64(INT64_MAX));
+  }
+
   /// The passes that are left after the full ones, one vector at a time.
   Values finishVectorLoop(BlockId block, Value *begin, Value *end, const Values &sums) {
     const Schedule &schedule = kernel_.blocks[block].schedule;
@@ -323,14 +385,8 @@ private:
     if (divides(schedule.width())) return sums;
     return emit_.countedLoop(
         begin, end, schedule.lanes, sums, [&](Value *counter, const Values &carried) {
-          lanes_ = {schedule.lanes};
-          if (!divides(schedule.lanes)) {
-            // Fewer than 2^15 iterations are left, and narrow lanes compare faster.
-            const DType type = schedule.lanes > 16 ? DType::I16 : DType::I32;
-            Value *left = emit_.cast(emit_.CreateSub(end, counter), DType::I64, type);
-            lanes_.mask = emit_.apply(
-                Op::Less, type, {emit_.CreateStepVector(emit_.typeOf(type, schedule.lanes)), left});
-          }
+          lanes_ = divides(schedule.lanes) ? Lanes{schedule.lanes}
+                                           : lanesUpTo(counter, end, schedule.lanes);
           counters_[block] = counter;
           return body(block, carried);
         });
@@ -417,9 +473,14 @@ private:
     if (const auto children = kernel_.children(id); isTiled && !children.empty())
       return emitTiles(id, children[0]);
     const auto [begin, end] = isTiled ? tileColumns_ : rangeOf(id);
+    if (loop.schedule.isSearch) {
+      values_[loop.results[0]] = searchLoop(id, end);
+      return;
+    }
     const Values sums =
         loop.schedule.lanes > 1 ? vectorLoop(id, begin, end) : accumulate(id, begin, end, 1);
-    for (auto [reduction, sum] : llvm::zip(loop.results, sums)) values_[reduction] = sum;
+    for (auto [result, sum] : llvm::zip(loop.results, sums))
+      values_[result] = emit_.cast(sum, sumType(result), kernel_[result].dtype);
   }
 
   llvm::Function &function_;

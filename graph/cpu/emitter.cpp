@@ -4,6 +4,8 @@
 #include "graph/ir/literal.h"
 
 #include <llvm/ADT/STLExtras.h>
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/MDBuilder.h>
 
 #include <cmath>
 
@@ -131,12 +133,13 @@ void Emitter::whileLoop(const Values &initial, llvm::function_ref<Value *(const 
   SetInsertPoint(after);
 }
 
-Values Emitter::branch(Value *condition, llvm::function_ref<Values(bool)> arm) {
+Values Emitter::branch(Value *condition, llvm::function_ref<Values(bool)> arm, bool isLikely) {
   auto newBlock = [&] {
     return llvm::BasicBlock::Create(Context, "", GetInsertBlock()->getParent());
   };
   llvm::BasicBlock *arms[] = {newBlock(), newBlock()}, *after = newBlock();
-  CreateCondBr(condition, arms[0], arms[1]);
+  CreateCondBr(condition, arms[0], arms[1],
+               isLikely ? llvm::MDBuilder(Context).createLikelyBranchWeights() : nullptr);
   Values results[2];
   for (int side : {0, 1}) {
     SetInsertPoint(arms[side]);
@@ -154,6 +157,17 @@ Values Emitter::branch(Value *condition, llvm::function_ref<Values(bool)> arm) {
   return results[0];
 }
 
+Values Emitter::unlessAll(Value *condition, const Values &usual,
+                          llvm::function_ref<Values()> rare) {
+  return branch(
+      widthOf(condition) > 1 ? CreateAndReduce(condition) : condition,
+      [&](bool holds) { return holds ? usual : rare(); }, true);
+}
+
+Value *Emitter::firstSetBit(Value *bits) {
+  return CreateZExtOrTrunc(CreateBinaryIntrinsic(Intrinsic::cttz, bits, getTrue()), getInt64Ty());
+}
+
 Value *Emitter::apply(Op op, DType dtype, Values operands) {
   unsigned width = 1;
   for (const Value *operand : operands) width = std::max(width, widthOf(operand));
@@ -165,6 +179,7 @@ Value *Emitter::apply(Op op, DType dtype, Values operands) {
   if (info(op).is(OpInfo::Tests) && operands.size() == 2) return compare(op, dtype, a, b);
   if (op == Op::Minimum || op == Op::Maximum || op == Op::FMin || op == Op::FMax) {
     const bool wantsLess = op == Op::Minimum || op == Op::FMin;
+    if (dtype == DType::Bool) return wantsLess ? CreateAnd(a, b) : CreateOr(a, b);
     Value *takeFirst = compare(wantsLess ? Op::Less : Op::Greater, dtype, a, b);
     if (isFloat(dtype)) {
       Value *decisive = op == Op::Minimum || op == Op::Maximum ? a : b;
@@ -225,22 +240,57 @@ Value *Emitter::applyInteger(Op op, DType dtype, Value *a, Value *b) {
   }
 }
 
+/// The size of a divisor, or 1 for 0, on which the processor would trap. Constants fold.
+Value *Emitter::sizeOfDivisor(bool isSigned, Value *b) {
+  if (isSigned) b = CreateSelect(CreateIsNeg(b), CreateNeg(b), b);
+  return CreateSelect(CreateIsNull(b), llvm::ConstantInt::get(b->getType(), 1), b);
+}
+
+/// `size` over `sizeOfDivisor`. No vector divides, so a scalar divisor becomes Granlund and
+/// Montgomery's multiplier, which is computed where the divisor is: outside the loops over `size`.
+Value *Emitter::divideSizes(bool isSigned, Value *size, Value *b) {
+  auto *scalar = llvm::dyn_cast_or_null<llvm::Instruction>(llvm::getSplatValue(b));
+  const auto place = scalar ? scalar->getInsertionPointAfterDef() : std::nullopt;
+  if (!place) return CreateUDiv(size, sizeOfDivisor(isSigned, b));
+  const unsigned bits = scalar->getType()->getIntegerBitWidth();
+  llvm::Type *wide = getIntNTy(2 * bits), *wides = size->getType()->getWithNewType(wide);
+  const InsertPoint here = saveIP();
+  SetInsertPoint(*place);
+  Value *divisor = sizeOfDivisor(isSigned, scalar), *one = getIntN(bits, 1);
+  Value *log =
+      CreateSub(getIntN(bits, bits),
+                CreateBinaryIntrinsic(Intrinsic::ctlz, CreateSub(divisor, one), getFalse()));
+  divisor = CreateZExt(divisor, wide);
+  Value *excess = CreateSub(CreateShl(CreateZExt(one, wide), CreateZExt(log, wide)), divisor);
+  Value *factor =
+      CreateAdd(CreateTrunc(CreateUDiv(CreateShl(excess, bits), divisor), one->getType()), one);
+  Value *firstShift = CreateBinaryIntrinsic(Intrinsic::umin, log, one),
+        *lastShift = CreateSub(log, firstShift);
+  restoreIP(here);
+
+  auto all = [&](Value *value) { return widen(value, widthOf(size)); };
+  Value *product = CreateMul(CreateZExt(size, wides), CreateZExt(all(factor), wides));
+  Value *high = CreateTrunc(CreateLShr(product, bits), size->getType());
+  return CreateLShr(CreateAdd(high, CreateLShr(CreateSub(size, high), all(firstShift))),
+                    all(lastShift));
+}
+
 Value *Emitter::divideIntegers(Op op, bool isSigned, Value *a, Value *b) {
-  auto number = [&](int64_t value) { return llvm::ConstantInt::getSigned(a->getType(), value); };
-  // The processor traps on a zero divisor, and on the lowest number divided by -1.
-  Value *byZero = CreateICmpEQ(b, number(0));
-  Value *byMinusOne = isSigned ? CreateICmpEQ(b, number(-1)) : byZero;
-  Value *divisor = CreateSelect(CreateOr(byZero, byMinusOne), number(1), b);
-  Value *quotient = isSigned ? CreateSDiv(a, divisor) : CreateUDiv(a, divisor);
-  Value *rest = CreateSub(a, CreateMul(quotient, divisor));
-  if (isSigned && (op == Op::FloorDiv || op == Op::FloorMod)) {
-    Value *roundedUp =
-        CreateAnd(CreateICmpNE(rest, number(0)), CreateICmpSLT(CreateXor(rest, b), number(0)));
-    quotient = CreateAdd(quotient, CreateSExt(roundedUp, a->getType()));
-    rest = CreateSelect(roundedUp, CreateAdd(rest, b), rest);
+  Value *quotient = nullptr;
+  if (isSigned) {
+    // All ones where the quotient is negative. Then floor(a / b) is ~((|a| - 1) / |b|).
+    Value *sign =
+        CreateSExt(CreateAnd(CreateIsNeg(CreateXor(a, b)), CreateIsNotNull(a)), a->getType());
+    Value *size = CreateBinaryIntrinsic(Intrinsic::abs, a, getFalse());
+    const bool floors = op == Op::FloorDiv || op == Op::FloorMod;
+    quotient = CreateXor(divideSizes(true, floors ? CreateAdd(size, sign) : size, b), sign);
+    if (!floors) quotient = CreateSub(quotient, sign);
+  } else {
+    quotient = divideSizes(false, a, b);
   }
-  if (op == Op::FloorMod || op == Op::TruncMod) return rest;
-  return CreateSelect(byZero, number(0), CreateSelect(byMinusOne, CreateNeg(a), quotient));
+  Value *result =
+      op == Op::FloorMod || op == Op::TruncMod ? CreateSub(a, CreateMul(quotient, b)) : quotient;
+  return CreateSelect(CreateIsNull(b), llvm::Constant::getNullValue(a->getType()), result);
 }
 
 Value *Emitter::integerPower(bool isSigned, Value *base, Value *exponent) {

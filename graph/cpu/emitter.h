@@ -35,7 +35,11 @@ public:
   void whileLoop(const Values &initial, llvm::function_ref<Value *(const Values &carried)> test,
                  llvm::function_ref<Values()> body);
   /// The values of `arm(true)` or of `arm(false)`.
-  Values branch(Value *condition, llvm::function_ref<Values(bool)> arm);
+  Values branch(Value *condition, llvm::function_ref<Values(bool)> arm, bool isLikely = false);
+  /// `usual` if all lanes of `condition` are true, as is likely; otherwise the values of `rare`.
+  Values unlessAll(Value *condition, const Values &usual, llvm::function_ref<Values()> rare);
+  /// As an i64. There must be one.
+  Value *firstSetBit(Value *bits);
 
   /// An elementwise operation on operands of `dtype`, which may mix scalars and vectors.
   Value *apply(Op op, DType dtype, Values operands);
@@ -58,6 +62,8 @@ private:
   Value *compare(Op op, DType dtype, Value *a, Value *b);
   Value *applyInteger(Op op, DType dtype, Value *a, Value *b);
   Value *divideIntegers(Op op, bool isSigned, Value *a, Value *b);
+  Value *sizeOfDivisor(bool isSigned, Value *b);
+  Value *divideSizes(bool isSigned, Value *size, Value *b);
   Value *integerPower(bool isSigned, Value *base, Value *exponent);
   Value *applyFloat(Op op, Value *a, Value *b);
   Value *divideFloats(Op op, Value *a, Value *b);

@@ -9,9 +9,9 @@ namespace {
 
 class LaunchPlanner {
 public:
-  LaunchPlanner(const Module &module, unsigned vectorBytes)
+  LaunchPlanner(const Module &module, unsigned vectorBytes, bool floatTraps)
       : module_(module), entry_(module.functions.back()), vectorBytes_(vectorBytes),
-        launches_(module.functions.size()) {}
+        floatTraps_(floatTraps), launches_(module.functions.size()) {}
 
   LaunchPlan run() && {
     plan_.kernels.reserve(module_.functions.size());
@@ -46,7 +46,7 @@ private:
     std::optional<PlannedLaunch> &launch = launches_[callee];
     if (launch) return *launch;
     Function &kernel = plan_.kernels.emplace_back(module_.functions[callee]);
-    vectorize(kernel, module_.hints, vectorBytes_);
+    vectorize(kernel, module_.hints, vectorBytes_, floatTraps_);
     addPrefetches(kernel, module_.hints);
     return launch.emplace(PlannedLaunch{.kernel = static_cast<uint32_t>(plan_.kernels.size() - 1),
                                         .binding = bindSizes(kernel)});
@@ -71,14 +71,15 @@ private:
   const Module &module_;
   const Function &entry_;
   unsigned vectorBytes_;
+  bool floatTraps_;
   std::vector<std::optional<PlannedLaunch>> launches_;
   LaunchPlan plan_;
 };
 
 } // namespace
 
-LaunchPlan planLaunches(const Module &module, unsigned vectorBytes) {
-  return LaunchPlanner(module, vectorBytes).run();
+LaunchPlan planLaunches(const Module &module, unsigned vectorBytes, bool floatTraps) {
+  return LaunchPlanner(module, vectorBytes, floatTraps).run();
 }
 
 } // namespace sot::graph

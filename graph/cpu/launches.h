@@ -34,7 +34,7 @@ struct LaunchPlan {
 };
 
 /// Only the entry may still call.
-LaunchPlan planLaunches(const Module &module, unsigned vectorBytes);
+LaunchPlan planLaunches(const Module &module, unsigned vectorBytes, bool floatTraps);
 
 /// The arguments that runtime/library/kernels.h reads. An epilogue is added to `kernels`.
 PlannedLaunch planLibraryLaunch(const Module &module, const Call &call, unsigned vectorBytes,

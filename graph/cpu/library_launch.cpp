@@ -40,7 +40,7 @@ void addEpilogue(Function &kernel, const Call &call, unsigned vectorBytes, Plann
   constexpr int64_t kTypicalSize = 64;
   Shape strides;
   loopOverBlock(kernel, call, strides);
-  vectorize(kernel, std::vector(2 + strides.size(), kTypicalSize), vectorBytes, true);
+  vectorize(kernel, std::vector(2 + strides.size(), kTypicalSize), vectorBytes, false, true);
   const Binding binding = bindSizes(kernel);
 
   const size_t rank = call.arguments[0].shape.size();

@@ -8,7 +8,6 @@
 #include "graph/cpu/real.h"
 #include "graph/cpu/series.h"
 
-#include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
 #include <dlfcn.h>
@@ -59,26 +58,22 @@ Value *callLibrary(llvm::StringRef name, const Operands &operands, Value *wanted
   };
   Values slots;
   for (const Real &operand : operands) slots.push_back(spill(operand.value));
-  Value *flags = spill(emit.CreateSExt(wanted, emit.bitsTypeOf(others))), *results = spill(others);
-
-  auto visit = [&](Value *lane, const Values &) {
-    auto at = [&](Value *slot) { return emit.CreateGEP(element, slot, lane); };
-    llvm::Function *kernel = emit.GetInsertBlock()->getParent();
-    auto *call = llvm::BasicBlock::Create(emit.getContext(), "", kernel);
-    auto *next = llvm::BasicBlock::Create(emit.getContext(), "", kernel);
-    Value *flag = emit.CreateLoad(emit.bitsTypeOf(others)->getScalarType(), at(flags));
-    emit.CreateCondBr(emit.CreateIsNeg(flag), call, next);
-    emit.SetInsertPoint(call);
-    Values arguments;
-    for (Value *slot : slots) arguments.push_back(emit.CreateLoad(element, at(slot)));
-    llvm::CallInst *result = emit.CreateCall(function, arguments);
-    result->setDoesNotThrow();
-    emit.CreateStore(result, at(results));
-    emit.CreateBr(next);
-    emit.SetInsertPoint(next);
-    return Values();
-  };
-  emit.countedLoop(emit.getInt64(0), emit.getInt64(Emitter::widthOf(others)), 1, {}, visit);
+  Value *results = spill(others);
+  Value *all = emit.CreateBitCast(wanted, emit.getIntNTy(Emitter::widthOf(others))),
+        *left = nullptr;
+  emit.whileLoop(
+      {all}, [&](const Values &carried) { return emit.CreateIsNotNull(left = carried[0]); },
+      [&] {
+        Value *lane = emit.firstSetBit(left);
+        Values arguments;
+        for (Value *slot : slots)
+          arguments.push_back(emit.CreateLoad(element, emit.CreateGEP(element, slot, lane)));
+        llvm::CallInst *result = emit.CreateCall(function, arguments);
+        result->setDoesNotThrow();
+        emit.CreateStore(result, emit.CreateGEP(element, results, lane));
+        return Values{
+            emit.CreateAnd(left, emit.CreateSub(left, llvm::ConstantInt::get(left->getType(), 1)))};
+      });
   return emit.CreateLoad(type, results);
 }
 
@@ -108,21 +103,17 @@ public:
 
   Real patched(Real result, Truth ordinary) const {
     Emitter &emit = *result.emit;
-    llvm::BasicBlock *before = emit.GetInsertBlock();
-    auto *rare = llvm::BasicBlock::Create(emit.getContext(), "", before->getParent());
-    auto *after = llvm::BasicBlock::Create(emit.getContext(), "", before->getParent());
-    const bool isVector = Emitter::widthOf(result.value) > 1;
-    emit.CreateCondBr(isVector ? emit.CreateAndReduce(ordinary.value) : ordinary.value, after, rare,
-                      llvm::MDBuilder(emit.getContext()).createLikelyBranchWeights());
-    emit.SetInsertPoint(rare);
-    Value *general = callLibrary(name_, operands_, emit.CreateNot(ordinary.value), result.value);
-    rare = emit.GetInsertBlock();
-    emit.CreateBr(after);
-    emit.SetInsertPoint(after);
-    llvm::PHINode *merged = emit.CreatePHI(result.value->getType(), 2);
-    merged->addIncoming(result.value, before);
-    merged->addIncoming(general, rare);
-    return result.with(merged);
+    auto patch = [&] {
+      Value *others = result.value, *wanted = emit.CreateNot(ordinary.value);
+      // Data with gaps is common, and a function of one NaN is that NaN.
+      if (const Real x = operands_[0]; operands_.size() == 1) {
+        const Truth isNan{&emit, emit.CreateFCmpUNO(x.value, x.value)};
+        others = choose(isNan, choose(isNan, x, 0) + 0, result).value;
+        wanted = emit.CreateAnd(wanted, emit.CreateNot(isNan.value));
+      }
+      return Values{callLibrary(name_, operands_, wanted, others)};
+    };
+    return result.with(emit.unlessAll(ordinary.value, {result.value}, patch)[0]);
   }
 
 private:
@@ -340,15 +331,37 @@ Real hypotenuse(Real x, Real y) {
   return guess - excess / atLeast(guess + guess, leastNormal(x));
 }
 
-Real circular(Op op, Real x) {
+/// What is left of an angle after the nearest number of quarter turns, which is in the low bits of
+/// the second value. The cosine is the sine a quarter turn on.
+Values lessQuarterTurns(Op op, Real angle) {
   constexpr double kQuarterTurn32[] = {0x1.921fb6p0, -0x1.777a5cp-25, -1.7151245e-15};
   constexpr double kQuarterTurn64[] = {std::numbers::pi / 2, 6.123233995736766e-17,
                                        -1.4973849048591698e-33};
+  const auto [n, quarters] = nearestTo(angle, 2 / std::numbers::pi, op == Op::Cos ? 1 : 0);
+  for (double part : angle.isSingle() ? kQuarterTurn32 : kQuarterTurn64)
+    angle = multiplyAdd(n, -part, angle);
+  return {angle.value, quarters};
+}
+
+constexpr double kGreatestAngle = 0x1p40;
+
+Real circular(Op op, Real x) {
   Emitter &emit = *x.emit;
-  Real r = magnitude(x);
-  // The cosine is the sine a quarter turn on.
-  const auto [n, quarters] = nearestTo(r, 2 / std::numbers::pi, op == Op::Cos ? 1 : 0);
-  for (double part : x.isSingle() ? kQuarterTurn32 : kQuarterTurn64) r = multiplyAdd(n, -part, r);
+  const Real size = magnitude(x);
+  Values reduced = lessQuarterTurns(op, size);
+  if (x.isSingle()) {
+    // Single precision cannot take more turns than this off an angle.
+    Value *isSmall = emit.CreateNot((size >= 0x1p17).value);
+    reduced = emit.unlessAll(isSmall, reduced, [&] {
+      const Values wide = lessQuarterTurns(op, size.to(DType::F64));
+      Value *rest = x.with(wide[0]).to(DType::F32).value;
+      return Values{
+          emit.CreateSelect(isSmall, reduced[0], rest),
+          emit.CreateSelect(isSmall, reduced[1], emit.CreateTrunc(wide[1], reduced[1]->getType()))};
+    });
+  }
+  const Real r = x.with(reduced[0]);
+  Value *quarters = reduced[1];
   const Real z = r * r, sine = multiplyAdd(r * z, series(z, kSin32, kSin64), r);
   const Real cosine = multiplyAdd(z, series(z, kCos32, kCos64), 1);
 
@@ -415,7 +428,7 @@ Real function(Op op, Real x, Real y) {
   case Op::Atanh: return call.by(size < 1, 0, as(inverseHyperbolic));
   case Op::Sin:
   case Op::Cos:
-  case Op::Tan: return call.by(size < (x.isSingle() ? 0x1p17 : 0x1p40), 0, as(circular));
+  case Op::Tan: return call.by(size < kGreatestAngle, 0, as(circular));
   case Op::Asin:
   case Op::Acos: return call.by(x.filled(1) >= size, 0, as(inverseCircular));
   case Op::Atan: return call.by(size < greatest, 0, as(inverseCircular));
@@ -451,6 +464,9 @@ Real truncatedRemainder(Real x, Real y) {
   });
 }
 
+/// The compiler's own is hidden in its static library.
+__uint128_t wideQuotient(__uint128_t a, __uint128_t b) { return a / b; }
+
 /// glibc's f64 version misses some perfect cubes, such as 3375.
 double exactCbrt(double x) { return static_cast<double>(std::cbrt(static_cast<long double>(x))); }
 
@@ -468,6 +484,7 @@ Value *emitFmod(Emitter &emit, Value *a, Value *b) {
 }
 
 void *findMathFunction(const std::string &name) {
+  if (name == "__udivti3") return reinterpret_cast<void *>(reals::wideQuotient);
   return name == "cbrt" ? reinterpret_cast<void *>(reals::exactCbrt)
                         : dlsym(RTLD_DEFAULT, name.c_str());
 }

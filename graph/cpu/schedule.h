@@ -18,9 +18,20 @@ struct Tile {
 /// Tiles a function that reads across the order in which it writes, and returns the inner loop.
 std::optional<BlockId> addTiles(Function &function, Hints hints);
 
+/// A loop whose one result follows from the first pass in which `condition` equals `wanted`: any,
+/// all, or the least of an ascending `index` where the condition holds.
+struct Search {
+  ValueId condition;
+  bool wanted = true;
+  std::optional<ValueId> index;
+};
+/// Gives nothing if the later passes could show, by a store, a check or an exception.
+std::optional<Search> findSearch(const Function &function, BlockId loop, bool floatTraps);
+
 /// Chooses the loops that use vectors of `vectorBytes` and, unless the function `isWhole`, its
 /// tiles and the loop that threads share.
-void vectorize(Function &function, Hints hints, unsigned vectorBytes, bool isWhole = false);
+void vectorize(Function &function, Hints hints, unsigned vectorBytes, bool floatTraps,
+               bool isWhole = false);
 
 /// Lets memory load while a kernel computes. A row that takes several loops would otherwise be read
 /// in the first and written in the last, with the memory idle in between.

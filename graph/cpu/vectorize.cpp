@@ -20,8 +20,8 @@ constexpr double kMinSharedCost = 2048;
 
 class Vectorizer {
 public:
-  Vectorizer(Function &function, Hints hints, unsigned vectorBytes)
-      : function_(function), hints_(hints), vectorBytes_(vectorBytes),
+  Vectorizer(Function &function, Hints hints, unsigned vectorBytes, bool floatTraps)
+      : function_(function), hints_(hints), vectorBytes_(vectorBytes), floatTraps_(floatTraps),
         counters_(findCounters(function)) {}
 
   void run(bool isWhole) {
@@ -71,15 +71,20 @@ private:
   unsigned lanesFor(BlockId loop) const {
     int widest = 1;
     auto note = [&](ValueId id) { widest = std::max(widest, itemSize(function_[id].dtype)); };
+    // A search computes its index only once it has found the pass.
+    const auto search = findSearch(function_, loop, floatTraps_);
     forEachLoop(loop, [&](const Block &inner, BlockId) {
       for (ValueId id : inner.operations) {
         const Operation &operation = function_[id];
+        if (search && search->index &&
+            (id == search->index || id == function_[inner.results[0]].operands[0]))
+          continue;
         if (operation.isEffect())
           llvm::for_each(operation.operands, note);
         else if (!operation.isBuffer() && varies(id, loop))
           note(id);
       }
-      llvm::for_each(inner.results, note);
+      if (!search) llvm::for_each(inner.results, note);
     });
     const uint64_t lanes = vectorBytes_ / widest;
     const Dim &extent = block(loop).extent;
@@ -123,9 +128,10 @@ private:
   /// Makes `loop` the only vector loop within `scope`.
   void useVectors(BlockId scope, BlockId loop, unsigned lanes) {
     forEachLoop(scope,
-                [](Block &inner, BlockId) { inner.schedule.lanes = inner.schedule.unroll = 1; });
+                [](Block &inner, BlockId) { inner.schedule = {.tile = inner.schedule.tile}; });
     block(loop).schedule.lanes = lanes;
     block(loop).schedule.unroll = unrollFor(loop, lanes);
+    block(loop).schedule.isSearch = findSearch(function_, loop, floatTraps_).has_value();
   }
 
   /// Each thread runs the loops around the shared one in full, so those must have no effects.
@@ -148,13 +154,15 @@ private:
   Function &function_;
   Hints hints_;
   unsigned vectorBytes_;
+  bool floatTraps_;
   std::vector<VarList> counters_;
 };
 
 } // namespace
 
-void vectorize(Function &function, Hints hints, unsigned vectorBytes, bool isWhole) {
-  Vectorizer(function, hints, vectorBytes).run(isWhole);
+void vectorize(Function &function, Hints hints, unsigned vectorBytes, bool floatTraps,
+               bool isWhole) {
+  Vectorizer(function, hints, vectorBytes, floatTraps).run(isWhole);
 }
 
 } // namespace sot::graph

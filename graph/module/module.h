@@ -94,6 +94,8 @@ struct Schedule {
   unsigned tile = 0;
   /// Threads share its passes. At most one loop of a function has this.
   bool isShared = false;
+  /// The loop ends at the first pass that decides its one result.
+  bool isSearch = false;
 
   unsigned width() const { return lanes * unroll; }
   /// The passes that are done together.

@@ -210,6 +210,7 @@ private:
   void schedule(Schedule &schedule) {
     constexpr int64_t kMost = 1024;
     schedule.isShared = accept("shared");
+    schedule.isSearch = accept("search");
     if (accept("tile")) schedule.tile = count(kMost);
     if (!accept("vector")) return;
     schedule.lanes = count(kMost);

@@ -175,6 +175,7 @@ private:
              });
     const Schedule &schedule = block.schedule;
     if (schedule.isShared) text += " shared";
+    if (schedule.isSearch) text += " search";
     if (schedule.tile != 0) text += fmt::format(" tile {}", schedule.tile);
     if (schedule.lanes > 1) text += fmt::format(" vector {}x{}", schedule.lanes, schedule.unroll);
     return text;

@@ -20,7 +20,7 @@ TEST(FusionText, GivesTheExpectedModules) {
     EXPECT_EQ(print(parseModule(after)), print(module));
     if (scheduled.empty()) return;
     std::string kernels;
-    for (const Function &kernel : planLaunches(module, 32).kernels)
+    for (const Function &kernel : planLaunches(module, 32, false).kernels)
       kernels += "func @" + kernel.name + printBody(kernel);
     EXPECT_EQ(kernels, scheduled.rtrim().str() + "\n");
     EXPECT_TRUE(llvm::StringRef(print(parseModule(kernels + "func @main()")))

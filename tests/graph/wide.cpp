@@ -20,7 +20,8 @@ void compileForAvx512(Graph graph, bool floatTraps) {
   if (target.cpu != "x86-64") return;
   if (!floatTraps) graph.kept.clear();
   optimize(graph);
-  const LaunchPlan plan = planLaunches(emitModule(graph, fuse(graph, floatTraps)), kWideBytes);
+  const LaunchPlan plan =
+      planLaunches(emitModule(graph, fuse(graph, floatTraps)), kWideBytes, floatTraps);
   std::vector<const Function *> requests;
   requests.reserve(plan.kernels.size());
   for (const Function &kernel : plan.kernels) requests.push_back(&kernel);
