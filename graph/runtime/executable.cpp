@@ -35,7 +35,7 @@ public:
     if (table_.undoBegin > 0) {
       if (traps_ != 0) clearTraps(traps_);
       const size_t reached = launch(0, table_.undoBegin);
-      if (failed_ || cancellation_.happened() || (traps_ != 0 && (raisedTraps() & traps_) != 0)) {
+      if (hasFailed() || cancellation_.happened()) {
         undo(reached);
         return false;
       }
@@ -62,6 +62,7 @@ private:
     }
   }
 
+  bool hasFailed() const { return failed_ || (traps_ != 0 && (raisedTraps() & traps_) != 0); }
   std::byte *scratch() const { return arena_.data() + sizes_[table_.slotBytes]; }
 
   /// Stops only if the run is cancelled, and returns the first launch that it has not begun.
@@ -76,6 +77,9 @@ private:
       failed_ |= !launchOne(entry, isCancellable && !entry.writesInput);
       if (arguments_.times) [[unlikely]]
         arguments_.times[2 * position + 1] = nanoseconds();
+      if (arguments_.failedLaunch && position < table_.undoBegin && !*arguments_.failedLaunch &&
+          hasFailed()) [[unlikely]]
+        *arguments_.failedLaunch = position;
     }
     return last;
   }

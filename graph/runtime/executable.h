@@ -38,6 +38,8 @@ struct Arguments {
   /// Only for a Module with exits. One that is taken leaves its number here, and then its live
   /// values as literals (see ir/literal.h).
   int64_t *exitRecord = nullptr;
+  /// Null, or where a run that fails leaves the first launch whose check failed or that trapped.
+  std::optional<size_t> *failedLaunch = nullptr;
 };
 
 /// Runs a Program.
