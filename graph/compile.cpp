@@ -5,6 +5,7 @@
 #include "graph/cpu/processor.h"
 #include "graph/fusion/summary.h"
 #include "graph/ir/formula_builder.h"
+#include "graph/ops/library_op.h"
 #include "graph/ops/operation_sizes.h"
 #include "graph/passes/passes.h"
 
@@ -36,6 +37,16 @@ Formula greatestOf(llvm::ArrayRef<Dim> sizes) {
   return std::move(builder).finish(most);
 }
 
+Formula multiplicationsOf(const Graph &graph) {
+  FormulaBuilder builder;
+  auto sum = builder.add(0);
+  for (const Node &node : graph.nodes)
+    if (node.op == Op::Library)
+      sum = builder.add(Formula::Add, sum,
+                        builder.add(libraryOp(node).costOf(graph, node).multiplications));
+  return std::move(builder).finish(sum);
+}
+
 std::vector<unsigned> writtenInputsOf(const Graph &graph) {
   std::vector<unsigned> inputs;
   for (const Graph::Store &store : graph.stores)
@@ -52,6 +63,7 @@ std::unique_ptr<Executable> compile(Graph graph, const Target &target) try {
   // These are about the program as it was written. The passes may drop a store, or split a sum.
   std::vector<unsigned> writtenInputs = writtenInputsOf(graph);
   Formula largestOperation = greatestOf(operationSizes(graph));
+  Formula multiplications = multiplicationsOf(graph);
 
   optimize(graph);
   verify(graph);
@@ -61,6 +73,7 @@ std::unique_ptr<Executable> compile(Graph graph, const Target &target) try {
   program.table.writtenInputs = std::move(writtenInputs);
   program.table.largestOperation = std::move(largestOperation);
   program.notes = {print(graph) + "\n" + program.notes.text, summarize(graph, fusion)};
+  program.table.multiplications = std::move(multiplications);
   return std::make_unique<Executable>(std::move(program));
 } catch (const std::invalid_argument &error) {
   throw std::runtime_error(error.what());

@@ -63,7 +63,7 @@ struct LaunchTable {
   bool floatTraps = false;
   std::vector<unsigned> writtenInputs;
   /// See Executable.
-  Formula work, largestOperation;
+  Formula work, largestOperation, multiplications;
 };
 
 /// What the profiler says about a launch.

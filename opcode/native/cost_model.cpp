@@ -1,3 +1,6 @@
+// Both sides do the same arithmetic, so a price leaves that out. It counts calls, and passes over
+// memory. `tools/dev bench sweep` holds the resulting choices against measurements.
+
 #include "opcode/native/cost_model.h"
 
 #include "opcode/native/data_flow.h"
@@ -6,14 +9,20 @@ namespace sot {
 
 namespace {
 
-int64_t elementsOf(const Layout &layout, const Segment &segment) {
-  return graph::elementCount(layout.shape()).evaluate(segment.hints).value_or(0);
+/// In nanoseconds.
+constexpr double perByte = 0.04, perRow = 5, perInstruction = 10;
+/// How much longer a framework takes to read across the order in which it writes.
+constexpr double transposing = 3;
+
+double estimate(const graph::Dim &size, const Segment &segment) {
+  return graph::estimate(size, segment.hints);
 }
 
-bool isNumber(const Operand &operand) {
-  return operand.kind == Operand::Size ||
-         (operand.kind == Operand::Constant &&
-          (PyFloat_Check(operand.object) || PyLong_CheckExact(operand.object)));
+double elementsOf(const Layout &layout, const Segment &segment) {
+  double elements = 1;
+  for (auto [size, stride] : llvm::zip(layout.sizes, layout.strides))
+    if (stride.value != 0) elements *= estimate(size.value, segment);
+  return elements;
 }
 
 std::optional<size_t> innermostAxis(const Layout &layout) {
@@ -22,23 +31,15 @@ std::optional<size_t> innermostAxis(const Layout &layout) {
   return std::nullopt;
 }
 
-/// Whether a step reads a tensor across the order in which it writes.
-bool transposes(const Step &step, const Segment &segment) {
-  const Layout *written = step.result.layout;
-  for (const Operand &argument : step.arguments) {
-    const Layout *read =
-        argument.kind == Operand::Register ? segment.layouts[argument.index] : nullptr;
-    if (!written) written = read;
-    if (read && read->shape() == written->shape() && innermostAxis(*read) &&
-        innermostAxis(*read) != innermostAxis(*written))
-      return true;
-  }
-  return false;
+bool isNumber(const Operand &operand) {
+  return operand.kind == Operand::Size ||
+         (operand.kind == Operand::Constant &&
+          (PyFloat_Check(operand.object) || PyLong_CheckExact(operand.object)));
 }
 
 /// What calling the framework costs, however small the tensors are.
-int64_t overheadOf(const Step &step) {
-  constexpr int64_t onNumPyScalar = 8, onNumPyArray = 50, onTensor = 200;
+double overheadOf(const Step &step) {
+  constexpr double onNumPyScalar = 80, onNumPyArray = 500, onTensor = 2000;
   if (step.kind != Step::Tensor) return 0;
   if (step.framework->exchangeTable) {
     // A Python number is first made into a tensor.
@@ -49,35 +50,90 @@ int64_t overheadOf(const Step &step) {
   return givesScalar ? onNumPyScalar : onNumPyArray;
 }
 
+/// What a framework spends on reading `read` for a result like `written`.
+double priceOfReading(const Layout &read, const Layout &written, const Segment &segment) {
+  const double elements = elementsOf(read, segment);
+  const double price =
+      elements * itemSize(read.signature.nativeType().value_or(graph::DType::F64)) * perByte;
+  const std::optional<size_t> axis = innermostAxis(read);
+  if (!axis || written.sizes.empty()) return price;
+  if (read.shape() == written.shape())
+    return axis == innermostAxis(written) ? price : transposing * price;
+  // It reduces or broadcasts, with a call of its inner loop for each row.
+  const double rows = std::max(elements, elementsOf(written, segment)) /
+                      std::max(estimate(read.sizes[*axis].value, segment), 1.0);
+  return price + rows * perRow;
+}
+
+double bytesMovedBy(const Region &region, const Segment &segment) {
+  double bytes = 0;
+  for (const std::optional<int64_t> &moved : region.code->traffic(segment.hints))
+    bytes += static_cast<double>(moved.value_or(0));
+  return bytes;
+}
+
+double priceInFramework(const Region &region, const Segment &segment) {
+  // The region reads all that a step needs of an input, which of a large table may be little.
+  const double mostForInput = transposing * bytesMovedBy(region, segment) * perByte;
+  double price = 0;
+  for (const Step &step : stepsOf(region, segment)) {
+    price += overheadOf(step);
+    if (!computes(step)) continue;
+    const Layout *written = step.written.empty() ? nullptr : segment.layouts[step.written.front()];
+    forEachNewTensor(step, [&](const ValueCheck &leaf) {
+      written = leaf.layout;
+      price += priceOfReading(*written, *written, segment);
+    });
+    forEachRegister(step, [&](uint32_t index) {
+      const Layout *read = segment.layouts[index];
+      if (!read || !written) return;
+      const double reading = priceOfReading(*read, *written, segment);
+      const bool isInput = llvm::any_of(
+          region.inputs, [&](const Region::Input &input) { return input.operand.index == index; });
+      const double touched =
+          isInput && priceOfReading(*read, *read, segment) > mostForInput ? 0 : reading;
+      price += llvm::is_contained(step.written, index) ? 2 * touched : touched;
+    });
+  }
+  return price;
+}
+
+double priceNatively(const Region &region, const Segment &segment) {
+  // The last two go through a framework's Python interface.
+  constexpr double perRegion = 150, perInput = 150, perOutput = 800;
+  const double price = perRegion + bytesMovedBy(region, segment) * perByte;
+  if (!region.framework->exchangeTable) return price;
+  return price + perInput * static_cast<double>(region.inputs.size()) +
+         perOutput * static_cast<double>(region.outputs.size());
+}
+
 } // namespace
 
 bool isBetterLeftToFramework(const Region &region, const Segment &segment) {
-  constexpr int64_t manyElements = 1 << 16, workPerElement = 48;
-  if (llvm::count_if(stepsOf(region, segment), computes) != 1) return false;
-  if (transposes(*llvm::find_if(stepsOf(region, segment), computes), segment)) return false;
-  int64_t elements = 0;
-  for (const Region::Input &input : region.inputs) elements += elementsOf(input.layout, segment);
-  for (const Region::Output &output : region.outputs)
-    elements += elementsOf(output.layout, segment);
-  // A few elements picked from a big table are little work, and a large matmul is much.
+  // What a small region costs is the business of the function's account.
+  constexpr int64_t smallWork = 1 << 16;
+  constexpr double leastGain = 1.1, workPerByte = 12;
   const int64_t work = region.code->work(segment.hints);
-  return work >= manyElements && work < workPerElement * elements;
+  if (work < smallWork) return false;
+  // Our loops and library kernels are measured to keep up where arithmetic is the limit, and the
+  // lowerings decline the matmuls in which they do not. Only NumPy's matrix-vector loop is ahead.
+  const double bytes = bytesMovedBy(region, segment);
+  const auto multiplications = static_cast<double>(region.code->multiplications(segment.hints));
+  if (static_cast<double>(work) >= workPerByte * bytes ||
+      multiplications > (region.framework->exchangeTable ? 0 : bytes / sizeof(float)))
+    return false;
+  return priceInFramework(region, segment) < leastGain * priceNatively(region, segment);
 }
 
 int64_t savingsOf(const Plan &plan, const Segment &segment) {
-  constexpr int64_t perRegion = 15, perStep = 10, workPerInstruction = 16;
-  // These go through a framework's Python interface.
-  constexpr int64_t perQuery = 12, perInput = 15, perOutput = 80;
+  constexpr double perStep = 100, perQuery = 120, most = 1e15;
   auto asks = [](const Guard &guard) { return guard.read == Guard::Call; };
-  int64_t savings =
-      -perStep * std::ssize(segment.steps) - perQuery * llvm::count_if(segment.guards, asks);
-  for (const Region &region : plan.regions) {
-    if (region.framework->exchangeTable)
-      savings -= perInput * std::ssize(region.inputs) + perOutput * std::ssize(region.outputs);
-    savings += region.code->work(segment.hints) / workPerInstruction - perRegion;
-    for (const Step &step : stepsOf(region, segment)) savings += perStep + overheadOf(step);
-  }
-  return savings;
+  double savings = -perStep * static_cast<double>(segment.steps.size()) -
+                   perQuery * static_cast<double>(llvm::count_if(segment.guards, asks));
+  for (const Region &region : plan.regions)
+    savings += priceInFramework(region, segment) - priceNatively(region, segment) +
+               perStep * static_cast<double>(region.end - region.begin);
+  return static_cast<int64_t>(std::clamp(savings, -most, most) / perInstruction);
 }
 
 } // namespace sot

@@ -5,8 +5,8 @@
 
 namespace sot {
 
-/// Whether a region does one long operation that is bound by memory or by one function. There is
-/// then nothing to fuse and no overhead to save, and the framework has its own tuned kernel.
+/// Whether a large region saves too few calls and passes over memory to be sure of beating the
+/// framework's own tuned kernels.
 bool isBetterLeftToFramework(const Region &region, const Segment &segment);
 
 /// What the regions save in one run, less what replay adds to the other steps, in units of one
