@@ -45,6 +45,7 @@ public:
   Value *apply(Op op, DType dtype, Values operands);
   Value *cast(Value *value, DType from, DType to);
 
+  bool hasAvx512() const { return target_.hasAvx512; }
   bool hasFma() const { return target_.hasFma; }
   /// `a * b + c`, rounded once if the target has FMA.
   Value *multiplyAdd(Value *a, Value *b, Value *c);

@@ -24,6 +24,17 @@ Value *lanePointers(Emitter &emit, const Access &access, const Lanes &lanes) {
   return elementPointer(emit, access.dtype, access.pointer, offsets);
 }
 
+/// Without AVX-512, gathers and scatters go element by element, and LLVM would take each address
+/// out of a vector.
+bool goesByLanes(const Emitter &emit, const Access &access, const Lanes &lanes) {
+  return !lanes.mask && !access.extra && !(emit.hasAvx512() && itemSize(access.dtype) >= 4);
+}
+
+Value *laneAt(Emitter &emit, const Access &access, unsigned lane) {
+  return elementPointer(emit, access.dtype, access.pointer,
+                        emit.CreateMul(access.stride, emit.getInt64(lane)));
+}
+
 /// Reads the whole span and picks from it. The last read is moved back to end with the span.
 Value *loadStrided(Emitter &emit, const Access &access, llvm::Type *type, int stride, int width) {
   const int lastStart = (stride - 1) * width, overlap = stride - 1;
@@ -54,7 +65,14 @@ Value *loadStored(Emitter &emit, const Access &access, const Lanes &lanes) {
         emit.CreateAlignedLoad(type, pointerAt(emit, access, 1 - width), align));
   if (stride > 1 && stride <= std::min<int64_t>(kMaxUnrolledExtent, width) && !lanes.mask)
     return loadStrided(emit, access, type, static_cast<int>(stride), width);
-  return emit.CreateMaskedGather(type, lanePointers(emit, access, lanes), align);
+  if (!goesByLanes(emit, access, lanes))
+    return emit.CreateMaskedGather(type, lanePointers(emit, access, lanes), align);
+  Value *vector = llvm::PoisonValue::get(type);
+  for (unsigned lane = 0; lane < lanes.width; ++lane)
+    vector = emit.CreateInsertElement(
+        vector, emit.CreateAlignedLoad(type->getScalarType(), laneAt(emit, access, lane), align),
+        lane);
+  return vector;
 }
 
 } // namespace
@@ -84,6 +102,10 @@ void emitStore(Emitter &emit, const Access &access, const Lanes &lanes, Value *v
   else if (stride == -1 && !lanes.mask)
     emit.CreateAlignedStore(emit.CreateVectorReverse(value),
                             pointerAt(emit, access, 1 - int64_t{lanes.width}), align);
+  else if (goesByLanes(emit, access, lanes))
+    for (unsigned lane = 0; lane < lanes.width; ++lane)
+      emit.CreateAlignedStore(emit.CreateExtractElement(value, lane), laneAt(emit, access, lane),
+                              align);
   else
     emit.CreateMaskedScatter(value, lanePointers(emit, access, lanes), align, lanes.mask);
 }

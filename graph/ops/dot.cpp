@@ -1,8 +1,8 @@
-// dot(a, b) {finite}
+// dot(a, b) {finite, whole}
 //
 // The matmul of `[batch..., M, K]` and `[batch..., K, N]`. A batch size of 1 is broadcast. The
 // terms may be added in any order, and need not be rounded. With `finite`, the library kernel fails
-// the run if a result is not finite.
+// the run if a result is not finite. With `whole`, that kernel computes it, whatever its sizes.
 
 #include "graph/ir/emit.h"
 #include "graph/ops/builder.h"
@@ -21,6 +21,8 @@ constexpr double kMaxFusedMultiplications = 1 << 16, kMinSide = 2, kMinLongSide 
 /// The elements of a matrix that no core's own cache holds for long, and of a row that is worth
 /// streaming.
 constexpr double kMinStreamed = 1 << 17, kMinStreamedRow = 256;
+/// The hardware prefetcher follows fewer rows than this at once.
+constexpr double kMinStreamedRows = 16;
 
 Dim rowCount(const Node &matrices) { return matrices.shape[matrices.rank() - 2]; }
 
@@ -36,6 +38,14 @@ NodeId transposeMatrices(Graph &graph, NodeId id) {
   std::iota(order.begin(), order.end(), 0);
   std::swap(order.end()[-1], order.end()[-2]);
   return addPermute(graph, id, order);
+}
+
+/// Each read of a view makes nodes of its own, which the passes merge only later.
+bool isSameView(const Graph &graph, NodeId a, NodeId b) {
+  if (a == b || !graph[a].is(OpInfo::View)) return a == b;
+  Node view = graph[a];
+  view.operands = graph[b].operands;
+  return view == graph[b] && isSameView(graph, graph[a].operands[0], graph[b].operands[0]);
 }
 
 /// Gives a batch of matrices the batch sizes `kept`, by moving the rest of `all` into the rows.
@@ -79,7 +89,7 @@ struct PendingDot {
 
 class Dot final : public LibraryOp {
 public:
-  Dot() : LibraryOp("dot", 2, Numbers, Raises | MayFail | TakesEpilogue, {{"finite"}}) {
+  Dot() : LibraryOp("dot", 2, Numbers, Raises | MayFail | TakesEpilogue, {{"finite"}, {"whole"}}) {
     kernel = "matmul";
   }
 
@@ -138,12 +148,15 @@ public:
   }
 
   bool prefersLoops(const Graph &graph, const Node &node) const override {
-    if (node.dtype != DType::F32) return true;
+    if (node.integer("whole") != 0) return false;
+    if (node.dtype != DType::F32 || isLargeGram(graph, node)) return true;
     const double m = graph.estimate(rowCount(node)), n = graph.estimate(node.shape.back());
     const double k = graph.estimate(kOf(graph, node));
     // Loops would walk down the columns of a matrix that one row multiplies.
     auto streamsMatrix = [&] {
-      if (rowCount(node) != 1 || k * n < kMinStreamed || n < kMinStreamedRow) return false;
+      if (rowCount(node) != 1 || k * n < kMinStreamed || n < kMinStreamedRow ||
+          k < kMinStreamedRows)
+        return false;
       const auto matrix = memRefInInput(graph, node.operands[1]);
       return matrix && matrix->strides.back() == 1;
     };
@@ -154,6 +167,7 @@ public:
 
   /// The terms have the axes `[batch..., M, K, N]`.
   NodeId addLoops(Graph &graph, const Node &node) const override {
+    if (isLargeGram(graph, node)) return addTriangle(graph, node);
     Shape shape = node.shape;
     shape.insert(shape.end() - 1, kOf(graph, node));
     const NodeId a = addBroadcast(graph, insertAxis(graph, node.operands[0], 0), shape);
@@ -179,6 +193,40 @@ public:
   }
 
 private:
+  /// A matrix times its own transpose.
+  static bool isLargeGram(const Graph &graph, const Node &node) {
+    constexpr double kMinGramSide = 192, kMinGramK = 64;
+    auto transposes = [&](NodeId a, NodeId b) {
+      return graph[a].op == Op::Permute && isSameView(graph, graph[a].operands[0], b);
+    };
+    const NodeId a = node.operands[0], b = node.operands[1];
+    return node.dtype == DType::F32 && node.rank() == 2 && (transposes(a, b) || transposes(b, a)) &&
+           graph.estimate(node.shape[0]) >= kMinGramSide &&
+           graph.estimate(kOf(graph, node)) >= kMinGramK;
+  }
+
+  /// Computes bands of rows from the diagonal on, and mirrors them.
+  NodeId addTriangle(Graph &graph, const Node &node) const {
+    constexpr int64_t kBands = 4, kAlignment = 16;
+    const Dim &size = node.shape[0];
+    const Dim height = floorDiv(size, kBands * kAlignment) * kAlignment;
+    llvm::SmallVector<NodeId, kBands> bands, rows;
+    for (int64_t band = 0; band < kBands; ++band) {
+      const Dim start = height * band, count = band + 1 < kBands ? height : size - start;
+      llvm::SmallVector<NodeId, kBands> parts;
+      for (int64_t above = 0; above < band; ++above)
+        parts.push_back(transposeMatrices(
+            graph, addSlice(graph, bands[above], 1, start - height * above, count)));
+      parts.push_back(bands.emplace_back(
+          addLibraryOp(graph, *this,
+                       {addSlice(graph, node.operands[0], 0, start, count),
+                        addSlice(graph, node.operands[1], 1, start, size - start)},
+                       {{"finite", {node.attribute("finite")}}, {"whole", {1}}})));
+      rows.push_back(addConcat(graph, parts, 1));
+    }
+    return addConcat(graph, rows, 0);
+  }
+
   static Dim kOf(const Graph &graph, const Node &node) {
     const Dim &left = graph[node.operands[0]].shape.back();
     return left.isConstant() ? left : rowCount(graph[node.operands[1]]);

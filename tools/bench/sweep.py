@@ -8,6 +8,7 @@ eager's. The exit status is 1 if there is one.
 import argparse
 import importlib
 import itertools
+import os
 import re
 import sys
 import time
@@ -23,6 +24,8 @@ import sot
 LIMIT = 1.05
 #: Shorter calls are all overhead, which `tools/dev bench` measures.
 SHORTEST = 5e-6
+#: On one thread, CPU time is the same thing with less noise.
+CLOCK = time.thread_time if os.environ.get("OMP_NUM_THREADS") == "1" else time.perf_counter
 
 FLOATS = ("float32", "float64")
 INTEGERS = ("uint8", "int32", "int64")
@@ -36,7 +39,7 @@ EXPRESSIONS = {
         m.exp(x); m.log(x); m.log1p(x); m.sqrt(x); m.sin(x); m.sin(x * 1e6); m.tan(x); m.tanh(x);
         m.atan(x); m.asin(x); m.sinh(x); m.floor(x); m.atan2(x, y); m.hypot(x, y); x ** y; x ** 3;
         x / y; x % y; x // y; x.mean(AXIS); x.var(AXIS); x.std(AXIS); x.prod(AXIS); x @ v;
-        x[:, 0] @ x; x[:4] @ x.T; x[:256].T[:256] @ x[:256].T[:256].T; m.outer(v[:512], v[:512])
+        x[:, 0] @ x; x[:4] @ x.T; (z := x[:512, :512]).T @ z; m.outer(v[:512], v[:512])
     """,
     INTEGERS: "x // k; x % k; x // (y + 1); x >> 2; x & y",
     FLOATS + INTEGERS: """
@@ -86,10 +89,10 @@ def arguments_of(case: Case, framework: Any) -> tuple[Any, ...]:
 
 
 def seconds(function: Callable[..., Any], arguments: tuple[Any, ...], calls: int) -> float:
-    start = time.perf_counter()
+    start = CLOCK()
     for call in range(calls):
         function(*arguments, 3 + call % 2)
-    return (time.perf_counter() - start) / calls
+    return (CLOCK() - start) / calls
 
 
 def measure(case: Case, framework: Any) -> tuple[float, float, bool] | None:

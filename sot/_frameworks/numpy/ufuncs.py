@@ -70,8 +70,6 @@ def _graph_op(op: str) -> Callable[..., Value]:
 
 
 def matmul(b: Builder, x: Value, y: Value) -> Value:
-    # NumPy multiplies a matrix by its own transpose with half the work.
-    need(not b.overlaps(x, y) or matrices.is_fused_matmul(x, y), "a large matrix times itself")
     # OpenBLAS streams a large matrix past a lone row at least as fast as the library kernel does.
     if y.ndim == 2 and y.shape[0] * y.shape[1] >= 1 << 19:
         need(math.prod(x.shape[:-1]) > 1, "one row times a large matrix")
