@@ -120,7 +120,9 @@ def measure(case: Case, framework: Any) -> tuple[float, float, bool] | None:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/dev bench sweep", description=__doc__)
     parser.add_argument("--framework", choices=("numpy", "torch", "paddle"), default="numpy")
-    parser.add_argument("--match", type=re.compile, default="", help="a pattern for the cases' names")
+    parser.add_argument(
+        "--match", type=re.compile, default="", help="a pattern for the cases' names"
+    )
     parser.add_argument("--every", type=int, default=1, help="take only every so many cases")
     options = parser.parse_args()
     if options.every < 1:

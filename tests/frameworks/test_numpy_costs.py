@@ -1,0 +1,61 @@
+"""Calls whose kernels have a short cut, and the choice between a region and NumPy's own calls."""
+
+import numpy as np
+import pytest
+
+import sot
+
+RANDOM = np.random.default_rng(0)
+
+
+def translate(function, *arguments):
+    translated = sot.symbolic_translate(function)
+    for _ in range(3):
+        result = translated(*arguments)
+    return result, translated
+
+
+def natively(function, *arguments):
+    result, translated = translate(function, *arguments)
+    stats = sot.stats(translated)
+    assert stats.native_ops == stats.ops > 0, sot.explain(translated)
+    return result
+
+
+@pytest.mark.parametrize("function", [np.sin, np.cos, np.tan])
+def test_large_single_angles_among_small_ones(function):
+    x = (2.0 ** RANDOM.uniform(-3, 45, 2000) * RANDOM.choice([-1, 1], 2000)).astype(np.float32)
+    expected = function(x.astype(np.float64)).astype(np.float32)
+    np.testing.assert_array_max_ulp(natively(lambda x: function(x), x), expected, 4)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("function", [np.log, np.sin, np.arcsin, np.log1p, np.cbrt])
+def test_nan_stays_nan_and_warns_of_nothing(function, dtype):
+    x = RANDOM.uniform(0.1, 0.9, 500).astype(dtype)
+    x[::3] = np.nan
+    with np.errstate(all="raise"):
+        np.testing.assert_allclose(natively(lambda x: function(x), x), function(x), rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(300, 257), (200, 64)])
+def test_a_matrix_times_its_transpose_takes_fewer_multiplications(shape):
+    a = RANDOM.integers(-3, 4, shape).astype(np.float32)
+    result, translated = translate(lambda a: a @ a.T + 1, a)
+    np.testing.assert_array_equal(result, a @ a.T + 1)
+    with sot.profile() as profile:
+        translated(a)
+    assert 0.5 < sum(kernel.flops for kernel in profile.kernels) / (2 * a.size * len(a)) < 0.7
+
+
+def test_a_long_reduction_is_native_only_with_work_to_fuse():
+    x = RANDOM.random((512, 1024))
+    _, alone = translate(lambda x: x.max(1) + 1, x)
+    assert sot.stats(alone).native_ops == 0
+    assert "the framework is as fast" in str(sot.explain(alone))
+    np.testing.assert_array_equal(natively(lambda x: (x * 2).max(1) + 1, x), (x * 2).max(1) + 1)
+
+
+def test_a_reduction_of_short_rows_is_native_alone():
+    x = RANDOM.random((65536, 6))
+    np.testing.assert_array_equal(natively(lambda x: x.max(1), x), x.max(1))

@@ -1,0 +1,40 @@
+"""Calls that are native because of their layout or their shape."""
+
+import pytest
+import torch
+from torch.nn import functional as F
+
+import sot
+from tests.frameworks.matmuls import TILED
+
+
+def natively(function, *arguments):
+    translated = sot.symbolic_translate(function)
+    for _ in range(3):
+        result = translated(*arguments)
+    stats = sot.stats(translated)
+    assert stats.native_ops == stats.ops > 0, sot.explain(translated)
+    return result
+
+
+@pytest.mark.parametrize(
+    "window",
+    [(2, 2, 0, 1, False), (3, 2, 1, 1, False), (3, 1, 1, 2, False), ((2, 4), (2, 3), 1, 1, True)],
+)
+def test_channels_last_max_pooling(window):
+    x = torch.randn(2, 19, 11, 12).to(memory_format=torch.channels_last)
+    x[0, 3, 4, 5] = torch.nan
+
+    def pool(x):
+        return F.max_pool2d(x, *window).relu()
+
+    torch.testing.assert_close(
+        natively(pool, x), pool(x), rtol=0, atol=0, equal_nan=True, check_stride=True
+    )
+
+
+def test_a_lone_matmul_of_a_few_rows_is_native():
+    x, weight = torch.randint(-3, 4, (4, 768)).float(), torch.randint(-3, 4, (2000, 768)).float()
+    translated = sot.symbolic_translate(lambda x: F.linear(x, weight))
+    assert all(torch.equal(translated(x), F.linear(x, weight)) for _ in range(3))
+    assert sot.stats(translated).native_ops == TILED
