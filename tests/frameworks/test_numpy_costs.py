@@ -26,7 +26,7 @@ def natively(function, *arguments):
 def test_large_single_angles_among_small_ones(function):
     x = (2.0 ** RANDOM.uniform(-3, 45, 2000) * RANDOM.choice([-1, 1], 2000)).astype(np.float32)
     expected = function(x.astype(np.float64)).astype(np.float32)
-    np.testing.assert_array_max_ulp(natively(lambda x: function(x), x), expected, 4)
+    np.testing.assert_array_max_ulp(natively(lambda x: function(x) * 1, x), expected, 4)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -35,7 +35,7 @@ def test_nan_stays_nan_and_warns_of_nothing(function, dtype):
     x = RANDOM.uniform(0.1, 0.9, 500).astype(dtype)
     x[::3] = np.nan
     with np.errstate(all="raise"):
-        np.testing.assert_allclose(natively(lambda x: function(x), x), function(x), rtol=1e-6)
+        np.testing.assert_allclose(natively(lambda x: function(x) * 1, x), function(x), rtol=1e-6)
 
 
 @pytest.mark.parametrize("shape", [(300, 257), (200, 64)])

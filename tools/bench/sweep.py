@@ -32,7 +32,7 @@ INTEGERS = ("uint8", "int32", "int64")
 SHAPES = ((128, 128), (1024, 1024), (65536, 6), (6, 65536))
 LAYOUTS = {"dense": "x", "transposed": "x.T", "every other": "x[:, ::2]"}
 
-#: `m` is the framework, `x` and `y` are matrices, `v` is as long as a row, `i` holds numbers of rows,
+#: `m` is the framework, `x` and `y` are matrices, `v` is as long as a row, `i` numbers some rows,
 #: `k` is a number that changes, and `AXIS` stands for each axis and for both.
 EXPRESSIONS = {
     FLOATS: """
@@ -43,9 +43,9 @@ EXPRESSIONS = {
     """,
     INTEGERS: "x // k; x % k; x // (y + 1); x >> 2; x & y",
     FLOATS + INTEGERS: """
-        x + y; x * v; m.maximum(x, y); m.where(x > y, x, y); m.clip(x, 1, 9); abs(x); x[i]; x[:, i % 3];
-        x.sum(AXIS); m.amax(x, AXIS); x.argmax(AXIS); (x > y).argmax(AXIS); (x > y).sum(AXIS);
-        x.cumsum(0); x.cumsum(1); m.roll(x, 1, 1); m.tril(x); m.stack([x, y], -1);
+        x + y; x * v; m.maximum(x, y); m.where(x > y, x, y); m.clip(x, 1, 9); abs(x); x[i];
+        x[:, i % 3]; x.sum(AXIS); m.amax(x, AXIS); x.argmax(AXIS); (x > y).argmax(AXIS);
+        (x > y).sum(AXIS); x.cumsum(0); x.cumsum(1); m.roll(x, 1, 1); m.tril(x); m.stack([x, y], -1);
         m.concatenate([x, y], 1); m.flip(x, (1,)); x.reshape(-1); m.zeros_like(x); m.tile(x, (1, 2))
     """,
     ("bool",): "x.any(AXIS); x.all(AXIS); x.argmax(AXIS); x.sum(AXIS); x & y; m.where(x, 1.0, 2.0)",
@@ -78,7 +78,7 @@ def arguments_of(case: Case, framework: Any) -> tuple[Any, ...]:
     stored = {"transposed": (columns, rows), "every other": (rows, 2 * columns)}
 
     def make(shape: tuple[int, ...]) -> Any:
-        values = random.uniform(0.1, 0.9, shape)
+        values: Any = random.uniform(0.1, 0.9, shape)
         if case.dtype not in FLOATS:
             values = values > 0.5 if case.dtype == "bool" else values * 100
         return convert(values.astype(case.dtype))
@@ -96,7 +96,7 @@ def seconds(function: Callable[..., Any], arguments: tuple[Any, ...], calls: int
 
 
 def measure(case: Case, framework: Any) -> tuple[float, float, bool] | None:
-    """Return eager's time, sot's, and whether native code ran; or None if eager refuses the case."""
+    """Return eager's time, sot's, and whether native code ran; None if eager refuses it."""
     eager = eval(f"lambda x, y, v, i, k: {case.expression}", {"m": framework})
     arguments = arguments_of(case, framework)
     try:
