@@ -45,7 +45,8 @@ EXPRESSIONS = {
     FLOATS + INTEGERS: """
         x + y; x * v; m.maximum(x, y); m.where(x > y, x, y); m.clip(x, 1, 9); abs(x); x[i];
         x[:, i % 3]; x.sum(AXIS); m.amax(x, AXIS); x.argmax(AXIS); (x > y).argmax(AXIS);
-        (x > y).sum(AXIS); x.cumsum(0); x.cumsum(1); m.roll(x, 1, 1); m.tril(x); m.stack([x, y], -1);
+        (x > y).sum(AXIS); x.cumsum(0); x.cumsum(1); m.roll(x, 1, 1); m.tril(x);
+        m.stack([x, y], -1);
         m.concatenate([x, y], 1); m.flip(x, (1,)); x.reshape(-1); m.zeros_like(x); m.tile(x, (1, 2))
     """,
     ("bool",): "x.any(AXIS); x.all(AXIS); x.argmax(AXIS); x.sum(AXIS); x & y; m.where(x, 1.0, 2.0)",
