@@ -31,6 +31,7 @@ class Publisher final : public Observer {
 void setProgramListener(PyObject *listener) {
   static Publisher publisher;
   publisher.setListening(listener != nullptr);
+  Heap::keepsReplaced = listener != nullptr;
   Py_XSETREF(programListener, Py_XNewRef(listener));
 }
 

@@ -20,7 +20,7 @@
 namespace sot {
 
 struct Tracked {
-  Object object;
+  Object object; ///< Null for a tensor that the program has let go of.
   Operand operand;
   uint64_t place = 0;        ///< Identifies the path to the object across recordings.
   Object boxedCopy;          ///< For a tuple with changing items: the copy with symbolic ones.
@@ -74,6 +74,9 @@ public:
   /// `nameOfMadeTensor` gives the register of a step's result, or `Kept` for another tensor.
   Heap(Trace &trace, Scalars &scalars, std::function<Operand(PyObject *)> nameOfMadeTensor)
       : trace(trace), scalars(scalars), nameOfMadeTensor(std::move(nameOfMadeTensor)) {}
+
+  /// Set while someone wants to see all of a new segment's inputs.
+  static inline bool keepsReplaced = false;
 
   /// Stands for a missing value in `Tracked::known` and `written`.
   static PyObject *absent();
@@ -242,6 +245,7 @@ private:
 
   // heap_writes.cpp
   void lose(PyObject *value);
+  void releaseReplaced();
   void loseRemoved(Tracked &container, Objects contents);
   void logWrite(Tracked &holder, PyObject *key, PyObject *old, PyObject *value);
   void willChange(Tracked &holder);
@@ -270,6 +274,7 @@ private:
   llvm::DenseMap<std::pair<const Tracked *, uint64_t>, size_t> openReads;
   std::vector<Object> valuesWithId;
   Operands lost;
+  std::vector<PyObject *> replaced; ///< Live-in tensors that have lost a reference, and still live.
   uint32_t places = 0;
   size_t firstWriteAt = 0, advancedAt = 0;
   int64_t committedAt = 0;

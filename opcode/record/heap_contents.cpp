@@ -73,7 +73,7 @@ bool Heap::guardItems(PyObject *container) {
   noteContentsRead(*tracked);
   tracked->appended.clear();
   tracked->committedAppends = tracked->committedGrowth = 0;
-  tracked->written = tracked->pending = tracked->added = {};
+  tracked->known = tracked->written = tracked->pending = tracked->added = {};
   return true;
 }
 

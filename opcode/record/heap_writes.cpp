@@ -39,6 +39,24 @@ void Heap::lose(PyObject *value) {
     fragile.push_back(share(value));
   else if (tracked->operand.kind == Operand::Register)
     lost.push_back(tracked->operand);
+  if (isTensor(value) && !keepsReplaced) replaced.push_back(value);
+}
+
+/// Frees the tensors that eager code would have freed by now. No later read can meet their
+/// addresses, except as those of new tensors.
+void Heap::releaseReplaced() {
+  std::vector<Object> dead;
+  llvm::erase_if(replaced, [&](PyObject *tensor) {
+    Tracked *tracked = index.lookup(tensor);
+    if (!tracked) return true;
+    Tracked *fields = tracked->fields;
+    if (Py_REFCNT(tensor) > (fields ? 2 : 1)) return false;
+    if (tracked->addressGuarded || (fields && fields->changed) || !isInert(tensor)) return true;
+    index.erase(tensor);
+    dead.push_back(std::exchange(tracked->object, {}));
+    if (fields) fields->object = {};
+    return true;
+  });
 }
 
 void Heap::loseSlot(int slot, PyObject *value, bool isFragile) {
@@ -178,6 +196,7 @@ void Heap::commit(int exit) {
   if (published.size() < 64)
     for (auto entry = published.begin(); entry != published.end(); ++entry)
       if (Py_REFCNT(entry->first) == 1) published.erase(entry);
+  releaseReplaced();
 }
 
 bool Heap::mayAlias(const Tracked &changed, const Tracked &other) const {
@@ -191,6 +210,8 @@ void Heap::finish() {
   Operands operands;
   llvm::DenseSet<PyObject *> included;
   for (Tracked &other : objects) {
+    if (!other.object && other.distinct) operands.push_back(other.operand);
+    if (!other.object) continue;
     if (other.distinct || other.changed ||
         llvm::any_of(changedObjects, [&](Tracked *changed) { return mayAlias(*changed, other); }))
       if (included.insert(other.object).second) operands.push_back(other.operand);

@@ -100,7 +100,10 @@ std::optional<KnownTensor> Tensors::use(PyObject *tensor) {
     trace.abortReason = {Category::EscapingObject,
                          "a drawn or written tensor is used while C code waits"};
   if (!tracked) return findMade(tensor) ? std::optional(*findMade(tensor)) : std::nullopt;
-  if (auto found = inputs.find(tensor); found != inputs.end()) return found->second;
+  // Another thread's new tensor may have the address of an input that has died.
+  if (auto found = inputs.find(tensor);
+      found != inputs.end() && found->second.operand == tracked->operand)
+    return found->second;
 
   TensorView view;
   if (!readTensor(*frameworkOf(tensor), tensor, view)) return std::nullopt;
