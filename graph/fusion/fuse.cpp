@@ -2,6 +2,8 @@
 
 #include "graph/fusion/fuse.h"
 
+#include "graph/runtime/blocks.h"
+
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/STLExtras.h>
 
@@ -156,12 +158,59 @@ Nest addBackups(Nest &nest, Fusion &fusion) {
   return undo;
 }
 
+/// Whether the backups of these nests would be large, and none of them needs what another has
+/// written to an input.
+bool isBetterPostponed(const Graph &graph, llvm::ArrayRef<Nest> nests) {
+  double bytes = 0;
+  for (const Nest &nest : nests) {
+    for (const Expr &expr : nest.exprs)
+      if (expr.kind == Operation::Load && expr.buffer.kind == BufferRef::Input &&
+          !expr.readsOriginal)
+        return false;
+    for (const Statement &write : nest.statements)
+      if (write.writesInput())
+        bytes +=
+            graph.estimate(nest.loops.trips(write.loop) * itemSize(dtypeOf(nest, write.value)));
+  }
+  return bytes > kSpareBytes;
+}
+
+/// Makes `nest` only compute what it would write to the inputs, and returns the nest that computes
+/// it again and writes it, once nothing can fail.
+Nest postponeWrites(Nest &nest) {
+  Nest later = nest;
+  later.mayFail = false;
+  llvm::erase_if(later.statements, [](const Statement &other) { return !other.writesInput(); });
+  for (Expr &expr : later.exprs)
+    if (expr.kind == Operation::Apply && expr.op == Op::Assert)
+      expr = {.operands = {expr.operands[1]}, .isAlias = true};
+  if (!nest.mayFail) llvm::erase_if(nest.statements, std::mem_fn(&Statement::writesInput));
+  for (Statement &write : nest.statements)
+    if (write.writesInput()) write = {Operation::Keep, write.loop, write.value};
+  return later;
+}
+
+bool hasWriteToInput(const Nest &nest) {
+  return llvm::any_of(nest.statements, std::mem_fn(&Statement::writesInput));
+}
+
+/// Computing twice takes no memory, and moves no more bytes than a backup does.
+void avoidLargeBackups(const Graph &graph, std::vector<Nest> &nests) {
+  const auto fallible = llvm::MutableArrayRef(nests).take_front(countFallible(nests));
+  if (!isBetterPostponed(graph, fallible)) return;
+  std::vector<Nest> later;
+  for (Nest &nest : fallible)
+    if (hasWriteToInput(nest)) later.push_back(postponeWrites(nest));
+  nests.insert(nests.begin() + std::ssize(fallible), later.begin(), later.end());
+  llvm::erase_if(nests,
+                 [](const Nest &nest) { return nest.statements.empty() && !nest.libraryCall; });
+}
+
 void addUndoStage(Fusion &fusion) {
   fusion.undoBegin = countFallible(fusion.nests);
   std::vector<Nest> undo;
   for (size_t number = fusion.undoBegin; number-- > 0;)
-    if (Nest &nest = fusion.nests[number];
-        llvm::any_of(nest.statements, std::mem_fn(&Statement::writesInput)))
+    if (Nest &nest = fusion.nests[number]; hasWriteToInput(nest))
       undo.push_back(addBackups(nest, fusion));
   fusion.commitBegin = fusion.undoBegin + undo.size();
   fusion.nests.insert(fusion.nests.begin() + static_cast<ptrdiff_t>(fusion.undoBegin),
@@ -187,6 +236,7 @@ Fusion fuse(const Graph &graph, bool floatTraps) {
     if (attempt == kMaxAttempts) staged.assign(staged.size(), true);
     fusion = formNests(graph, floatTraps, staged);
   }
+  avoidLargeBackups(graph, fusion.nests);
   addUndoStage(fusion);
   assumeBroadcastsNonEmpty(graph, fusion);
   return fusion;

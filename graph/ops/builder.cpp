@@ -49,7 +49,7 @@ Tensor Builder::newBuffer(NodeId value, Shape shape, bool isInput) {
 }
 
 Tensor Builder::newView(Tensor base, Node step) {
-  step.operands = {read(base)};
+  step.operands = {valueOf(base)};
   check(step);
   step.operands.clear();
   views_.push_back({view(base).buffer, base, std::move(step)});

@@ -83,9 +83,13 @@ public:
 
   /// `destination[...] = value`, with `value` broadcast. The two may overlap.
   void write(Tensor destination, Tensor value);
-  /// Whether the latest write went to scattered elements of a large input. Reading the input after
-  /// that would copy all of it, so the program had better end here.
-  bool hasScatteredWrite() const;
+  /// How often a read or a write has needed a copy of much of a large buffer, only to merge it with
+  /// earlier writes. A program that ends before such a call leaves those writes in place instead.
+  unsigned wastefulCopies() const { return wastefulCopies_; }
+  /// Whether the buffer is large, began as zeros, and has had too few writes to touch its pages.
+  bool isMostlyZeros(Tensor tensor) const;
+  /// Whether a read has needed most of the buffer in memory, merged with writes.
+  bool wasMerged(Tensor tensor) const;
   /// The run fails, with nothing written, unless `condition` is true everywhere.
   void require(Tensor condition);
   /// Detects the floating-point exceptions of the present value even if nothing uses it.
@@ -131,6 +135,10 @@ private:
     bool isInput;
     /// The position in `writes_` of the latest write, unless that was rolled back.
     size_t lastWrite = SIZE_MAX;
+    /// Estimated numbers of elements, which a rollback leaves as they are: all that were written;
+    /// those that were in memory before the latest write, and so must be copied to merge it; and
+    /// the most that a read has merged, since that write and ever.
+    double written = 0, settled = 0, merged = 0, mostMerged = 0;
   };
   struct Write {
     Tensor destination;
@@ -154,7 +162,13 @@ private:
   Tensor position(Reduction reduction, Tensor tensor, llvm::ArrayRef<int64_t> axes);
 
   llvm::SmallVector<Tensor, 4> viewChain(Tensor tensor) const;
+  NodeId valueOf(Tensor tensor);
+  /// As `valueOf`, for a value that is going to be computed.
   NodeId read(Tensor tensor);
+  void judgeMerging(const Buffer &buffer, double merged);
+  void noteMerging(Buffer &buffer, NodeId value);
+  void noteWrite(Buffer &buffer, Tensor destination);
+  double elementsOf(const Buffer &buffer) const;
   NodeId replaceSlice(NodeId whole, const Node &slice, NodeId part);
   void checkWritable(Tensor destination);
   void addStores(const Buffer &buffer, llvm::ArrayRef<const Write *> writes);
@@ -165,7 +179,7 @@ private:
   std::vector<Buffer> buffers_;
   std::vector<Write> writes_;
   std::vector<std::pair<Tensor, Shape>> outputs_;
-  unsigned inputCount_ = 0, scalarCount_ = 0, approximationCount_ = 0;
+  unsigned inputCount_ = 0, scalarCount_ = 0, approximationCount_ = 0, wastefulCopies_ = 0;
 };
 
 } // namespace sot::graph

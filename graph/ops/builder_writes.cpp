@@ -4,8 +4,10 @@
 #include "graph/ir/emit.h"
 #include "graph/ir/layout.h"
 #include "graph/ops/builder.h"
+#include "graph/runtime/blocks.h"
 
 #include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/SetVector.h>
 
 #include <stdexcept>
 
@@ -40,6 +42,27 @@ NodeId interleave(Graph &graph, NodeId range, NodeId part, size_t axis, const Di
   return addReshape(graph, splice(graph, {before, part, after}, axis + 1), flat);
 }
 
+/// The elements of the largest Concat that `value` is a view or a Concat of. Those lie in memory.
+double largestConcat(const Graph &graph, NodeId value) {
+  double largest = 0;
+  llvm::SmallSetVector<NodeId, 8> reached;
+  reached.insert(value);
+  for (size_t next = 0; next < reached.size(); ++next) {
+    const Node &node = graph[reached[next]];
+    if (node.op == Op::Concat)
+      largest = std::max(largest, graph.estimate(elementCount(node.shape)));
+    if (node.op == Op::Concat || node.is(OpInfo::View))
+      reached.insert(node.operands.begin(), node.operands.end());
+  }
+  return largest;
+}
+
+/// Whether that many elements of `whole` take `bytes`, or may do so for other values of the
+/// symbols.
+bool mayReach(const Node &whole, double elements, double bytes) {
+  return elements * itemSize(whole.dtype) >= bytes || !elementCount(whole.shape).isConstant();
+}
+
 } // namespace
 
 llvm::SmallVector<Tensor, 4> Builder::viewChain(Tensor tensor) const {
@@ -64,7 +87,7 @@ bool Builder::mayOverlapPartly(Tensor a, Tensor b) const {
   return !endsBefore(x, y) && !endsBefore(y, x);
 }
 
-NodeId Builder::read(Tensor tensor) {
+NodeId Builder::valueOf(Tensor tensor) {
   const Buffer &buffer = buffers_[view(tensor).buffer];
   const auto chain = viewChain(tensor);
   llvm::ArrayRef<Tensor> steps = chain;
@@ -81,6 +104,12 @@ NodeId Builder::read(Tensor tensor) {
     }
   }
   for (Tensor step : steps) value = addView(graph_, value, view(step).step);
+  return value;
+}
+
+NodeId Builder::read(Tensor tensor) {
+  const NodeId value = valueOf(tensor);
+  noteMerging(buffers_[view(tensor).buffer], value);
   return value;
 }
 
@@ -137,6 +166,7 @@ void Builder::write(Tensor destination, Tensor value) {
 
   Buffer &buffer = buffers_[view(destination).buffer];
   const auto chain = viewChain(destination);
+  const auto firstNew = static_cast<NodeId>(graph_.nodes.size());
   llvm::SmallVector<NodeId, 4> bases = {buffer.current};
   for (size_t i = 0; i + 1 < chain.size(); ++i)
     bases.push_back(addView(graph_, bases.back(), view(chain[i]).step, Cut::Always));
@@ -151,24 +181,70 @@ void Builder::write(Tensor destination, Tensor value) {
     else
       result = addUnpermute(graph_, result, step);
   }
+  // Where a slice cannot see through the earlier writes, they are merged first. An input's stores
+  // may do without that.
+  for (NodeId id = firstNew; id < graph_.nodes.size() && !buffer.isInput; ++id)
+    if (graph_[id].op == Op::Slice) noteMerging(buffer, id);
   // A value that is overwritten has raised its exceptions all the same.
   graph_.kept.push_back(buffer.current);
-  buffer.lastWrite = writes_.size();
-  writes_.push_back({destination, written, buffer.current});
-  buffer.current = result;
+  writes_.push_back({destination, written, std::exchange(buffer.current, result)});
+  noteWrite(buffer, destination);
+  buffer.lastWrite = writes_.size() - 1;
 }
 
-bool Builder::hasScatteredWrite() const {
-  constexpr double kLargeElements = 4096;
-  if (writes_.empty()) return false;
-  const Tensor destination = writes_.back().destination;
-  const Buffer &buffer = buffers_[view(destination).buffer];
-  return buffer.isInput &&
-         graph_.estimate(elementCount(graph_[buffer.initial].shape)) >= kLargeElements &&
-         llvm::any_of(viewChain(destination), [&](Tensor part) {
-           const Node &step = view(part).step;
-           return step.op == Op::Slice && step.dims[1] != 1 && step.dims[1] != -1;
-         });
+double Builder::elementsOf(const Buffer &buffer) const {
+  return graph_.estimate(elementCount(graph_[buffer.initial].shape));
+}
+
+/// Counts it as wasteful if few of the `merged` elements of a Concat are newly written.
+void Builder::judgeMerging(const Buffer &buffer, double merged) {
+  constexpr double kManyBytes = 32 << 10, kCopiedShare = 0.4;
+  const double copied = merged - (elementsOf(buffer) - buffer.settled);
+  if (copied > kCopiedShare * merged && mayReach(graph_[buffer.initial], copied, kManyBytes))
+    ++wastefulCopies_;
+}
+
+/// Says that the buffer's `value`, or a part of it, is going to be computed.
+void Builder::noteMerging(Buffer &buffer, NodeId value) {
+  if (buffer.current == buffer.initial) return;
+  const double merged = largestConcat(graph_, value);
+  judgeMerging(buffer, merged);
+  buffer.merged = std::max(buffer.merged, merged);
+  buffer.mostMerged = std::max(buffer.mostMerged, merged);
+}
+
+void Builder::noteWrite(Buffer &buffer, Tensor destination) {
+  const double total = elementsOf(buffer);
+  const double count = graph_.estimate(elementCount(shape(destination)));
+  // The parts of a buffer that the program makes are at first computed straight into their places.
+  const double settled = buffer.isInput && buffer.written == 0 ? total : buffer.settled;
+  buffer.settled = std::max(std::min(settled + std::exchange(buffer.merged, 0), total) - count, 0.);
+  buffer.written += count;
+  if (!buffer.isInput || buffer.lastWrite == SIZE_MAX) return;
+
+  // The store for the write before will take its value from the merged buffer.
+  const auto earlier = viewChain(writes_[buffer.lastWrite].destination);
+  auto sameStep = [&](Tensor a, Tensor b) { return view(a).step == view(b).step; };
+  if (earlier.empty() || std::ranges::equal(earlier, viewChain(destination), sameStep)) return;
+  const size_t nodes = graph_.nodes.size();
+  NodeId value = buffer.current;
+  for (Tensor step : earlier) value = addView(graph_, value, view(step).step, Cut::Always);
+  judgeMerging(buffer, largestConcat(graph_, value));
+  graph_.nodes.resize(nodes);
+}
+
+bool Builder::isMostlyZeros(Tensor tensor) const {
+  constexpr double kManyBytes = 256 << 10;
+  const Buffer &buffer = buffers_[view(tensor).buffer];
+  const double untouched = elementsOf(buffer) - buffer.written;
+  return fillingLiteral(graph_, buffer.initial) == 0 &&
+         (untouched > buffer.written ? mayReach(graph_[buffer.initial], untouched, kManyBytes)
+                                     : untouched * itemSize(dtype(tensor)) > kSpareBytes);
+}
+
+bool Builder::wasMerged(Tensor tensor) const {
+  const Buffer &buffer = buffers_[view(tensor).buffer];
+  return 2 * buffer.mostMerged > elementsOf(buffer);
 }
 
 void Builder::addStores(const Buffer &buffer, llvm::ArrayRef<const Write *> writes) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 // Large blocks of memory that are used again. The C library hands freed ones back to the system,
 // so that each page of the next costs a fault: often more than the arithmetic that fills it.
@@ -12,6 +13,8 @@ inline constexpr size_t kBlockAlignment = 64;
 inline constexpr size_t kMinKeptBlockBytes = size_t{256} << 10;
 /// The bound on all idle blocks of the process together. The longest idle go first.
 inline constexpr size_t kMaxIdleBytes = size_t{64} << 20;
+/// What a run may hold beyond the unfused program's peak, in order to be faster.
+inline constexpr int64_t kSpareBytes = int64_t{48} << 20;
 
 /// Aligned, uninitialised memory from `malloc`'s heap, or null.
 void *takeBlock(size_t bytes) noexcept;

@@ -202,6 +202,11 @@ int64_t Executable::multiplications(List<int64_t> symbols) const {
   return program_.table.multiplications.evaluate(symbols).value_or(0);
 }
 
+int64_t Executable::arenaBytes(List<int64_t> symbols) const {
+  SmallBuffer sizes(program_.table.sizes.steps.size());
+  return measure(symbols, sizes.data()) ? sizes.data()[program_.table.slotBytes] : 0;
+}
+
 std::vector<std::optional<int64_t>> Executable::traffic(List<int64_t> symbols) const {
   std::vector<std::optional<int64_t>> bytes(summaries().size());
   for (size_t position = 0; position < bytes.size(); ++position)

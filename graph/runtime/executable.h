@@ -62,6 +62,8 @@ public:
   int64_t largestOperation(List<int64_t> symbols) const;
   /// Those in its matmuls, convolutions and attention.
   int64_t multiplications(List<int64_t> symbols) const;
+  /// What the temporaries of one run take.
+  int64_t arenaBytes(List<int64_t> symbols) const;
   /// One for each launch; equal kernels have equal ids throughout the process.
   const std::vector<uint64_t> &kernelIds() const { return kernelIds_; }
   /// For each launch, the bytes that it moves; nothing for one that only undoes a failed run.

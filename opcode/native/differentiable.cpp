@@ -113,7 +113,7 @@ private:
 
   /// Finds where the steps that can be lowered end, and notes their matmuls.
   size_t scout(size_t begin) {
-    RegionBuilder builder(segment, begin, autograd, &planning.exactSteps);
+    RegionBuilder builder(segment, begin, autograd, &planning);
     std::vector<size_t> firstNodes = {0};
     while (builder.end() < segment.steps.size() &&
            !exposesPrivate(segment.steps[builder.end()], begin, segment.steps.size()) &&
@@ -210,7 +210,7 @@ private:
   }
 
   Region build(size_t begin, size_t end) const {
-    RegionBuilder builder(segment, begin, autograd, &planning.exactSteps);
+    RegionBuilder builder(segment, begin, autograd, &planning);
     while (builder.end() < end) need(builder.absorb(), doesNotPay);
     std::optional<graph::Graph> forward = builder.close();
     const Region &draft = builder.draft();

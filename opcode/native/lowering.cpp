@@ -53,12 +53,23 @@ void keepOnlyUnused(graph::Graph &graph, size_t first) {
   }
 }
 
+void findSuspects(const graph::Graph &graph, Region &region) {
+  for (const graph::NodeId check : graph.checks)
+    region.requiringSteps.push_back(graph[check].origin.number);
+  for (const graph::Node &node : graph.nodes) {
+    // The framework raises for an index that is out of range, so that never lasts.
+    if (node.op == graph::Op::Gather) llvm::erase(region.requiringSteps, node.origin.number);
+    if (node.op == graph::Op::Assert || node.is(graph::OpInfo::MayFail))
+      region.guardedSteps.push_back(node.origin.number);
+  }
+}
+
 } // namespace
 
 RegionBuilder::RegionBuilder(const Segment &segment, size_t begin, const Autograd *autograd,
-                             const llvm::BitVector *exactSteps)
+                             const Planning *planning)
     : segment(segment), autograd(autograd), port(segment.hints), builder(port.builder()),
-      exactSteps(exactSteps) {
+      planning(planning) {
   region.begin = region.end = begin;
 }
 
@@ -70,7 +81,6 @@ bool RegionBuilder::absorb() {
     region.preparations.push_back({&step});
   else if (!step.lower || region.loweredCalls == mostCallsInRegion ||
            (!autograd && computesWithGradient(step)) ||
-           (!step.writes && builder.hasScatteredWrite()) ||
            (region.framework && region.framework != step.framework) || !tryLowering(step))
     return false;
   ++region.end;
@@ -106,14 +116,18 @@ Object RegionBuilder::loweringOf(const Step &step) const {
 }
 
 void RegionBuilder::lowerCall(const Step &step) {
+  if (planning) need(!planning->barred[region.end], planning->barred[region.end]);
   const graph::Builder::Mark mark = builder.mark();
+  const unsigned copies = builder.wastefulCopies();
   const Object lower = loweringOf(step);
   OwnedList arguments;
   arguments.add(port.wrapBuilder(recordedResults(step, segment, builder.assumptions())));
   for (const Operand &argument : step.arguments) arguments.add(present(argument));
   bindResult(step, step.result, callObject(lower, {arguments, step.names}));
-  need(!exactSteps || !exactSteps->test(region.end) || builder.isExactSince(mark),
+  need(!planning || !planning->exactSteps.test(region.end) || builder.isExactSince(mark),
        "a later floor, integer cast or equality test needs the framework's own rounding");
+  wouldCopy = region.loweredCalls > 0 && builder.wastefulCopies() != copies;
+  need(!wouldCopy, "it would copy a tensor that the region has written a small part of");
   need(nodeCount() <= mostNodesInRegion, "too many operations for one region");
 }
 
@@ -264,6 +278,18 @@ std::optional<graph::Graph> RegionBuilder::close() {
   return graph;
 }
 
+llvm::SmallVector<size_t> RegionBuilder::untouchedZeros() const {
+  llvm::SmallVector<size_t> makers;
+  if (region.framework->exchangeTable) return makers;
+  for (const Known &entry : known) {
+    if (!entry.maker || entry.result->isView || !builder.isMostlyZeros(entry.tensor)) continue;
+    auto isIt = [&](const Region::Output &output) { return output.target == entry.operand.index; };
+    if (builder.wasMerged(entry.tensor) || llvm::any_of(region.outputs, isIt))
+      makers.push_back(entry.maker - segment.steps.data());
+  }
+  return makers;
+}
+
 graph::Graph RegionBuilder::closeWithViews() {
   addOutputs();
   for (const Known &entry : known) {
@@ -280,6 +306,7 @@ graph::Graph RegionBuilder::closeWithViews() {
 Region RegionBuilder::compile(graph::Graph graph) {
   if (settings.narrowsFloats) graph::narrowFloats(graph);
   graph::guardRounding(graph);
+  findSuspects(graph, region);
   region.code =
       graph::compile(std::move(graph), {.floatTraps = region.framework->errorVariable != nullptr,
                                         .maxKernels = mostKernelsInRegion});

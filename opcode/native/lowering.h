@@ -3,9 +3,8 @@
 
 #include "graph/ops/builder.h"
 #include "opcode/native/autograd.h"
+#include "opcode/native/planning.h"
 #include "opcode/native/region.h"
-
-#include <llvm/ADT/BitVector.h>
 
 namespace sot {
 
@@ -29,15 +28,17 @@ private:
 
 class RegionBuilder {
 public:
-  /// With `autograd` the region is differentiable: its calls may record gradients. The `exactSteps`
-  /// are left to the framework unless their lowering gives its very bits.
+  /// With `autograd` the region is differentiable: its calls may record gradients. Without
+  /// `planning`, the steps are those of a region that has been planned already.
   RegionBuilder(const Segment &segment, size_t begin, const Autograd *autograd,
-                const llvm::BitVector *exactSteps = nullptr);
+                const Planning *planning = nullptr);
 
   /// Adds the next step. False, with nothing changed, if it cannot be part of this region.
   bool absorb();
   /// Why the lowering of the step at `end` has declined, if it has.
   const std::string &refusal() const { return reason; }
+  /// Whether that is because it would copy a large tensor, to merge it with the region's writes.
+  bool stoppedAtCopy() const { return wouldCopy; }
   size_t end() const { return region.end; }
   /// How many nodes of the graph the steps so far have made.
   size_t nodeCount() const { return builder.mark().nodes; }
@@ -45,6 +46,9 @@ public:
   std::optional<graph::Graph> close();
   /// As `close`, but a copy of each view that outlives the region is an output too.
   graph::Graph closeWithViews();
+  /// Of a closed region: the steps that make NumPy's zeros, whose pages the code would touch though
+  /// the program does not.
+  llvm::SmallVector<size_t> untouchedZeros() const;
   /// The closed region, still without code.
   const Region &draft() const { return region; }
   Region compile(graph::Graph graph);
@@ -74,13 +78,14 @@ private:
   const Autograd *autograd;
   GraphPort port;
   graph::Builder &builder;
-  const llvm::BitVector *exactSteps;
+  const Planning *planning;
   std::string reason;
   Region region;
   std::vector<Known> known;
   int64_t computations = 0;
   /// A view without a gradient is a copy in the graph, so it would miss a later write.
   bool hasDetachedView = false;
+  bool wouldCopy = false;
 };
 
 } // namespace sot

@@ -6,6 +6,7 @@
 #include "opcode/native/declining.h"
 #include "opcode/native/differentiable.h"
 #include "opcode/native/exactness.h"
+#include "opcode/native/footprint.h"
 #include "opcode/native/lowering.h"
 #include "opcode/segment/transaction.h"
 
@@ -20,28 +21,97 @@ namespace {
 /// Each takes milliseconds to compile, and some programs need several for every call.
 constexpr size_t mostKernelsInSegment = 1024;
 
+// A region is refused if it writes a tensor and is also given a view of it. So cuts are made where
+// statements end, and each view stays with the steps that use it.
+
+/// Whether the step after a write stores the written view back, as in `x[i] += y`.
+bool isStoredBack(const Segment &segment, size_t write) {
+  bool stores = false;
+  if (write + 1 < segment.steps.size() && segment.steps[write + 1].writes)
+    forEachRegister(segment.steps[write + 1], [&](uint32_t index) {
+      stores |= llvm::is_contained(segment.steps[write].written, index) &&
+                !llvm::is_contained(segment.steps[write + 1].written, index);
+    });
+  return stores;
+}
+
+/// The positions after `begin` and up to `end` at which an assignment to a tensor is complete.
+std::vector<size_t> endsOfWrites(const Segment &segment, size_t begin, size_t end) {
+  std::vector<size_t> ends;
+  for (size_t position = begin; position < end; ++position)
+    if (segment.steps[position].writes && (position + 1 == end || !isStoredBack(segment, position)))
+      ends.push_back(position + 1);
+  return ends;
+}
+
+bool cutAfterLastWrite(Planning &planning, size_t begin, size_t end) {
+  const std::vector<size_t> ends = endsOfWrites(planning.segment, begin, end);
+  if (ends.empty() || ends.back() == end) return false;
+  planning.cuts.set(ends.back());
+  return true;
+}
+
+/// Cuts the steps so that no region holds many outputs beside the tensors that they replace.
+bool cutForOutputs(Planning &planning, const Footprint &footprint, size_t begin, size_t end) {
+  size_t cut = begin;
+  for (size_t latest = 0; (latest = footprint.latestEnd(cut, end)) < end;) {
+    while (latest > cut + 1 && !computes(planning.segment.steps[latest - 1])) --latest;
+    planning.cuts.set(cut = latest);
+  }
+  return cut > begin;
+}
+
+/// Halves a region's writes, down to one that the framework does in place.
+void cutForWrites(Planning &planning, const Region &region) {
+  const std::vector<size_t> ends = endsOfWrites(planning.segment, region.begin, region.end);
+  const size_t middle = ends.at((ends.size() - 1) / 2);
+  if (middle < region.end)
+    planning.cuts.set(middle);
+  else
+    planning.barred[middle - 1] = "a native write would need a copy of a large tensor";
+}
+
+bool barUntouchedZeros(Planning &planning, const RegionBuilder &builder) {
+  const llvm::SmallVector<size_t> makers = builder.untouchedZeros();
+  for (const size_t step : makers)
+    planning.barred[step] =
+        "NumPy leaves the pages of a new array untouched until they are written";
+  return !makers.empty();
+}
+
 /// Adds the regions between two steps that record no gradient.
-void planPlain(Planning &planning, size_t position, size_t limit, std::vector<Region> &regions,
-               std::unordered_set<uint64_t> &kernels) {
+void planPlain(Planning &planning, const Footprint &footprint, size_t position, size_t limit,
+               std::vector<Region> &regions, std::unordered_set<uint64_t> &kernels) {
   const Segment &segment = planning.segment;
   while (position < limit && kernels.size() < mostKernelsInSegment) {
     if (!segment.steps[position].lower || computesWithGradient(segment.steps[position])) {
       ++position;
       continue;
     }
-    RegionBuilder builder(segment, position, nullptr, &planning.exactSteps);
+    RegionBuilder builder(segment, position, nullptr, &planning);
+    bool startsAgain = false; // With a new cut, or a step that is newly barred.
     const std::optional<std::string> against = reasonAgainst([&] {
       const size_t end = std::min(limit, nextCommitPoint(segment, position));
-      while (builder.end() < end && builder.absorb()) continue;
+      while (builder.end() < end && builder.absorb() && !planning.cuts[builder.end()]) continue;
       std::optional<graph::Graph> graph = builder.close();
       if (!graph) return;
+      startsAgain =
+          (builder.stoppedAtCopy() && cutAfterLastWrite(planning, position, builder.end())) ||
+          barUntouchedZeros(planning, builder) ||
+          cutForOutputs(planning, footprint, position, builder.end());
+      if (startsAgain) return;
       Region region = builder.compile(std::move(*graph));
       kernels.insert(region.code->kernelIds().begin(), region.code->kernelIds().end());
-      if (isBetterLeftToFramework(region, segment))
+      if (isBetterLeftToFramework(region, segment)) {
         planning.decline(position, region.end, "the framework is as fast for one long operation");
-      else
+      } else if (footprint.holdsTooMuchForWrites(region)) {
+        cutForWrites(planning, region);
+        startsAgain = true;
+      } else {
         regions.push_back(std::move(region));
+      }
     });
+    if (startsAgain) continue;
     if (against) planning.decline(position, builder.end(), *against);
     // A step that ends a region gets another try, at the start of the next.
     if (builder.end() == position) planning.reasons[position] = builder.refusal();
@@ -53,13 +123,14 @@ void planPlain(Planning &planning, size_t position, size_t limit, std::vector<Re
 std::vector<Region> planRegions(Planning &planning) {
   std::vector<Region> regions;
   std::unordered_set<uint64_t> kernels;
+  const Footprint footprint(planning.segment);
   size_t position = 0;
   for (Region &region : planDifferentiable(planning)) {
-    planPlain(planning, position, region.begin, regions, kernels);
+    planPlain(planning, footprint, position, region.begin, regions, kernels);
     position = region.end;
     regions.push_back(std::move(region));
   }
-  planPlain(planning, position, planning.segment.steps.size(), regions, kernels);
+  planPlain(planning, footprint, position, planning.segment.steps.size(), regions, kernels);
   return regions;
 }
 
@@ -78,27 +149,88 @@ std::vector<Declined> declinedSteps(const Planning &planning, llvm::ArrayRef<Reg
 
 std::unique_ptr<Plan> makePlan(const Segment &segment) {
   auto result = std::make_unique<Plan>();
-  Planning planning{segment, findExactSteps(segment),
-                    std::vector<std::string>(segment.steps.size())};
+  const size_t count = segment.steps.size();
+  Planning planning{segment, findExactSteps(segment), std::vector<std::string>(count),
+                    std::vector<const char *>(count), llvm::BitVector(count + 1)};
+  if (segment.plan) {
+    result->previous = segment.plan;
+    result->generation = segment.plan->generation + 1;
+    result->failingSteps = segment.plan->failingSteps;
+  }
+  for (const size_t step : result->failingSteps)
+    planning.barred[step] = "its values kept failing a check of the native code";
   if (graph::canCompile()) {
     result->regions = planRegions(planning);
   } else {
     warnOnce("this system forbids executable memory, so only the frameworks' own kernels run");
     planning.decline(0, segment.steps.size(), "this system forbids executable memory");
   }
-  for (Region &region : result->regions) region.atomic = isAtomic(region, segment);
+  for (auto [number, region] : llvm::enumerate(result->regions)) {
+    region.number = number;
+    region.atomic = isAtomic(region, segment);
+  }
   result->declined = declinedSteps(planning, result->regions);
   result->savings = savingsOf(*result, segment);
   return result;
 }
 
+/// Those steps of the failed launch that are the most likely to have failed.
+std::vector<size_t> stepsToBlame(const Segment &segment, const Region &region) {
+  enum Suspicion : uint8_t { HasWarned, Requires, IsGuarded, Computes };
+  std::array<std::vector<size_t>, Computes + 1> suspects;
+  for (const auto &[origin, share] : region.code->summaries()[*region.failedLaunch].origins) {
+    if (origin < region.begin || origin >= region.end) continue;
+    const Step &step = segment.steps[origin];
+    const Suspicion suspicion = step.issuesWarnings() && !step.irreversible         ? HasWarned
+                                : llvm::is_contained(region.requiringSteps, origin) ? Requires
+                                : llvm::is_contained(region.guardedSteps, origin)   ? IsGuarded
+                                                                                    : Computes;
+    if (computes(step)) suspects[suspicion].push_back(origin);
+  }
+  for (const std::vector<size_t> &steps : suspects)
+    if (!steps.empty()) return steps;
+  return {};
+}
+
+bool isSameCall(const Step &a, const Step &b) {
+  return a.callable == b.callable && a.location.code == b.location.code &&
+         a.location.line == b.location.line;
+}
+
 } // namespace
 
+void noteFailure(Segment &segment, const Region &region) {
+  // Each plan costs as much as the first, so the later ones take ever more failures. A region that
+  // has mostly worked outlasts a bad spell.
+  constexpr int mostGenerations = 6;
+  Plan &plan = *segment.plan;
+  const int64_t failures = region.runs - region.completions;
+  const int64_t enough = (plan.generation == 0 || region.completions > 0 ? toleratedRefusals : 1)
+                         << plan.generation;
+  const bool isCurrent =
+      region.number < plan.regions.size() && &plan.regions[region.number] == &region;
+  if (!isCurrent || plan.outdated || plan.generation == mostGenerations || failures < enough ||
+      2 * failures < region.completions)
+    return;
+  const std::vector<size_t> earlier = plan.failingSteps;
+  for (const size_t blamed : stepsToBlame(segment, region)) {
+    // A line that fails for the second time is in a loop, and would go on doing so.
+    auto isLike = [&](size_t other) {
+      return isSameCall(segment.steps[other], segment.steps[blamed]);
+    };
+    const bool recurs = llvm::any_of(earlier, isLike);
+    for (size_t step = 0; step < segment.steps.size(); ++step)
+      if (step == blamed || (recurs && isLike(step))) plan.failingSteps.push_back(step);
+    plan.outdated = true;
+    segment.planned = false;
+  }
+}
+
 void plan(Segment &segment) {
-  // Lowerings are Python, so other threads may replay the segment meanwhile, without regions.
+  // Lowerings are Python, so other threads may replay the segment meanwhile, as it was.
   segment.planned = true;
   auto retryIfInterrupted =
-      llvm::make_scope_exit([&] { segment.planned = segment.plan != nullptr; });
+      llvm::make_scope_exit([&] { segment.planned = segment.plan && !segment.plan->outdated; });
   Unobserved unobserved;
   try {
     segment.plan = makePlan(segment);

@@ -13,6 +13,11 @@ namespace sot {
 
 namespace {
 
+bool refuse(Region &region, const char *reason) {
+  region.refusal = reason;
+  return false;
+}
+
 struct Span {
   const char *begin, *end;
   bool written;
@@ -36,9 +41,10 @@ bool isOrdinary(PyObject *number) {
   return std::abs(PyFloat_AS_DOUBLE(number)) <= std::numeric_limits<float>::max();
 }
 
-bool readInputs(const Region &region, Registers &registers, llvm::SmallVectorImpl<void *> &data) {
+bool readInputs(Region &region, Registers &registers, llvm::SmallVectorImpl<void *> &data) {
   for (const Operand &scalar : region.scalars)
-    if (!isOrdinary(peek(scalar, registers))) return false;
+    if (!isOrdinary(peek(scalar, registers)))
+      return refuse(region, "a float is infinite, NaN or beyond the range of float32");
   llvm::SmallVector<Span, 8> spans;
   TensorView view;
   for (const Region::Input &input : region.inputs) {
@@ -47,13 +53,14 @@ bool readInputs(const Region &region, Registers &registers, llvm::SmallVectorImp
     PyObject *tensor = peek(input.operand, registers);
     if (region.backward ? !input.layout.accepts(tensor, view, registers.symbols)
                         : !input.layout.acceptsStorage(tensor, view, registers.symbols))
-      return false;
+      return refuse(region, "an input has another layout than was recorded");
     if (input.written && !isWritable(*region.framework, peek(input.operand, registers)))
-      return false;
+      return refuse(region, "an input cannot be written");
     data.push_back(view.data);
     if (region.writes) spans.push_back({view.span().first, view.span().second, input.written});
   }
-  return !region.writes || !writesOverlap(spans);
+  return !region.writes || !writesOverlap(spans) ||
+         refuse(region, "a written input may overlap another");
 }
 
 bool evaluateAll(llvm::ArrayRef<Extent> extents, llvm::ArrayRef<int64_t> symbols, Sizes &values) {
@@ -79,19 +86,19 @@ bool tryCompute(Region &region, Registers &registers, llvm::function_ref<bool()>
   bool hasWritten = false;
   try {
     Computed computed;
-    if ((region.backward && !mayAttach(*region.backward)) ||
-        !runRegionCode(region, registers, computed, mayStart))
-      return false;
+    if (region.backward && !mayAttach(*region.backward))
+      return refuse(region, "autograd must see each call at present");
+    if (!runRegionCode(region, registers, computed, mayStart)) return false;
     hasWritten = region.writes;
     if (region.backward) attachBackward(region, registers, computed.scalars, computed.workspace);
     return true;
   } catch (const std::bad_alloc &) {
     if (hasWritten) throw;
-    return false;
+    return refuse(region, "memory ran short");
   } catch (const PythonError &) {
     if (hasWritten || isInterruption()) throw;
     PyErr_Clear();
-    return false;
+    return refuse(region, "making a result raised an error");
   }
 }
 
@@ -125,6 +132,17 @@ bool sharesStateAt(const Segment &segment, size_t position) {
 }
 
 } // namespace
+
+std::vector<Declined> stepsLeftToFramework(const Segment &segment) {
+  if (!segment.plan) return {};
+  std::vector<Declined> left = segment.plan->declined;
+  for (const Region &region : segment.plan->regions)
+    for (size_t step = region.begin; region.keepsRefusing() && step < region.end; ++step)
+      if (segment.steps[step].kind == Step::Tensor)
+        left.push_back({step, std::string("its region keeps being refused: ") + region.refusal});
+  std::ranges::sort(left, {}, &Declined::step);
+  return left;
+}
 
 TensorMaker makerOf(const Layout &layout) {
   Signature signature = layout.signature;
@@ -161,21 +179,29 @@ bool prepareRegion(const Region &region, Registers &registers) {
 bool runRegionCode(Region &region, Registers &registers, Computed &computed,
                    llvm::function_ref<bool()> mayStart) {
   llvm::SmallVector<void *, 8> inputs, outputs;
-  if (!prepareRegion(region, registers) || !makeOutputs(region, registers, outputs) ||
-      !readInputs(region, registers, inputs))
-    return false;
+  constexpr const char *otherSizes = "the sizes or scalars are not those that it was compiled for";
+  if (!prepareRegion(region, registers) || !makeOutputs(region, registers, outputs))
+    return refuse(region, otherSizes);
+  if (!readInputs(region, registers, inputs)) return false;
   for (const Operand &scalar : region.scalars)
     computed.scalars.push_back(PyFloat_AS_DOUBLE(peek(scalar, registers)));
   if (region.backward) {
     computed.workspace = makeWorkspace(*region.backward, registers.symbols, outputs);
-    if (!computed.workspace) return false;
+    if (!computed.workspace) return refuse(region, otherSizes);
   }
   graph::Arguments arguments{inputs, outputs, computed.scalars, registers.symbols};
   if (mayStart) {
-    if (!mayStart()) return false;
+    if (!mayStart()) return refuse(region, "other code has changed what it reads");
     arguments.cancelled = signalsPending;
   }
-  return launch(*region.framework, *region.code, region.fixedWork, arguments, region.atomic);
+  // Finding the launch takes a look at the floating-point flags after each.
+  std::optional<size_t> failed;
+  if (region.refusal) arguments.failedLaunch = &failed;
+  if (launch(*region.framework, *region.code, region.fixedWork, arguments, region.atomic))
+    return true;
+  region.failedLaunch = failed;
+  return refuse(region, failed ? "its values fail a check, or raise a floating-point exception"
+                               : otherSizes);
 }
 
 bool isAtomic(const Region &region, const Segment &segment) {
@@ -191,8 +217,10 @@ bool isAtomic(const Region &region, const Segment &segment) {
 
 RegionStatus runRegion(Region &region, Registers &registers, llvm::function_ref<bool()> mayStart) {
   // A region that mostly refuses only wastes its attempts; one in 64 notices a change.
-  constexpr int64_t tolerated = 8, retry = 64;
-  if (++region.runs % retry != 0 && region.refusals > tolerated) return RegionStatus::Refused;
+  constexpr int64_t retry = 64;
+  region.failedLaunch.reset();
+  if (++region.runs % retry != 0 && region.refusals > toleratedRefusals)
+    return RegionStatus::Refused;
   if (!tryCompute(region, registers, mayStart)) {
     if (signalsPending()) return RegionStatus::Cancelled;
     ++region.refusals;

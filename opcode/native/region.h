@@ -11,6 +11,8 @@ namespace sot {
 struct Backward;
 struct Verification;
 
+constexpr int64_t toleratedRefusals = 8;
+
 struct Region {
   /// Done before the code runs: a host step, or the value of a symbol that a step would have bound.
   struct Preparation {
@@ -30,6 +32,7 @@ struct Region {
   };
 
   size_t begin = 0, end = 0;
+  size_t number = 0; ///< Its position in its plan.
   const Framework *framework = nullptr;
   std::vector<Preparation> preparations;
   std::vector<graph::Condition> conditions;
@@ -45,7 +48,15 @@ struct Region {
   bool writes = false;
   bool atomic = false; ///< See `isAtomic`.
   int64_t loweredCalls = 0;
-  int64_t runs = 0, refusals = 0, completions = 0;
+  /// The steps whose lowerings require something of the values, and whose rounding is guarded.
+  std::vector<uint32_t> requiringSteps, guardedSteps;
+  int64_t runs = 0, completions = 0;
+  int64_t refusals = 0;               ///< In a row.
+  const char *refusal = nullptr;      ///< Why it was last refused.
+  std::optional<size_t> failedLaunch; ///< In its latest run, unless that was its first refusal.
+
+  /// Whether it is the steps that run these days, rather than the code.
+  bool keepsRefusing() const { return refusals > (completions > 0 ? toleratedRefusals : 3); }
 };
 
 /// Why one step stays with the framework.
@@ -59,6 +70,12 @@ struct Plan {
   std::vector<Declined> declined; ///< In order of `step`.
   int64_t savings = 0;            ///< See `savingsOf`.
   bool narrowed = settings.narrowsFloats;
+  /// The plan that this one has replaced, which other threads may still be running.
+  std::shared_ptr<Plan> previous;
+  int generation = 0; ///< The number of those.
+  /// The steps that made a region of an earlier plan fail, and of this one if it is `outdated`.
+  std::vector<size_t> failingSteps;
+  bool outdated = false;
 };
 
 inline llvm::ArrayRef<Step> stepsOf(const Region &region, const Segment &segment) {
@@ -69,6 +86,9 @@ inline llvm::ArrayRef<Step> stepsOf(const Region &region, const Segment &segment
 inline llvm::ArrayRef<Region> regionsOf(const Segment &segment) {
   return segment.plan ? llvm::ArrayRef(segment.plan->regions) : llvm::ArrayRef<Region>();
 }
+
+/// The steps that the framework runs, in order: those in no region, and in one that keeps refusing.
+std::vector<Declined> stepsLeftToFramework(const Segment &segment);
 
 /// Makes tensors of that type, which need no gradient yet.
 TensorMaker makerOf(const Layout &layout);

@@ -2,6 +2,7 @@
 #include "opcode/replay/replay.h"
 
 #include "opcode/cpython/fault.h"
+#include "opcode/native/planner.h"
 #include "opcode/native/region.h"
 #include "opcode/native/verification.h"
 #include "opcode/replay/observer.h"
@@ -171,7 +172,10 @@ private:
       for (int attempt = 1;; ++attempt) {
         const RegionStatus status = runRegion(region, registers, mayStart);
         if (status == RegionStatus::Done) break;
-        if (status == RegionStatus::Refused) return true;
+        if (status == RegionStatus::Refused) {
+          if (region.failedLaunch) noteFailure(segment, region);
+          return true;
+        }
         // Eager code would have made the region's first store by now, and a handler may undo it.
         const int storing =
             firstStoringExit(segment, first.exitBefore, steps[region.end - 1].exitBefore);
@@ -211,7 +215,12 @@ private:
 
   ExitTaken afterException(const Step &step) {
     if (step.writesLiveIn) return {step.exitBefore, Exit::Throw, takeException()};
-    if (isStoppedWarning())
+    // NumPy's floating-point warnings come and go with the data, so only a lasting one counts.
+    constexpr int64_t toleratedFailures = 6;
+    const bool keepsWarning = PyErr_ExceptionMatches(PyExc_FloatingPointError) &&
+                              segment.failures >= toleratedFailures &&
+                              4 * segment.failures > segment.runs;
+    if (isStoppedWarning() || keepsWarning)
       segment.retired |= feedback.warningSteps.insert(step.point).second;
     else if (isInterruption())
       return interrupted(step.exitBefore, step);

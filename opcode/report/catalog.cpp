@@ -65,7 +65,7 @@ llvm::SmallVector<const graph::Executable *, 2> executablesOf(const Region &regi
 }
 
 SiteId listingOf(const Segment &segment) {
-  const std::pair<uint64_t, int> key{segment.serial, segment.plan != nullptr};
+  const std::pair<uint64_t, int> key{segment.serial, segment.plan ? segment.plan->generation : -1};
   if (const SiteId known = tables().listings.lookup(key)) return known;
   const Object inputs = own(PyDict_New());
   for (const auto &[index, name] : nameInputs(segment))

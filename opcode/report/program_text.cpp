@@ -37,13 +37,13 @@ std::string programText(const Segment &segment) {
   std::vector<std::string> lines;
   for (const Step &step : segment.steps) lines.push_back(stepText(step));
   for (const Region &region : regionsOf(segment)) {
+    if (region.keepsRefusing()) continue;
     for (size_t step = region.begin; step < region.end; ++step) lines[step].insert(0, "  ");
     lines[region.begin].insert(
         0, fmt::format("native, {} kernel(s):\n", region.code->kernelIds().size()));
   }
-  if (segment.plan)
-    for (const auto &[step, reason] : segment.plan->declined)
-      lines[step] += "  # not native: " + reason;
+  for (const auto &[step, reason] : stepsLeftToFramework(segment))
+    lines[step] += "  # not native: " + reason;
   for (const std::string &line : lines) shown += line + '\n';
   return shown;
 }

@@ -151,7 +151,7 @@ private:
     }
 
     void runsRegion(const Region &region) const override {
-      const size_t position = segment.steps.size() + (&region - segment.plan->regions.data());
+      const size_t position = segment.steps.size() + region.number;
       const auto site = static_cast<SiteId>(listing + position);
       reporter.begin({Part::Native, site, reporter.context}, 1);
     }

@@ -10,7 +10,7 @@ from sot._core import Segment, Step
 from sot._places import Place
 from sot._program import body as bodies
 from sot._program import walk
-from sot._program.segments import Slot, native_ops, ops_in, place_of, returned_by
+from sot._program.segments import Slot, native_ops, ops_in, place_of, returned_by, running_regions
 from sot._program.values import Sources, Value
 
 
@@ -69,7 +69,7 @@ class Program:
         #: In the order of their launches.
         self.kernels: tuple[Kernel, ...] = tuple(
             Kernel(tuple(ops[step] for step in ops_in(segment, region)), size)
-            for region in segment.regions
+            for region in running_regions(segment)
             for size in region.traffic
         )
         made = (value for op in self.ops for value in op.outputs)

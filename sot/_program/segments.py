@@ -116,8 +116,13 @@ def ops_in(segment: Segment, region: Region) -> list[Step]:
     return [step for step in segment.steps[region.begin : region.end] if step.kind == "tensor"]
 
 
+def running_regions(segment: Segment) -> list[Region]:
+    """Leave out the regions that keep being refused, whose steps the framework runs."""
+    return [region for region in segment.regions if region.begin not in segment.declined]
+
+
 def native_ops(segment: Segment) -> dict[Step, Region]:
-    return {step: region for region in segment.regions for step in ops_in(segment, region)}
+    return {step: region for region in running_regions(segment) for step in ops_in(segment, region)}
 
 
 def made_by(segment: Segment, step: Step) -> list[Slot]:

@@ -55,6 +55,7 @@ py::dict counts(const py::list &caches) {
       ++graphs;
       ops += segment.tensorCalls;
       for (const Region &region : regionsOf(segment)) {
+        if (region.keepsRefusing()) continue;
         nativeOps += region.loweredCalls;
         for (const graph::Executable *code : executablesOf(region))
           kernels.insert(code->kernelIds().begin(), code->kernelIds().end());
@@ -77,10 +78,11 @@ py::dict counts(const py::list &caches) {
 py::tuple nativeRuns(py::handle function) {
   int64_t all = 0, differentiable = 0;
   translationOf(function).cache.forEachSegment([&](const Segment &segment) {
-    for (const Region &region : regionsOf(segment)) {
-      all += region.completions;
-      if (region.backward) differentiable += region.completions;
-    }
+    for (const Plan *plan = segment.plan.get(); plan; plan = plan->previous.get())
+      for (const Region &region : plan->regions) {
+        all += region.completions;
+        if (region.backward) differentiable += region.completions;
+      }
   });
   return py::make_tuple(all, differentiable);
 }

@@ -249,9 +249,8 @@ struct SegmentView {
     for (auto [index, layout] : llvm::enumerate(segment.layouts))
       if (layout) layouts[py::int_(index)] = copier.show(*layout);
     for (const Region &region : regionsOf(segment)) regions.append(viewOf(region, values));
-    if (segment.plan)
-      for (const auto &[step, reason] : segment.plan->declined)
-        declined[py::int_(step)] = string(reason);
+    for (const auto &[step, reason] : stepsLeftToFramework(segment))
+      declined[py::int_(step)] = string(reason);
   }
   std::array<PyObject *, 3> references() const {
     return {guards.ptr(), steps.ptr(), layouts.ptr()};

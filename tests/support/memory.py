@@ -31,6 +31,18 @@ def assert_reuses_pages(function, *args):
     assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before < 256
 
 
+def peak_growth(function, *args):
+    """Call once, and tell by how many bytes the resident memory grew at most."""
+
+    def resident(field):
+        return int(Path("/proc/self/status").read_text().split(field)[1].split()[0]) << 10
+
+    Path("/proc/self/clear_refs").write_text("5")
+    before = resident("VmRSS:")
+    function(*args)
+    return resident("VmHWM:") - before
+
+
 @contextlib.contextmanager
 def address_space_limited(spare):
     """Let the process map no more than `spare` further bytes."""

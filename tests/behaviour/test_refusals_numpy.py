@@ -1,0 +1,97 @@
+"""A check that keeps failing costs only its own step, and the reports tell what runs."""
+
+import numpy as np
+import pytest
+
+import sot
+from tests.support.drivers import runs_natively, together
+
+CLEAN = np.linspace(1, 2, 64)
+WITH_NAN = np.where(np.arange(64) == 3, np.nan, CLEAN)
+
+
+def left_to_numpy(translated):
+    stats, programs, _ = sot.explain(translated)
+    assert stats.native_ops == sum(op.native for program in programs for op in program.ops)
+    return [op for op in programs[-1].ops if not op.native]
+
+
+def with_a_sum(x, y):
+    return (x * 2 - 3).sum(), np.tanh(y * 2 + 1) * y
+
+
+def drive(f, arguments, times=20):
+    translated = sot.symbolic_translate(f)
+    for _ in range(times):
+        for actual, expected in zip(translated(*arguments), f(*arguments)):
+            np.testing.assert_allclose(actual, expected)
+    return translated
+
+
+def test_nan_in_a_sum_leaves_the_rest_native():
+    translated = drive(with_a_sum, (WITH_NAN, CLEAN))
+    assert runs_natively(translated, WITH_NAN, CLEAN)
+    (op,) = left_to_numpy(translated)
+    assert "sum" in op.name
+    assert "kept failing" in str(sot.explain(translated))
+
+
+def test_a_line_that_fails_in_each_pass_of_a_loop():
+    def looped(x, y):
+        totals = []
+        for k in range(12):
+            totals.append((x[k:] - 3).sum())
+            y = np.tanh(y * 2 + 1)
+        return np.stack(totals), y
+
+    arguments = WITH_NAN[::-1].copy(), CLEAN
+    translated = drive(looped, arguments)
+    assert len(left_to_numpy(translated)) == 12
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero")
+def test_a_step_that_keeps_warning():
+    def f(x, y):
+        return np.log(x - 1), np.tanh(y * 2 + 1) * y
+
+    translated = drive(f, (CLEAN, CLEAN))
+    with pytest.warns(RuntimeWarning, match="divide by zero") as caught:
+        assert runs_natively(translated, CLEAN, CLEAN)
+    assert [(w.filename, w.lineno) for w in caught] == [(__file__, f.__code__.co_firstlineno + 1)]
+    assert [op.name for op in left_to_numpy(translated)] == ["log"]
+
+
+def test_a_region_that_mostly_works_outlasts_a_bad_spell():
+    translated = drive(with_a_sum, (CLEAN.copy(), CLEAN), times=200)
+    for x in [WITH_NAN] * 12 + [CLEAN.copy()] * 64:
+        translated(x, CLEAN)
+    assert not left_to_numpy(translated)
+
+
+def test_threads_go_on_while_the_plan_is_replaced():
+    translated = sot.symbolic_translate(with_a_sum)
+    x, y = np.tile(WITH_NAN, 1024), np.tile(CLEAN, 1024)
+    expected = with_a_sum(x, y)[1]
+
+    def work():
+        for _ in range(30):
+            total, rest = translated(x, y)
+            assert np.isnan(total)
+            assert np.allclose(rest, expected)
+
+    together(work, work, work)
+    assert runs_natively(translated, x, y)
+
+
+def test_a_region_that_is_always_refused_is_not_counted_as_native():
+    @sot.symbolic_translate
+    def shift(x, y):
+        x += y * 2
+
+    for _ in range(5):
+        whole = np.ones(9)
+        shift(whole[1:], whole[:-1])
+    assert sot.stats(shift).native_ops == sot.stats(shift).kernels == 0
+    assert "a written input may overlap another" in str(sot.explain(shift))
+    assert runs_natively(shift, np.ones(8), np.ones(8))
+    assert not left_to_numpy(shift)
