@@ -103,7 +103,7 @@ void planPlain(Planning &planning, const Footprint &footprint, size_t position, 
       Region region = builder.compile(std::move(*graph));
       kernels.insert(region.code->kernelIds().begin(), region.code->kernelIds().end());
       if (isBetterLeftToFramework(region, segment)) {
-        planning.decline(position, region.end, "the framework is as fast for one long operation");
+        planning.decline(position, region.end, "the framework is as fast, with so little to fuse");
       } else if (footprint.holdsTooMuchForWrites(region)) {
         cutForWrites(planning, region);
         startsAgain = true;

@@ -44,7 +44,7 @@ def test_out_may_be_none(call):
 
 def test_a_lone_long_operation_and_a_lone_view():
     assert reasons(lambda x: (x + 1).T, np.ones((1024, 1024))) == [
-        ("add", "the framework is as fast for one long operation"),
+        ("add", "the framework is as fast, with so little to fuse"),
         ("T", "it computes nothing, and is in no region"),
     ]
 
