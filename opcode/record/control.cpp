@@ -12,27 +12,11 @@ namespace sot {
 
 namespace {
 
-constexpr int mostIterations = 128; ///< Before a loop in a long segment is cut.
-/// Before one without tensor work falls back. A deep model has a few such loops over its layers.
-constexpr int mostIdleIterations = 512;
-constexpr size_t longSegmentSteps = 1024;
-constexpr int64_t longSegmentInstructions = 20'000;
-constexpr size_t mostSteps = 20'000;
+constexpr size_t mostSteps = 40'000;
 constexpr int64_t mostInstructions = 2'000'000;
 constexpr int64_t mostIdleInstructions = 100'000; ///< Between two tensor calls.
 /// Each write has an exit that visits all live objects, so the time grows with their product.
 constexpr int64_t mostExitOperands = 8'000'000;
-
-/// Whether a loop has a way out other than the end of its iterable.
-bool canBeLeftEarly(const DecodedCode &code, const Instruction &jump) {
-  const auto end = static_cast<int>(&jump - code.instructions.data());
-  return jump.op != Op::Jump ||
-         llvm::any_of(llvm::ArrayRef(code.instructions).slice(jump.target, end - jump.target),
-                      [&](const Instruction &inner) {
-                        return inner.op == Op::Return ||
-                               (inner.op != Op::ForIter && inner.target > end);
-                      });
-}
 
 } // namespace
 
@@ -45,6 +29,7 @@ void RecordingControl::begin(Feedback &feedback, const Terms &given, FrameListen
   point = instructionCount = instructionsAtTensorCall = deepest = activation.iterations = 0;
   startPoint = raisePoint = nextPoint(activation);
   endsAfterStep = false;
+  unrollings.clear();
   snapshotsFrom = 0;
   switches = threadSwitches();
   listen(&listener);
@@ -62,7 +47,9 @@ void RecordingControl::begin(Feedback &feedback, const Terms &given, FrameListen
 }
 
 void RecordingControl::noteEntry(const Activation &callee) {
-  if (isOn()) deepest = std::max(deepest, callee.depth - first->depth);
+  if (!isOn()) return;
+  deepest = std::max(deepest, callee.depth - first->depth);
+  while (!unrollings.empty() && unrollings.back().depth >= callee.depth) unrollings.pop_back();
 }
 
 uint64_t RecordingControl::nextPoint(const Activation &activation) const {
@@ -113,7 +100,7 @@ Flow RecordingControl::endIfDue() {
 std::optional<Reason> RecordingControl::exceededBudget() const {
   if (instructionCount > mostInstructions)
     return Reason{Category::Limit, "a segment has over 2,000,000 instructions"};
-  if (record->trace.stepCount() > 2 * mostSteps)
+  if (record->trace.stepCount() > mostSteps)
     return Reason{Category::Limit, "a segment has over 40,000 steps"};
   if (instructionCount - instructionsAtTensorCall > mostIdleInstructions && !settings.translateAll)
     return Reason{Category::NoGain, "100,000 instructions in a row have no tensor work"};
@@ -125,33 +112,6 @@ void RecordingControl::tick() {
   if (const std::optional<Reason> reason = exceededBudget())
     breakHere({Category::Limit, reason->detail});
   ++instructionCount;
-}
-
-/// Unrolls a loop up to a budget. After that its body becomes a segment of its own.
-Flow RecordingControl::closeLoop(Activation &activation, const Instruction &jump) {
-  Trace &trace = record->trace;
-  if (activation.iterations++ == 0) activation.tensorCallsAtFirstIteration = trace.tensorCalls;
-  if (activation.opaque) return Flow::Next;
-  const bool isIdle =
-      trace.tensorCalls == activation.tensorCallsAtFirstIteration && !settings.translateAll;
-  const bool isLong =
-      activation.iterations > (isIdle ? mostIdleIterations : mostIterations) &&
-      (trace.stepCount() > longSegmentSteps || instructionCount > longSegmentInstructions);
-  activation.progressAtStart = stack.progress;
-  if (!isLong && trace.stepCount() <= mostSteps && !terms.cutLoops->contains(&jump)) {
-    // If a flag ends the loop, a replay goes back to its latest exit, which should be a recent one.
-    constexpr int64_t stepsPerExit = 16;
-    const Step *latest = trace.latestCall();
-    if (trace.stepsSinceExit() >= stepsPerExit && canBeLeftEarly(activation.code, jump) && latest &&
-        !(latest->result.layout && latest->result.layout->signature.needsGradient))
-      trySnapshot(true);
-    return Flow::Next;
-  }
-  if (isLong && isIdle)
-    return fallBack({Category::NoGain, "a loop of over 512 iterations has no tensor work"});
-  terms.cutLoops->insert(&jump);
-  end(Exit::Cut);
-  return Flow::Next;
 }
 
 uint64_t RecordingControl::resumablePoint() const {

@@ -4,6 +4,7 @@
 
 #include "opcode/cpython/hook.h"
 #include "opcode/record/tensor_call.h"
+#include "opcode/record/unrolling.h"
 
 namespace sot {
 
@@ -27,8 +28,9 @@ public:
   };
 
   struct Terms {
-    /// Loops that are too long to unroll, by their closing jump.
+    /// Loops that are not unrolled, by their first instruction.
     llvm::DenseSet<const Instruction *> *cutLoops = nullptr;
+    bool rollsEarly = false; ///< Whether a loop may be cut before it has used up its budget.
     Exit::Kind forcedExit = Exit::Cut; ///< For tests: taken after `exitPeriod` instructions.
     int exitPeriod = 0;
     bool keepsSegment = true;
@@ -117,6 +119,9 @@ private:
   void endHere(Exit::Kind kind);
   void stop();
 
+  // control_loops.cpp
+  Unrolling &unrollingAt(const Activation &activation);
+
   // control_slots.cpp
   void watchSlots(Activation &activation);
   void loseSlot(int slot, PyObject *value);
@@ -126,6 +131,7 @@ private:
   Owner &owner;
   Terms terms;
   std::vector<Object> retiredScalars;
+  std::vector<Unrolling> unrollings; ///< The loops that may be running, the outermost first.
   std::unique_ptr<Recorder> record;
   Activation *first = nullptr; ///< The frame in which the recording began.
   uint64_t point = 0, startPoint = 0, raisePoint = 0;

@@ -44,6 +44,7 @@ public:
   std::vector<Reread> &rereads() { return segment->rereads; }
   void addStep(Step step);
   size_t stepCount() const { return segment->steps.size(); }
+  const Segment &recorded() const { return *segment; }
   void setLayout(const Operand &tensor, const Layout *layout) {
     segment->layouts[tensor.index] = layout;
   }

@@ -12,9 +12,22 @@ size_t sharedGuards(const Segment &first, const Segment &second) {
   return std::ranges::mismatch(first.guards, second.guards).in1 - first.guards.begin();
 }
 
+bool isInLoop(const DecodedCode &code, int position) {
+  return llvm::any_of(llvm::drop_begin(code.instructions, position), [&](const Instruction &jump) {
+    return jump.target >= 0 && jump.target <= position;
+  });
+}
+
 } // namespace
 
 void Entry::add(std::unique_ptr<Segment> segment) {
+  // A loop's first recording has that iteration's values as constants. It would be compiled for it
+  // alone.
+  if (loop && segments.size() == 1 && first->runs == 0 && first->hints.empty() &&
+      !segment->hints.empty() && users == 0) {
+    first = nullptr;
+    const auto superseded = std::exchange(segments, {});
+  }
   const Use inUse = use();
   Segment *added = segments.emplace_back(std::move(segment)).get();
   Segment *closest = nullptr;
@@ -77,6 +90,7 @@ Entry &SegmentCache::entry(PyCodeObject *code, int position) {
     found = entries.emplace_back(std::make_unique<Entry>()).get();
     found->code = share(code);
     found->position = position;
+    if (position > 0 && isInLoop(decode(code), position)) found->loop.emplace();
   }
   return *found;
 }
@@ -91,6 +105,14 @@ void SegmentCache::forEachSegment(llvm::function_ref<void(Segment &)> visit) {
         const ConstantPool::Pin pin(segment.pool);
         visit(segment);
       }
+  }
+}
+
+void SegmentCache::reopen(PyCodeObject *code) {
+  for (const auto &entry : entries) {
+    if (code && entry->code != asObject(code)) continue;
+    if (entry->loop) entry->loop.emplace();
+    for (const auto &segment : entry->segments) segment->retired |= !segment->hints.empty();
   }
 }
 

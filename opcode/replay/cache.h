@@ -2,7 +2,7 @@
 #pragma once
 
 #include "opcode/record/feedback.h"
-#include "opcode/segment/segment.h"
+#include "opcode/replay/policy.h"
 
 namespace sot {
 
@@ -14,6 +14,9 @@ struct Entry {
   std::vector<std::unique_ptr<Segment>> segments;
   int recordings = 0;
   Feedback feedback;
+  /// Only for a place in a loop.
+  std::optional<LoopAccount> loop;
+  Retrial retrial;
 
   struct EndUse {
     void operator()(Entry *entry) const { --entry->users; }
@@ -37,9 +40,12 @@ class SegmentCache {
 public:
   Entry &entry(PyCodeObject *code, int position);
   void forEachSegment(llvm::function_ref<void(Segment &)> visit);
+  /// Forgets what was decided for smaller tensors: the accounts of loops, and the segments with
+  /// symbols, whose plans are for those sizes. If `code` is given, only at the places in it.
+  void reopen(PyCodeObject *code);
   int traverse(visitproc visit, void *argument) const;
 
-  /// Loops that are too long to unroll, by their closing jump.
+  /// Loops that are not unrolled, by their first instruction.
   llvm::DenseSet<const Instruction *> cutLoops;
 
 private:

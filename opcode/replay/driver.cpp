@@ -156,6 +156,7 @@ PyObject *Driver::enter(Frame frame, bool opaque, bool throwing, DeoptState *deo
     else
       control.abandon();
     frame.unlink();
+    settleLoops(*activation);
   }
   stack.advance();
   if (flow == Flow::Yield) return frame.suspend(std::move(stack.result));
@@ -241,6 +242,7 @@ Flow Driver::followSegments(Activation &activation) {
     // Only a recording follows calls, and the handler may lie in a callee.
     if (postponed)
       return beginRecording(activation, postponed->entry, state) ? Flow::Next : Flow::Deoptimize;
+    if (entry.loop && givesUpLoop(activation, entry)) return Flow::Deoptimize;
     Replay outcome;
     stack.advance();
     if (Profiler *timing = profiler()) timing->looksUp(activation.caller);
@@ -255,11 +257,41 @@ Flow Driver::followSegments(Activation &activation) {
       return control.fallBack({Category::Limit, "64 variants of this code have been translated"});
     }
 
-    translation.account.addReplay(*outcome.segment, outcome.deopt.frames.size());
+    translation.account.addRun(outcome.gain);
+    gained += outcome.gain;
     if (Flow flow = restore(activation, outcome.deopt, 0, forReal); flow != Flow::Next) return flow;
     if (outcome.deopt.kind == Exit::Cut) poll();
   }
   return Flow::Next;
+}
+
+/// Notes a visit to a place in a loop. True if CPython should finish the frame instead.
+bool Driver::givesUpLoop(const Activation &activation, Entry &entry) {
+  constexpr int64_t costOfLeaving = 100;
+  auto visit = llvm::find_if(visits, [&](const LoopVisit &earlier) {
+    return earlier.entry == &entry && earlier.activation == &activation;
+  });
+  const bool isFirst = visit == visits.end();
+  if (isFirst) visit = &visits.emplace_back(LoopVisit{&activation, &entry, gained});
+  if (!entry.loop->loses(gained - visit->gainedBefore) || !translation.putsSpeedFirst())
+    return false;
+  if (isFirst && entry.retrial.wantsLook() &&
+      entry.retrial.findsGrowth(activation.frame.function(), slotsOfFrame(activation.frame))) {
+    translation.cache.reopen(activation.frame.code());
+    return false;
+  }
+  // That is no fault of the code, so nothing forbids it.
+  translation.note(
+      eventHere(Event::Fallback, {Category::NoGain, "a loop's iterations have too little work"}),
+      &activation.instruction());
+  ++translation.counts.fallbacks;
+  translation.account.addRun(-costOfLeaving);
+  return true;
+}
+
+void Driver::settleLoops(const Activation &activation) {
+  for (; !visits.empty() && visits.back().activation == &activation; visits.pop_back())
+    visits.back().entry->loop->addFrame(gained - visits.back().gainedBefore);
 }
 
 /// Puts a frame into the state that an exit describes, and first finishes the callees in it.

@@ -30,6 +30,8 @@ private:
   Flow interpret(Activation &activation, bool throwing, DeoptState *deopt, size_t level);
   Flow step(Activation &activation);
   Flow followSegments(Activation &activation);
+  bool givesUpLoop(const Activation &activation, Entry &entry);
+  void settleLoops(const Activation &activation);
   Flow restore(Activation &activation, DeoptState &deopt, size_t level, bool &forReal);
   void resumeCallee(Activation &activation, DeoptState &deopt, size_t level);
   Flow recover(Activation &activation, const std::exception &fault);
@@ -37,6 +39,7 @@ private:
   [[noreturn]] void throwPostponed();
 
   // driver_recordings.cpp
+  static ObjectList slotsOfFrame(Frame frame);
   bool beginRecording(Activation &activation, Entry &entry, const EntryState &state);
   void keep(std::unique_ptr<Segment> segment, const Activation &first) override;
   void noteStop(int64_t instructions) override;
@@ -55,6 +58,14 @@ private:
   Entry *recordsFrom = nullptr;
   Object strictError;
   unsigned polls = 0;
+  int64_t gained = 0; ///< By this call's replays.
+  /// A running frame's first visit to a place in a loop.
+  struct LoopVisit {
+    const Activation *activation;
+    Entry *entry;
+    int64_t gainedBefore;
+  };
+  llvm::SmallVector<LoopVisit, 4> visits;
   /// An interruption that waits until the `try` or `with` that it came from is entered again.
   struct Postponed {
     Object exception;

@@ -5,6 +5,12 @@
 
 namespace sot {
 
+ObjectList Driver::slotsOfFrame(Frame frame) {
+  ObjectList values;
+  for (int slot = 0; slot < frame.slotCount(); ++slot) values.push_back(frame.slot(slot));
+  return values;
+}
+
 bool Driver::beginRecording(Activation &activation, Entry &entry, const EntryState &state) {
   Observer::notify(&Observer::missed, activation);
   entry.dropExpired();
@@ -14,8 +20,12 @@ bool Driver::beginRecording(Activation &activation, Entry &entry, const EntrySta
   servedFromCache = false;
   if (entry.first) report(Event::Retranslation, {Category::GuardFailed, entry.explainMiss(state)});
   recordsFrom = &entry;
+  if (entry.loop || (!activation.caller && activation.index == 0))
+    (entry.loop ? entry.retrial : translation.retrial)
+        .noteRecording(activation.frame.function(), slotsOfFrame(activation.frame));
   control.begin(entry.feedback,
                 {.cutLoops = &translation.cache.cutLoops,
+                 .rollsEarly = translation.putsSpeedFirst() && settings.allowDynamicShape,
                  .forcedExit = translation.options.forcedExit,
                  .exitPeriod = translation.options.exitPeriod,
                  .keepsSegment = !postponed,
@@ -27,8 +37,10 @@ bool Driver::beginRecording(Activation &activation, Entry &entry, const EntrySta
 
 void Driver::keep(std::unique_ptr<Segment> segment, const Activation &first) {
   segment->position = recordsFrom->position;
+  segment->isSlight = recordsFrom->loop && translation.putsSpeedFirst() && isSlightBody(*segment);
   if (translation.backend && segment->tensorCalls >= std::max<int64_t>(settings.minGraphSize, 1))
     segment->externalBackend = ExternalBackend::make(segment->pool.keep(translation.backend));
+  if (translation.prepare) translation.prepare(*segment);
   Observer::notify(&Observer::recorded, *segment, control.recorder(), first);
   segment->pool.weaken();
   recordsFrom->add(std::move(segment));
@@ -36,7 +48,7 @@ void Driver::keep(std::unique_ptr<Segment> segment, const Activation &first) {
 }
 
 void Driver::noteStop(int64_t instructions) {
-  translation.account.addRecording(instructions);
+  translation.account.addRecording(instructions, translation.counts.calls);
   if (Profiler *timing = profiler()) timing->runsPython(stack.top);
 }
 

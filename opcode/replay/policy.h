@@ -8,38 +8,95 @@ namespace sot {
 /// From one starting place.
 constexpr int mostRecordings = 64;
 
-/// Weighs what a function's segments save against what they cost, in interpreted instructions.
+/// Notices when code that was given up is handed larger tensors than it was judged on.
+class Retrial {
+public:
+  /// Notes what a recording, which sets the prices, is made for.
+  void noteRecording(PyObject *function, Objects values);
+  /// Counts a run in CPython. Looking costs time, so it is done for a few of them only.
+  bool wantsLook() { return --untilLook <= 0; }
+  bool findsGrowth(PyObject *function, Objects values);
+
+private:
+  /// Of the values themselves, and of all that is near them and the function.
+  int scale = 0, nearbyScale = 0;
+  int retrials = 0, untilLook = 0;
+  int64_t looks = 0;
+};
+
+/// These count in interpreted instructions of 10 ns. The savings are for a run to the ordinary
+/// exit.
+/// @{
+int64_t costOfReplay(const Segment &segment, const DeoptState &deopt);
+int64_t savingsOfReplay(const Segment &segment, bool isInLoop);
+/// @}
+
+/// Weighs what a function's segments save against what they cost.
 class Account {
 public:
-  void addReplay(const Segment &segment, size_t frames) {
-    constexpr int64_t perSegment = 15, perFrame = 30, perGuard = 2;
-    balance += segment.instructionCount + (segment.plan ? segment.plan->savings : 0) - perSegment -
-               perFrame * static_cast<int64_t>(frames) - perGuard * std::ssize(segment.guards);
+  void addRun(int64_t gain) {
+    balance += gain;
+    sinceRecording += gain;
     ++entries;
   }
-  void addRecording(int64_t instructions) {
+  void addRecording(int64_t instructions, int64_t calls) {
     balance -= instructions;
+    sinceRecording = 0;
+    recordedAt = calls;
     ++entries;
   }
   int64_t gain() const { return balance; }
-  /// Judged after a thousand calls, or sooner if they run through very many segments.
+  /// Judged after a hundred calls that have recorded nothing, or else after a thousand; sooner if
+  /// they run through very many segments.
   bool loses(int64_t calls) const {
-    constexpr int64_t weightOfCall = 20, enoughToJudge = 20'000;
-    return balance < 0 && entries + calls * weightOfCall > enoughToJudge;
+    constexpr int64_t steadyCalls = 100, weightOfCall = 20, enoughToJudge = 20'000;
+    return balance < opening && ((sinceRecording < 0 && calls - recordedAt > steadyCalls) ||
+                                 entries + (calls - openedAt) * weightOfCall > enoughToJudge);
+  }
+  void reopen(int64_t calls) {
+    opening = balance;
+    entries = sinceRecording = 0;
+    openedAt = recordedAt = calls;
   }
 
 private:
-  int64_t balance = 0, entries = 0;
+  int64_t balance = 0, opening = 0, entries = 0, sinceRecording = 0;
+  int64_t openedAt = 0, recordedAt = 0; ///< Numbers of calls.
 };
 
+/// For a starting place in a loop. CPython would keep a frame to its end, so this weighs all that
+/// frames have gained from their first visit on.
+class LoopAccount {
+public:
+  /// A frame that is still running needs a larger loss, since what follows the loop may repay it.
+  bool loses(int64_t gainOfFrame) const {
+    constexpr int64_t toleratedInAll = 25'000, toleratedInFrame = 100'000;
+    return balance < -toleratedInAll || balance + gainOfFrame < -toleratedInFrame;
+  }
+  void addFrame(int64_t gain) { balance += gain; }
+
+private:
+  int64_t balance = 0;
+};
+
+/// Whether the body of a loop handles so few scalars that no machine code could pay for starting
+/// it.
+bool isSlightBody(const Segment &segment);
+
 inline bool isLargeEnoughToCompile(const Segment &segment) {
-  return segment.tensorCalls >= settings.minGraphSize;
+  return segment.tensorCalls >= settings.minGraphSize && !segment.isSlight;
 }
 
 /// A segment that mostly fails only does its work twice. Skipped runs count too, so it is retried.
 inline bool mostlyFails(const Segment &segment) {
   constexpr int64_t tolerated = 16;
   return segment.failures > tolerated && segment.failures * 2 > segment.runs;
+}
+
+/// Such as one for a slice of length 1, which only a step can tell from the longer ones.
+inline bool mostlyRestarts(const Segment &segment) {
+  constexpr int64_t tolerated = 4;
+  return segment.restarts > tolerated && segment.restarts * 2 > segment.runs;
 }
 
 inline bool keepsConflicting(const Segment &segment) {

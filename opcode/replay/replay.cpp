@@ -35,8 +35,9 @@ private:
   bool isLong;
 };
 
-[[gnu::always_inline]] inline void leave(Segment &segment, const Registers &registers,
-                                         ExitTaken taken, Replay &outcome) {
+[[gnu::always_inline]] inline void leave(const Entry &entry, Segment &segment,
+                                         const Registers &registers, ExitTaken taken,
+                                         Replay &outcome) {
   const bool ordinary = taken.exit + 1 == std::ssize(segment.exits);
   if (!ordinary && taken.kind != Exit::Cut && taken.kind != Exit::Fallback) ++segment.failures;
   outcome.segment = &segment;
@@ -44,6 +45,8 @@ private:
   outcome.deopt.value = std::move(taken.exception);
   outcome.deopt.handler = taken.handler;
   if (taken.exit != restart) takeExit(segment.exits[taken.exit], registers, outcome.deopt);
+  outcome.gain = (ordinary ? savingsOfReplay(segment, entry.loop.has_value()) : 0) -
+                 costOfReplay(segment, outcome.deopt);
   Observer::notify(&Observer::hit, segment);
 }
 
@@ -69,9 +72,12 @@ void replay(Entry &entry, const EntryState &state, bool native, Replay &outcome)
   int conflicts = 0;
   size_t passed = 0;    // How many of the next segment's guards are known to hold.
   bool failing = false; // Whether the one after those is known to fail.
+  bool triesDeferred = false, hasDeferred = false;
   for (Segment *segment = entry.first; segment;) {
     const bool fitsOptions = !segment->plan || segment->plan->narrowed == settings.narrowsFloats;
-    if (!failing && !segment->retired && !segment->pool.hasExpired() && fitsOptions) {
+    hasDeferred |= segment->deferred;
+    if (!failing && !segment->retired && !segment->pool.hasExpired() && fitsOptions &&
+        (triesDeferred || !segment->deferred)) {
       const ConstantPool::Pin pin(segment->pool);
       makeRoom(registers, *segment);
       passed = checkGuards(segment->guards, passed, state, registers);
@@ -86,7 +92,10 @@ void replay(Entry &entry, const EntryState &state, bool native, Replay &outcome)
           ++segment->runs;
           startsAgain = taken.didNothing() && taken.isConflict;
           if (startsAgain && ++conflicts == mostConflicts) taken.kind = Exit::Deoptimize;
-          if (!taken.didNothing()) return leave(*segment, registers, std::move(taken), outcome);
+          if (!taken.didNothing())
+            return leave(entry, *segment, registers, std::move(taken), outcome);
+          segment->restarts += !startsAgain;
+          segment->deferred |= mostlyRestarts(*segment);
         }
         passed = 0; // The program has released registers.
         if (startsAgain) {
@@ -101,6 +110,7 @@ void replay(Entry &entry, const EntryState &state, bool native, Replay &outcome)
       failing = false;
     }
     segment = segment->next;
+    if (!segment && hasDeferred && !std::exchange(triesDeferred, true)) segment = entry.first;
   }
 }
 

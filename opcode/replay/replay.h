@@ -9,6 +9,7 @@ struct Replay {
   Segment *segment = nullptr; ///< Null if none applied.
   Entry::Use use;             ///< `deopt` points into the segment.
   DeoptState deopt;
+  int64_t gain = 0; ///< For an `Account`.
 };
 
 /// With `native`, a segment gets its machine code when it is first replayed.

@@ -42,6 +42,8 @@ struct Translated {
   PyObject *subject() const { return translation().forward ? translation().forward.get() : target; }
 };
 
+constexpr const char *tooLittleWork = "too little tensor work";
+
 PyTypeObject *cacheType = nullptr, *translatedType = nullptr;
 
 /// The family of the innermost call. An object's options hold for calls that come from outside it.
@@ -125,7 +127,7 @@ DeclaredAxes checkInputs(const Translated &self, Arguments arguments) {
       entry = &translation.cache.entry(reinterpret_cast<PyCodeObject *>(code), 0);
     replay(*entry, start, translation.options.native, outcome);
     if (outcome.segment && outcome.deopt.kind == Exit::Return) {
-      translation.account.addReplay(*outcome.segment, 0);
+      translation.account.addRun(outcome.gain);
       ++translation.counts.cacheHits;
       return outcome.deopt.value.release();
     }
@@ -156,8 +158,9 @@ PyObject *run(Translated &self, Arguments arguments, StackRoom room) {
     return runUntranslated(self, arguments, Category::Limit, stackLimit);
   if (isTraced())
     return runUntranslated(self, arguments, Category::Traced, "a debugger or profiler is active");
-  if (translation.gainsNothing())
-    return runUntranslated(self, arguments, Category::NoGain, "too little tensor work");
+  if (translation.gainsNothing() &&
+      !(translation.retrial.wantsLook() && translation.reconsider(self.target, arguments.values)))
+    return runUntranslated(self, arguments, Category::NoGain, tooLittleWork);
   if (!bindsDirectly(self.target, arguments)) return bindAndRun(self, arguments, declared);
   return runTranslated(self, arguments, {self.target, arguments.values}, declared);
 }
@@ -201,8 +204,8 @@ PyObject *callForTracer(const Translated &self, Arguments arguments) {
   return callTarget(self, arguments);
 }
 
-PyObject *vectorcall(PyObject *object, PyObject *const *values, size_t flags, PyObject *names) {
-  Translated &self = unwrap(object);
+[[gnu::noinline]] PyObject *callInFull(Translated &self, PyObject *const *values, size_t flags,
+                                       PyObject *names) {
   if (!self.target || !self.cache->translation)
     return PyErr_Format(PyExc_ReferenceError, "the translated function has been collected");
   const Arguments arguments = vectorcallArguments(values, PyVectorcall_NARGS(flags), names);
@@ -219,6 +222,32 @@ PyObject *vectorcall(PyObject *object, PyObject *const *values, size_t flags, Py
       return Profiler::profileCall(self.translation(), self.subject(),
                                    [&] { return call(self, arguments, room); });
     return call(self, arguments, room);
+  });
+}
+
+/// Whether the function has been given up, and this call needs nothing but to be counted.
+bool onlyForwards(const Translated &self) {
+  if (!self.target || self.cache->latestFallback != tooLittleWork) return false;
+  const Translation *translation = self.cache->translation;
+  return translation && translation->gainsNothing() && translation->options.training &&
+         !self.checkInputs && !self.isLenient && !settings.reporting && !settings.disabled &&
+         !Watcher::current && !currentListener() &&
+         NativeThread::enter().stackRoom() == StackRoom::Ample;
+}
+
+PyObject *vectorcall(PyObject *object, PyObject *const *values, size_t flags, PyObject *names) {
+  Translated &self = unwrap(object);
+  if (!onlyForwards(self)) return callInFull(self, values, flags, names);
+  return catchForPython([&] {
+    Translation &translation = self.translation();
+    if (translation.retrial.wantsLook() &&
+        translation.reconsider(
+            self.target, vectorcallArguments(values, PyVectorcall_NARGS(flags), names).values))
+      return callInFull(self, values, flags, names);
+    ++translation.counts.calls;
+    ++translation.counts.fallbacks;
+    const llvm::SaveAndRestore family(runningFamily, translation.options.family);
+    return PyObject_Vectorcall(self.target, values, flags, names);
   });
 }
 

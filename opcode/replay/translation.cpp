@@ -76,6 +76,13 @@ const Reason *Translation::fallbackAt(const void *site) const {
   return found == sites.end() ? nullptr : &events[found->second].reason;
 }
 
+bool Translation::reconsider(PyObject *callable, Objects arguments) {
+  if (!retrial.findsGrowth(callable, arguments)) return false;
+  account.reopen(counts.calls);
+  cache.reopen(nullptr);
+  return true;
+}
+
 bool Translation::forbids(const Event &event) const {
   if (event.kind == Event::Retranslation) return false;
   if (strictness() >= (event.kind == Event::Break ? Strictness::NoBreaks : Strictness::NoFallbacks))

@@ -64,16 +64,24 @@ public:
   /// Whether a break or fallback must raise: by the strictness, or by `forbid`.
   bool forbids(const Event &event) const;
 
+  /// Whether code may be cut up or left to CPython, only because that is faster.
+  bool putsSpeedFirst() const {
+    return !settings.translateAll && strictness() == Strictness::Lenient && !backend;
+  }
   /// Whether calls would be faster in CPython, and may go there.
   bool gainsNothing() const {
-    return account.loses(counts.calls) && !settings.translateAll &&
-           strictness() == Strictness::Lenient && !backend;
+    return (isGivenUp || account.loses(counts.calls)) && putsSpeedFirst();
   }
+  /// For a call that would go there: opens a new account if its tensors have grown.
+  bool reconsider(PyObject *callable, Objects arguments);
 
   Options options;
   Object backend; ///< What drives a callable backend, if there is one.
   Counts counts;
   Account account;
+  Retrial retrial;
+  bool isGivenUp = false;               ///< By the global switch, whatever the account says.
+  void (*prepare)(Segment &) = nullptr; ///< Lets the switch put off a new segment's plan.
   SegmentCache cache;
   std::vector<Event> events;
   Object description; ///< The reports' own record of it.

@@ -1,5 +1,7 @@
 #include "opcode/segment/segment.h"
 
+#include "opcode/cpython/operators.h"
+
 namespace sot {
 
 namespace {
@@ -151,6 +153,33 @@ int64_t elementsTouchedBy(const Step &step, const Segment &segment,
   for (const Operand &argument : step.arguments)
     if (argument.kind == Operand::Register) add(segment.layouts[argument.index]);
   return elements;
+}
+
+bool isOnScalars(const Step &step, const Segment &segment) {
+  auto isArray = [](const Layout *layout) { return layout && !isScalarType(layout->type); };
+  auto isArrayOperand = [&](const Operand &part) {
+    return part.kind == Operand::Register && isArray(segment.layouts[part.index]);
+  };
+  if (step.kind != Step::Tensor) return true;
+  if (step.framework->exchangeTable || isArray(step.result.layout)) return false;
+  if (step.callable == infoOf(Operator::GetItem).function) return true;
+  if (step.callable != infoOf(Operator::SetItem).function)
+    return llvm::none_of(step.arguments, isArrayOperand);
+  size_t integers = 0;
+  bool hasOthers = false;
+  step.arguments[1].walk([&](const Operand &part) {
+    if (part.kind == Operand::Constant) {
+      const Objects items =
+          PyTuple_Check(part.object) ? itemsOf(part.object) : Objects(part.object);
+      integers += items.size();
+      hasOthers |= !llvm::all_of(items, [](PyObject *item) { return PyLong_CheckExact(item); });
+    } else if (part.kind != Operand::Tuple) {
+      ++integers;
+      hasOthers |= part.items || isArrayOperand(part);
+    }
+  });
+  return !hasOthers && isArrayOperand(step.arguments[0]) &&
+         integers == segment.layouts[step.arguments[0].index]->sizes.size();
 }
 
 int firstStoringExit(const Segment &segment, int after, int last) {

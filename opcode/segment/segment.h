@@ -100,12 +100,15 @@ struct Segment {
   int64_t instructionCount = 0;
   int64_t tensorCalls = 0;
 
+  bool isSlight = false; ///< It is left without machine code; see `isSlightBody`.
   bool planned = false;
   int64_t plansFrom = 0;      ///< The `runs` to wait for, after memory ran short while planning.
+  int64_t promise = 0;        ///< What a plan that is put off is expected to save in one run.
   std::shared_ptr<Plan> plan; ///< Its machine code, which is opaque to this layer.
   std::unique_ptr<ExternalBackend> externalBackend; ///< Only under a callable backend.
-  int64_t runs = 0, failures = 0, conflicts = 0;
+  int64_t runs = 0, failures = 0, conflicts = 0, restarts = 0;
   bool retired = false;
+  bool deferred = false; ///< It is tried only when no other applies.
 
   /// The segments of one entry form a prefix tree, stored as a list in depth-first order.
   Segment *next = nullptr;
@@ -131,6 +134,9 @@ int exitInside(const Segment &segment, size_t position);
 /// A rough measure of a step's work.
 int64_t elementsTouchedBy(const Step &step, const Segment &segment,
                           llvm::ArrayRef<int64_t> symbols);
+
+/// Whether a step reads, writes or computes with single elements of NumPy's.
+bool isOnScalars(const Step &step, const Segment &segment);
 
 /// The first exit after `after`, up to `last`, that has stores; or `noExit`.
 int firstStoringExit(const Segment &segment, int after, int last);

@@ -232,6 +232,7 @@ RegionView viewOf(const Region &region, llvm::ArrayRef<int64_t> symbols) {
 const char *whyUnplanned(const Segment &segment) {
   if (segment.plan) return "";
   if (segment.externalBackend) return "the callable backend runs it, with the calls that follow";
+  if (segment.isSlight) return "the body of a loop has only a few calls on scalars";
   return segment.tensorCalls < settings.minGraphSize ? "the graph is below MIN_GRAPH_SIZE"
                                                      : "the backend is not native";
 }

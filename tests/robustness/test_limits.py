@@ -141,7 +141,8 @@ def test_many_writes_while_many_objects_live():
             x *= -1
         return x, len(alive)
 
-    translated = check(f, array(3))
+    with sot.config(translate_all=True):
+        translated = check(f, array(3))
     assert sot.stats(translated).graphs > 1
     assert_compiled(translated)
 
