@@ -3,6 +3,7 @@
 
 #include "opcode/native/cost_model.h"
 
+#include "opcode/cpython/operators.h"
 #include "opcode/native/data_flow.h"
 
 namespace sot {
@@ -37,17 +38,35 @@ bool isNumber(const Operand &operand) {
           (PyFloat_Check(operand.object) || PyLong_CheckExact(operand.object)));
 }
 
+const Layout *registerLayout(const Operand &operand, const Segment &segment) {
+  return operand.kind == Operand::Register ? segment.layouts[operand.index] : nullptr;
+}
+
 /// What calling the framework costs, however small the tensors are.
-double overheadOf(const Step &step) {
-  constexpr double onNumPyScalar = 80, onNumPyArray = 500, onTensor = 2000;
+double overheadOf(const Step &step, const Segment &segment) {
+  constexpr double onTensor = 2000, onScalars = 50, forView = 130, inC = 200, forUfunc = 450,
+                   forNumber = 250, inPython = 800, forReduction = 1100;
   if (step.kind != Step::Tensor) return 0;
-  if (step.framework->exchangeTable) {
-    // A Python number is first made into a tensor.
-    const bool wraps = computes(step) && llvm::any_of(step.arguments, isNumber);
-    return wraps ? 2 * onTensor : onTensor;
-  }
-  const bool givesScalar = step.result.layout && isScalarType(step.result.layout->type);
-  return givesScalar ? onNumPyScalar : onNumPyArray;
+  const Layout *read =
+      step.arguments.empty() ? nullptr : registerLayout(step.arguments[0], segment);
+  // A Python number is first made into a tensor.
+  const bool wraps = computes(step) && llvm::any_of(step.arguments, isNumber) &&
+                     llvm::any_of(step.arguments, [&](const Operand &argument) {
+                       return registerLayout(argument, segment) != nullptr;
+                     });
+  if (step.framework->exchangeTable) return wraps ? 2 * onTensor : onTensor;
+  if (isOnScalars(step, segment)) return onScalars;
+  if (!computes(step)) return forView;
+  const std::optional<Operator> op = operatorOf(step.callable);
+  if (op == Operator::SetItem) return inC;
+  if (op == Operator::MatMul ||
+      (read && step.result.layout && step.result.layout->sizes.size() < read->sizes.size()))
+    return forReduction;
+  if (op || llvm::StringRef(Py_TYPE(step.callable)->tp_name) == "numpy.ufunc")
+    return forUfunc + (wraps ? forNumber : 0);
+  return PyCFunction_Check(step.callable) || Py_IS_TYPE(step.callable, &PyMethodDescr_Type)
+             ? inC
+             : inPython;
 }
 
 /// What a framework spends on reading `read` for a result like `written`.
@@ -77,8 +96,22 @@ double priceInFramework(const Region &region, const Segment &segment) {
   const double mostForInput = transposing * bytesMovedBy(region, segment) * perByte;
   double price = 0;
   for (const Step &step : stepsOf(region, segment)) {
-    price += overheadOf(step);
-    if (!computes(step)) continue;
+    price += overheadOf(step, segment);
+    if (!computes(step) || isOnScalars(step, segment)) continue;
+    // An assignment touches as much of its target as it has values.
+    if (const Layout *values = operatorOf(step.callable) == Operator::SetItem
+                                   ? registerLayout(step.arguments.back(), segment)
+                                   : nullptr;
+        values && !values->sizes.empty()) {
+      // The one that ends `a[i:j] += b` finds them in place.
+      const bool areThere = &step != segment.steps.data() &&
+                            llvm::is_contained((&step - 1)->written, step.arguments.back().index);
+      price += areThere
+                   ? 0
+                   : 3 * priceOfReading(*values, *registerLayout(step.arguments.front(), segment),
+                                        segment);
+      continue;
+    }
     const Layout *written = step.written.empty() ? nullptr : segment.layouts[step.written.front()];
     forEachNewTensor(step, [&](const ValueCheck &leaf) {
       written = leaf.layout;
@@ -101,7 +134,10 @@ double priceInFramework(const Region &region, const Segment &segment) {
 double priceNatively(const Region &region, const Segment &segment) {
   // The last two go through a framework's Python interface.
   constexpr double perRegion = 150, perInput = 150, perOutput = 800;
-  const double price = perRegion + bytesMovedBy(region, segment) * perByte;
+  // With symbols, each launch works out its kernels' sizes anew.
+  const double perKernel = region.fixedWork ? 50 : 250;
+  const double price = perRegion + bytesMovedBy(region, segment) * perByte +
+                       perKernel * static_cast<double>(region.code->kernelIds().size());
   if (!region.framework->exchangeTable) return price;
   return price + perInput * static_cast<double>(region.inputs.size()) +
          perOutput * static_cast<double>(region.outputs.size());
@@ -126,7 +162,7 @@ bool isBetterLeftToFramework(const Region &region, const Segment &segment) {
 }
 
 int64_t savingsOf(const Plan &plan, const Segment &segment) {
-  constexpr double perStep = 100, perQuery = 120, most = 1e15;
+  constexpr double perStep = 200, perQuery = 120, most = 1e15;
   auto asks = [](const Guard &guard) { return guard.read == Guard::Call; };
   double savings = -perStep * static_cast<double>(segment.steps.size()) -
                    perQuery * static_cast<double>(llvm::count_if(segment.guards, asks));
