@@ -1,19 +1,49 @@
 #include "opcode/global/budget.h"
 
 #include "opcode/cpython/watch.h"
-#include "opcode/replay/translation.h"
+#include "opcode/native/data_flow.h"
+#include "opcode/replay/observer.h"
 #include "opcode/tensors/access.h"
+
+#include <llvm/Support/SaveAndRestore.h>
 
 namespace sot {
 
 namespace {
 
-constexpr int64_t costOfRecording = 30'000, costOfProgram = 250'000, costOfOp = 50'000;
-/// About a tenth of a second.
-constexpr int64_t toleratedDebt = 6'000'000;
+/// The account opens with a tenth of a second. Bets leave a part of that for the hook.
+constexpr int64_t opening = 10'000'000, forBets = 7'000'000;
+constexpr int64_t costOfRecording = 15'000, costOfInstruction = 60;
+/// Only a compilation tells how many of its kernels are new.
+constexpr int64_t costOfPlan = 250'000, costOfOp = 30'000, costOfKernel = 600'000;
+constexpr int64_t costOfEntering = 40, costOfMiss = 200;
 /// This fraction of a profit may be risked on other functions.
 constexpr int64_t profitPerRisk = 4;
-constexpr int64_t elementsPerInstruction = 30;
+/// A bet may overdraw the account if this many calls would repay it, as those of a model do.
+constexpr int64_t expectedCalls = 128;
+constexpr int64_t elementsPerUnit = 30;
+
+int64_t costOfCompiling(int64_t ops) { return costOfPlan + ops * costOfOp; }
+
+/// Those that it has had in CPython, as if all were like the latest, and those that are foreseen.
+int64_t callsOf(const Profile &profile) {
+  return profile.tensors / profile.tensorsPerCall + profile.foreseen;
+}
+
+/// The most that machine code could save in one run.
+int64_t promiseOf(const Segment &segment) {
+  constexpr int64_t onTensor = 400, onArray = 50, onViewOrScalar = 15;
+  int64_t promise = 0;
+  for (const Step &step : segment.steps) {
+    if (step.kind != Step::Tensor || !step.lower) continue;
+    const bool isSmall =
+        !computes(step) || (step.result.layout && step.result.layout->sizes.empty());
+    promise += step.framework->exchangeTable ? onTensor : isSmall ? onViewOrScalar : onArray;
+    if (computes(step))
+      promise += elementsTouchedBy(step, segment, segment.hints) / elementsPerUnit;
+  }
+  return promise;
+}
 
 /// The elements of the largest tensor that is close to a new frame's arguments and globals.
 int64_t largestTensorNear(Frame frame) {
@@ -48,56 +78,169 @@ int64_t largestTensorNear(Frame frame) {
   return largest;
 }
 
+/// The translated call that this thread is in. The switch begins no other beneath it.
+struct Call {
+  Profile *profile = nullptr;
+  Translation *translation = nullptr;
+  bool hasMissed = false, records = false;
+  int64_t misses = 0;
+  int64_t promised = 0; ///< By the segments that have run without machine code.
+};
+thread_local Call running;
+
+void giveUp(Translation &translation) { translation.isGivenUp = !settings.translateAll; }
+
 } // namespace
 
-void Budget::count(Profile &profile, int64_t tensors, int64_t overhead) {
+/// Hears of all recordings beneath a translated call, whether or not they are kept.
+class Budget::Meter final : public Observer {
+public:
+  static Meter &of(Budget &budget) {
+    static Meter meter(budget);
+    return meter;
+  }
+
+private:
+  explicit Meter(Budget &budget) : budget(budget) {}
+
+  void missed(const Activation &) override {
+    if (!running.profile) return;
+    running.hasMissed = true;
+    ++running.misses;
+    if (running.profile->funds < 0) giveUp(*running.translation);
+  }
+
+  void recorded(const Segment &segment, const Recorder &, const Activation &) override {
+    if (!running.profile) return;
+    const int64_t grant = std::min(running.profile->reserve, 2 * segment.tensorCalls * costOfOp);
+    running.profile->reserve -= grant;
+    running.profile->funds += grant;
+  }
+
+  void recordsInstruction(const Activation &) override {
+    if (!running.profile) return;
+    const int64_t cost =
+        std::exchange(running.hasMissed, false) ? costOfRecording : costOfInstruction;
+    running.records = true;
+    budget.charge(cost);
+    running.profile->funds -= cost;
+    // What is recorded now waits for a review.
+    running.translation->options.native = settings.translateAll;
+    running.profile->reviewsAt = 0;
+  }
+
+  void compiled(const Segment &segment) override {
+    if (!running.profile) return;
+    int64_t fresh = 0;
+    for (const Region &region : regionsOf(segment))
+      for (uint64_t id : region.code->kernelIds()) fresh += budget.kernels.insert(id >> 1).second;
+    budget.charge(std::max(costOfPlan, fresh * costOfKernel) + segment.tensorCalls * costOfOp);
+  }
+
+  void hit(const Segment &segment) override {
+    if (!running.profile || segment.planned) return;
+    const auto [promise, isNew] = running.profile->promises.try_emplace(segment.serial);
+    if (isNew) {
+      promise->second = promiseOf(segment);
+      running.profile->reviewsAt = 0;
+    }
+    running.promised += promise->second;
+  }
+
+  Budget &budget;
+};
+
+void Budget::open() { Meter::of(*this).setListening(true); }
+
+void Budget::close() {
+  Meter::of(*this).setListening(false);
+  *this = {};
+}
+
+bool Budget::affords(int64_t cost) const { return spent + cost <= forBets; }
+
+void Budget::count(Profile &profile, const Work &work) {
+  // A function whose callees are translated has only the way to them left to gain.
+  constexpr int64_t perTranslatedCall = 300;
   ++profile.calls;
-  profile.tensorsPerCall = tensors;
-  profile.lost += overhead + tensors * (profile.elements / elementsPerInstruction);
+  profile.tensorsPerCall = work.tensors + work.translatedTensors;
+  profile.tensors += profile.tensorsPerCall;
+  profile.isGlue = work.translatedTensors > work.tensors;
+  profile.lossPerCall = work.overhead + work.translatedCalls * perTranslatedCall;
 }
 
-bool Budget::isHot(Profile &profile, Frame frame) const {
-  constexpr int64_t fewestCalls = 4;
-  if (settings.translateAll) return profile.streak.calls > 0;
-  // One whose callees are translated has little left to gain, and would record them all again.
-  if (profile.streak.calls < fewestCalls * (1 + profile.streak.translatedCalls)) return false;
-  if (debt < toleratedDebt || profile.lost > costOfProgram + profile.tensorsPerCall * costOfOp)
-    return true;
-  if (profile.calls < profile.looksAt) return false;
-  profile.looksAt = 4 * profile.calls;
-  const Unwatched unwatched;
-  SavedError saved;
-  try {
-    profile.elements = largestTensorNear(frame);
-  } catch (...) {
-    profile.elements = 0;
+bool Budget::admits(Profile &profile, Frame frame) const {
+  /// A loop is cut at about this length, and the bar rises only so far with the debt.
+  constexpr int64_t mostOps = 2048, mostCaution = 16;
+  /// For recordings: what they may use before they find tensor work, and in all, in first
+  /// estimates.
+  constexpr int64_t stake = 3'000'000, mostOverrun = 8;
+  if (profile.calls >= profile.looksAt && !profile.isGlue) {
+    profile.looksAt = 4 * profile.calls;
+    const Unwatched unwatched;
+    SavedError saved;
+    try {
+      profile.elements = largestTensorNear(frame);
+    } catch (...) {
+      profile.elements = 0;
+    }
   }
-  return false;
+  const int64_t ops =
+      profile.isGlue ? profile.tensorsPerCall : std::min(profile.tensorsPerCall, mostOps);
+  const int64_t cost = costOfCompiling(ops);
+  const int64_t perCall =
+      profile.lossPerCall + (profile.isGlue ? 0 : ops * (profile.elements / elementsPerUnit));
+  const bool isBet = !isInDebt() && (affords(cost) || perCall >= cost / expectedCalls);
+  profile.caution = isBet ? 1 : 1 + std::clamp<int64_t>((spent - opening) / cost, 0, mostCaution);
+  profile.foreseen = isBet ? expectedCalls : 0;
+  profile.dueAt = (1 + profile.caution * cost / perCall) * profile.tensorsPerCall;
+  if (!isBet && profile.tensors < profile.dueAt) return false;
+  const int64_t calls = callsOf(profile);
+  profile.funds = isBet ? stake : std::min(cost, stake);
+  profile.reserve = std::min(perCall, mostOverrun * cost / calls) * calls;
+  return true;
 }
 
-bool Budget::keeps(Profile &profile, PyCodeObject *code) {
-  constexpr int64_t toleratedMisses = 16;
-  Translation &translation = *profile.translation;
-  const Counts &counts = translation.counts;
-  if (std::exchange(profile.recordings, counts.translations) != counts.translations) {
-    profile.cost = counts.translations * costOfRecording;
-    translation.cache.forEachSegment([&](const Segment &segment) {
-      if (segment.tensorCalls) profile.cost += costOfProgram + segment.tensorCalls * costOfOp;
-    });
-  }
-  const int64_t loss = profile.cost - translation.account.gain();
-  const int64_t owed = loss > 0 ? loss : loss / profitPerRisk;
-  debt += owed - std::exchange(profile.debt, owed);
+/// Lets the next call compile those segments that are worth it, if the whole function can gain.
+void Budget::review(Profile &profile, Translation &translation) const {
+  profile.reviewsAt = profile.replays + 1 + profile.replays / 4;
+  if (profile.prospect <= 0) return;
+  profile.prospect -= profile.prospect / 2;
+  const int64_t calls = translation.counts.calls;
+  const auto horizon = static_cast<double>(callsOf(profile) + calls);
+  int64_t granted = 0;
+  translation.cache.forEachSegment([&](Segment &segment) {
+    if (segment.planned) return;
+    const int64_t promise = profile.promises.lookup(segment.serial);
+    const int64_t cost = costOfCompiling(segment.tensorCalls);
+    const double runs = horizon * static_cast<double>(segment.runs) / static_cast<double>(calls);
+    const bool pays =
+        promise > 0 && (affords(granted + cost) || runs * static_cast<double>(promise) >=
+                                                       static_cast<double>(profile.caution * cost));
+    segment.plansFrom = pays ? 0 : INT64_MAX;
+    if (pays) granted += cost;
+  });
+  translation.options.native = granted > 0;
+}
 
-  const bool mostlyMisses =
-      counts.calls - counts.cacheHits > std::max(toleratedMisses, counts.cacheHits);
-  if (!translation.gainsNothing() && (loss <= 0 || !mostlyMisses || settings.translateAll))
-    return true;
-  ++translation.counts.fallbacks;
-  const char *why = mostlyMisses ? "the cache serves few calls" : "too little tensor work";
-  translation.note(
-      {Event::Fallback, {Category::NoGain, why}, {{share(code), code->co_firstlineno}}}, &profile);
-  return false;
+int64_t Budget::settle(Profile &profile, Translation &translation,
+                       llvm::function_ref<void()> call) {
+  constexpr int64_t enoughToJudge = 32;
+  const int64_t before = translation.account.gain();
+  running = {&profile, &translation};
+  call();
+  const Call done = std::exchange(running, {});
+  if (profile.translation != &translation || !Watcher::current || done.records) return 0;
+
+  const int64_t gain =
+      translation.account.gain() - before - costOfEntering - done.misses * costOfMiss;
+  profile.funds += gain;
+  spent -= gain > 0 && spent < 0 ? gain / profitPerRisk : gain;
+  profile.prospect += gain + done.promised;
+  if (++profile.replays >= profile.reviewsAt && !settings.translateAll)
+    review(profile, translation);
+  if (profile.replays >= enoughToJudge && profile.prospect <= 0) giveUp(translation);
+  return gain;
 }
 
 } // namespace sot

@@ -10,6 +10,8 @@
 
 #include <llvm/Support/SaveAndRestore.h>
 
+#include <bit>
+
 namespace sot {
 
 namespace {
@@ -18,7 +20,8 @@ namespace {
 /// function that is new gets many, since its next call may be far off.
 constexpr int64_t framesForNew = 30'000, framesForKnown = 2'000, mostFrames = 1'000'000;
 constexpr int64_t callsWhileNew = 8;
-constexpr int64_t costOfHook = 20; ///< In interpreted instructions.
+/// While the hook sleeps. A prime, so that it falls on all parts of a loop.
+constexpr int64_t tensorsPerSample = 251;
 /// Hooked frames take C stack, and translated ones need room for the engine's own calls.
 constexpr int deepestHooked = 48, deepestStack = 256, recursionNeeded = 200;
 /// A function that makes a single tensor has nothing to fuse.
@@ -31,7 +34,7 @@ struct Thread {
   int sealed = 0, depth = 0;
   /// Names the innermost call of a candidate.
   uint64_t caller = 0;
-  int64_t tensors = 0, overhead = 0, translatedCalls = 0;
+  Work work;
   /// The count of tensors before which no attempt is made to arm.
   int64_t quietUntil = 0;
 };
@@ -67,20 +70,49 @@ void sleep() {
   armWatcher(false);
 }
 
+/// Nothing but code with costly calls is worth a long look while the account is in debt.
+int64_t framesForNewCode(int64_t overhead) {
+  constexpr int64_t framesPerOverhead = 75;
+  return shared.budget.isInDebt() ? std::min(framesPerOverhead * overhead, framesForNew)
+                                  : framesForNew;
+}
+
+/// Credits a stretch of tensors to the running candidates. True if one has become worth a look.
+bool sampleStack() {
+  int depth = 0;
+  bool isDue = false;
+  forEachRunningFrame([&](Frame frame) {
+    Profile *profile = profileOf(frame);
+    if (profile && profile->role == Profile::Candidate &&
+        (profile->tensors += tensorsPerSample) >= profile->dueAt) {
+      profile->dueAt = 2 * profile->tensors;
+      isDue = true;
+    }
+    return ++depth < deepestHooked;
+  });
+  return isDue;
+}
+
 /// The frames for another look, if the last one paid, or else ever more rarely for each function.
-int64_t framesOnWaking() {
+int64_t framesOnWaking(int64_t overhead) {
   constexpr int64_t growth = 16, longestWait = 1 << 18;
   if (shared.earned >= framesForKnown) return framesForKnown;
+  if (thisThread.work.tensors % tensorsPerSample == 0 && sampleStack())
+    return framesForNewCode(overhead);
   int64_t frames = 0;
   forEachRunningFrame([&](Frame frame) {
     Profile *profile = frame.code()->co_flags & CO_OPTIMIZED ? profileOf(frame) : nullptr;
     if (profile && ++profile->samples >= profile->wakesAt) {
-      frames = profile->wakesAt == 1 ? framesForNew : framesForKnown;
+      frames = profile->wakesAt == 1 ? framesForNewCode(overhead) : framesForKnown;
       profile->wakesAt += std::min(profile->wakesAt * growth, longestWait);
     }
     return false;
   });
   return frames;
+}
+
+void noteTensorsIn(Profile &profile) {
+  thisThread.work.discoveries += !std::exchange(profile.makesTensors, true);
 }
 
 /// Catches up on the frames that began while the hook was away. False if they forbid arming it.
@@ -89,7 +121,7 @@ bool surveyStack() {
   bool allows = true;
   forEachRunningFrame([&](Frame frame) {
     Profile *profile = profileOf(frame);
-    if (profile) profile->makesTensors = true;
+    if (profile) noteTensorsIn(*profile);
     return allows = profile && profile->role != Profile::Sealed && ++depth < deepestStack;
   });
   return allows;
@@ -98,15 +130,15 @@ bool surveyStack() {
 void onTensor(int64_t overhead) {
   constexpr int64_t pauseAfterRefusal = 16;
   Thread &thread = thisThread;
-  ++thread.tensors;
-  thread.overhead += overhead;
+  ++thread.work.tensors;
+  thread.work.overhead += overhead;
   if (thread.sealed || thread.armedIn == shared.epoch || thread.depth >= deepestHooked ||
-      thread.tensors < thread.quietUntil)
+      thread.work.tensors < thread.quietUntil)
     return;
-  const int64_t frames = shared.frames > 0 ? shared.frames : framesOnWaking();
+  const int64_t frames = shared.frames > 0 ? shared.frames : framesOnWaking(overhead);
   if (frames == 0) return;
   if (!surveyStack()) {
-    thread.quietUntil = thread.tensors + pauseAfterRefusal;
+    thread.quietUntil = thread.work.tensors + pauseAfterRefusal;
     return;
   }
   if (std::exchange(shared.frames, frames) == 0) shared.earned = 0;
@@ -134,6 +166,7 @@ bool promote(Profile &profile, Frame frame) {
     profile.role = Profile::Translated;
     profile.translation = translation;
     translation->options.heedsStrictMode = false;
+    translation->options.native = settings.translateAll; // Until the budget says so.
   }
   return true;
 }
@@ -148,18 +181,44 @@ PyObject *runTranslated(Thread &thread, Profile &profile, Frame frame) {
     return frame.evaluate(false);
   }
   Translation &translation = *profile.translation;
-  const int64_t gained = translation.account.gain();
   const Unwatched unwatched;
-  thread.tensors += fewestTensors;
-  ++thread.translatedCalls;
-  PyObject *result = runFrame(translated, frame);
+  const Work before = thread.work;
+  PyObject *result = nullptr;
+  const int64_t gain =
+      shared.budget.settle(profile, translation, [&] { result = runFrame(translated, frame); });
+  thread.work = before;
+  ++thread.work.translatedCalls;
+  thread.work.translatedTensors += profile.tensorsPerCall;
   if (!Watcher::current || profile.translation != &translation) return result;
-  if (!shared.budget.keeps(profile, code)) profile.role = Profile::Passing;
-  if (const int64_t earned = (translation.account.gain() - gained) / costOfHook; earned > 0) {
+  if (translation.gainsNothing()) {
+    profile.role = Profile::Passing;
+    ++translation.counts.fallbacks;
+    const Counts &counts = translation.counts;
+    const char *why = 2 * counts.cacheHits < counts.calls ? "the cache serves few calls"
+                                                          : "too little tensor work";
+    translation.note({Event::Fallback, {Category::NoGain, why}, {{keep, code->co_firstlineno}}},
+                     &profile);
+  }
+  if (const int64_t earned = gain / costOfHook; earned > 0) {
     shared.frames = std::min(shared.frames + earned, mostFrames);
     shared.earned += earned;
   }
   return result;
+}
+
+/// The module whose `forward` a new frame runs, or null.
+const void *layerOf(Frame frame) {
+  PyCodeObject *code = frame.code();
+  if (code->co_name != SOT_NAME("forward") || code->co_argcount == 0) return nullptr;
+  return itemsOf(code->co_localsplusnames)[0] == SOT_NAME("self") ? frame.slot(0) : nullptr;
+}
+
+bool isHot(Profile &profile, Frame frame) {
+  constexpr int64_t fewestRepeats = 4, mostLayers = 256;
+  const Profile::Streak &streak = profile.streak;
+  if (settings.translateAll) return streak.calls > 0;
+  return (streak.repeats >= fewestRepeats || streak.calls > mostLayers) &&
+         shared.budget.admits(profile, frame);
 }
 
 /// Runs the frame in CPython, with the hook only if it is known to lead to tensors.
@@ -167,9 +226,10 @@ PyObject *runCounted(Thread &thread, Profile &profile, Frame frame, bool throwin
   const Object keep = share(frame.code());
   const bool counts = profile.role == Profile::Candidate;
   // Recursion and other threads change the streak meanwhile.
-  const int64_t calls = profile.streak.caller == thread.caller ? profile.streak.calls : 0;
-  const int64_t tensors = thread.tensors, overhead = thread.overhead;
-  const int64_t translatedCalls = thread.translatedCalls;
+  Profile::Streak streak =
+      profile.streak.caller == thread.caller ? profile.streak : Profile::Streak{};
+  const void *receiver = counts ? layerOf(frame) : nullptr;
+  const Work before = thread.work;
   PyObject *result = nullptr;
   {
     const llvm::SaveAndRestore depth(thread.depth, thread.depth + 1);
@@ -179,12 +239,25 @@ PyObject *runCounted(Thread &thread, Profile &profile, Frame frame, bool throwin
     result = frame.evaluate(throwing);
     if (wasArmed) setArmed(thread, true);
   }
-  profile.makesTensors |= thread.tensors > tensors;
-  if (!counts || !result || thread.tensors - tensors < fewestTensors) return result;
-  profile.streak = {thread.caller, calls + 1, thread.translatedCalls - translatedCalls};
-  Budget::count(profile, thread.tensors - tensors, thread.overhead - overhead);
+  const Work work = thread.work - before;
+  const int64_t tensors = work.tensors + work.translatedTensors;
+  if (tensors > 0) noteTensorsIn(profile);
+  // It is no news once the hook has watched it for a while.
+  if (tensors > 0 && ++profile.watched == 2 * callsWhileNew)
+    profile.wakesAt = std::max(profile.wakesAt, profile.samples + tensorsPerSample);
+  if (!counts || !result || tensors < fewestTensors) return result;
+  // What leads to new code, as a test runner does, or to much more or less work, has not repeated.
+  const auto [fewer, more] = std::minmax(tensors, profile.tensorsPerCall);
+  if (work.discoveries > 0 || more > 4 * fewer) streak = {};
+  streak.caller = thread.caller;
+  ++streak.calls;
+  if (receiver == streak.receiver || streak.calls == 1) ++streak.repeats;
+  // The one to wait for changes ever more rarely, so that any cycle of receivers is found.
+  if (std::has_single_bit(static_cast<uint64_t>(streak.calls))) streak.receiver = receiver;
+  profile.streak = streak;
+  Budget::count(profile, work);
   if (profile.calls <= callsWhileNew && shared.frames > 0)
-    shared.frames = std::max(shared.frames, framesForNew);
+    shared.frames = std::max(shared.frames, framesForNewCode(profile.lossPerCall / tensors));
   return result;
 }
 
@@ -210,14 +283,14 @@ public:
       return frame.evaluate(throwing);
     }
     --shared.frames;
+    shared.budget.charge(costOfHook);
     Profile *profile = thread.sealed ? nullptr : profileOf(frame);
     if (!profile || profile->role == Profile::Sealed) {
       const Unwatched unwatched;
       const llvm::SaveAndRestore depth(thread.depth, thread.depth + 1);
       return frame.evaluate(throwing);
     }
-    const bool promotes =
-        profile->role == Profile::Candidate && shared.budget.isHot(*profile, frame);
+    const bool promotes = profile->role == Profile::Candidate && isHot(*profile, frame);
     if ((promotes || profile->role == Profile::Translated) && !throwing && !settings.disabled &&
         recursionRemaining() > recursionNeeded && !isTraced() && Py_IsInitialized() &&
         NativeThread::enter().stackRoom() == StackRoom::Ample) {
@@ -234,6 +307,7 @@ void startGlobalMode(PyObject *translate) {
   static Switch watcher;
   Py_XSETREF(shared.translate, Py_NewRef(translate));
   Watcher::current = &watcher;
+  shared.budget.open();
 }
 
 void stopGlobalMode() {
@@ -241,7 +315,7 @@ void stopGlobalMode() {
   unwatchAllocations();
   sleep();
   forgetProfiles();
-  shared.budget = {};
+  shared.budget.close();
   Py_CLEAR(shared.translate);
 }
 

@@ -3,6 +3,8 @@
 
 #include "opcode/cpython/frame.h"
 
+#include <llvm/ADT/DenseMap.h>
+
 namespace sot {
 
 class Translation;
@@ -14,11 +16,13 @@ struct Profile {
     Candidate,  ///< It is translated once it is hot.
     Translated, ///< It becomes `Passing` if it gains nothing.
   };
-  /// A run of calls that made tensors, all beneath one call of the nearest candidate.
+  /// A run of calls that made tensors in known code, all beneath one call of the nearest candidate.
   struct Streak {
     uint64_t caller = 0;
     int64_t calls = 0;
-    int64_t translatedCalls = 0; ///< Beneath the latest of them.
+    /// A model calls one `forward` for each of its layers, which repeats only if a layer does.
+    int64_t repeats = 0;
+    const void *receiver = nullptr;
   };
 
   Role role = Passing;
@@ -27,15 +31,24 @@ struct Profile {
   Streak streak;
   /// The tensors that it has made while the switch slept, and the count that next wakes it.
   int64_t samples = 0, wakesAt = 1;
+  int64_t watched = 0; ///< The calls with tensors that the hook has seen.
 
   Object translated; ///< A weak reference, since the collector does not see this.
   Translation *translation = nullptr;
 
   // The rest is the budget's.
-  int64_t calls = 0, tensorsPerCall = 0;
+  int64_t calls = 0, tensorsPerCall = 0, lossPerCall = 0; ///< In CPython; those of the latest call.
+  /// All that were made beneath it, seen or sampled, and how many would make it worth translating.
+  int64_t tensors = 0, dueAt = INT64_MAX;
+  bool isGlue = false;               ///< Translated callees make most of those tensors.
   int64_t elements = 0, looksAt = 0; ///< Of its largest tensor, and the call that looks again.
-  int64_t lost = 0;                  ///< What translation would have saved so far.
-  int64_t recordings = 0, cost = 0, debt = 0;
+  int64_t foreseen = 0;              ///< The future calls that the budget has bet on.
+  int64_t caution = 1;               ///< How many times over a compilation must pay.
+  /// What is left for its recordings, and what may be added to that as they find tensor work.
+  int64_t funds = 0, reserve = 0;
+  /// The calls that recorded nothing, and what they would have gained of late, all compiled.
+  int64_t replays = 0, prospect = 0, reviewsAt = 0;
+  llvm::DenseMap<uint64_t, int64_t> promises{0}; ///< By the serial number of a segment.
 };
 
 /// Lives as long as the code. Runs no Python, and keeps a pending exception. Null without memory.
