@@ -27,7 +27,7 @@ int64_t costOfCompiling(int64_t ops) { return costOfPlan + ops * costOfOp; }
 
 /// Those that it has had in CPython, as if all were like the latest, and those that are foreseen.
 int64_t callsOf(const Profile &profile) {
-  return profile.tensors / profile.tensorsPerCall + profile.foreseen;
+  return std::max<int64_t>(profile.tensors / profile.tensorsPerCall, 1) + profile.foreseen;
 }
 
 /// The most that machine code could save in one run.
@@ -112,7 +112,7 @@ private:
 
   void recorded(const Segment &segment, const Recorder &, const Activation &) override {
     if (!running.profile) return;
-    const int64_t grant = std::min(running.profile->reserve, 2 * segment.tensorCalls * costOfOp);
+    const int64_t grant = std::min(running.profile->reserve, segment.tensorCalls * costOfOp);
     running.profile->reserve -= grant;
     running.profile->funds += grant;
   }
@@ -164,7 +164,7 @@ void Budget::count(Profile &profile, const Work &work) {
   constexpr int64_t perTranslatedCall = 300;
   ++profile.calls;
   profile.tensorsPerCall = work.tensors + work.translatedTensors;
-  profile.tensors += profile.tensorsPerCall;
+  profile.tensors = (work.discoveries > 0 ? 0 : profile.tensors) + profile.tensorsPerCall;
   profile.isGlue = work.translatedTensors > work.tensors;
   profile.lossPerCall = work.overhead + work.translatedCalls * perTranslatedCall;
 }

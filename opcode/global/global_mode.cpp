@@ -80,11 +80,13 @@ int64_t framesForNewCode(int64_t overhead) {
 /// Credits a stretch of tensors to the running candidates. True if one has become worth a look.
 bool sampleStack() {
   int depth = 0;
-  bool isDue = false;
+  bool isDue = false, isNew = false;
   forEachRunningFrame([&](Frame frame) {
     Profile *profile = profileOf(frame);
-    if (profile && profile->role == Profile::Candidate &&
-        (profile->tensors += tensorsPerSample) >= profile->dueAt) {
+    if (!profile) return false;
+    isNew |= !profile->makesTensors;
+    profile->tensors = (isNew ? 0 : profile->tensors) + tensorsPerSample;
+    if (profile->role == Profile::Candidate && profile->tensors >= profile->dueAt) {
       profile->dueAt = 2 * profile->tensors;
       isDue = true;
     }

@@ -38,7 +38,8 @@ struct Profile {
 
   // The rest is the budget's.
   int64_t calls = 0, tensorsPerCall = 0, lossPerCall = 0; ///< In CPython; those of the latest call.
-  /// All that were made beneath it, seen or sampled, and how many would make it worth translating.
+  /// All that were seen or sampled beneath it since it last led to new code, and how many would
+  /// make it worth translating.
   int64_t tensors = 0, dueAt = INT64_MAX;
   bool isGlue = false;               ///< Translated callees make most of those tensors.
   int64_t elements = 0, looksAt = 0; ///< Of its largest tensor, and the call that looks again.

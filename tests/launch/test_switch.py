@@ -160,6 +160,61 @@ def test_past_a_small_debt_a_function_must_earn_its_translation(translated):
     assert translated()["large"].cache_hits
 
 
+def run_into_debt():
+    for number in range(40):
+        namespace = {"__name__": "__main__"}
+        exec(f"def brief{number}(x): return x * 2 + x", namespace)
+        repeat(namespace[f"brief{number}"], 8)
+
+
+def test_in_debt_a_hot_function_is_found_while_the_hook_sleeps(translated):
+    def idle():
+        pass
+
+    def rare(x):
+        for _ in range(200):
+            idle()
+        return np.sin(x * 2) + np.cos(x * 3)
+
+    run_into_debt()
+    repeat(rare, 100)
+    assert "rare" not in translated()
+    repeat(rare, 6000)
+    assert translated()["rare"].cache_hits
+    assert translated()["rare"].kernels
+
+
+def test_what_breaks_too_often_is_given_up_before_it_is_compiled(translated):
+    def inner(x):
+        return x * float(x[1] + 1)
+
+    def choppy(x):
+        return inner(inner(inner(x)))
+
+    repeat(choppy, 300)
+    assert 0 < translated()["choppy"].calls < 50
+    assert not any(stats.kernels for stats in translated().values())
+
+
+def test_a_dispatcher_of_ever_new_code_is_not_recorded(translated):
+    def dispatch(test):
+        return test(X)
+
+    for number in range(200):
+        namespace = {"__name__": "__main__"}
+        exec(f"def test(x): return x * {number} + 1", namespace)
+        dispatch(namespace["test"])
+    assert not translated()
+
+
+def test_recordings_that_find_no_tensor_work_are_stopped_within_the_call(translated):
+    namespace = {"__name__": "__main__", "os": os}
+    exec("def chatty(x):\n" + " os.getpid()\n" * 2000 + " return x * 2 + 1", namespace)
+    np.testing.assert_array_equal(repeat(namespace["chatty"]), X * 2 + 1)
+    assert translated()["chatty"].calls == 1
+    assert translated()["chatty"].translations < 250
+
+
 def test_exceptions_keep_their_tracebacks(translated):
     def pick(x, index):
         return (x * 2 + 1)[np.array([index])]

@@ -43,6 +43,41 @@ def test_a_training_loop(translated):
     assert losses == pytest.approx(train(), rel=1e-5)
 
 
+class Layer(nn.Linear):
+    def forward(self, x):
+        return x + torch.tanh(super().forward(x))
+
+
+class Stack(nn.ModuleList):
+    def forward(self, x):
+        for layer in self:
+            x = layer(x)
+        return x / x.norm()
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_the_whole_model_is_taken_within_a_few_tokens(translated, is_shared):
+    layers = [Layer(4, 4)] * 12 if is_shared else [Layer(4, 4) for _ in range(12)]
+    model = Stack(layers).requires_grad_(False)
+
+    def generate(x):
+        for _ in range(10):
+            x = model(x)
+
+    generate(torch.ones(1, 4))
+    assert ("Layer.forward" in translated()) == is_shared
+    assert translated()["Stack.forward"].cache_hits >= 4
+    assert translated()["Stack.forward"].kernels
+
+
+def test_modules_of_one_class_that_take_turns_are_found(translated):
+    models = [Net().requires_grad_(False) for _ in range(3)]
+    for _ in range(12):
+        for model in models:
+            model(torch.ones(1, 4))
+    assert translated()["Net.forward"].cache_hits >= 10
+
+
 def test_lives_beside_torch_compile(translated):
     graphs = []
 
