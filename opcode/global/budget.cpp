@@ -161,9 +161,9 @@ bool Budget::affords(int64_t cost) const { return spent + cost <= forBets; }
 
 void Budget::count(Profile &profile, const Work &work) {
   // A function whose callees are translated has only the way to them left to gain.
-  constexpr int64_t perTranslatedCall = 300;
+  constexpr int64_t perTranslatedCall = 300, mostTensors = 1 << 24;
   ++profile.calls;
-  profile.tensorsPerCall = work.tensors + work.translatedTensors;
+  profile.tensorsPerCall = std::min(work.tensors + work.translatedTensors, mostTensors);
   profile.tensors = (work.discoveries > 0 ? 0 : profile.tensors) + profile.tensorsPerCall;
   profile.isGlue = work.translatedTensors > work.tensors;
   profile.lossPerCall = work.overhead + work.translatedCalls * perTranslatedCall;
@@ -225,12 +225,17 @@ void Budget::review(Profile &profile, Translation &translation) const {
 
 int64_t Budget::settle(Profile &profile, Translation &translation,
                        llvm::function_ref<void()> call) {
-  constexpr int64_t enoughToJudge = 32;
+  constexpr int64_t enoughToJudge = 32, toleratedRecordings = 8;
   const int64_t before = translation.account.gain();
   running = {&profile, &translation};
   call();
   const Call done = std::exchange(running, {});
-  if (profile.translation != &translation || !Watcher::current || done.records) return 0;
+  if (profile.translation != &translation || !Watcher::current) return 0;
+  if (done.records) {
+    if (translation.counts.calls > 2 * std::max(profile.replays, toleratedRecordings))
+      giveUp(translation);
+    return 0;
+  }
 
   const int64_t gain =
       translation.account.gain() - before - costOfEntering - done.misses * costOfMiss;
