@@ -84,7 +84,7 @@ struct Call {
   Translation *translation = nullptr;
   bool hasMissed = false, records = false;
   int64_t misses = 0;
-  int64_t promised = 0; ///< By the segments that have run without machine code.
+  int64_t promised = 0; ///< By the segments that have run without machine code; not yet earned.
 };
 thread_local Call running;
 
@@ -110,13 +110,6 @@ private:
     if (running.profile->funds < 0) giveUp(*running.translation);
   }
 
-  void recorded(const Segment &segment, const Recorder &, const Activation &) override {
-    if (!running.profile) return;
-    const int64_t grant = std::min(running.profile->reserve, segment.tensorCalls * costOfOp);
-    running.profile->reserve -= grant;
-    running.profile->funds += grant;
-  }
-
   void recordsInstruction(const Activation &) override {
     if (!running.profile) return;
     const int64_t cost =
@@ -124,8 +117,6 @@ private:
     running.records = true;
     budget.charge(cost);
     running.profile->funds -= cost;
-    // What is recorded now waits for a review.
-    running.translation->options.native = settings.translateAll;
     running.profile->reviewsAt = 0;
   }
 
@@ -138,13 +129,9 @@ private:
   }
 
   void hit(const Segment &segment) override {
-    if (!running.profile || segment.planned) return;
-    const auto [promise, isNew] = running.profile->promises.try_emplace(segment.serial);
-    if (isNew) {
-      promise->second = promiseOf(segment);
-      running.profile->reviewsAt = 0;
-    }
-    running.promised += promise->second;
+    if (!running.profile || segment.plan) return;
+    running.promised += segment.promise;
+    if (segment.runs == 1) running.profile->reviewsAt = 0;
   }
 
   Budget &budget;
@@ -201,6 +188,18 @@ bool Budget::admits(Profile &profile, Frame frame) const {
   return true;
 }
 
+void Budget::prepare(Segment &segment) {
+  if (!running.profile || settings.translateAll) return;
+  Profile &profile = *running.profile;
+  const int64_t grant = std::min(profile.reserve, segment.tensorCalls * costOfOp);
+  profile.reserve -= grant;
+  profile.funds += grant;
+  if (!isLargeEnoughToCompile(segment)) return;
+  segment.promise = promiseOf(segment);
+  const int64_t cost = profile.caution * costOfCompiling(segment.tensorCalls);
+  segment.plansFrom = segment.promise ? 1 + cost / segment.promise : INT64_MAX;
+}
+
 /// Lets the next call compile those segments that are worth it, if the whole function can gain.
 void Budget::review(Profile &profile, Translation &translation) const {
   profile.reviewsAt = profile.replays + 1 + profile.replays / 4;
@@ -210,17 +209,13 @@ void Budget::review(Profile &profile, Translation &translation) const {
   const auto horizon = static_cast<double>(callsOf(profile) + calls);
   int64_t granted = 0;
   translation.cache.forEachSegment([&](Segment &segment) {
-    if (segment.planned) return;
-    const int64_t promise = profile.promises.lookup(segment.serial);
+    if (segment.planned || segment.runs == 0 || segment.promise == 0) return;
     const int64_t cost = costOfCompiling(segment.tensorCalls);
     const double runs = horizon * static_cast<double>(segment.runs) / static_cast<double>(calls);
-    const bool pays =
-        promise > 0 && (affords(granted + cost) || runs * static_cast<double>(promise) >=
-                                                       static_cast<double>(profile.caution * cost));
-    segment.plansFrom = pays ? 0 : INT64_MAX;
-    if (pays) granted += cost;
+    if (runs < static_cast<double>(segment.plansFrom) && !affords(granted + cost)) return;
+    segment.plansFrom = 0;
+    granted += cost;
   });
-  translation.options.native = granted > 0;
 }
 
 int64_t Budget::settle(Profile &profile, Translation &translation,
@@ -237,8 +232,8 @@ int64_t Budget::settle(Profile &profile, Translation &translation,
     return 0;
   }
 
-  const int64_t gain =
-      translation.account.gain() - before - costOfEntering - done.misses * costOfMiss;
+  const int64_t gain = translation.account.gain() - before - done.promised - costOfEntering -
+                       done.misses * costOfMiss;
   profile.funds += gain;
   spent -= gain > 0 && spent < 0 ? gain / profitPerRisk : gain;
   profile.prospect += gain + done.promised;

@@ -11,6 +11,8 @@
 
 namespace sot {
 
+struct Segment;
+
 constexpr int64_t costOfHook = 20; ///< For each frame.
 
 /// What has happened on one thread. The difference of two tells of one call.
@@ -32,6 +34,8 @@ public:
   static void count(Profile &profile, const Work &work);
   /// Whether to translate a function that repeats, from the call that the frame begins.
   bool admits(Profile &profile, Frame frame) const;
+  /// Puts off a new segment's machine code, until its own runs or a review justify that.
+  static void prepare(Segment &segment);
   /// Makes a translated call, and takes stock. It may give the function up. Returns the gain.
   int64_t settle(Profile &profile, Translation &translation, llvm::function_ref<void()> call);
 

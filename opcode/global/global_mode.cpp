@@ -168,7 +168,7 @@ bool promote(Profile &profile, Frame frame) {
     profile.role = Profile::Translated;
     profile.translation = translation;
     translation->options.heedsStrictMode = false;
-    translation->options.native = settings.translateAll; // Until the budget says so.
+    translation->prepare = Budget::prepare;
   }
   return true;
 }

@@ -3,8 +3,6 @@
 
 #include "opcode/cpython/frame.h"
 
-#include <llvm/ADT/DenseMap.h>
-
 namespace sot {
 
 class Translation;
@@ -49,7 +47,6 @@ struct Profile {
   int64_t funds = 0, reserve = 0;
   /// The calls that recorded nothing, and what they would have gained of late, all compiled.
   int64_t replays = 0, prospect = 0, reviewsAt = 0;
-  llvm::DenseMap<uint64_t, int64_t> promises{0}; ///< By the serial number of a segment.
 };
 
 /// Lives as long as the code. Runs no Python, and keeps a pending exception. Null without memory.

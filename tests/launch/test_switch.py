@@ -160,6 +160,12 @@ def test_past_a_small_debt_a_function_must_earn_its_translation(translated):
     assert translated()["large"].cache_hits
 
 
+def runs_natively(function, times):
+    with sot.profile() as profile:
+        repeat(function, times)
+    return any(step.parts["native"] for step in profile.steps)
+
+
 def run_into_debt():
     for number in range(40):
         namespace = {"__name__": "__main__"}
@@ -180,8 +186,17 @@ def test_in_debt_a_hot_function_is_found_while_the_hook_sleeps(translated):
     repeat(rare, 100)
     assert "rare" not in translated()
     repeat(rare, 6000)
-    assert translated()["rare"].cache_hits
-    assert translated()["rare"].kernels
+    assert runs_natively(rare, 30)
+
+
+def test_a_loop_is_compiled_in_the_call_that_has_paid_for_it(translated):
+    def long(x):
+        for _ in range(5000):
+            x = np.sin(x * 2) + 1
+        return x
+
+    assert runs_natively(long, 6)
+    assert translated()["long"].calls <= 2
 
 
 def test_what_breaks_too_often_is_given_up_before_it_is_compiled(translated):
@@ -191,9 +206,8 @@ def test_what_breaks_too_often_is_given_up_before_it_is_compiled(translated):
     def choppy(x):
         return inner(inner(inner(x)))
 
-    repeat(choppy, 300)
+    assert not runs_natively(choppy, 300)
     assert 0 < translated()["choppy"].calls < 50
-    assert not any(stats.kernels for stats in translated().values())
 
 
 def test_a_dispatcher_of_ever_new_code_is_not_recorded(translated):

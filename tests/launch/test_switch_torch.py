@@ -64,10 +64,11 @@ def test_the_whole_model_is_taken_within_a_few_tokens(translated, is_shared):
         for _ in range(10):
             x = model(x)
 
-    generate(torch.ones(1, 4))
+    with sot.profile() as profile:
+        generate(torch.ones(1, 4))
     assert ("Layer.forward" in translated()) == is_shared
     assert translated()["Stack.forward"].cache_hits >= 4
-    assert translated()["Stack.forward"].kernels
+    assert profile.steps[-1].parts["native"]
 
 
 def test_modules_of_one_class_that_take_turns_are_found(translated):
