@@ -91,7 +91,10 @@ def test_a_result_that_disagrees_is_not_used(monkeypatch, broken, reason):
     assert reasons(lambda x: np.cos(x * 2) + 1, X) == [("cos", reason)]
 
 
-def test_an_interruption_reaches_the_caller(monkeypatch):
+def test_an_interruption_reaches_the_caller(monkeypatch, request):
+    # A shell starts background jobs with this signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     break_lowering(monkeypatch, lambda b, x: signal.raise_signal(signal.SIGINT))
     translated = sot.symbolic_translate(lambda x: np.cos(x * 2) + 1)
     with pytest.raises(KeyboardInterrupt):
