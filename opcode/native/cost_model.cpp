@@ -106,10 +106,9 @@ double priceInFramework(const Region &region, const Segment &segment) {
       // The one that ends `a[i:j] += b` finds them in place.
       const bool areThere = &step != segment.steps.data() &&
                             llvm::is_contained((&step - 1)->written, step.arguments.back().index);
-      price += areThere
-                   ? 0
-                   : 3 * priceOfReading(*values, *registerLayout(step.arguments.front(), segment),
-                                        segment);
+      const Layout &target = *registerLayout(step.arguments.front(), segment);
+      const Layout &like = target.shape() == values->shape() ? target : *values;
+      if (!areThere) price += 3 * priceOfReading(*values, like, segment);
       continue;
     }
     const Layout *written = step.written.empty() ? nullptr : segment.layouts[step.written.front()];

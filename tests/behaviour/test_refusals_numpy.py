@@ -40,7 +40,7 @@ def test_a_line_that_fails_in_each_pass_of_a_loop():
     def looped(x, y):
         totals = []
         for k in range(12):
-            totals.append((x[k:] - 3).sum())
+            totals.append((x - k).sum())
             y = np.tanh(y * 2 + 1)
         return np.stack(totals), y
 

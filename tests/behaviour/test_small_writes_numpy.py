@@ -89,7 +89,7 @@ def written_and_read_in_turns(table, i):
 
 
 def filled_at_changing_rows(table, i):
-    made = table * 2
+    made = table * table + table * 2 + 1
     for k in range(1, 12):
         made[k * i] = table[k] + 1
     return made
