@@ -19,7 +19,7 @@ def natively(function, *arguments):
 
 @pytest.mark.parametrize(
     "window",
-    [(2, 2, 0, 1, False), (3, 2, 1, 1, False), (3, 1, 1, 2, False), ((2, 4), (2, 3), 1, 1, True)],
+    [(2, 2, 0, 1, False), (3, 2, 1, 1, False), (3, 1, 1, 2, False), ((3, 4), (2, 3), 1, 1, True)],
 )
 def test_channels_last_max_pooling(window):
     x = torch.randn(2, 19, 11, 12).to(memory_format=torch.channels_last)
