@@ -147,5 +147,6 @@ def test_pages_that_are_not_written_stay_untouched(allocate, use):
     state = np.ones(1000)
     for _ in range(3):
         np.testing.assert_array_equal(start(state)[0], 3)
-    assert peak_growth(start, state) < 16 << 20
+    # Under a sanitizer, eager's allocation touches shadow memory too.
+    assert peak_growth(start, state) < peak_growth(sot.original(start), state) + (16 << 20)
     assert sot.stats(start).native_ops >= 3

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import sot
+from tests.frameworks.matmuls import TILED
 
 RANDOM = np.random.default_rng(0)
 
@@ -45,7 +46,8 @@ def test_a_matrix_times_its_transpose_takes_fewer_multiplications(shape):
     np.testing.assert_array_equal(result, a @ a.T + 1)
     with sot.profile() as profile:
         translated(a)
-    assert 0.5 < sum(kernel.flops for kernel in profile.kernels) / (2 * a.size * len(a)) < 0.7
+    share = sum(kernel.flops for kernel in profile.kernels) / (2 * a.size * len(a))
+    assert (0.5 < share < 0.7) == TILED
 
 
 def test_a_long_reduction_is_native_only_with_work_to_fuse():

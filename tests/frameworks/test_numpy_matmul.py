@@ -21,8 +21,10 @@ def test_views_and_chains():
     check(lambda x, w: np.dot((x[::-1, ::2] @ w.T).T, x), (whole(130, 200), whole(110, 100)))
 
 
-def test_a_symmetric_product_is_left_to_numpy():
-    check(lambda x: x @ x.T + 1, (whole(130, 130),), native=False)
+def test_a_matrix_times_its_transpose_at_changing_sizes():
+    calls = [(whole(rows, 130),) for rows in (200, 333, 40, 130)]
+    check(lambda x: x @ x.T + 1, *calls)
+    check(lambda x: x.T @ x + 1, *[(x.T,) for (x,) in calls])
 
 
 def test_overflow_is_reported():

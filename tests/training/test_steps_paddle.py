@@ -70,7 +70,9 @@ def train(make_model, make_optimizer, wrap):
     [(cnn, paddle.optimizer.Momentum), (transformer, paddle.optimizer.AdamW)],
 )
 def test_digits_follow_the_eager_loss_curve(make_model, make_optimizer):
-    step, actual = train(make_model, make_optimizer, Watched)
+    # So small a convolutional network gains nothing, and would be given up halfway.
+    with sot.config(translate_all=True):
+        step, actual = train(make_model, make_optimizer, Watched)
     assert_same(actual, train(make_model, make_optimizer, lambda step: step)[1])
     assert np.mean(actual[-20:]) < actual[0] / 3
     step.assert_settled()
