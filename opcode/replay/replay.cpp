@@ -50,6 +50,12 @@ private:
   Observer::notify(&Observer::hit, segment);
 }
 
+/// Such as a worker's flag that it has started, which compiling would hold back for long.
+bool othersAwaitStores(const Segment &segment) {
+  return !segment.steps.empty() && hasOtherThreads() &&
+         firstStoringExit(segment, restart, segment.steps[0].exitBefore) != noExit;
+}
+
 } // namespace
 
 void compile(Segment &segment) {
@@ -84,11 +90,12 @@ void replay(Entry &entry, const EntryState &state, bool native, Replay &outcome)
       failing = passed < segment->guards.size();
       if (!failing) {
         const bool plans = native && !segment->planned && segment->runs >= segment->plansFrom;
-        if (plans) compile(*segment);
+        const bool storesFirst = plans && othersAwaitStores(*segment);
+        if (plans && !storesFirst) compile(*segment);
         // Planning takes long, and runs Python code, so what the guards have read may be stale.
-        bool startsAgain = plans && segment->planned;
+        bool startsAgain = plans && !storesFirst && segment->planned;
         if (!startsAgain) {
-          ExitTaken taken = runSegment(*segment, registers, switches, entry.feedback);
+          ExitTaken taken = runSegment(*segment, registers, switches, entry.feedback, storesFirst);
           ++segment->runs;
           startsAgain = taken.didNothing() && taken.isConflict;
           if (startsAgain && ++conflicts == mostConflicts) taken.kind = Exit::Deoptimize;

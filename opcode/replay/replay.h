@@ -30,7 +30,9 @@ struct ExitTaken {
 };
 
 /// Runs a segment whose guards hold, and performs the stores up to the exit that it returns.
-/// `switches` is what `threadSwitches` gave before the guards ran.
-ExitTaken runSegment(Segment &segment, Registers &registers, uint64_t switches, Feedback &feedback);
+/// `switches` is what `threadSwitches` gave before the guards ran. With `compiles`, it does that
+/// once it has performed the stores that come before all steps.
+ExitTaken runSegment(Segment &segment, Registers &registers, uint64_t switches, Feedback &feedback,
+                     bool compiles);
 
 } // namespace sot

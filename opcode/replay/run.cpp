@@ -40,9 +40,27 @@ public:
     if (segment.plan) regions = segment.plan->regions;
   }
 
+  /// Performs the stores that come before all steps, and then compiles. Gives an exit if the run
+  /// must end there.
+  [[gnu::noinline]] std::optional<ExitTaken> storeAndCompile() {
+    if (!transaction.holds(-1, 0)) return inConflict(restart);
+    transaction.commit(steps[0].exitBefore);
+    try {
+      compile(segment);
+    } catch (const PythonError &) {
+      return interrupted(steps[0].exitBefore, steps[0]);
+    } catch (const std::exception &fault) {
+      reportFault(fault.what());
+    }
+    transaction.noteForeignCode();
+    if (segment.plan) regions = segment.plan->regions;
+    return std::nullopt;
+  }
+
   /// Inlined, so that the copy which reports nothing has no tests for that.
   [[gnu::always_inline]] ExitTaken toEnd(const Profiler::Run *reported = nullptr) {
-    if (!transaction.holds(-1, 0)) return inConflict(restart);
+    if (transaction.committedExit() == restart && !transaction.holds(-1, 0))
+      return inConflict(restart);
     while (position < steps.size()) {
       const Step &next = steps[position];
       transaction.commit(next.exitBefore);
@@ -282,10 +300,12 @@ private:
 
 } // namespace
 
-ExitTaken runSegment(Segment &segment, Registers &registers, uint64_t switches,
-                     Feedback &feedback) {
+ExitTaken runSegment(Segment &segment, Registers &registers, uint64_t switches, Feedback &feedback,
+                     bool compiles) {
   if (mostlyFails(segment)) return {restart, Exit::Fallback};
   Run run(segment, registers, switches, feedback);
+  if (compiles) [[unlikely]]
+    if (std::optional<ExitTaken> early = run.storeAndCompile()) return std::move(*early);
   Profiler *timing = profiler();
   ExitTaken taken = timing ? runProfiled(*timing, run, segment, registers) : run.toEnd();
   run.transaction.commit(taken.exit);

@@ -9,6 +9,7 @@ import pytest
 
 import sot
 from sot import _core
+from sot._frameworks.numpy import ufuncs
 from tests.support.harness import assert_compiled
 from tests.support.processes import PATIENCE, forked
 from tools.fuzz import interleaving
@@ -241,3 +242,42 @@ def test_a_signal_cancels_a_long_region(in_place):
         relax(x)
     assert _core.native_runs(relax) == completed
     assert (x == x[0]).all()
+
+
+@pytest.mark.parametrize("interrupts", [False, True])
+def test_a_leading_store_does_not_wait_for_the_compiler(monkeypatch, interrupts):
+    @sot.symbolic_translate
+    def work(state, x):
+        state.starts += 1
+        state.running = True
+        x = np.cos(x * 2) + 1
+        return x if state.running else None
+
+    def lower(*arguments):
+        seen.append((state.starts, state.running))
+        state.running = False
+        if interrupts:
+            raise KeyboardInterrupt
+        return compute(*arguments)
+
+    state, seen, compute = SimpleNamespace(starts=0, running=False), [], ufuncs.compute
+    work(state, X)
+    state.starts, state.running = 0, False
+    done = threading.Event()
+    other = threading.Thread(target=done.wait)
+    other.start()
+    try:
+        with monkeypatch.context() as patch:
+            patch.setattr(ufuncs, "compute", lower)
+            if interrupts:
+                with pytest.raises(KeyboardInterrupt):
+                    work(state, X)
+            else:
+                assert work(state, X) is None
+    finally:
+        done.set()
+        other.join()
+    assert seen[0] == (1, True)
+    assert (state.starts, state.running) == (1, False)
+    np.testing.assert_allclose(work(state, X), np.cos(X * 2) + 1)
+    assert sot.stats(work).native_ops > 0
