@@ -45,27 +45,20 @@ def environment(engine: str, cache: Path) -> dict[str, str]:
     return env
 
 
-def spawn(workload: str, engine: str, variant: str, cache: Path, settings: Settings) -> Row:
-    """Run `measure` in a child. A crash or a hang becomes the row's status."""
+def run_child(module: str, request: Row, engine: str, cache: Path, timeout: float) -> Row:
+    """Have a module measure in a child. A crash or a hang becomes the row's status."""
     output, log = cache / "row.json", cache / "log.txt"
     output.unlink(missing_ok=True)
-    request = {
-        "workload": workload,
-        "engine": engine,
-        "variant": variant,
-        "settle": settings.settle,
-        "seconds": settings.seconds,
-    }
-    command = [sys.executable, "-m", "tools.bench.measure", json.dumps(request), str(output)]
+    command = [sys.executable, "-m", module, json.dumps(request), str(output)]
     env = environment(engine, cache)
     with log.open("w") as stream:
         child = subprocess.Popen(
             command, env=env, stdout=stream, stderr=stream, start_new_session=True
         )
     try:
-        status = child.wait(settings.timeout)
+        status = child.wait(timeout)
     except subprocess.TimeoutExpired:
-        return {"status": "timeout", "detail": f"over {settings.timeout:g} s"}
+        return {"status": "timeout", "detail": f"over {timeout:g} s"}
     finally:
         # The group holds only this child and the compilers that it started.
         with contextlib.suppress(ProcessLookupError):
@@ -75,6 +68,17 @@ def spawn(workload: str, engine: str, variant: str, cache: Path, settings: Setti
         tail = one_line(log.read_text(errors="replace"))[-300:]
         return {"status": "failed", "detail": f"exit status {status}: {tail}"}
     return dict(json.loads(output.read_text()))
+
+
+def spawn(workload: str, engine: str, variant: str, cache: Path, settings: Settings) -> Row:
+    request = {
+        "workload": workload,
+        "engine": engine,
+        "variant": variant,
+        "settle": settings.settle,
+        "seconds": settings.seconds,
+    }
+    return run_child("tools.bench.measure", request, engine, cache, settings.timeout)
 
 
 def run_variant(workload: Workload, engine: str, variant: str, settings: Settings) -> Row:
