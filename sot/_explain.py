@@ -1,7 +1,5 @@
 """What a translated function has done so far: as counts, and as a readable account."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

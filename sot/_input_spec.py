@@ -1,7 +1,5 @@
 """Declared shapes and dtypes of arguments."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -5,8 +5,6 @@ function's globals. So they hang on the owner's `__dict__`, where the collector 
 not among its items, which `vars`, copies and pickles would show.
 """
 
-from __future__ import annotations
-
 import threading
 import types
 import weakref

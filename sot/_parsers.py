@@ -1,7 +1,5 @@
 """Parsers for options. Each takes the text of an environment variable, or a Python value."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

@@ -1,7 +1,5 @@
 """What the frameworks' own tracers need, to see through a translated callable."""
 
-from __future__ import annotations
-
 import builtins
 import sys
 import types

@@ -3,8 +3,6 @@
 The engine knows several of these by identity. Their bodies are what happens in plain Python.
 """
 
-from __future__ import annotations
-
 import builtins
 import inspect
 from collections.abc import Callable

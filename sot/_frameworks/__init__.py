@@ -1,7 +1,5 @@
 """One adapter and op table for each framework, loaded once the user has imported it."""
 
-from __future__ import annotations
-
 import importlib
 import sys
 import warnings

@@ -1,7 +1,5 @@
 """What the autograd nodes of a differentiable region keep between its passes."""
 
-from __future__ import annotations
-
 import abc
 import contextlib
 import dataclasses

@@ -1,7 +1,5 @@
 """Turns lists of names into specs. Shared by the adapters."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any

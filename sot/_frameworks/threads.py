@@ -1,7 +1,5 @@
 """What each framework says of threads. `opcode/native/thread_rules.cpp` obeys it."""
 
-from __future__ import annotations
-
 import inspect
 import os
 import sys

@@ -1,7 +1,5 @@
 """A run of a segment's steps as a function of its own: what goes in and what comes out."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """How much memory values take, and how much programs move."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

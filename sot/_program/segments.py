@@ -1,7 +1,5 @@
 """Questions about the engine's segments, and the one evaluator of their sizes and operands."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar

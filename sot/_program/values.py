@@ -1,7 +1,5 @@
 """The values of a program: their types, their names, their order, and the weights among them."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import types

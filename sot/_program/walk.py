@@ -1,7 +1,5 @@
 """Runs a body's steps, on real values or on whatever an exporter has in their place."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 from collections.abc import Iterator, Sequence

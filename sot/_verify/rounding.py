@@ -5,8 +5,6 @@ comparison turns it into a jump. So the framework's calls run again with a littl
 they round. A difference is rounding if the noise moves that element about as far.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What `symbolic_translate` returns: one kind of wrapper for each kind of callable."""
 
-from __future__ import annotations
-
 import inspect
 import types
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Translated functions and bound methods. The engine calls and binds them without Python code."""
 
-from __future__ import annotations
-
 import functools
 import operator
 import sys

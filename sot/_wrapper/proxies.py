@@ -1,7 +1,5 @@
 """A translated object with state outside `__dict__`, in slots or in C, which no twin can share."""
 
-from __future__ import annotations
-
 import functools
 import types
 import weakref

@@ -1,7 +1,5 @@
 """Tells a call that a lowering's signature does not take from a fault, once it has failed."""
 
-from __future__ import annotations
-
 import dis
 import re
 import traceback

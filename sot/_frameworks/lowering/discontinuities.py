@@ -4,8 +4,6 @@ What they read must have the framework's own bits; see `opcode/native/exactness.
 makes only integers or bools from floats counts too, unless it is listed here as ordering them.
 """
 
-from __future__ import annotations
-
 import enum
 import types
 from collections.abc import Sequence

@@ -4,8 +4,6 @@ They are needed where the formula's own would be slow, or wrong at a kink or an 
 NaN for the sigmoid of -100. Code that records no gradient never computes them.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

@@ -4,8 +4,6 @@ The graph only moves and casts halves, so a lowering that is not wrapped here re
 them, and the call stays with the framework.
 """
 
-from __future__ import annotations
-
 import math
 import struct
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Convolution and pooling over one or two axes, which are the last of `[images, channels, ...]`."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import operator

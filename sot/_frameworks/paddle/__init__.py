@@ -14,8 +14,6 @@ Kernels return contiguous tensors, and `x += y` rebinds `x`. Automatic mixed pre
 on accelerators, where every call is a framework node, so it is not among the modes.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import paddle

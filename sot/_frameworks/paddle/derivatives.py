@@ -1,7 +1,5 @@
 """The calls that are differentiated natively, with Paddle's answers at kinks and infinities."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

@@ -5,8 +5,6 @@ those kernels. In-place kernels that change a shape or a dtype (`reshape_`, `cas
 absent, which makes them graph breaks. So is `rnn`, which returns a tensor that has no rank.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Paddle's Python functions that are not inlined, as graph operations, by name."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import paddle

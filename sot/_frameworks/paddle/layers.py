@@ -1,7 +1,5 @@
 """Paddle's convolution and pooling kernels as graph operations, by name."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Paddle's loss kernels as graph operations, with their gradients."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

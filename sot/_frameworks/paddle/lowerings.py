@@ -1,7 +1,5 @@
 """Paddle's kernels and methods as graph operations, by name."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -4,8 +4,6 @@ An operator with a Python scalar runs the `scale` kernel, `x * a + c`, so `-x` a
 negative zero into a positive one.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 import struct

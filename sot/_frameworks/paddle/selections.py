@@ -3,8 +3,6 @@
 They differ on negative indices. Those fail the run here, and so are left to Paddle.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from sot._core import Builder, Value

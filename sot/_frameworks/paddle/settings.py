@@ -1,7 +1,5 @@
 """The settings of Paddle that matter. `docs/settings.md` lists them all."""
 
-from __future__ import annotations
-
 import ctypes
 import operator
 from typing import Any

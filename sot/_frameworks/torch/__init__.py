@@ -5,8 +5,6 @@ the negative bit or with names, which `readable_if` turns away; conjugated ones,
 complex and never reach native code; and zero tensors, whose data pointer is null.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

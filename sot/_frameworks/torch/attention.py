@@ -1,7 +1,5 @@
 """PyTorch's attention and transformer layers as graph operations, by name."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -5,8 +5,6 @@ calls. A backward pass that the native program cannot serve alone runs those cal
 differentiates them with PyTorch. From then on the region is left to PyTorch.
 """
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import functools

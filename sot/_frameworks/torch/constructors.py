@@ -1,7 +1,5 @@
 """PyTorch's constructors and conversions as graph operations, by name."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from sot._core import Builder, Value

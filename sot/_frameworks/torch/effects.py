@@ -5,8 +5,6 @@ Calls that return Python values computed from data, change a tensor's metadata i
 a callback are absent, which makes them graph breaks.
 """
 
-from __future__ import annotations
-
 import importlib
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """The forms of PyTorch's elementwise calls: `out=`, in place, on lists, and as operators."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from sot._core import Builder, Value

@@ -1,7 +1,5 @@
 """Where PyTorch's CPU kernels round when they compute on float16 and bfloat16."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """PyTorch's convolution, pooling and normalisation layers as graph operations, by name."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

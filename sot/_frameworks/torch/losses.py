@@ -1,7 +1,5 @@
 """PyTorch's losses as graph operations, with their gradients."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from sot._core import Builder, Value

@@ -1,7 +1,5 @@
 """All of PyTorch's lowerings, by name. A function shares its method's lowering."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

@@ -1,7 +1,5 @@
 """PyTorch's matmuls and other contractions as graph operations, by name."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from sot._core import Builder, Value

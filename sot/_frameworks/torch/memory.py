@@ -1,7 +1,5 @@
 """Makes the tensors that native code fills."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

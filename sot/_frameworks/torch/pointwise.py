@@ -1,7 +1,5 @@
 """PyTorch's elementwise calls as graph operations, with its promotion rules."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any

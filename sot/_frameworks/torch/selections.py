@@ -1,7 +1,5 @@
 """PyTorch's ways to view, pick, repeat, pad and join elements, as graph operations."""
 
-from __future__ import annotations
-
 import operator
 from typing import Any
 

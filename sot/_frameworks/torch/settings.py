@@ -1,7 +1,5 @@
 """The settings of PyTorch that matter. `docs/settings.md` lists them all."""
 
-from __future__ import annotations
-
 import ctypes
 import re
 from collections.abc import Callable
