@@ -82,6 +82,9 @@ PyCodeObject *Frame::code() const { return _PyFrame_GetCode(raw); }
 
 PyObject *Frame::globals() const { return raw->f_globals; }
 PyObject *Frame::builtins() const { return raw->f_builtins; }
+PyObject *Frame::locals() const {
+  return code()->co_flags & CO_OPTIMIZED ? nullptr : raw->f_locals;
+}
 
 int Frame::slotCount() const { return countSlots(raw); }
 PyObject *Frame::slot(int index) const { return borrow(slotsOf(raw)[index]); }

@@ -20,6 +20,8 @@ public:
   PyCodeObject *code() const;
   PyObject *globals() const;
   PyObject *builtins() const;
+  /// The namespace of module-level code, which is often its globals. Null in a function.
+  PyObject *locals() const;
   /// The generator that owns the frame, or null.
   PyObject *generator() const;
 

@@ -30,6 +30,9 @@ enum class Op : uint8_t {
   LoadGlobal, ///< -> value; with `flag`, as a callable without `self`
   StoreGlobal,
   DeleteGlobal,
+  LoadName, ///< -> value, from the namespace of module-level code, or else as a global
+  StoreName,
+  DeleteName,
   LoadBuildClass,
 
   LoadAttr,    ///< owner -> value
@@ -128,6 +131,10 @@ struct Instruction {
 
   /// False for the later ones of the instructions that stand for one opcode.
   bool isResumable() const { return firstUnit >= 0; }
+  /// Whether its jump is the back edge of a loop, given its own index.
+  bool closesLoop(int index) const {
+    return target >= 0 && target <= index && (op != Op::Jump || flag);
+  }
 };
 
 struct DecodedCode {

@@ -57,6 +57,9 @@ Instructions translate(PyCodeObject *code, const RawInstruction &raw) {
   case LOAD_GLOBAL: return {with(Op::LoadGlobal, name(arg >> 1), arg & 1)};
   case STORE_GLOBAL: return {with(Op::StoreGlobal, name(arg))};
   case DELETE_GLOBAL: return {with(Op::DeleteGlobal, name(arg))};
+  case LOAD_NAME: return {with(Op::LoadName, name(arg))};
+  case STORE_NAME: return {with(Op::StoreName, name(arg))};
+  case DELETE_NAME: return {with(Op::DeleteName, name(arg))};
   case STORE_ATTR: return {with(Op::StoreAttr, name(arg))};
   case DELETE_ATTR: return {with(Op::DeleteAttr, name(arg))};
   case IMPORT_FROM: return {with(Op::ImportFrom, name(arg))};

@@ -36,8 +36,7 @@ void RecordingControl::begin(Feedback &feedback, const Terms &given, FrameListen
 
   Frame frame = activation.frame;
   watchSlots(activation);
-  heap().readFunction(frame.function());
-  heap().enterFunction(frame.function());
+  heap().enterFrame(frame);
   activation.untouched.clear();
   activation.untouched.resize(activation.code.localCount, true);
   for (int slot = activation.code.localCount; slot < frame.slotCount(); ++slot) {

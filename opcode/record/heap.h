@@ -28,6 +28,7 @@ struct Tracked {
   Tracked *fields = nullptr; ///< A second record of the object, for what its descriptors hold.
   bool isFields = false;
   bool entered = false; ///< A function whose code and globals are guarded.
+  bool isScope = false; ///< A namespace of the first frame, which may be another dict each time.
   bool itemsGuarded = false;
   bool distinct = false; ///< Its identity has been told apart from others'.
   bool addressGuarded = false, iterated = false, isMeasuredAtStart = false;
@@ -126,7 +127,10 @@ public:
 
   /// As `guardIdentity`, for a dict that other guards have already tied to a constant.
   void guardDictIdentity(PyObject *dict);
-  void readFunction(PyObject *function);
+  /// Announces a dict in which a running frame looks names up.
+  void guardScope(PyObject *dict);
+  /// Reads what a segment's first frame runs with: its function or, at module level, its dicts.
+  void enterFrame(Frame frame);
   /// Guards the code and globals of a function that is about to run.
   void enterFunction(PyObject *function);
   bool isSubclass(PyTypeObject *type, PyTypeObject *base);

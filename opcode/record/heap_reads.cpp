@@ -231,19 +231,37 @@ Object Heap::readSlot(int slot, PyObject *value) {
                llvm::hash_combine(Guard::Slot, slot));
 }
 
-void Heap::readFunction(PyObject *function) {
-  if (!liveIn(function)) admit({Guard::Function}, function, Guard::Function);
+void Heap::enterFrame(Frame frame) {
+  if (!frame.locals()) {
+    if (!liveIn(frame.function())) admit({Guard::Function}, frame.function(), Guard::Function);
+    return enterFunction(frame.function());
+  }
+  // Each `exec` may bring new dicts. Those of modules last, so they can be constants.
+  for (auto [kind, dict] :
+       {std::pair{Guard::Globals, frame.globals()}, std::pair{Guard::Locals, frame.locals()},
+        std::pair{Guard::Builtins, frame.builtins()}}) {
+    admit({Guard::Scope, {.index = kind}}, dict, llvm::hash_combine(Guard::Scope, kind), false);
+    if (!PyDict_CheckExact(dict)) continue;
+    if (isImported(dict)) guardIdentity(dict);
+    find(dict)->isScope = true;
+  }
 }
 
 void Heap::enterFunction(PyObject *function) {
   Tracked *tracked = liveIn(function);
   if (!tracked || std::exchange(tracked->entered, true)) return;
-  const Operand parts =
-      trace.group(Operand::Tuple, {trace.constant(PyFunction_GET_CODE(function)),
-                                   trace.constant(PyFunction_GET_GLOBALS(function))});
+  PyObject *globals = PyFunction_GET_GLOBALS(function);
+  const Tracked *scope = index.lookup(globals);
+  const Operand parts = trace.group(
+      Operand::Tuple, {trace.constant(PyFunction_GET_CODE(function)),
+                       scope && scope->isScope ? scope->operand : trace.constant(globals)});
   trace.addGuard(
       {.holder = tracked->operand, .expected = {.kind = ValueCheck::Function, .operand = parts}});
-  guardDictIdentity(PyFunction_GET_GLOBALS(function));
+  guardScope(globals);
+}
+
+void Heap::guardScope(PyObject *dict) {
+  if (const Tracked *tracked = find(dict); !tracked || !tracked->isScope) guardDictIdentity(dict);
 }
 
 void Heap::guardDictIdentity(PyObject *dict) {

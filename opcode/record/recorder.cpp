@@ -138,7 +138,10 @@ Object Recorder::readState(PyObject *callable, Arguments arguments, PyObject *re
 
 PyObject *Recorder::shadowOf(Frame frame) {
   PyObject *&shadow = shadows[{frame.code(), frame.globals()}];
-  if (!shadow) shadow = trace.pool().keep(frameThatIssuesWarnings(frame));
+  const Tracked *globals = heap.find(frame.globals());
+  const bool globalsVary =
+      globals && globals->isScope && globals->operand.kind != Operand::Constant;
+  if (!shadow) shadow = trace.pool().keep(frameThatIssuesWarnings(frame, globalsVary));
   return shadow;
 }
 

@@ -47,6 +47,7 @@ bool isRunDirectly(Op op) {
   switch (op) {
   case Op::Pop:
   case Op::StoreLocal:
+  case Op::StoreName:
   case Op::LoadLocal:
   case Op::LoadConst:
   case Op::Jump:

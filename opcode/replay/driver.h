@@ -38,6 +38,9 @@ private:
   void poll();
   [[noreturn]] void throwPostponed();
 
+  // driver_running.cpp
+  PyObject *runExecuted(Frame frame) noexcept override;
+
   // driver_recordings.cpp
   static ObjectList slotsOfFrame(Frame frame);
   bool beginRecording(Activation &activation, Entry &entry, const EntryState &state);

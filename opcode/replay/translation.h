@@ -64,10 +64,10 @@ public:
   /// Whether a break or fallback must raise: by the strictness, or by `forbid`.
   bool forbids(const Event &event) const;
 
+  /// Whether the user has no interest in where segments end.
+  bool isLenient() const { return strictness() == Strictness::Lenient && !backend; }
   /// Whether code may be cut up or left to CPython, only because that is faster.
-  bool putsSpeedFirst() const {
-    return !settings.translateAll && strictness() == Strictness::Lenient && !backend;
-  }
+  bool putsSpeedFirst() const { return !settings.translateAll && isLenient(); }
   /// Whether calls would be faster in CPython, and may go there.
   bool gainsNothing() const {
     return (isGivenUp || account.loses(counts.calls)) && putsSpeedFirst();
@@ -84,7 +84,8 @@ public:
   void (*prepare)(Segment &) = nullptr; ///< Lets the switch put off a new segment's plan.
   SegmentCache cache;
   std::vector<Event> events;
-  Object description; ///< The reports' own record of it.
+  llvm::SmallVector<Object, 0> executed; ///< The code objects of `exec` that it translates.
+  Object description;                    ///< The reports' own record of it.
   /// For a module's `__call__`, its `forward`: the function that the user knows it by.
   Object forward;
 

@@ -19,9 +19,9 @@ bool sameBits(double first, double second) {
   return std::bit_cast<uint64_t>(first) == std::bit_cast<uint64_t>(second);
 }
 
-bool isFunctionOf(PyObject *value, const Operands &parts) {
+bool isFunctionOf(PyObject *value, const Operands &parts, const Registers &registers) {
   return PyFunction_Check(value) && PyFunction_GET_CODE(value) == parts[0].object &&
-         PyFunction_GET_GLOBALS(value) == parts[1].object;
+         PyFunction_GET_GLOBALS(value) == peek(parts[1], registers);
 }
 
 bool isMethodOf(PyObject *value, PyObject *descriptor) {
@@ -79,6 +79,7 @@ PyObject *elementAt(PyObject *sequence, std::optional<int64_t> index) {
                                           const Registers &registers) {
   if (guard.read == Guard::Slot) return share(entry.slot(guard.holder.index));
   if (guard.read == Guard::Function) return share(entry.function);
+  if (guard.read == Guard::Scope) return share(entry.scope(guard.holder.index));
   if (guard.read == Guard::Call)
     return orAbsent(tryCallWith(guard.key, *guard.holder.items,
                                 guard.argument ? guard.argument->object : nullptr, registers));
@@ -182,7 +183,7 @@ bool ValueCheck::metBy(PyObject *value, Registers &registers) const {
     TensorView view;
     return layout->accepts(value, view, registers.symbols);
   }
-  case Function: return isFunctionOf(value, *operand.items);
+  case Function: return isFunctionOf(value, *operand.items, registers);
   case Method: return isMethodOf(value, operand.object);
   case Sequence: {
     if (typeOf(value) != operand.object || itemsOf(value).size() != items->size()) return false;

@@ -58,7 +58,9 @@ struct Guard {
     Distinct,   ///< Checks that the items of `holder` are different objects.
     Unnoticed,  ///< Checks that letting go of the items of `holder` sets nothing off.
     Depth,      ///< Checks that the thread may enter `holder.index` more frames.
+    Scope,      ///< The frame's dict that `holder.index` names.
   };
+  enum ScopeKind : uint8_t { Locals, Globals, Builtins };
   Read read = Holder;
   Operand holder;
   PyObject *key = nullptr;
@@ -83,6 +85,11 @@ struct EntryState {
   PyObject *slot(uint32_t index) const {
     if (frame) return frame->slot(static_cast<int>(index));
     return index < arguments.size() ? arguments[index] : nullptr;
+  }
+  PyObject *scope(uint32_t kind) const {
+    if (frame && kind == Guard::Locals) return frame->locals();
+    const auto *raw = reinterpret_cast<PyFunctionObject *>(function);
+    return kind == Guard::Builtins ? raw->func_builtins : raw->func_globals;
   }
 };
 

@@ -62,7 +62,8 @@ private:
   std::string itemPath(const Guard &guard) const {
     if (!guard.key) return fmt::format("{}[{}]", path(guard.holder), path(*guard.argument));
     const Guard *source = sourceOf(guard.holder);
-    if (PyUnicode_Check(guard.key) && guard.holder.kind == Operand::Constant)
+    if (PyUnicode_Check(guard.key) &&
+        (guard.holder.kind == Operand::Constant || (source && source->read == Guard::Scope)))
       return text(guard.key);
     if (source && source->read == Guard::InstanceDict)
       return fmt::format("{}.{}", path(source->holder), text(guard.key));
@@ -80,6 +81,8 @@ private:
       return name ? text(name) : "an intermediate value";
     }
     case Guard::Function: return describeObject(asObject(code));
+    case Guard::Scope:
+      return std::array{"locals()", "globals()", "__builtins__"}[guard.holder.index];
     case Guard::Item: return itemPath(guard);
     case Guard::Element:
       return fmt::format("{}[{}]", path(guard.holder), describe(*guard.argument));

@@ -1,5 +1,7 @@
 #include "opcode/segment/warnings.h"
 
+#include "opcode/cpython/watch.h"
+
 namespace sot {
 
 namespace {
@@ -10,7 +12,8 @@ PyObject *registryName() { return SOT_NAME("__warningregistry__"); }
 /// A key with the hash of that name, so that the look-up compares the two.
 struct Trap {
   PyObject base;
-  /// The globals that it lies in and those that they stand for, or nulls if it is to raise.
+  /// The globals that it lies in and those that they stand for, or nulls if it is to raise. If only
+  /// the latter are null, they are those of the frame beneath.
   PyObject *globals, *realGlobals;
   bool sprung;
 };
@@ -23,14 +26,31 @@ PyObject *stoppedWarning() {
   return type;
 }
 
+PyObject *globalsBeneath(PyObject *shadowGlobals) {
+  PyObject *above = nullptr, *found = nullptr;
+  forEachRunningFrame([&](Frame frame) {
+    if (std::exchange(above, frame.globals()) == shadowGlobals) found = frame.globals();
+    return !found;
+  });
+  return found;
+}
+
 PyObject *spring(PyObject *self, PyObject *, int) {
   auto &trap = *reinterpret_cast<Trap *>(self);
   if (!trap.globals) return PyErr_Format(stoppedWarning(), "a warning is left to Python");
-  if (std::exchange(trap.sprung, true)) Py_RETURN_FALSE;
-  const Object blank = Object::steal(PyDict_New());
-  PyObject *registry = blank ? PyDict_SetDefault(trap.realGlobals, registryName(), blank) : nullptr;
-  if (!registry || PyDict_SetItem(trap.globals, registryName(), registry) < 0) return nullptr;
-  Py_RETURN_FALSE;
+  PyObject *real = trap.realGlobals ? trap.realGlobals : globalsBeneath(trap.globals);
+  if (!real || std::exchange(trap.sprung, true)) Py_RETURN_FALSE;
+  return catchForPython([&] {
+    // Storing the registry compares its key with the trap again.
+    PyObject *registry =
+        own(Py_XNewRef(PyDict_SetDefault(real, registryName(), own(PyDict_New()))));
+    storeDictItem(trap.globals, registryName(), registry);
+    PyObject *name = dictItem(real, SOT_NAME("__name__"));
+    if (name || dictItem(trap.globals, SOT_NAME("__name__")))
+      storeDictItem(trap.globals, SOT_NAME("__name__"), name);
+    trap.sprung = trap.realGlobals != nullptr;
+    return Py_NewRef(Py_False);
+  });
 }
 
 Py_hash_t hashOfRegistry(PyObject *) { return PyObject_Hash(registryName()); }
@@ -54,12 +74,12 @@ Object globalsWith(PyObject *trap, PyObject *builtins, PyObject *name) {
   return globals;
 }
 
-Object watchingShadow(PyObject *trap, Frame running) {
+Object watchingShadow(PyObject *trap, Frame running, PyObject *realGlobals) {
   const Object globals =
       globalsWith(trap, running.builtins(), dictItem(running.globals(), SOT_NAME("__name__")));
   auto &fields = *reinterpret_cast<Trap *>(trap);
   fields.globals = globals;
-  fields.realGlobals = running.globals();
+  fields.realGlobals = realGlobals;
   return makeShadowFrame(running.code(), globals);
 }
 
@@ -80,7 +100,8 @@ void FloatErrorsRaise::stop() {
   PyContextVar_Reset(variable, std::exchange(token, {}));
 }
 
-Object frameThatIssuesWarnings(Frame running) {
+Object frameThatIssuesWarnings(Frame running, bool globalsVary) {
+  if (globalsVary) return watchingShadow(makeTrap(), running, nullptr);
   PyObject *real = running.globals();
   if (isImported(real)) return makeShadowFrame(running.code(), real);
   const Object globals =
@@ -104,7 +125,7 @@ PyObject *frameThatStopsWarnings() {
 bool isStoppedWarning() { return PyErr_ExceptionMatches(stoppedWarning()); }
 
 WarningWatch::WarningWatch(Frame running, const Instruction &instruction)
-    : trap(makeTrap()), shadow(watchingShadow(trap, running)),
+    : trap(makeTrap()), shadow(watchingShadow(trap, running, running.globals())),
       scope(shadow, &instruction, ShadowScope::InsteadOfCurrent) {}
 
 bool WarningWatch::hasWarned() const { return reinterpret_cast<Trap *>(trap.get())->sprung; }

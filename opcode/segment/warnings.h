@@ -21,7 +21,8 @@ private:
 };
 
 /// A shadow frame for the warnings of a frame's code. It keeps no short-lived globals alive.
-Object frameThatIssuesWarnings(Frame running);
+/// With `globalsVary`, it stands for the globals of whichever frame it is put above.
+Object frameThatIssuesWarnings(Frame running, bool globalsVary);
 /// A shadow frame that makes each warning which names it raise instead.
 PyObject *frameThatStopsWarnings();
 /// Whether the pending exception stands for such a warning.

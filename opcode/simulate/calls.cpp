@@ -89,6 +89,7 @@ Object Simulator::call(PyObject *callable, Arguments arguments, Tail tail) {
   llvm::SaveAndRestore nested(callDepth, callDepth + 1);
   if (callDepth > deepestCalls)
     control.breakHere({Category::Limit, "callables are nested over 500 deep"});
+  if (isExec(callable)) return callExec(callable, arguments);
   if (!recording() && settings.reporting && findSpec(unbound(callable), arguments.values))
     return own(callFramework(callable, arguments));
   if (!recording()) return callObject(callable, arguments);

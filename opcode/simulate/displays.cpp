@@ -131,7 +131,7 @@ Flow Simulator::executeUnpack(Activation &activation) {
 
 Flow Simulator::makeFunction(Activation &activation) {
   Frame frame = activation.frame;
-  if (recording()) heap().guardDictIdentity(frame.globals());
+  if (recording()) heap().guardScope(frame.globals());
   Object function = own(PyFunction_New(frame.pop(), frame.globals()));
   completeFunction(function, activation.instruction().arg, [&] { return frame.pop(); });
   return replace(frame, 0, control.made(std::move(function)));

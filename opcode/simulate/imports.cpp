@@ -6,8 +6,8 @@ namespace sot {
 /// Null if the import system has to be asked.
 Object Simulator::importedModule(Frame frame, PyObject *name, PyObject *names, PyObject *level) {
   Heap &known = heap();
-  for (PyObject *scope : {frame.builtins(), frame.globals(), PyImport_GetModuleDict()})
-    known.guardDictIdentity(scope);
+  for (PyObject *scope : {frame.builtins(), frame.globals()}) known.guardScope(scope);
+  known.guardDictIdentity(PyImport_GetModuleDict());
   const Object importer = known.item(frame.builtins(), SOT_NAME("__import__"));
   if (!importer || !PyCFunction_Check(importer.get()) || !known.isConstant(level) ||
       !known.guardDeep(names, Look::Text))
@@ -51,7 +51,8 @@ Flow Simulator::executeImport(Activation &activation) {
   if (!module) {
     control.breakHere({Category::UnknownCall, "importing " + text(name)});
     module = callObject(dictItem(frame.builtins(), SOT_NAME("__import__")),
-                        {{name, frame.globals(), Py_None, frame.peek(1), frame.peek(2)}});
+                        {{name, frame.globals(), frame.locals() ? frame.locals() : Py_None,
+                          frame.peek(1), frame.peek(2)}});
   }
   return replace(frame, 2, std::move(module));
 }

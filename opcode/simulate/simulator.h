@@ -16,6 +16,8 @@ public:
   public:
     /// Runs the frame of a call that the recording follows. It is `opaque` if C code waits for it.
     virtual PyObject *runInlined(Frame frame, bool opaque, bool throwing) noexcept = 0;
+    /// Runs the new frame of code that `exec` was given. No recording is on.
+    virtual PyObject *runExecuted(Frame frame) noexcept = 0;
     /// Under `settings.reporting`, makes a call of a framework's `op` that no replay makes.
     virtual PyObject *timeFrameworkCall(PyObject *op, PyObject *callable, Arguments arguments) = 0;
 
@@ -128,7 +130,10 @@ private:
   // variables.cpp
   Flow executeVariable(Activation &activation);
   Object cellContents(PyObject *cell);
-  Object global(Frame frame, PyObject *name);
+  Object findName(Objects scopes, PyObject *name);
+  static bool isExec(PyObject *callable);
+  /// Breaks, and offers the frame of the code to the host.
+  Object callExec(PyObject *exec, Arguments arguments);
   Object closureOf(PyObject *function);
 
   // exceptions.cpp, patterns.cpp, imports.cpp

@@ -1,4 +1,4 @@
-// Locals, cells and globals.
+// Locals, cells, globals, and the names of module-level code.
 #include "opcode/simulate/simulator.h"
 
 namespace sot {
@@ -12,9 +12,9 @@ Object Simulator::closureOf(PyObject *function) {
   return heap().field(&PyFunction_Type, SOT_NAME("__closure__"), function);
 }
 
-Object Simulator::global(Frame frame, PyObject *name) {
-  for (PyObject *scope : {frame.globals(), frame.builtins()}) {
-    if (recording()) heap().guardDictIdentity(scope);
+Object Simulator::findName(Objects scopes, PyObject *name) {
+  for (PyObject *scope : scopes) {
+    if (recording()) heap().guardScope(scope);
     if (Object value = recording() ? heap().item(scope, name) : share(dictItem(scope, name)))
       return value;
   }
@@ -78,25 +78,55 @@ Flow Simulator::executeVariable(Activation &activation) {
 
   if (!PyDict_CheckExact(frame.globals()) || !PyDict_CheckExact(frame.builtins()))
     return control.fallBack({Category::UnsupportedCode, "the globals are not a plain dict"});
-  if (instruction.op == Op::LoadGlobal) {
-    Object value = global(frame, instruction.object);
+  const bool isName = instruction.op >= Op::LoadName && instruction.op <= Op::DeleteName;
+  PyObject *scope = isName ? frame.locals() : frame.globals();
+  if (!scope || !PyDict_CheckExact(scope))
+    return control.fallBack({Category::UnsupportedCode, "the namespace is not a plain dict"});
+  if (instruction.op == Op::LoadGlobal || instruction.op == Op::LoadName) {
+    const std::array scopes{scope, frame.globals(), frame.builtins()};
+    Object value =
+        findName(Objects(scopes).drop_front(scope == frame.globals()), instruction.object);
     return value && isLazyImport(value) ? control.deoptimize() : load(std::move(value));
   }
   if (instruction.op == Op::LoadBuildClass) {
     control.breakHere({Category::UnsupportedCode, "a class is defined"});
     return load(share(dictItem(frame.builtins(), SOT_NAME("__build_class__"))));
   }
-  if (recording()) heap().guardDictIdentity(frame.globals());
-  if (instruction.op == Op::DeleteGlobal) {
+  if (recording()) heap().guardScope(scope);
+  if (instruction.op == Op::DeleteGlobal || instruction.op == Op::DeleteName) {
     control.breakHere({Category::UnsupportedCode, "a global is deleted"});
-    if (!dictItem(frame.globals(), instruction.object)) return control.deoptimize();
-    storeDictItem(frame.globals(), instruction.object, nullptr);
+    if (!dictItem(scope, instruction.object)) return control.deoptimize();
+    storeDictItem(scope, instruction.object, nullptr);
   } else if (recording()) {
-    heap().setItem(frame.globals(), instruction.object, frame.pop());
+    heap().setItem(scope, instruction.object, frame.pop());
   } else {
-    storeDictItem(frame.globals(), instruction.object, frame.pop());
+    storeDictItem(scope, instruction.object, frame.pop());
   }
   return Flow::Next;
+}
+
+Object Simulator::callExec(PyObject *exec, Arguments arguments) {
+  struct FirstFrame final : FrameListener {
+    explicit FirstFrame(Host &host) : host(host) {}
+    PyObject *onFrame(Frame frame, bool throwing) noexcept override {
+      const Unobserved unobserved;
+      // Compiling may call functions first, such as those that show a warning.
+      if (frame.locals() && std::exchange(isAwaited, false)) return host.runExecuted(frame);
+      return frame.evaluate(throwing);
+    }
+    Host &host;
+    bool isAwaited = true;
+  } listener(host);
+  if (recording()) control.breakHere({Category::UnknownCall, "calling " + describeObject(exec)});
+  const ListenScope scope(&listener);
+  return callObject(exec, arguments);
+}
+
+bool Simulator::isExec(PyObject *callable) {
+  if (!PyCFunction_CheckExact(callable)) return false;
+  static PyObject *const builtins = PyImport_AddModule("builtins");
+  return PyCFunction_GET_SELF(callable) == builtins &&
+         llvm::StringRef(reinterpret_cast<PyCFunctionObject *>(callable)->m_ml->ml_name) == "exec";
 }
 
 } // namespace sot
