@@ -35,7 +35,10 @@ def test_a_translated_kernel_is_checked_and_timed(name):
     [
         ("heap_sort", lambda a: None),
         ("collatz", lambda n: (0, 0)),
-        ("asian_option", lambda n, rng: (KERNELS["asian_option"].function(n, rng), rng.random())[0]),
+        (
+            "asian_option",
+            lambda n, rng: (KERNELS["asian_option"].function(n, rng), rng.random())[0],
+        ),
     ],
 )
 def test_a_wrong_write_result_or_random_stream_has_no_time(monkeypatch, name, wrong):

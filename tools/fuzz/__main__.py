@@ -19,13 +19,14 @@ from tools.isolation import Crash, run_isolated
 
 #: Of every hundred seeds.
 _MIX = {
-    "python/numpy": 26,
+    "python/numpy": 20,
     "python/torch": 4,
     "python/paddle": 3,
+    "loops/numpy": 12,
     "shared/numpy": 9,
     "shared/torch": 2,
     "shared/paddle": 1,
-    "tensors/numpy": 30,
+    "tensors/numpy": 24,
     "tensors/torch": 13,
     "tensors/paddle": 6,
     "gradients/torch": 4,
