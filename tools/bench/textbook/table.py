@@ -38,6 +38,10 @@ def _line(name: str, cells: Iterable[str]) -> str:
 HEADER = _line("kernel", _TITLES)
 
 
+def _format(figure: float) -> str:
+    return ".2f" if figure >= 0.1 or not figure else ".2g"
+
+
 def _ratio(modes: dict[str, Row], name: str) -> float | None:
     figure, *pair = _RATIOS[name]
     if any(figure not in modes.get(mode, {}) for mode in pair):
@@ -52,7 +56,7 @@ def format_kernel(name: str, modes: dict[str, Row]) -> str:
         *(_ratio(modes, ratio) for ratio in _SPEEDUPS),
         *(modes.get(mode, {}).get("warmup_s") for mode in ("sot", "numba")),
     ]
-    line = _line(name, ("-" if each is None else f"{each:.2f}" for each in figures))
+    line = _line(name, ("-" if each is None else f"{each:{_format(each)}}" for each in figures))
     for mode, row in modes.items():
         if row["status"] != "ok":
             line += f"\n    {mode} {row['status'].upper()}: {row['detail'][:200]}"
@@ -82,4 +86,4 @@ def geometric_means(results: Results) -> list[Row]:
 
 
 def format_means(results: Results) -> str:
-    return tabulate(geometric_means(results), "keys", floatfmt=".2f")
+    return tabulate(geometric_means(results), "keys", floatfmt=".3g")
