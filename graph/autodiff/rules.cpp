@@ -143,6 +143,8 @@ NodeId addOperandGradient(Graph &graph, NodeId id, size_t operand, NodeId gradie
   if (!node.is(OpInfo::Elementwise)) noRule(node.op);
   if (node.op == Op::Cast) return g.to(graph[x.id].dtype).id;
   if (node.op == Op::Select) return (operand == 1 ? onlyIf(x, g) : unless(x, g)).id;
+  if (node.op == Op::MulAdd)
+    return operand == 2 ? gradient : (g * Term{&graph, node.operands[1 - operand]}).id;
   if (node.operands.size() == 1) return unary(node.op, x, y, g).id;
   return binary(node.op, operand == 0, x, {&graph, node.operands[1]}, y, g).id;
 }

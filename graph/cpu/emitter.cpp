@@ -175,6 +175,7 @@ Value *Emitter::apply(Op op, DType dtype, Values operands) {
   Value *a = operands.front(), *b = operands.back();
 
   if (op == Op::Select) return CreateSelect(a, operands[1], b);
+  if (op == Op::MulAdd) return multiplyAdd(a, operands[1], b);
   if (info(op).is(OpInfo::Libm)) return emitFunction(*this, op, a, b);
   if (info(op).is(OpInfo::Tests) && operands.size() == 2) return compare(op, dtype, a, b);
   if (op == Op::Minimum || op == Op::Maximum || op == Op::FMin || op == Op::FMax) {

@@ -28,6 +28,32 @@ struct Pending {
   llvm::ArrayRef<VarId> path;
 };
 
+/// Whether `second` stores right after `first` in memory, in each pass of a loop.
+bool precedes(const Statement &first, const Statement &second) {
+  return first.kind == Operation::Store && second.kind == Operation::Store &&
+         first.buffer == second.buffer && !first.address.terms.empty() &&
+         first.address.terms == second.address.terms &&
+         first.address.offset + 1 == second.address.offset;
+}
+
+/// Puts neighbouring stores side by side and in order, so that a back end can make them one.
+void groupNeighbours(std::vector<Pending> &pending) {
+  std::vector<Pending> left = std::exchange(pending, {});
+  while (!left.empty()) {
+    auto next = left.begin();
+    auto findBefore = [&](const Pending &a) { return precedes(*a.statement, *next->statement); };
+    for (auto earlier = next; (earlier = llvm::find_if(left, findBefore)) != left.end();)
+      next = earlier;
+    while (next != left.end()) {
+      pending.push_back(*next);
+      left.erase(next);
+      next = llvm::find_if(left, [&](const Pending &other) {
+        return precedes(*pending.back().statement, *other.statement);
+      });
+    }
+  }
+}
+
 class Arranger {
 public:
   Arranger(const Nest &nest, const Graph &graph)
@@ -55,6 +81,7 @@ public:
       statement.value = intern(statement.value);
       pending.push_back({&statement, path});
     }
+    groupNeighbours(pending);
     values_.resize(exprs_.size());
     function_.operations.reserve(exprs_.size() + 2 * pending.size() + extents_.size());
     Siblings none;

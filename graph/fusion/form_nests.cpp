@@ -75,8 +75,9 @@ private:
       if (!isStaged || target.isEmpty()) continue;
       const MemRef copy =
           fusion_.allocate(target.dtype, target.shape, traits_[store.target].layout.order());
-      load(store.target, addStatements(store.target, Operation::Store, {memRef, nests_.size()}),
-           copy);
+      // A copy with gaps may share its nest with the one that fills them.
+      const NestId least = llvm::is_contained(memRef.strides, 1) ? nests_.size() : 0;
+      load(store.target, addStatements(store.target, Operation::Store, {memRef, least}), copy);
       memRef = copy;
     }
     for (auto [store, memRef] : llvm::zip(graph_.stores, memRefs))
@@ -91,7 +92,7 @@ private:
   /// Adds statements that visit all of a node, and returns what they demand of it.
   Demands addStatements(NodeId id, Operation::Kind kind, const Destination &destination) {
     const MemRef &memRef = destination.memRef;
-    auto visit = nests_.visit(graph_[id], traits_[id], memRef.strides, destination.least);
+    auto visit = nests_.visit(graph_[id], traits_[id], memRef, destination.least);
     Nest &nest = nests_[visit.nest];
     nest.mayFail |= kind == Operation::Check;
     Demands demands;

@@ -20,20 +20,32 @@ namespace {
 /// Staging one store changes the nests and may endanger others. After this many tries, all are.
 constexpr int kMaxAttempts = 3;
 
+/// Whether all the addresses are odd, or all even; nothing if they may be either.
+std::optional<bool> isOdd(const Affine &address) {
+  for (const Affine::Term &term : address.terms)
+    if (!exactQuotient(term.coefficient, 2)) return std::nullopt;
+  for (const bool odd : {false, true})
+    if (exactQuotient(address.offset + (odd ? 1 : 0), 2)) return odd;
+  return std::nullopt;
+}
+
 struct Access {
   size_t nest;
   Affine address;
   bool isGather;
   int64_t least = INT64_MIN, greatest = INT64_MAX;
+  std::optional<bool> parity;
 
   Access(size_t number, const LoopTree &loops, const Affine &affine, bool gathers)
-      : nest(number), address(loops.resolve(affine)), isGather(gathers) {
+      : nest(number), address(loops.resolve(affine)), isGather(gathers),
+        parity(gathers ? std::nullopt : isOdd(address)) {
     const auto range = loops.range(address);
     if (!range || gathers) return;
     if (range->first.isConstant()) least = range->first.constant();
     if (range->second.isConstant()) greatest = range->second.constant();
   }
   bool mayOverlap(const Access &other) const {
+    if (parity && other.parity && parity != other.parity) return false;
     return least <= other.greatest && other.least <= greatest;
   }
   bool sameElement(const Access &other) const {

@@ -56,9 +56,25 @@ bool NestSet::takesStatement(NestId id) const {
   return entries_[id].nest.statements.size() < kMaxStatements && !isFull(id);
 }
 
-NestId NestSet::choose(const Traits &traits, const Dim &outermostExtent, NestId least) {
+std::optional<NestId> NestSet::findInterleaving(const MemRef &target, const Dim &outermostExtent,
+                                                NestId oldest) const {
+  if (target.strides.empty() || llvm::is_contained(target.strides, 1)) return std::nullopt;
+  auto isBeside = [&](const Statement &other) {
+    const Dim distance = other.address.offset - target.offset;
+    return other.kind == Operation::Store && other.buffer == target.buffer &&
+           (distance == 1 || distance == -1);
+  };
+  for (NestId id = size(); id-- > oldest;)
+    if (entries_[id].outermostExtent == outermostExtent && !isFull(id) &&
+        llvm::any_of(entries_[id].nest.statements, isBeside))
+      return id;
+  return std::nullopt;
+}
+
+NestId NestSet::choose(const Traits &traits, const MemRef &target, const Dim &outermostExtent,
+                       NestId least) {
   const size_t oldest = std::max(least, size() - std::min(size(), kSiblingWindow));
-  NestId id = size();
+  NestId id = findInterleaving(target, outermostExtent, oldest).value_or(size());
   for (NestId other = size(); other-- > oldest && id == size();) {
     const Entry &entry = entries_[other];
     if (entry.outermostExtent == outermostExtent && (entry.sources & traits.sources) != 0 &&
@@ -71,8 +87,9 @@ NestId NestSet::choose(const Traits &traits, const Dim &outermostExtent, NestId 
   return id;
 }
 
-NestSet::Visit NestSet::visit(const Node &node, const Traits &traits, llvm::ArrayRef<Dim> strides,
+NestSet::Visit NestSet::visit(const Node &node, const Traits &traits, const MemRef &target,
                               NestId least) {
+  const llvm::ArrayRef<Dim> strides = target.strides;
   LayoutHint layout = traits.layout;
   for (auto [guess, stride] : llvm::zip(layout.strides, strides))
     guess = std::abs(graph_.estimate(stride));
@@ -83,7 +100,7 @@ NestSet::Visit NestSet::visit(const Node &node, const Traits &traits, llvm::Arra
   else
     moveReadAxisInwards(axes, node, graph_, traits.layout);
 
-  Visit result{choose(traits, axes.empty() ? 1 : node.shape[axes[0]], least), kNoVar, {}};
+  Visit result{choose(traits, target, axes.empty() ? 1 : node.shape[axes[0]], least), kNoVar, {}};
   Index index(node.rank());
   for (size_t axis : axes) {
     result.loop = (*this)[result.nest].loops.child(result.loop, node.shape[axis]);

@@ -31,8 +31,8 @@ public:
     llvm::SmallVector<Index, 1> indices;
   };
   /// Finds loops over `node` in a nest numbered `least` or higher, preferring one that reads the
-  /// same inputs. They follow `strides` if there are any.
-  Visit visit(const Node &node, const Traits &traits, llvm::ArrayRef<Dim> strides, NestId least);
+  /// same inputs. They follow the strides of `target` if it has any.
+  Visit visit(const Node &node, const Traits &traits, const MemRef &target, NestId least);
 
   /// Adds a nest that runs before all others so far, and that `visit` never picks.
   NestId addClosed(Nest nest);
@@ -48,7 +48,11 @@ private:
     bool isLarge = false;
   };
 
-  NestId choose(const Traits &traits, const Dim &outermostExtent, NestId least);
+  /// A nest that stores the neighbours of the elements of `target`, and so can fill whole vectors.
+  std::optional<NestId> findInterleaving(const MemRef &target, const Dim &outermostExtent,
+                                         NestId oldest) const;
+  NestId choose(const Traits &traits, const MemRef &target, const Dim &outermostExtent,
+                NestId least);
 
   const Graph &graph_;
   std::deque<Entry> entries_;

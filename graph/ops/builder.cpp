@@ -11,6 +11,20 @@
 #include <stdexcept>
 
 namespace sot::graph {
+namespace {
+
+Shape withLastSize(Shape shape, int64_t size) {
+  shape.push_back(size);
+  return shape;
+}
+
+/// Strides that count pairs, as those of a tensor with a last axis of two.
+Shape stridesOfMembers(Shape strides) {
+  for (Dim &stride : strides) stride *= 2;
+  return withLastSize(std::move(strides), 1);
+}
+
+} // namespace
 
 const Builder::View &Builder::view(Tensor tensor) const {
   if (tensor.id >= views_.size()) throw std::invalid_argument("not a tensor of this builder");
@@ -68,6 +82,15 @@ Tensor Builder::input(DType dtype, Shape shape, Shape stridesInElements) {
       add({Op::Input, dtype, std::move(shape), {}, {inputCount_}, std::move(stridesInElements)});
   ++inputCount_;
   return newBuffer(id, true);
+}
+
+std::array<Tensor, 2> Builder::pairInput(DType dtype, const Shape &shape, const Shape &strides) {
+  const NodeId pairs = valueOf(input(dtype, withLastSize(shape, 2), stridesOfMembers(strides)));
+  auto members = [&](int64_t position) {
+    return newBuffer(addReshape(graph_, addSlice(graph_, pairs, shape.size(), position, 1), shape),
+                     true);
+  };
+  return {members(0), members(1)};
 }
 
 Tensor Builder::scalar() {
@@ -262,6 +285,11 @@ void Builder::output(Tensor tensor, Shape strides) {
   if (strides.size() != view(tensor).step.rank())
     throw std::invalid_argument("output: wrong number of strides");
   outputs_.emplace_back(tensor, std::move(strides));
+}
+
+void Builder::pairOutput(Tensor first, Tensor second, const Shape &strides) {
+  const Shape column = withLastSize(shape(first), 1);
+  output(concat({reshape(first, column), reshape(second, column)}, -1), stridesOfMembers(strides));
 }
 
 Builder::Mark Builder::mark() const {

@@ -2,6 +2,7 @@
 
 #include "graph/ops/verify.h"
 
+#include <array>
 #include <concepts>
 
 namespace sot::graph {
@@ -39,6 +40,9 @@ public:
 
   /// The next tensor argument. If it is written, it must not overlap any other.
   Tensor input(DType dtype, Shape shape, Shape stridesInElements);
+  /// As `input`, for an array of pairs, whose strides count pairs. Gives the first members and the
+  /// second ones, as two buffers.
+  std::array<Tensor, 2> pairInput(DType dtype, const Shape &shape, const Shape &strides);
   /// The next f64 argument, of rank 0.
   Tensor scalar();
   /// Of rank 0. Integers wrap around; a float must lie in the range of an integer dtype.
@@ -96,6 +100,8 @@ public:
   void keep(Tensor tensor);
   /// The next output: a dense buffer that gets the value of `tensor` at the end of the program.
   void output(Tensor tensor, Shape strides);
+  /// As `output`, for an array of pairs.
+  void pairOutput(Tensor first, Tensor second, const Shape &strides);
 
   /// As `numpy.matmul`.
   Tensor matmul(Tensor a, Tensor b);

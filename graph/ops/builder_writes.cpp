@@ -143,9 +143,9 @@ void Builder::checkWritable(Tensor destination) {
   const Buffer &buffer = buffers_[view(destination).buffer];
   if (!buffer.isInput) return;
 
-  const Node &input = graph_[buffer.initial];
+  const Shape strides = memRefInInput(graph_, buffer.initial).value_or(MemRef()).strides;
   llvm::SmallVector<std::pair<Dim, Dim>, 4> axes;
-  for (auto [stride, size] : llvm::zip(input.dims, input.shape))
+  for (auto [stride, size] : llvm::zip(strides, graph_[buffer.initial].shape))
     if (size != 1) axes.emplace_back(assumptions_->less(stride, 0) ? -stride : stride, size);
   llvm::sort(axes, [&](const auto &a, const auto &b) {
     return assumptions_->hint(a.first) < assumptions_->hint(b.first);

@@ -71,7 +71,7 @@ Rounding roundingOf(const Graph &graph, const Node &node) {
   const bool reduces = node.is(OpInfo::Reduces), callsLibm = node.is(OpInfo::Libm);
   return {.operations = 1,
           .terms = reduces ? graph.reducedCount(node) : 1,
-          .isApproximate = reduces || callsLibm || node.op == Pow,
+          .isApproximate = reduces || callsLibm || node.op == Pow || node.op == MulAdd,
           .isTranscendental = callsLibm};
 }
 

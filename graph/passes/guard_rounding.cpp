@@ -98,6 +98,7 @@ private:
     case Op::Hypot: return true;
     case Op::Maximum: return llvm::any_of(operands, holds);
     case Op::Mul: return isSquare(node) || llvm::all_of(operands, holds);
+    case Op::MulAdd: return operands[0] == operands[1] && holds(operands[2]);
     case Op::Library: return keepsSign(node) && llvm::all_of(operands, holds);
     case Op::Select: return holds(operands[1]) && (holds(operands[2]) || isLowerBound(node));
     case Op::Add:

@@ -92,7 +92,8 @@ TEST(Autodiff, ElementwiseOperationsMatchFiniteDifferences) {
       continue;
     SCOPED_TRACE(row.name.str());
     const Differentiated function([&](Builder &b, Tensor x, Tensor y) {
-      return row.arity == 1 ? b.apply(row.op, x) : b.apply(row.op, {x, y});
+      const Tensor operands[] = {x, y, x};
+      return b.apply(row.op, llvm::ArrayRef(operands, row.arity));
     });
     if (row.op == Op::Acosh)
       function.expectFiniteDifferences(1.2, 3);

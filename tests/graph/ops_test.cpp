@@ -36,7 +36,8 @@ Array inputOf(Twin &twin, DType dtype, const std::vector<int64_t> &values, const
 }
 
 bool isPlainElementwise(const OpInfo &row) {
-  return row.is(OpInfo::Elementwise) && row.op != Op::Cast && !hasCondition(row.op);
+  return row.is(OpInfo::Elementwise) && row.op != Op::Cast && !hasCondition(row.op) &&
+         row.arity < 3;
 }
 
 class EachDType : public testing::TestWithParam<int> {
