@@ -1,5 +1,6 @@
-// Both sides do the same arithmetic, so a price leaves that out. It counts calls, and passes over
-// memory. `tools/dev bench sweep` holds the resulting choices against measurements.
+// Both sides do the same arithmetic, so a price leaves that out, except where only ours has
+// vectors. It counts calls, and passes over memory. `tools/dev bench sweep` holds the resulting
+// choices against measurements.
 
 #include "opcode/native/cost_model.h"
 
@@ -35,7 +36,8 @@ std::optional<size_t> innermostAxis(const Layout &layout) {
 bool isNumber(const Operand &operand) {
   return operand.kind == Operand::Size ||
          (operand.kind == Operand::Constant &&
-          (PyFloat_Check(operand.object) || PyLong_CheckExact(operand.object)));
+          (PyFloat_Check(operand.object) || PyComplex_Check(operand.object) ||
+           PyLong_CheckExact(operand.object)));
 }
 
 const Layout *registerLayout(const Operand &operand, const Segment &segment) {
@@ -72,8 +74,7 @@ double overheadOf(const Step &step, const Segment &segment) {
 /// What a framework spends on reading `read` for a result like `written`.
 double priceOfReading(const Layout &read, const Layout &written, const Segment &segment) {
   const double elements = elementsOf(read, segment);
-  const double price =
-      elements * itemSize(read.signature.nativeType().value_or(graph::DType::F64)) * perByte;
+  const double price = elements * read.signature.bits / 8 * perByte;
   const std::optional<size_t> axis = innermostAxis(read);
   if (!axis || written.sizes.empty()) return price;
   if (read.shape() == written.shape())
@@ -94,7 +95,8 @@ double bytesMovedBy(const Region &region, const Segment &segment) {
 double priceInFramework(const Region &region, const Segment &segment) {
   // The region reads all that a step needs of an input, which of a large table may be little.
   const double mostForInput = transposing * bytesMovedBy(region, segment) * perByte;
-  double price = 0;
+  constexpr double perScalarWork = 0.15;
+  double price = region.scalarWork * perScalarWork;
   for (const Step &step : stepsOf(region, segment)) {
     price += overheadOf(step, segment);
     if (!computes(step) || isOnScalars(step, segment)) continue;

@@ -34,6 +34,31 @@ Object recordedResults(const Step &step, const Segment &segment,
   return makeList(results);
 }
 
+/// Whether a register without a layout holds a complex number, rather than a float.
+bool holdsComplex(const Segment &segment, uint32_t index) {
+  auto fills = [&](const ValueCheck &check) {
+    return check.target == static_cast<int>(index) && check.kind == ValueCheck::Type &&
+           check.operand.object == asObject(&PyComplex_Type);
+  };
+  return llvm::any_of(segment.guards, [&](const Guard &guard) { return fills(guard.expected); }) ||
+         llvm::any_of(segment.steps, [&](const Step &step) { return fills(step.result); });
+}
+
+PyObject *complexTensorClass() { return SOT_IMPORT("sot._frameworks.lowering.pairs", "Complex"); }
+PyObject *complexNumberClass() {
+  return SOT_IMPORT("sot._frameworks.lowering.pairs", "ComplexNumber");
+}
+
+/// Empty if a lowering has given something other than a tensor.
+llvm::SmallVector<graph::Tensor, 2> unwrapParts(PyObject *lowered) {
+  if (const std::optional<graph::Tensor> tensor = GraphPort::unwrap(lowered)) return {*tensor};
+  if (typeOf(lowered) != complexTensorClass()) return {};
+  const auto real = GraphPort::unwrap(attribute(lowered, SOT_NAME("real")));
+  const auto imaginary = GraphPort::unwrap(attribute(lowered, SOT_NAME("imag")));
+  if (!real || !imaginary) return {};
+  return {*real, *imaginary};
+}
+
 void needNoHalfGradient(const Layout &layout) {
   const std::optional<graph::DType> dtype = layout.signature.nativeType();
   need(!layout.signature.needsGradient || !dtype || !isHalf(*dtype),
@@ -62,6 +87,20 @@ void findSuspects(const graph::Graph &graph, Region &region) {
     if (node.op == graph::Op::Assert || node.is(graph::OpInfo::MayFail))
       region.guardedSteps.push_back(node.origin.number);
   }
+}
+
+/// See `Region::scalarWork`.
+double scalarWorkOf(const graph::Graph &graph, const Segment &segment) {
+  double work = 0;
+  for (const graph::Node &node : graph.nodes) {
+    if (node.origin.number >= segment.steps.size() ||
+        (!node.is(graph::OpInfo::Libm) && node.op != graph::Op::Div))
+      continue;
+    const Layout *result = segment.steps[node.origin.number].result.layout;
+    if (result && result->signature.partType())
+      work += node.info().cost * graph.estimate(graph::elementCount(node.shape));
+  }
+  return work;
 }
 
 } // namespace
@@ -135,6 +174,7 @@ bool RegionBuilder::tryLowering(const Step &step) {
   const graph::Builder::Mark mark = builder.mark();
   const size_t knownCount = known.size(), preparationCount = region.preparations.size();
   const size_t conditionCount = builder.assumptions().conditions().size();
+  const size_t scalarCount = region.scalars.size();
   const int64_t computed = computations;
   builder.setOrigin(region.end);
   std::optional<std::string> against = reasonAgainst([&] { lowerCall(step); });
@@ -152,7 +192,7 @@ bool RegionBuilder::tryLowering(const Step &step) {
   known.resize(knownCount);
   region.preparations.resize(preparationCount);
   region.inputs.resize(mark.inputs);
-  region.scalars.resize(mark.scalars);
+  region.scalars.resize(scalarCount);
   computations = computed;
   return false;
 }
@@ -163,23 +203,36 @@ const RegionBuilder::Known *RegionBuilder::find(const Operand &operand) const {
   return nullptr;
 }
 
+RegionBuilder::Parts RegionBuilder::addInput(const Operand &operand) {
+  const Layout *layout = segment.layouts[operand.index];
+  if (!layout) {
+    region.scalars.push_back(operand);
+    if (holdsComplex(segment, operand.index)) return {builder.scalar(), builder.scalar()};
+    return {builder.scalar()};
+  }
+  region.inputs.push_back({operand, layout->bound()});
+  assumeSameOrderOfTies(*layout, builder.assumptions());
+  if (const std::optional<graph::DType> part = layout->signature.partType()) {
+    const auto [real, imaginary] = builder.pairInput(*part, layout->shape(), layout->strideShape());
+    return {real, imaginary};
+  }
+  return {builder.input(layout->signature.nativeType().value(), layout->shape(),
+                        layout->strideShape())};
+}
+
 Object RegionBuilder::present(const Operand &operand) {
   if (operand.items) return assemble(operand, [&](const Operand &item) { return present(item); });
   if (operand.kind == Operand::Size) return port.wrapSize(*operand.size);
   if (operand.kind == Operand::Constant) return share(operand.object);
   const Layout *layout = segment.layouts[operand.index];
   if (autograd && layout) needNoHalfGradient(*layout);
-  if (!find(operand) && layout) {
-    known.push_back({operand, builder.input(layout->signature.nativeType().value(), layout->shape(),
-                                            layout->strideShape())});
-    region.inputs.push_back({operand, layout->bound()});
-    assumeSameOrderOfTies(*layout, builder.assumptions());
-  } else if (!find(operand)) {
-    known.push_back({operand, builder.scalar()});
-    region.scalars.push_back(operand);
-  }
-  graph::Tensor tensor = find(operand)->tensor;
-  return layout ? port.wrapTensor(tensor) : port.wrapNumber(tensor);
+  if (!find(operand)) known.push_back({operand, addInput(operand)});
+  OwnedList parts;
+  for (const graph::Tensor part : find(operand)->parts)
+    parts.add(layout ? port.wrapTensor(part) : port.wrapNumber(part));
+  const Objects wrapped = parts;
+  if (wrapped.size() == 1) return share(wrapped.front());
+  return callObject(layout ? complexTensorClass() : complexNumberClass(), {wrapped});
 }
 
 void RegionBuilder::bindResult(const Step &step, const ValueCheck &expected, PyObject *lowered) {
@@ -193,31 +246,40 @@ void RegionBuilder::bindResult(const Step &step, const ValueCheck &expected, PyO
   }
   if (expected.operand.kind == Operand::Constant)
     return need(expected.operand.object == lowered, otherResults);
-  const std::optional<graph::Tensor> tensor = GraphPort::unwrap(lowered);
-  if (!tensor) throw std::invalid_argument(otherResults);
-  if (expected.layout) return bindTensor(step, expected, *tensor);
+  const Parts parts = unwrapParts(lowered);
+  need(!parts.empty(), otherResults);
+  if (expected.layout) return bindTensor(step, expected, parts);
   // The framework returned an argument itself. A lowering that copied it has changed nothing.
   const Known *argument = find(expected.operand);
-  need(argument && (!step.writes || builder.aliases(argument->tensor, *tensor)), otherAliasing);
+  need(argument && (!step.writes || aliases(*argument, parts.front())), otherAliasing);
+}
+
+bool RegionBuilder::aliases(const Known &entry, graph::Tensor tensor) const {
+  return llvm::any_of(entry.parts,
+                      [&](graph::Tensor part) { return builder.aliases(part, tensor); });
 }
 
 bool RegionBuilder::aliasesArgument(const Step &step, graph::Tensor tensor) const {
-  bool aliases = false;
+  bool found = false;
   for (const Operand &argument : step.arguments)
-    argument.walk([&](const Operand &part) {
-      aliases |= find(part) && builder.aliases(find(part)->tensor, tensor);
-    });
-  return aliases;
+    argument.walk(
+        [&](const Operand &part) { found |= find(part) && aliases(*find(part), tensor); });
+  return found;
 }
 
-void RegionBuilder::bindTensor(const Step &step, const ValueCheck &expected, graph::Tensor tensor) {
+void RegionBuilder::bindTensor(const Step &step, const ValueCheck &expected, Parts parts) {
   const Layout &layout = *expected.layout;
+  graph::Tensor &tensor = parts.front();
   graph::Assumptions &assumptions = builder.assumptions();
   const graph::Shape shape = builder.shape(tensor);
   constexpr const char *otherShape = "its native result would have another shape";
-  need(builder.dtype(tensor) == layout.signature.nativeType(),
-       "its native result would have another dtype");
+  for (const graph::Tensor part : parts)
+    need(builder.dtype(part) ==
+             (parts.size() == 1 ? layout.signature.nativeType() : layout.signature.partType()),
+         "its native result would have another dtype");
   need(shape.size() == layout.sizes.size(), otherShape);
+  // One size may be written in two ways.
+  if (parts.size() == 2) parts[1] = builder.broadcast(parts[1], shape);
   if (autograd) needNoHalfGradient(layout);
   for (auto [size, recorded] : llvm::zip(shape, layout.sizes)) {
     if (recorded.binds) {
@@ -229,16 +291,17 @@ void RegionBuilder::bindTensor(const Step &step, const ValueCheck &expected, gra
     if (!recorded.value.isConstant()) assumptions.less(1, size);
   }
   const Known *base = step.arguments.empty() ? nullptr : find(step.arguments.front());
-  if (base && segment.layouts[base->operand.index] && builder.aliases(base->tensor, tensor))
+  if (base && segment.layouts[base->operand.index] && aliases(*base, tensor))
     assumeSameCuts(*segment.layouts[base->operand.index], layout, shape, assumptions);
   if (expected.isView) {
-    if (base) assumeSameGaps(builder.shape(base->tensor), shape, assumptions);
+    if (base) assumeSameGaps(builder.shape(base->parts.front()), shape, assumptions);
     // Making the view again later must not repeat a write.
-    need(!step.writes && aliasesArgument(step, tensor), otherAliasing);
+    for (const graph::Tensor part : parts)
+      need(!step.writes && aliasesArgument(step, part), otherAliasing);
   } else {
     need(isDense(layout, assumptions), "a result with gaps, or with strides that are not known");
     // Several results of one call, or a constant, must not end up sharing a buffer.
-    tensor = builder.copy(tensor);
+    for (graph::Tensor &part : parts) part = builder.copy(part);
     ++computations;
   }
   if (autograd && !layout.signature.needsGradient && isFloat(builder.dtype(tensor))) {
@@ -246,7 +309,15 @@ void RegionBuilder::bindTensor(const Step &step, const ValueCheck &expected, gra
     hasDetachedView |= expected.isView;
   }
   known.push_back(
-      {{Operand::Register, static_cast<uint32_t>(expected.target)}, tensor, &step, &expected});
+      {{Operand::Register, static_cast<uint32_t>(expected.target)}, parts, &step, &expected});
+}
+
+void RegionBuilder::addOutput(uint32_t target, const Parts &parts, const Layout &layout) {
+  if (parts.size() == 1)
+    builder.output(parts[0], layout.strideShape());
+  else
+    builder.pairOutput(parts[0], parts[1], layout.strideShape());
+  region.outputs.push_back({target, layout, makerOf(layout)});
 }
 
 void RegionBuilder::addOutputs() {
@@ -256,11 +327,10 @@ void RegionBuilder::addOutputs() {
     if (!entry.maker) continue;
     if (segment.lastUse[index] < region.end && !needed.contains(index)) {
       // Its warnings are due even if it is unused, or used for its shape alone.
-      if (region.framework->errorVariable) builder.keep(entry.tensor);
+      if (region.framework->errorVariable)
+        for (const graph::Tensor part : entry.parts) builder.keep(part);
     } else if (!entry.result->isView) {
-      const Layout &layout = *entry.result->layout;
-      builder.output(entry.tensor, layout.strideShape());
-      region.outputs.push_back({index, layout, makerOf(layout)});
+      addOutput(index, entry.parts, *entry.result->layout);
     } else if (region.views.empty() || region.views.back() != entry.maker) {
       region.views.push_back(entry.maker);
       forEachRegister(*entry.maker, [&](uint32_t argument) { needed.insert(argument); });
@@ -281,10 +351,11 @@ std::optional<graph::Graph> RegionBuilder::close() {
 llvm::SmallVector<size_t> RegionBuilder::untouchedZeros() const {
   llvm::SmallVector<size_t> makers;
   if (region.framework->exchangeTable) return makers;
+  auto isMostlyZeros = [&](graph::Tensor part) { return builder.isMostlyZeros(part); };
   for (const Known &entry : known) {
-    if (!entry.maker || entry.result->isView || !builder.isMostlyZeros(entry.tensor)) continue;
+    if (!entry.maker || entry.result->isView || !llvm::all_of(entry.parts, isMostlyZeros)) continue;
     auto isIt = [&](const Region::Output &output) { return output.target == entry.operand.index; };
-    if (builder.wasMerged(entry.tensor) || llvm::any_of(region.outputs, isIt))
+    if (builder.wasMerged(entry.parts.front()) || llvm::any_of(region.outputs, isIt))
       makers.push_back(entry.maker - segment.steps.data());
   }
   return makers;
@@ -297,8 +368,7 @@ graph::Graph RegionBuilder::closeWithViews() {
       continue;
     Layout layout = withRowMajorStrides(entry.result->layout->bound());
     layout.signature.readOnly = false;
-    builder.output(builder.copy(entry.tensor), layout.strideShape());
-    region.outputs.push_back({entry.operand.index, layout, makerOf(layout)});
+    addOutput(entry.operand.index, entry.parts, layout);
   }
   return builder.finish();
 }
@@ -307,6 +377,7 @@ Region RegionBuilder::compile(graph::Graph graph) {
   if (settings.narrowsFloats) graph::narrowFloats(graph);
   graph::guardRounding(graph);
   findSuspects(graph, region);
+  region.scalarWork = scalarWorkOf(graph, segment);
   region.code =
       graph::compile(std::move(graph), {.floatTraps = region.framework->errorVariable != nullptr,
                                         .maxKernels = mostKernelsInRegion});

@@ -54,10 +54,12 @@ public:
   Region compile(graph::Graph graph);
 
 private:
-  /// A tensor or run-time float that the graph knows.
+  /// One tensor of the graph; or for complex numbers, their real and their imaginary parts.
+  using Parts = llvm::SmallVector<graph::Tensor, 2>;
+  /// A tensor or run-time number that the graph knows.
   struct Known {
     Operand operand;
-    graph::Tensor tensor;
+    Parts parts;
     const Step *maker = nullptr; ///< Null for an input.
     const ValueCheck *result = nullptr;
   };
@@ -66,12 +68,15 @@ private:
   Object loweringOf(const Step &step) const;
   bool tryLowering(const Step &step);
   void lowerCall(const Step &step);
+  Parts addInput(const Operand &operand);
   Object present(const Operand &operand);
   const Known *find(const Operand &operand) const;
   void bindResult(const Step &step, const ValueCheck &expected, PyObject *lowered);
-  void bindTensor(const Step &step, const ValueCheck &expected, graph::Tensor tensor);
+  void bindTensor(const Step &step, const ValueCheck &expected, Parts parts);
+  bool aliases(const Known &entry, graph::Tensor tensor) const;
   bool aliasesArgument(const Step &step, graph::Tensor tensor) const;
   bool usesTensor(const Step &step) const;
+  void addOutput(uint32_t target, const Parts &parts, const Layout &layout);
   void addOutputs();
 
   const Segment &segment;

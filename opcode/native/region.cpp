@@ -37,14 +37,20 @@ bool writesOverlap(llvm::MutableArrayRef<Span> spans) {
 
 /// Most calls raise for a number that overflows their dtype, or treat infinity and NaN their own
 /// way.
-bool isOrdinary(PyObject *number) {
-  return std::abs(PyFloat_AS_DOUBLE(number)) <= std::numeric_limits<float>::max();
+bool isOrdinary(double number) { return std::abs(number) <= std::numeric_limits<float>::max(); }
+
+bool readScalars(Region &region, const Registers &registers,
+                 llvm::SmallVectorImpl<double> &values) {
+  for (const Operand &scalar : region.scalars)
+    if (PyObject *number = peek(scalar, registers); PyComplex_CheckExact(number))
+      values.append({PyComplex_RealAsDouble(number), PyComplex_ImagAsDouble(number)});
+    else
+      values.push_back(PyFloat_AS_DOUBLE(number));
+  return llvm::all_of(values, isOrdinary) ||
+         refuse(region, "a float is infinite, NaN or beyond the range of float32");
 }
 
 bool readInputs(Region &region, Registers &registers, llvm::SmallVectorImpl<void *> &data) {
-  for (const Operand &scalar : region.scalars)
-    if (!isOrdinary(peek(scalar, registers)))
-      return refuse(region, "a float is infinite, NaN or beyond the range of float32");
   llvm::SmallVector<Span, 8> spans;
   TensorView view;
   for (const Region::Input &input : region.inputs) {
@@ -182,9 +188,8 @@ bool runRegionCode(Region &region, Registers &registers, Computed &computed,
   constexpr const char *otherSizes = "the sizes or scalars are not those that it was compiled for";
   if (!prepareRegion(region, registers) || !makeOutputs(region, registers, outputs))
     return refuse(region, otherSizes);
-  if (!readInputs(region, registers, inputs)) return false;
-  for (const Operand &scalar : region.scalars)
-    computed.scalars.push_back(PyFloat_AS_DOUBLE(peek(scalar, registers)));
+  if (!readScalars(region, registers, computed.scalars) || !readInputs(region, registers, inputs))
+    return false;
   if (region.backward) {
     computed.workspace = makeWorkspace(*region.backward, registers.symbols, outputs);
     if (!computed.workspace) return refuse(region, otherSizes);

@@ -37,12 +37,14 @@ struct Region {
   std::vector<Preparation> preparations;
   std::vector<graph::Condition> conditions;
   std::vector<Input> inputs;
-  Operands scalars;
+  Operands scalars; ///< A complex one gives the code two arguments.
   std::vector<Output> outputs;
   std::vector<const Step *> views; ///< Views that outlive the region are the framework's own.
   std::vector<uint32_t> releases;
   std::unique_ptr<graph::Executable> code;
   std::optional<int64_t> fixedWork;
+  /// The work of complex functions and quotients, which a framework does without vectors.
+  double scalarWork = 0;
   std::shared_ptr<Backward> backward;         ///< Null unless the outputs need gradients.
   std::shared_ptr<Verification> verification; ///< Only under SOT_VERIFY.
   bool writes = false;

@@ -17,6 +17,7 @@ std::optional<Operand> Recorder::operandOf(PyObject *value, ArgumentSummary &sum
     return std::nullopt;
   }
   if (std::optional<graph::Dim> size = scalars.sizeOf(value)) summary.integers.push_back(*size);
+  summary.hasComplex |= PyComplex_CheckExact(value);
   if (const Operand *symbolic = scalars.find(value)) {
     summary.hasSymbolic = true;
     summary.hasOpaque |= PyUnicode_Check(value);

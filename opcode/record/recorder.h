@@ -17,7 +17,8 @@ struct ArgumentSummary {
   llvm::SmallVector<std::pair<PyObject *, KnownTensor>, 4> tensors;
   llvm::SmallVector<graph::Dim, 4> integers;
   bool hasSymbolic = false;
-  bool hasOpaque = false; ///< A handle or a changing string, which no lowering can look at.
+  bool hasComplex = false; ///< A Python complex number.
+  bool hasOpaque = false;  ///< A handle or a changing string, which no lowering can look at.
   PyObject *refused = nullptr;
 };
 

@@ -18,6 +18,7 @@ std::optional<int64_t> smallInteger(PyObject *value) {
 
 Object unsharedCopy(PyObject *value) {
   if (PyFloat_CheckExact(value)) return own(PyFloat_FromDouble(PyFloat_AS_DOUBLE(value)));
+  if (PyComplex_CheckExact(value)) return own(PyComplex_FromCComplex(PyComplex_AsCComplex(value)));
   const Py_ssize_t length = PyUnicode_GET_LENGTH(value);
   Object copy = own(PyUnicode_New(length, PyUnicode_MAX_CHAR_VALUE(value)));
   check(PyUnicode_CopyCharacters(copy, 0, value, 0, length));
@@ -30,6 +31,8 @@ bool Scalars::canBeSymbolic(PyObject *value) {
   if (PyLong_CheckExact(value)) return smallInteger(value).has_value();
   // NaN and names such as "auto" are often told by their identity.
   if (PyFloat_CheckExact(value)) return !std::isnan(PyFloat_AS_DOUBLE(value));
+  if (PyComplex_CheckExact(value))
+    return !std::isnan(PyComplex_RealAsDouble(value)) && !std::isnan(PyComplex_ImagAsDouble(value));
   return PyUnicode_CheckExact(value) && PyUnicode_GET_LENGTH(value) > 0 &&
          !PyUnicode_CHECK_INTERNED(value);
 }

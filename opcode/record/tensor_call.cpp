@@ -12,7 +12,8 @@ namespace sot {
 namespace {
 
 bool isNative(const TensorView &view) {
-  return view.signature.nativeType() && !llvm::is_contained(view.sizes, 0);
+  return (view.signature.nativeType() || view.signature.partType()) &&
+         !llvm::is_contained(view.sizes, 0);
 }
 
 bool recordsGradients(const Framework &framework) {
@@ -207,6 +208,20 @@ std::optional<ValueCheck> TensorCall::expect(PyObject *value, SizeEvidence &evid
                     .items = trace.pool().store(std::move(items))};
 }
 
+Object TensorCall::loweringFor(const ValueCheck &expected) const {
+  auto isComplex = [](const TensorView &view) { return view.signature.partType().has_value(); };
+  bool hasComplex = summary.hasComplex || llvm::any_of(views, isComplex);
+  expected.forEachLeaf([&](const ValueCheck &leaf) {
+    hasComplex |= leaf.layout && leaf.layout->signature.partType();
+  });
+  if (!hasComplex) return spec.lower;
+  if (!spec.framework->complexLowering) return {};
+  Unobserved unobserved;
+  const Object lower = callObject(spec.framework->complexLowering,
+                                  {{callable, spec.lower ? spec.lower.get() : Py_None}});
+  return lower == Py_None ? Object() : lower;
+}
+
 Object TensorCall::commitStep(const Object &result, const Site &site) {
   Trace &trace = recorder.trace;
   const uint64_t point = site.point;
@@ -242,8 +257,9 @@ Object TensorCall::commitStep(const Object &result, const Site &site) {
     return {};
 
   const bool lowers = native && spec.kind == CallKind::Tensor && !summary.hasOpaque && !site.warns;
+  const Object lower = lowers ? loweringFor(*expected) : Object();
   const bool writesHistory = needsGradient && recordsGradients(*spec.framework);
-  if (lowers && spec.lower && writesLiveIn() &&
+  if (lower && writesLiveIn() &&
       (writesHistory || (expected->layout && expected->layout->signature.needsGradient)))
     trace.noteFusibleWrite();
   const bool irreversible = writesLiveIn() || spec.kind != CallKind::Tensor;
@@ -255,7 +271,7 @@ Object TensorCall::commitStep(const Object &result, const Site &site) {
                  .irreversible = irreversible,
                  .framework = spec.framework,
                  .callable = trace.pool().keep(callable),
-                 .lower = lowers ? trace.pool().keep(spec.lower) : nullptr,
+                 .lower = trace.pool().keep(lower),
                  .arguments = std::move(operands),
                  .names = trace.pool().keep(arguments.names),
                  .result = *expected,

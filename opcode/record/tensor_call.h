@@ -37,6 +37,8 @@ public:
 
 private:
   void collectWritten(PyObject *value);
+  /// Null if there is none. Complex numbers have lowerings of their own.
+  Object loweringFor(const ValueCheck &expected) const;
   Object commitStep(const Object &result, const Site &site);
   Object commitSizes(const Object &result);
   Object commitConstant(const Object &result);

@@ -14,8 +14,9 @@ constexpr size_t mostObjects = 256;
 /// Classes and modules are parts of cycles, so they die only when the collector runs.
 bool neverMatters(PyObject *object) {
   return !object || object == Py_None || PyLong_CheckExact(object) || PyBool_Check(object) ||
-         PyFloat_CheckExact(object) || PyUnicode_CheckExact(object) || PyType_Check(object) ||
-         PyModule_Check(object) || PyCode_Check(object);
+         PyFloat_CheckExact(object) || PyComplex_CheckExact(object) ||
+         PyUnicode_CheckExact(object) || PyType_Check(object) || PyModule_Check(object) ||
+         PyCode_Check(object);
 }
 
 /// An extension's object may close or unlock something when it is freed.

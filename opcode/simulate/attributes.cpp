@@ -66,6 +66,13 @@ bool givesInstanceDict(PyObject *descriptor, PyObject *object) {
   return !inherited || (isNativeAttribute(inherited) && givesInstanceDict(inherited, object));
 }
 
+/// Whether it is `real` or `imag` of a NumPy array, whose setters only write elements.
+bool isPartOfArray(PyObject *descriptor, PyObject *object) {
+  const Framework *framework = frameworkOf(object);
+  return framework && !framework->exchangeTable && !isScalarType(Py_TYPE(object)) &&
+         (isNamed(descriptor, SOT_NAME("real")) || isNamed(descriptor, SOT_NAME("imag")));
+}
+
 Object bindForReal(PyObject *descriptor, PyObject *object, PyTypeObject *type) {
   descrgetfunc get = Py_TYPE(descriptor)->tp_descr_get;
   return get ? own(get(descriptor, object, asObject(type))) : share(descriptor);
@@ -102,6 +109,8 @@ Object Simulator::readNativeAttribute(PyObject *descriptor, PyObject *object) {
   if (givesInstanceDict(descriptor, object) && (!isTensor(object) || heap().find(object)))
     return heap().attributes(object);
 
+  if (owner == &PyComplex_Type && scalars().find(object))
+    return fold(SOT_IMPORT("builtins", "getattr"), {{object, PyDescr_NAME(descriptor)}});
   scalars().specialize(object);
   if (roleOf(Py_TYPE(object)) == TypeRole::Value && (isAtom(object) || isUnique(object))) {
     Object value = bindForReal(descriptor, object, Py_TYPE(object));
@@ -277,6 +286,10 @@ void Simulator::writeNativeAttribute(PyObject *descriptor, PyObject *object, PyO
     if (!value) heap().descriptor(descriptor, object);
     return heap().setMember(descriptor, object, value);
   }
+  if (value && isPartOfArray(descriptor, object))
+    return void(callOp({frameworkOf(object), CallKind::Tensor, makeTuple({integer(0)})},
+                       SOT_IMPORT("builtins", "setattr"),
+                       {{object, PyDescr_NAME(descriptor), value}}));
   const bool isVirtual =
       !heap().liveIn(object) && (PyFunction_Check(object) || PyExceptionInstance_Check(object));
   if (!isVirtual || isNamed(descriptor, SOT_NAME("__class__")))

@@ -66,6 +66,15 @@ Object Simulator::operate(Operator op, Objects operands, Tail tail) {
 
 Object Simulator::operateOnTensors(Operator op, Objects operands) {
   PyObject *function = infoOf(op).function;
+  // NumPy's float64 is a Python float, so `1j * x` is Python's own arithmetic.
+  if (PyComplex_CheckExact(operands.front()) && PyFloat_Check(operands.back())) {
+    const Object value = Object::steal(tryCall(function, {operands}));
+    PyErr_Clear();
+    if (Object followed = value && PyComplex_CheckExact(value.get())
+                              ? recorder().hostCall(function, {operands}, value)
+                              : Object())
+      return followed;
+  }
   const OpSpec *spec = findSpec(function, operands);
   if (!spec || spec->framework != frameworkOf(*llvm::find_if(operands, isTensor)))
     return callUnknown(function, {operands});

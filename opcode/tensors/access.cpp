@@ -126,6 +126,11 @@ std::optional<graph::DType> Signature::nativeType() const {
   return graph::parseLongName(typeName());
 }
 
+std::optional<graph::DType> Signature::partType() const {
+  if (deviceType != dlpack::cpuDevice || code != dlpack::Complex || bits < 64) return std::nullopt;
+  return bits == 64 ? graph::DType::F32 : graph::DType::F64;
+}
+
 std::pair<const char *, const char *> TensorView::span() const {
   int64_t low = 0, high = 1;
   for (auto [size, stride] : llvm::zip(sizes, strides)) {

@@ -20,6 +20,8 @@ struct Signature {
   bool operator==(const Signature &) const = default;
   /// The element type, if native code can work on such tensors.
   std::optional<graph::DType> nativeType() const;
+  /// The type of a real and of an imaginary part, if native code can work on such tensors as pairs.
+  std::optional<graph::DType> partType() const;
   std::string typeName() const;
 };
 

@@ -80,7 +80,8 @@ void registerFramework(PyObject *description) {
                                   .constructorModes = listField(description, "constructor_modes"),
                                   .permission = field(description, "permission"),
                                   .allocator = field(description, "allocator"),
-                                  .bumpVersions = field(description, "bump_versions")};
+                                  .bumpVersions = field(description, "bump_versions"),
+                                  .complexLowering = field(description, "complex_lowering")};
   if (PyObject *flag = field(description, "gradient_flag"))
     framework->gradientFlag = parseProbe(flag);
   for (PyObject *probe : listField(description, "readable_if"))

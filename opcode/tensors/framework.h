@@ -52,6 +52,7 @@ struct Framework {
   std::vector<PyObject *> byteTypes;
   PyObject *allocator = nullptr;
   PyObject *bumpVersions = nullptr;
+  PyObject *complexLowering = nullptr;
   PyObject *getGradMode = nullptr, *setGradMode = nullptr;
   PyObject *errorVariable = nullptr, *inspectErrors = nullptr;
   ThreadRules threads;

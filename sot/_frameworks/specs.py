@@ -130,6 +130,9 @@ class Framework:
     allocator: Callable[..., tuple[Any, ...] | None] | None = None
     #: Takes a tuple of tensors that native code wrote, and advances their version counters.
     bump_versions: Callable[[tuple[Any, ...]], object] | None = None
+    #: `complex_lowering(function, lower)` returns what replaces an `OpSpec.lower`, or its absence,
+    #: in a call that takes or gives complex numbers. Without one, the framework makes the call.
+    complex_lowering: Callable[[Any, Any], Callable[..., Any] | None] | None = None
     #: The getter and setter of gradient recording, for `training=False`.
     grad_mode: tuple[Callable[[], bool], Callable[[bool], object]] | None = None
     float_errors: FloatErrors | None = None

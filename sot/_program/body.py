@@ -120,7 +120,7 @@ def _is_scalar(sources: Sources, slot: Slot) -> bool:
     guard = sources.guard_of(slot)
     if isinstance(slot, Dim) or guard is None:
         return isinstance(slot, Dim)
-    return guard.expected.kind == "type" and guard.expected.operand.value in (float, str)
+    return guard.expected.kind == "type" and guard.expected.operand.value in (float, complex, str)
 
 
 def whole(segment: Segment, sources: Sources) -> Body:

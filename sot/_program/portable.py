@@ -16,6 +16,7 @@ from sot._frameworks.lowering.declining import diagnose
 from sot._program import segments
 from sot._program.body import Body, sizes_shown
 from sot._program.segments import Size, Slot, evaluate, new_tensors, tensors_of
+from sot._program.values import Value
 from sot._program.walk import Walker, describe
 
 
@@ -112,6 +113,8 @@ class _Drafter(Walker):
         if not isinstance(slot, int):
             return
         layout = self.layouts.get(slot)
+        if layout is None and Value(self.body.sources, slot).dtype == "complex":
+            raise TypeError("the graph has no complex numbers")
         if layout is None:
             self.slots[slot] = self._draft.number()
         else:

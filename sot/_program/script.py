@@ -172,7 +172,7 @@ class _Writer(Walker):
         """Write an expression for an input that is like that of the recorded call."""
         if value._layout:
             return self._example_tensor(value, value._layout, found)
-        if value.dtype in ("int", "float", "str"):
+        if value.dtype in ("int", "float", "complex", "str"):
             return repr(self.constant(found))
         makers = {"Generator": "default_rng", "RandomState": "RandomState"}
         is_torch = type(found).__module__.startswith("torch")
@@ -216,7 +216,7 @@ def source_of(program: Program, found: dict[Any, Any]) -> str:
     """Write a program as a script. `found` has the inputs of the recorded call, by register."""
     writer = _Writer(program)
     taken = {"numpy", "torch", "paddle", "operator", "math", "len", "tuple", "min", "max", "float"}
-    taken |= {f"t{number}" for number in range(len(program._body.steps))}
+    taken |= {"complex"} | {f"t{number}" for number in range(len(program._body.steps))}
     names = [_Code(identifier(value.name, taken)) for value in program.inputs]
     outputs = writer.run(names)
     known = found | program._body.segment.symbols

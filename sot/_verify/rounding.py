@@ -30,7 +30,7 @@ _HALF_UNITS = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
 
 
 def _computed_in(dtype: str) -> np.finfo[Any]:
-    is_double = dtype == "float64" and not _config.get("convert_fp64_to_fp32")
+    is_double = dtype in ("float64", "complex128") and not _config.get("convert_fp64_to_fp32")
     return np.finfo(np.float64) if is_double else np.finfo(np.float32)
 
 
@@ -38,9 +38,13 @@ def _relative(dtype: str, units: float) -> float:
     return units * float(_computed_in(dtype).eps) + _HALF_UNITS.get(dtype, 0)
 
 
+def _widened(values: Array) -> Array:
+    return values.astype(np.promote_types(values.dtype, np.float64))
+
+
 def _magnitudes(values: Array) -> Array:
     """Sample the sizes of the elements that are finite and not zero."""
-    sample = np.abs(values.flat[:: values.size // _SAMPLE | 1].astype(np.float64))
+    sample = np.abs(_widened(values.flat[:: values.size // _SAMPLE | 1]))
     return np.asarray(sample[np.isfinite(sample) & (sample != 0)])
 
 
@@ -53,8 +57,12 @@ class Noise:
         self._sign = -1 if number % 2 else 1
 
     def _draw(self, tensor: Tensor, size: float) -> Array:
-        uniform = self._random.random(tensors.layout_of(tensor).shape)
-        return np.asarray((2 * uniform - 1) * (self._sign * min(size, 0.5)))
+        dtype, shape, _ = tensors.layout_of(tensor)
+        uniform: Any = 2 * self._random.random(shape) - 1
+        if "complex" in dtype:
+            # The error of either part is relative to the whole number.
+            uniform = uniform + 1j * (2 * self._random.random(shape) - 1)
+        return np.asarray(uniform * (self._sign * min(size, 0.5)))
 
     def _factors(self, tensor: Tensor, units: float) -> Array:
         return 1 + self._draw(tensor, _relative(tensors.layout_of(tensor).dtype, units))
@@ -107,13 +115,13 @@ class Differences:
         self.shape = expected.shape
         self.positions = np.flatnonzero(expected != actual)
         self.expected, self.actual = expected.flat[self.positions], actual.flat[self.positions]
-        self._is_float = "float" in dtype
+        self._is_float = tensors.Layout(dtype, (), ()).is_float
         if not self._is_float or not self:
             return
         magnitudes = _magnitudes(expected)
         typical = np.median(magnitudes) if magnitudes.size else 0
         relative = _relative(dtype, _CLOSE_UNITS + _MARGIN * math.sqrt(terms))
-        allowed = relative * (np.abs(self.expected, dtype=np.float64) + typical)
+        allowed = relative * (np.abs(_widened(self.expected)) + typical)
         allowed += float(_computed_in(dtype).tiny)
         is_close = np.isfinite(self.expected) & (self._distance(self.actual) <= allowed)
         self._drop(is_close | (np.isnan(self.expected) & np.isnan(self.actual)))
@@ -122,7 +130,7 @@ class Differences:
         return len(self.positions)
 
     def _distance(self, values: Array) -> Array:
-        return np.asarray(np.abs(values.astype(np.float64) - self.expected))
+        return np.asarray(np.abs(_widened(values) - self.expected))
 
     def _drop(self, explained: Array) -> None:
         self.positions, self.expected, self.actual = (

@@ -23,7 +23,8 @@ class Layout(NamedTuple):
 
     @property
     def is_float(self) -> bool:
-        return "float" in self.dtype
+        """Whether it is rounded, as a complex number is too."""
+        return "float" in self.dtype or "complex" in self.dtype
 
     def __str__(self) -> str:
         return f"{self.dtype}{list(self.shape)} strides {self.strides}"

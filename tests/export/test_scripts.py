@@ -31,6 +31,18 @@ def test_constants_scalars_and_generators_are_spelt(tmp_path):
     assert_close(program(*ours), f(*eager))
 
 
+def test_complex_arrays_and_a_complex_number_that_changes(tmp_path):
+    def f(x, c):
+        z = np.exp(x * (c / 2)) * c.imag
+        z.real = x
+        return z.conj(), z.imag
+
+    x = arrays()[0]
+    program = exported(tmp_path, f, (x, 1j), (x, 2 + 3j))[-1]["program"]
+    for ours, eager in zip(program(x, 0.5 - 1j), f(x, 0.5 - 1j), strict=True):
+        np.testing.assert_array_equal(ours, eager)
+
+
 def test_sizes_are_computed_with_their_precedence(tmp_path):
     def f(x, y):
         rows = x.shape[0]

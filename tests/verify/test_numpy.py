@@ -5,7 +5,7 @@ import pytest
 
 import sot
 from sot._frameworks.lowering import shapes
-from sot._frameworks.numpy import ufuncs
+from sot._frameworks.numpy import complex_ufuncs, ufuncs
 from sot._verify.comparison import same_layout
 from sot._verify.tensors import Layout
 from tests.verify.verifying import place_of, reports, swap_op
@@ -210,3 +210,21 @@ def test_a_tensor_that_is_stored_midway_raises_no_alarm():
             translated(record := {}, np.ones(3))
     assert record["first"][0] == 2
     assert sot.stats(translated).native_ops == 3
+
+
+@pytest.mark.parametrize(
+    ("dtype", "is_faulty"), [("complex64", False), ("complex128", False), ("complex128", True)]
+)
+def test_complex_numbers(monkeypatch, dtype, is_faulty):
+    def f(z, c):
+        z[1:] *= np.exp(z[:-1] * c)
+        w = np.log(z * z.conj() + 1j) / z.sum()
+        return w.imag, np.sqrt(w) - np.cos(z), np.vdot(z, w)
+
+    if is_faulty:
+        monkeypatch.setattr(complex_ufuncs, "_hyperbolic", lambda b, x, y, *names: (y, x))
+    z = (normal(40) + 1j * normal(40)[::-1]).astype(dtype)
+    found = reports(monkeypatch, f, *(lambda c=c: (z.copy(), c) for c in (0.5j, 1 - 0.25j)))
+    assert {text.partition("(")[0] for text in found} == (
+        {"sot: native code disagrees with numpy at cos"} if is_faulty else set()
+    )

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from sot._frameworks.numpy import effects
+from sot._frameworks.numpy import complexes, effects
 from sot._frameworks.specs import FloatErrors, Framework
 
 _umath: Any = importlib.import_module("numpy._core._multiarray_umath")
@@ -44,5 +44,6 @@ def describe() -> Framework:
         handle_types=(np.random.Generator, np.random.RandomState),
         modes=[(_promotion_state,)] if _promotion_state else [],
         permission=_permission,
+        complex_lowering=complexes.lowering,
         float_errors=FloatErrors(_umath._extobj_contextvar, _inspect_errors),
     )

@@ -130,7 +130,8 @@ def _writers() -> Iterator[Entry]:
     for keyword, names in WRITERS.items():
         yield from entries(np, names, OpSpec(writes=(0, keyword)), LOWERINGS)
     yield from entries(np.ndarray, WRITING_METHODS, OpSpec(writes=(0,)), METHOD_LOWERINGS)
-    yield from entries(np.ndarray, "conj conjugate", OpSpec(writes=(1,)))
+    for cls in _TENSORS:
+        yield from entries(cls, "conj conjugate", OpSpec(writes=(1,)))
     yield from entries(np.fft, TRANSFORMS, OpSpec(writes=(4,)))
 
     def copies(x: Any = None, copy: Any = True, *args: Any, **kwargs: Any) -> bool:

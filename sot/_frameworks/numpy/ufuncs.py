@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ import numpy as np
 from sot._core import Builder, Value
 from sot._frameworks.lowering import elementwise, halves, matrices, values
 from sot._frameworks.lowering.elementwise import compute
+from sot._frameworks.lowering.pairs import Complex, ComplexNumber
 from sot._frameworks.lowering.values import convert, need
 from sot._frameworks.tables import Lower, renamed
 
@@ -80,6 +81,7 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     **{name: _graph_op(op) for name, op in _GRAPH_OPS.items()},
     **dict.fromkeys(("deg2rad", "radians"), lambda b, x: b.approximate(x * (math.pi / 180))),
     **dict.fromkeys(("rad2deg", "degrees"), lambda b, x: b.approximate(x * (180 / math.pi))),
+    "conjugate": lambda b, x: b.copy(x),
     "logaddexp": _logaddexp,
     "matmul": matmul,
     "positive": lambda b, x: b.copy(x),
@@ -90,25 +92,32 @@ elementwise.define_ops(_FORMULAS, elementwise.truths, elementwise.LOGICAL)
 
 
 def _kind(operand: Any) -> Any:
-    """Describe an operand to `resolve_dtypes`, which takes `int` and `float` as weak scalars."""
-    if isinstance(operand, Value):
+    """Describe an operand to `resolve_dtypes`, which takes Python's types as weak scalars."""
+    if isinstance(operand, Value | Complex):
         return np.dtype(operand.dtype)
     if isinstance(operand, bool):
         return np.dtype(bool)
+    if isinstance(operand, complex | ComplexNumber):
+        return complex
     values.need_real(operand)
     return int if values.is_int(operand) else float
+
+
+def parse(ufunc: Any, args: tuple[Any, ...], out: Any) -> tuple[tuple[Any, ...], Any, list[str]]:
+    """Return a call's operands, its `out` however that was passed, and the dtypes of its loop."""
+    operands = args[: ufunc.nin]
+    if len(args) > ufunc.nin:
+        (out,) = values.counted(args[ufunc.nin :], 1)
+    if isinstance(out, tuple):
+        (out,) = out
+    return operands, out, list(map(_name_of, ufunc.resolve_dtypes((*map(_kind, operands), None))))
 
 
 def _ufunc(name: str) -> Lower:
     ufunc, formula = getattr(np, name), _FORMULAS[name]
 
     def lower(b: Builder, *args: Any, out: Any = None) -> Value:
-        operands = args[: ufunc.nin]
-        if len(args) > ufunc.nin:
-            (out,) = values.counted(args[ufunc.nin :], 1)
-        if isinstance(out, tuple):
-            (out,) = out
-        dtypes = list(map(_name_of, ufunc.resolve_dtypes((*map(_kind, operands), None))))
+        operands, out, dtypes = parse(ufunc, args, out)
         need("object" not in dtypes, "a comparison of Python ints")
         in_halves = values.is_half(dtypes[0])
         if in_halves:
@@ -144,8 +153,14 @@ def _operator_methods(name: str, ufunc: Lower) -> dict[str, Lower]:
     }
 
 
-OPERATORS = {
-    method: lower
-    for name, ufunc in _OPERATOR_UFUNCS.items()
-    for method, lower in _operator_methods(name, LOWERINGS[ufunc]).items()
-}
+def operators(lowerings: Mapping[str, Lower]) -> dict[str, Lower]:
+    """Return the lowerings of the operator methods, given those of their ufuncs."""
+    return {
+        method: lower
+        for name, ufunc in _OPERATOR_UFUNCS.items()
+        if ufunc in lowerings
+        for method, lower in _operator_methods(name, lowerings[ufunc]).items()
+    }
+
+
+OPERATORS = operators(LOWERINGS)

@@ -2,7 +2,7 @@
 
 The DLPack table raises for meta, sparse, nested and functorch tensors. It accepts tensors with
 the negative bit or with names, which `readable_if` turns away; conjugated ones, which are
-complex and never reach native code; and zero tensors, whose data pointer is null.
+complex and have no lowerings; and zero tensors, whose data pointer is null.
 """
 
 from typing import Any
