@@ -6,10 +6,9 @@
 #include "graph/fusion/summary.h"
 #include "graph/ir/formula_builder.h"
 #include "graph/ops/library_op.h"
-#include "graph/ops/operation_sizes.h"
 #include "graph/passes/passes.h"
 
-#include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/DenseSet.h>
 
 #include <cerrno>
 #include <stdexcept>
@@ -30,10 +29,13 @@ Program compileForCpu(Module module, const Target &target) {
   return program;
 }
 
-Formula greatestOf(llvm::ArrayRef<Dim> sizes) {
+Formula largestOperationOf(const Graph &graph) {
   FormulaBuilder builder;
   auto most = builder.add(0);
-  for (const Dim &size : sizes) most = builder.add(Formula::Max, most, builder.add(size));
+  llvm::DenseSet<FormulaBuilder::StepId> seen;
+  for (const Node &node : graph.nodes)
+    if (const auto size = builder.add(parallelSizeOf(graph, node)); seen.insert(size).second)
+      most = builder.add(Formula::Max, most, size);
   return std::move(builder).finish(most);
 }
 
@@ -62,7 +64,7 @@ std::unique_ptr<Executable> compile(Graph graph, const Target &target) try {
   if (!target.floatTraps) graph.kept.clear();
   // These are about the program as it was written. The passes may drop a store, or split a sum.
   std::vector<unsigned> writtenInputs = writtenInputsOf(graph);
-  Formula largestOperation = greatestOf(operationSizes(graph));
+  Formula largestOperation = largestOperationOf(graph);
   Formula multiplications = multiplicationsOf(graph);
 
   optimize(graph);

@@ -1,10 +1,9 @@
 // attention(queries, keys, values, scale[, mask]) {causal}
 //
 // `softmax(queries @ keys.T * scale + mask) @ values` in f32, or zero for a query whose scores are
-// all -inf. If it is causal, query i sees only the keys up to i. It fails the run if a result is
-// not finite.
+// all -inf. The keys, the values and the mask have the leading axes of the queries. If it is
+// causal, query i sees only the keys up to i. It fails the run if a result is not finite.
 
-#include "graph/ops/builder.h"
 #include "graph/ops/library_op.h"
 #include "graph/runtime/library/kernels.h"
 
@@ -16,20 +15,6 @@ class Attention final : public LibraryOp {
 
 public:
   Attention() : LibraryOp("attention", -1, Floats, Raises | MayFail, {{"causal"}}) {}
-
-  /// Broadcasts the others to the leading axes of the queries. `infer` says what is wrong, if any.
-  void adaptOperands(Builder &builder, llvm::MutableArrayRef<Tensor> operands) const override {
-    if (operands.size() < Mask) return;
-    const Shape queries = builder.shape(operands[Queries]), keys = builder.shape(operands[Keys]);
-    const Shape values = builder.shape(operands[Values]);
-    if (std::min({queries.size(), keys.size(), values.size()}) < 2) return;
-    auto spread = [&](Position position, const Dim &rows, const Dim &columns) {
-      operands[position] = builder.broadcast(operands[position], matrices(queries, rows, columns));
-    };
-    spread(Keys, rowsOf(keys), keys.back());
-    spread(Values, rowsOf(values), values.back());
-    if (operands.size() > Mask) spread(Mask, rowsOf(queries), rowsOf(values));
-  }
 
   ResultTypes infer(const Checker &checker, const Node &node) const override {
     checker.check(node.operands.size() == Mask || node.operands.size() == Mask + 1,

@@ -192,10 +192,8 @@ Tensor Builder::gather(Tensor table, int axis, Tensor indices) {
 llvm::SmallVector<Tensor, 2> Builder::call(llvm::StringRef name, llvm::ArrayRef<Tensor> operands,
                                            llvm::ArrayRef<NamedAttribute> attributes) {
   const LibraryOp &op = libraryOp(name);
-  llvm::SmallVector<Tensor> adapted(operands);
-  op.adaptOperands(*this, adapted);
   llvm::SmallVector<NodeId> values;
-  for (const Tensor operand : adapted) values.push_back(read(operand));
+  for (const Tensor operand : operands) values.push_back(read(operand));
   updateHints();
   const NodeId id = addLibraryOp(graph_, op, values, attributes, assumptions_);
   llvm::SmallVector<Tensor, 2> results;

@@ -61,6 +61,14 @@ NodeId addResult(Graph &graph, NodeId source, int number) {
   return graph.add({Op::Result, type.dtype, std::move(type.shape), {source}, {number}});
 }
 
+Dim parallelSizeOf(const Graph &graph, const Node &node) {
+  if (node.op == Op::Library) return libraryOp(node).costOf(graph, node).parallelSize;
+  // What is too small for a float32 library kernel is too small for a framework's threads.
+  if (node.origin.loopsOf && node.dtype == DType::F32) return 0;
+  if (node.is(OpInfo::Reduces)) return elementCount(graph[node.operands[0]].shape);
+  return node.is(OpInfo::Elementwise) ? elementCount(node.shape) : 0;
+}
+
 Rounding roundingOf(const Graph &graph, const Node &node) {
   using enum Op;
   if (!isFloat(node.dtype)) return {};

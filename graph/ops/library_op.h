@@ -7,9 +7,6 @@
 
 namespace sot::graph {
 
-class Builder;
-struct Tensor;
-
 /// A tensor in memory.
 struct ShapedRef {
   Shape shape;
@@ -86,9 +83,6 @@ public:
   /// The name of its library kernel, which the profiler shows. By default it is the op's own.
   llvm::StringLiteral kernel;
 
-  /// Lets `Builder::call` take operands in more forms than a node does.
-  virtual void adaptOperands(Builder &, llvm::MutableArrayRef<Tensor>) const {}
-
   /// Checks the operands and the attributes, and gives the types of the results, for both the
   /// builder and the verifier. They have checked the arity and the first operand's dtype. If the
   /// first result is empty, all must be.
@@ -137,6 +131,10 @@ NodeId addLibraryOp(Graph &graph, const LibraryOp &op, llvm::ArrayRef<NodeId> op
 /// One result of an Op::Library; the node itself if it has no other.
 NodeId addResult(Graph &graph, NodeId source, int number);
 ResultTypes resultTypes(const Graph &graph, const Node &node);
+
+/// `Cost::parallelSize` of any node, in a graph that has not been optimised and so still mirrors a
+/// framework's calls. Copies and gathers, which frameworks often run serially, do not count.
+Dim parallelSizeOf(const Graph &graph, const Node &node);
 
 /// Of any node.
 Rounding roundingOf(const Graph &graph, const Node &node);

@@ -212,8 +212,12 @@ void checkAttention(const Head &size, bool isMasked, bool isCausal) {
     for (const double sum : sums)
       values.push_back(floatLiteral(kF32, total == 0 ? 0 : sum / total));
   }
-  std::vector<Tensor> operands{q.tensor, k.tensor, v.tensor, twin.builder.constant(kF32, kScale)};
-  if (isMasked) operands.push_back(mask.tensor);
+  auto forEachHead = [&](const Array &x, int64_t rows, int64_t columns) {
+    return twin.builder.broadcast(x.tensor, {size.heads, rows, columns});
+  };
+  std::vector<Tensor> operands{q.tensor, k.tensor, forEachHead(v, size.keys, size.features),
+                               twin.builder.constant(kF32, kScale)};
+  if (isMasked) operands.push_back(forEachHead(mask, size.queries, size.keys));
   const Tensor result = twin.builder.call("attention", operands, {{"causal", {isCausal}}})[0];
   twin.output(twin.permute(twin.adopt(result, values), {1, 0, 2}));
   // One for the values, one for the scale, and none for the change of layout.

@@ -57,7 +57,8 @@ def _dot_product(
     _require_causal_scale(b, scale, is_causal, q.dtype)
     scale = _default_scale(b, q) if scale is None else b.to(scale, q.dtype)
     if queries > 1 and matrices.library_kernel_pays(b, q, math.prod(q.shape) * keys):
-        masks = () if mask is None else (mask,)
+        k, v = (b.broadcast(x, q.shape[:-2] + x.shape[-2:]) for x in (k, v))
+        masks = () if mask is None else (b.broadcast(mask, (*q.shape[:-1], keys)),)
         result: Value = b.call("attention", q, k, v, scale, *masks, causal=bool(is_causal))
         return result
     need(queries == 1 or matrices.is_fused_matmul(q, shapes.swap_axes(b, k)), matrices.SLOWER)
