@@ -61,8 +61,7 @@ Term unary(Op op, Term x, Term y, Term g) {
   case Op::Floor:
   case Op::Ceil:
   case Op::Trunc:
-  case Op::Rint:
-  case Op::Round: return g.filled(0);
+  case Op::Rint: return g.filled(0);
   case Op::Sqrt: return g / (y * 2);
   case Op::Cbrt: return g / (y * y * 3);
   case Op::Exp: return g * y;

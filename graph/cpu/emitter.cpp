@@ -327,7 +327,6 @@ Value *Emitter::applyFloat(Op op, Value *a, Value *b) {
   case Op::Ceil: return CreateUnaryIntrinsic(Intrinsic::ceil, a);
   case Op::Trunc: return CreateUnaryIntrinsic(Intrinsic::trunc, a);
   case Op::Rint: return CreateUnaryIntrinsic(Intrinsic::rint, a);
-  case Op::Round: return CreateUnaryIntrinsic(Intrinsic::round, a);
   case Op::Pow: return emitFunction(*this, op, a, b);
   case Op::IsNan: return CreateFCmpUNO(a, a);
   case Op::IsInf: return CreateFCmpOEQ(abs(a), like(a, HUGE_VAL));

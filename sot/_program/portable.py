@@ -72,9 +72,6 @@ def emit_common(module: Any, node: Node, operands: list[Any]) -> Any:
             return getattr(module, node.op)(x, *node.attributes["axis"])
         case "result":
             return x[node.ints[0]]
-        case "round":
-            whole = module.trunc(x)
-            return module.where(module.abs(x - whole) >= 0.5, whole + module.sign(x), whole)
         case "cbrt":
             return module.copysign(module.abs(x) ** (1 / 3), x)
     if node.attributes:

@@ -61,7 +61,6 @@ template <typename T> T floatResult(Op op, T a, T b) {
   case Op::Ceil: return std::ceil(a);
   case Op::Trunc: return std::trunc(a);
   case Op::Rint: return std::rint(a);
-  case Op::Round: return std::round(a);
   case Op::Sqrt: return std::sqrt(a);
   case Op::Cbrt: return std::cbrt(a);
   case Op::Exp: return std::exp(a);
