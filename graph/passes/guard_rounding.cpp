@@ -1,5 +1,3 @@
-#include "graph/passes/guard_rounding.h"
-
 #include "graph/ir/emit.h"
 #include "graph/ir/literal.h"
 #include "graph/ops/library_op.h"

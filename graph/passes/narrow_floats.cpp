@@ -1,5 +1,3 @@
-#include "graph/passes/narrow_floats.h"
-
 #include "graph/passes/passes.h"
 
 #include <llvm/ADT/STLExtras.h>

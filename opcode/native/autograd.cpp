@@ -1,7 +1,7 @@
 #include "opcode/native/autograd.h"
 
 #include "graph/autodiff/differentiate.h"
-#include "graph/passes/narrow_floats.h"
+#include "graph/passes/passes.h"
 #include "opcode/cpython/hook.h"
 #include "opcode/native/launch.h"
 #include "opcode/native/strides.h"

@@ -1,7 +1,6 @@
 #include "opcode/native/lowering.h"
 
-#include "graph/passes/guard_rounding.h"
-#include "graph/passes/narrow_floats.h"
+#include "graph/passes/passes.h"
 #include "opcode/native/data_flow.h"
 #include "opcode/native/declining.h"
 #include "opcode/native/strides.h"
