@@ -12,9 +12,7 @@ PyObject *converterFor(int conversion) {
 
 } // namespace
 
-Flow Simulator::executeDisplay(Activation &activation) {
-  const Instruction &instruction = activation.instruction();
-  Frame frame = activation.frame;
+Flow Simulator::executeDisplay(Frame frame, const Instruction &instruction) {
   int inputs = instruction.arg;
   if (instruction.op == Op::BuildMap) inputs *= 2;
   if (instruction.op == Op::BuildConstKeyMap) inputs += 1;
@@ -67,9 +65,7 @@ Flow Simulator::executeDisplay(Activation &activation) {
 
 /// A break can leave a display half built, so its container may be live-in: the methods' rules
 /// apply.
-Flow Simulator::executeUpdate(Activation &activation) {
-  const Instruction &instruction = activation.instruction();
-  Frame frame = activation.frame;
+Flow Simulator::executeUpdate(Frame frame, const Instruction &instruction) {
   const int inputs = instruction.op == Op::MapAdd ? 2 : 1;
   ObjectList values = topOf(frame, inputs);
   PyObject *target = frame.peek(inputs + instruction.arg), *method = nullptr;
@@ -103,9 +99,7 @@ Flow Simulator::executeUpdate(Activation &activation) {
   return Flow::Next;
 }
 
-Flow Simulator::executeUnpack(Activation &activation) {
-  const Instruction &instruction = activation.instruction();
-  Frame frame = activation.frame;
+Flow Simulator::executeUnpack(Frame frame, const Instruction &instruction) {
   if (!isIterable(frame.peek(1))) return control.deoptimize();
   const bool starred = instruction.op == Op::UnpackStarred;
   const Py_ssize_t before = starred ? instruction.arg & 0xFF : instruction.arg;
@@ -129,11 +123,10 @@ Flow Simulator::executeUnpack(Activation &activation) {
   return Flow::Next;
 }
 
-Flow Simulator::makeFunction(Activation &activation) {
-  Frame frame = activation.frame;
+Flow Simulator::makeFunction(Frame frame, const Instruction &instruction) {
   if (recording()) heap().guardScope(frame.globals());
   Object function = own(PyFunction_New(frame.pop(), frame.globals()));
-  completeFunction(function, activation.instruction().arg, [&] { return frame.pop(); });
+  completeFunction(function, instruction.arg, [&] { return frame.pop(); });
   return replace(frame, 0, control.made(std::move(function)));
 }
 

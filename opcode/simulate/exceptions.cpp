@@ -19,9 +19,7 @@ bool isCatchable(PyObject *classes) {
 
 } // namespace
 
-Flow Simulator::executeException(Activation &activation) {
-  const Instruction &instruction = activation.instruction();
-  Frame frame = activation.frame;
+Flow Simulator::executeException(Frame frame, const Instruction &instruction) {
   PyObject *value = frame.peek(1);
   const bool isLiveIn = recording() && heap().find(value);
   switch (instruction.op) {
@@ -78,9 +76,8 @@ Flow Simulator::executeException(Activation &activation) {
   }
 }
 
-Flow Simulator::executeRaise(Activation &activation) {
-  const int inputs = activation.instruction().arg;
-  Frame frame = activation.frame;
+Flow Simulator::executeRaise(Frame frame, const Instruction &instruction) {
+  const int inputs = instruction.arg;
   if (inputs == 0) {
     if (recording() && recorder().handlerDepth == 0) control.breakQuietly();
     Object handled = Object::steal(PyErr_GetHandledException());

@@ -37,10 +37,9 @@ Object Simulator::importedModule(Frame frame, PyObject *name, PyObject *names, P
   return complete ? module : Object();
 }
 
-Flow Simulator::executeImport(Activation &activation) {
-  PyObject *name = activation.instruction().object;
-  Frame frame = activation.frame;
-  if (activation.instruction().op == Op::ImportFrom) {
+Flow Simulator::executeImport(Frame frame, const Instruction &instruction) {
+  PyObject *name = instruction.object;
+  if (instruction.op == Op::ImportFrom) {
     Object value = findAttribute(frame.peek(1), name);
     return value ? replace(frame, 0, std::move(value)) : control.deoptimize();
   }

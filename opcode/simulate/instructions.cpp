@@ -50,7 +50,7 @@ Flow Simulator::execute(Activation &activation) {
     frame.drop(1);
     return Flow::Next;
   case Op::ImportName:
-  case Op::ImportFrom: return executeImport(activation);
+  case Op::ImportFrom: return executeImport(frame, instruction);
 
   case Op::Unary:
     return replace(frame, 1,
@@ -71,14 +71,14 @@ Flow Simulator::execute(Activation &activation) {
     return store(Operator::SetItem, 3, {frame.peek(2), frame.peek(1), frame.peek(3)});
   case Op::DelItem: return store(Operator::DelItem, 2, topOf(frame, 2));
 
-  case Op::BuildTuple... Op::ListToTuple: return executeDisplay(activation);
-  case Op::ListAppend... Op::DictMerge: return executeUpdate(activation);
+  case Op::BuildTuple... Op::ListToTuple: return executeDisplay(frame, instruction);
+  case Op::ListAppend... Op::DictMerge: return executeUpdate(frame, instruction);
   case Op::Unpack:
-  case Op::UnpackStarred: return executeUnpack(activation);
-  case Op::MakeFunction: return makeFunction(activation);
+  case Op::UnpackStarred: return executeUnpack(frame, instruction);
+  case Op::MakeFunction: return makeFunction(frame, instruction);
 
   case Op::GetLength: return replace(frame, 0, length(frame.peek(1)));
-  case Op::MatchFlag... Op::MatchClass: return executeMatch(activation);
+  case Op::MatchFlag... Op::MatchClass: return executeMatch(frame, instruction);
 
   case Op::Jump: return Flow::Jump;
   case Op::JumpIf:
@@ -92,16 +92,16 @@ Flow Simulator::execute(Activation &activation) {
   }
   case Op::GetIter:
   case Op::ForIter:
-  case Op::Send: return executeIteration(activation);
-  case Op::Call: return executeCall(activation);
-  case Op::CallUnpacked: return executeUnpackedCall(activation);
+  case Op::Send: return executeIteration(frame, instruction);
+  case Op::Call: return executeCall(frame, instruction);
+  case Op::CallUnpacked: return executeUnpackedCall(frame, instruction);
   case Op::Return:
     stack.result = instruction.object ? share(instruction.object) : frame.pop();
     return Flow::Return;
   case Op::Yield: stack.result = frame.pop(); return Flow::Yield;
 
-  case Op::BeforeWith... Op::Reraise: return executeException(activation);
-  case Op::Raise: return executeRaise(activation);
+  case Op::BeforeWith... Op::Reraise: return executeException(frame, instruction);
+  case Op::Raise: return executeRaise(frame, instruction);
 
   case Op::Unsupported: break;
   }
@@ -118,10 +118,9 @@ static bool countsReferences(PyObject *callable) {
          unbindNative(callable).first;
 }
 
-Flow Simulator::executeCall(Activation &activation) {
-  const Instruction &instruction = activation.instruction();
+Flow Simulator::executeCall(Frame frame, const Instruction &instruction) {
   const int inputs = instruction.arg + 2;
-  if (Frame frame = activation.frame; nullIsAboveCallable && countsReferences(frame.peek(inputs))) {
+  if (nullIsAboveCallable && countsReferences(frame.peek(inputs))) {
     // It must find the stack as CPython would have made it, with no bound method.
     if (recording()) control.breakHere({Category::TensorData, "calling ndarray.resize"});
     const auto [descriptor, self] = unbindNative(frame.peek(inputs));
@@ -129,7 +128,7 @@ Flow Simulator::executeCall(Activation &activation) {
     frame.exchangeSlot(frame.slotCount() - inputs, share(descriptor));
     frame.borrowFromVariable(inputs - 1);
   }
-  ObjectList values = topOf(activation.frame, inputs);
+  ObjectList values = topOf(frame, inputs);
   llvm::erase(values, nullptr);
   if (asksForFallback(values.front())) {
     if (recording()) heap().guardIdentity(values.front());
@@ -137,12 +136,11 @@ Flow Simulator::executeCall(Activation &activation) {
   }
   Object value = call(values.front(), {Objects(values).drop_front(), instruction.object},
                       {Continuation::Result, inputs});
-  return replace(activation.frame, inputs, std::move(value));
+  return replace(frame, inputs, std::move(value));
 }
 
-Flow Simulator::executeUnpackedCall(Activation &activation) {
-  Frame frame = activation.frame;
-  const int above = activation.instruction().flag ? 1 : 0, inputs = above + 3;
+Flow Simulator::executeUnpackedCall(Frame frame, const Instruction &instruction) {
+  const int above = instruction.flag ? 1 : 0, inputs = above + 3;
   PyObject *keywords = above ? frame.peek(1) : nullptr, *positional = frame.peek(above + 1);
   PyObject *callable = frame.peek(above + (nullIsAboveCallable ? 3 : 2));
   if (!isIterable(positional) || (keywords && !PyDict_CheckExact(keywords)))
@@ -160,9 +158,7 @@ Flow Simulator::executeUnpackedCall(Activation &activation) {
                  call(callable, {itemsOf(values), names}, {Continuation::Result, inputs}));
 }
 
-Flow Simulator::executeIteration(Activation &activation) {
-  const Instruction &instruction = activation.instruction();
-  Frame frame = activation.frame;
+Flow Simulator::executeIteration(Frame frame, const Instruction &instruction) {
   if (instruction.op == Op::GetIter) {
     if (instruction.flag && PyCoro_CheckExact(frame.peek(1))) return control.deoptimize();
     return replace(frame, 1, iterate(frame.peek(1)));

@@ -82,9 +82,7 @@ Object Simulator::matchKeys(PyObject *subject, PyObject *keys) {
   return makeTuple(values);
 }
 
-Flow Simulator::executeMatch(Activation &activation) {
-  const Instruction &instruction = activation.instruction();
-  Frame frame = activation.frame;
+Flow Simulator::executeMatch(Frame frame, const Instruction &instruction) {
   if (instruction.op == Op::MatchFlag) {
     // Registering a class with an abstract base class sets these flags.
     if (recording()) guardAbstractClasses();

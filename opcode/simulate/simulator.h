@@ -117,15 +117,15 @@ public:
 
 private:
   // instructions.cpp
-  Flow executeCall(Activation &activation);
-  Flow executeUnpackedCall(Activation &activation);
-  Flow executeIteration(Activation &activation);
+  Flow executeCall(Frame frame, const Instruction &instruction);
+  Flow executeUnpackedCall(Frame frame, const Instruction &instruction);
+  Flow executeIteration(Frame frame, const Instruction &instruction);
 
   // displays.cpp
-  Flow executeDisplay(Activation &activation);
-  Flow executeUpdate(Activation &activation);
-  Flow executeUnpack(Activation &activation);
-  Flow makeFunction(Activation &activation);
+  Flow executeDisplay(Frame frame, const Instruction &instruction);
+  Flow executeUpdate(Frame frame, const Instruction &instruction);
+  Flow executeUnpack(Frame frame, const Instruction &instruction);
+  Flow makeFunction(Frame frame, const Instruction &instruction);
 
   // variables.cpp
   Flow executeVariable(Activation &activation);
@@ -137,12 +137,12 @@ private:
   Object closureOf(PyObject *function);
 
   // exceptions.cpp, patterns.cpp, imports.cpp
-  Flow executeException(Activation &activation);
-  Flow executeRaise(Activation &activation);
-  Flow executeMatch(Activation &activation);
+  Flow executeException(Frame frame, const Instruction &instruction);
+  Flow executeRaise(Frame frame, const Instruction &instruction);
+  Flow executeMatch(Frame frame, const Instruction &instruction);
   Object matchClass(PyObject *subject, PyObject *type, int positional, PyObject *names);
   Object matchKeys(PyObject *subject, PyObject *keys);
-  Flow executeImport(Activation &activation);
+  Flow executeImport(Frame frame, const Instruction &instruction);
   Object importedModule(Frame frame, PyObject *name, PyObject *names, PyObject *level);
 
   // calls.cpp
