@@ -22,17 +22,14 @@ public:
     edges_.push_back({from, 0});
   }
 
-  /// For each vertex, whether the cheapest cut leaves it on the side of the source.
-  std::vector<bool> cut(Vertex source, Vertex sink) && {
+  /// Finds the cheapest cut.
+  void cut(Vertex source, Vertex sink) {
     for (findLevels(source); levels_[sink] >= 0; findLevels(source)) {
       exhausted_.assign(leaving_.size(), 0);
       while (push(source, sink, HUGE_VAL) > 0) continue;
     }
-    std::vector<bool> reached;
-    reached.reserve(levels_.size());
-    for (const int level : levels_) reached.push_back(level >= 0);
-    return reached;
   }
+  bool isWithSource(Vertex vertex) const { return levels_[vertex] >= 0; }
 
 private:
   struct Edge {

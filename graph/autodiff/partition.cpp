@@ -125,10 +125,11 @@ std::vector<NodeId> Partitioner::chooseSaved(double byteCost) const {
   for (const Graph::Output &output : llvm::drop_begin(joint_.outputs, kept_.size()))
     use(output.value, sink);
 
-  const std::vector<bool> isForward = std::move(network).cut(source, sink);
+  network.cut(source, sink);
   std::vector<NodeId> saved;
   for (NodeId id = 0; id < forwardSize_; ++id)
-    if (isForward[computed(id)] && !isForward[available(id)]) saved.push_back(id);
+    if (network.isWithSource(computed(id)) && !network.isWithSource(available(id)))
+      saved.push_back(id);
   return saved;
 }
 

@@ -185,12 +185,10 @@ std::optional<unsigned> Dim::asSymbol() const {
 }
 
 void Dim::forEachSymbol(llvm::function_ref<void(unsigned)> visit) const {
-  for (const Term &term : Polynomial::symbolicTerms(*this))
-    for (const Atom &atom : term.factors) {
-      if (atom.kind == Formula::Symbol) visit(static_cast<unsigned>(atom.left.constant()));
-      atom.left.forEachSymbol(visit);
-      atom.right.forEachSymbol(visit);
-    }
+  fold([&](Formula::Operator op, int64_t number, int64_t) {
+    if (op == Formula::Symbol) visit(static_cast<unsigned>(number));
+    return 0;
+  });
 }
 
 std::optional<int64_t> Dim::evaluateTerms(llvm::ArrayRef<int64_t> symbols) const {
@@ -226,13 +224,7 @@ int64_t Dim::fold(llvm::function_ref<int64_t(Formula::Operator, int64_t, int64_t
   return sum.value_or(0);
 }
 
-size_t Dim::hash() const {
-  llvm::hash_code code = llvm::hash_value(offset_);
-  for (const Term &term : Polynomial::symbolicTerms(*this))
-    for (const Atom &atom : term.factors)
-      code = hash_combine(code, term.coefficient, atom.kind, atom.left.hash(), atom.right.hash());
-  return code;
-}
+size_t Dim::hash() const { return fold(llvm::hash_combine<Formula::Operator, int64_t, int64_t>); }
 
 std::string Dim::str() const {
   if (isConstant()) return std::to_string(offset_);

@@ -51,25 +51,20 @@ llvm::StringRef Scanner::word() {
   return text;
 }
 
-int64_t Scanner::integer() {
-  int64_t number = 0;
-  if (rest_.consumeInteger(10, number)) fail("an integer");
+template <typename Integer> Integer Scanner::number(llvm::StringRef expected) {
+  Integer result = 0;
+  if (rest_.consumeInteger(10, result)) fail(expected);
   rest_ = rest_.ltrim();
-  return number;
+  return result;
 }
+
+int64_t Scanner::integer() { return number<int64_t>("an integer"); }
 
 void Scanner::list(llvm::StringRef close, llvm::function_ref<void()> item) {
   if (accept(close)) return;
   do item();
   while (accept(","));
   expect(close);
-}
-
-Dim Scanner::symbol() {
-  unsigned number = 0;
-  if (rest_.consumeInteger(10, number)) fail("the number of a symbol");
-  rest_ = rest_.ltrim();
-  return Dim::symbol(number);
 }
 
 Dim Scanner::factor() {
@@ -89,7 +84,7 @@ Dim Scanner::factor() {
     return function(left, right);
   }
   if (accept("-")) return -factor();
-  return accept("s") ? symbol() : Dim(integer());
+  return accept("s") ? Dim::symbol(number<unsigned>("the number of a symbol")) : Dim(integer());
 }
 
 Dim Scanner::product() {

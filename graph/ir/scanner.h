@@ -57,7 +57,7 @@ protected:
   llvm::StringMap<uint32_t> names_;
 
 private:
-  Dim symbol();
+  template <typename Integer> Integer number(llvm::StringRef expected);
   Dim factor();
 
   llvm::StringRef text_;

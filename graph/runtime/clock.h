@@ -5,10 +5,10 @@
 
 namespace sot::graph {
 
-/// On the clock of Python's `time.perf_counter_ns`.
-inline int64_t nanoseconds() {
+/// By default on the clock of Python's `time.perf_counter_ns`.
+inline int64_t nanoseconds(clockid_t clock = CLOCK_MONOTONIC) {
   timespec now{};
-  clock_gettime(CLOCK_MONOTONIC, &now);
+  clock_gettime(clock, &now);
   return now.tv_sec * 1'000'000'000 + now.tv_nsec;
 }
 

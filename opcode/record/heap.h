@@ -60,6 +60,9 @@ struct Tracked {
   Py_ssize_t growth() const {
     return std::ssize(appended) + (added ? PyDict_GET_SIZE(added.get()) : 0);
   }
+  /// A plain copy of a list or dict as it is without the writes that no exit has committed. A value
+  /// that one of those has overwritten is unknown.
+  Object committedContents() const;
 };
 
 /// A ContextVar that was set and not yet reset.

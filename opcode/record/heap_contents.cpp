@@ -34,21 +34,19 @@ bool isIdentityKey(PyObject *key) {
           (!type->tp_richcompare || type->tp_richcompare == PyBaseObject_Type.tp_richcompare));
 }
 
-/// What a container held at the latest exit. A value that has been overwritten since is unknown.
-Object committedContents(const Tracked &container) {
-  PyObject *real = container.object;
-  const auto uncommitted = static_cast<size_t>(container.growth() - container.committedGrowth);
+} // namespace
+
+Object Tracked::committedContents() const {
+  PyObject *real = object;
+  const auto uncommitted = static_cast<size_t>(growth() - committedGrowth);
   if (PyList_Check(real)) return makeList(itemsOf(real).drop_back(uncommitted));
   if (!PyDict_Check(real)) return {};
   Object copy = own(PyDict_New());
   for (const Object keys = keysOf(real); PyObject * key : itemsOf(keys).drop_back(uncommitted))
     storeDictItem(copy, key,
-                  container.pending && dictItem(container.pending, key) ? Heap::absent()
-                                                                        : dictItem(real, key));
+                  pending && dictItem(pending, key) ? Heap::absent() : dictItem(real, key));
   return copy;
 }
-
-} // namespace
 
 bool Heap::guardItems(PyObject *container) {
   Tracked *tracked = find(container);
@@ -67,7 +65,7 @@ bool Heap::guardItems(PyObject *container) {
   if (!(PyList_Check(container) ? guardListItems(*tracked) : guardKeys(*tracked))) return false;
   if (tracked->committedBy != restart) noteLengthRead(*tracked, length);
   tracked->itemsGuarded = true;
-  tracked->original = committedContents(*tracked);
+  tracked->original = tracked->committedContents();
   if (tracked->original) tracked->latest = contentsOf(container);
   tracked->rewritten = tracked->isUncommitted;
   noteContentsRead(*tracked);

@@ -14,15 +14,6 @@ bool differsUnasked(const Tracked &tracked) {
   return tracked.latest && *tracked.latest != contentsOf(tracked.object);
 }
 
-/// A plain list or dict with the same items.
-Object copyOf(PyObject *container) {
-  if (PyList_Check(container)) return makeList(itemsOf(container));
-  Object copy = own(PyDict_New());
-  for (const Object keys = keysOf(container); PyObject * key : itemsOf(keys))
-    storeDictItem(copy, key, dictItem(container, key));
-  return copy;
-}
-
 void addTo(Object &dict, PyObject *key, PyObject *value) {
   if (!dict) dict = own(PyDict_New());
   storeDictItem(dict, key, value);
@@ -182,7 +173,7 @@ void Heap::commit(int exit) {
   committedAt = position;
   for (Tracked *changed : std::exchange(uncommittedObjects, {})) {
     closeReads(*changed, exit);
-    if (changed->rewritten) changed->original = copyOf(changed->object);
+    if (changed->rewritten) changed->original = changed->committedContents();
     if (std::exchange(changed->committedBy, exit) == restart) {
       changed->firstCommit = exit;
       changed->firstCommitAt = position;

@@ -1,6 +1,6 @@
 #include "opcode/segment/transaction.h"
 
-#include <ctime>
+#include "graph/runtime/clock.h"
 
 namespace sot {
 
@@ -38,11 +38,7 @@ bool isFilled(const Operand &operand, const Registers &registers) {
   return filled;
 }
 
-int64_t coarseNanoseconds() {
-  timespec time{};
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
+int64_t coarseNanoseconds() { return graph::nanoseconds(CLOCK_MONOTONIC_COARSE); }
 
 } // namespace
 

@@ -13,49 +13,40 @@ namespace {
 
 using graph::Dim;
 
-class GraphDraft {
-public:
-  explicit GraphDraft(const std::vector<int64_t> &hints)
-      : session(std::make_shared<GraphSession>(hints)) {}
+/// Python knows it as a GraphDraft.
+using Session = std::shared_ptr<GraphSession>;
 
-  py::object builder(py::object results) const {
-    session->results = std::move(results);
-    return wrapBuilder(session);
+py::object builderFor(const Session &session, py::object results) {
+  session->results = std::move(results);
+  return wrapBuilder(session);
+}
+
+py::object addInput(const Session &session, const std::string &dtype,
+                    const std::vector<std::variant<int64_t, Dim>> &shape) {
+  const std::optional<graph::DType> type = graph::parseLongName(dtype);
+  if (!type) throw py::type_error("the graph has no dtype " + dtype);
+  graph::Shape sizes;
+  for (const auto &size : shape) sizes.push_back(std::visit<Dim>(std::identity(), size));
+  return wrapTensor(session, session->builder.input(*type, sizes, graph::rowMajorStrides(sizes)));
+}
+
+/// The graph of the outputs' final values, without its stores and checks, and what it assumes.
+py::tuple finishDraft(GraphSession &session, const py::list &outputs) {
+  graph::Builder &builder = session.builder;
+  for (py::handle output : outputs) {
+    const std::optional<graph::Tensor> tensor = unwrapTensor(output);
+    if (!tensor) throw py::type_error("an output must be a tensor of the graph");
+    builder.output(*tensor, graph::rowMajorStrides(builder.shape(*tensor)));
   }
-
-  py::object size(const Dim &value) const { return wrapSize(session, value); }
-  py::object number() const { return wrapNumber(session, session->builder.scalar()); }
-
-  py::object input(const std::string &dtype,
-                   const std::vector<std::variant<int64_t, Dim>> &shape) const {
-    const std::optional<graph::DType> type = graph::parseLongName(dtype);
-    if (!type) throw py::type_error("the graph has no dtype " + dtype);
-    graph::Shape sizes;
-    for (const auto &size : shape) sizes.push_back(std::visit<Dim>(std::identity(), size));
-    return wrapTensor(session, session->builder.input(*type, sizes, graph::rowMajorStrides(sizes)));
-  }
-
-  /// The graph of the outputs' final values, without its stores and checks, and what it assumes.
-  std::pair<graph::Graph, std::vector<graph::Condition>> finish(const py::list &outputs) const {
-    graph::Builder &builder = session->builder;
-    for (py::handle output : outputs) {
-      const std::optional<graph::Tensor> tensor = unwrapTensor(output);
-      if (!tensor) throw py::type_error("an output must be a tensor of the graph");
-      builder.output(*tensor, graph::rowMajorStrides(builder.shape(*tensor)));
-    }
-    graph::Graph graph = builder.finish();
-    graph.stores.clear();
-    graph.checks.clear();
-    graph.kept.clear();
-    for (auto *pass : {graph::dropCustomGradients, graph::simplifyViews, graph::mergeDuplicates,
-                       graph::removeDeadNodes})
-      pass(graph);
-    return {std::move(graph), session->assumptions.conditions().vec()};
-  }
-
-private:
-  std::shared_ptr<GraphSession> session;
-};
+  graph::Graph graph = builder.finish();
+  graph.stores.clear();
+  graph.checks.clear();
+  graph.kept.clear();
+  for (auto *pass : {graph::dropCustomGradients, graph::simplifyViews, graph::mergeDuplicates,
+                     graph::removeDeadNodes})
+    pass(graph);
+  return py::make_tuple(std::move(graph), session.assumptions.conditions().vec());
+}
 
 std::vector<Dim> symbolsIn(const Dim &size) {
   std::vector<Dim> symbols;
@@ -133,13 +124,13 @@ void bindGraph(py::module_ &module) {
   py::class_<graph::Graph>(module, "Graph")
       .def_readonly("nodes", &graph::Graph::nodes)
       .def_property_readonly("outputs", outputNodesOf);
-  py::class_<GraphDraft>(module, "GraphDraft")
+  py::class_<GraphSession, Session>(module, "GraphDraft")
       .def(py::init<const std::vector<int64_t> &>())
-      .def("builder", &GraphDraft::builder)
-      .def("size", &GraphDraft::size)
-      .def("number", &GraphDraft::number)
-      .def("input", &GraphDraft::input)
-      .def("finish", &GraphDraft::finish);
+      .def("builder", builderFor)
+      .def("size", wrapSize)
+      .def("number", [](const Session &self) { return wrapNumber(self, self->builder.scalar()); })
+      .def("input", addInput)
+      .def("finish", finishDraft);
 }
 
 } // namespace sot
