@@ -15,6 +15,7 @@ import time
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
+from unittest import mock
 
 import torch
 import torch.utils._device
@@ -22,7 +23,6 @@ import torch.utils._device
 from sot import _frameworks
 
 _Function = Callable[..., Any]
-_MISSING = object()
 _LIBRARIES = (*site.getsitepackages(), site.getusersitepackages(), *torch.__path__)
 #: Functions of `torch` that take `device=`, besides those that PyTorch lists.
 _FACTORIES = (
@@ -223,16 +223,7 @@ def install() -> Callable[[], None]:
     """Patch PyTorch. Returns what undoes that."""
     # The tables must describe the real functions, not their wrappers.
     _frameworks.register("torch")
-    patches = [*_tensor_patches(), *_cuda_patches(), *_distributed_patches()]
-    saved = [(owner, name, vars(owner).get(name, _MISSING)) for owner, name, _ in patches]
-    for owner, name, replacement in patches:
-        setattr(owner, name, replacement)
-
-    def undo() -> None:
-        for owner, name, original in saved:
-            if original is _MISSING:
-                delattr(owner, name)
-            else:
-                setattr(owner, name, original)
-
-    return undo
+    patches = contextlib.ExitStack()
+    for owner, name, replacement in [*_tensor_patches(), *_cuda_patches(), *_distributed_patches()]:
+        patches.enter_context(mock.patch.object(owner, name, replacement, create=True))
+    return patches.close

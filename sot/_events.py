@@ -1,12 +1,10 @@
 """Graph breaks, fallbacks and retranslations, as the reports show them."""
 
-from __future__ import annotations
-
 import itertools
 import linecache
 import re
 from types import CodeType
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from sot._places import Place, innermost_own, plain_names
 
@@ -75,7 +73,7 @@ class Event(NamedTuple):
     stack: tuple[Place, ...]
 
     @classmethod
-    def from_engine(cls, raw: RawEvent) -> Event:
+    def from_engine(cls, raw: RawEvent) -> Self:
         """Convert the engine's record."""
         kind, category, detail, stack = raw
         if kind == "retranslation":

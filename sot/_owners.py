@@ -34,19 +34,8 @@ class _Attributes(dict[str, Any]):
         return dict, (), None, None, iter(self.items())
 
 
-class _Watch(weakref.ref[Any]):
-    """An object that keeps nothing yet, and what has been made for it."""
-
-    __slots__ = ("address", "made")
-    address: int
-    made: dict[Hashable, weakref.ref[Any]]
-
-
-_watches: dict[int, _Watch] = {}
-
-
-def _unwatch(watch: _Watch, watches: dict[int, _Watch] = _watches) -> None:
-    watches.pop(watch.address, None)
+#: What has been made for the objects that keep nothing yet, by their addresses.
+_made: dict[int, dict[Hashable, weakref.ref[Any]]] = {}
 
 
 def forget() -> None:
@@ -95,16 +84,15 @@ def of_object(owner: object, key: Hashable, make: Callable[[], _T]) -> _T:
     key = (_generation, id(owner), key)
     if (value := getattr(vars(owner), "kept", {}).get(key)) is not None:
         return cast("_T", value)
-    if (watch := _watches.get(id(owner))) is None:
-        watch = _Watch(owner, _unwatch)
-        watch.address, watch.made = id(owner), {}
-        _watches[id(owner)] = watch
-    earlier = watch.made.get(key)
+    if (made := _made.get(id(owner))) is None:
+        made = _made[id(owner)] = {}
+        weakref.finalize(owner, _made.pop, id(owner), None)
+    earlier = made.get(key)
     if earlier is not None and (value := earlier()) is not None:
         return cast("_T", value)
-    _put(watch.made, key, weakref.ref(value := make()))
+    _put(made, key, weakref.ref(value := make()))
     if earlier is not None:
-        alive = [reference() for reference in list(watch.made.values())]
+        alive = [reference() for reference in list(made.values())]
         sharers = [one for one in alive if getattr(one, "__dict__", None) is vars(owner)]
         if (kept := _kept_by(owner, *sharers)) is not None:
             _put(kept, key, value)

@@ -1,14 +1,12 @@
 """Where things are in the user's program: lines, and the names of values."""
 
-from __future__ import annotations
-
 import linecache
 import os
 import re
 import sys
 from collections.abc import Sequence
 from types import CodeType
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 _PACKAGES = ("numpy", "torch", "paddle", "sot")
 _STANDARD_LIBRARY = os.__file__.removesuffix("os.py")
@@ -45,7 +43,7 @@ class Place(NamedTuple):
     function: str
 
     @classmethod
-    def of(cls, code: CodeType, line: int) -> Place:
+    def of(cls, code: CodeType, line: int) -> Self:
         """Name a line of a code object."""
         return cls(code.co_filename, line, code.co_qualname)
 

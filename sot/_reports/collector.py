@@ -10,7 +10,6 @@ from typing import Any
 from sot._events import Event
 from sot._places import Place, is_internal
 from sot._reports import catalog, output
-from sot._reports.output import Format
 from sot._reports.recording import event_data
 from sot._reports.steps import Detail, RawStep, Run
 
@@ -19,7 +18,7 @@ _PICTURES = Path("subgraph_relation")
 
 def _subgraph_info(runs: list[Run], details: bool) -> object:
     subgraphs = [catalog.subgraph(run.program) for run in runs]
-    if Format.serialized:
+    if output.serialized:
         # PaddleSOT's keys, which its users' scripts read.
         return [
             {"SIR_name": each.name, "OpNum": len(each.ops), "Graph": each.text if details else ""}
@@ -44,7 +43,7 @@ def _subgraph_relation(heading: str, runs: list[Run], step: int) -> None:
         return
     message = f"see {path}" + ("" if svg else "; install Graphviz (the `dot` program) to draw it")
     data = {"file": str(path), "drawn": svg is not None, "subgraphs": len(runs)}
-    output.show("subgraph_relation", heading, data if Format.serialized else message)
+    output.show("subgraph_relation", heading, data if output.serialized else message)
 
 
 def _new_symbol_hit_rate(runs: list[Run]) -> object:
@@ -56,7 +55,7 @@ def _new_symbol_hit_rate(runs: list[Run]) -> object:
             hits += sum(identity in made for _, identity in run.inputs)
         made.update(identity for _, identity in run.outputs)
     rate = hits / inputs if inputs else None
-    if Format.serialized:
+    if output.serialized:
         return {"subgraphs": len(runs), "inputs": inputs, "hits": hits, "rate": rate}
     if rate is None:
         return f"no hit rate: {len(runs)} subgraph(s), and no input after the first"
@@ -76,7 +75,7 @@ def _counted(events: Iterable[tuple[Event, int]]) -> str:
 
 
 def _compile_count(counts: list[tuple[Place, int]]) -> object:
-    if Format.serialized:
+    if output.serialized:
         return [{**place._asdict(), "count": count} for place, count in counts]
     rows = [(place.function, str(place), count) for place, count in counts]
     return output.table(["function", "at", "translations"], rows, "llr")
@@ -90,7 +89,7 @@ def _breakgraph_reason(counts: list[tuple[Event, int]]) -> object:
         category: [pair for pair in counts if pair[0].category == category]
         for category, _ in totals.most_common()
     }
-    if Format.serialized:
+    if output.serialized:
         # As PaddleSOT lays it out.
         texts = {
             category: [str(event) for event, count in pairs for _ in range(count)]
@@ -104,7 +103,7 @@ def _breakgraph_reason(counts: list[tuple[Event, int]]) -> object:
 
 
 def _guard_failures(counts: list[tuple[Event, int]]) -> object:
-    if Format.serialized:
+    if output.serialized:
         return [{**event_data(event), "count": count} for event, count in counts]
     return _counted(counts)
 
@@ -160,6 +159,6 @@ class Collector:
     def finish(self, name: str) -> None:
         """Print one of the final reports, and start it afresh."""
         counts = self._counts[name].most_common()
-        content = FINAL_REPORTS[name](counts) if counts or Format.serialized else "none"
+        content = FINAL_REPORTS[name](counts) if counts or output.serialized else "none"
         output.show(name, "", content)
         self._counts[name].clear()

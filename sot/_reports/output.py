@@ -14,11 +14,8 @@ from sot._places import Place
 #: Of all that is saved or serialised. It rises when a field goes or changes its meaning.
 VERSION = 1
 
-
-class Format:
-    """Kept apart from the option, since a block's last reports are printed after it has ended."""
-
-    serialized = False
+#: Kept apart from the option, since a block's last reports are printed after it has ended.
+serialized = False
 
 
 def warn(message: str) -> None:
@@ -41,8 +38,8 @@ def save(path: str | os.PathLike[str], text: str) -> bool:
 
 
 def show(name: str, heading: str, content: object) -> None:
-    """Print a report, whose content is data if `Format.serialized`, and otherwise text."""
-    if Format.serialized:
+    """Print a report, whose content is data if `serialized`, and otherwise text."""
+    if serialized:
         payload = json.dumps({name: content, "version": VERSION})
         report = f"<sot>{base64.b64encode(payload.encode()).decode()}</sot>"
     else:

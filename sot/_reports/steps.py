@@ -1,11 +1,9 @@
 """Receives each step from the engine, and hands it to whoever has subscribed."""
 
-from __future__ import annotations
-
 import enum
 import struct
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from sot import _core, _locks
 from sot._errors import is_interruption
@@ -37,7 +35,7 @@ class Activity(NamedTuple):
     path: int
 
     @classmethod
-    def of(cls, key: int) -> Activity:
+    def of(cls, key: int) -> Self:
         """Unpack the engine's key."""
         return cls(PARTS[key & 7], key >> 3 & 0xFFFFFFFF, key >> 35)
 

@@ -38,7 +38,7 @@ class _StepPrinter:
         tally = Tally()
         tally.add(totals)
         content: object
-        if output.Format.serialized:
+        if output.serialized:
             content = {**step._asdict(), **tally.data()}
         else:
             content = "\n".join([step_table([(str(number), step)]), *tally.tables(_MOST_ROWS)])
@@ -59,7 +59,7 @@ class _Session:
     def update(self) -> None:
         # What an inner block only hides is still to come.
         self.finish(frozenset().union(*_config.layers("collect_info")), _config.layers("report"))
-        output.Format.serialized = _config.get("serialize_info")
+        output.serialized = _config.get("serialize_info")
 
         if not any(_config.layers("collect_info")):
             self.collector.steps = 0

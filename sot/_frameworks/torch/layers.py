@@ -50,23 +50,19 @@ def _convolution(
 
 
 def _pooling_window(
-    x: Value, taps: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: Any
-) -> list[windows.WindowAxis]:
-    paddings = windows.symmetric(padding, x.ndim - 2)
-    return windows.describe(x, taps, stride or taps, dilation, paddings, ceil_mode)
-
-
-def _max_pool(
-    pool: Callable[..., Value],
-    b: Builder,
     x: Value,
     kernel_size: Any,
     stride: Any = None,
     padding: Any = 0,
     dilation: Any = 1,
     ceil_mode: Any = False,
-) -> Value:
-    return pool(b, x, _pooling_window(x, kernel_size, stride, padding, dilation, ceil_mode))
+) -> list[windows.WindowAxis]:
+    paddings = windows.symmetric(padding, x.ndim - 2)
+    return windows.describe(x, kernel_size, stride or kernel_size, dilation, paddings, ceil_mode)
+
+
+def _max_pool(pool: Callable[..., Value], b: Builder, x: Value, *args: Any, **kwargs: Any) -> Value:
+    return pool(b, x, _pooling_window(x, *args, **kwargs))
 
 
 def _avg_pool(

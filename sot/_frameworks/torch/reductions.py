@@ -127,21 +127,13 @@ def _log_softmax(b: Builder, x: Value, dim: Any, dtype: Any = None) -> Value:
     return b.log_softmax(b.to(x, result_dtype(b)), shapes.axis_of(dim, x.ndim))
 
 
-@_define("cumsum")
-def _cumsum(b: Builder, x: Value, dim: Any, *, dtype: Any = None) -> Any:
-    # The CPU kernels of this and of `cumprod` accumulate float32 in float64.
-    return scan(b, "cumsum", x, dim, wide=True, from_zero=True)
-
-
-@_define("cumprod")
-def _cumprod(b: Builder, x: Value, dim: Any, *, dtype: Any = None) -> Any:
-    return scan(b, "cumprod", x, dim, wide=True)
-
-
 REDUCTIONS.update(
     var_mean=_with_mean(_var),
     std_mean=_with_mean(_std),
     count_nonzero=lambda b, x, dim=None: reductions.count_nonzero(b, x, chosen_axes(x, dim), False),
+    # The CPU kernels of these two accumulate float32 in float64.
+    cumsum=lambda b, x, dim, *, dtype=None: scan(b, "cumsum", x, dim, wide=True, from_zero=True),
+    cumprod=lambda b, x, dim, *, dtype=None: scan(b, "cumprod", x, dim, wide=True),
     cummax=lambda b, x, dim: scan(b, "cummax", x, dim),
     cummin=lambda b, x, dim: scan(b, "cummin", x, dim),
 )
