@@ -1,8 +1,10 @@
-"""The global switch. `opcode/global` finds the hot functions; this turns it on and off."""
+"""The global switch. `opcode/global` finds the hot code; this turns it on and off."""
 
 from __future__ import annotations
 
 import atexit
+import collections
+import inspect
 import os
 import sys
 import types
@@ -18,11 +20,15 @@ from sot._wrapper.functions import TranslatedFunction
 
 #: With the least that a call which makes one costs, in interpreted instructions.
 _TENSOR_TYPES = {"numpy": ("ndarray", 50), "torch": ("Tensor", 400), "paddle": ("Tensor", 400)}
+#: Loops over elements make only these, by their type codes; each costs about this much.
+_NUMPY_SCALARS, _SCALAR_OVERHEAD = "bhilqBHILQfdFD", 6
 
 #: What the environment held before `enable` changed it.
 _saved: dict[str, str | None] = {}
 #: What the switch has translated, with its globals. The engine only borrows these.
 _kept: list[tuple[TranslatedFunction, dict[str, Any]]] = []
+#: The latest translations of loops in module-level code, which no function can keep.
+_kept_loops: collections.deque[TranslatedFunction] = collections.deque(maxlen=64)
 #: The same, and those that a function keeps.
 _translated: weakref.WeakSet[TranslatedFunction] = weakref.WeakSet()
 #: Each undoes a conversion of PyTorch.
@@ -33,7 +39,6 @@ def _keep(translated: TranslatedFunction, function: types.FunctionType) -> None:
     """A translation holds its globals, which must die if no module has them, as after `exec`."""
     namespace = function.__globals__
     _kept[:] = [entry for entry in _kept if _core.is_imported(entry[1])]
-    _translated.add(translated)
     if _core.is_imported(namespace):
         _kept.append((translated, namespace))
         return
@@ -46,10 +51,16 @@ def _keep(translated: TranslatedFunction, function: types.FunctionType) -> None:
 def _translate(function: types.FunctionType) -> object:
     # The engine runs the real frames. This copy keeps no closure's contents alive.
     cells = tuple(types.CellType() for _ in function.__code__.co_freevars)
-    hollow = types.FunctionType(function.__code__, function.__globals__, closure=cells)
+    is_function = function.__code__.co_flags & inspect.CO_OPTIMIZED
+    namespace = function.__globals__ if is_function else {"__name__": function.__module__}
+    hollow = types.FunctionType(function.__code__, namespace, closure=cells)
     _config.refresh_if_changed()
     translated = TranslatedFunction(hollow, Options(), Options().new_cache(), None)
-    _keep(translated, function)
+    _translated.add(translated)
+    if is_function:
+        _keep(translated, function)
+    else:
+        _kept_loops.append(translated)
     return translated
 
 
@@ -60,6 +71,9 @@ def _watch_frameworks(just_imported: str = "") -> None:
             if not isinstance(kind, type) or (is_importing(name) and name != just_imported):
                 continue
             _core.watch_tensor_type(kind, overhead)
+            if name == "numpy":
+                for code in _NUMPY_SCALARS:
+                    _core.watch_scalar_type(sys.modules[name].dtype(code).type, _SCALAR_OVERHEAD)
             if name == "torch" and not _undo and _config.get("cuda_to_cpu"):
                 from sot import _cuda_to_cpu
 
@@ -74,6 +88,7 @@ def _undo_conversions() -> None:
 def _stop() -> None:
     _core.stop_global_mode()
     _kept.clear()
+    _kept_loops.clear()
     _translated.clear()
     imports.watch(None)
     _undo_conversions()

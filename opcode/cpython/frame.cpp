@@ -130,6 +130,23 @@ void Frame::assign(llvm::MutableArrayRef<Object> values) {
       push(std::move(values[index]));
 }
 
+void Frame::makeIterators() {
+#if PY_MINOR_VERSION >= 15
+  for (int index = code()->co_nlocalsplus + 1; index < slotCount(); ++index) {
+    if (!PyStackRef_IsTaggedInt(slotsOf(raw)[index])) continue;
+    Object iterator = own(PyObject_GetIter(slot(index - 1)));
+    own(PyObject_CallMethodOneArg(iterator, SOT_NAME("__setstate__"),
+                                  integer(PyStackRef_UntagInt(slotsOf(raw)[index]))));
+    slotsOf(raw)[index] = PyStackRef_NULL;
+    exchangeSlot(index - 1, std::move(iterator));
+  }
+#endif
+}
+
+int Frame::runningIndex(const DecodedCode &code) const {
+  return code.indexOfUnit.at(_PyInterpreterFrame_LASTI(raw));
+}
+
 int Frame::nextIndex(const DecodedCode &code) const {
   return code.indexOfUnit.at(_PyInterpreterFrame_LASTI(raw) + unitsToNext);
 }

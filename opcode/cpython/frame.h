@@ -13,6 +13,8 @@ class Frame {
 public:
   explicit Frame(_PyInterpreterFrame *raw) : raw(raw) {}
 
+  _PyInterpreterFrame *address() const { return raw; }
+
   /// The frame of a generator that has not finished.
   static Frame ofGenerator(PyObject *generator);
 
@@ -41,6 +43,12 @@ public:
   /// Replaces all slots.
   void assign(llvm::MutableArrayRef<Object> values);
 
+  /// From 3.15 CPython walks a sequence by an index on the stack. This gives each such loop an
+  /// iterator instead. The frame must stand at the head of a loop.
+  void makeIterators();
+
+  /// The index of the instruction that a running frame is in.
+  int runningIndex(const DecodedCode &code) const;
   /// The index of the instruction that a new or suspended frame runs next.
   int nextIndex(const DecodedCode &code) const;
   /// The index of the instruction at which an exception thrown into the frame is raised.

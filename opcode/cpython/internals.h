@@ -48,4 +48,9 @@ inline _PyInterpreterFrame *&currentFrame(PyThreadState *thread) {
 #endif
 }
 
+#if PY_MINOR_VERSION == 11
+/// The trace function of `back_edges.h`.
+int traceBackEdges(PyObject *, PyFrameObject *object, int event, PyObject *);
+#endif
+
 } // namespace sot

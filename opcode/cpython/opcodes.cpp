@@ -26,10 +26,12 @@ Instruction call(int count, PyObject *keywords = nullptr) {
   return {.op = Op::Call, .arg = count, .object = keywords};
 }
 Instruction unsupported(int opcode) {
-  return with(Op::Unsupported, PyList_GET_ITEM(SOT_IMPORT("opcode", "opname"), opcode));
+  return with(Op::Unsupported, PyList_GET_ITEM(opcodeNames(), opcode));
 }
 
 } // namespace
+
+PyObject *opcodeNames() { return SOT_IMPORT("opcode", "opname"); }
 
 Instructions translate(PyCodeObject *code, const RawInstruction &raw) {
   const int arg = raw.arg, forward = raw.end + arg, backward = raw.end - arg;

@@ -16,6 +16,9 @@ struct RawInstruction {
 
 using Instructions = llvm::SmallVector<Instruction, 4>;
 
+/// A list, by opcode. The first call imports it.
+PyObject *opcodeNames();
+
 /// The instructions that together do what the opcode does. Their targets are units.
 Instructions translate(PyCodeObject *code, const RawInstruction &raw);
 

@@ -167,6 +167,8 @@ bool isTraced() {
   // A tool of `sys.monitoring` may watch single code objects, so being registered is enough.
   for (const PyObject *tool : thread->interp->monitoring_tool_names)
     if (tool) return true;
+#else
+  if (thread->c_tracefunc == traceBackEdges) return thread->c_profilefunc;
 #endif
   return thread->c_tracefunc || thread->c_profilefunc;
 }

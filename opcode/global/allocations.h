@@ -5,8 +5,9 @@
 
 namespace sot {
 
-/// `notify(weight)` is called before each allocation. It must not run Python code.
-void watchAllocations(PyTypeObject *type, void (*notify)(int64_t), int64_t weight);
+/// `notify(weight)` is called before every `period`-th allocation. It must not run Python code.
+void watchAllocations(PyTypeObject *type, void (*notify)(int64_t), int64_t weight,
+                      int64_t period = 1);
 void unwatchAllocations();
 
 } // namespace sot

@@ -22,6 +22,19 @@ constexpr int64_t profitPerRisk = 4;
 /// A bet may overdraw the account if this many calls would repay it, as those of a model do.
 constexpr int64_t expectedCalls = 128;
 constexpr int64_t elementsPerUnit = 30;
+/// A loop is cut at about this length.
+constexpr int64_t mostOps = 2048;
+/// For recordings: what they may use before they find tensor work, and in all, in first estimates.
+constexpr int64_t stake = 3'000'000, mostOverrun = 8;
+/// A function whose callees are translated has only the way to them left to gain.
+constexpr int64_t perTranslatedCall = 300;
+
+/// How many calls a translation of one iteration would have. Many scalars come from a short loop.
+int64_t opsOf(const Work &work, int64_t iterations = 1) {
+  constexpr int64_t mostOnScalars = 24;
+  return (work.tensors - work.scalarBatches + work.translatedTensors) / iterations +
+         std::min(work.scalarBatches * scalarsPerBatch / iterations, mostOnScalars);
+}
 
 int64_t costOfCompiling(int64_t ops) { return costOfPlan + ops * costOfOp; }
 
@@ -45,7 +58,7 @@ int64_t promiseOf(const Segment &segment) {
   return promise;
 }
 
-/// The elements of the largest tensor that is close to a new frame's arguments and globals.
+/// The elements of the largest tensor that is close to a frame's variables and globals.
 int64_t largestTensorNear(Frame frame) {
   constexpr size_t mostObjects = 256;
   using Queue = std::vector<Object>;
@@ -59,8 +72,11 @@ int64_t largestTensorNear(Frame frame) {
   queue.reserve(mostObjects);
   for (int slot = 0; slot < frame.slotCount(); ++slot) add(frame.slot(slot), &queue);
   add(PyFunction_GET_CLOSURE(frame.function()), &queue);
-  for (PyObject *name : itemsOf(frame.code()->co_names))
-    add(PyDict_GetItem(frame.globals(), name), &queue);
+  PyObject *names = frame.locals() && PyDict_Check(frame.locals()) ? frame.locals() : nullptr;
+  for (PyObject *name : itemsOf(frame.code()->co_names)) {
+    PyObject *own = names ? PyDict_GetItem(names, name) : nullptr;
+    add(own ? own : PyDict_GetItem(frame.globals(), name), &queue);
+  }
 
   int64_t largest = 0;
   TensorView view;
@@ -78,13 +94,28 @@ int64_t largestTensorNear(Frame frame) {
   return largest;
 }
 
+int64_t elementsNear(Frame frame) {
+  const Unwatched unwatched;
+  const SavedError saved;
+  try {
+    return largestTensorNear(frame);
+  } catch (...) {
+    return 0;
+  }
+}
+
 /// The translated call that this thread is in. The switch begins no other beneath it.
 struct Call {
   Profile *profile = nullptr;
   Translation *translation = nullptr;
+  int64_t gainBefore = 0;
   bool hasMissed = false, records = false;
   int64_t misses = 0;
   int64_t promised = 0; ///< By the segments that have run without machine code; not yet earned.
+
+  int64_t gain() const {
+    return translation->account.gain() - gainBefore - promised - misses * costOfMiss;
+  }
 };
 thread_local Call running;
 
@@ -107,7 +138,8 @@ private:
     if (!running.profile) return;
     running.hasMissed = true;
     ++running.misses;
-    if (running.profile->funds < 0) giveUp(*running.translation);
+    if (running.profile->funds + std::max<int64_t>(running.gain(), 0) < 0)
+      giveUp(*running.translation);
   }
 
   void recordsInstruction(const Activation &) override {
@@ -146,39 +178,38 @@ void Budget::close() {
 
 bool Budget::affords(int64_t cost) const { return spent + cost <= forBets; }
 
+/// The bar rises with the debt, but only so far.
+int64_t Budget::cautionFor(int64_t cost) const {
+  constexpr int64_t mostCaution = 16;
+  return 1 + std::clamp<int64_t>((spent - opening) / cost, 0, mostCaution);
+}
+
+void Budget::earn(Profile &profile, int64_t gain) {
+  profile.funds += gain;
+  spent -= gain > 0 && spent < 0 ? gain / profitPerRisk : gain;
+}
+
 void Budget::count(Profile &profile, const Work &work) {
-  // A function whose callees are translated has only the way to them left to gain.
-  constexpr int64_t perTranslatedCall = 300, mostTensors = 1 << 24;
+  constexpr int64_t mostTensors = 1 << 24;
   ++profile.calls;
   profile.tensorsPerCall = std::min(work.tensors + work.translatedTensors, mostTensors);
   profile.tensors = (work.discoveries > 0 ? 0 : profile.tensors) + profile.tensorsPerCall;
+  profile.opsPerCall = std::min(opsOf(work), mostTensors);
   profile.isGlue = work.translatedTensors > work.tensors;
   profile.lossPerCall = work.overhead + work.translatedCalls * perTranslatedCall;
 }
 
 bool Budget::admits(Profile &profile, Frame frame) const {
-  /// A loop is cut at about this length, and the bar rises only so far with the debt.
-  constexpr int64_t mostOps = 2048, mostCaution = 16;
-  /// For recordings: what they may use before they find tensor work, and in all, in first
-  /// estimates.
-  constexpr int64_t stake = 3'000'000, mostOverrun = 8;
   if (profile.calls >= profile.looksAt && !profile.isGlue) {
     profile.looksAt = 4 * profile.calls;
-    const Unwatched unwatched;
-    SavedError saved;
-    try {
-      profile.elements = largestTensorNear(frame);
-    } catch (...) {
-      profile.elements = 0;
-    }
+    profile.elements = elementsNear(frame);
   }
-  const int64_t ops =
-      profile.isGlue ? profile.tensorsPerCall : std::min(profile.tensorsPerCall, mostOps);
+  const int64_t ops = profile.isGlue ? profile.opsPerCall : std::min(profile.opsPerCall, mostOps);
   const int64_t cost = costOfCompiling(ops);
   const int64_t perCall =
       profile.lossPerCall + (profile.isGlue ? 0 : ops * (profile.elements / elementsPerUnit));
   const bool isBet = !isInDebt() && (affords(cost) || perCall >= cost / expectedCalls);
-  profile.caution = isBet ? 1 : 1 + std::clamp<int64_t>((spent - opening) / cost, 0, mostCaution);
+  profile.caution = isBet ? 1 : cautionFor(cost);
   profile.foreseen = isBet ? expectedCalls : 0;
   profile.dueAt = (1 + profile.caution * cost / perCall) * profile.tensorsPerCall;
   if (!isBet && profile.tensors < profile.dueAt) return false;
@@ -221,8 +252,7 @@ void Budget::review(Profile &profile, Translation &translation) const {
 int64_t Budget::settle(Profile &profile, Translation &translation,
                        llvm::function_ref<void()> call) {
   constexpr int64_t enoughToJudge = 32, toleratedRecordings = 8;
-  const int64_t before = translation.account.gain();
-  running = {&profile, &translation};
+  running = {&profile, &translation, translation.account.gain()};
   call();
   const Call done = std::exchange(running, {});
   if (profile.translation != &translation || !Watcher::current) return 0;
@@ -232,15 +262,61 @@ int64_t Budget::settle(Profile &profile, Translation &translation,
     return 0;
   }
 
-  const int64_t gain = translation.account.gain() - before - done.promised - costOfEntering -
-                       done.misses * costOfMiss;
-  profile.funds += gain;
-  spent -= gain > 0 && spent < 0 ? gain / profitPerRisk : gain;
+  const int64_t gain = done.gain() - costOfEntering;
+  earn(profile, gain);
   profile.prospect += gain + done.promised;
   if (++profile.replays >= profile.reviewsAt && !settings.translateAll)
     review(profile, translation);
   if (profile.replays >= enoughToJudge && profile.prospect <= 0) giveUp(translation);
   return gain;
+}
+
+int64_t Budget::lossBeforeLooking() const {
+  constexpr int64_t least = 3'000, most = 100'000, debtPerLoss = 512;
+  return settings.translateAll ? 0 : std::clamp((spent - forBets) / debtPerLoss, least, most);
+}
+
+bool Budget::admitsLoop(RunningLoop &loop, Frame frame, const Iterations &measured,
+                        std::optional<double> left) const {
+  /// Not all of the loss can be saved, and a `break` may cut the future short.
+  constexpr double margin = 2, futurePerPastInDebt = 16;
+  const Work &work = measured.work;
+  // Callees that do nearly all the work are translated by themselves.
+  if (4 * work.delegated > 3 * work.tensors && !settings.translateAll) return false;
+  const bool isGlue = work.translatedTensors > work.tensors;
+  const int64_t ops = opsOf(work, measured.count);
+  const int64_t cost = costOfCompiling(isGlue ? ops : std::min(ops, mostOps));
+  const int64_t arrays = isGlue ? 0 : work.tensors - work.scalarBatches;
+  const auto perSpan =
+      static_cast<double>(work.overhead + work.translatedCalls * perTranslatedCall +
+                          (arrays ? arrays * (elementsNear(frame) / elementsPerUnit) : 0));
+  const double past =
+      static_cast<double>(loop.loss) / static_cast<double>(std::max<int64_t>(work.overhead, 1));
+  double future = measured.spansIn(left);
+  if (!left) future = isInDebt() || isGlue ? past : std::max(past, future);
+  if (isInDebt()) future = std::min(future, futurePerPastInDebt * past);
+
+  Profile &profile = loop.profile;
+  profile.caution = isInDebt() ? cautionFor(cost) : 1;
+  profile.funds = isInDebt() ? std::min(cost, stake) : stake;
+  profile.reserve = mostOverrun * cost;
+  const double needed = margin * static_cast<double>(profile.caution * cost) / perSpan;
+  // A loop of unknown length is looked at again as soon as its past and as much again would do.
+  if (const double due = needed / 2 * static_cast<double>(work.overhead);
+      !left && due < static_cast<double>(loop.dueAt))
+    loop.dueAt = std::max(static_cast<int64_t>(due), loop.loss + loop.loss / 2);
+  return past + future >= needed || settings.translateAll;
+}
+
+int64_t Budget::settleLoop(Profile &profile, Translation &translation,
+                           llvm::function_ref<void()> run) {
+  running = {&profile, &translation, translation.account.gain()};
+  run();
+  const Call done = std::exchange(running, {});
+  if (Watcher::current) earn(profile, done.gain());
+  // Funds may run out on a rare path. CPython then takes that one, and the loop is entered again.
+  translation.isGivenUp = false;
+  return done.gain() + done.promised - done.misses * costOfRecording;
 }
 
 } // namespace sot

@@ -15,19 +15,6 @@ struct Segment;
 
 constexpr int64_t costOfHook = 20; ///< For each frame.
 
-/// What has happened on one thread. The difference of two tells of one call.
-struct Work {
-  int64_t tensors = 0, overhead = 0; ///< Made in CPython, and what the framework charged for them.
-  int64_t translatedCalls = 0, translatedTensors = 0;
-  int64_t discoveries = 0; ///< Of code that leads to tensors.
-
-  Work operator-(const Work &before) const {
-    return {tensors - before.tensors, overhead - before.overhead,
-            translatedCalls - before.translatedCalls, translatedTensors - before.translatedTensors,
-            discoveries - before.discoveries};
-  }
-};
-
 class Budget {
 public:
   /// Notes a call that has run in CPython.
@@ -39,6 +26,14 @@ public:
   /// Makes a translated call, and takes stock. It may give the function up. Returns the gain.
   int64_t settle(Profile &profile, Translation &translation, llvm::function_ref<void()> call);
 
+  /// How much overhead a running loop must have had before it is watched.
+  int64_t lossBeforeLooking() const;
+  /// Whether to translate a loop at whose head the frame stands, with that many iterations `left`.
+  bool admitsLoop(RunningLoop &loop, Frame frame, const Iterations &measured,
+                  std::optional<double> left) const;
+  /// As `settle`, for a run of a loop. Returns what it was worth, or will be once it is compiled.
+  int64_t settleLoop(Profile &profile, Translation &translation, llvm::function_ref<void()> run);
+
   void charge(int64_t cost) { spent += cost; }
   bool isInDebt() const { return !affords(0); }
 
@@ -49,6 +44,8 @@ public:
 private:
   class Meter;
   bool affords(int64_t cost) const;
+  int64_t cautionFor(int64_t cost) const;
+  void earn(Profile &profile, int64_t gain);
   void review(Profile &profile, Translation &translation) const;
 
   int64_t spent = 0; ///< Less what has been earned.

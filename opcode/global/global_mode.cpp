@@ -1,18 +1,20 @@
 #include "opcode/global/global_mode.h"
 
+#include "opcode/cpython/back_edges.h"
 #include "opcode/cpython/fault.h"
 #include "opcode/cpython/native_thread.h"
 #include "opcode/cpython/skip.h"
 #include "opcode/cpython/watch.h"
 #include "opcode/global/allocations.h"
-#include "opcode/global/budget.h"
+#include "opcode/global/running_loops.h"
+#include "opcode/global/state.h"
 #include "opcode/replay/translated.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
 #include <bit>
 
-namespace sot {
+namespace sot::global {
 
 namespace {
 
@@ -26,33 +28,6 @@ constexpr int64_t tensorsPerSample = 251;
 constexpr int deepestHooked = 48, deepestStack = 256, recursionNeeded = 200;
 /// A function that makes a single tensor has nothing to fuse.
 constexpr int64_t fewestTensors = 2;
-
-/// Holds no pointer into the C stack, which greenlets move.
-struct Thread {
-  /// The thread wants the hook if this equals `Shared::epoch`.
-  uint64_t armedIn = 0;
-  int sealed = 0, depth = 0;
-  /// Names the innermost call of a candidate.
-  uint64_t caller = 0;
-  Work work;
-  /// The count of tensors before which no attempt is made to arm.
-  int64_t quietUntil = 0;
-};
-
-/// The GIL protects this.
-struct Shared {
-  PyObject *translate = nullptr;
-  /// Each sleep begins an epoch, which also disarms the threads that have ended.
-  uint64_t epoch = 1;
-  int armedThreads = 0;
-  int64_t frames = 0; ///< Zero while asleep.
-  int64_t earned = 0; ///< The frames that translations have paid for since the last waking.
-  uint64_t candidateCalls = 0;
-  Budget budget;
-};
-
-thread_local Thread thisThread;
-Shared shared;
 
 /// Returns whether the thread was armed before.
 bool setArmed(Thread &thread, bool armed) {
@@ -117,23 +92,15 @@ void noteTensorsIn(Profile &profile) {
   thisThread.work.discoveries += !std::exchange(profile.makesTensors, true);
 }
 
-/// Catches up on the frames that began while the hook was away. False if they forbid arming it.
-bool surveyStack() {
-  int depth = 0;
-  bool allows = true;
-  forEachRunningFrame([&](Frame frame) {
-    Profile *profile = profileOf(frame);
-    if (profile) noteTensorsIn(*profile);
-    return allows = profile && profile->role != Profile::Sealed && ++depth < deepestStack;
-  });
-  return allows;
-}
-
 void onTensor(int64_t overhead) {
   constexpr int64_t pauseAfterRefusal = 16;
   Thread &thread = thisThread;
   ++thread.work.tensors;
   thread.work.overhead += overhead;
+  if (!thread.sealed && (thread.untilSample -= overhead) <= 0) {
+    thread.untilSample += overheadPerSample;
+    sampleLoops();
+  }
   if (thread.sealed || thread.armedIn == shared.epoch || thread.depth >= deepestHooked ||
       thread.work.tensors < thread.quietUntil)
     return;
@@ -147,30 +114,9 @@ void onTensor(int64_t overhead) {
   setArmed(thread, true);
 }
 
-/// False if a signal handler has raised meanwhile, or memory has run out.
-bool promote(Profile &profile, Frame frame) {
-  if (isSkipped(frame.code())) {
-    profile.role = Profile::Sealed;
-    return true;
-  }
-  const Unwatched unwatched;
-  const unsigned generation = profile.generation;
-  profile.role = Profile::Passing; // For other threads, and if this fails.
-  const Object translate = share(shared.translate);
-  const Object translated = Object::steal(tryCall(translate, {frame.function()}));
-  if (!translated) {
-    if (isInterruption()) return false;
-    reportFault("a hot function could not be wrapped: " + describeObject(takeException()));
-  } else if (Translation *translation = translationOf(translated);
-             translation && Watcher::current && profileOf(frame)->generation == generation) {
-    profile.translated = Object::steal(PyWeakref_NewRef(translated, nullptr));
-    if (!profile.translated) return false;
-    profile.role = Profile::Translated;
-    profile.translation = translation;
-    translation->options.heedsStrictMode = false;
-    translation->prepare = Budget::prepare;
-  }
-  return true;
+void onScalars(int64_t overhead) {
+  ++thisThread.work.scalarBatches;
+  onTensor(overhead);
 }
 
 PyObject *runTranslated(Thread &thread, Profile &profile, Frame frame) {
@@ -179,7 +125,7 @@ PyObject *runTranslated(Thread &thread, Profile &profile, Frame frame) {
   const Object translated = Object::steal(tryCall(profile.translated, {})), keep = share(code);
   if (translated == Py_None) {
     // It has died with its globals, and the code has been given others.
-    profile = {.role = Profile::Candidate, .generation = profile.generation};
+    profile = {.role = Profile::Candidate, .generation = profile.generation, .entersLoops = true};
     return frame.evaluate(false);
   }
   Translation &translation = *profile.translation;
@@ -194,6 +140,7 @@ PyObject *runTranslated(Thread &thread, Profile &profile, Frame frame) {
   if (!Watcher::current || profile.translation != &translation) return result;
   if (translation.gainsNothing()) {
     profile.role = Profile::Passing;
+    profile.entersLoops = false;
     ++translation.counts.fallbacks;
     const Counts &counts = translation.counts;
     const char *why = 2 * counts.cacheHits < counts.calls ? "the cache serves few calls"
@@ -244,6 +191,7 @@ PyObject *runCounted(Thread &thread, Profile &profile, Frame frame, bool throwin
   const Work work = thread.work - before;
   const int64_t tensors = work.tensors + work.translatedTensors;
   if (tensors > 0) noteTensorsIn(profile);
+  if (counts) thread.work.delegated = before.delegated + work.tensors;
   // It is no news once the hook has watched it for a while.
   if (tensors > 0 && ++profile.watched == 2 * callsWhileNew)
     profile.wakesAt = std::max(profile.wakesAt, profile.samples + tensorsPerSample);
@@ -258,6 +206,7 @@ PyObject *runCounted(Thread &thread, Profile &profile, Frame frame, bool throwin
   if (std::has_single_bit(static_cast<uint64_t>(streak.calls))) streak.receiver = receiver;
   profile.streak = streak;
   Budget::count(profile, work);
+  if (profile.calls == 2 && streak.calls == 2) lookAtCallingLoop();
   if (profile.calls <= callsWhileNew && shared.frames > 0)
     shared.frames = std::max(shared.frames, framesForNewCode(profile.lossPerCall / tensors));
   return result;
@@ -267,13 +216,13 @@ class Switch final : public Watcher {
 public:
   bool suspend() override {
     Thread &thread = thisThread;
-    ++thread.sealed;
+    if (++thread.sealed == 1) pauseBackEdges(true);
     return setArmed(thread, false);
   }
 
   void resume(bool wasArmed) override {
     Thread &thread = thisThread;
-    --thread.sealed;
+    if (--thread.sealed == 0) pauseBackEdges(false);
     if (wasArmed) setArmed(thread, true);
   }
 
@@ -293,9 +242,7 @@ public:
       return frame.evaluate(throwing);
     }
     const bool promotes = profile->role == Profile::Candidate && isHot(*profile, frame);
-    if ((promotes || profile->role == Profile::Translated) && !throwing && !settings.disabled &&
-        recursionRemaining() > recursionNeeded && !isTraced() && Py_IsInitialized() &&
-        NativeThread::enter().stackRoom() == StackRoom::Ample) {
+    if ((promotes || profile->role == Profile::Translated) && !throwing && mayTranslate()) {
       if (promotes && !promote(*profile, frame)) return frame.evaluate(true);
       if (profile->role == Profile::Translated) return runTranslated(thread, *profile, frame);
     }
@@ -305,8 +252,56 @@ public:
 
 } // namespace
 
+bool surveyStack() {
+  int depth = 0;
+  bool allows = true;
+  forEachRunningFrame([&](Frame frame) {
+    Profile *profile = profileOf(frame);
+    if (profile) noteTensorsIn(*profile);
+    return allows = profile && profile->role != Profile::Sealed && ++depth < deepestStack;
+  });
+  return allows;
+}
+
+bool mayTranslate() {
+  return !settings.disabled && recursionRemaining() > recursionNeeded && !isTraced() &&
+         Py_IsInitialized() && NativeThread::enter().stackRoom() == StackRoom::Ample;
+}
+
+bool promote(Profile &profile, Frame frame) {
+  if (isSkipped(frame.code())) {
+    profile.role = Profile::Sealed;
+    return true;
+  }
+  const Unwatched unwatched;
+  const unsigned generation = profileOf(frame)->generation;
+  profile.role = Profile::Passing; // For other threads, and if this fails.
+  const Object translate = share(shared.translate);
+  const Object translated = Object::steal(tryCall(translate, {frame.function()}));
+  if (!translated) {
+    if (isInterruption()) return false;
+    reportFault("a hot function could not be wrapped: " + describeObject(takeException()));
+  } else if (Translation *translation = translationOf(translated);
+             translation && Watcher::current && profileOf(frame)->generation == generation) {
+    profile.translated = Object::steal(PyWeakref_NewRef(translated, nullptr));
+    if (!profile.translated) return false;
+    profile.role = Profile::Translated;
+    profile.translation = translation;
+    translation->options.heedsStrictMode = false;
+    translation->prepare = Budget::prepare;
+  }
+  return true;
+}
+
+} // namespace sot::global
+
+namespace sot {
+
+using global::shared;
+
 void startGlobalMode(PyObject *translate) {
-  static Switch watcher;
+  static global::Switch watcher;
+  prepareBackEdges();
   Py_XSETREF(shared.translate, Py_NewRef(translate));
   Watcher::current = &watcher;
   shared.budget.open();
@@ -315,14 +310,20 @@ void startGlobalMode(PyObject *translate) {
 void stopGlobalMode() {
   Watcher::current = nullptr;
   unwatchAllocations();
-  sleep();
+  unwatchBackEdges();
+  global::sleep();
   forgetProfiles();
   shared.budget.close();
   Py_CLEAR(shared.translate);
 }
 
 void watchTensorType(PyTypeObject *type, int64_t overhead) {
-  if (Watcher::current) watchAllocations(type, onTensor, overhead);
+  if (Watcher::current) watchAllocations(type, global::onTensor, overhead);
+}
+
+void watchScalarType(PyTypeObject *type, int64_t overhead) {
+  if (Watcher::current)
+    watchAllocations(type, global::onScalars, overhead * scalarsPerBatch, scalarsPerBatch);
 }
 
 } // namespace sot

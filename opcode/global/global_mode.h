@@ -1,4 +1,4 @@
-// The global switch: finds the hot tensor functions of a program, and translates them.
+// The global switch: finds the hot tensor functions and loops of a program, and translates them.
 //
 // Every call that passes through the hook is slower and takes C stack, so the hook is armed only
 // where it may pay. What arms it is the making of a tensor, which other code never pays for.
@@ -15,5 +15,7 @@ void stopGlobalMode();
 /// Takes the making of an instance of exactly this type as a sign of tensor work. `overhead` is
 /// what a call that makes one costs however small it is, in interpreted instructions.
 void watchTensorType(PyTypeObject *type, int64_t overhead);
+/// Likewise for a type of NumPy's scalars, which loops over elements make.
+void watchScalarType(PyTypeObject *type, int64_t overhead);
 
 } // namespace sot

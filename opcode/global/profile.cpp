@@ -25,7 +25,8 @@ bool onlyForwards(PyCodeObject *code) {
          code->co_argcount <= 1;
 }
 
-Profile::Role roleOf(Frame frame) {
+/// Only the role, and whether loops are entered.
+Profile classify(Frame frame) {
   // Imports, ourselves, and other translators, which trace the functions that they call.
   static constexpr llvm::StringLiteral sealed[] = {"importlib._bootstrap",
                                                    "_frozen_importlib",
@@ -45,15 +46,15 @@ Profile::Role roleOf(Frame frame) {
   PyCodeObject *code = frame.code();
   const std::string module = text(dictItem(frame.globals(), SOT_NAME("__name__")));
   const std::string name = text(code->co_name);
-  if (isSkipped(code) || isWithin(module, sealed)) return Profile::Sealed;
+  if (isSkipped(code) || isWithin(module, sealed)) return {.role = Profile::Sealed};
+  // The rest of a framework is single operations and plumbing.
+  if (makesGenerator(code) || isStandard(module) || isOpaqueLibrary(frame.function()) ||
+      (isWithin(module, frameworks) && name != "forward" && name != "step"))
+    return {.role = Profile::Passing};
   const bool isFunction =
       (code->co_flags & CO_OPTIMIZED) && (!name.starts_with('<') || name == "<lambda>");
-  if (!isFunction || makesGenerator(code) || onlyForwards(code) || isStandard(module) ||
-      isOpaqueLibrary(frame.function()))
-    return Profile::Passing;
-  // The rest of a framework is single operations and plumbing.
-  if (isWithin(module, frameworks) && name != "forward" && name != "step") return Profile::Passing;
-  return Profile::Candidate;
+  return {.role = isFunction && !onlyForwards(code) ? Profile::Candidate : Profile::Passing,
+          .entersLoops = true};
 }
 
 } // namespace
@@ -70,7 +71,8 @@ Profile *profileOf(Frame frame) noexcept {
       slot.set(frame.code(), made.get());
       profile = made.release();
     }
-    *profile = {.role = roleOf(frame), .generation = generation};
+    *profile = classify(frame);
+    profile->generation = generation;
     return profile;
   } catch (...) {
     return nullptr;

@@ -2,10 +2,14 @@
 #pragma once
 
 #include "opcode/cpython/frame.h"
+#include "opcode/global/work.h"
+
+#include <memory>
 
 namespace sot {
 
 class Translation;
+struct RunningLoop;
 
 struct Profile {
   enum Role : uint8_t {
@@ -31,11 +35,17 @@ struct Profile {
   int64_t samples = 0, wakesAt = 1;
   int64_t watched = 0; ///< The calls with tensors that the hook has seen.
 
+  bool entersLoops = false; ///< Whether its loops may be translated while CPython runs them.
+  bool isDecoded = false;
+  int64_t sampledLoss = 0; ///< The overhead of the tensors that were made close beneath it.
+  std::vector<std::shared_ptr<RunningLoop>> loops;
+
   Object translated; ///< A weak reference, since the collector does not see this.
   Translation *translation = nullptr;
 
   // The rest is the budget's.
   int64_t calls = 0, tensorsPerCall = 0, lossPerCall = 0; ///< In CPython; those of the latest call.
+  int64_t opsPerCall = 0; ///< The tensors again, but with few for any number of scalars.
   /// All that were seen or sampled beneath it since it last led to new code, and how many would
   /// make it worth translating.
   int64_t tensors = 0, dueAt = INT64_MAX;
@@ -47,6 +57,16 @@ struct Profile {
   int64_t funds = 0, reserve = 0;
   /// The calls that recorded nothing, and what they would have gained of late, all compiled.
   int64_t replays = 0, prospect = 0, reviewsAt = 0;
+};
+
+/// One of a code object's outermost loops, with those inside it. It has a translation of its own.
+struct RunningLoop {
+  int head = 0;
+  /// The overhead that samples have found in it, and how much of that is worth the next look.
+  int64_t loss = 0, dueAt = 0;
+  Iterations measured; ///< What it was admitted on.
+  int64_t balance = 0; ///< What its translated runs have been worth.
+  Profile profile{.role = Profile::Candidate};
 };
 
 /// Lives as long as the code. Runs no Python, and keeps a pending exception. Null without memory.

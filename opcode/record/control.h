@@ -71,6 +71,11 @@ public:
   void breakHere(const Reason &reason);
   /// As `breakHere`, for a step that is no fault of the user's code and is not reported.
   void breakQuietly() { endHere(Exit::Break); }
+  /// Ends the recording before an instruction that has not begun.
+  void cut() {
+    stack.top->progressAtStart = stack.progress;
+    endHere(Exit::Cut);
+  }
   /// Breaks, blaming an object, unless `modelled`.
   void require(bool modelled, const char *operation, PyObject *object);
   /// Lets CPython raise the error that the instruction is about to run into.

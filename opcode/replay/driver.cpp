@@ -181,6 +181,7 @@ Flow Driver::interpret(Activation &activation, bool throwing, DeoptState *deopt,
       if (deopt) flow = restore(activation, *std::exchange(deopt, nullptr), level, forReal);
       while (flow == Flow::Next) {
         if (!control.isOn() && !std::exchange(forReal, false)) flow = followSegments(activation);
+        if (flow == Flow::Next && enteredNest && leavesLoop(activation)) flow = Flow::Deoptimize;
         if (flow == Flow::Next && control.isOn()) flow = control.beforeInstruction(activation);
         if (flow == Flow::Next && control.isOn())
           Observer::notify(&Observer::recordsInstruction, activation);
@@ -233,6 +234,7 @@ Flow Driver::followSegments(Activation &activation) {
   bool forReal = false;
   while (!forReal && (activation.index == 0 || !isRunDirectly(activation.instruction().op))) {
     // What has been replayed has had its effects, and must be carried through.
+    if (enteredNest && leavesLoop(activation)) return Flow::Deoptimize;
     if (!replayed && isTraced())
       return control.fallBack({Category::Traced, "a debugger or profiler has started"});
     if (!replayed && translation.gainsNothing())

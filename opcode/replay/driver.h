@@ -2,6 +2,7 @@
 // otherwise instruction by instruction through the simulator, while it records.
 #pragma once
 
+#include "opcode/cpython/loop_nest.h"
 #include "opcode/replay/replay.h"
 #include "opcode/replay/translation.h"
 #include "opcode/simulate/simulator.h"
@@ -19,6 +20,9 @@ public:
   PyObject *start(PyObject *callable, Arguments arguments, Replay *outcome);
   /// Translates a new frame that the hook has received.
   PyObject *run(Frame frame) noexcept;
+  /// Takes a frame over from a `BackEdgeListener`, at the latest until it leaves its outermost
+  /// loop. False if the pending exception leaves the frame; otherwise CPython can go on with it.
+  bool runLoop(Frame frame, int head);
 
 private:
   // driver.cpp
@@ -40,6 +44,7 @@ private:
 
   // driver_running.cpp
   PyObject *runExecuted(Frame frame) noexcept override;
+  bool leavesLoop(const Activation &activation);
 
   // driver_recordings.cpp
   static ObjectList slotsOfFrame(Frame frame);
@@ -60,6 +65,8 @@ private:
   Replay *replayed = nullptr;
   Entry *recordsFrom = nullptr;
   Object strictError;
+  const LoopNest *enteredNest = nullptr; ///< For `runLoop`, with the head of the outermost loop.
+  int enteredLoop = -1;
   unsigned polls = 0;
   int64_t gained = 0; ///< By this call's replays.
   /// A running frame's first visit to a place in a loop.

@@ -1,6 +1,8 @@
 #include "opcode/replay/translated.h"
 
+#include "opcode/cpython/back_edges.h"
 #include "opcode/cpython/binding.h"
+#include "opcode/cpython/fault.h"
 #include "opcode/cpython/native_thread.h"
 #include "opcode/cpython/skip.h"
 #include "opcode/cpython/watch.h"
@@ -508,6 +510,25 @@ PyObject *runFrame(PyObject *translated, Frame frame) noexcept {
   } catch (const std::bad_alloc &) {
     return entered ? PyErr_NoMemory() : frame.evaluate(false);
   }
+}
+
+bool runLoop(PyObject *translated, Frame frame, int head) noexcept {
+  Translation &translation = unwrap(translated).translation();
+  bool entered = false, raises = false;
+  auto enter = [&] {
+    beginCall(translation);
+    entered = true;
+    raises = !Driver(translation).runLoop(frame, head);
+    return raises ? nullptr : Py_NewRef(Py_None);
+  };
+  const Object result = Object::steal(catchForPython([&] {
+    return settings.reporting ? Profiler::profileCall(translation, unwrap(translated).target, enter)
+                              : enter();
+  }));
+  if (raises) return continueByRaising(frame);
+  // The frame has moved on, so the failure of a report can no longer be raised at the head.
+  if (!result && entered) dismissError(translated);
+  return result || entered;
 }
 
 } // namespace sot

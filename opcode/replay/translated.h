@@ -18,5 +18,8 @@ Translation &unshareCache(PyObject *translated);
 
 /// Runs a new frame that the hook has received, as one call of a translated callable.
 PyObject *runFrame(PyObject *translated, Frame frame) noexcept;
+/// As that, for the rest of the loop at whose head a `BackEdgeListener` has been given the frame.
+/// Gives what the listener must return.
+bool runLoop(PyObject *translated, Frame frame, int head) noexcept;
 
 } // namespace sot

@@ -195,8 +195,7 @@ def test_a_loop_is_compiled_in_the_call_that_has_paid_for_it(translated):
             x = np.sin(x * 2) + 1
         return x
 
-    assert runs_natively(long, 6)
-    assert translated()["long"].calls <= 2
+    assert runs_natively(long, 2)
 
 
 def test_what_breaks_too_often_is_given_up_before_it_is_compiled(translated):

@@ -1,0 +1,19 @@
+// Which instructions of a code object lie in which loop.
+#pragma once
+
+#include "opcode/cpython/instruction.h"
+
+namespace sot {
+
+struct LoopNest {
+  /// For each instruction, the first head of the outermost loop around it, or -1. An instruction
+  /// lies in a loop if it can lead to another iteration, be it through a handler.
+  std::vector<int> outermost;
+  /// Whether a back edge leads to the instruction.
+  std::vector<bool> isHead;
+};
+
+/// The result lives as long as the code object.
+const LoopNest &loopNestOf(PyCodeObject *code);
+
+} // namespace sot
