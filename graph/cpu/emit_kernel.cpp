@@ -105,6 +105,11 @@ private:
     return emit_.getInt64(Tile::kPitchBytes / itemSize(kernel_[id].dtype));
   }
 
+  Value *rowInTile(const Operation &load, Value *counter) {
+    return emit_.CreateMul(emit_.CreateSub(counter, tileRows_.begin),
+                           integer(load.address.coefficient(tiledLoop_)));
+  }
+
   Value *load(ValueId id) {
     const Operation &load = kernel_[id];
     Lanes lanes = lanesFor(id);
@@ -112,7 +117,7 @@ private:
       const Access elements = access(load, lanes);
       return emitLoad(emit_, elements, lanes);
     }
-    Value *row = emit_.CreateSub(counters_[tiledLoop_], tileRows_.begin);
+    Value *row = rowInTile(load, counters_[tiledLoop_]);
     Value *column = emit_.CreateSub(counters_[vectorVar_], tileColumns_.begin);
     Value *position = emit_.CreateAdd(emit_.CreateMul(row, pitchOf(id)), column);
     Value *pointer = elementPointer(emit_, load.dtype, tiles_.lookup(id), position);
@@ -449,9 +454,10 @@ private:
       Value *tile = emit_.CreatePtrAdd(function_.getArg(Scratch),
                                        emit_.getInt64(uint64_t{tiles_.size()} * Tile::kBytes));
       tiles_[id] = tile;
+      Value *lastRow = rowInTile(load, emit_.CreateSub(tileRows_.end, integer(1)));
       emit_.CreateCall(transpose, {tile, pitchOf(id), firstElement(load),
                                    integer(load.address.coefficient(across)),
-                                   emit_.CreateSub(tileRows_.end, tileRows_.begin),
+                                   emit_.CreateAdd(lastRow, integer(1)),
                                    emit_.CreateSub(tileColumns_.end, tileColumns_.begin),
                                    emit_.getInt64(itemSize(load.dtype))});
     }

@@ -2,6 +2,8 @@
 
 #include "graph/module/affine.h"
 
+#include <llvm/Analysis/VectorUtils.h>
+
 namespace sot::graph {
 namespace {
 
@@ -49,6 +51,34 @@ Value *loadStrided(Emitter &emit, const Access &access, llvm::Type *type, int st
   return emit.CreateShuffleVector(emit.join(parts), picks);
 }
 
+/// Whether a masked access to the whole span takes the place of a gather or a scatter.
+bool masksGaps(const Emitter &emit, int64_t stride) {
+  return emit.hasAvx512() && stride > 1 && stride <= kMaxUnrolledExtent;
+}
+
+/// Moves lane n to position `n * stride`, and fills the gaps with zeros.
+Value *spread(Emitter &emit, Value *vector, int64_t stride) {
+  const auto width = static_cast<int>(Emitter::widthOf(vector));
+  llvm::SmallVector<int, 64> picks(width * stride, width);
+  for (int lane = 0; lane < width; ++lane) picks[lane * stride] = lane;
+  return emit.CreateShuffleVector(vector, llvm::Constant::getNullValue(vector->getType()), picks);
+}
+
+Value *maskOfSpan(Emitter &emit, const Lanes &lanes, int64_t stride) {
+  return spread(emit, lanes.mask ? lanes.mask : emit.widen(emit.getTrue(), lanes.width), stride);
+}
+
+Value *loadPartOfSpan(Emitter &emit, const Access &access, const Lanes &lanes, int64_t stride) {
+  const DType dtype = storageType(access.dtype);
+  const llvm::Align align = alignment(dtype);
+  Value *span = emit.CreateMaskedLoad(emit.typeOf(dtype, lanes.width * stride), access.pointer,
+                                      align, maskOfSpan(emit, lanes, stride));
+  Value *first = emit.CreateAlignedLoad(emit.typeOf(dtype), access.pointer, align);
+  return emit.CreateSelect(
+      lanes.mask, emit.CreateShuffleVector(span, llvm::createStrideMask(0, stride, lanes.width)),
+      emit.widen(first, lanes.width));
+}
+
 Value *loadStored(Emitter &emit, const Access &access, const Lanes &lanes) {
   llvm::Type *type = emit.typeOf(storageType(access.dtype), lanes.width);
   const llvm::Align align = alignment(access.dtype);
@@ -60,11 +90,14 @@ Value *loadStored(Emitter &emit, const Access &access, const Lanes &lanes) {
     Value *first = emit.CreateAlignedLoad(type->getScalarType(), access.pointer, align);
     return emit.CreateMaskedLoad(type, access.pointer, align, lanes.mask, emit.widen(first, width));
   }
-  if (stride == -1 && !lanes.mask)
-    return emit.CreateVectorReverse(
-        emit.CreateAlignedLoad(type, pointerAt(emit, access, 1 - width), align));
+  if (stride < 0 && -stride <= std::min<int64_t>(kMaxUnrolledExtent, width) && !lanes.mask) {
+    const Access forward{access.dtype, pointerAt(emit, access, (width - 1) * stride),
+                         emit.getInt64(-stride)};
+    return emit.CreateVectorReverse(loadStored(emit, forward, lanes));
+  }
   if (stride > 1 && stride <= std::min<int64_t>(kMaxUnrolledExtent, width) && !lanes.mask)
     return loadStrided(emit, access, type, static_cast<int>(stride), width);
+  if (lanes.mask && masksGaps(emit, stride)) return loadPartOfSpan(emit, access, lanes, stride);
   if (!goesByLanes(emit, access, lanes))
     return emit.CreateMaskedGather(type, lanePointers(emit, access, lanes), align);
   Value *vector = llvm::PoisonValue::get(type);
@@ -102,6 +135,9 @@ void emitStore(Emitter &emit, const Access &access, const Lanes &lanes, Value *v
   else if (stride == -1 && !lanes.mask)
     emit.CreateAlignedStore(emit.CreateVectorReverse(value),
                             pointerAt(emit, access, 1 - int64_t{lanes.width}), align);
+  else if (masksGaps(emit, stride))
+    emit.CreateMaskedStore(spread(emit, value, stride), access.pointer, align,
+                           maskOfSpan(emit, lanes, stride));
   else if (goesByLanes(emit, access, lanes))
     for (unsigned lane = 0; lane < lanes.width; ++lane)
       emit.CreateAlignedStore(emit.CreateExtractElement(value, lane), laneAt(emit, access, lane),

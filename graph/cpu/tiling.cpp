@@ -9,6 +9,9 @@ namespace {
 constexpr double kMinRowBytes = 16, kMinColumns = 8, kMinElements = 256;
 constexpr size_t kMaxLoads = 4;
 
+/// The members of pairs count too. A tile of those has the other members in every second row.
+bool isInOrder(const Dim &stride) { return stride == 1 || stride == 2; }
+
 } // namespace
 
 std::optional<BlockId> addTiles(Function &function, Hints hints) {
@@ -29,20 +32,22 @@ std::optional<BlockId> addTiles(Function &function, Hints hints) {
   llvm::SmallVector<Operation *, kMaxLoads> loads;
   bool writesInOrder = false;
   int widest = 1;
+  unsigned longestStep = 1;
   for (ValueId id : inner.operations) {
     Operation &access = function.operations[id];
     const Dim stride = access.address.coefficient(across);
-    writesInOrder |= access.kind == Operation::Store && stride == 1;
+    const Dim step = access.address.coefficient(down);
+    writesInOrder |= access.kind == Operation::Store && isInOrder(stride);
     if (access.kind != Operation::Load || !access.operands.empty() || loads.size() == kMaxLoads ||
-        access.address.coefficient(down) != 1 || !isScattered(stride) ||
-        rows * itemSize(access.dtype) < kMinRowBytes)
+        !isInOrder(step) || !isScattered(stride) || rows * itemSize(access.dtype) < kMinRowBytes)
       continue;
     loads.push_back(&access);
+    if (step == 2) longestStep = 2;
     widest = std::max(widest, itemSize(access.dtype));
   }
   if (loads.empty() || !writesInOrder) return std::nullopt;
   for (Operation *load : loads) load->isTransposed = true;
-  outer.schedule.tile = Tile::kRows;
+  outer.schedule.tile = Tile::kRows / longestStep;
   inner.schedule.tile = Tile::kRowBytes / widest;
   return across;
 }

@@ -16,7 +16,7 @@ constexpr double kCheapBody = 12, kLargeBody = 256;
 constexpr unsigned kMaxUnroll = 4, kMaxAccumulators = 8;
 /// A loop with this many pieces keeps all threads busy.
 constexpr double kEnoughPieces = 32;
-constexpr double kMinSharedCost = 2048;
+constexpr double kMinSharedCost = 2048, kLeastSymbolicTrips = 8;
 
 class Vectorizer {
 public:
@@ -37,6 +37,11 @@ public:
 private:
   Block &block(BlockId id) const { return function_.blocks[id]; }
   double trips(BlockId loop) const { return std::max(1.0, estimate(block(loop).extent, hints_)); }
+  /// Vectors across a short loop lose much if it grows, and vectors along it little if it does not.
+  double likelyTrips(BlockId loop) const {
+    const bool mayGrow = function_.children(loop).empty() && !block(loop).extent.isConstant();
+    return std::max(trips(loop), mayGrow ? kLeastSymbolicTrips : 1);
+  }
   bool varies(ValueId id, VarId var) const { return llvm::is_contained(counters_[id], var); }
 
   void forEachLoop(BlockId loop, llvm::function_ref<void(Block &, BlockId)> visit) const {
@@ -46,7 +51,9 @@ private:
 
   double costWithLanes(const Operation &operation, VarId var, unsigned lanes) const {
     if (!operation.accesses()) return costOf(operation);
-    const Dim stride = operation.address.coefficient(var);
+    Dim stride = operation.address.coefficient(var);
+    if (operation.kind == Operation::Load && stride.isConstant())
+      stride = std::abs(stride.constant());
     const bool gathers = operation.kind == Operation::Load && !operation.operands.empty() &&
                          varies(operation.operands[0], var);
     if (gathers || isScattered(stride)) return 2.0 * lanes;
@@ -63,7 +70,7 @@ private:
   double passCost(BlockId loop, VarId var, unsigned lanes) const {
     double cost = ownCost(loop, var, lanes);
     for (BlockId child : function_.children(loop))
-      cost += trips(child) * passCost(child, var, lanes);
+      cost += likelyTrips(child) * passCost(child, var, lanes);
     return cost;
   }
 
@@ -112,11 +119,11 @@ private:
     const auto children = function_.children(loop);
     double inside = ownCost(loop, kNoVar, 1);
     for (BlockId child : children) inside += choose(child);
-    inside *= trips(loop);
+    inside *= likelyTrips(loop);
     if (!block(loop).isParallel) return inside;
 
     const unsigned lanes = lanesFor(loop);
-    const double here = std::ceil(trips(loop) / lanes) * passCost(loop, loop, lanes) +
+    const double here = std::ceil(likelyTrips(loop) / lanes) * passCost(loop, loop, lanes) +
                         kHorizontalCost * static_cast<double>(block(loop).results.size());
     // A symbolic extent may turn out much greater than its hint.
     const bool mayGrow = children.empty() && !block(loop).extent.isConstant();
