@@ -35,7 +35,10 @@ def _pool(dtype: str, values: str) -> Array:
     elif values != "plain":
         places = np.flatnonzero(rng.random(_POOL_SIZE) < 0.2)
         numbers[places] = rng.choice(np.array(odd, numbers.dtype), len(places))
-    return encoded(numbers, dtype)
+    pool = encoded(numbers, dtype)
+    if "complex" in dtype:
+        pool.imag = np.roll(pool.real, 1000)
+    return pool
 
 
 def _strides(shape: Sequence[int], layout: str) -> list[int]:

@@ -91,8 +91,8 @@ class NumPy(Library):
     def __init__(self) -> None:
         self.names = {"lib": np}
         self.dtypes = {"float64": 10, "float32": 10, "int64": 4, "int32": 3, "float16": 3}
-        self.dtypes |= {"bool": 2, "int8": 2, "uint8": 2, "int16": 1, "complex64": 1}
-        self.dtypes |= {"uint16": 1, "uint32": 1, "uint64": 1}
+        self.dtypes |= {"bool": 2, "int8": 2, "uint8": 2, "int16": 1, "complex64": 2}
+        self.dtypes |= {"complex128": 3, "uint16": 1, "uint32": 1, "uint64": 1}
 
     def tensor(self, memory: Array, dtype: str) -> Tensor:
         return memory

@@ -48,6 +48,7 @@ nTP $a.«T¦T¦mT»; lib.moveaxis($a, $x, $x); lib.broadcast_to($a, «$b.shape¦
 nT  $a.swapaxes($x, $x); $a.ravel(); $a.flatten(); +$a
 n   lib.flip($a, $X); lib.expand_dims($a, $x); lib.split($a, «2¦[1]¦[1, $n]», $x)[«0¦-1»]
 n   lib.«asarray¦ascontiguousarray¦flipud¦fliplr¦transpose¦atleast_2d»($a); $a.diagonal()
+n   $a.«real¦imag»
 TP  $a.unsqueeze($x); $a.unbind($x)[«0¦-1»]; $a.chunk(2, $x)[«0¦-1»]; $a.flatten($x); $a.t()
 TP  $a.expand_as($b); $a.squeeze($x)
 tp  $a.«detach¦contiguous»()
@@ -94,6 +95,7 @@ _ARITHMETIC = """
 nTP $a «+¦-¦*» $b; $a «+¦-¦*» $b; $a «+¦-¦*» $b; $a «+¦-¦*» $s; $s «+¦-¦*» $a; -$a; abs($a)
 nTP lib.«add¦subtract¦multiply»($a, $b); lib.square($a); $a * $b + $c
 nT  $a ** 2
+n   «$a.conj()¦$a.real * $b.imag¦$a * «1j¦(0.5 - 2j)¦complex(r, 1)»»
 nt  lib.outer($a.flatten()[:5], $b.flatten()[:3]); lib.diff($a)
 TP  F.leaky_relu($a, «0.5¦0.25¦2.0»)
 P   lib.scale($a, «2.0¦-0.5¦r», «0.0¦0.0¦0.0»)

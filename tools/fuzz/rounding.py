@@ -72,7 +72,7 @@ class Blur:
     def _numbers(self, tensor: Tensor) -> Array:
         numbers = decoded(self._library.memory(tensor), self._library.dtype(tensor))
         with np.errstate(all="ignore"):
-            return np.asarray(numbers.real, dtype=np.float64)
+            return np.asarray(abs(numbers) if numbers.dtype.kind == "c" else numbers, np.float64)
 
     def _noise(self, shape: tuple[int, ...]) -> Array:
         choices = self._rng.integers(len(_NOISE), size=() if self._is_uniform else shape)
@@ -92,6 +92,8 @@ class Blur:
     def result(self, leeway: int, tensor: Tensor) -> Tensor:
         operands, terms, self._operands, self._terms = self._operands, self._terms, [], []
         dtype = self._library.dtype(tensor)
+        if "complex" in dtype and self._library.name == "numpy" and leeway != Leeway.NONE:
+            return self._complex_result(Leeway(leeway), tensor, operands)
         if dtype not in _FORMATS or 0 in tensor.shape:
             return tensor
         numbers = self._numbers(tensor)
@@ -115,6 +117,23 @@ class Blur:
         if isinstance(tensor, np.generic):
             return noisy[()]
         self._library.memory(tensor)[...] = noisy
+        return tensor
+
+    def _complex_result(self, leeway: Leeway, tensor: Tensor, operands: list[Array]) -> Tensor:
+        """The error of either part is relative to the whole number."""
+        noisy, dtype = np.array(tensor), tensor.real.dtype.name
+        if noisy.size == 0:
+            return tensor
+        with np.errstate(all="ignore"):
+            spread = _unit(dtype) * np.nan_to_num(abs(noisy), posinf=0) * (leeway > Leeway.SUM)
+            for part in (noisy.real, noisy.imag):
+                blurred = self._blurred(leeway, part.astype(float), dtype, operands)
+                part[...] = np.where(
+                    spread > 0, blurred + self._noise(part.shape) * spread, blurred
+                )
+        if isinstance(tensor, np.generic):
+            return noisy[()]
+        tensor[...] = noisy
         return tensor
 
     def _blurred(self, leeway: Leeway, numbers: Array, dtype: str, operands: list[Array]) -> Array:

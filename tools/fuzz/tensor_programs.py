@@ -18,6 +18,7 @@ from tools.fuzz.program import Call, Line, Program
 from tools.fuzz.rounding import Leeway
 
 _SLOT = re.compile(r"\$(\w)")
+_MULTIPLIES = re.compile(r"[*/]|multiply|square|outer|reciprocal")
 #: The worst grade that each slot for a tensor takes.
 _TENSOR_SLOTS = dict.fromkeys("abcw", Grade.ROUNDED) | dict.fromkeys("fgv", Grade.FIRM)
 _TENSOR_SLOTS |= {"d": Grade.SHORT}
@@ -267,6 +268,16 @@ class _Body:
             count > 0 or self.choices.chance(10 * (not self.gradients))
         )
 
+    def _rounds_complex(self, family: Family, template: str, names: list[str]) -> bool:
+        """NumPy has several loops for a complex size, root, product or quotient, by the strides."""
+        if self.library.name != "numpy" or family.leeway == Leeway.SUM:
+            return False
+        if not any("complex" in self.library.dtype(self.scope[name]) for name in names):
+            return False
+        grades = [self._grade(name) for name in names if name in self.memories]
+        is_long = max([family.grade, *grades]) > Grade.SHORT
+        return bool(re.search("abs|sqrt", template) or (is_long and _MULTIPLIES.search(template)))
+
     def _add(self, family: Family, template: str) -> bool:
         template, tensors = self._fill(template)
         targets = [tensors[slot] for slot in "wv" if slot in tensors]
@@ -275,6 +286,13 @@ class _Body:
         statement = prefix + _SLOT.sub(lambda match: tensors[match[1]], template)
         if not self._try(statement, name):
             return False
+        names = [*tensors.values(), *filter(None, [name])]
+        if (targets or not family.views) and self._rounds_complex(family, template, names):
+            if targets:
+                return False
+            family = family._replace(
+                leeway=max(family.leeway, Leeway.RELATIVE), grade=Grade.ROUNDED
+            )
 
         def operand(match: re.Match[str]) -> str:
             return f"blur.operand({tensors[match[1]]}{', True' * (match[1] in 'wv')})"
