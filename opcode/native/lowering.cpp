@@ -293,7 +293,8 @@ void RegionBuilder::bindTensor(const Step &step, const ValueCheck &expected, Par
   if (base && segment.layouts[base->operand.index] && aliases(*base, tensor))
     assumeSameCuts(*segment.layouts[base->operand.index], layout, shape, assumptions);
   if (expected.isView) {
-    if (base) assumeSameGaps(builder.shape(base->parts.front()), shape, assumptions);
+    if (const Layout *whole = base ? segment.layouts[base->operand.index] : nullptr)
+      assumeSameGaps(*whole, builder.shape(base->parts.front()), layout, shape, assumptions);
     // Making the view again later must not repeat a write.
     for (const graph::Tensor part : parts)
       need(!step.writes && aliasesArgument(step, part), otherAliasing);

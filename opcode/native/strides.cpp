@@ -76,10 +76,16 @@ void assumeSameOrderOfTies(const Layout &layout, graph::Assumptions &assumptions
     }
 }
 
-void assumeSameGaps(const graph::Shape &whole, const graph::Shape &view,
-                    graph::Assumptions &assumptions) {
+void assumeSameGaps(const Layout &base, const graph::Shape &whole, const Layout &result,
+                    const graph::Shape &view, graph::Assumptions &assumptions) {
+  auto isWholeAxis = [&](size_t axis) {
+    const int64_t stride = assumptions.hint(result.strides[axis].value);
+    for (auto [size, other] : llvm::zip(whole, base.strides))
+      if (size == view[axis] && stride != 0 && stride == assumptions.hint(other.value)) return true;
+    return false;
+  };
   for (auto [axis, size] : llvm::enumerate(view)) {
-    if (whole.size() == view.size() && size == whole[axis]) continue;
+    if (whole.size() == view.size() ? size == whole[axis] : isWholeAxis(axis)) continue;
     if (graph::elementCount(view) == graph::elementCount(whole)) return;
     for (auto [other, length] : llvm::enumerate(whole))
       if (whole.size() != view.size() || other == axis) assumptions.equal(size, length);

@@ -19,7 +19,7 @@ void assumeSameCuts(const Layout &base, const Layout &result, const graph::Shape
 void assumeSameOrderOfTies(const Layout &layout, graph::Assumptions &assumptions);
 /// The strides of a view inside a region are never seen. They nest as recorded as long as each
 /// symbolic slice goes on covering its whole axis, or goes on not doing so.
-void assumeSameGaps(const graph::Shape &whole, const graph::Shape &view,
-                    graph::Assumptions &assumptions);
+void assumeSameGaps(const Layout &base, const graph::Shape &whole, const Layout &result,
+                    const graph::Shape &view, graph::Assumptions &assumptions);
 
 } // namespace sot

@@ -39,6 +39,7 @@ COMPLEX = dataclasses.replace(
         **dict.fromkeys(("s", "t"), gaussian(3, 4, dtype="complex64")),
         **dict.fromkeys(("row", "line"), gaussian(4)),
         **dict.fromkeys(("field", "wave"), gaussian(21, 38)),
+        "sheet": gaussian(150, 75),
         "gate": gaussian(4, 4),
         "f0": gaussian(),
         "root": lambda rng: gaussian()(rng)[()],
@@ -80,6 +81,7 @@ VIEWS = lines("""
     field[::-1, ::3] * 2; field[1:-1, 2:] - field[2:, 1:-1]; f.reshape(2, 6) + 1; f.T.ravel() + 1
     (f * g)[1]; (f * g).T.real + 1; f[index]; f[index, index]; f[..., None] * row; f.flatten()
     np.roll(field, 3, 1); np.stack([f, g]); np.tile(row, (2, 2)); np.split(f * 2, 2, 1)
+    sheet.T.conj().copy(); sheet.astype(np.complex64).T.copy(); sheet[:70, :70] - sheet[:70, 5:75].T
     np.pad(f, 1); np.pad(f, 2, "wrap"); np.triu(gate); np.diff(f); np.flip(f, 0) * g
     np.append(row, 1j * u); np.take(f, index, 0); np.broadcast_to(row, (2, 4)) * 2
 """)

@@ -17,7 +17,10 @@ _LONGEST_LIST = 16
 def take_slice(b: Builder, x: Value, axis: int, key: slice) -> Value:
     need_ints([part for part in (key.start, key.stop, key.step) if part is not None])
     size = x.shape[axis]
-    step = 1 if key.step is None else operator.index(key.step)
+    step: Any = 1 if key.step is None else key.step
+    # A vector's step may keep changing, as in a table of twiddle factors: no layout hangs on it.
+    if x.ndim > 1 or step <= 1:
+        step = operator.index(step)
     low, high = (0, size) if step > 0 else (-1, size - 1)
 
     def clamped(bound: Any, default: Any) -> Any:
@@ -30,7 +33,8 @@ def take_slice(b: Builder, x: Value, axis: int, key: slice) -> Value:
     span = stop - start if step > 0 else start - stop
     if span <= 0:
         return b.slice(x, axis, 0, 0, 1)
-    return b.slice(x, axis, start, (span + abs(step) - 1) // abs(step), step)
+    stride = step if step > 0 else -step
+    return b.slice(x, axis, start, (span + stride - 1) // stride, step)
 
 
 def positions(b: Builder, indices: Any) -> Value:

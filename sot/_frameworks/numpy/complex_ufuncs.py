@@ -97,12 +97,10 @@ def _sizes(b: Builder, z: Complex) -> tuple[Value, Value]:
 def absolute(b: Builder, z: Complex) -> Value:
     if z.ndim == 0:
         return b.apply("hypot", z.real, z.imag)
-    large, small = _sizes(b, z)
-    is_infinite = _either(b, "isinf", z)
-    has_ratio = (large > 0) & ~is_infinite
-    ratio = b.apply("select", has_ratio, small, 0) / b.apply("select", has_ratio, large, 1)
-    size = b.apply("sqrt", b.apply("mul_add", ratio, ratio, 1)) * large
-    return b.apply("select", is_infinite, math.inf, size)
+    _, large, small = _by_size(b, z)
+    ratio = small / b.apply("select", _is_zero(b, z), 1, large)
+    size = b.apply("abs", large) * b.apply("sqrt", b.apply("mul_add", ratio, ratio, 1))
+    return b.apply("select", _either(b, "isinf", z), math.inf, size)
 
 
 def _require_moderate(b: Builder, exponent: Value, angle: Value) -> None:
