@@ -64,6 +64,8 @@ struct RunningLoop {
   int head = 0;
   /// The overhead that samples have found in it, and how much of that is worth the next look.
   int64_t loss = 0, dueAt = 0;
+  /// Where the latest sample found its frame, and how many in a row have.
+  int position = -1, samplesThere = 0;
   Iterations measured; ///< What it was admitted on.
   int64_t balance = 0; ///< What its translated runs have been worth.
   Profile profile{.role = Profile::Candidate};

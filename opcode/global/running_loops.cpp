@@ -82,10 +82,12 @@ bool enter(RunningLoop &loop, Frame frame, int head, std::optional<double> left)
   return succeeded;
 }
 
+void postpone(RunningLoop &loop) { loop.dueAt = backoff * std::max(loop.loss, overheadPerSample); }
+
 class LoopWatch final : public BackEdgeListener {
 public:
   void begin(std::shared_ptr<RunningLoop> due, Frame frame) {
-    due->dueAt = backoff * std::max(due->loss, overheadPerSample);
+    postpone(*due);
     shared.budget.charge(costOfWatch);
     // In debt, looking may cost a twentieth of what the loop has lost.
     const int64_t events = shared.budget.isInDebt()
@@ -99,15 +101,14 @@ public:
     marks.clear();
   }
 
-  /// Counts a sample, and tells whether the watch goes on.
-  bool outlastsSample() {
+  void noteSample() {
     // Only other threads can tell that the frame's own has stopped making tensors.
     constexpr int64_t mostSamples = 512;
     if (loop && (++samples > mostSamples ||
                  (owner == &thisThread && tensorsWatched() > mostTensorsWatched)))
       unwatchBackEdges();
-    return isOn();
   }
+  bool isOn(const RunningLoop &other) const { return loop.get() == &other; }
   bool isOn() const { return loop != nullptr; }
 
 private:
@@ -176,7 +177,7 @@ private:
 
   void onWatchEnded(int64_t events) noexcept override {
     shared.budget.charge(events * costOfEvent);
-    loop = nullptr;
+    postpone(*std::exchange(loop, nullptr));
   }
 
   std::shared_ptr<RunningLoop> loop;
@@ -231,7 +232,9 @@ void watchOutermost(llvm::function_ref<std::shared_ptr<RunningLoop>(Frame, Profi
 } // namespace
 
 void sampleLoops() noexcept {
-  const bool isWatching = loopWatch().outlastsSample();
+  constexpr int mostSamplesInCall = 4;
+  loopWatch().noteSample();
+  bool hasInnerLoop = false;
   const int64_t least = shared.budget.lossBeforeLooking();
   watchOutermost([&](Frame frame, Profile &profile) -> std::shared_ptr<RunningLoop> {
     profile.sampledLoss += overheadPerSample;
@@ -239,9 +242,20 @@ void sampleLoops() noexcept {
     std::shared_ptr<RunningLoop> loop = loopAround(frame, profile);
     if (!loop) return nullptr;
     loop->loss += overheadPerSample;
+    const int position = frame.runningIndex(decode(frame.code()));
+    const int previous = std::exchange(loop->position, position);
+    loop->samplesThere = previous < 0 ? mostSamplesInCall
+                         : previous == position
+                             ? std::min(loop->samplesThere + 1, mostSamplesInCall)
+                             : 0;
+    // A loop that stays in one call would be long in coming to its head.
+    if (std::exchange(hasInnerLoop, true) && loop->samplesThere == mostSamplesInCall) {
+      if (loopWatch().isOn(*loop)) unwatchBackEdges();
+      return nullptr;
+    }
     const bool isDue = loop->loss >= loop->dueAt &&
                        (loop->loss >= least || loop->profile.role == Profile::Translated);
-    return isDue && !isWatching ? loop : nullptr;
+    return isDue ? loop : nullptr;
   });
 }
 
