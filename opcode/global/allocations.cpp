@@ -1,5 +1,6 @@
 #include "opcode/global/allocations.h"
 
+#include <algorithm>
 #include <array>
 #include <stdexcept>
 
@@ -45,6 +46,10 @@ void watchAllocations(PyTypeObject *type, void (*notify)(int64_t), int64_t weigh
     return;
   }
   throw std::length_error("too many tensor types to watch");
+}
+
+bool isWatchedType(PyTypeObject *type) {
+  return std::ranges::find(watched, type, &Watched::type) != watched.end();
 }
 
 void unwatchAllocations() {

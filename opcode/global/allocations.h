@@ -9,5 +9,6 @@ namespace sot {
 void watchAllocations(PyTypeObject *type, void (*notify)(int64_t), int64_t weight,
                       int64_t period = 1);
 void unwatchAllocations();
+bool isWatchedType(PyTypeObject *type);
 
 } // namespace sot

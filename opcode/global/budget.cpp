@@ -1,6 +1,7 @@
 #include "opcode/global/budget.h"
 
 #include "opcode/cpython/watch.h"
+#include "opcode/global/allocations.h"
 #include "opcode/native/data_flow.h"
 #include "opcode/replay/observer.h"
 #include "opcode/tensors/access.h"
@@ -16,6 +17,8 @@ constexpr int64_t opening = 10'000'000, forBets = 7'000'000;
 constexpr int64_t costOfRecording = 15'000, costOfInstruction = 60;
 /// Only a compilation tells how many of its kernels are new.
 constexpr int64_t costOfPlan = 250'000, costOfOp = 30'000, costOfKernel = 600'000;
+/// A framework's tables. The account is not charged for them.
+constexpr int64_t costOfLoading = 3'000'000;
 constexpr int64_t costOfEntering = 40, costOfMiss = 200;
 /// This fraction of a profit may be risked on other functions.
 constexpr int64_t profitPerRisk = 4;
@@ -58,6 +61,20 @@ int64_t promiseOf(const Segment &segment) {
   return promise;
 }
 
+/// Before the first translation no framework is registered, so `readTensor` knows no array.
+int64_t elementsOfBuffer(PyObject *object) {
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(object, &buffer, PyBUF_STRIDED_RO) < 0) {
+    PyErr_Clear();
+    return 0;
+  }
+  int64_t elements = 1;
+  for (int axis = 0; axis < buffer.ndim; ++axis)
+    elements *= buffer.strides[axis] ? buffer.shape[axis] : 1;
+  PyBuffer_Release(&buffer);
+  return elements;
+}
+
 /// The elements of the largest tensor that is close to a frame's variables and globals.
 int64_t largestTensorNear(Frame frame) {
   constexpr size_t mostObjects = 256;
@@ -87,6 +104,8 @@ int64_t largestTensorNear(Frame frame) {
       int64_t elements = 1;
       for (auto [size, stride] : llvm::zip(view.sizes, view.strides)) elements *= stride ? size : 1;
       largest = std::max(largest, elements);
+    } else if (isWatchedType(Py_TYPE(object.get()))) {
+      largest = std::max(largest, elementsOfBuffer(object));
     } else if (queue.size() < mostObjects && PyObject_IS_GC(object)) {
       Py_TYPE(object.get())->tp_traverse(object, add, &queue);
     }
@@ -281,6 +300,8 @@ bool Budget::admitsLoop(RunningLoop &loop, Frame frame, const Iterations &measur
   /// Not all of the loss can be saved, and a `break` may cut the future short.
   constexpr double margin = 2, futurePerPastInDebt = 16;
   const Work &work = measured.work;
+  loop.isRerun |= left && loop.left && *left > *loop.left;
+  loop.left = left;
   // Callees that do nearly all the work are translated by themselves.
   if (4 * work.delegated > 3 * work.tensors && !settings.translateAll) return false;
   const bool isGlue = work.translatedTensors > work.tensors;
@@ -300,12 +321,16 @@ bool Budget::admitsLoop(RunningLoop &loop, Frame frame, const Iterations &measur
   profile.caution = isInDebt() ? cautionFor(cost) : 1;
   profile.funds = isInDebt() ? std::min(cost, stake) : stake;
   profile.reserve = mostOverrun * cost;
-  const double needed = margin * static_cast<double>(profile.caution * cost) / perSpan;
+  const bool loads = frameworks().empty() && work.delegated == 0;
+  const double needed =
+      (margin * static_cast<double>(profile.caution * cost) + (loads ? costOfLoading : 0)) /
+      perSpan;
   // A loop of unknown length is looked at again as soon as its past and as much again would do.
   if (const double due = needed / 2 * static_cast<double>(work.overhead);
       !left && due < static_cast<double>(loop.dueAt))
     loop.dueAt = std::max(static_cast<int64_t>(due), loop.loss + loop.loss / 2);
-  return past + future >= needed || settings.translateAll;
+  // What a loop has lost promises more only if its end is unknown, or it is run again and again.
+  return future + (!left || loop.isRerun ? past : 0) >= needed || settings.translateAll;
 }
 
 int64_t Budget::settleLoop(Profile &profile, Translation &translation,

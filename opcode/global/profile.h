@@ -66,8 +66,10 @@ struct RunningLoop {
   int64_t loss = 0, dueAt = 0;
   /// Where the latest sample found its frame, and how many in a row have.
   int position = -1, samplesThere = 0;
-  Iterations measured; ///< What it was admitted on.
-  int64_t balance = 0; ///< What its translated runs have been worth.
+  std::optional<double> left; ///< The iterations that it had to go at the latest look.
+  bool isRerun = false;       ///< They have grown between two looks.
+  Iterations measured;        ///< What it was admitted on.
+  int64_t balance = 0;        ///< What its translated runs have been worth.
   Profile profile{.role = Profile::Candidate};
 };
 

@@ -398,6 +398,13 @@ def test_a_cell_that_runs_again_keeps_its_translation(translated):
     assert translated()["<module>"].translations < 5
 
 
+def test_a_few_iterations_on_large_arrays_pay_for_a_first_translation(folder):
+    loop = f"for i in range(40):\n    {STEP}"
+    report = "print(sot.stats(*sot._switch._translated).native_ops)"
+    folder.write("main.py", f"import numpy as np, sot\nx = np.ones(10**6)\n{loop}\n{report}")
+    assert folder.sot("run", "main.py") == (0, "5\n", "")
+
+
 def test_ctrl_c_reaches_the_handler_around_the_loop(folder):
     folder.write(
         "main.py",
