@@ -35,6 +35,9 @@ public:
   Shape shape(Tensor tensor) const;
   /// Whether the two are views of one buffer.
   bool aliases(Tensor a, Tensor b) const;
+  /// Whether its buffer is an argument, and whether anything has been written to that buffer.
+  bool isInput(Tensor tensor) const;
+  bool wasWritten(Tensor tensor) const;
   /// False if they surely have no element in common, or are the same view.
   bool mayOverlapPartly(Tensor a, Tensor b) const;
 
@@ -66,6 +69,8 @@ public:
   Tensor concat(llvm::ArrayRef<Tensor> parts, int axis);
   /// As `numpy.take`, but an index outside [0, size) fails the run.
   Tensor gather(Tensor table, int axis, Tensor indices);
+  /// The rows at which a vector of bools is true. The caller sees to it that there are `count`.
+  Tensor compress(Tensor table, Tensor mask, const Dim &count);
   /// Gives the results of the library operation of that name, whose file in this folder describes
   /// it. Attributes that are left out are zero.
   llvm::SmallVector<Tensor, 2> call(llvm::StringRef name, llvm::ArrayRef<Tensor> operands,

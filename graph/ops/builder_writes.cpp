@@ -87,6 +87,13 @@ bool Builder::mayOverlapPartly(Tensor a, Tensor b) const {
   return !endsBefore(x, y) && !endsBefore(y, x);
 }
 
+bool Builder::isInput(Tensor tensor) const { return buffers_[view(tensor).buffer].isInput; }
+
+bool Builder::wasWritten(Tensor tensor) const {
+  const Buffer &buffer = buffers_[view(tensor).buffer];
+  return buffer.current != buffer.initial;
+}
+
 NodeId Builder::valueOf(Tensor tensor) {
   const Buffer &buffer = buffers_[view(tensor).buffer];
   const auto chain = viewChain(tensor);

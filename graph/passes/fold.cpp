@@ -61,18 +61,22 @@ std::optional<NodeId> reducePower(Graph &graph, const Node &node, double exponen
   auto filled = [&](double value) {
     return addFilled(graph, node.dtype, node.shape, convertFloat(node.dtype, value).value_or(0));
   };
-  if (exponent == 0.5) {
-    // Unlike sqrt, pow gives +inf for -inf and +0 for -0.
-    const NodeId isLowest = addElementwise(graph, Op::Equal, {base, filled(-HUGE_VAL)});
-    base = addElementwise(graph, Op::Select, {isLowest, filled(HUGE_VAL), base});
-    return addElementwise(graph, Op::Abs, addElementwise(graph, Op::Sqrt, base));
-  }
   const int lowest = isFloat(node.dtype) ? kLowestPower : 1;
-  if (exponent != std::trunc(exponent) || exponent < lowest || exponent > kHighestPower ||
-      exponent == 0)
+  const bool isWhole = exponent == std::trunc(exponent);
+  // The reciprocal of a subnormal number may overflow, though its root would not.
+  if (2 * exponent != std::trunc(2 * exponent) || exponent < lowest || exponent > kHighestPower ||
+      exponent == 0 || exponent == -0.5)
     return std::nullopt;
   if (exponent < 0) base = addElementwise(graph, Op::Div, {filled(1), base});
-  return positivePower(graph, base, static_cast<int>(std::abs(exponent)));
+  const auto whole = static_cast<int>(std::abs(exponent));
+  if (isWhole) return positivePower(graph, base, whole);
+
+  // Unlike sqrt, pow gives +inf for -inf and +0 for -0.
+  const NodeId isLowest = addElementwise(graph, Op::Equal, {base, filled(-HUGE_VAL)});
+  const NodeId square = addElementwise(graph, Op::Select, {isLowest, filled(HUGE_VAL), base});
+  NodeId power = addElementwise(graph, Op::Sqrt, square);
+  if (whole > 0) power = addElementwise(graph, Op::Mul, {positivePower(graph, base, whole), power});
+  return addElementwise(graph, Op::Abs, power);
 }
 
 /// Simplifies `x op right`.

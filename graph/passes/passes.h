@@ -26,6 +26,11 @@ void simplifyViews(Graph &graph);
 /// only powers may round differently.
 void foldConstants(Graph &graph);
 
+/// Where a mask selects rows only for a reduction, or to put them back changed, computes all rows
+/// and chooses among them, if the mask's typical count makes that cheaper. The caller sees to it
+/// that each `nonzero` has its count. A run fails if rows are put back through an unequal mask.
+void predicateSelections(Graph &graph);
+
 /// Moves elementwise work on a Concat into its parts, so that the Concat is not stored twice.
 void sinkConcats(Graph &graph);
 

@@ -11,6 +11,7 @@ llvm::ArrayRef<Pass> pipeline() {
       {"views", simplifyViews},
       {"cse", mergeDuplicates},
       {"dce", removeDeadNodes},
+      {"predicate", predicateSelections},
       {"sink-concats", sinkConcats},
       {"split", splitReductions},
       {"cse", mergeDuplicates},

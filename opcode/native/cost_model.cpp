@@ -96,7 +96,7 @@ double priceInFramework(const Region &region, const Segment &segment) {
   // The region reads all that a step needs of an input, which of a large table may be little.
   const double mostForInput = transposing * bytesMovedBy(region, segment) * perByte;
   constexpr double perScalarWork = 0.15;
-  double price = region.scalarWork * perScalarWork;
+  double price = region.charges + region.scalarWork * perScalarWork;
   for (const Step &step : stepsOf(region, segment)) {
     price += overheadOf(step, segment);
     if (!computes(step) || isOnScalars(step, segment)) continue;

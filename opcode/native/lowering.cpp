@@ -7,6 +7,7 @@
 #include "opcode/segment/to_python.h"
 
 #include <llvm/ADT/DenseSet.h>
+#include <llvm/ADT/ScopeExit.h>
 
 namespace sot {
 
@@ -119,7 +120,9 @@ bool RegionBuilder::absorb() {
     region.preparations.push_back({&step});
   else if (!step.lower || region.loweredCalls == mostCallsInRegion ||
            (!autograd && computesWithGradient(step)) ||
-           (region.framework && region.framework != step.framework) || !tryLowering(step))
+           (region.framework &&
+            (region.framework != step.framework || region.errorSettings != step.errorSettings)) ||
+           !tryLowering(step))
     return false;
   ++region.end;
   return true;
@@ -161,8 +164,11 @@ void RegionBuilder::lowerCall(const Step &step) {
   OwnedList arguments;
   arguments.add(port.wrapBuilder(recordedResults(step, segment, builder.assumptions())));
   for (const Operand &argument : step.arguments) arguments.add(present(argument));
+  isVouchedFor = false;
+  port.setContext(this);
+  auto leave = llvm::make_scope_exit([&] { port.setContext(nullptr); });
   bindResult(step, step.result, callObject(lower, {arguments, step.names}));
-  need(!planning || !planning->exactSteps.test(region.end) || builder.isExactSince(mark),
+  need(!planning || !needsExactBits() || isVouchedFor || builder.isExactSince(mark),
        "a later floor, integer cast or equality test needs the framework's own rounding");
   wouldCopy = region.loweredCalls > 0 && builder.wastefulCopies() != copies;
   need(!wouldCopy, "it would copy a tensor that the region has written a small part of");
@@ -175,10 +181,12 @@ bool RegionBuilder::tryLowering(const Step &step) {
   const size_t conditionCount = builder.assumptions().conditions().size();
   const size_t scalarCount = region.scalars.size();
   const int64_t computed = computations;
+  const double charged = region.charges;
   builder.setOrigin(region.end);
   std::optional<std::string> against = reasonAgainst([&] { lowerCall(step); });
   if (!against) {
     region.framework = step.framework;
+    region.errorSettings = step.errorSettings;
     computations += step.writes;
     for (Region::Input &input : region.inputs)
       input.written |= step.writes && llvm::is_contained(step.written, input.operand.index);
@@ -193,6 +201,7 @@ bool RegionBuilder::tryLowering(const Step &step) {
   region.inputs.resize(mark.inputs);
   region.scalars.resize(scalarCount);
   computations = computed;
+  region.charges = charged;
   return false;
 }
 

@@ -3,6 +3,7 @@
 
 #include "graph/ops/builder.h"
 #include "opcode/native/autograd.h"
+#include "opcode/native/call_context.h"
 #include "opcode/native/planning.h"
 #include "opcode/native/region.h"
 
@@ -17,6 +18,7 @@ public:
   graph::Builder &builder();
   /// The builder as a Python object, which tells the lowering the recorded results.
   Object wrapBuilder(PyObject *results);
+  void setContext(CallContext *context);
   Object wrapTensor(graph::Tensor x);
   Object wrapSize(const graph::Dim &size);
   Object wrapNumber(graph::Tensor x);
@@ -26,7 +28,7 @@ private:
   std::shared_ptr<GraphSession> session;
 };
 
-class RegionBuilder {
+class RegionBuilder final : CallContext {
 public:
   /// With `autograd` the region is differentiable: its calls may record gradients. Without
   /// `planning`, the steps are those of a region that has been planned already.
@@ -64,6 +66,15 @@ private:
     const ValueCheck *result = nullptr;
   };
 
+  // call_context.cpp
+  bool needsExactBits() const override;
+  void roundsAsFramework() override { isVouchedFor = true; }
+  bool isRowMajor(graph::Tensor tensor) const override;
+  graph::Dim countSelected(graph::Tensor mask, size_t axis) override;
+  std::optional<graph::Dim> knownCount(graph::Tensor mask) const override;
+  void charge(double nanoseconds) override { region.charges += nanoseconds; }
+  const Known *findArgument(graph::Tensor tensor) const;
+
   bool canDifferentiateWrite(const Step &step) const;
   Object loweringOf(const Step &step) const;
   bool tryLowering(const Step &step);
@@ -91,6 +102,7 @@ private:
   /// A view without a gradient is a copy in the graph, so it would miss a later write.
   bool hasDetachedView = false;
   bool wouldCopy = false;
+  bool isVouchedFor = false; ///< The step being lowered has said `roundsAsFramework`.
 };
 
 } // namespace sot

@@ -152,6 +152,7 @@ std::unique_ptr<Plan> makePlan(const Segment &segment) {
   const size_t count = segment.steps.size();
   Planning planning{segment, findExactSteps(segment), std::vector<std::string>(count),
                     std::vector<const char *>(count), llvm::BitVector(count + 1)};
+  result->exactSteps = planning.exactSteps;
   if (segment.plan) {
     result->previous = segment.plan;
     result->generation = segment.plan->generation + 1;

@@ -1,5 +1,6 @@
 #include "opcode/native/region.h"
 
+#include "graph/runtime/library/kernels.h"
 #include "opcode/cpython/activity.h"
 #include "opcode/cpython/fault.h"
 #include "opcode/cpython/operators.h"
@@ -77,6 +78,16 @@ bool evaluateAll(llvm::ArrayRef<Extent> extents, llvm::ArrayRef<int64_t> symbols
     values.push_back(*value);
   }
   return true;
+}
+
+bool countMask(const Region::Mask &mask, const Framework &framework, Registers &registers) {
+  TensorView view;
+  if (!readStorage(framework, peek(mask.operand, registers), view)) return false;
+  // `readInputs` goes on to check that it still has the recorded layout, which is dense.
+  const auto [begin, end] = view.span();
+  return mask.count.accepts(
+      graph::library::countTrue(reinterpret_cast<const uint8_t *>(begin), end - begin),
+      registers.symbols);
 }
 
 bool makeOutputs(Region &region, Registers &registers, llvm::SmallVectorImpl<void *> &data) {
@@ -171,6 +182,8 @@ bool prepareRegion(const Region &region, Registers &registers) {
       if (status == StepStatus::Raised && isInterruption()) throw PythonError{};
       PyErr_Clear();
       if (status != StepStatus::Done) return false;
+    } else if (preparation.mask) {
+      if (!countMask(*preparation.mask, *region.framework, registers)) return false;
     } else if (std::optional<int64_t> value = preparation.value.evaluate(registers.symbols)) {
       registers.symbols[preparation.symbol] = *value;
     } else {

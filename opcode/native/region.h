@@ -6,6 +6,8 @@
 #include "opcode/cpython/settings.h"
 #include "opcode/segment/segment.h"
 
+#include <llvm/ADT/BitVector.h>
+
 namespace sot {
 
 struct Backward;
@@ -14,11 +16,17 @@ struct Verification;
 constexpr int64_t toleratedRefusals = 8;
 
 struct Region {
-  /// Done before the code runs: a host step, or the value of a symbol that a step would have bound.
+  struct Mask {
+    Operand operand;
+    Extent count;
+  };
+  /// Done before the code runs: a host step, the value of a symbol that a step would have bound, or
+  /// the count of a mask.
   struct Preparation {
     const Step *step = nullptr;
     unsigned symbol = 0;
     graph::Dim value;
+    std::optional<Mask> mask;
   };
   struct Input {
     Operand operand;
@@ -34,6 +42,7 @@ struct Region {
   size_t begin = 0, end = 0;
   size_t number = 0; ///< Its position in its plan.
   const Framework *framework = nullptr;
+  PyObject *errorSettings = nullptr; ///< Those of all its steps.
   std::vector<Preparation> preparations;
   std::vector<graph::Condition> conditions;
   std::vector<Input> inputs;
@@ -50,6 +59,7 @@ struct Region {
   bool writes = false;
   bool atomic = false; ///< See `isAtomic`.
   int64_t loweredCalls = 0;
+  double charges = 0; ///< See `CallContext::charge`.
   /// The steps whose lowerings require something of the values, and whose rounding is guarded.
   std::vector<uint32_t> requiringSteps, guardedSteps;
   int64_t runs = 0, completions = 0;
@@ -70,6 +80,7 @@ struct Declined {
 struct Plan {
   std::vector<Region> regions;
   std::vector<Declined> declined; ///< In order of `step`.
+  llvm::BitVector exactSteps;     ///< See `findExactSteps`.
   int64_t savings = 0;            ///< See `savingsOf`.
   bool narrowed = settings.narrowsFloats;
   /// The plan that this one has replaced, which other threads may still be running.

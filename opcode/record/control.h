@@ -35,9 +35,13 @@ public:
     int exitPeriod = 0;
     bool keepsSegment = true;
     bool argumentsOutliveCall = false;
+    bool hasExternalBackend = false;
   };
 
   RecordingControl(CallStack &stack, Owner &owner) : stack(stack), owner(owner) {}
+
+  /// A callable backend would not heed the `errorSettings` of the steps that it runs.
+  bool mayChangeErrorState() const { return !terms.hasExternalBackend; }
 
   bool isOn() const { return first != nullptr; }
   /// Once a recording has ended, this is a blank one, to which no object is live-in.

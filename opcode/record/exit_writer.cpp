@@ -207,6 +207,7 @@ Operand ExitWriter::describeVirtual(PyObject *object) {
     return make(object, materializers::call,
                 {type, attribute(object, SOT_NAME("__thisclass__")),
                  attribute(object, SOT_NAME("__self__"))});
+  if (PyObject *maker = heap.settingsOf(object)) return make(object, materializers::call, maker);
   if (PyContextToken_CheckExact(object))
     return make(object, materializers::spentToken, attribute(object, SOT_NAME("var")).get());
   if (type == asObject(&PyDictProxy_Type))

@@ -197,6 +197,12 @@ public:
   /// The calls that `lru_cache` has served, each as its wrapper, keyword names and arguments.
   std::vector<std::vector<Object>> cacheHits;
   std::vector<ContextWrite> contextWrites;
+  /// The error states that the segment has made, each with the settings that make it again.
+  std::vector<std::pair<Object, Object>> errorStates;
+  /// Null unless it is one of those.
+  PyObject *settingsOf(PyObject *errorState) const;
+  /// Of the state that the segment has put in force, if it has.
+  PyObject *errorSettings(const Framework &framework) const;
   llvm::DenseSet<PyObject *> iteratedSets;
   /// Results of `id` that would differ on replay. They can be compared, but must not escape.
   llvm::DenseMap<PyObject *, Object> virtualIds;

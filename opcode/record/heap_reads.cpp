@@ -362,6 +362,18 @@ Object Heap::callResult(Guard call, PyObject *value, bool mayVary) {
   return admit(call, value, place, mayVary);
 }
 
+PyObject *Heap::settingsOf(PyObject *errorState) const {
+  for (const auto &[state, itsSettings] : llvm::reverse(errorStates))
+    if (state == errorState) return itsSettings;
+  return nullptr;
+}
+
+PyObject *Heap::errorSettings(const Framework &framework) const {
+  for (const ContextWrite &write : llvm::reverse(contextWrites))
+    if (write.variable == framework.errorVariable) return settingsOf(write.value);
+  return nullptr;
+}
+
 Py_ssize_t Heap::lengthAtStart(const Tracked &container) {
   const Py_ssize_t length = containerLength(container.object) - container.growth();
   if (container.growth() > 0 && length != container.lengthBeforeGrowth)

@@ -28,6 +28,13 @@ bool keepsGuard(const KnownTensor &known, const TensorView &before, const Tensor
          (known.origin >= 0 || after.signature.needsGradient == before.signature.needsGradient);
 }
 
+bool startsWithMask(PyObject *key) {
+  if (PyTuple_CheckExact(key) && Py_SIZE(key) > 0) key = itemsOf(key)[0];
+  TensorView view;
+  return isTensor(key) && readTensor(*frameworkOf(key), key, view) &&
+         view.signature.nativeType() == graph::DType::Bool;
+}
+
 void guardZero(Recorder &recorder, PyObject *value) {
   if (!recorder.scalars.find(value)) return;
   if (PyLong_CheckExact(value))
@@ -230,6 +237,8 @@ Object TensorCall::commitStep(const Object &result, const Site &site) {
                         .loose =
                             trace.feedback && trace.feedback->looseResults.contains(point >> 1)};
   for (const auto &entry : summary.tensors) evidence.layouts.push_back(entry.second.layout);
+  evidence.isSelection = trace.allowsSymbols && !spec.framework->exchangeTable &&
+                         operatorOf(callable) == Operator::GetItem && startsWithMask(arguments[1]);
   llvm::SmallVector<uint32_t, 2> registers;
   bool needsGradient = false;
   for (size_t index : written) {
@@ -282,7 +291,8 @@ Object TensorCall::commitStep(const Object &result, const Site &site) {
                  .location = site.location,
                  .written = std::move(registers),
                  .writesHistory = writesHistory,
-                 .draws = spec.kind == CallKind::Random});
+                 .draws = spec.kind == CallKind::Random,
+                 .errorSettings = trace.pool().keep(recorder.heap.errorSettings(*spec.framework))});
   if (spec.kind == CallKind::State) recorder.modeChanged();
   return result;
 }

@@ -157,9 +157,10 @@ void Tensors::guessSizes(Layout &layout, const TensorView &view, const SizeEvide
   for (auto [axis, size] : llvm::enumerate(view.sizes)) {
     const bool changes = trace.varies(llvm::hash_combine(evidence.point, axis), size);
     std::optional<graph::Dim> guess;
-    if (fixed || size < 2)
+    const bool isCount = axis == 0 && evidence.isSelection;
+    if ((fixed && !isCount) || size < 2)
       guess = size;
-    else if (!evidence.loose)
+    else if (!evidence.loose && !isCount)
       guess = guessSize(size, changes || followsSymbol(evidence, view, axis), evidence);
     if (!guess) unknown.push_back(axis);
     layout.sizes.push_back({guess.value_or(1)});

@@ -22,6 +22,7 @@ struct SizeEvidence {
   uint64_t point = 0;
   bool loose = false; ///< An earlier guess was wrong, so every size becomes a symbol.
   bool isView = false;
+  bool isSelection = false; ///< A mask decides the first size, which is thus likely to change.
 };
 
 class Tensors {

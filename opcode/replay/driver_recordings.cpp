@@ -29,7 +29,8 @@ bool Driver::beginRecording(Activation &activation, Entry &entry, const EntrySta
                  .forcedExit = translation.options.forcedExit,
                  .exitPeriod = translation.options.exitPeriod,
                  .keepsSegment = !postponed,
-                 .argumentsOutliveCall = argumentsOutliveCall},
+                 .argumentsOutliveCall = argumentsOutliveCall,
+                 .hasExternalBackend = static_cast<bool>(translation.backend)},
                 simulator);
   control.recorder().tensors.declared = declared;
   return true;

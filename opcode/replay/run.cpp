@@ -85,6 +85,7 @@ public:
   }
 
   Transaction transaction;
+  ErrorScope floatErrors; ///< It must stop before the last exit, which may set the state itself.
 
 private:
   /// These give false once they have set `taken`.
@@ -145,6 +146,7 @@ private:
   }
 
   bool finishSharedPiece(size_t begin, int resumed) {
+    if (position == steps.size()) floatErrors.stop();
     const int before = steps[begin].exitBefore;
     const bool passedStores =
         firstStoringExit(segment, before, steps[position - 1].exitBefore) != noExit;
@@ -184,6 +186,7 @@ private:
                                static_cast<int64_t>(region.end));
     };
     try {
+      floatErrors.applySettings(*region.framework, region.errorSettings);
       if (settings.verifiesRegions) [[unlikely]]
         return verifyRegion(segment, region, registers) ||
                end({first.exitBefore, Exit::Throw, takeException()});
@@ -283,7 +286,6 @@ private:
   llvm::MutableArrayRef<Region> regions;
   size_t position = 0;
   int signalsWaitFor = restart; ///< The exit that must be committed before a handler runs.
-  FloatErrorsRaise floatErrors;
   ExitTaken taken;
 };
 
@@ -308,6 +310,7 @@ ExitTaken runSegment(Segment &segment, Registers &registers, uint64_t switches, 
     if (std::optional<ExitTaken> early = run.storeAndCompile()) return std::move(*early);
   Profiler *timing = profiler();
   ExitTaken taken = timing ? runProfiled(*timing, run, segment, registers) : run.toEnd();
+  run.floatErrors.stop();
   run.transaction.commit(taken.exit);
   return taken;
 }

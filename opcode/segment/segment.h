@@ -50,6 +50,8 @@ struct Step {
   bool writesHistory = false;              ///< Autograd records the write.
   bool draws = false;                      ///< It advances a random stream.
   llvm::SmallVector<uint32_t, 2> releases; ///< The registers that nothing later uses.
+  /// Within a `with np.errstate(...)` of the segment's own; see `ErrorScope`.
+  PyObject *errorSettings = nullptr;
 
   /// Otherwise it fails where it would warn, and Python runs it again.
   bool issuesWarnings() const { return shadow != nullptr; }

@@ -85,16 +85,31 @@ Object watchingShadow(PyObject *trap, Frame running, PyObject *realGlobals) {
 
 } // namespace
 
-void FloatErrorsRaise::prepareFor(const Step &step) {
-  if (step.issuesWarnings()) return stop();
-  if (token || step.kind != Step::Tensor || !step.framework->errorVariable) return;
+void ErrorScope::prepareFor(const Step &step) {
+  if (step.kind == Step::Tensor) applySettings(*step.framework, step.errorSettings);
+  if (step.issuesWarnings()) return reset(raisingToken);
+  if (raisingToken || step.kind != Step::Tensor || !step.framework->errorVariable) return;
   if (ErrorState state = errorState(*step.framework); state.traps) {
     variable = step.framework->errorVariable;
-    token = own(PyContextVar_Set(variable, state.raising));
+    raisingToken = own(PyContextVar_Set(variable, state.raising));
   }
 }
 
-void FloatErrorsRaise::stop() {
+void ErrorScope::changeSettings(const Framework &framework, PyObject *wanted) {
+  stop();
+  if (!wanted) return;
+  variable = framework.errorVariable;
+  settingsToken = own(PyContextVar_Set(variable, amendedErrorState(framework, wanted)));
+  settings = wanted;
+}
+
+void ErrorScope::stop() {
+  reset(raisingToken);
+  reset(settingsToken);
+  settings = nullptr;
+}
+
+void ErrorScope::reset(Object &token) const {
   if (!token) return;
   SavedError saved;
   PyContextVar_Reset(variable, std::exchange(token, {}));

@@ -7,17 +7,27 @@
 
 namespace sot {
 
-/// Makes NumPy raise for floating-point errors, which it may report from its own Python frames.
-class FloatErrorsRaise : NonCopyable {
+/// NumPy's error state during a replay. What the segment itself sets takes effect only at an exit,
+/// so each step and region carries those settings, and they are applied around it. A step that must
+/// not warn raises instead, since NumPy may report an error from its own Python frames.
+class ErrorScope : NonCopyable {
 public:
-  ~FloatErrorsRaise() { stop(); }
+  ~ErrorScope() { stop(); }
 
   void prepareFor(const Step &step);
+  void applySettings(const Framework &framework, PyObject *wanted) {
+    if (wanted != settings) [[unlikely]]
+      changeSettings(framework, wanted);
+  }
+  /// Goes back to the state in which the replay began.
   void stop();
 
 private:
-  PyObject *variable = nullptr;
-  Object token;
+  void changeSettings(const Framework &framework, PyObject *wanted);
+  void reset(Object &token) const;
+
+  PyObject *variable = nullptr, *settings = nullptr;
+  Object settingsToken, raisingToken;
 };
 
 /// A shadow frame for the warnings of a frame's code. It keeps no short-lived globals alive.

@@ -112,6 +112,9 @@ Object Simulator::callOther(PyObject *callable, Arguments arguments, Tail tail) 
     return call(PyInstanceMethod_GET_FUNCTION(callable), arguments, tail);
   } else if (Object value = wrapperRules.callThrough({*this, callable, arguments, tail})) {
     return value;
+  } else if (const OpSpec *spec = discoverSpec(callable)) {
+    heap().guardIdentity(callable);
+    return callOp(*spec, callable, arguments);
   } else if (const Object method = special(callable, SOT_NAME("__call__"))) {
     if (!wrappedSlot(method) || findRule(method))
       return callMethod(method, callable, arguments, tail);

@@ -1,9 +1,11 @@
 #include "opcode/tensors/framework.h"
 
+#include "opcode/cpython/hook.h"
 #include "opcode/tensors/access.h"
 
 #include <llvm/ADT/DenseMap.h>
 
+#include <array>
 #include <dlfcn.h>
 
 namespace sot {
@@ -59,6 +61,24 @@ ThreadRules parseThreads(PyObject *facts) {
   return rules;
 }
 
+constexpr size_t errorStatesKept = 4;
+
+Object errorValue(const Framework &framework) {
+  PyObject *found = nullptr;
+  check(PyContextVar_Get(framework.errorVariable, Py_None, &found));
+  return Object::steal(found);
+}
+
+void addSpecs(const Framework &framework, Objects rows) {
+  for (PyObject *entry : rows) {
+    const auto *spec = new OpSpec(parseSpec(framework, itemsOf(entry)[1]));
+    // pybind11 wraps each method, and it is the function inside that gets called.
+    PyObject *callable = itemsOf(entry)[0];
+    if (PyInstanceMethod_Check(callable)) callable = PyInstanceMethod_GET_FUNCTION(callable);
+    registry().specs[callable].push_back(spec);
+  }
+}
+
 } // namespace
 
 OpSpec parseSpec(const Framework &framework, PyObject *row) {
@@ -79,6 +99,7 @@ void registerFramework(PyObject *description) {
                                   .matrixModes = listField(description, "matrix_modes"),
                                   .constructorModes = listField(description, "constructor_modes"),
                                   .permission = field(description, "permission"),
+                                  .discover = field(description, "discover"),
                                   .allocator = field(description, "allocator"),
                                   .bumpVersions = field(description, "bump_versions"),
                                   .complexLowering = field(description, "complex_lowering")};
@@ -99,19 +120,15 @@ void registerFramework(PyObject *description) {
   if (PyObject *errors = field(description, "float_errors")) {
     framework->errorVariable = field(errors, "variable");
     framework->inspectErrors = field(errors, "inspect");
+    framework->makeErrorState = field(errors, "make");
+    framework->amendErrorSettings = field(errors, "amend");
   }
   framework->threads = parseThreads(
       callObject(SOT_IMPORT("sot._frameworks.threads", "describe"), {field(description, "name")}));
   prepareAccess(*framework, listField(description, "tensor_types").front());
 
   Registry &known = registry();
-  for (PyObject *entry : listField(description, "rows")) {
-    const auto *spec = new OpSpec(parseSpec(*framework, itemsOf(entry)[1]));
-    // pybind11 wraps each method, and it is the function inside that gets called.
-    PyObject *callable = itemsOf(entry)[0];
-    if (PyInstanceMethod_Check(callable)) callable = PyInstanceMethod_GET_FUNCTION(callable);
-    known.specs[callable].push_back(spec);
-  }
+  addSpecs(*framework, listField(description, "rows"));
   for (auto [name, role] : {std::pair{"tensor_types", TypeRole::Tensor},
                             {"value_types", TypeRole::Value},
                             {"handle_types", TypeRole::Handle},
@@ -119,6 +136,12 @@ void registerFramework(PyObject *description) {
     for (PyObject *type : listField(description, name))
       known.types[asType(type)] = {framework, role};
   known.frameworks.push_back(framework);
+}
+
+void extendFramework(const std::string &name, PyObject *rows) {
+  for (const Framework *framework : frameworks())
+    if (framework->name == name)
+      addSpecs(*framework, itemsOf(own(PySequence_Tuple(rows)).release()));
 }
 
 llvm::ArrayRef<const Framework *> frameworks() { return registry().frameworks; }
@@ -138,6 +161,16 @@ const OpSpec *findSpec(PyObject *callable, Objects arguments) {
              : nullptr;
 }
 
+const OpSpec *discoverSpec(PyObject *callable) {
+  const auto [framework, role] = registry().types.lookup(Py_TYPE(callable));
+  if (role != TypeRole::Value || !framework->discover) return nullptr;
+  Unobserved unobserved;
+  const Object spec = callObject(framework->discover, {callable});
+  if (spec == Py_None) return nullptr;
+  addSpecs(*framework, makeTuple({callable, spec}).release());
+  return findSpec(callable);
+}
+
 TypeRole roleOf(PyTypeObject *type) { return registry().types.lookup(type).role; }
 
 const Framework *frameworkOf(PyObject *object) {
@@ -152,23 +185,38 @@ const Framework *frameworkDefining(PyObject *function) {
   return nullptr;
 }
 
+// The variable's values are immutable, so these two keep their answers for the latest few.
+
 ErrorState errorState(const Framework &framework) {
-  // The variable's values are immutable, so the answer for the latest one can be kept.
-  struct Latest {
+  struct Known {
     Object value;
     ErrorState state;
   };
-  static auto *latest = new Latest;
+  static auto *const latest = new std::array<Known, errorStatesKept>;
+  static size_t answers = 0;
   if (!framework.errorVariable) return {};
-  PyObject *found = nullptr;
-  check(PyContextVar_Get(framework.errorVariable, Py_None, &found));
-  Object value = Object::steal(found);
-  if (value != latest->value && value != latest->state.raising) {
-    Object answer = callObject(framework.inspectErrors);
-    auto traps = static_cast<unsigned>(PyLong_AsLong(itemsOf(answer)[0]));
-    *latest = {value, {traps, share(itemsOf(answer)[1])}};
-  }
-  return latest->state;
+  const Object value = errorValue(framework);
+  for (const Known &known : *latest)
+    if (value == known.value || value == known.state.raising) return known.state;
+  const Object answer = callObject(framework.inspectErrors);
+  const ErrorState state{static_cast<unsigned>(PyLong_AsLong(itemsOf(answer)[0])),
+                         share(itemsOf(answer)[1])};
+  (*latest)[answers++ % errorStatesKept] = {value, state};
+  return state;
+}
+
+Object amendedErrorState(const Framework &framework, PyObject *settings) {
+  struct Known {
+    Object before, settings, after;
+  };
+  static auto *const latest = new std::array<Known, errorStatesKept>;
+  static size_t answers = 0;
+  const Object before = errorValue(framework);
+  for (const Known &known : *latest)
+    if (before == known.before && known.settings == settings) return known.after;
+  Object after = callObject(settings);
+  (*latest)[answers++ % errorStatesKept] = {before, share(settings), after};
+  return after;
 }
 
 } // namespace sot

@@ -45,7 +45,7 @@ struct Framework {
   std::string name;
   std::vector<PyObject *> modes; ///< Tuples of a function and its arguments.
   std::vector<PyObject *> gradientModes, matrixModes, constructorModes;
-  PyObject *permission = nullptr;
+  PyObject *permission = nullptr, *discover = nullptr;
   Probe gradientFlag;
   std::vector<Probe> readableIf, writableIf;
   PyObject *dtypeAttribute = nullptr;
@@ -55,6 +55,7 @@ struct Framework {
   PyObject *complexLowering = nullptr;
   PyObject *getGradMode = nullptr, *setGradMode = nullptr;
   PyObject *errorVariable = nullptr, *inspectErrors = nullptr;
+  PyObject *makeErrorState = nullptr, *amendErrorSettings = nullptr;
   ThreadRules threads;
   const dlpack::ExchangeTable *exchangeTable = nullptr; ///< DLPack's; null for NumPy.
 };
@@ -68,12 +69,16 @@ struct OpSpec {
 enum class TypeRole : uint8_t { None, Tensor, Value, Handle, Sequence };
 
 void registerFramework(PyObject *description);
+/// Adds the specs of a library that works on the tensors of a registered framework.
+void extendFramework(const std::string &name, PyObject *rows);
 llvm::ArrayRef<const Framework *> frameworks();
 
 /// Reads an `OpSpec` of the Python tables.
 OpSpec parseSpec(const Framework &framework, PyObject *row);
 /// The spec of a callable. Operators have one per framework, which the tensor arguments select.
 const OpSpec *findSpec(PyObject *callable, Objects arguments = {});
+/// Asks the framework about a callable of one of its value types, and keeps the spec that it gives.
+const OpSpec *discoverSpec(PyObject *callable);
 
 TypeRole roleOf(PyTypeObject *type);
 /// The framework of a tensor, or null for any other object.
@@ -88,5 +93,7 @@ struct ErrorState {
   Object raising; ///< The value of the framework's variable under which they all raise.
 };
 ErrorState errorState(const Framework &framework);
+/// The value that the framework's variable gets if `settings` amend its present one.
+Object amendedErrorState(const Framework &framework, PyObject *settings);
 
 } // namespace sot

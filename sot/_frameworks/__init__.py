@@ -7,7 +7,9 @@ import warnings
 from sot import _core, _locks
 from sot._errors import is_interruption
 
-_waiting = ["numpy", "torch", "paddle"]
+#: Libraries that work on NumPy's arrays, each with the module that has its specs.
+_ON_NUMPY = {"scipy.fft": "numpy.scipy_fft"}
+_waiting = ["numpy", "torch", "paddle", *_ON_NUMPY]
 
 
 def is_importing(name: str) -> bool:
@@ -22,7 +24,11 @@ def register(name: str) -> None:
             return
         _waiting.remove(name)
         try:
-            _core.register_framework(importlib.import_module(f"{__name__}.{name}").describe())
+            adapter = importlib.import_module(f"{__name__}.{_ON_NUMPY.get(name, name)}")
+            if name in _ON_NUMPY:
+                _core.extend_framework("numpy", adapter.rows())
+            else:
+                _core.register_framework(adapter.describe())
         except Exception as error:  # The user's program must still run.
             if is_interruption(error):
                 _waiting.append(name)

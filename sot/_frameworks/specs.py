@@ -62,6 +62,12 @@ class FloatErrors:
     #: Reads the current state. Returns the exceptions that are not ignored (1 divide, 2 overflow,
     #: 4 underflow, 8 invalid), and a value for `variable` under which exactly those raise.
     inspect: Callable[[], tuple[int, Any]]
+    #: The C function that takes keywords, and gives a value which amends the current state by them.
+    make: Callable[..., Any]
+    #: `amend(settings, **keywords)` joins the keywords of a call of `make` to earlier settings, or
+    #: to None. Settings are a callable that does what those calls would, and equal ones are one
+    #: object. It gives None for keywords that it does not know.
+    amend: Callable[..., Callable[[], Any] | None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,6 +106,9 @@ class Framework:
     #: Immutable values such as dtypes and devices. They are guarded by identity or equality, and
     #: their C attributes, comparisons and text are constants.
     value_types: Sequence[type] = ()
+    #: Gives the spec of a callable of one of those types that is not among the `rows`, or None. The
+    #: engine keeps both for good.
+    discover: Callable[[Any], OpSpec | None] | None = None
     #: Objects such as random generators, passed to calls by reference and never looked into.
     handle_types: Sequence[type] = ()
     #: C subclasses of tuple or list that `type(items)` rebuilds, such as `torch.Size`.

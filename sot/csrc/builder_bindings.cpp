@@ -105,6 +105,11 @@ struct Builder {
   graph::Builder *operator->() const { return &session->builder; }
   Value wrap(Tensor tensor) const { return {session, tensor}; }
 
+  CallContext &context() const {
+    static auto *const none = new CallContext;
+    return session->context ? *session->context : *none;
+  }
+
   Tensor castIfNeeded(Tensor tensor, DType dtype) const {
     return session->builder.dtype(tensor) == dtype ? tensor : session->builder.cast(tensor, dtype);
   }
@@ -277,6 +282,7 @@ void bindMethods(py::class_<Builder> &cls) {
       .def("reduce", exposed(&Plain::reduce))
       .def("concat", exposed(&Plain::concat))
       .def("gather", exposed(&Plain::gather))
+      .def("compress", exposed(&Plain::compress))
       .def("reshape", exposed(&Plain::reshape))
       .def("broadcast", exposed(&Plain::broadcast))
       .def("permute", exposed(&Plain::permute))
@@ -306,12 +312,34 @@ void bindMethods(py::class_<Builder> &cls) {
     b->approximate();
     return x;
   });
+  cls.def("is_input", [](const Builder &b, const Value &x) { return b->isInput(x.tensor); });
   cls.def("overlaps", [](const Builder &b, const Value &x, const Value &y) {
     return b->mayOverlapPartly(x.tensor, y.tensor);
   });
   cls.def_property_readonly("results", [](const Builder &b) { return b.session->results; });
   cls.def_property_readonly("vector_bytes",
                             [](const Builder &) { return graph::hostProcessor().vectorBytes; });
+}
+
+void bindContext(py::class_<Builder> &cls) {
+  cls.def_property_readonly("needs_exact_bits",
+                            [](const Builder &b) { return b.context().needsExactBits(); });
+  cls.def("exact", [](const Builder &b, const Value &x) {
+    b.context().roundsAsFramework();
+    return x;
+  });
+  cls.def("is_row_major",
+          [](const Builder &b, const Value &x) { return b.context().isRowMajor(x.tensor); });
+  cls.def("count_selected", [](const Builder &b, const Value &mask, size_t axis) {
+    return wrapSize(b.session, b.context().countSelected(mask.tensor, axis));
+  });
+  cls.def("known_count", [](const Builder &b, const Value &mask) -> py::object {
+    const std::optional<Dim> count = b.context().knownCount(mask.tensor);
+    return count ? wrapSize(b.session, *count) : py::none();
+  });
+  cls.def("estimate",
+          [](const Builder &b, py::handle size) { return b->assumptions().hint(toDim(size)); });
+  cls.def("charge", [](const Builder &b, double nanoseconds) { b.context().charge(nanoseconds); });
 }
 
 } // namespace
@@ -344,6 +372,7 @@ void bindBuilder(py::module_ &module) {
   bindSize(module);
   py::class_<Builder> cls(module, "Builder", "Adds operations to the graph of one native region.");
   bindMethods(cls);
+  bindContext(cls);
 }
 
 } // namespace sot

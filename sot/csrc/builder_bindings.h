@@ -1,6 +1,7 @@
 #pragma once
 
 #include "graph/ops/builder.h"
+#include "opcode/native/call_context.h"
 
 #include <pybind11/pybind11.h>
 
@@ -19,6 +20,8 @@ struct GraphSession {
   graph::Builder builder;
   /// `(dtype name, shape)` for each recorded result of the call being lowered.
   pybind11::object results = pybind11::none();
+  /// Null between lowerings.
+  CallContext *context = nullptr;
 };
 
 pybind11::object wrapBuilder(std::shared_ptr<GraphSession> session);

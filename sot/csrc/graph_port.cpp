@@ -18,6 +18,8 @@ Object GraphPort::wrapBuilder(PyObject *results) {
   return stolen(sot::wrapBuilder(session));
 }
 
+void GraphPort::setContext(CallContext *context) { session->context = context; }
+
 Object GraphPort::wrapTensor(graph::Tensor x) { return stolen(sot::wrapTensor(session, x)); }
 Object GraphPort::wrapSize(const graph::Dim &size) { return stolen(sot::wrapSize(session, size)); }
 Object GraphPort::wrapNumber(graph::Tensor x) { return stolen(sot::wrapNumber(session, x)); }

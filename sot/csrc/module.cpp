@@ -154,6 +154,7 @@ void bindFrameworks(py::module_ &module) {
     registerFramework(framework);
     registerAutograd(*frameworks().back(), framework);
   });
+  module.def("extend_framework", extendFramework);
   module.attr("MIN_BLOCK_BYTES") = graph::kMinKeptBlockBytes;
   module.attr("TORCH_BLOCK_ALLOCATOR") = torchBlockAllocator();
   module.def("recycled_bytes", recycledBytes);

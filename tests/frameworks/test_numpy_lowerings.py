@@ -27,7 +27,7 @@ BINARY = """
 SPECIAL_VALUES = [
     *(f"np.{name}(odd)" for name in UNARY.split()),
     *(f"np.{name}(odd, other)" for name in BINARY.split()),
-    *(f"odd ** {exponent}" for exponent in (0, 1, 2, 3, 4, -1, -2, 0.5, -0.5, 1.5)),
+    *(f"odd ** {exponent}" for exponent in (0, 1, 2, 3, 4, -1, -2, 0.5, -0.5, 1.5, -1.5, 2.5)),
     *(f"odd.{name}({axis})" for name in ("max", "argmax", "argmin", "sum") for axis in ("", 0, 1)),
     *lines("""
         np.power(odd, 0.5); np.clip(odd, -1, 1); np.clip(odd, other, 1); odd.astype(bool)
@@ -93,8 +93,8 @@ HALVES = [
 LEFT_TO_NUMPY = lines("""
     i8 // (d8 * 0); i8 % 0; i8 // -1; odd.astype(np.int32); x * 1e300; u8 > -1; i64 < u64
     i8[0] - i8[7]; -i8[0]; np.ones((3000, 2), np.float16).sum(0); odd[2, 0] ** 0.5
-    np.add(x, y, where=mask, out=z); x.sum(initial=1); x.reshape(-1, order="F"); x[mask]
-    np.linalg.norm(x, 2); np.round(x, 1); np.arange(0, 1, 0.1); image[0, :, index]; x[True]
+    np.add(x, y, where=mask, out=z); x.sum(initial=1); x.reshape(-1, order="F"); x[mask, None]
+    np.linalg.norm(x, 2); np.round(x, 30); np.arange(0, 1, 0.1); image[0, :, index]; x[True]
     np.array(x, ndmin=3); np.pad(x, 9, "reflect"); np.add.reduce(mask, dtype=bool)
     np.triu(x, 0.5)
 """)

@@ -69,7 +69,7 @@ def test_a_scalar_that_python_rounds_has_the_bits_of_numpy(use):
     for seed in range(12):
         assert translated(noise("float32", seed=seed)) == digits(noise("float32", seed=seed))
     stats = sot.stats(translated)
-    assert (stats.native_ops, stats.ops) == (1, 3)
+    assert (stats.native_ops, stats.ops) == (2, 3)
 
 
 @pytest.mark.parametrize(

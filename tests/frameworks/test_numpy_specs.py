@@ -40,13 +40,14 @@ SAMPLES = by_name(
         "[x, w]": "multi_dot",
         "5": """arange bartlett blackman diag_indices eye hamming hanning identity tri tril_indices
         triu_indices fftfreq rfftfreq""",
-        "(2, 3)": "empty ones zeros indices broadcast_shapes",
+        "(2, 3)": "empty ndarray ones zeros indices broadcast_shapes",
         "(2, 3), 1.5": "full",
         "1, 9, 5": "geomspace linspace logspace",
         "x, np.float64": "astype",
         "x, 2": """full_like fill fill_diagonal expand_dims repeat tile roll pad hsplit delete
         array_split partition argpartition getitem""",
         "x, 3": "split vsplit",
+        "v, 2": "sliding_window_view",
         "cube, 2": "dsplit",
         "x, 1": "rollaxis",
         "x, axis=1": "cumulative_prod cumulative_sum",
@@ -57,10 +58,12 @@ SAMPLES = by_name(
         "x, (2, 3, 4)": "broadcast_to",
         "[x, y]": "block column_stack concatenate dstack hstack stack vstack lexsort",
         "x, v": "broadcast_arrays",
-        "u, v": "meshgrid convolve correlate polyval searchsorted histogram2d",
+        "u, v": "meshgrid convolve correlate polyval histogram2d",
+        "np.arange(4), v": "searchsorted",
+        "wide": "histogram",
         "u, v, 1": "polyfit",
-        "x, np.sort(u), v": "interp",
-        "x, np.sort(u)": "digitize",
+        "x, np.arange(4), v": "interp",
+        "x, np.arange(4)": "digitize",
         "v3, v3": "cross",
         "v": "vander",
         "index": "bincount ix_",
@@ -80,7 +83,7 @@ SAMPLES = by_name(
         "'ij,kj', x, y": "einsum",
         "np.add, x": "reduce accumulate",
         "np.add, x, index": "reduceat",
-        "np.add, x, index, 1": "at",
+        "np.add, x, index, v": "at",
         "np.add, u, v": "ufunc.outer",
         "np.float32": "finfo numpy.dtype",
         "np.int8": "iinfo",
@@ -132,7 +135,7 @@ def sample(function):
 
 @pytest.mark.parametrize(("function", "spec"), SPECS, ids=[label(entry[0]) for entry in SPECS])
 def test_spec(function, spec):
-    check_spec(NUMPY, function, spec, sample(function))
+    check_spec(NUMPY, function, spec, sample(function), values=function is not np.ndarray)
 
 
 ANY_TAKES_DTYPE = "dtype" in inspect.signature(np._core._methods._any).parameters

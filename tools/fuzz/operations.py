@@ -74,7 +74,8 @@ ntp lib.«hstack¦vstack¦dstack¦column_stack»([$a, $b]); lib.roll($a, $n); $a
 ntp lib.«zeros¦ones»_like($a); lib.full_like($a, $s); lib.arange($a.shape[-1])
 ntp lib.«zeros¦ones»($a.shape, dtype=$t); lib.full($a.shape, $s, dtype=$t); lib.arange($n, 7, «1¦2»)
 n   $a.copy(); lib.take($a, i, «None¦$x», mode=«"raise"¦"wrap" if $a.size else "clip"¦"clip"»)
-n   $a.repeat(«2¦k», «None¦$x»)
+n   $a.repeat(«2¦k», «None¦$x»); $a[«:, ¦»(lib.arange($a.shape[«0¦1»]) % 3 > 0)]; lib.diag($a, $n)
+n   lib.select([$m, $f > 1], [$a, $b], $s); lib.meshgrid($a, $b«¦, indexing="ij"»)[«0¦1»]
 n   lib.pad($a, «1¦(0, 2)¦(k, 1)», «"constant"¦"edge"¦"reflect"¦"wrap"¦"symmetric"»)
 n   lib.take_along_axis($f, $f.argmax(-1, keepdims=True), -1); lib.append($a, $b); lib.sort($f + 1)
 n   lib.array([$a.flat[0], $s]); lib.random.randint(0, 4, $a.shape)
@@ -96,6 +97,8 @@ nTP $a «+¦-¦*» $b; $a «+¦-¦*» $b; $a «+¦-¦*» $b; $a «+¦-¦*» $s; 
 nTP lib.«add¦subtract¦multiply»($a, $b); lib.square($a); $a * $b + $c
 nT  $a ** 2
 n   «$a.conj()¦$a.real * $b.imag¦$a * «1j¦(0.5 - 2j)¦complex(r, 1)»»
+n   lib.«add¦subtract¦multiply».outer($a.flatten()[:5], $b[:3]); $a[$m] * 2 + 1
+n   lib.kron($d, $d[:2])
 nt  lib.outer($a.flatten()[:5], $b.flatten()[:3]); lib.diff($a)
 TP  F.leaky_relu($a, «0.5¦0.25¦2.0»)
 P   lib.scale($a, «2.0¦-0.5¦r», «0.0¦0.0¦0.0»)
@@ -103,7 +106,8 @@ P   lib.scale($a, «2.0¦-0.5¦r», «0.0¦0.0¦0.0»)
 _QUOTIENTS = """
 nTP $a / $f; $a / $f; $a / «2¦4¦0.5¦-1¦0»; $a * 0.1; lib.reciprocal($f)
 nT  $a / $s; $s / $f
-n   lib.sqrt($f); lib.gradient($a, axis=$x)
+n   lib.sqrt($f); lib.gradient($a, axis=$x); lib.round($f, «1¦2¦-1»); lib.linspace($s, $s, «5¦k¦8»)
+n   lib.polyval(«[0.1, 2, -1]¦$g[:3]», $f); lib.histogram($f, «3¦k»«¦, (-1, 2)»)[«0¦0¦1»]
 """
 #: Paddle's process ends if it divides integers by a tensor of higher rank that holds a zero.
 _STEPS = """
@@ -114,6 +118,9 @@ ntp lib.«floor¦ceil¦round¦trunc¦sign¦isnan¦isinf¦isfinite¦logical_not»
 ntp lib.logical_«and¦or¦xor»($f, $g); $f.«argmax¦argmin»(«¦$x»); $m.«any¦all»(«¦$x»)
 nt  lib.fmod($f, «$g¦$s»); lib.count_nonzero($f«¦, $x»); $f.«any¦all»(«¦$x»)
 nt  lib.signbit(lib.where($f != $f, 1, $f)); lib.copysign($a, lib.where($f != $f, 1, $f))
+n   lib.isclose($f, «$g¦$s»«¦, 0.5»)
+n   lib.searchsorted(«lib.sort($g, None)¦$g», $f, «"left"¦"right"»)
+n   lib.bincount(abs(i), minlength=«0¦9»); lib.nanarg«max¦min»($f«¦, $x»)
 t   lib.div($f, «$g¦$s», rounding_mode=«"floor"¦"trunc"»); $f.«max¦min»($x)[1]
 t   F.threshold($f, 0.5, $s)
 """
@@ -122,6 +129,7 @@ nTP lib.«maximum¦minimum»($a, $b); $a.«max¦min»(); lib.«amax¦amin»($a, 
 nTP $a.clip(«-1, 2¦0, None¦None, 1.5¦r, 2¦-1, k¦2, 1»)
 ntp lib.«fmax¦fmin»($a, $b)
 n   lib.«maximum¦minimum»($a, $s); $a.clip($b, $c); $a.«max¦min»($X); lib.maximum.reduce($a)
+n   lib.nan«max¦min»($a, $X); $a[$m].«max¦min»()
 TP  F.«relu¦relu¦relu6¦hardtanh»($a)
 t   $a.«max¦min»($x)[0]; $a.clamp($b, $c); $a.clamp_«min¦max»($s)
 """
@@ -130,7 +138,8 @@ nTP $a.sum(«¦$x¦$x¦$X¦$x, keepdims=True»); $a.sum($x); $a - $a.sum($x, kee
 nTP $a @ «$b¦$b.T¦$b.mT¦$b.mT¦$b[0]¦$b.reshape((-1,))»; $a.mT @ $b
 ntp $f.sum(«$x, ¦»dtype=$t); $a.cumsum($x); lib.dot($a«¦[0]», $b«¦[0]»)
 ntp lib.einsum(«"ij,kj->ik"¦"ij,ij->i"¦"...i,...i"¦"ij,ij"¦"ij,j->ji"», $a, $b)
-n   lib.add.reduce($a, $x); lib.cross($a[..., :3], $b[..., :3])
+n   lib.add.reduce($a, $x); lib.cross($a[..., :3], $b[..., :3]); $a[$m].sum(«¦0»)
+n   lib.«inner¦vdot»($a, $b); lib.tensordot($a, $b, «1¦2¦(0, 0)»); $a.trace($n); lib.nansum($a, $X)
 T   lib.«add¦sub»($a, $b, alpha=«2¦-1¦0.5¦r»); lib.addcmul($a, $b, $c«¦, value=0.5»)
 T   F.linear($a, $b«¦, $c[..., 0]»); lib.addmm($a[:, :1], $b, $c.T«¦, beta=2, alpha=0.5»)
 t   lib.lerp($a, $b, «0.25¦0.75¦r¦$c»); lib.linalg.cross($a[..., :3], $b[..., :3])
@@ -158,7 +167,7 @@ nTP $a.mean(«¦$x¦$X¦$x, keepdims=True»); $a.var(«¦$x»); $d.std(«¦$x»)
 ntp $d[..., :4].prod(-1); lib.linalg.norm($d«¦, 1, $x¦, 2, $x¦, inf, $x»)
 nt  lib.logaddexp($a, $b)
 p   lib.logaddexp($a, $b.astype($a.dtype))
-n   $a.var($X, ddof=«0¦1»)
+n   $a.var($X, ddof=«0¦1»); lib.nan«mean¦var»($a, $X); lib.interp($d, $p.cumsum(), $p)
 TP  F.«softmax¦log_softmax»($a, $x); F.«gelu¦silu¦softplus¦elu»($a); lib.logsumexp($a, $x)
 TP  F.«mse¦l1¦smooth_l1»_loss($a, $b, reduction=«"mean"¦"sum"¦"none"»)
 TP  F.cross_entropy($a[$i], i«¦, reduction="none"¦, ignore_index=1¦, label_smoothing=0.25»)
@@ -199,6 +208,9 @@ p   $v «//¦%»= «2¦-2¦3»
 ntp $v «&¦|¦^»= «$f¦$n»; $w /= «2¦0.5»; $w[«0¦-1¦k»] = $a[«0¦-1¦k»]; $w.T[$n] += 1
 n   lib.«add¦multiply¦subtract»($a, «$b¦$s», out=$w); lib.copyto($w, $f); $w.fill($s)
 nt  $w[«i¦:, i¦[0, $n]»] = $s
+n   $w[m] = «$a¦$w»[(m := $m)] «+ 1¦* 2¦* $b[m]»; $w[$m] «+¦*»= $s
+n   $w[«i¦i, i»] «¦+»= «$s¦$a[i]¦$a[0]»
+n   lib.«add¦subtract».at($w, «i¦(i, i)», «$s¦$a[i]¦$a[0]»); lib.fill_diagonal($w, «$s¦$f[0]»)
 n   lib.negative($a, $w); lib.add($a, 1, out=$w, where=$m)
 tp  $w.«add¦subtract¦multiply»_($a); $w.zero_(); $w.fill_($s); $w.masked_fill_($m, $s); $v.floor_()
 t   $w.copy_($f); $w.«neg¦abs¦tril¦square»_(); lib.«add¦mul»($a, $b, out=$w)

@@ -8,9 +8,19 @@ namespace sot::graph::library {
 
 KernelFunction findKernel(std::string_view name) {
   static constexpr std::pair<std::string_view, KernelFunction> kKernels[] = {
-      {"attention", run<attend>},   {"conv", run<convolve>},        {"cummax", run<scanMaximum>},
-      {"cummin", run<scanMinimum>}, {"cumprod", run<scanProduct>},  {"cumsum", run<scanSum>},
-      {"matmul", run<multiply>},    {"max_pool", run<poolMaximum>}, {"scatter", run<scatter>},
+      {"attention", run<attend>},
+      {"conv", run<convolve>},
+      {"cummax", run<scanMaximum>},
+      {"cummin", run<scanMinimum>},
+      {"cumprod", run<scanProduct>},
+      {"cumsum", run<scanSum>},
+      {"matmul", run<multiply>},
+      {"max_pool", run<poolMaximum>},
+      {"scatter", run<scatter>},
+      {"nonzero", run<findNonzero>},
+      {"ordered_sum", run<sumInOrder>},
+      {"put", run<put>},
+      {"search_sorted", run<searchSorted>},
   };
   for (const auto &[key, function] : kKernels)
     if (key == name) return function;

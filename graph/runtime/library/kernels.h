@@ -90,6 +90,27 @@ inline constexpr int64_t kAttentionFloatsPerFeature = 512;
 /// `[groups, rows, width]`. The attribute is the size of a float, which may also be 8. No epilogue.
 bool scatter(const Task &task);
 
+/// Takes dense `[length]` bools, and gives the `[1, count]` i64 positions of those that are true.
+/// It fails if there are more or fewer. No epilogue, no scratch.
+bool findNonzero(const Task &task);
+int64_t countTrue(const uint8_t *bools, int64_t length);
+
+/// Takes a `[size, width]` table, `[count, 1]` i64 positions and `[count, width]` rows, and gives
+/// the changed table. The attributes tell whether the elements are floats, their size, and whether
+/// to add. No epilogue, no scratch.
+bool put(const Task &task);
+
+/// Takes a dense table and dense keys, and gives `[1, count]` i64 positions. The attributes tell
+/// whether those are f64 or else i64, and whether a key goes after its equals. No epilogue, no
+/// scratch.
+bool searchSorted(const Task &task);
+
+/// Takes dense `[groups, count, width]` terms, and gives `[groups, width]` sums. The attribute is
+/// the size of a float, which may also be 8. No epilogue, no scratch.
+bool sumInOrder(const Task &task);
+/// A pairwise sum ends in this many running sums.
+inline constexpr int64_t kPairwiseLanes = 8;
+
 /// These take and give `[..., positions, lanes]`, and the extrema also give i64 positions. The
 /// attributes tell whether the elements are floats, and their size, 4 or 8; for a sum or a product
 /// also whether to accumulate in double, and whether a sum starts from +0. No epilogue, no scratch.

@@ -69,7 +69,7 @@ const Rule *findRule(PyObject *callable) {
     if (PyObject *inherited =
             _PyType_Lookup(PyDescr_TYPE(callable)->tp_base, PyDescr_NAME(callable)))
       return table->find(inherited);
-  return nullptr;
+  return findErrorStateRule(callable);
 }
 
 } // namespace sot

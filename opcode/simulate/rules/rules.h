@@ -74,6 +74,8 @@ void addContainerRules(RuleTable &table);
 void addIterationRules(RuleTable &table);
 void addStateRules(RuleTable &table);
 void addPsdbRules(RuleTable &table);
+/// For the function behind `np.errstate`, which is known only once its framework is.
+const Rule *findErrorStateRule(PyObject *callable);
 
 /// What the layer that defines the wrappers of `symbolic_translate` teaches about them.
 struct WrapperRules {

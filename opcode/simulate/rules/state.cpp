@@ -31,7 +31,7 @@ Object getContext(const Call &call) {
 
 /// Like any other write, it is put off until an exit, and costs nothing if it is undone before.
 Object setContext(const Call &call) {
-  if (isReadByFramework(call[0])) return call.unknown();
+  if (isReadByFramework(call[0]) && !call.heap().settingsOf(call[1])) return call.unknown();
   Object token = call.control().made(call.native());
   call.heap().contextWrites.push_back({share(call[0]), share(call[1]), token});
   call.simulator.advance();
@@ -49,6 +49,36 @@ Object resetContext(const Call &call) {
   writes.erase(std::next(write).base());
   call.simulator.advance();
   return call.native();
+}
+
+const Framework *frameworkMakingErrorState(PyObject *callable) {
+  for (const Framework *framework : frameworks())
+    if (framework->makeErrorState == callable) return framework;
+  return nullptr;
+}
+
+/// The new state amends the present one, which no guard fixes. So it is known by its amendments.
+Object makeErrorState(const Call &call) {
+  const Framework &framework = *frameworkMakingErrorState(call.callable);
+  Heap &heap = call.heap();
+  if (!call.control().mayChangeErrorState()) return call.unknown();
+  PyObject *present = heap.errorSettings(framework);
+  ObjectList values{present ? present : Py_None};
+  for (PyObject *value : call.arguments.values) {
+    if (value != Py_None && !PyUnicode_CheckExact(value)) return call.unknown();
+    if (!heap.guardDeep(value, Look::Text)) return call.unknown();
+    values.push_back(value);
+  }
+  Object amended;
+  {
+    Unobserved unobserved;
+    amended = callObject(framework.amendErrorSettings, {values, call.arguments.names});
+  }
+  if (amended == Py_None) return call.unknown();
+  heap.guardIdentity(amended);
+  Object state = call.control().made(call.native());
+  heap.errorStates.emplace_back(state, amended);
+  return state;
 }
 
 /// For guards: takes a wrapper and its arguments, and raises unless their result is in the cache.
@@ -112,6 +142,11 @@ Object dereference(const Call &call) {
 }
 
 } // namespace
+
+const Rule *findErrorStateRule(PyObject *callable) {
+  static const auto *const rule = new Rule{makeErrorState, 0, 0, true};
+  return frameworkMakingErrorState(callable) ? rule : nullptr;
+}
 
 void addStateRules(RuleTable &table) {
   table.add("weakref", "ref", "__call__", {dereference, 1, 1});

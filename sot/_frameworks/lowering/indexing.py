@@ -87,7 +87,7 @@ def one_hot(b: Builder, labels: Value, count: Any, dtype: str) -> Value:
     return b.to(b.apply("eq", shapes.unsqueeze(b, index, -1), b.iota(count)), dtype)
 
 
-def _view(b: Builder, x: Value, key: Any) -> tuple[Value, dict[int, Any]]:
+def basic_view(b: Builder, x: Value, key: Any) -> tuple[Value, dict[int, Any]]:
     """Apply the basic part of a subscript. Return the view and the index tensors, by its axes."""
     items = list(key) if isinstance(key, tuple) else [key]
     arrays = [isinstance(item, Value | list) for item in items]
@@ -114,19 +114,24 @@ def _view(b: Builder, x: Value, key: Any) -> tuple[Value, dict[int, Any]]:
     return x, tensors
 
 
-def getitem(b: Builder, x: Value, key: Any) -> Value:
-    x, tensors = _view(b, x, key)
-    if not tensors:
-        return x
-    first, last = min(tensors), max(tensors)
-    if first == last:
-        return take(b, x, first, tensors[first])
+def flat_positions(b: Builder, x: Value, tensors: dict[int, Any]) -> Value:
+    """Join the indices for neighbouring axes into positions along those axes, flattened."""
     flat = b.to(0, "int64")
     for axis, indices in tensors.items():
         index = wrapped(b, indices, x.shape[axis])
         b.require((index >= 0) & (index < x.shape[axis]))
         flat = flat * x.shape[axis] + index
-    return b.gather(shapes.flatten(b, x, first, last), first, flat)
+    return flat
+
+
+def getitem(b: Builder, x: Value, key: Any) -> Value:
+    x, tensors = basic_view(b, x, key)
+    if not tensors:
+        return x
+    first, last = min(tensors), max(tensors)
+    if first == last:
+        return take(b, x, first, tensors[first])
+    return b.gather(shapes.flatten(b, x, first, last), first, flat_positions(b, x, tensors))
 
 
 def setitem(b: Builder, x: Value, key: Any, value: Any) -> None:
@@ -136,7 +141,7 @@ def setitem(b: Builder, x: Value, key: Any, value: Any) -> None:
         mask = b.reshape(key, key.shape + (1,) * (x.ndim - key.ndim))
         b.write(x, where(b, mask, value, x, x.dtype))
         return
-    view, tensors = _view(b, x, key)
+    view, tensors = basic_view(b, x, key)
     need(not tensors, "assigning through an index tensor")
     # Leading axes of size 1 are allowed too, but some NumPy versions warn about them.
     need(not isinstance(value, Value) or value.ndim <= view.ndim, "a value with extra axes")
@@ -145,5 +150,5 @@ def setitem(b: Builder, x: Value, key: Any, value: Any) -> None:
 
 def setitem_if_disjoint(b: Builder, x: Value, key: Any, value: Any) -> None:
     masked = isinstance(key, Value) and key.dtype == "bool"
-    need_disjoint(b, x if masked else _view(b, x, key)[0], [key, value])
+    need_disjoint(b, x if masked else basic_view(b, x, key)[0], [key, value])
     setitem(b, x, key, value)

@@ -59,8 +59,13 @@ def matmul(b: Builder, x: Value, y: Value) -> Value:
     return b.matmul(x, y) if y.ndim > 2 or x.ndim == 2 else _by_rows(b, x, y)
 
 
-def einsum(b: Builder, equation: Any, operands: Sequence[Value]) -> Value:
-    """Take equations of letters alone, in which no operand repeats a letter."""
+def einsum(
+    b: Builder, equation: Any, operands: Sequence[Value], *, has_library: bool = True
+) -> Value:
+    """Take equations of letters alone, in which no operand repeats a letter.
+
+    Without `has_library` the framework runs plain loops too, however large the contraction is.
+    """
     dtype = result_dtype(b)
     need(isinstance(equation, str), "subscripts in lists")
     need(len(operands) > 1 and is_float(dtype), "an einsum of one operand, or of integers")
@@ -76,8 +81,9 @@ def einsum(b: Builder, equation: Any, operands: Sequence[Value]) -> Value:
             need(sizes.setdefault(letter, size) == size, "a broadcast axis")
     terms = math.prod(sizes.values())
     counts = [math.prod(sizes[c] for c in letters) for letters in (result, *subscripts)]
-    pays = terms <= _FEW_TERMS or any(terms <= _MOST_REUSE * count for count in counts)
-    need(pays, "the framework's library is faster for a large contraction")
+    if has_library:
+        pays = terms <= _FEW_TERMS or any(terms <= _MOST_REUSE * count for count in counts)
+        need(pays, "the framework's library is faster for a large contraction")
 
     axes = [*result, *(letter for letter in sizes if letter not in result)]
 

@@ -6,6 +6,7 @@ state of NumPy 2.0 and 2.1; `docs/settings.md` tells why no other setting matter
 
 from __future__ import annotations
 
+import functools
 import importlib
 from typing import Any
 
@@ -33,6 +34,20 @@ def _inspect_errors() -> tuple[int, Any]:
     return sum(_ERROR_BITS[name] for name in watched), raising
 
 
+@functools.cache
+def _error_settings(**modes: str) -> functools.partial[Any]:
+    return functools.partial(_umath._make_extobj, **modes)
+
+
+def _amend_errors(settings: functools.partial[Any] | None, /, **changes: str | None) -> Any:
+    if not changes.keys() <= {"all", *_ERROR_BITS}:
+        return None
+    before = settings.keywords if settings else {}
+    given = (changes.get, lambda _: changes.get("all"), before.get)
+    modes = {name: [m for find in given if (m := find(name)) is not None] for name in _ERROR_BITS}
+    return _error_settings(**{name: found[0] for name, found in modes.items() if found})
+
+
 def describe() -> Framework:
     """Describe the installed NumPy."""
     dtype_classes = {type(np.dtype(scalar)) for scalar in effects.SCALAR_TYPES}
@@ -41,9 +56,12 @@ def describe() -> Framework:
         tensor_types=(np.ndarray, *effects.SCALAR_TYPES),
         rows=effects.rows(),
         value_types=(*dtype_classes, np.finfo, np.iinfo, np.ufunc),
+        discover=effects.other_ufunc,
         handle_types=(np.random.Generator, np.random.RandomState),
         modes=[(_promotion_state,)] if _promotion_state else [],
         permission=_permission,
         complex_lowering=complexes.lowering,
-        float_errors=FloatErrors(_umath._extobj_contextvar, _inspect_errors),
+        float_errors=FloatErrors(
+            _umath._extobj_contextvar, _inspect_errors, _umath._make_extobj, _amend_errors
+        ),
     )

@@ -88,6 +88,19 @@ def _everywhere(names: str, spec: OpSpec = TENSOR) -> Iterator[Entry]:
     yield from entries(np.generic, on_scalars, spec, METHOD_LOWERINGS)
 
 
+def other_ufunc(ufunc: Any) -> OpSpec | None:
+    """Take a ufunc of another library, such as `scipy.special`, unless it may call into Python."""
+    loops = ufunc.types if isinstance(ufunc, np.ufunc) else []
+    if not loops or any("O" in loop for loop in loops):
+        return None
+    return OpSpec(writes=tuple(range(ufunc.nin, ufunc.nargs)))
+
+
+def _is_new_array(shape: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> bool:
+    """Whether `np.ndarray` is called as `np.empty` would be, rather than on a buffer."""
+    return not args and kwargs.keys() <= {"order"}
+
+
 def _ufuncs() -> Iterator[Entry]:
     builtin = [value for value in vars(np).values() if isinstance(value, np.ufunc)]
     builtin.remove(np.isnat)  # It takes only dates, which are not tensors.
@@ -102,7 +115,7 @@ def _ufuncs() -> Iterator[Entry]:
     for name, written in (("reduce", 4), ("accumulate", 4), ("reduceat", 5), ("at", 1)):
         spec = OpSpec(writes=(written,), lower=lowerings.UFUNC_METHODS.get(name))
         yield getattr(np.ufunc, name), tables.only_if(is_builtin, spec)
-    yield np.ufunc.outer, tables.only_if(is_builtin, TENSOR)
+    yield np.ufunc.outer, tables.only_if(is_builtin, OpSpec(lower=lowerings.UFUNC_METHODS["outer"]))
 
 
 def _has_freedom(a: Any, *args: Any, **kwargs: Any) -> bool:
@@ -185,6 +198,8 @@ def rows() -> list[Entry]:
             *_draws(),
             *_everywhere(CONSTRUCTORS + SHAPES + SEARCHES + NUMERICS),
             *entries(np, "partition sort"),
+            *entries(np.lib.stride_tricks, "sliding_window_view"),
+            (np.ndarray, tables.only_if(_is_new_array, OpSpec(lower=LOWERINGS["empty"]))),
             *entries(np.linalg, LINALG, TENSOR, {"norm": lowerings.norm}),
             *entries(np.fft, FFT),
             *((np.dtype(code).type, TENSOR) for code in _LIBRARY_CODES),

@@ -13,13 +13,20 @@ from sot._frameworks.lowering import (
     elementwise,
     halves,
     indexing,
-    matrices,
     reductions,
     shapes,
     values,
 )
 from sot._frameworks.lowering.values import Lowerings, choose, convert, need, result_dtype
-from sot._frameworks.numpy import selections, ufuncs
+from sot._frameworks.numpy import (
+    binning,
+    formulas,
+    nan_reductions,
+    products,
+    selections,
+    subscripts,
+    ufuncs,
+)
 from sot._frameworks.tables import Lower
 
 #: Those of functions, and of the methods of the same name unless `METHOD_LOWERINGS` differs.
@@ -30,11 +37,37 @@ _define = LOWERINGS.define
 _LONGEST_LITERAL = 8
 
 
+def _has_known_order(b: Builder, a: Value, axis: Any) -> bool:
+    """Whether NumPy adds as `ordered_sum` does. Its buffer may cut a longer row into blocks."""
+    axes = sorted(shapes.axes_of(axis, a.ndim))
+    return (
+        isinstance(b, Builder)  # The parts of complex numbers are added in another order.
+        and a.dtype == result_dtype(b)
+        and a.dtype in ("float32", "float64")
+        and b.is_row_major(a)
+        and len(axes) > 0
+        and axes[-1] - axes[0] == len(axes) - 1
+        and (math.prod(a.shape[axes[-1] + 1 :]) > 1 or reductions.count(a, axes) <= np.getbufsize())
+    )
+
+
+def _ordered(b: Builder, name: str, a: Value, axis: Any, *, keepdims: Any = False) -> Value:
+    """A sum or a mean with NumPy's own bits."""
+    axes = sorted(shapes.axes_of(axis, a.ndim))
+    total = b.call("ordered_sum", shapes.flatten(b, a, axes[0], axes[-1]), axis=axes[0])
+    if name == "mean":
+        total = b.to(b.to(total, "float64") / reductions.count(a, axes), a.dtype)
+    kept = [1 if at in axes else n for at, n in enumerate(a.shape) if keepdims or at not in axes]
+    return b.reshape(total, kept)
+
+
 def _reduction(name: str, takes_dtype: bool = False) -> Lower:
     def lower(b: Builder, a: Value, axis: Any = None, *, keepdims: Any = False) -> Value:
         return reductions.reduce(b, name, a, shapes.axes_of(axis, a.ndim), keepdims)
 
     def accumulate(b: Builder, a: Value, axis: Any = None, dtype: Any = None, **rest: Any) -> Value:
+        if b.needs_exact_bits and name != "prod" and _has_known_order(b, a, axis):
+            return _ordered(b, name, a, axis, **rest)
         return lower(b, convert(b, a, result_dtype(b)), axis, **rest)
 
     return accumulate if takes_dtype else lower
@@ -88,42 +121,12 @@ def _ptp(b: Builder, a: Value, axis: Any = None, *, keepdims: Any = False) -> An
     return ufuncs.LOWERINGS["subtract"](b, high, low)
 
 
-@_define("nansum")
-def _nansum(b: Builder, a: Value, axis: Any = None, *, keepdims: Any = False) -> Any:
-    return LOWERINGS["sum"](b, elementwise.without_nan(b, a, 0), axis, keepdims=keepdims)
-
-
 def norm(b: Builder, x: Value, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Value:  # noqa: A002
     axes = shapes.axes_of(axis, x.ndim)
     # Over two axes, an explicit order names a matrix norm.
     need(ord is None or len(axes) == 1, "a matrix norm")
     order = 2 if ord is None else ord
     return reductions.vector_norm(b, b.to(x, result_dtype(b)), order, axes, keepdims)
-
-
-@_define("dot")
-def _dot(b: Builder, x: Value, y: Value) -> Value:
-    need(x.ndim >= 1 and 1 <= y.ndim <= 2, "a scalar, or an array of three or more axes")
-    # For a factor of one element NumPy calls `axpy`, which takes zero times anything for zero.
-    if values.is_float(result_dtype(b)) and x.shape[-1] == 1:
-        need(math.prod(x.shape) > 1 and math.prod(y.shape) > 1, "an operand of one element")
-    return ufuncs.matmul(b, b.to(x, result_dtype(b)), b.to(y, result_dtype(b)))
-
-
-@_define("outer")
-def _outer(b: Builder, x: Value, y: Value) -> Any:
-    column = shapes.reshape(b, x, (-1, 1))
-    return ufuncs.LOWERINGS["multiply"](b, column, shapes.flatten(b, y))
-
-
-@_define("einsum")
-def _einsum(b: Builder, subscripts: Any, *operands: Value, optimize: Any = False) -> Value:
-    return matrices.einsum(b, subscripts, operands)
-
-
-@_define("cross")
-def _cross(b: Builder, x: Value, y: Value, *, axis: Any = -1) -> Value:
-    return matrices.cross(b, b.to(x, result_dtype(b)), b.to(y, result_dtype(b)), axis)
 
 
 @_define("count_nonzero")
@@ -154,12 +157,6 @@ def _nan_to_num(
 ) -> Value:
     values.need_numbers(nan, posinf, neginf)
     return elementwise.nan_to_num(b, x, nan, posinf, neginf)
-
-
-@_define("round around")
-def _round(b: Builder, a: Value, decimals: Any = 0) -> Value:
-    need(decimals == 0, "rounding to decimals")
-    return elementwise.compute(b, "rint", a)
 
 
 @_define("array asarray asanyarray ascontiguousarray astype copy scalar")
@@ -271,7 +268,14 @@ LOWERINGS.update(
     eye=lambda b, rows, columns=None, k=0, dtype=None: values.eye(b, rows, columns, k),
     arange=lambda b, start, stop=None, step=1, dtype=None: values.arange(b, start, stop, step),
 )
-LOWERINGS.update(selections.SELECTIONS)
+for _table in (
+    binning.BINNING,
+    formulas.FORMULAS,
+    nan_reductions.NAN_REDUCTIONS,
+    products.PRODUCTS,
+    selections.SELECTIONS,
+):
+    LOWERINGS.update(_table)
 
 
 def _half_sum(lower: Lower) -> Lower:
@@ -295,7 +299,12 @@ METHOD_LOWERINGS: dict[str, Lower] = {
     **ufuncs.OPERATORS,
     "reshape": lambda b, a, *shape: shapes.reshape(b, a, shapes.spread(shape)),
     "transpose": lambda b, a, *axes: shapes.permute(b, a, shapes.spread(axes) or None),
-    "__getitem__": selections.getitem,
-    "__setitem__": indexing.setitem,
+    "__getitem__": subscripts.getitem,
+    "__setitem__": subscripts.setitem,
 }
-UFUNC_METHODS = Lowerings(reduce=_reduce, accumulate=values.with_keywords(_accumulate))
+UFUNC_METHODS = Lowerings(
+    reduce=_reduce,
+    accumulate=values.with_keywords(_accumulate),
+    at=subscripts.update_at,
+    outer=products.ufunc_outer,
+)

@@ -6,28 +6,17 @@ from typing import Any
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import elementwise, indexing, shapes
-from sot._frameworks.lowering.values import Lowerings, is_int, is_integer, need, need_numbers
+from sot._frameworks.lowering.values import Lowerings, is_int, need, need_numbers
+from sot._frameworks.numpy.subscripts import as_index
 
 SELECTIONS = Lowerings()
 _define = SELECTIONS.define
 
 
-def _as_index(b: Builder, item: Any) -> Any:
-    """NumPy indexes with any integers that fit an int64."""
-    if isinstance(item, Value) and is_integer(item.dtype) and item.dtype != "uint64":
-        return b.to(item, "int64")
-    return item
-
-
-def getitem(b: Builder, a: Value, key: Any) -> Value:
-    items = key if isinstance(key, tuple) else (key,)
-    return indexing.getitem(b, a, tuple(_as_index(b, item) for item in items))
-
-
 @_define("take")
 def _take(b: Builder, a: Value, indices: Any, axis: Any = None, *, mode: Any = "raise") -> Value:
     a, axis = shapes.along(b, a, axis)
-    indices, size = _as_index(b, indices), a.shape[axis]
+    indices, size = as_index(b, indices), a.shape[axis]
     if mode == "wrap":
         indices = b.apply("floor_mod", indexing.positions(b, indices), size)
     elif mode == "clip":
@@ -40,7 +29,7 @@ def _take(b: Builder, a: Value, indices: Any, axis: Any = None, *, mode: Any = "
 @_define("take_along_axis")
 def _take_along_axis(b: Builder, a: Value, indices: Value, axis: Any = -1) -> Value:
     a, axis = shapes.along(b, a, axis)
-    index = indexing.wrapped(b, _as_index(b, indices), a.shape[axis])
+    index = indexing.wrapped(b, as_index(b, indices), a.shape[axis])
     return indexing.take_along_broadcast(b, a, axis, index)
 
 

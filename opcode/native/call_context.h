@@ -1,0 +1,33 @@
+#pragma once
+
+#include "graph/ops/builder.h"
+
+#include <stdexcept>
+
+namespace sot {
+
+/// What a lowering may ask and tell the engine about its call. The answers of this class itself are
+/// those for a call that is part of no segment.
+class CallContext {
+public:
+  virtual ~CallContext() = default;
+
+  /// Whether the result must have the framework's own bits; see `findExactSteps`.
+  virtual bool needsExactBits() const { return false; }
+  /// Says that it has them, though it rounds several times: the framework rounds in the same
+  /// places.
+  virtual void roundsAsFramework() {}
+  /// Whether the tensor is an argument that the framework holds densely, in row-major order.
+  virtual bool isRowMajor(graph::Tensor) const { return true; }
+  /// How many elements of a mask are true, which is the size of the result along `axis`. They are
+  /// counted before the region runs, so this throws std::invalid_argument unless it is an input.
+  virtual graph::Dim countSelected(graph::Tensor, size_t /*axis*/) {
+    throw std::invalid_argument("a size that depends on the data");
+  }
+  /// The same number, if an earlier call has asked for it.
+  virtual std::optional<graph::Dim> knownCount(graph::Tensor) const { return std::nullopt; }
+  /// Adds to the framework's price, for work beyond one pass over the arguments and the result.
+  virtual void charge(double /*nanoseconds*/) {}
+};
+
+} // namespace sot
