@@ -87,6 +87,13 @@ std::unique_ptr<Executable> compile(Module module, const Target &target) try {
   throw std::runtime_error(error.what());
 }
 
+std::shared_ptr<const MachineCode> compile(const Function &function) try {
+  verify(function);
+  return compileKernels(function, false).front();
+} catch (const std::invalid_argument &error) {
+  throw std::runtime_error(error.what());
+}
+
 bool canCompile() {
   // Running out of memory is another matter, which compiling reports.
   void *page = mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -7,6 +7,7 @@
 
 namespace sot::graph {
 
+struct Function;
 struct Module;
 
 /// What to compile for. The processor is the host's, up to `limitIsa`.
@@ -23,6 +24,10 @@ struct Target {
 /// These throw std::runtime_error, std::bad_alloc, or std::length_error for too many kernels.
 std::unique_ptr<Executable> compile(Graph graph, const Target &target);
 std::unique_ptr<Executable> compile(Module module, const Target &target);
+/// For a function that binds its own symbols and has its schedules, which its user calls as a
+/// KernelFunction. If it exits, the address of an array for the number and the live values follows
+/// its parameters.
+std::shared_ptr<const MachineCode> compile(const Function &function);
 
 /// False where the system forbids executable memory, which a process may begin to at any time.
 bool canCompile();

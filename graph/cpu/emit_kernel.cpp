@@ -4,6 +4,7 @@
 #include "graph/ir/literal.h"
 #include "graph/runtime/transpose.h"
 
+#include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
 namespace sot::graph {
@@ -53,6 +54,7 @@ private:
 
   Value *integer(const Dim &value) {
     const auto number = value.asSymbol();
+    if (Value *bound = number ? bound_.lookup(*number) : nullptr) return bound;
     return number ? parameter(firstSize_ + *number, emit_.getInt64Ty())
                   : emit_.getInt64(value.constant());
   }
@@ -130,6 +132,16 @@ private:
     case Operation::Load: return load(id);
     case Operation::Local:
       return emit_.CreatePtrAdd(function_.getArg(Scratch), integer(value.address.offset));
+    case Operation::Address:
+      return emit_.CreatePtrAdd(emit_.CreateIntToPtr(values_[value.operands[0]], emit_.getPtrTy()),
+                                values_[value.operands[1]]);
+    case Operation::Variable:
+      return emit_.atEntry([&] {
+        return emit_.CreateAlloca(
+            emit_.typeOf(value.dtype == DType::Bool ? DType::U8 : value.dtype));
+      });
+    case Operation::Exact: return exact(value);
+    case Operation::Invoke: return invoke(value);
     case Operation::Constant: return emit_.literal(value.dtype, value.literal);
     case Operation::Index: {
       if (lanesFor(id).width == 1) return evaluate(value.address);
@@ -147,6 +159,50 @@ private:
     failUnless(operands[0]);
     return emit_.widen(operands[1],
                        std::max(Emitter::widthOf(operands[0]), Emitter::widthOf(operands[1])));
+  }
+
+  llvm::BasicBlock *label(int64_t number) {
+    llvm::BasicBlock *&block = labels_[number];
+    return block ? block : block = newBlock();
+  }
+  llvm::BasicBlock *newBlock() {
+    return llvm::BasicBlock::Create(emit_.getContext(), "", &function_);
+  }
+
+  /// Without a condition, nothing reaches what follows.
+  void jump(int64_t target, Value *condition, bool isRare) {
+    llvm::BasicBlock *next = newBlock();
+    if (condition)
+      emit_.CreateCondBr(condition, label(target), next,
+                         isRare ? llvm::MDBuilder(emit_.getContext()).createUnlikelyBranchWeights()
+                                : nullptr);
+    else
+      emit_.CreateBr(label(target));
+    emit_.SetInsertPoint(next);
+  }
+
+  Value *exact(const Operation &operation) {
+    using namespace llvm::Intrinsic;
+    const bool isSigned = isSignedInteger(operation.dtype);
+    const ID id = operation.op == Op::Add   ? isSigned ? sadd_with_overflow : uadd_with_overflow
+                  : operation.op == Op::Sub ? isSigned ? ssub_with_overflow : usub_with_overflow
+                  : isSigned                ? smul_with_overflow
+                                            : umul_with_overflow;
+    Value *pair = emit_.CreateBinaryIntrinsic(id, values_[operation.operands[0]],
+                                              values_[operation.operands[1]]);
+    Value *result = emit_.CreateExtractValue(pair, 0);
+    jump(operation.literal, emit_.CreateExtractValue(pair, 1), true);
+    return result;
+  }
+
+  Value *invoke(const Operation &operation) {
+    Values arguments;
+    llvm::SmallVector<llvm::Type *, 4> types;
+    for (ValueId id : llvm::drop_begin(operation.operands))
+      types.push_back(arguments.emplace_back(values_[id])->getType());
+    return emit_.CreateCall(llvm::FunctionType::get(emit_.typeOf(operation.dtype), types, false),
+                            emit_.CreateIntToPtr(values_[operation.operands[0]], emit_.getPtrTy()),
+                            arguments);
   }
 
   /// Does the leading stores at once if they fill memory together, and tells how many.
@@ -175,6 +231,15 @@ private:
   void perform(const Operation &effect) {
     if (effect.kind == Operation::Exit) return exit(effect);
     Value *value = effect.operands.empty() ? nullptr : values_[effect.operands[0]];
+    if (effect.kind == Operation::Bind) {
+      bound_[effect.literal] = value;
+      return;
+    }
+    if (effect.kind == Operation::Jump) return jump(effect.literal, value, effect.isRare);
+    if (effect.kind == Operation::Label) {
+      emit_.CreateBr(label(effect.literal));
+      return emit_.SetInsertPoint(label(effect.literal));
+    }
     if (effect.kind == Operation::Check) return failUnless(value);
     if (effect.kind == Operation::Keep) {
       emit_.CreateStore(value, emit_.atEntry([&] { return emit_.CreateAlloca(value->getType()); }),
@@ -200,7 +265,7 @@ private:
     }
     finish();
     // Nothing reaches what follows.
-    emit_.SetInsertPoint(llvm::BasicBlock::Create(emit_.getContext(), "", &function_));
+    emit_.SetInsertPoint(newBlock());
   }
 
   void failUnless(Value *holds) {
@@ -498,6 +563,8 @@ private:
   size_t firstSize_;
   VarId vectorVar_ = kNoVar, tiledLoop_ = kNoVar;
   llvm::SmallDenseMap<ValueId, Value *> tiles_;
+  llvm::DenseMap<int64_t, llvm::BasicBlock *> labels_;
+  llvm::DenseMap<int64_t, Value *> bound_;
   Lanes lanes_;
   Range tileRows_, tileColumns_;
   Value *failed_ = nullptr;

@@ -7,9 +7,11 @@
 #include "graph/runtime/transpose.h"
 
 #include <fmt/format.h>
+#include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/ExecutionEngine/Orc/CompileUtils.h>
 #include <llvm/ExecutionEngine/Orc/Core.h>
 #include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
+#include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
@@ -17,6 +19,8 @@
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Support/xxhash.h>
 #include <llvm/Target/TargetMachine.h>
+#include <llvm/Transforms/Scalar.h>
+#include <llvm/Transforms/Utils.h>
 
 #include <mutex>
 #include <pthread.h>
@@ -83,6 +87,25 @@ std::unique_ptr<llvm::TargetMachine> createMachine(const Processor &target) {
 
 std::string nameOf(size_t kernel) { return "kernel" + std::to_string(kernel); }
 
+/// Fusion's kernels are written as they should run. A function with jumps is not: its variables
+/// are in memory, and its checks repeat.
+void simplify(llvm::TargetMachine &machine, llvm::Function &function) {
+  llvm::legacy::FunctionPassManager passes(function.getParent());
+  passes.add(llvm::createTargetTransformInfoWrapperPass(machine.getTargetIRAnalysis()));
+  passes.add(llvm::createCFGSimplificationPass());
+  passes.add(llvm::createPromoteMemoryToRegisterPass());
+  passes.add(llvm::createEarlyCSEPass());
+  passes.add(llvm::createInstSimplifyLegacyPass());
+  passes.add(llvm::createLICMPass());
+  // With their common code taken out, short branches become selects.
+  passes.add(llvm::createCFGSimplificationPass(
+      llvm::SimplifyCFGOptions().hoistCommonInsts(true).sinkCommonInsts(true)));
+  passes.add(llvm::createEarlyCSEPass());
+  passes.doInitialization();
+  passes.run(function);
+  passes.doFinalization();
+}
+
 std::string generateWith(llvm::TargetMachine &machine, const Processor &target,
                          llvm::ArrayRef<const Function *> kernels, bool floatTraps) {
   llvm::LLVMContext context;
@@ -96,6 +119,8 @@ std::string generateWith(llvm::TargetMachine &machine, const Processor &target,
   std::string problems;
   llvm::raw_string_ostream stream(problems);
   if (llvm::verifyModule(module, &stream)) throw std::runtime_error("LLVM: " + problems);
+  for (auto [number, kernel] : llvm::enumerate(kernels))
+    if (kernel->contains(Operation::Label)) simplify(machine, *module.getFunction(nameOf(number)));
   return check(orc::SimpleCompiler(machine)(module))->getBuffer().str();
 }
 

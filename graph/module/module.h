@@ -20,6 +20,10 @@ struct Operation {
     /// private to one pass through its block, and starts undefined. These three hold `size`
     /// elements. A back end may put a Local's offset in scratch memory into `address`.
     BufferParameter,
+    /// The memory at the first operand, an i64, plus the second in bytes.
+    Address,
+    /// One element, which keeps its value across jumps. It starts undefined.
+    Variable,
     Input,
     Output,
     Local,
@@ -33,6 +37,11 @@ struct Operation {
     Index,
     /// The elementwise `op`.
     Apply,
+    /// The integer Add, Sub or Mul `op`. Where that would wrap, it jumps to the label `literal`.
+    Exact,
+    /// What the C function at the first operand, an i64, returns for the others. It may do
+    /// anything.
+    Invoke,
     /// `buffer[address]`; with an operand, `buffer[address + operand * size]`.
     Load,
     /// A result of a Parallel: the reduction `op` of the operand over its passes, in any order.
@@ -51,6 +60,12 @@ struct Operation {
     Prefetch,
     /// Function::calls[literal].
     Call,
+    /// Only in a function's body. From here on, the symbol `literal` has the value of the operand.
+    Bind,
+    /// Only in a function's body, for control that does not nest. `literal` numbers the label. A
+    /// Jump with an operand is taken if that is true. Each way to a use must pass the definition.
+    Label,
+    Jump,
     /// Ends the run, which succeeds, with the number `literal` and its operands as live values.
     Exit,
 
@@ -77,6 +92,8 @@ struct Operation {
   BlockId block = 0;
   /// The schedule of a Load: its tile is first transposed into scratch memory.
   bool isTransposed = false;
+  /// Of a Jump: it is hardly ever taken.
+  bool isRare = false;
 
   bool isBuffer() const { return kind <= Local; }
   bool hasValue() const { return kind < Store; }
@@ -184,5 +201,7 @@ Module parseModule(llvm::StringRef text);
 /// Throws std::invalid_argument for what is malformed. It does not prove that accesses are in
 /// range, or that passes are independent.
 void verify(const Module &module);
+/// For a function that stands alone.
+void verify(const Function &function);
 
 } // namespace sot::graph

@@ -116,12 +116,18 @@ private:
       return {.kind = Operation::Constant, .dtype = dtype, .literal = integer()};
     if (accept("constant "))
       return {.kind = Operation::Constant, .dtype = dtype, .literal = literal(dtype)};
+    if (accept("invoke ")) return {.kind = Operation::Invoke, .dtype = dtype, .operands = values()};
     const Op op = known(parseOp(word()), "an operation");
+    const auto operands = values();
+    if (accept("or jump")) return {Operation::Exact, dtype, op, operands, count(INT32_MAX)};
     return {info(op).is(OpInfo::Reduces) ? Operation::Reduce : Operation::Apply, dtype, op,
-            values()};
+            operands};
   }
 
   Operation bufferOperation(DType dtype) {
+    if (accept("] = address"))
+      return {.kind = Operation::Address, .dtype = dtype, .operands = values()};
+    if (accept("1] = variable")) return {.kind = Operation::Variable, .dtype = dtype, .size = 1};
     Operation buffer{.kind = Operation::Local, .dtype = dtype, .size = sum()};
     expect("]");
     expect("=");
@@ -191,6 +197,18 @@ private:
       expect("=");
       store.operands.insert(store.operands.begin(), value());
       return store;
+    }
+    if (accept("bind s")) {
+      const int64_t symbol = count(INT16_MAX);
+      expect("=");
+      return {.kind = Operation::Bind, .operands = {value()}, .literal = symbol};
+    }
+    if (accept("label")) return {.kind = Operation::Label, .literal = count(INT32_MAX)};
+    if (accept("jump")) {
+      Operation jump{.kind = Operation::Jump, .literal = count(INT32_MAX)};
+      if (accept("if")) jump.operands = {value()};
+      jump.isRare = accept("rarely");
+      return jump;
     }
     if (accept("exit")) {
       Operation exit{.kind = Operation::Exit, .literal = integer()};

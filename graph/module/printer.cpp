@@ -31,6 +31,13 @@
 //
 //   library matmul(%2[0] [4, 8] [8, 1], ...) [1] work 64 scratch 0 then @finish(%2[0] [] [8, 1])
 //
+// Control that does not nest, and memory that is known by its address:
+//
+//   %1: i64[1] = variable                  label 0
+//   %3: f64[] = address %0, %2             %6: i64 = add %4, %5 or jump 1
+//   %8: f64 = invoke %0, %7                jump 0 if %9 rarely
+//   bind s0 = %6
+//
 // A counter is numbered by the depth of its loop.
 
 #include "graph/ir/literal.h"
@@ -84,7 +91,7 @@ private:
   std::string define(ValueId id) {
     const Operation &value = function_[id];
     const std::string text = newName(id) + ": " + dtypeName(value.dtype).str();
-    if (value.kind == Operation::BufferParameter) return text + "[]";
+    if (value.kind <= Operation::Address) return text + "[]";
     return value.isBuffer() ? text + "[" + value.size.str() + "]" : text;
   }
 
@@ -110,6 +117,12 @@ private:
 
   std::string valueText(const Operation &value) const {
     switch (value.kind) {
+    case Operation::Address: return "address " + names(value.operands);
+    case Operation::Variable: return "variable";
+    case Operation::Invoke: return "invoke " + names(value.operands);
+    case Operation::Exact:
+      return fmt::format("{} {} or jump {}", info(value.op).name.str(), names(value.operands),
+                         value.literal);
     case Operation::Input: return fmt::format("input {}", value.literal);
     case Operation::Output: return fmt::format("output {}", value.literal);
     case Operation::Scalar: return fmt::format("scalar {}", value.literal);
@@ -154,6 +167,12 @@ private:
     case Operation::Check: return "check " + names(effect.operands);
     case Operation::Keep: return "keep " + names(effect.operands);
     case Operation::Call: return callText(function_.calls[effect.literal]);
+    case Operation::Bind:
+      return fmt::format("bind s{} = {}", effect.literal, names(effect.operands));
+    case Operation::Label: return fmt::format("label {}", effect.literal);
+    case Operation::Jump:
+      return fmt::format("jump {}{}{}{}", effect.literal, effect.operands.empty() ? "" : " if ",
+                         names(effect.operands), effect.isRare ? " rarely" : "");
     default: return fmt::format("exit {} ({})", effect.literal, names(effect.operands));
     }
   }

@@ -1,5 +1,6 @@
 #include "graph/module/module.h"
 
+#include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/STLExtras.h>
 
 #include <stdexcept>
@@ -9,15 +10,15 @@ namespace {
 
 class FunctionVerifier {
 public:
-  FunctionVerifier(const Module &module, size_t number)
-      : earlier_(llvm::ArrayRef(module.functions).take_front(number)),
-        function_(module.functions[number]), isEntry_(number + 1 == module.functions.size()),
+  FunctionVerifier(const Function &function, llvm::ArrayRef<Function> earlier, bool isEntry)
+      : earlier_(earlier), function_(function), isEntry_(isEntry),
         states_(function_.operations.size()) {}
 
   void run() {
     require(!isEntry_ || function_.parameters.empty(), "the entry has no parameters");
     for (ValueId id : function_.parameters) define(id);
     enter(0);
+    for (int64_t label : targets_) require(labels_.contains(label), "a jump has its label");
   }
 
 private:
@@ -59,6 +60,7 @@ private:
     for (ValueId value : function_.blocks[id].operations) {
       require(value < states_.size(), "an operation exists");
       check(function_[value]);
+      checkFlow(function_[value], id);
       define(value);
     }
   }
@@ -85,6 +87,30 @@ private:
     if (kind == Apply) checkApply(operation);
     if (kind == Call) checkCall(function_.calls.at(operation.literal));
     if (operation.accesses()) checkAccess(operation);
+  }
+
+  /// The operations for control that does not nest, and for memory that is known by its address.
+  void checkFlow(const Operation &operation, BlockId block) {
+    using enum Operation::Kind;
+    const Operation::Kind kind = operation.kind;
+    if (!llvm::is_contained({Address, Variable, Exact, Invoke, Bind, Label, Jump}, kind)) return;
+    require(block == 0, "addresses, variables, labels and jumps are in a function's body");
+    const llvm::ArrayRef<ValueId> operands = operation.operands;
+    if (kind == Address || kind == Invoke)
+      require(!operands.empty() && scalar(operands[0]) == DType::I64 &&
+                  (kind == Invoke || (operands.size() == 2 && scalar(operands[1]) == DType::I64)),
+              "an address is an i64");
+    if (kind == Bind)
+      require(operands.size() == 1 && scalar(operands[0]) == DType::I64, "a symbol is an i64");
+    if (kind == Exact) {
+      checkApply(operation);
+      require(isInteger(operation.dtype) &&
+                  llvm::is_contained({Op::Add, Op::Sub, Op::Mul}, operation.op),
+              "only an integer sum, difference or product can be exact");
+    }
+    if (kind == Jump && !operands.empty()) checkCondition(operation);
+    if (kind == Exact || kind == Jump) targets_.push_back(operation.literal);
+    if (kind == Label) require(labels_.insert(operation.literal).second, "a label is placed once");
   }
 
   void checkCondition(const Operation &operation) const {
@@ -148,6 +174,8 @@ private:
     require(!hasExited_, "only the entry's last call may exit");
     if (call.callee) {
       checkArguments(*call.callee, call.arguments);
+      require(isEntry_ || !earlier_[*call.callee].contains(Operation::Label),
+              "only the entry calls a function with labels");
       if (!isEntry_) return;
       hasExited_ =
           reaches(*call.callee, [](const Operation &o) { return o.kind == Operation::Exit; });
@@ -223,14 +251,19 @@ private:
   std::vector<State> states_;
   llvm::SmallVector<ValueId> scope_;
   VarList counters_;
+  llvm::DenseSet<int64_t> labels_;
+  std::vector<int64_t> targets_;
 };
 
 } // namespace
 
 void verify(const Module &module) {
   if (module.functions.empty()) throw std::invalid_argument("a module needs an entry");
-  for (size_t number = 0; number < module.functions.size(); ++number)
-    FunctionVerifier(module, number).run();
+  const llvm::ArrayRef functions(module.functions);
+  for (auto [number, function] : llvm::enumerate(functions))
+    FunctionVerifier(function, functions.take_front(number), &function == &functions.back()).run();
 }
+
+void verify(const Function &function) { FunctionVerifier(function, {}, false).run(); }
 
 } // namespace sot::graph
