@@ -1,26 +1,16 @@
 #include "opcode/tensors/access.h"
 
 #include "graph/runtime/blocks.h"
+#include "opcode/tensors/numpy/api.h"
 #include "opcode/tensors/recycling.h"
 
-#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
-#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
 #include <fmt/format.h>
-#include <numpy/arrayobject.h>
-#include <numpy/arrayscalars.h>
 
 #include <bit>
 
 namespace sot {
 
 namespace {
-
-/// NumPy's flag for the results of `broadcast_arrays`, which warn when they are written.
-constexpr unsigned warnsOnWrite = 1U << 31;
-
-bool isAnnotated(PyArray_Descr *element) {
-  return PyDataType_METADATA(element) || PyDataType_HASFIELDS(element);
-}
 
 bool readElementType(PyArray_Descr *element, Signature &signature) {
   switch (element->kind) {
@@ -36,9 +26,6 @@ bool readElementType(PyArray_Descr *element, Signature &signature) {
   signature.deviceType = dlpack::cpuDevice;
   return signature.bits != 0 && element->type_num < NPY_NTYPES_LEGACY && !isAnnotated(element);
 }
-
-/// A NumPy scalar holds its value right after the object header.
-char *scalarData(PyObject *scalar) { return reinterpret_cast<char *>(scalar) + sizeof(PyObject); }
 
 bool readNumPy(PyObject *tensor, TensorView &view) {
   view.sizes.clear();
@@ -159,7 +146,7 @@ bool overlap(const TensorView &first, const TensorView &second) {
 
 void prepareAccess(Framework &framework, PyObject *tensorType) {
   if (framework.name == "numpy") {
-    check(PyArray_ImportNumPyAPI());
+    importNumPy();
     return;
   }
   Object capsule = attribute(tensorType, SOT_NAME("__dlpack_c_exchange_api__"));

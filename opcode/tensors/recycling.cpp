@@ -1,10 +1,7 @@
 #include "opcode/tensors/recycling.h"
 
 #include "graph/runtime/blocks.h"
-
-#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
-#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
-#include <numpy/arrayobject.h>
+#include "opcode/tensors/numpy/api.h"
 
 #include <cstring>
 #include <memory>
@@ -57,7 +54,7 @@ public:
 };
 
 RecyclingArrays::RecyclingArrays() {
-  check(PyArray_ImportNumPyAPI());
+  importNumPy();
   if (own(PyDataMem_GetHandler()) == PyDataMem_DefaultHandler)
     previous = own(PyDataMem_SetHandler(blockHandler()));
 }
