@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from sot import _core
 from sot._events import Event
+from sot._loops import Loop
 from sot._program.objects import Program
 from sot._wrapper import caches_of
 
@@ -29,10 +30,11 @@ class Explanation(NamedTuple):
     stats: Stats
     programs: list[Program]
     events: list[Event]
+    loops: list[Loop]
 
     def __str__(self) -> str:
         counts = ", ".join(f"{name} {value}" for name, value in self.stats._asdict().items())
-        return "\n\n".join([counts, *map(str, self.events), *map(str, self.programs)])
+        return "\n\n".join([counts, *map(str, [*self.events, *self.loops, *self.programs])])
 
 
 def stats(function: Callable[..., Any]) -> Stats:
@@ -41,8 +43,9 @@ def stats(function: Callable[..., Any]) -> Stats:
 
 
 def explain(function: Callable[..., Any]) -> Explanation:
-    """Describe the programs, breaks and fallbacks of a translated function so far."""
+    """Describe the programs, loops, breaks and fallbacks of a translated function so far."""
     caches = caches_of(function)
     programs = [Program._of(x, target) for cache, target in caches for x in _core.programs(cache)]
     events = [Event.from_engine(raw) for cache, _ in caches for raw in _core.events(cache)]
-    return Explanation(stats(function), programs, events)
+    loops = [Loop.from_engine(raw) for cache, _ in caches for raw in _core.native_loops(cache)]
+    return Explanation(stats(function), programs, events, loops)

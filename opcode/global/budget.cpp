@@ -179,6 +179,10 @@ private:
     budget.charge(std::max(costOfPlan, fresh * costOfKernel) + segment.tensorCalls * costOfOp);
   }
 
+  void compiledLoop(const Loop &, const loops::Code &code) override {
+    if (running.profile) budget.charge(costOfKernel + code.operations * costOfOp);
+  }
+
   void hit(const Segment &segment) override {
     if (!running.profile || segment.plan) return;
     running.promised += segment.promise;

@@ -80,7 +80,9 @@ Flow RecordingControl::endIfDue() {
   const bool mayCut = record->handlerDepth == 0;
   if (record->trace.feedback->breakPoints.contains(point)) {
     breakQuietly();
-  } else if (mayCut && (hasLostFragile() || endsAfterStep)) {
+  } else if (mayCut && (hasLostFragile() || endsAfterStep ||
+                        (terms.nativeLoops && instructionCount > 0 &&
+                         terms.nativeLoops->contains(&stack.top->instruction())))) {
     end(Exit::Cut);
     return Flow::Again;
   } else if (mayCut && terms.exitPeriod && instructionCount >= terms.exitPeriod) {

@@ -22,6 +22,8 @@ public:
     /// Called while the recorder still stands.
     virtual void keep(std::unique_ptr<Segment> segment, const Activation &first) = 0;
     virtual void noteStop(int64_t instructions) = 0;
+    /// Offers the loop that the frame stands in for machine code of its own.
+    virtual bool takesLoop(const Activation &activation) = 0;
 
   protected:
     ~Owner() = default;
@@ -30,7 +32,10 @@ public:
   struct Terms {
     /// Loops that are not unrolled, by their first instruction.
     llvm::DenseSet<const Instruction *> *cutLoops = nullptr;
-    bool rollsEarly = false; ///< Whether a loop may be cut before it has used up its budget.
+    /// Likewise those that have been taken, before which a recording ends. Null if none can be.
+    const llvm::DenseSet<const Instruction *> *nativeLoops = nullptr;
+    bool offersEveryLoop = false; ///< For tests.
+    bool rollsEarly = false;      ///< Whether a loop may be cut before it has used up its budget.
     Exit::Kind forcedExit = Exit::Cut; ///< For tests: taken after `exitPeriod` instructions.
     int exitPeriod = 0;
     bool keepsSegment = true;

@@ -58,11 +58,22 @@ Flow RecordingControl::closeLoop(Activation &activation, const Instruction &jump
       activation.iterations > (isIdle ? mostIdleIterations : mostIterations) &&
       (trace.stepCount() > longSegmentSteps || instructionCount > longSegmentInstructions);
   activation.progressAtStart = stack.progress;
+  Unrolling *unrolling = (terms.rollsEarly || terms.nativeLoops) && record->handlerDepth == 0
+                             ? &unrollingAt(activation)
+                             : nullptr;
+  if (unrolling) unrolling->addIteration(*record);
+  if (unrolling && terms.nativeLoops &&
+      (terms.offersEveryLoop ||
+       unrolling->suitsNativeLoop(activation.iterations + iterationsLeft(activation))) &&
+      owner.takesLoop(activation)) {
+    // The next recording ends before the loop.
+    abandon();
+    return Flow::Next;
+  }
   if (isLong && isIdle)
     return fallBack({Category::NoGain, "a loop of over 512 iterations has no tensor work"});
-  if (terms.rollsEarly && record->handlerDepth == 0) {
-    Unrolling &loop = unrollingAt(activation);
-    loop.addIteration(*record);
+  if (unrolling && terms.rollsEarly) {
+    const Unrolling &loop = *unrolling;
     if (loop.isWasteful(isLong)) {
       // The iterations so far are not worth compiling. The next recording ends after the first.
       terms.cutLoops->insert(head);

@@ -124,8 +124,9 @@ FrameState ExitWriter::describeFrame(const Activation &activation, bool isFirst,
     const bool kept = isFirst && slot < activation.code.localCount && activation.untouched[slot];
     slots.push_back(kept ? Operand{Operand::Kept} : describe(activation.frame.slot(slot)));
   }
-  return {function, activation.index, recorder.trace.intern(std::move(slots)), tail.continuation,
-          extra};
+  return {
+      function, activation.index,       recorder.trace.intern(std::move(slots)), tail.continuation,
+      extra,    activation.frame.code()};
 }
 
 Operand ExitWriter::act(Action::Function function, Operands leading, Objects parts) {

@@ -63,10 +63,12 @@ void Unrolling::addIteration(const Recorder &recorder) {
   for (const Step &step : steps) {
     if (step.kind != Step::Tensor) continue;
     ++calls;
+    hasOtherTensors |= isOfOtherTensors(step);
     scalarCalls += isOnScalars(step, segment);
     written.insert(step.written.begin(), step.written.end());
     if (const Layout *result = step.result.layout) {
       form = llvm::hash_combine(form, step.instruction, hashOfSizes(*result, recorder.trace));
+      views += step.result.isView;
       if (step.result.isView) continue;
       written.insert(step.result.target);
       elements += recorder.trace.hint(graph::elementCount(result->shape()));
@@ -77,8 +79,18 @@ void Unrolling::addIteration(const Recorder &recorder) {
       if (const Layout *read = layoutOfOperand(argument, segment);
           read && argument.index < firstRegister)
         movesOn |= inputShapes.insert(hashOfSizes(*read, recorder.trace) >> 1).second;
+  allElements += elements;
   if (elements >= manyElements) form = llvm::hash_combine(form, hashOfBounds(steps));
   drifting += forms.insert(form >> 1).second && !movesOn;
+}
+
+bool Unrolling::suitsNativeLoop(int64_t expectedIterations) const {
+  // A model has short loops without tensor work, over its layers or its settings.
+  constexpr int64_t many = 32, manyIfIdle = 256, fewElements = 1 << 13;
+  if (iterations < 3 || hasOtherTensors || allElements > fewElements * iterations) return false;
+  return hasTensorWork()
+             ? (scalarCalls > 0 || views > 0 || drifting > 1) && expectedIterations >= many
+             : expectedIterations >= manyIfIdle;
 }
 
 bool Unrolling::isWasteful(bool isOverBudget) const {

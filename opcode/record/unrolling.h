@@ -13,6 +13,9 @@ public:
   void addIteration(const Recorder &recorder);
   /// Whether the body should be compiled once, in place of all the iterations so far.
   bool isWasteful(bool isOverBudget) const;
+  /// Whether it works on single elements, or on small slices, and is long
+  /// enough.
+  bool suitsNativeLoop(int64_t expectedIterations) const;
   bool hasTensorWork() const { return calls > 0; }
 
   int depth; ///< Of its frame.
@@ -24,7 +27,8 @@ private:
   int iterations = 0;
   /// Those that need kernels of their own, though they work on the same things as the others.
   int drifting = 0;
-  int64_t calls = 0, scalarCalls = 0;
+  int64_t calls = 0, scalarCalls = 0, views = 0, allElements = 0;
+  bool hasOtherTensors = false;
   size_t stepsSeen = 0, objectsSeen = 0, firstRegister = 0;
   llvm::DenseSet<uint64_t> forms, inputShapes;
   llvm::DenseSet<uint32_t> written;

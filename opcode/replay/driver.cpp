@@ -228,11 +228,23 @@ Flow Driver::step(Activation &activation) {
   return closesLoop && control.isOn() ? control.closeLoop(activation, instruction) : Flow::Next;
 }
 
+Flow Driver::stepInto(Activation &activation, PyObject *function) {
+  auto runner = [&](Frame frame, bool) { return enter(frame, false, false); };
+  NextFrame next(function, runner);
+  const ListenScope scope(&next);
+  return step(activation);
+}
+
 /// Replays segments until an instruction must be run, for real or while recording.
 Flow Driver::followSegments(Activation &activation) {
   if (activation.opaque) return Flow::Deoptimize;
-  bool forReal = false;
-  while (!forReal && (activation.index == 0 || !isRunDirectly(activation.instruction().op))) {
+  for (bool forReal = false;;) {
+    if (isInNativeLoop(activation)) {
+      if (const Flow flow = followLoops(activation); flow != Flow::Next) return flow;
+      forReal = false;
+    }
+    if (forReal || (activation.index != 0 && isRunDirectly(activation.instruction().op)))
+      return Flow::Next;
     // What has been replayed has had its effects, and must be carried through.
     if (enteredNest && leavesLoop(activation)) return Flow::Deoptimize;
     if (!replayed && isTraced())
@@ -245,6 +257,9 @@ Flow Driver::followSegments(Activation &activation) {
     // Only a recording follows calls, and the handler may lie in a callee.
     if (postponed)
       return beginRecording(activation, postponed->entry, state) ? Flow::Next : Flow::Deoptimize;
+    if (entry.loop && !replayed && entry.loop->isBusy(translation.loops.isForced) &&
+        !translation.loops.hasOtherTensors && takesLoop(activation))
+      continue;
     if (entry.loop && givesUpLoop(activation, entry)) return Flow::Deoptimize;
     Replay outcome;
     stack.advance();
@@ -265,7 +280,6 @@ Flow Driver::followSegments(Activation &activation) {
     if (Flow flow = restore(activation, outcome.deopt, 0, forReal); flow != Flow::Next) return flow;
     if (outcome.deopt.kind == Exit::Cut) poll();
   }
-  return Flow::Next;
 }
 
 /// Notes a visit to a place in a loop. True if CPython should finish the frame instead.

@@ -33,6 +33,8 @@ private:
                   size_t level = 0) noexcept;
   Flow interpret(Activation &activation, bool throwing, DeoptState *deopt, size_t level);
   Flow step(Activation &activation);
+  /// For a call of that function, whose frame is then the driver's too.
+  Flow stepInto(Activation &activation, PyObject *function);
   Flow followSegments(Activation &activation);
   bool givesUpLoop(const Activation &activation, Entry &entry);
   void settleLoops(const Activation &activation);
@@ -45,6 +47,15 @@ private:
   // driver_running.cpp
   PyObject *runExecuted(Frame frame) noexcept override;
   bool leavesLoop(const Activation &activation);
+
+  // driver_loops.cpp
+  bool takesLoop(const Activation &activation) override;
+  bool isInNativeLoop(const Activation &activation);
+  Flow followLoops(Activation &activation);
+  /// `around` has the active loops that the frame is in, with the innermost last.
+  std::optional<Flow> runNative(Activation &activation, llvm::ArrayRef<Loop *> around);
+  void compileLoop(Activation &activation, llvm::ArrayRef<Loop *> around);
+  Flow stepInLoop(Activation &activation, llvm::ArrayRef<Loop *> around);
 
   // driver_recordings.cpp
   static ObjectList slotsOfFrame(Frame frame);
@@ -76,6 +87,7 @@ private:
     int64_t gainedBefore;
   };
   llvm::SmallVector<LoopVisit, 4> visits;
+  llvm::SmallVector<Loop *, 4> callersLoops; ///< The native ones that the frame's call lies in.
   /// An interruption that waits until the `try` or `with` that it came from is entered again.
   struct Postponed {
     Object exception;

@@ -25,6 +25,9 @@ bool Driver::beginRecording(Activation &activation, Entry &entry, const EntrySta
         .noteRecording(activation.frame.function(), slotsOfFrame(activation.frame));
   control.begin(entry.feedback,
                 {.cutLoops = &translation.cache.cutLoops,
+                 .nativeLoops =
+                     translation.compilesLoops() && !postponed ? &translation.loops.heads : nullptr,
+                 .offersEveryLoop = translation.loops.isForced,
                  .rollsEarly = translation.putsSpeedFirst() && settings.allowDynamicShape,
                  .forcedExit = translation.options.forcedExit,
                  .exitPeriod = translation.options.exitPeriod,
@@ -41,6 +44,7 @@ void Driver::keep(std::unique_ptr<Segment> segment, const Activation &first) {
   segment->isSlight = recordsFrom->loop && translation.putsSpeedFirst() && isSlightBody(*segment);
   if (translation.backend && segment->tensorCalls >= std::max<int64_t>(settings.minGraphSize, 1))
     segment->externalBackend = ExternalBackend::make(segment->pool.keep(translation.backend));
+  translation.loops.hasOtherTensors |= llvm::any_of(segment->steps, isOfOtherTensors);
   if (translation.prepare) translation.prepare(*segment);
   Observer::notify(&Observer::recorded, *segment, control.recorder(), first);
   segment->pool.weaken();

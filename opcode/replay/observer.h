@@ -30,6 +30,7 @@ public:
   /// Comes while the recording's objects are still alive. The frame is the segment's first.
   virtual void recorded(const Segment &, const Recorder &, const Activation &) {}
   virtual void compiled(const Segment &) {}
+  virtual void compiledLoop(const Loop &, const loops::Code &) {}
   virtual void hit(const Segment &) {}
   /// An event is no news if it is a fallback that has happened there before.
   virtual void met(const Translation &, const Event &, bool /*isNews*/) {}
@@ -65,6 +66,7 @@ public:
   /// From now on, time goes to this part.
   virtual void begin(Part part) = 0;
   virtual void runsPython(const Activation *activation) = 0;
+  virtual void runsLoop(const Activation &activation) = 0;
   virtual void runsUntranslated(PyObject *target) = 0;
   /// The segments that follow start in a callee of `caller`, which may be null.
   virtual void looksUp(const Activation *caller) = 0;

@@ -74,9 +74,14 @@ public:
     return balance < -toleratedInAll || balance + gainOfFrame < -toleratedInFrame;
   }
   void addFrame(int64_t gain) { balance += gain; }
+  /// Counts a visit. True once, when there have been enough to think of a native loop.
+  bool isBusy(bool isEager) {
+    constexpr int64_t manyVisits = 16;
+    return ++visits == (isEager ? 1 : manyVisits);
+  }
 
 private:
-  int64_t balance = 0;
+  int64_t balance = 0, visits = 0;
 };
 
 /// Whether the body of a loop handles so few scalars that no machine code could pay for starting

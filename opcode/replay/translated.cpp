@@ -478,6 +478,7 @@ Object makeTranslatedType() {
   Object type = own(PyType_FromSpec(&spec));
   translatedType = asType(type);
   wrapperRules = {addBindingRules, callThrough};
+  loops::unwrapTranslated = inlinableTarget;
   return type;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "opcode/replay/cache.h"
+#include "opcode/replay/loop_table.h"
 #include "opcode/replay/policy.h"
 #include "opcode/segment/reason.h"
 
@@ -68,6 +69,10 @@ public:
   bool isLenient() const { return strictness() == Strictness::Lenient && !backend; }
   /// Whether code may be cut up or left to CPython, only because that is faster.
   bool putsSpeedFirst() const { return !settings.translateAll && isLenient(); }
+  /// `SOT_VERIFY` could not check them.
+  bool compilesLoops() const {
+    return options.native && (putsSpeedFirst() || loops.isForced) && !settings.verifiesRegions;
+  }
   /// Whether calls would be faster in CPython, and may go there.
   bool gainsNothing() const {
     return (isGivenUp || account.loses(counts.calls)) && putsSpeedFirst();
@@ -83,6 +88,7 @@ public:
   bool isGivenUp = false;               ///< By the global switch, whatever the account says.
   void (*prepare)(Segment &) = nullptr; ///< Lets the switch put off a new segment's plan.
   SegmentCache cache;
+  LoopTable loops;
   std::vector<Event> events;
   llvm::SmallVector<Object, 0> executed; ///< The code objects of `exec` that it translates.
   Object description;                    ///< The reports' own record of it.

@@ -84,6 +84,9 @@ public:
     const SavedError saved;
     begin({Part::Python, userCode, pathOf(activation, root)});
   }
+  void runsLoop(const Activation &activation) override {
+    begin({Part::Native, ownWork, pathOf(&activation, root)}, 1);
+  }
   void runsUntranslated(PyObject *target) override {
     begin({Part::Python, userCode, pathOfFunction(subjectOf(target), root)});
   }

@@ -48,6 +48,7 @@ struct FrameState {
   SharedOperands slots;
   Continuation continuation = Continuation::Opaque;
   Operand extra;
+  const PyCodeObject *code = nullptr; ///< Only for comparing.
 };
 
 struct Exit {

@@ -139,6 +139,10 @@ int64_t elementsTouchedBy(const Step &step, const Segment &segment,
 
 /// Whether a step reads, writes or computes with single elements of NumPy's.
 bool isOnScalars(const Step &step, const Segment &segment);
+/// Whether it is a call of a framework other than NumPy.
+inline bool isOfOtherTensors(const Step &step) {
+  return step.framework && step.framework->exchangeTable;
+}
 
 /// The first exit after `after`, up to `last`, that has stores; or `noExit`.
 int firstStoringExit(const Segment &segment, int after, int last);

@@ -61,6 +61,13 @@ py::dict counts(const py::list &caches) {
           kernels.insert(code->kernelIds().begin(), code->kernelIds().end());
       }
     });
+    translation.loops.forEach([&](const Loop &loop) {
+      if (loop.versions.empty()) return;
+      const loops::Code &code = *loop.versions.back().code;
+      ops += code.operations;
+      nativeOps += code.operations - code.libraryCalls;
+      kernels.insert(code.machineCode->id);
+    });
     counted.calls += translation.counts.calls;
     counted.cacheHits += translation.counts.cacheHits;
     counted.translations += translation.counts.translations;
@@ -84,7 +91,24 @@ py::tuple nativeRuns(py::handle function) {
         if (region.backward) differentiable += region.completions;
       }
   });
+  translationOf(function).loops.forEach([&](const Loop &loop) { all += loop.runs; });
   return py::make_tuple(all, differentiable);
+}
+
+/// For each loop that has been tried: `(code, line, runs, side exits, why it was given up, and a
+/// (code, line, reason) for each instruction that is left to Python)`.
+py::list nativeLoops(py::handle function) {
+  py::list all;
+  translationOf(function).loops.forEach([&](const Loop &loop) {
+    // One that only ever ran as part of another has nothing of its own to tell.
+    if (loop.translations == 0 && !loop.rejection) return;
+    py::list declined;
+    for (const std::vector<loops::Declined> each = loop.declined; const loops::Declined &one : each)
+      declined.append(py::make_tuple(one.code, one.instruction->line, one.reason));
+    all.append(py::make_tuple(loop.code, loop.first->line, loop.runs, loop.sideExits,
+                              loop.rejection, declined));
+  });
+  return all;
 }
 
 py::list events(py::handle function) {
@@ -123,6 +147,13 @@ void forceExits(py::handle function, const std::string &kind, int period) {
                        : kind == "fault" ? Exit::Throw
                                          : Exit::Deoptimize;
   options.exitPeriod = period;
+}
+
+void forceLoops(py::handle function, int exitPeriod) {
+  if (!py::hasattr(function, "_sot_cache")) throw py::type_error("expected a translated function");
+  LoopTable &table = unshareCache(function.ptr()).loops;
+  table.isForced = true;
+  table.exitPeriod = exitPeriod;
 }
 
 /// Gives objects that share a `__dict__` another one with the same items, before any other thread
@@ -187,12 +218,14 @@ void bindTranslation(py::module_ &module) {
   module.def("forbid_fallbacks", [](PyObject *code) { forbid(code, Event::Fallback); });
   module.def("guards_hold", guardsHold);
   module.def("force_exits", forceExits);
+  module.def("force_loops", forceLoops, "function"_a, "exit_period"_a = 0);
   module.def("move_attributes", moveAttributes);
 }
 
 void bindReports(py::module_ &module) {
   module.def("counts", counts);
   module.def("native_runs", nativeRuns);
+  module.def("native_loops", nativeLoops);
   module.def("events", events);
   module.def("programs", programs);
   module.def("catalog", catalog);

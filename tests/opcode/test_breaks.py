@@ -216,7 +216,7 @@ def test_a_loop_that_breaks_for_every_scalar_goes_back_to_cpython():
     def total(x):
         result = 0.0
         for i in range(200):
-            result += float(x[i % 8])
+            result += float(*[x[i % 8]])  # No native loop takes a call with a star.
         return result
 
     translated, x = sot.symbolic_translate(total), array(8)

@@ -20,21 +20,26 @@ def check(function, *arguments, calls=4, **options):
     return translated
 
 
+def same(*values):
+    """Keeps a loop from becoming a native one, which inlines no function with a star."""
+    return values[0]
+
+
 def prefixes(x):
     total = x[:1] * 0
     for i in range(1, len(x)):
-        total = total + np.sum(x[:i] * 2 + 1)
+        total = total + np.sum(same(x[:i]) * 2 + 1)
     return total
 
 
 def shortest_paths(lengths):
     for k in range(len(lengths)):
-        lengths[:] = np.minimum(lengths, lengths[:, k, None] + lengths[k, :])
+        lengths[:] = np.minimum(same(lengths), lengths[:, k, None] + lengths[k, :])
 
 
 def smooth(x):
     for i in range(1, len(x)):
-        x[i] = 0.5 * x[i] + 0.25 * x[i - 1]
+        x[i] = 0.5 * same(x[i]) + 0.25 * x[i - 1]
     return x
 
 
@@ -104,7 +109,7 @@ def test_what_follows_a_short_loop_may_pay_for_it():
 def test_a_loop_is_tried_again_on_larger_tensors():
     def rows(x):
         for i in range(2000):
-            if x[i % 2, 0] > 0:
+            if same(x[i % 2, 0]) > 0:
                 x[i % 2] = x[i % 2] * 0.5 + 1
         return x
 
@@ -125,7 +130,7 @@ def test_a_function_is_given_up_soon_and_tried_again_on_larger_tensors(through):
     def function(x, count):
         x = getattr(x, "value", x)
         for _ in range(3):
-            count += float(x[0])
+            count += float(same(x[0]))
         return x * x + x, count
 
     def served(size, calls):

@@ -122,7 +122,7 @@ def test_a_long_loop_without_tensor_work():
     def f(x):
         total = 0
         for step in range(5000):
-            total += step
+            total += int(*[step])  # No native loop takes a call with a star.
         return x + total
 
     assert_names(check(f, array(3)), "512 iterations", "no gain")
@@ -203,7 +203,7 @@ def test_a_deeply_nested_result(wrap):
     def f(x):
         value = 1
         for _ in range(300):
-            value = wrap(value)
+            value = wrap(*[value])  # No native loop takes a call with a star.
         return x + 1, value
 
     translated = sot.symbolic_translate(f)

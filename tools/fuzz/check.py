@@ -109,6 +109,8 @@ def check(program: Program, library: Library) -> Verdict:
 
     def translate(function: Any) -> Any:
         _recent.append(sot.symbolic_translate(function))
+        if program.exit_period is not None:
+            _core.force_loops(_recent[-1], program.exit_period)
         return _recent[-1]
 
     eager = observe(program, library)
@@ -117,6 +119,8 @@ def check(program: Program, library: Library) -> Verdict:
         # PyTorch gives some warnings only once in a process.
         eager = observe(program, library)
     runs, differentiable_runs = _core.native_runs(_recent[-1])
+    if program.exit_period is not None:
+        runs = sum(loop[2] for loop in _core.native_loops(_recent[-1]))
     verdict = Verdict(None, runs > 0, differentiable_runs > 0)
     for number, (call, *facts) in enumerate(zip(program.calls, eager, translated, strict=True)):
         # The calls of a program that can round do not depend on each other.

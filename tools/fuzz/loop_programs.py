@@ -292,4 +292,6 @@ def generate(choices: Choices, library: Library) -> Program:
     body = writer.body(depth, [call for _, call in helpers[-1:]])
     main, parameters = _function(writer, definitions + body if are_nested else body)
     text = main if are_nested else definitions + main
-    return Program(_lines(text), _calls(writer, text, parameters, depth), world.PRELUDE)
+    calls = _calls(writer, text, parameters, depth)
+    period = choices.weighted({0: 14, 1: 1, 3: 2, 7: 2, None: 1})
+    return Program(_lines(text), calls, world.PRELUDE, exit_period=period)

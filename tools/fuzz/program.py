@@ -26,6 +26,8 @@ class Program(NamedTuple):
     prelude: str = ""
     #: Whether its set-ups have another thread or a signal handler act during the call.
     interleaves: bool = False
+    #: If set, its loops are native however short. Exits are planted this far apart.
+    exit_period: int | None = None
 
     def source(self, blurred: bool = False) -> str:
         return "".join(f"{(blurred and line.blurred) or line.text}\n" for line in self.lines)

@@ -1,0 +1,39 @@
+// The functions that a loop's machine code calls.
+#pragma once
+
+#include "opcode/loops/code.h"
+
+namespace sot::loops {
+
+/// Gives the position of the result's tag in `Site::results`, or the number of those if an iterator
+/// has ended. A negative status is the complement of the exit to take.
+int64_t performSite(Run *run, int64_t site) noexcept;
+/// For when the fuel has run out. Zero, or such a status.
+int64_t pollRun(Run *run, int64_t exit) noexcept;
+
+// These change nothing that Python can see, and give -1 where they cannot answer.
+
+/// Writes the words of an object that has the type of `tag` into a cell, and gives zero.
+int64_t unboxInto(Run *run, PyObject *object, int64_t tag, int64_t cell) noexcept;
+/// Makes the array of a site that only allocates, whose sizes are in the cell, and gives zero.
+int64_t allocateInto(Run *run, int64_t site, int64_t cell) noexcept;
+int64_t lengthOf(PyObject *object) noexcept;
+int64_t truthOf(PyObject *object) noexcept;
+/// An int's value. The least int64 stands for one that does not fit, and for any other object.
+int64_t valueOfInteger(PyObject *object) noexcept;
+
+/// One pass of a ufunc's loop over doubles.
+double applyToDouble(void *loop, void *data, double x) noexcept;
+double applyToDoubles(void *loop, void *data, double x, double y) noexcept;
+
+/// The product of two vectors, as `@` and as `dot` have it. NaN if they are too long.
+double matmulOfDoubles(Run *run, char *left, int64_t leftStep, char *right, int64_t rightStep,
+                       int64_t count) noexcept;
+double dotOfDoubles(Run *run, char *left, int64_t leftStep, char *right, int64_t rightStep,
+                    int64_t count) noexcept;
+
+/// Whether iterating over it, or over its instances, runs no code of the user's.
+bool isPlainIterator(PyTypeObject *cls);
+bool isPlainContainerClass(PyTypeObject *cls);
+
+} // namespace sot::loops

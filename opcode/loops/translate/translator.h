@@ -1,0 +1,370 @@
+// Interprets a loop's instructions on types, and writes the code for each path.
+//
+// Where paths merge, there is one version of what follows for each combination of the live types.
+// Versions that differ only in what `join` can hide are made one, by translating again.
+#pragma once
+
+#include "opcode/cpython/operators.h"
+#include "opcode/loops/boxing.h"
+#include "opcode/loops/control_flow.h"
+#include "opcode/loops/translate/translate.h"
+#include "opcode/loops/translate/writer.h"
+#include "opcode/tensors/framework.h"
+#include "opcode/tensors/numpy/api.h"
+
+#include <deque>
+
+namespace sot::loops {
+
+using Ids = llvm::SmallVector<Id, 5>;
+
+using Types = std::vector<const Type *>;
+struct Expression;
+struct UfuncLoop;
+
+struct Value {
+  /// Null for a dead one, which only its cell has.
+  const Type *type = nullptr;
+  Ids fields;
+  /// The site that made the array, while this is all that refers to it. Otherwise -1.
+  int temporaryOf = -1;
+  /// Of an array on the stack that has not been computed yet. It has only its sizes.
+  std::shared_ptr<const Expression> expression;
+
+  bool is(Kind kind) const { return type && type->is(kind); }
+  Value part(size_t index) const;
+  void setPart(size_t index, const Value &value);
+  Id size(int axis) const { return fields[ArraySizes + axis]; }
+  Id stride(int axis) const { return fields[ArraySizes + type->rank + axis]; }
+};
+using Values = llvm::SmallVector<Value, 3>;
+
+/// Ends a path, which then leaves the instruction to the driver.
+struct Decline {
+  std::string reason;
+  bool lacksProfile = false;
+};
+
+/// The frames at one place, with the slots numbered as their cells are.
+struct Frames {
+  struct Level {
+    int function = rootFrame;
+    PyCodeObject *code = nullptr;
+    const ControlFlow *flow = nullptr;
+    int firstSlot = 0, index = 0;
+  };
+  llvm::SmallVector<Level, 2> levels;
+  std::vector<Value> slots;
+  /// What the cells hold, as far as that is known. They are brought up to date at merges and sites.
+  std::vector<Value> cells;
+};
+
+struct Path : Frames {
+  /// A failed check goes back to where the latest effect left the frames.
+  struct Snapshot {
+    Frames frames;
+    std::optional<Label> label;
+  };
+  std::shared_ptr<Snapshot> snapshot;
+  /// Floats that must be finite. A sum or a product passes that on, so few are ever tested.
+  Ids unchecked;
+  int64_t fuelDue = 0;     ///< It has come by a back edge.
+  bool hasArrived = false; ///< The present instruction has had its chance to merge.
+  bool wantsMerge = false; ///< It has forked by a type, which may soon be dead.
+  bool endsStatement = false;
+  bool isLeaving = false;
+  /// Until the next flush, these cells and the arrays made since have all that is referred to.
+  int flushedCells = 0, unrootedArrays = 0;
+
+  void noteFlush() { flushedCells = static_cast<int>(slots.size()), unrootedArrays = 0; }
+};
+
+/// A call of a callable that machine code knows.
+struct Call {
+  PyObject *callable = nullptr;
+  Values arguments; ///< With `self`.
+  PyObject *names = nullptr;
+  int inputs = 0; ///< How many slots it takes off the stack.
+
+  bool has(size_t low, size_t high) const {
+    return !names && arguments.size() >= low && arguments.size() <= high;
+  }
+};
+
+/// Each `translate…` that returns a bool has written nothing that matters if that is false.
+class Translator {
+public:
+  Translator(Frame frame, int head, const TypeProfile &profile, int exitPeriod);
+  Translated run();
+
+private:
+  // paths.cpp: passes, forks and exits
+
+  void translateOnce();
+  void follow();
+  void plantExit();
+  bool arrive();
+  /// Where the condition holds, `prepare` makes another path of this one.
+  void fork(Id condition, llvm::function_ref<void()> prepare);
+  void note(const Decline &decline);
+  void jumpTo(int target);
+  void leave();
+  int addExit(const Frames &frames, bool isOrderly);
+  void writeExit(Frames frames, bool isOrderly);
+  Label sideExit();
+  void require(Id condition) {
+    out.require(condition, [&] { return sideExit(); });
+  }
+  Id exact(graph::Op op, Id first, Id second) {
+    return out.exact(op, first, second, [&] { return sideExit(); });
+  }
+  void mustBeFinite(Id value, llvm::ArrayRef<Id> passedOn = {});
+  /// To be called before an effect, once all its own checks have been written.
+  void beginEffect();
+  void growCells(Frames &frames);
+  void flush(Frames &frames);
+
+  // merges.cpp
+
+  struct Version {
+    Types types;
+    /// For each slot, a bit for each field that comes only in a register.
+    std::vector<uint32_t> staleFields;
+    std::optional<Label> label;
+  };
+  llvm::BitVector liveSlots() const;
+  Version &findVersion();
+  Id variableFor(size_t slot, size_t field, DType dtype);
+  void merge();
+  void spendFuel(Label next);
+  static Value withStaleFields(Value value, uint32_t stale);
+  void startVersion(const Version &version);
+
+  // values.cpp: cells, constants and inputs
+
+  int tagOf(const Type *type);
+  Id offsetOf(int cell, int byte);
+  void writeCell(int cell, const Value &value, const Value &before, uint32_t skipped = 0);
+  /// One that belongs to no slot, through which the runtime hands over a value.
+  int scratchCell() { return -1 - findInput({.source = Input::Constant, .index = 1}); }
+  Value readCell(int cell, const Type *type);
+  Value coerce(const Value &value, const Type *type);
+  Value compose(Kind kind, const Ids &own, llvm::ArrayRef<Value> parts, int step = 0);
+  Value pythonInteger(Id value) { return {numberType(NPY_INT64, Flavor::Python), {value}}; }
+  Value pythonBool(Id value) { return {numberType(NPY_BOOL, Flavor::Python), {value}}; }
+  Value constant(PyObject *object);
+  Id isNumPys(const Value &number);
+  /// The address of an Object or a Known.
+  Id addressOf(const Value &value);
+  Id addressOf(const void *pointer);
+  template <typename Function> Id callHelper(DType result, Function *helper, const Ids &arguments) {
+    return out.invoke(result, addressOf(reinterpret_cast<const void *>(helper)), arguments);
+  }
+  int findInput(Input wanted);
+  Value inputValue(int input);
+  Value readOf(Input input) { return inputValue(findInput(std::move(input))); }
+  /// For a Known: its likeness. Otherwise null.
+  PyObject *knownAs(const Value &value) const;
+  Value unboxInline(Id object, const Type *type, Id &matches);
+  void pushUnboxed(int inputs, Id object);
+
+  // variables.cpp
+
+  void enterLoop();
+  void finishInputs();
+  int findVariable(const Instruction &instruction);
+  void markStored(int input);
+  Value readLocal(int slot);
+  Value &localAt(int slot) { return path.slots[level().firstSlot + slot]; }
+  void loadVariable();
+  void storeVariable();
+  void loadAttribute();
+  std::optional<Value> attributeOf(const Value &owner, PyObject *name);
+  /// Readies a value for having a second reference.
+  Value shared(Value value) const;
+
+  // instructions.cpp
+
+  Frames::Level &level() { return path.levels.back(); }
+  const Instruction &instruction() { return level().flow->code.instructions[level().index]; }
+  Observed observed() { return profile[instruction()]; }
+  /// Slots that the loop began with and never changes are read on demand.
+  Value peek(int depth);
+  /// As that, but leaves an expression as it is.
+  Value peekLazily(int depth);
+  void drop(int count);
+  void push(Value value) { path.slots.push_back(std::move(value)); }
+  void advance();
+  /// How most instructions end.
+  void finish(int inputs, Value result);
+  void finishCallable(int inputs, Value callable);
+  void execute();
+  Id truthOfValue(const Value &value);
+  Id identity(const Value &left, const Value &right);
+  void branch(Id condition, int droppedIfTaken);
+  void unpack();
+
+  // numbers.cpp
+
+  /// What the callable gives for such operands, if that is a Number or an Array. It may instead
+  /// split the path by an operand's flavour, and then throws `Again`.
+  const Type *resultOf(PyObject *callable, llvm::ArrayRef<Value> operands);
+  struct Again {};
+  [[noreturn]] void splitFlavor(llvm::ArrayRef<Value> operands);
+  /// An object that is known to be a float counts as one.
+  Value asNumber(const Value &value);
+  /// Leaves where NumPy or Python would raise, warn or wrap around.
+  Ids convert(const Value &value, int number);
+  Id convertReal(Id value, DType to);
+  Id asIndex(const Value &value) { return convert(value, NPY_INT64)[0]; }
+  void requireExactAsDouble(Id value);
+  Value numberOf(const Type *type, Ids fields, llvm::ArrayRef<Value> operands);
+
+  // arithmetic.cpp
+
+  std::optional<Value> translateOperator(Operator op, llvm::ArrayRef<Value> operands);
+  std::optional<Ids> unaryNumber(Operator op, const Type &type, const Value &operand);
+  std::optional<Ids> compareNumbers(Operator op, llvm::ArrayRef<Value> operands);
+  std::optional<Ids> powerOf(const Type &type, llvm::ArrayRef<Value> operands);
+  std::optional<Id> integerArithmetic(Operator op, const Type &type, Id left, Id right);
+  std::optional<Id> floatArithmetic(Operator op, const Type &type, Id left, Id right);
+  std::optional<Ids> complexArithmetic(Operator op, const Type &type,
+                                       llvm::ArrayRef<Value> operands);
+  Ids complexProduct(const Ids &left, const Ids &right);
+  void checkAsNumPy(const Type &type, Id result, llvm::ArrayRef<Id> operands,
+                    llvm::ArrayRef<Id> passedOn);
+
+  // subscripts.cpp
+
+  struct Element {
+    Id data, offset;
+  };
+  /// One of the two is set, unless the key is not of ints, slices, None and `...`.
+  struct Subscript {
+    std::optional<Element> element;
+    std::optional<Value> view;
+  };
+  Subscript subscript(const Value &array, const Value &key);
+  Id checkedIndex(const Value &index, Id size);
+  struct Cut {
+    Id start, count, step;
+  };
+  Cut cut(const Value &slice, Id size);
+  Value viewOf(const Value &array, Id offset, const Ids &sizes, const Ids &strides);
+  Value loadElement(int number, Element element);
+  Value rowOf(const Value &array, Id index);
+  /// These three take a list or a tuple.
+  static bool isSequence(const Value &value);
+  Id lengthOfSequence(const Value &sequence);
+  Id itemOfSequence(const Value &sequence, Id index);
+  std::optional<Value> asSequence(const Value &value);
+  std::optional<Value> itemOfTuple(const Value &tuple, const Value &index);
+  void getItem();
+  void setItem();
+
+  // iteration.cpp
+
+  std::optional<Value> iteratorOf(const Value &iterable, int step = 1);
+  /// Of an array, a list or a tuple.
+  Id lengthOfSource(const Value &source);
+  void endIteration();
+  Id hasNext(const Value &iterator);
+  Value takeNext(Value &iterator, const Type *expected);
+  void forIter();
+  bool translateRange(const Call &call);
+  bool translateIterator(const Call &call);
+
+  // calls.cpp
+
+  void call();
+  void inlineCall(int function, const Call &call);
+  void returnFromCall();
+
+  // builtins.cpp
+
+  bool translateBuiltin(const Call &call);
+  bool translateLength(const Call &call);
+  bool translateExtremum(const Call &call, Operator replaces);
+  std::optional<Ids> scalarFunction(const Call &call, const Type &type);
+  /// Whether a site may call it.
+  static bool isLibraryCallable(PyObject *callable, bool &mayDrop);
+
+  // sites.cpp
+
+  /// Without a shortcut, and with the results that have been observed.
+  void generalSite(int inputs, Site site = {});
+  /// `operands` go into cells, unless they are on the stack.
+  void addSite(Site site, int inputs, llvm::ArrayRef<const Type *> results,
+               llvm::ArrayRef<Value> operands = {});
+  void addShortcut(Site site, Shortcut shortcut, int inputs, const Type *result,
+                   llvm::ArrayRef<Value> operands);
+
+  // expressions.cpp
+
+  /// The numbers among the operands have the loop's dtypes.
+  std::optional<Value> fuse(llvm::StringRef ufunc, const UfuncLoop &loop, const Values &operands);
+  std::optional<Id> evaluateInto(const Value &target, const Expression &expression, bool isShort,
+                                 bool checks);
+  void materialize(Value &value);
+  /// For copies of values on the stack, which are computed there.
+  void materializeAll(Values &values);
+  /// For work on that many elements.
+  void burnFuel(Id count);
+  void assignExpression(const Value &target, Value value);
+
+  // shortcuts.cpp
+
+  bool translateArrayOperator(Operator op, llvm::ArrayRef<Value> operands, int inputs);
+  bool translateUfunc(PyObject *ufunc, Values operands, int inputs, const Type *result,
+                      bool updates);
+  bool translateProduct(Shortcut shortcut, llvm::ArrayRef<Value> operands, int inputs,
+                        const Type *result);
+  /// The type of an array that a site makes in C's order, or leaves to NumPy.
+  const Type *madeArray(int number, int rank);
+  bool translateArrayCall(const Call &call);
+  bool translateReduction(const Call &call, llvm::StringRef name);
+  bool translateConstructor(const Call &call, llvm::StringRef name);
+  bool translateDraw(const Call &call);
+
+  Frame frame;
+  const int head;
+  const TypeProfile &profile;
+  const ControlFlow rootFlow;
+  const unsigned traps;
+  const int exitPeriod;
+
+  // What one pass hands to the next.
+  std::vector<Input> inputs;
+  std::vector<Object> samples; ///< The inputs' present objects.
+  std::vector<int> storedVariables;
+  llvm::DenseSet<int> sharedVariables; ///< Module-level ones that a callee reads.
+  llvm::DenseSet<PyObject *> storedAttributes;
+  llvm::DenseMap<PyCodeObject *, std::unique_ptr<ControlFlow>> calleeFlows;
+  std::map<std::vector<int>, std::vector<Version>> versions;
+  std::map<std::tuple<PyObject *, unsigned, llvm::SmallVector<const Type *, 3>>, const Type *>
+      sampledTypes;
+  bool hasLearnt = false, versionsAreStale = false;
+
+  // Of one pass.
+  std::unique_ptr<Code> code;
+  std::vector<Declined> declined;
+  Writer out;
+  Path path;
+  struct Pending {
+    Label label;
+    Path path;
+    Writer::Numbering numbering;
+    std::optional<Version> version; ///< A fork has none.
+  };
+  std::deque<Pending> pending;
+  llvm::DenseMap<int, Value> inputValues;
+  llvm::DenseSet<int> usedInputs;
+  std::map<std::tuple<size_t, size_t, DType>, Id> variables;
+  Id cellsParameter = 0, runParameter = 0, addressesParameter = 0;
+  Id fuel = 0, serial = 0, exitNumber = 0;
+  Label end = 0;
+  bool closesLoop = false;
+  int elementPasses = 0;
+};
+
+} // namespace sot::loops

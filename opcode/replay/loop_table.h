@@ -1,0 +1,88 @@
+// The loops of one translated function: which of them run as machine code, and when that is made.
+// Counts decide, as everywhere.
+#pragma once
+
+#include "opcode/loops/runtime/run.h"
+#include "opcode/loops/translate/translate.h"
+
+#include <llvm/ADT/BitVector.h>
+#include <llvm/ADT/DenseSet.h>
+
+#include <deque>
+
+namespace sot {
+
+struct Loop {
+  enum Status : uint8_t {
+    Cold,
+    /// No segment runs in it. The driver steps through what machine code does not do.
+    Active,
+    /// Segments or CPython have it for good.
+    Rejected,
+  };
+  struct Version {
+    std::shared_ptr<const loops::Code> code;
+    std::unique_ptr<loops::Run> idle; ///< Null while one is running.
+    int64_t profileVersion = 0;
+  };
+
+  Object code;
+  int head = 0;
+  const Instruction *first = nullptr;
+  llvm::BitVector body;
+  Status status = Cold;
+  std::vector<Version> versions;
+
+  /// Since it was last translated.
+  int64_t steps = 0, iterations = 0;
+  int translations = 0;
+  /// What segments would take beyond what it takes, in nanoseconds, for the steps so far.
+  int64_t advantage = 0;
+  /// What it has gained against CPython, in instructions.
+  int64_t balance = 0;
+
+  // For reports.
+  int64_t runs = 0, sideExits = 0;
+  std::vector<loops::Declined> declined;
+  const char *rejection = nullptr;
+};
+
+class LoopTable {
+public:
+  /// An enclosing loop comes before those in it. They stay where they are.
+  std::deque<Loop> &loopsOf(PyCodeObject *code);
+  void forEach(llvm::function_ref<void(const Loop &)> visit) const;
+
+  /// Activates the cold loops around an instruction. Gives the outermost of them, or null if the
+  /// innermost has been rejected.
+  const Loop *activateAround(PyCodeObject *code, int index);
+  void activate(Loop &loop);
+  void reject(Loop &loop, const char *reason);
+
+  /// These two price an instruction that the driver steps through, before it and after it.
+  void noteStep(Loop &loop, const Instruction &instruction, Objects operands);
+  void noteResult(Loop &loop, const Instruction &instruction, PyObject *result);
+  void noteRun(Loop &loop, const loops::Outcome &outcome);
+  /// Whether to translate it now that the driver stands at its head.
+  bool isDue(const Loop &loop, bool isInner, const Loop::Version *fitting) const;
+  /// The new version, which is the last, or null. It may reject the loop.
+  const loops::Code *translate(Loop &loop, Frame frame);
+
+  /// The first instructions of the active loops, before which recordings end.
+  llvm::DenseSet<const Instruction *> heads;
+  loops::TypeProfile profile;
+  /// A segment has worked on another framework's tensors.
+  bool hasOtherTensors = false;
+  /// For tests: every loop is translated at once, and kept whatever it gains. With a period, checks
+  /// that are planted that many instructions apart fail now and then.
+  bool isForced = false;
+  int exitPeriod = 0;
+
+private:
+  /// By the order in which they came, for reports.
+  std::deque<std::deque<Loop>> all;
+  llvm::DenseMap<PyCodeObject *, std::deque<Loop> *> byCode;
+  std::vector<Object> codes;
+};
+
+} // namespace sot
