@@ -98,7 +98,7 @@ void onTensor(int64_t overhead) {
   ++thread.work.tensors;
   thread.work.overhead += overhead;
   if (!thread.sealed && (thread.untilSample -= overhead) <= 0) {
-    thread.untilSample += overheadPerSample;
+    thread.untilSample = settings.translateAll ? 0 : thread.untilSample + overheadPerSample;
     sampleLoops();
   }
   if (thread.sealed || thread.armedIn == shared.epoch || thread.depth >= deepestHooked ||

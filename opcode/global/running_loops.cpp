@@ -139,8 +139,9 @@ private:
         work.scalarBatches >= fewestBatches;
     const bool awaitsOuter =
         head != loop->head && 2 * visits < mostVisits && 2 * tensorsWatched() < mostTensorsWatched;
-    if (work.discoveries > 0 || !isEnough || awaitsOuter) return std::nullopt;
-    return measured;
+    if (settings.translateAll || (work.discoveries == 0 && isEnough && !awaitsOuter))
+      return measured;
+    return std::nullopt;
   }
 
   bool decide(Frame frame, int head) {

@@ -16,6 +16,9 @@ import pytest
 import sot
 from sot import _switch
 from tests.support.compare import assert_same
+from tools.fuzz import check as fuzz
+from tools.fuzz.kinds import Case
+from tools.fuzz.libraries import library_named
 
 X = np.linspace(0, 1, 5000).reshape(50, 100)
 
@@ -276,6 +279,30 @@ def test_a_loop_over_elements_is_found_by_its_scalars():
 def test_a_function_of_scalars_gets_hot():
     source = "def f(x):\n    for i in range(1, 50): x[i, 0] = x[i - 1, 0] / 2 + x[i, 0] / 4\n"
     assert check(source + 12 * "f(x)\n", "f")[0].ops > 0
+
+
+@pytest.mark.parametrize("seed", range(0, 40, 10))
+def test_generated_loops_agree_wherever_they_are_entered(monkeypatch, seed):
+    entered = []
+
+    def under_the_switch(function):
+        def call(*arguments):
+            # Code that has never been called is not translated as a function.
+            function.__code__ = function.__code__.replace()
+            with sot.config(SOT_ENABLE=True, SOT_TRANSLATE_ALL=True):
+                try:
+                    return function(*arguments)
+                finally:
+                    entered.extend(g.__name__ for g in _switch._translated)
+
+        return call
+
+    monkeypatch.setattr(sot, "symbolic_translate", under_the_switch)
+    monkeypatch.setattr(sot._core, "native_runs", lambda _: (0, 0))
+    for number in range(seed, seed + 10):
+        program = Case(number, "loops", "numpy").program()
+        assert fuzz.check(program, library_named("numpy")).problem is None, program
+    assert "program" in entered
 
 
 def relax(x, steps, look=None):
