@@ -3,6 +3,7 @@
 #include "opcode/cpython/back_edges.h"
 #include "opcode/cpython/loop_nest.h"
 #include "opcode/cpython/watch.h"
+#include "opcode/global/allocations.h"
 #include "opcode/global/state.h"
 #include "opcode/replay/translated.h"
 
@@ -38,7 +39,7 @@ std::optional<int64_t> itemsLeft(PyObject *iterator) {
   bool knows = llvm::is_contained(
       {&PyRangeIter_Type, &PyListIter_Type, &PyListRevIter_Type, &PyTupleIter_Type}, type);
   if (type == &PySeqIter_Type)
-    forEachReferent(iterator, [&](PyObject *source) { knows = !isPythonClass(Py_TYPE(source)); });
+    forEachReferent(iterator, [&](PyObject *source) { knows = isWatchedType(Py_TYPE(source)); });
   const Py_ssize_t left = knows ? PyObject_LengthHint(iterator, 0) : -1;
   if (left < 0) PyErr_Clear();
   return left < 0 ? std::nullopt : std::optional<int64_t>(left);
