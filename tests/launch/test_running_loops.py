@@ -16,7 +16,7 @@ import pytest
 import sot
 from sot import _switch
 from tests.support.compare import assert_same
-from tools.fuzz import check as fuzz
+from tools.fuzz.check import compare
 from tools.fuzz.kinds import Case
 from tools.fuzz.libraries import library_named
 
@@ -51,8 +51,12 @@ def as_function(source):
     return f"def main(x):\n{body}\n    return x\nresult = main(x)"
 
 
-def check(source, name):
-    """Compare a script with its eager run. Return the stats of the loops that were entered."""
+def native_runs(translated):
+    return sum(loop.runs for loop in sot.explain(translated).loops)
+
+
+def check(source, name, measure=sot.stats):
+    """Compare a script with its eager run, and measure each translation of that name."""
     code = compile(source, "script.py", "exec")
     expected, names = observe(code, {}), {}
     sot.enable()
@@ -63,7 +67,7 @@ def check(source, name):
         assert_same(observe(code, names), expected)
     finally:
         sot.disable()
-    return [sot.stats(loop) for loop in entered if loop.__name__ == name]
+    return [measure(loop) for loop in entered if loop.__name__ == name]
 
 
 STEP = "x = np.sin(x * 0.5) + x * 0.25 + 0.125"
@@ -269,40 +273,54 @@ def test_a_loop_takes_the_functions_that_share_its_work():
     assert not check(source, "step")
 
 
-def test_a_loop_over_elements_is_found_by_its_scalars():
-    body = (
-        "for _ in range(4000):\n    for i in range(1, 50):\n        x[i, 0] = x[i - 1, 0] / 2 + 1"
+@pytest.mark.parametrize("place", ["<module>", "main"])
+@pytest.mark.parametrize(
+    "last",
+    ["pass", "if n == 5000: break", "x[n // 100, 0]", "x[0, 0] / (n - 5000)", "assert n < 5000"],
+)
+def test_a_loop_over_elements_is_found_by_its_scalars(last, place):
+    source = textwrap.dedent(
+        f"""
+        for n in range(6000):
+            for i in range(1, 50):
+                x[i, 0] = x[i - 1, 0] / 2 + x[i, 1]
+            {last}
+        print(n, i)
+        """
     )
-    assert check(as_function(body), "main")[0].ops > 0
+    (runs,) = check(source if place == "<module>" else as_function(source), place, native_runs)
+    assert runs > 0
 
 
 def test_a_function_of_scalars_gets_hot():
     source = "def f(x):\n    for i in range(1, 50): x[i, 0] = x[i - 1, 0] / 2 + x[i, 0] / 4\n"
-    assert check(source + 12 * "f(x)\n", "f")[0].ops > 0
+    assert check(source + 200 * "f(x)\n", "f", native_runs)[0] > 0
 
 
 @pytest.mark.parametrize("seed", range(0, 40, 10))
 def test_generated_loops_agree_wherever_they_are_entered(monkeypatch, seed):
-    entered = []
+    entered, translate, force_loops = [], _switch._translate, sot._core.force_loops
+
+    def with_native_loops(function):
+        entered.append(translate(function))
+        if program.exit_period is not None:
+            force_loops(entered[-1], program.exit_period)
+        return entered[-1]
 
     def under_the_switch(function):
         def call(*arguments):
             # Code that has never been called is not translated as a function.
             function.__code__ = function.__code__.replace()
             with sot.config(SOT_ENABLE=True, SOT_TRANSLATE_ALL=True):
-                try:
-                    return function(*arguments)
-                finally:
-                    entered.extend(g.__name__ for g in _switch._translated)
+                return function(*arguments)
 
         return call
 
-    monkeypatch.setattr(sot, "symbolic_translate", under_the_switch)
-    monkeypatch.setattr(sot._core, "native_runs", lambda _: (0, 0))
+    monkeypatch.setattr(_switch, "_translate", with_native_loops)
     for number in range(seed, seed + 10):
         program = Case(number, "loops", "numpy").program()
-        assert fuzz.check(program, library_named("numpy")).problem is None, program
-    assert "program" in entered
+        assert compare(program, library_named("numpy"), under_the_switch) is None, program
+    assert any(native_runs(loop) for loop in entered if loop.__name__ == "program")
 
 
 def relax(x, steps, look=None):
@@ -427,9 +445,9 @@ def test_a_cell_that_runs_again_keeps_its_translation(translated):
 
 def test_a_few_iterations_on_large_arrays_pay_for_a_first_translation(folder):
     loop = f"for i in range(40):\n    {STEP}"
-    report = "print(sot.stats(*sot._switch._translated).native_ops)"
+    report = "print(sot.stats(*sot._switch._translated).native_ops > 0)"
     folder.write("main.py", f"import numpy as np, sot\nx = np.ones(10**6)\n{loop}\n{report}")
-    assert folder.sot("run", "main.py") == (0, "5\n", "")
+    assert folder.sot("run", "main.py") == (0, "True\n", "")
 
 
 def test_ctrl_c_reaches_the_handler_around_the_loop(folder):

@@ -4,7 +4,7 @@ import collections
 import itertools
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,24 +104,13 @@ def _warnings(run: list[list[Fact]]) -> list[object]:
     return [fact.description for facts in run for fact in facts if fact.where == "warnings"]
 
 
-def check(program: Program, library: Library) -> Verdict:
+def compare(program: Program, library: Library, wrap: Callable[[Any], Any]) -> str | None:
     """An internal fault of sot's shows as a warning that eager does not give."""
-
-    def translate(function: Any) -> Any:
-        _recent.append(sot.symbolic_translate(function))
-        if program.exit_period is not None:
-            _core.force_loops(_recent[-1], program.exit_period)
-        return _recent[-1]
-
     eager = observe(program, library)
-    translated = observe(program, library, translate)
+    translated = observe(program, library, wrap)
     if _warnings(eager) != _warnings(translated):
         # PyTorch gives some warnings only once in a process.
         eager = observe(program, library)
-    runs, differentiable_runs = _core.native_runs(_recent[-1])
-    if program.exit_period is not None:
-        runs = sum(loop[2] for loop in _core.native_loops(_recent[-1]))
-    verdict = Verdict(None, runs > 0, differentiable_runs > 0)
     for number, (call, *facts) in enumerate(zip(program.calls, eager, translated, strict=True)):
         # The calls of a program that can round do not depend on each other.
         single = program._replace(calls=[call])
@@ -129,8 +118,24 @@ def check(program: Program, library: Library) -> Verdict:
         if problem and not (
             program.interleaves and _fits_an_earlier_schedule(single, library, facts[1])
         ):
-            return verdict._replace(problem=f"call {number}, {problem}")
-    return verdict
+            return f"call {number}, {problem}"
+    return None
+
+
+def check(program: Program, library: Library) -> Verdict:
+    """Compare the program under the decorator with its eager run."""
+
+    def translate(function: Any) -> Any:
+        _recent.append(sot.symbolic_translate(function))
+        if program.exit_period is not None:
+            _core.force_loops(_recent[-1], program.exit_period)
+        return _recent[-1]
+
+    problem = compare(program, library, translate)
+    runs, differentiable_runs = _core.native_runs(_recent[-1])
+    if program.exit_period is not None:
+        runs = sum(loop[2] for loop in _core.native_loops(_recent[-1]))
+    return Verdict(problem, runs > 0, differentiable_runs > 0)
 
 
 def _smaller(program: Program) -> Iterator[Program]:
