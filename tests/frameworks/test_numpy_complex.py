@@ -83,6 +83,7 @@ VIEWS = lines("""
     np.roll(field, 3, 1); np.stack([f, g]); np.tile(row, (2, 2)); np.split(f * 2, 2, 1)
     sheet.T.conj().copy(); sheet.astype(np.complex64).T.copy(); sheet[:70, :70] - sheet[:70, 5:75].T
     np.pad(f, 1); np.pad(f, 2, "wrap"); np.triu(gate); np.diff(f); np.flip(f, 0) * g
+    np.diag(gate, 1); np.diag(row); f[mask]; f[mask] ** 2 + g[mask]; f.round(2)
     np.append(row, 1j * u); np.take(f, index, 0); np.broadcast_to(row, (2, 4)) * 2
 """)
 WRITES = lines("""
@@ -92,7 +93,8 @@ WRITES = lines("""
     f.__setitem__(mask, 1 + 1j); field.__setitem__((..., slice(None, None, 2)), wave[:, 1::2])
     f.__setitem__(..., f.imag); f.__setitem__((1, 2), root); np.copyto(s, f); f.real.__iadd__(1)
     field.imag.__imul__(field.real); f.imag.__setitem__(0, u)
-    (h := f * g, h.real.fill(0), h * h)[2]
+    (h := f * g, h.real.fill(0), h * h)[2]; f.__setitem__(mask, f[mask] * g[mask])
+    f.__setitem__(index[:2], row); np.fill_diagonal(gate, 1j); f.__setitem__(mask, x[mask])
     np.multiply(f, g, out=f); np.abs(f, out=wide); np.abs(f, out=g); np.conj(field, out=field)
     np.exp(s, t); set_parts(f, x, 0); set_parts(s, s.imag, u); set_parts(f * g, 0.5, mask)
 """)
@@ -102,7 +104,8 @@ REDUCTIONS = lines("""
     np.linalg.norm(f, 1, axis=1); np.count_nonzero(f); (abs(field) ** 2).sum(); abs(f).max()
     np.vdot(field, wave); np.vdot(row, u); np.vdot(u, row); row @ line; f @ gate; gate @ row
     s @ w; x @ gate; np.dot(f, row); np.outer(row, line.conj()); np.einsum("ij,kj->ik", f, g)
-    gate.__imatmul__(gate); np.cross(f.T, g.T)
+    gate.__imatmul__(gate); np.cross(f.T, g.T); np.inner(f, g); np.tensordot(f, gate, 1)
+    np.kron(gate, f); np.kron(u, row); np.polyval(u, f); np.polyval(row, g); np.trace(gate)
 """)
 LEFT_TO_NUMPY = lines("""
     f < g; f.max(); f.prod(); np.tan(f); f ** i; np.sort(f); f.view(float); np.sign(f); x.imag
@@ -226,6 +229,10 @@ def test_changing_sizes_and_scalars(source):
 def test_a_complex_number_that_changes(source):
     numbers = (1 + 2j, 0.5j, -3 + 0j, complex(-0.0, 0), complex(np.inf, 1), complex(1, np.nan), 2.0)
     check_sweep(COMPLEX, source, (*numbers, 1e300j) if source == "s * k" else numbers)
+
+
+def test_a_sum_that_goes_on_to_a_floor_has_numpys_bits():
+    check_translation(COMPLEX, "np.floor((field * 0.1).sum(1).real * 2**51) % 2**20")
 
 
 def test_a_changing_number_is_recorded_once():

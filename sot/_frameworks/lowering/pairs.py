@@ -96,6 +96,9 @@ def store(b: Builder, destination: Any, value: Any) -> Any:
 
 
 class _OnParts:
+    #: The real lowerings know only the order in which a framework adds real numbers.
+    needs_exact_bits = False
+
     def __init__(self, b: Builder) -> None:
         self._builder = b
         self.results = [(PART_DTYPES.get(dtype, dtype), shape) for dtype, shape in b.results]

@@ -11,16 +11,20 @@ from sot._frameworks.lowering.pairs import Complex
 from sot._frameworks.lowering.values import need, result_dtype
 from sot._frameworks.tables import Lower
 
-#: With more multiplications than this, and no side as short as that, BLAS is faster.
-_SMALL_PRODUCT, _SHORT_SIDE = 1 << 9, 2
+#: Loops keep up with BLAS for this many multiplications, for a left operand as small as a gate on
+#: two qubits, and for a side this short.
+_SMALL_PRODUCT, _SMALL_LEFT, _SHORT_SIDE = 1 << 9, 16, 2
+#: The elements of a matrix whose rows are each summed, across a vector, as quickly as BLAS does.
+_SUMMED_MATRIX = 1 << 12
 
 
 def _pays(*tensors: Any) -> Any:
     """The operands and the result have `m * k`, `k * n` and `m * n` elements."""
     x, y, z = (math.prod(tensor.shape) for tensor in tensors)
-    sides = ((x, y, z), (y, z, x), (z, x, y))
-    is_thin = any(one * other <= _SHORT_SIDE**2 * third for one, other, third in sides)
-    return is_thin or x * y * z <= _SMALL_PRODUCT**2
+    short = _SHORT_SIDE**2
+    if x <= _SMALL_LEFT or x * y <= short * z or x * z <= short * y:
+        return True
+    return x <= _SUMMED_MATRIX and (y * z <= short * x or x * y * z <= _SMALL_PRODUCT**2)
 
 
 def bilinear(lower: Lower) -> Lower:

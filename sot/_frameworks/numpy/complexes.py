@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Iterator, Mapping
 from typing import Any
+
+import numpy as np
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import pairs, reductions, shapes
@@ -13,6 +16,7 @@ from sot._frameworks.lowering.pairs import PART_DTYPES, Complex
 from sot._frameworks.lowering.values import need, result_dtype
 from sot._frameworks.numpy import complex_ufuncs, lowerings, ufuncs
 from sot._frameworks.numpy.complex_products import bilinear
+from sot._frameworks.numpy.formulas import charge_passes
 from sot._frameworks.numpy.lowerings import LOWERINGS, METHOD_LOWERINGS
 from sot._frameworks.tables import Lower
 
@@ -25,7 +29,7 @@ _ON_EACH_PART = {
         diff pad
     """,
     (1,): "full",
-    (0, 1): "append copyto full_like",
+    (0, 1): "append copyto fill_diagonal full_like",
     (0, 2): "__setitem__",
 }
 #: Their other arguments. Any further one may hold elements too.
@@ -33,6 +37,7 @@ _KEYWORDS = "axes axis copy decimals dtype k keepdims mode n order shape shift"
 _MOST_ARGUMENTS = {"diff": 3, "pad": 3}
 _REAL_CONSTRUCTORS = "arange empty empty_like eye identity ones ones_like zeros zeros_like"
 _BILINEAR = "cross dot inner tensordot"
+_MOST_COEFFICIENTS = 32
 
 
 def _holds_complex(x: Any) -> bool:
@@ -124,6 +129,29 @@ def _outer(b: Builder, x: Any, y: Any) -> Complex:
     return complex_ufuncs.multiply(b, left.map(lambda part: shapes.unsqueeze(b, part, 1)), right)
 
 
+def _kron(b: Builder, x: Any, y: Any) -> Complex:
+    need(x.ndim == y.ndim > 0, "scalars, or operands of different ranks")
+    left, right = (pairs.to_complex(b, z, result_dtype(b)) for z in (x, y))
+    blocks = left.map(lambda part: shapes.unsqueeze(b, part, list(range(1, 2 * x.ndim, 2))))
+    within = right.map(lambda part: shapes.unsqueeze(b, part, list(range(0, 2 * y.ndim, 2))))
+    shape = [m * n for m, n in zip(x.shape, y.shape, strict=True)]
+    return complex_ufuncs.multiply(b, blocks, within).map(lambda part: b.reshape(part, shape))
+
+
+def _polyval(b: Builder, p: Any, x: Any) -> Complex:
+    """Horner's rule, as for a filter's response."""
+    need(isinstance(x, Complex) and x.dtype == result_dtype(b), "points of a narrower dtype")
+    need(isinstance(p, Complex | Value) and p.ndim == 1, "coefficients that are not a vector")
+    need(p.shape[0] <= _MOST_COEFFICIENTS, "many coefficients")
+    coefficients, y = pairs.to_complex(b, p, x.dtype), pairs.to_complex(b, 0, x.dtype)
+    for real, imag in zip(
+        *(shapes.unbind(b, v) for v in pairs.parts_of(b, coefficients)), strict=True
+    ):
+        y = complex_ufuncs.multiply(b, y, x).map(operator.add, Complex(real, imag))
+    charge_passes(b, y.real, 4 * p.shape[0])
+    return y
+
+
 def _vdot(b: Builder, x: Any, y: Any) -> Any:
     left = _flattened(b, x)
     left = Complex(left.real, -left.imag) if isinstance(left, Complex) else left
@@ -153,10 +181,13 @@ def _set_part(b: Builder, z: Any, name: str, value: Any) -> None:
 _OWN: dict[str, Lower] = {
     "array": _convert,
     "einsum": _einsum,
+    "kron": _kron,
     "mean": _mean,
     "outer": _outer,
+    "polyval": _polyval,
     "std": lambda b, *args, **kwargs: b.apply("sqrt", _var(b, *args, **kwargs)),
     "var": _var,
+    "vdot": _vdot,
     "where": _where,
     **{name: _on_truths(LOWERINGS[name]) for name in ("all", "any", "count_nonzero")},
 }
@@ -168,13 +199,12 @@ _BY_NAME: dict[str, Lower] = {
     "imag": lambda b, z: _array(z).imag,
     "real": lambda b, z: _array(z).real,
     "setattr": _set_part,
-    "vdot": _vdot,
 }
 
 
 def _counterparts(table: Mapping[str, Lower]) -> Iterator[tuple[Lower, Lower]]:
     def named(names: str) -> list[tuple[str, Lower]]:
-        return [(name, table[name]) for name in names.split() if name in table]
+        return [(name, table[name]) for name in names.split()]
 
     for positions, names in _ON_EACH_PART.items():
         for name, lower in named(names):
@@ -187,7 +217,7 @@ def _counterparts(table: Mapping[str, Lower]) -> Iterator[tuple[Lower, Lower]]:
 @functools.cache
 def _by_real_lowering() -> dict[Lower, Lower]:
     return {
-        **dict(_counterparts(LOWERINGS)),
+        **dict(_counterparts({**METHOD_LOWERINGS, **LOWERINGS})),
         **dict(_counterparts(METHOD_LOWERINGS)),
         **{ufuncs.LOWERINGS[name]: lower for name, lower in complex_ufuncs.LOWERINGS.items()},
         **{ufuncs.OPERATORS[name]: lower for name, lower in complex_ufuncs.OPERATORS.items()},
@@ -199,4 +229,6 @@ def lowering(function: Any, lower: Lower | None) -> Lower | None:
     """See `Framework.complex_lowering`."""
     # An attribute is read by its descriptor's `__get__`.
     name = function.__self__.__name__ if function.__name__ == "__get__" else function.__name__
-    return _BY_NAME.get(name) or (lower and _by_real_lowering().get(lower))
+    # Another library's ufunc may have any name.
+    named = None if isinstance(function, np.ufunc) else _BY_NAME.get(name)
+    return named or (lower and _by_real_lowering().get(lower))
