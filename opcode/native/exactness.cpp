@@ -13,7 +13,7 @@ namespace sot {
 namespace {
 
 /// Mirrors `Use` in `sot/_frameworks/lowering/discontinuities.py`.
-enum Use : uint8_t { Jumps = 1, Orders = 2, SkipsFirst = 4, SkipsOthers = 8 };
+enum Use : uint8_t { Jumps = 1, Orders = 2, SkipsFirst = 4, SkipsOthers = 8, Classifies = 16 };
 
 /// An infinity is never the result of rounding, and `x != x` only looks for NaN.
 bool comparesSpecialValues(const Step &step) {
@@ -65,8 +65,9 @@ public:
       for (const uint32_t index : step.written) visitResult(index, segment.layouts[index]);
 
       const unsigned use = useOf(step);
-      const bool dropsFraction = givesOthers && !givesFloats && !(use & Orders) && !step.draws &&
-                                 !comparesSpecialValues(step);
+      const bool isTolerant = (use & Classifies) || ((use & Orders) && !readsComplex(step));
+      const bool dropsFraction =
+          givesOthers && !givesFloats && !isTolerant && !step.draws && !comparesSpecialValues(step);
       exact[position] = isNeeded;
       if (isNeeded || dropsFraction || (use & Jumps))
         forEachRead(step, [&](uint32_t index) { need(index); });
@@ -80,6 +81,14 @@ private:
     if (!layout) return false;
     const std::optional<graph::DType> dtype = layout->signature.nativeType();
     return !dtype || isFloat(*dtype) || isHalf(*dtype);
+  }
+
+  bool readsComplex(const Step &step) const {
+    bool reads = false;
+    forEachRegister(step, [&](uint32_t index) {
+      reads |= segment.layouts[index] && segment.layouts[index]->signature.partType();
+    });
+    return reads;
   }
 
   void need(uint32_t index) {

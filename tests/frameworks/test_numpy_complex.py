@@ -174,7 +174,13 @@ def check_special(source, cases, dtype):
     "source",
     [f"np.{name}(z)" for name in UNARY.split()]
     + [f"z ** {exponent}" for exponent in EXPONENTS[:-2]]
-    + ["z * 2", "z / 2", "z.mean(keepdims=True)", "z[:2] @ z[:2, None]"],
+    + [
+        "z * 2",
+        "z / 2",
+        "z.mean(keepdims=True)",
+        "np.linalg.norm(z[None], 2, 0)",
+        "z[:2] @ z[:2, None]",
+    ],
 )
 def test_special_values(source, errors, dtype):
     with np.errstate(all=errors, under="ignore"):
@@ -233,6 +239,24 @@ def test_a_complex_number_that_changes(source):
 
 def test_a_sum_that_goes_on_to_a_floor_has_numpys_bits():
     check_translation(COMPLEX, "np.floor((field * 0.1).sum(1).real * 2**51) % 2**20")
+
+
+def test_a_mean_that_is_ordered_has_numpys_bits():
+    rows = "(h := field[:, :1] * 0.1 + np.zeros_like(field))"
+    check_translation(COMPLEX, f"{rows} <= h.mean(1, keepdims=True)")
+    check_translation(COMPLEX, f"{rows}.real <= h.mean(1, keepdims=True).real")
+
+
+def test_a_sum_that_discards_a_part_and_is_invalid_warns_once_of_each():
+    def total(z):
+        return z.sum(dtype=float)
+
+    translated = sot.symbolic_translate(total)
+    for number in (1, 1, np.inf):
+        terms = np.array([number, -number, 1j])
+        with pytest.warns(RuntimeWarning) as caught:
+            translated(terms)
+        assert len(caught) == 1 + np.isinf(number)
 
 
 def test_a_changing_number_is_recorded_once():

@@ -15,11 +15,14 @@ class Use(enum.IntFlag):
 
     #: Its result jumps, even where it is a float.
     JUMPS = 1
-    #: It orders or classifies them, which only a near tie can change.
+    #: It orders them, which only a near tie can change. The order of complex numbers jumps, since
+    #: it tests their real parts for equality.
     ORDERS = 2
     #: It takes only the dtype or the sizes of the first, or of the others.
     SKIPS_FIRST = 4
     SKIPS_OTHERS = 8
+    #: It classifies them, or compares them with a tolerance.
+    CLASSIFIES = 16
 
 
 _JUMPING = """
@@ -30,13 +33,14 @@ _JUMPING = """
     unique_consecutive unique_dim
 """
 _ORDERING = """
-    ge greater greater_equal greater_than gt le less less_equal less_than lt allclose isclose
-    isfinite isinf isnan isneginf isposinf isreal
-    argmax argmin argpartition argsort lexsort nanargmax nanargmin numel shape shape64
+    ge greater greater_equal greater_than gt le less less_equal less_than lt
+    argmax argmin argpartition argsort lexsort nanargmax nanargmin
 """
+_CLASSIFYING = "allclose isclose isfinite isinf isnan isneginf isposinf isreal numel shape shape64"
 _USES = {
     **dict.fromkeys(_JUMPING.split(), Use.JUMPS),
     **dict.fromkeys(_ORDERING.split(), Use.ORDERS),
+    **dict.fromkeys(_CLASSIFYING.split(), Use.CLASSIFIES),
     **dict.fromkeys(("expand_as", "reshape_as", "to", "type_as", "view_as"), Use.SKIPS_OTHERS),
 }
 #: These give Python values, so they are graph breaks.

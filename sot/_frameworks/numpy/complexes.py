@@ -99,7 +99,9 @@ def _mean(b: Builder, z: Any, axis: Any = None, dtype: Any = None, *, keepdims: 
     need(count > 0, "an empty reduction")
     terms = pairs.to_complex(b, z, result_dtype(b))
     total = terms.map(lambda part: reductions.reduce(b, "sum", part, axes, keepdims))
-    return complex_ufuncs.divide(b, total, pairs.to_complex(b, count, total.dtype))
+    # NumPy divides by a complex count, which makes NaN of the part beside an infinite one.
+    b.require(b.apply("isfinite", total.real) & b.apply("isfinite", total.imag))
+    return total.map(lambda part: part * (1 / b.to(count, part.dtype)))
 
 
 def _var(b: Builder, z: Complex, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
@@ -114,7 +116,10 @@ def _norm(b: Builder, z: Any, ord: Any = None, axis: Any = None, keepdims: Any =
         squares = _array(z).map(
             lambda part: reductions.reduce(b, "sum", part * part, axes, keepdims)
         )
-        return b.apply("sqrt", squares.real + squares.imag)
+        total = squares.real + squares.imag
+        # Along an axis NumPy multiplies by the conjugate, and so warns of an infinity.
+        b.require(b.apply("isfinite", total))
+        return b.apply("sqrt", total)
     return lowerings.norm(b, complex_ufuncs.absolute(b, _array(z)), ord, axis, keepdims)
 
 

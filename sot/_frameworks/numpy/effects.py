@@ -125,7 +125,19 @@ def _has_freedom(a: Any, *args: Any, **kwargs: Any) -> bool:
     return bool(math.prod(np.shape(a)[index] for index in axes) > (ddof or 0))
 
 
+def _is_real(a: Any = None, *args: Any, **kwargs: Any) -> bool:
+    """Otherwise NumPy may warn from Python that it discards the imaginary part."""
+    return not (isinstance(a, _TENSORS) and a.dtype.kind == "c")
+
+
+def _keeps_both_parts(a: Any = None, *args: Any, **kwargs: Any) -> bool:
+    dtype = tables.argument(args, kwargs, 1, "dtype")
+    return _is_real(a) or dtype is None or np.dtype(dtype).kind in "bc"
+
+
 def _writers() -> Iterator[Entry]:
+    for function, spec in _everywhere("cumprod cumsum mean prod sum", OpSpec(writes=(3,))):
+        yield function, tables.only_if(_keeps_both_parts, spec)
     for function, spec in _everywhere("std var", OpSpec(writes=(3,))):
         yield function, tables.only_if(_has_freedom, spec)
     for position, names in OUT_AT.items():
@@ -195,6 +207,7 @@ def rows() -> list[Entry]:
             *_metadata(),
             *_ufuncs(),
             *_writers(),
+            (np.histogram, tables.only_if(_is_real, OpSpec(lower=LOWERINGS["histogram"]))),
             *_draws(),
             *_everywhere(CONSTRUCTORS + SHAPES + SEARCHES + NUMERICS),
             *entries(np, "partition sort"),
