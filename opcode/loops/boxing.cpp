@@ -117,7 +117,7 @@ struct IteratorState {
       step = unitOf(words[2]);
     } else if (found != Kind::Zip) {
       const auto position = smallInteger(found == Kind::Cursor ? items[2] : parts[1]);
-      if (!position || *position > INT64_MAX / 2) return;
+      if (!position || *position > INT64_MAX / 4 || *position < INT64_MIN / 4) return;
       words[0] = *position;
       parts = parts.take_front();
     }

@@ -39,6 +39,16 @@ void LoopTable::forEach(llvm::function_ref<void(const Loop &)> visit) const {
   for (size_t index = 0; index < all.size(); ++index) llvm::for_each(all[index], visit);
 }
 
+bool LoopTable::covers(const void *code,
+                       llvm::function_ref<bool(int, const Instruction &)> test) const {
+  const auto found = byCode.find(code);
+  return found != byCode.end() && llvm::any_of(*found->second, [&](const Loop &loop) {
+           return !loop.versions.empty() && llvm::any_of(loop.body.set_bits(), [&](int index) {
+             return test(index, loop.first[index - loop.head]);
+           });
+         });
+}
+
 const Loop *LoopTable::activateAround(PyCodeObject *code, int index) {
   const Loop *outermost = nullptr;
   for (Loop &loop : llvm::reverse(loopsOf(code))) {

@@ -53,6 +53,10 @@ public:
   std::deque<Loop> &loopsOf(PyCodeObject *code);
   void forEach(llvm::function_ref<void(const Loop &)> visit) const;
 
+  /// Whether a loop that has machine code holds an instruction for which `test` is true.
+  bool covers(const void *code,
+              llvm::function_ref<bool(int index, const Instruction &)> test) const;
+
   /// Activates the cold loops around an instruction. Gives the outermost of them, or null if the
   /// innermost has been rejected.
   const Loop *activateAround(PyCodeObject *code, int index);
@@ -81,7 +85,7 @@ public:
 private:
   /// By the order in which they came, for reports.
   std::deque<std::deque<Loop>> all;
-  llvm::DenseMap<PyCodeObject *, std::deque<Loop> *> byCode;
+  llvm::DenseMap<const void *, std::deque<Loop> *> byCode;
   std::vector<Object> codes;
 };
 

@@ -76,6 +76,23 @@ const Reason *Translation::fallbackAt(const void *site) const {
   return found == sites.end() ? nullptr : &events[found->second].reason;
 }
 
+bool Translation::isSuperseded(const Event &event) const {
+  return llvm::any_of(event.stack, [&](const Event::Place &place) {
+    return loops.covers(place.code.get(),
+                        [&](int, const Instruction &one) { return one.line == place.line; });
+  });
+}
+
+bool Translation::isSuperseded(const Segment &segment) const {
+  auto covers = [&](const PyCodeObject *code, int position) {
+    return loops.covers(code, [&](int index, const Instruction &) { return index == position; });
+  };
+  return covers(segment.code, segment.position) ||
+         (segment.retired &&
+          llvm::any_of(segment.exits.back().frames,
+                       [&](const FrameState &state) { return covers(state.code, state.index); }));
+}
+
 bool Translation::reconsider(PyObject *callable, Objects arguments) {
   if (!retrial.findsGrowth(callable, arguments)) return false;
   account.reopen(counts.calls);

@@ -62,6 +62,9 @@ public:
   void note(Event event, const void *site);
   /// The reason of the first fallback at a site, or null.
   const Reason *fallbackAt(const void *site) const;
+  /// Whether a native loop has taken the place where it happened, or where it runs.
+  bool isSuperseded(const Event &event) const;
+  bool isSuperseded(const Segment &segment) const;
   /// Whether a break or fallback must raise: by the strictness, or by `forbid`.
   bool forbids(const Event &event) const;
 

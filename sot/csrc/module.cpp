@@ -38,7 +38,7 @@ Translation &translationOf(py::handle function) {
 /// Visits the segments that hold tensor work, compiling those that no call has compiled yet.
 void forEachProgram(Translation &translation, llvm::function_ref<void(const Segment &)> visit) {
   translation.cache.forEachSegment([&](Segment &segment) {
-    if (segment.tensorCalls == 0) return;
+    if (segment.tensorCalls == 0 || translation.isSuperseded(segment)) return;
     if (translation.options.native && !segment.planned) compile(segment);
     visit(segment);
   });
@@ -72,8 +72,9 @@ py::dict counts(const py::list &caches) {
     counted.cacheHits += translation.counts.cacheHits;
     counted.translations += translation.counts.translations;
     counted.fallbacks += translation.counts.fallbacks;
-    breaks += llvm::count_if(translation.events,
-                             [](const Event &event) { return event.kind == Event::Break; });
+    breaks += llvm::count_if(translation.events, [&](const Event &event) {
+      return event.kind == Event::Break && !translation.isSuperseded(event);
+    });
   }
   return py::dict("calls"_a = counted.calls, "cache_hits"_a = counted.cacheHits,
                   "translations"_a = counted.translations, "graphs"_a = graphs,
@@ -115,7 +116,7 @@ py::list events(py::handle function) {
   py::list all;
   // A finaliser may call the function meanwhile, and add more.
   for (const std::vector<Event> met = translationOf(function).events; const Event &event : met)
-    all.append(event.toPython());
+    if (!translationOf(function).isSuperseded(event)) all.append(event.toPython());
   return all;
 }
 

@@ -75,7 +75,7 @@ Object Run::takeSpare(const Site &site, const int64_t *sizes) {
   PyArrayObject *array = asArray(spare);
   if (asObject(PyArray_DESCR(array)) == descriptorOf(site.result->number) &&
       PyArray_NDIM(array) == site.result->rank &&
-      std::equal(sizes, sizes + site.result->rank, PyArray_DIMS(array)) &&
+      std::equal(sizes, sizes + site.result->rank, PyArray_DIMS(array), std::equal_to<>()) &&
       PyArray_CHKFLAGS(array, NPY_ARRAY_CARRAY | NPY_ARRAY_OWNDATA) &&
       !reinterpret_cast<PyArrayObject_fields *>(array)->weakreflist)
     return spare;

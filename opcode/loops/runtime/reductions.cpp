@@ -1,6 +1,7 @@
 // Shortcuts for products and reductions.
 #include "opcode/loops/runtime/shortcuts.h"
 
+#include "graph/runtime/float_flags.h"
 #include "opcode/loops/runtime/entry_points.h"
 #include "opcode/loops/runtime/view.h"
 
@@ -17,7 +18,8 @@ constexpr int64_t mostReduced = 8192;
 bool finish(Run &run, const Site &site, int64_t work) {
   constexpr int64_t effortOfSite = 64;
   run.effort += effortOfSite + work;
-  if (!hasRaisedNothing(run)) return false;
+  // These loops raise no flag in the x87 unit, which is slow to ask.
+  if ((graph::raisedTraps() & run.code.traps) && !hasRaisedNothing(run)) return false;
   run.setResult(site);
   return true;
 }

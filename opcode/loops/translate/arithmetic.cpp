@@ -185,7 +185,7 @@ std::optional<Id> Translator::integerArithmetic(Operator written, const Type &ty
     return result;
   }
   if (op != FloorDiv && op != FloorMod)
-    return type.mayBePython() || (traps & graph::TrapOverflow) ? exact(*op, left, right)
+    return type.mayBePython() || (traps & graph::TrapOverflow) ? exactSum(*op, left, right)
                                                                : out.apply(*op, {left, right});
   const int64_t divisor = out.literalOf(right).value_or(0);
   if (divisor > 0 && std::has_single_bit(static_cast<uint64_t>(divisor)))
@@ -200,6 +200,32 @@ std::optional<Id> Translator::integerArithmetic(Operator written, const Type &ty
     require(
         out.apply(NotEqual, {left, out.number(dtype, -std::ldexp(1, 8 * itemSize(dtype) - 1))}));
   return out.apply(*op, {left, right});
+}
+
+int Translator::magnitudeOf(Id value) const {
+  constexpr int all = 63;
+  if (const std::optional<int64_t> literal = out.literalOf(value))
+    return static_cast<int>(
+        std::bit_width(static_cast<uint64_t>(*literal < 0 ? ~*literal : *literal)));
+  const auto found = path.magnitudes.find(value);
+  return found == path.magnitudes.end() ? all : found->second;
+}
+
+/// Also for a product. Most sums are of indices, and need no check of their own.
+Id Translator::exactSum(graph::Op op, Id left, Id right) {
+  using enum graph::Op;
+  constexpr int widest = 63, smallStep = 32;
+  if (out.dtypeOf(left) != DType::I64) return exact(op, left, right);
+  const int bits = op == Mul ? magnitudeOf(left) + magnitudeOf(right) + 1
+                             : std::max(magnitudeOf(left), magnitudeOf(right)) + 1;
+  const std::optional<int64_t> step = out.literalOf(right);
+  if (bits > widest && (op == Mul || !step || magnitudeOf(right) > smallStep))
+    return exact(op, left, right);
+  const Id result = out.apply(op, {left, right});
+  if (bits <= widest) return path.magnitudes[result] = bits, result;
+  const bool rises = (op == Add) == (*step >= 0);
+  path.unproven.emplace_back(result, out.apply(rises ? GreaterEqual : LessEqual, {result, left}));
+  return result;
 }
 
 /// NumPy reports a NaN that comes of numbers, and an infinity that comes of finite ones.

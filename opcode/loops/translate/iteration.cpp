@@ -71,6 +71,8 @@ Value Translator::takeNext(Value &iterator, const Type *expected) {
     return item;
   }
   Values items;
+  // It starts below 2^61.
+  if (type.is(Kind::Enumerate)) path.magnitudes[iterator.fields[0]] = 62;
   if (type.is(Kind::Enumerate)) items.push_back(pythonInteger(count(out.integer(1))));
   const bool isKnown = expected && expected->parts.size() == items.size() + type.parts.size();
   for (size_t index = 0; index < type.parts.size(); ++index) {

@@ -55,7 +55,7 @@ void Translator::translateOnce() {
   code = std::make_unique<Code>();
   code->types = {nullptr, objectType(nullptr)};
   code->traps = traps;
-  out = {}, path = {}, closesLoop = false, elementPasses = 0;
+  out = Writer(), path = Path(), closesLoop = false, elementPasses = 0;
   declined.clear(), inputValues.clear(), usedInputs.clear(), variables.clear();
 
   cellsParameter = out.parameter(), runParameter = out.parameter();
@@ -196,6 +196,7 @@ void Translator::beginEffect() {
   // An expression must read its operands as they are now.
   for (Value &value : path.slots) materialize(value);
   for (Id value : std::exchange(path.unchecked, {})) require(out.apply(graph::Op::IsFinite, value));
+  for (auto [value, condition] : std::exchange(path.unproven, {})) require(condition);
   path.snapshot = nullptr;
 }
 

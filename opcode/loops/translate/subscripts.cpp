@@ -24,6 +24,10 @@ Id Translator::checkedIndex(const Value &index, Id size) {
     position = out.select(out.apply(Less, {position, out.integer(0)}),
                           out.apply(Add, {position, size}), position);
   require(out.apply(Less, {out.cast(position, DType::U64), out.cast(size, DType::U64)}));
+  // No array or list is longer, and a small step over either end of int64 gives no index.
+  constexpr int bitsOfSize = 60;
+  llvm::erase_if(path.unproven, [&](const auto &one) { return one.first == index.fields[0]; });
+  path.magnitudes[index.fields[0]] = bitsOfSize;
   return position;
 }
 

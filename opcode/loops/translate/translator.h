@@ -52,6 +52,7 @@ struct Frames {
     PyCodeObject *code = nullptr;
     const ControlFlow *flow = nullptr;
     int firstSlot = 0, index = 0;
+    int peeledHead = -1; ///< Of the loop in whose separate first iteration the path is.
   };
   llvm::SmallVector<Level, 2> levels;
   std::vector<Value> slots;
@@ -68,6 +69,10 @@ struct Path : Frames {
   std::shared_ptr<Snapshot> snapshot;
   /// Floats that must be finite. A sum or a product passes that on, so few are ever tested.
   Ids unchecked;
+  /// Ints that must not have wrapped around, with the conditions. A valid index has not.
+  llvm::SmallVector<std::pair<Id, Id>, 2> unproven;
+  /// For some ints, the bits that their magnitudes fit in.
+  llvm::SmallDenseMap<Id, int> magnitudes;
   int64_t fuelDue = 0;     ///< It has come by a back edge.
   bool hasArrived = false; ///< The present instruction has had its chance to merge.
   bool wantsMerge = false; ///< It has forked by a type, which may soon be dead.
@@ -133,6 +138,8 @@ private:
     std::optional<Label> label;
   };
   llvm::BitVector liveSlots() const;
+  /// The body of the loop at the present head, if its first iteration gets code of its own.
+  const llvm::BitVector *peeledBody(int loopHead);
   Version &findVersion();
   Id variableFor(size_t slot, size_t field, DType dtype);
   void merge();
@@ -227,6 +234,8 @@ private:
   std::optional<Ids> compareNumbers(Operator op, llvm::ArrayRef<Value> operands);
   std::optional<Ids> powerOf(const Type &type, llvm::ArrayRef<Value> operands);
   std::optional<Id> integerArithmetic(Operator op, const Type &type, Id left, Id right);
+  int magnitudeOf(Id value) const;
+  Id exactSum(graph::Op op, Id left, Id right);
   std::optional<Id> floatArithmetic(Operator op, const Type &type, Id left, Id right);
   std::optional<Ids> complexArithmetic(Operator op, const Type &type,
                                        llvm::ArrayRef<Value> operands);
@@ -343,6 +352,7 @@ private:
   std::map<std::vector<int>, std::vector<Version>> versions;
   std::map<std::tuple<PyObject *, unsigned, llvm::SmallVector<const Type *, 3>>, const Type *>
       sampledTypes;
+  std::map<const Instruction *, llvm::BitVector> peeledBodies;
   bool hasLearnt = false, versionsAreStale = false;
 
   // Of one pass.
