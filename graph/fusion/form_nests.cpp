@@ -180,7 +180,8 @@ private:
   bool needsMemory(NodeId id, const Demands &demands) const {
     const Node &node = graph_[id];
     const Traits &traits = traits_[id];
-    if (node.op == Op::Concat || llvm::any_of(demands, isGathered)) return true;
+    if (node.op == Op::Concat || traits.needsOwnNest || llvm::any_of(demands, isGathered))
+      return true;
     if (node.is(OpInfo::View) || node.is(OpInfo::Source)) return false;
 
     double evaluations = 0;
@@ -247,8 +248,9 @@ private:
       (demand.nest == earliest ? first : later).push_back(demand);
 
     const bool isReduction = graph_[id].is(OpInfo::Reduces);
-    if (!first.empty() && earliest >= home.least && nests_.takesStatement(earliest) &&
-        visitEachOnce(id, first) && !(isReduction && needsMemory(id, first))) {
+    if (!first.empty() && !traits_[id].needsOwnNest && earliest >= home.least &&
+        nests_.takesStatement(earliest) && visitEachOnce(id, first) &&
+        !(isReduction && needsMemory(id, first))) {
       Nest &nest = nests_[earliest];
       for (const Demand &demand : first)
         nest.statements.push_back(

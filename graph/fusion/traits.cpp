@@ -66,6 +66,44 @@ void findHiddenExceptions(const Graph &graph, std::vector<bool> needed, std::vec
   }
 }
 
+/// Whether a node multiplies a matrix of many short rows by a vector.
+bool isDotOfShortRows(const Graph &graph, const Node &node, llvm::ArrayRef<Traits> all) {
+  constexpr double kManyRows = 64, kLongRow = 256;
+  if (node.op != Op::ReduceSum || isUnrolled(graph, node) || node.ints.size() != 1 ||
+      graph.estimate(elementCount(node.shape)) < kManyRows ||
+      graph.estimate(graph.reducedCount(node)) > kLongRow)
+    return false;
+  const Node &terms = graph[node.operands[0]];
+  return terms.op == Op::Mul && all[node.operands[0]].layout.strides[node.axis()] == 1 &&
+         llvm::any_of(terms.operands, [&](NodeId id) {
+           return graph[id].op == Op::Broadcast && all[graph[id].operands[0]].elements > 1;
+         });
+}
+
+/// Vectors run along those rows, so a function of each row's result would get one lane, and take
+/// longer than the row. It gets a nest of its own, which also ends before the next loop over rows.
+void separateFunctionsOfRows(const Graph &graph, std::vector<Traits> &all) {
+  std::vector<std::optional<NodeId>> dots(all.size());
+  std::vector<bool> hasFunction(all.size());
+  for (NodeId id = 0; id < all.size(); ++id) {
+    const Node &node = graph[id];
+    if (isDotOfShortRows(graph, node, all)) dots[id] = id;
+    if (node.op == Op::Broadcast && hasFunction[node.operands[0]]) {
+      NodeId value = node.operands[0];
+      while (graph[value].op == Op::Reshape) value = graph[value].operands[0];
+      all[value].needsOwnNest = true;
+    }
+    if (!node.is(OpInfo::Elementwise) && node.op != Op::Reshape) continue;
+    for (const NodeId operand : node.operands) {
+      const std::optional<NodeId> dot = dots[operand];
+      if (!dot) continue;
+      dots[id] = dot;
+      if (node.is(OpInfo::Libm)) all[*dot].needsOwnNest = true;
+      if (node.is(OpInfo::Libm) || hasFunction[operand]) hasFunction[id] = true;
+    }
+  }
+}
+
 } // namespace
 
 bool isUnrolled(const Graph &graph, const Node &reduction) {
@@ -104,6 +142,7 @@ std::vector<Traits> findTraits(const Graph &graph) {
     }
     if (traits.inInput) traits.isFlat = isRowMajor(node, *traits.inInput);
   }
+  separateFunctionsOfRows(graph, all);
   findHiddenExceptions(graph, std::move(stored), all);
   return all;
 }

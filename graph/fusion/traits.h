@@ -23,6 +23,8 @@ struct Traits {
   bool isFlat = false;
   /// It may raise a floating-point exception, and its users do not need all its elements.
   bool wouldHideExceptions = false;
+  /// It is stored, by a nest that none of its users is in.
+  bool needsOwnNest = false;
 };
 
 std::vector<Traits> findTraits(const Graph &graph);

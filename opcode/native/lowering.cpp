@@ -14,7 +14,6 @@ namespace sot {
 namespace {
 
 /// These bound the time that one compilation takes.
-constexpr int64_t mostCallsInRegion = 512;
 constexpr size_t mostNodesInRegion = 16'384, mostKernelsInRegion = 512;
 
 constexpr const char *otherAliasing = "its native result would share memory otherwise";

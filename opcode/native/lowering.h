@@ -11,6 +11,9 @@ namespace sot {
 
 struct GraphSession;
 
+/// Bounds the time that one compilation takes.
+constexpr int64_t mostCallsInRegion = 512;
+
 /// A graph builder as the lowerings see it. The bindings define the methods.
 class GraphPort {
 public:

@@ -44,6 +44,35 @@ std::vector<size_t> endsOfWrites(const Segment &segment, size_t begin, size_t en
   return ends;
 }
 
+/// Where a region from `begin` should end at the latest. One that would be full before `limit` ends
+/// in its second half, where the fewest of its views are still to be used.
+size_t latestEnd(const Segment &segment, size_t begin, size_t limit) {
+  size_t full = begin;
+  for (int64_t calls = 0; full < limit && calls < mostCallsInRegion; ++full) {
+    if (segment.steps[full].kind == Step::Tensor && !segment.steps[full].lower) return limit;
+    calls += segment.steps[full].lower != nullptr;
+  }
+  if (full == limit) return limit;
+
+  // Backwards, a view is open from its last use to the step that makes it.
+  llvm::BitVector isView(segment.layouts.size());
+  for (const Step &step : llvm::ArrayRef(segment.steps).slice(begin, full - begin))
+    forEachNewTensor(step, [&](const ValueCheck &leaf) { isView[leaf.target] = leaf.isView; });
+  llvm::DenseSet<uint32_t> open;
+  size_t best = full, fewest = SIZE_MAX;
+  for (size_t position = std::min(limit, 2 * full - begin); position-- > (begin + full) / 2;) {
+    const Step &step = segment.steps[position];
+    forEachNewTensor(step, [&](const ValueCheck &leaf) { open.erase(leaf.target); });
+    forEachRegister(step, [&](uint32_t index) {
+      if (isView[index]) open.insert(index);
+    });
+    // After a write the fewest values are in flight.
+    const size_t cost = 2 * open.size() + (segment.steps[position - 1].writes ? 0 : 1);
+    if (position <= full && cost < fewest) std::tie(best, fewest) = std::pair(position, cost);
+  }
+  return best;
+}
+
 bool cutAfterLastWrite(Planning &planning, size_t begin, size_t end) {
   const std::vector<size_t> ends = endsOfWrites(planning.segment, begin, end);
   if (ends.empty() || ends.back() == end) return false;
@@ -91,7 +120,8 @@ void planPlain(Planning &planning, const Footprint &footprint, size_t position, 
     RegionBuilder builder(segment, position, nullptr, &planning);
     bool startsAgain = false; // With a new cut, or a step that is newly barred.
     const std::optional<std::string> against = reasonAgainst([&] {
-      const size_t end = std::min(limit, nextCommitPoint(segment, position));
+      const size_t end =
+          latestEnd(segment, position, std::min(limit, nextCommitPoint(segment, position)));
       while (builder.end() < end && builder.absorb() && !planning.cuts[builder.end()]) continue;
       std::optional<graph::Graph> graph = builder.close();
       if (!graph) return;

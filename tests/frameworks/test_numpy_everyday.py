@@ -202,3 +202,26 @@ def test_a_break_within_an_error_state():
     for first in (0.5, 0.5, 0.5, 0, 0, 0, -1, 0.5):
         assert _outcome(translated, first) == _outcome(function, first)
     assert sot.stats(translated).graph_breaks == 1
+
+
+@pytest.mark.parametrize("extra", range(4))
+def test_a_full_region_ends_between_statements(extra):
+    sweeps = ["b[1:-1] = (a[:-2] + a[1:-1] + a[2:]) / 3", "a[1:-1] = (b[:-2] + b[2:]) / 2"] * 50
+    scope = {}
+    exec(f"def smooth(a, b): {'; '.join(['a *= 0.5'] * extra + sweeps)}", scope)
+    translated = sot.symbolic_translate(scope["smooth"])
+    for _ in range(8):
+        actual, expected = near_one(2, 50), near_one(2, 50)
+        translated(actual[0], actual[1])
+        scope["smooth"](expected[0], expected[1])
+        np.testing.assert_array_equal(actual, expected)
+    stats = sot.stats(translated)
+    assert stats.native_ops == stats.ops > 512
+
+
+def test_a_function_of_short_dot_products_has_a_kernel_of_its_own():
+    translated = sot.symbolic_translate(lambda x, w: np.exp(x @ w))
+    x, w = near_one(100, 20, dtype="float64"), near_one(20, dtype="float64")
+    for _ in range(3):
+        np.testing.assert_allclose(translated(x, w), np.exp(x @ w), rtol=1e-13)
+    assert sot.stats(translated).kernels == 2

@@ -65,6 +65,10 @@ def _select(b: Builder, x: Value, key: Any) -> Value:
 def getitem(b: Builder, x: Value, key: Any) -> Value:
     if any(map(_is_mask, _items(key))):
         return _select(b, x, key)
+    for item in _items(key):
+        if isinstance(item, Value) and item.dtype != "int64":
+            # NumPy first widens them in memory.
+            b.charge(_PER_INDEX * b.estimate(math.prod(item.shape)))
     return indexing.getitem(b, x, tuple(as_index(b, item) for item in _items(key)))
 
 
