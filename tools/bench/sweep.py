@@ -2,7 +2,8 @@
 
 Each call is timed alone and with `+ 1` after it, which makes a region of it even where the call
 alone would be left to the framework. A time is the least of several blocks that alternate with
-eager's. The exit status is 1 if there is one.
+eager's. A case is listed only if it still loses when it is timed again at the end, on new arrays.
+The exit status is 1 if there is one.
 """
 
 import argparse
@@ -19,6 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import sot
+from tools.heap import keep_freed_memory
 
 #: What a case may take, as a multiple of eager's time.
 LIMIT = 1.05
@@ -96,7 +98,7 @@ def seconds(function: Callable[..., Any], arguments: tuple[Any, ...], calls: int
     return (CLOCK() - start) / calls
 
 
-def measure(case: Case, framework: Any) -> tuple[float, float, bool] | None:
+def measure(case: Case, framework: Any, attempts: int) -> tuple[float, float, bool] | None:
     """Return eager's time, sot's, and whether native code ran; None if eager refuses it."""
     eager = eval(f"lambda x, y, v, i, k: {case.expression}", {"m": framework})
     arguments = arguments_of(case, framework)
@@ -108,7 +110,7 @@ def measure(case: Case, framework: Any) -> tuple[float, float, bool] | None:
     seconds(translated, arguments, 4)
     calls = min(max(2, int(5e-4 / once)), 40)
     best = [np.inf, np.inf]
-    for attempt in range(10):
+    for attempt in range(attempts):
         best = [
             min(least, seconds(function, arguments, calls))
             for least, function in zip(best, (eager, translated), strict=True)
@@ -130,19 +132,23 @@ def main() -> int:
         parser.error("--every must be positive")
     framework = importlib.import_module(options.framework)
     warnings.simplefilter("ignore", DeprecationWarning)
-    ratios, losses = [], 0
+    keep_freed_memory()
+    ratios, losses = {}, 0
     for case in [c for c in cases() if options.match.search(str(c))][:: options.every]:
-        if (result := measure(case, framework)) is None or result[0] < SHORTEST:
+        if (result := measure(case, framework, 6)) and result[0] >= SHORTEST:
+            ratios[case] = result[1] / result[0]
+    for case in [c for c, ratio in ratios.items() if ratio > LIMIT]:
+        if not (result := measure(case, framework, 40)):
             continue
         eager, ours, is_native = result
-        ratios.append(ours / eager)
+        ratios[case] = ours / eager
         if ours > LIMIT * eager:
             losses += 1
             where = "native" if is_native else "framework"
             print(f"{ours / eager:6.2f}  {eager * 1e6:8.0f} us  {where:9}  {case}", flush=True)
     if not ratios:
         parser.error("no case was timed")
-    mean = np.exp(np.mean(np.log(ratios)))
+    mean = np.exp(np.mean(np.log(list(ratios.values()))))
     print(f"{losses} of {len(ratios)} cases lose; the geometric mean is {mean:.2f} of eager's time")
     return int(losses > 0)
 

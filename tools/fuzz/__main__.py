@@ -1,6 +1,7 @@
 """Compare generated programs, translated, with eager execution.
 
-Each seed gives one program. The exit status is 1 if any differs, crashes or hangs.
+Each seed gives one program. The exit status is 1 if any differs, crashes or hangs; or, with
+--timing, is slower than eager.
 """
 
 import argparse
@@ -10,7 +11,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from tools.fuzz import kinds
+from tools.fuzz import kinds, timing
 from tools.fuzz.check import Verdict
 from tools.fuzz.kinds import Case
 from tools.fuzz.libraries import FRAMEWORKS
@@ -45,6 +46,7 @@ def _parse_options() -> argparse.Namespace:
     add("--only", nargs="+", metavar="KIND/FRAMEWORK", help=f"or either part of: {', '.join(_MIX)}")
     add("-j", "--jobs", type=int, default=os.cpu_count(), help="workers to run at once")
     add("--seed", type=int, metavar="S", help="print this one program, and run it in this process")
+    add("--timing", action="store_true", help="time tensor programs at realistic sizes instead")
     add("--stop", action="store_true", help="end at the first failure")
     add("--timeout", type=float, default=120, help="seconds allowed per program")
     options = parser.parse_args()
@@ -54,6 +56,8 @@ def _parse_options() -> argparse.Namespace:
     if unknown := set(options.only or ()).difference(*names.values()):
         parser.error(f"unknown: {', '.join(unknown)}; choose from {', '.join(_MIX)}")
     chosen = [target for target in _MIX if names[target] & set(options.only or _MIX)]
+    if options.timing and not (chosen := [t for t in chosen if names[t] & set(timing.KINDS)]):
+        parser.error(f"--timing takes only {' and '.join(timing.KINDS)}")
     options.mix = [target for target in chosen for _ in range(_MIX[target])]
     return options
 
@@ -114,6 +118,14 @@ def _run_rounds(run: _Run, options: argparse.Namespace) -> None:
             run.stopped = True
 
 
+def _time(options: argparse.Namespace) -> int:
+    seeds = range(options.first_seed, options.first_seed + options.programs)
+    cases = [
+        _case(seed, options.mix) for seed in (seeds if options.seed is None else [options.seed])
+    ]
+    return timing.main(cases, options.timeout, options.stop, shows=options.seed is not None)
+
+
 def main() -> int:
     options = _parse_options()
     # No program is run twice, and idle threads would spin on other workers' cores.
@@ -121,6 +133,8 @@ def main() -> int:
     os.environ.setdefault("GLOG_minloglevel", "2")
     run = _Run(options.timeout, options.stop)
     try:
+        if options.timing:
+            return _time(options)
         if options.seed is None:
             _run_rounds(run, options)
         else:
@@ -129,7 +143,8 @@ def main() -> int:
     except KeyboardInterrupt:
         return 130
     finally:
-        print(run.tally)
+        if not options.timing:
+            print(run.tally)
     return 1 if run.tally.total.failed else 0
 
 

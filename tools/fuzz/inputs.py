@@ -72,7 +72,7 @@ class Inputs:
     def _take(self, count: int, dtype: str, values: str) -> Array:
         start = self._position % _POOL_SIZE
         self._position += count + 1
-        return _pool(dtype, values).take(np.arange(start, start + count), mode="wrap")
+        return _pool(dtype, values).take(np.arange(start, start + count) % _POOL_SIZE)
 
     def tensor(
         self,

@@ -156,7 +156,8 @@ class _Calls:
             else:
                 lines.append(f"{name} = tensor({options}{', grad=True' * each.grad})")
         indices = variant.indices.replace("size", str(min(sizes["n"], sizes["m"])))
-        lines.append(f"arguments = x, y, z, indices(3, {indices}), {variant.k}, {variant.r}")
+        indices = f"indices({sizes.get('i', 3)}, {indices})"
+        lines.append(f"arguments = x, y, z, {indices}, {variant.k}, {variant.r}")
         if variant.mode:
             lines.append(f"mode = {variant.mode}")
         if self.gradients:
@@ -335,9 +336,8 @@ class _Body:
         return names
 
 
-def generate(choices: Choices, library: Library, gradients: bool = False) -> Program:
-    calls = _Calls(choices, library, gradients)
-    first = calls.first()
+def _write_lines(calls: _Calls, first: _Variant) -> list[Line]:
+    choices, library, gradients = calls.choices, calls.library, calls.gradients
     body = _Body(choices, library, gradients, Call(calls.setup(first), 0))
     length = choices.between(1, 16 if choices.chance(6) else 5)
     # A run of calls that record gradients is fused only if it is long enough to pay for a node.
@@ -350,4 +350,21 @@ def generate(choices: Choices, library: Library, gradients: bool = False) -> Pro
         calls.passes = "together"
     results = [Line(f"        {name},") for name in body.results()]
     lines = [Line("def program(x, y, z, i, k, r):"), *body.lines, Line("    return (")]
-    return Program([*lines, *results, Line("    )")], calls.sequence(first))
+    return [*lines, *results, Line("    )")]
+
+
+def generate(choices: Choices, library: Library, gradients: bool = False) -> Program:
+    calls = _Calls(choices, library, gradients)
+    first = calls.first()
+    return Program(_write_lines(calls, first), calls.sequence(first))
+
+
+def generate_at_sizes(
+    choices: Choices, library: Library, gradients: bool, sizes: list[dict[str, int]]
+) -> Program:
+    """Write a program for the first of the sizes, with calls that differ in nothing else."""
+    calls = _Calls(choices, library, gradients)
+    first = calls.first()
+    variants = [dataclasses.replace(first, sizes=each) for each in sizes]
+    lines = _write_lines(calls, variants[0])
+    return Program(lines, [Call(calls.setup(variant), 0) for variant in variants])
