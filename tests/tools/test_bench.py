@@ -84,3 +84,15 @@ def test_other_files_are_refused(tmp_path, text):
     (tmp_path / "run.json").write_text(text)
     with pytest.raises(ValueError, match=r"no benchmark results|Expecting|version 2"):
         Report().load(tmp_path / "run.json")
+
+
+def test_a_speedup_is_against_the_fastest_eager_of_the_run():
+    report = Report()
+    report.add(
+        [row("a", "fusion", "sot", 8, eager_us=12000), row("b", "fusion", "sot", 6, eager_us=9000)]
+    )
+    assert [each["speedup"] for each in report.results] == [8, 6]
+    report.add([row("a", "fusion", "inductor", 2, eager_us=3000)])
+    assert [each["speedup"] for each in report.results] == [2, 6, 2]
+    report.add([row("a", "fusion", "eager", 3, eager_us=4500)])
+    assert [each["speedup"] for each in report.results] == [1, 6, 1, 1]

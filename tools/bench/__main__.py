@@ -1,13 +1,14 @@
 """Measure sot and its peers against eager execution, and judge the targets.
 
 Every (workload, engine) pair runs in a new process with empty compile caches. Warm-up is the
-compiler's import plus the first three calls. Speedup is the median ratio of short timing blocks
-that alternate with eager. Results, and arguments after the call, are compared with eager on the
-warm-up inputs and on new inputs after timing. The exit status is 1 when sot gave a wrong result,
-failed or timed out.
+compiler's import plus the first three calls. Short timing blocks alternate with eager's, and a
+speedup is against the least time that eager took in any process of the run. Results, and arguments
+after the call, are compared with eager on the warm-up inputs and on new inputs after timing. The
+exit status is 1 when sot gave a wrong result, failed or timed out.
 """
 
 import argparse
+import itertools
 import subprocess
 import sys
 from pathlib import Path
@@ -79,12 +80,16 @@ def measure(options: argparse.Namespace, results: Report) -> None:
     results.machine = report.describe_machine()
     if pairs:
         print(report.HEADER)
-    for workload, engine in pairs:
-        row = run_engine(workload, engine, settings)
-        results.add([row])
-        print(report.format_row(row), flush=True)
-        if options.json:  # After every row, so that an interrupted run keeps its results.
-            results.save(options.json)
+    for workload, its_pairs in itertools.groupby(pairs, key=lambda pair: pair[0]):
+        engines = [engine for _, engine in its_pairs]
+        for engine in engines:
+            results.add([run_engine(workload, engine, settings)])
+            if options.json:  # After every row, so that an interrupted run keeps its results.
+                results.save(options.json)
+        # Only now is eager's least time known.
+        for row in results.results:
+            if row["workload"] == workload.name and row["engine"] in engines:
+                print(report.format_row(row), flush=True)
     if scales:
         try:
             results.scaling = run_scaling(settings)

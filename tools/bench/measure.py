@@ -77,12 +77,10 @@ def alternate(eager: Timer, own: Timer, seconds: float) -> Row:
         eager.time_block()
         own.time_block()
     ratios = [base / taken for base, taken in zip(eager.times, own.times, strict=True)]
-    low, middle, high = statistics.quantiles(ratios, n=4)
     return {
         "steady_us": statistics.median(own.times) * 1e6,
         "eager_us": statistics.median(eager.times) * 1e6,
-        "speedup": middle,
-        "speedup_quartiles": [low, high],
+        "speedup": statistics.median(ratios),
         "rounds": len(ratios),
         "faults_per_call": own.faults_per_call(),
         "eager_faults_per_call": eager.faults_per_call(),

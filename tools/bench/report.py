@@ -3,6 +3,7 @@
 import dataclasses
 import importlib.metadata
 import json
+import math
 import os
 import platform
 import re
@@ -29,7 +30,7 @@ def format_row(row: Row) -> str:
     if row["status"] != "ok":
         return f"{line}{row['status'].upper()}: {row['detail'][:120]}"
     line += (
-        f"{row['eager_us']:>12.2f}{row['steady_us']:>12.2f}{row['speedup']:>8.2f}x"
+        f"{row['baseline_us']:>12.2f}{row['steady_us']:>12.2f}{row['speedup']:>8.2f}x"
         f"{row['warmup_s']:>11.3f}{row['peak_rss_mb']:>8.0f}"
     )
     if row["variant"] != "default":
@@ -68,6 +69,21 @@ def format_mean(mean: Row) -> str:
     )
 
 
+def _against_fastest_eager(rows: Sequence[Row]) -> list[Row]:
+    """Eager's page faults differ by chance between processes, and would flatter some engines."""
+    fastest: dict[str, float] = {}
+    for row in rows:
+        if "eager_us" in row:
+            times = [row["eager_us"], *[row["steady_us"]] * (row["engine"] == "eager")]
+            fastest[row["workload"]] = min(fastest.get(row["workload"], math.inf), *times)
+    return [
+        row | {"baseline_us": base, "speedup": base / row["steady_us"]}
+        if "eager_us" in row and (base := fastest[row["workload"]])
+        else row
+        for row in rows
+    ]
+
+
 def describe_machine() -> Row:
     cpu = Path("/proc/cpuinfo").read_text()
     name = re.search(r"^model name\s*: (.*)", cpu, re.MULTILINE)
@@ -94,7 +110,7 @@ class Report:
     def add(self, rows: Sequence[Row]) -> None:
         """A row takes the place of an earlier one for the same workload and engine."""
         by_pair = {(row["workload"], row["engine"]): row for row in (*self.results, *rows)}
-        self.results = list(by_pair.values())
+        self.results = _against_fastest_eager(list(by_pair.values()))
 
     def verdicts(self) -> list[targets.Verdict]:
         return [*targets.verdicts(self.results), *scaling.verdicts(self.scaling)]
