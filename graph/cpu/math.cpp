@@ -293,6 +293,22 @@ Real preciseExponential(const Pair &x) {
   return (linear.high + rest) * powerOfTwo(r, bits);
 }
 
+/// For an f32 result, computed in f64 with only as many terms as that needs.
+Real singlePower(Real x, Real y) {
+  constexpr double kAtanh[] = {2.0 / 13, 2.0 / 11, 2.0 / 9, 2.0 / 7, 2.0 / 5, 2.0 / 3, 2};
+  constexpr double kExp[] = {1.0 / 40320, 1.0 / 5040, 1.0 / 720, 1.0 / 120,
+                             1.0 / 24,    1.0 / 6,    0.5,       1};
+  constexpr double kOutOfRange = 200;
+  const Octave parts = octaveOf(x);
+  const Real f = parts.fraction.to(DType::F64), s = f / (f + 2);
+  const Real logarithm = multiplyAdd(parts.exponent.to(DType::F64), std::numbers::ln2,
+                                     s * shallowPolynomial(s * s, kAtanh));
+  const Real product = atLeast(atMost(logarithm * y.to(DType::F64), kOutOfRange), -kOutOfRange);
+  const auto [n, bits] = nearestTo(product, std::numbers::log2e, kExp64.bias);
+  const Real rest = multiplyAdd(n, -std::numbers::ln2, product), scale = powerOfTwo(rest, bits);
+  return multiplyAdd(rest * shallowPolynomial(rest, kExp), scale, scale).to(DType::F32);
+}
+
 Real power(const Application &call, Real x, Real y) {
   constexpr double kGreatestLogarithm = 700;
   auto isWhole = [](Real number) { return equal(unary(Op::Trunc, number), number); };
@@ -301,7 +317,7 @@ Real power(const Application &call, Real x, Real y) {
   const Real size = choose(ordinary, magnitude(x), 1), exponent = choose(ordinary, y, 1);
   Real result = size;
   if (x.isSingle()) {
-    result = exponential(logarithm(size.to(DType::F64)) * exponent.to(DType::F64)).to(DType::F32);
+    result = singlePower(size, exponent);
   } else {
     const Pair single = preciseLogarithm(size), all = exactProduct(single.high, exponent);
     const Truth fits = magnitude(all.high) < kGreatestLogarithm;
@@ -312,15 +328,27 @@ Real power(const Application &call, Real x, Real y) {
   return call.patched(choose(isWhole(exponent * 0.5), result, withSignOf(result, x)), ordinary);
 }
 
-/// One step of Newton's method on an exact residual leaves only the last rounding.
+/// Newton's method on an exact residual leaves only the last rounding. Each step gains 15 bits.
 Real cubeRoot(Real x) {
-  const Real size = magnitude(x), guess = exponential(logarithm(size) * (1.0 / 3));
-  const auto [square, lost] = exactProduct(guess, guess);
-  const Real excess = multiplyAdd(lost, guess, multiplyAdd(square, guess, -size));
-  return withSignOf(guess - excess / (square * 3), x);
+  constexpr double kUp = 1.2599210498948732, kDown = 1 / kUp;
+  const Truth isOwnRoot = equal(x, 0) | equal(magnitude(x), HUGE_VAL);
+  const auto [exponent, f] = octaveOf(choose(isOwnRoot, x.filled(1), magnitude(x)));
+  // The octave that is left after a whole number of factors 8 is -1, 0 or 1.
+  const auto [n, bits] = nearestTo(exponent, 1.0 / 3, x.format().bias);
+  const Real octave = multiplyAdd(n, -3, exponent);
+  const Real size = (f + 1) * polynomial(octave, {0.25, 0.75, 1});
+  Real guess =
+      polynomial(f, kCbrt) * polynomial(octave, {(kUp + kDown) / 2 - 1, (kUp - kDown) / 2, 1});
+  const Real slope = (1.0 / 3) / (guess * guess);
+  auto improve = [&] {
+    const auto [square, lost] = exactProduct(guess, guess);
+    guess = multiplyAdd(-multiplyAdd(lost, guess, multiplyAdd(square, guess, -size)), slope, guess);
+  };
+  for (int step = 0; step < (x.isSingle() ? 1 : 3); ++step) improve();
+  return choose(isOwnRoot, x, withSignOf(guess * powerOfTwo(x, bits), x));
 }
 
-/// Likewise.
+/// Likewise, in one step.
 Real hypotenuse(Real x, Real y) {
   const Truth swaps = magnitude(x) < magnitude(y);
   const Real longer = choose(swaps, y, x), shorter = choose(swaps, x, y);
@@ -436,7 +464,7 @@ Real function(Op op, Real x, Real y) {
     return call.by((size < greatest) & (magnitude(y) < greatest) &
                        ((size > 0) | (magnitude(y) > 0)),
                    1, angle);
-  case Op::Cbrt: return call.by(isModerate(x), 1, cubeRoot);
+  case Op::Cbrt: return call.by((size >= leastNormal(x)) | equal(x, 0), 1, cubeRoot);
   case Op::Hypot:
     return call.by((isModerate(x) | equal(x, 0)) & (isModerate(y) | equal(y, 0)), 0, hypotenuse);
   default: return power(call, x, y);

@@ -26,10 +26,30 @@ Value *lanePointers(Emitter &emit, const Access &access, const Lanes &lanes) {
   return elementPointer(emit, access.dtype, access.pointer, offsets);
 }
 
-/// Without AVX-512, gathers and scatters go element by element, and LLVM would take each address
-/// out of a vector.
-bool goesByLanes(const Emitter &emit, const Access &access, const Lanes &lanes) {
-  return !lanes.mask && !access.extra && !(emit.hasAvx512() && itemSize(access.dtype) >= 4);
+/// The gather and scatter instructions take longer than single accesses on most processors. Without
+/// them, LLVM would take each address out of a vector.
+bool goesByLanes(const Access &access, const Lanes &lanes) { return !lanes.mask && !access.extra; }
+
+/// Whether vectors that lie side by side, and are masked to the elements, serve an access.
+bool goesByMasks(const Emitter &emit, int64_t stride) {
+  return stride == 1 || (stride > 1 && stride <= kMaxUnrolledExtent && emit.hasAvx512());
+}
+
+/// The same elements from the last lane to the first.
+std::pair<Access, Lanes> mirrored(Emitter &emit, Access access, Lanes lanes, int64_t stride) {
+  access.pointer = pointerAt(emit, access, stride * (lanes.width - 1));
+  access.stride = emit.getInt64(-stride);
+  if (lanes.mask) lanes.mask = emit.CreateVectorReverse(lanes.mask);
+  return {access, lanes};
+}
+
+/// Vector number `part` of the span, if lane i of `vector` lies at i * stride, and zeros between.
+Value *spread(Emitter &emit, Value *vector, int stride, int part) {
+  const auto width = static_cast<int>(Emitter::widthOf(vector));
+  llvm::SmallVector<int, 64> picks;
+  for (int element = part * width; element < (part + 1) * width; ++element)
+    picks.push_back(element % stride == 0 ? element / stride : width);
+  return emit.CreateShuffleVector(vector, llvm::Constant::getNullValue(vector->getType()), picks);
 }
 
 Value *laneAt(Emitter &emit, const Access &access, unsigned lane) {
@@ -51,54 +71,44 @@ Value *loadStrided(Emitter &emit, const Access &access, llvm::Type *type, int st
   return emit.CreateShuffleVector(emit.join(parts), picks);
 }
 
-/// Whether a masked access to the whole span takes the place of a gather or a scatter.
-bool masksGaps(const Emitter &emit, int64_t stride) {
-  return emit.hasAvx512() && stride > 1 && stride <= kMaxUnrolledExtent;
+/// The idle lanes are undefined.
+Value *loadMasked(Emitter &emit, const Access &access, llvm::Type *type, Value *mask, int stride) {
+  const auto width = static_cast<int>(Emitter::widthOf(mask));
+  Values parts;
+  for (int part = 0; part < stride; ++part)
+    parts.push_back(emit.CreateMaskedLoad(type, pointerAt(emit, access, int64_t{part} * width),
+                                          alignment(access.dtype),
+                                          spread(emit, mask, stride, part)));
+  return emit.CreateShuffleVector(emit.join(parts), llvm::createStrideMask(0, stride, width));
 }
 
-/// Moves lane n to position `n * stride`, and fills the gaps with zeros.
-Value *spread(Emitter &emit, Value *vector, int64_t stride) {
-  const auto width = static_cast<int>(Emitter::widthOf(vector));
-  llvm::SmallVector<int, 64> picks(width * stride, width);
-  for (int lane = 0; lane < width; ++lane) picks[lane * stride] = lane;
-  return emit.CreateShuffleVector(vector, llvm::Constant::getNullValue(vector->getType()), picks);
-}
-
-Value *maskOfSpan(Emitter &emit, const Lanes &lanes, int64_t stride) {
-  return spread(emit, lanes.mask ? lanes.mask : emit.widen(emit.getTrue(), lanes.width), stride);
-}
-
-Value *loadPartOfSpan(Emitter &emit, const Access &access, const Lanes &lanes, int64_t stride) {
-  const DType dtype = storageType(access.dtype);
-  const llvm::Align align = alignment(dtype);
-  Value *span = emit.CreateMaskedLoad(emit.typeOf(dtype, lanes.width * stride), access.pointer,
-                                      align, maskOfSpan(emit, lanes, stride));
-  Value *first = emit.CreateAlignedLoad(emit.typeOf(dtype), access.pointer, align);
-  return emit.CreateSelect(
-      lanes.mask, emit.CreateShuffleVector(span, llvm::createStrideMask(0, stride, lanes.width)),
-      emit.widen(first, lanes.width));
+/// Null unless the elements lie close enough for whole vectors to be read.
+Value *loadClose(Emitter &emit, const Access &access, const Lanes &lanes, llvm::Type *type) {
+  const int64_t stride = knownStride(access).value_or(0);
+  if (stride < 0) {
+    const auto [ascending, reversed] = mirrored(emit, access, lanes, stride);
+    Value *vector = loadClose(emit, ascending, reversed, type);
+    return vector ? emit.CreateVectorReverse(vector) : nullptr;
+  }
+  const auto step = static_cast<int>(stride), width = static_cast<int>(lanes.width);
+  if (lanes.mask)
+    return goesByMasks(emit, stride) ? loadMasked(emit, access, type, lanes.mask, step) : nullptr;
+  if (stride == 1) return emit.CreateAlignedLoad(type, access.pointer, alignment(access.dtype));
+  // One instruction of AVX-512 picks any lanes of two vectors.
+  const bool picksFreely = emit.hasAvx512() && itemSize(access.dtype) >= 4;
+  const int64_t widest = std::min<int64_t>(kMaxUnrolledExtent * (picksFreely ? 2 : 1), width);
+  return stride > 1 && stride <= widest ? loadStrided(emit, access, type, step, width) : nullptr;
 }
 
 Value *loadStored(Emitter &emit, const Access &access, const Lanes &lanes) {
   llvm::Type *type = emit.typeOf(storageType(access.dtype), lanes.width);
   const llvm::Align align = alignment(access.dtype);
-  const auto width = static_cast<int>(lanes.width);
-  const int64_t stride = knownStride(access).value_or(0);
-  if (width == 1 || (stride == 1 && !lanes.mask))
-    return emit.CreateAlignedLoad(type, access.pointer, align);
-  if (stride == 1) {
-    Value *first = emit.CreateAlignedLoad(type->getScalarType(), access.pointer, align);
-    return emit.CreateMaskedLoad(type, access.pointer, align, lanes.mask, emit.widen(first, width));
-  }
-  if (stride < 0 && -stride <= std::min<int64_t>(kMaxUnrolledExtent, width) && !lanes.mask) {
-    const Access forward{access.dtype, pointerAt(emit, access, (width - 1) * stride),
-                         emit.getInt64(-stride)};
-    return emit.CreateVectorReverse(loadStored(emit, forward, lanes));
-  }
-  if (stride > 1 && stride <= std::min<int64_t>(kMaxUnrolledExtent, width) && !lanes.mask)
-    return loadStrided(emit, access, type, static_cast<int>(stride), width);
-  if (lanes.mask && masksGaps(emit, stride)) return loadPartOfSpan(emit, access, lanes, stride);
-  if (!goesByLanes(emit, access, lanes))
+  auto first = [&] { return emit.CreateAlignedLoad(type->getScalarType(), access.pointer, align); };
+  if (lanes.width == 1) return first();
+  if (Value *vector = loadClose(emit, access, lanes, type))
+    return lanes.mask ? emit.CreateSelect(lanes.mask, vector, emit.widen(first(), lanes.width))
+                      : vector;
+  if (!goesByLanes(access, lanes))
     return emit.CreateMaskedGather(type, lanePointers(emit, access, lanes), align);
   Value *vector = llvm::PoisonValue::get(type);
   for (unsigned lane = 0; lane < lanes.width; ++lane)
@@ -106,6 +116,29 @@ Value *loadStored(Emitter &emit, const Access &access, const Lanes &lanes) {
         vector, emit.CreateAlignedLoad(type->getScalarType(), laneAt(emit, access, lane), align),
         lane);
   return vector;
+}
+
+/// False unless the elements lie close enough for whole vectors to be written.
+bool storeClose(Emitter &emit, const Access &access, const Lanes &lanes, Value *value) {
+  const int64_t stride = knownStride(access).value_or(0);
+  // A masked store takes as long as several single ones.
+  const bool isSparse = std::abs(stride) > 1 && std::abs(stride) * itemSize(access.dtype) > 8;
+  if (!goesByMasks(emit, std::abs(stride)) || (isSparse && !lanes.mask)) return false;
+  if (stride < 0) {
+    const auto [ascending, reversed] = mirrored(emit, access, lanes, stride);
+    return storeClose(emit, ascending, reversed, emit.CreateVectorReverse(value));
+  }
+  if (stride == 1 && !lanes.mask) {
+    emit.CreateAlignedStore(value, access.pointer, alignment(access.dtype));
+    return true;
+  }
+  Value *mask = lanes.mask ? lanes.mask : emit.literal(DType::Bool, 1, lanes.width);
+  const auto step = static_cast<int>(stride);
+  for (int part = 0; part < step; ++part)
+    emit.CreateMaskedStore(spread(emit, value, step, part),
+                           pointerAt(emit, access, int64_t{part} * lanes.width),
+                           alignment(access.dtype), spread(emit, mask, step, part));
+  return true;
 }
 
 } // namespace
@@ -127,18 +160,11 @@ Value *emitLoad(Emitter &emit, const Access &access, const Lanes &lanes) {
 void emitStore(Emitter &emit, const Access &access, const Lanes &lanes, Value *value) {
   value = emit.widen(emit.cast(value, access.dtype, storageType(access.dtype)), lanes.width);
   const llvm::Align align = alignment(access.dtype);
-  const int64_t stride = knownStride(access).value_or(0);
-  if (lanes.width == 1 || (stride == 1 && !lanes.mask))
+  if (lanes.width == 1)
     emit.CreateAlignedStore(value, access.pointer, align);
-  else if (stride == 1)
-    emit.CreateMaskedStore(value, access.pointer, align, lanes.mask);
-  else if (stride == -1 && !lanes.mask)
-    emit.CreateAlignedStore(emit.CreateVectorReverse(value),
-                            pointerAt(emit, access, 1 - int64_t{lanes.width}), align);
-  else if (masksGaps(emit, stride))
-    emit.CreateMaskedStore(spread(emit, value, stride), access.pointer, align,
-                           maskOfSpan(emit, lanes, stride));
-  else if (goesByLanes(emit, access, lanes))
+  else if (storeClose(emit, access, lanes, value))
+    return;
+  else if (goesByLanes(access, lanes))
     for (unsigned lane = 0; lane < lanes.width; ++lane)
       emit.CreateAlignedStore(emit.CreateExtractElement(value, lane), laneAt(emit, access, lane),
                               align);

@@ -14,6 +14,9 @@ inline constexpr double kAtanhTail[] = {
     0.11724327060847174, 0.1170612646456335,  0.13334808798812342, 0.1538459488700718,
     0.18181818336099848, 0.22222222221652765, 0.2857142857142937,  0.4};
 
+/// The cube root of 1 + f, between sqrt(1/2) and sqrt(2), within 2^-16.
+inline constexpr double kCbrt[] = {-0.036000192, 0.065345283, -0.11172969, 0.33324321, 1.0000069};
+
 /// (sin(r) / r - 1) / r^2 and (cos(r) - 1) / r^2 in r^2, for |r| up to 0.8.
 inline constexpr double kSin32[] = {-0.00019578444, 0.008332703, -0.16666664};
 inline constexpr double kSin64[] = {1.5912864224903482e-10, -2.5051057394492127e-08,

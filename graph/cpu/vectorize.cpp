@@ -10,6 +10,8 @@ namespace {
 
 /// In simple instructions: one pass of a loop, and combining the lanes of a vector.
 constexpr double kLoopCost = 2, kHorizontalCost = 12;
+/// And the time until the minimum or maximum of two floats is known, with its test for NaN.
+constexpr double kExtremeLatency = 16;
 /// The most expensive bodies that are unrolled four times, to hide the latency of accumulators, and
 /// twice, to interleave chains that are too long for the processor to overlap.
 constexpr double kCheapBody = 12, kLargeBody = 256;
@@ -51,13 +53,16 @@ private:
 
   double costWithLanes(const Operation &operation, VarId var, unsigned lanes) const {
     if (!operation.accesses()) return costOf(operation);
-    Dim stride = operation.address.coefficient(var);
-    if (operation.kind == Operation::Load && stride.isConstant())
-      stride = std::abs(stride.constant());
+    const Dim stride = operation.address.coefficient(var);
     const bool gathers = operation.kind == Operation::Load && !operation.operands.empty() &&
                          varies(operation.operands[0], var);
-    if (gathers || isScattered(stride)) return 2.0 * lanes;
-    return stride.constant() > 1 ? 2.0 * static_cast<double>(stride.constant()) : 1;
+    const bool picksFreely =
+        operation.kind == Operation::Load && vectorBytes_ == 64 && itemSize(operation.dtype) >= 4;
+    const bool isClose = stride.isConstant() &&
+                         std::abs(stride.constant()) <= kMaxUnrolledExtent * (picksFreely ? 2 : 1);
+    if (gathers || !isClose) return 2.0 * lanes;
+    const auto vectors = static_cast<double>(std::abs(stride.constant()));
+    return vectors > 1 ? 2 * vectors : 1;
   }
 
   /// One pass of `loop` without its inner loops, when `var` has `lanes`.
@@ -69,6 +74,13 @@ private:
 
   double passCost(BlockId loop, VarId var, unsigned lanes) const {
     double cost = ownCost(loop, var, lanes);
+    // One vector has a single chain of extremes, each of which waits for the last.
+    auto isExtreme = [&](ValueId id) {
+      const Operation &result = function_[id];
+      return isFloat(result.dtype) && (result.op == Op::ReduceMin || result.op == Op::ReduceMax);
+    };
+    if (loop != var && trips(var) <= lanes && llvm::any_of(block(loop).results, isExtreme))
+      cost = std::max(cost, kExtremeLatency);
     for (BlockId child : function_.children(loop))
       cost += likelyTrips(child) * passCost(child, var, lanes);
     return cost;

@@ -359,12 +359,26 @@ private:
   void addLibraryCall(const Node &node, LibraryCall call, std::optional<Callee> epilogue = {}) {
     const NestId nest = nests_.addClosed(
         {.mayFail = node.is(OpInfo::MayFail) || floatTraps_, .epilogue = std::move(epilogue)});
+    const bool multiplies = libraryOp(node).costOf(graph_, node).multiplications != 0;
     auto place = [&](NodeId id, size_t denseAxes) {
-      return ShapedRef{graph_[id].shape, placeDensely(id, denseAxes, nest + 1), graph_[id].dtype};
+      const MemRef memRef = placeDensely(id, denseAxes, nest + 1);
+      return ShapedRef{graph_[id].shape, multiplies ? withoutGaps(id, memRef, nest + 1) : memRef,
+                       graph_[id].dtype};
     };
     call.kernel = libraryOp(node).kernel;
     libraryOp(node).plan(graph_, node, place, call);
     nests_[nest].libraryCall = std::move(call);
+  }
+
+  /// Has a value copied if no two of its elements lie side by side, since a kernel that multiplies
+  /// would read them singly, and more than once.
+  MemRef withoutGaps(NodeId id, const MemRef &memRef, NestId least) {
+    const Node &node = graph_[id];
+    for (auto [size, stride] : llvm::zip(node.shape, memRef.strides))
+      if (size != 1 && std::abs(graph_.estimate(stride)) <= 1) return memRef;
+    if (traits_[id].elements <= 1) return memRef;
+    const MemRef copy = fusion_.allocate(node.dtype, node.shape, traits_[id].layout.order());
+    return wants_[id].destinations.emplace_back(copy, least).memRef;
   }
 
   MemRef placeDensely(NodeId id, size_t denseAxes, NestId least) {

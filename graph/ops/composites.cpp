@@ -50,15 +50,21 @@ Tensor Builder::reduceKeepingRank(Op op, Tensor tensor, llvm::ArrayRef<int64_t> 
 
 /// The least position at which the extreme value occurs.
 Tensor Builder::position(Reduction reduction, Tensor tensor, llvm::ArrayRef<int64_t> axes) {
-  const Tensor extreme = reduceKeepingRank(row(reduction).op, tensor, axes);
+  // A mask takes one pass: its extreme is known, unless all are equal and the first position wins.
+  const bool isMask = dtype(tensor) == DType::Bool;
+  const Tensor extreme = isMask ? constant(DType::Bool, reduction == Reduction::ArgMax ? 1 : 0)
+                                : reduceKeepingRank(row(reduction).op, tensor, axes);
   Tensor found = apply(Op::Equal, {tensor, extreme});
   if (isFloat(dtype(tensor))) found = apply(Op::Or, {found, apply(Op::IsNan, tensor)});
   const Shape sizes = shape(tensor);
   Shape counted(sizes.size(), 1);
   for (int64_t axis : axes) counted[axis] = sizes[axis];
   const Tensor positions = reshape(iota(elementCount(counted)), counted);
-  const Tensor candidates = apply(Op::Select, {found, positions, constant(DType::I64, INT64_MAX)});
-  return reduceKeepingRank(Op::ReduceMin, candidates, axes);
+  const Tensor never = constant(DType::I64, INT64_MAX);
+  const Tensor least =
+      reduceKeepingRank(Op::ReduceMin, apply(Op::Select, {found, positions, never}), axes);
+  if (!isMask) return least;
+  return apply(Op::Select, {apply(Op::Equal, {least, never}), constant(DType::I64, 0), least});
 }
 
 Tensor Builder::reduce(Reduction reduction, Tensor tensor, llvm::ArrayRef<int> axes,

@@ -53,6 +53,14 @@ TEST(Matmul, TakesAnyLayoutAndEdge) {
     }
 }
 
+TEST(Matmul, CopiesAnOperandWhoseElementsLieApart) {
+  Twin twin;
+  twin.output(multiply(twin, twin.input(kF32, {1, 40, 70}, {0, 140, 2}),
+                       twin.input(kF32, {1, 70, 50}, {0, 3, 210})));
+  EXPECT_NE(twin.executable().describe().find("matmul(output0, slot"), std::string::npos);
+  twin.check(3);
+}
+
 TEST(Matmul, PacksPassByPassIfKDoesNotFit) {
   Twin twin;
   twin.output(multiply(twin, twin.input(kF32, {1, 100, 3500}), twin.input(kF32, {1, 3500, 100})));

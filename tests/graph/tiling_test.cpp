@@ -40,6 +40,29 @@ TEST(Tiling, FindsTheAxisThatIsReadInAnyPermutation) {
   }
 }
 
+TEST(Tiling, ReachesPastTheLoopOfARepeat) {
+  Twin twin;
+  const Array columns = twin.input(DType::U8, {70, 1, 90}, {1, 0, 70});
+  twin.output(twin.reshape(twin.broadcast(columns, {70, 3, 90}), {70, 270}));
+  EXPECT_TRUE(isTiled(twin));
+  twin.check(3);
+}
+
+TEST(Strides, OfEverySmallStepAreReadAndWrittenWithoutTheirGaps) {
+  for (DType dtype : {DType::Bool, DType::I16, DType::F32, DType::I64})
+    for (int64_t step : {-5, -3, -2, -1, 2, 3, 4, 6, 8, 9})
+      for (int64_t length : {5, 131}) {
+        Twin twin;
+        const int64_t span = (length - 1) * std::abs(step) + 1;
+        auto stepped = [&] {
+          return twin.slice(twin.input(dtype, {span}), 0, step < 0 ? span - 1 : 0, length, step);
+        };
+        const Array target = stepped(), source = stepped();
+        twin.write(target, twin.apply(Op::Maximum, {target, source}));
+        twin.check();
+      }
+}
+
 TEST(Tiling, AddsAMatrixToItsOwnTransposeInPlace) {
   Twin twin;
   const Array x = twin.input(DType::F64, {150, 150});

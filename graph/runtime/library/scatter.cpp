@@ -15,8 +15,10 @@ template <typename Float> void scatterRows(const Task &task, int64_t part) {
   for (int64_t group = share.begin / rows; group * rows < share.end; ++group) {
     const Range own{greatest(share.begin - group * rows, 0), least(share.end - group * rows, rows)};
     Float *const table = reinterpret_cast<Float *>(out.data()) + group * out.stride(0);
-    for (int64_t row = own.begin; row < own.end; ++row)
-      std::fill_n(table + row * out.stride(1), width, 0);
+    // Rows without gaps are cleared at once, since a call for each short one would be dear.
+    const int64_t together = out.stride(1) == width ? own.end - own.begin : 1;
+    for (int64_t row = own.begin; row < own.end; row += together)
+      std::fill_n(table + row * out.stride(1), together * width, 0);
     const Float *slice = reinterpret_cast<const Float *>(slices.data()) + group * slices.stride(0);
     for (int64_t number = 0; number < slices.size(1); ++number, slice += width) {
       // As a Gather does, this clamps its indices.
