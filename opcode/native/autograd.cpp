@@ -146,9 +146,7 @@ void registerAutograd(const Framework &framework, PyObject *description) {
   if (autograd == Py_None) return;
   registry()[&framework] = {attribute(autograd, SOT_NAME("lowering")).release(),
                             attribute(autograd, SOT_NAME("observe")).release(),
-                            attribute(autograd, SOT_NAME("private_tensors")).release(),
-                            PyLong_AsLongLong(attribute(autograd, SOT_NAME("node_cost"))),
-                            PyLong_AsLongLong(attribute(autograd, SOT_NAME("edge_cost")))};
+                            attribute(autograd, SOT_NAME("private_tensors")).release()};
 }
 
 const Autograd *autogradOf(const Framework &framework) {

@@ -10,7 +10,6 @@ namespace sot {
 /// `Autograd` in `sot/_frameworks/specs.py` documents the fields.
 struct Autograd {
   PyObject *lowering = nullptr, *observe = nullptr, *privateTensors = nullptr;
-  int64_t nodeCost = 0, edgeCost = 0;
 };
 
 void registerAutograd(const Framework &framework, PyObject *description);

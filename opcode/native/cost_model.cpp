@@ -1,20 +1,54 @@
-// Both sides do the same arithmetic, so a price leaves that out, except where only ours has
-// vectors. It counts calls, and passes over memory. `tools/dev bench sweep` holds the resulting
-// choices against measurements.
+// Both sides do the same arithmetic, so a price leaves that out, except where one is known to be
+// faster. It counts calls, and passes over memory. `tools/dev bench sweep` and
+// `tools/dev fuzz --timing` hold the resulting choices against measurements.
 
 #include "opcode/native/cost_model.h"
 
+#include "graph/cpu/processor.h"
+#include "graph/ir/emit.h"
+#include "graph/runtime/blocks.h"
 #include "opcode/cpython/operators.h"
+#include "opcode/native/autograd.h"
 #include "opcode/native/data_flow.h"
+
+#include <llvm/ADT/DenseSet.h>
 
 namespace sot {
 
 namespace {
 
-/// In nanoseconds.
-constexpr double perByte = 0.04, perRow = 5, perInstruction = 10;
+/// What things cost however small the tensors are.
+struct Prices {
+  /// The framework's calls. A Python number is first made into a tensor.
+  double call, view, write, reduction, number;
+  /// Replay: making a call, and checking a tensor that it gives or that a guard reads.
+  double step, check;
+  /// A region. A large output takes a kept block.
+  double input, writtenInput, output, largeOutput;
+  /// In both passes: the framework's calls that record a gradient, and a region's node and each
+  /// gradient that it gives.
+  double recordedCall = 0, recordedView = 0, node = 0, edge = 0;
+};
+
+const Prices &pricesOf(const Framework &framework) {
+  static constexpr Prices numpy{350, 110, 200, 1100, 350, 150, 20, 0, 0, 0, 400},
+      torch{1100, 1000, 700, 2000, 1700, 200, 250, 70, 800, 800, 5000, 4000, 3000, 9500, 700},
+      paddle{1600, 1700, 1500, 1900, 0, 200, 180, 100, 900, 1600, 8000, 5100, 3000, 36'000, 10'000};
+  return !framework.exchangeTable ? numpy : framework.name == "torch" ? torch : paddle;
+}
+
+constexpr double perRow = 5, perInstruction = 10;
 /// How much longer a framework takes to read across the order in which it writes.
 constexpr double transposing = 3;
+
+/// Lowerings take only the large matmuls that they do faster than the framework, by about this.
+constexpr double savedPerMultiplication = 0.0015;
+
+/// A pass takes less time while a cache holds all that a region moves.
+double pricePerByte(double bytes) {
+  constexpr double smallCache = 1 << 20, largeCache = 16 << 20;
+  return bytes <= smallCache ? 0.015 : bytes <= largeCache ? 0.02 : 0.04;
+}
 
 double estimate(const graph::Dim &size, const Segment &segment) {
   return graph::estimate(size, segment.hints);
@@ -33,144 +67,327 @@ std::optional<size_t> innermostAxis(const Layout &layout) {
   return std::nullopt;
 }
 
-bool isNumber(const Operand &operand) {
+bool isNumber(const Operand &operand, const Segment &segment) {
   return operand.kind == Operand::Size ||
+         (operand.kind == Operand::Register && !segment.layouts[operand.index]) ||
          (operand.kind == Operand::Constant &&
           (PyFloat_Check(operand.object) || PyComplex_Check(operand.object) ||
            PyLong_CheckExact(operand.object)));
+}
+
+/// Whether it is an operator, a ufunc, or a function or method for an operator, such as `mul_`.
+bool isArithmetic(PyObject *callable) {
+  if (operatorOf(callable) || llvm::StringRef(Py_TYPE(callable)->tp_name) == "numpy.ufunc")
+    return true;
+  const PyMethodDef *method = PyCFunction_Check(callable)
+                                  ? reinterpret_cast<PyCFunctionObject *>(callable)->m_ml
+                              : Py_IS_TYPE(callable, &PyMethodDescr_Type)
+                                  ? reinterpret_cast<PyMethodDescrObject *>(callable)->d_method
+                                  : nullptr;
+  return method && llvm::is_contained({"add", "sub", "mul", "div"},
+                                      llvm::StringRef(method->ml_name).trim('_'));
 }
 
 const Layout *registerLayout(const Operand &operand, const Segment &segment) {
   return operand.kind == Operand::Register ? segment.layouts[operand.index] : nullptr;
 }
 
+double resultsOf(const Step &step) {
+  double count = 0;
+  step.result.forEachLeaf([&](const ValueCheck &leaf) { count += leaf.layout ? 1 : 0; });
+  return count;
+}
+
 /// What calling the framework costs, however small the tensors are.
 double overheadOf(const Step &step, const Segment &segment) {
-  constexpr double onTensor = 2000, onScalars = 50, forView = 130, inC = 200, forUfunc = 450,
-                   forNumber = 250, inPython = 800, forReduction = 1100;
+  constexpr double onScalars = 50, inC = 200, inPython = 800;
   if (step.kind != Step::Tensor) return 0;
+  const Prices &prices = pricesOf(*step.framework);
+  const bool isNumPy = !step.framework->exchangeTable;
+  if (isNumPy && isOnScalars(step, segment)) return onScalars;
+  // One with no result gives back its argument, as a cast to the same dtype does.
+  if (!computes(step)) return resultsOf(step) > 0 ? prices.view * resultsOf(step) : inC;
+  const std::optional<Operator> op = operatorOf(step.callable);
+  if (op == Operator::SetItem) return prices.write + (isNumPy ? 0 : prices.view);
   const Layout *read =
       step.arguments.empty() ? nullptr : registerLayout(step.arguments[0], segment);
-  // A Python number is first made into a tensor.
-  const bool wraps = computes(step) && llvm::any_of(step.arguments, isNumber) &&
-                     llvm::any_of(step.arguments, [&](const Operand &argument) {
-                       return registerLayout(argument, segment) != nullptr;
-                     });
-  if (step.framework->exchangeTable) return wraps ? 2 * onTensor : onTensor;
-  if (isOnScalars(step, segment)) return onScalars;
-  if (!computes(step)) return forView;
-  const std::optional<Operator> op = operatorOf(step.callable);
-  if (op == Operator::SetItem) return inC;
   if (op == Operator::MatMul ||
       (read && step.result.layout && step.result.layout->sizes.size() < read->sizes.size()))
-    return forReduction;
-  if (op || llvm::StringRef(Py_TYPE(step.callable)->tp_name) == "numpy.ufunc")
-    return forUfunc + (wraps ? forNumber : 0);
+    return prices.reduction;
+  if (isArithmetic(step.callable)) {
+    const bool wraps = llvm::any_of(llvm::ArrayRef(step.arguments).take_front(2),
+                                    [&](const Operand &each) { return isNumber(each, segment); });
+    return prices.call + (wraps ? prices.number : 0);
+  }
+  // A write from no other tensor has nothing to broadcast.
+  auto isTensor = [&](const Operand &each) { return registerLayout(each, segment) != nullptr; };
+  if (!isNumPy)
+    return step.writes && llvm::count_if(step.arguments, isTensor) < 2 ? prices.write : prices.call;
   return PyCFunction_Check(step.callable) || Py_IS_TYPE(step.callable, &PyMethodDescr_Type)
              ? inC
              : inPython;
 }
 
+/// The same in both passes, among calls that record gradients.
+double recordedOverheadOf(const Step &step, const Segment &segment) {
+  if (step.kind != Step::Tensor || !givesGradient(step)) return overheadOf(step, segment);
+  const Prices &prices = pricesOf(*step.framework);
+  return computesWithGradient(step) ? prices.recordedCall : prices.recordedView;
+}
+
+/// What replay adds to a step.
+double priceOfReplaying(const Step &step) {
+  constexpr double onHost = 200;
+  if (step.kind != Step::Tensor) return onHost;
+  const Prices &prices = pricesOf(*step.framework);
+  return prices.step + prices.check * std::max(resultsOf(step), 1.0);
+}
+
+double bytesOf(const Layout &layout, const Segment &segment) {
+  return elementsOf(layout, segment) * layout.signature.bits / 8;
+}
+
+/// Those of the last axes that both have. A framework takes them in one loop.
+double sharedElements(const Layout &a, const Layout &b, const Segment &segment) {
+  double elements = 1;
+  for (auto [first, second] : llvm::zip(llvm::reverse(a.sizes), llvm::reverse(b.sizes))) {
+    if (first.value != second.value) break;
+    elements *= estimate(first.value, segment);
+  }
+  return elements;
+}
+
 /// What a framework spends on reading `read` for a result like `written`.
-double priceOfReading(const Layout &read, const Layout &written, const Segment &segment) {
-  const double elements = elementsOf(read, segment);
-  const double price = elements * read.signature.bits / 8 * perByte;
+double priceOfReading(const Layout &read, const Layout &written, const Segment &segment,
+                      double perByte) {
+  const double price = bytesOf(read, segment) * perByte;
   const std::optional<size_t> axis = innermostAxis(read);
   if (!axis || written.sizes.empty()) return price;
   if (read.shape() == written.shape())
     return axis == innermostAxis(written) ? price : transposing * price;
-  // It reduces or broadcasts, with a call of its inner loop for each row.
-  const double rows = std::max(elements, elementsOf(written, segment)) /
-                      std::max(estimate(read.sizes[*axis].value, segment), 1.0);
-  return price + rows * perRow;
+  // It reduces or broadcasts, with a call of its inner loop for each row of the larger.
+  const Layout &larger = elementsOf(read, segment) < elementsOf(written, segment) ? written : read;
+  const double columns =
+      std::max({estimate(larger.sizes[innermostAxis(larger).value_or(0)].value, segment),
+                *axis + 1 == read.sizes.size() ? sharedElements(read, written, segment) : 1, 1.0});
+  return price + elementsOf(larger, segment) / columns * perRow;
 }
 
-double bytesMovedBy(const Region &region, const Segment &segment) {
+double bytesMovedBy(const graph::Executable &code, const Segment &segment) {
   double bytes = 0;
-  for (const std::optional<int64_t> &moved : region.code->traffic(segment.hints))
+  bool savesForUndoing = false;
+  for (const std::optional<int64_t> &moved : code.traffic(segment.hints)) {
     bytes += static_cast<double>(moved.value_or(0));
-  return bytes;
+    savesForUndoing |= !moved;
+  }
+  return bytes + (savesForUndoing ? static_cast<double>(code.arenaBytes(segment.hints)) : 0);
+}
+
+/// The framework's passes over memory for one step of a region that moves this many bytes.
+double priceOfPasses(const Step &step, const Region &region, const Segment &segment, double bytes) {
+  if (!computes(step) || isOnScalars(step, segment)) return 0;
+  auto reading = [&](const Layout &read, const Layout &written) {
+    return priceOfReading(read, written, segment, pricePerByte(bytes));
+  };
+  // An assignment touches as much of its target as it has values.
+  if (const Layout *values = operatorOf(step.callable) == Operator::SetItem
+                                 ? registerLayout(step.arguments.back(), segment)
+                                 : nullptr;
+      values && !values->sizes.empty()) {
+    // The one that ends `a[i:j] += b` finds them in place.
+    const bool areThere = &step != segment.steps.data() &&
+                          llvm::is_contained((&step - 1)->written, step.arguments.back().index);
+    const Layout &target = *registerLayout(step.arguments.front(), segment);
+    return areThere ? 0
+                    : 2 * reading(*values, target.shape() == values->shape() ? target : *values);
+  }
+  double price = 0;
+  const Layout *written = step.written.empty() ? nullptr : segment.layouts[step.written.front()];
+  forEachNewTensor(step, [&](const ValueCheck &leaf) {
+    written = leaf.layout;
+    price += reading(*written, *written);
+  });
+  llvm::SmallDenseSet<uint32_t, 4> seen;
+  forEachRegister(step, [&](uint32_t index) {
+    const Layout *read = segment.layouts[index];
+    if (!read || !written || !seen.insert(index).second) return;
+    // The region reads all that a step needs of an input, which of a large table may be little.
+    auto isIt = [&](const Region::Input &input) { return input.operand.index == index; };
+    if (bytesOf(*read, segment) > transposing * bytes && llvm::any_of(region.inputs, isIt)) return;
+    // A call that writes may not read, as a copy or a fill does not.
+    const bool updates = llvm::is_contained(step.written, index) && operatorOf(step.callable);
+    price += (updates ? 2 : 1) * reading(*read, *written);
+  });
+  return price;
 }
 
 double priceInFramework(const Region &region, const Segment &segment) {
-  // The region reads all that a step needs of an input, which of a large table may be little.
-  const double mostForInput = transposing * bytesMovedBy(region, segment) * perByte;
-  constexpr double perScalarWork = 0.15;
-  double price = region.charges + region.scalarWork * perScalarWork;
-  for (const Step &step : stepsOf(region, segment)) {
-    price += overheadOf(step, segment);
-    if (!computes(step) || isOnScalars(step, segment)) continue;
-    // An assignment touches as much of its target as it has values.
-    if (const Layout *values = operatorOf(step.callable) == Operator::SetItem
-                                   ? registerLayout(step.arguments.back(), segment)
-                                   : nullptr;
-        values && !values->sizes.empty()) {
-      // The one that ends `a[i:j] += b` finds them in place.
-      const bool areThere = &step != segment.steps.data() &&
-                            llvm::is_contained((&step - 1)->written, step.arguments.back().index);
-      const Layout &target = *registerLayout(step.arguments.front(), segment);
-      const Layout &like = target.shape() == values->shape() ? target : *values;
-      if (!areThere) price += 3 * priceOfReading(*values, like, segment);
-      continue;
-    }
-    const Layout *written = step.written.empty() ? nullptr : segment.layouts[step.written.front()];
-    forEachNewTensor(step, [&](const ValueCheck &leaf) {
-      written = leaf.layout;
-      price += priceOfReading(*written, *written, segment);
-    });
-    forEachRegister(step, [&](uint32_t index) {
-      const Layout *read = segment.layouts[index];
-      if (!read || !written) return;
-      const double reading = priceOfReading(*read, *written, segment);
-      const bool isInput = llvm::any_of(
-          region.inputs, [&](const Region::Input &input) { return input.operand.index == index; });
-      const double touched =
-          isInput && priceOfReading(*read, *read, segment) > mostForInput ? 0 : reading;
-      price += llvm::is_contained(step.written, index) ? 2 * touched : touched;
-    });
-  }
+  const double bytes = bytesMovedBy(*region.code, segment);
+  double price = region.charges + region.arithmeticGain;
+  for (const Step &step : stepsOf(region, segment))
+    price += overheadOf(step, segment) + priceOfPasses(step, region, segment, bytes);
   return price;
 }
 
 double priceNatively(const Region &region, const Segment &segment) {
-  // The last two go through a framework's Python interface.
-  constexpr double perRegion = 150, perInput = 150, perOutput = 800;
+  constexpr double perRegion = 150;
   // With symbols, each launch works out its kernels' sizes anew.
   const double perKernel = region.fixedWork ? 50 : 250;
-  const double price = perRegion + bytesMovedBy(region, segment) * perByte +
-                       perKernel * static_cast<double>(region.code->kernelIds().size());
-  if (!region.framework->exchangeTable) return price;
-  return price + perInput * static_cast<double>(region.inputs.size()) +
-         perOutput * static_cast<double>(region.outputs.size());
+  const Prices &prices = pricesOf(*region.framework);
+  const double bytes = bytesMovedBy(*region.code, segment);
+  double price = perRegion + bytes * pricePerByte(bytes) +
+                 perKernel * static_cast<double>(region.code->kernelIds().size());
+  for (const Region::Input &input : region.inputs)
+    price += input.written ? prices.writtenInput : prices.input;
+  for (const Region::Output &output : region.outputs)
+    price += bytesOf(output.layout, segment) < graph::kMinKeptBlockBytes ? prices.output
+                                                                         : prices.largeOutput;
+  for (const Step *view : region.views)
+    price += overheadOf(*view, segment) + priceOfReplaying(*view);
+  return price;
+}
+
+double multiplicationsOf(const Region &region, const Segment &segment) {
+  return static_cast<double>(region.code->multiplications(segment.hints));
+}
+
+/// Only NumPy's matrix-vector loop is ahead of ours; the lowerings decline other such matmuls.
+bool multipliesFaster(const Region &region, const Segment &segment) {
+  return multiplicationsOf(region, segment) >
+         (region.framework->exchangeTable ? 0
+                                          : bytesMovedBy(*region.code, segment) / sizeof(float));
+}
+
+/// What a region saves against a replay of its steps.
+double gainOf(const Region &region, const Segment &segment) {
+  const llvm::ArrayRef<Step> steps = stepsOf(region, segment);
+  if (region.backward)
+    return grossGainOfNode(steps, segment, multiplicationsOf(region, segment)) -
+           priceOfNodeEnds(region, 0);
+  double gain = priceInFramework(region, segment) - priceNatively(region, segment);
+  for (const Step &step : steps) gain += priceOfReplaying(step);
+  if (multipliesFaster(region, segment))
+    gain += multiplicationsOf(region, segment) * savedPerMultiplication;
+  return gain;
+}
+
+int64_t inInstructions(double price) {
+  constexpr double most = 1e15;
+  return static_cast<int64_t>(std::clamp(price, -most, most) / perInstruction);
+}
+
+/// How much longer NumPy takes than we do for one element.
+double leadOverNumPy(const graph::Graph &graph, const graph::Node &node) {
+  if (!isFloat(node.dtype)) return 0;
+  // With AVX-512 it has Intel's vector library, and otherwise calls the C library.
+  const bool hasVectorLibrary = graph::hostProcessor().hasAvx512;
+  const bool isSingle = node.dtype == graph::DType::F32;
+  switch (node.op) {
+  case graph::Op::Sin:
+  case graph::Op::Cos: return isSingle ? 0 : 4;
+  case graph::Op::Hypot:
+  case graph::Op::FloorDiv:
+  case graph::Op::FloorMod: return graph::hostProcessor().hasFma ? 3 : 0;
+  case graph::Op::Pow:
+    return hasVectorLibrary && graph[node.operands[1]].op != graph::Op::Broadcast &&
+                   !graph::fillingLiteral(graph, node.operands[1])
+               ? -1
+               : 0;
+  case graph::Op::Cbrt:
+  case graph::Op::Asin:
+  case graph::Op::Acos: return hasVectorLibrary ? (isSingle ? -0.2 : -0.4) : 0;
+  default: return 0;
+  }
 }
 
 } // namespace
+
+double gainInArithmetic(const graph::Graph &graph, const Framework &framework,
+                        const Segment &segment) {
+  constexpr double perScalarWork = 0.15;
+  double gain = 0;
+  for (const graph::Node &node : graph.nodes) {
+    if (node.origin.number >= segment.steps.size()) continue;
+    const Layout *result = segment.steps[node.origin.number].result.layout;
+    double lead = framework.exchangeTable ? 0 : leadOverNumPy(graph, node);
+    // No framework has vectors for complex functions and quotients.
+    if (result && result->signature.partType())
+      lead = node.is(graph::OpInfo::Libm) || node.op == graph::Op::Div
+                 ? node.info().cost * perScalarWork
+                 : 0;
+    if (lead != 0) gain += lead * graph.estimate(graph::elementCount(node.shape));
+  }
+  return gain;
+}
 
 bool isBetterLeftToFramework(const Region &region, const Segment &segment) {
   // What a small region costs is the business of the function's account.
   constexpr int64_t smallWork = 1 << 16;
   constexpr double leastGain = 1.1, workPerByte = 12;
   const int64_t work = region.code->work(segment.hints);
-  if (work < smallWork) return false;
-  // Our loops and library kernels are measured to keep up where arithmetic is the limit, and the
-  // lowerings decline the matmuls in which they do not. Only NumPy's matrix-vector loop is ahead.
-  const double bytes = bytesMovedBy(region, segment);
-  const auto multiplications = static_cast<double>(region.code->multiplications(segment.hints));
-  if (static_cast<double>(work) >= workPerByte * bytes ||
-      multiplications > (region.framework->exchangeTable ? 0 : bytes / sizeof(float)))
-    return false;
+  // Our loops are measured to keep up where arithmetic is the limit, but for a few functions.
+  const bool keepsUp =
+      static_cast<double>(work) >= workPerByte * bytesMovedBy(*region.code, segment) &&
+      region.arithmeticGain >= 0;
+  if (work < smallWork || keepsUp || multipliesFaster(region, segment)) return false;
   return priceInFramework(region, segment) < leastGain * priceNatively(region, segment);
 }
 
-int64_t savingsOf(const Plan &plan, const Segment &segment) {
-  constexpr double perStep = 200, perQuery = 120, most = 1e15;
-  auto asks = [](const Guard &guard) { return guard.read == Guard::Call; };
-  double savings = -perStep * static_cast<double>(segment.steps.size()) -
-                   perQuery * static_cast<double>(llvm::count_if(segment.guards, asks));
-  for (const Region &region : plan.regions)
-    savings += priceInFramework(region, segment) - priceNatively(region, segment) +
-               perStep * static_cast<double>(region.end - region.begin);
-  return static_cast<int64_t>(std::clamp(savings, -most, most) / perInstruction);
+double elementsDifferentiated(llvm::ArrayRef<Step> steps, const Segment &segment) {
+  double count = 0;
+  auto add = [&](const Layout *layout) {
+    if (layout) count += estimate(graph::elementCount(layout->shape()), segment);
+  };
+  for (const Step &step : steps) {
+    if (!computesWithGradient(step)) continue;
+    forEachRegister(step, [&](uint32_t index) { add(segment.layouts[index]); });
+    forEachNewTensor(step, [&](const ValueCheck &leaf) { add(leaf.layout); });
+  }
+  return count;
+}
+
+double grossGainOfNode(llvm::ArrayRef<Step> steps, const Segment &segment, double multiplications) {
+  constexpr double savedPerElement = 0.025;
+  double gain = multiplications * savedPerMultiplication - pricesOf(*steps.front().framework).node;
+  for (const Step &step : steps)
+    if (step.kind == Step::Tensor)
+      gain += recordedOverheadOf(step, segment) + priceOfReplaying(step);
+  const bool savesPasses = llvm::count_if(steps, computesWithGradient) > 1;
+  return gain + (savesPasses ? elementsDifferentiated(steps, segment) * savedPerElement : 0);
+}
+
+double priceOfNodeEnds(const Region &region, size_t copies) {
+  const Prices &prices = pricesOf(*region.framework);
+  double price = prices.output * static_cast<double>(region.outputs.size()) +
+                 prices.call * static_cast<double>(copies);
+  for (const Region::Input &input : region.inputs)
+    price += prices.input + (input.layout.signature.needsGradient ? prices.edge : 0);
+  return price;
+}
+
+bool keepsUpWithFramework(const Region &region, const Segment &segment, double gain) {
+  // The second is what eager spends, in both passes, on one element of an argument or a result.
+  constexpr double perWork = 0.0125, perElement = 0.3;
+  const int64_t work =
+      region.code->work(segment.hints) + region.backward->code->work(segment.hints);
+  return (static_cast<double>(work) - multiplicationsOf(region, segment)) * perWork <=
+         gain + elementsDifferentiated(stepsOf(region, segment), segment) * perElement;
+}
+
+void estimateSavings(Plan &plan, const Segment &segment) {
+  constexpr double perQuery = 120;
+  double savings = 0;
+  for (const Guard &guard : segment.guards) {
+    if (guard.read == Guard::Call) savings -= perQuery;
+    if (const Layout *layout = guard.expected.layout) savings -= pricesOf(*layout->framework).check;
+  }
+  for (const Step &step : segment.steps) savings -= priceOfReplaying(step);
+  for (Region &region : plan.regions) {
+    const double gain = gainOf(region, segment);
+    region.savings = inInstructions(gain);
+    savings += gain;
+  }
+  plan.savings = inInstructions(savings);
 }
 
 } // namespace sot

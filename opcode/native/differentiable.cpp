@@ -1,6 +1,7 @@
 #include "opcode/native/differentiable.h"
 
 #include "graph/ops/library_op.h"
+#include "opcode/native/cost_model.h"
 #include "opcode/native/declining.h"
 #include "opcode/native/lowering.h"
 #include "opcode/native/saving.h"
@@ -8,21 +9,6 @@
 namespace sot {
 
 namespace {
-
-/// Fixed costs of a forward and a backward pass, in tenths of one call that records a gradient.
-constexpr int64_t callCost = 10, viewCost = 7, plainCallCost = 3;
-constexpr int64_t inputCost = 1, outputCost = 2, copyCost = 4;
-
-/// The `Executable::work` that is done in the time of one such tenth, and in the time that eager
-/// spends, in both passes, on one element of an argument or result.
-constexpr int64_t workPerCost = 1 << 15, workPerElement = 24;
-
-/// And on one multiplication of a large matmul.
-constexpr int64_t workPerMultiplication = 1;
-
-/// Fusing large tensors saves about one such tenth for this many elements that eager touches, and
-/// for this many multiplications.
-constexpr int64_t elementsPerCost = 1 << 14, multiplicationsPerCost = 1 << 18;
 
 /// A start is tried with this many ends. Together, the tries in a run of steps lower each of its
 /// steps at most `mostPasses` times on average.
@@ -130,48 +116,18 @@ private:
     return builder.end();
   }
 
-  int64_t multiplications(size_t begin, size_t end) const {
-    double count = 0;
-    for (size_t step = begin; step < end; ++step) count += matmuls[step].multiplications;
-    return static_cast<int64_t>(count);
-  }
-
   llvm::ArrayRef<Step> steps(size_t begin, size_t end) const {
     return llvm::ArrayRef(segment.steps).slice(begin, end - begin);
-  }
-
-  static int64_t fixedCost(llvm::ArrayRef<Step> steps) {
-    int64_t cost = 0;
-    for (const Step &step : steps)
-      if (step.kind == Step::Tensor)
-        cost += computesWithGradient(step) ? callCost
-                : givesGradient(step)      ? viewCost
-                                           : plainCallCost;
-    return cost;
   }
 
   int64_t elementsIn(const Layout *layout) const {
     return layout ? sizes.hint(graph::elementCount(layout->shape())) : 0;
   }
 
-  int64_t elementsTouched(llvm::ArrayRef<Step> steps) const {
-    int64_t count = 0;
-    for (const Step &step : steps) {
-      if (!computesWithGradient(step)) continue;
-      forEachRegister(step, [&](uint32_t index) { count += elementsIn(segment.layouts[index]); });
-      forEachNewTensor(step, [&](const ValueCheck &leaf) { count += elementsIn(leaf.layout); });
-    }
-    return count;
-  }
-
-  /// What fusing the steps saves, before the cost of their inputs and outputs. Lowerings take only
-  /// the large matmuls that they do faster than the framework.
-  int64_t grossGain(size_t begin, size_t end) const {
-    const llvm::ArrayRef<Step> fused = steps(begin, end);
-    const bool savesPasses = llvm::count_if(fused, computesWithGradient) > 1;
-    return fixedCost(fused) - autograd->nodeCost +
-           (savesPasses ? elementsTouched(fused) / elementsPerCost : 0) +
-           multiplications(begin, end) / multiplicationsPerCost;
+  double grossGain(size_t begin, size_t end) const {
+    double multiplications = 0;
+    for (size_t step = begin; step < end; ++step) multiplications += matmuls[step].multiplications;
+    return grossGainOfNode(steps(begin, end), segment, multiplications);
   }
 
   /// The number of elements that are still in use at `end`, if they can be the outputs of one node.
@@ -187,9 +143,8 @@ private:
         width += elementsIn(leaf.layout);
         fit &= leaf.layout->signature.needsGradient && !leaf.isView;
       });
-    const bool isPossible = fit && !outputs.empty() &&
-                            grossGain(begin, end) > inputCost + outputCost &&
-                            flow.canShareNode(outputs, end);
+    const bool isPossible =
+        fit && !outputs.empty() && grossGain(begin, end) > 0 && flow.canShareNode(outputs, end);
     return isPossible ? std::optional(width) : std::nullopt;
   }
 
@@ -202,9 +157,8 @@ private:
     llvm::SmallVector<std::pair<double, size_t>> ranked;
     for (size_t end = last; end > begin && (last < limit || ranked.size() < mostEnds); --end)
       if (const std::optional<int64_t> width = widthAt(begin, end))
-        ranked.emplace_back(static_cast<double>(elementsTouched(steps(begin, end))) /
-                                static_cast<double>(*width),
-                            end);
+        ranked.emplace_back(
+            elementsDifferentiated(steps(begin, end), segment) / static_cast<double>(*width), end);
     if (last < limit) llvm::sort(ranked, std::greater());
     return llvm::to_vector(llvm::make_second_range(llvm::ArrayRef(ranked).take_front(mostEnds)));
   }
@@ -214,10 +168,8 @@ private:
     while (builder.end() < end) need(builder.absorb(), doesNotPay);
     std::optional<graph::Graph> forward = builder.close();
     const Region &draft = builder.draft();
-    int64_t gain = grossGain(begin, end) - outputCost * std::ssize(draft.outputs);
-    for (const Region::Input &input : draft.inputs)
-      gain -= input.layout.signature.needsGradient ? autograd->edgeCost : inputCost;
-    if (!forward || gain <= 0) throw std::invalid_argument(doesNotPay);
+    const double gross = grossGain(begin, end);
+    if (!forward || gross <= priceOfNodeEnds(draft, 0)) throw std::invalid_argument(doesNotPay);
 
     auto backward = std::make_shared<Backward>(segment, draft);
     // Which tensors a call saves does not depend on the value of a float.
@@ -227,16 +179,15 @@ private:
     backward->differentiate(*forward, positionsIn(backward->node, SOT_NAME("edges")),
                             positionsIn(backward->node, SOT_NAME("contiguous")));
     graph::Passes passes = chooseSaved(*forward, flow, *backward);
-    gain -= copyCost * std::ssize(positionsIn(backward->node, SOT_NAME("copied")));
+    const double gain =
+        gross - priceOfNodeEnds(draft, positionsIn(backward->node, SOT_NAME("copied")).size());
     need(gain > 0, doesNotPay);
 
     Region region = builder.compile(std::move(passes.forward));
     backward->compile(std::move(passes.backward));
-    const int64_t work = region.code->work(segment.hints) + backward->code->work(segment.hints);
-    need(work <= gain * workPerCost + elementsTouched(steps(begin, end)) * workPerElement +
-                     multiplications(begin, end) * workPerMultiplication,
-         doesNotPay);
+    check(PyObject_SetAttr(backward->node, SOT_NAME("gain"), own(PyFloat_FromDouble(gain))));
     region.backward = std::move(backward);
+    need(keepsUpWithFramework(region, segment, gain), doesNotPay);
     return region;
   }
 

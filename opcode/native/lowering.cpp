@@ -1,6 +1,7 @@
 #include "opcode/native/lowering.h"
 
 #include "graph/passes/passes.h"
+#include "opcode/native/cost_model.h"
 #include "opcode/native/data_flow.h"
 #include "opcode/native/declining.h"
 #include "opcode/native/strides.h"
@@ -86,20 +87,6 @@ void findSuspects(const graph::Graph &graph, Region &region) {
     if (node.op == graph::Op::Assert || node.is(graph::OpInfo::MayFail))
       region.guardedSteps.push_back(node.origin.number);
   }
-}
-
-/// See `Region::scalarWork`.
-double scalarWorkOf(const graph::Graph &graph, const Segment &segment) {
-  double work = 0;
-  for (const graph::Node &node : graph.nodes) {
-    if (node.origin.number >= segment.steps.size() ||
-        (!node.is(graph::OpInfo::Libm) && node.op != graph::Op::Div))
-      continue;
-    const Layout *result = segment.steps[node.origin.number].result.layout;
-    if (result && result->signature.partType())
-      work += node.info().cost * graph.estimate(graph::elementCount(node.shape));
-  }
-  return work;
 }
 
 } // namespace
@@ -385,7 +372,7 @@ Region RegionBuilder::compile(graph::Graph graph) {
   if (settings.narrowsFloats) graph::narrowFloats(graph);
   graph::guardRounding(graph);
   findSuspects(graph, region);
-  region.scalarWork = scalarWorkOf(graph, segment);
+  region.arithmeticGain = gainInArithmetic(graph, *region.framework, segment);
   region.code =
       graph::compile(std::move(graph), {.floatTraps = region.framework->errorVariable != nullptr,
                                         .maxKernels = mostKernelsInRegion});

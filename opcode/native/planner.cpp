@@ -201,7 +201,7 @@ std::unique_ptr<Plan> makePlan(const Segment &segment) {
     region.atomic = isAtomic(region, segment);
   }
   result->declined = declinedSteps(planning, result->regions);
-  result->savings = savingsOf(*result, segment);
+  estimateSavings(*result, segment);
   return result;
 }
 

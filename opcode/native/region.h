@@ -52,14 +52,14 @@ struct Region {
   std::vector<uint32_t> releases;
   std::unique_ptr<graph::Executable> code;
   std::optional<int64_t> fixedWork;
-  /// The work of complex functions and quotients, which a framework does without vectors.
-  double scalarWork = 0;
+  double arithmeticGain = 0;                  ///< See `gainInArithmetic`.
   std::shared_ptr<Backward> backward;         ///< Null unless the outputs need gradients.
   std::shared_ptr<Verification> verification; ///< Only under SOT_VERIFY.
   bool writes = false;
   bool atomic = false; ///< See `isAtomic`.
   int64_t loweredCalls = 0;
-  double charges = 0; ///< See `CallContext::charge`.
+  double charges = 0;  ///< See `CallContext::charge`.
+  int64_t savings = 0; ///< As those of its plan, but against a replay of its steps.
   /// The steps whose lowerings require something of the values, and whose rounding is guarded.
   std::vector<uint32_t> requiringSteps, guardedSteps;
   int64_t runs = 0, completions = 0;
@@ -81,7 +81,9 @@ struct Plan {
   std::vector<Region> regions;
   std::vector<Declined> declined; ///< In order of `step`.
   llvm::BitVector exactSteps;     ///< See `findExactSteps`.
-  int64_t savings = 0;            ///< See `savingsOf`.
+  /// What the regions save in one run, less what replay adds to the other steps and to the guards
+  /// of tensors, in units of one interpreted instruction.
+  int64_t savings = 0;
   bool narrowed = settings.narrowsFloats;
   /// The plan that this one has replaced, which other threads may still be running.
   std::shared_ptr<Plan> previous;

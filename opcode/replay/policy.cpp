@@ -61,9 +61,10 @@ void Retrial::noteRecording(PyObject *function, Objects values) {
 
 bool Retrial::findsGrowth(PyObject *function, Objects values) {
   // The periods are primes, so as not to fall in step with a program that alternates its sizes.
-  constexpr int firstLooks = 8, period = 13, widePeriod = 37, growth = 3, mostRetrials = 8;
+  constexpr int firstLooks = 8, frequentLooks = 64, period = 13, longPeriod = 61, widePeriod = 37;
+  constexpr int growth = 3, mostRetrials = 8;
   const bool isNew = ++looks <= firstLooks;
-  untilLook = isNew ? 1 : period;
+  untilLook = isNew ? 1 : looks <= frequentLooks ? period : longPeriod;
   if (retrials == mostRetrials) return false;
   if (scaleOf(values) < scale + growth &&
       !((isNew || looks % widePeriod == 0) && scaleNear(function, values) >= nearbyScale + growth))
@@ -89,9 +90,10 @@ int64_t savingsOfReplay(const Segment &segment, bool isInLoop) {
   const int64_t instructions = segment.instructionCount / (isInLoop ? 2 : 1);
   if (!segment.plan)
     return instructions + (segment.isSlight ? -perStep * segment.tensorCalls : segment.promise);
-  const int64_t savings = segment.plan->savings, regions = std::ssize(segment.plan->regions);
-  const int64_t refused = llvm::count_if(regionsOf(segment), std::mem_fn(&Region::refusals));
-  return instructions + savings - (refused > 0 && savings > 0 ? savings / regions * refused : 0);
+  int64_t savings = instructions + segment.plan->savings;
+  for (const Region &region : regionsOf(segment))
+    if (region.refusals > 0) savings -= std::max<int64_t>(region.savings, 0);
+  return savings;
 }
 
 bool isSlightBody(const Segment &segment) {

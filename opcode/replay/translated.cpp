@@ -228,7 +228,7 @@ PyObject *callForTracer(const Translated &self, Arguments arguments) {
 }
 
 /// Whether the function has been given up, and this call needs nothing but to be counted.
-bool onlyForwards(const Translated &self) {
+[[gnu::noinline]] bool onlyForwards(const Translated &self) {
   if (!self.target || self.cache->latestFallback != tooLittleWork) return false;
   const Translation *translation = self.cache->translation;
   return translation && translation->gainsNothing() && translation->options.training &&
@@ -237,12 +237,12 @@ bool onlyForwards(const Translated &self) {
          NativeThread::enter().stackRoom() == StackRoom::Ample;
 }
 
-PyObject *vectorcall(PyObject *object, PyObject *const *values, size_t flags, PyObject *names) {
-  Translated &self = unwrap(object);
-  if (!onlyForwards(self)) return callInFull(self, values, flags, names);
+/// For the calls of a function that was given up which have more to do than to be counted.
+[[gnu::noinline]] PyObject *forwardInFull(Translated &self, PyObject *const *values, size_t flags,
+                                          PyObject *names, bool looks) {
   return catchForPython([&] {
     Translation &translation = self.translation();
-    if (translation.retrial.wantsLook() &&
+    if (looks &&
         translation.reconsider(
             self.target, vectorcallArguments(values, PyVectorcall_NARGS(flags), names).values))
       return callInFull(self, values, flags, names);
@@ -251,6 +251,21 @@ PyObject *vectorcall(PyObject *object, PyObject *const *values, size_t flags, Py
     const llvm::SaveAndRestore family(runningFamily, translation.options.family);
     return PyObject_Vectorcall(self.target, values, flags, names);
   });
+}
+
+PyObject *vectorcall(PyObject *object, PyObject *const *values, size_t flags, PyObject *names) {
+  Translated &self = unwrap(object);
+  if (!onlyForwards(self)) return callInFull(self, values, flags, names);
+  Translation &translation = self.translation();
+  const bool looks = translation.retrial.wantsLook();
+  if (looks || runningFamily != translation.options.family || !PyFunction_Check(self.target))
+    return forwardInFull(self, values, flags, names, looks);
+  ++translation.counts.calls;
+  ++translation.counts.fallbacks;
+  // A tail call leaves no frame. Beneath a framework's deep calls, each would mispredict its
+  // return.
+  return reinterpret_cast<PyFunctionObject *>(self.target)
+      ->vectorcall(self.target, values, flags, names);
 }
 
 /// The descriptor of the slot in which a translated object keeps its original, or null.

@@ -150,6 +150,8 @@ class Fusion(abc.ABC):
     calls: list[CallSaves]
     #: Whether eager's backward pass cannot be repeated without `retain_graph`.
     eager_frees: bool
+    #: What the cost model expects a node to save, in nanoseconds.
+    gain: float = 0
     saved: list[int] = dataclasses.field(default_factory=list)
     copied: list[int] = dataclasses.field(default_factory=list)
     written: list[int] = dataclasses.field(default_factory=list)

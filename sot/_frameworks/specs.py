@@ -84,10 +84,6 @@ class Autograd:
     #: whether its result, must be out of everyone's reach for it to be fused. They are those after
     #: a write to which the lowering's gradient would not be the framework's.
     private_tensors: Callable[[Callable[..., Any]], tuple[int, bool] | None]
-    #: The fixed cost of a node in both passes, and of each gradient that it gives, in tenths of one
-    #: call that records a gradient.
-    node_cost: int
-    edge_cost: int
 
 
 @dataclasses.dataclass(frozen=True)

@@ -61,3 +61,29 @@ def test_a_long_reduction_is_native_only_with_work_to_fuse():
 def test_a_reduction_of_short_rows_is_native_alone():
     x = RANDOM.random((65536, 6))
     np.testing.assert_array_equal(natively(lambda x: x.max(1), x), x.max(1))
+
+
+def test_single_powers_and_cube_roots_over_the_whole_range():
+    x = (2.0 ** RANDOM.uniform(-126, 127, 900)).astype(np.float32)
+    x[::3] = 1 + RANDOM.uniform(-0.3, 0.4, 300)
+    y = (RANDOM.uniform(-120, 120, 900) / np.log2(x)).astype(np.float32)
+    expected = (x.astype(np.float64) ** y).astype(np.float32)
+    np.testing.assert_array_max_ulp(natively(lambda x, y: x**y * 1, x, y), expected, 1)
+    wide = np.append(2.0 ** RANDOM.uniform(-1022, 1023, 900), [0, -0.0, np.inf, -np.inf, 5e-324])
+    expected = np.cbrt(wide.astype(np.longdouble)).astype(np.float64)
+    np.testing.assert_array_max_ulp(natively(lambda x: np.cbrt(x) * 1, wide), expected, 1)
+
+
+@pytest.mark.parametrize("axis", [0, 1, None])
+@pytest.mark.parametrize("name", ["argmax", "argmin"])
+def test_the_position_in_a_mask_is_zero_if_all_are_equal(name, axis):
+    for mask in (np.zeros((40, 6), bool), np.ones((40, 6), bool), RANDOM.random((40, 6)) > 0.9):
+        result = natively(lambda x: getattr(~x, name)(axis), mask)
+        np.testing.assert_array_equal(result, getattr(~mask, name)(axis))
+
+
+def test_a_lone_function_that_numpy_computes_without_vectors_is_not_given_up():
+    translated, x = sot.symbolic_translate(lambda x: (np.sin(x),)), RANDOM.random(1000)
+    for _ in range(150):
+        translated(x)
+    assert sot.stats(translated).fallbacks == 0

@@ -149,8 +149,8 @@ def test_a_function_is_given_up_soon_and_tried_again_on_larger_tensors(through):
     served(3, 130)
     assert served(3, 50) == 0
     assert sot.stats(translated).calls == 200
-    served(20_000, 20 if through == "argument" else 500)
-    assert served(20_000, 150) == 150
+    served(100_000, 20 if through == "argument" else 500)
+    assert served(100_000, 150) == 150
 
 
 def test_a_function_that_is_given_up_still_gets_all_its_arguments():

@@ -152,7 +152,7 @@ def test_gradient_matches_eager(key, dtype):
             x, y = x.clone(), y.clone()
         result = case(x, y)
         # A few calls are not worth a region.
-        for _ in range(10):
+        for _ in range(12):
             result = result.clone()
         return result
 

@@ -374,3 +374,19 @@ def test_write_to_a_saved_result_raises_as_in_eager():
         return gated(x, w), ((x * w).sin().exp().add_(1) * 2).cos().sin().tanh()
 
     check(f, lambda results, *args: backward(results[1]))
+
+
+@pytest.mark.parametrize(("length", "stays"), [(3, False), (20, True)])
+def test_a_short_region_is_left_to_pytorch_if_autograd_grad_costs_it_its_gain(length, stays):
+    def chain(x):
+        for _ in range(length):
+            x = x.sin()
+        return x
+
+    translated, x = sot.symbolic_translate(chain), torch.ones(4, requires_grad=True)
+    for call in range(60):
+        gradient = torch.autograd.grad(translated(x).sum(), x)
+        if call == 2:
+            assert sot.stats(translated).native_ops == length
+    assert_same(gradient, torch.autograd.grad(chain(x).sum(), x))
+    assert sot.stats(translated).native_ops == length * stays

@@ -53,11 +53,5 @@ def describe() -> Framework:
         allocator=memory.allocator,
         bump_versions=_bump_versions,
         grad_mode=(core._has_grad, core._set_has_grad),
-        autograd=Autograd(
-            derivatives.lowering,
-            autograd.observe,
-            derivatives.private_tensors,
-            node_cost=50,
-            edge_cost=15,
-        ),
+        autograd=Autograd(derivatives.lowering, autograd.observe, derivatives.private_tensors),
     )

@@ -46,11 +46,5 @@ def describe() -> Framework:
         allocator=memory.allocator,
         bump_versions=_C._increment_version,
         grad_mode=(torch.is_grad_enabled, _C._set_grad_enabled),
-        autograd=Autograd(
-            derivatives.lowering,
-            autograd.observe,
-            derivatives.private_tensors,
-            node_cost=20,
-            edge_cost=1,
-        ),
+        autograd=Autograd(derivatives.lowering, autograd.observe, derivatives.private_tensors),
     )

@@ -28,6 +28,10 @@ _runs_every_node = torch.autograd._is_checkpoint_valid
 
 #: How many nodes of a region keep copies of their inputs, while none has had a backward pass.
 _CAUTIOUS_NODES = 4
+#: In nanoseconds: the error with which PyTorch answers for a leaf in `autograd.grad`.
+_PRICE_OF_REFUSAL = 15_000
+#: A region is left to PyTorch once such errors have cost it that much more than it has saved.
+_TOLERATED_LOSS = 500_000
 
 
 class Fused(torch.autograd.Function):  # type: ignore[misc]
@@ -91,6 +95,7 @@ def _needed(ctx: Any) -> list[bool]:
             return node is not None and bool(_C._will_engine_execute_node(node))
         except RuntimeError:
             # It refuses to answer for a leaf whose gradient `autograd.grad` returns.
+            ctx.fusion.loss += _PRICE_OF_REFUSAL
             return True
 
     return [is_needed(node) for node, _ in ctx.next_functions]
@@ -177,14 +182,17 @@ class Fusion(fusion.Fusion):
     #: Running the calls again takes the old values of the `changing` inputs. Copies are
     #: expensive, so they are kept only until a backward pass has shown whether that is needed.
     cautious_nodes: int = _CAUTIOUS_NODES
+    #: What its nodes have cost beyond their `gain`, in nanoseconds.
+    loss: float = 0
 
     def may_attach(self) -> bool:
-        return not (self.retired or settings.watches_nodes())
+        return not (self.retired or self.loss > _TOLERATED_LOSS or settings.watches_nodes())
 
     def is_output(self, position: int) -> bool:
         return 0 <= position - len(self.input_bytes) < self.output_count
 
     def attach(self, run: object, inputs: Tensors, outputs: Tensors, workspace: Tensor) -> Any:
+        self.loss -= self.gain
         saved = self.kept(inputs, outputs, workspace)
         if self.cautious_nodes > 0:
             self.cautious_nodes -= 1
