@@ -72,8 +72,8 @@ def _watch_frameworks(just_imported: str = "") -> None:
                 continue
             _core.watch_tensor_type(kind, overhead)
             if name == "numpy":
-                for code in _NUMPY_SCALARS:
-                    _core.watch_scalar_type(sys.modules[name].dtype(code).type, _SCALAR_OVERHEAD)
+                scalars = [sys.modules[name].dtype(code).type for code in _NUMPY_SCALARS]
+                _core.watch_elements(kind, scalars, _SCALAR_OVERHEAD)
             if name == "torch" and not _undo and _config.get("cuda_to_cpu"):
                 from sot import _cuda_to_cpu
 

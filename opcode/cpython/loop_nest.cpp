@@ -31,7 +31,7 @@ llvm::BitVector reachedFrom(int start, const Edges &edges) {
 
 LoopNest findLoops(const DecodedCode &code) {
   const auto count = static_cast<int>(code.instructions.size());
-  LoopNest nest{std::vector(count, -1), std::vector(count, false)};
+  LoopNest nest{std::vector(count, -1), std::vector(count, false), std::vector(count, 0)};
   Edges forward(count), backward(count);
   for (int index = 0; index < count; ++index) {
     const Instruction &instruction = code.instructions[index];
@@ -51,6 +51,14 @@ LoopNest findLoops(const DecodedCode &code) {
     for (const unsigned index : body.set_bits()) nest.outermost[index] = head;
     // From 3.12 a handler lies at the end of the code, and jumps back to what follows its `try`.
     nest.isHead[head] = body.any();
+  }
+  // Going backwards, the latest back edge that spans an instruction is that of its innermost loop.
+  llvm::SmallVector<int> open;
+  for (int index = count; index-- > 0;) {
+    const Instruction &instruction = code.instructions[index];
+    if (instruction.closesLoop(index)) open.push_back(instruction.target);
+    if (!open.empty() && nest.outermost[index] >= 0) ++nest.length[open.back()];
+    llvm::erase(open, index);
   }
   return nest;
 }

@@ -11,6 +11,8 @@ struct LoopNest {
   std::vector<int> outermost;
   /// Whether a back edge leads to the instruction.
   std::vector<bool> isHead;
+  /// For a head, about how many instructions its loop has besides those of inner ones.
+  std::vector<int> length;
 };
 
 /// The result lives as long as the code object.

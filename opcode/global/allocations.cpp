@@ -8,24 +8,37 @@ namespace sot {
 
 namespace {
 
-/// A subtype written in C inherits the trampoline and keeps it, so these are never reused.
-struct Watched {
-  PyTypeObject *type = nullptr;
-  allocfunc original = nullptr;
+struct Counter {
   void (*notify)(int64_t) = nullptr;
-  int64_t weight = 0, period = 1, countdown = 1;
+  int64_t weight = 0, period = 1, countdown = period;
+
+  void count() {
+    if (--countdown > 0) return;
+    countdown = period;
+    if (notify) notify(weight);
+  }
 };
+
+/// A subtype written in C inherits the trampoline and keeps it, so these are never reused.
+template <typename Slot> struct WatchedSlot {
+  PyTypeObject *type = nullptr;
+  Slot original = nullptr;
+  Counter counter;
+};
+using Watched = WatchedSlot<allocfunc>;
 
 constexpr size_t mostTypes = 24;
 std::array<Watched, mostTypes> watched;
+WatchedSlot<objobjargproc> stores;
 
 template <size_t index> PyObject *allocate(PyTypeObject *type, Py_ssize_t items) {
-  Watched &entry = watched[index];
-  if (--entry.countdown == 0) {
-    entry.countdown = entry.period;
-    if (entry.notify) entry.notify(entry.weight);
-  }
-  return entry.original(type, items);
+  watched[index].counter.count();
+  return watched[index].original(type, items);
+}
+
+int storeItem(PyObject *container, PyObject *key, PyObject *value) {
+  stores.counter.count();
+  return stores.original(container, key, value);
 }
 
 constexpr auto trampolines = []<size_t... index>(std::index_sequence<index...>) {
@@ -39,9 +52,7 @@ void watchAllocations(PyTypeObject *type, void (*notify)(int64_t), int64_t weigh
     Watched &entry = watched[index];
     if (!entry.type) entry = {asType(share(type).release()), type->tp_alloc};
     if (entry.type != type) continue;
-    entry.notify = notify;
-    entry.weight = weight;
-    entry.period = entry.countdown = period;
+    entry.counter = {notify, weight, period};
     if (type->tp_alloc == entry.original) type->tp_alloc = trampolines[index];
     return;
   }
@@ -52,10 +63,20 @@ bool isWatchedType(PyTypeObject *type) {
   return std::ranges::find(watched, type, &Watched::type) != watched.end();
 }
 
+void watchStores(PyTypeObject *type, void (*notify)(int64_t), int64_t weight, int64_t period) {
+  objobjargproc &slot = type->tp_as_mapping->mp_ass_subscript;
+  if (!stores.type) stores = {asType(share(type).release()), slot};
+  stores.counter = {notify, weight, period};
+  if (slot == stores.original) slot = storeItem;
+}
+
 void unwatchAllocations() {
+  stores.counter = {};
+  if (stores.type && stores.type->tp_as_mapping->mp_ass_subscript == storeItem)
+    stores.type->tp_as_mapping->mp_ass_subscript = stores.original;
   for (size_t index = 0; index < mostTypes; ++index) {
     Watched &entry = watched[index];
-    entry.notify = nullptr;
+    entry.counter = {};
     if (entry.type && entry.type->tp_alloc == trampolines[index])
       entry.type->tp_alloc = entry.original;
   }

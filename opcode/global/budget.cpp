@@ -35,8 +35,11 @@ constexpr int64_t perTranslatedCall = 300;
 /// How many calls a translation of one iteration would have. Many scalars come from a short loop.
 int64_t opsOf(const Work &work, int64_t iterations = 1) {
   constexpr int64_t mostOnScalars = 24;
+  if (work.isOnElements()) return mostOnScalars;
+  // One batch may have been all but full before.
+  const int64_t scalars = std::max<int64_t>(work.scalarBatches - 1, 0) * scalarsPerBatch;
   return (work.tensors - work.scalarBatches + work.translatedTensors) / iterations +
-         std::min(work.scalarBatches * scalarsPerBatch / iterations, mostOnScalars);
+         std::min(scalars / iterations, mostOnScalars);
 }
 
 int64_t costOfCompiling(int64_t ops) { return costOfPlan + ops * costOfOp; }
@@ -312,11 +315,14 @@ bool Budget::admitsLoop(RunningLoop &loop, Frame frame, const Iterations &measur
   const int64_t ops = opsOf(work, measured.count);
   const int64_t cost = costOfCompiling(isGlue ? ops : std::min(ops, mostOps));
   const int64_t arrays = isGlue ? 0 : work.tensors - work.scalarBatches;
+  // Machine code takes the whole of a loop over elements, with its Python arithmetic.
+  const int64_t interpreted = work.isOnElements() ? measured.instructions : 0;
   const auto perSpan =
-      static_cast<double>(work.overhead + work.translatedCalls * perTranslatedCall +
+      static_cast<double>(interpreted + work.overhead + work.translatedCalls * perTranslatedCall +
                           (arrays ? arrays * (elementsNear(frame) / elementsPerUnit) : 0));
-  const double past =
-      static_cast<double>(loop.loss) / static_cast<double>(std::max<int64_t>(work.overhead, 1));
+  constexpr int64_t leastOverhead = 100; // A span may have had too few scalars to be counted.
+  const auto overhead = static_cast<double>(std::max(work.overhead, leastOverhead));
+  const double past = static_cast<double>(loop.loss) / overhead;
   double future = measured.spansIn(left);
   if (!left) future = isInDebt() || isGlue ? past : std::max(past, future);
   if (isInDebt()) future = std::min(future, futurePerPastInDebt * past);
@@ -330,8 +336,7 @@ bool Budget::admitsLoop(RunningLoop &loop, Frame frame, const Iterations &measur
       (margin * static_cast<double>(profile.caution * cost) + (loads ? costOfLoading : 0)) /
       perSpan;
   // A loop of unknown length is looked at again as soon as its past and as much again would do.
-  if (const double due = needed / 2 * static_cast<double>(work.overhead);
-      !left && due < static_cast<double>(loop.dueAt))
+  if (const double due = needed / 2 * overhead; !left && due < static_cast<double>(loop.dueAt))
     loop.dueAt = std::max(static_cast<int64_t>(due), loop.loss + loop.loss / 2);
   // What a loop has lost promises more only if its end is unknown, or it is run again and again.
   return future + (!left || loop.isRerun ? past : 0) >= needed || settings.translateAll;

@@ -321,9 +321,12 @@ void watchTensorType(PyTypeObject *type, int64_t overhead) {
   if (Watcher::current) watchAllocations(type, global::onTensor, overhead);
 }
 
-void watchScalarType(PyTypeObject *type, int64_t overhead) {
-  if (Watcher::current)
-    watchAllocations(type, global::onScalars, overhead * scalarsPerBatch, scalarsPerBatch);
+void watchElements(PyTypeObject *array, Objects scalars, int64_t overhead) {
+  if (!Watcher::current) return;
+  const int64_t weight = overhead * scalarsPerBatch;
+  for (PyObject *type : scalars)
+    watchAllocations(asType(type), global::onScalars, weight, scalarsPerBatch);
+  watchStores(array, global::onScalars, weight, scalarsPerBatch);
 }
 
 } // namespace sot

@@ -15,7 +15,8 @@ void stopGlobalMode();
 /// Takes the making of an instance of exactly this type as a sign of tensor work. `overhead` is
 /// what a call that makes one costs however small it is, in interpreted instructions.
 void watchTensorType(PyTypeObject *type, int64_t overhead);
-/// Likewise for a type of NumPy's scalars, which loops over elements make.
-void watchScalarType(PyTypeObject *type, int64_t overhead);
+/// Likewise for the signs of a loop over NumPy's elements: the making of a scalar of one of these
+/// types, and an assignment to an item of an array.
+void watchElements(PyTypeObject *array, Objects scalars, int64_t overhead);
 
 } // namespace sot

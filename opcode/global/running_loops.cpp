@@ -15,8 +15,9 @@ namespace {
 
 /// A loop that is further from the tensors gains next to nothing over the functions in between.
 constexpr int mostFramesAbove = 8;
-/// How long a watch waits for an outer loop to repeat. It settles for an inner one at half of that.
-constexpr int64_t mostVisits = 256, mostTensorsWatched = 1024, mostEvents = 8'000;
+/// A watch settles for an inner loop after this many visits to heads, or half these tensors.
+constexpr int64_t mostVisits = 128, mostTensorsWatched = 1024;
+constexpr int64_t fewestEvents = 256, mostEvents = 8'000;
 /// How much more a loop must have lost for the next look, after one that came to nothing.
 constexpr int64_t backoff = 4;
 constexpr int64_t costOfWatch = 500, costOfEvent = 10, costOfDecodingUnit = 8;
@@ -94,11 +95,11 @@ public:
     const int64_t events = shared.budget.isInDebt()
                                ? std::min(due->loss / (20 * costOfEvent), mostEvents)
                                : mostEvents;
-    if (!surveyStack() || !watchBackEdges(frame, *this, std::max(events, mostVisits))) return;
+    if (!surveyStack() || !watchBackEdges(frame, *this, std::max(events, fewestEvents))) return;
     loop = std::move(due);
     owner = &thisThread;
     start = thisThread.work;
-    visits = samples = 0;
+    visits = samples = instructions = 0;
     marks.clear();
   }
 
@@ -117,29 +118,37 @@ private:
   struct Mark {
     int head;
     Work work;
-    int64_t iterations = 0;
+    int64_t instructions = 0, iterations = 0;
   };
 
   int64_t tensorsWatched() const { return thisThread.work.tensors - start.tensors; }
 
   /// Notes a visit, and gives the iterations of its loop if there are enough to judge by.
-  std::optional<Iterations> measure(int head) {
-    constexpr int64_t fewestTensors = 2, fewestBatches = 8;
+  std::optional<Iterations> measure(Frame frame, int head) {
+    constexpr int64_t fewestTensors = 2, fewestBatches = 8, patienceWithWhile = 8;
+    constexpr int longestPath = 200;
     ++visits;
+    instructions += std::min(loopNestOf(frame.code()).length[head], longestPath);
+    const Mark now{head, thisThread.work, instructions};
     while (!marks.empty() && marks.back().head > head) marks.pop_back();
     if (marks.empty() || marks.back().head != head) {
-      marks.push_back({head, thisThread.work});
+      marks.push_back(now);
       return std::nullopt;
     }
     Mark &mark = marks.back();
-    const Iterations measured{++mark.iterations, thisThread.work - mark.work};
+    const Iterations measured{++mark.iterations, now.work - mark.work,
+                              instructions - mark.instructions};
     const Work &work = measured.work;
-    if (work.discoveries > 0) mark = {head, thisThread.work};
+    if (work.discoveries > 0) mark = now;
     const bool isEnough =
         work.tensors - work.scalarBatches + work.translatedTensors >= fewestTensors ||
-        work.scalarBatches >= fewestBatches;
-    const bool awaitsOuter =
-        head != loop->head && 2 * visits < mostVisits && 2 * tensorsWatched() < mostTensorsWatched;
+        work.scalarBatches >= fewestBatches ||
+        (visits >= mostVisits && (now.work - start).isOnElements());
+    // A `for` further out may tell how much is left.
+    const bool isFor = decode(frame.code()).instructions[head].op == Op::ForIter;
+    const bool awaitsOuter = head != loop->head &&
+                             visits < mostVisits * (isFor ? 1 : patienceWithWhile) &&
+                             2 * tensorsWatched() < mostTensorsWatched;
     if (settings.translateAll || (work.discoveries == 0 && isEnough && !awaitsOuter))
       return measured;
     return std::nullopt;
@@ -153,7 +162,7 @@ private:
       return true;
     }
     const bool isNew = profile.role == Profile::Candidate;
-    const std::optional<Iterations> measured = isNew ? measure(head) : watched->measured;
+    const std::optional<Iterations> measured = isNew ? measure(frame, head) : watched->measured;
     if (!measured) return true;
     unwatchBackEdges();
     if (!mayTranslate()) return true;
@@ -185,7 +194,7 @@ private:
   std::shared_ptr<RunningLoop> loop;
   const Thread *owner = nullptr;
   Work start;
-  int64_t visits = 0, samples = 0;
+  int64_t visits = 0, samples = 0, instructions = 0;
   llvm::SmallVector<Mark, 4> marks;
 };
 

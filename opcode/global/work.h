@@ -8,7 +8,7 @@
 
 namespace sot {
 
-/// NumPy's scalars are counted in batches, each of which passes for one tensor.
+/// NumPy's scalars and stores of items are counted in batches, each of which passes for one tensor.
 constexpr int64_t scalarsPerBatch = 31;
 
 /// What has happened on one thread. The difference of two tells of one call.
@@ -18,6 +18,9 @@ struct Work {
   int64_t delegated = 0;             ///< Those of the tensors that calls of candidates have made.
   int64_t translatedCalls = 0, translatedTensors = 0;
   int64_t discoveries = 0; ///< Of code that leads to tensors.
+
+  /// Whether there were no tensors but scalars.
+  bool isOnElements() const { return tensors == scalarBatches && translatedCalls == 0; }
 
   template <typename Combine> Work with(const Work &other, Combine combine) const {
     Work result;
@@ -35,6 +38,7 @@ struct Work {
 struct Iterations {
   int64_t count = 1;
   Work work;
+  int64_t instructions = 0; ///< Roughly, and only of the loop's own frame.
 
   /// How many such spans a number of iterations has. An unknown number is taken to be 128.
   double spansIn(std::optional<double> iterations) const {

@@ -210,9 +210,10 @@ void bindTranslation(py::module_ &module) {
   module.def("watch_tensor_type", [](const py::type &type, int64_t overhead) {
     watchTensorType(asType(type.ptr()), overhead);
   });
-  module.def("watch_scalar_type", [](const py::type &type, int64_t overhead) {
-    watchScalarType(asType(type.ptr()), overhead);
-  });
+  module.def("watch_elements",
+             [](const py::type &array, const py::list &scalars, int64_t overhead) {
+               watchElements(asType(array.ptr()), itemsOf(scalars.ptr()), overhead);
+             });
   module.def("is_imported", [](const py::dict &globals) { return isImported(globals.ptr()); });
   module.def("skip_code", skipCode);
   module.def("forbid_breaks", [](PyObject *code) { forbid(code, Event::Break); });

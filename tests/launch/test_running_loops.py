@@ -292,6 +292,19 @@ def test_a_loop_over_elements_is_found_by_its_scalars(last, place):
     assert runs > 0
 
 
+def test_a_loop_of_python_numbers_is_found_by_its_stores():
+    source = """
+        for i in range(50):
+            for j in range(100):
+                n, y = 0, i * 0.01 + j * 0.001
+                while n < 100 and y < 1e6:
+                    n, y = n + 1, y * 1.1 + 0.1
+                x[i, j] = n
+        """
+    (runs,) = check(as_function(textwrap.dedent(source)), "main", native_runs)
+    assert runs > 0
+
+
 def test_a_function_of_scalars_gets_hot():
     source = "def f(x):\n    for i in range(1, 50): x[i, 0] = x[i - 1, 0] / 2 + x[i, 0] / 4\n"
     assert check(source + 200 * "f(x)\n", "f", native_runs)[0] > 0
