@@ -147,6 +147,8 @@ bool watchBackEdges(Frame frame, BackEdgeListener &listener, int64_t mostEvents)
   return true;
 }
 
+bool isWatchLate() { return 2 * watch.events > watch.mostEvents; }
+
 void unwatchBackEdges() {
   if (!watch.listener) return;
   const BackEdgeWatch ended = std::exchange(watch, {});

@@ -26,6 +26,8 @@ void prepareBackEdges();
 /// Watches a running frame of this thread until it returns, its code is entered again, or
 /// `mostEvents` have passed. False if a debugger, profiler or the like is active.
 bool watchBackEdges(Frame frame, BackEdgeListener &listener, int64_t mostEvents);
+/// Whether the watch has had over half of its events.
+bool isWatchLate();
 /// Any thread may end the watch.
 void unwatchBackEdges();
 /// While paused, the calls of this thread run at full speed. The frame must not go on meanwhile.

@@ -143,10 +143,10 @@ private:
     const bool isEnough =
         work.tensors - work.scalarBatches + work.translatedTensors >= fewestTensors ||
         work.scalarBatches >= fewestBatches ||
-        (visits >= mostVisits && (now.work - start).isOnElements());
+        ((visits >= mostVisits || isWatchLate()) && (now.work - start).isOnElements());
     // A `for` further out may tell how much is left.
     const bool isFor = decode(frame.code()).instructions[head].op == Op::ForIter;
-    const bool awaitsOuter = head != loop->head &&
+    const bool awaitsOuter = head != loop->head && !isWatchLate() &&
                              visits < mostVisits * (isFor ? 1 : patienceWithWhile) &&
                              2 * tensorsWatched() < mostTensorsWatched;
     if (settings.translateAll || (work.discoveries == 0 && isEnough && !awaitsOuter))
