@@ -29,7 +29,7 @@ struct Facts {
   /// Another implementation may give other bits.
   bool isRounded = false;
   bool isNonNegative = false;
-  /// It is a sum other than a contraction, or a multiple or the root of one.
+  /// It is a sum other than a contraction, or a multiple, the root or the size of one.
   bool isStatistic = false;
   /// It is a measure of the size of values that may have cancelled.
   bool mayVanish = false;
@@ -118,7 +118,13 @@ private:
       const bool counts = terms.op == Op::Cast && old_[terms.operands[0]].dtype == DType::Bool;
       return !counts && !isContraction(terms);
     }
-    return scalesFirst(node) && facts_[node.operands[0]].isStatistic;
+    auto holds = [&](NodeId id) { return facts_[id].isStatistic; };
+    const llvm::ArrayRef<NodeId> operands = node.operands;
+    // The size of a complex number comes of both its parts.
+    if (node.op == Op::Hypot) return llvm::any_of(operands, holds);
+    if (node.op == Op::Select)
+      return holds(operands[2]) && (holds(operands[1]) || fillingLiteral(old_, operands[1]));
+    return (scalesFirst(node) || node.op == Op::Abs) && holds(operands[0]);
   }
 
   bool mayVanish(const Node &node) const {

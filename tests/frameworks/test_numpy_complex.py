@@ -17,6 +17,7 @@ from tests.frameworks.spec_checks import (
     check_translation,
     lines,
 )
+from tests.support.drivers import warm
 
 
 def gaussian(*shape, dtype="complex128"):
@@ -245,6 +246,19 @@ def test_a_mean_that_is_ordered_has_numpys_bits():
     rows = "(h := field[:, :1] * 0.1 + np.zeros_like(field))"
     check_translation(COMPLEX, f"{rows} <= h.mean(1, keepdims=True)")
     check_translation(COMPLEX, f"{rows}.real <= h.mean(1, keepdims=True).real")
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.parametrize("axis", [1, None])
+def test_the_size_of_a_constant_rows_mean_ties_as_in_numpy(dtype, axis):
+    def smaller(z):
+        return abs(z) < abs(z.mean(axis, keepdims=axis is not None))
+
+    rng = np.random.default_rng(0)
+    translated = warm(smaller, gaussian(9, 33, dtype=dtype)(rng))
+    for _ in range(4):
+        z = gaussian(9 if axis else 1, 1, dtype=dtype)(rng) * np.ones((9, 33), dtype)
+        np.testing.assert_array_equal(translated(z), smaller(z))
 
 
 def test_a_sum_that_discards_a_part_and_is_invalid_warns_once_of_each():
