@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pytest
 
 from tests.support.drivers import drive
 from tests.support.harness import compiled
@@ -38,3 +39,18 @@ def test_dot_with_a_lone_zero_hides_an_infinity_as_in_eager(jit):
 
     with np.errstate(all="ignore"):
         return drive(f, lambda: (np.full((9, 1), np.inf), np.zeros(1)))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(), (17,)])
+@pytest.mark.parametrize("base", [lambda x: x + x, lambda x: 0.0], ids=["array", "number"])
+@compiled
+def test_zero_to_the_power_of_minus_infinity_warns_if_numpy_does(jit, dtype, shape, base):
+    @jit
+    def f(x, y):
+        return base(x) ** y + x
+
+    drive(f, lambda: (np.ones(17, dtype), np.full(shape, 3, dtype)))
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        result = f(np.zeros(17, dtype), np.full(shape, -np.inf, dtype))
+    return result, [str(warning.message) for warning in caught]

@@ -26,7 +26,7 @@ _GRAPH_OPS = renamed("""
     add cbrt ceil copysign cos cosh exp exp2 expm1 floor fmax fmin hypot isfinite isinf isnan log
     log10 log1p log2 maximum minimum rint sign signbit sin sinh sqrt tan tanh trunc
     arccos=acos arccosh=acosh arcsin=asin arcsinh=asinh arctan=atan arctan2=atan2 arctanh=atanh
-    absolute=abs fabs=abs negative=neg subtract=sub multiply=mul divide=div power=pow
+    absolute=abs fabs=abs negative=neg subtract=sub multiply=mul divide=div
     floor_divide=floor_div fmod=trunc_mod remainder=floor_mod
     bitwise_and=and bitwise_or=or bitwise_xor=xor invert=not left_shift=shl right_shift=shr
     equal=eq not_equal=ne greater=gt greater_equal=ge less=lt less_equal=le
@@ -55,12 +55,27 @@ def _takes_roots() -> bool:
     return bool(np.signbit(np.power(np.full(2, -0.0), 0.5)).all())
 
 
+def _require_no_pole(b: Builder, base: Value, exponent: Any) -> None:
+    """With AVX-512, NumPy warns of `0 ** -inf`, where the C library raises no flag."""
+    is_finite = isinstance(exponent, int | float) and exponent != -math.inf
+    if values.is_float(base.dtype) and not is_finite:
+        b.require(
+            b.apply("ne", convert(b, exponent, base.dtype), -math.inf) | b.apply("ne", base, 0)
+        )
+
+
+def _power_of_number(b: Builder, base: Value, exponent: Value) -> Value:
+    _require_no_pole(b, base, exponent)
+    return compute(b, "pow", base, exponent)
+
+
 def _power(b: Builder, base: Value, exponent: Any, in_halves: bool) -> Value:
     """Depending on strides and dtypes, NumPy may take the exponent 0.5 for `sqrt`."""
     is_ambiguous = in_halves or isinstance(exponent, Value)
     if values.is_float(base.dtype) and (is_ambiguous or (exponent == 0.5 and not _takes_roots())):
         b.require(b.apply("ne", b.to(exponent, base.dtype), 0.5) | ~b.apply("signbit", base))
     need(base.ndim > 0 or exponent != 0.5, "a power of a scalar that may be its root")
+    _require_no_pole(b, base, exponent)
     result = elementwise.power(b, base, exponent, half_is_sqrt=True)
     # A scalar is squared by `pow`.
     return b.approximate(result) if base.ndim == 0 and values.is_float(base.dtype) else result
@@ -85,6 +100,7 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "logaddexp": _logaddexp,
     "matmul": matmul,
     "positive": lambda b, x: b.copy(x),
+    "power": _power_of_number,
     "reciprocal": lambda b, x: 1 / x,
     "square": lambda b, x: x * x,
 }
