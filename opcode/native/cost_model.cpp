@@ -163,8 +163,13 @@ double priceOfReading(const Layout &read, const Layout &written, const Segment &
   const double price = bytesOf(read, segment) * perByte;
   const std::optional<size_t> axis = innermostAxis(read);
   if (!axis || written.sizes.empty()) return price;
-  if (read.shape() == written.shape())
-    return axis == innermostAxis(written) ? price : transposing * price;
+  if (read.shape() == written.shape()) {
+    // It moves a complex number as one. Our tiles make up for that only with longer rows.
+    constexpr double fewPairs = 16;
+    const bool keepsUp =
+        read.signature.partType() && estimate(read.sizes[*axis].value, segment) < fewPairs;
+    return axis == innermostAxis(written) || keepsUp ? price : transposing * price;
+  }
   // It reduces or broadcasts, with a call of its inner loop for each row of the larger.
   const Layout &larger = elementsOf(read, segment) < elementsOf(written, segment) ? written : read;
   const double columns =
@@ -183,11 +188,29 @@ double bytesMovedBy(const graph::Executable &code, const Segment &segment) {
   return bytes + (savesForUndoing ? static_cast<double>(code.arenaBytes(segment.hints)) : 0);
 }
 
+/// Whether NumPy's BLAS multiplies a matrix by a vector, and is ahead because it takes several
+/// short rows at once. The shortest rows we write out.
+bool multipliesShortRows(const Step &step, const Segment &segment) {
+  constexpr double mostWrittenOut = 4, leastLong = 32;
+  if (step.framework->exchangeTable || step.arguments.size() < 2) return false;
+  const Layout *matrix = registerLayout(step.arguments[0], segment),
+               *vector = registerLayout(step.arguments[1], segment);
+  if (!matrix || !vector || matrix->sizes.size() != 2 || innermostAxis(*matrix) != 1) return false;
+  const double columns = estimate(matrix->sizes[1].value, segment);
+  return columns > mostWrittenOut && columns < leastLong &&
+         elementsOf(*vector, segment) == columns &&
+         (operatorOf(step.callable) == Operator::MatMul ||
+          llvm::is_contained({SOT_IMPORT("numpy", "matmul"), SOT_IMPORT("numpy", "dot"),
+                              SOT_IMPORT("numpy", "ndarray.dot"), SOT_IMPORT("numpy", "inner")},
+                             step.callable));
+}
+
 /// The framework's passes over memory for one step of a region that moves this many bytes.
 double priceOfPasses(const Step &step, const Region &region, const Segment &segment, double bytes) {
   if (!computes(step) || isOnScalars(step, segment)) return 0;
+  const bool isOnePass = multipliesShortRows(step, segment);
   auto reading = [&](const Layout &read, const Layout &written) {
-    return priceOfReading(read, written, segment, pricePerByte(bytes));
+    return priceOfReading(read, isOnePass ? read : written, segment, pricePerByte(bytes));
   };
   // An assignment touches as much of its target as it has values.
   if (const Layout *values = operatorOf(step.callable) == Operator::SetItem
@@ -205,7 +228,9 @@ double priceOfPasses(const Step &step, const Region &region, const Segment &segm
   const Layout *written = step.written.empty() ? nullptr : segment.layouts[step.written.front()];
   forEachNewTensor(step, [&](const ValueCheck &leaf) {
     written = leaf.layout;
+    constexpr double leadPerRow = 1;
     price += reading(*written, *written);
+    if (isOnePass) price -= elementsOf(*written, segment) * leadPerRow;
   });
   llvm::SmallDenseSet<uint32_t, 4> seen;
   forEachRegister(step, [&](uint32_t index) {

@@ -49,6 +49,21 @@ def test_a_lone_long_operation_and_a_lone_view():
     ]
 
 
+@pytest.mark.parametrize("columns", [8, 20])
+@pytest.mark.parametrize("multiply", [lambda x, w: x @ w, lambda x, w: x.dot(w)])
+def test_short_rows_times_a_vector_are_native_only_with_more_to_fuse(columns, multiply):
+    x, w = np.ones((20_000, columns)), np.ones(columns)
+    [(_, why)] = reasons(multiply, x, w)
+    assert why == "the framework is as fast, with so little to fuse"
+    assert reasons(lambda x, w: multiply(x * 2, w), x, w) == []
+
+
+def test_a_narrow_complex_matrix_is_transposed_by_numpy():
+    narrow, square = np.ones((65536, 8), complex), np.ones((512, 512), complex)
+    assert "copy" in dict(reasons(lambda z: z.T.copy(), narrow))
+    assert reasons(lambda z: z.T.copy(), square) == []
+
+
 def break_lowering(monkeypatch, broken):
     compute = ufuncs.compute
     monkeypatch.setattr(
