@@ -260,10 +260,6 @@ Object TensorCall::commitStep(const Object &result, const Site &site) {
       [&](const ValueCheck &leaf) { hasValue |= leaf.kind == ValueCheck::Equal; });
   if (spec.kind == CallKind::Random && hasValue && (written.empty() || result != Py_None))
     return {};
-  // NumPy warns of empty reductions from Python, which replay could not keep from happening twice.
-  if (spec.framework->errorVariable && expected->layout && !evidence.isView && views.size() == 1 &&
-      llvm::is_contained(views[0].sizes, 0))
-    return {};
 
   const bool lowers = native && spec.kind == CallKind::Tensor && !summary.hasOpaque && !site.warns;
   const Object lower = lowers ? loweringFor(*expected) : Object();

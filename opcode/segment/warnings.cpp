@@ -83,12 +83,61 @@ Object watchingShadow(PyObject *trap, Frame running, PyObject *realGlobals) {
   return makeShadowFrame(running.code(), globals);
 }
 
+PyObject *stoppingGlobals() {
+  static PyObject *const globals =
+      globalsWith(makeTrap(), SOT_IMPORT("builtins", "__dict__"), SOT_NAME("sot._core")).release();
+  return globals;
+}
+
+/// Whether NumPy's Python code is running, for a step of this thread that must not warn.
+bool numpyMustNotWarn() {
+  PyObject *innermost = nullptr;
+  bool isStopped = false;
+  forEachRunningFrame([&](Frame frame) {
+    if (!innermost) innermost = frame.globals();
+    isStopped = frame.globals() == stoppingGlobals();
+    return !isStopped;
+  });
+  PyObject *name = isStopped ? dictItem(innermost, SOT_NAME("__name__")) : nullptr;
+  return name && PyUnicode_Check(name) && text(name).starts_with("numpy.");
+}
+
+PyObject *stopCategory(PyObject *, PyObject *category) {
+  return catchForPython([&] {
+    // The collector may come upon an open file at any time.
+    if (category == PyExc_ResourceWarning || !numpyMustNotWarn()) return Py_NewRef(Py_False);
+    return PyErr_Format(stoppedWarning(), "a warning is left to Python");
+  });
+}
+
+/// Other threads see an ordinary filter, which they may even pickle, for a category that no warning
+/// has. The work is done by the test for a subclass.
+PyObject *stoppingFilter() {
+  static PyObject *const filter = [] {
+    static PyMethodDef test{"__subclasscheck__", stopCategory, METH_O, nullptr};
+    const Object metaclass =
+        own(PyObject_CallFunction(asObject(&PyType_Type), "s(O){sO}", "_Stopping", &PyType_Type,
+                                  test.ml_name, own(PyCFunction_New(&test, nullptr)).get()));
+    const Object category = own(PyObject_CallFunction(metaclass, "s(O){ss}", "_NoWarning",
+                                                      PyExc_Warning, "__module__", "sot._core"));
+    storeDictItem(SOT_IMPORT("sot._core", "__dict__"), SOT_NAME("_NoWarning"), category);
+    return own(Py_BuildValue("sOOOi", "ignore", Py_None, category.get(), Py_None, 0)).release();
+  }();
+  return filter;
+}
+
+bool mayRunPython(PyObject *callable) {
+  return !PyCFunction_Check(callable) && typeOf(callable) != SOT_IMPORT("numpy", "ufunc");
+}
+
 } // namespace
 
 void ErrorScope::prepareFor(const Step &step) {
   if (step.kind == Step::Tensor) applySettings(*step.framework, step.errorSettings);
   if (step.issuesWarnings()) return reset(raisingToken);
-  if (raisingToken || step.kind != Step::Tensor || !step.framework->errorVariable) return;
+  if (step.kind != Step::Tensor || !step.framework->errorVariable) return;
+  if (!filters && mayRunPython(step.callable)) addFilter();
+  if (raisingToken) return;
   if (ErrorState state = errorState(*step.framework); state.traps) {
     variable = step.framework->errorVariable;
     raisingToken = own(PyContextVar_Set(variable, state.raising));
@@ -103,7 +152,24 @@ void ErrorScope::changeSettings(const Framework &framework, PyObject *wanted) {
   settings = wanted;
 }
 
+// The filter changes no verdict that a registry holds, so the filters keep their version.
+void ErrorScope::addFilter() {
+  PyObject *filter = stoppingFilter();
+  PyObject *list = dictItem(SOT_IMPORT("warnings", "__dict__"), SOT_NAME("filters"));
+  if (!list || !PyList_Check(list)) return;
+  check(PyList_Insert(list, 0, filter));
+  filters = share(list);
+}
+
+void ErrorScope::removeFilter() {
+  const Object list = std::exchange(filters, {});
+  const Py_ssize_t position = llvm::find(itemsOf(list), stoppingFilter()) - itemsOf(list).begin();
+  const SavedError saved;
+  PyList_SetSlice(list, position, position + 1, nullptr);
+}
+
 void ErrorScope::stop() {
+  if (filters) removeFilter();
   reset(raisingToken);
   reset(settingsToken);
   settings = nullptr;
@@ -129,9 +195,7 @@ Object frameThatIssuesWarnings(Frame running, bool globalsVary) {
 PyObject *frameThatStopsWarnings() {
   static PyObject *const frame = [] {
     const Object code = own(asObject(PyCode_NewEmpty("<sot>", "<replay>", 1)));
-    return makeShadowFrame(
-               reinterpret_cast<PyCodeObject *>(code.get()),
-               globalsWith(makeTrap(), SOT_IMPORT("builtins", "__dict__"), SOT_NAME("sot._core")))
+    return makeShadowFrame(reinterpret_cast<PyCodeObject *>(code.get()), stoppingGlobals())
         .release();
   }();
   return frame;

@@ -9,7 +9,8 @@ namespace sot {
 
 /// NumPy's error state during a replay. What the segment itself sets takes effect only at an exit,
 /// so each step and region carries those settings, and they are applied around it. A step that must
-/// not warn raises instead, since NumPy may report an error from its own Python frames.
+/// not warn raises instead, since NumPy may report an error from its own Python frames. Other
+/// warnings that name those frames are stopped by a filter.
 class ErrorScope : NonCopyable {
 public:
   ~ErrorScope() { stop(); }
@@ -25,9 +26,12 @@ public:
 private:
   void changeSettings(const Framework &framework, PyObject *wanted);
   void reset(Object &token) const;
+  void addFilter();
+  void removeFilter();
 
   PyObject *variable = nullptr, *settings = nullptr;
   Object settingsToken, raisingToken;
+  Object filters; ///< The list that holds the filter, if any does.
 };
 
 /// A shadow frame for the warnings of a frame's code. It keeps no short-lived globals alive.

@@ -61,3 +61,29 @@ def test_a_filter_by_module_matches(library, name):
             translated(make(3))
     with warnings.catch_warnings(action="error"), pytest.raises(RuntimeWarning):
         translated(np.zeros(3))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "np.corrcoef(x[:, None])[0, 0]",
+        "np.trace(np.outer(x, x) * 1j, dtype=float)",
+        "np.nansum(x * 1j, dtype=float)",
+        "np.full(3, x[0] * 1j, float)",
+        "np.histogram(x + 0j, 3)[0]",
+        "x[:0].mean()",
+        "x.var(ddof=3)",
+    ],
+)
+def test_a_warning_that_names_numpys_own_frame_comes_once(call):
+    function = eval(f"lambda x: {call} + np.log(x * 2 + x)")
+    translated = sot.symbolic_translate(function)
+    assert warnings_of(function, np.ones(3))
+    # The logarithm fails the replay after the call has warned.
+    for make in [np.ones, np.ones, np.zeros] * 2 + [np.ones] * 20 + [np.zeros]:
+        assert warnings_of(translated, make(3)) == warnings_of(function, make(3))
+    assert_compiled(translated)
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        before = list(warnings.filters)
+        translated(np.ones(3))
+        assert warnings.filters == before

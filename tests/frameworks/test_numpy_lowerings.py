@@ -144,8 +144,8 @@ def test_left_to_numpy(source):
 
 
 @pytest.mark.parametrize("source", ["x[:0].mean()", "x[:1].var(0, ddof=1)"])
-def test_a_call_that_warns_from_python_is_a_break_and_warns_once(source):
-    check_translation(NUMPY, source, breaks=1)
+def test_a_call_that_warns_from_python_warns_once(source):
+    check_translation(NUMPY, source)
 
 
 @pytest.mark.parametrize("source", CHANGING)

@@ -6,7 +6,6 @@ that return Python values computed from data, or take a callback, are absent: th
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -118,28 +117,7 @@ def _ufuncs() -> Iterator[Entry]:
     yield np.ufunc.outer, tables.only_if(is_builtin, OpSpec(lower=lowerings.UFUNC_METHODS["outer"]))
 
 
-def _has_freedom(a: Any, *args: Any, **kwargs: Any) -> bool:
-    """Without degrees of freedom NumPy warns from Python, which a repeated call would do twice."""
-    axis, ddof = tables.argument(args, kwargs, 0, "axis"), tables.argument(args, kwargs, 3, "ddof")
-    axes = range(np.ndim(a)) if axis is None else np.atleast_1d(axis)
-    return bool(math.prod(np.shape(a)[index] for index in axes) > (ddof or 0))
-
-
-def _is_real(a: Any = None, *args: Any, **kwargs: Any) -> bool:
-    """Otherwise NumPy may warn from Python that it discards the imaginary part."""
-    return not (isinstance(a, _TENSORS) and a.dtype.kind == "c")
-
-
-def _keeps_both_parts(a: Any = None, *args: Any, **kwargs: Any) -> bool:
-    dtype = tables.argument(args, kwargs, 1, "dtype")
-    return _is_real(a) or dtype is None or np.dtype(dtype).kind in "bc"
-
-
 def _writers() -> Iterator[Entry]:
-    for function, spec in _everywhere("cumprod cumsum mean prod sum", OpSpec(writes=(3,))):
-        yield function, tables.only_if(_keeps_both_parts, spec)
-    for function, spec in _everywhere("std var", OpSpec(writes=(3,))):
-        yield function, tables.only_if(_has_freedom, spec)
     for position, names in OUT_AT.items():
         yield from _everywhere(names, OpSpec(writes=(position,)))
     yield from entries(np, "all any", OpSpec(writes=(2,)), LOWERINGS)
@@ -207,7 +185,6 @@ def rows() -> list[Entry]:
             *_metadata(),
             *_ufuncs(),
             *_writers(),
-            (np.histogram, tables.only_if(_is_real, OpSpec(lower=LOWERINGS["histogram"]))),
             *_draws(),
             *_everywhere(CONSTRUCTORS + SHAPES + SEARCHES + NUMERICS),
             *entries(np, "partition sort"),
