@@ -84,7 +84,7 @@ void LoopTable::noteStep(Loop &loop, const Instruction &instruction, Objects ope
   if (&instruction == loop.first || (branches && isTensor(operands[0])))
     loop.advantage += costOfSegment;
   // A reduction gains less from fusion than a chain does, and a product nothing.
-  if (op == Op::Call)
+  if (op == Op::Call && !llvm::is_contained(operands, SOT_IMPORT("builtins", "len")))
     for (PyObject *operand : operands)
       loop.advantage -= elementsOf(operand) / 4 / elementsPerNanosecond;
 }
@@ -94,7 +94,7 @@ void LoopTable::noteResult(Loop &loop, const Instruction &instruction, PyObject 
   profile.noteResult(instruction, result);
   if (const Framework *framework = frameworkOf(result); framework && framework != loops::numPy())
     return reject(loop, "it works on tensors that are not NumPy's");
-  if (llvm::is_contained({Op::Binary, Op::Unary, Op::Call}, instruction.op) && elementsOf(result))
+  if (elementsOf(result) && profile[instruction].arrays > 0)
     loop.advantage -= costOfSite + elementsOf(result) / elementsPerNanosecond;
   if (instruction.op == Op::GetItem && elementsOf(result)) loop.advantage += costOfView;
   if (loop.versions.empty() && loop.advantage < hopeless && !isForced) reject(loop, hasLargeArrays);

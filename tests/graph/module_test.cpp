@@ -151,7 +151,12 @@ TEST(Module, MalformedTextsAreRefusedWithTheirCause) {
       {"  %v: f32 = load %p[i0]", "line 2: expected the counter"},
       {"    check %c", "line 2: expected less indentation"},
       {"  if %c gives %r: bool\n  check %c", "line 3: expected 'yield'"},
-      {"  jump", "line 2: expected an operation"},
+      {"  leap", "line 2: expected an operation"},
+      {"  jump 3", "a jump has its label"},
+      {"  label 3\n  label 3", "a label is placed once"},
+      {"  if %c\n    label 0", "in a function's body"},
+      {"  %v: f32[] = address %c, %c", "an address is an i64"},
+      {"  bind s0 = %c", "a symbol is an i64"},
       {"  %v: f64 = load %p[0]", "the dtype of its buffer"},
       {"  %v: f32 = neg %p", "an operand is a scalar"},
       {"  %v: bool = add %c, %c", "accepts its dtype"},
@@ -170,6 +175,63 @@ TEST(Module, MalformedTextsAreRefusedWithTheirCause) {
       EXPECT_TRUE(llvm::StringRef(error.what()).contains(cause)) << error.what();
     }
   }
+}
+
+/// Runs the first function, which takes i64s and exits with one value. Gives its exit and that.
+std::pair<int64_t, int64_t> runAlone(llvm::StringRef text, std::vector<int64_t> arguments) {
+  const std::string whole = text.ltrim().str() + "\nfunc @main()\n";
+  const Module module = parseModule(whole);
+  EXPECT_EQ(print(module), whole);
+  std::array<int64_t, 2> record{};
+  arguments.push_back(reinterpret_cast<int64_t>(record.data()));
+  compile(module.functions[0])->function(arguments.data(), 0, 0, nullptr);
+  return {record[0], record[1]};
+}
+
+TEST(Module, JumpsMultiplyUntilTheProductWouldWrap) {
+  const char *text = R"(
+func @factorial(%0: i64)
+  %1: i64[1] = variable
+  %2: i64[1] = variable
+  %3: i64 = constant 1
+  store %1[0] = %3
+  store %2[0] = %0
+  label 0
+  %4: i64 = load %1[0]
+  %5: i64 = load %2[0]
+  %6: bool = le %5, %3
+  jump 1 if %6 rarely
+  %7: i64 = mul %4, %5 or jump 2
+  %8: i64 = sub %5, %3
+  store %1[0] = %7
+  store %2[0] = %8
+  jump 0
+  label 1
+  exit 1 (%4)
+  label 2
+  exit 2 (%5)
+)";
+  EXPECT_EQ(runAlone(text, {20}), std::pair(int64_t{1}, int64_t{2'432'902'008'176'640'000}));
+  EXPECT_EQ(runAlone(text, {21}), std::pair(int64_t{2}, int64_t{3}));
+}
+
+TEST(Module, ABoundSymbolSizesALoopOverAnAddress) {
+  const char *text = R"(
+func @total(%0: i64, %1: i64, %2: i64)
+  %3: i64 = constant 8
+  %4: i64[] = address %0, %3
+  bind s0 = %1
+  parallel i0 < s0 vector 4x1
+    %5: i64 = load %4[i0]
+    %6: i64 = reduce_sum %5
+  %7: i64 = invoke %2, %6
+  exit 0 (%7)
+)";
+  std::array<int64_t, 8> numbers = {100, 1, 2, 3, 4, 5, 6, 100};
+  auto *const negate = +[](int64_t value) { return -value; };
+  const auto [exit, total] = runAlone(
+      text, {reinterpret_cast<int64_t>(numbers.data()), 6, reinterpret_cast<int64_t>(negate)});
+  EXPECT_EQ(total, -21);
 }
 
 TEST(Module, ACheckNeedsABlockForFailure) {

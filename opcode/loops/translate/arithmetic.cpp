@@ -2,8 +2,8 @@
 // machine code leaves, and the driver does it again for real.
 #include "opcode/loops/translate/translator.h"
 
+#include "graph/compile.h"
 #include "graph/ir/literal.h"
-#include "graph/runtime/executable.h"
 
 #include <cmath>
 
@@ -156,17 +156,39 @@ std::optional<Ids> Translator::powerOf(const Type &type, llvm::ArrayRef<Value> o
     for (Id &half : square) half = out.select(isNonZero, half, zero);
     return square;
   }
-  Id result = 0;
-  if (exponent == 2) {
-    result = out.apply(graph::Op::Mul, {base[0], base[0]});
-    mustBeFinite(result, base);
-    return Ids{result};
-  }
   const Ids sides{base[0], convert(power, type.number)[0]};
-  result = dtype == DType::F32 ? callHelper(dtype, ::powf, sides)
+  auto callLibrary = [&] {
+    return dtype == DType::F32 ? callHelper(dtype, ::powf, sides)
                                : callHelper<double(double, double)>(dtype, ::pow, sides);
+  };
+  const bool squares = exponent == 2 && dtype == DType::F64 && graph::hostProcessor().hasFma;
+  const Id result = squares ? square(base[0], callLibrary) : callLibrary();
   mustBeFinite(result);
   return Ids{result};
+}
+
+/// `pow` errs by up to 0.52 ulp, so it can differ from the product only where that was nearly a
+/// tie.
+Id Translator::square(Id x, llvm::function_ref<Id()> callPow) {
+  using enum graph::Op;
+  constexpr double margin = 1.0625, farFromUnderflow = 1e-280;
+  const Id product = out.apply(Mul, {x, x}),
+           error = out.apply(MulAdd, {x, x, out.apply(Neg, product)});
+  const Id nudged = out.apply(MulAdd, {error, out.number(DType::F64, margin), product});
+  const Id isNormal = out.apply(Greater, {product, out.number(DType::F64, farFromUnderflow)});
+  const Id isSure = out.either(out.both(out.apply(Equal, {nudged, product}), isNormal),
+                               out.apply(Equal, {x, out.number(DType::F64, 0)}));
+  const Id result = out.variable(DType::F64);
+  const Label doubt = out.newLabel(), done = out.newLabel();
+  out.write(result, product);
+  out.jumpIf(out.negation(isSure), doubt, true);
+  out.within(Writer::Exits, [&] {
+    out.place(doubt);
+    out.write(result, callPow());
+    out.jump(done);
+  });
+  out.place(done);
+  return out.read(result);
 }
 
 std::optional<Id> Translator::integerArithmetic(Operator written, const Type &type, Id left,

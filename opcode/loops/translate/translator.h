@@ -234,6 +234,7 @@ private:
   std::optional<Ids> compareNumbers(Operator op, llvm::ArrayRef<Value> operands);
   std::optional<Ids> powerOf(const Type &type, llvm::ArrayRef<Value> operands);
   std::optional<Id> integerArithmetic(Operator op, const Type &type, Id left, Id right);
+  Id square(Id x, llvm::function_ref<Id()> callPow);
   int magnitudeOf(Id value) const;
   Id exactSum(graph::Op op, Id left, Id right);
   std::optional<Id> floatArithmetic(Operator op, const Type &type, Id left, Id right);

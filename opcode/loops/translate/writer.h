@@ -15,7 +15,7 @@ using Label = int64_t;
 
 class Writer {
 public:
-  /// What is in the prologue can be used anywhere. The exits' code can use all that came before.
+  /// What is in the prologue can be used anywhere. Exits and other rare code come after the body.
   enum Section : uint8_t { Prologue, Body, Exits };
   /// The operations that every way to a place has passed, so that none is written twice.
   using Numbering = llvm::DenseMap<std::tuple<int, Id, Id, Id>, Id>;
