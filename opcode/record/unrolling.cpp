@@ -87,7 +87,7 @@ void Unrolling::addIteration(const Recorder &recorder) {
 bool Unrolling::suitsNativeLoop(int64_t expectedIterations) const {
   // A model has short loops without tensor work, over its layers or its settings.
   constexpr int64_t many = 32, manyIfIdle = 256, fewElements = 1 << 13;
-  if (iterations < 3 || hasOtherTensors || allElements > fewElements * iterations) return false;
+  if (iterations < 2 || hasOtherTensors || allElements > fewElements * iterations) return false;
   return hasTensorWork()
              ? (scalarCalls > 0 || views > 0 || drifting > 1) && expectedIterations >= many
              : expectedIterations >= manyIfIdle;

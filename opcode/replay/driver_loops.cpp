@@ -51,18 +51,8 @@ PyObject *prepareInlinedCall(Frame frame, Objects operands) {
 } // namespace
 
 bool Driver::takesLoop(const Activation &activation) {
-  if (!translation.compilesLoops() || !loops::numPy()) return false;
-  PyCodeObject *code = activation.frame.code();
-  const Loop *outermost = translation.loops.activateAround(code, activation.index);
-  if (!outermost) return false;
-  // A segment that ends within the loop would do a part of it on every call, and leave the rest of
-  // that iteration to be stepped through.
-  translation.cache.forEachSegment([&](Segment &segment) {
-    segment.retired |= llvm::any_of(segment.exits.back().frames, [&](const FrameState &state) {
-      return state.code == code && state.index != outermost->head && outermost->body[state.index];
-    });
-  });
-  return true;
+  return translation.compilesLoops() && loops::numPy() &&
+         translation.loops.activateAround(activation.frame.code(), activation.index);
 }
 
 bool Driver::isInNativeLoop(const Activation &activation) {
@@ -171,9 +161,17 @@ void Driver::compileLoop(Activation &activation, llvm::ArrayRef<Loop *> around) 
   else
     compile();
   if (!code) return;
+  // An older segment that ends in the loop would do some of it on every call.
+  const Loop &loop = *around.back();
+  translation.cache.forEachSegment([&](Segment &segment) {
+    segment.retired |= segment.serial <= loop.latestSegment &&
+                       llvm::any_of(segment.exits.back().frames, [&](const FrameState &state) {
+                         return state.code == activation.frame.code() && loop.body[state.index];
+                       });
+  });
   servedFromCache = false;
   ++translation.counts.translations;
-  Observer::notify(&Observer::compiledLoop, *around.back(), *code);
+  Observer::notify(&Observer::compiledLoop, loop, *code);
   // The loops around it now have little to gain, unless they turn very often.
   constexpr int64_t delay = 20'000;
   for (Loop *outer : around.drop_back()) outer->steps = -delay;

@@ -3,6 +3,7 @@
 #include "graph/compile.h"
 #include "opcode/cpython/fault.h"
 #include "opcode/loops/control_flow.h"
+#include "opcode/segment/segment.h"
 #include "opcode/tensors/numpy/api.h"
 
 namespace sot {
@@ -49,19 +50,19 @@ bool LoopTable::covers(const void *code,
          });
 }
 
-const Loop *LoopTable::activateAround(PyCodeObject *code, int index) {
-  const Loop *outermost = nullptr;
+bool LoopTable::activateAround(PyCodeObject *code, int index) {
+  bool isActive = false;
   for (Loop &loop : llvm::reverse(loopsOf(code))) {
     if (!loop.body[index]) continue;
     if (loop.status == Loop::Rejected) break;
     activate(loop);
-    outermost = &loop;
+    isActive = true;
   }
-  return outermost;
+  return isActive;
 }
 
 void LoopTable::activate(Loop &loop) {
-  loop.status = Loop::Active;
+  if (std::exchange(loop.status, Loop::Active) == Loop::Cold) loop.latestSegment = Segment::latestSerial;
   heads.insert(loop.first);
 }
 

@@ -32,6 +32,7 @@ struct Loop {
   llvm::BitVector body;
   Status status = Cold;
   std::vector<Version> versions;
+  uint64_t latestSegment = 0; ///< The serial of that when it became active.
 
   /// Since it was last translated.
   int64_t steps = 0, iterations = 0;
@@ -57,9 +58,8 @@ public:
   bool covers(const void *code,
               llvm::function_ref<bool(int index, const Instruction &)> test) const;
 
-  /// Activates the cold loops around an instruction. Gives the outermost of them, or null if the
-  /// innermost has been rejected.
-  const Loop *activateAround(PyCodeObject *code, int index);
+  /// Activates the cold loops around an instruction. False if the innermost has been rejected.
+  bool activateAround(PyCodeObject *code, int index);
   void activate(Loop &loop);
   void reject(Loop &loop, const char *reason);
 

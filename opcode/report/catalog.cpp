@@ -13,7 +13,7 @@ namespace sot {
 namespace {
 
 struct Tables {
-  Object paths = makeList({Py_None}), sites = makeList({Py_None, Py_None});
+  Object paths = makeList({Py_None}), sites = makeList({Py_None, Py_None, Py_None});
   llvm::DenseMap<std::tuple<PathId, PyCodeObject *, int>, PathId> pathIds;
   llvm::DenseMap<std::pair<uint64_t, int>, SiteId> listings;
   llvm::DenseMap<uint64_t, SiteId> kernels;

@@ -18,8 +18,8 @@ using PathId = uint32_t;
 /// A framework call, a kernel, or the work around a region's kernels.
 using SiteId = uint32_t;
 
-/// The first two sites stand for sot's own work, and for instructions of the user's.
-constexpr SiteId ownWork = 0, userCode = 1;
+/// The first sites stand for sot's own work, for instructions of the user's, and for native loops.
+constexpr SiteId ownWork = 0, userCode = 1, nativeLoop = 2;
 
 /// The lists of paths and of sites.
 Object catalog();

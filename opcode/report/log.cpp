@@ -86,6 +86,12 @@ class Log final : public Observer {
           fmt::format("program of segment {}:{}", segment.serial, indented(programText(segment))));
   }
 
+  void compiledLoop(const Loop &loop, const loops::Code &code) override {
+    const std::string place = placeOf(reinterpret_cast<PyCodeObject *>(loop.code.get()), loop.first->line);
+    if (logs(LogLevel::Cache))
+      write("compiled the loop in " + place + (logs(LogLevel::Programs) ? ":" + indented(code.machineCode->text) : ""));
+  }
+
   void compiled(const Segment &segment) override {
     if (!logs(LogLevel::Programs)) return;
     for (const Region &region : segment.plan->regions) {

@@ -85,7 +85,7 @@ public:
     begin({Part::Python, userCode, pathOf(activation, root)});
   }
   void runsLoop(const Activation &activation) override {
-    begin({Part::Native, ownWork, pathOf(&activation, root)}, 1);
+    begin({Part::Native, nativeLoop, pathOf(&activation, root)}, 1);
   }
   void runsUntranslated(PyObject *target) override {
     begin({Part::Python, userCode, pathOfFunction(subjectOf(target), root)});

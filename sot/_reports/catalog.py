@@ -14,8 +14,8 @@ from sot._program.segments import ops_in
 #: A segment's first site is (outline, names of inputs), and its others hold that one's number.
 _paths, _sites = _core.catalog()
 
-#: The two sites that have no row: sot's own work, and instructions of the user's.
-OWN_WORK, USER_CODE = 0, 1
+#: The sites that have no row: sot's own work, instructions of the user's, and native loops.
+OWN_WORK, USER_CODE, _NATIVE_LOOP = 0, 1, 2
 
 Frame = tuple[CodeType, int]
 
@@ -91,6 +91,8 @@ def _sites_of(program: int) -> list[Site]:
 
 def site(number: int) -> Site | None:
     """Look up a site."""
+    if number == _NATIVE_LOOP:
+        return Site("kernel", "loop", [(0, 1)])
     match _sites[number]:
         case int(program):
             return _sites_of(program)[number - program]
