@@ -21,9 +21,9 @@ std::optional<int64_t> smallInteger(PyObject *object) {
   return overflows ? std::nullopt : std::optional(value);
 }
 
-/// NaN stays an object, since programs ask `x is np.nan`.
-bool isPlainFloat(PyObject *object) {
-  return PyFloat_CheckExact(object) && !std::isnan(PyFloat_AS_DOUBLE(object));
+/// NaN stays an object, since programs ask `x is np.nan`, and containers find it by its identity.
+bool isNan(PyObject *object) {
+  return PyFloat_Check(object) && std::isnan(PyFloat_AS_DOUBLE(object));
 }
 
 bool isPlainArray(PyObject *object) {
@@ -60,7 +60,8 @@ ObjectList partsOf(PyObject *object) {
 }
 
 const Type *classifyNumber(PyObject *object) {
-  if (isPlainFloat(object)) return numberType(NPY_DOUBLE, Flavor::Python);
+  if (isNan(object)) return nullptr;
+  if (PyFloat_CheckExact(object)) return numberType(NPY_DOUBLE, Flavor::Python);
   if (smallInteger(object)) return numberType(NPY_INT64, Flavor::Python);
   if (PyBool_Check(object)) return numberType(NPY_BOOL, Flavor::Python);
   if (PyComplex_CheckExact(object)) return numberType(NPY_CDOUBLE, Flavor::Python);
@@ -154,6 +155,7 @@ const Type *classifyUnshared(PyObject *iterator, Py_ssize_t references) {
 }
 
 bool unboxNumber(PyObject *object, const Type &type, int64_t *words) {
+  if (type.number == NPY_DOUBLE && isNan(object)) return false;
   const bool isNumPy = Py_IS_TYPE(object, scalarClass(type.number));
   if (type.flavor == Flavor::Either) words[1] = isNumPy;
   if (isNumPy) {
@@ -168,7 +170,7 @@ bool unboxNumber(PyObject *object, const Type &type, int64_t *words) {
     return value.has_value();
   }
   if (type.number == NPY_BOOL) return words[0] = object == Py_True, PyBool_Check(object);
-  if (!(type.number == NPY_DOUBLE ? isPlainFloat(object) : PyComplex_CheckExact(object)))
+  if (!(type.number == NPY_DOUBLE ? PyFloat_CheckExact(object) : PyComplex_CheckExact(object)))
     return false;
   std::memcpy(words, scalarData(object), bytesOf(type.number));
   return true;
@@ -252,13 +254,18 @@ PyTypeObject *scalarClass(int number) {
   return reinterpret_cast<PyArray_Descr *>(descriptorOf(number))->typeobj;
 }
 
+bool isLasting(PyTypeObject *cls) {
+  if (!PyType_HasFeature(cls, Py_TPFLAGS_HEAPTYPE) || roleOf(cls) != TypeRole::None) return true;
+  // From 3.12 the standard library's extensions make their classes on the heap.
+  const llvm::StringRef module = llvm::StringRef(cls->tp_name).split('.').first;
+  return (PyType_HasFeature(cls, Py_TPFLAGS_IMMUTABLETYPE) &&
+          (module == "collections" || module == "itertools")) ||
+         asObject(cls) == SOT_IMPORT("numpy", "errstate") ||
+         asObject(cls) == SOT_IMPORT("numpy", "ndindex");
+}
+
 PyTypeObject *lastingClass(PyObject *object) {
-  PyTypeObject *cls = Py_TYPE(object);
-  const bool lasts = !PyType_HasFeature(cls, Py_TPFLAGS_HEAPTYPE) ||
-                     roleOf(cls) != TypeRole::None ||
-                     asObject(cls) == SOT_IMPORT("collections", "deque") ||
-                     asObject(cls) == SOT_IMPORT("collections", "defaultdict");
-  return lasts ? cls : nullptr;
+  return isLasting(Py_TYPE(object)) ? Py_TYPE(object) : nullptr;
 }
 
 const Type *classify(PyObject *object) { return classifyAt(object, 0); }
@@ -317,7 +324,10 @@ Object Boxer::box(const Type &type, const int64_t *words) {
   }
   Object cursor = type.step > 0 ? own(PyObject_GetIter(parts[0]))
                                 : callObject(asObject(&PyReversed_Type), {parts});
-  own(PyObject_CallMethodOneArg(cursor, SOT_NAME("__setstate__"), integer(words[0])));
+  // A reversed list that has shrunk below its position is at its end.
+  const bool hasEnded = type.step < 0 && words[0] >= PyObject_Length(parts[0]);
+  own(PyObject_CallMethodOneArg(cursor, SOT_NAME("__setstate__"),
+                                integer(hasEnded ? -1 : words[0])));
   return cursor;
 }
 

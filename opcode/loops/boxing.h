@@ -11,7 +11,9 @@ namespace sot::loops {
 const Type *classify(PyObject *object);
 /// As that, but takes an iterator apart if only its one owner can see it.
 const Type *classifyIterator(PyObject *iterator);
-/// The class that an Object may be known by: one that cannot die. Otherwise null.
+/// Whether it is a class of Python's or a library's that cannot die, so that code may refer to it.
+bool isLasting(PyTypeObject *cls);
+/// The object's class if that is so, and otherwise null.
 PyTypeObject *lastingClass(PyObject *object);
 
 /// False if the object is not of that type. The words borrow from it.

@@ -38,12 +38,14 @@ struct Site {
   /// The cells that it takes off the stack. The result goes into the first.
   int firstCell = 0, endCell = 0;
   int exitBefore = 0, exitAfter = 0;
+  int exitAtEnd = 0; ///< For an iterator that has no more items.
   /// The tags that machine code is ready for. None if the stack gets no new value.
   llvm::SmallVector<int, 2> results;
-  bool mayDrop = false; ///< Its result may be the last reference that a container had.
+  bool mayDrop = false; ///< Its result may be an object of the user's, with no other owner.
 
   // The rest is for the shortcut.
   Shortcut shortcut = nullptr;
+  int gainOfShortcut = 40; ///< In instructions.
   llvm::SmallVector<Operand, 3> operands;
   const Type *result = nullptr;
   /// A ufunc's inner loop or another function of NumPy's, with its data and its name.
@@ -58,7 +60,7 @@ struct Site {
 };
 
 /// The tags that every loop has.
-constexpr int keptTag = 0, anyObjectTag = 1;
+constexpr int keptTag = 0, anyObjectTag = 1, noneTag = 2;
 
 /// Machine code takes the address of the cells, the `Run`, the address of `addresses`, and where to
 /// put the complement of its exit's number and its fuel. The inputs' own cells lie before cell 0.
@@ -71,10 +73,11 @@ struct Code {
   /// The first cells are the variables that are no locals. The frame's slots follow them.
   int variableCount = 0, cellCount = 0;
   std::vector<int> assignedSlots;
-  Object names;         ///< A set of those of the inputs.
-  unsigned traps = 0;   ///< NumPy's floating-point errors that are not ignored.
-  int depth = 0;        ///< Of inlining.
-  bool borrows = false; ///< Cells may refer to items that only a list keeps alive.
+  Object names;           ///< A set of those of the inputs.
+  unsigned traps = 0;     ///< NumPy's floating-point errors that are not ignored.
+  bool setsTraps = false; ///< By `np.errstate`. It then reckons with any.
+  int depth = 0;          ///< Of inlining.
+  bool borrows = false;   ///< Cells may refer to items that only a list keeps alive.
 
   graph::Function function;
   std::shared_ptr<const graph::MachineCode> machineCode;
@@ -85,7 +88,8 @@ struct Code {
 /// Larger arrays go to NumPy, which lets other threads run meanwhile.
 constexpr int64_t mostElements = 1 << 15;
 
-/// Back edges spend fuel, about one unit for each instruction. When it runs out, the loop polls.
+/// Back edges spend fuel, one unit for each instruction that CPython would have specialised, and
+/// more for dearer ones. When it runs out, the loop polls.
 constexpr int64_t fullFuel = 1 << 20;
 
 } // namespace sot::loops

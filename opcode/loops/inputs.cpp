@@ -1,5 +1,6 @@
 #include "opcode/loops/inputs.h"
 
+#include "opcode/loops/boxing.h"
 #include "opcode/record/kinds.h"
 #include "opcode/tensors/framework.h"
 #include "opcode/tensors/numpy/api.h"
@@ -109,7 +110,7 @@ PyObject *likenessOf(PyObject *object) {
   if (PyMethod_Check(object)) return Py_None;
   if (findSpec(object) || isNativeUfunc(object) || object == Py_Ellipsis ||
       Py_IS_TYPE(object, &PyMethodDescr_Type) ||
-      (PyType_Check(object) && !PyType_HasFeature(asType(object), Py_TPFLAGS_HEAPTYPE)) ||
+      (PyType_Check(object) && isLasting(asType(object))) ||
       (PyArray_DescrCheck(object) && !isAnnotated(reinterpret_cast<PyArray_Descr *>(object))))
     return object;
   return PyFunction_Check(object) ? PyFunction_GET_CODE(object) : Py_None;

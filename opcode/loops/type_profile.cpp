@@ -34,7 +34,7 @@ bool isInRowOrder(PyArrayObject *array) {
 }
 
 bool isUnusual(PyObject *value, const Type &type) {
-  if (type.is(Kind::Object)) return type.cls == &PyLong_Type || type.cls == &PyFloat_Type;
+  if (type.is(Kind::Object)) return type.cls == &PyLong_Type || PyFloat_Check(value);
   return type.is(Kind::Number) && llvm::any_of(type.fields, [&](const Field &half) {
            return (half.dtype == DType::F32 &&
                    !std::isfinite(valueAt<float>(value, half.offset))) ||

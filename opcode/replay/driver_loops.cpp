@@ -140,7 +140,7 @@ std::optional<Flow> Driver::runNative(Activation &activation, llvm::ArrayRef<Loo
   outcome.gain -= costOfEntry + costOfInput * std::ssize(code->inputs);
   table.noteRun(loop, outcome);
   // Entering and leaving are then much of its time, which the loops around it could save.
-  constexpr int64_t littleFuel = 200'000, stepsOfShortRun = 3'000;
+  constexpr int64_t littleFuel = 600'000, stepsOfShortRun = 3'000;
   if (outcome.fuel < littleFuel)
     for (Loop *outer : around.drop_back())
       outer->steps += outer->versions.empty() ? stepsOfShortRun : 0;

@@ -13,6 +13,7 @@ namespace {
 constexpr const char *hasLargeArrays = "fused kernels do its work on arrays faster";
 constexpr const char *leavesTooOften = "too little of it runs as machine code";
 constexpr int mostTranslations = 12;
+constexpr int64_t toleratedLoss = 400'000;
 /// Segments fuse across statements and use threads, but each costs a lookup and a launch.
 constexpr int64_t costOfSegment = 1000, costOfView = 100, costOfSite = 20,
                   elementsPerNanosecond = 8;
@@ -62,7 +63,8 @@ bool LoopTable::activateAround(PyCodeObject *code, int index) {
 }
 
 void LoopTable::activate(Loop &loop) {
-  if (std::exchange(loop.status, Loop::Active) == Loop::Cold) loop.latestSegment = Segment::latestSerial;
+  if (std::exchange(loop.status, Loop::Active) == Loop::Cold)
+    loop.latestSegment = Segment::latestSerial;
   heads.insert(loop.first);
 }
 
@@ -71,10 +73,12 @@ void LoopTable::reject(Loop &loop, const char *reason) {
   loop.rejection = reason;
   loop.versions.clear();
   heads.erase(loop.first);
+  // Unrolling so many single numbers would only put off the verdict on its segments.
+  if (!loop.makesArrays && loop.translations > 0) cutLoops.insert(loop.first);
 }
 
 void LoopTable::noteStep(Loop &loop, const Instruction &instruction, Objects operands) {
-  constexpr int64_t costOfStep = 3, toleratedLoss = 400'000, mostStepsInVain = 200'000;
+  constexpr int64_t costOfStep = 3, mostStepsInVain = 200'000;
   ++loop.steps;
   if (isForced) return;
   if (loop.versions.empty() ? loop.steps > mostStepsInVain
@@ -95,6 +99,7 @@ void LoopTable::noteResult(Loop &loop, const Instruction &instruction, PyObject 
   profile.noteResult(instruction, result);
   if (const Framework *framework = frameworkOf(result); framework && framework != loops::numPy())
     return reject(loop, "it works on tensors that are not NumPy's");
+  loop.makesArrays |= elementsOf(result) > 0 && instruction.op != Op::LoadAttr;
   if (elementsOf(result) && profile[instruction].arrays > 0)
     loop.advantage -= costOfSite + elementsOf(result) / elementsPerNanosecond;
   if (instruction.op == Op::GetItem && elementsOf(result)) loop.advantage += costOfView;
@@ -102,11 +107,12 @@ void LoopTable::noteResult(Loop &loop, const Instruction &instruction, PyObject 
 }
 
 void LoopTable::noteRun(Loop &loop, const loops::Outcome &outcome) {
-  constexpr int64_t manyElements = 1 << 20, elementsPerFuel = 400, mostCredit = 4'000'000;
+  constexpr int64_t manyElements = 1 << 20, elementsPerFuel = 100, mostCredit = 4'000'000;
   ++loop.runs;
   loop.sideExits += !outcome.isOrderly;
   // A long good run must not pay for ever for a change for the worse.
   loop.balance = std::min(loop.balance + outcome.gain, mostCredit);
+  if (!isForced && loop.balance < -toleratedLoss) return reject(loop, leavesTooOften);
   // Its arrays have grown.
   if (!isForced && outcome.elements > std::max(manyElements, elementsPerFuel * outcome.fuel))
     reject(loop, hasLargeArrays);

@@ -39,6 +39,7 @@ struct Loop {
   int translations = 0;
   /// What segments would take beyond what it takes, in nanoseconds, for the steps so far.
   int64_t advantage = 0;
+  bool makesArrays = false;
   /// What it has gained against CPython, in instructions.
   int64_t balance = 0;
 
@@ -50,6 +51,8 @@ struct Loop {
 
 class LoopTable {
 public:
+  explicit LoopTable(llvm::DenseSet<const Instruction *> &cutLoops) : cutLoops(cutLoops) {}
+
   /// An enclosing loop comes before those in it. They stay where they are.
   std::deque<Loop> &loopsOf(PyCodeObject *code);
   void forEach(llvm::function_ref<void(const Loop &)> visit) const;
@@ -83,6 +86,7 @@ public:
   int exitPeriod = 0;
 
 private:
+  llvm::DenseSet<const Instruction *> &cutLoops;
   /// By the order in which they came, for reports.
   std::deque<std::deque<Loop>> all;
   llvm::DenseMap<const void *, std::deque<Loop> *> byCode;

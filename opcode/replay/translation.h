@@ -91,7 +91,7 @@ public:
   bool isGivenUp = false;               ///< By the global switch, whatever the account says.
   void (*prepare)(Segment &) = nullptr; ///< Lets the switch put off a new segment's plan.
   SegmentCache cache;
-  LoopTable loops;
+  LoopTable loops{cache.cutLoops};
   std::vector<Event> events;
   llvm::SmallVector<Object, 0> executed; ///< The code objects of `exec` that it translates.
   Object description;                    ///< The reports' own record of it.

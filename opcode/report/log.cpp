@@ -87,9 +87,11 @@ class Log final : public Observer {
   }
 
   void compiledLoop(const Loop &loop, const loops::Code &code) override {
-    const std::string place = placeOf(reinterpret_cast<PyCodeObject *>(loop.code.get()), loop.first->line);
+    const std::string place =
+        placeOf(reinterpret_cast<PyCodeObject *>(loop.code.get()), loop.first->line);
     if (logs(LogLevel::Cache))
-      write("compiled the loop in " + place + (logs(LogLevel::Programs) ? ":" + indented(code.machineCode->text) : ""));
+      write("compiled the loop in " + place +
+            (logs(LogLevel::Programs) ? ":" + indented(code.machineCode->text) : ""));
   }
 
   void compiled(const Segment &segment) override {

@@ -63,12 +63,6 @@ ThreadRules parseThreads(PyObject *facts) {
 
 constexpr size_t errorStatesKept = 4;
 
-Object errorValue(const Framework &framework) {
-  PyObject *found = nullptr;
-  check(PyContextVar_Get(framework.errorVariable, Py_None, &found));
-  return Object::steal(found);
-}
-
 void addSpecs(const Framework &framework, Objects rows) {
   for (PyObject *entry : rows) {
     const auto *spec = new OpSpec(parseSpec(framework, itemsOf(entry)[1]));
@@ -186,6 +180,12 @@ const Framework *frameworkDefining(PyObject *function) {
 }
 
 // The variable's values are immutable, so these two keep their answers for the latest few.
+
+Object errorValue(const Framework &framework) {
+  PyObject *found = nullptr;
+  check(PyContextVar_Get(framework.errorVariable, Py_None, &found));
+  return Object::steal(found);
+}
 
 ErrorState errorState(const Framework &framework) {
   struct Known {

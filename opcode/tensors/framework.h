@@ -93,6 +93,8 @@ struct ErrorState {
   Object raising; ///< The value of the framework's variable under which they all raise.
 };
 ErrorState errorState(const Framework &framework);
+/// The value of the framework's variable for them, or None.
+Object errorValue(const Framework &framework);
 /// The value that the framework's variable gets if `settings` amend its present one.
 Object amendedErrorState(const Framework &framework, PyObject *settings);
 

@@ -98,8 +98,7 @@ def on_timer(progress, action):
     """Act in a signal's handler, once the loop is well under way."""
 
     def look(_, frame):
-        # Now and then a signal arrives within the call that lets other threads run.
-        if progress[0] < LONG or frame.f_code.co_filename != __file__:
+        if progress[0] < LONG:
             signal.setitimer(signal.ITIMER_REAL, 0.001)
         else:
             action(frame)

@@ -167,3 +167,30 @@ def test_an_array_that_is_no_longer_writable():
         return ([np.zeros(2) for _ in range(20)] + [np.broadcast_to(0.0, 2)],)
 
     check(fill, make=make, raises=ValueError)
+
+
+def test_an_expression_that_is_dropped_still_warns():
+    def divide(a, b):
+        for i in range(len(a)):
+            a[i] / b[i]
+
+    b = np.ones((40, 4))
+    b[30] = 0
+    assert check(divide, floats(40, 4), b)["warned"]
+
+
+@pytest.mark.parametrize("exit_period", [0, 1])
+@pytest.mark.parametrize("mode", ["ignore", "warn", "raise"])
+def test_errstate_within_a_loop(mode, exit_period):
+    def invert(a, out):
+        for i in range(len(a)):
+            with np.errstate(divide=mode):
+                out[i, 0] = 1 / a[i]
+                out[i, 1:] = 1 / a[i : i + 1]
+            out[i, 0] += 1 / (a[i] - 1)
+
+    a = floats(60)
+    a[[30, 40, 50]], a[55] = 0, 1
+    raises = FloatingPointError if mode == "raise" else None
+    check(invert, a, np.zeros((60, 2)), raises=raises, whole=True, exit_period=exit_period)
+    assert np.geterr()["divide"] == "warn"

@@ -2,7 +2,9 @@
 
 import bisect
 import heapq
+import itertools
 import math
+import random
 from collections import defaultdict, deque, namedtuple
 from types import SimpleNamespace
 
@@ -275,3 +277,36 @@ def test_a_random_state_keeps_its_stream():
         return np.random.RandomState(1), []
 
     check(draw, make=make, whole=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int8, np.complex64])
+def test_a_list_that_only_feeds_a_call(dtype):
+    def gather(a, rows):
+        for i in range(1, len(a)):
+            rows.append(np.array([a[i], a[i - 1]]))
+            rows.append(np.array([i, a[i], True]) * 2)
+            rows.append(max([i, 20, i * 2 % 31]))
+
+    check(gather, (floats(40) * 9).astype(dtype), [], whole=True)
+
+
+def test_iterators_of_the_libraries():
+    def visit(a, text):
+        random.seed(1)
+        for _ in range(20):
+            for i, j in itertools.product(range(2), range(3)):
+                a[i, j] += random.gauss(0, 1)
+            for index in np.ndindex(2, 3):
+                a[index] *= 0.5
+            for i, letter in enumerate(text):
+                a[0, i] += ord(letter)
+
+    check(visit, floats(2, 3), "abc", whole=True)
+
+
+def test_a_square_has_the_bits_of_pow():
+    def square(a):
+        for i in range(len(a)):
+            a[i] = a[i] ** 2
+
+    check(square, floats(20_000) * 10.0 ** (integers(300, 20_000) - 160), whole=True)

@@ -21,6 +21,8 @@ BODIES = [
     "items.append(a[i & 7] * 2); items.pop()",
     "table[i & 7] = (i, [i])",
     "state.x = state.x * 0.5 + a[1]",
+    "x = a[i & 7 : (i & 7) + 1].prod()",
+    "x = np.array([i, 0.5, a[0, 0]])",
 ]
 
 
@@ -61,3 +63,20 @@ def test_no_reference_outlasts_a_call():
         del a, items, state
         assert [each() for each in watched] == [None] * 3
     assert_native(translated)
+
+
+def test_the_collector_frees_cycles_during_a_run():
+    def loop(n):
+        for i in range(n):
+            node = [i]
+            node.append(node)
+
+    translated = forced(loop)
+    translated(50)
+    assert_native(translated)
+    tracemalloc.start()
+    try:
+        translated(100_000)
+        assert tracemalloc.get_traced_memory()[1] < 2_000_000
+    finally:
+        tracemalloc.stop()

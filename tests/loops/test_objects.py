@@ -197,3 +197,68 @@ def test_finalisers_run_when_they_would(function, mortal):
         return [mortal(log) if i % 10 == 5 else np.zeros(2) for i in range(40)], log
 
     check(function, make=make)
+
+
+def test_a_reversed_list_ends_when_it_shrinks_below_its_position():
+    def drain(items, last):
+        seen = []
+        for x in reversed(items):
+            seen.append(x)
+            for _ in range(1 + 2 * (x == last)):
+                items.pop()
+        return seen
+
+    check(drain, list(range(100)), 20)
+
+
+def test_a_list_finds_its_own_nan():
+    def count(items):
+        found = 0
+        for x in items:
+            found += x in items
+        return found
+
+    check(count, [np.float64(1)] * 30 + [np.float64("nan"), float("nan")])
+
+
+def test_an_attribute_changes_through_its_dict():
+    class Holder:
+        pass
+
+    def total(holder, attributes):
+        result = 0
+        for i in range(40):
+            if i > 20:
+                attributes |= dict(x=i)
+            result += holder.x
+        return result
+
+    def make():
+        holder = Holder()
+        holder.x = 0
+        return holder, vars(holder)
+
+    check(total, make=make)
+
+
+def test_a_generator_is_advanced_once_past_its_end():
+    class Countdown:
+        def __init__(self):
+            self.asked = 0
+
+        def __iter__(self):
+            return self
+
+        def __next__(self):
+            self.asked += 1
+            if self.asked > 40:
+                raise StopIteration
+            return self.asked * 0.5
+
+    def total(numbers, a):
+        for x in numbers:
+            a[0] += x
+        for x in (y * 2 for y in range(40)):
+            a[1] += x
+
+    check(total, Countdown(), np.zeros(2), whole=True)

@@ -109,6 +109,12 @@ bool applyUfunc(Run &run, const Site &site) {
   return true;
 }
 
+bool applyForeignUfunc(Run &run, const Site &site) {
+  bool isDone = false;
+  run.expose(site.exitBefore, [&] { isDone = applyUfunc(run, site); });
+  return isDone;
+}
+
 bool updateInPlace(Run &run, const Site &site) {
   const View target(run, site.operands[0]);
   View other(run, site.operands[1]);
@@ -122,7 +128,7 @@ bool updateInPlace(Run &run, const Site &site) {
   forEachRow({&target, &other, &target}, reinterpret_cast<InnerLoop>(site.loop), site.data);
   // The elements have been written, as they would have been when NumPy reports.
   const unsigned raised = graph::trapsOf(std::fetestexcept(FE_ALL_EXCEPT));
-  if (!(raised & run.code.traps)) return true;
+  if (!(raised & run.traps)) return true;
   std::feclearexcept(FE_ALL_EXCEPT);
   auto report = [&] {
     check(PyUFunc_GiveFloatingpointErrors(site.name, static_cast<int>(raised)));

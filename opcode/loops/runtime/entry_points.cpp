@@ -1,264 +1,29 @@
-// A site without a shortcut boxes its operands, and does what the instruction does.
 #include "opcode/loops/runtime/entry_points.h"
 
-#include "opcode/cpython/activity.h"
-#include "opcode/cpython/operators.h"
 #include "opcode/loops/runtime/run.h"
-#include "opcode/record/kinds.h"
-#include "opcode/segment/finalisers.h"
-#include "opcode/tensors/access.h"
 #include "opcode/tensors/numpy/api.h"
-
-#include <llvm/ADT/STLExtras.h>
 
 namespace sot::loops {
 
-namespace {
-
-bool isPlainAtom(PyObject *object) {
-  return PyLong_CheckExact(object) || PyFloat_CheckExact(object) || PyUnicode_CheckExact(object) ||
-         object == Py_None || PyBool_Check(object) || PyComplex_CheckExact(object) ||
-         PyBytes_CheckExact(object) || (PyArray_IsScalar(object, Generic) && lastingClass(object));
-}
-
-bool isPlainKey(PyObject *key) {
-  return PyTuple_CheckExact(key) ? llvm::all_of(itemsOf(key), isPlainAtom) : isPlainAtom(key);
-}
-
-/// Whether a library can be given it. Items are not looked at: should they bring code of their own,
-/// `Run::expose` copes with that.
-bool isPlainOperand(PyObject *object) {
-  if (PyArray_CheckExact(object)) return !holdsObjects(object);
-  PyTypeObject *cls = Py_TYPE(object);
-  return isPlainAtom(object) || isPlainContainerClass(cls) || PySlice_Check(object) ||
-         roleOf(cls) == TypeRole::Handle || object == Py_Ellipsis || PyArray_DescrCheck(object) ||
-         isNativeUfunc(object) || (PyType_Check(object) && likenessOf(object) == object);
-}
-
-bool isDict(PyObject *object) {
-  return PyDict_CheckExact(object) || typeOf(object) == SOT_IMPORT("collections", "defaultdict");
-}
-
-class FullOperation {
-public:
-  FullOperation(Run &run, const Site &site) : run(run), site(site) {}
-
-  int64_t perform() {
-    run.collectIfDue(site.endCell);
-    {
-      const CollectorPaused paused;
-      for (int cell = site.firstCell; cell < site.endCell; ++cell)
-        if (Object value = run.box(cell)) operands.add(std::move(value));
-      state = performQuietly();
-    }
-    if (state == Exposed) state = performExposed();
-    if (state == Refused) return Run::leaveBy(site.exitBefore);
-    if (state == Exhausted) return std::ssize(site.results);
-    return site.results.empty() ? 0 : store();
-  }
-
-private:
-  enum State : uint8_t { Done, Refused, Exposed, Exhausted };
-
-  State give(Object value) {
-    result = std::move(value);
-    return Done;
-  }
-
-  /// Its death is put off, so that must not show. Cells may still refer to it.
-  bool canReplace(PyObject *old) {
-    if (!old) return true;
-    if (!isPlainAtom(old) && mayBeNoticed(old)) return false;
-    if (run.code.borrows) run.hold(share(old));
-    return true;
-  }
-
-  /// A dict may be the namespace of a variable or an attribute that machine code keeps.
-  bool mayBeInput(PyObject *key) const {
-    return PyUnicode_CheckExact(key) && check(PySet_Contains(run.code.names, key));
-  }
-
-  /// Does what can run no Python code, and gives the GIL to nobody.
-  State performQuietly() {
-    const Instruction &instruction = *site.instruction;
-    switch (instruction.op) {
-    case Op::BuildList: return give(makeList(operands));
-    case Op::BuildMap: return give(own(PyDict_New()));
-    case Op::ListAppend:
-    case Op::ListExtend: return extendList();
-    case Op::GetItem: return getItem();
-    case Op::SetItem: return setItem();
-    case Op::StoreAttr: return storeAttribute();
-    case Op::LoadAttr:
-      if (frameworkOf(operands[0]) == numPy()) return Exposed;
-      result =
-          PyModule_Check(operands[0]) ? Object() : plainAttribute(operands[0], instruction.object);
-      return result ? Done : Refused;
-    case Op::GetIter:
-      return isPlainContainerClass(Py_TYPE(operands[0])) ? give(own(PyObject_GetIter(operands[0])))
-                                                         : Refused;
-    case Op::ForIter: {
-      const Object iterator = run.box(site.endCell - iteratorSlots);
-      result = Object::steal(PyIter_Next(iterator));
-      return result ? Done : PyErr_Occurred() ? throw PythonError{} : Exhausted;
-    }
-    case Op::Call: return append();
-    default: return Exposed;
-    }
-  }
-
-  State extendList() {
-    const Object list = run.box(site.operands.front().cell);
-    if (site.instruction->op == Op::ListAppend)
-      return check(PyList_Append(list, operands[0])), Done;
-    if (!PyTuple_CheckExact(operands[0]) && !PyList_CheckExact(operands[0])) return Refused;
-    return check(PyList_SetSlice(list, PY_SSIZE_T_MAX, PY_SSIZE_T_MAX, operands[0])), Done;
-  }
-
-  State append() {
-    if (operands[0] != SOT_IMPORT("builtins", "list.append")) return Exposed;
-    if (operands.size() != 3 || site.instruction->object || !PyList_Check(operands[1]))
-      return Refused;
-    check(PyList_Append(operands[1], operands[2]));
-    return give(none());
-  }
-
-  State getItem() {
-    PyObject *container = operands[0], *key = operands[1];
-    if (!isDict(container) || !isPlainKey(key) || mayBeInput(key)) return Exposed;
-    result = share(dictItem(container, key));
-    return result ? Done : PyDict_CheckExact(container) ? Refused : Exposed;
-  }
-
-  State setItem() {
-    PyObject *value = operands[0], *container = operands[1], *key = operands[2];
-    if (PyArray_CheckExact(container) || PyByteArray_CheckExact(container)) return Exposed;
-    if (isDict(container) && isPlainKey(key)) {
-      if (mayBeInput(key) || !canReplace(dictItem(container, key))) return Refused;
-      return check(PyDict_SetItem(container, key, value)), Done;
-    }
-    if (!PyList_CheckExact(container) ||
-        !(PyLong_CheckExact(key) || PyArray_IsScalar(key, Integer)) || !PyIndex_Check(key))
-      return Refused;
-    const Objects items = itemsOf(container);
-    Py_ssize_t index = PyNumber_AsSsize_t(key, nullptr);
-    if (index < 0) index += std::ssize(items);
-    if (index < 0 || index >= std::ssize(items) || !canReplace(items[index])) return Refused;
-    return PyList_SetItem(container, index, Py_NewRef(value)), Done;
-  }
-
-  State storeAttribute() {
-    PyObject *value = operands[0], *owner = operands[1], *name = site.instruction->object;
-    PyObject *found = _PyType_Lookup(Py_TYPE(owner), name);
-    if (Py_TYPE(owner)->tp_setattro != PyObject_GenericSetAttr ||
-        Py_TYPE(owner)->tp_getattro != PyObject_GenericGetAttr || PyModule_Check(owner) ||
-        (found && Py_TYPE(found)->tp_descr_get && !Py_IS_TYPE(found, &PyMemberDescr_Type)) ||
-        (found && Py_TYPE(found)->tp_descr_set && !Py_IS_TYPE(found, &PyMemberDescr_Type)) ||
-        !canReplace(plainAttribute(owner, name)))
-      return Refused;
-    return check(PyObject_GenericSetAttr(owner, name, value)), Done;
-  }
-
-  bool areOperandsPlain() const {
-    const bool calls = site.instruction->op == Op::Call;
-    // A method that is written in C takes any instance of its class.
-    size_t skipped = !calls ? 0 : Py_IS_TYPE(operands[0], &PyMethodDescr_Type) ? 2 : 1;
-    size_t position = 0;
-    for (int cell = site.firstCell; cell < site.endCell; ++cell) {
-      const Type &type = *run.code.types[run.cell(cell).tag];
-      if (type.is(Kind::Unbound) || position++ < skipped) continue;
-      if ((type.is(Kind::Object) || type.is(Kind::Known)) &&
-          !isPlainOperand(operands[position - 1]))
-        return false;
-    }
-    return true;
-  }
-
-  State performExposed() {
-    if (!areOperandsPlain()) return Refused;
-    const Instruction &instruction = *site.instruction;
-    // What a method stores in a dict may replace an input.
-    if (instruction.op == Op::Call && operands.size() > 2 && PyDict_Check(operands[1]) &&
-        mayBeInput(operands[2]))
-      return Refused;
-    run.expose(site.exitBefore, [&] { result = evaluate(instruction); });
-    run.mustLeave |= signalsPending() || (site.mayDrop && mayBeNoticed(result));
-    constexpr int64_t effortOfCall = 256;
-    run.effort += effortOfCall;
-    if (PyArrayObject *array = asArray(result);
-        PyArray_CheckExact(result) && !PyArray_BASE(array)) {
-      run.effort += PyArray_SIZE(array);
-      run.outcome.elements += PyArray_SIZE(array);
-    }
-    return Done;
-  }
-
-  Object evaluate(const Instruction &instruction) const {
-    switch (instruction.op) {
-    case Op::Call:
-      return callObject(operands[0], {Objects(operands).drop_front(), instruction.object});
-    case Op::GetItem: return own(PyObject_GetItem(operands[0], operands[1]));
-    case Op::SetItem: return check(PyObject_SetItem(operands[1], operands[2], operands[0])), none();
-    case Op::LoadAttr: return attribute(operands[0], instruction.object);
-    case Op::Contains:
-      return boolean((check(PySequence_Contains(operands[1], operands[0])) != 0) !=
-                     instruction.flag);
-    default: return callObject(infoOf(static_cast<Operator>(instruction.arg)).function, {operands});
-    }
-  }
-
-  int64_t store() {
-    Cell &cell = run.cell(site.firstCell);
-    const auto *tag = llvm::find_if(
-        site.results, [&](int one) { return unbox(result, *run.code.types[one], cell.words); });
-    if (tag == site.results.end()) {
-      run.profile.noteResult(*site.instruction, result);
-      cell.words[0] = wordOf(result.get());
-      run.mustLeave = true;
-    }
-    cell.tag = tag == site.results.end() ? anyObjectTag : *tag;
-    if (!run.code.types[cell.tag]->is(Kind::Number) && result != Py_None)
-      run.hold(std::move(result));
-    return tag - site.results.begin();
-  }
-
-  Run &run;
-  const Site &site;
-  OwnedList operands;
-  Object result;
-  State state = Done;
-};
-
-[[gnu::noinline]] int64_t performInFull(Run &run, const Site &site) {
-  // Boxing costs about what the instructions that fed the site have saved.
-  constexpr int64_t costOfBoxing = 4;
-  run.outcome.gain -= costOfBoxing;
-  return FullOperation(run, site).perform();
-}
-
-} // namespace
-
 int64_t performSite(Run *run, int64_t number) noexcept {
-  constexpr int64_t gainOfShortcut = 30;
   const Site &site = run->code.sites[number];
   int64_t status = 0;
   try {
     if (site.shortcut && site.shortcut(*run, site))
-      run->outcome.gain += gainOfShortcut;
+      run->outcome.gain += site.gainOfShortcut;
     else
       status = performInFull(*run, site);
   } catch (...) {
     return run->raiseAt(site.exitBefore);
   }
-  // No exit stands after an iterator's end.
-  const bool isDue =
-      run->mustLeave || (run->effort >= fullFuel && site.instruction->op != Op::ForIter);
-  const int64_t polled = isDue && status >= 0 ? run->poll(site.exitAfter) : 0;
+  if (status < 0 || (!run->mustLeave && run->effort < fullFuel)) return status;
+  const bool hasEnded = site.instruction->op == Op::ForIter && status == std::ssize(site.results);
+  const int64_t polled = run->poll(hasEnded ? site.exitAtEnd : site.exitAfter);
   return polled < 0 ? polled : status;
 }
 
 int64_t pollRun(Run *run, int64_t exit) noexcept {
-  run->outcome.fuel += fullFuel;
+  run->spend(fullFuel);
   return run->poll(static_cast<int>(exit));
 }
 
@@ -287,6 +52,8 @@ int64_t allocateInto(Run *run, int64_t number, int64_t index) noexcept {
     return -1;
   }
 }
+
+int64_t trapsOfRun(Run *run) noexcept { return run->traps; }
 
 int64_t lengthOf(PyObject *object) noexcept {
   const bool hasLength = isPlainContainerClass(Py_TYPE(object)) && !PyRange_Check(object);
@@ -326,26 +93,6 @@ double applyToDoubles(void *loop, void *data, double x, double y) noexcept {
   constexpr npy_intp count = 1, steps[] = {0, 0, 0};
   reinterpret_cast<PyUFuncGenericFunction>(loop)(operands, &count, steps, data);
   return values[apart];
-}
-
-bool isPlainIterator(PyTypeObject *cls) {
-  return llvm::is_contained({&PyListIter_Type, &PyTupleIter_Type, &PyRangeIter_Type,
-                             &PyDictIterKey_Type, &PyDictIterValue_Type, &PyDictIterItem_Type,
-                             &PySetIter_Type, &PyUnicodeIter_Type, &PyBytesIter_Type,
-                             &PyByteArrayIter_Type},
-                            cls) ||
-         (cls && llvm::StringRef(cls->tp_name) == "str_ascii_iterator" &&
-          !PyType_HasFeature(cls, Py_TPFLAGS_HEAPTYPE));
-}
-
-bool isPlainContainerClass(PyTypeObject *cls) {
-  return llvm::is_contained({&PyList_Type, &PyTuple_Type, &PyDict_Type, &PySet_Type,
-                             &PyFrozenSet_Type, &PyUnicode_Type, &PyBytes_Type, &PyByteArray_Type,
-                             &PyRange_Type, &PyDictKeys_Type, &PyDictValues_Type,
-                             &PyDictItems_Type},
-                            cls) ||
-         asObject(cls) == SOT_IMPORT("collections", "deque") ||
-         asObject(cls) == SOT_IMPORT("collections", "defaultdict");
 }
 
 } // namespace sot::loops

@@ -1,7 +1,7 @@
 // The functions that a loop's machine code calls.
 #pragma once
 
-#include "opcode/loops/code.h"
+#include "opcode/loops/runtime/full_operation.h"
 
 namespace sot::loops {
 
@@ -17,6 +17,7 @@ int64_t pollRun(Run *run, int64_t exit) noexcept;
 int64_t unboxInto(Run *run, PyObject *object, int64_t tag, int64_t cell) noexcept;
 /// Makes the array of a site that only allocates, whose sizes are in the cell, and gives zero.
 int64_t allocateInto(Run *run, int64_t site, int64_t cell) noexcept;
+int64_t trapsOfRun(Run *run) noexcept;
 int64_t lengthOf(PyObject *object) noexcept;
 int64_t truthOf(PyObject *object) noexcept;
 /// An int's value. The least int64 stands for one that does not fit, and for any other object.
@@ -31,9 +32,5 @@ double matmulOfDoubles(Run *run, char *left, int64_t leftStep, char *right, int6
                        int64_t count) noexcept;
 double dotOfDoubles(Run *run, char *left, int64_t leftStep, char *right, int64_t rightStep,
                     int64_t count) noexcept;
-
-/// Whether iterating over it, or over its instances, runs no code of the user's.
-bool isPlainIterator(PyTypeObject *cls);
-bool isPlainContainerClass(PyTypeObject *cls);
 
 } // namespace sot::loops

@@ -1,6 +1,7 @@
 // The objects that a run holds, and the arrays that its sites make.
 #include "opcode/loops/runtime/run.h"
 
+#include "opcode/loops/runtime/entry_points.h"
 #include "opcode/tensors/numpy/api.h"
 
 #include <llvm/ADT/SmallPtrSet.h>
@@ -21,12 +22,12 @@ Object newArray(int number, int rank, const int64_t *sizes) {
 } // namespace
 
 void Run::hold(Object object, int site) {
-  // The size of a container is not known, so it counts as large.
+  // What the items of a container take is not known.
   constexpr size_t bytesPerItem = 32;
   if (PyArray_CheckExact(object))
     heldBytes += PyArray_NBYTES(asArray(object));
-  else if (PyList_CheckExact(object) && Py_REFCNT(object.get()) == 1)
-    heldBytes += bytesPerItem * Py_SIZE(object.get());
+  else if (Py_REFCNT(object.get()) == 1)
+    heldBytes += bytesPerItem * std::max<int64_t>(lengthOf(object), 0);
   held.push_back({std::move(object), site});
 }
 
@@ -58,10 +59,10 @@ void Run::collect(int endCell, int unrooted) {
   held.resize(kept);
   for (PyObject *root : roots) held.push_back({share(root), -1});
   for (Held &one : llvm::reverse(latest)) held.push_back(std::move(one));
-  survivors = held.size();
   heldBytes = 0;
   for (auto view = boxer.views.begin(); view != boxer.views.end(); ++view)
     if (!llvm::is_contained(serials, view->first)) boxer.views.erase(view);
+  survivors = held.size() + boxer.views.size();
   for (Held &one : dead)
     if (one.site >= 0 && Py_REFCNT(one.object.get()) == 1)
       memory[one.site].spares.push_back(std::move(one.object));

@@ -19,7 +19,7 @@ bool finish(Run &run, const Site &site, int64_t work) {
   constexpr int64_t effortOfSite = 64;
   run.effort += effortOfSite + work;
   // These loops raise no flag in the x87 unit, which is slow to ask.
-  if ((graph::raisedTraps() & run.code.traps) && !hasRaisedNothing(run)) return false;
+  if ((graph::raisedTraps() & run.traps) && !hasRaisedNothing(run)) return false;
   run.setResult(site);
   return true;
 }

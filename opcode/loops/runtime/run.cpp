@@ -81,25 +81,29 @@ bool Run::dropsNothingNoticed() {
   for (int slot : code.assignedSlots) replaced.push_back(frame.slot(slot));
   for (auto [input, object] : llvm::zip(code.inputs, boxer.inputs))
     if (input.isVariable() && input.home >= 0) replaced.push_back(object);
-  llvm::erase_if(replaced, [](PyObject *object) { return !object || holdsOnlyInert(object); });
-  if (replaced.empty()) return true;
-  TrialDeletion trial(boxer.inputs);
-  for (PyObject *object : replaced) trial.drop(object);
-  return !trial.isNoticed();
+  auto isNoticed = [&](auto isHarmless) {
+    llvm::erase_if(replaced, [&](PyObject *object) { return !object || isHarmless(object); });
+    if (replaced.empty()) return false;
+    TrialDeletion trial(boxer.inputs);
+    for (PyObject *object : replaced) trial.drop(object);
+    return trial.isNoticed();
+  };
+  // Looking through a long list takes time, so that is done only if it would die.
+  return !isNoticed(isInert) || !isNoticed([](PyObject *object) { return holdsOnlyInert(object); });
 }
 
 Outcome Run::execute(DeoptState &deopt) {
   outcome = {};
   effort = 0;
   mustLeave = false;
+  traps = code.traps;
   int64_t record[3] = {};
   const int64_t parameters[] = {wordOf(&cell(0)), wordOf(this), wordOf(code.addresses.data()),
                                 wordOf(record)};
   code.machineCode->function(parameters, 0, 0, nullptr);
   const ExitPoint &exit = code.exits[~record[1]];
   outcome.isOrderly = exit.isOrderly;
-  outcome.fuel += fullFuel - record[2];
-  outcome.gain += outcome.fuel;
+  spend(fullFuel - record[2]);
   describe(exit, deopt);
   return outcome;
 }
@@ -159,7 +163,9 @@ void Run::writeBack() {
 }
 
 bool Run::inputsStillHold() {
-  if (isTraced() || presentTraps() != code.traps) return false;
+  const std::optional<unsigned> present = presentTraps();
+  if (isTraced() || !present || (!code.setsTraps && present != traps)) return false;
+  traps = *present;
   for (auto [index, input] : llvm::enumerate(code.inputs)) {
     if (input.source == Input::Constant || input.twin >= 0 ||
         (input.source == Input::Slot && input.home >= 0))
@@ -186,8 +192,13 @@ void Run::expose(int exit, llvm::function_ref<void()> call) {
     const CollectorPaused paused;
     writeBack();
   }
-  if (code.borrows) collect(levels.back().endCell);
+  outcome.gain -= code.variableCount + (code.borrows ? 2 * levels.back().endCell : 0);
+  if (code.borrows)
+    collect(levels.back().endCell);
+  else
+    collectIfDue(levels.back().endCell);
   const uint64_t switches = threadSwitches();
+  const Object settings = code.setsTraps ? errorValue(*numPy()) : Object();
   FrameCanary canary;
   {
     frame.pointAt(*levels.front().instruction);
@@ -202,7 +213,10 @@ void Run::expose(int exit, llvm::function_ref<void()> call) {
     canary.place();
     call();
   }
-  if (!canary.isDisturbed() && switches == threadSwitches()) return;
+  const bool hasNewSettings = settings && settings != errorValue(*numPy());
+  if (!canary.isDisturbed() && switches == threadSwitches() && !hasNewSettings) return;
+  constexpr int64_t costOfInput = 4, costOfNewSettings = 150;
+  outcome.gain -= costOfInput * std::ssize(code.inputs) + (hasNewSettings ? costOfNewSettings : 0);
   generator = {};
   const CollectorPaused paused;
   mustLeave |= !inputsStillHold();
@@ -210,10 +224,17 @@ void Run::expose(int exit, llvm::function_ref<void()> call) {
 
 int64_t Run::poll(int exit) {
   effort = 0;
-  // A handler is given the frame, which must be real.
-  if (mustLeave || signalsPending()) return leaveBy(exit);
+  // A handler is given the frame, which must be real. And the driver may give up a loop that loses.
+  constexpr int64_t toleratedLoss = 100'000;
+  if (mustLeave || signalsPending() || outcome.gain < -toleratedLoss) return leaveBy(exit);
+  const bool collects = std::exchange(hasNewContainers, false);
+  if (!collects && !hasOtherThreads()) return 0;
   try {
-    expose(exit, [] { callObject(SOT_IMPORT("sot._engine", "pass_time")); });
+    expose(exit, [&] {
+      // Making a container starts a collection that is due, or asks for one.
+      if (collects) own(PySet_New(nullptr));
+      callObject(SOT_IMPORT("sot._engine", "pass_time"));
+    });
     return mustLeave ? leaveBy(exit) : 0;
   } catch (...) {
     return raiseAt(exit);

@@ -44,12 +44,24 @@ public:
   /// `unrooted` objects that have been held.
   void collectIfDue(int endCell, int unrooted = 0) {
     constexpr size_t manyObjects = 32, manyBytes = 1 << 16;
-    if (held.size() >= survivors + manyObjects || heldBytes >= manyBytes)
+    if (held.size() + boxer.views.size() >= survivors + manyObjects || heldBytes >= manyBytes)
       collect(endCell, unrooted);
   }
   /// Makes a call in which any code may run: other threads, signal handlers, a warning's hook. They
   /// find the variables up to date. If they change what machine code relies on, it must leave.
   void expose(int exit, llvm::function_ref<void()> call);
+  void spend(int64_t fuel) {
+    // Fuel counts instructions that CPython has specialised, which are this much cheaper.
+    constexpr int64_t fuelPerInstruction = 3;
+    outcome.fuel += fuel;
+    outcome.gain += fuel / fuelPerInstruction;
+  }
+  /// The collector gets its chance after about as many as it waits for.
+  void noteContainer() {
+    constexpr int64_t perCollection = 1024;
+    effort += fullFuel / perCollection;
+    hasNewContainers = true;
+  }
   /// Lets others have their turn. Zero if the loop may go on.
   int64_t poll(int exit);
   /// Ends the run with the pending exception, which arose at that exit.
@@ -69,6 +81,7 @@ public:
   Outcome outcome;
   /// What sites have done since the last poll, in the units of fuel.
   int64_t effort = 0;
+  unsigned traps = 0;
   bool mustLeave = false; ///< Once the present site is done.
   /// The generator of the latest draw, and its `bitgen_t`.
   struct {
@@ -105,6 +118,7 @@ private:
   std::array<std::vector<char>, 3> buffers;
   llvm::SmallDenseMap<int, Object> shadows;
   Object exception;
+  bool hasNewContainers = false;
 };
 
 /// In this scope, making a container starts no collection, which could run any finaliser.

@@ -10,7 +10,9 @@ namespace sot::loops::shortcuts {
 
 /// A ufunc's loop.
 bool applyUfunc(Run &run, const Site &site);
-/// As that, into the first operand.
+/// As that, for another library's, which may warn by itself.
+bool applyForeignUfunc(Run &run, const Site &site);
+/// As the first, into the first operand.
 bool updateInPlace(Run &run, const Site &site);
 /// Copies the second operand into the first.
 bool assign(Run &run, const Site &site);

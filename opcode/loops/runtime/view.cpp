@@ -156,7 +156,7 @@ View copyToBuffer(Run &run, int buffer, const View &view, int number) {
 
 bool hasRaisedNothing(const Run &run) {
   // NumPy raises some flags in the x87 unit, which `raisedTraps` leaves out.
-  if (!(graph::trapsOf(std::fetestexcept(FE_ALL_EXCEPT)) & run.code.traps)) return true;
+  if (!(graph::trapsOf(std::fetestexcept(FE_ALL_EXCEPT)) & run.traps)) return true;
   std::feclearexcept(FE_ALL_EXCEPT);
   return false;
 }

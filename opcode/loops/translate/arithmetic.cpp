@@ -4,6 +4,7 @@
 
 #include "graph/compile.h"
 #include "graph/ir/literal.h"
+#include "opcode/loops/runtime/entry_points.h"
 
 #include <cmath>
 
@@ -261,11 +262,16 @@ void Translator::checkAsNumPy(const Type &type, Id result, llvm::ArrayRef<Id> op
     hasNan = out.either(hasNan, out.apply(IsNan, operand));
     areFinite = out.both(areFinite, out.apply(IsFinite, operand));
   }
-  Id isReported = out.truth(false);
-  if (traps & graph::TrapInvalid)
-    isReported = out.both(out.apply(IsNan, result), out.negation(hasNan));
-  if (traps & (graph::TrapOverflow | graph::TrapDivide))
-    isReported = out.either(isReported, out.both(out.apply(IsInf, result), areFinite));
+  const Id present =
+      setsTraps ? callHelper(DType::I64, trapsOfRun, {runParameter}) : out.integer(traps);
+  auto where = [&](unsigned wanted, Id condition) {
+    return out.both(out.cast(out.apply(And, {present, out.integer(wanted)}), DType::Bool),
+                    condition);
+  };
+  const Id isReported = out.either(
+      where(graph::TrapInvalid, out.both(out.apply(IsNan, result), out.negation(hasNan))),
+      where(graph::TrapOverflow | graph::TrapDivide,
+            out.both(out.apply(IsInf, result), areFinite)));
   require(out.negation(isReported));
 }
 

@@ -90,6 +90,9 @@ const llvm::DenseMap<PyObject *, bool> &plainCallables() {
         "list max min ord pow range round set slice sorted str sum tuple dict.get dict.items "
         "dict.keys dict.setdefault dict.values list.append list.copy list.count list.extend "
         "list.index list.insert list.reverse list.sort set.add set.discard set.remove");
+    add("builtins", "enumerate reversed zip");
+    add("itertools", "combinations combinations_with_replacement pairwise permutations product");
+    add("numpy", "errstate ndindex");
     add("builtins", "dict.pop list.pop set.pop", true);
     add("collections", "deque deque.append deque.appendleft");
     add("collections", "deque.pop deque.popleft", true);
@@ -127,6 +130,7 @@ bool Translator::translateBuiltin(const Call &call) {
   if (callable == asObject(&PyRange_Type)) return translateRange(call);
   if (llvm::is_contained({&PyEnum_Type, &PyZip_Type, &PyReversed_Type}, asType(callable)))
     return translateIterator(call);
+  if (callable == SOT_IMPORT("numpy", "array")) return translateVector(call);
   if (callable == SOT_IMPORT("builtins", "len")) return translateLength(call);
   if (callable == SOT_IMPORT("builtins", "min")) return translateExtremum(call, Operator::Less);
   if (callable == SOT_IMPORT("builtins", "max")) return translateExtremum(call, Operator::Greater);
@@ -205,6 +209,22 @@ std::optional<Ids> Translator::scalarFunction(const Call &call, const Type &type
   return Ids{convertReal(result, dtypeOf(type.number))};
 }
 
+bool Translator::onlyFeedsCall() {
+  constexpr int mostItems = 8;
+  const Instruction &build = instruction(), &next = (&build)[1];
+  if (next.op != Op::Call || next.arg != 1 || next.object || build.arg < 1 || build.arg > mostItems)
+    return false;
+  for (int depth = 1; depth <= build.arg; ++depth)
+    if (!peekLazily(depth).is(Kind::Number)) return false;
+  const Value lower = peekLazily(build.arg + 2), upper = peekLazily(build.arg + 1);
+  PyObject *callee = lower.is(Kind::Unbound)   ? knownAs(upper)
+                     : upper.is(Kind::Unbound) ? knownAs(lower)
+                                               : nullptr;
+  return llvm::is_contained(
+      {SOT_IMPORT("builtins", "min"), SOT_IMPORT("builtins", "max"), SOT_IMPORT("numpy", "array")},
+      callee);
+}
+
 bool Translator::translateLength(const Call &call) {
   if (!call.has(1, 1)) return false;
   const Value &whole = call.arguments[0];
@@ -224,12 +244,13 @@ bool Translator::translateLength(const Call &call) {
 
 /// A later argument replaces the answer so far if it stands in that relation to it.
 bool Translator::translateExtremum(const Call &call, Operator replaces) {
-  if (!call.has(2, SIZE_MAX)) return false;
-  Value best = call.arguments[0];
-  for (const Value &next : llvm::drop_begin(call.arguments)) {
+  const Values candidates = call.has(1, 1) ? call.arguments[0].items() : call.arguments;
+  if (call.names || candidates.size() < 2) return false;
+  Value best = candidates[0];
+  for (const Value &next : llvm::drop_begin(candidates)) {
     const std::optional<Value> isBetter = translateOperator(replaces, {next, best});
     const Type *common = isBetter ? join(best.type, next.type) : nullptr;
-    if (isBetter && !common && &next == &call.arguments.back()) {
+    if (isBetter && !common && &next == &candidates.back()) {
       path.wantsMerge = true;
       fork(isBetter->fields[0], [&] { finish(call.inputs, next); });
       break;

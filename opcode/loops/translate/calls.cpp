@@ -10,6 +10,20 @@ namespace {
 
 constexpr size_t deepestCalls = 8;
 
+PyTypeObject *errorStateClass() { return asType(SOT_IMPORT("numpy", "errstate")); }
+bool isErrorState(const Value &value) { return value.type->cls == errorStateClass(); }
+
+bool isOfErrorState(PyObject *function) {
+  return function == _PyType_Lookup(errorStateClass(), SOT_NAME("__enter__")) ||
+         function == _PyType_Lookup(errorStateClass(), SOT_NAME("__exit__"));
+}
+
+/// Such as `random.gauss`. Its code is guarded.
+bool drawsInPython(PyObject *callable) {
+  return PyFunction_Check(callable) &&
+         PyFunction_GET_GLOBALS(callable) == SOT_IMPORT("random", "__dict__");
+}
+
 } // namespace
 
 bool canInline(PyObject *function) {
@@ -33,6 +47,12 @@ void Translator::call() {
   }
   if (callee.is(Kind::Known) && unwrapTranslated(samples[callee.type->input]))
     callee = partOf(Input::Wrapped);
+  const bool leavesContext = setsTraps && callee.type == objectType(&PyMethod_Type);
+  if (leavesContext ||
+      (callee.is(Kind::Known) && !made.arguments.empty() && isErrorState(made.arguments[0]) &&
+       PyFunction_Check(samples[callee.type->input]) &&
+       isOfErrorState(samples[callee.type->input])))
+    return addSite({}, made.inputs, intern({Kind::None}));
   if (!callee.is(Kind::Known)) throw Decline{"what is called changes within the loop"};
 
   PyObject *sample = samples[callee.type->input];
@@ -46,9 +66,21 @@ void Translator::call() {
   for (Value &argument : made.arguments) argument = asNumber(argument);
   if (translateBuiltin(made) || translateArrayCall(made) || translateDraw(made)) return;
   Site site;
-  if (!isLibraryCallable(made.callable, site.mayDrop))
+  site.mayDrop = drawsInPython(sample);
+  if (!site.mayDrop && !isLibraryCallable(made.callable, site.mayDrop))
     throw Decline{"it calls " + describeObject(sample)};
   generalSite(made.inputs, std::move(site));
+}
+
+void Translator::enterContext() {
+  const Value manager = peek(1);
+  if (!isErrorState(manager)) throw Decline{"a `with` block is entered"};
+  hasLearnt |= !std::exchange(setsTraps, true);
+  if (instruction().op == Op::BeforeWith) return addSite({}, 1, objectType(&PyMethod_Type));
+  const Value method = constant(_PyType_Lookup(errorStateClass(), instruction().object));
+  drop(1);
+  push(method);
+  finish(0, manager);
 }
 
 void Translator::inlineCall(int function, const Call &call) {

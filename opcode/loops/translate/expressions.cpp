@@ -139,22 +139,9 @@ std::optional<Id> Translator::evaluateInto(const Value &target, const Expression
   });
 }
 
-void Translator::materialize(Value &value) {
+void Translator::allocate(Value &value) {
   using enum graph::Op;
-  if (!value.expression) return;
-  const std::shared_ptr<const Expression> expression = std::exchange(value.expression, nullptr);
   const int rank = value.type->rank;
-  // NumPy would follow another order of the operands' axes.
-  forEachArray(*expression, [&](const Value &array) {
-    for (int axis = 1; axis < array.type->rank; ++axis) {
-      const Id isFlat = out.either(out.apply(LessEqual, {array.size(axis - 1), out.integer(1)}),
-                                   out.apply(LessEqual, {array.size(axis), out.integer(1)}));
-      const Id descends = out.apply(GreaterEqual, {out.apply(Abs, array.stride(axis - 1)),
-                                                   out.apply(Abs, array.stride(axis))});
-      require(array.type->rank == 2 ? out.either(isFlat, descends) : descends);
-    }
-  });
-
   Site site{.endCell = path.flushedCells,
             .result = value.type,
             .number = static_cast<int>(code->sites.size()),
@@ -175,11 +162,55 @@ void Translator::materialize(Value &value) {
     if (index < ArraySizes || index >= size_t{ArraySizes} + rank) field = made.fields[index];
   value.temporaryOf = site.number;
   code->sites.push_back(std::move(site));
+  burnFuel(count);
+}
 
+/// For `np.array` of a few numbers.
+bool Translator::translateVector(const Call &call) {
+  const Values items = call.has(1, 1) ? call.arguments[0].items() : Values();
+  if (items.empty() ||
+      !llvm::all_of(items, [](const Value &item) { return item.is(Kind::Number); }))
+    return false;
+  // Python's numbers do not adapt here.
+  int number = items[0].type->number;
+  for (const Value &item : items) {
+    auto descriptor = [](int one) { return reinterpret_cast<PyArray_Descr *>(descriptorOf(one)); };
+    const Object common =
+        own(asObject(PyArray_PromoteTypes(descriptor(number), descriptor(item.type->number))));
+    number = reinterpret_cast<PyArray_Descr *>(common.get())->type_num;
+  }
+  if (!isSupported(number)) return false;
+  Ids halves;
+  for (const Value &item : items) llvm::append_range(halves, convert(item, number));
+  Value vector{arrayType(number, 1, true, true), Ids(ArraySizes + 2)};
+  vector.fields[ArraySizes] = out.integer(std::ssize(items));
+  allocate(vector);
+  for (auto [index, half] : llvm::enumerate(halves))
+    out.store(vector.fields[ArrayData], out.integer(index * itemSize(dtypeOf(number))), half);
+  ++code->operations;
+  finish(call.inputs, std::move(vector));
+  return true;
+}
+
+void Translator::materialize(Value &value) {
+  using enum graph::Op;
+  if (!value.expression) return;
+  const std::shared_ptr<const Expression> expression = std::exchange(value.expression, nullptr);
+  // NumPy would follow another order of the operands' axes.
+  forEachArray(*expression, [&](const Value &array) {
+    for (int axis = 1; axis < array.type->rank; ++axis) {
+      const Id isFlat = out.either(out.apply(LessEqual, {array.size(axis - 1), out.integer(1)}),
+                                   out.apply(LessEqual, {array.size(axis), out.integer(1)}));
+      const Id descends = out.apply(GreaterEqual, {out.apply(Abs, array.stride(axis - 1)),
+                                                   out.apply(Abs, array.stride(axis))});
+      require(array.type->rank == 2 ? out.either(isFlat, descends) : descends);
+    }
+  });
+
+  allocate(value);
   if (const auto areFinite = evaluateInto(value, *expression, expression->isShort,
                                           isFloat(expression->dtype) && traps))
     require(*areFinite);
-  burnFuel(count);
 }
 
 void Translator::burnFuel(Id count) {

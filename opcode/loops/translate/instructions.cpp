@@ -50,6 +50,8 @@ void Translator::execute() {
   switch (now.op) {
   case Op::Nop: advance(); break;
   case Op::Pop:
+    // NumPy would compute it, and might warn.
+    materialize(path.slots.back());
     drop(now.arg), advance();
     path.endsStatement = true;
     break;
@@ -112,6 +114,12 @@ void Translator::execute() {
     path.endsStatement = true;
     break;
 
+  case Op::BuildList:
+    if (!onlyFeedsCall()) {
+      addSite({}, now.arg, objectType(&PyList_Type));
+      break;
+    }
+    [[fallthrough]];
   case Op::BuildTuple:
   case Op::BuildSlice: {
     Values parts = top(now.arg);
@@ -121,7 +129,6 @@ void Translator::execute() {
                                              : compose(Kind::Tuple, {out.integer(0)}, parts));
     break;
   }
-  case Op::BuildList: addSite({}, now.arg, objectType(&PyList_Type)); break;
   case Op::BuildMap:
     if (now.arg > 0) throw Decline{"a dict is built"};
     addSite({}, 0, objectType(&PyDict_Type));
@@ -156,7 +163,7 @@ void Translator::execute() {
   case Op::MakeFunction:
   case Op::MakeCell: throw Decline{"a function, a generator or a comprehension is made"};
   case Op::BeforeWith:
-  case Op::LoadSpecial: throw Decline{"a `with` block is entered"};
+  case Op::LoadSpecial: enterContext(); break;
   default: throw Decline{"its instruction has no native version"};
   }
 }
@@ -207,7 +214,7 @@ void Translator::unpack() {
   const int count = instruction().arg;
   Values items;
   if (whole.is(Kind::Tuple) && std::ssize(whole.type->parts) == count) {
-    for (int index = 0; index < count; ++index) items.push_back(whole.part(index));
+    items = whole.items();
   } else if (whole.is(Kind::Array)) {
     require(out.apply(graph::Op::Equal, {whole.size(0), out.integer(count)}));
     for (int index = 0; index < count; ++index) items.push_back(rowOf(whole, out.integer(index)));

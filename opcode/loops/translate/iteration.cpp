@@ -97,8 +97,7 @@ void Translator::endIteration() {
 void Translator::forIter() {
   Value iterator = peek(iteratorSlots);
   if (iteratorSlots > 1 && !peek(1).is(Kind::Unbound)) throw Decline{"CPython has begun this loop"};
-  if (isPlainIterator(iterator.type->cls)) return generalSite(0);
-  if (!iterator.type->isIterator()) throw Decline{"its iterator is shared, or of an unknown kind"};
+  if (!iterator.type->isIterator()) return generalSite(0, {.mayDrop = true});
   fork(out.negation(hasNext(iterator)), [&] { endIteration(); });
   Value &slot = *(path.slots.end() - iteratorSlots);
   if (iterator.is(Kind::Cursor) && isSequence(iterator.part(0))) {

@@ -4,6 +4,7 @@
 // this Python and this NumPy give.
 #include "opcode/loops/translate/translator.h"
 
+#include "opcode/cpython/fault.h"
 #include "opcode/segment/warnings.h"
 
 #include <cmath>
@@ -38,7 +39,7 @@ const Type *trySamples(PyObject *callable, llvm::ArrayRef<const Type *> operands
   }
   const Object result = Object::steal(tryCall(callable, {arguments}));
   if (!result) {
-    if (!PyErr_ExceptionMatches(PyExc_Exception) && !isStoppedWarning()) throw PythonError{};
+    if (!isStoppedWarning() && isInterruption()) throw PythonError{};
     PyErr_Clear();
     return nullptr;
   }
@@ -112,8 +113,9 @@ Value Translator::numberOf(const Type *type, Ids fields, llvm::ArrayRef<Value> o
 }
 
 Value Translator::asNumber(const Value &value) {
-  if (!value.type || value.type->cls != &PyFloat_Type) return value;
-  return {numberType(NPY_DOUBLE, Flavor::Python),
+  PyTypeObject *cls = value.type ? value.type->cls : nullptr;
+  if (cls != &PyFloat_Type && cls != scalarClass(NPY_DOUBLE)) return value;
+  return {numberType(NPY_DOUBLE, cls == &PyFloat_Type ? Flavor::Python : Flavor::NumPy),
           {out.load(DType::F64, addressOf(value), out.integer(offsetof(PyFloatObject, ob_fval)))}};
 }
 

@@ -1,6 +1,7 @@
 // The passes over a loop, and how its paths fork and leave.
 #include "opcode/loops/translate/translator.h"
 
+#include "graph/runtime/executable.h"
 #include "opcode/loops/runtime/entry_points.h"
 #include "opcode/loops/runtime/run.h"
 #include "opcode/segment/warnings.h"
@@ -32,7 +33,7 @@ Translated translateLoop(Frame frame, int head, const TypeProfile &profile, int 
 Translator::Translator(Frame frame, int head, const TypeProfile &profile, int exitPeriod)
     : frame(frame), head(head), profile(profile),
       rootFlow(decode(frame.code()), loopBody(decode(frame.code()), head)),
-      traps(presentTraps().value_or(0)), exitPeriod(exitPeriod) {}
+      entryTraps(presentTraps().value_or(0)), exitPeriod(exitPeriod) {}
 
 Translated Translator::run() {
   try {
@@ -53,8 +54,10 @@ void Translator::translateOnce() {
   for (auto &[place, list] : versions)
     for (Version &version : list) version.label.reset();
   code = std::make_unique<Code>();
-  code->types = {nullptr, objectType(nullptr)};
-  code->traps = traps;
+  code->types = {nullptr, objectType(nullptr), intern({Kind::None})};
+  code->traps = entryTraps;
+  code->setsTraps = setsTraps;
+  traps = setsTraps ? graph::TrapDivide | graph::TrapOverflow | graph::TrapInvalid : entryTraps;
   out = Writer(), path = Path(), closesLoop = false, elementPasses = 0;
   declined.clear(), inputValues.clear(), usedInputs.clear(), variables.clear();
 
@@ -145,8 +148,21 @@ void Translator::fork(Id condition, llvm::function_ref<void()> prepare) {
   out.place(rest);
 }
 
+int64_t Translator::fuelBetween(int first, int last) {
+  constexpr int64_t ofNumPysNumber = 12, ofCall = 16;
+  int64_t sum = 0;
+  for (const Instruction &each :
+       llvm::ArrayRef(level().flow->code.instructions).slice(first, last - first + 1)) {
+    const auto results = profile[each].results;
+    const bool isNumPys =
+        !results.empty() && results[0]->is(Kind::Number) && results[0]->mayBeNumPy();
+    sum += each.op == Op::Call ? ofCall : isNumPys ? ofNumPysNumber : 1;
+  }
+  return sum;
+}
+
 void Translator::jumpTo(int target) {
-  if (target <= level().index) path.fuelDue = level().index - target + 1;
+  if (target <= level().index) path.fuelDue = fuelBetween(target, level().index);
   level().index = target;
   path.hasArrived = false;
 }

@@ -135,8 +135,11 @@ bool Translator::translateUfunc(PyObject *ufunc, Values operands, int count, con
   }
   materializeAll(operands);
   if (updates) path.slots[path.slots.size() - count].temporaryOf = -1;
-  addShortcut(std::move(site), updates ? shortcuts::updateInPlace : shortcuts::applyUfunc, count,
-              updates ? nullptr : result, operands);
+  addShortcut(std::move(site),
+              updates              ? shortcuts::updateInPlace
+              : isNumPysOwn(ufunc) ? shortcuts::applyUfunc
+                                   : shortcuts::applyForeignUfunc,
+              count, updates ? nullptr : result, operands);
   return true;
 }
 
@@ -267,9 +270,7 @@ bool Translator::translateConstructor(const Call &call, llvm::StringRef name) {
   Values sizes{shape};
   if (isLike != shape.is(Kind::Array)) return false;
   if (!isLike) {
-    if (shape.is(Kind::Tuple)) sizes.clear();
-    for (size_t axis = 0; axis < shape.type->parts.size() && shape.is(Kind::Tuple); ++axis)
-      sizes.push_back(shape.part(axis));
+    if (shape.is(Kind::Tuple)) sizes = shape.items();
     if (sizes.empty() || sizes.size() > mostAxes ||
         !llvm::all_of(sizes, [](auto &one) { return one.type->isInteger(); }))
       return false;

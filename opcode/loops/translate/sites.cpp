@@ -2,6 +2,7 @@
 #include "opcode/loops/translate/translator.h"
 
 #include "opcode/loops/runtime/entry_points.h"
+#include "opcode/loops/runtime/shortcuts.h"
 
 namespace sot::loops {
 
@@ -22,6 +23,8 @@ void Translator::addShortcut(Site site, Shortcut shortcut, int count, const Type
                              llvm::ArrayRef<Value> operands) {
   site.shortcut = shortcut;
   site.result = result;
+  // CPython has specialised instructions for these.
+  if (shortcut == shortcuts::append || shortcut == shortcuts::setListItem) site.gainOfShortcut = -4;
   // No shortcut keeps an operand, and neither does the call that stands behind it.
   for (int depth = 1; depth <= count; ++depth)
     if (const int maker = peek(depth).temporaryOf; maker >= 0)
@@ -60,8 +63,14 @@ void Translator::addSite(Site site, int count, llvm::ArrayRef<const Type *> resu
 
   Frames after = path;
   ++after.levels.back().index;
-  after.slots.resize(after.slots.size() + !results.empty());
+  const bool entersContext = now.op == sot::Op::BeforeWith;
+  after.slots.resize(after.slots.size() + !results.empty() + entersContext);
   site.exitAfter = addExit(after, true);
+  if (now.op == sot::Op::ForIter) {
+    after.slots.resize(path.slots.size() - iteratorSlots);
+    after.levels.back().index = now.target;
+    site.exitAtEnd = addExit(after, true);
+  }
   const int first = site.firstCell, maker = site.shortcut ? site.number : -1;
   code->sites.push_back(std::move(site));
   ++code->operations;
@@ -70,10 +79,15 @@ void Translator::addSite(Site site, int count, llvm::ArrayRef<const Type *> resu
     return out.apply(Equal, {status, out.integer(position)});
   };
   path.noteFlush();
-  if (now.op == sot::Op::ForIter) fork(isOutcome(results.size()), [&] { endIteration(); });
+  if (now.op == sot::Op::ForIter)
+    fork(isOutcome(results.size()), [&] {
+      drop(iteratorSlots);
+      jumpTo(now.target);
+    });
   if (results.empty()) return advance();
   auto takeResult = [&](const Type *type) {
     finish(0, readCell(first, type));
+    if (entersContext) push(constant(Py_None));
     path.cells = path.slots;
     path.noteFlush();
     path.slots.back().temporaryOf = type->is(Kind::Array) ? maker : -1;

@@ -75,10 +75,7 @@ Value Translator::viewOf(const Value &array, Id offset, const Ids &sizes, const 
 
 Translator::Subscript Translator::subscript(const Value &array, const Value &key) {
   using enum graph::Op;
-  Values parts;
-  for (size_t index = 0; key.is(Kind::Tuple) && index < key.type->parts.size(); ++index)
-    parts.push_back(key.part(index));
-  if (!key.is(Kind::Tuple)) parts.push_back(key);
+  const Values parts = key.is(Kind::Tuple) ? key.items() : Values{key};
   int spare = array.type->rank, ellipses = 0;
   for (const Value &part : parts) {
     if (part.type->isInteger() || isSimpleSlice(part))

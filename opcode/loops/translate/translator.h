@@ -33,6 +33,8 @@ struct Value {
 
   bool is(Kind kind) const { return type && type->is(kind); }
   Value part(size_t index) const;
+  /// Of a Tuple. Any other has none.
+  llvm::SmallVector<Value, 3> items() const;
   void setPart(size_t index, const Value &value);
   Id size(int axis) const { return fields[ArraySizes + axis]; }
   Id stride(int axis) const { return fields[ArraySizes + type->rank + axis]; }
@@ -112,6 +114,7 @@ private:
   /// Where the condition holds, `prepare` makes another path of this one.
   void fork(Id condition, llvm::function_ref<void()> prepare);
   void note(const Decline &decline);
+  int64_t fuelBetween(int first, int last);
   void jumpTo(int target);
   void leave();
   int addExit(const Frames &frames, bool isOrderly);
@@ -289,10 +292,14 @@ private:
   void call();
   void inlineCall(int function, const Call &call);
   void returnFromCall();
+  /// For `np.errstate` alone.
+  void enterContext();
 
   // builtins.cpp
 
   bool translateBuiltin(const Call &call);
+  /// Whether the list that is being built goes straight to a callable that takes a tuple alike.
+  bool onlyFeedsCall();
   bool translateLength(const Call &call);
   bool translateExtremum(const Call &call, Operator replaces);
   std::optional<Ids> scalarFunction(const Call &call, const Type &type);
@@ -315,7 +322,10 @@ private:
   std::optional<Value> fuse(llvm::StringRef ufunc, const UfuncLoop &loop, const Values &operands);
   std::optional<Id> evaluateInto(const Value &target, const Expression &expression, bool isShort,
                                  bool checks);
+  /// Gives memory to an array that has only its sizes.
+  void allocate(Value &value);
   void materialize(Value &value);
+  bool translateVector(const Call &call);
   /// For copies of values on the stack, which are computed there.
   void materializeAll(Values &values);
   /// For work on that many elements.
@@ -340,7 +350,7 @@ private:
   const int head;
   const TypeProfile &profile;
   const ControlFlow rootFlow;
-  const unsigned traps;
+  const unsigned entryTraps;
   const int exitPeriod;
 
   // What one pass hands to the next.
@@ -354,6 +364,7 @@ private:
   std::map<std::tuple<PyObject *, unsigned, llvm::SmallVector<const Type *, 3>>, const Type *>
       sampledTypes;
   std::map<const Instruction *, llvm::BitVector> peeledBodies;
+  bool setsTraps = false;
   bool hasLearnt = false, versionsAreStale = false;
 
   // Of one pass.
@@ -374,6 +385,7 @@ private:
   Id cellsParameter = 0, runParameter = 0, addressesParameter = 0;
   Id fuel = 0, serial = 0, exitNumber = 0;
   Label end = 0;
+  unsigned traps = 0; ///< Those that its checks are for.
   bool closesLoop = false;
   int elementPasses = 0;
 };

@@ -34,6 +34,13 @@ Value Value::part(size_t index) const {
   return {part, Ids(llvm::ArrayRef(fields).slice(firstFieldOf(*type, index), part->fields.size()))};
 }
 
+Values Value::items() const {
+  Values all;
+  for (size_t index = 0; is(Kind::Tuple) && index < type->parts.size(); ++index)
+    all.push_back(part(index));
+  return all;
+}
+
 void Value::setPart(size_t index, const Value &value) {
   llvm::copy(value.fields, fields.begin() + firstFieldOf(*type, index));
 }
@@ -202,7 +209,7 @@ Value Translator::unboxInline(Id object, const Type *type, Id &matches) {
     matches = isOfClass(type->mayBeNumPy() ? scalarClass(NPY_DOUBLE) : &PyFloat_Type);
     const Id value = out.load(DType::F64, object,
                               out.select(matches, out.integer(sizeof(PyObject)), out.integer(0)));
-    if (type->mayBePython()) matches = out.both(matches, out.apply(Equal, {value, value}));
+    matches = out.both(matches, out.apply(Equal, {value, value}));
     return {type, {value}};
   }
   const int cell = scratchCell();
