@@ -104,7 +104,8 @@ struct IteratorState {
       found = Kind::Zip;
     else if (cls == &PyListRevIter_Type || cls == &PyReversed_Type)
       step = -1;
-    else if (cls != &PyListIter_Type && cls != &PyTupleIter_Type && cls != &PySeqIter_Type)
+    else if (cls != &PyListIter_Type && cls != &PyTupleIter_Type && cls != &PySeqIter_Type &&
+             !iteratesOverText(cls))
       return;
     if (Py_REFCNT(iterator) != references) return;
     recipe = own(PyObject_CallMethodNoArgs(iterator, SOT_NAME("__reduce__")));
@@ -143,7 +144,7 @@ const Type *classifyUnshared(PyObject *iterator, Py_ssize_t references) {
     const Type *type = nullptr;
     if (state.kind != Kind::Cursor)
       type = classifyUnshared(part, state.referencesOfParts());
-    else if (PyList_CheckExact(part) || PyTuple_CheckExact(part))
+    else if (PyList_CheckExact(part) || PyTuple_CheckExact(part) || PyUnicode_CheckExact(part))
       type = objectType(Py_TYPE(part));
     else if (isPlainArray(part))
       type = classify(part);
@@ -266,6 +267,12 @@ bool isLasting(PyTypeObject *cls) {
 
 PyTypeObject *lastingClass(PyObject *object) {
   return isLasting(Py_TYPE(object)) ? Py_TYPE(object) : nullptr;
+}
+
+bool iteratesOverText(PyTypeObject *cls) {
+  // CPython does not export the class that it has for ASCII.
+  static PyTypeObject *const ofAscii = Py_TYPE(own(PyObject_GetIter(SOT_NAME("a"))).get());
+  return cls == &PyUnicodeIter_Type || cls == ofAscii;
 }
 
 const Type *classify(PyObject *object) { return classifyAt(object, 0); }

@@ -16,6 +16,8 @@ bool isLasting(PyTypeObject *cls);
 /// The object's class if that is so, and otherwise null.
 PyTypeObject *lastingClass(PyObject *object);
 
+bool iteratesOverText(PyTypeObject *cls);
+
 /// False if the object is not of that type. The words borrow from it.
 bool unbox(PyObject *object, const Type &type, int64_t *words);
 

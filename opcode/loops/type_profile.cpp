@@ -61,6 +61,8 @@ void TypeProfile::noteResult(const Instruction &instruction, PyObject *result) {
                                                  : !areFinite<double>(asArray(result));
   Observed &observed = all[&instruction];
   if (isOdd) markUnusual(observed);
+  if (PyUnicode_CheckExact(result) && PyUnicode_KIND(result) != PyUnicode_1BYTE_KIND)
+    changes += !std::exchange(observed.isIrregular, true);
   for (const Type *&earlier : observed.results)
     if (const Type *both = join(earlier, type)) {
       changes += std::exchange(earlier, both) != both;

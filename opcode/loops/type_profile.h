@@ -14,7 +14,8 @@ struct Observed {
   llvm::SmallVector<const Type *, 2> results;
   /// A negative index, a float that is not finite, or an int of over 64 bits.
   bool isUnusual = false;
-  /// Arrays that are large, stretched from a size of one, or not in C's order.
+  /// Arrays that are large, stretched from a size of one, or not in C's order. Or text beyond
+  /// Latin-1.
   bool isIrregular = false;
   /// The arrays that it has been given, and the elements in the rows of those.
   int64_t arrays = 0, rowElements = 0;

@@ -23,7 +23,7 @@ enum class Kind : uint8_t {
   Slice,     ///< Three parts.
   Range,     ///< start, stop, step
   Counter,   ///< An iterator over a range: next, stop, step
-  Cursor,    ///< An iterator over its part, which is an array, a list or a tuple: the next index
+  Cursor,    ///< An iterator over its part, an array, list, tuple or string: the next index
   Enumerate, ///< The next count.
   Zip,
 };

@@ -310,3 +310,18 @@ def test_a_square_has_the_bits_of_pow():
             a[i] = a[i] ** 2
 
     check(square, floats(20_000) * 10.0 ** (integers(300, 20_000) - 160), whole=True)
+
+
+@pytest.mark.parametrize(
+    "words", [("kitten", "sitting"), ("näive ✓", "naïve ✓✓")], ids=["ascii", "wide"]
+)
+def test_characters_of_strings(words):
+    def distance(a, b):
+        table = np.zeros((len(a) + 1, len(b) + 1), int)
+        for i, x in enumerate(a * 2):
+            for j in range(len(b)):
+                cost = (x != b[j]) + (b[-1 - j] == "t") + (a == b)
+                table[i % len(a) + 1, j + 1] = table[i % len(a), j] + cost
+        return table
+
+    check(distance, *(word * 3 for word in words))

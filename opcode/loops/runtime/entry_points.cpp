@@ -67,6 +67,21 @@ int64_t truthOf(PyObject *object) noexcept {
   return std::min<int64_t>(lengthOf(object), 1);
 }
 
+PyObject *characterAt(PyObject *text, int64_t index) noexcept {
+  static std::array<PyObject *, 256> latin1{};
+  const Py_UCS4 character = PyUnicode_READ_CHAR(text, index);
+  if (character >= latin1.size()) return nullptr;
+  PyObject *&known = latin1[character];
+  return known ? known : known = PyUnicode_FromOrdinal(static_cast<int>(character));
+}
+
+int64_t areEqualTexts(PyObject *first, PyObject *second) noexcept {
+  const Py_ssize_t length = PyUnicode_GET_LENGTH(first);
+  if (length != PyUnicode_GET_LENGTH(second)) return 0;
+  return length == 1 ? PyUnicode_READ_CHAR(first, 0) == PyUnicode_READ_CHAR(second, 0)
+                     : PyUnicode_Compare(first, second) == 0;
+}
+
 int64_t valueOfInteger(PyObject *object) noexcept {
   int overflows = !PyLong_CheckExact(object);
   const int64_t value = overflows ? 0 : PyLong_AsLongLongAndOverflow(object, &overflows);

@@ -20,6 +20,9 @@ int64_t allocateInto(Run *run, int64_t site, int64_t cell) noexcept;
 int64_t trapsOfRun(Run *run) noexcept;
 int64_t lengthOf(PyObject *object) noexcept;
 int64_t truthOf(PyObject *object) noexcept;
+/// Of a string, at an index that is in range. Null for one that CPython does not keep for good.
+PyObject *characterAt(PyObject *text, int64_t index) noexcept;
+int64_t areEqualTexts(PyObject *first, PyObject *second) noexcept;
 /// An int's value. The least int64 stands for one that does not fit, and for any other object.
 int64_t valueOfInteger(PyObject *object) noexcept;
 

@@ -41,11 +41,9 @@ bool isPlainOperand(PyObject *object) {
 bool isPlainIterator(PyTypeObject *cls) {
   return llvm::is_contained({&PyListIter_Type, &PyTupleIter_Type, &PyRangeIter_Type,
                              &PyDictIterKey_Type, &PyDictIterValue_Type, &PyDictIterItem_Type,
-                             &PySetIter_Type, &PyUnicodeIter_Type, &PyBytesIter_Type,
-                             &PyByteArrayIter_Type},
+                             &PySetIter_Type, &PyBytesIter_Type, &PyByteArrayIter_Type},
                             cls) ||
-         (cls && llvm::StringRef(cls->tp_name) == "str_ascii_iterator" &&
-          !PyType_HasFeature(cls, Py_TPFLAGS_HEAPTYPE));
+         iteratesOverText(cls);
 }
 
 bool isErrorState(PyObject *object) { return typeOf(object) == SOT_IMPORT("numpy", "errstate"); }
@@ -234,8 +232,9 @@ private:
       ending = instruction.op == Op::ForIter ? advance() : give(evaluate(instruction));
     });
     run.mustLeave |= signalsPending() || (site.mayDrop && mayBeNoticed(result));
-    constexpr int64_t effortOfCall = 256;
+    constexpr int64_t effortOfCall = 256, costOfExposing = 6;
     run.effort += effortOfCall;
+    run.outcome.gain -= costOfExposing;
     if (instruction.op != Op::GetItem && instruction.op != Op::SetItem)
       for (PyObject *operand : Objects(operands)) run.effort += sizeOf(operand);
     if (result && PyArray_CheckExact(result) && !PyArray_BASE(asArray(result))) {
@@ -292,8 +291,8 @@ private:
 
 int64_t performInFull(Run &run, const Site &site) {
   // Boxing and the checks cost more than CPython's instruction, for which fuel is counted too.
-  constexpr int64_t costOfBoxing = 11;
-  run.outcome.gain -= costOfBoxing;
+  constexpr int64_t costOfSite = 8, costOfOperand = 3;
+  run.outcome.gain -= costOfSite + costOfOperand * (site.endCell - site.firstCell);
   return FullOperation(run, site).perform();
 }
 

@@ -51,6 +51,12 @@ std::optional<Ids> asFields(std::optional<Id> id) {
 
 std::optional<Value> Translator::translateOperator(Operator written, llvm::ArrayRef<Value> given) {
   const Operator op = plainForm(written);
+  if ((op == Operator::Equal || op == Operator::NotEqual) &&
+      llvm::all_of(given, [](const Value &one) { return one.type->cls == &PyUnicode_Type; })) {
+    const Id answer =
+        callHelper(DType::I64, areEqualTexts, {addressOf(given[0]), addressOf(given[1])});
+    return pythonBool(out.apply(graph::Op::Equal, {answer, out.integer(op == Operator::Equal)}));
+  }
   Values operands;
   for (const Value &operand : given)
     if (!operands.emplace_back(asNumber(operand)).is(Kind::Number)) return std::nullopt;

@@ -25,8 +25,8 @@ std::optional<Value> Translator::iteratorOf(const Value &iterable, int step) {
                     exact(Sub, iterable.fields[RangeStart], unit), out.integer(-type.step)},
                    {}, -type.step);
   }
-  const std::optional<Value> source =
-      type.is(Kind::Array) ? shared(iterable) : asSequence(iterable);
+  std::optional<Value> source = type.is(Kind::Array) ? shared(iterable) : asSequence(iterable);
+  if (type.cls == &PyUnicode_Type) source = Value{objectType(type.cls), {addressOf(iterable)}};
   if (!source) return std::nullopt;
   const Id first =
       step > 0 ? out.integer(0) : out.apply(Sub, {lengthOfSource(*source), out.integer(1)});
@@ -64,6 +64,7 @@ Value Translator::takeNext(Value &iterator, const Type *expected) {
     const Value source = iterator.part(0);
     const Id index = count(out.integer(type.step));
     if (source.is(Kind::Array)) return rowOf(source, index);
+    if (!isSequence(source)) return characterOf(source, index);
     if (!expected) throw Decline{"it has not run yet", true};
     Id matches = 0;
     Value item = unboxInline(itemOfSequence(source, index), expected, matches);

@@ -1,6 +1,7 @@
 // Elements and views of arrays, and items of lists and tuples.
 #include "opcode/loops/translate/translator.h"
 
+#include "opcode/loops/runtime/entry_points.h"
 #include "opcode/loops/runtime/shortcuts.h"
 
 namespace sot::loops {
@@ -158,6 +159,17 @@ Id Translator::itemOfSequence(const Value &sequence, Id index) {
   return out.load(DType::I64, items, out.apply(Mul, {index, out.integer(sizeof(PyObject *))}));
 }
 
+bool Translator::isPlainText(const Value &value) {
+  static_assert(offsetof(PyASCIIObject, length) == offsetof(PyVarObject, ob_size));
+  return value.type->cls == &PyUnicode_Type && !observed().isIrregular;
+}
+
+Value Translator::characterOf(const Value &text, Id index) {
+  const Id character = callHelper(DType::I64, characterAt, {addressOf(text), index});
+  require(out.apply(graph::Op::NotEqual, {character, out.integer(0)}));
+  return {objectType(&PyUnicode_Type), {character}};
+}
+
 /// A tuple as the object that it is, unless machine code has made it.
 std::optional<Value> Translator::asSequence(const Value &value) {
   if (isSequence(value)) return Value{objectType(value.type->cls), {addressOf(value)}};
@@ -198,6 +210,8 @@ void Translator::getItem() {
   } else if (key.type->isInteger()) {
     if (auto item = container.is(Kind::Tuple) ? itemOfTuple(container, key) : std::nullopt)
       return finish(2, std::move(*item));
+    if (isPlainText(container))
+      return finish(2, characterOf(container, checkedIndex(key, lengthOfSequence(container))));
     if (const std::optional<Value> sequence = asSequence(container))
       return pushUnboxed(2,
                          itemOfSequence(*sequence, checkedIndex(key, lengthOfSequence(*sequence))));

@@ -266,10 +266,13 @@ private:
   Value viewOf(const Value &array, Id offset, const Ids &sizes, const Ids &strides);
   Value loadElement(int number, Element element);
   Value rowOf(const Value &array, Id index);
-  /// These three take a list or a tuple.
+  /// These three take a list or a tuple. A string has its length in the same place.
   static bool isSequence(const Value &value);
   Id lengthOfSequence(const Value &sequence);
   Id itemOfSequence(const Value &sequence, Id index);
+  /// A string, unless a character that has an object of its own has been seen here.
+  bool isPlainText(const Value &value);
+  Value characterOf(const Value &text, Id index);
   std::optional<Value> asSequence(const Value &value);
   std::optional<Value> itemOfTuple(const Value &tuple, const Value &index);
   void getItem();
