@@ -100,7 +100,8 @@ std::optional<Flow> Driver::runNative(Activation &activation, llvm::ArrayRef<Loo
   activation.frame.pointAt(activation.instruction());
   // Were the outer loop left to segments, one would end here and another begin.
   if (isInner && loop.iterations == 0) around.end()[-2]->advantage += segmentsAroundIt;
-  ++loop.iterations;
+  table.noteHead(loop);
+  if (!isActive(&loop)) return Flow::Next;
 
   std::shared_ptr<const loops::Code> code;
   std::unique_ptr<loops::Run> run;
@@ -130,7 +131,7 @@ std::optional<Flow> Driver::runNative(Activation &activation, llvm::ArrayRef<Loo
     compileLoop(activation, around);
     enter();
   }
-  if (!run) return std::nullopt;
+  if (!run) return isActive(&loop) ? std::nullopt : std::optional(Flow::Next);
 
   if (Profiler *timing = profiler()) timing->runsLoop(activation);
   DeoptState deopt;

@@ -95,7 +95,6 @@ void LoopTable::noteStep(Loop &loop, const Instruction &instruction, Objects ope
 }
 
 void LoopTable::noteResult(Loop &loop, const Instruction &instruction, PyObject *result) {
-  constexpr int64_t hopeless = -20'000;
   profile.noteResult(instruction, result);
   if (const Framework *framework = frameworkOf(result); framework && framework != loops::numPy())
     return reject(loop, "it works on tensors that are not NumPy's");
@@ -103,6 +102,12 @@ void LoopTable::noteResult(Loop &loop, const Instruction &instruction, PyObject 
   if (elementsOf(result) && profile[instruction].arrays > 0)
     loop.advantage -= costOfSite + elementsOf(result) / elementsPerNanosecond;
   if (instruction.op == Op::GetItem && elementsOf(result)) loop.advantage += costOfView;
+}
+
+void LoopTable::noteHead(Loop &loop) {
+  constexpr int64_t hopeless = -20'000;
+  ++loop.iterations;
+  // Anywhere else, segments would have to begin at a place that has none.
   if (loop.versions.empty() && loop.advantage < hopeless && !isForced) reject(loop, hasLargeArrays);
 }
 

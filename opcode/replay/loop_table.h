@@ -69,6 +69,7 @@ public:
   /// These two price an instruction that the driver steps through, before it and after it.
   void noteStep(Loop &loop, const Instruction &instruction, Objects operands);
   void noteResult(Loop &loop, const Instruction &instruction, PyObject *result);
+  void noteHead(Loop &loop);
   void noteRun(Loop &loop, const loops::Outcome &outcome);
   /// Whether to translate it now that the driver stands at its head.
   bool isDue(const Loop &loop, bool isInner, const Loop::Version *fitting) const;

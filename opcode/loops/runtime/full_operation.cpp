@@ -277,7 +277,7 @@ private:
     cell.tag = tag == site.results.end() ? anyObjectTag : *tag;
     if (!run.code.types[cell.tag]->is(Kind::Number) && result != Py_None)
       run.hold(std::move(result));
-    return tag - site.results.begin();
+    return tag == site.results.end() ? 0 : tag - site.results.begin();
   }
 
   Run &run;

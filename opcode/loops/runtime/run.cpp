@@ -225,7 +225,8 @@ void Run::expose(int exit, llvm::function_ref<void()> call) {
 int64_t Run::poll(int exit) {
   effort = 0;
   // A handler is given the frame, which must be real. And the driver may give up a loop that loses.
-  constexpr int64_t toleratedLoss = 100'000;
+  // The fuel since the last refill has not been counted yet.
+  constexpr int64_t toleratedLoss = fullFuel / 2;
   if (mustLeave || signalsPending() || outcome.gain < -toleratedLoss) return leaveBy(exit);
   const bool collects = std::exchange(hasNewContainers, false);
   if (!collects && !hasOtherThreads()) return 0;

@@ -93,9 +93,9 @@ void Translator::merge() {
   Frames::Level &here = level();
   const bool isHead = here.flow->isHead(here.index);
   // What a loop does not change is stored before it, so that its exits need not do that.
-  const bool entersLoop = isHead && (!path.fuelDue || here.peeledHead == here.index);
+  const bool entersLoop = isHead && (!path.hasLooped || here.peeledHead == here.index);
   if (isHead)
-    here.peeledHead = !path.fuelDue && peeledBody(here.index) ? here.index : -1;
+    here.peeledHead = !path.hasLooped && peeledBody(here.index) ? here.index : -1;
   else if (here.peeledHead >= 0 && !peeledBody(here.peeledHead)->test(here.index))
     here.peeledHead = -1;
   Version &version = findVersion();
@@ -119,13 +119,14 @@ void Translator::merge() {
     writeCell(static_cast<int>(slot), value, inCell, skipped);
     inCell = withStaleFields(value, skipped);
   }
+  version.fuelDue = isHead ? 0 : std::min(version.fuelDue, path.fuelDue);
   if (!version.label) {
     version.label = out.newLabel();
     Path start;
     start.levels = path.levels;
     pending.push_back({*version.label, std::move(start), Writer::Numbering(), version});
   }
-  if (path.fuelDue) spendFuel(*version.label);
+  if (path.hasLooped) spendFuel(*version.label);
   out.jump(*version.label);
 }
 
@@ -165,6 +166,7 @@ void Translator::startVersion(const Version &version) {
     path.cells.push_back(withStaleFields(value, version.staleFields[slot]));
   }
   path.noteFlush();
+  path.fuelDue = version.fuelDue;
   path.hasArrived = true;
 }
 

@@ -91,6 +91,7 @@ void Translator::follow() {
       if (out.size() > mostOperations) throw Decline{"the loop is too large"};
       if (!path.snapshot) path.snapshot = std::make_shared<Path::Snapshot>(path);
       if (exitPeriod && level().index % exitPeriod == 0) plantExit();
+      path.fuelDue += fuelOfInstruction();
       try {
         execute();
       } catch (const Again &) {
@@ -148,21 +149,16 @@ void Translator::fork(Id condition, llvm::function_ref<void()> prepare) {
   out.place(rest);
 }
 
-int64_t Translator::fuelBetween(int first, int last) {
+int64_t Translator::fuelOfInstruction() {
   constexpr int64_t ofNumPysNumber = 12, ofCall = 16;
-  int64_t sum = 0;
-  for (const Instruction &each :
-       llvm::ArrayRef(level().flow->code.instructions).slice(first, last - first + 1)) {
-    const auto results = profile[each].results;
-    const bool isNumPys =
-        !results.empty() && results[0]->is(Kind::Number) && results[0]->mayBeNumPy();
-    sum += each.op == Op::Call ? ofCall : isNumPys ? ofNumPysNumber : 1;
-  }
-  return sum;
+  const auto results = observed().results;
+  const bool isNumPys =
+      !results.empty() && results[0]->is(Kind::Number) && results[0]->mayBeNumPy();
+  return instruction().op == Op::Call ? ofCall : isNumPys ? ofNumPysNumber : 1;
 }
 
 void Translator::jumpTo(int target) {
-  if (target <= level().index) path.fuelDue = fuelBetween(target, level().index);
+  path.hasLooped = target <= level().index;
   level().index = target;
   path.hasArrived = false;
 }

@@ -75,7 +75,8 @@ struct Path : Frames {
   llvm::SmallVector<std::pair<Id, Id>, 2> unproven;
   /// For some ints, the bits that their magnitudes fit in.
   llvm::SmallDenseMap<Id, int> magnitudes;
-  int64_t fuelDue = 0;     ///< It has come by a back edge.
+  int64_t fuelDue = 0;     ///< For the instructions since the latest head.
+  bool hasLooped = false;  ///< It has come by a back edge.
   bool hasArrived = false; ///< The present instruction has had its chance to merge.
   bool wantsMerge = false; ///< It has forked by a type, which may soon be dead.
   bool endsStatement = false;
@@ -114,7 +115,7 @@ private:
   /// Where the condition holds, `prepare` makes another path of this one.
   void fork(Id condition, llvm::function_ref<void()> prepare);
   void note(const Decline &decline);
-  int64_t fuelBetween(int first, int last);
+  int64_t fuelOfInstruction();
   void jumpTo(int target);
   void leave();
   int addExit(const Frames &frames, bool isOrderly);
@@ -139,6 +140,7 @@ private:
     /// For each slot, a bit for each field that comes only in a register.
     std::vector<uint32_t> staleFields;
     std::optional<Label> label;
+    int64_t fuelDue = INT64_MAX; ///< The least of any way here.
   };
   llvm::BitVector liveSlots() const;
   /// The body of the loop at the present head, if its first iteration gets code of its own.
