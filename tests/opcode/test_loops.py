@@ -76,8 +76,8 @@ def test_sweeps_of_a_stencil_stay_unrolled():
 
 
 def test_a_loop_over_elements_is_given_up_in_its_first_call():
+    assert sot.stats(check(smooth, uniform(5000), calls=1)).fallbacks == 1
     stats = sot.stats(check(smooth, uniform(5000), calls=1))
-    assert stats.fallbacks == 1
     later = sot.stats(check(smooth, uniform(5000)))
     assert later.translations == stats.translations
     assert later.ops < 30

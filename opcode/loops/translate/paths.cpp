@@ -150,11 +150,14 @@ void Translator::fork(Id condition, llvm::function_ref<void()> prepare) {
 }
 
 int64_t Translator::fuelOfInstruction() {
-  constexpr int64_t ofNumPysNumber = 12, ofCall = 16;
+  constexpr int64_t ofCall = 16, ofNumPysNumber = 16, ofElement = 30;
+  const Op op = instruction().op;
+  if (op == Op::Call) return ofCall;
+  if ((op == Op::GetItem || op == Op::SetItem) && peekLazily(2).is(Kind::Array)) return ofElement;
   const auto results = observed().results;
-  const bool isNumPys =
-      !results.empty() && results[0]->is(Kind::Number) && results[0]->mayBeNumPy();
-  return instruction().op == Op::Call ? ofCall : isNumPys ? ofNumPysNumber : 1;
+  return !results.empty() && results[0]->is(Kind::Number) && results[0]->mayBeNumPy()
+             ? ofNumPysNumber
+             : 1;
 }
 
 void Translator::jumpTo(int target) {
