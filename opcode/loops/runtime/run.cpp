@@ -229,7 +229,9 @@ int64_t Run::poll(int exit) {
   constexpr int64_t toleratedLoss = fullFuel / 2;
   if (mustLeave || signalsPending() || outcome.gain < -toleratedLoss) return leaveBy(exit);
   const bool collects = std::exchange(hasNewContainers, false);
-  if (!collects && !hasOtherThreads()) return 0;
+  // A thread that has ended may have left an exception, or a call, for this one.
+  constexpr unsigned period = 16;
+  if (!collects && !hasOtherThreads() && ++polls % period != 0) return 0;
   try {
     expose(exit, [&] {
       // Making a container starts a collection that is due, or asks for one.

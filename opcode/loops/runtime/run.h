@@ -119,6 +119,7 @@ private:
   llvm::SmallDenseMap<int, Object> shadows;
   Object exception;
   bool hasNewContainers = false;
+  unsigned polls = 0;
 };
 
 /// In this scope, making a container starts no collection, which could run any finaliser.
