@@ -11,7 +11,7 @@ WITH_NAN = np.where(np.arange(64) == 3, np.nan, CLEAN)
 
 
 def left_to_numpy(translated):
-    stats, programs, _ = sot.explain(translated)
+    stats, programs, *_ = sot.explain(translated)
     assert stats.native_ops == sum(op.native for program in programs for op in program.ops)
     return [op for op in programs[-1].ops if not op.native]
 

@@ -1,5 +1,7 @@
 """A warning comes once, from the line and module that eager code names."""
 
+import pickle
+import threading
 import types
 import warnings
 
@@ -87,3 +89,26 @@ def test_a_warning_that_names_numpys_own_frame_comes_once(call):
         before = list(warnings.filters)
         translated(np.ones(3))
         assert warnings.filters == before
+
+
+def test_another_thread_warns_and_pickles_the_filters_during_a_replay():
+    translated = sot.symbolic_translate(lambda x: np.sort(x * 2 + x))
+    x, seen = np.random.default_rng(0).random(200_000), []
+
+    def look():
+        while not seen:
+            if len(filters := warnings.filters[:]) > count:
+                seen.append(pickle.loads(pickle.dumps(filters)) == filters)
+                np.full(1, np.complex64(1j), float)
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.resetwarnings()
+        count, thread = len(warnings.filters), threading.Thread(target=look)
+        thread.start()
+        for _ in range(1000):
+            if not seen:
+                translated(x)
+        seen.append(None)
+        thread.join()
+    assert seen[0] is True
+    assert [each.category for each in caught] == [np.exceptions.ComplexWarning]
