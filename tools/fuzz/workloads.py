@@ -20,6 +20,8 @@ from tools.fuzz.program import Program
 _MOST_ELEMENTS = 1 << 20
 #: The longest axis on which statements are tried, since one may square a size.
 _FIRST_LENGTH = 32
+#: A program stops growing once a call takes this long, as PyTorch's matmuls of halves soon do.
+_MOST_SECONDS = 0.05
 
 
 def _growing_sizes(choices: Choices, most_bits: int) -> list[dict[str, int]]:
@@ -58,10 +60,16 @@ def scaled_program(case: Case) -> Program | None:
     is_fragile = (case.kind, case.framework) == ("gradients", "paddle")
     sizes = _growing_sizes(choices, 11 if is_fragile else 18)
     program = tensor_programs.generate_at_sizes(choices, library, case.kind == "gradients", sizes)
-    fitting = 0
-    while fitting < len(sizes) and _largest_tensor(program, library, fitting) <= _MOST_ELEMENTS:
-        fitting += 1
-    return program._replace(calls=[program.calls[fitting - 1]]) if fitting else None
+    largest = None
+    for position, call in enumerate(program.calls):
+        start = time.thread_time()
+        if _largest_tensor(program, library, position) > _MOST_ELEMENTS:
+            break
+        largest = program._replace(calls=[call])
+        # The first call may load libraries.
+        if position > 0 and time.thread_time() - start > _MOST_SECONDS:
+            break
+    return largest
 
 
 class Workload:
@@ -79,8 +87,15 @@ class Workload:
         memories = [memory for memory in map(library.memory, tensors) if memory.flags.c_contiguous]
         self._saved = [(memory, memory.copy()) for memory in memories]
         self._bases, self._is_partial = inputs.bases, scope["passes"] == "partial"
+
+        def places() -> list[tuple[int, int]]:
+            return [np.lib.array_utils.byte_bounds(library.memory(each)) for each in tensors]
+
+        before = places()
         with np.errstate(all="ignore"):
             results = self.function(*self._arguments)
+        if places() != before:
+            raise ValueError("the program moves or resizes an argument, which cannot be restored")
         self._saved = [pair for pair in self._saved if pair[0].tobytes() != pair[1].tobytes()]
         self._seeds = {
             position: inputs.tensor(tuple(result.shape), library.dtype(result))
