@@ -68,7 +68,7 @@ void Entry::dropExpired() {
 }
 
 std::string Entry::explainMiss(const EntryState &state) {
-  std::string explanation = "the sizes of an intermediate result changed";
+  std::string explanation = "a step warned, or the sizes of its result changed";
   size_t furthest = 0;
   const Use inUse = use();
   for (const Segment *segment = first; segment; segment = segment->next) {
