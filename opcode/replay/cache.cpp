@@ -68,7 +68,7 @@ void Entry::dropExpired() {
 }
 
 std::string Entry::explainMiss(const EntryState &state) {
-  std::string explanation = "a step warned, or the sizes of its result changed";
+  std::string explanation = "a step warned or gave other sizes, or a loop became native";
   size_t furthest = 0;
   const Use inUse = use();
   for (const Segment *segment = first; segment; segment = segment->next) {

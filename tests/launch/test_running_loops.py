@@ -234,8 +234,9 @@ LOOPS = {
 @pytest.mark.parametrize("name", LOOPS)
 def test_a_loop_is_translated_in_its_only_run(name, place):
     source = textwrap.dedent(LOOPS[name])
-    (stats,) = check(source if place == "<module>" else as_function(source), place)
-    assert stats.native_ops > 0
+    source = source if place == "<module>" else as_function(source)
+    (native,) = check(source, place, lambda loop: sot.stats(loop).native_ops + native_runs(loop))
+    assert native > 0
 
 
 def test_a_function_returns_from_inside_its_loop():

@@ -97,7 +97,7 @@ def test_a_loop_on_tensor_data_reuses_its_segments():
             x, steps = x * 0.5, steps + 1
         return x, steps
 
-    translated = sot.symbolic_translate(halve)
+    translated = sot.symbolic_translate(halve, backend="replay")  # Or the loop would be native.
     for scale in (10, 1e3, 1e30):
         x = positive(3) * scale
         assert_same(translated(x), halve(x))
@@ -106,11 +106,12 @@ def test_a_loop_on_tensor_data_reuses_its_segments():
 
 def test_a_long_loop_is_cut_and_its_body_recorded_once():
     def relax(x):
-        for i in range(20_000):
+        for i in range(2000):
             x = x * 0.5 + i
         return x
 
-    translated, x = sot.symbolic_translate(relax), array(3)
+    # The loop of a smaller array would be native.
+    translated, x = sot.symbolic_translate(relax), array(30_000)
     for _ in range(3):
         assert_same(translated(x), relax(x))
     stats = sot.stats(translated)

@@ -11,14 +11,20 @@ import sot
 from tests.support.compare import assert_same
 from tests.support.harness import assert_compiled
 from tests.support.inputs import array
+from tests.support.loops import assert_native
 from tests.support.processes import forked
 
 
-def check(function, *args, calls=3):
-    translated = sot.symbolic_translate(function)
+def check(function, *args, calls=3, **options):
+    translated = sot.symbolic_translate(function, **options)
     for _ in range(calls):
         assert_same(translated(*args), function(*args))
     return translated
+
+
+def unroll(function, *args):
+    """Check the limits of segments, which a native loop would never reach."""
+    return check(function, *args, backend="replay")
 
 
 def assert_names(translated, words, category="limit"):
@@ -92,7 +98,7 @@ def test_a_chain_of_generators():
 
     made = []
     threading.stack_size(640 << 10)
-    thread = threading.Thread(target=lambda: made.append(check(f, array(3))))
+    thread = threading.Thread(target=lambda: made.append(unroll(f, array(3))))
     thread.start()
     thread.join()
     assert_names(made[0], "C stack")
@@ -107,7 +113,7 @@ def test_a_loop_of_100_000_operations_is_not_unrolled():
 
     translated = check(f, array(3))
     assert sot.stats(translated).ops < 5000
-    assert_compiled(translated)
+    assert_native(translated)
 
 
 @pytest.mark.one_python
@@ -122,10 +128,10 @@ def test_a_long_loop_without_tensor_work():
     def f(x):
         total = 0
         for step in range(5000):
-            total += int(*[step])  # No native loop takes a call with a star.
+            total += step
         return x + total
 
-    assert_names(check(f, array(3)), "512 iterations", "no gain")
+    assert_names(unroll(f, array(3)), "512 iterations", "no gain")
 
 
 def test_a_long_iteration_in_c():
@@ -151,13 +157,13 @@ def test_many_writes_while_many_objects_live():
 @forked
 def test_pieces_that_each_need_a_kernel_of_their_own():
     def join(groups):
-        return [np.sort(np.concatenate(group) * 2) for group in groups]
+        return [np.sort(np.sin(np.concatenate(group) * 2)) for group in groups]
 
     pieces = [np.ones(size) for size in range(2, 1602)]
     assert sot.stats(check(join, [pieces[:600]])).kernels == 0
     sot._owners.forget()
     stats = sot.stats(check(join, [pieces[start::4] for start in range(4)]))
-    assert (stats.native_ops, stats.ops) == (3 * 2, 4 * 3)
+    assert (stats.native_ops, stats.ops) == (3 * 3, 4 * 4)
 
 
 def test_variants():
@@ -203,10 +209,10 @@ def test_a_deeply_nested_result(wrap):
     def f(x):
         value = 1
         for _ in range(300):
-            value = wrap(*[value])  # No native loop takes a call with a star.
+            value = wrap(value)
         return x + 1, value
 
-    translated = sot.symbolic_translate(f)
+    translated = sot.symbolic_translate(f, backend="replay")
     for _ in range(3):
         assert nested(lambda value: value[0], 300, translated(array(3))[1]) == 1
     assert_names(translated, "200 levels")

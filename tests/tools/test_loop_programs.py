@@ -53,6 +53,8 @@ def test_an_iteration_too_few_or_too_many_is_noticed(monkeypatch, fault):
 
     monkeypatch.setattr(sot, "symbolic_translate", miscompile)
     monkeypatch.setattr(sot._core, "native_runs", lambda function: (0, 0))
+    monkeypatch.setattr(sot._core, "native_loops", lambda function: [])
+    monkeypatch.setattr(sot._core, "force_loops", lambda function, period: None)
     chosen = [
         p for p in programs(200) if "in range(n)" in p.source() and "blur" not in p.source(True)
     ]
