@@ -20,6 +20,7 @@ class Watched:
 
     def assert_settled(self, native_share=0.0):
         stats = sot.stats(self.translated)
-        assert (stats.translations, stats.fallbacks) == (self.warm.translations, 0)
+        report = "\n".join(map(str, [self.warm, stats, *sot.explain(self.translated).events]))
+        assert (stats.translations, stats.fallbacks) == (self.warm.translations, 0), report
         assert stats.cache_hits > self.calls - WARM_UP
         assert stats.native_ops >= native_share * stats.ops
