@@ -114,10 +114,14 @@ double overheadOf(const Step &step, const Segment &segment) {
   if (op == Operator::MatMul ||
       (read && step.result.layout && step.result.layout->sizes.size() < read->sizes.size()))
     return prices.reduction;
-  if (isArithmetic(step.callable)) {
+  // A call on lists of tensors, as in an optimiser, makes one call for each item.
+  const double items =
+      isNumPy || read ? 1
+                      : std::max({resultsOf(step), static_cast<double>(step.written.size()), 1.0});
+  if (items > 1 || isArithmetic(step.callable)) {
     const bool wraps = llvm::any_of(llvm::ArrayRef(step.arguments).take_front(2),
                                     [&](const Operand &each) { return isNumber(each, segment); });
-    return prices.call + (wraps ? prices.number : 0);
+    return items * (prices.call + (wraps ? prices.number : 0));
   }
   // A write from no other tensor has nothing to broadcast.
   auto isTensor = [&](const Operand &each) { return registerLayout(each, segment) != nullptr; };

@@ -38,3 +38,16 @@ def test_a_lone_matmul_of_a_few_rows_is_native():
     translated = sot.symbolic_translate(lambda x: F.linear(x, weight))
     assert all(torch.equal(translated(x), F.linear(x, weight)) for _ in range(3))
     assert sot.stats(translated).native_ops == TILED
+
+
+def test_a_call_on_lists_counts_for_each_item():
+    @sot.symbolic_translate
+    def update(means, values):
+        torch._foreach_mul_(means, 0.5)
+        torch._foreach_add_(means, values)
+
+    means, values = ([torch.ones(size) for size in range(2, 10)] for _ in range(2))
+    for _ in range(300):
+        update(means, values)
+    assert all(mean.eq(2).all() for mean in means)
+    assert sot.stats(update).cache_hits == 299
