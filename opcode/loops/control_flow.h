@@ -16,7 +16,7 @@ llvm::BitVector loopBody(const DecodedCode &code, int head);
 class ControlFlow {
 public:
   /// Of the given instructions. What follows them reads no variable.
-  ControlFlow(const DecodedCode &code, llvm::BitVector body);
+  ControlFlow(const DecodedCode &code, llvm::BitVector instructions);
 
   bool contains(int index) const { return body[index]; }
   bool merges(int index) const { return mergePoints[index]; }

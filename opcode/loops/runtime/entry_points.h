@@ -7,7 +7,7 @@ namespace sot::loops {
 
 /// Gives the position of the result's tag in `Site::results`, or the number of those if an iterator
 /// has ended. A negative status is the complement of the exit to take.
-int64_t performSite(Run *run, int64_t site) noexcept;
+int64_t performSite(Run *run, int64_t number) noexcept;
 /// For when the fuel has run out. Zero, or such a status.
 int64_t pollRun(Run *run, int64_t exit) noexcept;
 
@@ -15,8 +15,8 @@ int64_t pollRun(Run *run, int64_t exit) noexcept;
 
 /// Writes the words of an object that has the type of `tag` into a cell, and gives zero.
 int64_t unboxInto(Run *run, PyObject *object, int64_t tag, int64_t cell) noexcept;
-/// Makes the array of a site that only allocates, whose sizes are in the cell, and gives zero.
-int64_t allocateInto(Run *run, int64_t site, int64_t cell) noexcept;
+/// Makes the array of a site that only allocates, whose sizes are in cell `index`, and gives zero.
+int64_t allocateInto(Run *run, int64_t number, int64_t index) noexcept;
 int64_t trapsOfRun(Run *run) noexcept;
 int64_t lengthOf(PyObject *object) noexcept;
 int64_t truthOf(PyObject *object) noexcept;

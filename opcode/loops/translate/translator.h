@@ -173,18 +173,18 @@ private:
     return out.invoke(result, addressOf(reinterpret_cast<const void *>(helper)), arguments);
   }
   int findInput(Input wanted);
-  Value inputValue(int input);
+  Value inputValue(int position);
   Value readOf(Input input) { return inputValue(findInput(std::move(input))); }
   /// For a Known: its likeness. Otherwise null.
   PyObject *knownAs(const Value &value) const;
   Value unboxInline(Id object, const Type *type, Id &matches);
-  void pushUnboxed(int inputs, Id object);
+  void pushUnboxed(int count, Id object);
 
   // variables.cpp
 
   void enterLoop();
   void finishInputs();
-  int findVariable(const Instruction &instruction);
+  int findVariable(const Instruction &access);
   void markStored(int input);
   Value readLocal(int slot);
   Value &localAt(int slot) { return path.slots[level().firstSlot + slot]; }
@@ -208,8 +208,8 @@ private:
   void push(Value value) { path.slots.push_back(std::move(value)); }
   void advance();
   /// How most instructions end.
-  void finish(int inputs, Value result);
-  void finishCallable(int inputs, Value callable);
+  void finish(int count, Value result);
+  void finishCallable(int count, Value callable);
   void execute();
   Id truthOfValue(const Value &value);
   Id identity(const Value &left, const Value &right);
@@ -234,15 +234,15 @@ private:
 
   // arithmetic.cpp
 
-  std::optional<Value> translateOperator(Operator op, llvm::ArrayRef<Value> operands);
+  std::optional<Value> translateOperator(Operator written, llvm::ArrayRef<Value> given);
   std::optional<Ids> unaryNumber(Operator op, const Type &type, const Value &operand);
   std::optional<Ids> compareNumbers(Operator op, llvm::ArrayRef<Value> operands);
   std::optional<Ids> powerOf(const Type &type, llvm::ArrayRef<Value> operands);
-  std::optional<Id> integerArithmetic(Operator op, const Type &type, Id left, Id right);
+  std::optional<Id> integerArithmetic(Operator written, const Type &type, Id left, Id right);
   Id square(Id x, llvm::function_ref<Id()> callPow);
   int magnitudeOf(Id value) const;
   Id exactSum(graph::Op op, Id left, Id right);
-  std::optional<Id> floatArithmetic(Operator op, const Type &type, Id left, Id right);
+  std::optional<Id> floatArithmetic(Operator written, const Type &type, Id left, Id right);
   std::optional<Ids> complexArithmetic(Operator op, const Type &type,
                                        llvm::ArrayRef<Value> operands);
   Ids complexProduct(const Ids &left, const Ids &right);
@@ -314,11 +314,11 @@ private:
   // sites.cpp
 
   /// Without a shortcut, and with the results that have been observed.
-  void generalSite(int inputs, Site site = {});
+  void generalSite(int count, Site site = {});
   /// `operands` go into cells, unless they are on the stack.
-  void addSite(Site site, int inputs, llvm::ArrayRef<const Type *> results,
+  void addSite(Site site, int count, llvm::ArrayRef<const Type *> results,
                llvm::ArrayRef<Value> operands = {});
-  void addShortcut(Site site, Shortcut shortcut, int inputs, const Type *result,
+  void addShortcut(Site site, Shortcut shortcut, int count, const Type *result,
                    llvm::ArrayRef<Value> operands);
 
   // expressions.cpp
@@ -339,10 +339,10 @@ private:
 
   // shortcuts.cpp
 
-  bool translateArrayOperator(Operator op, llvm::ArrayRef<Value> operands, int inputs);
-  bool translateUfunc(PyObject *ufunc, Values operands, int inputs, const Type *result,
+  bool translateArrayOperator(Operator written, llvm::ArrayRef<Value> given, int count);
+  bool translateUfunc(PyObject *ufunc, Values operands, int count, const Type *result,
                       bool updates);
-  bool translateProduct(Shortcut shortcut, llvm::ArrayRef<Value> operands, int inputs,
+  bool translateProduct(Shortcut shortcut, llvm::ArrayRef<Value> operands, int count,
                         const Type *result);
   /// The type of an array that a site makes in C's order, or leaves to NumPy.
   const Type *madeArray(int number, int rank);

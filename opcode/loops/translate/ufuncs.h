@@ -14,7 +14,7 @@ struct UfuncLoop {
   bool operator==(const UfuncLoop &) const = default;
 };
 
-std::optional<UfuncLoop> loopFor(PyObject *ufunc, llvm::ArrayRef<int> numbers);
+std::optional<UfuncLoop> loopFor(PyObject *object, llvm::ArrayRef<int> numbers);
 /// For Numbers and Arrays. Nothing if the loop depends on a flavour that is not known.
 std::optional<UfuncLoop> findLoop(PyObject *ufunc, llvm::ArrayRef<Value> operands);
 

@@ -112,7 +112,7 @@ Value Translator::constant(PyObject *object) {
   if (auto *slice = reinterpret_cast<PySliceObject *>(object); type->is(Kind::Slice))
     return compose(Kind::Slice, {},
                    {constant(slice->start), constant(slice->stop), constant(slice->step)});
-  const Value whole = readOf({.name = share(object)});
+  Value whole = readOf({.name = share(object)});
   if (!type->is(Kind::Tuple)) return whole;
   Values items;
   for (PyObject *item : itemsOf(object)) items.push_back(constant(item));
