@@ -78,7 +78,8 @@ def divide(b: Builder, x: Complex, y: Complex) -> Complex:
 
 
 def _reciprocal(b: Builder, z: Complex) -> Complex:
-    b.require(~_either(b, "isnan", z))
+    # NumPy's releases differ at zero.
+    b.require(~(_either(b, "isnan", z) | _is_zero(b, z)))
     is_wide, large, small = _by_size(b, z)
     ratio = small / large
     divisor = large + small * ratio
