@@ -17,9 +17,8 @@
 namespace sot::graph {
 namespace {
 
-Program compileForCpu(Module module, const Target &target) {
+Program compileForCpu(const Module &module, const Target &target) {
   verify(module);
-  inlineCalls(module);
   const LaunchPlan plan =
       planLaunches(module, target.vectorBytes ? target.vectorBytes : hostProcessor().vectorBytes,
                    target.floatTraps);
@@ -81,8 +80,8 @@ std::unique_ptr<Executable> compile(Graph graph, const Target &target) try {
   throw std::runtime_error(error.what());
 }
 
-std::unique_ptr<Executable> compile(Module module, const Target &target) try {
-  return std::make_unique<Executable>(compileForCpu(std::move(module), target));
+std::unique_ptr<Executable> compile(const Module &module, const Target &target) try {
+  return std::make_unique<Executable>(compileForCpu(module, target));
 } catch (const std::invalid_argument &error) {
   throw std::runtime_error(error.what());
 }

@@ -23,7 +23,7 @@ struct Target {
 
 /// These throw std::runtime_error, std::bad_alloc, or std::length_error for too many kernels.
 std::unique_ptr<Executable> compile(Graph graph, const Target &target);
-std::unique_ptr<Executable> compile(Module module, const Target &target);
+std::unique_ptr<Executable> compile(const Module &module, const Target &target);
 /// For a function that binds its own symbols and has its schedules, which its user calls as a
 /// KernelFunction. If it exits, the address of an array for the number and the live values follows
 /// its parameters.

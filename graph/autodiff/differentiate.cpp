@@ -49,7 +49,7 @@ public:
       const auto sources = llvm::drop_begin(node.operands, node.op == Op::CustomGradient ? 1 : 0);
       const Node &candidate = node;
       state.active =
-          (isFloat(node.dtype) || node.hasSeveralResults()) && !isHeld(node) &&
+          (hasGradients(node.dtype) || node.hasSeveralResults()) && !isHeld(node) &&
           (llvm::any_of(sources, [&](NodeId operand) { return states_[operand].active; }) ||
            llvm::any_of(wanted, [&](const Wanted &w) { return isInput(candidate, w.input); }));
     }
@@ -150,8 +150,9 @@ private:
     const NodeId table = node.operands[0];
     const NamedAttribute attributes[] = {{"axis", {node.ints[0]}},
                                          {"rows", {graph_[table].shape[node.axis()]}}};
-    accumulate(table, addLibraryOp(graph_, libraryOp("scatter"), {gradient, node.operands[1]},
-                                   attributes));
+    const NodeId operands[] = {addCast(graph_, gradient, widened(node.dtype)), node.operands[1]};
+    const NodeId sums = addLibraryOp(graph_, libraryOp("scatter"), operands, attributes);
+    accumulate(table, addCast(graph_, sums, node.dtype));
   }
 
   void propagateResult(const Node &node, NodeId gradient) {
@@ -218,7 +219,9 @@ private:
     case Op::Broadcast:
       for (auto [axis, size] : llvm::enumerate(graph_[source].shape))
         if (size == 1 && node.shape[axis] != 1) axes.push_back(static_cast<int64_t>(axis));
-      return accumulate(source, addReduce(graph_, Op::ReduceSum, gradient, axes));
+      gradient =
+          addReduce(graph_, Op::ReduceSum, addCast(graph_, gradient, widened(node.dtype)), axes);
+      return accumulate(source, addCast(graph_, gradient, node.dtype));
     default: states_[source].pieces.push_back(spread(node, gradient));
     }
   }
@@ -258,7 +261,7 @@ Graph differentiate(Graph forward, unsigned inputCount, llvm::ArrayRef<Wanted> w
   for (const Wanted &entry : wanted) {
     const auto input =
         llvm::find_if(graph.nodes, [&](const Node &node) { return isInput(node, entry.input); });
-    if (input == graph.nodes.end() || !isFloat(input->dtype))
+    if (input == graph.nodes.end() || !hasGradients(input->dtype))
       throw std::invalid_argument("a gradient is wanted for what is not a float input");
     const auto id = static_cast<NodeId>(input - graph.nodes.begin());
     graph.outputs.push_back({sweep.gradientOf(id), entry.strides});

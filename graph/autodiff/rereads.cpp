@@ -23,7 +23,7 @@ public:
       Node node = graph_[id];
       const uint32_t call = node.origin.number;
       const bool keeps = keepsValue(id);
-      if (node.is(OpInfo::Source) || (keeps && !isFloat(node.dtype))) {
+      if (node.is(OpInfo::Source) || (keeps && !hasGradients(node.dtype))) {
         copies_.push_back(id);
         continue;
       }
@@ -61,7 +61,7 @@ private:
 
   NodeId joined(NodeId value, NodeId gradientTaker) {
     const Node &node = graph_[value];
-    if (!isFloat(node.dtype)) return value;
+    if (!hasGradients(node.dtype)) return value;
     return graph_.add(
         {Op::CustomGradient, node.dtype, node.shape, {value, gradientTaker}, {}, {}, node.origin});
   }

@@ -2,7 +2,6 @@
 #include "graph/ir/emit.h"
 #include "graph/ir/literal.h"
 
-#include <numbers>
 #include <stdexcept>
 
 namespace sot::graph {
@@ -17,11 +16,7 @@ struct Term {
     const Node &node = (*graph)[id];
     return {graph, addFilled(*graph, node.dtype, node.shape, floatLiteral(node.dtype, value))};
   }
-  Term to(DType dtype) const {
-    const Node &node = (*graph)[id];
-    return node.dtype == dtype ? *this
-                               : Term{graph, graph->add({Op::Cast, dtype, node.shape, {id}})};
-  }
+  Term to(DType dtype) const { return {graph, addCast(*graph, id, dtype)}; }
 };
 
 template <typename... Terms> Term call(Op op, Term first, Terms... rest) {

@@ -184,6 +184,15 @@ private:
   Value *exact(const Operation &operation) {
     using namespace llvm::Intrinsic;
     const bool isSigned = isSignedInteger(operation.dtype);
+    // The processor scales by a small factor in one cycle, but without a flag for overflow.
+    constexpr int64_t kLargestScale = 9;
+    for (const int side : {0, 1})
+      if (const Operation &factor = kernel_[operation.operands[side]];
+          operation.op == Op::Mul && operation.dtype == DType::I64 &&
+          factor.kind == Operation::Constant && factor.literal >= 2 &&
+          factor.literal <= kLargestScale)
+        return exactlyScaled(values_[operation.operands[1 - side]], factor.literal,
+                             operation.literal);
     const ID id = operation.op == Op::Add   ? isSigned ? sadd_with_overflow : uadd_with_overflow
                   : operation.op == Op::Sub ? isSigned ? ssub_with_overflow : usub_with_overflow
                   : isSigned                ? smul_with_overflow
@@ -193,6 +202,14 @@ private:
     Value *result = emit_.CreateExtractValue(pair, 0);
     jump(operation.literal, emit_.CreateExtractValue(pair, 1), true);
     return result;
+  }
+
+  Value *exactlyScaled(Value *value, int64_t factor, int64_t overflow) {
+    const int64_t least = INT64_MIN / factor, most = INT64_MAX / factor;
+    Value *above = emit_.CreateSub(value, emit_.getInt64(least));
+    jump(overflow, emit_.CreateICmpUGT(above, emit_.getInt64(static_cast<uint64_t>(most) - least)),
+         true);
+    return emit_.CreateMul(value, emit_.getInt64(factor));
   }
 
   Value *invoke(const Operation &operation) {

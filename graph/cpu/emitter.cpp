@@ -330,7 +330,12 @@ Value *Emitter::applyFloat(Op op, Value *a, Value *b) {
   case Op::Pow: return emitFunction(*this, op, a, b);
   case Op::IsNan: return CreateFCmpUNO(a, a);
   case Op::IsInf: return CreateFCmpOEQ(abs(a), like(a, HUGE_VAL));
-  case Op::IsFinite: return CreateFCmpOLT(abs(a), like(a, HUGE_VAL));
+  // LLVM would take a comparison with infinity to the integer unit.
+  case Op::IsFinite:
+    return CreateFCmpOLE(
+        abs(a),
+        llvm::ConstantFP::get(a->getType(), llvm::APFloat::getLargest(
+                                                a->getType()->getScalarType()->getFltSemantics())));
   case Op::SignBit: return CreateIsNeg(CreateBitCast(a, bitsTypeOf(a)));
   case Op::Sign: {
     Value *unit =

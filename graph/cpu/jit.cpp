@@ -2,16 +2,15 @@
 
 #include "graph/cpu/disk_cache.h"
 #include "graph/cpu/emit_kernel.h"
+#include "graph/cpu/loop_passes.h"
 #include "graph/cpu/math.h"
 #include "graph/cpu/source_hash.h"
 #include "graph/runtime/transpose.h"
 
 #include <fmt/format.h>
-#include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/ExecutionEngine/Orc/CompileUtils.h>
 #include <llvm/ExecutionEngine/Orc/Core.h>
 #include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
-#include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
@@ -19,8 +18,6 @@
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Support/xxhash.h>
 #include <llvm/Target/TargetMachine.h>
-#include <llvm/Transforms/Scalar.h>
-#include <llvm/Transforms/Utils.h>
 
 #include <mutex>
 #include <pthread.h>
@@ -87,23 +84,11 @@ std::unique_ptr<llvm::TargetMachine> createMachine(const Processor &target) {
 
 std::string nameOf(size_t kernel) { return "kernel" + std::to_string(kernel); }
 
-/// Fusion's kernels are written as they should run. A function with jumps is not: its variables
-/// are in memory, and its checks repeat.
-void simplify(llvm::TargetMachine &machine, llvm::Function &function) {
-  llvm::legacy::FunctionPassManager passes(function.getParent());
-  passes.add(llvm::createTargetTransformInfoWrapperPass(machine.getTargetIRAnalysis()));
-  passes.add(llvm::createCFGSimplificationPass());
-  passes.add(llvm::createPromoteMemoryToRegisterPass());
-  passes.add(llvm::createEarlyCSEPass());
-  passes.add(llvm::createInstSimplifyLegacyPass());
-  passes.add(llvm::createLICMPass());
-  // With their common code taken out, short branches become selects.
-  passes.add(llvm::createCFGSimplificationPass(
-      llvm::SimplifyCFGOptions().hoistCommonInsts(true).sinkCommonInsts(true)));
-  passes.add(llvm::createEarlyCSEPass());
-  passes.doInitialization();
-  passes.run(function);
-  passes.doFinalization();
+/// The code generator aborts the process on malformed IR.
+void verifyForLlvm(const llvm::Function &function) {
+  std::string problems;
+  llvm::raw_string_ostream stream(problems);
+  if (llvm::verifyFunction(function, &stream)) throw std::runtime_error("LLVM: " + problems);
 }
 
 std::string generateWith(llvm::TargetMachine &machine, const Processor &target,
@@ -115,12 +100,13 @@ std::string generateWith(llvm::TargetMachine &machine, const Processor &target,
   module.setDataLayout(machine.createDataLayout());
   for (auto [number, kernel] : llvm::enumerate(kernels))
     emitKernel(module, nameOf(number), *kernel, target, floatTraps);
-  // The code generator aborts the process on malformed IR.
-  std::string problems;
-  llvm::raw_string_ostream stream(problems);
-  if (llvm::verifyModule(module, &stream)) throw std::runtime_error("LLVM: " + problems);
-  for (auto [number, kernel] : llvm::enumerate(kernels))
-    if (kernel->contains(Operation::Label)) simplify(machine, *module.getFunction(nameOf(number)));
+  for (auto [number, kernel] : llvm::enumerate(kernels)) {
+    llvm::Function &function = *module.getFunction(nameOf(number));
+    verifyForLlvm(function);
+    if (!kernel->contains(Operation::Label)) continue;
+    optimizeLoops(function, machine, target.vectorBytes);
+    verifyForLlvm(function);
+  }
   return check(orc::SimpleCompiler(machine)(module))->getBuffer().str();
 }
 

@@ -58,11 +58,9 @@ private:
     for (auto [argument, offset, writes] :
          llvm::zip(call.arguments, binding.offsets, binding.writes)) {
       launch.arguments.push_back(
-          {PlannedArgument::Value, argument.value, argument.offset.offset + offset});
+          {PlannedArgument::Value, argument.value, argument.offset + offset});
       launch.writesInput |= writes && entry_[argument.value].kind == Operation::Input;
     }
-    if (plan_.kernels[launch.kernel].contains(Operation::Exit))
-      launch.arguments.push_back({PlannedArgument::ExitRecord});
     for (const Dim &size : binding.sizes)
       launch.arguments.push_back({PlannedArgument::Integer, 0, size});
     return launch;

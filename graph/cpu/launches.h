@@ -8,7 +8,7 @@ namespace sot::graph {
 
 /// One 8-byte argument, before it has a place in a LaunchTable.
 struct PlannedArgument {
-  enum Kind : uint8_t { Value, Integer, Kernel, ExitRecord };
+  enum Kind : uint8_t { Value, Integer, Kernel };
   Kind kind;
   /// A value of the entry, or a position in LaunchPlan::kernels.
   uint32_t id = 0;
@@ -33,7 +33,6 @@ struct LaunchPlan {
   size_t undoBegin = 0, commitBegin = 0;
 };
 
-/// Only the entry may still call.
 LaunchPlan planLaunches(const Module &module, unsigned vectorBytes, bool floatTraps);
 
 /// The arguments that runtime/library/kernels.h reads. An epilogue is added to `kernels`.

@@ -10,6 +10,15 @@ void addInteger(PlannedLaunch &launch, const Dim &value) {
   launch.arguments.push_back({PlannedArgument::Integer, 0, value});
 }
 
+library::Element elementOf(DType dtype) {
+  switch (dtype) {
+  case DType::F32: return library::Element::Float32;
+  case DType::F16: return library::Element::Float16;
+  case DType::BF16: return library::Element::BFloat16;
+  default: return library::Element::Other;
+  }
+}
+
 /// Puts an epilogue into two loops over one block of the result. Its symbols are the block's rows
 /// and columns, and then `strides`, so that layers of different sizes share it.
 void loopOverBlock(Function &kernel, const Call &call, Shape &strides) {
@@ -53,7 +62,7 @@ void addEpilogue(Function &kernel, const Call &call, unsigned vectorBytes, Plann
   for (auto [id, argument] : llvm::zip(kernel.parameters, call.epilogueArguments)) {
     Shape factors = argument.strides;
     for (Dim &factor : factors) factor *= itemSize(kernel[id].dtype);
-    addFormula({PlannedArgument::Value, argument.value, argument.offset.offset}, factors);
+    addFormula({PlannedArgument::Value, argument.value, argument.offset}, factors);
   }
   for (const Dim &size : binding.sizes) {
     const unsigned symbol = size.asSymbol().value_or(0);
@@ -68,8 +77,10 @@ void addEpilogue(Function &kernel, const Call &call, unsigned vectorBytes, Plann
 PlannedLaunch planLibraryLaunch(const Module &module, const Call &call, unsigned vectorBytes,
                                 std::vector<Function> &kernels) {
   PlannedLaunch launch{.library = call.library, .arguments = {2, {PlannedArgument::Integer}}};
+  const Function &entry = module.functions.back();
   for (const Call::Argument &tensor : call.arguments) {
-    launch.arguments.push_back({PlannedArgument::Value, tensor.value, tensor.offset.offset});
+    launch.arguments.push_back({PlannedArgument::Value, tensor.value, tensor.offset});
+    addInteger(launch, static_cast<int64_t>(elementOf(entry[tensor.value].dtype)));
     addInteger(launch, std::ssize(tensor.shape));
     for (auto [size, stride] : llvm::zip(tensor.shape, tensor.strides)) {
       addInteger(launch, size);

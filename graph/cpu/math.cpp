@@ -1,6 +1,6 @@
 // Transcendental functions. They are inline, since a call spills every vector register, and since
 // no library of vector functions can be linked statically from the distributions' packages. Most
-// have a formula for ordinary arguments, and leave the other lanes to the C library, which then
+// have a formula for ordinary arguments, and leave the rarest lanes to the C library, which then
 // also raises the exceptions. Without FMA, it takes all their lanes.
 
 #include "graph/cpu/math.h"
@@ -77,11 +77,78 @@ Value *callLibrary(llvm::StringRef name, const Operands &operands, Value *wanted
   return emit.CreateLoad(type, results);
 }
 
-/// One application of the function that the C library has under `name`.
+Truth isWhole(Real x) { return equal(unary(Op::Trunc, x), x); }
+
+/// The results at gaps in the data, outside a function's domain and at its poles. Each is a
+/// quotient, whose division also raises the right exception.
+class SpecialCases {
+public:
+  SpecialCases(Op op, Real x, Real y)
+      : lanes(isNan(x)), numerator(choose(lanes, x, 0)), denominator(x.filled(1)) {
+    const Real size = magnitude(x);
+    const Truth isInfinite = equal(size, HUGE_VAL);
+    switch (op) {
+    case Op::Log:
+    case Op::Log2:
+    case Op::Log10:
+    case Op::Log1p: {
+      const double pole = op == Op::Log1p ? -1 : 0;
+      add(equal(x, HUGE_VAL), x, 1);
+      add(equal(x, pole), -1, 0);
+      add(x < pole, 0, 0);
+      break;
+    }
+    case Op::Acosh: add(x < 1, 0, 0); break;
+    case Op::Atanh: add(equal(size, 1), x, 0); [[fallthrough]];
+    case Op::Asin:
+    case Op::Acos: add(size > 1, 0, 0); break;
+    case Op::Sin:
+    case Op::Cos:
+    case Op::Tan: add(isInfinite, 0, 0); break;
+    case Op::TruncMod:
+      add(equal(magnitude(y), HUGE_VAL), x, 1);
+      add((isInfinite | equal(y, 0)) & !isNan(x), 0, 0);
+      [[fallthrough]];
+    case Op::Atan2: add(isNan(y), y, 1); break;
+    case Op::Hypot:
+      add(isNan(y), y, 1);
+      add(isInfinite | equal(magnitude(y), HUGE_VAL), HUGE_VAL, 1);
+      break;
+    case Op::Pow: addPowers(x, y); break;
+    default: break;
+    }
+  }
+
+  Real values() const { return numerator / denominator; }
+
+  Truth lanes;
+
+private:
+  /// Overrides the earlier cases.
+  void add(Truth where, Term above, Term below) {
+    lanes = lanes | where;
+    numerator = choose(where, numerator.with(above.like(numerator)), numerator);
+    denominator = choose(where, denominator.with(below.like(denominator)), denominator);
+  }
+
+  void addPowers(Real x, Real y) {
+    const Truth isLimit = (equal(x, 0) | !isFinite(x)) & isFinite(y);
+    const Real base = choose(isWhole(choose(isWhole(y), y, 0) * 0.5), magnitude(x), x);
+    add(isLimit & (y > 0), base, 1);
+    add(isLimit & (y < 0), 1, base);
+    add(equal(y, 0), 1, 1);
+    add((x < 0) & isFinite(x) & isFinite(y) & !isWhole(y), 0, 0);
+  }
+
+  Real numerator, denominator;
+};
+
+/// One application of the function that the C library has for `op`.
 class Application {
 public:
-  Application(llvm::StringRef name, Operands operands)
-      : name_(name), operands_(std::move(operands)) {}
+  Application(Op op, Operands operands)
+      : op_(op), name_(op == Op::TruncMod ? "fmod" : info(op).name),
+        operands_(std::move(operands)) {}
 
   Real byLibrary() const {
     const Real x = operands_[0];
@@ -104,19 +171,15 @@ public:
   Real patched(Real result, Truth ordinary) const {
     Emitter &emit = *result.emit;
     auto patch = [&] {
-      Value *others = result.value, *wanted = emit.CreateNot(ordinary.value);
-      // Data with gaps is common, and a function of one NaN is that NaN.
-      if (const Real x = operands_[0]; operands_.size() == 1) {
-        const Truth isNan{&emit, emit.CreateFCmpUNO(x.value, x.value)};
-        others = choose(isNan, choose(isNan, x, 0) + 0, result).value;
-        wanted = emit.CreateAnd(wanted, emit.CreateNot(isNan.value));
-      }
-      return Values{callLibrary(name_, operands_, wanted, others)};
+      const SpecialCases special(op_, operands_.front(), operands_.back());
+      return Values{callLibrary(name_, operands_, (!(ordinary | special.lanes)).value,
+                                choose(special.lanes, special.values(), result).value)};
     };
     return result.with(emit.unlessAll(ordinary.value, {result.value}, patch)[0]);
   }
 
 private:
+  Op op_;
   llvm::StringRef name_;
   Operands operands_;
 };
@@ -311,7 +374,6 @@ Real singlePower(Real x, Real y) {
 
 Real power(const Application &call, Real x, Real y) {
   constexpr double kGreatestLogarithm = 700;
-  auto isWhole = [](Real number) { return equal(unary(Op::Trunc, number), number); };
   Truth ordinary = (magnitude(x) >= leastNormal(x)) & isFinite(x) &
                    (magnitude(y) < greatestRoot(y)) & ((x > 0) | isWhole(y));
   const Real size = choose(ordinary, magnitude(x), 1), exponent = choose(ordinary, y, 1);
@@ -431,7 +493,7 @@ Real function(Op op, Real x, Real y) {
   if (op == Op::Exp || op == Op::Exp2) return exponential(x, op);
   if (op == Op::Tanh) return hyperbolicTangent(x);
   if (op == Op::Erf && x.isSingle()) return singleErf(x);
-  const Application call(info(op).name, info(op).arity == 1 ? Operands{x} : Operands{x, y});
+  const Application call(op, info(op).arity == 1 ? Operands{x} : Operands{x, y});
   if (!x.emit->hasFma()) return call.byLibrary();
 
   const Real size = magnitude(x);
@@ -461,9 +523,10 @@ Real function(Op op, Real x, Real y) {
   case Op::Acos: return call.by(x.filled(1) >= size, 0, as(inverseCircular));
   case Op::Atan: return call.by(size < greatest, 0, as(inverseCircular));
   case Op::Atan2:
-    return call.by((size < greatest) & (magnitude(y) < greatest) &
-                       ((size > 0) | (magnitude(y) > 0)),
-                   1, angle);
+    // The angle of the origin is that of a point beside it, on the side that its zero has.
+    return call.by((size < greatest) & (magnitude(y) < greatest), 1, [](Real a, Real b) {
+      return angle(a, choose(equal(a, 0), withSignOf(b.filled(1), b), b));
+    });
   case Op::Cbrt: return call.by((size >= leastNormal(x)) | equal(x, 0), 1, cubeRoot);
   case Op::Hypot:
     return call.by((isModerate(x) | equal(x, 0)) & (isModerate(y) | equal(y, 0)), 0, hypotenuse);
@@ -475,7 +538,7 @@ Real function(Op op, Real x, Real y) {
 /// division finds it or one more, and FMA leaves the rest unrounded.
 Real truncatedRemainder(Real x, Real y) {
   Emitter &emit = *x.emit;
-  const Application call("fmod", {x, y});
+  const Application call(Op::TruncMod, {x, y});
   if (!emit.hasFma()) return call.byLibrary();
   const int mantissaBits = x.format().mantissaBits;
   Value *gap = emit.CreateSub(magnitude(x).bits(), magnitude(y).bits());

@@ -150,6 +150,8 @@ Value *Lanes::offsets(Emitter &emit) const {
 }
 
 Value *elementPointer(Emitter &emit, DType dtype, Value *base, Value *offset) {
+  // LLVM gives a variable a register only if it is accessed directly.
+  if (offset == emit.getInt64(0)) return base;
   return emit.CreateGEP(emit.typeOf(storageType(dtype)), base, offset);
 }
 
@@ -182,11 +184,7 @@ void emitPrefetch(Emitter &emit, const Access &access, const Lanes &lanes) {
 
 void emitInterleavedStore(Emitter &emit, DType dtype, Value *pointer,
                           llvm::ArrayRef<Value *> values) {
-  const unsigned width = Emitter::widthOf(values[0]);
-  llvm::SmallVector<int, 64> picks;
-  for (unsigned lane = 0; lane < width; ++lane)
-    for (unsigned part = 0; part < values.size(); ++part)
-      picks.push_back(static_cast<int>(part * width + lane));
+  const auto picks = llvm::createInterleaveMask(Emitter::widthOf(values[0]), values.size());
   Values stored;
   for (Value *value : values) stored.push_back(emit.cast(value, dtype, storageType(dtype)));
   emit.CreateAlignedStore(emit.CreateShuffleVector(emit.join(stored), picks), pointer,

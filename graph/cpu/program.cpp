@@ -132,7 +132,6 @@ private:
       if (!isOfLibrary) shown.push_back(argument.value.str());
       return {Argument::Integer, 0, sizes_.add(argument.value)};
     }
-    if (argument.kind == PlannedArgument::ExitRecord) return {Argument::ExitRecord};
     if (argument.kind == PlannedArgument::Kernel) {
       shown.push_back(fmt::format("then kernel{}", numberOf(code_[argument.id])));
       return {Argument::Code, numberOf(code_[argument.id])};

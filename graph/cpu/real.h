@@ -62,6 +62,8 @@ inline Truth operator>=(Real a, Term b) {
 }
 inline Truth equal(Real a, Term b) { return {a.emit, a.emit->CreateFCmpOEQ(a.value, b.like(a))}; }
 inline Truth hasSignBit(Real a) { return {a.emit, a.emit->CreateIsNeg(a.bits())}; }
+inline Truth isNan(Real a) { return {a.emit, a.emit->CreateFCmpUNO(a.value, a.value)}; }
+inline Truth operator!(Truth a) { return {a.emit, a.emit->CreateNot(a.value)}; }
 inline Truth operator&(Truth a, Truth b) { return {a.emit, a.emit->CreateAnd(a.value, b.value)}; }
 inline Truth operator|(Truth a, Truth b) { return {a.emit, a.emit->CreateOr(a.value, b.value)}; }
 

@@ -1,4 +1,4 @@
-// The passes that fit a Module's function to the CPU. They take one that calls nothing.
+// The passes that fit a Module's function to the CPU. They take any but the entry.
 #pragma once
 
 #include "graph/module/module.h"

@@ -62,7 +62,7 @@ private:
   }
 
   Call::Argument argumentAt(const MemRef &memRef, const Shape &shape = {}) {
-    return {valueOf(memRef.buffer), {{}, memRef.offset}, shape, memRef.strides};
+    return {valueOf(memRef.buffer), memRef.offset, shape, memRef.strides};
   }
 
   /// Returns the function's number.

@@ -19,7 +19,7 @@ Axes longAxes(const Node &node, const LayoutHint &layout) {
 }
 
 /// If a value is read in another order than it is written, moves the axis along which it is read
-/// next to the innermost loop, where `findTiling` looks for it.
+/// next to the innermost loop, where `addTiles` looks for it.
 void moveReadAxisInwards(Axes &axes, const Node &node, const Graph &graph, const LayoutHint &read) {
   if (axes.size() < 3) return;
   const size_t along = longAxes(node, read).back();
@@ -100,7 +100,11 @@ NestSet::Visit NestSet::visit(const Node &node, const Traits &traits, const MemR
   else
     moveReadAxisInwards(axes, node, graph_, traits.layout);
 
-  Visit result{choose(traits, target, axes.empty() ? 1 : node.shape[axes[0]], least), kNoVar, {}};
+  // An axis of one element, as in the parts of a stack, does not make the elements adjacent.
+  MemRef walked = target;
+  for (auto [stride, size] : llvm::zip(walked.strides, node.shape))
+    if (size == 1) stride = 0;
+  Visit result{choose(traits, walked, axes.empty() ? 1 : node.shape[axes[0]], least), kNoVar, {}};
   Index index(node.rank());
   for (size_t axis : axes) {
     result.loop = (*this)[result.nest].loops.child(result.loop, node.shape[axis]);

@@ -27,18 +27,16 @@ constexpr std::array<Row, static_cast<size_t>(DType::BF16) + 1> kRows = {{
     {"bf16", "bfloat16", 2},
 }};
 
-std::optional<DType> find(llvm::StringLiteral Row::*column, llvm::StringRef name) {
-  for (size_t i = 0; i < kRows.size(); ++i)
-    if (kRows[i].*column == name) return static_cast<DType>(i);
-  return std::nullopt;
-}
-
 } // namespace
 
 int itemSize(DType type) { return kRows[static_cast<size_t>(type)].size; }
 llvm::StringRef dtypeName(DType type) { return kRows[static_cast<size_t>(type)].name; }
 llvm::StringRef longName(DType type) { return kRows[static_cast<size_t>(type)].longName; }
-std::optional<DType> parseDType(llvm::StringRef name) { return find(&Row::name, name); }
-std::optional<DType> parseLongName(llvm::StringRef name) { return find(&Row::longName, name); }
+
+std::optional<DType> parseLongName(llvm::StringRef name) {
+  for (size_t i = 0; i < kRows.size(); ++i)
+    if (kRows[i].longName == name) return static_cast<DType>(i);
+  return std::nullopt;
+}
 
 } // namespace sot::graph

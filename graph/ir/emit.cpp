@@ -145,12 +145,25 @@ NodeId addElementwise(Graph &graph, Op op, llvm::ArrayRef<NodeId> operands) {
   return graph.add({op, dtype, last.shape, {operands.begin(), operands.end()}});
 }
 
+NodeId addCast(Graph &graph, NodeId source, DType dtype) {
+  if (graph[source].dtype == dtype) return source;
+  return graph.add({Op::Cast, dtype, graph[source].shape, {source}});
+}
+
 void addTo(Graph &graph, std::optional<NodeId> &total, NodeId term) {
-  total = total ? addElementwise(graph, Op::Add, {*total, term}) : term;
+  if (!total) {
+    total = term;
+    return;
+  }
+  const DType dtype = graph[term].dtype;
+  const NodeId terms[] = {addCast(graph, *total, widened(dtype)),
+                          addCast(graph, term, widened(dtype))};
+  total = addCast(graph, addElementwise(graph, Op::Add, terms), dtype);
 }
 
 NodeId addFilled(Graph &graph, DType dtype, Shape shape, int64_t literal) {
-  return addBroadcast(graph, graph.add({Op::Constant, dtype, {}, {}, {literal}}), std::move(shape));
+  const NodeId constant = graph.add({Op::Constant, widened(dtype), {}, {}, {literal}});
+  return addBroadcast(graph, addCast(graph, constant, dtype), std::move(shape));
 }
 
 std::optional<int64_t> fillingLiteral(const Graph &graph, NodeId id) {

@@ -29,7 +29,9 @@ NodeId addConcat(Graph &graph, llvm::ArrayRef<NodeId> parts, size_t axis);
 NodeId addReduce(Graph &graph, Op op, NodeId source, llvm::ArrayRef<int64_t> axes);
 /// Any elementwise operation but Cast.
 NodeId addElementwise(Graph &graph, Op op, llvm::ArrayRef<NodeId> operands);
-/// Adds `term` to a sum that may have no terms yet.
+/// Adds nothing if `source` has that dtype.
+NodeId addCast(Graph &graph, NodeId source, DType dtype);
+/// Adds `term` to a sum that may have no terms yet. A sum of halves is rounded at once.
 void addTo(Graph &graph, std::optional<NodeId> &total, NodeId term);
 NodeId addFilled(Graph &graph, DType dtype, Shape shape, int64_t literal);
 

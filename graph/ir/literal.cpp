@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
 #include <cmath>
 
 namespace sot::graph {
@@ -32,29 +31,6 @@ std::string literalText(DType dtype, int64_t literal) {
   if (dtype == DType::F64) return fmt::to_string(literalAsFloat(literal));
   if (dtype == DType::U64) return std::to_string(static_cast<uint64_t>(literal));
   return std::to_string(literal);
-}
-
-namespace {
-
-template <typename Number> std::optional<Number> parseNumber(llvm::StringRef text) {
-  Number value{};
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
-}
-
-} // namespace
-
-std::optional<int64_t> parseLiteral(DType dtype, llvm::StringRef text) {
-  if (dtype == DType::F32) {
-    if (auto value = parseNumber<float>(text)) return floatLiteral(dtype, *value);
-  } else if (dtype == DType::F64) {
-    if (auto value = parseNumber<double>(text)) return floatLiteral(dtype, *value);
-  } else if (dtype == DType::U64) {
-    if (auto value = parseNumber<uint64_t>(text)) return static_cast<int64_t>(*value);
-  } else {
-    return parseNumber<int64_t>(text);
-  }
-  return std::nullopt;
 }
 
 } // namespace sot::graph

@@ -41,6 +41,5 @@ std::optional<int64_t> convertFloat(DType dtype, double value);
 int64_t identityLiteral(Op reduction, DType dtype);
 
 std::string literalText(DType dtype, int64_t literal);
-std::optional<int64_t> parseLiteral(DType dtype, llvm::StringRef text);
 
 } // namespace sot::graph

@@ -1,7 +1,5 @@
 #include "graph/ir/ops.h"
 
-#include <vector>
-
 namespace sot::graph {
 namespace {
 
@@ -13,17 +11,11 @@ constexpr OpInfo kOps[] = {
 #include "graph/ir/ops.def"
 };
 
-std::vector<const OpInfo *> &registeredOps() {
-  // Other threads may still be compiling when the process exits.
-  static auto *const ops = new std::vector<const OpInfo *>;
-  return *ops;
-}
-
 } // namespace
 
 bool OpInfo::accepts(DType type) const {
   if (isHalf(type))
-    return op == Op::Cast || op == Op::Select ||
+    return op == Op::Cast || op == Op::Select || op == Op::CustomGradient ||
            (types == AnyType && op != Op::Constant && !is(Elementwise) && !is(Reduces));
   if (isFloat(type)) return (types & Floats) != 0;
   return (types & (isInteger(type) ? Integers : Bools)) != 0;
@@ -37,15 +29,6 @@ std::optional<Op> parseOp(llvm::StringRef name) {
   for (const OpInfo &row : kOps)
     if (row.name == name) return row.op;
   return std::nullopt;
-}
-
-void registerOp(const OpInfo &op) { registeredOps().push_back(&op); }
-
-const OpInfo *findOp(llvm::StringRef name) {
-  for (const OpInfo *op : registeredOps())
-    if (op->name == name) return op;
-  const std::optional<Op> op = parseOp(name);
-  return op && *op != Op::Library ? &info(*op) : nullptr;
 }
 
 Op combiner(Op reduction) {

@@ -69,11 +69,6 @@ llvm::ArrayRef<OpInfo> allOps();
 const OpInfo &info(Op op);
 std::optional<Op> parseOp(llvm::StringRef name);
 
-/// Makes a library operation known by its name. Only static initialisers may call this.
-void registerOp(const OpInfo &op);
-/// A row or a library operation; or null.
-const OpInfo *findOp(llvm::StringRef name);
-
 /// Whether the first operand is a Bool, whatever the dtype of the others.
 inline bool hasCondition(Op op) { return op == Op::Select || op == Op::Assert; }
 

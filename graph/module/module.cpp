@@ -73,59 +73,12 @@ void findCountersIn(const Function &function, BlockId id, VarList around,
   }
 }
 
-/// Copies a callee into its caller, and returns the operations of its body.
-std::vector<ValueId> inlineCall(Function &caller, const Call &call, const Function &callee) {
-  const auto firstValue = static_cast<ValueId>(caller.operations.size());
-  const auto firstBlock = static_cast<BlockId>(caller.blocks.size());
-  auto argumentFor = [&](ValueId id) {
-    const auto found = llvm::find(callee.parameters, id);
-    return found == callee.parameters.end() ? nullptr
-                                            : &call.arguments[found - callee.parameters.begin()];
-  };
-  auto rename = [&](ValueId &id) {
-    id = argumentFor(id) ? argumentFor(id)->value : id + firstValue;
-  };
-  for (Operation operation : callee.operations) {
-    llvm::for_each(operation.operands, rename);
-    operation.block += firstBlock;
-    for (Affine::Term &term : operation.address.terms) term.var += firstBlock;
-    if (operation.accesses()) {
-      if (const auto *argument = argumentFor(operation.buffer))
-        operation.address.add(argument->offset, 1);
-      rename(operation.buffer);
-    }
-    caller.add(std::move(operation));
-  }
-  for (Block block : callee.blocks) {
-    llvm::for_each(block.operations, rename);
-    llvm::for_each(block.results, rename);
-    caller.blocks.push_back(std::move(block));
-  }
-  return std::exchange(caller.blocks[firstBlock].operations, {});
-}
-
 } // namespace
 
 std::vector<VarList> findCounters(const Function &function) {
   std::vector<VarList> counters(function.operations.size());
   findCountersIn(function, 0, {}, counters);
   return counters;
-}
-
-void inlineCalls(Module &module) {
-  for (Function &caller : llvm::drop_end(module.functions)) {
-    if (caller.calls.empty()) continue;
-    for (size_t block = 0, count = caller.blocks.size(); block < count; ++block)
-      for (ValueId id : std::exchange(caller.blocks[block].operations, {})) {
-        std::vector<ValueId> body = {id};
-        if (caller[id].kind == Operation::Call) {
-          const Call &call = caller.calls[caller[id].literal];
-          body = inlineCall(caller, call, module.functions[call.callee.value_or(0)]);
-        }
-        llvm::append_range(caller.blocks[block].operations, body);
-      }
-    caller.calls.clear();
-  }
 }
 
 } // namespace sot::graph

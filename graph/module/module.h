@@ -58,7 +58,7 @@ struct Operation {
     Keep,
     /// Asks for `buffer[address]`, which need not exist.
     Prefetch,
-    /// Function::calls[literal].
+    /// Function::calls[literal]. Only in the entry.
     Call,
     /// Only in a function's body. From here on, the symbol `literal` has the value of the operand.
     Bind,
@@ -66,7 +66,8 @@ struct Operation {
     /// Jump with an operand is taken if that is true. Each way to a use must pass the definition.
     Label,
     Jump,
-    /// Ends the run, which succeeds, with the number `literal` and its operands as live values.
+    /// Only in a function that stands alone. Ends it, with the number `literal` and its operands
+    /// as live values.
     Exit,
 
     /// Control. The passes of a Parallel do not depend on each other; those of a For run in order.
@@ -134,7 +135,7 @@ struct Call {
   struct Argument {
     ValueId value;
     /// Of a buffer, in elements.
-    Affine offset;
+    Dim offset;
     /// Only for a library kernel and its epilogue.
     Shape shape, strides;
   };
@@ -142,7 +143,7 @@ struct Call {
   std::optional<uint32_t> callee;
   std::vector<Argument> arguments;
 
-  // The rest is for a library kernel, which only the entry calls. Its first argument is its result.
+  // The rest is for a library kernel. Its first argument is its result.
   std::string library;
   Shape attributes;
   /// In simple operations on elements.
@@ -179,8 +180,7 @@ struct Module {
   std::vector<int64_t> hints;
   /// A run fails at once unless these hold.
   std::vector<Condition> conditions;
-  /// The last is the entry. It has no parameters and no control but OnFailure, and only its last
-  /// call may exit.
+  /// The last is the entry. It has no parameters and no control but OnFailure.
   std::vector<Function> functions;
 };
 
@@ -190,14 +190,9 @@ int costOf(const Operation &operation);
 /// For each value, the counters that it depends on.
 std::vector<VarList> findCounters(const Function &function);
 
-/// Replaces each call in the functions other than the entry by the callee's body.
-void inlineCalls(Module &module);
-
-/// A function that calls nothing. Equal texts mean interchangeable functions.
+/// Any function but the entry. Equal texts mean interchangeable functions.
 std::string printBody(const Function &function);
 std::string print(const Module &module);
-/// Reads what `print` writes. Throws std::invalid_argument, naming the line.
-Module parseModule(llvm::StringRef text);
 /// Throws std::invalid_argument for what is malformed. It does not prove that accesses are in
 /// range, or that passes are independent.
 void verify(const Module &module);

@@ -9,8 +9,8 @@
 //       %4: f64 = load %0[i0]                      (with an index: load %0[i0] + %9*s1)
 //       %5: bool = lt %4, %2
 //       if %5
-//         %6: i64 = index i0
-//         exit 1 (%6, %3)
+//         %6: f64 = neg %4
+//         store %0[i0] = %6
 //       %7: f64 = add %3, %4
 //       yield %7
 //     store %1[0] = %3
@@ -36,7 +36,7 @@
 //   %1: i64[1] = variable                  label 0
 //   %3: f64[] = address %0, %2             %6: i64 = add %4, %5 or jump 1
 //   %8: f64 = invoke %0, %7                jump 0 if %9 rarely
-//   bind s0 = %6
+//   bind s0 = %6                           exit 1 (%6, %8)
 //
 // A counter is numbered by the depth of its loop.
 
@@ -44,7 +44,6 @@
 #include "graph/module/module.h"
 
 #include <fmt/format.h>
-#include <llvm/ADT/STLExtras.h>
 
 #include <cmath>
 
@@ -144,7 +143,7 @@ private:
     return joined(arguments, [&](const Call::Argument &argument) {
       std::string text = name(argument.value);
       if (!function_[argument.value].isBuffer()) return text;
-      if (hasLayouts || argument.offset != Affine()) text += "[" + show(argument.offset) + "]";
+      if (hasLayouts || argument.offset != 0) text += "[" + argument.offset.str() + "]";
       return hasLayouts ? text + " " + str(argument.shape) + " " + str(argument.strides) : text;
     });
   }

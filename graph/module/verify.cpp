@@ -68,13 +68,13 @@ private:
   void check(const Operation &operation) {
     using enum Operation::Kind;
     const Operation::Kind kind = operation.kind;
-    const bool isEntrys = kind == Input || kind == Output || kind == Scalar || kind == OnFailure;
-    require(isEntry_ ? isEntrys || kind == Local || kind == Call : !isEntrys,
-            "the entry, and only it, names the run's arguments; it does nothing but call");
+    const bool isEntrys = llvm::is_contained({Input, Output, Scalar, Call, OnFailure}, kind);
+    require(isEntry_ ? isEntrys || kind == Local : !isEntrys,
+            "the entry, and only it, names the run's arguments and calls; it does nothing else");
     require(kind != BufferParameter && kind != ScalarParameter && kind != Reduce && kind != Carry,
             "parameters and results are in no block");
-    require(!isInParallel_ || (kind != Call && kind != Exit && kind <= Parallel),
-            "a parallel loop holds no call, exit or other control");
+    require(!isInParallel_ || (kind != Exit && kind <= Parallel),
+            "a parallel loop holds no exit or other control");
     checkCounters(operation.address);
     if (operation.blockCount() > 0) return checkControl(operation);
     for (ValueId operand : operation.operands) scalar(operand);
@@ -155,39 +155,24 @@ private:
     require(callee < earlier_.size(), "a callee comes before its caller");
     const Function &function = earlier_[callee];
     require(arguments.size() == function.parameters.size(), "a call has all its arguments");
-    for (auto [argument, id] : llvm::zip(arguments, function.parameters)) {
+    require(!function.contains(Operation::Exit), "only a function that stands alone may exit");
+    for (auto [argument, id] : llvm::zip(arguments, function.parameters))
       require(use(argument.value).isBuffer() == function[id].isBuffer() &&
                   function_[argument.value].dtype == function[id].dtype,
               "an argument has its parameter's type");
-      checkCounters(argument.offset);
-    }
   }
 
-  bool reaches(uint32_t callee, bool (*test)(const Operation &)) const {
-    return llvm::any_of(earlier_[callee].operations, test) ||
-           llvm::any_of(earlier_[callee].calls, [&](const Call &call) {
-             return call.callee && reaches(*call.callee, test);
-           });
-  }
-
-  void checkCall(const Call &call) {
-    require(!hasExited_, "only the entry's last call may exit");
+  void checkCall(const Call &call) const {
     if (call.callee) {
       checkArguments(*call.callee, call.arguments);
-      require(isEntry_ || !earlier_[*call.callee].contains(Operation::Label),
-              "only the entry calls a function with labels");
-      if (!isEntry_) return;
-      hasExited_ =
-          reaches(*call.callee, [](const Operation &o) { return o.kind == Operation::Exit; });
       auto fails = [](const Operation &o) {
         return o.kind == Operation::Check || o.op == Op::Assert;
       };
       require((!hasUndo_ && function_.contains(Operation::OnFailure)) ||
-                  !reaches(*call.callee, fails),
+                  llvm::none_of(earlier_[*call.callee].operations, fails),
               "a call that may fail comes before the block for failure");
       return;
     }
-    require(isEntry_, "only the entry calls a library kernel");
     for (const Call::Argument &argument : call.arguments)
       require(use(argument.value).isBuffer() && argument.shape.size() == argument.strides.size(),
               "a library kernel takes buffers, with a stride for each size");
@@ -195,10 +180,7 @@ private:
             "a library kernel's result has two axes or more");
     if (!call.epilogue) return;
     checkArguments(*call.epilogue, call.epilogueArguments);
-    const Function &epilogue = earlier_[*call.epilogue];
-    require(epilogue.blocks.size() == 1 && epilogue.calls.empty() &&
-                !epilogue.contains(Operation::Exit),
-            "an epilogue has no control");
+    require(earlier_[*call.epilogue].blocks.size() == 1, "an epilogue has no control");
     for (const Call::Argument &argument : call.epilogueArguments)
       require(!use(argument.value).isBuffer() ||
                   argument.strides.size() == call.arguments[0].shape.size(),
@@ -247,7 +229,7 @@ private:
 
   llvm::ArrayRef<Function> earlier_;
   const Function &function_;
-  bool isEntry_, isInParallel_ = false, hasExited_ = false, hasUndo_ = false;
+  bool isEntry_, isInParallel_ = false, hasUndo_ = false;
   std::vector<State> states_;
   llvm::SmallVector<ValueId> scope_;
   VarList counters_;

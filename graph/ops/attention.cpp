@@ -2,10 +2,13 @@
 //
 // `softmax(queries @ keys.T * scale + mask) @ values` in f32, or zero for a query whose scores are
 // all -inf. The keys, the values and the mask have the leading axes of the queries. If it is
-// causal, query i sees only the keys up to i. It fails the run if a result is not finite.
+// causal, query i sees only the keys up to i. It fails the run if a result is not finite. The
+// queries, keys and values may be halves.
 
 #include "graph/ops/library_op.h"
 #include "graph/runtime/library/kernels.h"
+
+#include <llvm/ADT/STLExtras.h>
 
 namespace sot::graph {
 namespace {
@@ -14,12 +17,15 @@ class Attention final : public LibraryOp {
   enum Position : uint8_t { Queries, Keys, Values, Scale, Mask };
 
 public:
-  Attention() : LibraryOp("attention", -1, Floats, Raises | MayFail, {{"causal"}}) {}
+  Attention() : LibraryOp("attention", -1, AnyType, Raises | MayFail, {{"causal"}}) {}
 
   ResultTypes infer(const Checker &checker, const Node &node) const override {
     checker.check(node.operands.size() == Mask || node.operands.size() == Mask + 1,
                   "wrong number of operands");
-    checker.allFloat32(node);
+    for (auto [position, id] : llvm::enumerate(node.operands)) {
+      const DType dtype = checker.at(id).dtype;
+      checker.check(dtype == DType::F32 || (isHalf(dtype) && position < Scale), "wrong dtype");
+    }
     auto shapeOf = [&](Position position) { return checker.at(node.operands[position]).shape; };
     const Shape queries = shapeOf(Queries), values = shapeOf(Values);
     checker.check(queries.size() >= 2 && values.size() >= 2, "an operand has fewer than two axes");

@@ -108,7 +108,7 @@ public:
   /// As `output`, for an array of pairs.
   void pairOutput(Tensor first, Tensor second, const Shape &strides);
 
-  /// As `numpy.matmul`.
+  /// As `numpy.matmul`, but halves give f32.
   Tensor matmul(Tensor a, Tensor b);
   Tensor mean(Tensor tensor, llvm::ArrayRef<int> axes, bool keepdims);
   Tensor softmax(Tensor tensor, int axis);

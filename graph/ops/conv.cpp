@@ -2,6 +2,9 @@
 //
 // The filters are `[channels out, channels in / groups, taps down, taps across]`, and the padding
 // is zero. It fails the run if a result is not finite.
+//
+// The filters may be halves. The images, which are always f32 so that an epilogue can make them in
+// place, must then hold only values of that dtype.
 
 #include "graph/ops/window.h"
 
@@ -15,7 +18,9 @@ public:
   ResultTypes infer(const Checker &checker, const Node &node) const override {
     TensorType result = inferWindows(checker, node);
     const Shape &filters = checker.at(node.operands[1]).shape;
+    const DType dtype = checker.at(node.operands[1]).dtype;
     const int64_t groups = node.integer("groups");
+    checker.check(dtype == DType::F32 || isHalf(dtype), "the filters are not float32 or halves");
     checker.check(filters.size() == 4, "the filters do not have four axes");
     checker.check(groups > 0 && checker.equal(floorMod(filters[0], groups), Dim(0)),
                   "the groups do not divide the filters");

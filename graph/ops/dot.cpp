@@ -3,6 +3,9 @@
 // The matmul of `[batch..., M, K]` and `[batch..., K, N]`. A batch size of 1 is broadcast. The
 // terms may be added in any order, and need not be rounded. With `finite`, the library kernel fails
 // the run if a result is not finite. With `whole`, that kernel computes it, whatever its sizes.
+//
+// Halves give an f32 result, whose gradient is rounded to their dtype. Some processors take a
+// subnormal bf16 operand, or such a sum, for zero.
 
 #include "graph/ir/emit.h"
 #include "graph/ops/builder.h"
@@ -71,7 +74,8 @@ struct PendingDot {
     const auto operands = graph[use.node].operands;
     const Shape all(llvm::ArrayRef(graph[use.node].shape).drop_back(2));
     const Shape kept(llvm::ArrayRef(graph[operands[use.operand]].shape).drop_back(2));
-    NodeId rows = operands[0], columns = use.gradients[0].value();
+    NodeId rows = operands[0];
+    NodeId columns = addCast(graph, use.gradients[0].value(), graph[rows].dtype);
     if (use.operand == 0) {
       rows = transposeMatrices(graph, columns);
       columns = transposeMatrices(graph, operands[1]);
@@ -89,13 +93,14 @@ struct PendingDot {
 
 class Dot final : public LibraryOp {
 public:
-  Dot() : LibraryOp("dot", 2, Numbers, Raises | MayFail | TakesEpilogue, {{"finite"}, {"whole"}}) {
+  Dot() : LibraryOp("dot", 2, AnyType, Raises | MayFail | TakesEpilogue, {{"finite"}, {"whole"}}) {
     kernel = "matmul";
   }
 
   ResultTypes infer(const Checker &checker, const Node &node) const override {
     const Node &a = checker.at(node.operands[0]), &b = checker.at(node.operands[1]);
     checker.check(a.dtype == b.dtype, "the operands' dtypes do not match");
+    checker.check(a.dtype != DType::Bool, "does not take bool");
     checker.check(a.rank() >= 2 && a.rank() == b.rank(), "wrong rank");
     checker.sameShape(a.shape.back(), rowCount(b));
     Shape shape = a.shape;
@@ -105,7 +110,7 @@ public:
       checker.check(size == 1 || checker.equal(size, other), "the batch sizes differ");
       if (size == 1 || other.isConstant()) size = other;
     }
-    return {{a.dtype, shape}};
+    return {{widened(a.dtype), shape}};
   }
 
   Cost costOf(const Graph &graph, const Node &node) const override {
@@ -144,7 +149,7 @@ public:
     for (const PendingDot &dot : separate)
       addTo(graph, total,
             addLibraryOp(graph, *this, {transposeMatrices(graph, dot.rows), dot.columns}));
-    return total.value();
+    return addCast(graph, total.value(), graph[separate[0].rows].dtype);
   }
 
   bool prefersLoops(const Graph &graph, const Node &node) const override {
@@ -170,9 +175,12 @@ public:
     if (isLargeGram(graph, node)) return addTriangle(graph, node);
     Shape shape = node.shape;
     shape.insert(shape.end() - 1, kOf(graph, node));
-    const NodeId a = addBroadcast(graph, insertAxis(graph, node.operands[0], 0), shape);
-    const NodeId b = addBroadcast(graph, insertAxis(graph, node.operands[1], 2), shape);
-    const NodeId terms = addElementwise(graph, Op::Mul, {a, b});
+    auto spread = [&](NodeId operand, size_t after) {
+      const NodeId factor = addCast(graph, operand, node.dtype);
+      return addBroadcast(graph, insertAxis(graph, factor, after), shape);
+    };
+    const NodeId terms =
+        addElementwise(graph, Op::Mul, {spread(node.operands[0], 0), spread(node.operands[1], 2)});
     return addReshape(graph, addReduce(graph, Op::ReduceSum, terms, std::ssize(shape) - 2),
                       node.shape);
   }
@@ -251,7 +259,10 @@ Tensor Builder::matmul(Tensor a, Tensor b) {
     return reduce(Reduction::Any, terms, hasColumns ? -2 : -1, false);
   }
   // No kernel beats the loops for a vector on the right.
-  if (right.size() == 1) return reduce(Reduction::Sum, apply(Op::Mul, {a, b}), -1, false);
+  if (right.size() == 1) {
+    const Tensor terms = apply(Op::Mul, {cast(a, widened(dtype(a))), cast(b, widened(dtype(b)))});
+    return reduce(Reduction::Sum, terms, -1, false);
+  }
 
   const bool isVector = left.size() == 1;
   const size_t rank = std::max(left.size(), right.size());

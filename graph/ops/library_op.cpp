@@ -8,12 +8,22 @@
 
 namespace sot::graph {
 
+static std::vector<const LibraryOp *> &registeredOps() {
+  // Other threads may still be compiling when the process exits.
+  static auto *const ops = new std::vector<const LibraryOp *>;
+  return *ops;
+}
+
 LibraryOp::LibraryOp(llvm::StringLiteral name, int arity, Types types, unsigned traits,
                      llvm::ArrayRef<Attribute> attributes, int results)
     : OpInfo{Op::Library, name, arity, types, traits, 1, {}, results}, kernel(name) {
   llvm::MallocAllocator heap;
   this->attributes = attributes.copy(heap);
-  registerOp(*this);
+  registeredOps().push_back(this);
+}
+
+Cost LibraryOp::costOf(const Graph &graph, const Node &node) const {
+  return {.operations = elementCount(graph[node.operands[0]].shape)};
 }
 
 NodeId LibraryOp::addGradient(Graph &, const Use &) const {
@@ -30,11 +40,15 @@ NodeId LibraryOp::addLoops(Graph &, const Node &) const {
   throw std::logic_error(name.str() + " prefers loops, but has none");
 }
 
+const LibraryOp *findLibraryOp(llvm::StringRef name) {
+  for (const LibraryOp *op : registeredOps())
+    if (op->name == name) return op;
+  return nullptr;
+}
+
 const LibraryOp &libraryOp(llvm::StringRef name) {
-  const OpInfo *row = findOp(name);
-  if (!row || row->op != Op::Library)
-    throw std::invalid_argument("the graph has no library operation " + name.str());
-  return static_cast<const LibraryOp &>(*row);
+  if (const LibraryOp *op = findLibraryOp(name)) return *op;
+  throw std::invalid_argument("the graph has no library operation " + name.str());
 }
 
 bool isLibraryCall(const Graph &graph, const Node &node) {

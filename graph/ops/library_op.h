@@ -72,7 +72,7 @@ struct Use {
 /// Puts a value in memory, with its last `denseAxes` axes as one dense block.
 using PlaceOperand = llvm::function_ref<ShapedRef(NodeId id, size_t denseAxes)>;
 
-/// An instance with static storage makes its name known to the builder, the parser and Python.
+/// An instance with static storage makes its name known to the builder, and so to Python.
 class LibraryOp : public OpInfo {
 public:
   LibraryOp(llvm::StringLiteral name, int arity, Types types, unsigned traits,
@@ -88,7 +88,8 @@ public:
   /// first result is empty, all must be.
   virtual ResultTypes infer(const Checker &checker, const Node &node) const = 0;
 
-  virtual Cost costOf(const Graph &graph, const Node &node) const = 0;
+  /// By default, one operation for each element of the first operand.
+  virtual Cost costOf(const Graph &graph, const Node &node) const;
   virtual Rounding rounding(const Graph &graph, const Node &node) const = 0;
   /// Makes the node fail a run in which rounding could decide more than the last bits.
   virtual void guardRounding(Node &) const {}
@@ -118,7 +119,8 @@ protected:
 inline const LibraryOp &libraryOp(const Node &node) {
   return static_cast<const LibraryOp &>(*node.library);
 }
-/// Throws std::invalid_argument if there is none.
+/// If there is none, the first gives null and the second throws std::invalid_argument.
+const LibraryOp *findLibraryOp(llvm::StringRef name);
 const LibraryOp &libraryOp(llvm::StringRef name);
 
 /// Whether a library kernel will compute `node`. After `optimize`, that holds for each Op::Library.

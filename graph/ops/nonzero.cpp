@@ -23,10 +23,6 @@ public:
     return {{DType::I64, {node.attribute("count")}}};
   }
 
-  Cost costOf(const Graph &graph, const Node &node) const override {
-    return {.operations = graph[node.operands[0]].shape[0]};
-  }
-
   Rounding rounding(const Graph &, const Node &) const override { return {}; }
 
   Shape writtenShape(const Node &node) const override { return {1, node.shape[0]}; }

@@ -25,10 +25,6 @@ public:
     return {{x.dtype, shape}};
   }
 
-  Cost costOf(const Graph &graph, const Node &node) const override {
-    return {.operations = elementCount(graph[node.operands[0]].shape)};
-  }
-
   Rounding rounding(const Graph &graph, const Node &node) const override {
     return {.operations = 1, .terms = termsOf(graph, node), .keepsSign = true};
   }

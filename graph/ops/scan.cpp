@@ -36,10 +36,6 @@ public:
     return types;
   }
 
-  Cost costOf(const Graph &, const Node &node) const override {
-    return {.operations = elementCount(node.shape)};
-  }
-
   Rounding rounding(const Graph &, const Node &node) const override {
     if (results > 1) return {.keepsSign = true};
     return {.operations = 1, .terms = node.shape[node.integer("axis")], .keepsSign = true};

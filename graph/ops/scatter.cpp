@@ -26,10 +26,6 @@ public:
     return {{slices.dtype, shape}};
   }
 
-  Cost costOf(const Graph &graph, const Node &node) const override {
-    return {.operations = elementCount(graph[node.operands[0]].shape)};
-  }
-
   Rounding rounding(const Graph &graph, const Node &node) const override {
     return {.operations = 1,
             .terms = elementCount(graph[node.operands[1]].shape),

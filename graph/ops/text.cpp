@@ -10,13 +10,10 @@
 //   keep %5
 
 #include "graph/ir/literal.h"
-#include "graph/ir/scanner.h"
 #include "graph/ops/verify.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/STLExtras.h>
-
-#include <stdexcept>
 
 namespace sot::graph {
 namespace {
@@ -31,72 +28,6 @@ std::string attributeText(const Node &node) {
   const std::string text = items.empty() ? "" : fmt::format(" {{{}}}", fmt::join(items, ", "));
   return node.library || node.dims.empty() ? text : text + " " + str(node.dims);
 }
-
-class Parser : Scanner {
-public:
-  using Scanner::Scanner;
-
-  Graph run() && {
-    readAll([&] { statement(); });
-    return std::move(graph_);
-  }
-
-private:
-  void statement() {
-    if (rest_.starts_with("%")) {
-      definition();
-    } else if (accept("hints")) {
-      expect("{");
-      list("}", [&] { graph_.hints.push_back(integer()); });
-    } else if (accept("output")) {
-      const NodeId id = value();
-      graph_.outputs.push_back({id, dims()});
-    } else if (accept("store")) {
-      const NodeId target = value();
-      expect(",");
-      graph_.stores.push_back({target, value()});
-    } else if (accept("check")) {
-      graph_.checks.push_back(value());
-    } else {
-      expect("keep");
-      graph_.kept.push_back(value());
-    }
-    advance();
-  }
-
-  void namedAttributes(Node &node) {
-    std::vector<NamedAttribute> attributes;
-    if (accept("{"))
-      list("}", [&] {
-        const llvm::StringRef name = word();
-        expect("=");
-        attributes.push_back({name, rest_.starts_with("[") ? dims() : Shape{sum()}});
-      });
-    node.setAttributes(attributes);
-  }
-
-  void definition() {
-    const auto [name, dtype] = declaration();
-    Node node{.dtype = dtype, .shape = dims()};
-    expect("=");
-    const OpInfo *op = findOp(word());
-    if (!op) fail("an operation");
-    node.op = op->op;
-    if (node.op == Op::Constant) node.ints = {literal(dtype)};
-    if (rest_.starts_with("%")) node.operands = values();
-    if (node.op == Op::Library) {
-      node.library = op;
-      namedAttributes(node);
-    } else {
-      if (accept("{")) list("}", [&] { node.ints.push_back(integer()); });
-      if (rest_.starts_with("[")) node.dims = dims();
-    }
-    verify(graph_, node);
-    bind(name, graph_.add(std::move(node)));
-  }
-
-  Graph graph_;
-};
 
 } // namespace
 
@@ -116,14 +47,6 @@ std::string print(const Graph &graph) {
   for (NodeId check : graph.checks) text += fmt::format("check %{}\n", check);
   for (NodeId value : graph.kept) text += fmt::format("keep %{}\n", value);
   return text;
-}
-
-Graph parse(llvm::StringRef text) try {
-  Graph graph = Parser(text).run();
-  verify(graph);
-  return graph;
-} catch (const std::overflow_error &error) {
-  throw std::invalid_argument(error.what());
 }
 
 } // namespace sot::graph

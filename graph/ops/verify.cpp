@@ -38,10 +38,6 @@ void Checker::sameShape(llvm::ArrayRef<Dim> a, llvm::ArrayRef<Dim> b) const {
   if (!equal(a, b)) check(false, fmt::format("the shapes {} and {} differ", str(a), str(b)));
 }
 
-void Checker::allFloat32(const Node &node) const {
-  for (NodeId id : node.operands) check(at(id).dtype == DType::F32, "an operand is not float32");
-}
-
 void Checker::arity(const Node &node) const {
   const int wanted = node.info().arity;
   check(wanted < 0 ? !node.operands.empty() : std::ssize(node.operands) == wanted,

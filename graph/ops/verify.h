@@ -11,8 +11,6 @@ void verify(const Graph &graph);
 void verify(const Graph &graph, const Node &node);
 
 std::string print(const Graph &graph);
-/// Reads what `print` writes, and verifies it. Throws std::invalid_argument, naming the line.
-Graph parse(llvm::StringRef text);
 
 /// Checks rules about one subject, and throws std::invalid_argument for the first that is broken.
 ///
@@ -30,8 +28,6 @@ public:
   int64_t value(const Dim &size) const;
   bool equal(llvm::ArrayRef<Dim> a, llvm::ArrayRef<Dim> b) const;
   void sameShape(llvm::ArrayRef<Dim> a, llvm::ArrayRef<Dim> b) const;
-  /// For the kernels that have no other dtype.
-  void allFloat32(const Node &node) const;
 
   /// Checks an Op::Library but for its own type, and gives the types of its results.
   llvm::SmallVector<TensorType, 1> infer(const Node &node) const;

@@ -35,7 +35,7 @@ int64_t WindowOp::tapCount(const Node &node) {
 }
 
 TensorType WindowOp::inferWindows(const Checker &checker, const Node &node) {
-  checker.allFloat32(node);
+  checker.check(checker.at(node.operands[0]).dtype == DType::F32, "the images are not float32");
   Shape shape = checker.at(node.operands[0]).shape;
   checker.check(shape.size() == 4, "the images do not have four axes");
   for (const size_t number : {0, 1}) {

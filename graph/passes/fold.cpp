@@ -110,6 +110,11 @@ std::optional<NodeId> fold(Graph &graph, const Node &node) {
   const auto left = fillingLiteral(graph, first), right = fillingLiteral(graph, last);
   const DType from = graph[first].dtype;
   if (node.op == Op::Cast && from == node.dtype) return first;
+  // Widening a half is exact, so rounding it again gives it back.
+  if (const Node &wide = graph[first]; node.op == Op::Cast && isHalf(node.dtype) &&
+                                       wide.op == Op::Cast && isFloat(from) &&
+                                       graph[wide.operands[0]].dtype == node.dtype)
+    return wide.operands[0];
   if (hasCondition(node.op) || isHalf(node.dtype)) return std::nullopt;
   if (left && right) {
     const auto result = node.op == Op::Cast ? foldCast(from, node.dtype, *left)

@@ -275,11 +275,12 @@ private:
   /// No order overflows or underflows if neither the large factors do so together, nor the small.
   NodeId product(const Node &node) {
     const NodeId size = call(Op::Abs, node.operands[0]), one = filled(size, 1);
-    const NodeId nonZero = call(Op::Select, {call(Op::Equal, {size, filled(size, 0)}), one, size});
-    auto ofAll = [&](Op bound) {
-      return addReduce(*graph_, Op::ReduceProd, call(bound, {nonZero, one}), node.ints);
+    auto ofAll = [&](NodeId chosen) {
+      return addReduce(*graph_, Op::ReduceProd, call(Op::Select, {chosen, size, one}), node.ints);
     };
-    const NodeId most = ofAll(Op::Maximum), least = ofAll(Op::Minimum);
+    const NodeId isSmall =
+        call(Op::And, {call(Op::Less, {size, one}), call(Op::Greater, {size, filled(size, 0)})});
+    const NodeId most = ofAll(call(Op::Greater, {size, one})), least = ofAll(isSmall);
     const NodeId isNormal = call(Op::Greater, {least, filled(least, limitsOf(least).leastNormal)});
     return call(Op::Assert,
                 {call(Op::And, {call(Op::IsFinite, most), isNormal}), graph_->add(node)});

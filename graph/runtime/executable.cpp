@@ -57,7 +57,6 @@ private:
     case Argument::Scalar: return std::bit_cast<int64_t>(arguments_.scalars[argument.index]);
     case Argument::Code:
       return reinterpret_cast<intptr_t>(executable_.program_.code[argument.index]->function);
-    case Argument::ExitRecord: return addressOf(arguments_.exitRecord);
     default: return value;
     }
   }

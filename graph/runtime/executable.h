@@ -35,9 +35,6 @@ struct Arguments {
   /// The runtime whose threads do the work, or null for the pool. A framework's regions use its
   /// own, since two sets of threads that spin on the same cores ruin each other.
   const OpenMp *openMp = nullptr;
-  /// Only for a Module with exits. One that is taken leaves its number here, and then its live
-  /// values as literals (see ir/literal.h).
-  int64_t *exitRecord = nullptr;
   /// Null, or where a run that fails leaves the first launch whose check failed or that trapped.
   std::optional<size_t> *failedLaunch = nullptr;
 };

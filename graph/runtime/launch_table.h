@@ -28,7 +28,7 @@ struct LaunchTable {
   using SizeId = uint32_t;
 
   struct Argument {
-    enum Kind : uint8_t { Input, Output, Arena, Scalar, Integer, Code, ExitRecord };
+    enum Kind : uint8_t { Input, Output, Arena, Scalar, Integer, Code };
     Kind kind;
     uint32_t index = 0;
     /// An Integer, or a pointer's offset in bytes.

@@ -6,7 +6,10 @@ add_executable(graph_tests ${sources})
 target_link_libraries(graph_tests PRIVATE sot_graph GTest::gtest)
 target_compile_definitions(graph_tests PRIVATE SOT_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 
-target_compile_options(graph_tests PRIVATE $<$<NOT:$<BOOL:${SOT_SANITIZE}>>:-O1> -ffp-contract=off)
+# Tests read the floating-point flags of the reference. Without the last option, which is GCC's
+# default, Clang turns a quiet comparison into one that raises "invalid" for NaN.
+target_compile_options(graph_tests PRIVATE
+  $<$<NOT:$<BOOL:${SOT_SANITIZE}>>:-O1> -ffp-contract=off -ftrapping-math)
 
 foreach(isa avx512 avx2 baseline)
   add_test(NAME graph_${isa} COMMAND graph_tests --gtest_brief=1)
@@ -22,7 +25,7 @@ add_test(NAME runtime_alone COMMAND runtime_alone --gtest_brief=1)
 if(SOT_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   set(joined ${PROJECT_BINARY_DIR}/joined)
   foreach(name ${joined}/tests/graph/fuzz ${joined}/graph/ir ${joined}/graph/ops
-      graph/runtime/formula graph/cpu/disk_cache)
+      graph/runtime/formula graph/cpu/disk_cache tests/graph/text/scanner tests/graph/text/parse_graph)
     string(APPEND includes "#include \"${name}.cpp\"\n")
   endforeach()
   file(CONFIGURE OUTPUT fuzzer.cpp CONTENT "${includes}")

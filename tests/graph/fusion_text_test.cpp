@@ -5,6 +5,7 @@
 #include "graph/fusion/fuse.h"
 #include "graph/passes/passes.h"
 #include "tests/graph/cases.h"
+#include "tests/graph/text/parse.h"
 
 namespace sot::graph::test {
 namespace {

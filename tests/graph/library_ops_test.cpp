@@ -26,6 +26,7 @@ struct Layer {
   int64_t images, inputs, outputs, height, width;
   WindowAxis y, x;
   int64_t groups = 1;
+  DType filters = kF32;
 };
 
 /// Convolves, or pools if there are no filters. Small whole numbers make it exact.
@@ -67,8 +68,8 @@ Array imagesFor(Twin &twin, const Layer &layer, const Shape &strides = {}) {
 }
 
 Array convolve(Twin &twin, const Layer &layer, const Array &input) {
-  const Array filters =
-      twin.input(kF32, {layer.outputs, layer.inputs / layer.groups, layer.y.taps, layer.x.taps});
+  const Array filters = twin.factor(
+      layer.filters, {layer.outputs, layer.inputs / layer.groups, layer.y.taps, layer.x.taps});
   return slide(twin, layer, input, &filters);
 }
 
@@ -158,6 +159,22 @@ TEST(Conv, TakesChannelsLastAndFeedsTheNextLayer) {
   twin.check(2);
 }
 
+TEST(Conv, TakesFiltersOfHalves) {
+  const Layer kLayers[] = {{2, 131, 23, 9, 7, {3, 2, 1, 1}, {3, 2, 1, 1}},
+                           {3, 1101, 9, 5, 5, {}, {}},
+                           {1, 64, 40, 12, 12, {}, {}, 2},
+                           {1, 3, 7, 30, 35, {7, 2, 1, 3}, {7, 2, 1, 3}},
+                           {1, 3, 5, 32, 200, {16, 16}, {32, 2}},
+                           {1, 3, 5, 33, 35, {32}, {32}},
+                           {2, 3, 6, 9, 15, kSame3, kSame3, 3},
+                           {1, 150, 30, 16, 14, kSame3, kSame3}};
+  for (Layer layer : kLayers)
+    for (const DType half : kHalves) {
+      layer.filters = half;
+      checkLayer(layer, false);
+    }
+}
+
 TEST(Conv, TakesSymbolicSizes) {
   for (const std::vector<int64_t> &sizes : {std::vector<int64_t>{2, 5, 33}, {4, 2, 2}}) {
     Twin twin({3, 8, 8}, sizes);
@@ -179,15 +196,16 @@ TEST(Conv, RefusesFiltersThatDoNotFit) {
 
 struct Head {
   int64_t heads, queries, keys, depth, features;
+  DType dtype = kF32;
 };
 
 /// The values are positive, so that an error in units of the last place has a meaning.
 void checkAttention(const Head &size, bool isMasked, bool isCausal) {
   constexpr double kScale = 0.03125;
   Twin twin;
-  const Array q = twin.input(kF32, {size.heads, size.queries, size.depth},
-                             Shape{size.depth, size.heads * size.depth, 1});
-  const Array k = twin.input(kF32, {size.heads, size.keys, size.depth});
+  const Array q = twin.factor(size.dtype, {size.heads, size.queries, size.depth},
+                              Shape{size.depth, size.heads * size.depth, 1});
+  const Array k = twin.factor(size.dtype, {size.heads, size.keys, size.depth});
   const Array v = twin.apply(Op::Abs, {twin.input(kF32, {1, size.keys, size.features})});
   const Array mask = twin.input(kF32, {size.queries, size.keys}, [&](size_t position) {
     const auto query = static_cast<int64_t>(position) / size.keys;
@@ -212,12 +230,14 @@ void checkAttention(const Head &size, bool isMasked, bool isCausal) {
     for (const double sum : sums)
       values.push_back(floatLiteral(kF32, total == 0 ? 0 : sum / total));
   }
-  auto forEachHead = [&](const Array &x, int64_t rows, int64_t columns) {
-    return twin.builder.broadcast(x.tensor, {size.heads, rows, columns});
+  auto forEachHead = [&](Tensor x, int64_t rows, int64_t columns) {
+    return twin.builder.broadcast(x, {size.heads, rows, columns});
   };
-  std::vector<Tensor> operands{q.tensor, k.tensor, forEachHead(v, size.keys, size.features),
-                               twin.builder.constant(kF32, kScale)};
-  if (isMasked) operands.push_back(forEachHead(mask, size.queries, size.keys));
+  std::vector<Tensor> operands{
+      q.tensor, k.tensor,
+      forEachHead(twin.builder.cast(v.tensor, size.dtype), size.keys, size.features),
+      twin.builder.constant(kF32, kScale)};
+  if (isMasked) operands.push_back(forEachHead(mask.tensor, size.queries, size.keys));
   const Tensor result = twin.builder.call("attention", operands, {{"causal", {isCausal}}})[0];
   twin.output(twin.permute(twin.adopt(result, values), {1, 0, 2}));
   // One for the values, one for the scale, and none for the change of layout.
@@ -232,6 +252,13 @@ TEST(Attention, TakesMasksAndBlocksOfKeys) {
   for (const Head &size : {Head{3, 5, 9, 7, 5}, {2, 70, 300, 16, 13}, {1, 290, 140, 8, 20}})
     for (int variant = 0; variant < 4; ++variant)
       checkAttention(size, variant % 2 == 1, variant >= 2);
+}
+
+TEST(Attention, TakesHalves) {
+  for (const DType half : kHalves) {
+    checkAttention({3, 5, 9, 7, 5, half}, true, false);
+    checkAttention({2, 70, 300, 18, 21, half}, false, true);
+  }
 }
 
 } // namespace

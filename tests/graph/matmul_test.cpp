@@ -12,15 +12,19 @@ Array multiply(Twin &twin, const Array &left, const Array &right) {
   const int64_t batch = twin.valueOf(left.shape[0]), rows = twin.valueOf(left.shape[1]);
   const int64_t sizeK = twin.valueOf(left.shape[2]), columns = twin.valueOf(right.shape[2]);
   const int64_t stride = right.shape[0] == 1 ? 0 : sizeK * columns;
+  std::vector<double> factors(right.size());
+  for (size_t i = 0; i < factors.size(); ++i) factors[i] = literalAsFloat(right[i]);
   std::vector<int64_t> values;
-  for (int64_t row = 0; row < batch * rows; ++row)
-    for (int64_t column = 0; column < columns; ++column) {
-      double sum = 0;
-      for (int64_t k = 0; k < sizeK; ++k)
-        sum += literalAsFloat(left[row * sizeK + k]) *
-               literalAsFloat(right[row / rows * stride + k * columns + column]);
-      values.push_back(floatLiteral(kF32, sum));
+  for (int64_t row = 0; row < batch * rows; ++row) {
+    std::vector<double> sums(columns);
+    for (int64_t k = 0; k < sizeK; ++k) {
+      const double scalar = literalAsFloat(left[row * sizeK + k]);
+      const double *factor = factors.data() + row / rows * stride + k * columns;
+      for (double *sum = sums.data(), *end = sum + columns; sum < end;)
+        *sum++ += scalar * *factor++;
     }
+    for (const double sum : sums) values.push_back(floatLiteral(kF32, sum));
+  }
   return twin.adopt(twin.builder.matmul(left.tensor, right.tensor), values);
 }
 
@@ -53,6 +57,57 @@ TEST(Matmul, TakesAnyLayoutAndEdge) {
     }
 }
 
+void checkHalves(int64_t rows, int64_t sizeK, int64_t columns, const Shape &left,
+                 const Shape &right, const Shape &out) {
+  for (const DType half : kHalves) {
+    Twin twin;
+    const Array a = twin.factor(half, {2, rows, sizeK}, left);
+    twin.output(multiply(twin, a, twin.factor(half, {2, sizeK, columns}, right)), out);
+    expectTiled(twin);
+    atEachWidth([&] { twin.check(half == DType::F16 ? 1 : 3); });
+  }
+}
+
+TEST(Matmul, TakesHalvesInAnyLayout) {
+  const int64_t kSizes[][3] = {{17, 41, 49}, {14, 1100, 19}, {261, 6, 31}, {23, 7, 270},
+                               {3, 300, 59}, {2, 131, 131},  {7, 144, 50}, {200, 18, 110}};
+  for (const auto &[rows, sizeK, columns] : kSizes)
+    for (int layouts = 0; layouts < 9; ++layouts)
+      checkHalves(rows, sizeK, columns, strides(layouts % 3, rows, sizeK),
+                  strides(layouts / 3, sizeK, columns), strides(layouts % 2, rows, columns));
+}
+
+TEST(Matmul, TakesHalvesWhosePairsAreNoWords) {
+  for (const int64_t rows : {3, 40})
+    for (const int64_t sizeK : {130, 131})
+      for (const int64_t pitch : {133, 134})
+        checkHalves(rows, sizeK, 99, {rows * pitch + 1, pitch, 1}, {1, 1, pitch}, {});
+  checkHalves(40, 50, 60, {0, 1, 0}, {0, 0, 1}, {});
+}
+
+TEST(Matmul, PacksHalvesPassByPassIfKDoesNotFit) {
+  Twin twin;
+  const Array left = twin.factor(DType::BF16, {1, 100, 6801});
+  twin.output(multiply(twin, left, twin.factor(DType::BF16, {1, 6801, 100})));
+  expectTiled(twin);
+  atEachWidth([&] { twin.check(1); });
+}
+
+TEST(Matmul, WidensEveryFiniteHalfExactly) {
+  constexpr int64_t kInfinity = 0x7c00, kSide = 248;
+  Twin twin;
+  const Array all = twin.input(DType::F16, {2 * kInfinity / kSide, kSide},
+                               [](size_t i) { return static_cast<int64_t>(i / 2 | i % 2 << 15); });
+  const Array identity = twin.input(DType::F16, {kSide, kSide},
+                                    [](size_t i) { return i % (kSide + 1) == 0 ? 0x3c00 : 0; });
+  Builder &builder = twin.builder;
+  const Tensor same = builder.apply(
+      Op::Equal, {builder.matmul(all.tensor, identity.tensor), builder.cast(all.tensor, kF32)});
+  twin.output(twin.adopt(same, std::vector<int64_t>(all.size(), 1)));
+  expectTiled(twin);
+  atEachWidth([&] { twin.check(); });
+}
+
 TEST(Matmul, CopiesAnOperandWhoseElementsLieApart) {
   Twin twin;
   twin.output(multiply(twin, twin.input(kF32, {1, 40, 70}, {0, 140, 2}),
@@ -82,6 +137,8 @@ TEST(Matmul, StreamsALargeMatrixForOneRow) {
     twin.check(3);
   });
 }
+
+TEST(Matmul, StreamsHalvesForOneRow) { checkHalves(1, 31, 4301, {}, {}, {}); }
 
 TEST(Matmul, TakesSymbolicSizes) {
   const std::vector<int64_t> kSizes[] = {{2, 2, 2}, {70, 600, 13}, {300, 3, 100}, {5, 0, 5}};

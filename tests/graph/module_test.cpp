@@ -3,49 +3,48 @@
 #include "graph/compile.h"
 #include "graph/ir/literal.h"
 #include "graph/module/module.h"
+#include "tests/graph/text/parse.h"
 
 #include <gtest/gtest.h>
 
 #include <array>
 #include <numeric>
 
-namespace sot::graph {
+namespace sot::graph::test {
 namespace {
 
 std::unique_ptr<Executable> compileText(llvm::StringRef text) {
   text = text.ltrim();
-  Module module = parseModule(text);
+  const Module module = parseModule(text);
   EXPECT_EQ(print(module), text.str());
-  return compile(std::move(module), {});
+  return compile(module, {});
 }
 
 TEST(Module, ALoopCarriesASumAndExitsWithItsLiveValues) {
-  const auto code = compileText(R"(
-func @total(%0: f64[], %1: f64[])
-  %2: f64 = constant 0
-  for i0 < s0 carry %3 = %2
-    %4: f64 = load %0[i0]
-    %5: bool = lt %4, %2
-    if %5
-      %6: i64 = index i0
-      exit 7 (%6, %3)
-    %7: f64 = add %3, %4
-    yield %7
-  store %1[0] = %3
+  const Module module = parseModule(R"(func @total(%0: f64[], %1: f64[], %2: i64)
+  bind s0 = %2
+  %3: f64 = constant 0
+  for i0 < s0 carry %4 = %3
+    %5: f64 = load %0[i0]
+    %6: bool = lt %5, %3
+    if %6
+      %7: i64 = index i0
+      exit 7 (%7, %4)
+    %8: f64 = add %4, %5
+    yield %8
+  store %1[0] = %4
 
 func @main()
-  %0: f64[s0] = input 0
-  %1: f64[1] = output 0
-  call @total(%0, %1)
 )");
+  const auto code = compile(module.functions[0]);
   std::array<double, 4> x = {1, 2, -3, 4};
   auto run = [&](int64_t count) {
     double total = -1;
     std::array<int64_t, 3> record = {-1};
-    EXPECT_TRUE(code->run({.inputs = {x.data()},
-                           .outputs = {&total},
-                           .symbols = {count},
-                           .exitRecord = record.data()}));
+    const int64_t arguments[] = {reinterpret_cast<int64_t>(x.data()),
+                                 reinterpret_cast<int64_t>(&total), count,
+                                 reinterpret_cast<int64_t>(record.data())};
+    code->function(arguments, 0, 0, nullptr);
     return std::tuple(total, record[0], record[1], literalAsFloat(record[2]));
   };
   EXPECT_EQ(run(0), std::tuple(0, -1, 0, 0));
@@ -87,20 +86,17 @@ func @main()
   EXPECT_EQ(steps, (std::array<int64_t, 3>{0, 8, 111}));
 }
 
-TEST(Module, ALoopCallsAKernelThatIsStillVectorised) {
+TEST(Module, AParallelLoopInsideASequentialOneIsVectorised) {
   const auto code = compileText(R"(
 hints {100}
 
-func @add(%0: f32[], %1: f32[], %2: f64)
-  %3: f32 = cast %2
-  parallel i0 < s0
-    %4: f32 = load %0[i0]
-    %5: f32 = add %4, %3
-    store %1[i0] = %5
-
 func @rows(%0: f32[], %1: f64)
+  %2: f32 = cast %1
   for i0 < 3
-    call @add(%0[i0*s0], %0[i0*s0 + s0], %1)
+    parallel i1 < s0
+      %3: f32 = load %0[i0*s0 + i1]
+      %4: f32 = add %3, %2
+      store %0[i0*s0 + i1 + s0] = %4
 
 func @main()
   %0: f32[s0*4] = input 0
@@ -165,7 +161,7 @@ TEST(Module, MalformedTextsAreRefusedWithTheirCause) {
       {"  %v: f32[4] = input 0", "the entry, and only it"},
       {"  for i0 < 4 carry %a = %c\n    %v: f32 = load %p[0]\n    yield %v",
        "the dtype of its operands"},
-      {"\nfunc @g(%x: f32[])\n  call @f(%x)", "all its arguments"},
+      {"\nfunc @g(%x: f32[], %y: bool)\n  call @f(%x, %y)", "the entry, and only it"},
   };
   for (auto [body, cause] : cases) {
     try {
@@ -234,6 +230,13 @@ func @total(%0: i64, %1: i64, %2: i64)
   EXPECT_EQ(total, -21);
 }
 
+TEST(Module, TheEntryGivesAllArgumentsAndCallsNothingThatExits) {
+  const std::string entry = "\nfunc @main()\n  call @f()\n";
+  EXPECT_NO_THROW(parseModule("func @f()" + entry));
+  EXPECT_THROW(parseModule("func @f(%0: f64)" + entry), std::invalid_argument);
+  EXPECT_THROW(parseModule("func @f()\n  exit 1 ()" + entry), std::invalid_argument);
+}
+
 TEST(Module, ACheckNeedsABlockForFailure) {
   const std::string text = R"(func @f(%0: bool[])
   %1: bool = load %0[0]
@@ -249,4 +252,4 @@ func @main()
 }
 
 } // namespace
-} // namespace sot::graph
+} // namespace sot::graph::test

@@ -3,8 +3,9 @@
 
 #include "graph/passes/passes.h"
 #include "tests/graph/cases.h"
+#include "tests/graph/text/parse.h"
 
-namespace sot::graph {
+namespace sot::graph::test {
 namespace {
 
 void runCase(llvm::StringRef text) {
@@ -38,4 +39,4 @@ TEST(Text, ErrorsNameTheLine) {
 }
 
 } // namespace
-} // namespace sot::graph
+} // namespace sot::graph::test

@@ -1,6 +1,7 @@
 // Seeded random programs, compiled and compared with the reference. SOT_FUZZ_SEEDS=first:count runs
 // others than the usual ones.
 
+#include "tests/graph/text/parse.h"
 #include "tests/graph/twin.h"
 
 #include <cmath>

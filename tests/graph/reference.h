@@ -9,6 +9,9 @@
 
 namespace sot::graph::test {
 
+/// The number of dtypes that are computed in. They come before the halves.
+inline constexpr int kDTypeCount = static_cast<int>(DType::F16);
+
 int64_t referenceApply(Op op, DType dtype, llvm::ArrayRef<int64_t> operands);
 /// A float must fit an integer dtype.
 int64_t referenceCast(int64_t value, DType from, DType to);

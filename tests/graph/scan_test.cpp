@@ -1,4 +1,5 @@
 #include "graph/ir/literal.h"
+#include "tests/graph/text/parse.h"
 #include "tests/graph/twin.h"
 
 #include <cmath>

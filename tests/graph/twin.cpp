@@ -2,6 +2,8 @@
 
 #include "tests/graph/wide.h"
 
+#include <llvm/ADT/APFloat.h>
+
 #include <cmath>
 #include <numeric>
 #include <random>
@@ -107,6 +109,26 @@ Array Twin::input(DType dtype, const Shape &shape, const Shape &strides) {
     return convertInteger(dtype, dtype == DType::Bool ? random() % 2 : random() % 19 - 9, true);
   };
   return input(dtype, shape, fill, strides);
+}
+
+Array Twin::factor(DType dtype, const Shape &shape, const Shape &strides) {
+  if (!isHalf(dtype)) return input(dtype, shape, strides);
+  const auto &format = dtype == DType::F16 ? llvm::APFloat::IEEEhalf() : llvm::APFloat::BFloat();
+  std::vector<int64_t> bits;
+  for (int number = -9; number <= 9; ++number) {
+    const llvm::APFloat size(format, std::abs(number));
+    bits.push_back((number < 0 ? -size : size).bitcastToAPInt().getSExtValue() & 0xffff);
+  }
+  std::minstd_rand random(inputs_.size() + 1);
+  auto values = std::make_shared<std::vector<int64_t>>();
+  auto fill = [&](size_t) {
+    const size_t choice = random() % bits.size();
+    values->push_back(floatLiteral(kF32, static_cast<double>(choice) - 9));
+    return bits[choice];
+  };
+  Array array = input(dtype, shape, fill, strides);
+  array.buffer = std::move(values);
+  return array;
 }
 
 Array Twin::scalar(double value) {

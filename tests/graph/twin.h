@@ -12,6 +12,7 @@
 namespace sot::graph::test {
 
 inline constexpr DType kF32 = DType::F32, kF64 = DType::F64;
+inline constexpr DType kHalves[] = {DType::F16, DType::BF16};
 
 /// A tensor of the builder, and the same array in the reference.
 struct Array {
@@ -43,6 +44,8 @@ public:
               Shape strides = {});
   /// Filled with small whole numbers, on which float arithmetic is exact.
   Array input(DType dtype, const Shape &shape, const Shape &strides = {});
+  /// As that, for an operand of a library kernel. The reference sees halves as f32.
+  Array factor(DType dtype, const Shape &shape, const Shape &strides = {});
   Array scalar(double value);
   Array constant(DType dtype, int64_t value);
   Array iota(const Dim &length);

@@ -8,11 +8,15 @@ namespace sot::graph::test {
 
 extern const library::Simd kWideSimd;
 
-/// Calls `check` with the host's inner loops, and with those for 16 lanes.
+/// Calls `check` with the host's inner loops, with those for 16 lanes, and with the host's as a
+/// processor that multiplies no pairs would run them.
 template <typename Check> void atEachWidth(Check check) {
   check();
   const library::Simd *host = std::exchange(library::activeSimd(), &kWideSimd);
   check();
+  library::Simd widening = *host;
+  library::activeSimd() = &widening;
+  if (std::exchange(widening.pairs, nullptr)) check();
   library::activeSimd() = host;
 }
 

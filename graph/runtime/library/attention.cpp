@@ -21,32 +21,38 @@ public:
         isMasked_(task.attributes[0] != 0), isCausal_(task.attributes[1] != 0), scores_(scratch),
         peaks_(scores_ + kBlockKeys * kBlockQueries), totals_(peaks_ + kBlockQueries),
         panels_(totals_ + kBlockQueries), sums_(panels_ + sizeK_ * kBlockQueries),
-        values_{sums_ + features_ * kBlockQueries, 1, features_} {}
+        values_{sums_ + features_ * kBlockQueries, 1, features_},
+        widenedKeys_{values_.data + features_ * kBlockKeys, sizeK_, 1} {}
 
   bool run() {
     start();
     const Range all{0, task_.operand(1).size(-2)};
     const int64_t blocks = ceilDiv(all.size(), kBlockKeys);
+    // A kernel that multiplies by a hidden key or value makes NaN of infinity. One block of queries
+    // looks for that.
+    const bool checksHidden = isCausal_ && queries_.begin == 0;
     for (int64_t block = 0; block < blocks; ++block) {
       const Range keys = all.piece(block, blocks);
-      if (isCausal_ && keys.begin >= queries_.end) break;
+      if (isCausal_ && keys.begin >= queries_.end && !checksHidden) break;
+      const Matrix scalars = keysAt(keys);
       // Rows that lie far apart may share their cache sets.
-      simd_.transfer(task_.operand(2).matrix(head_).from(keys.begin, 0).transposed(), values_,
-                     features_, keys.size(), false);
-      forEachPanel(simd_, queries_, [&](Range panel) { attend(panel, keys); });
+      simd_.floats.copy(task_.operand(2).source(head_).from(keys.begin, 0).transposed(), values_,
+                        features_, keys.size());
+      if (checksHidden && !(simd_.isFinite(scalars, keys.size(), sizeK_) &&
+                            simd_.isFinite(values_, features_, keys.size())))
+        return false;
+      forEachPanel(simd_, queries_, [&](Range panel) { attend(panel, keys, scalars); });
     }
     forEachPanel(simd_, queries_, [&](Range panel) { finish(panel); });
-    return task_.isFinite(head_, queries_, {0, features_}) && !hidesSpecialValues();
+    return task_.isFinite(head_, queries_, {0, features_});
   }
 
 private:
-  /// A kernel that multiplies by a hidden key or value makes NaN of these. One block looks for
-  /// them.
-  bool hidesSpecialValues() const {
-    if (!isCausal_ || queries_.begin > 0) return false;
-    const int64_t keys = task_.operand(1).size(-2);
-    return !simd_.isFinite(task_.operand(1).matrix(head_), keys, sizeK_) ||
-           !simd_.isFinite(task_.operand(2).matrix(head_), keys, features_);
+  Matrix keysAt(Range keys) const {
+    const Source source = task_.operand(1).source(head_).from(keys.begin, 0);
+    if (!source.isHalf()) return source.words(1);
+    simd_.floats.copy(source, widenedKeys_, keys.size(), sizeK_);
+    return widenedKeys_;
   }
 
   RunningSoftmax stateOf(Range panel) const {
@@ -61,28 +67,27 @@ private:
     std::fill_n(peaks_, width, -HUGE_VALF);
     std::fill_n(totals_, width, 0);
     std::fill_n(sums_, width * features_, 0);
-    const Matrix queries = task_.operand(0).matrix(head_);
+    const Source queries = task_.operand(0).source(head_);
     forEachPanel(simd_, queries_, [&](Range panel) {
-      simd_.pack(queries.from(panel.begin, 0), panelAt(panel), panel.size(), sizeK_);
+      simd_.floats.pack(queries.from(panel.begin, 0), panelAt(panel), panel.size(), sizeK_);
     });
     float scales[kMaxLanes];
     std::fill_n(scales, simd_.lanes, *task_.operand(3).data());
     simd_.scale(panels_, scales, simd_.lanes, width / simd_.lanes * sizeK_);
   }
 
-  void attend(Range panel, Range keys) const {
+  void attend(Range panel, Range keys, Matrix scalars) const {
     if (isCausal_) keys.end = least(keys.end, panel.end);
     if (keys.size() <= 0) return;
     const RunningSoftmax state = stateOf(panel);
     const int64_t width = state.width, vectors = width / simd_.lanes;
     if (isMasked_)
-      simd_.pack(task_.operand(4).matrix(head_).from(panel.begin, keys.begin), scores_,
-                 panel.size(), keys.size());
-    simd_.multiply({panelAt(panel), width, vectors,
-                    task_.operand(1).matrix(head_).from(keys.begin, 0), keys.size(), sizeK_,
-                    scores_, width, isMasked_});
+      simd_.floats.pack(task_.operand(4).source(head_).from(panel.begin, keys.begin), scores_,
+                        panel.size(), keys.size());
+    simd_.floats.multiply(
+        {panelAt(panel), width, vectors, scalars, keys.size(), sizeK_, scores_, width, isMasked_});
     simd_.weigh(scores_, keys.size(), isCausal_ ? panel.begin - keys.begin : keys.size(), state);
-    simd_.multiply(
+    simd_.floats.multiply(
         {scores_, width, vectors, values_, features_, keys.size(), state.sums, width, true});
   }
 
@@ -102,7 +107,7 @@ private:
   int64_t sizeK_, features_;
   bool isMasked_, isCausal_;
   float *scores_, *peaks_, *totals_, *panels_, *sums_;
-  Matrix values_;
+  Matrix values_, widenedKeys_;
 };
 
 } // namespace

@@ -19,6 +19,7 @@ constexpr int64_t kColumnUnit = 16, kWideColumnUnit = 4 * kBlockColumns;
 
 constexpr int64_t kSumFloats = kMaxBlockRows * kBlockColumns;
 constexpr int64_t kCopyFloats = kBlockColumns * (kMaxUnitK + 16);
+static_assert(kCopyFloats >= kSpareFloats);
 constexpr int64_t kPanelFloats = kScratchFloats - kSumFloats - kCopyFloats;
 
 /// The number of floats in a core's own cache.
@@ -47,8 +48,8 @@ class PieceMatmul {
 public:
   PieceMatmul(const Simd &simd, const BlockedMatmul &matmul, const Piece &piece)
       : simd_(simd), matmul_(matmul), rows_(piece.rows), columns_(piece.columns),
-        passes_(passesFor(matmul.sizeK, matmul.unitK)),
-        holdsAll_(holdsAllPasses(rows_.size(), matmul.sizeK)), sums_(piece.scratch),
+        passes_(passesFor(wordsIn(matmul.sizeK), matmul.unitK)),
+        holdsAll_(holdsAllPasses(rows_.size(), wordsIn(matmul.sizeK))), sums_(piece.scratch),
         copies_(sums_ + kSumFloats), panels_(copies_ + kCopyFloats) {
     forEachPanel(simd_, rows_, [&](Range) { ++panelCount_; });
   }
@@ -68,14 +69,17 @@ public:
   }
 
 private:
+  int64_t terms() const { return matmul_.products.terms; }
+  int64_t wordsIn(int64_t count) const { return terms() == 1 ? count : ceilDiv(count, 2); }
   Range rangeOf(int64_t pass) const {
-    return Range{0, matmul_.sizeK}.piece(pass, passes_, matmul_.unitK);
+    return Range{0, matmul_.sizeK}.piece(pass, passes_, matmul_.unitK * terms());
   }
   Range blockAt(int64_t first) const { return {first, least(first + kBlockColumns, columns_.end)}; }
 
   float *panelAt(Range panel, Range rangeK) const {
-    const int64_t earlier = holdsAll_ ? rangeK.begin * roundUp(rows_.size(), simd_.lanes) : 0;
-    return panels_ + earlier + (panel.begin - rows_.begin) * rangeK.size();
+    const int64_t earlier =
+        holdsAll_ ? wordsIn(rangeK.begin) * roundUp(rows_.size(), simd_.lanes) : 0;
+    return panels_ + earlier + (panel.begin - rows_.begin) * wordsIn(rangeK.size());
   }
 
   bool liesInPlace(Range panel) const { return matmul_.inPlace && panel.size() % simd_.lanes == 0; }
@@ -86,9 +90,9 @@ private:
     for (int64_t first = rangeK.begin; first < rangeK.end; first += step)
       forEachPanel(simd_, rows_, [&](Range panel) {
         if (liesInPlace(panel)) return;
-        const int64_t done = (first - rangeK.begin) * roundUp(panel.size(), simd_.lanes);
-        matmul_.pack(panel, {first, least(first + step, rangeK.end)},
-                     panelAt(panel, rangeK) + done);
+        const int64_t done = wordsIn(first - rangeK.begin) * roundUp(panel.size(), simd_.lanes);
+        matmul_.pack(panel, {first, least(first + step, rangeK.end)}, panelAt(panel, rangeK) + done,
+                     copies_);
       });
   }
 
@@ -100,17 +104,22 @@ private:
     }
   }
 
-  /// Scalars that are read across their rows would keep missing the cache, so they are copied.
+  /// Scalars that are read across their rows would keep missing the cache, so they are copied, as
+  /// are those that are no words yet.
   Matrix scalarsOf(Range columns, Range rangeK) const {
-    const Matrix scalars = matmul_.scalars.from(columns.begin, rangeK.begin);
-    if (scalars.columnStride == 1 || panelCount_ < 3) return scalars;
-    const Matrix copy{copies_, roundUp(rangeK.size(), 32) + 16, 1};
-    simd_.transfer(scalars, copy, columns.size(), rangeK.size(), false);
+    const Source scalars = matmul_.scalars.from(columns.begin, rangeK.begin);
+    const bool isAcross = scalars.columnStride != 1, isReadOften = panelCount_ >= 3;
+    if (scalars.holdsWords(terms(), rangeK.size()) && !(isAcross && isReadOften))
+      return scalars.words(terms());
+    const Matrix copy = isAcross && !isReadOften
+                            ? Matrix{copies_, 1, kBlockColumns}
+                            : Matrix{copies_, roundUp(wordsIn(rangeK.size()), 32) + 16, 1};
+    matmul_.products.copy(scalars, copy, columns.size(), rangeK.size());
     return copy;
   }
 
   /// The scalars that this thread most likely needs after these.
-  Matrix scalarsAfter(Range columns, int64_t pass) const {
+  Source scalarsAfter(Range columns, int64_t pass) const {
     const bool goesDeeper = pass + 1 < passes_ && (holdsAll_ || columns.end == columns_.end);
     if (goesDeeper)
       return matmul_.scalars.from(holdsAll_ ? columns.begin : columns_.begin, rangeOf(pass).end);
@@ -119,7 +128,8 @@ private:
 
   void multiplyBlock(Range columns, int64_t pass) const {
     const Range rangeK = rangeOf(pass);
-    const Matrix scalars = scalarsOf(columns, rangeK), ahead = scalarsAfter(columns, pass);
+    const Matrix scalars = scalarsOf(columns, rangeK);
+    const Source ahead = scalarsAfter(columns, pass);
     const bool isLast = pass + 1 == passes_, keepsSums = holdsAll_ && passes_ > 1;
     int64_t number = 0;
     forEachPanel(simd_, rows_, [&](Range panel) {
@@ -130,7 +140,7 @@ private:
                           width / simd_.lanes,
                           scalars,
                           columns.size(),
-                          rangeK.size(),
+                          wordsIn(rangeK.size()),
                           sums,
                           width,
                           keepsSums && pass > 0};
@@ -152,7 +162,7 @@ private:
           work.sumsStride = out.columnStride;
           work.adds = pass > 0;
         }
-        if (lane == 0) simd_.multiply(work);
+        if (lane == 0) matmul_.products.multiply(work);
         if (!isDirect && (isLast || !keepsSums))
           simd_.transfer({sums + lane, 1, width}, out, rows.size(), columns.size(),
                          !keepsSums && pass > 0);

@@ -38,11 +38,13 @@ bool sharePieces(const Task &task, int64_t matrices, int64_t rows, int64_t colum
 void forEachPanel(const Simd &simd, Range rows, FunctionRef<void(Range)> visit);
 
 struct BlockedMatmul {
-  /// K is cut only at multiples of `unitK`.
+  const Products &products;
+  /// K is cut only at multiples of `unitK` words.
   int64_t sizeK, unitK, columns;
   /// Columns by K.
-  Matrix scalars;
-  FunctionRef<void(Range rows, Range rangeK, float *panel)> pack;
+  Source scalars;
+  /// It may use `kSpareFloats` at `spare`.
+  FunctionRef<void(Range rows, Range rangeK, float *panel, float *spare)> pack;
   /// Whether neighbouring panels come from neighbouring memory, and so are best packed in step.
   bool packsInStep;
   /// Rows by columns. After each `segmentRows` rows, a new segment begins.
@@ -55,8 +57,9 @@ struct BlockedMatmul {
 
 /// The most that `unitK` may be.
 inline constexpr int64_t kMaxUnitK = 1024;
+inline constexpr int64_t kSpareFloats = 64 * kMaxUnitK;
 
-/// The cutting that suits `multiplyBlocked`.
+/// The cutting that suits `multiplyBlocked`. Here K counts words.
 Cutting cuttingFor(const Task &task, int64_t columns, int64_t sizeK, int64_t unitK,
                    double packCost);
 

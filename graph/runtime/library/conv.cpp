@@ -22,21 +22,28 @@ bool convolveByPanels(const Task &task) {
     images.y.size = images.y.positions = 1;
   }
   const int64_t taps = images.taps(), sizeK = filters.size(-1), groupChannels = filters.size(-2);
+  // The windows of a pass are laid out as floats before they are paired.
+  const Products &products =
+      2 * taps <= kMaxUnitK ? task.simd.productsFor(filters.element()) : task.simd.floats;
 
   auto convolvePiece = [&](const Piece &piece) {
     const int64_t group = piece.matrix;
-    auto pack = [&](Range panel, Range rangeK, float *to) {
+    auto pack = [&](Range panel, Range rangeK, float *to, float *spare) {
       const int64_t width = roundUp(panel.size(), task.simd.lanes);
       Images part = images;
       part.data += (group * sizeK + rangeK.begin) / taps * images.channelStride;
       const int64_t image = panel.begin / images.positions();
       const int64_t pixel = panel.begin - image * images.positions();
-      if (isPointwise && pixel + panel.size() <= images.positions())
-        task.simd.pack({const_cast<float *>(part.data) + image * images.imageStride + pixel, 1,
-                        images.channelStride},
-                       to, panel.size(), rangeK.size());
-      else
-        task.simd.packWindows(part, panel, rangeK.size() / taps, {to, taps * width, width});
+      Matrix windows{spare, 1, width};
+      if (isPointwise && pixel + panel.size() <= images.positions()) {
+        windows = {const_cast<float *>(part.data) + image * images.imageStride + pixel, 1,
+                   images.channelStride};
+      } else {
+        task.simd.packWindows(part, panel, rangeK.size() / taps,
+                              {products.terms == 1 ? to : spare, taps * width, width});
+        if (products.terms == 1) return;
+      }
+      products.pack(Source::of(windows), to, panel.size(), rangeK.size());
     };
     const int64_t first = group * groupChannels;
     bool succeeded = true;
@@ -46,14 +53,16 @@ bool convolveByPanels(const Task &task) {
           task.isFinite(image, channels, pixels) && task.epilogue.apply(image, channels, pixels);
     };
     multiplyBlocked(task.simd,
-                    {sizeK, taps, groupChannels, filters.matrix(group), pack, isPointwise,
+                    {products, sizeK, taps, groupChannels, filters.source(group), pack, isPointwise,
                      task.out.matrix(0).from(first, 0).transposed(), images.positions(),
                      task.out.stride(0), finish},
                     piece);
     return succeeded;
   };
   return sharePieces(task, filters.size(0), task.out.size(0) * images.positions(), groupChannels,
-                     cuttingFor(task, groupChannels, sizeK, taps, kPackCost), convolvePiece);
+                     cuttingFor(task, groupChannels, ceilDiv(sizeK, products.terms), taps,
+                                kPackCost * static_cast<double>(products.terms)),
+                     convolvePiece);
 }
 
 } // namespace
@@ -68,6 +77,12 @@ Images imagesOf(const Task &task) {
     (input.stride(axis) < 0 ? images.begin : images.end) +=
         (input.size(axis) - 1) * input.stride(axis);
   return images;
+}
+
+const float *weightsOf(const Simd &simd, const Source &filter, int64_t count, float *spare) {
+  if (!filter.isHalf()) return filter.words(1).data;
+  simd.floats.copy(filter.transposed(), {spare, 1, 0}, count, 1);
+  return spare;
 }
 
 bool convolve(const Task &task) {

@@ -7,6 +7,9 @@ namespace sot::graph::library {
 /// The images and the window of a task.
 Images imagesOf(const Task &task);
 
+/// The first `count` weights of a filter as floats: where they lie, or else in `spare`.
+const float *weightsOf(const Simd &simd, const Source &filter, int64_t count, float *spare);
+
 /// For filters that see one channel each.
 bool convolveDepthwise(const Task &task);
 

@@ -28,9 +28,13 @@ KernelFunction findKernel(std::string_view name) {
 }
 
 const Simd *&activeSimd() {
-  static const Simd *active = [] {
+  static const Simd *active = []() -> const Simd * {
 #ifdef __x86_64__
-    if (hostIsa() == Isa::Avx512) return &kAvx512;
+    if (hostIsa() == Isa::Avx512) {
+      static Simd supported = kAvx512;
+      if (!__builtin_cpu_supports("avx512bf16")) supported.pairs = nullptr;
+      return &supported;
+    }
     if (hostIsa() == Isa::Avx2) return &kAvx2;
 #endif
     return &kBaseline;

@@ -12,23 +12,31 @@
 
 namespace sot::graph::library {
 
-/// A tensor among the parameters: its address, its rank, and each axis's size and stride.
+/// A tensor among the parameters: its address, its Element, its rank, and each axis's size and
+/// stride.
 class Operand {
 public:
   explicit Operand(const int64_t *fields) : fields_(fields) {}
 
-  int64_t rank() const { return fields_[1]; }
+  Element element() const { return static_cast<Element>(fields_[1]); }
+  int64_t rank() const { return fields_[2]; }
   /// Negative axes count from the end.
-  int64_t size(int64_t axis) const { return fields_[2 + 2 * (axis < 0 ? axis + rank() : axis)]; }
-  int64_t stride(int64_t axis) const { return fields_[3 + 2 * (axis < 0 ? axis + rank() : axis)]; }
+  int64_t size(int64_t axis) const { return fields_[3 + 2 * (axis < 0 ? axis + rank() : axis)]; }
+  int64_t stride(int64_t axis) const { return fields_[4 + 2 * (axis < 0 ? axis + rank() : axis)]; }
   float *data() const { return reinterpret_cast<float *>(fields_[0]); }
-  const int64_t *end() const { return fields_ + 2 + 2 * rank(); }
+  const int64_t *end() const { return fields_ + 3 + 2 * rank(); }
 
   /// The last two axes are matrices, and the others number them.
   int64_t matrixCount() const;
   /// Where one begins, in elements.
   int64_t offset(int64_t matrix) const;
   Matrix matrix(int64_t number) const { return {data() + offset(number), stride(-2), stride(-1)}; }
+  /// The same for any float dtype.
+  Source source(int64_t number) const {
+    Source result{reinterpret_cast<std::byte *>(fields_[0]), stride(-2), stride(-1), element()};
+    result.data += offset(number) * result.itemSize();
+    return result;
+  }
 
 private:
   const int64_t *fields_;
@@ -69,19 +77,22 @@ struct Task {
 /// The scratch memory of every library kernel, to which some add their own.
 inline constexpr int64_t kScratchFloats = int64_t{1} << 19;
 
-/// `[..., M, K]` by `[..., K, N]`. The attribute tells whether to fail if a result is not finite.
+/// `[..., M, K]` by `[..., K, N]`, which may both be the same kind of half. The attribute tells
+/// whether to fail if a result is not finite.
 bool multiply(const Task &task);
 
 /// These take `[images, channels, height, width]` with dense rows, and give
 /// `[images, channels, positions]`. For each of the two axes, their attributes are the fields of a
 /// WindowAxis. `convolve` also takes dense filters, as `[groups, channels out, channels in *
-/// taps]`; it fails if a result is not finite.
+/// taps]`; it fails if a result is not finite. The filters may be halves, and then the images must
+/// hold only values of that dtype.
 bool convolve(const Task &task);
 bool poolMaximum(const Task &task);
 
-/// Takes queries, keys, values, a scale and an additive mask. The attributes tell whether to heed
-/// the mask, and whether each query sees only the keys up to its own position. It fails if a
-/// result is not finite, or a key or value that some queries do not see.
+/// Takes queries, keys, values, a scale and an additive mask. The first three may be halves. The
+/// attributes tell whether to heed the mask, and whether each query sees only the keys up to its
+/// own position. It fails if a result is not finite, or a key or value that some queries do not
+/// see.
 bool attend(const Task &task);
 /// `attend` needs this many more floats of scratch memory for each feature of a query or a value.
 inline constexpr int64_t kAttentionFloatsPerFeature = 512;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 // The files in simd/ are compiled for instruction sets that the host may lack. What they share with
@@ -36,6 +37,41 @@ struct Matrix {
     return {at(row, column), rowStride, columnStride};
   }
   SOT_INLINE Matrix transposed() const { return {data, columnStride, rowStride}; }
+};
+
+/// What an operand holds, as far as the kernels that multiply are concerned.
+enum class Element : uint8_t { Float32, Float16, BFloat16, Other };
+inline constexpr int64_t kHalfBytes = 2;
+
+/// A matrix of any float dtype, which is only read.
+struct Source {
+  const std::byte *data;
+  int64_t rowStride, columnStride;
+  Element element;
+
+  SOT_INLINE static Source of(Matrix floats) {
+    return {reinterpret_cast<std::byte *>(floats.data), floats.rowStride, floats.columnStride,
+            Element::Float32};
+  }
+  SOT_INLINE bool isHalf() const { return element != Element::Float32; }
+  SOT_INLINE int64_t itemSize() const { return isHalf() ? kHalfBytes : int64_t{sizeof(float)}; }
+  SOT_INLINE const std::byte *at(int64_t row, int64_t column) const {
+    return data + (row * rowStride + column * columnStride) * itemSize();
+  }
+  SOT_INLINE Source from(int64_t row, int64_t column) const {
+    return {at(row, column), rowStride, columnStride, element};
+  }
+  SOT_INLINE Source transposed() const { return {data, columnStride, rowStride, element}; }
+
+  /// Whether so many columns can be read where they lie, as 32-bit words of `terms` elements.
+  SOT_INLINE bool holdsWords(int64_t terms, int64_t columns) const {
+    if (terms == 1) return !isHalf();
+    return isHalf() && columnStride == 1 && rowStride % 2 == 0 && columns % 2 == 0;
+  }
+  SOT_INLINE Matrix words(int64_t terms) const {
+    return {reinterpret_cast<float *>(const_cast<std::byte *>(data)),
+            terms == 1 ? rowStride : rowStride / 2, columnStride};
+  }
 };
 
 /// How a window moves along one axis of an image.

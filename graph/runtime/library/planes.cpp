@@ -31,6 +31,7 @@ bool slideOverPlanes(const Task &task, const Operand *filters) {
     float *const scratch = task.scratch(worker);
     Band band{0,      pitch, stagedRows, offsets, scratch + roundUp(bandRows * pitch, 16) + kSlack,
               scratch};
+    float widened[kMaxUnitK];
     int64_t unfinished = 0;
     bool succeeded = true;
     for (int64_t item = begin; item < end; ++item) {
@@ -39,9 +40,11 @@ bool slideOverPlanes(const Task &task, const Operand *filters) {
       Images plane = images;
       plane.data += image * images.imageStride + channel / copies * images.channelStride;
       band.rows = rows.size();
-      const float *weights = filters ? filters->data() + channel / copies * filters->stride(0) +
-                                           channel % copies * filters->stride(1)
-                                     : nullptr;
+      const float *weights =
+          filters
+              ? weightsOf(task.simd, filters->source(channel / copies).from(channel % copies, 0),
+                          images.taps(), widened)
+              : nullptr;
       task.simd.slide(plane, rows.begin, band, weights);
       const Range pixels{rows.begin * x.positions, rows.end * x.positions};
       float *out = task.out.data() + image * task.out.stride(0) + channel * task.out.stride(1);

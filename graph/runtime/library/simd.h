@@ -5,6 +5,7 @@
 namespace sot::graph::library {
 
 /// `sums[j][i]` gets the sum over k of `panel[k][i] * scalars(j, k)`, where i runs along vectors.
+/// The operands are words, and `sizeK` counts those.
 struct Multiplication {
   const float *panel;
   int64_t panelStride, vectors;
@@ -13,8 +14,8 @@ struct Multiplication {
   float *sums;
   int64_t sumsStride;
   bool adds = false;
-  /// Rows of `sizeK` scalars that are needed soon.
-  Matrix ahead = {};
+  /// The rows of the scalars that are needed soon.
+  Source ahead = {};
   Range aheadRows = {};
 };
 
@@ -35,24 +36,38 @@ struct Band {
 
 inline constexpr int64_t kMaxLanes = 16;
 
+/// The loops of a matmul, over words of 32 bits. A word holds a float32, or else two bfloat16 that
+/// are neighbours along K. Sums are always float32.
+struct Products {
+  /// The numbers in a word.
+  int64_t terms;
+
+  void (*multiply)(const Multiplication &work);
+  /// `out(i, j)` gets the dot product of the dense rows `few[i]` and `many[j]`. If a word is a
+  /// pair, `many` must hold words.
+  void (*dots)(Matrix few, Source many, Matrix out, int64_t rows, int64_t columns, int64_t sizeK);
+  /// Makes words of a matrix, whatever the layouts. A last pair is filled up with zero.
+  void (*copy)(Source from, Matrix to, int64_t rows, int64_t sizeK);
+  /// The same into a panel, whose rows are whole vectors: `from(i, k)` goes to `panel[k][i]`.
+  void (*pack)(Source from, float *panel, int64_t rows, int64_t sizeK);
+};
+
 /// The inner loops of the library kernels, for one instruction set.
 struct Simd {
   int64_t lanes;
   /// The number of vectors across a panel that suits `multiply` best, and the most that it takes.
   int64_t panelVectors, maxPanelVectors;
 
-  void (*multiply)(const Multiplication &work);
-  /// `out(i, j)` gets the dot product of the dense rows `few[i]` and `many[j]`.
-  void (*dots)(Matrix few, Matrix many, Matrix out, int64_t rows, int64_t columns, int64_t sizeK);
-  /// The same, if it is `many[k]` and the rows of `out` that are dense.
-  void (*combine)(Matrix few, Matrix many, Matrix out, int64_t rows, int64_t columns,
+  Products floats;
+  /// Null unless the processor multiplies pairs. It then takes subnormal numbers for zero.
+  const Products *pairs;
+  /// As `floats.dots`, if it is `many[k]` and the rows of `out` that are dense.
+  void (*combine)(Matrix few, Source many, Matrix out, int64_t rows, int64_t columns,
                   int64_t sizeK);
   /// Copies or adds a matrix to another, whatever their layouts.
   void (*transfer)(Matrix from, Matrix to, int64_t rows, int64_t columns, bool adds);
   /// Raises no exception.
   bool (*isFinite)(Matrix matrix, int64_t rows, int64_t columns);
-  /// Writes `from(i, k)` to `panel[k][i]`, whose rows are whole vectors.
-  void (*pack)(Matrix from, float *panel, int64_t rows, int64_t sizeK);
 
   /// Writes the windows at `positions` to `to(channel, tap)[position]`, with zeros as padding.
   void (*packWindows)(const Images &images, Range positions, int64_t channels, Matrix to);
@@ -70,6 +85,11 @@ struct Simd {
   /// Writes the upper and lower rows of the 2 by 2 results. Tells whether all are finite.
   bool (*transformSums)(const float *sums, int64_t planeStride, int64_t count, float *upper,
                         float *lower);
+
+  /// The fastest for operands of this dtype.
+  const Products &productsFor(Element element) const {
+    return element == Element::BFloat16 && pairs ? *pairs : floats;
+  }
 };
 
 extern const Simd kBaseline, kAvx2, kAvx512;

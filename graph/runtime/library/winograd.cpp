@@ -36,13 +36,16 @@ Images tilesOf(Images images) {
 
 /// Whether the first filter ignores one of its taps, as those of a masked convolution all do. The
 /// transforms would let rounding errors through from the pixels under that tap.
-bool isMasked(const Operand &filters) {
-  for (int64_t tap = 0; tap < 9; ++tap) {
-    int64_t position = tap;
-    while (position < filters.size(-1) && filters.data()[position] == 0) position += 9;
-    if (position >= filters.size(-1)) return true;
+bool isMasked(const Task &task) {
+  const Source filter = task.operand(1).source(0);
+  unsigned unused = (1U << 9) - 1;
+  for (int64_t first = 0; first < task.operand(1).size(-1) && unused != 0; first += 9) {
+    float spare[9];
+    const float *weights = weightsOf(task.simd, filter.from(0, first), 9, spare);
+    for (int tap = 0; tap < 9; ++tap)
+      if (weights[tap] != 0) unused &= ~(1U << tap);
   }
-  return false;
+  return unused != 0;
 }
 
 /// One block of tiles, for one group of channels.
@@ -50,7 +53,7 @@ class TileBlock {
 public:
   TileBlock(const Task &task, int64_t group, Range tiles, float *scratch)
       : task_(task), simd_(task.simd), images_(imagesOf(task)), grid_(tilesOf(images_)),
-        filters_(task.operand(1).matrix(group)), inputs_(task.operand(1).size(-1) / 9),
+        filters_(task.operand(1).source(group)), inputs_(task.operand(1).size(-1) / 9),
         firstOutput_(group * task.operand(1).size(-2)), tiles_(tiles),
         width_(roundUp(tiles.size(), simd_.lanes)), sumStride_(kBlockFilters * width_ + kSkew),
         results_(scratch), sums_(results_ + 4 * kBlockFilters * width_),
@@ -101,11 +104,14 @@ private:
   }
 
   void multiply(Range inputs, Range outputs) const {
-    float *const following = inputs.end < inputs_ ? filters_.at(outputs.begin, 9 * inputs.end)
-                                                  : filters_.at(outputs.end, 0);
-    for (int64_t j = 0; j < outputs.size(); ++j)
-      simd_.transformFilters(filters_.at(outputs.begin + j, 9 * inputs.begin),
+    const Source following = inputs.end < inputs_ ? filters_.from(outputs.begin, 9 * inputs.end)
+                                                  : filters_.from(outputs.end, 0);
+    float spare[9 * kPassChannels];
+    for (int64_t j = 0; j < outputs.size(); ++j) {
+      const Source filter = filters_.from(outputs.begin + j, 9 * inputs.begin);
+      simd_.transformFilters(weightsOf(simd_, filter, 9 * inputs.size(), spare),
                              scalars_ + j * kScalarPitch, kScalarStride, inputs.size());
+    }
     forEachPanel(simd_, tiles_, [&](Range panel) {
       const int64_t vectors = ceilDiv(panel.size(), simd_.lanes);
       Multiplication work{panelAt(panel, inputs),
@@ -119,9 +125,9 @@ private:
                           inputs.begin > 0};
       for (int64_t plane = 0; plane < kPlanes; ++plane) {
         // Each plane fetches one of the following filters, which is nine rows long.
-        work.ahead = {following + plane * filters_.rowStride, inputs.size(), 1};
+        work.ahead = {following.at(plane, 0), inputs.size(), 1, following.element};
         work.aheadRows.end = plane < kBlockFilters && panel.begin == tiles_.begin ? 9 : 0;
-        simd_.multiply(work);
+        simd_.floats.multiply(work);
         work.panel += panelStride();
         work.scalars.data += kScalarStride;
         work.sums += sumStride_;
@@ -176,7 +182,7 @@ private:
   const Task &task_;
   const Simd &simd_;
   Images images_, grid_;
-  Matrix filters_;
+  Source filters_;
   int64_t inputs_, firstOutput_;
   Range tiles_;
   int64_t width_, sumStride_;
@@ -202,7 +208,7 @@ bool suitsWinograd(const Task &task) {
                              blocks * inputs * outputs * kFilterCost;
 
   return kPlanes * transformed < 9 * vectorsOf(images) * inputs * (outputs + kPackCost) &&
-         !isMasked(task.operand(1));
+         !isMasked(task);
 }
 
 bool convolveWinograd(const Task &task) {

@@ -2,6 +2,7 @@
 
 #include "graph/ir/ops.h"
 #include "tests/graph/fuzz/targets.h"
+#include "tests/graph/text/parse.h"
 
 #include <llvm/ADT/StringExtras.h>
 

@@ -2,6 +2,7 @@
 
 #include "graph/cpu/disk_cache.h"
 #include "graph/ops/verify.h"
+#include "tests/graph/text/parse.h"
 
 #include <filesystem>
 #include <fstream>

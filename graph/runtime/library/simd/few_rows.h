@@ -2,53 +2,75 @@
 
 // Matmuls with so few rows that reading the other operand, once and in order, is all that counts.
 
-#include "graph/runtime/library/simd/vectors.h"
+#include "graph/runtime/library/simd/halves.h"
 
 namespace sot::graph::library {
 namespace {
 
-template <int Rows, int Columns> void dotTile(Matrix few, Matrix many, Matrix out, int64_t sizeK) {
+/// A vector of words, from at most `count` of those or of halves that are widened. The two dtypes
+/// of halves share their code, since memory is slower than a branch.
+template <bool Widens>
+SOT_INLINE Vector loadWords(const std::byte *from, int64_t first, int64_t count, Element element) {
+  if (Widens) return widen(loadHalves(from + first * kHalfBytes, count), element);
+  return loadFirst(reinterpret_cast<const float *>(from) + first, count);
+}
+
+template <int Terms, bool Widens, int Rows, int Columns>
+void dotTile(Matrix few, Source many, Matrix out, int64_t words) {
+  constexpr int64_t kWordBytes = Widens ? kHalfBytes : int64_t{sizeof(float)};
+  const int64_t rowBytes = many.rowStride * (kWordBytes / Terms);
   Vector tile[Rows][Columns];
   SOT_UNROLL for (auto &sums : tile) { SOT_UNROLL for (Vector &sum : sums) sum = Vector{}; }
-  auto accumulate = [&](int64_t k, auto read) __attribute__((always_inline)) {
+  auto accumulate = [&](int64_t k, int64_t count) __attribute__((always_inline)) {
     Vector column[Columns];
     SOT_UNROLL for (int j = 0; j < Columns; ++j) {
-      column[j] = read(many.data + j * many.rowStride + k);
-      // Without multiplications to hide behind, fetching ahead only doubles the loads.
-      if (Rows > 2) __builtin_prefetch(many.data + (j + Columns) * many.rowStride + k, 0, 2);
+      column[j] = loadWords<Widens>(many.data + j * rowBytes, k, count, many.element);
+      // Without multiplications to hide behind, fetching ahead only doubles the loads. Rows of
+      // halves end too soon for the hardware to do it.
+      if (Rows > 2 || Widens || Terms == 2)
+        __builtin_prefetch(many.data + (j + Columns) * rowBytes + k * kWordBytes, 0, 2);
     }
     SOT_UNROLL for (int i = 0; i < Rows; ++i) {
-      const Vector row = read(few.data + i * few.rowStride + k);
-      SOT_UNROLL for (int j = 0; j < Columns; ++j) tile[i][j] += row * column[j];
+      const Vector row = loadFirst(few.data + i * few.rowStride + k, count);
+      SOT_UNROLL for (int j = 0; j < Columns; ++j) {
+        tile[i][j] = multiplyAdd<Terms>(row, column[j], tile[i][j]);
+      }
     }
   };
   int64_t k = 0;
-  for (; k + kLanes <= sizeK; k += kLanes) accumulate(k, [](const float *at) { return load(at); });
-  if (k < sizeK) accumulate(k, [&](const float *at) { return loadFirst(at, sizeK - k); });
+  for (; k + kLanes <= words; k += kLanes) accumulate(k, kLanes);
+  if (k < words) accumulate(k, words - k);
   SOT_UNROLL for (int i = 0; i < Rows; ++i) {
     SOT_UNROLL for (int j = 0; j < Columns; ++j) * out.at(i, j) = sumOfLanes(tile[i][j]);
   }
 }
 
-template <int Columns>
-void dotColumns(Matrix few, Matrix many, Matrix out, int64_t rows, int64_t sizeK) {
-  constexpr decltype(&dotTile<1, 1>) kTiles[] = {dotTile<1, Columns>, dotTile<2, Columns>,
-                                                 dotTile<3, Columns>, dotTile<4, Columns>};
+template <int Terms, bool Widens, int Columns>
+void dotColumns(Matrix few, Source many, Matrix out, int64_t rows, int64_t words) {
+  constexpr decltype(&dotTile<Terms, Widens, 1, Columns>) kTiles[] = {
+      dotTile<Terms, Widens, 1, Columns>, dotTile<Terms, Widens, 2, Columns>,
+      dotTile<Terms, Widens, 3, Columns>, dotTile<Terms, Widens, 4, Columns>};
   for (int64_t i = 0; i < rows; i += 4)
-    kTiles[least(rows - i, 4) - 1](few.from(i, 0), many, out.from(i, 0), sizeK);
+    kTiles[least(rows - i, 4) - 1](few.from(i, 0), many, out.from(i, 0), words);
 }
 
-inline void dots(Matrix few, Matrix many, Matrix out, int64_t rows, int64_t columns,
-                 int64_t sizeK) {
+template <int Terms>
+void dots(Matrix few, Source many, Matrix out, int64_t rows, int64_t columns, int64_t sizeK) {
   constexpr int kColumns = kRegisters == 32 ? 4 : 3;
+  const auto some = Terms == 1 && many.isHalf() ? dotColumns<1, true, kColumns>
+                                                : dotColumns<Terms, false, kColumns>;
   int64_t j = 0;
   for (; j + kColumns <= columns; j += kColumns)
-    dotColumns<kColumns>(few, many.from(j, 0), out.from(0, j), rows, sizeK);
-  for (; j < columns; ++j) dotColumns<1>(few, many.from(j, 0), out.from(0, j), rows, sizeK);
+    some(few, many.from(j, 0), out.from(0, j), rows, sizeK / Terms);
+  // A column that is left over fills a tile by itself.
+  for (; j < columns; ++j)
+    some(few, {many.at(j, 0), 0, 1, many.element}, {out.at(0, j), out.rowStride, 0}, rows,
+         sizeK / Terms);
 }
 
-template <int Rows, int Steps>
-void combineTile(Matrix few, Matrix many, Matrix out, int64_t columns) {
+template <bool Widens, int Rows, int Steps>
+void combineTile(Matrix few, Source many, Matrix out, int64_t columns) {
+  const int64_t stepBytes = many.columnStride * many.itemSize();
   Vector scalars[Rows][Steps];
   SOT_UNROLL for (int i = 0; i < Rows; ++i) {
     SOT_UNROLL for (int k = 0; k < Steps; ++k) scalars[i][k] = splat(*few.at(i, k));
@@ -56,7 +78,8 @@ void combineTile(Matrix few, Matrix many, Matrix out, int64_t columns) {
   auto update = [&](int64_t j, int64_t count) __attribute__((always_inline)) {
     Vector terms[Steps];
     SOT_UNROLL for (int k = 0; k < Steps; ++k) {
-      terms[k] = loadFirst(many.data + k * many.columnStride + j, count);
+      terms[k] = loadWords<Widens>(many.data + k * stepBytes, j, count, many.element);
+      if (Widens) __builtin_prefetch(many.data + (k + Steps) * stepBytes + j * kHalfBytes, 0, 2);
     }
     SOT_UNROLL for (int i = 0; i < Rows; ++i) {
       float *to = out.data + i * out.rowStride + j;
@@ -70,16 +93,16 @@ void combineTile(Matrix few, Matrix many, Matrix out, int64_t columns) {
   if (j < columns) update(j, columns - j);
 }
 
-inline void combine(Matrix few, Matrix many, Matrix out, int64_t rows, int64_t columns,
+inline void combine(Matrix few, Source many, Matrix out, int64_t rows, int64_t columns,
                     int64_t sizeK) {
   for (int64_t i = 0; i < rows; ++i) std::memset(out.at(i, 0), 0, columns * sizeof(float));
   int64_t k = 0;
   auto cover = [&]<int Steps>() {
+    const auto one = many.isHalf() ? combineTile<true, 1, Steps> : combineTile<false, 1, Steps>;
+    const auto two = many.isHalf() ? combineTile<true, 2, Steps> : combineTile<false, 2, Steps>;
     for (; k + Steps <= sizeK; k += Steps)
       for (int64_t i = 0; i < rows; i += 2)
-        (i + 1 < rows ? combineTile<2, Steps> : combineTile<1, Steps>)(few.from(i, k),
-                                                                       many.from(0, k),
-                                                                       out.from(i, 0), columns);
+        (i + 1 < rows ? two : one)(few.from(i, k), many.from(0, k), out.from(i, 0), columns);
   };
   cover.template operator()<4>();
   cover.template operator()<1>();

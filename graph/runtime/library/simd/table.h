@@ -6,19 +6,28 @@
 #include "graph/runtime/library/simd/transfer.h"
 #include "graph/runtime/library/simd/windows.h"
 #include "graph/runtime/library/simd/winograd.h"
+#include "graph/runtime/library/simd/words.h"
 
 namespace sot::graph::library {
 namespace {
 
+template <int Terms>
+constexpr Products kProducts = {.terms = Terms,
+                                .multiply = multiplyPanel<Terms, kMaxPanelVectors>,
+                                .dots = dots<Terms>,
+                                .copy = copyWords<Terms>,
+                                .pack = packWords<Terms>};
+
 constexpr Simd kTable = {.lanes = kLanes,
                          .panelVectors = kPanelVectors,
                          .maxPanelVectors = kMaxPanelVectors,
-                         .multiply = multiplyPanel<kMaxPanelVectors>,
-                         .dots = dots,
+                         .floats = kProducts<1>,
+#if SOT_LANES == 16
+                         .pairs = &kProducts<2>,
+#endif
                          .combine = combine,
                          .transfer = transfer,
                          .isFinite = isFinite,
-                         .pack = pack,
                          .packWindows = packWindows,
                          .slide = slide,
                          .weigh = weigh,

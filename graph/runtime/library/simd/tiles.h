@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/runtime/library/simd/vectors.h"
+#include "graph/runtime/library/simd/halves.h"
 
 namespace sot::graph::library {
 namespace {
@@ -13,7 +13,7 @@ constexpr int tileColumns(int vectors) {
   return kRegisters == 16 && vectors == 3 ? 4 : 6;
 }
 
-template <int Vectors, int Columns>
+template <int Terms, int Vectors, int Columns>
 [[gnu::noinline]] void multiplyTile(const Multiplication &work, int64_t column, Range ahead) {
   Vector tile[Columns][Vectors];
   SOT_UNROLL for (auto &sums : tile) { SOT_UNROLL for (Vector &sum : sums) sum = Vector{}; }
@@ -23,14 +23,16 @@ template <int Vectors, int Columns>
   for (int64_t k = 0; k < work.sizeK; k += kLineFloats) {
     // A diagonal meets every cache line, whether it is the rows or the columns that are dense.
     for (int64_t row = ahead.begin; row < ahead.end; ++row)
-      __builtin_prefetch(work.ahead.at(row, k + (row & (kLineFloats - 1))), 0, 2);
+      __builtin_prefetch(work.ahead.at(row, k * Terms + (row & (kLineFloats * Terms - 1))), 0, 2);
     _Pragma("GCC unroll 1") for (int64_t left = least(kLineFloats, work.sizeK - k); left > 0;
                                  --left, panel += panelStride, scalars += step) {
       Vector row[Vectors];
       SOT_UNROLL for (int v = 0; v < Vectors; ++v) row[v] = load(panel + v * kLanes);
       SOT_UNROLL for (int j = 0; j < Columns; ++j) {
-        const Vector scalar = splat(scalars[j * stride]);
-        SOT_UNROLL for (int v = 0; v < Vectors; ++v) tile[j][v] += row[v] * scalar;
+        const Vector scalar = splatWord(scalars + j * stride);
+        SOT_UNROLL for (int v = 0; v < Vectors; ++v) {
+          tile[j][v] = multiplyAdd<Terms>(row[v], scalar, tile[j][v]);
+        }
       }
     }
   }
@@ -44,17 +46,17 @@ template <int Vectors, int Columns>
   }
 }
 
-template <int Vectors> void multiplyPanel(const Multiplication &work) {
+template <int Terms, int Vectors> void multiplyPanel(const Multiplication &work) {
   if constexpr (Vectors > 1)
-    if (work.vectors < Vectors) return multiplyPanel<Vectors - 1>(work);
+    if (work.vectors < Vectors) return multiplyPanel<Terms, Vectors - 1>(work);
   const int64_t aheadRows = work.aheadRows.size();
   const int64_t aheadShare =
       aheadRows == 0 ? 0 : ceilDiv(aheadRows, ceilDiv(work.columns, tileColumns(Vectors)));
   int64_t column = 0, fetched = work.aheadRows.begin;
   auto cover = [&]<int Columns>() {
     for (; column + Columns <= work.columns; column += Columns, fetched += aheadShare)
-      multiplyTile<Vectors, Columns>(work, column,
-                                     {fetched, least(fetched + aheadShare, work.aheadRows.end)});
+      multiplyTile<Terms, Vectors, Columns>(
+          work, column, {fetched, least(fetched + aheadShare, work.aheadRows.end)});
   };
   cover.template operator()<tileColumns(Vectors)>();
   cover.template operator()<4>();

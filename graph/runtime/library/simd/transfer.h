@@ -97,14 +97,5 @@ inline bool isFinite(Matrix matrix, int64_t rows, int64_t columns) {
   return true;
 }
 
-/// Idle lanes get a quiet NaN, with which no arithmetic raises an exception.
-inline void pack(Matrix from, float *panel, int64_t rows, int64_t sizeK) {
-  const int64_t width = roundUp(rows, kLanes);
-  if (width != rows)
-    for (int64_t k = 1; k <= sizeK; ++k)
-      store(panel + k * width - kLanes, splat(__builtin_nanf("")));
-  transferAny<false>(from, {panel, 1, width}, rows, sizeK);
-}
-
 } // namespace
 } // namespace sot::graph::library

@@ -5,7 +5,7 @@
 
 #include <llvm/ADT/StringMap.h>
 
-namespace sot::graph {
+namespace sot::graph::test {
 
 /// Reads an IR's text line by line. Throws std::invalid_argument for what it does not expect.
 class Scanner {
@@ -64,4 +64,4 @@ private:
   int lineNumber_ = 0, depth_ = 0;
 };
 
-} // namespace sot::graph
+} // namespace sot::graph::test

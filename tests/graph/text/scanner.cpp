@@ -1,14 +1,46 @@
-#include "graph/ir/scanner.h"
+#include "tests/graph/text/scanner.h"
 
 #include "graph/ir/literal.h"
+#include "tests/graph/text/parse.h"
 
 #include <fmt/format.h>
+#include <llvm/ADT/Sequence.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/SaveAndRestore.h>
 
+#include <charconv>
 #include <stdexcept>
 
-namespace sot::graph {
+namespace sot::graph::test {
+namespace {
+
+template <typename Number> std::optional<Number> parseNumber(llvm::StringRef text) {
+  Number value{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
+}
+
+std::optional<int64_t> parseLiteral(DType dtype, llvm::StringRef text) {
+  if (dtype == DType::F32) {
+    if (auto value = parseNumber<float>(text)) return floatLiteral(dtype, *value);
+  } else if (dtype == DType::F64) {
+    if (auto value = parseNumber<double>(text)) return floatLiteral(dtype, *value);
+  } else if (dtype == DType::U64) {
+    if (auto value = parseNumber<uint64_t>(text)) return static_cast<int64_t>(*value);
+  } else {
+    return parseNumber<int64_t>(text);
+  }
+  return std::nullopt;
+}
+
+} // namespace
+
+std::optional<DType> parseDType(llvm::StringRef name) {
+  for (const DType dtype : llvm::enum_seq_inclusive(DType::Bool, DType::BF16,
+                                                    llvm::force_iteration_on_noniterable_enum))
+    if (dtypeName(dtype) == name) return dtype;
+  return std::nullopt;
+}
 
 void Scanner::readAll(llvm::function_ref<void()> statement) try {
   for (advance(); !isAtEnd_;) statement();
@@ -147,4 +179,4 @@ llvm::SmallVector<uint32_t, 3> Scanner::values() {
   return ids;
 }
 
-} // namespace sot::graph
+} // namespace sot::graph::test

@@ -1,14 +1,14 @@
-// Reads the text that printer.cpp describes.
+// Reads the text that graph/module/printer.cpp describes.
 
-#include "graph/ir/scanner.h"
-#include "graph/module/module.h"
+#include "tests/graph/text/parse.h"
+#include "tests/graph/text/scanner.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/STLExtras.h>
 
 #include <bit>
 
-namespace sot::graph {
+namespace sot::graph::test {
 namespace {
 
 class ModuleParser : Scanner {
@@ -165,7 +165,7 @@ private:
     expect("(");
     list(")", [&] {
       Call::Argument &argument = result.emplace_back(Call::Argument{value()});
-      if (rest_.starts_with("[")) argument.offset = subscript();
+      if (rest_.starts_with("[")) argument.offset = subscript().offset;
       if (!rest_.starts_with("[")) return;
       argument.shape = dims();
       argument.strides = dims();
@@ -330,4 +330,4 @@ private:
 
 Module parseModule(llvm::StringRef text) { return ModuleParser(text).run(); }
 
-} // namespace sot::graph
+} // namespace sot::graph::test
