@@ -16,7 +16,15 @@ from sot._errors import is_interruption
 from sot._program import body as bodies
 from sot._program import tensors
 from sot._program.objects import Program
-from sot._program.segments import Slot, axes_bound_by, evaluate, made_by, shape_of, symbols_in
+from sot._program.segments import (
+    Slot,
+    axes_bound_by,
+    crosses_frameworks,
+    evaluate,
+    made_by,
+    shape_of,
+    symbols_in,
+)
 from sot._program.values import Sources, Value
 from sot._program.walk import Walker
 
@@ -39,7 +47,7 @@ def _partitions(segment: Segment) -> Iterator[tuple[int, int]]:
         memories.add(step)
         live_ins = [owner for owner in memories.owners(step.written) if owner not in made]
         made.update(made_by(segment, step))
-        if _is_final(step, segment, live_ins):
+        if _is_final(step, segment, live_ins) or crosses_frameworks(segment, step):
             yield begin, position
             begin, made, memories = position + 1, set(), bodies.Memories(segment)
     yield begin, len(segment.steps)

@@ -141,6 +141,34 @@ def whole(segment: Segment, sources: Sources) -> Body:
     return _assemble(sources, steps, outputs + lent, checked)._replace(outputs=outputs)
 
 
+def with_guards(body: Body) -> Body:
+    """Turn the guards on a whole body's sizes and numbers into its first steps.
+
+    Those on anything else stand for constants, as the guard on an argument `training=False` does.
+    Raises NotImplementedError for a guard that reads both kinds.
+    """
+    segment, sources = body.segment, body.sources
+    known = {*body.inputs, *sizes_shown(segment, body.inputs, segment.symbols)}
+    steps = []
+    for guard in segment.guards:
+        step = guard.as_step()
+        if not step or not all(_is_scalar(sources, slot) for slot in step.reads):
+            continue
+        if step.reads and known.issuperset(step.reads):
+            steps.append(step)
+            known.update(made_by(segment, step))
+        elif not known.isdisjoint(step.reads):
+            missing = ", ".join(sources.name(slot) for slot in step.reads if slot not in known)
+            raise NotImplementedError(
+                f"cannot export the guard `{step.condition or step.name}`: it reads {missing}, "
+                "which changes from call to call and is no input of the program"
+            )
+    # The body's steps without a line are some of the same guards.
+    steps += [step for step in body.steps if step.stack or step.kind != "host"]
+    tensors = {slot for slot in body.inputs if isinstance(slot, int) and slot in segment.layouts}
+    return body._replace(steps=steps, checked=body.checked | tensors)
+
+
 def partition(segment: Segment, sources: Sources, begin: int, end: int) -> Body:
     """Take some of the steps, with all the outputs that replay needs to go on after them."""
     steps = [step for step in segment.steps[begin:end] if not asks_setting(step)]

@@ -71,6 +71,8 @@ def member_of(step: Step, layouts: dict[Any, Layout]) -> tuple[str, bool] | None
         return descriptor.__name__, True
     if inspect.ismethoddescriptor(function) and hasattr(function, "__objclass__"):
         return function.__name__, False
+    if step.kind == "state" and function.__name__ in ("__enter__", "__exit__"):
+        return function.__name__, False
     if receiver is None or path_of(function):
         return None
     return _class_members(receiver.cls).get(id(function))

@@ -74,9 +74,6 @@ class _Tracer(portable.Target):
         is_numpy_scalar = type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0
         return value.item() if is_numpy_scalar else value
 
-    def sequence(self, cls: type, items: Any) -> Any:
-        return items
-
     def combine(self, name: str, left: Any, right: Any) -> Any:
         if name in ("min", "max"):
             return self.apply(getattr(torch, f"sym_{name}"), left, right)

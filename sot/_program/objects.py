@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import textwrap
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from sot._core import Segment, Step
 from sot._places import Place
@@ -12,6 +13,9 @@ from sot._program import body as bodies
 from sot._program import walk
 from sot._program.segments import Slot, native_ops, ops_in, place_of, returned_by, running_regions
 from sot._program.values import Sources, Value
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 
 class Op:
@@ -51,6 +55,8 @@ class Program:
 
     def __init__(self, body: bodies.Body, *, whole: bool = True) -> None:
         self._body, self._whole = body, whole
+        #: The breaks, fallbacks and native loops of the function.
+        self._divisions: Sequence[object] = ()
         self._values: dict[Slot, Value] = {}
         segment = body.segment
         #: In the order of the function's arguments, and then in that of their use.
@@ -78,9 +84,16 @@ class Program:
         self._place = self.ops[0].place
 
     @classmethod
-    def _of(cls, segment: Segment, function: Callable[..., Any] | None = None) -> Program:
+    def _of(
+        cls,
+        segment: Segment,
+        function: Callable[..., Any] | None = None,
+        divisions: Sequence[object] = (),
+    ) -> Program:
         """Take a whole segment. The weights are those of `function`, which was translated."""
-        return cls(bodies.whole(segment, Sources(segment, function)))
+        program = cls(bodies.whole(segment, Sources(segment, function)))
+        program._divisions = divisions
+        return program
 
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
         """Make the recorded calls. Takes the inputs that are no weights; returns the outputs."""
@@ -111,6 +124,29 @@ class Program:
         from sot._program.pir import to_paddle
 
         return to_paddle(self._body, self.inputs)
+
+    def to_onnx(self, path: str | os.PathLike[str]) -> Path:
+        """Write an ONNX model with the weights in it, and return the file's absolute path.
+
+        It is fed the inputs that are no weights by name. Raises NotImplementedError, naming the
+        line, for a graph break or an op that cannot be exported; the file is then as it was.
+        """
+        from sot._program.onnx_model import to_onnx
+
+        body = self._body
+        if self._whole:
+            self._refuse_part()
+            body = bodies.with_guards(body)
+        return to_onnx(body, self.inputs, self.outputs, path)
+
+    def _refuse_part(self) -> None:
+        """Turn away a program that does not do all that a call of its function does."""
+        segment = self._body.segment
+        is_callee = self._divisions and not self._body.sources.is_outermost()
+        if segment.position > 0 or not segment.returns or is_callee:
+            cut = f"a loop near {self.ops[-1].place} is cut; strict=True unrolls longer loops"
+            cause = self._divisions[0] if self._divisions else cut
+            raise NotImplementedError(f"cannot export a part of a function to ONNX: {cause}")
 
     def _value(self, slot: Slot) -> Value:
         if slot not in self._values:

@@ -7,17 +7,23 @@ its results are further inputs. Then the target emits the graph's nodes and thos
 
 import functools
 import importlib
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from sot import _core
 from sot._core import Condition, Graph, Node, Step, Unsupported, ValueCheck
 from sot._frameworks.lowering.declining import diagnose
+from sot._frameworks.tables import TENSOR
 from sot._program import segments
 from sot._program.body import Body, sizes_shown
-from sot._program.segments import Size, Slot, evaluate, new_tensors, tensors_of
+from sot._program.segments import Evaluator, Size, Slot, evaluate, new_tensors, tensors_of
 from sot._program.values import Value
 from sot._program.walk import Walker, describe
+
+
+def _explain(error: Exception) -> str:
+    return str(error) if isinstance(error, Unsupported) else repr(error)
 
 
 class Target(Walker):
@@ -28,7 +34,7 @@ class Target(Walker):
     title: str
     #: The calls of other frameworks that have a counterpart, by framework and name.
     layers: dict[tuple[str | None, str], Callable[..., Any]]
-    #: Builds a node other than an input. A `scalar` gets its number as the operand.
+    #: Builds a node. An `input` or a `scalar` gets its value as the operand.
     emit: ClassVar[Callable[[Any, Node, list[Any]], Any]]
     #: Builds a call that stays as it is, or is among the `layers`.
     translate: ClassVar[Callable[[Any, Step, list[Any], dict[str, Any]], Any]]
@@ -37,7 +43,10 @@ class Target(Walker):
         try:
             return self.translate(step, args, kwargs)
         except Exception as error:
-            raise self.refusal(step, repr(error)) from error
+            raise self.refusal(step, _explain(error)) from error
+
+    def sequence(self, cls: type, items: Any) -> Any:
+        return items
 
     def layer_of(self, step: Step) -> Callable[..., Any] | None:
         name = step.name.rpartition(".")[2].strip("_")
@@ -45,6 +54,10 @@ class Target(Walker):
         is_matmul = name != "dot" or all(1 <= rank <= 2 for rank in ranks)
         is_pure = not step.written and not step.draws
         return self.layers.get((step.framework, name)) if is_matmul and is_pure else None
+
+    def embeds(self, step: Step) -> bool:
+        """Tell whether `translate` can make a call now, and keep its result as a constant."""
+        return False
 
     def refusal(self, step: Step, reason: str) -> NotImplementedError:
         return NotImplementedError(f"cannot export {describe(step)} to {self.title}: {reason}")
@@ -66,6 +79,8 @@ def emit_common(module: Any, node: Node, operands: list[Any]) -> Any:
     """Build a node that PyTorch and Paddle spell alike, with the functions of either `module`."""
     x = operands[0]
     match node.op:
+        case "input":
+            return x
         case "dot":
             return module.matmul(*operands)
         case "cummax" | "cummin":
@@ -75,7 +90,7 @@ def emit_common(module: Any, node: Node, operands: list[Any]) -> Any:
         case "cbrt":
             return module.copysign(module.abs(x) ** (1 / 3), x)
     if node.attributes:
-        raise ValueError("it has no counterpart")
+        raise Unsupported("it has no counterpart")
     return getattr(module, _RENAMED.get(node.op, node.op))(*operands)
 
 
@@ -93,9 +108,13 @@ class _Drafter(Walker):
         self._target = target
         symbols = self.body.segment.symbols
         self._draft = _core.GraphDraft(list(symbols.values()))
+        self._draft.is_exported = True
+        self._draft.set_origin(0)
         self.slots.update({symbol: self._draft.size(symbol) for symbol in symbols})
         self._builder = self._draft.builder([])
         self._outputs: list[_core.Value] = []
+        #: What lowerings have declined.
+        self._declined: dict[Step, str] = {}
         #: The registers behind the graph's inputs and scalars.
         self.sources: dict[str, list[int]] = {"input": [], "scalar": []}
         #: Each step, whether it is lowered, and outputs of the graph by register: if so its results
@@ -127,6 +146,11 @@ class _Drafter(Walker):
     def finish(self) -> tuple[Graph, list[Condition]]:
         return self._draft.finish(self._outputs)
 
+    def perform_all(self) -> None:
+        for position, step in enumerate(self.body.steps):
+            self._draft.set_origin(position)
+            self.perform(step)
+
     def perform(self, step: Step) -> None:
         target = self._target
         try:
@@ -148,11 +172,14 @@ class _Drafter(Walker):
         return is_own or self._target.layer_of(step) is not None
 
     def _lower(self, step: Step) -> bool:
-        lower = step.lower
-        # The engine keeps such a write from native code only for the sake of autograd.
-        if lower is None and step.writes_history and not step.draws:
-            lower = _specs(str(step.framework))[id(step.function)][1].lower
+        _, spec = _specs(str(step.framework)).get(id(step.function), (None, TENSOR))
+        # The engine keeps such a write from native code only for the sake of autograd, and
+        # such a view because a region has one framework.
+        is_held_back = step.writes_history or segments.crosses_frameworks(self.body.segment, step)
+        lower = step.lower or (spec.lower if is_held_back and not step.draws else None)
         if lower is None:
+            if spec.lower:
+                self._declined[step] = "its arguments, or a mode such as autocast"
             return False
         layouts = filter(None, map(self.layouts.get, segments.returned_by(step)))
         symbols = self.body.segment.symbols
@@ -162,23 +189,31 @@ class _Drafter(Walker):
             for pair in segments.pair_leaves(step.result, lower(builder, *args, **kwargs)):
                 self._keep(*pair)
         except Exception as error:
+            declines = isinstance(error, Unsupported)
+            reason, is_fault = (str(error), False) if declines else diagnose(error)
             # A lowering that declines may have written already.
-            if step.written or (not isinstance(error, Unsupported) and diagnose(error)[1]):
+            if step.written or is_fault:
                 raise
+            self._declined[step] = reason
             return False
         return True
 
     def _keep(self, expected: ValueCheck, result: Any) -> None:
         layout = self.layouts[expected.target]
-        if result.dtype != layout.dtype or result.shape != evaluate(layout.shape, self.slots):
+        # The recorded sizes may be guesses, so the graph keeps its own.
+        latest = tuple(map(self._builder.estimate, result.shape))
+        recorded = evaluate(layout.shape, self.body.segment.symbols)
+        if result.dtype != layout.dtype or latest != recorded:
             raise Unsupported("its lowering gives another result")
         self.slots[expected.target] = result if expected.is_view else self._builder.copy(result)
 
     def _leave_outside(self, step: Step) -> None:
         target, leaves = self._target, step.result.leaves
         is_own = step.framework in (None, target.framework)
-        if not is_own and not target.layer_of(step):
-            raise target.refusal(step, f"sot knows no counterpart of this {step.framework} call")
+        if not is_own and not target.layer_of(step) and not target.embeds(step):
+            reason = f"sot knows no counterpart of this {step.framework} call"
+            detail = f", because of {self._declined[step]}" if step in self._declined else ""
+            raise target.refusal(step, reason + detail)
         shares = any(leaf.is_view for leaf in leaves) and any(s.written for s in self.body.steps)
         if step.written or shares:
             raise target.refusal(step, "its effect on memory that is shared cannot be expressed")
@@ -219,22 +254,35 @@ class _Emitter:
         if node.op in self._sources:
             operands = [self.given[self._sources[node.op][node.ints[0]]]]
         try:
-            return operands[0] if node.op == "input" else self._target.emit(node, operands)
+            return self._target.emit(node, operands)
         except Exception as error:
-            raise NotImplementedError(
-                f"cannot export `{node.op}` of {node.dtype} to {self._target.title}: {error!r}"
-            ) from error
+            step = self._target.body.steps[node.origin]
+            raise self._target.refusal(step, _explain(error)) from error
 
 
-def _take_sizes(target: Target, step: Step, register: int, shape: list[Size]) -> None:
-    layout = target.layouts[register]
-    binders = {axis: symbol for symbol, axis in layout.bound_axes.items()}
-    for axis, (recorded, size) in enumerate(zip(layout.shape, shape, strict=True)):
-        if axis in binders:
-            target.slots[binders[axis]] = target.compute(size)
-        elif recorded != size and register in target.body.checked:
-            message = f"the result of {describe(step)} must have the size {recorded}"
-            target.require(target.compute(size) == target.compute(recorded), message)
+class _Sizes:
+    """Ties the sizes that were recorded for lowered results to those that the graph computes."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        #: Other values of the symbols, at which sizes that agreed by chance differ.
+        symbols = enumerate(target.body.segment.symbols.items(), 2)
+        self._probe = Evaluator({symbol: value * factor for factor, (symbol, value) in symbols})
+        self.coincidences: list[str] = []
+
+    def take(self, step: Step, register: int, shape: list[Size]) -> None:
+        target, probe = self._target, self._probe
+        layout = target.layouts[register]
+        binders = {axis: symbol for symbol, axis in layout.bound_axes.items()}
+        for axis, (recorded, size) in enumerate(zip(layout.shape, shape, strict=True)):
+            if axis in binders:
+                target.slots[binders[axis]] = target.compute(size)
+                probe.slots[binders[axis]] = probe.compute(size)
+            elif recorded != size and register in target.body.checked:
+                message = f"the result of {describe(step)} must have the size {recorded}"
+                target.require(target.compute(size) == target.compute(recorded), message)
+                if probe.compute(size) != probe.compute(recorded):
+                    self.coincidences.append(f"{message} on axis {axis}")
 
 
 def convert(target: Target, inputs: Sequence[Any]) -> tuple[list[Any], list[Any]]:
@@ -247,20 +295,20 @@ def convert(target: Target, inputs: Sequence[Any]) -> tuple[list[Any], list[Any]
         except TypeError as error:
             user = next((step for step in body.steps if slot in step.reads), body.steps[0])
             raise target.refusal(user, str(error)) from error
-    for step in body.steps:
-        drafter.perform(step)
+    drafter.perform_all()
     results = [*body.outputs, *body.written]
     numbers = {slot: drafter.output(slot) for slot in results if slot in target.layouts}
     graph, conditions = drafter.finish()
 
     # Any size may turn up in the graph, whether or not the steps use it.
-    target.body = _with_all_sizes(body)
+    outside = [step for step, is_lowered, _ in drafter.plan if not is_lowered]
+    target.body = _with_all_sizes(body, outside)
     target.enter(inputs)
-    emitter = _Emitter(target, graph, drafter.sources)
+    emitter, sizes = _Emitter(target, graph, drafter.sources), _Sizes(target)
     for step, is_lowered, outputs in drafter.plan:
         for register, output in outputs.items():
             if is_lowered:
-                _take_sizes(target, step, register, emitter.shape(output))
+                sizes.take(step, register, emitter.shape(output))
             else:
                 target.slots[register] = emitter.value(output)
         if not is_lowered:
@@ -269,14 +317,20 @@ def convert(target: Target, inputs: Sequence[Any]) -> tuple[list[Any], list[Any]
     for condition in conditions:
         target.require(target.compute(condition), f"the program assumes {condition}")
     values = [emitter.value(numbers[s]) if s in numbers else target.slots[s] for s in results]
+    if sizes.coincidences:
+        message = (
+            f"the export takes only some sizes: {sizes.coincidences[0]}, as it had by chance when "
+            "it was recorded. Call the function at other sizes, and export the new program"
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=4)
     return values[: len(body.outputs)], values[len(body.outputs) :]
 
 
-def _with_all_sizes(body: Body) -> Body:
+def _with_all_sizes(body: Body, outside: list[Step]) -> Body:
     segment = body.segment
     sizes = sizes_shown(segment, body.inputs, segment.symbols.keys() - body.inputs) | body.sizes
     # The graph relies on the sizes of what comes from outside it, and these may have been guessed.
-    made = [tensor for step in body.steps for tensor in new_tensors(step)]
+    made = [tensor for step in outside for tensor in new_tensors(step)]
     guessed = [tensor for tensor in made if segments.symbols_in(segment.layouts[tensor].shape)]
     checked = body.checked.union(guessed)
     return body._replace(sizes=sizes, used=body.used.union(segment.symbols), checked=checked)

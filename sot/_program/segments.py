@@ -101,6 +101,12 @@ def tensors_of(segment: Segment, step: Step) -> list[int]:
     return [slot for slot in step.reads if isinstance(slot, int) and slot in segment.layouts]
 
 
+def crosses_frameworks(segment: Segment, step: Step) -> bool:
+    """Tell whether a step gives a view of another framework's tensor, as `from_numpy` does."""
+    owners = {segment.layouts[tensor].framework for tensor in tensors_of(segment, step)}
+    return step.result.is_view and step.framework not in owners
+
+
 def axes_bound_by(segment: Segment, slot: Slot) -> dict[Dim, int]:
     """Map the symbols that take their value from a tensor's sizes to its axes."""
     return segment.layouts[slot].bound_axes if slot in segment.layouts else {}

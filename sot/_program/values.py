@@ -154,16 +154,22 @@ class Sources:
                 return holder.cell_contents
         return holder
 
-    def _root(self, guard: Guard) -> Any:
+    def _entry(self) -> tuple[Any, Any]:
+        """Return the Python function that a call enters, and the object that it belongs to."""
         function: Any = self._function
-        owner = function.__self__ if isinstance(function, types.MethodType) else function
-        is_function = isinstance(function, types.FunctionType | types.MethodType)
-        entered: Any = (
-            getattr(function, "__func__", function) if is_function else type(owner).__call__
-        )
-        code = self.segment.code
-        if getattr(entered, "__code__", None) is not code:
+        if isinstance(function, types.MethodType):
+            return function.__func__, function.__self__
+        is_function = isinstance(function, types.FunctionType)
+        return function if is_function else type(function).__call__, function
+
+    def is_outermost(self) -> bool:
+        """Tell whether the segment is in the translated function's code, and not a callee's."""
+        return getattr(self._entry()[0], "__code__", None) is self.segment.code
+
+    def _root(self, guard: Guard) -> Any:
+        if not self.is_outermost():
             raise LookupError
+        (entered, owner), code = self._entry(), self.segment.code
         if guard.read == "function":
             return entered
         if guard.key in code.co_freevars:

@@ -123,14 +123,18 @@ class Walker(Evaluator):
             self.check_sizes(register, f"the result of {describe(step)}")
 
 
+_BLOCKS = [("autocast_increment_nesting", "autocast_decrement_nesting"), ("__enter__", "__exit__")]
+
+
 def refuse_open_blocks(body: Body) -> None:
-    """Turn away a program that would leave autocast other than it found it."""
-    entries = [step for step in body.steps if step.name == "autocast_increment_nesting"]
-    exits = [step for step in body.steps if step.name == "autocast_decrement_nesting"]
-    if len(entries) != len(exits):
-        raise NotImplementedError(
-            f"cannot export {describe((entries + exits)[-1])}: a graph break divides its block"
-        )
+    """Turn away a program that would leave autocast or inference mode other than it found it."""
+    for opening, closing in _BLOCKS:
+        entries = [step for step in body.steps if step.name == opening]
+        exits = [step for step in body.steps if step.name == closing]
+        if len(entries) != len(exits):
+            raise NotImplementedError(
+                f"cannot export {describe((entries + exits)[-1])}: a graph break divides its block"
+            )
 
 
 @contextlib.contextmanager

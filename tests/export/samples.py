@@ -85,6 +85,26 @@ def run_paddle(built, program, *args):
         return paddle.static.Executor("cpu").run(built, feed=feed)
 
 
+def onnx_runner(program, folder):
+    """Export a program, check the file, and return a function that runs it in ONNX Runtime."""
+    import onnx
+    import onnxruntime
+
+    file = program.to_onnx(folder / "model.onnx")
+    onnx.checker.check_model(file, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    session = onnxruntime.InferenceSession(file, options)
+    names = [value.name for value in program.inputs if value.weight is None]
+    assert [item.name for item in session.get_inputs()] == names
+
+    def run(*args, **kwargs):
+        feed = dict(zip(names, args)) | kwargs
+        return session.run(None, {name: np.asarray(value) for name, value in feed.items()})
+
+    return run
+
+
 class Counting:
     """A backend that counts the programs that it is given, and the calls of its code."""
 

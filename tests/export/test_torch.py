@@ -57,6 +57,42 @@ def test_a_graph_module_takes_the_arguments_in_order_and_gives_gradients():
     assert any("top, where =" in (node.stack_trace or "") for node in module.graph.nodes)
 
 
+def test_a_block_of_inference_mode_is_exported(tmp_path):
+    def f(x):
+        with torch.inference_mode():
+            doubled = x * 2
+        return doubled, x + 1
+
+    x, backend = torch.ones(3, requires_grad=True), to_fx()
+    translated = sot.symbolic_translate(f, backend=backend)
+    for run in (program_of(f, (x,)).to_fx(), translated, translated, translated):
+        results = run(x)
+        assert_same(results, f(x))
+        assert [result.is_inference() for result in results] == [True, False]
+    assert backend.calls > 0
+    assert len(exported(tmp_path, f, (x,))) == 1
+    assert not torch.is_inference_mode_enabled()
+
+
+def test_from_numpy_is_exported_as_its_argument():
+    def f(x, table):
+        return x + torch.from_numpy(table * 2)
+
+    x, table = torch.ones(3), np.arange(3.0)
+    assert_close(program_of(f, (x, table)).to_fx()(x, torch.from_numpy(table)), [f(x, table)])
+
+
+def test_a_divided_block_of_inference_mode_is_not_exported():
+    @sot.symbolic_translate
+    def f(x):
+        with torch.inference_mode():
+            return (x * 2).tolist()
+
+    f(torch.ones(3))
+    with pytest.raises(NotImplementedError, match="a graph break divides its block"):
+        sot.explain(f).programs[0].to_fx()
+
+
 @pytest.mark.parametrize(
     "copied",
     [lambda m: pickle.loads(pickle.dumps(m)), lambda m: torch.compile(m, backend="eager")],
