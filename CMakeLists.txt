@@ -73,6 +73,19 @@ function(sot_sources result)
   set(${result} ${units} PARENT_SCOPE)
 endfunction()
 
+# Links a Python module's `include/folder` into `package_headers`, without importing the module.
+function(sot_link_headers package module folder)
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -c
+      "import importlib.util; print(importlib.util.find_spec('${module}').origin, end='')"
+    OUTPUT_VARIABLE origin RESULT_VARIABLE status ERROR_QUIET)
+  if(status)
+    message(FATAL_ERROR "sot needs ${package}: install it for ${Python_EXECUTABLE}")
+  endif()
+  cmake_path(REPLACE_FILENAME origin include/${folder})
+  file(CREATE_LINK ${origin} ${package_headers}/${folder} SYMBOLIC)
+endfunction()
+
 add_subdirectory(graph)
 if(SOT_BUILD_EXTENSION)
   sot_require(python3-dev Python 3.11 COMPONENTS Interpreter Development.Module NumPy)
@@ -81,6 +94,9 @@ if(SOT_BUILD_EXTENSION)
   set(package_headers ${PROJECT_BINARY_DIR}/include)
   file(MAKE_DIRECTORY ${package_headers})
   file(CREATE_LINK ${Python_NumPy_INCLUDE_DIRS}/numpy ${package_headers}/numpy SYMBOLIC)
+  sot_link_headers(pybind11 pybind11 pybind11)
+  # DLPack's makers publish its header in this package. Debian 12's has no exchange table yet.
+  sot_link_headers(apache-tvm-ffi tvm_ffi dlpack)
   include_directories(SYSTEM ${package_headers})
   add_subdirectory(opcode)
   add_subdirectory(sot/csrc)

@@ -43,6 +43,7 @@ _TABLE = [
     Option("MIN_GRAPH_SIZE", count, 0, _core.set_min_graph_size),
     Option("STRICT_MODE", flag, False, _core.set_strict_mode),
     Option("SOT_TRANSLATE_ALL", flag, False, _core.set_translate_all),
+    Option("SOT_RACES", flag, True, _core.set_races),
     Option("SOT_VERIFY", flag, False, _core.set_verify),
     Option("SOT_CACHE_DIR", path, None, _set_cache_dir),
     Option("SOT_MAX_ISA", choice("avx512", "avx2", "baseline"), "avx512", _core.limit_isa),

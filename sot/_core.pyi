@@ -3,7 +3,7 @@ from types import CodeType
 from typing import Any, Final, Literal, Self
 
 from sot._events import RawEvent
-from sot._frameworks.specs import Framework
+from sot._frameworks.specs import Extension, Framework
 from sot._loops import RawLoop
 
 class Cache:
@@ -44,7 +44,7 @@ TORCH_BLOCK_ALLOCATOR: int
 
 def recycled_bytes(count: int, /) -> Any: ...
 def register_framework(framework: Framework, /) -> None: ...
-def extend_framework(name: str, rows: list[tuple[Any, Any]], /) -> None: ...
+def extend_framework(name: str, extension: Extension, /) -> None: ...
 def input_layouts(run: object, /) -> list[tuple[str, tuple[int, ...], tuple[int, ...], bool]]: ...
 def run_steps(
     run: object, inputs: list[Any], observer: Callable[[tuple[Any, ...], Any], None] | None, /
@@ -65,6 +65,7 @@ def set_narrows_floats(narrows: bool, /) -> None: ...
 def set_allow_dynamic_shape(value: bool, /) -> None: ...
 def set_strict_mode(value: bool, /) -> None: ...
 def set_translate_all(value: bool, /) -> None: ...
+def set_races(value: bool, /) -> None: ...
 def set_min_graph_size(value: int, /) -> None: ...
 def set_log_level(value: int, /) -> None: ...
 def set_cache_folder(folder: bytes, /) -> None: ...
@@ -99,6 +100,8 @@ class Dim:
     symbols: Final[list[Dim]]
     @staticmethod
     def symbol(number: int, /) -> Dim: ...
+    def __add__(self, other: int, /) -> int | Dim: ...
+    __floordiv__ = __add__
     # Computes it on any values. `combine` gets the name of an operation, and its two operands.
     def fold(self, symbols: dict[Any, Any], combine: Callable[[str, Any, Any], Any], /) -> Any: ...
 
@@ -112,6 +115,7 @@ class Node:
     operands: Final[list[int]]
     ints: Final[list[int]]
     dims: Final[list[int | Dim]]
+    origin: Final[int]
     attributes: Final[dict[str, list[int | Dim]]]
     literal: Final[float | None]
 
@@ -155,7 +159,7 @@ class Guard:
     key: Final[Any]  # For a slot of the frame, its name.
     argument: Final[Any]  # An Operand or None.
     expected: Final[ValueCheck]
-    def as_step(self) -> Step | None: ...  # None unless it is a call.
+    def as_step(self) -> Step | None: ...  # None unless it is a call or a condition.
 
 class Step:
     kind: Final[Literal["tensor", "state", "host", "check"]]
@@ -184,6 +188,7 @@ class Segment:
     serial: Final[int]
     code: Final[CodeType]
     position: Final[int]
+    returns: Final[bool]  # Whether its first frame returns at its ordinary exit.
     text: Final[str]
     guards: Final[list[Guard]]
     steps: Final[list[Step]]
@@ -224,7 +229,9 @@ class Size:
     def __index__(self) -> int: ...
 
 class GraphDraft:
+    is_exported: bool
     def __init__(self, hints: Sequence[int], /) -> None: ...
+    def set_origin(self, step: int, /) -> None: ...  # Of the nodes that are added from now on.
     def builder(self, results: list[tuple[str, tuple[int, ...]]], /) -> Builder: ...
     def size(self, size: Dim, /) -> Size: ...
     def number(self) -> Number: ...
@@ -233,7 +240,7 @@ class GraphDraft:
 
 class Builder:
     results: Final[list[tuple[str, tuple[int, ...]]]]
-    vector_bytes: Final[int]
+    vector_bytes: Final[int]  # 0 if the graph is exported.
     # `opcode/native/call_context.h` describes these six.
     needs_exact_bits: Final[bool]
     def exact(self, x: Value, /) -> Value: ...

@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import traceback
 
 from sot._events import Event
 
@@ -30,6 +29,10 @@ def is_interruption(error: BaseException) -> bool:
     """Tell whether an exception is Ctrl-C or the like, or came out of a signal handler."""
     if not isinstance(error, Exception):
         return True
-    codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+    # The `traceback` module would add a tenth to the time of importing sot.
+    codes, entry = [], error.__traceback__
+    while entry is not None:
+        codes.append(entry.tb_frame.f_code)
+        entry = entry.tb_next
     handlers = map(_signal.getsignal, _SIGNALS if codes else ())
     return any(_code_of(handler) in codes for handler in handlers if callable(handler))

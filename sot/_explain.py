@@ -45,7 +45,12 @@ def stats(function: Callable[..., Any]) -> Stats:
 def explain(function: Callable[..., Any]) -> Explanation:
     """Describe the programs, loops, breaks and fallbacks of a translated function so far."""
     caches = caches_of(function)
-    programs = [Program._of(x, target) for cache, target in caches for x in _core.programs(cache)]
     events = [Event.from_engine(raw) for cache, _ in caches for raw in _core.events(cache)]
     loops = [Loop.from_engine(raw) for cache, _ in caches for raw in _core.native_loops(cache)]
+    divisions = [*(event for event in events if event.kind != "retranslation"), *loops]
+    programs = [
+        Program._of(segment, target, divisions)
+        for cache, target in caches
+        for segment in _core.programs(cache)
+    ]
     return Explanation(stats(function), programs, events, loops)

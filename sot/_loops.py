@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 from sot._places import Place
 
-RawLoop = tuple[CodeType, int, int, int, str | None, list[tuple[CodeType, int, str]]]
+RawLoop = tuple[CodeType, int, int, int, int, str | None, list[tuple[CodeType, int, str]]]
 
 
 class Loop(NamedTuple):
@@ -15,6 +15,8 @@ class Loop(NamedTuple):
     #: How often its machine code was entered, and how often that left before the loop's end.
     runs: int
     side_exits: int
+    #: The iterations that threads have shared.
+    shared: int
     #: Why it was given up, if it was.
     rejection: str | None
     #: The instructions that are left to Python, each with the reason.
@@ -23,12 +25,14 @@ class Loop(NamedTuple):
     @classmethod
     def from_engine(cls, raw: RawLoop) -> Self:
         """Convert the engine's record."""
-        code, line, runs, side_exits, rejection, declined = raw
+        code, line, runs, side_exits, shared, rejection, declined = raw
         places = tuple((Place.of(where, at), reason) for where, at, reason in declined)
-        return cls(Place.of(code, line), runs, side_exits, rejection, places)
+        return cls(Place.of(code, line), runs, side_exits, shared, rejection, places)
 
     def __str__(self) -> str:
         verdict = f"runs {self.runs}, side exits {self.side_exits}"
+        if self.shared:
+            verdict += f", iterations on threads {self.shared}"
         if self.rejection:
             verdict += f"; given up, since {self.rejection}"
         reasons = (f"  left to Python at {place}: {reason}" for place, reason in self.declined)

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast, overload
 
-from sot import _config, _core, _tracers
+from sot import _config, _core, _frameworks, _tracers
 from sot._input_spec import InputSpec
 from sot._program.objects import Program
 from sot._wrapper import Options, base, original_of, wrap, wrapper_of
@@ -50,6 +50,7 @@ def _translate(target: Any, options: Options) -> Any:
     # These two options change what a call does, translated or not.
     if _config.is_disabled_for_good() and options.training and options.input_spec is None:
         return target
+    _frameworks.import_lazy_modules()
     return wrap(target, options)
 
 

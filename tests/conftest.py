@@ -31,6 +31,8 @@ def pytest_addoption(parser):
 def pytest_configure():
     # Tests must not fill the user's kernel cache, nor depend on what it holds.
     os.environ["SOT_CACHE_DIR"] = ""
+    # Nor may a clock decide whether native code runs.
+    os.environ["SOT_RACES"] = "0"
 
 
 @pytest.fixture(autouse=True)

@@ -28,11 +28,11 @@ bool BoundArguments::bind(PyObject *callable, Arguments arguments) {
     if (!bindKeyword(code, itemsOf(arguments.names)[index],
                      arguments[arguments.positionalCount() + index]))
       return false;
-  if (!bindDefaults(code)) return false;
+  // An allocation may have run a finaliser.
+  if (codeOfFunction(function) != code || !bindDefaults()) return false;
   if (extraPositional) slots.push_back(extraPositional);
   if (extraKeywords) slots.push_back(extraKeywords);
-  // An allocation may have run a finaliser.
-  return PyFunction_GET_CODE(function) == asObject(code);
+  return true;
 }
 
 bool BoundArguments::bindKeyword(PyCodeObject *code, PyObject *name, PyObject *value) {
@@ -45,16 +45,21 @@ bool BoundArguments::bindKeyword(PyCodeObject *code, PyObject *name, PyObject *v
   return extraKeywords && check(PyDict_SetItem(extraKeywords, name, value)) == 0;
 }
 
-bool BoundArguments::bindDefaults(PyCodeObject *code) {
-  PyObject *positional = PyFunction_GET_DEFAULTS(function);
-  PyObject *keywords = PyFunction_GET_KW_DEFAULTS(function);
-  const Py_ssize_t required = code->co_argcount - (positional ? Py_SIZE(positional) : 0);
+PyObject *defaultOf(PyObject *function, int parameter) {
+  PyCodeObject *code = codeOfFunction(function);
+  if (parameter >= code->co_argcount) {
+    PyObject *defaults = PyFunction_GET_KW_DEFAULTS(function);
+    return defaults ? dictItem(defaults, slotName(code, parameter)) : nullptr;
+  }
+  PyObject *defaults = PyFunction_GET_DEFAULTS(function);
+  const Py_ssize_t position = defaults ? Py_SIZE(defaults) - code->co_argcount + parameter : -1;
+  return position < 0 ? nullptr : itemsOf(defaults)[position];
+}
+
+bool BoundArguments::bindDefaults() {
   for (int index = 0; index < std::ssize(slots); ++index) {
     if (slots[index]) continue;
-    if (index >= code->co_argcount)
-      slots[index] = keywords ? dictItem(keywords, slotName(code, index)) : nullptr;
-    else if (positional && index >= required)
-      slots[index] = itemsOf(positional)[index - required];
+    slots[index] = defaultOf(function, index);
     if (!slots[index]) return false;
     defaults.add(share(slots[index]));
   }

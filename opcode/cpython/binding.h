@@ -13,6 +13,9 @@ inline bool bindsDirectly(PyObject *callable, Arguments arguments) {
          code->co_kwonlyargcount == 0 && code->co_argcount == std::ssize(arguments.values);
 }
 
+/// The default value of a parameter, or null.
+PyObject *defaultOf(PyObject *function, int parameter);
+
 /// The first locals of the frame that any other call would begin.
 class BoundArguments {
 public:
@@ -24,7 +27,7 @@ public:
 
 private:
   bool bindKeyword(PyCodeObject *code, PyObject *name, PyObject *value);
-  bool bindDefaults(PyCodeObject *code);
+  bool bindDefaults();
 
   Object extraPositional, extraKeywords;
   /// The function may be given other defaults during the call.

@@ -55,7 +55,7 @@ PyObject *hook(PyThreadState *thread, _PyInterpreterFrame *frame, int throwing) 
 
 } // namespace
 
-FrameListener *currentListener() { return current; }
+FrameListener *currentListener() { return listeningThreads == 0 ? nullptr : current; }
 
 FrameListener *listen(FrameListener *listener) {
   FrameListener *previous = std::exchange(current, listener);

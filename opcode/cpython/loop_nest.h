@@ -3,11 +3,19 @@
 
 #include "opcode/cpython/instruction.h"
 
+#include <llvm/ADT/BitVector.h>
+
 namespace sot {
+
+/// What can follow an instruction that raises nothing.
+llvm::SmallVector<int, 2> successorsOf(const DecodedCode &code, int index);
+/// The instructions on the ways from a head back to it. Exception handlers are not among them.
+llvm::BitVector loopBody(const DecodedCode &code, int head);
 
 struct LoopNest {
   /// For each instruction, the first head of the outermost loop around it, or -1. An instruction
-  /// lies in a loop if it can lead to another iteration, be it through a handler.
+  /// lies in a loop if it can lead to another iteration, be it through a handler, without a
+  /// `yield`.
   std::vector<int> outermost;
   /// Whether a back edge leads to the instruction.
   std::vector<bool> isHead;

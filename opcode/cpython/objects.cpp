@@ -125,6 +125,16 @@ bool isLazyImport([[maybe_unused]] PyObject *object) {
 #endif
 }
 
+Object warningFilters() {
+#if PY_MINOR_VERSION >= 14
+  // Under `-X context_aware_warnings`, `catch_warnings` keeps its filters in this variable.
+  PyObject *context = nullptr;
+  check(PyContextVar_Get(SOT_IMPORT("_warnings", "_warnings_context"), nullptr, &context));
+  if (context) return attribute(Object::steal(context), SOT_NAME("_filters"));
+#endif
+  return share(dictItem(SOT_IMPORT("warnings", "__dict__"), SOT_NAME("filters")));
+}
+
 PyTypeObject *slotIntegerType() {
   static PyType_Slot slots[] = {{}};
   static PyType_Spec spec{"sot._core.SlotInteger", sizeof(SlotInteger), 0,

@@ -32,6 +32,9 @@ void completeFunction(PyObject *function, int flags, llvm::function_ref<Object()
 /// Whether the object stands in a module's dict for an import that has not happened yet.
 bool isLazyImport(PyObject *object);
 
+/// What this thread's warnings are matched against: normally a list, and null if it was deleted.
+Object warningFilters();
+
 /// From 3.14 a slot can hold a bare integer. It is then shown as a unique object of this type.
 PyTypeObject *slotIntegerType();
 /// The result is never freed.

@@ -4,9 +4,9 @@ namespace sot {
 
 const OperatorInfo &infoOf(Operator op) {
   static const OperatorInfo table[] = {
-#define SOT_OPERATOR(name, function, method, reflected)                                            \
+#define SOT_OPERATOR(name, function, method, reflected, ufunc)                                     \
   {importObject("_operator", function).release(), PyUnicode_InternFromString(method),              \
-   PyUnicode_InternFromString(reflected)},
+   PyUnicode_InternFromString(reflected), ufunc},
 #include "opcode/cpython/operators.def"
   };
   return table[static_cast<int>(op)];

@@ -11,6 +11,7 @@ struct OperatorInfo {
   PyObject *function;  ///< As in the `operator` module.
   PyObject *method;    ///< `__add__`
   PyObject *reflected; ///< `__radd__`
+  const char *ufunc;   ///< `add`, or null.
 };
 
 const OperatorInfo &infoOf(Operator op);

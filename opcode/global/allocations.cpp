@@ -9,13 +9,13 @@ namespace sot {
 namespace {
 
 struct Counter {
-  void (*notify)(int64_t) = nullptr;
-  int64_t weight = 0, period = 1, countdown = period;
+  Notify notify = nullptr;
+  int64_t weight = 0, period = 1, countdown = period, periods = 1;
 
   void count() {
     if (--countdown > 0) return;
-    countdown = period;
-    if (notify) notify(weight);
+    if (notify) periods = notify(weight, periods);
+    countdown = periods * period;
   }
 };
 
@@ -47,7 +47,7 @@ constexpr auto trampolines = []<size_t... index>(std::index_sequence<index...>) 
 
 } // namespace
 
-void watchAllocations(PyTypeObject *type, void (*notify)(int64_t), int64_t weight, int64_t period) {
+void watchAllocations(PyTypeObject *type, Notify notify, int64_t weight, int64_t period) {
   for (size_t index = 0; index < mostTypes; ++index) {
     Watched &entry = watched[index];
     if (!entry.type) entry = {asType(share(type).release()), type->tp_alloc};
@@ -63,7 +63,7 @@ bool isWatchedType(PyTypeObject *type) {
   return std::ranges::find(watched, type, &Watched::type) != watched.end();
 }
 
-void watchStores(PyTypeObject *type, void (*notify)(int64_t), int64_t weight, int64_t period) {
+void watchStores(PyTypeObject *type, Notify notify, int64_t weight, int64_t period) {
   objobjargproc &slot = type->tp_as_mapping->mp_ass_subscript;
   if (!stores.type) stores = {asType(share(type).release()), slot};
   stores.counter = {notify, weight, period};

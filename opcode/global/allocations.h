@@ -5,11 +5,13 @@
 
 namespace sot {
 
-/// `notify(weight)` is called before every `period`-th allocation. It must not run Python code.
-void watchAllocations(PyTypeObject *type, void (*notify)(int64_t), int64_t weight,
-                      int64_t period = 1);
+/// Hears of some periods, and says how many the next call is for. It must not run Python code.
+using Notify = int64_t (*)(int64_t weight, int64_t periods);
+
+/// `notify` is called before the allocation that ends a `period`.
+void watchAllocations(PyTypeObject *type, Notify notify, int64_t weight, int64_t period = 1);
 /// Likewise for assignments to the items of one type, of which a loop may do nothing else.
-void watchStores(PyTypeObject *type, void (*notify)(int64_t), int64_t weight, int64_t period);
+void watchStores(PyTypeObject *type, Notify notify, int64_t weight, int64_t period);
 /// Ends both.
 void unwatchAllocations();
 bool isWatchedType(PyTypeObject *type);

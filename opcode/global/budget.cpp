@@ -1,152 +1,70 @@
 #include "opcode/global/budget.h"
 
 #include "opcode/cpython/watch.h"
-#include "opcode/global/allocations.h"
-#include "opcode/native/data_flow.h"
+#include "opcode/global/estimates.h"
 #include "opcode/replay/observer.h"
-#include "opcode/tensors/access.h"
-
-#include <llvm/Support/SaveAndRestore.h>
 
 namespace sot {
 
 namespace {
 
-/// The account opens with a tenth of a second. Bets leave a part of that for the hook.
-constexpr int64_t opening = 10'000'000, forBets = 7'000'000;
 constexpr int64_t costOfRecording = 15'000, costOfInstruction = 60;
-/// Only a compilation tells how many of its kernels are new.
-constexpr int64_t costOfPlan = 250'000, costOfOp = 30'000, costOfKernel = 600'000;
 /// A framework's tables. The account is not charged for them.
-constexpr int64_t costOfLoading = 3'000'000;
+constexpr int64_t costOfLoading = 1'500'000;
 constexpr int64_t costOfEntering = 40, costOfMiss = 200;
 /// This fraction of a profit may be risked on other functions.
 constexpr int64_t profitPerRisk = 4;
 /// A bet may overdraw the account if this many calls would repay it, as those of a model do.
-constexpr int64_t expectedCalls = 128;
-constexpr int64_t elementsPerUnit = 30;
+constexpr int64_t callsOfBet = 128;
 /// A loop is cut at about this length.
 constexpr int64_t mostOps = 2048;
 /// For recordings: what they may use before they find tensor work, and in all, in first estimates.
 constexpr int64_t stake = 3'000'000, mostOverrun = 8;
 /// A function whose callees are translated has only the way to them left to gain.
 constexpr int64_t perTranslatedCall = 300;
-
-/// How many calls a translation of one iteration would have. Many scalars come from a short loop.
-int64_t opsOf(const Work &work, int64_t iterations = 1) {
-  constexpr int64_t mostOnScalars = 24;
-  if (work.isOnElements()) return mostOnScalars;
-  // One batch may have been all but full before.
-  const int64_t scalars = std::max<int64_t>(work.scalarBatches - 1, 0) * scalarsPerBatch;
-  return (work.tensors - work.scalarBatches + work.translatedTensors) / iterations +
-         std::min(scalars / iterations, mostOnScalars);
-}
-
-int64_t costOfCompiling(int64_t ops) { return costOfPlan + ops * costOfOp; }
-
-/// Those that it has had in CPython, as if all were like the latest, and those that are foreseen.
-int64_t callsOf(const Profile &profile) {
-  return std::max<int64_t>(profile.tensors / profile.tensorsPerCall, 1) + profile.foreseen;
-}
-
-/// The most that machine code could save in one run.
-int64_t promiseOf(const Segment &segment) {
-  constexpr int64_t onTensor = 400, onArray = 50, onViewOrScalar = 15;
-  int64_t promise = 0;
-  for (const Step &step : segment.steps) {
-    if (step.kind != Step::Tensor || !step.lower) continue;
-    const bool isSmall =
-        !computes(step) || (step.result.layout && step.result.layout->sizes.empty());
-    promise += step.framework->exchangeTable ? onTensor : isSmall ? onViewOrScalar : onArray;
-    if (computes(step))
-      promise += elementsTouchedBy(step, segment, segment.hints) / elementsPerUnit;
-  }
-  return promise;
-}
-
-/// Before the first translation no framework is registered, so `readTensor` knows no array.
-int64_t elementsOfBuffer(PyObject *object) {
-  Py_buffer buffer;
-  if (PyObject_GetBuffer(object, &buffer, PyBUF_STRIDED_RO) < 0) {
-    PyErr_Clear();
-    return 0;
-  }
-  int64_t elements = 1;
-  for (int axis = 0; axis < buffer.ndim; ++axis)
-    elements *= buffer.strides[axis] ? buffer.shape[axis] : 1;
-  PyBuffer_Release(&buffer);
-  return elements;
-}
-
-/// The elements of the largest tensor that is close to a frame's variables and globals.
-int64_t largestTensorNear(Frame frame) {
-  constexpr size_t mostObjects = 256;
-  using Queue = std::vector<Object>;
-  const visitproc add = [](PyObject *object, void *raw) {
-    auto &queue = *static_cast<Queue *>(raw);
-    if (object && !PyType_Check(object) && !PyModule_Check(object) && !PyFunction_Check(object))
-      queue.push_back(share(object));
-    return static_cast<int>(queue.size() >= mostObjects);
-  };
-  Queue queue;
-  queue.reserve(mostObjects);
-  for (int slot = 0; slot < frame.slotCount(); ++slot) add(frame.slot(slot), &queue);
-  add(PyFunction_GET_CLOSURE(frame.function()), &queue);
-  PyObject *names = frame.locals() && PyDict_Check(frame.locals()) ? frame.locals() : nullptr;
-  for (PyObject *name : itemsOf(frame.code()->co_names)) {
-    PyObject *own = names ? PyDict_GetItem(names, name) : nullptr;
-    add(own ? own : PyDict_GetItem(frame.globals(), name), &queue);
-  }
-
-  int64_t largest = 0;
-  TensorView view;
-  for (size_t next = 0; next < queue.size(); ++next) {
-    const Object object = queue[next];
-    if (const Framework *framework = frameworkOf(object)) {
-      if (!readTensor(*framework, object, view)) continue;
-      int64_t elements = 1;
-      for (auto [size, stride] : llvm::zip(view.sizes, view.strides)) elements *= stride ? size : 1;
-      largest = std::max(largest, elements);
-    } else if (isWatchedType(Py_TYPE(object.get()))) {
-      largest = std::max(largest, elementsOfBuffer(object));
-    } else if (queue.size() < mostObjects && PyObject_IS_GC(object)) {
-      Py_TYPE(object.get())->tp_traverse(object, add, &queue);
-    }
-  }
-  return largest;
-}
-
-int64_t elementsNear(Frame frame) {
-  const Unwatched unwatched;
-  const SavedError saved;
-  try {
-    return largestTensorNear(frame);
-  } catch (...) {
-    return 0;
-  }
-}
+/// What machine code saves against CPython, for an instruction of a loop.
+constexpr int64_t gainPerStep = 2;
 
 /// The translated call that this thread is in. The switch begins no other beneath it.
 struct Call {
   Profile *profile = nullptr;
   Translation *translation = nullptr;
-  int64_t gainBefore = 0;
+  int64_t gainBefore = 0, stepsBefore = 0;
   bool hasMissed = false, records = false;
   int64_t misses = 0;
-  int64_t promised = 0; ///< By the segments that have run without machine code; not yet earned.
+  int64_t promisedBySegments = 0, lossOfSegments = 0;
 
-  int64_t gain() const {
-    return translation->account.gain() - gainBefore - promised - misses * costOfMiss;
+  static Call of(Profile &profile, Translation &translation) {
+    return {&profile, &translation, translation.account.gain(), translation.loops.profiledSteps};
   }
+  int64_t steps() const { return translation->loops.profiledSteps - stepsBefore; }
+  int64_t gain() const {
+    return translation->account.gain() - gainBefore - promisedBySegments - misses * costOfMiss -
+           steps() * costOfStep;
+  }
+  /// What CPython would have spent on the segments and the profiled loops.
+  int64_t lossSoFar() const { return lossOfSegments + steps() * gainPerStep; }
+  /// What machine code would have added to the gain, where there is none yet.
+  int64_t promised() const { return promisedBySegments + steps() * (costOfStep + gainPerStep); }
 };
 thread_local Call running;
+
+/// The part of a promise that is left once it has made up for what the translation loses elsewhere.
+double netShareOf(const Profile &profile) {
+  const bool isRunning = running.profile == &profile;
+  const int64_t promised = profile.promised + (isRunning ? running.promised() : 0);
+  const int64_t prospect = profile.prospect + (isRunning ? running.gain() + running.promised() : 0);
+  if (prospect <= 0 || prospect >= promised) return prospect > 0 ? 1 : 0;
+  return static_cast<double>(prospect) / static_cast<double>(promised);
+}
 
 void giveUp(Translation &translation) { translation.isGivenUp = !settings.translateAll; }
 
 } // namespace
 
-/// Hears of all recordings beneath a translated call, whether or not they are kept.
-class Budget::Meter final : public Observer {
+/// Hears of all recordings beneath a translated call, whether or not they are kept, and says when
+/// they get machine code.
+class Budget::Meter final : public Observer, public Sponsor {
 public:
   static Meter &of(Budget &budget) {
     static Meter meter(budget);
@@ -179,21 +97,64 @@ private:
     int64_t fresh = 0;
     for (const Region &region : regionsOf(segment))
       for (uint64_t id : region.code->kernelIds()) fresh += budget.kernels.insert(id >> 1).second;
-    budget.charge(std::max(costOfPlan, fresh * costOfKernel) + segment.tensorCalls * costOfOp);
+    chargeCompilation(costOfCompiling(segment.tensorCalls, fresh));
   }
 
   void compiledLoop(const Loop &, const loops::Code &code) override {
-    if (running.profile) budget.charge(costOfKernel + code.operations * costOfOp);
+    if (running.profile) chargeCompilation(costOfLoop(code.operations));
   }
 
   void hit(const Segment &segment) override {
-    if (!running.profile || segment.plan) return;
-    running.promised += segment.promise;
+    if (!running.profile) return;
+    running.lossOfSegments += segment.instructionCount + segment.promise;
+    if (segment.plan) return;
+    running.promisedBySegments += segment.promise;
     if (segment.runs == 1) running.profile->reviewsAt = 0;
+  }
+
+  void prepare(Segment &segment) override {
+    if (!running.profile || settings.translateAll) return;
+    Profile &profile = *running.profile;
+    const int64_t grant = std::min(profile.reserve, segment.tensorCalls * costOfOp);
+    profile.reserve -= grant;
+    profile.funds += grant;
+    if (!isLargeEnoughToCompile(segment)) return;
+    segment.promise = promiseOf(segment);
+    budget.schedule(profile, segment);
+  }
+
+  bool paysFor(const Loop &loop) const override {
+    if (!running.profile) return true;
+    const Profile &profile = *running.profile;
+    constexpr int64_t instructionsPerOp = 2;
+    const int64_t cost = costOfLoop(loop.body.count() / instructionsPerOp);
+    // Steps do not show all that a loop can gain, as by threads, so a profit may be risked on any.
+    if (budget.spent + cost <= running.gain() / profitPerRisk) return true;
+    const int64_t allCalls = running.translation->counts.calls;
+    const int64_t calls = allCalls - loop.firstCall + 1;
+    auto perCall = static_cast<double>(gainPerStep * loop.stepsTaken) / static_cast<double>(calls);
+    // While its first call goes on, it is taken to keep the share of the work that it has had.
+    if (calls == 1)
+      perCall *= std::max(1.0, static_cast<double>(profile.lossPerCall) /
+                                   static_cast<double>(1 + running.lossSoFar()));
+    return netShareOf(profile) * perCall * static_cast<double>(profile.expectedCalls + allCalls) >=
+           static_cast<double>(budget.cautionFor(cost) * cost);
+  }
+
+  /// What has yet to be compiled must then clear a higher bar.
+  void chargeCompilation(int64_t cost) {
+    budget.charge(cost);
+    running.profile->lately = {};
+    running.translation->cache.forEachSegment([&](Segment &segment) {
+      if (!segment.plan && segment.plansFrom > segment.runs)
+        budget.schedule(*running.profile, segment);
+    });
   }
 
   Budget &budget;
 };
+
+Sponsor &Budget::sponsor() { return Meter::of(*this); }
 
 void Budget::open() { Meter::of(*this).setListening(true); }
 
@@ -202,12 +163,15 @@ void Budget::close() {
   *this = {};
 }
 
-bool Budget::affords(int64_t cost) const { return spent + cost <= forBets; }
+bool Budget::isInDebt() const { return spent > terms.forLooks; }
+
+bool Budget::affordsTrial(int64_t cost) const { return spent + cost <= terms.forTrials; }
 
 /// The bar rises with the debt, but only so far.
 int64_t Budget::cautionFor(int64_t cost) const {
   constexpr int64_t mostCaution = 16;
-  return 1 + std::clamp<int64_t>((spent - opening) / cost, 0, mostCaution);
+  return 1 +
+         std::clamp<int64_t>((spent - terms.opening) / std::min(cost, terms.step), 0, mostCaution);
 }
 
 void Budget::earn(Profile &profile, int64_t gain) {
@@ -234,51 +198,75 @@ bool Budget::admits(Profile &profile, Frame frame) const {
   const int64_t cost = costOfCompiling(ops);
   const int64_t perCall =
       profile.lossPerCall + (profile.isGlue ? 0 : ops * (profile.elements / elementsPerUnit));
-  const bool isBet = !isInDebt() && (affords(cost) || perCall >= cost / expectedCalls);
+  const bool isBet = affordsTrial(cost) || (spent <= terms.opening && perCall >= cost / callsOfBet);
   profile.caution = isBet ? 1 : cautionFor(cost);
-  profile.foreseen = isBet ? expectedCalls : 0;
-  profile.dueAt = (1 + profile.caution * cost / perCall) * profile.tensorsPerCall;
-  if (!isBet && profile.tensors < profile.dueAt) return false;
-  const int64_t calls = callsOf(profile);
+  profile.dueAt =
+      std::max(isBet ? 0 : (1 + profile.caution * cost / perCall) * profile.tensorsPerCall,
+               profile.restsUntil);
+  if (profile.tensors < profile.dueAt) return false;
+  // The calls that it has had in CPython are taken to be like the latest.
+  const int64_t calls =
+      std::max<int64_t>(profile.tensors / profile.tensorsPerCall, 1) + (isBet ? callsOfBet : 0);
+  profile.expectedCalls = calls;
   profile.funds = isBet ? stake : std::min(cost, stake);
   profile.reserve = std::min(perCall, mostOverrun * cost / calls) * calls;
+  profile.reviewsAt = 0;
   return true;
 }
 
-void Budget::prepare(Segment &segment) {
-  if (!running.profile || settings.translateAll) return;
-  Profile &profile = *running.profile;
-  const int64_t grant = std::min(profile.reserve, segment.tensorCalls * costOfOp);
-  profile.reserve -= grant;
-  profile.funds += grant;
-  if (!isLargeEnoughToCompile(segment)) return;
-  segment.promise = promiseOf(segment);
-  const int64_t cost = profile.caution * costOfCompiling(segment.tensorCalls);
-  segment.plansFrom = segment.promise ? 1 + cost / segment.promise : INT64_MAX;
+/// Runs that were `expected` when the function or loop was admitted count on the terms of that day.
+int64_t Budget::runsBeforeCompiling(const Profile &profile, int64_t cost, double promise,
+                                    double expected) const {
+  constexpr double never = 1e18;
+  const double runs = 1 + static_cast<double>(cost) / promise;
+  if (expected >= static_cast<double>(profile.caution) * runs) return 0;
+  return static_cast<int64_t>(
+      std::clamp(static_cast<double>(cautionFor(cost)) * runs - expected, 0.0, never));
+}
+
+/// Says when a segment is compiled if the present call goes on for long. Otherwise reviews decide.
+void Budget::schedule(const Profile &profile, Segment &segment) const {
+  segment.plansFrom = INT64_MAX;
+  if (segment.promise == 0) return;
+  const int64_t cost = costOfCompiling(segment);
+  // It may lie on a rare path of its loop, so a part of the runs that would repay it must be seen.
+  constexpr int64_t expectedPerSeen = 32;
+  segment.plansFrom =
+      std::max(runsBeforeCompiling(profile, cost, static_cast<double>(segment.promise),
+                                   profile.expectedIterations),
+               1 + cost / segment.promise / expectedPerSeen);
 }
 
 /// Lets the next call compile those segments that are worth it, if the whole function can gain.
 void Budget::review(Profile &profile, Translation &translation) const {
+  constexpr int64_t leastShareOfTrial = 32;
   profile.reviewsAt = profile.replays + 1 + profile.replays / 4;
   if (profile.prospect <= 0) return;
+  const double share = netShareOf(profile);
   profile.prospect -= profile.prospect / 2;
-  const int64_t calls = translation.counts.calls;
-  const auto horizon = static_cast<double>(callsOf(profile) + calls);
+  profile.promised -= profile.promised / 2;
   int64_t granted = 0;
   translation.cache.forEachSegment([&](Segment &segment) {
     if (segment.planned || segment.runs == 0 || segment.promise == 0) return;
-    const int64_t cost = costOfCompiling(segment.tensorCalls);
-    const double runs = horizon * static_cast<double>(segment.runs) / static_cast<double>(calls);
-    if (runs < static_cast<double>(segment.plansFrom) && !affords(granted + cost)) return;
+    const int64_t cost = costOfCompiling(segment);
+    const double perCall =
+        static_cast<double>(segment.runs) / static_cast<double>(translation.counts.calls);
+    const double expected = perCall * static_cast<double>(profile.expectedCalls);
+    const double promise = share * static_cast<double>(segment.promise);
+    const bool isTrial =
+        affordsTrial(granted + cost) &&
+        leastShareOfTrial * perCall * promise >= static_cast<double>(profile.lossPerCall);
+    if (!isTrial && segment.runs < runsBeforeCompiling(profile, cost, promise, expected)) return;
     segment.plansFrom = 0;
     granted += cost;
+    profile.lately = {};
   });
 }
 
 int64_t Budget::settle(Profile &profile, Translation &translation,
                        llvm::function_ref<void()> call) {
   constexpr int64_t enoughToJudge = 32, toleratedRecordings = 8;
-  running = {&profile, &translation, translation.account.gain()};
+  running = Call::of(profile, translation);
   call();
   const Call done = std::exchange(running, {});
   if (profile.translation != &translation || !Watcher::current) return 0;
@@ -290,21 +278,41 @@ int64_t Budget::settle(Profile &profile, Translation &translation,
 
   const int64_t gain = done.gain() - costOfEntering;
   earn(profile, gain);
-  profile.prospect += gain + done.promised;
-  if (++profile.replays >= profile.reviewsAt && !settings.translateAll)
-    review(profile, translation);
-  if (profile.replays >= enoughToJudge && profile.prospect <= 0) giveUp(translation);
+  profile.prospect += gain + done.promised();
+  profile.promised += done.promised();
+  if (settings.translateAll) return gain;
+  if (++profile.replays >= profile.reviewsAt) review(profile, translation);
+
+  Profile::Span &lately = profile.lately;
+  lately = {lately.calls + 1, lately.gain + gain, lately.promised + done.promised()};
+  if (lately.calls < enoughToJudge) return gain;
+  if (profile.prospect <= 0) {
+    giveUp(translation);
+  } else if (lately.gain < 0 && lately.gain + lately.promised > 0) {
+    // It gains only with machine code that is not yet due, and CPython is a cheaper place to wait.
+    profile.role = Profile::Candidate;
+    translation.account.reopen(translation.counts.calls);
+    profile.restsUntil = profile.dueAt =
+        2 * profile.tensors + enoughToJudge * profile.tensorsPerCall;
+  }
+  lately = {};
   return gain;
+}
+
+int64_t Budget::framesOfLook(int64_t wanted) const {
+  constexpr int64_t mostCut = 16;
+  return wanted / std::clamp<int64_t>(1 + (spent - terms.forLooks) / terms.step, 1, mostCut);
 }
 
 int64_t Budget::lossBeforeLooking() const {
   constexpr int64_t least = 3'000, most = 100'000, debtPerLoss = 512;
-  return settings.translateAll ? 0 : std::clamp((spent - forBets) / debtPerLoss, least, most);
+  return settings.translateAll ? 0
+                               : std::clamp((spent - terms.forLooks) / debtPerLoss, least, most);
 }
 
 bool Budget::admitsLoop(RunningLoop &loop, Frame frame, const Iterations &measured,
                         std::optional<double> left) const {
-  /// Not all of the loss can be saved, and a `break` may cut the future short.
+  /// Not all of the loss can be saved.
   constexpr double margin = 2, futurePerPastInDebt = 16;
   const Work &work = measured.work;
   loop.isRerun |= left && loop.left && *left > *loop.left;
@@ -324,7 +332,15 @@ bool Budget::admitsLoop(RunningLoop &loop, Frame frame, const Iterations &measur
   const auto overhead = static_cast<double>(std::max(work.overhead, leastOverhead));
   const double past = static_cast<double>(loop.loss) / overhead;
   double future = measured.spansIn(left);
-  if (!left) future = isInDebt() || isGlue ? past : std::max(past, future);
+  // Each run of a loop must be entered anew, so a short one is left to its function.
+  constexpr double leastPerRun = 10'000;
+  if (left && !measured.isInner && future * perSpan < leastPerRun && !settings.translateAll)
+    return false;
+  const bool isOpen = !left || loop.mayEndEarly;
+  if (isOpen) {
+    const double guess = isInDebt() || isGlue ? past : std::max(past, measured.spansIn({}));
+    future = left ? std::min(future, guess) : guess;
+  }
   if (isInDebt()) future = std::min(future, futurePerPastInDebt * past);
 
   Profile &profile = loop.profile;
@@ -336,21 +352,25 @@ bool Budget::admitsLoop(RunningLoop &loop, Frame frame, const Iterations &measur
       (margin * static_cast<double>(profile.caution * cost) + (loads ? costOfLoading : 0)) /
       perSpan;
   // A loop of unknown length is looked at again as soon as its past and as much again would do.
-  if (const double due = needed / 2 * overhead; !left && due < static_cast<double>(loop.dueAt))
+  if (const double due = needed / 2 * overhead; isOpen && due < static_cast<double>(loop.dueAt))
     loop.dueAt = std::max(static_cast<int64_t>(due), loop.loss + loop.loss / 2);
   // What a loop has lost promises more only if its end is unknown, or it is run again and again.
-  return future + (!left || loop.isRerun ? past : 0) >= needed || settings.translateAll;
+  const double spans = future + (isOpen || loop.isRerun ? past : 0);
+  constexpr double mostLoss = 1e15;
+  profile.lossPerCall = static_cast<int64_t>(std::min(spans * perSpan, mostLoss));
+  profile.expectedIterations = spans * static_cast<double>(measured.count);
+  return spans >= needed || settings.translateAll;
 }
 
 int64_t Budget::settleLoop(Profile &profile, Translation &translation,
                            llvm::function_ref<void()> run) {
-  running = {&profile, &translation, translation.account.gain()};
+  running = Call::of(profile, translation);
   run();
   const Call done = std::exchange(running, {});
   if (Watcher::current) earn(profile, done.gain());
   // Funds may run out on a rare path. CPython then takes that one, and the loop is entered again.
   translation.isGivenUp = false;
-  return done.gain() + done.promised - done.misses * costOfRecording;
+  return done.gain() + done.promised() - done.misses * costOfRecording;
 }
 
 } // namespace sot

@@ -28,6 +28,8 @@ constexpr int64_t tensorsPerSample = 251;
 constexpr int deepestHooked = 48, deepestStack = 256, recursionNeeded = 200;
 /// A function that makes a single tensor has nothing to fuse.
 constexpr int64_t fewestTensors = 2;
+/// The overhead that tells PyTorch and Paddle from NumPy.
+constexpr int64_t costlyCall = 200;
 
 /// Returns whether the thread was armed before.
 bool setArmed(Thread &thread, bool armed) {
@@ -48,8 +50,9 @@ void sleep() {
 /// Nothing but code with costly calls is worth a long look while the account is in debt.
 int64_t framesForNewCode(int64_t overhead) {
   constexpr int64_t framesPerOverhead = 75;
-  return shared.budget.isInDebt() ? std::min(framesPerOverhead * overhead, framesForNew)
-                                  : framesForNew;
+  return shared.budget.isInDebt()
+             ? shared.budget.framesOfLook(std::min(framesPerOverhead * overhead, framesForNew))
+             : framesForNew;
 }
 
 /// Credits a stretch of tensors to the running candidates. True if one has become worth a look.
@@ -70,53 +73,66 @@ bool sampleStack() {
   return isDue;
 }
 
-/// The frames for another look, if the last one paid, or else ever more rarely for each function.
-int64_t framesOnWaking(int64_t overhead) {
-  constexpr int64_t growth = 16, longestWait = 1 << 18;
-  if (shared.earned >= framesForKnown) return framesForKnown;
-  if (thisThread.work.tensors % tensorsPerSample == 0 && sampleStack())
-    return framesForNewCode(overhead);
-  int64_t frames = 0;
+struct Waking {
+  int64_t frames = 0;       ///< For another look; zero to sleep on.
+  int64_t tensorsAhead = 1; ///< Until the next attempt.
+};
+
+/// There is another look if the last one paid, or else ever more rarely for each function.
+Waking tryWaking(Thread &thread, int64_t overhead) {
+  constexpr int64_t growth = 16, longestWait = 1 << 18, wellKnown = 512, longestPause = 16;
+  if (shared.earned >= framesForKnown) return {framesForKnown};
+  const int64_t samples = thread.work.tensors / tensorsPerSample;
+  if (std::exchange(thread.stackSamples, samples) != samples && sampleStack())
+    return {framesForNewCode(overhead)};
+  Waking waking;
   forEachRunningFrame([&](Frame frame) {
     Profile *profile = frame.code()->co_flags & CO_OPTIMIZED ? profileOf(frame) : nullptr;
-    if (profile && ++profile->samples >= profile->wakesAt) {
-      frames = profile->wakesAt == 1 ? framesForNewCode(overhead) : framesForKnown;
+    if (!profile) return false;
+    if (++profile->samples >= profile->wakesAt) {
+      waking.frames = profile->wakesAt == 1 ? framesForNewCode(overhead)
+                                            : shared.budget.framesOfLook(framesForKnown);
       profile->wakesAt += std::min(profile->wakesAt * growth, longestWait);
+    } else if (profile->samples > wellKnown && overhead < costlyCall && !isWatchingLoop()) {
+      // Beside a call on a small array, even counting takes time.
+      waking.tensorsAhead += profile->samples % longestPause;
     }
     return false;
   });
-  return frames;
+  return waking;
 }
 
 void noteTensorsIn(Profile &profile) {
   thisThread.work.discoveries += !std::exchange(profile.makesTensors, true);
 }
 
-void onTensor(int64_t overhead) {
+int64_t onTensors(int64_t overhead, int64_t count) {
   constexpr int64_t pauseAfterRefusal = 16;
   Thread &thread = thisThread;
-  ++thread.work.tensors;
-  thread.work.overhead += overhead;
-  if (!thread.sealed && (thread.untilSample -= overhead) <= 0) {
+  thread.work.tensors += count;
+  thread.work.overhead += count * overhead;
+  if (!thread.sealed && (thread.untilSample -= count * overhead) <= 0) {
     thread.untilSample = settings.translateAll ? 0 : thread.untilSample + overheadPerSample;
     sampleLoops();
   }
   if (thread.sealed || thread.armedIn == shared.epoch || thread.depth >= deepestHooked ||
       thread.work.tensors < thread.quietUntil)
-    return;
-  const int64_t frames = shared.frames > 0 ? shared.frames : framesOnWaking(overhead);
-  if (frames == 0) return;
-  if (!surveyStack()) {
+    return 1;
+  const Waking waking = shared.frames > 0 ? Waking{shared.frames} : tryWaking(thread, overhead);
+  if (waking.frames == 0) return waking.tensorsAhead;
+  if (surveyStack()) {
+    if (std::exchange(shared.frames, waking.frames) == 0) shared.earned = 0;
+    setArmed(thread, true);
+  } else {
     thread.quietUntil = thread.work.tensors + pauseAfterRefusal;
-    return;
   }
-  if (std::exchange(shared.frames, frames) == 0) shared.earned = 0;
-  setArmed(thread, true);
+  return 1;
 }
 
-void onScalars(int64_t overhead) {
-  ++thisThread.work.scalarBatches;
-  onTensor(overhead);
+int64_t onScalars(int64_t overhead, int64_t batches) {
+  thisThread.work.scalarBatches += batches;
+  onTensors(overhead, batches);
+  return 1;
 }
 
 PyObject *runTranslated(Thread &thread, Profile &profile, Frame frame) {
@@ -273,6 +289,10 @@ bool promote(Profile &profile, Frame frame) {
     profile.role = Profile::Sealed;
     return true;
   }
+  if (profile.translation) {
+    profile.role = Profile::Translated;
+    return true;
+  }
   const Unwatched unwatched;
   const unsigned generation = profileOf(frame)->generation;
   profile.role = Profile::Passing; // For other threads, and if this fails.
@@ -288,7 +308,7 @@ bool promote(Profile &profile, Frame frame) {
     profile.role = Profile::Translated;
     profile.translation = translation;
     translation->options.heedsStrictMode = false;
-    translation->prepare = Budget::prepare;
+    translation->sponsor = &shared.budget.sponsor();
   }
   return true;
 }
@@ -318,7 +338,9 @@ void stopGlobalMode() {
 }
 
 void watchTensorType(PyTypeObject *type, int64_t overhead) {
-  if (Watcher::current) watchAllocations(type, global::onTensor, overhead);
+  if (!Watcher::current) return;
+  watchAllocations(type, global::onTensors, overhead);
+  if (overhead >= global::costlyCall) shared.budget.expectModels();
 }
 
 void watchElements(PyTypeObject *array, Objects scalars, int64_t overhead) {

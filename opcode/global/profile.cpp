@@ -48,11 +48,11 @@ Profile classify(Frame frame) {
   const std::string name = text(code->co_name);
   if (isSkipped(code) || isWithin(module, sealed)) return {.role = Profile::Sealed};
   // The rest of a framework is single operations and plumbing.
-  if (makesGenerator(code) || isStandard(module) || isOpaqueLibrary(frame.function()) ||
+  if (isStandard(module) || isOpaqueLibrary(frame.function()) ||
       (isWithin(module, frameworks) && name != "forward" && name != "step"))
     return {.role = Profile::Passing};
-  const bool isFunction =
-      (code->co_flags & CO_OPTIMIZED) && (!name.starts_with('<') || name == "<lambda>");
+  const bool isFunction = (code->co_flags & CO_OPTIMIZED) && !makesGenerator(code) &&
+                          (!name.starts_with('<') || name == "<lambda>");
   return {.role = isFunction && !onlyForwards(code) ? Profile::Candidate : Profile::Passing,
           .entersLoops = true};
 }

@@ -26,6 +26,10 @@ struct Profile {
     int64_t repeats = 0;
     const void *receiver = nullptr;
   };
+  /// Some translated calls in a row, and what machine code would have added to their gain.
+  struct Span {
+    int64_t calls = 0, gain = 0, promised = 0;
+  };
 
   Role role = Passing;
   unsigned generation = 0;   ///< See `forgetProfiles`.
@@ -38,6 +42,7 @@ struct Profile {
   bool entersLoops = false; ///< Whether its loops may be translated while CPython runs them.
   bool isDecoded = false;
   int64_t sampledLoss = 0; ///< The overhead of the tensors that were made close beneath it.
+  int64_t heldSamples = 0; ///< Those in its own code that have yet to be credited.
   std::vector<std::shared_ptr<RunningLoop>> loops;
 
   Object translated; ///< A weak reference, since the collector does not see this.
@@ -51,17 +56,31 @@ struct Profile {
   int64_t tensors = 0, dueAt = INT64_MAX;
   bool isGlue = false;               ///< Translated callees make most of those tensors.
   int64_t elements = 0, looksAt = 0; ///< Of its largest tensor, and the call that looks again.
-  int64_t foreseen = 0;              ///< The future calls that the budget has bet on.
-  int64_t caution = 1;               ///< How many times over a compilation must pay.
+  int64_t restsUntil = 0; ///< The `tensors` before which it does not go back to its translation.
+  /// What it was admitted on: the calls that it has had and those that the budget has bet on, or a
+  /// running loop's iterations; and how many times over they must pay for a compilation.
+  int64_t expectedCalls = 0;
+  double expectedIterations = 0;
+  int64_t caution = 1;
   /// What is left for its recordings, and what may be added to that as they find tensor work.
   int64_t funds = 0, reserve = 0;
   /// The calls that recorded nothing, and what they would have gained of late, all compiled.
   int64_t replays = 0, prospect = 0, reviewsAt = 0;
+  int64_t promised = 0; ///< The part of the prospect that still needs machine code.
+  Span lately;
+
+  /// Whether it was translated in vain, though it has enough work to pay for being entered. The
+  /// loops that call it would then do no better.
+  bool isBarren() const {
+    constexpr int64_t muchLoss = 1000;
+    return translation && role != Translated && lossPerCall >= muchLoss;
+  }
 };
 
 /// One of a code object's outermost loops, with those inside it. It has a translation of its own.
 struct RunningLoop {
   int head = 0;
+  bool mayEndEarly = false; ///< As a solver's does, whose `range` is only a limit.
   /// The overhead that samples have found in it, and how much of that is worth the next look.
   int64_t loss = 0, dueAt = 0;
   /// Where the latest sample found its frame, and how many in a row have.

@@ -23,13 +23,14 @@ constexpr int64_t backoff = 4;
 constexpr int64_t costOfWatch = 500, costOfEvent = 10, costOfDecodingUnit = 8;
 
 /// How many items an iterator has left, if it can tell without running Python code.
-std::optional<int64_t> itemsLeft(PyObject *iterator) {
+std::optional<int64_t> itemsLeft(PyObject *iterator, int depth = 0) {
+  constexpr int deepest = 2; // As in `enumerate(zip(a, b))`.
   PyTypeObject *type = iterator ? Py_TYPE(iterator) : nullptr;
-  if (type == &PyEnum_Type || type == &PyZip_Type) {
+  if ((type == &PyEnum_Type || type == &PyZip_Type) && depth < deepest) {
     std::optional<int64_t> fewest;
     auto consider = [&](PyObject *part) {
-      if (Py_IS_TYPE(part, &PyEnum_Type) || Py_IS_TYPE(part, &PyZip_Type)) return;
-      if (const auto left = itemsLeft(part)) fewest = std::min(*left, fewest.value_or(*left));
+      if (const auto left = itemsLeft(part, depth + 1))
+        fewest = std::min(*left, fewest.value_or(*left));
     };
     forEachReferent(iterator, [&](PyObject *part) {
       for (PyObject *source : PyTuple_CheckExact(part) ? itemsOf(part) : Objects(part))
@@ -64,7 +65,7 @@ bool enter(RunningLoop &loop, Frame frame, int head, std::optional<double> left)
   const Object translated = Object::steal(tryCall(loop.profile.translated, {}));
   if (!translated) return false;
   if (translated == Py_None) {
-    loop = {.head = loop.head};
+    loop = {loop.head, loop.mayEndEarly};
     return true;
   }
   Thread &thread = thisThread;
@@ -137,7 +138,7 @@ private:
     }
     Mark &mark = marks.back();
     const Iterations measured{++mark.iterations, now.work - mark.work,
-                              instructions - mark.instructions};
+                              instructions - mark.instructions, head != loop->head};
     const Work &work = measured.work;
     if (work.discoveries > 0) mark = now;
     const bool isEnough =
@@ -204,6 +205,26 @@ LoopWatch &loopWatch() {
   return *watch;
 }
 
+/// Whether a `break`, a `return` or a `yield` leads out of an outermost loop.
+bool mayEndEarly(PyCodeObject *code, int head) {
+  const llvm::ArrayRef<Instruction> instructions = decode(code).instructions;
+  const std::vector<int> &outermost = loopNestOf(code).outermost;
+  auto leadsOut = [&](int index) {
+    if (outermost[index] == head) return false;
+    const auto *end = llvm::find_if(instructions.drop_front(index), [](const Instruction &next) {
+      return next.target >= 0 || llvm::is_contained({Op::Return, Op::Raise, Op::Reraise}, next.op);
+    });
+    return end != instructions.end() && end->op != Op::Raise && end->op != Op::Reraise;
+  };
+  for (int index = head + 1; index < std::ssize(instructions); ++index) {
+    const Instruction &branch = instructions[index];
+    if (outermost[index] == head && (branch.op == Op::JumpIf || branch.op == Op::JumpIfNone) &&
+        (leadsOut(index + 1) || leadsOut(branch.target)))
+      return true;
+  }
+  return false;
+}
+
 /// The outermost loop that a frame is in, or null.
 std::shared_ptr<RunningLoop> loopAround(Frame frame, Profile &profile) {
   if (!std::exchange(profile.isDecoded, true))
@@ -212,7 +233,8 @@ std::shared_ptr<RunningLoop> loopAround(Frame frame, Profile &profile) {
   if (head < 0) return nullptr;
   for (const std::shared_ptr<RunningLoop> &loop : profile.loops)
     if (loop->head == head) return loop;
-  return profile.loops.emplace_back(std::make_shared<RunningLoop>(RunningLoop{.head = head}));
+  return profile.loops.emplace_back(
+      std::make_shared<RunningLoop>(RunningLoop{head, mayEndEarly(frame.code(), head)}));
 }
 
 /// Visits the innermost frames whose loops may be entered, and watches the outermost one for which
@@ -232,7 +254,7 @@ void watchOutermost(llvm::function_ref<std::shared_ptr<RunningLoop>(Frame, Profi
       if (std::shared_ptr<RunningLoop> loop =
               profile->entersLoops ? dueLoop(frame, *profile) : nullptr)
         found.emplace(std::move(loop), frame);
-      return ++depth < mostFramesAbove;
+      return !profile->isBarren() && ++depth < mostFramesAbove;
     });
     if (found && !loopWatch().isOn()) loopWatch().begin(found->first, found->second);
   } catch (...) {
@@ -240,19 +262,36 @@ void watchOutermost(llvm::function_ref<std::shared_ptr<RunningLoop>(Frame, Profi
   }
 }
 
+/// How many samples this one stands for, or zero. Code that has had very many gets fewer.
+int64_t weightOfSample() {
+  constexpr int64_t samplesPerWeight = 64, mostWeight = 16;
+  int64_t weight = 1;
+  forEachRunningFrame([&](Frame frame) {
+    if (Profile *profile = profileOf(frame)) {
+      const int64_t due =
+          std::min(profile->sampledLoss / (samplesPerWeight * overheadPerSample), mostWeight);
+      weight = ++profile->heldSamples < due ? 0 : std::exchange(profile->heldSamples, 0);
+    }
+    return false;
+  });
+  return weight;
+}
+
 } // namespace
 
 void sampleLoops() noexcept {
   constexpr int mostSamplesInCall = 4;
   loopWatch().noteSample();
+  const int64_t loss = overheadPerSample * (settings.translateAll ? 1 : weightOfSample());
+  if (loss == 0) return;
   bool hasInnerLoop = false;
   const int64_t least = shared.budget.lossBeforeLooking();
   watchOutermost([&](Frame frame, Profile &profile) -> std::shared_ptr<RunningLoop> {
-    profile.sampledLoss += overheadPerSample;
+    profile.sampledLoss += loss;
     if (!profile.isDecoded && profile.sampledLoss < least) return nullptr;
     std::shared_ptr<RunningLoop> loop = loopAround(frame, profile);
     if (!loop) return nullptr;
-    loop->loss += overheadPerSample;
+    loop->loss += loss;
     const int position = frame.runningIndex(decode(frame.code()));
     const int previous = std::exchange(loop->position, position);
     loop->samplesThere = previous < 0 ? mostSamplesInCall
@@ -269,6 +308,8 @@ void sampleLoops() noexcept {
     return isDue ? loop : nullptr;
   });
 }
+
+bool isWatchingLoop() noexcept { return loopWatch().isOn(); }
 
 void lookAtCallingLoop() noexcept {
   if (shared.budget.isInDebt() || loopWatch().isOn()) return;

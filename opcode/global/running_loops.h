@@ -13,6 +13,8 @@ constexpr int64_t overheadPerSample = 1511;
 
 /// Credits the innermost running loops of this thread. Runs no Python code.
 void sampleLoops() noexcept;
+/// Whether the iterations of a loop are being measured.
+bool isWatchingLoop() noexcept;
 /// Looks at the loop that a repeating function is called from, before either is translated.
 void lookAtCallingLoop() noexcept;
 

@@ -15,6 +15,8 @@ struct Thread {
   Work work;
   /// The count of tensors before which no attempt is made to arm.
   int64_t quietUntil = 0;
+  /// How often the stack was due to be sampled, at the latest such attempt.
+  int64_t stackSamples = 0;
   /// The overhead that must pass before the running loops are next credited.
   int64_t untilSample = 0;
 };

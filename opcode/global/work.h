@@ -39,6 +39,7 @@ struct Iterations {
   int64_t count = 1;
   Work work;
   int64_t instructions = 0; ///< Roughly, and only of the loop's own frame.
+  bool isInner = false;     ///< They are those of a loop inside the outermost.
 
   /// How many such spans a number of iterations has. An unknown number is taken to be 128.
   double spansIn(std::optional<double> iterations) const {

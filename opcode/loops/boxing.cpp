@@ -1,5 +1,6 @@
 #include "opcode/loops/boxing.h"
 
+#include "opcode/loops/tensors.h"
 #include "opcode/tensors/framework.h"
 #include "opcode/tensors/numpy/api.h"
 
@@ -79,6 +80,7 @@ const Type *classifyAt(PyObject *object, int depth) {
   if (PyArrayObject *array = asArray(object); isPlainArray(object))
     return arrayType(PyArray_TYPE(array), PyArray_NDIM(array), PyArray_ISWRITEABLE(array),
                      hasDenseRows(array));
+  if (const Type *tensor = classifyTensor(object)) return tensor;
   if (int64_t words[3]; PyRange_Check(object) && readRange(object, words))
     return intern({.kind = Kind::Range, .step = unitOf(words[2])});
   if (depth < deepestTuple &&
@@ -148,7 +150,9 @@ const Type *classifyUnshared(PyObject *iterator, Py_ssize_t references) {
       type = objectType(Py_TYPE(part));
     else if (isPlainArray(part))
       type = classify(part);
-    if (!type) return nullptr;
+    else if (state.step > 0)
+      type = classifyTensor(part);
+    if (!type || (type->is(Kind::Tensor) && type->rank == 0)) return nullptr;
     whole.parts.push_back(type);
   }
   const Type *type = intern(std::move(whole));
@@ -210,6 +214,7 @@ bool unboxUnshared(PyObject *object, const Type &type, int64_t *words, Py_ssize_
   case Kind::None: return object == Py_None;
   case Kind::Number: return unboxNumber(object, type, words);
   case Kind::Array: return unboxArray(object, type, words);
+  case Kind::Tensor: return unboxTensor(object, type, words);
   case Kind::Object: return words[0] = wordOf(object), !type.cls || Py_IS_TYPE(object, type.cls);
   case Kind::Tuple:
     words[0] = wordOf(object);
@@ -291,6 +296,7 @@ Object Boxer::boxArray(const Type &type, const int64_t *words) {
   const int64_t serial = words[ArraySerial];
   if (serial == 0) return share(base);
   if (const auto found = views.find(serial); found != views.end()) return found->second;
+  if (type.is(Kind::Tensor)) return views[serial] = boxTensor(type, words);
   Object view = own(PyArray_NewFromDescr(
       &PyArray_Type, reinterpret_cast<PyArray_Descr *>(Py_NewRef(descriptorOf(type.number))),
       type.rank, words + ArraySizes, words + ArraySizes + type.rank, objectAt(words[ArrayData]),
@@ -306,7 +312,8 @@ Object Boxer::box(const Type &type, const int64_t *words) {
   case Kind::None: return none();
   case Kind::Known: return inputs[type.input];
   case Kind::Number: return boxNumber(type, words);
-  case Kind::Array: return boxArray(type, words);
+  case Kind::Array:
+  case Kind::Tensor: return boxArray(type, words);
   case Kind::Object:
   case Kind::Tuple:
     if (words[0]) return share(objectAt(words[0]));
@@ -329,8 +336,9 @@ Object Boxer::box(const Type &type, const int64_t *words) {
   case Kind::Zip: return callObject(asObject(&PyZip_Type), {parts});
   default: break;
   }
-  Object cursor = type.step > 0 ? own(PyObject_GetIter(parts[0]))
-                                : callObject(asObject(&PyReversed_Type), {parts});
+  Object cursor = type.parts[0]->is(Kind::Tensor) ? iteratorOverRows(parts[0], words[0])
+                  : type.step > 0                 ? own(PyObject_GetIter(parts[0]))
+                                                  : callObject(asObject(&PyReversed_Type), {parts});
   // A reversed list that has shrunk below its position is at its end.
   const bool hasEnded = type.step < 0 && words[0] >= PyObject_Length(parts[0]);
   own(PyObject_CallMethodOneArg(cursor, SOT_NAME("__setstate__"),

@@ -39,6 +39,7 @@ public:
   llvm::DenseMap<int64_t, Object> views;
 
 private:
+  /// Of an Array or a Tensor.
   Object boxArray(const Type &type, const int64_t *words);
 };
 

@@ -3,6 +3,7 @@
 
 #include "graph/module/module.h"
 #include "graph/runtime/launch_table.h"
+#include "opcode/loops/boxing.h"
 #include "opcode/loops/inputs.h"
 #include "opcode/segment/exit.h"
 
@@ -59,12 +60,34 @@ struct Site {
   int unrootedArrays = 0;
 };
 
+struct AccessedArray {
+  int input = 0;
+  /// If it is written: the axis along which each iteration keeps to its counter. Otherwise -1.
+  int ownAxis = -1;
+};
+
 /// The tags that every loop has.
 constexpr int keptTag = 0, anyObjectTag = 1, noneTag = 2;
 
-/// Machine code takes the address of the cells, the `Run`, the address of `addresses`, and where to
-/// put the complement of its exit's number and its fuel. The inputs' own cells lie before cell 0.
+/// Back edges spend fuel, one unit for each instruction that CPython would have specialised, and
+/// more for dearer ones. When it runs out, the loop polls.
+constexpr int64_t fullFuel = 1 << 20;
+
 struct Code {
+  struct Ending {
+    int exit = 0;
+    int64_t fuel = 0; ///< What it has spent since it last polled.
+  };
+  /// The inputs' own cells lie before `cells`. `context` is for the functions at `functions`.
+  Ending run(Cell *cells, void *context, const void *const *functions) const {
+    int64_t record[3] = {};
+    const int64_t parameters[] = {wordOf(cells), wordOf(context), wordOf(functions),
+                                  wordOf(record)};
+    machineCode->function(parameters, 0, 0, nullptr);
+    return {static_cast<int>(~record[1]), fullFuel - record[2]};
+  }
+
+  int head = 0;
   std::vector<Input> inputs;
   std::vector<const Type *> types;
   std::vector<Site> sites;
@@ -78,6 +101,12 @@ struct Code {
   bool setsTraps = false; ///< By `np.errstate`. It then reckons with any.
   int depth = 0;          ///< Of inlining.
   bool borrows = false;   ///< Cells may refer to items that only a list keeps alive.
+  /// If its iterations are independent: the input of its iterator. Otherwise -1.
+  int counterInput = -1;
+  std::vector<AccessedArray> accessedArrays;
+  /// The class of its Tensors, if it has any, and what `settingsOf` must give for that.
+  PyTypeObject *tensorClass = nullptr;
+  int tensorSettings = 0;
 
   graph::Function function;
   std::shared_ptr<const graph::MachineCode> machineCode;
@@ -87,9 +116,5 @@ struct Code {
 
 /// Larger arrays go to NumPy, which lets other threads run meanwhile.
 constexpr int64_t mostElements = 1 << 15;
-
-/// Back edges spend fuel, one unit for each instruction that CPython would have specialised, and
-/// more for dearer ones. When it runs out, the loop polls.
-constexpr int64_t fullFuel = 1 << 20;
 
 } // namespace sot::loops

@@ -4,53 +4,6 @@
 
 namespace sot::loops {
 
-namespace {
-
-llvm::SmallVector<int, 2> successorsOf(const DecodedCode &code, int index) {
-  const Instruction &instruction = code.instructions[index];
-  llvm::SmallVector<int, 2> next;
-  if (instruction.target >= 0) next.push_back(instruction.target);
-  if (!llvm::is_contained({Op::Jump, Op::Return, Op::Raise, Op::Reraise}, instruction.op) &&
-      index + 1 < std::ssize(code.instructions))
-    next.push_back(index + 1);
-  return next;
-}
-
-} // namespace
-
-std::vector<int> loopHeads(const DecodedCode &code) {
-  std::vector<int> heads;
-  for (auto [index, jump] : llvm::enumerate(code.instructions))
-    if (jump.closesLoop(static_cast<int>(index))) heads.push_back(jump.target);
-  llvm::sort(heads);
-  heads.erase(llvm::unique(heads), heads.end());
-  return heads;
-}
-
-llvm::BitVector loopBody(const DecodedCode &code, int head) {
-  const auto count = static_cast<int>(code.instructions.size());
-  llvm::BitVector reached(count), returns(count);
-  std::vector<llvm::SmallVector<int, 2>> predecessors(count);
-  auto spread = [&](llvm::BitVector &seen, auto neighbours) {
-    for (std::vector<int> work{head}; !work.empty();) {
-      const int index = work.back();
-      work.pop_back();
-      for (int next : neighbours(index))
-        if (next >= head && !seen[next]) {
-          seen.set(next);
-          if (next != head) work.push_back(next);
-        }
-    }
-  };
-  spread(reached, [&](int index) {
-    const auto next = successorsOf(code, index);
-    for (int successor : next) predecessors[successor].push_back(index);
-    return next;
-  });
-  spread(returns, [&](int index) { return predecessors[index]; });
-  return returns;
-}
-
 ControlFlow::ControlFlow(const DecodedCode &code, llvm::BitVector instructions)
     : code(code), body(std::move(instructions)), mergePoints(body.size()), heads(body.size()),
       assigned(code.localCount) {

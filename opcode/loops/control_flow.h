@@ -1,17 +1,11 @@
-// The loops of a code object, where its paths merge, and which variables are live there.
+// Where the paths through some code merge, and which variables are live there.
 #pragma once
 
-#include "opcode/cpython/instruction.h"
+#include "opcode/cpython/loop_nest.h"
 
-#include <llvm/ADT/BitVector.h>
 #include <llvm/ADT/DenseMap.h>
 
 namespace sot::loops {
-
-/// The targets of backward jumps, in order. An enclosing loop comes before those in it.
-std::vector<int> loopHeads(const DecodedCode &code);
-/// The instructions on the ways from a head back to it. Exception handlers are not among them.
-llvm::BitVector loopBody(const DecodedCode &code, int head);
 
 class ControlFlow {
 public:

@@ -1,5 +1,6 @@
 #include "opcode/loops/inputs.h"
 
+#include "opcode/cpython/binding.h"
 #include "opcode/loops/boxing.h"
 #include "opcode/record/kinds.h"
 #include "opcode/tensors/framework.h"
@@ -15,17 +16,6 @@ bool bindsPlainly(PyObject *attribute) {
   return !cls->tp_descr_get || cls == &PyMemberDescr_Type || cls == &PyStaticMethod_Type ||
          PyType_HasFeature(cls, Py_TPFLAGS_METHOD_DESCRIPTOR) ||
          asObject(cls) == SOT_IMPORT("_collections", "_tuplegetter");
-}
-
-PyObject *defaultOf(PyObject *function, int parameter) {
-  PyCodeObject *code = codeOfFunction(function);
-  if (parameter >= code->co_argcount) {
-    PyObject *defaults = PyFunction_GET_KW_DEFAULTS(function);
-    return defaults ? dictItem(defaults, slotName(code, parameter)) : nullptr;
-  }
-  PyObject *defaults = PyFunction_GET_DEFAULTS(function);
-  const Py_ssize_t position = defaults ? Py_SIZE(defaults) - code->co_argcount + parameter : -1;
-  return position < 0 ? nullptr : itemsOf(defaults)[position];
 }
 
 Object readName(Objects scopes, PyObject *name) {
@@ -110,6 +100,7 @@ PyObject *likenessOf(PyObject *object) {
   if (PyMethod_Check(object)) return Py_None;
   if (findSpec(object) || isNativeUfunc(object) || object == Py_Ellipsis ||
       Py_IS_TYPE(object, &PyMethodDescr_Type) ||
+      typeOf(object) == SOT_IMPORT("numpy._core._multiarray_umath", "_ArrayFunctionDispatcher") ||
       (PyType_Check(object) && isLasting(asType(object))) ||
       (PyArray_DescrCheck(object) && !isAnnotated(reinterpret_cast<PyArray_Descr *>(object))))
     return object;

@@ -19,6 +19,7 @@ void layOut(Type &type) {
   constexpr int word = sizeof(int64_t);
   type.fields.clear();
   type.words = 0;
+  type.hasTensors = type.is(Kind::Tensor);
   auto add = [&](Field field = {}) {
     field.offset = word * type.words++;
     type.fields.push_back(field);
@@ -40,6 +41,12 @@ void layOut(Type &type) {
     for (int field = 0; field < 2 * type.rank; ++field) add();
     addFixed(type.isDense ? bytesOf(type.number) : 0);
     break;
+  case Kind::Tensor:
+    add({.role = Field::Reference});
+    add({.role = Field::Serial});
+    while (type.words <= positionField(type)) add();
+    if (type.rank == 0) add({dtypeOf(type.number)});
+    break;
   case Kind::Object:
   case Kind::Tuple: add({.role = Field::Reference}); break;
   case Kind::Range:
@@ -56,6 +63,7 @@ void layOut(Type &type) {
       type.fields.push_back(field);
     }
     type.words += part->words;
+    type.hasTensors |= part->hasTensors;
   }
 }
 

@@ -18,6 +18,7 @@ enum class Kind : uint8_t {
   Known,     ///< The object of the input `Type::input`, which stays the same during a run.
   Number,    ///< real[, imaginary][, whether it is NumPy's]
   Array,     ///< object, serial, data, sizes, strides in bytes; see `ArrayField`
+  Tensor,    ///< As an Array, then its position and, without axes, a value; see `ElementField`
   Object,    ///< Its address.
   Tuple,     ///< The object, or zero if there is none yet.
   Slice,     ///< Three parts.
@@ -31,8 +32,13 @@ enum class Kind : uint8_t {
 /// With a serial of zero, the object is the array. Otherwise the array is a view of it, and the
 /// serial tells that from other views.
 enum ArrayField : uint8_t { ArrayObject, ArraySerial, ArrayData, ArraySizes };
+/// Of a Counter too.
+enum RangeField : uint8_t { RangeStart, RangeStop, RangeStep };
 /// The serial of a view that nothing else can refer to.
 constexpr int64_t unsharedView = -1;
+/// A Tensor is PyTorch's or Paddle's. A view has the row-major position of the indices that select
+/// it. One without an object is a *result* of machine code, and has its value in place of any data.
+enum ElementField : uint8_t { ElementValue = ArraySizes + 1 };
 
 /// Whose number it is. `Either` is decided at run time.
 enum class Flavor : uint8_t { Python, NumPy, Either };
@@ -47,7 +53,7 @@ struct Field {
 
 struct Type {
   Kind kind = Kind::Unbound;
-  /// Of a Number or an Array: NumPy's type number. An int has that of int64, and so on.
+  /// Of a Number, an Array or a Tensor: NumPy's type number. An int has that of int64, and so on.
   int number = 0;
   Flavor flavor = Flavor::Python;
   int rank = 0;
@@ -55,12 +61,13 @@ struct Type {
   bool isDense = false;    ///< The last stride is one element.
   int step = 0;            ///< Of a Range, Counter or Cursor: 1, -1, or 0 for any.
   int input = 0;
-  PyTypeObject *cls = nullptr; ///< Of an Object or a Known: its exact class, or null for any.
+  PyTypeObject *cls = nullptr; ///< Of an Object, a Known or a Tensor: its class, or null for any.
   std::vector<const Type *> parts;
 
   // `intern` fills these.
   std::vector<Field> fields;
   int ownFields = 0, ownWords = 0, words = 0;
+  bool hasTensors = false;
 
   bool is(Kind other) const { return kind == other; }
   bool isIterator() const { return kind >= Kind::Counter; }
@@ -79,6 +86,8 @@ struct Cell {
 };
 
 constexpr int mostAxes = 6;
+
+inline int positionField(const Type &tensor) { return ArraySizes + 2 * tensor.rank; }
 
 /// Equal types have one address, and live for good.
 const Type *intern(Type type);

@@ -2,6 +2,7 @@
 
 #include "graph/autodiff/differentiate.h"
 #include "graph/passes/passes.h"
+#include "graph/runtime/transpose.h"
 #include "opcode/cpython/hook.h"
 #include "opcode/native/launch.h"
 #include "opcode/native/strides.h"
@@ -58,6 +59,23 @@ Object extentTuple(llvm::ArrayRef<Extent> extents, const Run &run) {
   });
 }
 
+/// Copies a matrix that has the sizes of `layout` but lies across it, which the frameworks do
+/// several times as slowly.
+bool transposeInto(void *data, const Layout &layout, const TensorView &source) {
+  constexpr int64_t side = 64;
+  if (source.sizes.size() != 2 || source.signature.nativeType() != layout.signature.nativeType())
+    return false;
+  const size_t across = layout.strides[1].value == 1 ? 1 : 0, down = 1 - across;
+  if (layout.strides[across].value != 1 || source.strides[down] != 1) return false;
+  const int64_t rows = source.sizes[down], columns = source.sizes[across];
+  const int64_t stride = source.strides[across], bytes = source.signature.bits / 8;
+  for (int64_t row = 0; row < rows; row += side)
+    graph::transposeTile(static_cast<char *>(data) + row * columns * bytes, columns,
+                         source.data + row * bytes, stride, std::min(side, rows - row), columns,
+                         bytes);
+  return true;
+}
+
 /// The data of a gradient in the layout of its tensor. One that lies otherwise, such as the
 /// broadcast that comes from a sum, is copied into `holder`. Null if it is not a plain tensor.
 void *readSeed(Run &run, Region::Output &output, PyObject *seed, Object &holder) {
@@ -68,7 +86,11 @@ void *readSeed(Run &run, Region::Output &output, PyObject *seed, Object &holder)
   void *data = nullptr;
   holder = makeOutput(output, run.symbols, data);
   if (!holder) return nullptr;
-  callObject(attribute(run.backward->node, SOT_NAME("copy")), {{holder.get(), seed}});
+  auto hasSize = [&](const Extent &size, int64_t actual) {
+    return size.value.evaluate(run.symbols) == actual;
+  };
+  if (!std::ranges::equal(layout.sizes, view.sizes, hasSize) || !transposeInto(data, layout, view))
+    callObject(attribute(run.backward->node, SOT_NAME("copy")), {{holder.get(), seed}});
   return data;
 }
 

@@ -88,10 +88,6 @@ bool isArithmetic(PyObject *callable) {
                                       llvm::StringRef(method->ml_name).trim('_'));
 }
 
-const Layout *registerLayout(const Operand &operand, const Segment &segment) {
-  return operand.kind == Operand::Register ? segment.layouts[operand.index] : nullptr;
-}
-
 double resultsOf(const Step &step) {
   double count = 0;
   step.result.forEachLeaf([&](const ValueCheck &leaf) { count += leaf.layout ? 1 : 0; });
@@ -109,8 +105,7 @@ double overheadOf(const Step &step, const Segment &segment) {
   if (!computes(step)) return resultsOf(step) > 0 ? prices.view * resultsOf(step) : inC;
   const std::optional<Operator> op = operatorOf(step.callable);
   if (op == Operator::SetItem) return prices.write + (isNumPy ? 0 : prices.view);
-  const Layout *read =
-      step.arguments.empty() ? nullptr : registerLayout(step.arguments[0], segment);
+  const Layout *read = step.arguments.empty() ? nullptr : layoutIn(step.arguments[0], segment);
   if (op == Operator::MatMul ||
       (read && step.result.layout && step.result.layout->sizes.size() < read->sizes.size()))
     return prices.reduction;
@@ -124,7 +119,7 @@ double overheadOf(const Step &step, const Segment &segment) {
     return items * (prices.call + (wraps ? prices.number : 0));
   }
   // A write from no other tensor has nothing to broadcast.
-  auto isTensor = [&](const Operand &each) { return registerLayout(each, segment) != nullptr; };
+  auto isTensor = [&](const Operand &each) { return layoutIn(each, segment) != nullptr; };
   if (!isNumPy)
     return step.writes && llvm::count_if(step.arguments, isTensor) < 2 ? prices.write : prices.call;
   return PyCFunction_Check(step.callable) || Py_IS_TYPE(step.callable, &PyMethodDescr_Type)
@@ -197,8 +192,8 @@ double bytesMovedBy(const graph::Executable &code, const Segment &segment) {
 bool multipliesShortRows(const Step &step, const Segment &segment) {
   constexpr double mostWrittenOut = 4, leastLong = 32;
   if (step.framework->exchangeTable || step.arguments.size() < 2) return false;
-  const Layout *matrix = registerLayout(step.arguments[0], segment),
-               *vector = registerLayout(step.arguments[1], segment);
+  const Layout *matrix = layoutIn(step.arguments[0], segment),
+               *vector = layoutIn(step.arguments[1], segment);
   if (!matrix || !vector || matrix->sizes.size() != 2 || innermostAxis(*matrix) != 1) return false;
   const double columns = estimate(matrix->sizes[1].value, segment);
   return columns > mostWrittenOut && columns < leastLong &&
@@ -211,20 +206,20 @@ bool multipliesShortRows(const Step &step, const Segment &segment) {
 
 /// The framework's passes over memory for one step of a region that moves this many bytes.
 double priceOfPasses(const Step &step, const Region &region, const Segment &segment, double bytes) {
-  if (!computes(step) || isOnScalars(step, segment)) return 0;
+  if (!computes(step) || (!isOfOtherTensors(step) && isOnScalars(step, segment))) return 0;
   const bool isOnePass = multipliesShortRows(step, segment);
   auto reading = [&](const Layout &read, const Layout &written) {
     return priceOfReading(read, isOnePass ? read : written, segment, pricePerByte(bytes));
   };
   // An assignment touches as much of its target as it has values.
   if (const Layout *values = operatorOf(step.callable) == Operator::SetItem
-                                 ? registerLayout(step.arguments.back(), segment)
+                                 ? layoutIn(step.arguments.back(), segment)
                                  : nullptr;
       values && !values->sizes.empty()) {
     // The one that ends `a[i:j] += b` finds them in place.
     const bool areThere = &step != segment.steps.data() &&
                           llvm::is_contained((&step - 1)->written, step.arguments.back().index);
-    const Layout &target = *registerLayout(step.arguments.front(), segment);
+    const Layout &target = *layoutIn(step.arguments.front(), segment);
     return areThere ? 0
                     : 2 * reading(*values, target.shape() == values->shape() ? target : *values);
   }
@@ -254,7 +249,9 @@ double priceInFramework(const Region &region, const Segment &segment) {
   const double bytes = bytesMovedBy(*region.code, segment);
   double price = region.charges + region.arithmeticGain;
   for (const Step &step : stepsOf(region, segment))
-    price += overheadOf(step, segment) + priceOfPasses(step, region, segment, bytes);
+    // The frameworks too skip most writes that change nothing, such as `x[...] = x`.
+    price +=
+        overheadOf(step, segment) + (bytes > 0 ? priceOfPasses(step, region, segment, bytes) : 0);
   return price;
 }
 
@@ -303,6 +300,23 @@ double gainOf(const Region &region, const Segment &segment) {
 int64_t inInstructions(double price) {
   constexpr double most = 1e15;
   return static_cast<int64_t>(std::clamp(price, -most, most) / perInstruction);
+}
+
+/// Against its steps. A smaller region is all overhead, which the prices know well.
+void scheduleRace(Region &region, const Segment &segment, double gain) {
+  constexpr int64_t leastWork = 1 << 13, firstRun = 8;
+  if (region.isExact && region.fixedWork.value_or(leastWork) >= leastWork)
+    region.race.schedule(firstRun, gain, std::max<int64_t>(region.code->work(segment.hints), 1));
+}
+
+/// Against CPython, once the function's account has had time to give it up. CPython would call the
+/// translations of the functions that the segment inlines, and so change their accounts.
+void scheduleRace(Plan &plan, const Segment &segment, double gain) {
+  constexpr int64_t firstRun = 128;
+  if (segment.hints.empty() && segment.exits.back().kind == Exit::Return &&
+      llvm::all_of(plan.regions, std::mem_fn(&Region::isExact)) &&
+      llvm::none_of(segment.steps, [](const Step &step) { return step.location.caller; }))
+    plan.race.schedule(firstRun, gain);
 }
 
 /// How much longer NumPy takes than we do for one element.
@@ -414,9 +428,11 @@ void estimateSavings(Plan &plan, const Segment &segment) {
   for (Region &region : plan.regions) {
     const double gain = gainOf(region, segment);
     region.savings = inInstructions(gain);
+    scheduleRace(region, segment, gain);
     savings += gain;
   }
   plan.savings = inInstructions(savings);
+  scheduleRace(plan, segment, savings);
 }
 
 } // namespace sot

@@ -25,7 +25,7 @@ bool keepsUpWithFramework(const Region &region, const Segment &segment, double g
 /// The elements in the arguments and results of the steps that compute with a gradient.
 double elementsDifferentiated(llvm::ArrayRef<Step> steps, const Segment &segment);
 
-/// Sets the savings of a plan and of its regions.
+/// Sets the savings of a plan and of its regions, and schedules the races that check them.
 void estimateSavings(Plan &plan, const Segment &segment);
 
 } // namespace sot

@@ -34,6 +34,12 @@ void forEachRegister(const Step &step, llvm::function_ref<void(uint32_t)> visit)
     });
 }
 
+bool anyRegister(const Step &step, llvm::function_ref<bool(uint32_t)> test) {
+  bool found = false;
+  forEachRegister(step, [&](uint32_t index) { found |= test(index); });
+  return found;
+}
+
 void forEachNewTensor(const Step &step, llvm::function_ref<void(const ValueCheck &)> visit) {
   step.result.forEachLeaf([&](const ValueCheck &leaf) {
     if (leaf.layout && leaf.target >= 0) visit(leaf);

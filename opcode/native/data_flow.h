@@ -15,6 +15,7 @@ bool givesGradient(const Step &step);
 bool computesWithGradient(const Step &step);
 
 void forEachRegister(const Step &step, llvm::function_ref<void(uint32_t)> visit);
+bool anyRegister(const Step &step, llvm::function_ref<bool(uint32_t)> test);
 void forEachNewTensor(const Step &step, llvm::function_ref<void(const ValueCheck &)> visit);
 
 class DataFlow {

@@ -174,8 +174,8 @@ private:
     auto backward = std::make_shared<Backward>(segment, draft);
     // Which tensors a call saves does not depend on the value of a float.
     const std::vector<double> scalars(draft.scalars.size(), 1);
-    backward->node =
-        callObject(autograd->observe, {{makeRun(backward, segment.hints, scalars).get()}});
+    const Object run = makeRun(backward, segment.hints, scalars);
+    backward->node = callObject(autograd->observe, {{run.get(), segment.steps[begin].lower}});
     backward->differentiate(*forward, positionsIn(backward->node, SOT_NAME("edges")),
                             positionsIn(backward->node, SOT_NAME("contiguous")));
     graph::Passes passes = chooseSaved(*forward, flow, *backward);

@@ -84,11 +84,9 @@ private:
   }
 
   bool readsComplex(const Step &step) const {
-    bool reads = false;
-    forEachRegister(step, [&](uint32_t index) {
-      reads |= segment.layouts[index] && segment.layouts[index]->signature.partType();
+    return anyRegister(step, [&](uint32_t index) {
+      return segment.layouts[index] && segment.layouts[index]->signature.partType();
     });
-    return reads;
   }
 
   void need(uint32_t index) {

@@ -2,6 +2,7 @@
 
 #include "graph/runtime/blocks.h"
 #include "opcode/native/data_flow.h"
+#include "opcode/tensors/elision.h"
 
 namespace sot {
 
@@ -48,14 +49,15 @@ std::vector<int64_t> Footprint::excesses(size_t begin, size_t limit) const {
   for (const Life &life : lives) {
     if (life.first >= limit) break;
     if (life.last < begin) continue;
-    if (life.first < begin) {
-      change(eager, life.last + 1, -life.bytes);
-      continue;
-    }
     // NumPy puts a result into the memory of a temporary operand.
     const Step *user = life.last < limit ? &segment.steps[life.last] : nullptr;
     const bool isReused = user && user->framework && !user->framework->exchangeTable &&
-                          user->result.layout && bytesOf(*user->result.layout) == life.bytes;
+                          user->result.layout && bytesOf(*user->result.layout) == life.bytes &&
+                          mayElide(user->callable);
+    if (life.first < begin) {
+      change(eager, life.last + !isReused, -life.bytes);
+      continue;
+    }
     change(eager, life.first, life.bytes);
     change(eager, std::min(life.replaces, life.last + !isReused), -life.bytes);
     change(outputs, life.first, life.bytes);
@@ -76,13 +78,16 @@ size_t Footprint::latestEnd(size_t begin, size_t limit) const {
   return begin + excess.size();
 }
 
-bool Footprint::holdsTooMuchForWrites(const Region &region) const {
+bool Footprint::writesMuch(const Region &region) const {
   int64_t written = 0;
   for (const Region::Input &input : region.inputs)
     if (input.written) written += bytesOf(input.layout);
-  return written > graph::kSpareBytes &&
-         region.code->arenaBytes(segment.hints) + excesses(region.begin, region.end).back() >
-             graph::kSpareBytes;
+  return written > graph::kSpareBytes;
+}
+
+bool Footprint::holdsTooMuch(const Region &region) const {
+  return region.code->arenaBytes(segment.hints) + excesses(region.begin, region.end).back() >
+         graph::kSpareBytes;
 }
 
 } // namespace sot

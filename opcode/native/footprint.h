@@ -12,8 +12,10 @@ public:
 
   /// The latest end, up to `limit`, of a region whose outputs take little more than eager's peak.
   size_t latestEnd(size_t begin, size_t limit) const;
-  /// Whether the copies that make a region's writes safe take it well beyond eager's peak.
-  bool holdsTooMuchForWrites(const Region &region) const;
+  /// Whether its temporaries take a region well beyond eager's peak.
+  bool holdsTooMuch(const Region &region) const;
+  /// Whether the copies that make its writes safe could do that alone.
+  bool writesMuch(const Region &region) const;
 
 private:
   /// Of memory that the segment allocates. The first step makes it, and the second is its last

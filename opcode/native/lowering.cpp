@@ -15,7 +15,7 @@ namespace sot {
 namespace {
 
 /// These bound the time that one compilation takes.
-constexpr size_t mostNodesInRegion = 16'384, mostKernelsInRegion = 512;
+constexpr size_t mostNodesInRegion = 16'384, mostKernelsInRegion = 512, mostResultsOfCall = 1024;
 
 constexpr const char *otherAliasing = "its native result would share memory otherwise";
 
@@ -51,18 +51,12 @@ PyObject *complexNumberClass() {
 
 /// Empty if a lowering has given something other than a tensor.
 llvm::SmallVector<graph::Tensor, 2> unwrapParts(PyObject *lowered) {
-  if (const std::optional<graph::Tensor> tensor = GraphPort::unwrap(lowered)) return {*tensor};
+  if (const std::optional<graph::Tensor> tensor = unwrapTensor(lowered)) return {*tensor};
   if (typeOf(lowered) != complexTensorClass()) return {};
-  const auto real = GraphPort::unwrap(attribute(lowered, SOT_NAME("real")));
-  const auto imaginary = GraphPort::unwrap(attribute(lowered, SOT_NAME("imag")));
+  const auto real = unwrapTensor(attribute(lowered, SOT_NAME("real")));
+  const auto imaginary = unwrapTensor(attribute(lowered, SOT_NAME("imag")));
   if (!real || !imaginary) return {};
   return {*real, *imaginary};
-}
-
-void needNoHalfGradient(const Layout &layout) {
-  const std::optional<graph::DType> dtype = layout.signature.nativeType();
-  need(!layout.signature.needsGradient || !dtype || !isHalf(*dtype),
-       "a gradient in float16 or bfloat16");
 }
 
 /// Drops those kept values, from `first` on, that something else needs anyway.
@@ -76,6 +70,30 @@ void keepOnlyUnused(graph::Graph &graph, size_t first) {
     if (wanted[id] || live[id])
       for (const graph::NodeId operand : graph[id].operands) live[operand] = true;
   }
+}
+
+/// Whether a float that a step gives may be a minimum or maximum. Of two zeros, either may win.
+bool breaksTies(const graph::Graph &graph, const Segment &segment) {
+  using enum graph::Op;
+  return llvm::any_of(graph.nodes, [&](const graph::Node &node) {
+    const bool isExtreme =
+        llvm::is_contained({Minimum, Maximum, FMin, FMax, ReduceMin, ReduceMax}, node.op) ||
+        node.info().name == "max_pool";
+    if (!isExtreme || !isFloat(node.dtype)) return false;
+    if (node.origin.number >= segment.steps.size()) return true;
+    const Layout *result = segment.steps[node.origin.number].result.layout;
+    const std::optional<graph::DType> dtype =
+        result ? result->signature.nativeType() : std::nullopt;
+    return !dtype || isFloat(*dtype) || isHalf(*dtype);
+  });
+}
+
+/// The sign and the payload of a NaN depend on the order of the operands, which compilers choose.
+bool mayComputeNan(const graph::Graph &graph) {
+  return llvm::any_of(graph.nodes, [](const graph::Node &node) {
+    return (isFloat(node.dtype) || isHalf(node.dtype)) &&
+           (node.op == graph::Op::Library || node.info().is(graph::OpInfo::Raises));
+  });
 }
 
 void findSuspects(const graph::Graph &graph, Region &region) {
@@ -93,16 +111,17 @@ void findSuspects(const graph::Graph &graph, Region &region) {
 
 RegionBuilder::RegionBuilder(const Segment &segment, size_t begin, const Autograd *autograd,
                              const Planning *planning)
-    : segment(segment), autograd(autograd), port(segment.hints), builder(port.builder()),
+    : segment(segment), autograd(autograd), session(std::make_shared<GraphSession>(segment.hints)),
       planning(planning) {
   region.begin = region.end = begin;
 }
 
 bool RegionBuilder::absorb() {
   const Step &step = segment.steps[region.end];
+  auto isTensor = [&](uint32_t index) { return segment.layouts[index] != nullptr; };
   if (step.kind == Step::Check)
     region.conditions.push_back(*step.condition);
-  else if (step.kind == Step::Host && !usesTensor(step))
+  else if (step.kind == Step::Host && !anyRegister(step, isTensor))
     region.preparations.push_back({&step});
   else if (!step.lower || region.loweredCalls == mostCallsInRegion ||
            (!autograd && computesWithGradient(step)) ||
@@ -112,12 +131,6 @@ bool RegionBuilder::absorb() {
     return false;
   ++region.end;
   return true;
-}
-
-bool RegionBuilder::usesTensor(const Step &step) const {
-  bool uses = false;
-  forEachRegister(step, [&](uint32_t index) { uses |= segment.layouts[index] != nullptr; });
-  return uses;
 }
 
 /// Autograd records a write to a whole tensor that the region has made as it would a new tensor.
@@ -144,21 +157,24 @@ Object RegionBuilder::loweringOf(const Step &step) const {
 
 void RegionBuilder::lowerCall(const Step &step) {
   if (planning) need(!planning->barred[region.end], planning->barred[region.end]);
+  need(!step.result.items || step.result.items->size() <= mostResultsOfCall, "too many results");
   const graph::Builder::Mark mark = builder.mark();
   const unsigned copies = builder.wastefulCopies();
   const Object lower = loweringOf(step);
   OwnedList arguments;
-  arguments.add(port.wrapBuilder(recordedResults(step, segment, builder.assumptions())));
+  arguments.add(wrapBuilder(session, recordedResults(step, segment, builder.assumptions())));
   for (const Operand &argument : step.arguments) arguments.add(present(argument));
   isVouchedFor = false;
-  port.setContext(this);
-  auto leave = llvm::make_scope_exit([&] { port.setContext(nullptr); });
+  session->context = this;
+  auto leave = llvm::make_scope_exit([&] { session->context = nullptr; });
   bindResult(step, step.result, callObject(lower, {arguments, step.names}));
-  need(!planning || !needsExactBits() || isVouchedFor || builder.isExactSince(mark),
+  auto isExact = [&] { return isVouchedFor || builder.isExactSince(mark); };
+  need(!planning || !needsExactBits() || isExact(),
        "a later floor, integer cast or equality test needs the framework's own rounding");
   wouldCopy = region.loweredCalls > 0 && builder.wastefulCopies() != copies;
   need(!wouldCopy, "it would copy a tensor that the region has written a small part of");
   need(nodeCount() <= mostNodesInRegion, "too many operations for one region");
+  region.isExact = region.isExact && !autograd && isExact();
 }
 
 bool RegionBuilder::tryLowering(const Step &step) {
@@ -216,14 +232,13 @@ RegionBuilder::Parts RegionBuilder::addInput(const Operand &operand) {
 
 Object RegionBuilder::present(const Operand &operand) {
   if (operand.items) return assemble(operand, [&](const Operand &item) { return present(item); });
-  if (operand.kind == Operand::Size) return port.wrapSize(*operand.size);
+  if (operand.kind == Operand::Size) return wrapSize(session, *operand.size);
   if (operand.kind == Operand::Constant) return share(operand.object);
   const Layout *layout = segment.layouts[operand.index];
-  if (autograd && layout) needNoHalfGradient(*layout);
   if (!find(operand)) known.push_back({operand, addInput(operand)});
   OwnedList parts;
   for (const graph::Tensor part : find(operand)->parts)
-    parts.add(layout ? port.wrapTensor(part) : port.wrapNumber(part));
+    parts.add(layout ? wrapTensor(session, part) : wrapNumber(session, part));
   const Objects wrapped = parts;
   if (wrapped.size() == 1) return share(wrapped.front());
   return callObject(layout ? complexTensorClass() : complexNumberClass(), {wrapped});
@@ -254,11 +269,10 @@ bool RegionBuilder::aliases(const Known &entry, graph::Tensor tensor) const {
 }
 
 bool RegionBuilder::aliasesArgument(const Step &step, graph::Tensor tensor) const {
-  bool found = false;
-  for (const Operand &argument : step.arguments)
-    argument.walk(
-        [&](const Operand &part) { found |= find(part) && aliases(*find(part), tensor); });
-  return found;
+  return anyRegister(step, [&](uint32_t index) {
+    const Known *argument = find({Operand::Register, index});
+    return argument && aliases(*argument, tensor);
+  });
 }
 
 void RegionBuilder::bindTensor(const Step &step, const ValueCheck &expected, Parts parts) {
@@ -274,7 +288,6 @@ void RegionBuilder::bindTensor(const Step &step, const ValueCheck &expected, Par
   need(shape.size() == layout.sizes.size(), otherShape);
   // One size may be written in two ways.
   if (parts.size() == 2) parts[1] = builder.broadcast(parts[1], shape);
-  if (autograd) needNoHalfGradient(layout);
   for (auto [size, recorded] : llvm::zip(shape, layout.sizes)) {
     if (recorded.binds) {
       need(assumptions.hint(size) == assumptions.hint(recorded.value), otherShape);
@@ -285,10 +298,10 @@ void RegionBuilder::bindTensor(const Step &step, const ValueCheck &expected, Par
     if (!recorded.value.isConstant()) assumptions.less(1, size);
   }
   const Known *base = step.arguments.empty() ? nullptr : find(step.arguments.front());
-  if (base && segment.layouts[base->operand.index] && aliases(*base, tensor))
-    assumeSameCuts(*segment.layouts[base->operand.index], layout, shape, assumptions);
+  const Layout *whole = base ? layoutIn(base->operand, segment) : nullptr;
+  if (whole && aliases(*base, tensor)) assumeSameCuts(*whole, layout, shape, assumptions);
   if (expected.isView) {
-    if (const Layout *whole = base ? segment.layouts[base->operand.index] : nullptr)
+    if (whole)
       assumeSameGaps(*whole, builder.shape(base->parts.front()), layout, shape, assumptions);
     // Making the view again later must not repeat a write.
     for (const graph::Tensor part : parts)
@@ -299,7 +312,7 @@ void RegionBuilder::bindTensor(const Step &step, const ValueCheck &expected, Par
     for (graph::Tensor &part : parts) part = builder.copy(part);
     ++computations;
   }
-  if (autograd && !layout.signature.needsGradient && isFloat(builder.dtype(tensor))) {
+  if (autograd && !layout.signature.needsGradient && hasGradients(builder.dtype(tensor))) {
     tensor = builder.customGradient(tensor, builder.constant(builder.dtype(tensor), 0));
     hasDetachedView |= expected.isView;
   }
@@ -340,6 +353,8 @@ std::optional<graph::Graph> RegionBuilder::close() {
   addOutputs();
   graph::Graph graph = builder.finish();
   keepOnlyUnused(graph, keptByBuilder);
+  region.isExact = region.isExact && !settings.narrowsFloats && !mayComputeNan(graph) &&
+                   !breaksTies(graph, segment);
   return graph;
 }
 

@@ -1,35 +1,15 @@
 // Turns consecutive steps into one graph, by calling the lowerings of the Python tables.
 #pragma once
 
-#include "graph/ops/builder.h"
 #include "opcode/native/autograd.h"
-#include "opcode/native/call_context.h"
+#include "opcode/native/graph_session.h"
 #include "opcode/native/planning.h"
 #include "opcode/native/region.h"
 
 namespace sot {
 
-struct GraphSession;
-
 /// Bounds the time that one compilation takes.
 constexpr int64_t mostCallsInRegion = 512;
-
-/// A graph builder as the lowerings see it. The bindings define the methods.
-class GraphPort {
-public:
-  explicit GraphPort(llvm::ArrayRef<int64_t> hints);
-  graph::Builder &builder();
-  /// The builder as a Python object, which tells the lowering the recorded results.
-  Object wrapBuilder(PyObject *results);
-  void setContext(CallContext *context);
-  Object wrapTensor(graph::Tensor x);
-  Object wrapSize(const graph::Dim &size);
-  Object wrapNumber(graph::Tensor x);
-  static std::optional<graph::Tensor> unwrap(PyObject *value);
-
-private:
-  std::shared_ptr<GraphSession> session;
-};
 
 class RegionBuilder final : CallContext {
 public:
@@ -89,14 +69,13 @@ private:
   void bindTensor(const Step &step, const ValueCheck &expected, Parts parts);
   bool aliases(const Known &entry, graph::Tensor tensor) const;
   bool aliasesArgument(const Step &step, graph::Tensor tensor) const;
-  bool usesTensor(const Step &step) const;
   void addOutput(uint32_t target, const Parts &parts, const Layout &layout);
   void addOutputs();
 
   const Segment &segment;
   const Autograd *autograd;
-  GraphPort port;
-  graph::Builder &builder;
+  std::shared_ptr<GraphSession> session;
+  graph::Builder &builder = session->builder;
   const Planning *planning;
   std::string reason;
   Region region;

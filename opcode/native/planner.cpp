@@ -26,20 +26,24 @@ constexpr size_t mostKernelsInSegment = 1024;
 
 /// Whether the step after a write stores the written view back, as in `x[i] += y`.
 bool isStoredBack(const Segment &segment, size_t write) {
-  bool stores = false;
-  if (write + 1 < segment.steps.size() && segment.steps[write + 1].writes)
-    forEachRegister(segment.steps[write + 1], [&](uint32_t index) {
-      stores |= llvm::is_contained(segment.steps[write].written, index) &&
-                !llvm::is_contained(segment.steps[write + 1].written, index);
-    });
-  return stores;
+  if (write + 1 >= segment.steps.size()) return false;
+  const Step &step = segment.steps[write], &next = segment.steps[write + 1];
+  return next.writes && anyRegister(next, [&](uint32_t index) {
+           return llvm::is_contained(step.written, index) &&
+                  !llvm::is_contained(next.written, index);
+         });
 }
 
-/// The positions after `begin` and up to `end` at which an assignment to a tensor is complete.
-std::vector<size_t> endsOfWrites(const Segment &segment, size_t begin, size_t end) {
+bool writes(const Step &step) { return step.writes; }
+
+/// The positions after `begin` and up to `end` at which a step of some kind is complete, with the
+/// assignment that it may be part of.
+std::vector<size_t> endsOf(bool (*isOfKind)(const Step &), const Segment &segment, size_t begin,
+                           size_t end) {
   std::vector<size_t> ends;
   for (size_t position = begin; position < end; ++position)
-    if (segment.steps[position].writes && (position + 1 == end || !isStoredBack(segment, position)))
+    if (isOfKind(segment.steps[position]) &&
+        (position + 1 == end || !isStoredBack(segment, position)))
       ends.push_back(position + 1);
   return ends;
 }
@@ -74,7 +78,7 @@ size_t latestEnd(const Segment &segment, size_t begin, size_t limit) {
 }
 
 bool cutAfterLastWrite(Planning &planning, size_t begin, size_t end) {
-  const std::vector<size_t> ends = endsOfWrites(planning.segment, begin, end);
+  const std::vector<size_t> ends = endsOf(writes, planning.segment, begin, end);
   if (ends.empty() || ends.back() == end) return false;
   planning.cuts.set(ends.back());
   return true;
@@ -90,14 +94,17 @@ bool cutForOutputs(Planning &planning, const Footprint &footprint, size_t begin,
   return cut > begin;
 }
 
-/// Halves a region's writes, down to one that the framework does in place.
-void cutForWrites(Planning &planning, const Region &region) {
-  const std::vector<size_t> ends = endsOfWrites(planning.segment, region.begin, region.end);
+/// Halves a region's large writes, or else its calls, down to one that the framework does.
+void cutForArena(Planning &planning, const Footprint &footprint, const Region &region) {
+  const bool isForWrites = footprint.writesMuch(region);
+  const std::vector<size_t> ends =
+      endsOf(isForWrites ? writes : computes, planning.segment, region.begin, region.end);
   const size_t middle = ends.at((ends.size() - 1) / 2);
   if (middle < region.end)
     planning.cuts.set(middle);
   else
-    planning.barred[middle - 1] = "a native write would need a copy of a large tensor";
+    planning.barred[middle - 1] = isForWrites ? "a native write would need a copy of a large tensor"
+                                              : "native code would need much more memory";
 }
 
 bool barUntouchedZeros(Planning &planning, const RegionBuilder &builder) {
@@ -106,6 +113,24 @@ bool barUntouchedZeros(Planning &planning, const RegionBuilder &builder) {
     planning.barred[step] =
         "NumPy leaves the pages of a new array untouched until they are written";
   return !makers.empty();
+}
+
+/// The data decides how long NumPy takes to search or to select by a mask, so only a race can tell
+/// whether our library kernels pay. They thus share no region with steps that round differently.
+bool cutForRaces(Planning &planning, const Region &region) {
+  constexpr int64_t manyElements = 4096;
+  if (region.isExact) return false;
+  const Segment &segment = planning.segment;
+  bool hasCut = false;
+  for (const graph::LaunchSummary &launch : region.code->summaries()) {
+    const llvm::StringRef name = launch.name;
+    if (!name.contains("search_sorted") && !name.contains("nonzero")) continue;
+    for (const size_t step : llvm::make_first_range(launch.origins))
+      if (elementsTouchedBy(segment.steps[step], segment, segment.hints) >= manyElements)
+        for (const size_t cut : {step, step + 1})
+          if (cut > region.begin && cut < region.end) planning.cuts[cut] = hasCut = true;
+  }
+  return hasCut;
 }
 
 /// Adds the regions between two steps that record no gradient.
@@ -131,13 +156,15 @@ void planPlain(Planning &planning, const Footprint &footprint, size_t position, 
           cutForOutputs(planning, footprint, position, builder.end());
       if (startsAgain) return;
       Region region = builder.compile(std::move(*graph));
-      kernels.insert(region.code->kernelIds().begin(), region.code->kernelIds().end());
       if (isBetterLeftToFramework(region, segment)) {
         planning.decline(position, region.end, "the framework is as fast, with so little to fuse");
-      } else if (footprint.holdsTooMuchForWrites(region)) {
-        cutForWrites(planning, region);
+      } else if (footprint.holdsTooMuch(region)) {
+        cutForArena(planning, footprint, region);
+        startsAgain = true;
+      } else if (cutForRaces(planning, region)) {
         startsAgain = true;
       } else {
+        kernels.insert(region.code->kernelIds().begin(), region.code->kernelIds().end());
         regions.push_back(std::move(region));
       }
     });

@@ -133,7 +133,7 @@ bool isSmallUpdate(const Step &step, const Segment &segment) {
   const Operand &moved = step.callable == infoOf(Operator::SetItem).function
                              ? step.arguments.back()
                              : Operand{Operand::Register, step.written.front()};
-  const Layout *layout = moved.kind == Operand::Register ? segment.layouts[moved.index] : nullptr;
+  const Layout *layout = layoutIn(moved, segment);
   return layout &&
          graph::elementCount(layout->shape()).evaluate(segment.hints).value_or(0) <= mostElements;
 }
@@ -153,10 +153,14 @@ bool sharesStateAt(const Segment &segment, size_t position) {
 std::vector<Declined> stepsLeftToFramework(const Segment &segment) {
   if (!segment.plan) return {};
   std::vector<Declined> left = segment.plan->declined;
-  for (const Region &region : segment.plan->regions)
-    for (size_t step = region.begin; region.keepsRefusing() && step < region.end; ++step)
-      if (segment.steps[step].kind == Step::Tensor)
-        left.push_back({step, std::string("its region keeps being refused: ") + region.refusal});
+  for (const Region &region : segment.plan->regions) {
+    if (!segment.plan->isIdle(region)) continue;
+    const std::string reason =
+        region.keepsRefusing() ? std::string("its region keeps being refused: ") + region.refusal
+                               : "eager code was faster when both were timed";
+    for (size_t step = region.begin; step < region.end; ++step)
+      if (segment.steps[step].kind == Step::Tensor) left.push_back({step, reason});
+  }
   std::ranges::sort(left, {}, &Declined::step);
   return left;
 }

@@ -4,6 +4,7 @@
 
 #include "graph/compile.h"
 #include "opcode/cpython/settings.h"
+#include "opcode/native/race.h"
 #include "opcode/segment/segment.h"
 
 #include <llvm/ADT/BitVector.h>
@@ -57,6 +58,8 @@ struct Region {
   std::shared_ptr<Verification> verification; ///< Only under SOT_VERIFY.
   bool writes = false;
   bool atomic = false; ///< See `isAtomic`.
+  bool isExact = true; ///< Its code gives the bits that its steps give.
+  Race race;           ///< Against its steps.
   int64_t loweredCalls = 0;
   double charges = 0;  ///< See `CallContext::charge`.
   int64_t savings = 0; ///< As those of its plan, but against a replay of its steps.
@@ -67,7 +70,6 @@ struct Region {
   const char *refusal = nullptr;      ///< Why it was last refused.
   std::optional<size_t> failedLaunch; ///< In its latest run, unless that was its first refusal.
 
-  /// Whether it is the steps that run these days, rather than the code.
   bool keepsRefusing() const { return refusals > (completions > 0 ? toleratedRefusals : 3); }
 };
 
@@ -91,6 +93,12 @@ struct Plan {
   /// The steps that made a region of an earlier plan fail, and of this one if it is `outdated`.
   std::vector<size_t> failingSteps;
   bool outdated = false;
+  Race race; ///< Against CPython, for a segment that serves a whole call.
+
+  /// Whether it is the framework that runs a region's calls these days.
+  bool isIdle(const Region &region) const {
+    return region.keepsRefusing() || region.race.isLost() || race.isLost();
+  }
 };
 
 inline llvm::ArrayRef<Step> stepsOf(const Region &region, const Segment &segment) {
@@ -102,7 +110,7 @@ inline llvm::ArrayRef<Region> regionsOf(const Segment &segment) {
   return segment.plan ? llvm::ArrayRef(segment.plan->regions) : llvm::ArrayRef<Region>();
 }
 
-/// The steps that the framework runs, in order: those in no region, and in one that keeps refusing.
+/// The steps that the framework runs, in order: those in no region, and in one that is idle.
 std::vector<Declined> stepsLeftToFramework(const Segment &segment);
 
 /// Makes tensors of that type, which need no gradient yet.

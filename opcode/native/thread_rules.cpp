@@ -40,16 +40,21 @@ int threadLimit(const ThreadRules &rules) {
 
 } // namespace
 
+int threadsOfPool(const Framework &framework) {
+  const int limit = threadLimit(framework.threads);
+  return limit == 1 ? 1 : std::min({limit, graph::allowedProcessors(), graph::processorQuota()});
+}
+
 void chooseThreads(const Framework &framework, const graph::Executable &code,
                    graph::Arguments &arguments) {
-  arguments.threads = 1;
   const ThreadRules &rules = framework.threads;
-  const int limit = threadLimit(rules);
-  if (limit == 1) return;
   if (!rules.openMpProcessors || isForkedChild) {
-    arguments.threads = std::min({limit, graph::allowedProcessors(), graph::processorQuota()});
+    arguments.threads = threadsOfPool(framework);
     return;
   }
+  arguments.threads = 1;
+  const int limit = threadLimit(rules);
+  if (limit == 1) return;
   // A team stays with the thread that starts it, ends the process if it cannot start, and hangs a
   // forked child. So only work for which the framework would start one may be the first.
   thread_local llvm::SmallVector<const ThreadRules *, 2> teams;

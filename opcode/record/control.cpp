@@ -1,7 +1,6 @@
 #include "opcode/record/control.h"
 
 #include "opcode/cpython/activity.h"
-#include "opcode/cpython/objects.h"
 #include "opcode/cpython/settings.h"
 #include "opcode/record/exit_writer.h"
 
@@ -134,6 +133,13 @@ Object RecordingControl::made(Object object) {
 bool RecordingControl::abandonIfUseless() {
   Trace &trace = record->trace;
   if (std::exchange(switches, threadSwitches()) != threadSwitches()) heap().noteForeignCode();
+  for (const ModeScope &scope : record->scopes)
+    if (scope.isOpen && Py_REFCNT(scope.object.get()) == 1) {
+      owner.noteBreak({Category::EscapingObject,
+                       describeObject(scope.object) + " is dropped while it is open"});
+      abandon(record->origins.lookup(scope.object).point);
+      return true;
+    }
   if (!trace.abandonment) return false;
   if (trace.abandonment == Trace::UsesPublished)
     trace.feedback->breakPoints.insert(resumablePoint());
@@ -348,6 +354,17 @@ Location RecordingControl::locate(Activation &activation) {
   if (&activation == first) return {code, line, nullptr, handler};
   if (!activation.calledFrom) activation.calledFrom = pool.store(locate(*activation.caller));
   return {code, line, activation.calledFrom, handler ? handler : activation.calledFrom->handler};
+}
+
+/// A step that warns and then raises must not be run again. The call has been made, but is not
+/// among the steps yet, so an exit can still stand before it.
+void RecordingControl::placeExitIfWarning(const TensorCall &call, TensorCall::Site &site) {
+  const bool mayWarn =
+      site.warns || call.draws() || record->trace.feedback->warningSteps.contains(site.point >> 1);
+  if (!mayWarn || call.writesLiveIn()) return;
+  const size_t exits = record->trace.recorded().exits.size();
+  trySnapshot();
+  site.hasOwnExit = record->trace.recorded().exits.size() > exits;
 }
 
 void RecordingControl::noteStep(const TensorCall::Site &site) {

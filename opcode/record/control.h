@@ -110,6 +110,7 @@ public:
   void placeExitBefore(const TensorCall &call);
   TensorCall::Site siteOfCall() const;
   Location locate() { return locate(*stack.top); }
+  void placeExitIfWarning(const TensorCall &call, TensorCall::Site &site);
   void noteStep(const TensorCall::Site &site);
   /// @}
 

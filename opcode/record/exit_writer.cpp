@@ -223,6 +223,7 @@ Operand ExitWriter::describeVirtual(PyObject *object) {
        !reinterpret_cast<PyBaseExceptionObject *>(object)->traceback))
     return make(object, materializers::reduced,
                 itemsOf(callObject(attribute(object, SOT_NAME("__reduce__")))));
+  if (const ModeScope *scope = recorder.findScope(object)) return scope->operand;
   return describeInstance(object);
 }
 

@@ -53,6 +53,10 @@ std::optional<Operand> Recorder::operandOf(PyObject *value, ArgumentSummary &sum
     summary.hasOpaque = true;
     return heap.find(value)->operand;
   }
+  if (const ModeScope *scope = findScope(value)) {
+    summary.hasOpaque = true;
+    return scope->operand;
+  }
   if (isSequence && depth == deepestArgument)
     trace.limit = "the limit for an argument is 8 levels of nesting";
   summary.refused = value;
@@ -74,6 +78,22 @@ const std::string &Recorder::useFramework(const Framework &framework) {
   Unobserved unobserved;
   tensors.guardModes(framework.modes);
   return permissions[&framework] = text(callObject(framework.permission));
+}
+
+void Recorder::useAutocast(const Framework &framework) {
+  if (std::exchange(autocasting, &framework) == &framework) return;
+  Unobserved unobserved;
+  for (PyObject *mode : framework.autocastModes) {
+    const Objects call = itemsOf(mode);
+    const Arguments arguments{call.drop_front()};
+    query(call.front(), arguments, callObject(call.front(), arguments));
+  }
+}
+
+ModeScope *Recorder::findScope(PyObject *object) {
+  const auto found = llvm::find_if(llvm::reverse(scopes),
+                                   [&](const ModeScope &scope) { return scope.object == object; });
+  return found == scopes.rend() ? nullptr : &*found;
 }
 
 Object Recorder::recordCall(PyObject *callable, Operands arguments, PyObject *names,

@@ -22,6 +22,14 @@ struct ArgumentSummary {
   PyObject *refused = nullptr;
 };
 
+/// A framework's context manager that a step has made. It keeps, unseen, the modes that it will
+/// restore, so no step can take one that is older than the segment.
+struct ModeScope {
+  Object object;
+  Operand operand;
+  bool isOpen = true; ///< Its death may restore the modes too.
+};
+
 class Recorder {
 public:
   explicit Recorder(Feedback *feedback) : trace(feedback) {}
@@ -32,10 +40,16 @@ public:
 
   /// Guards a framework's modes, once. Returns its permission, as `Framework.permission` gives it.
   const std::string &useFramework(const Framework &framework);
+  /// Has replay check a framework's `autocast_modes`, once until a mode changes.
+  void useAutocast(const Framework &framework);
   void modeChanged() {
+    autocasting = nullptr;
     permissions.clear();
     modesChanged = true;
   }
+
+  /// Null unless a step has made the object.
+  ModeScope *findScope(PyObject *object);
 
   /// Records a pure call on symbolic scalars. Null if its result cannot be followed.
   Object hostCall(PyObject *callable, Arguments arguments, PyObject *result);
@@ -57,6 +71,7 @@ public:
   llvm::DenseMap<PyObject *, Origin> origins;
   /// Weak references to the generators made here, which the simulator runs when they are resumed.
   llvm::DenseMap<PyObject *, Object> generators;
+  std::vector<ModeScope> scopes;
   /// How many exceptions are being handled, beyond those at the start.
   int handlerDepth = 0;
 
@@ -69,6 +84,7 @@ private:
   llvm::SmallDenseMap<const Framework *, std::string, 2> permissions;
   std::vector<std::pair<Guard, Object>> queries;
   llvm::DenseMap<std::pair<PyCodeObject *, PyObject *>, PyObject *> shadows;
+  const Framework *autocasting = nullptr;
   bool modesChanged = false;
 };
 

@@ -50,7 +50,8 @@ std::optional<Reason> TensorCall::prepare() {
   auto name = [&] { return describeObject(callable); };
   const Framework &framework = *spec.framework;
   const std::string &permission = recorder.useFramework(framework);
-  native = permission == "native";
+  autocasts = permission == "autocast";
+  native = autocasts || permission == "native";
   if (!native && permission != "framework") return Reason{Category::FrameworkMode, permission};
 
   auto runsInPython = [&] { return Reason{Category::UnknownCall, name() + " runs in Python"}; };
@@ -74,6 +75,9 @@ std::optional<Reason> TensorCall::prepare() {
   }
   if (spec.kind == CallKind::Break) return runsInPython();
   if (!isStep()) return std::nullopt;
+  // A scope may switch these too, and a guard needs their values at the start.
+  if (spec.kind == CallKind::State && PyType_Check(callable))
+    recorder.tensors.guardModes(framework.gradientModes);
 
   for (const auto &[tensor, known] : summary.tensors) {
     if (!readTensor(*known.layout->framework, tensor, views.emplace_back()))
@@ -81,6 +85,7 @@ std::optional<Reason> TensorCall::prepare() {
                     name() + " is given a tensor without a plain layout"};
     native &= known.layout->framework == &framework && isNative(views.back());
   }
+  if (autocasts && native && spec.lower) recorder.useAutocast(framework);
   const size_t positional = arguments.positionalCount();
   for (PyObject *target : itemsOf(spec.writes))
     if (PyUnicode_Check(target))
@@ -103,6 +108,16 @@ bool TensorCall::writesLiveIn() const {
   return llvm::any_of(written, [&](size_t index) {
     return recorder.trace.isVisibleAtExit(summary.tensors[index].second.origin);
   });
+}
+
+std::optional<Elision> TensorCall::elide() {
+  for (const auto &[tensor, known] : summary.tensors) {
+    if (known.origin < 0 || !isLargeTemporary(tensor)) continue;
+    std::optional<Elision> elision = findElision(callable, arguments.values, tensor);
+    if (elision) reused = tensor;
+    return elision;
+  }
+  return std::nullopt;
 }
 
 Object TensorCall::commit(const Object &result, const Site &site) {
@@ -181,6 +196,7 @@ std::optional<ValueCheck> TensorCall::expectTensor(PyObject *tensor, SizeEvidenc
   auto origin = static_cast<int64_t>(recorder.trace.stepCount());
   evidence.isView = false;
   for (const auto &[entry, argument] : llvm::zip(summary.tensors, views)) {
+    if (entry.first == reused) continue;
     if (entry.first == tensor) {
       native &= isNative(view);
       return ValueCheck{.kind = ValueCheck::Identical, .operand = entry.second.operand};
@@ -200,6 +216,10 @@ std::optional<ValueCheck> TensorCall::expectTensor(PyObject *tensor, SizeEvidenc
 std::optional<ValueCheck> TensorCall::expect(PyObject *value, SizeEvidence &evidence) {
   Trace &trace = recorder.trace;
   if (isTensor(value)) return expectTensor(value, evidence);
+  if (spec.kind == CallKind::State && typeOf(value) == callable) {
+    recorder.scopes.push_back({share(value), trace.newRegister(Phase::Program)});
+    return trace.expect(ValueCheck::Type, callable, recorder.scopes.back().operand);
+  }
   if (!PyTuple_Check(value) && !PyList_Check(value)) {
     if (!recorder.heap.isConstant(value)) return std::nullopt;
     return trace.expect(ValueCheck::Equal, value);
@@ -221,9 +241,10 @@ Object TensorCall::loweringFor(const ValueCheck &expected) const {
   expected.forEachLeaf([&](const ValueCheck &leaf) {
     hasComplex |= leaf.layout && leaf.layout->signature.partType();
   });
-  if (!hasComplex) return spec.lower;
-  if (!spec.framework->complexLowering) return {};
+  if (!hasComplex && !(autocasts && spec.lower)) return spec.lower;
   Unobserved unobserved;
+  if (!hasComplex) return callObject(spec.framework->autocastLowering, {{spec.lower.get()}});
+  if (!spec.framework->complexLowering) return {};
   const Object lower = callObject(spec.framework->complexLowering,
                                   {{callable, spec.lower ? spec.lower.get() : Py_None}});
   return lower == Py_None ? Object() : lower;
@@ -268,12 +289,12 @@ Object TensorCall::commitStep(const Object &result, const Site &site) {
       (writesHistory || (expected->layout && expected->layout->signature.needsGradient)))
     trace.noteFusibleWrite();
   const bool irreversible = writesLiveIn() || spec.kind != CallKind::Tensor;
-  const bool issuesWarnings = irreversible || site.warns ||
-                              (trace.feedback && trace.feedback->warningSteps.contains(point >> 1));
+  const bool issuesWarnings = irreversible || site.warns || site.hasOwnExit;
   trace.addStep({.kind = spec.kind == CallKind::State ? Step::State : Step::Tensor,
                  .writes = !written.empty(),
                  .writesLiveIn = writesLiveIn(),
                  .irreversible = irreversible,
+                 .hasOwnExit = writesLiveIn() || site.hasOwnExit,
                  .framework = spec.framework,
                  .callable = trace.pool().keep(callable),
                  .lower = trace.pool().keep(lower),
@@ -289,7 +310,10 @@ Object TensorCall::commitStep(const Object &result, const Site &site) {
                  .writesHistory = writesHistory,
                  .draws = spec.kind == CallKind::Random,
                  .errorSettings = trace.pool().keep(recorder.heap.errorSettings(*spec.framework))});
-  if (spec.kind == CallKind::State) recorder.modeChanged();
+  if (spec.kind != CallKind::State) return result;
+  recorder.modeChanged();
+  if (ModeScope *scope = summary.hasOpaque ? recorder.findScope(arguments[0]) : nullptr)
+    scope->isOpen = text(attribute(callable, SOT_NAME("__name__"))) != "__exit__";
   return result;
 }
 

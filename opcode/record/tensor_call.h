@@ -3,6 +3,7 @@
 
 #include "opcode/record/activation.h"
 #include "opcode/record/recorder.h"
+#include "opcode/tensors/elision.h"
 
 namespace sot {
 
@@ -23,12 +24,16 @@ public:
 
   bool draws() const { return spec.kind == CallKind::Random; }
 
+  /// For an operator whose operands lie on the value stack: the call to make in its place, if any.
+  std::optional<Elision> elide();
+
   /// Where the call is made.
   struct Site {
     uint64_t point = 0;
     Location location;
     const Activation *activation = nullptr;
     bool warns = false;
+    bool hasOwnExit = false; ///< It may warn, and an exit has been placed for its exception.
   };
   /// After the call. Gives the value to go on with; null if the result cannot be followed.
   Object commit(const Object &result, const Site &site);
@@ -37,7 +42,7 @@ public:
 
 private:
   void collectWritten(PyObject *value);
-  /// Null if there is none. Complex numbers have lowerings of their own.
+  /// Null if there is none. Complex numbers have lowerings of their own, and so has autocast.
   Object loweringFor(const ValueCheck &expected) const;
   Object commitStep(const Object &result, const Site &site);
   Object commitSizes(const Object &result);
@@ -54,7 +59,8 @@ private:
   ArgumentSummary summary;
   llvm::SmallVector<TensorView, 3> views; ///< Of `summary.tensors`, before the call.
   llvm::SmallVector<size_t, 2> written;   ///< Positions in `summary.tensors`.
-  bool native = false;
+  PyObject *reused = nullptr;             ///< The argument whose memory the result has taken.
+  bool native = false, autocasts = false;
 };
 
 } // namespace sot

@@ -1,14 +1,12 @@
 #include "opcode/record/unrolling.h"
 
+#include "opcode/cpython/operators.h"
+
 #include <llvm/ADT/Hashing.h>
 
 namespace sot {
 
 namespace {
-
-const Layout *layoutOfOperand(const Operand &operand, const Segment &segment) {
-  return operand.kind == Operand::Register ? segment.layouts[operand.index] : nullptr;
-}
 
 uint64_t hashOfSizes(const Layout &layout, const Trace &trace) {
   llvm::hash_code hash = 0;
@@ -27,6 +25,22 @@ uint64_t hashOfIndex(PyObject *index) {
 }
 
 } // namespace
+
+bool needsSegment(const Step &step, const Segment &segment) {
+  if (!isOfOtherTensors(step)) return false;
+  auto isSpecial = [](const Layout *layout) {
+    return layout && (layout->signature.needsGradient || !layout->signature.nativeType());
+  };
+  if (step.kind != Step::Tensor || llvm::any_of(step.arguments, [&](const Operand &argument) {
+        return isSpecial(layoutIn(argument, segment));
+      }))
+    return true;
+  // PyTorch iterates over a tuple of all the rows.
+  const bool takesRows =
+      step.result.layout ? step.result.isView && step.callable == infoOf(Operator::GetItem).function
+                         : !step.writes;
+  return !takesRows && !isOnScalars(step, segment);
+}
 
 /// Where the steps look into what the loop has computed. Fusion builds such bounds into kernels,
 /// whereas those in a tensor that is only read are arguments.
@@ -64,7 +78,8 @@ void Unrolling::addIteration(const Recorder &recorder) {
     if (step.kind != Step::Tensor) continue;
     ++calls;
     hasOtherTensors |= isOfOtherTensors(step);
-    scalarCalls += isOnScalars(step, segment);
+    needsSegments |= needsSegment(step, segment);
+    scalarCalls += !isOfOtherTensors(step) && isOnScalars(step, segment);
     written.insert(step.written.begin(), step.written.end());
     if (const Layout *result = step.result.layout) {
       form = llvm::hash_combine(form, step.instruction, hashOfSizes(*result, recorder.trace));
@@ -76,8 +91,7 @@ void Unrolling::addIteration(const Recorder &recorder) {
   }
   for (const Step &step : steps)
     for (const Operand &argument : step.arguments)
-      if (const Layout *read = layoutOfOperand(argument, segment);
-          read && argument.index < firstRegister)
+      if (const Layout *read = layoutIn(argument, segment); read && argument.index < firstRegister)
         movesOn |= inputShapes.insert(hashOfSizes(*read, recorder.trace) >> 1).second;
   allElements += elements;
   if (elements >= manyElements) form = llvm::hash_combine(form, hashOfBounds(steps));
@@ -87,7 +101,13 @@ void Unrolling::addIteration(const Recorder &recorder) {
 bool Unrolling::suitsNativeLoop(int64_t expectedIterations) const {
   // A model has short loops without tensor work, over its layers or its settings.
   constexpr int64_t many = 32, manyIfIdle = 256, fewElements = 1 << 13;
-  if (iterations < 2 || hasOtherTensors || allElements > fewElements * iterations) return false;
+  if (iterations < 2 || needsSegments || allElements > fewElements * iterations) return false;
+  if (hasOtherTensors) {
+    // These are dear to box, so a loop that one segment can hold whole is faster there.
+    constexpr int64_t alwaysUnrolled = 128, manyCalls = 1024;
+    const int64_t enough = expectedIterations > alwaysUnrolled ? manyCalls : 4 * manyCalls;
+    return expectedIterations > enough * (iterations - 1) / calls;
+  }
   return hasTensorWork()
              ? (scalarCalls > 0 || views > 0 || drifting > 1) && expectedIterations >= many
              : expectedIterations >= manyIfIdle;

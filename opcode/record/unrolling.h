@@ -5,6 +5,10 @@
 
 namespace sot {
 
+/// Whether it is a call of PyTorch's or Paddle's that keeps a loop from becoming a native one: any
+/// but those on single elements of CPU tensors that need no gradient.
+bool needsSegment(const Step &step, const Segment &segment);
+
 class Unrolling {
 public:
   Unrolling(int depth, int head) : depth(depth), head(head) {}
@@ -28,7 +32,7 @@ private:
   /// Those that need kernels of their own, though they work on the same things as the others.
   int drifting = 0;
   int64_t calls = 0, scalarCalls = 0, views = 0, allElements = 0;
-  bool hasOtherTensors = false;
+  bool hasOtherTensors = false, needsSegments = false;
   size_t stepsSeen = 0, objectsSeen = 0, firstRegister = 0;
   llvm::DenseSet<uint64_t> forms, inputShapes;
   llvm::DenseSet<uint32_t> written;

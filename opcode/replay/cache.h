@@ -16,6 +16,8 @@ struct Entry {
   Feedback feedback;
   /// Only for a place in a loop.
   std::optional<LoopAccount> loop;
+  /// One of its segments works on single elements of PyTorch's or Paddle's, and on nothing more.
+  bool isOnElements = false;
   Retrial retrial;
 
   struct EndUse {

@@ -221,8 +221,7 @@ Flow Driver::step(Activation &activation) {
   if (flow == Flow::Next) ++activation.index;
   if (flow != Flow::Jump) return flow;
 
-  const bool closesLoop =
-      instruction.target <= activation.index && (instruction.op != Op::Jump || instruction.flag);
+  const bool closesLoop = instruction.closesLoop(activation.index);
   if (closesLoop) poll();
   activation.index = instruction.target;
   return closesLoop && control.isOn() ? control.closeLoop(activation, instruction) : Flow::Next;
@@ -258,7 +257,8 @@ Flow Driver::followSegments(Activation &activation) {
     if (postponed)
       return beginRecording(activation, postponed->entry, state) ? Flow::Next : Flow::Deoptimize;
     if (entry.loop && !replayed && entry.loop->isBusy(translation.loops.isForced) &&
-        !translation.loops.hasOtherTensors && takesLoop(activation))
+        (!translation.loops.hasOtherTensors || entry.isOnElements || translation.loops.isForced) &&
+        takesLoop(activation))
       continue;
     if (entry.loop && givesUpLoop(activation, entry)) return Flow::Deoptimize;
     Replay outcome;

@@ -3,6 +3,7 @@
 #include "opcode/replay/driver.h"
 
 #include "opcode/cpython/native_thread.h"
+#include "opcode/native/thread_rules.h"
 #include "opcode/replay/observer.h"
 
 #include <llvm/ADT/ScopeExit.h>
@@ -100,6 +101,7 @@ std::optional<Flow> Driver::runNative(Activation &activation, llvm::ArrayRef<Loo
   activation.frame.pointAt(activation.instruction());
   // Were the outer loop left to segments, one would end here and another begin.
   if (isInner && loop.iterations == 0) around.end()[-2]->advantage += segmentsAroundIt;
+  if (loop.iterations == 0) loop.firstCall = translation.counts.calls;
   table.noteHead(loop);
   if (!isActive(&loop)) return Flow::Next;
 
@@ -126,7 +128,8 @@ std::optional<Flow> Driver::runNative(Activation &activation, llvm::ArrayRef<Loo
   };
   enter();
   const auto fitting = run ? versionOfRun() : loop.versions.end();
-  if (table.isDue(loop, isInner, fitting == loop.versions.end() ? nullptr : &*fitting)) {
+  if (table.isDue(loop, isInner, fitting == loop.versions.end() ? nullptr : &*fitting) &&
+      (!translation.sponsor || table.isOverdue(loop) || translation.sponsor->paysFor(loop))) {
     putBack();
     compileLoop(activation, around);
     enter();
@@ -136,15 +139,18 @@ std::optional<Flow> Driver::runNative(Activation &activation, llvm::ArrayRef<Loo
   if (Profiler *timing = profiler()) timing->runsLoop(activation);
   DeoptState deopt;
   stack.advance();
-  loops::Outcome outcome = run->execute(deopt);
+  loops::Outcome outcome =
+      run->execute(deopt, {[] { return threadsOfPool(*loops::numPy()); }, table.isForced});
   putBack();
   outcome.gain -= costOfEntry + costOfInput * std::ssize(code->inputs);
   table.noteRun(loop, outcome);
   // Entering and leaving are then much of its time, which the loops around it could save.
   constexpr int64_t littleFuel = 600'000, stepsOfShortRun = 3'000;
-  if (outcome.fuel < littleFuel)
-    for (Loop *outer : around.drop_back())
-      outer->steps += outer->versions.empty() ? stepsOfShortRun : 0;
+  // Long runs pay for compiling those loops, which threads may then share.
+  constexpr int64_t stepsOfEntry = 100, fuelPerStep = 400'000;
+  const int64_t steps =
+      outcome.fuel < littleFuel ? stepsOfShortRun : stepsOfEntry + outcome.fuel / fuelPerStep;
+  for (Loop *outer : around.drop_back()) outer->steps += outer->versions.empty() ? steps : 0;
   translation.account.addRun(outcome.gain);
   gained += outcome.gain;
   bool forReal = false;
@@ -188,7 +194,10 @@ Flow Driver::stepInLoop(Activation &activation, llvm::ArrayRef<Loop *> around) {
     table.profile.noteKey(instruction, operands[0]);
   else
     table.profile.noteOperands(instruction, operands);
-  for (Loop *outer : around.drop_back()) ++outer->steps;
+  for (Loop *outer : around.drop_back()) {
+    ++outer->steps;
+    ++outer->stepsTaken;
+  }
   table.noteStep(*around.back(), instruction, operands);
 
   constexpr int deepestSteps = 12;

@@ -44,8 +44,12 @@ void Driver::keep(std::unique_ptr<Segment> segment, const Activation &first) {
   segment->isSlight = recordsFrom->loop && translation.putsSpeedFirst() && isSlightBody(*segment);
   if (translation.backend && segment->tensorCalls >= std::max<int64_t>(settings.minGraphSize, 1))
     segment->externalBackend = ExternalBackend::make(segment->pool.keep(translation.backend));
-  translation.loops.hasOtherTensors |= llvm::any_of(segment->steps, isOfOtherTensors);
-  if (translation.prepare) translation.prepare(*segment);
+  if (llvm::any_of(segment->steps, isOfOtherTensors)) {
+    translation.loops.hasOtherTensors = true;
+    recordsFrom->isOnElements |= llvm::none_of(
+        segment->steps, [&](const Step &step) { return needsSegment(step, *segment); });
+  }
+  if (translation.sponsor) translation.sponsor->prepare(*segment);
   Observer::notify(&Observer::recorded, *segment, control.recorder(), first);
   segment->pool.weaken();
   recordsFrom->add(std::move(segment));

@@ -2,7 +2,8 @@
 
 #include "graph/compile.h"
 #include "opcode/cpython/fault.h"
-#include "opcode/loops/control_flow.h"
+#include "opcode/cpython/loop_nest.h"
+#include "opcode/loops/tensors.h"
 #include "opcode/segment/segment.h"
 #include "opcode/tensors/numpy/api.h"
 
@@ -13,7 +14,7 @@ namespace {
 constexpr const char *hasLargeArrays = "fused kernels do its work on arrays faster";
 constexpr const char *leavesTooOften = "too little of it runs as machine code";
 constexpr int mostTranslations = 12;
-constexpr int64_t toleratedLoss = 400'000;
+constexpr int64_t toleratedLoss = 400'000, mostStepsInVain = 200'000;
 /// Segments fuse across statements and use threads, but each costs a lookup and a launch.
 constexpr int64_t costOfSegment = 1000, costOfView = 100, costOfSite = 20,
                   elementsPerNanosecond = 8;
@@ -22,15 +23,31 @@ int64_t elementsOf(PyObject *object) {
   return object && PyArray_Check(object) ? PyArray_SIZE(asArray(object)) : 0;
 }
 
+/// For a function that a segment would fuse, and that a native loop calls in full: PyTorch's, or
+/// NumPy's along an axis.
+int64_t costOfLibraryCall(const Instruction &call, Objects operands) {
+  constexpr int64_t ofTensors = 400, alongAxis = 2500, fewElements = 32;
+  const OpSpec *spec = findSpec(operands[operands[0] ? 0 : 1]);
+  if (!spec || spec->kind != CallKind::Tensor) return 0;
+  if (spec->framework != loops::numPy()) return ofTensors;
+  const bool namesAxis = call.object && llvm::is_contained(itemsOf(call.object), SOT_NAME("axis"));
+  return spec->lower && namesAxis &&
+                 llvm::any_of(operands,
+                              [](PyObject *operand) { return elementsOf(operand) > fewElements; })
+             ? alongAxis
+             : 0;
+}
+
 } // namespace
 
 std::deque<Loop> &LoopTable::loopsOf(PyCodeObject *code) {
   if (std::deque<Loop> *known = byCode.lookup(code)) return *known;
   const DecodedCode &decoded = decode(code);
   std::deque<Loop> &found = all.emplace_back();
-  for (int head : loops::loopHeads(decoded))
-    // A handler's jump back closes no loop.
-    if (llvm::BitVector body = loops::loopBody(decoded, head); body.any())
+  const LoopNest &nest = loopNestOf(code);
+  for (int head = 0; head < std::ssize(nest.isHead); ++head)
+    if (llvm::BitVector body = nest.isHead[head] ? loopBody(decoded, head) : llvm::BitVector();
+        body.any())
       found.push_back({share(code), head, &decoded.instructions[head], std::move(body)});
   codes.push_back(share(code));
   return *(byCode[code] = &found);
@@ -78,16 +95,18 @@ void LoopTable::reject(Loop &loop, const char *reason) {
 }
 
 void LoopTable::noteStep(Loop &loop, const Instruction &instruction, Objects operands) {
-  constexpr int64_t costOfStep = 3, mostStepsInVain = 200'000;
   ++loop.steps;
+  ++loop.stepsTaken;
+  profiledSteps += loop.versions.empty();
   if (isForced) return;
-  if (loop.versions.empty() ? loop.steps > mostStepsInVain
+  if (loop.versions.empty() ? loop.stepsTaken > mostStepsInVain
                             : (loop.balance -= costOfStep) < -toleratedLoss)
     return reject(loop, leavesTooOften);
   const Op op = instruction.op;
   const bool branches = op == Op::JumpIf || op == Op::JumpIfOrPop || op == Op::Truth;
   if (&instruction == loop.first || (branches && isTensor(operands[0])))
     loop.advantage += costOfSegment;
+  if (op == Op::Call) loop.advantage -= costOfLibraryCall(instruction, operands);
   // A reduction gains less from fusion than a chain does, and a product nothing.
   if (op == Op::Call && !llvm::is_contained(operands, SOT_IMPORT("builtins", "len")))
     for (PyObject *operand : operands)
@@ -96,8 +115,13 @@ void LoopTable::noteStep(Loop &loop, const Instruction &instruction, Objects ope
 
 void LoopTable::noteResult(Loop &loop, const Instruction &instruction, PyObject *result) {
   profile.noteResult(instruction, result);
-  if (const Framework *framework = frameworkOf(result); framework && framework != loops::numPy())
-    return reject(loop, "it works on tensors that are not NumPy's");
+  if (const Framework *framework = frameworkOf(result); framework && framework != loops::numPy()) {
+    const loops::Type *type = loops::classifyTensor(result);
+    const bool computes = llvm::is_contained({Op::Call, Op::Binary, Op::Unary}, instruction.op);
+    loop.makesArrays = true;
+    if (!type) return reject(loop, "a tensor is not a plain one on the CPU, or needs a gradient");
+    if (computes && type->rank > 0 && !isForced) return reject(loop, hasLargeArrays);
+  }
   loop.makesArrays |= elementsOf(result) > 0 && instruction.op != Op::LoadAttr;
   if (elementsOf(result) && profile[instruction].arrays > 0)
     loop.advantage -= costOfSite + elementsOf(result) / elementsPerNanosecond;
@@ -115,6 +139,7 @@ void LoopTable::noteRun(Loop &loop, const loops::Outcome &outcome) {
   constexpr int64_t manyElements = 1 << 20, elementsPerFuel = 100, mostCredit = 4'000'000;
   ++loop.runs;
   loop.sideExits += !outcome.isOrderly;
+  loop.sharedIterations += outcome.sharedIterations;
   // A long good run must not pay for ever for a change for the worse.
   loop.balance = std::min(loop.balance + outcome.gain, mostCredit);
   if (!isForced && loop.balance < -toleratedLoss) return reject(loop, leavesTooOften);
@@ -134,9 +159,13 @@ bool LoopTable::isDue(const Loop &loop, bool isInner, const Loop::Version *fitti
   return loop.steps >= (isInner ? stepsOfInner : stepsOfOuter) << std::min(loop.translations, 4);
 }
 
+bool LoopTable::isOverdue(const Loop &loop) const {
+  return isForced || loop.stepsTaken >= mostStepsInVain / 2;
+}
+
 const loops::Code *LoopTable::translate(Loop &loop, Frame frame) {
   ++loop.translations;
-  loop.steps = loop.iterations = 0;
+  loop.steps = loop.stepsTaken = loop.iterations = 0;
   if (!isForced && loop.versions.empty() && loop.advantage < 0)
     return reject(loop, hasLargeArrays), nullptr;
   if (!graph::canCompile()) return reject(loop, "the system forbids machine code"), nullptr;

@@ -12,6 +12,9 @@
 
 namespace sot {
 
+/// What stepping through an instruction loses against CPython, in instructions.
+constexpr int64_t costOfStep = 3;
+
 struct Loop {
   enum Status : uint8_t {
     Cold,
@@ -34,8 +37,9 @@ struct Loop {
   std::vector<Version> versions;
   uint64_t latestSegment = 0; ///< The serial of that when it became active.
 
-  /// Since it was last translated.
-  int64_t steps = 0, iterations = 0;
+  /// Since it was last translated. The loops in it may hasten or delay `steps`, but not the others.
+  int64_t steps = 0, stepsTaken = 0, iterations = 0;
+  int64_t firstCall = 0; ///< The number of the translated call in which those began.
   int translations = 0;
   /// What segments would take beyond what it takes, in nanoseconds, for the steps so far.
   int64_t advantage = 0;
@@ -44,7 +48,7 @@ struct Loop {
   int64_t balance = 0;
 
   // For reports.
-  int64_t runs = 0, sideExits = 0;
+  int64_t runs = 0, sideExits = 0, sharedIterations = 0;
   std::vector<loops::Declined> declined;
   const char *rejection = nullptr;
 };
@@ -73,12 +77,15 @@ public:
   void noteRun(Loop &loop, const loops::Outcome &outcome);
   /// Whether to translate it now that the driver stands at its head.
   bool isDue(const Loop &loop, bool isInner, const Loop::Version *fitting) const;
+  /// Whether stepping through it has cost about what translating does.
+  bool isOverdue(const Loop &loop) const;
   /// The new version, which is the last, or null. It may reject the loop.
   const loops::Code *translate(Loop &loop, Frame frame);
 
   /// The first instructions of the active loops, before which recordings end.
   llvm::DenseSet<const Instruction *> heads;
   loops::TypeProfile profile;
+  int64_t profiledSteps = 0; ///< In all loops, while they had no machine code.
   /// A segment has worked on another framework's tensors.
   bool hasOtherTensors = false;
   /// For tests: every loop is translated at once, and kept whatever it gains. With a period, checks

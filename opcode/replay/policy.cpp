@@ -88,8 +88,10 @@ int64_t savingsOfReplay(const Segment &segment, bool isInLoop) {
   constexpr int64_t perStep = 25;
   // CPython specialises the instructions of a loop.
   const int64_t instructions = segment.instructionCount / (isInLoop ? 2 : 1);
-  if (!segment.plan)
-    return instructions + (segment.isSlight ? -perStep * segment.tensorCalls : segment.promise);
+  if (!segment.plan) {
+    const bool waitsOrIsSlight = segment.plansFrom > 0 || segment.isSlight;
+    return instructions + segment.promise - (waitsOrIsSlight ? perStep * segment.tensorCalls : 0);
+  }
   int64_t savings = instructions + segment.plan->savings;
   for (const Region &region : regionsOf(segment))
     if (region.refusals > 0) savings -= std::max<int64_t>(region.savings, 0);
@@ -98,8 +100,12 @@ int64_t savingsOfReplay(const Segment &segment, bool isInLoop) {
 
 bool isSlightBody(const Segment &segment) {
   constexpr int64_t fewCalls = 16;
-  return segment.tensorCalls < fewCalls &&
-         llvm::all_of(segment.steps, [&](const Step &step) { return isOnScalars(step, segment); });
+  return segment.tensorCalls < fewCalls && llvm::all_of(
+                                               segment.steps,
+                                               [&](const Step &step) {
+                                                 return !isOfOtherTensors(step) &&
+                                                        isOnScalars(step, segment);
+                                               });
 }
 
 } // namespace sot

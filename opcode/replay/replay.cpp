@@ -50,6 +50,16 @@ private:
   Observer::notify(&Observer::hit, segment);
 }
 
+/// Counts as a replay that has returned, so that no account depends on a race.
+void leaveToCPython(const Entry &entry, Segment &segment, Replay &outcome) {
+  ++segment.runs;
+  outcome.segment = &segment;
+  outcome.deopt.kind = Exit::Return;
+  outcome.gain =
+      savingsOfReplay(segment, entry.loop.has_value()) - costOfReplay(segment, outcome.deopt);
+  Observer::notify(&Observer::hit, segment);
+}
+
 /// Such as a worker's flag that it has started, which compiling would hold back for long.
 bool othersAwaitStores(const Segment &segment) {
   return !segment.steps.empty() && hasOtherThreads() &&
@@ -95,6 +105,8 @@ void replay(Entry &entry, const EntryState &state, bool native, Replay &outcome)
         // Planning takes long, and runs Python code, so what the guards have read may be stale.
         bool startsAgain = plans && !storesFirst && segment->planned;
         if (!startsAgain) {
+          if (outcome.mayRace && segment->plan) outcome.lap = segment->plan->race.startLap();
+          if (!outcome.lap.isOurs) return leaveToCPython(entry, *segment, outcome);
           ExitTaken taken = runSegment(*segment, registers, switches, entry.feedback, storesFirst);
           ++segment->runs;
           startsAgain = taken.didNothing() && taken.isConflict;

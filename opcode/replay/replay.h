@@ -1,6 +1,7 @@
 // Finds the segment whose guards hold, and runs it.
 #pragma once
 
+#include "opcode/native/race.h"
 #include "opcode/replay/cache.h"
 
 namespace sot {
@@ -10,6 +11,9 @@ struct Replay {
   Entry::Use use;             ///< `deopt` points into the segment.
   DeoptState deopt;
   int64_t gain = 0; ///< For an `Account`.
+  /// A caller that sets this must finish `lap`, and have CPython make the call unless that is ours.
+  bool mayRace = false;
+  Race::Lap lap;
 };
 
 /// With `native`, a segment gets its machine code when it is first replayed.

@@ -8,6 +8,7 @@
 #include "opcode/replay/observer.h"
 #include "opcode/segment/transaction.h"
 #include "opcode/segment/warnings.h"
+#include "opcode/tensors/elision.h"
 
 namespace sot {
 
@@ -24,6 +25,33 @@ bool resized(const Step &step, const Segment &segment, const Registers &register
            return !readStorage(*layout.framework, registers.values[index], view) ||
                   !std::ranges::equal(layout.sizes, view.sizes, hasSize);
          });
+}
+
+/// Whether a step has made a register's tensor since the exit that `user` would take if it raised.
+bool isMadeSinceExit(uint32_t index, const Step &user, llvm::ArrayRef<Step> steps) {
+  for (const Step &step : llvm::reverse(steps.take_front(&user - steps.data()))) {
+    if (step.exitBefore != user.exitBefore) break;
+    if (step.result.target == static_cast<int>(index)) return true;
+  }
+  return false;
+}
+
+/// As `runStep`, but one of NumPy's operators may put its result into an operand that it releases.
+StepStatus runEliding(const Step &step, llvm::ArrayRef<Step> steps, Registers &registers) {
+  for (const Operand &operand : step.arguments) {
+    if (operand.kind != Operand::Register || !isLargeTemporary(peek(operand, registers)) ||
+        !llvm::is_contained(step.releases, operand.index) || !mayElide(step.callable) ||
+        !isMadeSinceExit(operand.index, step, steps))
+      continue;
+    OwnedList values;
+    for (const Operand &argument : step.arguments) values.add(evaluate(argument, registers));
+    const auto elision = findElision(step.callable, values, peek(operand, registers));
+    if (!elision) break;
+    const Object result = Object::steal(tryCall(elision->ufunc, {elision->arguments}));
+    if (!result) return StepStatus::Raised;
+    return step.result.metBy(result, registers) ? StepStatus::Done : StepStatus::Unexpected;
+  }
+  return runStep(step, registers);
 }
 
 /// CPython raises nothing between the last effect of an `__enter__` and the block that undoes it.
@@ -69,14 +97,22 @@ public:
       if (!regions.empty() && regions.front().begin == position) {
         Region &region = regions.front();
         regions = regions.drop_front();
-        if (reported) [[unlikely]]
-          reported->runsRegion(region);
-        if (!tryRegion(region)) return std::move(taken);
-        if (position > begin) continue;
+        lapping = &region;
+        lap = region.race.startLap();
+        if (lap.isOurs) {
+          if (reported) [[unlikely]]
+            reported->runsRegion(region);
+          if (!tryRegion(region)) return std::move(taken);
+          if (lap.timedFor) [[unlikely]]
+            endLap();
+          if (position > begin) continue;
+        }
       }
       if (reported) [[unlikely]]
         reported->runsStep(position);
       if (!tryStep()) return std::move(taken);
+      if (lap.timedFor && position == lapping->end) [[unlikely]]
+        endLap();
     }
     // A backend leaves the symbols that only it uses unset.
     if (!segment.hints.empty() && !segment.externalBackend)
@@ -92,6 +128,12 @@ private:
   bool end(ExitTaken reached) {
     taken = std::move(reached);
     return false;
+  }
+
+  /// The lap counts only if it has reached the region's end.
+  [[gnu::noinline]] void endLap() {
+    if (position == lapping->end) lap.finish(lapping->code->work(registers.symbols));
+    lap = {};
   }
 
   bool isSignalled() const {
@@ -231,11 +273,11 @@ private:
     floatErrors.prepareFor(step);
     const ShadowScope scope(step.issuesWarnings() ? step.shadow : frameThatStopsWarnings(),
                             step.issuesWarnings() ? step.instruction : nullptr);
-    return runStep(step, registers);
+    return step.releases.empty() ? runStep(step, registers) : runEliding(step, steps, registers);
   }
 
   ExitTaken afterException(const Step &step) {
-    if (step.writesLiveIn) return {step.exitBefore, Exit::Throw, takeException()};
+    if (step.hasOwnExit) return {step.exitBefore, Exit::Throw, takeException()};
     // NumPy's floating-point warnings come and go with the data, so only a lasting one counts.
     constexpr int64_t toleratedFailures = 6;
     const bool keepsWarning = PyErr_ExceptionMatches(PyExc_FloatingPointError) &&
@@ -285,7 +327,9 @@ private:
   Registers &registers;
   llvm::MutableArrayRef<Region> regions;
   size_t position = 0;
-  int signalsWaitFor = restart; ///< The exit that must be committed before a handler runs.
+  int signalsWaitFor = restart;    ///< The exit that must be committed before a handler runs.
+  const Region *lapping = nullptr; ///< The latest region, whose code or steps run `lap`.
+  Race::Lap lap;
   ExitTaken taken;
 };
 

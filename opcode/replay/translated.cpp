@@ -11,7 +11,6 @@
 #include "opcode/simulate/rules/rules.h"
 #include "opcode/tensors/tracers.h"
 
-#include <llvm/Support/SaveAndRestore.h>
 #include <structmember.h>
 
 namespace sot {
@@ -24,6 +23,8 @@ struct Cache {
   /// The entry of the latest function that was called without a frame.
   Entry *entry;
   const char *latestFallback;
+  /// The stack address of the latest call that was only forwarded. It has ample room.
+  const void *forwardedAt;
   PyObject *weakReferences;
 };
 
@@ -48,11 +49,30 @@ constexpr const char *tooLittleWork = "too little tensor work";
 
 PyTypeObject *cacheType = nullptr, *translatedType = nullptr;
 
-/// The family of the innermost call. An object's options hold for calls that come from outside it.
-thread_local int64_t runningFamily = 0;
+/// Lasts for a call. An object's options hold for calls that come from outside its family.
+class FamilyScope : NonCopyable {
+public:
+  explicit FamilyScope(const Translation &translation)
+      : previous(std::exchange(innermost, translation.options.family)), isInFamily(innermost != 0) {
+    scopesInFamilies += isInFamily;
+  }
+  ~FamilyScope() {
+    innermost = previous;
+    scopesInFamilies -= isInFamily;
+  }
+
+  /// In a shared library, reading a thread's variable takes a call, which this mostly spares.
+  static int64_t running() { return scopesInFamilies == 0 ? 0 : innermost; }
+
+private:
+  static inline thread_local int64_t innermost = 0;
+  static inline int64_t scopesInFamilies = 0; ///< Of all threads. The GIL protects it.
+  int64_t previous;
+  bool isInFamily;
+};
 
 bool isCalledFromInside(const Translation &translation) {
-  return translation.options.family != 0 && translation.options.family == runningFamily;
+  return translation.options.family != 0 && translation.options.family == FamilyScope::running();
 }
 
 Translated &unwrap(PyObject *object) { return *reinterpret_cast<Translated *>(object); }
@@ -89,7 +109,7 @@ void noticeFrameworks() {
 }
 
 PyObject *callTarget(const Translated &self, Arguments arguments) {
-  const llvm::SaveAndRestore family(runningFamily, self.translation().options.family);
+  const FamilyScope family(self.translation());
   return tryCall(self.target, arguments);
 }
 
@@ -127,16 +147,21 @@ DeclaredAxes checkInputs(const Translated &self, Arguments arguments) {
     Entry *&entry = self.cache->entry;
     if (!entry || entry->code != code)
       entry = &translation.cache.entry(reinterpret_cast<PyCodeObject *>(code), 0);
+    outcome.mayRace =
+        translation.putsSpeedFirst() && !settings.reporting && !settings.verifiesRegions;
     replay(*entry, start, translation.options.native, outcome);
     if (outcome.segment && outcome.deopt.kind == Exit::Return) {
       translation.account.addRun(outcome.gain);
       ++translation.counts.cacheHits;
-      return outcome.deopt.value.release();
+      PyObject *result =
+          outcome.lap.isOurs ? outcome.deopt.value.release() : callTarget(self, arguments);
+      if (outcome.lap.timedFor && result) outcome.lap.finish();
+      return result;
     }
   }
   // Asking costs time, and the guards of every segment with tensor work fail under a tracer.
   if (!outcome.segment && isFrameworkTracing()) return callTarget(self, arguments);
-  const llvm::SaveAndRestore family(runningFamily, translation.options.family);
+  const FamilyScope family(translation);
   return Driver(translation, std::move(declared))
       .start(self.target, arguments, direct ? &outcome : nullptr);
 }
@@ -228,13 +253,12 @@ PyObject *callForTracer(const Translated &self, Arguments arguments) {
 }
 
 /// Whether the function has been given up, and this call needs nothing but to be counted.
-[[gnu::noinline]] bool onlyForwards(const Translated &self) {
+bool onlyForwards(const Translated &self) {
   if (!self.target || self.cache->latestFallback != tooLittleWork) return false;
   const Translation *translation = self.cache->translation;
   return translation && translation->gainsNothing() && translation->options.training &&
          !self.checkInputs && !self.isLenient && !settings.reporting && !settings.disabled &&
-         !Watcher::current && !currentListener() &&
-         NativeThread::enter().stackRoom() == StackRoom::Ample;
+         !Watcher::current && !currentListener();
 }
 
 /// For the calls of a function that was given up which have more to do than to be counted.
@@ -248,7 +272,7 @@ PyObject *callForTracer(const Translated &self, Arguments arguments) {
       return callInFull(self, values, flags, names);
     ++translation.counts.calls;
     ++translation.counts.fallbacks;
-    const llvm::SaveAndRestore family(runningFamily, translation.options.family);
+    const FamilyScope family(translation);
     return PyObject_Vectorcall(self.target, values, flags, names);
   });
 }
@@ -256,9 +280,15 @@ PyObject *callForTracer(const Translated &self, Arguments arguments) {
 PyObject *vectorcall(PyObject *object, PyObject *const *values, size_t flags, PyObject *names) {
   Translated &self = unwrap(object);
   if (!onlyForwards(self)) return callInFull(self, values, flags, names);
+  if (const void *here = __builtin_frame_address(0); here != self.cache->forwardedAt) {
+    if (NativeThread::enter().stackRoom() != StackRoom::Ample)
+      return callInFull(self, values, flags, names);
+    self.cache->forwardedAt = here;
+  }
   Translation &translation = self.translation();
   const bool looks = translation.retrial.wantsLook();
-  if (looks || runningFamily != translation.options.family || !PyFunction_Check(self.target))
+  if (looks || FamilyScope::running() != translation.options.family ||
+      !PyFunction_Check(self.target))
     return forwardInFull(self, values, flags, names, looks);
   ++translation.counts.calls;
   ++translation.counts.fallbacks;
@@ -511,7 +541,7 @@ Translation &unshareCache(PyObject *translated) {
 
 PyObject *runFrame(PyObject *translated, Frame frame) noexcept {
   Translation &translation = unwrap(translated).translation();
-  const llvm::SaveAndRestore family(runningFamily, translation.options.family);
+  const FamilyScope family(translation);
   bool entered = false;
   auto enter = [&] {
     beginCall(translation);

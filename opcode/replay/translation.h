@@ -55,6 +55,17 @@ PyCodeObject *subjectOf(PyObject *callable);
 /// Makes an event of that kind an error while the code, or anything that it calls, runs.
 void forbid(PyObject *code, Event::Kind kind);
 
+/// Decides when the machine code of a translation is worth its cost.
+class Sponsor {
+public:
+  /// May put off a new segment's plan.
+  virtual void prepare(Segment &segment) = 0;
+  virtual bool paysFor(const Loop &loop) const = 0;
+
+protected:
+  ~Sponsor() = default;
+};
+
 class Translation {
 public:
   /// Keeps an event, unless it is a break or fallback at a `site` that has had one, or a
@@ -88,8 +99,8 @@ public:
   Counts counts;
   Account account;
   Retrial retrial;
-  bool isGivenUp = false;               ///< By the global switch, whatever the account says.
-  void (*prepare)(Segment &) = nullptr; ///< Lets the switch put off a new segment's plan.
+  bool isGivenUp = false;     ///< By the global switch, whatever the account says.
+  Sponsor *sponsor = nullptr; ///< Without one, all is compiled as soon as it can be.
   SegmentCache cache;
   LoopTable loops{cache.cutLoops};
   std::vector<Event> events;

@@ -37,7 +37,7 @@ std::string programText(const Segment &segment) {
   std::vector<std::string> lines;
   for (const Step &step : segment.steps) lines.push_back(stepText(step));
   for (const Region &region : regionsOf(segment)) {
-    if (region.keepsRefusing()) continue;
+    if (segment.plan->isIdle(region)) continue;
     for (size_t step = region.begin; step < region.end; ++step) lines[step].insert(0, "  ");
     lines[region.begin].insert(
         0, fmt::format("native, {} kernel(s):\n", region.code->kernelIds().size()));

@@ -150,18 +150,18 @@ int64_t elementsTouchedBy(const Step &step, const Segment &segment,
     if (layout) elements += graph::elementCount(layout->shape()).evaluate(symbols).value_or(0);
   };
   add(step.result.layout);
-  for (const Operand &argument : step.arguments)
-    if (argument.kind == Operand::Register) add(segment.layouts[argument.index]);
+  for (const Operand &argument : step.arguments) add(layoutIn(argument, segment));
   return elements;
 }
 
 bool isOnScalars(const Step &step, const Segment &segment) {
-  auto isArray = [](const Layout *layout) { return layout && !isScalarType(layout->type); };
-  auto isArrayOperand = [&](const Operand &part) {
-    return part.kind == Operand::Register && isArray(segment.layouts[part.index]);
+  auto isArray = [](const Layout *layout) {
+    return layout && (layout->framework->exchangeTable ? !layout->sizes.empty()
+                                                       : !isScalarType(layout->type));
   };
+  auto isArrayOperand = [&](const Operand &part) { return isArray(layoutIn(part, segment)); };
   if (step.kind != Step::Tensor) return true;
-  if (step.framework->exchangeTable || isArray(step.result.layout)) return false;
+  if (isArray(step.result.layout)) return false;
   if (step.callable == infoOf(Operator::GetItem).function) return true;
   if (step.callable != infoOf(Operator::SetItem).function)
     return llvm::none_of(step.arguments, isArrayOperand);

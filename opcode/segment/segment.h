@@ -32,6 +32,7 @@ struct Step {
   bool writes = false;
   bool writesLiveIn = false; ///< It writes a tensor that its exit can see.
   bool irreversible = false;
+  bool hasOwnExit = false; ///< `exitBefore` stands at its call, so its exception is thrown there.
   const Framework *framework = nullptr;
   PyObject *callable = nullptr;
   PyObject *lower = nullptr; ///< Null unless the call may become native code.
@@ -116,6 +117,11 @@ struct Segment {
   Segment *next = nullptr;
   size_t sharedWithNext = 0;
 };
+
+/// Null unless the operand is a register that holds a tensor.
+inline const Layout *layoutIn(const Operand &operand, const Segment &segment) {
+  return operand.kind == Operand::Register ? segment.layouts[operand.index] : nullptr;
+}
 
 void makeRoom(Registers &registers, const Segment &segment);
 

@@ -1,5 +1,6 @@
 #include "opcode/segment/warnings.h"
 
+#include "opcode/cpython/objects.h"
 #include "opcode/cpython/watch.h"
 
 namespace sot {
@@ -155,10 +156,10 @@ void ErrorScope::changeSettings(const Framework &framework, PyObject *wanted) {
 // The filter changes no verdict that a registry holds, so the filters keep their version.
 void ErrorScope::addFilter() {
   PyObject *filter = stoppingFilter();
-  PyObject *list = dictItem(SOT_IMPORT("warnings", "__dict__"), SOT_NAME("filters"));
-  if (!list || !PyList_Check(list)) return;
+  Object list = warningFilters();
+  if (!list || !PyList_Check(list.get())) return;
   check(PyList_Insert(list, 0, filter));
-  filters = share(list);
+  filters = std::move(list);
 }
 
 void ErrorScope::removeFilter() {

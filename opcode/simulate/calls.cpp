@@ -18,6 +18,13 @@ namespace {
 
 /// Each inlined frame takes C stack.
 constexpr int deepestInlining = 100, deepestCalls = 500;
+
+/// Whether the instruction drops them when it is done: it is an operator, or a call such as `abs`.
+bool operatesOnStack(const Activation &activation, Objects values) {
+  const Op op = activation.instruction().op;
+  return llvm::is_contained({Op::Unary, Op::Binary, Op::Call}, op) &&
+         llvm::equal(values, topOf(activation.frame, op == Op::Binary ? 2 : 1));
+}
 constexpr size_t fewTracked = 256;
 
 bool bindsAsMethod(PyObject *attribute) {
@@ -219,9 +226,12 @@ Object Simulator::callOp(const OpSpec &spec, PyObject *callable, Arguments argum
     // NumPy's warnings are about the data, so they say nothing of the next call.
     std::optional<WarningWatch> watch;
     if (!spec.framework->errorVariable) watch.emplace(stack.top->frame, stack.top->instruction());
+    const std::optional<Elision> elision =
+        operatesOnStack(*stack.top, arguments.values) ? tensorCall.elide() : std::nullopt;
     canary.place();
-    value = Object::steal(tensorCall.isStep() ? callFramework(callable, arguments)
-                                              : tryCall(callable, arguments));
+    value = Object::steal(elision ? callFramework(elision->ufunc, {elision->arguments})
+                          : tensorCall.isStep() ? callFramework(callable, arguments)
+                                                : tryCall(callable, arguments));
     site.warns = watch && watch->hasWarned();
   }
   if (!value) {
@@ -237,10 +247,14 @@ Object Simulator::callOp(const OpSpec &spec, PyObject *callable, Arguments argum
   }
   // The check is left out where it is expensive; the end of the recording has one too.
   if (canary.isDisturbed() && heap().tracked().size() < fewTracked) heap().noteForeignCode();
-  if (tensorCall.isStep()) site.location = control.locate();
+  if (tensorCall.isStep()) {
+    site.location = control.locate();
+    control.placeExitIfWarning(tensorCall, site);
+    if (!recording()) return value;
+  }
   Object followed = tensorCall.commit(value, site);
   if (followed && tensorCall.isStep()) control.noteStep(site);
-  if (followed) return followed;
+  if (followed) return recorder().findScope(followed) ? control.made(followed) : followed;
   // The call is not among the steps, so an exit before it still holds, unless it has written.
   if (tensorCall.hasWritten()) advance();
   if (tensorCall.metSharedScalar)

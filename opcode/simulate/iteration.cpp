@@ -31,6 +31,8 @@ Object Simulator::iterate(PyObject *iterable) {
     if (PyIter_Check(iterator)) return iterator;
     rejectResult(iterable, SOT_NAME("__iter__"), iterator);
   }
+  if (Py_IS_TYPE(iterable, &PyDictProxy_Type))
+    return callMethod(special(iterable, SOT_NAME("__iter__")), iterable);
   if (isTensor(iterable))
     if (Object rows = rowsOf(iterable, false)) return control.made(own(PyObject_GetIter(rows)));
   return iterateNatively(nullptr, iterable);

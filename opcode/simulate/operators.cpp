@@ -182,6 +182,11 @@ Object Simulator::subscript(Operator op, Objects operands, Tail tail) {
   // Such as `list[Tensor]` in a cast. After a break it would be a new object at each call.
   if (op == Operator::GetItem && PyType_Check(container) && !isPythonClass(asType(container)))
     return fold(infoOf(op).function, {operands}, Look::Key);
+  if (PyObject *name = SOT_NAME("__class_getitem__");
+      op == Operator::GetItem && PyType_Check(container) && !method)
+    if (const Object found = heap().classAttribute(asType(container), name);
+        found && found != Py_None)
+      return call(getAttribute(container, name), {operands.drop_front()}, tail);
   return callUnknown(infoOf(op).function, {operands});
 }
 

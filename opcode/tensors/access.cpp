@@ -4,6 +4,7 @@
 #include "opcode/tensors/numpy/api.h"
 #include "opcode/tensors/recycling.h"
 
+#include <dlpack/dlpack.h>
 #include <fmt/format.h>
 
 #include <bit>
@@ -14,16 +15,16 @@ namespace {
 
 bool readElementType(PyArray_Descr *element, Signature &signature) {
   switch (element->kind) {
-  case 'b': signature.code = dlpack::Bool; break;
-  case 'i': signature.code = dlpack::Int; break;
-  case 'u': signature.code = dlpack::UInt; break;
-  case 'f': signature.code = dlpack::Float; break;
-  case 'c': signature.code = dlpack::Complex; break;
+  case 'b': signature.code = kDLBool; break;
+  case 'i': signature.code = kDLInt; break;
+  case 'u': signature.code = kDLUInt; break;
+  case 'f': signature.code = kDLFloat; break;
+  case 'c': signature.code = kDLComplex; break;
   default: return false;
   }
   signature.bits = static_cast<uint8_t>(PyDataType_ELSIZE(element) * 8);
   signature.numpyType = static_cast<uint8_t>(element->type_num);
-  signature.deviceType = dlpack::cpuDevice;
+  signature.deviceType = kDLCPU;
   return signature.bits != 0 && element->type_num < NPY_NTYPES_LEGACY && !isAnnotated(element);
 }
 
@@ -36,7 +37,7 @@ bool readNumPy(PyObject *tensor, TensorView &view) {
     view.signature.readOnly = true;
     return readElementType(reinterpret_cast<PyArray_Descr *>(element.get()), view.signature);
   }
-  auto *array = reinterpret_cast<PyArrayObject *>(tensor);
+  auto *array = asArray(tensor);
   if (!PyArray_ISBEHAVED_RO(array) || !readElementType(PyArray_DESCR(array), view.signature))
     return false;
   view.signature.readOnly = !PyArray_ISWRITEABLE(array);
@@ -67,36 +68,36 @@ bool agrees(const Probe &probe, PyObject *tensor) {
 
 /// DLPack is told that integers of fewer than eight bits are bytes.
 bool hasItsOwnType(const Framework &framework, PyObject *tensor, const Signature &signature) {
-  return !framework.dtypeAttribute || signature.bits != 8 || signature.code > dlpack::UInt ||
+  return !framework.dtypeAttribute || signature.bits != 8 || signature.code > kDLUInt ||
          llvm::is_contained(framework.byteTypes, ask(framework.dtypeAttribute, tensor).get());
 }
 
 bool readExchanged(const Framework &framework, PyObject *object, TensorView &view) {
-  dlpack::Tensor tensor{};
-  if (framework.exchangeTable->borrow(object, &tensor) != 0) {
+  DLTensor tensor{};
+  if (framework.exchangeTable->dltensor_from_py_object_no_sync(object, &tensor) != 0) {
     PyErr_Clear();
     return false;
   }
-  if (tensor.rank < 0) return false; // Paddle's mark of a tensor without a shape.
-  view.signature.code = tensor.code;
-  view.signature.bits = tensor.bits;
-  view.signature.deviceType = static_cast<uint8_t>(tensor.deviceType);
-  view.signature.deviceId = static_cast<int16_t>(tensor.deviceId);
-  view.data = static_cast<char *>(tensor.data) + tensor.byteOffset;
-  view.sizes.assign(tensor.sizes, tensor.sizes + tensor.rank);
-  view.strides.assign(tensor.strides, tensor.strides + tensor.rank);
-  return tensor.lanes == 1 && (tensor.data || llvm::is_contained(view.sizes, 0));
+  if (tensor.ndim < 0) return false; // Paddle's mark of a tensor without a shape.
+  view.signature.code = tensor.dtype.code;
+  view.signature.bits = tensor.dtype.bits;
+  view.signature.deviceType = static_cast<uint8_t>(tensor.device.device_type);
+  view.signature.deviceId = static_cast<int16_t>(tensor.device.device_id);
+  view.data = static_cast<char *>(tensor.data) + tensor.byte_offset;
+  view.sizes.assign(tensor.shape, tensor.shape + tensor.ndim);
+  view.strides.assign(tensor.strides, tensor.strides + tensor.ndim);
+  return tensor.dtype.lanes == 1 && (tensor.data || llvm::is_contained(view.sizes, 0));
 }
 
 /// Only a managed tensor has flags, so a borrowed one cannot tell.
 bool exportsWritable(const Framework &framework, PyObject *tensor) {
-  dlpack::ManagedTensor *managed = nullptr;
-  if (framework.exchangeTable->exportManaged(tensor, &managed)) {
+  DLManagedTensorVersioned *managed = nullptr;
+  if (framework.exchangeTable->managed_tensor_from_py_object_no_sync(tensor, &managed)) {
     PyErr_Clear();
     return false;
   }
-  const bool writable = !(managed->flags & dlpack::readOnlyFlag);
-  if (managed->release) managed->release(managed);
+  const bool writable = !(managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY);
+  if (managed->deleter) managed->deleter(managed);
   return writable;
 }
 
@@ -104,17 +105,17 @@ bool exportsWritable(const Framework &framework, PyObject *tensor) {
 
 std::string Signature::typeName() const {
   static constexpr const char *families[] = {"int", "uint", "float", "handle", "bfloat", "complex"};
-  if (code == dlpack::Bool) return "bool";
+  if (code == kDLBool) return "bool";
   return fmt::format("{}{}", code < std::size(families) ? families[code] : "other", bits);
 }
 
 std::optional<graph::DType> Signature::nativeType() const {
-  if (deviceType != dlpack::cpuDevice) return std::nullopt;
+  if (deviceType != kDLCPU) return std::nullopt;
   return graph::parseLongName(typeName());
 }
 
 std::optional<graph::DType> Signature::partType() const {
-  if (deviceType != dlpack::cpuDevice || code != dlpack::Complex || bits < 64) return std::nullopt;
+  if (deviceType != kDLCPU || code != kDLComplex || bits < 64) return std::nullopt;
   return bits == 64 ? graph::DType::F32 : graph::DType::F64;
 }
 
@@ -150,11 +151,12 @@ void prepareAccess(Framework &framework, PyObject *tensorType) {
     return;
   }
   Object capsule = attribute(tensorType, SOT_NAME("__dlpack_c_exchange_api__"));
-  const auto *table = static_cast<const dlpack::ExchangeTable *>(
+  const auto *header = static_cast<const DLPackExchangeAPIHeader *>(
       PyCapsule_GetPointer(capsule, "dlpack_exchange_api"));
-  if (!table) throw PythonError{};
-  while (table && table->major != dlpack::majorVersion) table = table->older;
-  if (!table || !table->borrow)
+  if (!header) throw PythonError{};
+  while (header && header->version.major != 1) header = header->prev_api;
+  const auto *table = reinterpret_cast<const DLPackExchangeAPI *>(header);
+  if (!table || !table->dltensor_from_py_object_no_sync)
     throw std::runtime_error("it offers no DLPack table of major version 1 that lends tensors");
   framework.exchangeTable = table;
 }
@@ -176,16 +178,14 @@ bool readTensor(const Framework &framework, PyObject *tensor, TensorView &view) 
 
 bool isWritable(const Framework &framework, PyObject *tensor) {
   if (!framework.exchangeTable)
-    return PyArray_CheckExact(tensor) &&
-           !(PyArray_FLAGS(reinterpret_cast<PyArrayObject *>(tensor)) & warnsOnWrite);
+    return PyArray_CheckExact(tensor) && !(PyArray_FLAGS(asArray(tensor)) & warnsOnWrite);
   return exportsWritable(framework, tensor) &&
          llvm::all_of(framework.writableIf,
                       [&](const Probe &probe) { return agrees(probe, tensor); });
 }
 
 bool holdsObjects(PyObject *object) {
-  return PyArray_API && PyArray_Check(object) &&
-         PyDataType_REFCHK(PyArray_DESCR(reinterpret_cast<PyArrayObject *>(object)));
+  return PyArray_API && PyArray_Check(object) && PyDataType_REFCHK(PyArray_DESCR(asArray(object)));
 }
 
 bool isAnnotatedDType(PyObject *object) {
@@ -214,7 +214,7 @@ Object TensorMaker::make(const Sizes &sizes, const Sizes &strides, void *&data) 
     Object array = own(PyArray_NewFromDescr(type, PyArray_DescrFromType(signature.numpyType),
                                             static_cast<int>(shape.size()), shape.data(),
                                             bytes.data(), nullptr, 0, nullptr));
-    data = PyArray_DATA(reinterpret_cast<PyArrayObject *>(array.get()));
+    data = PyArray_DATA(asArray(array));
     return array;
   }
 

@@ -92,11 +92,13 @@ void registerFramework(PyObject *description) {
                                   .gradientModes = listField(description, "gradient_modes"),
                                   .matrixModes = listField(description, "matrix_modes"),
                                   .constructorModes = listField(description, "constructor_modes"),
+                                  .autocastModes = listField(description, "autocast_modes"),
                                   .permission = field(description, "permission"),
                                   .discover = field(description, "discover"),
                                   .allocator = field(description, "allocator"),
                                   .bumpVersions = field(description, "bump_versions"),
-                                  .complexLowering = field(description, "complex_lowering")};
+                                  .complexLowering = field(description, "complex_lowering"),
+                                  .autocastLowering = field(description, "autocast_lowering")};
   if (PyObject *flag = field(description, "gradient_flag"))
     framework->gradientFlag = parseProbe(flag);
   for (PyObject *probe : listField(description, "readable_if"))
@@ -132,10 +134,13 @@ void registerFramework(PyObject *description) {
   known.frameworks.push_back(framework);
 }
 
-void extendFramework(const std::string &name, PyObject *rows) {
-  for (const Framework *framework : frameworks())
-    if (framework->name == name)
-      addSpecs(*framework, itemsOf(own(PySequence_Tuple(rows)).release()));
+void extendFramework(const std::string &name, PyObject *extension) {
+  for (const Framework *framework : frameworks()) {
+    if (framework->name != name) continue;
+    addSpecs(*framework, listField(extension, "rows"));
+    for (PyObject *type : listField(extension, "handle_types"))
+      registry().types[asType(type)] = {framework, TypeRole::Handle};
+  }
 }
 
 llvm::ArrayRef<const Framework *> frameworks() { return registry().frameworks; }

@@ -3,11 +3,12 @@
 
 #include "graph/runtime/threads.h"
 #include "opcode/cpython/python.h"
-#include "opcode/tensors/dlpack.h"
 
 #include <cstdint>
 #include <optional>
 #include <vector>
+
+struct DLPackExchangeAPI;
 
 namespace sot {
 
@@ -44,7 +45,7 @@ struct ThreadRules {
 struct Framework {
   std::string name;
   std::vector<PyObject *> modes; ///< Tuples of a function and its arguments.
-  std::vector<PyObject *> gradientModes, matrixModes, constructorModes;
+  std::vector<PyObject *> gradientModes, matrixModes, constructorModes, autocastModes;
   PyObject *permission = nullptr, *discover = nullptr;
   Probe gradientFlag;
   std::vector<Probe> readableIf, writableIf;
@@ -52,12 +53,12 @@ struct Framework {
   std::vector<PyObject *> byteTypes;
   PyObject *allocator = nullptr;
   PyObject *bumpVersions = nullptr;
-  PyObject *complexLowering = nullptr;
+  PyObject *complexLowering = nullptr, *autocastLowering = nullptr;
   PyObject *getGradMode = nullptr, *setGradMode = nullptr;
   PyObject *errorVariable = nullptr, *inspectErrors = nullptr;
   PyObject *makeErrorState = nullptr, *amendErrorSettings = nullptr;
   ThreadRules threads;
-  const dlpack::ExchangeTable *exchangeTable = nullptr; ///< DLPack's; null for NumPy.
+  const DLPackExchangeAPI *exchangeTable = nullptr; ///< Null for NumPy.
 };
 
 struct OpSpec {
@@ -70,7 +71,7 @@ enum class TypeRole : uint8_t { None, Tensor, Value, Handle, Sequence };
 
 void registerFramework(PyObject *description);
 /// Adds the specs of a library that works on the tensors of a registered framework.
-void extendFramework(const std::string &name, PyObject *rows);
+void extendFramework(const std::string &name, PyObject *extension);
 llvm::ArrayRef<const Framework *> frameworks();
 
 /// Reads an `OpSpec` of the Python tables.

@@ -32,8 +32,9 @@ struct DataPointer {
 };
 
 /// Has the virtual functions of `c10::Allocator`, in their order. That interface is the only way to
-/// a storage with our deleter that `resize_` can grow. A pool of PyTorch's own storages would have
-/// to hold those in use too, and so could neither let them die on time nor bound only the idle.
+/// a storage with our deleter that `resize_` can grow. A pool of PyTorch's own storages is not told
+/// when one falls idle, so it must hold and search those in use too: weak references to them then
+/// outlive their tensors, and an allocation takes five times as long with 100 results alive.
 class TorchAllocator {
 public:
   using Deleter = void (*)(void *);

@@ -7,7 +7,6 @@ spec is a graph break. A Python function with no spec is inlined; with one it is
 from __future__ import annotations
 
 import contextvars
-import dataclasses
 import enum
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -22,7 +21,8 @@ class Kind(enum.IntEnum):
     TENSOR = 0
     #: As TENSOR, and it advances a random stream.
     RANDOM = 1
-    #: Switches a mode, such as gradient recording. Returns None or a constant.
+    #: Switches a mode, such as gradient recording. Returns None or a constant. If it is a class,
+    #: its instance is a context manager, whose `__enter__` and `__exit__` are STATE too.
     STATE = 2
     #: The result follows from constant arguments, `Framework.modes`, and the tensors' type,
     #: dtype, rank, device and gradient flag. It is computed once, while recording.
@@ -54,8 +54,7 @@ class OpSpec(NamedTuple):
     specialize: Callable[..., OpSpec] | None = None
 
 
-@dataclasses.dataclass(frozen=True)
-class FloatErrors:
+class FloatErrors(NamedTuple):
     """NumPy's error state: floating-point exceptions that warn or raise."""
 
     variable: contextvars.ContextVar[Any]
@@ -70,24 +69,22 @@ class FloatErrors:
     amend: Callable[..., Callable[[], Any] | None]
 
 
-@dataclasses.dataclass(frozen=True)
-class Autograd:
+class Autograd(NamedTuple):
     """How calls that record gradients become native. See `opcode/native/autograd.h`."""
 
     #: Maps an `OpSpec.lower` to a lowering whose gradient is the framework's too, or to None. If it
     #: writes a tensor without a gradient, the framework's call must not advance its version.
     lowering: Callable[[Callable[..., Any]], Callable[..., Any] | None]
-    #: Takes a sample run of a region. Returns the `Fusion` that makes its autograd nodes, or
-    #: raises `Unsupported`.
-    observe: Callable[[object], Any]
+    #: Takes a sample run of a region, and the lowering of its first call, which tells of autocast.
+    #: Returns the `Fusion` that makes its autograd nodes, or raises `Unsupported`.
+    observe: Callable[[object, Callable[..., Any]], Any]
     #: Maps an `OpSpec.lower` to None, or to how many of the call's first tensor arguments, and
     #: whether its result, must be out of everyone's reach for it to be fused. They are those after
     #: a write to which the lowering's gradient would not be the framework's.
     private_tensors: Callable[[Callable[..., Any]], tuple[int, bool] | None]
 
 
-@dataclasses.dataclass(frozen=True)
-class Framework:
+class Framework(NamedTuple):
     """One tensor library."""
 
     #: The top-level package. Python operator methods defined in it are trusted to match `rows`.
@@ -117,10 +114,15 @@ class Framework:
     gradient_modes: Sequence[tuple[Any, ...]] = ()
     matrix_modes: Sequence[tuple[Any, ...]] = ()
     constructor_modes: Sequence[tuple[Any, ...]] = ()
-    #: Asked while recording: "native" if the present modes allow generated code, "framework" if
-    #: only the framework's own kernels are right (autocast), or else the reason why every tensor
-    #: call must run in Python (a dispatch mode). The answer must follow from `modes`.
+    #: Asked while recording: "native" if the present modes allow generated code, "autocast" if
+    #: they do with the casts below, "framework" if only the framework's own kernels are right (a
+    #: profiler), or else the reason why every tensor call must run in Python (a dispatch mode). The
+    #: answer must follow from `modes`.
     permission: Callable[[], str] = lambda: "native"
+    #: Under "autocast", this maps an `OpSpec.lower` to what replaces it. It may ask the calls in
+    #: `autocast_modes`, which only such segments guard.
+    autocast_lowering: Callable[[Callable[..., Any]], Callable[..., Any]] | None = None
+    autocast_modes: Sequence[tuple[Any, ...]] = ()
     #: The gradient flag as `(C attribute or method descriptor, value when gradients are needed)`.
     gradient_flag: tuple[Any, bool] | None = None
     #: `(C attribute or method descriptor, required value)`, checked before a tensor is read.
@@ -143,3 +145,11 @@ class Framework:
     float_errors: FloatErrors | None = None
     #: Without this, every call that records a gradient is left to the framework.
     autograd: Autograd | None = None
+
+
+class Extension(NamedTuple):
+    """A module that works on a framework's tensors, and is imported apart from it."""
+
+    #: Both are as in `Framework`.
+    rows: Sequence[tuple[Any, OpSpec]]
+    handle_types: Sequence[type] = ()

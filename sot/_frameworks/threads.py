@@ -4,7 +4,6 @@ import inspect
 import os
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 
@@ -64,7 +63,8 @@ def _file_of(extension: str) -> bytes:
 def _serial_elements() -> int | None:
     """Shun OpenMP in a forked child, even if the fork came before sot was imported."""
     try:
-        flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
+        with open("/proc/self/stat", "rb") as file:  # noqa: PTH123 - pathlib is slow to import.
+            flags = int(file.read().rpartition(b")")[2].split()[6])
     except OSError:
         return None
     return None if flags & _FORKED_WITHOUT_EXEC else _GRAIN_SIZE

@@ -173,8 +173,9 @@ class Comparison:
         for number in range(_MOST_NOISY_RUNS):
             if not any(differences.values()) or not any(call.roundings for call in calls):
                 break
+            noise = Noise(self._framework, number, self._layouts)
             try:
-                noisy = self._run_framework(calls, seeds, Noise(self._framework, number).run)
+                noisy = self._run_framework(calls, seeds, noise.run)
             except Exception as error:  # The noise may move a computed index out of range.
                 failures += 1
                 if is_interruption(error) or failures == _MOST_NOISY_RUNS:

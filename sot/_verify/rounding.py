@@ -51,8 +51,8 @@ def _magnitudes(values: Array) -> Array:
 class Noise:
     """One noisy run. Each odd one mirrors the run before it, so both sides of a jump are seen."""
 
-    def __init__(self, framework: str, number: int) -> None:
-        self._framework = framework
+    def __init__(self, framework: str, number: int, layouts: dict[int, tensors.Layout]) -> None:
+        self._framework, self._layouts = framework, layouts
         self._random = np.random.default_rng(number // 2)
         self._sign = -1 if number % 2 else 1
 
@@ -66,6 +66,14 @@ class Noise:
 
     def _factors(self, tensor: Tensor, units: float) -> Array:
         return 1 + self._draw(tensor, _relative(tensors.layout_of(tensor).dtype, units))
+
+    def _cast_units(self, call: BoundCall, argument: Tensor) -> float:
+        """Under autocast, a call that gives halves rounds a float32 argument and its gradient."""
+        if tensors.layout_of(argument).dtype != "float32":
+            return 0
+        results = (self._layouts.get(leaf.target) for leaf in call.step.result.leaves)
+        unit = max((_HALF_UNITS.get(layout.dtype, 0) for layout in results if layout), default=0)
+        return unit / float(np.finfo(np.float32).eps)
 
     def _scaled(self, tensor: Tensor, units: float) -> Tensor:
         """Autograd records this multiplication, so the gradient gets noise too."""
@@ -95,7 +103,7 @@ class Noise:
             if key in call.step.written:
                 self._disturb(tensor, units)
             else:
-                arguments[key] = self._scaled(tensor, units)
+                arguments[key] = self._scaled(tensor, units + self._cast_units(call, tensor))
         made = call.run(arguments)
         for key, tensor in (made | {key: values[key] for key in call.step.written}).items():
             if key in call.views or not tensors.layout_of(tensor).is_float:

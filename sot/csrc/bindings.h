@@ -33,6 +33,8 @@ struct type_caster<llvm::SmallVector<T, N>> : list_caster<llvm::SmallVector<T, N
 
 namespace sot {
 
+/// The classes that lowerings use: Builder, Value, Size and Number.
+void bindBuilder(pybind11::module_ &module);
 /// Dim, Condition, Node and Graph; and GraphDraft, with which Python runs lowerings to get a graph.
 void bindGraph(pybind11::module_ &module);
 /// Segment and its parts.

@@ -1,6 +1,6 @@
-#include "sot/csrc/builder_bindings.h"
-
 #include "graph/cpu/processor.h"
+#include "opcode/native/graph_session.h"
+#include "sot/csrc/bindings.h"
 
 #include <vector>
 
@@ -140,7 +140,7 @@ struct Builder {
     if (!dtype) decline("no tensor among the operands");
     llvm::SmallVector<Tensor, 3> tensors;
     for (py::handle operand : operands) {
-      const std::optional<Tensor> tensor = unwrapTensor(operand);
+      const std::optional<Tensor> tensor = unwrapTensor(operand.ptr());
       tensors.push_back(tensor ? *tensor : convert(operand, *dtype));
     }
     return wrap(session->builder.apply(op, tensors));
@@ -209,7 +209,7 @@ template <typename Rule> void defineOnSizes(py::class_<Size> &cls, const char *n
     if constexpr (std::is_same_v<decltype(result), bool>)
       return py::bool_(result);
     else
-      return wrapSize(self.session, std::move(result));
+      return py::cast(wrapSize(self.session, std::move(result)));
   });
 }
 
@@ -317,8 +317,9 @@ void bindMethods(py::class_<Builder> &cls) {
     return b->mayOverlapPartly(x.tensor, y.tensor);
   });
   cls.def_property_readonly("results", [](const Builder &b) { return b.session->results; });
-  cls.def_property_readonly("vector_bytes",
-                            [](const Builder &) { return graph::hostProcessor().vectorBytes; });
+  cls.def_property_readonly("vector_bytes", [](const Builder &b) {
+    return b.session->isExported ? 0 : graph::hostProcessor().vectorBytes;
+  });
 }
 
 void bindContext(py::class_<Builder> &cls) {
@@ -333,35 +334,35 @@ void bindContext(py::class_<Builder> &cls) {
   cls.def("count_selected", [](const Builder &b, const Value &mask, size_t axis) {
     return wrapSize(b.session, b.context().countSelected(mask.tensor, axis));
   });
-  cls.def("known_count", [](const Builder &b, const Value &mask) -> py::object {
+  cls.def("known_count", [](const Builder &b, const Value &mask) {
     const std::optional<Dim> count = b.context().knownCount(mask.tensor);
-    return count ? wrapSize(b.session, *count) : py::none();
+    return count ? wrapSize(b.session, *count) : Object();
   });
   cls.def("estimate",
           [](const Builder &b, py::handle size) { return b->assumptions().hint(toDim(size)); });
   cls.def("charge", [](const Builder &b, double nanoseconds) { b.context().charge(nanoseconds); });
 }
 
+template <typename T> Object toObject(T value) { return share(py::cast(std::move(value)).ptr()); }
+
 } // namespace
 
-py::object wrapBuilder(Session session) { return py::cast(Builder{std::move(session)}); }
-
-py::object wrapTensor(Session session, Tensor tensor) {
-  return py::cast(Value{std::move(session), tensor});
+Object wrapBuilder(Session session, PyObject *results) {
+  session->results = share(results);
+  return toObject(Builder{std::move(session)});
 }
 
-py::object wrapSize(Session session, Dim size) {
-  if (size.isConstant()) return py::int_(size.constant());
-  return py::cast(Size{std::move(session), std::move(size)});
+Object wrapTensor(Session session, Tensor x) { return toObject(Value{std::move(session), x}); }
+Object wrapNumber(Session session, Tensor x) { return toObject(Number{{std::move(session), x}}); }
+
+Object wrapSize(Session session, Dim size) {
+  if (size.isConstant()) return toObject(size.constant());
+  return toObject(Size{std::move(session), std::move(size)});
 }
 
-py::object wrapNumber(Session session, Tensor tensor) {
-  return py::cast(Number{{std::move(session), tensor}});
-}
-
-std::optional<Tensor> unwrapTensor(py::handle object) {
+std::optional<Tensor> unwrapTensor(PyObject *object) {
   if (!py::isinstance<Value>(object)) return std::nullopt;
-  return object.cast<Value &>().tensor;
+  return py::handle(object).cast<Value &>().tensor;
 }
 
 void bindBuilder(py::module_ &module) {

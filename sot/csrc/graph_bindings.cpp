@@ -1,7 +1,7 @@
 #include "graph/ir/literal.h"
 #include "graph/passes/passes.h"
+#include "opcode/native/graph_session.h"
 #include "sot/csrc/bindings.h"
-#include "sot/csrc/builder_bindings.h"
 
 #include <map>
 #include <variant>
@@ -16,13 +16,8 @@ using graph::Dim;
 /// Python knows it as a GraphDraft.
 using Session = std::shared_ptr<GraphSession>;
 
-py::object builderFor(const Session &session, py::object results) {
-  session->results = std::move(results);
-  return wrapBuilder(session);
-}
-
-py::object addInput(const Session &session, const std::string &dtype,
-                    const std::vector<std::variant<int64_t, Dim>> &shape) {
+Object addInput(const Session &session, const std::string &dtype,
+                const std::vector<std::variant<int64_t, Dim>> &shape) {
   const std::optional<graph::DType> type = graph::parseLongName(dtype);
   if (!type) throw py::type_error("the graph has no dtype " + dtype);
   graph::Shape sizes;
@@ -34,7 +29,7 @@ py::object addInput(const Session &session, const std::string &dtype,
 py::tuple finishDraft(GraphSession &session, const py::list &outputs) {
   graph::Builder &builder = session.builder;
   for (py::handle output : outputs) {
-    const std::optional<graph::Tensor> tensor = unwrapTensor(output);
+    const std::optional<graph::Tensor> tensor = unwrapTensor(output.ptr());
     if (!tensor) throw py::type_error("an output must be a tensor of the graph");
     builder.output(*tensor, graph::rowMajorStrides(builder.shape(*tensor)));
   }
@@ -105,6 +100,8 @@ void bindGraph(py::module_ &module) {
       .def_property_readonly("number", &Dim::asSymbol)
       .def("fold", foldSize)
       .def_property_readonly("symbols", symbolsIn)
+      .def("__add__", [](const Dim &a, int64_t b) { return a + Dim(b); })
+      .def("__floordiv__", [](const Dim &a, int64_t b) { return floorDiv(a, Dim(b)); })
       .def("__eq__",
            [](const Dim &a, py::handle b) { return py::isinstance<Dim>(b) && a == b.cast<Dim>(); })
       .def("__hash__", &Dim::hash)
@@ -119,6 +116,7 @@ void bindGraph(py::module_ &module) {
       .def_readonly("operands", &Node::operands)
       .def_readonly("ints", &Node::ints)
       .def_readonly("dims", &Node::dims)
+      .def_property_readonly("origin", [](const Node &node) { return node.origin.number; })
       .def_property_readonly("attributes", attributesByName)
       .def_property_readonly("literal", literalOf);
   py::class_<graph::Graph>(module, "Graph")
@@ -126,7 +124,9 @@ void bindGraph(py::module_ &module) {
       .def_property_readonly("outputs", outputNodesOf);
   py::class_<GraphSession, Session>(module, "GraphDraft")
       .def(py::init<const std::vector<int64_t> &>())
-      .def("builder", builderFor)
+      .def_readwrite("is_exported", &GraphSession::isExported)
+      .def("set_origin", [](GraphSession &self, uint32_t step) { self.builder.setOrigin(step); })
+      .def("builder", wrapBuilder)
       .def("size", wrapSize)
       .def("number", [](const Session &self) { return wrapNumber(self, self->builder.scalar()); })
       .def("input", addInput)

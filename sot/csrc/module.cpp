@@ -16,7 +16,6 @@
 #include "opcode/tensors/modes.h"
 #include "opcode/tensors/recycling.h"
 #include "sot/csrc/bindings.h"
-#include "sot/csrc/builder_bindings.h"
 
 #include <llvm/TargetParser/Host.h>
 
@@ -55,7 +54,7 @@ py::dict counts(const py::list &caches) {
       ++graphs;
       ops += segment.tensorCalls;
       for (const Region &region : regionsOf(segment)) {
-        if (region.keepsRefusing()) continue;
+        if (segment.plan->isIdle(region)) continue;
         nativeOps += region.loweredCalls;
         for (const graph::Executable *code : executablesOf(region))
           kernels.insert(code->kernelIds().begin(), code->kernelIds().end());
@@ -96,8 +95,8 @@ py::tuple nativeRuns(py::handle function) {
   return py::make_tuple(all, differentiable);
 }
 
-/// For each loop that has been tried: `(code, line, runs, side exits, why it was given up, and a
-/// (code, line, reason) for each instruction that is left to Python)`.
+/// For each loop that has been tried: `(code, line, runs, side exits, shared iterations, why it
+/// was given up, and a (code, line, reason) for each instruction that is left to Python)`.
 py::list nativeLoops(py::handle function) {
   py::list all;
   translationOf(function).loops.forEach([&](const Loop &loop) {
@@ -107,7 +106,7 @@ py::list nativeLoops(py::handle function) {
     for (const std::vector<loops::Declined> each = loop.declined; const loops::Declined &one : each)
       declined.append(py::make_tuple(one.code, one.instruction->line, one.reason));
     all.append(py::make_tuple(loop.code, loop.first->line, loop.runs, loop.sideExits,
-                              loop.rejection, declined));
+                              loop.sharedIterations, loop.rejection, declined));
   });
   return all;
 }
@@ -175,6 +174,7 @@ void bindOptions(py::module_ &module) {
   module.def("set_allow_dynamic_shape", [](bool value) { settings.allowDynamicShape = value; });
   module.def("set_strict_mode", [](bool value) { settings.strictMode = value; });
   module.def("set_translate_all", [](bool value) { settings.translateAll = value; });
+  module.def("set_races", [](bool value) { Race::isEnabled = value; });
   module.def("set_min_graph_size", [](int64_t value) { settings.minGraphSize = value; });
   module.def("set_log_level", setLogLevel);
   module.def("set_cache_folder", graph::useCacheFolder);

@@ -202,8 +202,10 @@ py::list stackOf(const Step &step) {
   return stack;
 }
 
-py::object hostStepOf(const View<Guard> &view) {
+py::object guardAsStep(const View<Guard> &view) {
   const Guard &guard = *view.record;
+  if (guard.read == Guard::Condition)
+    return Copier().show(Step{.kind = Step::Check, .condition = guard.condition});
   if (guard.read != Guard::Call || !guard.holder.items) return py::none();
   return Copier().show(Step{.kind = Step::Host,
                             .callable = guard.key,
@@ -262,6 +264,7 @@ struct SegmentView {
   py::dict layouts, symbols, declined;
   uint64_t serial;
   int position;
+  bool returns = false;
 };
 
 /// A class whose `references()` the collector sees, since a constant may lead back to a program.
@@ -303,6 +306,7 @@ Object snapshotOf(const Segment &segment) {
       guard.key = slotName(segment.code, static_cast<int>(guard.holder.index));
   view.guards = copier.show(guards);
   for (const Exit &exit : segment.exits) view.exits.append(needsOf(exit, segment));
+  view.returns = segment.exits.back().kind == Exit::Return;
   return share(py::cast(std::move(view)).ptr());
 }
 
@@ -349,7 +353,7 @@ void bindSegment(py::module_ &module) {
       .field("key", &Guard::key)
       .field("argument", &Guard::argument)
       .field("expected", &Guard::expected)
-      .cls.def("as_step", hostStepOf);
+      .cls.def("as_step", guardAsStep);
   ViewClass<Step>(module, "Step")
       .field("kind", [](const Step &x) { return stepKinds[x.kind]; })
       .field("framework", [](const Step &x) { return x.framework ? &x.framework->name : nullptr; })
@@ -375,6 +379,7 @@ void bindSegment(py::module_ &module) {
       .def_readonly("serial", &SegmentView::serial)
       .def_readonly("code", &SegmentView::code)
       .def_readonly("position", &SegmentView::position)
+      .def_readonly("returns", &SegmentView::returns)
       .def_readonly("text", &SegmentView::text)
       .def_readonly("guards", &SegmentView::guards)
       .def_readonly("steps", &SegmentView::steps)

@@ -107,3 +107,20 @@ def test_many_smaller_arrays_stay_in_one_region(update):
     before = _core.native_runs(translated)[0]
     translated(state)
     assert _core.native_runs(translated)[0] == before + 1
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.sort(x) * 2 + 1,
+        lambda x: np.interp(x, x[:9], x[:9]),
+        lambda x: np.histogram(x, 10),
+    ],
+)
+def test_a_region_needs_no_large_array_that_eager_does_without(function):
+    x, translated = np.arange(2.0 * LENGTH), sot.symbolic_translate(function)
+    warmed(lambda x: x + 1, x[:9])
+    # Under a sanitizer, even eager's small temporaries add up.
+    eager, ours = (max(peak_growth(each, x) for _ in range(3)) for each in (function, translated))
+    assert ours < eager + 0.5 * x.nbytes
+    assert sot.stats(translated).cache_hits == 2

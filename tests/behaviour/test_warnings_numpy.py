@@ -1,7 +1,9 @@
 """A warning comes once, from the line and module that eager code names."""
 
 import pickle
+import sys
 import threading
+import traceback
 import types
 import warnings
 
@@ -10,6 +12,7 @@ import pytest
 
 import sot
 from tests.support.harness import assert_compiled
+from tests.support.processes import run_script
 
 SOURCE = """
 import numpy as np
@@ -89,6 +92,65 @@ def test_a_warning_that_names_numpys_own_frame_comes_once(call):
         before = list(warnings.filters)
         translated(np.ones(3))
         assert warnings.filters == before
+
+
+def fits(x):
+    y = x * 2 + x
+    return np.polyfit(y, y + 1, 1) * 2
+
+
+def fits_or_gives_up(x):
+    y = x * 2 + x
+    try:
+        return fits(y)
+    except np.linalg.LinAlgError:
+        return y
+
+
+def draws(x):
+    y = x * 2 + x
+    return np.random.uniform(y, y + 1) * 2
+
+
+@pytest.mark.parametrize("function", [fits, fits_or_gives_up, draws])
+def test_a_call_that_warns_and_then_raises_warns_once(function):
+    def outcome(call, x):
+        lines = None
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            try:
+                call(x)
+            except (np.linalg.LinAlgError, OverflowError) as error:
+                lines = [line for _, line in traceback.walk_tb(error.__traceback__)]
+        return [(each.filename, each.lineno, str(each.message)) for each in caught], lines
+
+    translated = sot.symbolic_translate(function)
+    good, bad = np.arange(3.0), np.array([1, 2, np.inf])
+    assert outcome(function, bad)[0]
+    # A call that keeps warning is recorded anew, as a step that issues its warnings.
+    for x in [good] * 3 + [bad, good, good] * 16:
+        assert outcome(translated, x) == outcome(function, x)
+    assert_compiled(translated)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="filters are kept by context from 3.14")
+def test_a_warning_comes_once_under_filters_of_the_context():
+    source = """
+        import warnings, numpy as np, sot
+
+        def f(x):
+            return np.full(3, x[0] * 1j, float) + np.log(x * 2 + x)
+
+        def count(function, x):
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                function(x)
+            return len(caught)
+
+        translated = sot.symbolic_translate(f)
+        for make in [np.ones, np.ones, np.zeros] * 3:
+            assert count(translated, make(3)) == count(f, make(3)) > 0
+        assert sot.stats(translated).cache_hits > 0
+    """
+    run_script(source, PYTHON_CONTEXT_AWARE_WARNINGS="1")
 
 
 def test_another_thread_warns_and_pickles_the_filters_during_a_replay():

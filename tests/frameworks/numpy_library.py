@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from sot._frameworks.numpy import describe
+from sot._frameworks.numpy import describe, draws
 from tests.frameworks.spec_checks import Library, common_inputs, fixed
 
 GENERATOR = np.random.default_rng()
 LEGACY = np.random.RandomState()
+_FRAMEWORK = describe()
 
 
 def _seed():
@@ -16,7 +17,7 @@ def _seed():
 
 
 NUMPY = Library(
-    framework=describe(),
+    framework=_FRAMEWORK._replace(rows=[*_FRAMEWORK.rows, *draws.describe().rows]),
     scope={"np": np, "generator": GENERATOR, "legacy": LEGACY, "inf": np.inf, "nan": np.nan},
     inputs={
         **common_inputs(),

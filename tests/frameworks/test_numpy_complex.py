@@ -102,7 +102,7 @@ WRITES = lines("""
 REDUCTIONS = lines("""
     field.sum(); field.sum(0); s.sum(1, keepdims=True); field.mean(); s.mean(0); f.cumsum(1)
     x.sum(dtype=complex); field.var(); s.std(0, ddof=1); np.linalg.norm(field); f.any(); f.all(0)
-    np.linalg.norm(f, 1, axis=1); np.count_nonzero(f); (abs(field) ** 2).sum(); abs(f).max()
+    np.linalg.norm(f, 1, axis=1); np.count_nonzero(f, 0); (abs(field) ** 2).sum(); abs(f).max()
     np.vdot(field, wave); np.vdot(row, u); np.vdot(u, row); row @ line; f @ gate; gate @ row
     s @ w; x @ gate; np.dot(f, row); np.outer(row, line.conj()); np.einsum("ij,kj->ik", f, g)
     gate.__imatmul__(gate); np.cross(f.T, g.T); np.inner(f, g); np.tensordot(f, gate, 1)

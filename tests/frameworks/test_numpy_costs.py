@@ -39,6 +39,31 @@ def test_nan_stays_nan_and_warns_of_nothing(function, dtype):
         np.testing.assert_allclose(natively(lambda x: function(x) * 1, x), function(x), rtol=1e-6)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "function",
+    [
+        np.log,
+        np.log1p,
+        np.arccosh,
+        np.arctanh,
+        np.arcsin,
+        np.tan,
+        np.fmod,
+        np.arctan2,
+        np.hypot,
+        np.power,
+    ],
+)
+def test_poles_and_arguments_outside_the_domain(function, dtype):
+    values = np.array([0, -0.0, 1, -1, 2, -2, 3, -3, -0.5, 1.5, np.inf, np.nan], dtype)
+    operands = np.meshgrid(np.append(values, dtype(-np.inf)), values)[: function.nin]
+    with np.errstate(all="ignore"):
+        actual, expected = natively(lambda x: function(*x), operands), function(*operands)
+    np.testing.assert_allclose(actual, expected, rtol=1e-6)
+    assert ((np.signbit(actual) == np.signbit(expected)) | np.isnan(expected)).all()
+
+
 @pytest.mark.parametrize("shape", [(300, 257), (200, 64)])
 def test_a_matrix_times_its_transpose_takes_fewer_multiplications(shape):
     a = RANDOM.integers(-3, 4, shape).astype(np.float32)
@@ -87,3 +112,21 @@ def test_a_lone_function_that_numpy_computes_without_vectors_is_not_given_up():
     for _ in range(150):
         translated(x)
     assert sot.stats(translated).fallbacks == 0
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_stack_along_the_last_axis_is_written_in_one_pass(count):
+    parts = [RANDOM.random((9, 37)) for _ in range(count)]
+    result, translated = translate(lambda parts: np.stack(parts, -1), parts)
+    np.testing.assert_array_equal(result, np.stack(parts, -1))
+    with sot.profile() as profile:
+        translated(parts)
+    assert [kernel.calls for kernel in profile.kernels] == [1]
+
+
+def test_a_call_with_very_many_results_is_not_lowered():
+    x = RANDOM.random(4096)
+    result, translated = translate(lambda x: np.split(x, 2048)[1] * 2 + 1, x)
+    np.testing.assert_array_equal(result, x[2:4] * 2 + 1)
+    assert "too many results" in str(sot.explain(translated))
+    assert sot.stats(translated).native_ops == 2

@@ -20,6 +20,7 @@ NATIVE = lines("""
     (t := x * 2, np.fill_diagonal(t, v3), t)[2]; np.einsum("ij,jk", many.T, more)
     np.select([x > 1, mask], [i, 2.5], -1); np.select([mask], [v]); np.meshgrid(u, v3, index)
     np.meshgrid(x, v, indexing="ij"); np.meshgrid(u, v3, sparse=True); np.meshgrid(u)
+    np.indices((2, 3)); np.indices([x.shape[0]], np.float32); np.indices(x.shape, dtype=np.int8)
     np.isclose(odd, other); np.isclose(odd, other, 0.5, 1, True); np.isclose(odd, 1.5, atol=0.6)
     np.nanmean(odd[:, 3:], 0); np.nanvar(odd[3:, 3:], 1, ddof=1); np.nanprod(odd[[0, 5, 7]], 0)
     np.nanmax(odd, 0); np.nanmin(other, 1, keepdims=True); np.nanargmax(odd, 0); np.nanstd(wide)
@@ -34,6 +35,7 @@ EXACT = lines("""
     np.linspace(0.1, 7.3, 31); np.linspace(x[0, 0].astype(float), 3, 9, False); np.linspace(2, 2, 4)
     np.linspace(-1, 1e-3, 77, dtype=np.float32); np.round(x * 99, 2); x.round(7); (x * 99).round(-1)
     np.polyval([0.3, -2, 0.7], x); np.polyval(x[0, :5], x); np.polyval((1, 2), x)
+    np.interp(x, np.arange(-2, 3) * 0.7, x[0, :5])
 """)
 
 
@@ -225,3 +227,19 @@ def test_a_function_of_short_dot_products_has_a_kernel_of_its_own():
     for _ in range(3):
         np.testing.assert_allclose(translated(x, w), np.exp(x @ w), rtol=1e-13)
     assert sot.stats(translated).kernels == 2
+
+
+@pytest.mark.parametrize("compare", [np.allclose, np.array_equal])
+def test_a_comparison_of_whole_arrays_is_fused_up_to_its_answer(compare):
+    class Agreeable:
+        def __array_function__(self, *args):
+            return "asked"
+
+    def is_settled(x, y):
+        return compare(x * 2, y)
+
+    translated, x = sot.symbolic_translate(is_settled), np.arange(50.0)
+    for y in (x * 2, x, x * 2, x, x * 2):
+        assert translated(x, y) is is_settled(x, y)
+    assert sot.stats(translated).native_ops >= 3
+    assert translated(x, Agreeable()) == "asked"

@@ -49,7 +49,7 @@ SAMPLES = by_name(
         "x, 3": "split vsplit",
         "v, 2": "sliding_window_view",
         "cube, 2": "dsplit",
-        "x, 1": "rollaxis",
+        "x, 1": "count_nonzero rollaxis",
         "x, axis=1": "cumulative_prod cumulative_sum",
         "x, 0, 1": "moveaxis swapaxes clip insert",
         "x, 0.5": "percentile quantile nanpercentile nanquantile",

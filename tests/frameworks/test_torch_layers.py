@@ -20,6 +20,7 @@ SCOPE = {
     "taps": normal(6, 2, 3, 2),
     "six": normal(6),
     "attend": nn.functional.scaled_dot_product_attention,
+    "resize": nn.functional.interpolate,
     "hidden": torch.tensor([[False] * 9] + [[True, False, True] * 3] * 3),
     "holes": torch.tensor([[[1, torch.nan, 2, 3], [-torch.inf, -torch.inf, torch.inf, 0]]]),
 }
@@ -45,12 +46,27 @@ NATIVE = lines("""
     attend(big[:, :, :1], big, big, hidden[:1]); attend(wide, wide, wide, is_causal=True)
     attend(big, big[:1], big[:1]); attend(holes.mT, holes.mT, holes.mT)
     attend(big, big, big, is_causal=True, scale=0.3)
+    F.instance_norm(big); F.instance_norm(big[0], weight=big[1, 0, :, 0], eps=0.1)
+    F.instance_norm(big, six[:4], six[2:].abs(), six[1:5], six[2:], use_input_stats=False)
+    F.prelu(big, six[:4]); F.prelu(holes, six[:1]); F.prelu(six, six[0]); F.prelu(x, v)
+    F.prelu(big.bfloat16(), six[:4].bfloat16()).float()
+    resize(big, scale_factor=2); resize(big, (27, 77)); resize(big, (5, 30)); resize(big[0], 4)
+    resize(big, scale_factor=(1.7, 0.5)); resize(big[None], scale_factor=(1, 3, 1.5))
+    resize(big, scale_factor=2, mode="bilinear"); resize(big, (4, 300), mode="bilinear")
+    resize(big, (20, 1), mode="bilinear", align_corners=True); resize(big[0], 50, mode="linear")
+    resize(big, scale_factor=(1, 7.3), mode="bilinear"); resize(big, (9, 11), mode="bilinear")
+    resize(big[None], (3, 20, 7), mode="trilinear", align_corners=True)
+    resize(holes, scale_factor=2, mode="linear"); resize(holes, 7)
+    torch.einsum("...ij,...kj", big, big[0]); torch.einsum("b...j,bj->...b", big, big[:, 0, 0])
 """)
 LEFT_TO_TORCH = lines("""
     F.conv2d(big.double(), taps.double(), groups=2); F.conv2d(big[:0], taps, groups=2)
     F.max_pool2d(big, 2, 2, 1, ceil_mode=True); F.avg_pool2d(big, 2, divisor_override=3)
     F.adaptive_avg_pool2d(big, 4); attend(big[:1], big, big)
     attend(big, big[:, :, :0], big[:, :, :0]); attend(big, big, big, is_causal=True, scale=0.0)
+    F.instance_norm(big, six[:4] * 1, six[2:].abs()); resize(big.double(), scale_factor=2)
+    resize(big, scale_factor=2.05); resize(big, scale_factor=1.05, mode="bilinear")
+    resize(big.contiguous(memory_format=torch.channels_last), scale_factor=2)
 """)
 
 
@@ -78,6 +94,19 @@ def test_a_block_is_native_at_changing_sizes():
     weights = tensor(48, 40, 3, 3), tensor(40, 48, 1, 1)
     sizes = [(2, 14, 14), (3, 17, 9), (2, 3, 30), (5, 2, 2)]
     check(residual, *[(tensor(n, 40, h, w), *weights) for n, h, w in sizes])
+
+
+def test_interpolation_is_native_at_changing_sizes():
+    def merge(coarse, fine):
+        doubled = nn.functional.interpolate(coarse, scale_factor=2)
+        return doubled, fine + nn.functional.interpolate(coarse, fine.shape[2:], mode="bilinear")
+
+    sizes = [(5, 7, 10, 14), (6, 9, 12, 17), (30, 40, 77, 90), (8, 3, 2, 50)]
+    translated = sot.symbolic_translate(merge)
+    for h, w, *fine in sizes * 3:
+        arguments = normal(2, 3, h, w), normal(2, 3, *fine)
+        assert_same(translated(*arguments), merge(*arguments))
+    assert sot.stats(translated).native_ops == sot.stats(translated).ops
 
 
 def test_a_masked_filter_lets_nothing_through():

@@ -69,6 +69,8 @@ LAYOUTS = lines("""
 """)
 COMPOSED = lines("""
     x.take(indices - 4); x.take_along_dim(index[:, None], 1); x.take_along_dim(index)
+    torch.take_along_dim(input=x, indices=indices, dim=1); torch.cumsum(input=x, axis=0)
+    torch.isin(i, index); torch.isin(i.T, j[:2], invert=True); torch.isin(i8, d8[1])
     F.one_hot(indices, 5); x.repeat_interleave(3, 0); x.T.repeat_interleave(2)
     F.pad(cube, (1, 2), "reflect"); F.pad(image, (2, 0, 1, 3), "replicate")
     F.pad(image, (1, 1, 2, 0), "circular"); x.slice_scatter(y[:, :2], 1, 1, None, 2)
@@ -93,7 +95,9 @@ HALVES = [
 #: Sums and functions such as `exp` may come out on the other side of a rounding boundary.
 ROUGH_HALVES = """
     h.sum(1), h.mean(), h.var(0), h.softmax(1), F.layer_norm(h, (64,), k[0], k[1]), h @ k[0],
-    F.linear(h[:1], k, k[0, :16]), F.gelu(h), F.silu(h), h.tanh(), F.rms_norm(h, (64,), k[0])
+    F.linear(h[:1], k, k[0, :16]), F.gelu(h), F.silu(h), h.tanh(), F.rms_norm(h, (64,), k[0]),
+    F.group_norm(h[None], 2, k[0, :16], k[1, :16]), F.max_pool1d(h, 3, 2), F.avg_pool1d(h, 3, 2, 1),
+    F.adaptive_avg_pool2d(h[None], (2, 4))
 """
 LEFT_TO_TORCH = lines("""
     odd.int(); u8 + -1; i ** -j; x[:0].mean(); x[mask]; x[flags.any(1).byte()]; image[0, :, index]

@@ -1,3 +1,4 @@
+import pytest
 import torch
 from torch.nn import functional
 
@@ -25,6 +26,19 @@ def test_heads_are_read_in_place():
         return q.view(2, 70, 3, 64).transpose(1, 2) @ keys / 8
 
     check(scores, (tensor(2, 70, 192), tensor(2, 65, 192)))
+
+
+@pytest.mark.parametrize(
+    ("equation", "left", "right"),
+    [
+        ("bhqd,bhkd->bhqk", (2, 3, 40, 24), (2, 3, 50, 24)),
+        ("bqhd,bkhd->bhqk", (2, 40, 3, 24), (2, 50, 3, 24)),
+        ("...nd,dhe->...hne", (2, 30, 40), (40, 3, 20)),
+        ("bcij,kjic", (50, 4, 5, 6), (30, 6, 5, 4)),
+    ],
+)
+def test_a_large_einsum_is_a_matmul(equation, left, right):
+    check(lambda x, y: torch.einsum(equation, x, y) * 2, (tensor(*left), tensor(*right)))
 
 
 def test_weights_are_read_on_every_call():

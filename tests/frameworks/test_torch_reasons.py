@@ -19,7 +19,7 @@ def around(source):
     ("source", "name", "reason"),
     [
         ("y.round(decimals=1)", "round", "the argument 'decimals'"),
-        ("torch.cumsum(input=y, dim=0)", "cumsum", "the argument 'input', passed by keyword"),
+        ("torch.cumsum(dim=0, input=y)", "cumsum", "the argument 'input', passed by keyword"),
         ("y.repeat_interleave(y.new_ones(4).long(), 1)", "repeat_interleave", "a positive int"),
         ("y.sum().softmax(-1)", "softmax", "an axis of a 0-d tensor"),
         ("F.avg_pool2d(y[None], 2, divisor_override=3)", "avg_pool2d", "'divisor_override'"),

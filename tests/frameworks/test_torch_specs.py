@@ -26,7 +26,7 @@ SAMPLES = by_name(
         pos shape size numel nelement adjoint argwhere atleast_1d atleast_2d atleast_3d diag
         diag_embed diagflat diagonal flatten fliplr flipud nonzero ravel rot90 squeeze t unbind
         pdist empty_like ones_like zeros_like as_tensor _has_torch_function_unary""",
-        "p, q": effects.BINARY + """ truediv floordiv mod float_power fmax fmin isclose isin
+        "p, q": effects.BINARY + """ truediv floordiv mod float_power fmax fmin isclose
         logaddexp logaddexp2 rsub complex polar dist xlog1py expand_as reshape_as view_as inner kron
         cdist cosine_similarity pairwise_distance binary_cross_entropy
         binary_cross_entropy_with_logits huber_loss kl_div l1_loss smooth_l1_loss normal
@@ -35,6 +35,7 @@ SAMPLES = by_name(
         "above": "acosh arccosh",
         "i": "bitwise_not invert",
         "i, 9": "one_hot",
+        "i, index": "isin",
         "i, j": """bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift gcd lcm
         and __rand__ or xor lshift rshift""",
         "p, i": "ldexp",
@@ -182,12 +183,14 @@ SAMPLES = by_name(
     }
 )  # fmt: skip
 
-#: These only make sense as a pair, which `test_mode_switches` runs.
-NESTING = ("autocast_increment_nesting", "autocast_decrement_nesting")
+#: These only make sense together, as `test_mode_switches` runs them.
+NESTING = "autocast_increment_nesting autocast_decrement_nesting _InferenceMode __enter__ __exit__"
+#: `test_generation_torch.py` has these, whose arguments are not PyTorch's tensors.
+ELSEWHERE = f"{NESTING} from_numpy {effects.QUANTIZED}".split()
 SPECS = [
     (function, spec)
     for function, spec in TORCH.framework.rows
-    if function.__name__ not in NESTING and spec is not BREAK
+    if function.__name__ not in ELSEWHERE and spec is not BREAK
 ]
 
 
@@ -243,8 +246,10 @@ def test_mode_switches():
     def mixed(x, w):
         with torch.autocast("cpu"):
             low = x @ w
+        with torch.inference_mode():
+            doubled = x * 2
         with torch.no_grad():
-            return low, x @ w
+            return low, doubled, x @ w
 
     check_translation(TORCH, "mixed(x, w)", mixed=mixed)
     assert torch.autocast_increment_nesting() - 1 == torch.autocast_decrement_nesting() == 0

@@ -8,7 +8,7 @@ import sot
 #: What a lowering may accept without reading it, by the reason why.
 HARMLESS = {
     "shows in the recorded result": "copy dtype order place",
-    "chooses between kernels": "cudnn_enable cudnn_enabled enabled optimize stable",
+    "chooses between kernels": "assume_unique cudnn_enable cudnn_enabled enabled optimize stable",
     "concerns only the gradient": "padding_idx scale_grad_by_freq sparse",
     "has no effect in the only mode that is lowered": """
         averages counts_padding dropout_p fix_seed is_test momentum rate seed seed_tensor train

@@ -122,3 +122,14 @@ def test_infinite_gradient_of_a_loss_is_nan_at_the_label():
 
 def test_output_that_only_lends_its_shape_gets_no_gradient():
     assert_fused_and_agrees(f"(x * 2{PADDING}).expand_as((x * 0) / (x * 0){PADDING})")
+
+
+@compiled
+def test_an_int_is_stored_in_int32_through_a_float(jit):
+    @jit
+    def f(x):
+        y = x * 2
+        y[1] = 2**24 + 1
+        return y + 1
+
+    return drive(f, lambda: (paddle.arange(5, dtype="int32"),))

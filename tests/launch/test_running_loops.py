@@ -244,6 +244,59 @@ def test_a_function_returns_from_inside_its_loop():
     assert check(source, "main")[0].native_ops > 0
 
 
+GENERATORS = {
+    "between yields": f"""
+        for n in range(3):
+            for i in range(2000):
+                {STEP}
+            yield x
+        """,
+    "rare yield": f"""
+        for i in range(6000):
+            {STEP}
+            if i % 2000 == 1999:
+                x = x * (yield x)
+        """,
+    "elements": """
+        for n in range(6000):
+            for i in range(1, 50):
+                x[i, 0] = x[i - 1, 0] / 2 + x[i, 1]
+            if n % 2000 == 1999:
+                yield x.copy()
+        """,
+    "handlers": f"""
+        for i in range(7000):
+            try:
+                {STEP}
+                if i % 2000 == 1999:
+                    yield from (x for _ in range(2))
+                1 / (i - 5000)
+            finally:
+                n = i
+        """,
+}
+
+
+@pytest.mark.parametrize("name", GENERATORS)
+def test_a_generator_s_loop_is_translated_between_its_yields(name):
+    body = textwrap.indent(textwrap.dedent(GENERATORS[name]), "    ")
+    source = f"def states(x):{body}\nrun = states(x)\nseen = [next(run)]\n"
+    source += "while True:\n    seen.append(run.send(0.5))"
+    (native,) = check(source, "states", lambda f: sot.stats(f).native_ops + native_runs(f))
+    assert native > 0
+
+
+def test_a_coroutine_s_loop_is_translated():
+    body = f"for i in range(6000):\n    {STEP}\n    if i % 2000 == 0: await asyncio.sleep(0)"
+    source = f"import asyncio\nasync def main(x):\n{textwrap.indent(body, '    ')}\n    return x\n"
+    assert check(source + "y = asyncio.run(main(x))", "main")[0].native_ops > 0
+
+
+def test_a_range_that_is_only_a_limit_is_not_taken_for_the_length():
+    loop = f"for i in range(10**6):\n    {STEP}\n    if i == 30: break"
+    assert not check(as_function(loop), "main")
+
+
 def test_each_loop_of_a_script_is_judged_by_itself():
     useless = "for i in range(30000):\n    np.frombuffer(b'12345678'), np.frombuffer(b'12345678')\n"
     first, second = check(f"{useless}for i in range(3000):\n    {STEP}", "<module>")

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import sot
+from sot import _switch
 
 ROOT = Path(sot.__file__).parents[1]
 X = np.linspace(0, 1, 50)
@@ -154,8 +155,8 @@ def test_past_a_small_debt_a_function_must_earn_its_translation(translated):
     lasting = define("lasting")
     repeat(lasting, 4000)
     large, x = define("large"), np.ones(10**6)
-    for _ in range(15):
-        large(x[:])
+    # A loop here could be entered instead, and would take the function in.
+    assert all(result[0] == 3 for result in map(large, [x] * 15))
     assert translated()["lasting"].cache_hits
     assert translated()["large"].cache_hits
 
@@ -196,6 +197,33 @@ def test_a_loop_is_compiled_in_the_call_that_has_paid_for_it(translated):
         return x
 
     assert runs_natively(long, 2)
+
+
+def test_a_function_waits_in_python_for_its_machine_code(translated):
+    namespace = {"__name__": "__main__", "np": np}
+    exec("def costly(x):\n" + " x = np.sin(x * 2) + 1\n" * 10 + " return x", namespace)
+    assert not runs_natively(namespace["costly"], 200)
+    assert 0 < translated()["costly"].calls < 120
+    repeat(namespace["costly"], 5000)
+    assert runs_natively(namespace["costly"], 30)
+
+
+def test_a_short_loop_is_compiled_only_once_the_calls_would_have_paid(translated):
+    def short(x):
+        i, total = 0, x[0]
+        while total < x[30]:
+            i += 1
+            total = total + x[i] / 4
+        return x * total + x
+
+    def native_runs():
+        return sum(loop.runs for f in _switch._translated for loop in sot.explain(f).loops)
+
+    repeat(short, 60)
+    assert translated()["short"].calls > 30
+    assert native_runs() == 0
+    np.testing.assert_allclose(repeat(short, 20_000), short(X), rtol=1e-14)
+    assert native_runs() > 1000
 
 
 def test_what_breaks_too_often_is_given_up_before_it_is_compiled(translated):

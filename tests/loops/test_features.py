@@ -325,3 +325,15 @@ def test_characters_of_strings(words):
         return table
 
     check(distance, *(word * 3 for word in words))
+
+
+def test_whole_arrays_are_compared_built_and_flipped():
+    def relax(x, grid, log):
+        for i in range(1, N):
+            before = x.copy()
+            x[:i] += 0.5**i * np.flip(x[:i])
+            log.append((np.allclose(x, before, atol=1e-3), np.array_equal(x[1:], before[1:])))
+            log.append((np.mgrid[:2, 1:i], np.r_[x[:2], i], np.flip(grid)))
+        return np.flip(grid)
+
+    check(relax, floats(N), floats(2, 3), [], whole=True)

@@ -80,6 +80,7 @@ def test_explain_names_the_loop_and_what_is_left_to_python():
         for i in range(len(a)):
             if i % 10 == 0:
                 lines.append(f"{i}")
+            a[0] += 1
 
     translated = forced(report)
     translated(np.zeros(40), [])
@@ -93,3 +94,23 @@ def test_explain_names_the_loop_and_what_is_left_to_python():
         f"  left to Python at {place}: a string is formatted"
     )
     assert str(loop) in str(explanation)
+
+
+def test_reductions_of_windows_along_axes_go_to_fused_kernels():
+    def convolve(x, weights):
+        out = np.empty((len(x), 20, 20, weights.shape[-1]))
+        for i in range(20):
+            for j in range(20):
+                window = x[:, i : i + 2, j : j + 2, :, None]
+                out[:, i, j] = np.sum(window * weights, axis=(1, 2, 3))
+        return out
+
+    translated, x, weights = (
+        sot.symbolic_translate(convolve),
+        floats(4, 21, 21, 3),
+        floats(2, 2, 3, 8),
+    )
+    for _ in range(3):
+        assert_same(translated(x, weights), convolve(x, weights))
+    assert runs(translated) == 0
+    assert sot.stats(translated).native_ops > 0

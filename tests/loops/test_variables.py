@@ -139,3 +139,20 @@ def test_a_loop_calls_its_own_function():
         return total
 
     check(descend, floats(12), 150)
+
+
+@pytest.mark.parametrize("wrap", [iter, enumerate])
+def test_a_generator_rebinds_a_variable_that_the_loop_reads(wrap):
+    def total():
+        def steps():
+            nonlocal scale
+            for step in range(40):
+                scale = step
+                yield step
+
+        scale = result = 0
+        for _ in wrap(steps()):
+            result += scale
+        return result
+
+    check(total)

@@ -2,6 +2,7 @@
 
 import abc
 import collections
+import collections.abc
 import contextlib
 import contextvars
 import dataclasses
@@ -18,6 +19,7 @@ import numpy as np
 PROGRAMS = []
 SETTING = contextvars.ContextVar("setting", default=1.0)
 TABLE = {"gain": 2.0, "order": [2, 0, 1], "nested": {"shift": (0.5, 1.5)}}
+READ_ONLY = types.MappingProxyType(TABLE)
 
 
 def program(function):
@@ -145,6 +147,11 @@ class Vector:
 
     def __repr__(self):
         return f"Vector of {len(self)}"
+
+
+class Annotated:
+    def __class_getitem__(cls, item):
+        return cls.__name__, item
 
 
 class Countdown:
@@ -440,6 +447,23 @@ def library_functions(x, log):
     log.append((list(chained), divmod(7, 2), round(2.567, 1), math.prod(x.shape), triangle(4)))
     log.append((max(pairs, key=operator.itemgetter(1)), operator.attrgetter("high")(Pair(1))))
     return total, list(itertools.accumulate([x, x, x])), abs(-x) + math.pi
+
+
+@program
+def generic_aliases(x, log):
+    def first(items: collections.abc.Iterator[int], spare: dict[str, list[int]] | None = None):
+        return next(items)
+
+    log.append((collections.abc.Sequence[float], Annotated[3]))
+    return x * first(iter([2]))
+
+
+@program
+def mapping_proxies(x, log):
+    log.append(
+        [*types.MappingProxyType({"a": 1}), *(key for key in READ_ONLY), len(set(READ_ONLY))]
+    )
+    return x * 2
 
 
 @program

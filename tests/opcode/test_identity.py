@@ -1,9 +1,11 @@
 """Programs that look at the identity of values, or count references."""
 
+import copy
 import functools
 
 import numpy as np
 
+import sot
 from tests.support.drivers import attempt, drive_failing
 from tests.support.harness import matches_eager
 
@@ -89,3 +91,41 @@ def test_a_cached_method_gets_its_instance(jit):
             return np.ones(n) * 2
 
     return attempt(A().m, 2)
+
+
+class Options:
+    def __init__(self, first, second):
+        self.first, self.second = first, second
+
+
+def with_copied_options(x, options):
+    own = copy.deepcopy(options)
+    own.first.append(0)
+    return x * len(own.second) + 1, own.first is own.second
+
+
+def test_deepcopy_of_a_new_object_in_each_call_is_recorded_once():
+    f = sot.symbolic_translate(with_copied_options, strict=True)
+    kept = [Options([1], [1]) for _ in range(5)]
+    assert [f(np.ones(1), options) for options in kept] == [(2, False)] * 5
+    assert sot.stats(f).translations == 1, sot.explain(f)
+
+
+@matches_eager
+def test_deepcopy_keeps_what_is_shared(jit):
+    f, shared = jit(with_copied_options), [1]
+    pairs = [([1], [1])] * 2 + [(shared, shared)] * 2 + [([1], [1])]
+    return [f(np.ones(1), Options(*pair)) for pair in pairs]
+
+
+@matches_eager
+def test_deepcopy_heeds_a_given_memo(jit):
+    spared = [1]
+
+    @jit
+    def f(x, options, memo):
+        own = copy.deepcopy(options, dict(memo))
+        return x * 2, own.first is options.first
+
+    firsts = [[1], [1], spared, spared, [1]]
+    return [f(np.ones(1), Options(first, [2]), {id(spared): spared}) for first in firsts]

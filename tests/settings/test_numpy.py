@@ -7,6 +7,7 @@ import pytest
 
 import sot
 from sot import _core
+from tests.support.compare import assert_same
 
 
 def warm(f, *args):
@@ -66,6 +67,17 @@ def test_promotion_follows_the_present_rules():
         finally:
             np._set_promotion_state("weak")
         assert [(y.dtype, dtype) for y, dtype in found] == [("u1", "u1")] * 3 + [("u2", "u2")]
+
+
+def test_a_count_is_an_int_or_a_scalar_as_the_release_has_it():
+    def f(x):
+        count = np.count_nonzero(x * 2 > 1)
+        return x * count + 1, count
+
+    translated = warm(f, np.ones(100))
+    for ones in (100, 7, 8, 0, 9, 9):
+        x = np.arange(100.0) < ones
+        assert_same(translated(x * 1.0), f(x * 1.0))
 
 
 def test_metadata_is_that_of_the_present_dtype():

@@ -203,6 +203,22 @@ def test_integers_narrower_than_a_byte_are_not_bytes(byte, narrow):
     assert isinstance(attempt(translated, x.view(narrow)), Exception)
 
 
+@pytest.mark.skipif(not hasattr(torch.Tensor, "has_names"), reason="gone in PyTorch 2.13")
+@pytest.mark.filterwarnings("ignore:Named tensors")
+def test_names_are_kept_and_checked():
+    def f(x, y):
+        return (x * 2 + y).sum(0), torch.ones(3, names=["made"]) * 2 + 1
+
+    x = tensor(4, 100)
+    translated, named = warm(f, x, x.clone()), x.clone().refine_names("row", "column")
+    for _ in range(3):
+        actual, expected = translated(named, x), f(named, x)
+        assert [y.names for y in actual] == [("column",), ("made",)]
+        assert_same([y.rename(None) for y in actual], [y.rename(None) for y in expected])
+        with pytest.raises(RuntimeError, match="do not match"):
+            translated(named, x.clone().refine_names("column", "row"))
+
+
 def update(x):
     x.mul_(2).add_(1)
 

@@ -54,6 +54,8 @@ def exactly(value, seen):
         data = repr(value.tolist()) if value.dtype.hasobject else value.tobytes()
         flags = value.flags
         return kind, str(value.dtype), value.shape, flags.f_contiguous, flags.writeable, data
+    if hasattr(value, "data_ptr"):
+        return kind, str(value.dtype), repr(value.tolist())
     if isinstance(value, list | deque | set | bytearray):
         return kind, [exactly(item, seen) for item in value]
     if isinstance(value, dict):

@@ -214,6 +214,28 @@ def test_gradient_matches_eager(key, dtype, monkeypatch):
     assert stats.native_ops == stats.ops, sot.explain(translated)
 
 
+IN_HALVES = """
+    add mul div exp tanh sigmoid relu silu gelu rsqrt square sum mean var maximum where masked_fill
+    layer_norm rms_norm linear addmm bmm expand narrow cat stack index_select embedding flip pad
+"""
+
+
+@pytest.mark.parametrize("key", IN_HALVES.split())
+def test_gradient_in_bfloat16_is_rounded_much_as_eagers(key):
+    def f(x, y):
+        return CASES[key](x.clone(), y.clone()).clone().clone().clone()
+
+    translated, pair = sot.symbolic_translate(f), arguments(torch.bfloat16)[0]
+    for _ in range(2):
+        actual = differentiate(translated, pair)
+    assert not actual[0].grad_fn.fusion.retired
+    for ours, eagers in zip(actual, differentiate(f, pair), strict=True):
+        # Terms that cancel are added in another order, so the largest element sets the scale.
+        largest = 0 if eagers is None else eagers.nan_to_num().abs().max().item()
+        slack = 2 * torch.finfo(torch.bfloat16).eps * largest
+        torch.testing.assert_close(ours, eagers, rtol=0, atol=slack, equal_nan=True)
+
+
 SAVING_RESULTS = "exp expm1 sqrt rsqrt reciprocal tan tanh sigmoid relu relu_ hardtanh_ layer_norm"
 WRITTEN = {
     **{key: case for key, case in CASES.items() if key.split()[0] in PRIVATE},

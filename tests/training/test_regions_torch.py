@@ -160,6 +160,17 @@ def test_seed_in_any_layout():
     check(gated, use)
 
 
+@pytest.mark.parametrize("is_row_major", [True, False])
+def test_large_seed_that_lies_across_its_tensor(is_row_major):
+    def laid_out(row_major):
+        return tensor(131, 70) if row_major else tensor(70, 140)[:, :131].t()
+
+    def use(y, *args):
+        return torch.autograd.grad(y, args, laid_out(not is_row_major))
+
+    check(gated, use, lambda: [laid_out(is_row_major).clone().requires_grad_() for _ in range(2)])
+
+
 def test_batched_seeds():
     def use(y, *args):
         return torch.autograd.grad(y, args, tensor(3, 4, 6), is_grads_batched=True)

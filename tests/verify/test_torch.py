@@ -104,3 +104,14 @@ def test_inference_through_routines_is_silent(monkeypatch):
 
     with sot.profile():
         assert reports(monkeypatch, f, lambda: (normal(2, 32, 12, 12), normal(32, 32, 3, 3))) == []
+
+
+def test_rounding_under_autocast_is_not_reported(monkeypatch):
+    def f(x, w):
+        with torch.autocast("cpu", torch.float16):
+            return F.linear(F.layer_norm(x, (16,)) * 2 + 1, w).clone()
+
+    def maker(seed):
+        return lambda: (*leaves((96, 16)), normal(40, 16, seed=seed).requires_grad_())
+
+    assert not reports(monkeypatch, f, *map(maker, range(1, 6)))

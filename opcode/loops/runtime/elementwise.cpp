@@ -24,21 +24,6 @@ bool admits(Run &run, int rank, const int64_t *sizes) {
   return true;
 }
 
-/// Whether each element has a place of its own, in C's order or in the reverse.
-bool isPlainTarget(const View &view) {
-  if (view.rank == 1) return view.strides[0] != 0;
-  auto nests = [&](int first, int step) {
-    int64_t inner = bytesOf(view.number);
-    for (int axis = first; axis >= 0 && axis < view.rank; axis += step) {
-      if (view.sizes[axis] == 1) continue;
-      if (std::abs(view.strides[axis]) < inner) return false;
-      inner += std::abs(view.strides[axis]) * (view.sizes[axis] - 1);
-    }
-    return true;
-  };
-  return nests(view.rank - 1, -1) || nests(0, 1);
-}
-
 bool makeArray(Run &run, const Site &site, bool isZeroed) {
   int64_t sizes[mostAxes];
   const int rank = site.result->rank;
@@ -118,7 +103,7 @@ bool applyForeignUfunc(Run &run, const Site &site) {
 bool updateInPlace(Run &run, const Site &site) {
   const View target(run, site.operands[0]);
   View other(run, site.operands[1]);
-  if (!fitsInto(other, target) || !isPlainTarget(target) || other.count() > mostElements ||
+  if (!fitsInto(other, target) || !target.isPlainTarget() || other.count() > mostElements ||
       !admits(run, target.rank, target.sizes))
     return false;
   if (other.number != site.operands[1].number ||
@@ -141,7 +126,7 @@ bool assign(Run &run, const Site &site) {
   const View target(run, site.operands[0]);
   View source(run, site.operands[1]);
   if (source == target) return true;
-  if (!fitsInto(source, target) || !isPlainTarget(target) || source.count() > mostElements ||
+  if (!fitsInto(source, target) || !target.isPlainTarget() || source.count() > mostElements ||
       !admits(run, target.rank, target.sizes))
     return false;
   const bool overlaps = source.rank && source.meets(target);

@@ -10,6 +10,8 @@ namespace sot::loops {
 int64_t performSite(Run *run, int64_t number) noexcept;
 /// For when the fuel has run out. Zero, or such a status.
 int64_t pollRun(Run *run, int64_t exit) noexcept;
+/// Advances the version of a tensor that is being stored to, unless that is null. Gives zero.
+int64_t noteWrite(Run *run, PyObject *tensor) noexcept;
 
 // These change nothing that Python can see, and give -1 where they cannot answer.
 

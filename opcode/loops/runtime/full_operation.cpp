@@ -25,6 +25,8 @@ bool isPlainKey(PyObject *key) {
   return PyTuple_CheckExact(key) ? llvm::all_of(itemsOf(key), isPlainAtom) : isPlainAtom(key);
 }
 
+bool isErrorState(PyObject *object) { return typeOf(object) == SOT_IMPORT("numpy", "errstate"); }
+
 /// Whether a library can be given it. Items are not looked at: should they bring code of their own,
 /// `Run::expose` copes with that.
 bool isPlainOperand(PyObject *object) {
@@ -32,9 +34,8 @@ bool isPlainOperand(PyObject *object) {
   PyTypeObject *cls = Py_TYPE(object);
   return isPlainAtom(object) || isPlainContainerClass(cls) || PySlice_Check(object) ||
          roleOf(cls) == TypeRole::Handle || object == Py_Ellipsis || PyArray_DescrCheck(object) ||
-         typeOf(object) == SOT_IMPORT("numpy", "errstate") ||
-         typeOf(object) == SOT_IMPORT("random", "Random") || isNativeUfunc(object) ||
-         (PyType_Check(object) && likenessOf(object) == object);
+         isErrorState(object) || typeOf(object) == SOT_IMPORT("random", "Random") ||
+         isNativeUfunc(object) || (PyType_Check(object) && likenessOf(object) == object);
 }
 
 /// Whether advancing it runs no Python code.
@@ -46,7 +47,21 @@ bool isPlainIterator(PyTypeObject *cls) {
          iteratesOverText(cls);
 }
 
-bool isErrorState(PyObject *object) { return typeOf(object) == SOT_IMPORT("numpy", "errstate"); }
+/// Any other iterator may be a generator, or draw from one.
+bool holdsItsItems(PyObject *iterator) {
+  return llvm::is_contained(
+      {SOT_IMPORT("itertools", "product"), SOT_IMPORT("itertools", "combinations"),
+       SOT_IMPORT("itertools", "permutations"), SOT_IMPORT("itertools", "count")},
+      typeOf(iterator));
+}
+
+/// As in `np.mgrid[:2, :3]`. Given a string, `np.r_` and `np.c_` would look at the frame.
+bool buildsArray(PyObject *container, PyObject *key) {
+  return !PyUnicode_Check(key) &&
+         llvm::is_contained({SOT_IMPORT("numpy", "mgrid"), SOT_IMPORT("numpy", "ogrid"),
+                             SOT_IMPORT("numpy", "r_"), SOT_IMPORT("numpy", "c_")},
+                            container);
+}
 
 /// Roughly the work of going through it.
 int64_t sizeOf(PyObject *object) {
@@ -65,6 +80,7 @@ public:
 
   int64_t perform() {
     run.collectIfDue(site.endCell);
+    if (run.code.tensorClass) run.makeTensors(site);
     {
       const CollectorPaused paused;
       for (int cell = site.firstCell; cell < site.endCell; ++cell)
@@ -217,7 +233,8 @@ private:
         run.code.types[run.cell(calleeCell()).tag]->is(Kind::Object) &&
         !(PyMethod_Check(operands[0]) && isErrorState(PyMethod_GET_SELF(operands[0]))))
       return false;
-    return areOperandsPlain();
+    return areOperandsPlain() ||
+           (instruction.op == Op::GetItem && buildsArray(operands[0], operands[1]));
   }
 
   int calleeCell() const {
@@ -228,9 +245,10 @@ private:
     const Instruction &instruction = *site.instruction;
     if (!isSafe(instruction)) return Refused;
     State ending = Done;
-    run.expose(site.exitBefore, [&] {
-      ending = instruction.op == Op::ForIter ? advance() : give(evaluate(instruction));
-    });
+    const bool iterates = instruction.op == Op::ForIter;
+    run.expose(
+        site.exitBefore, [&] { ending = iterates ? advance() : give(evaluate(instruction)); },
+        iterates && !holdsItsItems(iterator()));
     run.mustLeave |= signalsPending() || (site.mayDrop && mayBeNoticed(result));
     constexpr int64_t effortOfCall = 256, costOfExposing = 6;
     run.effort += effortOfCall;

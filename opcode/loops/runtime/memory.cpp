@@ -6,8 +6,6 @@
 
 #include <llvm/ADT/SmallPtrSet.h>
 
-#include <numeric>
-
 namespace sot::loops {
 
 namespace {
@@ -60,6 +58,7 @@ void Run::collect(int endCell, int unrooted) {
   for (PyObject *root : roots) held.push_back({share(root), -1});
   for (Held &one : llvm::reverse(latest)) held.push_back(std::move(one));
   heldBytes = 0;
+  writtenTensors.clear();
   for (auto view = boxer.views.begin(); view != boxer.views.end(); ++view)
     if (!llvm::is_contained(serials, view->first)) boxer.views.erase(view);
   survivors = held.size() + boxer.views.size();

@@ -15,11 +15,11 @@ namespace {
 /// Beyond this, NumPy may reduce in pieces, which rounds otherwise.
 constexpr int64_t mostReduced = 8192;
 
-bool finish(Run &run, const Site &site, int64_t work) {
+bool finish(Run &run, const Site &site, int64_t work, bool mayRaise = true) {
   constexpr int64_t effortOfSite = 64;
   run.effort += effortOfSite + work;
   // These loops raise no flag in the x87 unit, which is slow to ask.
-  if ((graph::raisedTraps() & run.traps) && !hasRaisedNothing(run)) return false;
+  if (mayRaise && (graph::raisedTraps() & run.traps) && !hasRaisedNothing(run)) return false;
   run.setResult(site);
   return true;
 }
@@ -49,16 +49,17 @@ char *multiply(Run &run, const Site &site, const View &left, const View &right, 
   return result;
 }
 
-/// The elements as one line, in the loop's dtype.
-std::optional<View> lineOf(Run &run, const Site::Operand &operand) {
-  View view(run, operand);
+/// Makes one line of the site's operand, in the loop's dtype. False if NumPy would do otherwise.
+bool straighten(Run &run, const Site &site, View &view) {
   const int64_t count = view.count();
   // NumPy turns a reversed line around.
   if (count == 0 || count > mostReduced ||
       (view.rank == 1 ? view.strides[0] <= 0 : !view.isContiguous()))
-    return std::nullopt;
-  if (view.rank > 1) view = View(view.data, view.number, 1, &count);
-  return view.number == operand.number ? view : copyToBuffer(run, 0, view, operand.number);
+    return false;
+  if (view.rank > 1) view.rank = 1, view.sizes[0] = count, view.strides[0] = bytesOf(view.number);
+  if (const int number = site.operands[0].number; view.number != number)
+    view = copyToBuffer(run, 0, view, number);
+  return true;
 }
 
 /// Adds a line to the value at `total`.
@@ -106,48 +107,48 @@ bool dot(Run &run, const Site &site) {
 }
 
 bool norm(Run &run, const Site &site) {
-  std::optional<View> line = lineOf(run, site.operands[0]);
-  if (!line) return false;
-  if (!line->isContiguous()) line = copyToBuffer(run, 0, *line, line->number);
+  View line(run, site.operands[0]);
+  if (!straighten(run, site, line)) return false;
+  if (!line.isContiguous()) line = copyToBuffer(run, 0, line, line.number);
   int64_t work = 0;
-  transform(multiply(run, site, *line, *line, work), line->number,
+  transform(multiply(run, site, line, line, work), line.number,
             [](double square) { return std::sqrt(square); });
   return finish(run, site, work);
 }
 
 bool sum(Run &run, const Site &site) {
-  const std::optional<View> line = lineOf(run, site.operands[0]);
-  return line && sumOf(run, site, *line) && finish(run, site, line->sizes[0]);
+  View line(run, site.operands[0]);
+  return straighten(run, site, line) && sumOf(run, site, line) && finish(run, site, line.sizes[0]);
 }
 
 bool mean(Run &run, const Site &site) {
-  const std::optional<View> line = lineOf(run, site.operands[0]);
-  if (!line) return false;
-  transform(sumOf(run, site, *line), line->number,
-            [&](double total) { return total / static_cast<double>(line->sizes[0]); });
-  return finish(run, site, line->sizes[0]);
+  View line(run, site.operands[0]);
+  if (!straighten(run, site, line)) return false;
+  transform(sumOf(run, site, line), line.number,
+            [&](double total) { return total / static_cast<double>(line.sizes[0]); });
+  return finish(run, site, line.sizes[0]);
 }
 
 bool reduce(Run &run, const Site &site) {
-  const std::optional<View> line = lineOf(run, site.operands[0]);
-  if (!line) return false;
+  View line(run, site.operands[0]);
+  if (!straighten(run, site, line)) return false;
   char *total = run.makeResult(site, nullptr);
-  std::memcpy(total, line->data, bytesOf(line->number));
+  std::memcpy(total, line.data, bytesOf(line.number));
   // A bool is any byte, until a loop has looked at it.
-  if (line->number == NPY_BOOL) *total = static_cast<char>(*total != 0);
-  if (const int64_t rest = line->sizes[0] - 1; rest > 0)
-    accumulate(site, total, line->data + line->strides[0], rest, line->strides[0]);
-  return finish(run, site, line->sizes[0]);
+  if (line.number == NPY_BOOL) *total = static_cast<char>(*total != 0);
+  if (const int64_t rest = line.sizes[0] - 1; rest > 0)
+    accumulate(site, total, line.data + line.strides[0], rest, line.strides[0]);
+  return finish(run, site, line.sizes[0]);
 }
 
 bool search(Run &run, const Site &site) {
-  std::optional<View> line = lineOf(run, site.operands[0]);
-  if (!line) return false;
-  if (!line->isContiguous()) line = copyToBuffer(run, 0, *line, line->number);
+  View line(run, site.operands[0]);
+  if (!straighten(run, site, line)) return false;
+  if (!line.isContiguous()) line = copyToBuffer(run, 0, line, line.number);
   reinterpret_cast<PyArray_ArgFunc *>(site.loop)(
-      line->data, line->sizes[0], reinterpret_cast<npy_intp *>(run.makeResult(site, nullptr)),
+      line.data, line.sizes[0], reinterpret_cast<npy_intp *>(run.makeResult(site, nullptr)),
       nullptr);
-  return finish(run, site, line->sizes[0]);
+  return finish(run, site, line.sizes[0], false);
 }
 
 } // namespace sot::loops::shortcuts
@@ -166,13 +167,13 @@ double matmulOfDoubles(Run *, char *left, int64_t leftStep, char *right, int64_t
 double dotOfDoubles(Run *run, char *left, int64_t leftStep, char *right, int64_t rightStep,
                     int64_t count) noexcept try {
   if (count == 1) return *reinterpret_cast<double *>(left) * *reinterpret_cast<double *>(right);
-  auto straighten = [&](int buffer, char *&data, int64_t &step) {
+  auto turnAround = [&](int buffer, char *&data, int64_t &step) {
     if (step > 0 || count > mostElements) return;
     View line(data, NPY_DOUBLE, 1, &count);
     line.strides[0] = std::exchange(step, sizeof(double));
     data = copyToBuffer(*run, buffer, line, NPY_DOUBLE).data;
   };
-  straighten(0, left, leftStep), straighten(1, right, rightStep);
+  turnAround(0, left, leftStep), turnAround(1, right, rightStep);
   return matmulOfDoubles(run, left, leftStep, right, rightStep, count);
 } catch (const std::bad_alloc &) {
   return NAN;

@@ -3,6 +3,7 @@
 
 #include "graph/runtime/executable.h"
 #include "opcode/cpython/activity.h"
+#include "opcode/loops/tensors.h"
 #include "opcode/segment/finalisers.h"
 
 #include <llvm/ADT/STLExtras.h>
@@ -42,13 +43,15 @@ std::optional<unsigned> presentTraps() {
 
 Run::Run(const Code &code, TypeProfile &profile)
     : code(code), profile(profile), cells(code.inputs.size() + code.cellCount),
-      memory(code.sites.size()) {}
+      memory(code.sites.size()), passTime(SOT_IMPORT("sot._engine", "pass_time")) {}
 
 bool Run::enter(Frame running) {
   // Inlined calls take no frames, so they must be far from failing for want of one.
   constexpr int framesOfLibrary = 32;
   frame = running;
   if (presentTraps() != code.traps || recursionRemaining() <= code.depth + framesOfLibrary)
+    return false;
+  if (code.tensorClass && settingsOf(rulesOf(code.tensorClass)) != code.tensorSettings)
     return false;
   for (int index = 0; index < code.variableCount + frame.slotCount(); ++index)
     cell(index).tag = keptTag;
@@ -92,18 +95,26 @@ bool Run::dropsNothingNoticed() {
   return !isNoticed(isInert) || !isNoticed([](PyObject *object) { return holdsOnlyInert(object); });
 }
 
-Outcome Run::execute(DeoptState &deopt) {
+Outcome Run::execute(DeoptState &deopt, ThreadChoice threads) {
+  // Finding out whether threads pay would itself slow a short run.
+  const bool wasShort = outcome.fuel > 0 && outcome.fuel < fullFuel && !threads.isForced;
   outcome = {};
   effort = 0;
   mustLeave = false;
   traps = code.traps;
-  int64_t record[3] = {};
-  const int64_t parameters[] = {wordOf(&cell(0)), wordOf(this), wordOf(code.addresses.data()),
-                                wordOf(record)};
-  code.machineCode->function(parameters, 0, 0, nullptr);
-  const ExitPoint &exit = code.exits[~record[1]];
+  const std::optional<int> early =
+      code.counterInput >= 0 && !wasShort ? shareIterations(*this, threads) : std::nullopt;
+  const Code::Ending ending =
+      early ? Code::Ending{*early} : code.run(&cell(0), this, code.addresses.data());
+  const ExitPoint &exit = code.exits[ending.exit];
   outcome.isOrderly = exit.isOrderly;
-  spend(fullFuel - record[2]);
+  spend(ending.fuel);
+  if (code.tensorClass) {
+    constexpr int64_t costOfTensors = 400;
+    outcome.gain -= costOfTensors;
+    // Other threads may run while a tensor is boxed.
+    if (code.borrows) collect(exit.levels.back().endCell);
+  }
   describe(exit, deopt);
   return outcome;
 }
@@ -132,6 +143,7 @@ void Run::reset() {
   boxer.views.clear();
   boxer.inputs.clear();
   shadows.clear();
+  writtenTensors.clear();
   generator = {};
   survivors = heldBytes = 0;
   for (SiteMemory &site : memory) {
@@ -163,6 +175,8 @@ void Run::writeBack() {
 }
 
 bool Run::inputsStillHold() {
+  // Any tensor may have been given other memory, or a gradient.
+  if (code.tensorClass) return false;
   const std::optional<unsigned> present = presentTraps();
   if (isTraced() || !present || (!code.setsTraps && present != traps)) return false;
   traps = *present;
@@ -186,8 +200,11 @@ bool Run::inputsStillHold() {
   return true;
 }
 
-void Run::expose(int exit, llvm::function_ref<void()> call) {
+void Run::expose(int exit, llvm::function_ref<void()> call, bool mayResume) {
   const auto &levels = code.exits[exit].levels;
+  // Other threads may run while a tensor is boxed.
+  const uint64_t switches = threadSwitches();
+  if (code.tensorClass && code.borrows) collect(levels.back().endCell);
   {
     const CollectorPaused paused;
     writeBack();
@@ -197,7 +214,6 @@ void Run::expose(int exit, llvm::function_ref<void()> call) {
     collect(levels.back().endCell);
   else
     collectIfDue(levels.back().endCell);
-  const uint64_t switches = threadSwitches();
   const Object settings = code.setsTraps ? errorValue(*numPy()) : Object();
   FrameCanary canary;
   {
@@ -214,7 +230,8 @@ void Run::expose(int exit, llvm::function_ref<void()> call) {
     call();
   }
   const bool hasNewSettings = settings && settings != errorValue(*numPy());
-  if (!canary.isDisturbed() && switches == threadSwitches() && !hasNewSettings) return;
+  if (!mayResume && !canary.isDisturbed() && switches == threadSwitches() && !hasNewSettings)
+    return;
   constexpr int64_t costOfInput = 4, costOfNewSettings = 150;
   outcome.gain -= costOfInput * std::ssize(code.inputs) + (hasNewSettings ? costOfNewSettings : 0);
   generator = {};
@@ -236,7 +253,7 @@ int64_t Run::poll(int exit) {
     expose(exit, [&] {
       // Making a container starts a collection that is due, or asks for one.
       if (collects) own(PySet_New(nullptr));
-      callObject(SOT_IMPORT("sot._engine", "pass_time"));
+      callObject(passTime);
     });
     return mustLeave ? leaveBy(exit) : 0;
   } catch (...) {

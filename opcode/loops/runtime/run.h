@@ -6,8 +6,11 @@
 
 #include "opcode/loops/boxing.h"
 #include "opcode/loops/code.h"
+#include "opcode/loops/runtime/sharing.h"
 #include "opcode/loops/type_profile.h"
 #include "opcode/tensors/framework.h"
+
+#include <llvm/ADT/SmallPtrSet.h>
 
 #include <array>
 
@@ -19,6 +22,7 @@ struct Outcome {
   int64_t gain = 0;
   /// The fuel that it has spent, and the elements of the arrays that its sites have made.
   int64_t fuel = 0, elements = 0;
+  int64_t sharedIterations = 0; ///< Those that threads have shared.
 };
 
 class Run : NonCopyable {
@@ -28,13 +32,13 @@ public:
   /// Reads the inputs. False if they are not what the code is for.
   bool enter(Frame running);
   /// Runs the machine code, and describes the frames as it has left them.
-  Outcome execute(DeoptState &deopt);
+  Outcome execute(DeoptState &deopt, ThreadChoice threads);
   /// Lets go of all objects. The run can then be entered again.
   void reset();
 
   // For sites.
 
-  /// What `perform` and `poll` return to end the run.
+  /// What `performSite` and `poll` return to end the run.
   static int64_t leaveBy(int exit) { return ~int64_t{exit}; }
   Cell &cell(int index) { return cells[code.inputs.size() + index]; }
   Object box(int index) { return boxer.box(*code.types[cell(index).tag], cell(index).words); }
@@ -49,7 +53,11 @@ public:
   }
   /// Makes a call in which any code may run: other threads, signal handlers, a warning's hook. They
   /// find the variables up to date. If they change what machine code relies on, it must leave.
-  void expose(int exit, llvm::function_ref<void()> call);
+  /// That a generator has run cannot be seen afterwards, so the caller says if one may.
+  void expose(int exit, llvm::function_ref<void()> call, bool mayResume = false);
+  /// Makes the objects of the Tensors among a site's operands, which lets other threads run. The
+  /// cells then refer to the object of each such result, since others may come to change it.
+  void makeTensors(const Site &site);
   void spend(int64_t fuel) {
     // Fuel counts instructions that CPython has specialised, which are this much cheaper.
     constexpr int64_t fuelPerInstruction = 3;
@@ -82,12 +90,15 @@ public:
   /// What sites have done since the last poll, in the units of fuel.
   int64_t effort = 0;
   unsigned traps = 0;
+  int setbacks = 0;       ///< How often iterations that threads had done were undone.
   bool mustLeave = false; ///< Once the present site is done.
   /// The generator of the latest draw, and its `bitgen_t`.
   struct {
     Object owner;
     void *bits = nullptr;
   } generator;
+  /// Those whose versions have advanced since the latest collection.
+  llvm::SmallPtrSet<PyObject *, 4> writtenTensors;
 
 private:
   struct Held {
@@ -114,6 +125,8 @@ private:
   std::vector<Held> held;
   size_t survivors = 0, heldBytes = 0;
   std::vector<SiteMemory> memory;
+  /// Imported beforehand, or a signal's handler could be given the importer's frames.
+  PyObject *passTime;
   Cell pendingResult;
   std::array<std::vector<char>, 3> buffers;
   llvm::SmallDenseMap<int, Object> shadows;

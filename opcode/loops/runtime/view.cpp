@@ -75,6 +75,20 @@ bool View::isInRowOrder() const {
   return true;
 }
 
+bool View::isPlainTarget() const {
+  if (rank == 1) return strides[0] != 0;
+  auto nests = [&](int first, int step) {
+    int64_t inner = bytesOf(number);
+    for (int axis = first; axis >= 0 && axis < rank; axis += step) {
+      if (sizes[axis] == 1) continue;
+      if (std::abs(strides[axis]) < inner) return false;
+      inner += std::abs(strides[axis]) * (sizes[axis] - 1);
+    }
+    return true;
+  };
+  return nests(rank - 1, -1) || nests(0, 1);
+}
+
 bool View::meets(const View &other) const {
   const auto [low, high] = spanOf(*this);
   const auto [otherLow, otherHigh] = spanOf(other);

@@ -34,6 +34,8 @@ struct View {
   bool isContiguous() const;
   /// Whether NumPy would give a result that is computed from it C's order.
   bool isInRowOrder() const;
+  /// Whether each element has a place of its own, in C's order or in the reverse.
+  bool isPlainTarget() const;
   /// Whether the two may share memory.
   bool meets(const View &other) const;
   bool operator==(const View &other) const;

@@ -51,6 +51,8 @@ std::optional<Ids> asFields(std::optional<Id> id) {
 
 std::optional<Value> Translator::translateOperator(Operator written, llvm::ArrayRef<Value> given) {
   const Operator op = plainForm(written);
+  if (given.front().is(Kind::Tensor) || given.back().is(Kind::Tensor))
+    return tensorOperator(op, given);
   if ((op == Operator::Equal || op == Operator::NotEqual) &&
       llvm::all_of(given, [](const Value &one) { return one.type->cls == &PyUnicode_Type; })) {
     const Id answer =
@@ -100,8 +102,8 @@ std::optional<Ids> Translator::unaryNumber(Operator op, const Type &type, const 
     const DType dtype = dtypeOf(type.number);
     const Ids halves(llvm::ArrayRef(operand.fields).take_front(2));
     const Id size = dtype == DType::F32
-                        ? callHelper(dtype, ::hypotf, halves)
-                        : callHelper<double(double, double)>(dtype, ::hypot, halves);
+                        ? callOnAnyThread(dtype, ::hypotf, halves)
+                        : callOnAnyThread<double(double, double)>(dtype, ::hypot, halves);
     mustBeFinite(size);
     return Ids{size};
   }
@@ -129,7 +131,8 @@ std::optional<Ids> Translator::compareNumbers(Operator op, llvm::ArrayRef<Value>
   for (const Value &operand : operands) {
     // Python, and NumPy among integers, compare exactly.
     if (PyTypeNum_ISFLOAT(common->number)) requireExactAsDouble(operand.fields[0]);
-    const bool widens = areIntegers && bytesOf(common->number) < 8;
+    const bool widens = areIntegers && bytesOf(common->number) < 8 &&
+                        operands[0].type->number != operands[1].type->number;
     sides.push_back(convert(operand, widens ? NPY_INT64 : common->number)[0]);
   }
   return Ids{out.apply(graphOpOf(op).value_or(graph::Op::Equal), sides)};
@@ -165,8 +168,8 @@ std::optional<Ids> Translator::powerOf(const Type &type, llvm::ArrayRef<Value> o
   }
   const Ids sides{base[0], convert(power, type.number)[0]};
   auto callLibrary = [&] {
-    return dtype == DType::F32 ? callHelper(dtype, ::powf, sides)
-                               : callHelper<double(double, double)>(dtype, ::pow, sides);
+    return dtype == DType::F32 ? callOnAnyThread(dtype, ::powf, sides)
+                               : callOnAnyThread<double(double, double)>(dtype, ::pow, sides);
   };
   const bool squares = exponent == 2 && dtype == DType::F64 && graph::hostProcessor().hasFma;
   const Id result = squares ? square(base[0], callLibrary) : callLibrary();

@@ -92,7 +92,7 @@ const llvm::DenseMap<PyObject *, bool> &plainCallables() {
         "list.index list.insert list.reverse list.sort set.add set.discard set.remove");
     add("builtins", "enumerate reversed zip");
     add("itertools", "combinations combinations_with_replacement pairwise permutations product");
-    add("numpy", "errstate ndindex");
+    add("numpy", "allclose array_equal array_equiv errstate ndindex");
     add("builtins", "dict.pop list.pop set.pop", true);
     add("collections", "deque deque.append deque.appendleft");
     add("collections", "deque.pop deque.popleft", true);
@@ -171,8 +171,8 @@ std::optional<Ids> Translator::scalarFunction(const Call &call, const Type &type
       return std::nullopt;
     Ids operands = convertAll(NPY_DOUBLE);
     operands.insert(operands.begin(), {addressOf(loop->function), addressOf(loop->data)});
-    const Id result = call.has(1, 1) ? callHelper(DType::F64, applyToDouble, operands)
-                                     : callHelper(DType::F64, applyToDoubles, operands);
+    const Id result = call.has(1, 1) ? callOnAnyThread(DType::F64, applyToDouble, operands)
+                                     : callOnAnyThread(DType::F64, applyToDoubles, operands);
     if (traps) mustBeFinite(result);
     return Ids{result};
   }
@@ -249,17 +249,18 @@ bool Translator::translateExtremum(const Call &call, Operator replaces) {
   Value best = candidates[0];
   for (const Value &next : llvm::drop_begin(candidates)) {
     const std::optional<Value> isBetter = translateOperator(replaces, {next, best});
+    const Id isTaken = isBetter ? truthOfValue(*isBetter) : 0;
     const Type *common = isBetter ? join(best.type, next.type) : nullptr;
     if (isBetter && !common && &next == &candidates.back()) {
       path.wantsMerge = true;
-      fork(isBetter->fields[0], [&] { finish(call.inputs, next); });
+      fork(isTaken, [&] { finish(call.inputs, next); });
       break;
     }
     if (!common) return false;
     best = coerce(best, common);
     const Value other = coerce(next, common);
     for (auto [field, instead] : llvm::zip(best.fields, other.fields))
-      field = out.select(isBetter->fields[0], instead, field);
+      field = out.select(isTaken, instead, field);
   }
   finish(call.inputs, std::move(best));
   return true;

@@ -60,6 +60,7 @@ void Translator::call() {
   // Only a ufunc can take an expression as it is.
   if (!isNativeUfunc(made.callable) && made.callable != SOT_IMPORT("builtins", "abs"))
     materializeAll(made.arguments);
+  if (translateTensorCall(made, sample)) return;
   if (PyCode_Check(made.callable) && canInline(sample)) return inlineCall(callee.type->input, made);
   if (PyCFunction_Check(sample) && Py_IS_TYPE(made.callable, &PyMethodDescr_Type))
     made.arguments.insert(made.arguments.begin(), partOf(Input::Self));

@@ -41,6 +41,7 @@ void Translator::finishCallable(int count, Value callable) {
 }
 
 void Translator::execute() {
+  if (executeOnTensors()) return;
   const Instruction &now = instruction();
   auto top = [&](int count) {
     Values values;
@@ -171,6 +172,7 @@ void Translator::execute() {
 Id Translator::truthOfValue(const Value &value) {
   using enum graph::Op;
   if (value.is(Kind::Number)) return convert(value, NPY_BOOL)[0];
+  if (value.isElement()) return truthOfElement(value);
   if (value.is(Kind::None) || value.is(Kind::Tuple)) return out.truth(!value.type->parts.empty());
   if (isSequence(value)) return out.apply(NotEqual, {lengthOfSequence(value), out.integer(0)});
   if (!value.is(Kind::Object) && !value.is(Kind::Known))
@@ -204,7 +206,11 @@ void Translator::branch(Id condition, int droppedIfTaken) {
   };
   const std::optional<int64_t> known = out.literalOf(condition);
   if (known == 1) return take();
-  if (!known) fork(condition, take);
+  if (!known) {
+    // Each arm would have to do them.
+    writeDueChecks();
+    fork(condition, take);
+  }
   drop(1);
   advance();
 }

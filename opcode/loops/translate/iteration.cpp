@@ -5,12 +5,6 @@
 
 namespace sot::loops {
 
-namespace {
-
-enum RangeField : uint8_t { RangeStart, RangeStop, RangeStep };
-
-} // namespace
-
 /// With a step of -1, as `reversed` gives it.
 std::optional<Value> Translator::iteratorOf(const Value &iterable, int step) {
   using enum graph::Op;
@@ -27,6 +21,7 @@ std::optional<Value> Translator::iteratorOf(const Value &iterable, int step) {
   }
   std::optional<Value> source = type.is(Kind::Array) ? shared(iterable) : asSequence(iterable);
   if (type.cls == &PyUnicode_Type) source = Value{objectType(type.cls), {addressOf(iterable)}};
+  if (type.is(Kind::Tensor) && type.rank > 0 && step > 0) source = iterable;
   if (!source) return std::nullopt;
   const Id first =
       step > 0 ? out.integer(0) : out.apply(Sub, {lengthOfSource(*source), out.integer(1)});
@@ -34,7 +29,7 @@ std::optional<Value> Translator::iteratorOf(const Value &iterable, int step) {
 }
 
 Id Translator::lengthOfSource(const Value &source) {
-  return source.is(Kind::Array) ? source.size(0) : lengthOfSequence(source);
+  return source.type->rank > 0 ? source.size(0) : lengthOfSequence(source);
 }
 
 Id Translator::hasNext(const Value &iterator) {
@@ -64,6 +59,7 @@ Value Translator::takeNext(Value &iterator, const Type *expected) {
     const Value source = iterator.part(0);
     const Id index = count(out.integer(type.step));
     if (source.is(Kind::Array)) return rowOf(source, index);
+    if (source.is(Kind::Tensor)) return rowOfTensor(source, index);
     if (!isSequence(source)) return characterOf(source, index);
     if (!expected) throw Decline{"it has not run yet", true};
     Id matches = 0;

@@ -40,7 +40,7 @@ llvm::BitVector Translator::liveSlots() const {
 /// After one iteration, a short loop's temporaries have their types and its invariant checks have
 /// passed. The other iterations then need no code for either.
 const llvm::BitVector *Translator::peeledBody(int loopHead) {
-  constexpr size_t mostInstructions = 80;
+  constexpr size_t mostInstructions = 160;
   const ControlFlow &flow = *level().flow;
   const auto [found, isNew] = peeledBodies.try_emplace(&flow.code.instructions[loopHead]);
   llvm::BitVector &body = found->second;
@@ -84,6 +84,19 @@ Translator::Version &Translator::findVersion() {
   return list.emplace_back(Version{types, std::vector<uint32_t>(types.size())});
 }
 
+/// Numbers on top of the stack or in a callee are soon gone, and no collection needs their cells.
+size_t Translator::firstUnwritten(const Types &types) {
+  const size_t endOfLocals = code->variableCount + rootFlow.code.localCount;
+  size_t first = types.size();
+  if (level().flow->isHead(level().index)) return first;
+  for (; first > endOfLocals; --first)
+    if (const Type *type = types[first - 1];
+        !type || type->isIterator() ||
+        llvm::any_of(type->fields, [](const Field &field) { return field.role != Field::Plain; }))
+      break;
+  return first;
+}
+
 Id Translator::variableFor(size_t slot, size_t field, DType dtype) {
   const auto [found, isNew] = variables.try_emplace({slot, field, dtype});
   return isNew ? found->second = out.variable(dtype) : found->second;
@@ -101,6 +114,7 @@ void Translator::merge() {
   Version &version = findVersion();
   beginEffect();
   growCells(path);
+  version.firstUnwritten = firstUnwritten(version.types);
   for (auto [slot, value] : llvm::enumerate(path.slots)) {
     if (!value.type) continue;
     Value &inCell = path.cells[slot];
@@ -111,10 +125,13 @@ void Translator::merge() {
       out.write(variableFor(slot, index, field.dtype), value.fields[index]);
       // Collections read the tags and the references.
       const bool differs = inCell.type != value.type || inCell.fields[index] != value.fields[index];
-      if (entersLoop || !differs || field.role != Field::Plain || (stale >> index & 1)) continue;
+      if (entersLoop || !differs || field.role != Field::Plain || (stale >> index & 1) ||
+          slot >= version.firstUnwritten)
+        continue;
       stale |= 1U << index;
       hasLearnt |= std::exchange(version.label, std::nullopt).has_value();
     }
+    if (slot >= version.firstUnwritten) continue;
     const uint32_t skipped = version.types[slot] ? stale : 0;
     writeCell(static_cast<int>(slot), value, inCell, skipped);
     inCell = withStaleFields(value, skipped);
@@ -122,12 +139,13 @@ void Translator::merge() {
   version.fuelDue = isHead ? 0 : std::min(version.fuelDue, path.fuelDue);
   if (!version.label) {
     version.label = out.newLabel();
+    version.repeat = out.newLabel();
     Path start;
     start.levels = path.levels;
     pending.push_back({*version.label, std::move(start), Writer::Numbering(), version});
   }
   if (path.hasLooped) spendFuel(*version.label);
-  out.jump(*version.label);
+  out.jump(path.hasLooped && !entersLoop ? version.repeat : *version.label);
 }
 
 void Translator::spendFuel(Label next) {
@@ -141,7 +159,7 @@ void Translator::spendFuel(Label next) {
     Frames frames = path;
     flush(frames);
     const Id status =
-        callHelper(DType::I64, pollRun, {runParameter, out.integer(addExit(frames, true))});
+        callOnAnyThread(DType::I64, pollRun, {runParameter, out.integer(addExit(frames, true))});
     out.write(fuel, out.integer(fullFuel));
     out.write(exitNumber, status);
     out.jumpIf(out.apply(graph::Op::Less, {status, out.integer(0)}), end, true);
@@ -156,6 +174,7 @@ Value Translator::withStaleFields(Value value, uint32_t stale) {
 }
 
 void Translator::startVersion(const Version &version) {
+  out.place(version.repeat);
   for (auto [slot, type] : llvm::enumerate(version.types)) {
     Value &value = path.slots.emplace_back(Value{type});
     for (size_t index = 0; type && index < type->fields.size(); ++index) {
@@ -165,7 +184,9 @@ void Translator::startVersion(const Version &version) {
     }
     path.cells.push_back(withStaleFields(value, version.staleFields[slot]));
   }
+  path.cells.resize(version.firstUnwritten);
   path.noteFlush();
+  path.flushedCells = static_cast<int>(version.firstUnwritten);
   path.fuelDue = version.fuelDue;
   path.hasArrived = true;
 }

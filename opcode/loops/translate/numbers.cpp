@@ -5,6 +5,7 @@
 #include "opcode/loops/translate/translator.h"
 
 #include "opcode/cpython/fault.h"
+#include "opcode/loops/tensors.h"
 #include "opcode/segment/warnings.h"
 
 #include <cmath>
@@ -23,6 +24,10 @@ Object sampleOf(const Type &type, Flavor flavor) {
     return array;
   }
   const Object scalar = callObject(asObject(scalarClass(type.number)), {{seed}});
+  if (type.is(Kind::Tensor)) {
+    if (!settingsOf(rulesOf(type.cls))) throw Decline{"the framework is in a special mode"};
+    return makeElement(type, scalarData(scalar));
+  }
   return flavor == Flavor::NumPy ? scalar
                                  : own(PyObject_CallMethodNoArgs(scalar, SOT_NAME("item")));
 }
@@ -45,7 +50,7 @@ const Type *trySamples(PyObject *callable, llvm::ArrayRef<const Type *> operands
   }
   const Type *type = classify(result);
   if (type->is(Kind::Array)) return arrayType(type->number, type->rank, true, true);
-  return type->is(Kind::Number) ? type : nullptr;
+  return type->is(Kind::Number) || type->is(Kind::Tensor) ? type : nullptr;
 }
 
 std::pair<double, double> boundsOf(DType dtype) {
@@ -59,7 +64,8 @@ const Type *Translator::resultOf(PyObject *callable, llvm::ArrayRef<Value> opera
   llvm::SmallVector<const Type *, 3> types;
   unsigned combinations = 1;
   for (const Value &operand : operands) {
-    if (!operand.is(Kind::Number) && !operand.is(Kind::Array)) return nullptr;
+    if (!operand.is(Kind::Number) && !operand.is(Kind::Array) && !operand.isElement())
+      return nullptr;
     types.push_back(operand.type);
     combinations <<= operand.type->flavor == Flavor::Either;
   }

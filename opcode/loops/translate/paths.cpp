@@ -42,10 +42,16 @@ Translated Translator::run() {
       translateOnce();
     }
     finishInputs();
+    guardTensors();
   } catch (const Decline &decline) {
     return {nullptr, {{share(frame.code()), &rootFlow.code.instructions[head], decline.reason}}};
   }
   code->function = std::move(out).finish();
+  if (auto arrays = independence.prove(code->function)) {
+    code->accessedArrays = std::move(*arrays);
+    code->counterInput =
+        findInput({.source = Input::Slot, .index = frame.slotCount() - iteratorSlots});
+  }
   return {closesLoop ? std::move(code) : nullptr, std::move(declined)};
 }
 
@@ -55,6 +61,7 @@ void Translator::translateOnce() {
     for (Version &version : list) version.label.reset();
   code = std::make_unique<Code>();
   code->types = {nullptr, objectType(nullptr), intern({Kind::None})};
+  code->head = head;
   code->traps = entryTraps;
   code->setsTraps = setsTraps;
   traps = setsTraps ? graph::TrapDivide | graph::TrapOverflow | graph::TrapInvalid : entryTraps;
@@ -210,9 +217,13 @@ void Translator::mustBeFinite(Id value, llvm::ArrayRef<Id> passedOn) {
 void Translator::beginEffect() {
   // An expression must read its operands as they are now.
   for (Value &value : path.slots) materialize(value);
+  writeDueChecks();
+  path.snapshot = nullptr;
+}
+
+void Translator::writeDueChecks() {
   for (Id value : std::exchange(path.unchecked, {})) require(out.apply(graph::Op::IsFinite, value));
   for (auto [value, condition] : std::exchange(path.unproven, {})) require(condition);
-  path.snapshot = nullptr;
 }
 
 void Translator::growCells(Frames &frames) {

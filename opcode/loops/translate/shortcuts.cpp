@@ -17,33 +17,6 @@ PyObject *numPyAttribute(llvm::StringRef name) {
   return PyDict_GetItemString(SOT_IMPORT("numpy", "__dict__"), name.str().c_str());
 }
 
-const char *ufuncNameOf(Operator op) {
-  switch (op) {
-  case Operator::Add: return "add";
-  case Operator::Subtract: return "subtract";
-  case Operator::Multiply: return "multiply";
-  case Operator::Divide: return "divide";
-  case Operator::FloorDivide: return "floor_divide";
-  case Operator::Modulo: return "remainder";
-  case Operator::Power: return "power";
-  case Operator::And: return "bitwise_and";
-  case Operator::Or: return "bitwise_or";
-  case Operator::Xor: return "bitwise_xor";
-  case Operator::LeftShift: return "left_shift";
-  case Operator::RightShift: return "right_shift";
-  case Operator::Less: return "less";
-  case Operator::LessEqual: return "less_equal";
-  case Operator::Equal: return "equal";
-  case Operator::NotEqual: return "not_equal";
-  case Operator::Greater: return "greater";
-  case Operator::GreaterEqual: return "greater_equal";
-  case Operator::Negate: return "negative";
-  case Operator::Invert: return "invert";
-  case Operator::Absolute: return "absolute";
-  default: return nullptr;
-  }
-}
-
 /// The name by which NumPy has a function, or an array a method; otherwise empty.
 std::string nameInNumPy(PyObject *callable) {
   const Object name = Object::steal(PyObject_GetAttr(callable, SOT_NAME("__name__")));
@@ -79,7 +52,7 @@ bool Translator::translateArrayOperator(Operator written, llvm::ArrayRef<Value> 
   const Operator op = plainForm(written);
   const bool updates = isInPlace(written) && operands[0].is(Kind::Array);
   const Type *result = resultOf(infoOf(op).function, operands);
-  const char *name = ufuncNameOf(op);
+  const char *name = infoOf(op).ufunc;
   if (op == Operator::Power && operands[1].is(Kind::Number)) {
     // NumPy has other ufuncs for a few exponents, and which depends on its release.
     const Value &power = operands[1];
@@ -209,6 +182,13 @@ bool Translator::translateArrayCall(const Call &call) {
                                       call.inputs, result);
   }
   if (!call.has(1, 1)) return false;
+  if (name == "flip") {
+    const Value none = constant(Py_None), back = pythonInteger(out.integer(-1));
+    const Values slices(arguments[0].type->rank, compose(Kind::Slice, {}, {none, none, back}));
+    const Value key = compose(Kind::Tuple, {out.integer(0)}, slices);
+    if (const std::optional<Value> view = subscript(arguments[0], key).view)
+      return finish(call.inputs, *view), true;
+  }
   if (const Type &type = *arguments[0].type; name == "copy")
     return addShortcut({}, shortcuts::copy, call.inputs, madeArray(type.number, type.rank),
                        arguments),

@@ -11,10 +11,11 @@ void Translator::generalSite(int count, Site site) {
   if (results.empty()) throw Decline{"it has not run yet", true};
   for (int depth = 1; depth <= count; ++depth)
     if (const Value operand = peek(depth);
-        operand.type->cls && roleOf(operand.type->cls) == TypeRole::Tensor &&
+        !operand.is(Kind::Tensor) && operand.type->cls &&
+        roleOf(operand.type->cls) == TypeRole::Tensor &&
         !PyType_IsSubtype(operand.type->cls, &PyGenericArrType_Type) &&
         operand.type->cls != &PyArray_Type)
-      throw Decline{"a tensor is not NumPy's"};
+      throw Decline{"a tensor is not a plain one on the CPU, or needs a gradient"};
   ++code->libraryCalls;
   addSite(std::move(site), count, results);
 }
@@ -59,7 +60,10 @@ void Translator::addSite(Site site, int count, llvm::ArrayRef<const Type *> resu
   const Id status = callHelper(DType::I64, performSite, {runParameter, out.integer(site.number)});
   out.write(exitNumber, status);
   out.jumpIf(out.apply(Less, {status, out.integer(0)}), end, true);
+  const bool takesTensors = std::any_of(path.slots.begin() + site.firstCell, path.slots.end(),
+                                        [](auto &one) { return one.type && one.type->hasTensors; });
   drop(static_cast<int>(path.slots.size()) - site.firstCell - keepsFirst);
+  if (takesTensors) reloadTensors();
 
   Frames after = path;
   ++after.levels.back().index;

@@ -60,14 +60,18 @@ Translator::Cut Translator::cut(const Value &slice, Id size) {
   return {out.select(isEmpty, zero, start), count, out.select(isEmpty, one, step)};
 }
 
+Id Translator::newSerial() {
+  const Id number = out.apply(graph::Op::Add, {out.read(serial), out.integer(1)});
+  out.write(serial, number);
+  return number;
+}
+
 Value Translator::viewOf(const Value &array, Id offset, const Ids &sizes, const Ids &strides) {
   const Type &type = *array.type;
   if (sizes.size() > mostAxes) throw Decline{"an array has too many axes"};
-  const Id number = out.apply(graph::Op::Add, {out.read(serial), out.integer(1)});
-  out.write(serial, number);
   Value view{arrayType(type.number, static_cast<int>(sizes.size()), type.isWritable,
                        out.literalOf(strides.back()) == bytesOf(type.number)),
-             {array.fields[ArrayObject], number,
+             {array.fields[ArrayObject], newSerial(),
               out.apply(graph::Op::Add, {array.fields[ArrayData], offset})}};
   llvm::append_range(view.fields, sizes);
   llvm::append_range(view.fields, strides);
@@ -91,7 +95,7 @@ Translator::Subscript Translator::subscript(const Value &array, const Value &key
   Ids sizes, strides;
   // The last axis comes last, so that the rest of the offset stays out of an inner loop.
   Id data = array.fields[ArrayData], offset = out.integer(0);
-  int axis = 0;
+  int axis = 0, ownAxis = -1;
   auto move = [&](Id position) {
     data = out.apply(
         Add, {data, std::exchange(offset, out.apply(Mul, {position, array.stride(axis++)}))});
@@ -102,6 +106,7 @@ Translator::Subscript Translator::subscript(const Value &array, const Value &key
   };
   for (const Value &part : parts) {
     if (part.type->isInteger()) {
+      if (ownAxis < 0 && independence.isCounter(part.fields[0])) ownAxis = axis;
       move(checkedIndex(part, array.size(axis)));
     } else if (part.is(Kind::Slice)) {
       const Cut piece = cut(part, array.size(axis));
@@ -115,10 +120,16 @@ Translator::Subscript Translator::subscript(const Value &array, const Value &key
     }
   }
   keepAxes();
-  if (sizes.empty()) return ellipses ? Subscript{} : Subscript{Element{data, offset}};
+  if (sizes.empty()) {
+    if (ownAxis >= 0) independence.noteOwnPart(array.fields, ownAxis, data, offset);
+    return ellipses ? Subscript{} : Subscript{Element{data, offset}};
+  }
   Value moved = array;
   moved.fields[ArrayData] = data;
-  return {std::nullopt, viewOf(moved, offset, sizes, strides)};
+  const Value view = viewOf(moved, offset, sizes, strides);
+  if (ownAxis >= 0)
+    independence.noteOwnPart(array.fields, ownAxis, view.fields[ArrayData], std::nullopt);
+  return {std::nullopt, view};
 }
 
 Value Translator::loadElement(int number, Element element) {

@@ -7,6 +7,7 @@
 #include "opcode/cpython/operators.h"
 #include "opcode/loops/boxing.h"
 #include "opcode/loops/control_flow.h"
+#include "opcode/loops/translate/independence.h"
 #include "opcode/loops/translate/translate.h"
 #include "opcode/loops/translate/writer.h"
 #include "opcode/tensors/framework.h"
@@ -20,6 +21,7 @@ using Ids = llvm::SmallVector<Id, 5>;
 
 using Types = std::vector<const Type *>;
 struct Expression;
+struct TensorRules;
 struct UfuncLoop;
 
 struct Value {
@@ -32,6 +34,8 @@ struct Value {
   std::shared_ptr<const Expression> expression;
 
   bool is(Kind kind) const { return type && type->is(kind); }
+  /// A Tensor without axes.
+  bool isElement() const { return is(Kind::Tensor) && type->rank == 0; }
   Value part(size_t index) const;
   /// Of a Tuple. Any other has none.
   llvm::SmallVector<Value, 3> items() const;
@@ -130,6 +134,7 @@ private:
   void mustBeFinite(Id value, llvm::ArrayRef<Id> passedOn = {});
   /// To be called before an effect, once all its own checks have been written.
   void beginEffect();
+  void writeDueChecks();
   void growCells(Frames &frames);
   void flush(Frames &frames);
 
@@ -139,13 +144,18 @@ private:
     Types types;
     /// For each slot, a bit for each field that comes only in a register.
     std::vector<uint32_t> staleFields;
+    /// Back edges go to the second, so that LLVM finds no poll in the loop that they close.
     std::optional<Label> label;
+    Label repeat = 0;
+    /// The slots from here on have not been written to their cells.
+    size_t firstUnwritten = 0;
     int64_t fuelDue = INT64_MAX; ///< The least of any way here.
   };
   llvm::BitVector liveSlots() const;
   /// The body of the loop at the present head, if its first iteration gets code of its own.
   const llvm::BitVector *peeledBody(int loopHead);
   Version &findVersion();
+  size_t firstUnwritten(const Types &types);
   Id variableFor(size_t slot, size_t field, DType dtype);
   void merge();
   void spendFuel(Label next);
@@ -170,6 +180,12 @@ private:
   Id addressOf(const Value &value);
   Id addressOf(const void *pointer);
   template <typename Function> Id callHelper(DType result, Function *helper, const Ids &arguments) {
+    independence.refute();
+    return callOnAnyThread(result, helper, arguments);
+  }
+  /// For a helper that needs no GIL, and touches only its arguments.
+  template <typename Function>
+  Id callOnAnyThread(DType result, Function *helper, const Ids &arguments) {
     return out.invoke(result, addressOf(reinterpret_cast<const void *>(helper)), arguments);
   }
   int findInput(Input wanted);
@@ -183,6 +199,8 @@ private:
   // variables.cpp
 
   void enterLoop();
+  /// Whether it is a `for` whose item goes to a variable that nothing else in it binds.
+  bool keepsItem() const;
   void finishInputs();
   int findVariable(const Instruction &access);
   void markStored(int input);
@@ -218,8 +236,8 @@ private:
 
   // numbers.cpp
 
-  /// What the callable gives for such operands, if that is a Number or an Array. It may instead
-  /// split the path by an operand's flavour, and then throws `Again`.
+  /// What the callable gives for such operands, if that is a Number, an Array or a Tensor. It may
+  /// instead split the path by an operand's flavour, and then throws `Again`.
   const Type *resultOf(PyObject *callable, llvm::ArrayRef<Value> operands);
   struct Again {};
   [[noreturn]] void splitFlavor(llvm::ArrayRef<Value> operands);
@@ -265,6 +283,7 @@ private:
     Id start, count, step;
   };
   Cut cut(const Value &slice, Id size);
+  Id newSerial();
   Value viewOf(const Value &array, Id offset, const Ids &sizes, const Ids &strides);
   Value loadElement(int number, Element element);
   Value rowOf(const Value &array, Id index);
@@ -351,6 +370,33 @@ private:
   bool translateConstructor(const Call &call, llvm::StringRef name);
   bool translateDraw(const Call &call);
 
+  // tensors.cpp
+
+  void guardTensors();
+  Value rowOfTensor(const Value &tensor, Id index);
+  Value subscriptOfTensor(Value tensor, const Value &key);
+  bool executeOnTensors();
+  void loadTensorAttribute(const Value &tensor);
+  std::optional<Value> queryTensor(const Call &call, PyObject *callee);
+  bool translateTensorCall(const Call &call, PyObject *callee);
+  void reloadTensors();
+
+  // tensor_arithmetic.cpp
+
+  void noteTensorCall();
+  Id contentsOf(const Value &element);
+  /// As a Python number, by default of its own kind.
+  Value itemOf(const Value &element, std::optional<int> number = {});
+  Id truthOfElement(const Value &element);
+  Value convertForTensor(const TensorRules &rules, const Value &operand, int number);
+  const TensorRules &rulesFor(llvm::ArrayRef<Value> operands);
+  Value tensorOperator(Operator op, llvm::ArrayRef<Value> given);
+  std::optional<Value> computeOnElements(const TensorRules &rules, Operator op, int number,
+                                         llvm::ArrayRef<Value> operands);
+  void storeElement(const Value &element, Id value);
+  void assignElement(const Value &element, const Value &given);
+  bool updateElement(Operator written);
+
   Frame frame;
   const int head;
   const TypeProfile &profile;
@@ -377,6 +423,7 @@ private:
   std::vector<Declined> declined;
   Writer out;
   Path path;
+  Independence independence;
   struct Pending {
     Label label;
     Path path;

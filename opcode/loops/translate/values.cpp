@@ -179,6 +179,7 @@ Value Translator::inputValue(int position) {
     return value = {intern({.kind = Kind::Known, .input = position, .cls = input.type->cls})};
   }
   out.within(Writer::Prologue, [&] { value = readCell(-1 - position, input.type); });
+  if (value.is(Kind::Array)) independence.noteArray(position, value.fields);
   return value;
 }
 

@@ -18,6 +18,7 @@ void Translator::enterLoop() {
   const DecodedCode &decoded = rootFlow.code;
   path.levels = {{rootFrame, frame.code(), &rootFlow, 0, head}};
   path.slots.resize(frame.slotCount());
+  independence = Independence(keepsItem());
   // Finding the frame's own stores at once saves a pass for each.
   if (inputs.empty())
     for (auto [index, each] : llvm::enumerate(decoded.instructions))
@@ -46,10 +47,30 @@ void Translator::enterLoop() {
   }
   if (decoded.instructions[head].op == Op::ForIter)
     for (int depth = iteratorSlots; depth > 0; --depth) readSlot(frame.slotCount() - depth);
-  for (const Value &value : path.slots)
-    if (value.type) tagOf(value.type);
+  for (const Value &value : path.slots) {
+    if (!value.type) continue;
+    tagOf(value.type);
+    const bool isIterator = &value >= &*(path.slots.end() - iteratorSlots);
+    if (!isIterator ||
+        !(value.is(Kind::Unbound) || (value.is(Kind::Counter) && value.type->step == 1)))
+      independence.refute();
+  }
   path.cells = path.slots;
   path.noteFlush();
+}
+
+bool Translator::keepsItem() const {
+  const std::vector<Instruction> &all = rootFlow.code.instructions;
+  if (all[head].op != Op::ForIter) return false;
+  const Instruction &binding = all[head + 1];
+  const bool isLocal = binding.op == Op::StoreLocal;
+  if (!isLocal && binding.op != Op::StoreName) return false;
+  for (auto [index, other] : llvm::enumerate(all))
+    if (&other != &binding && other.op == binding.op &&
+        rootFlow.contains(static_cast<int>(index)) &&
+        (isLocal ? other.arg == binding.arg : other.object == binding.object))
+      return false;
+  return true;
 }
 
 /// Takes out what the last pass has not used, and refuses what could be stored to unseen.
@@ -126,6 +147,11 @@ void Translator::loadVariable() {
   }
   // A variable that an earlier pass took for dead has no type.
   if (!value.type || value.is(Kind::Unbound)) throw Decline{"a variable is not bound"};
+  const Instruction &binding = rootFlow.code.instructions[head + 1];
+  if (path.levels.size() == 1 && value.is(Kind::Number) &&
+      (load.op == Op::LoadLocal ? binding.op == Op::StoreLocal && binding.arg == load.arg
+                                : binding.op == Op::StoreName && binding.object == load.object))
+    independence.noteCounter(value.fields[0]);
   load.flag ? finishCallable(0, std::move(value)) : finish(0, std::move(value));
 }
 
@@ -137,6 +163,8 @@ void Translator::storeVariable() {
   } else {
     const int input = findVariable(store);
     markStored(input);
+    // A callee could change the counter so.
+    if (path.levels.size() > 1) independence.refute();
     if (inputs[input].home >= 0) path.slots[inputs[input].home] = std::move(value);
   }
   drop(1);

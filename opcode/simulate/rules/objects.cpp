@@ -1,6 +1,7 @@
 // Making objects, reading their attributes, and asking about their classes.
 #include "opcode/simulate/rules/rules.h"
 
+#include "opcode/cpython/skip.h"
 #include "opcode/record/kinds.h"
 
 namespace sot {
@@ -66,9 +67,26 @@ Object isCallable(const Call &call) {
   return boolean(PyCallable_Check(call[0]) != 0);
 }
 
+/// Whether `deepcopy` or a helper of its own asks for an `id`, for a memo that has no guarded
+/// address in it. All that matters then is which objects are the same.
+bool isForOwnMemo(const Call &call) {
+  const Activation *copying = call.control().siteOfCall().activation;
+  if (copying->caller && !isRecordedWhole(copying->frame.function()) &&
+      copying->caller->frame.globals() == copying->frame.globals())
+    copying = copying->caller;
+  if (!isRecordedWhole(copying->frame.function())) return false;
+  PyObject *memo = copying->frame.slot(1);
+  if (memo == Py_None) return true;
+  return PyDict_CheckExact(memo) && !call.heap().find(memo) &&
+         llvm::all_of(itemsOf(keysOf(memo)),
+                      [&](PyObject *key) { return call.heap().virtualIds.contains(key); });
+}
+
 Object identity(const Call &call) {
   Object address = call.native();
-  if (call.heap().liveIn(call[0]))
+  Tracked *tracked = call.heap().liveIn(call[0]);
+  if (tracked && !isUnique(call[0])) tracked->distinct = true;
+  if (tracked && (isUnique(call[0]) || !isForOwnMemo(call)))
     call.heap().guardAddress(call[0]);
   else
     call.heap().virtualIds[address] = call.control().made(address);
@@ -76,8 +94,16 @@ Object identity(const Call &call) {
   return address;
 }
 
+/// A value such as a PyTorch dtype gives its global name, and so is its own copy.
+Object reduceValue(const Call &call) {
+  if (!call.heap().isConstant(call[0]) || !call.heap().isConstant(call[1])) return call.unknown();
+  Object name = call.native();
+  return PyUnicode_CheckExact(name.get()) ? name : call.unknown();
+}
+
 /// What `copy` asks of a plain instance: its class and its attributes.
 Object reduce(const Call &call) {
+  if (roleOf(Py_TYPE(call[0])) == TypeRole::Value) return reduceValue(call);
   Simulator &simulator = call.simulator;
   for (PyObject *name :
        {SOT_NAME("__reduce__"), SOT_NAME("__getstate__"), SOT_NAME("__getnewargs__"),
@@ -305,6 +331,7 @@ void addObjectRules(RuleTable &table) {
       table.add(attribute(type, SOT_NAME("__init__")), initialising);
     }
   table.add("types", "", "MethodType", {.roles = {Stored, Stored}});
+  table.add("types", "", "GenericAlias", {fold<Look::Key>, 2, 2});
   table.add("functools", "", "partial", {makePartial, 1, anyNumber, true});
   table.add("functools", "partial", "__call__", {callPartial, 1, anyNumber, true});
   for (const char *getter : {"itemgetter", "attrgetter"}) {

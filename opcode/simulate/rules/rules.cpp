@@ -69,6 +69,7 @@ const Rule *findRule(PyObject *callable) {
     if (PyObject *inherited =
             _PyType_Lookup(PyDescr_TYPE(callable)->tp_base, PyDescr_NAME(callable)))
       return table->find(inherited);
+  if (const Rule *rule = findComparisonRule(callable)) return rule;
   return findErrorStateRule(callable);
 }
 

@@ -76,6 +76,8 @@ void addStateRules(RuleTable &table);
 void addPsdbRules(RuleTable &table);
 /// For the function behind `np.errstate`, which is known only once its framework is.
 const Rule *findErrorStateRule(PyObject *callable);
+/// Likewise for `np.allclose` and `np.array_equal`.
+const Rule *findComparisonRule(PyObject *callable);
 
 /// What the layer that defines the wrappers of `symbolic_translate` teaches about them.
 struct WrapperRules {

@@ -1,7 +1,5 @@
 """Elementwise formulas. Their tensor operands already have the dtype to compute in."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,7 @@
 """float16 and bfloat16. The frameworks compute on them in float32, and round each call's result.
 
-The graph only moves and casts halves, so a lowering that is not wrapped here refuses to compute on
-them, and the call stays with the framework.
+Outside its library kernels the graph only moves and casts halves, so a lowering that is not wrapped
+here refuses to compute on them, and the call stays with the framework.
 """
 
 import math
@@ -10,12 +10,16 @@ from collections.abc import Iterable
 from typing import Any, cast
 
 from sot._core import Builder, Number, Size, Value
-from sot._frameworks.lowering.values import LARGEST, convert, is_half, need
+from sot._frameworks.lowering.values import LARGEST, Retyped, convert, is_exported, is_half, need
 from sot._frameworks.tables import Lower
 
 
 def any_half(operands: Iterable[Any]) -> bool:
     return any(isinstance(x, Value) and is_half(x.dtype) for x in operands)
+
+
+def computed_in(dtype: str) -> str:
+    return "float32" if is_half(dtype) else dtype
 
 
 def _nearest(number: float, dtype: str) -> float:
@@ -42,20 +46,14 @@ def widened(b: Builder, x: Any) -> Any:
     return b.to(x, "float32") if any_half([x]) else x
 
 
+def as_factor(b: Builder, x: Value) -> Any:
+    """Only the library kernels multiply halves into float32. Other runtimes get them widened."""
+    return widened(b, x) if is_exported(b) else x
+
+
 def narrowed(b: Builder, x: Value, dtype: str) -> Value:
     """Round a float32 result to `dtype`. The bool result of a test stays."""
     return b.to(x, dtype) if x.dtype == "float32" else x
-
-
-class _InSingle:
-    """A builder whose recorded results are float32 where they were halves."""
-
-    def __init__(self, b: Builder) -> None:
-        self._builder = b
-        self.results = [("float32" if is_half(dtype) else dtype, n) for dtype, n in b.results]
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._builder, name)
 
 
 def in_single(lower: Lower, *, rounds_numbers: bool = False) -> Lower:
@@ -75,7 +73,7 @@ def in_single(lower: Lower, *, rounds_numbers: bool = False) -> Lower:
             return rounded(b, x, half) if rounds_numbers else widened(b, x)
 
         named = {key: prepare(x) for key, x in kwargs.items()}
-        result = lower(cast("Builder", _InSingle(b)), *map(prepare, args), **named)
+        result = lower(cast("Builder", Retyped(b, computed_in)), *map(prepare, args), **named)
         if isinstance(result, Value):
             return narrowed(b, result, b.results[0][0])
         return [narrowed(b, x, dtype) for x, (dtype, _) in zip(result, b.results, strict=True)]

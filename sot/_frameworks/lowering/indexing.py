@@ -1,7 +1,5 @@
 """Subscripts, by the rules that the three frameworks share."""
 
-from __future__ import annotations
-
 import operator
 from typing import Any
 

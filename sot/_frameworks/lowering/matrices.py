@@ -1,16 +1,23 @@
 """Matmuls and other contractions, where they keep up with the frameworks' libraries."""
 
-from __future__ import annotations
-
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Sequence
 from typing import Any
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import shapes
-from sot._frameworks.lowering.values import counted, is_float, need, result_dtype
+from sot._frameworks.lowering import halves, shapes
+from sot._frameworks.lowering.values import (
+    counted,
+    is_exported,
+    is_float,
+    is_half,
+    need,
+    result_dtype,
+)
+from sot._frameworks.tables import Lower
 
 #: Above this many multiplications a library's blocking outweighs its call overhead and the fusion
 #: that it prevents.
@@ -20,12 +27,17 @@ _STREAMED_MATRIX = 1 << 17
 #: With more terms than this for each element of an einsum's biggest tensor, a BLAS may be faster.
 _MOST_REUSE = 4
 _FEW_TERMS = 1 << 12
-SLOWER = "at this size the framework's library is faster, except in float32 with AVX2"
+SLOWER = "at this size the framework's library is faster, except in float32 and halves with AVX2"
+
+
+def _has_library_kernel(x: Value) -> bool:
+    return x.dtype == "float32" or is_half(x.dtype)
 
 
 def library_kernel_pays(b: Builder, x: Value, multiplications: Any) -> Any:
     """Library kernels exist for 16-byte vectors too, but have not been measured to win there."""
-    return x.dtype == "float32" and (b.vector_bytes >= 32 or multiplications <= _SMALL_MATMUL)
+    is_wide = b.vector_bytes >= 32 or is_exported(b)
+    return _has_library_kernel(x) and (is_wide or multiplications <= _SMALL_MATMUL)
 
 
 def is_fused_matmul(x: Value, y: Value) -> Any:
@@ -47,43 +59,84 @@ def _by_rows(b: Builder, x: Value, y: Value) -> Value:
 
 
 def matmul(b: Builder, x: Value, y: Value) -> Value:
-    """As `numpy.matmul`, where that is no slower than the framework's BLAS."""
+    """As `numpy.matmul`, where that is no slower than the framework's BLAS. Halves give float32."""
+    if is_exported(b):
+        x, y = halves.as_factor(b, x), halves.as_factor(b, y)
+        return _by_rows(b, x, y) if y.ndim == 2 and x.ndim > 2 else b.matmul(x, y)
     if is_fused_matmul(x, y):
         if y.ndim != 2 or y.shape[0] * y.shape[1] < _STREAMED_MATRIX:
             return b.matmul(x, y)
         # Only the library kernel reads a large row-major matrix in order for one row.
-        need(x.dtype == "float32", SLOWER)
+        need(_has_library_kernel(x), SLOWER)
         return _by_rows(b, x, y)
     need(x.ndim > 1 and y.ndim > 1, "a vector times a large batch of matrices")
     need(library_kernel_pays(b, x, math.prod(x.shape) * y.shape[-1]), SLOWER)
     return b.matmul(x, y) if y.ndim > 2 or x.ndim == 2 else _by_rows(b, x, y)
 
 
-def einsum(
-    b: Builder, equation: Any, operands: Sequence[Value], *, has_library: bool = True
+def _parse(equation: str, operands: Sequence[Value]) -> tuple[list[str], str]:
+    """Return the letters of each operand and of the result. An ellipsis gets some of its own."""
+    left, arrow, result = equation.replace(" ", "").partition("->")
+    subscripts = counted(left.split(","), len(operands))
+    if not arrow:
+        result = "..." + "".join(sorted(c for c in left if c.isalpha() and left.count(c) == 1))
+    counts = [x.ndim - len(s.replace("...", "")) for s, x in zip(subscripts, operands, strict=True)]
+    spare = "".join(chr(ord("\N{GREEK SMALL LETTER ALPHA}") + n) for n in range(max(counts)))
+    spelled = [
+        s.replace("...", spare[len(spare) - n :]) for s, n in zip(subscripts, counts, strict=True)
+    ]
+    return spelled, result.replace("...", spare)
+
+
+def _contract(
+    b: Builder, operands: Sequence[Value], subscripts: Sequence[str], result: str, multiply: Lower
 ) -> Value:
-    """Take equations of letters alone, in which no operand repeats a letter.
+    """Do an einsum of two operands as one batch of matmuls."""
+    need(len(operands) == 2, "a large contraction, or one of halves, of three or more operands")
+    (x, y), (left, right) = operands, subscripts
+    need(set(left) ^ set(right) <= set(result), "a sum over a letter of only one operand")
+    sizes = dict(zip(left + right, x.shape + y.shape, strict=True))
+    batch = [c for c in left if c in right and c in result]
+    summed = [c for c in left if c not in result]
+    rows, columns = [c for c in left if c not in right], [c for c in right if c not in left]
+
+    def matrices(tensor: Value, letters: str, *groups: list[str]) -> Value:
+        ordered = b.permute(tensor, [letters.index(c) for c in itertools.chain(batch, *groups)])
+        sides = [math.prod(sizes[c] for c in group) for group in groups]
+        return b.reshape(ordered, [*(sizes[c] for c in batch), *sides])
+
+    product = multiply(b, matrices(x, left, rows, summed), matrices(y, right, summed, columns))
+    letters = batch + rows + columns
+    product = b.reshape(product, [sizes[c] for c in letters])
+    return b.copy(b.permute(product, [letters.index(c) for c in result]))
+
+
+def einsum(
+    b: Builder,
+    equation: Any,
+    operands: Sequence[Value],
+    *,
+    has_library: bool = True,
+    multiply: Lower = matmul,
+) -> Value:
+    """Take equations in which no operand repeats a letter. Large ones go to `multiply`.
 
     Without `has_library` the framework runs plain loops too, however large the contraction is.
     """
     dtype = result_dtype(b)
     need(isinstance(equation, str), "subscripts in lists")
     need(len(operands) > 1 and is_float(dtype), "an einsum of one operand, or of integers")
-    left, arrow, result = equation.replace(" ", "").partition("->")
-    subscripts = counted(left.split(","), len(operands))
-    if not arrow:
-        result = "".join(sorted(c for c in set(left) if c != "," and left.count(c) == 1))
+    subscripts, result = _parse(equation, operands)
     sizes: dict[str, Any] = {}
     for letters, x in zip(subscripts, operands, strict=True):
-        need("." not in letters, "an ellipsis")
         need(len(set(letters)) == len(letters), "a letter that is repeated in one operand")
         for letter, size in zip(letters, x.shape, strict=True):
             need(sizes.setdefault(letter, size) == size, "a broadcast axis")
     terms = math.prod(sizes.values())
     counts = [math.prod(sizes[c] for c in letters) for letters in (result, *subscripts)]
-    if has_library:
-        pays = terms <= _FEW_TERMS or any(terms <= _MOST_REUSE * count for count in counts)
-        need(pays, "the framework's library is faster for a large contraction")
+    is_large = has_library and terms > _FEW_TERMS and all(terms > _MOST_REUSE * n for n in counts)
+    if is_large or is_half(dtype):
+        return _contract(b, [b.to(x, dtype) for x in operands], subscripts, result, multiply)
 
     axes = [*result, *(letter for letter in sizes if letter not in result)]
 

@@ -7,7 +7,6 @@ for each complex tensor and a `ComplexNumber` for each Python complex that chang
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -20,12 +19,11 @@ _WHOLE_DTYPES = {part: whole for whole, part in PART_DTYPES.items()}
 DISCARDS = "a conversion that discards the imaginary part"
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
 class Complex:
     """A tensor. Its parts have one dtype and one shape, and are views of it."""
 
-    real: Value
-    imag: Value
+    def __init__(self, real: Value, imag: Value) -> None:
+        self.real, self.imag = real, imag
 
     @property
     def dtype(self) -> str:
@@ -45,12 +43,11 @@ class Complex:
         return Complex(change(*(z.real for z in operands)), change(*(z.imag for z in operands)))
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
 class ComplexNumber:
     """A Python complex that is known only at run time."""
 
-    real: Number
-    imag: Number
+    def __init__(self, real: Number, imag: Number) -> None:
+        self.real, self.imag = real, imag
 
 
 def is_complex(x: Any) -> bool:
@@ -95,21 +92,11 @@ def store(b: Builder, destination: Any, value: Any) -> Any:
     return destination
 
 
-class _OnParts:
-    #: The real lowerings know only the order in which a framework adds real numbers.
-    needs_exact_bits = False
-
-    def __init__(self, b: Builder) -> None:
-        self._builder = b
-        self.results = [(PART_DTYPES.get(dtype, dtype), shape) for dtype, shape in b.results]
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._builder, name)
-
-
 def on_parts(b: Builder) -> Builder:
     """Return a builder for a real lowering: its recorded results have the dtype of a part."""
-    return cast("Builder", _OnParts(b))
+    # The real lowerings know only the order in which a framework adds real numbers.
+    retyped = values.Retyped(b, lambda x: PART_DTYPES.get(x, x), needs_exact_bits=False)
+    return cast("Builder", retyped)
 
 
 def joined(real: Any, imag: Any) -> Any:

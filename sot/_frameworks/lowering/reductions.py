@@ -1,7 +1,5 @@
 """Reductions, and the scans that keep their partial results."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

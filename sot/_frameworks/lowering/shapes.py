@@ -1,7 +1,5 @@
 """Views, and the copies that only rearrange elements."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence

@@ -1,7 +1,5 @@
 """Dtypes, conversions and writes."""
 
-from __future__ import annotations
-
 import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -66,6 +64,18 @@ class Lowerings(dict[str, Lower]):
         self.update({name: wrapped.get(lower, lower) for name, lower in self.items()})
 
 
+class Retyped:
+    """A builder whose recorded results have other dtypes, for a lowering that is wrapped."""
+
+    def __init__(self, b: Builder, retype: Callable[[str], str], **overrides: Any) -> None:
+        self._builder = b
+        self.results = [(retype(dtype), shape) for dtype, shape in b.results]
+        vars(self).update(overrides)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._builder, name)
+
+
 def is_float(dtype: str) -> bool:
     return "float" in dtype
 
@@ -125,6 +135,12 @@ def limits(dtype: str) -> tuple[int, int]:
 def result_dtype(b: Builder) -> str:
     """Return the dtype of the call's first result, as recorded."""
     return b.results[0][0]
+
+
+def is_exported(b: Builder) -> bool:
+    """Whether the graph is for another runtime. No choice is then made for the sake of speed,
+    since it would limit the sizes that the graph takes."""
+    return b.vector_bytes == 0
 
 
 def require_within(b: Builder, x: Any, low: float, high: float) -> None:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import matrices, reductions, shapes
-from sot._frameworks.lowering.values import need, need_ints
+from sot._frameworks.lowering import halves, matrices, reductions, shapes
+from sot._frameworks.lowering.values import is_exported, need, need_ints
 
 
 class WindowAxis(NamedTuple):
@@ -81,9 +81,12 @@ def _like(b: Builder, result: Value, x: Value) -> Value:
 
 
 def conv(b: Builder, x: Value, filters: Value, window: Sequence[WindowAxis], groups: Any) -> Value:
+    """Halves give float32."""
+    need(x.dtype == filters.dtype, "mixed dtypes")
     positions = x.shape[0] * math.prod(s.positions for s in window)
     need(matrices.library_kernel_pays(b, x, positions * math.prod(filters.shape)), matrices.SLOWER)
-    operands, (count,) = (_as_images(b, x), _as_images(b, filters)), per_axis(groups, 1)
+    operands = _as_images(b, halves.widened(b, x)), _as_images(b, halves.as_factor(b, filters))
+    (count,) = per_axis(groups, 1)
     return _like(b, b.call("conv", *operands, groups=count, **_attributes(window)), x)
 
 
@@ -147,7 +150,8 @@ def _counts(b: Builder, s: WindowAxis, counts_padding: bool) -> Value:
 
 
 def average_pool(b: Builder, x: Value, window: Sequence[WindowAxis], counts_padding: Any) -> Value:
-    if _tiles(window):
+    is_fixed = not is_exported(b) or all(type(s.size) is int for s in window)
+    if is_fixed and _tiles(window):
         return tiled_average(b, x, window, counts_padding)
     ones = b.broadcast(b.to(1, x.dtype), (x.shape[1], 1, *(s.taps for s in window)))
     counts = [_counts(b, s, bool(counts_padding)) for s in window]

@@ -4,8 +4,6 @@ Its error state is a context variable that `float_errors` describes. The only mo
 state of NumPy 2.0 and 2.1; `docs/settings.md` tells why no other setting matters.
 """
 
-from __future__ import annotations
-
 import functools
 import importlib
 from typing import Any
@@ -57,7 +55,6 @@ def describe() -> Framework:
         rows=effects.rows(),
         value_types=(*dtype_classes, np.finfo, np.iinfo, np.ufunc),
         discover=effects.other_ufunc,
-        handle_types=(np.random.Generator, np.random.RandomState),
         modes=[(_promotion_state,)] if _promotion_state else [],
         permission=_permission,
         complex_lowering=complexes.lowering,

@@ -1,5 +1,6 @@
 """NumPy's ways to find the bin or the interval of each element, and to count them."""
 
+import functools
 import math
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import elementwise, indexing, shapes, values
-from sot._frameworks.lowering.values import Lowerings, choose, is_int, need
+from sot._frameworks.lowering.values import Lowerings, choose, is_exported, is_int, need
 from sot._frameworks.numpy import formulas, subscripts
 
 BINNING = Lowerings()
@@ -31,6 +32,7 @@ def _bincount(b: Builder, x: Value, /, weights: Any = None, minlength: Any = 0) 
         bins = minlength
     else:
         # The data has decided the size, which is taken to stay as it is.
+        need(not is_exported(b), "a size that depends on the data")
         need(minlength <= bins, "a `minlength` beyond the recorded size")
         b.require(b.reduce("any", b.apply("eq", index, bins - 1), [0], False))
     b.require((index >= 0) & (index < bins))
@@ -107,6 +109,13 @@ def _digitize(b: Builder, x: Value, bins: Value, right: Any = False) -> Any:
     return _search(b, bins, x, not right)
 
 
+@functools.cache
+def _interpolates_without_fma() -> bool:
+    """NumPy's compiler may have fused the product and the sum."""
+    slope, x = 1 + 2.0**-30, 1 - 2.0**-30
+    return bool(np.interp(x, [0, 1], [-1, slope - 1]) == slope * x - 1)
+
+
 @_define("interp")
 def _interp(
     b: Builder, x: Value, xp: Value, fp: Value, left: Any = None, right: Any = None
@@ -120,7 +129,8 @@ def _interp(
     first, last = (shapes.select(b, xp, 0, end) for end in (0, -1))
     interval = elementwise.clip(b, position - 1, 0, xp.shape[0] - 2)
     start, base, slope = (b.gather(table, 0, interval) for table in (x0, f0, slopes))
-    y = slope * (elementwise.clip(b, x, first, last) - start) + base
+    inside = b.apply("select", (x < first) | (x > last), start, x)
+    y = b.apply("select", b.apply("eq", x, start), base, slope * (inside - start) + base)
     for is_beyond, end, given in (
         (x >= last, -1, None),
         (x > last, -1, right),
@@ -128,4 +138,4 @@ def _interp(
     ):
         value = shapes.select(b, fp, 0, end) if given is None else formulas.as_double(b, given)
         y = b.apply("select", is_beyond, value, y)
-    return b.approximate(y)
+    return b.exact(y) if _interpolates_without_fma() else b.approximate(y)

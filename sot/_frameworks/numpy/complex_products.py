@@ -1,7 +1,5 @@
 """Products of complex vectors and small matrices, from the real products of their parts."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

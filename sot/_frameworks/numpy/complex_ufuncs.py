@@ -4,8 +4,6 @@ Arithmetic follows NumPy's own loops, so infinities, NaN, signed zeros and float
 out alike. Its functions are the C library's, which lists special cases. A run that meets one fails.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable
@@ -239,14 +237,21 @@ def _ufunc(name: str) -> Lower:
 LOWERINGS = {name: _ufunc(name) for name in _FORMULAS}
 
 
+@functools.cache
+def _takes_all_shortcuts() -> bool:
+    """Before NumPy 2.3, `**` has a shortcut for 1 too, and takes floats for ints."""
+    return bool(np.signbit((np.full(2, complex(0, -0.0)) ** 1.0).imag).all())
+
+
 def _power_operator(b: Builder, z: Any, exponent: Any, out: Any = None) -> Any:
     """An array's `**` calls other ufuncs for some exponents, and those sign zeros otherwise."""
     if isinstance(z, Complex) and type(exponent) in (int, float):
-        shortcut = {2: "square", -1: "reciprocal", 0.5: "sqrt"}.get(exponent)
-        if shortcut and z.ndim > 0 and (type(exponent) is int or exponent == 0.5):
-            return LOWERINGS[shortcut](b, z, out=out)
-        if shortcut:
-            # Whether it does so here depends on the release, or on `z` being an array.
+        shortcut = {2: "square", -1: "reciprocal", 0.5: "sqrt", 1: "positive"}.get(exponent)
+        is_usual = exponent == 0.5 or (type(exponent) is int and exponent != 1)
+        if shortcut and (is_usual or _takes_all_shortcuts()):
+            if z.ndim > 0:
+                return LOWERINGS[shortcut](b, z, out=out)
+            # Whether it does so here depends on `z` being an array.
             b.require(b.apply("ne", z.real, 0) & b.apply("ne", z.imag, 0) & _is_finite(b, z))
     return LOWERINGS["power"](b, z, exponent, out=out)
 

@@ -1,7 +1,5 @@
 """NumPy's functions and methods on complex numbers. Most apply a real lowering to each part."""
 
-from __future__ import annotations
-
 import functools
 import math
 import operator

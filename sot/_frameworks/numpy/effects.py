@@ -1,10 +1,8 @@
-"""What NumPy's functions and methods read, write and draw.
+"""What NumPy's functions and methods read and write.
 
 A name is looked up among the functions, the array methods and the scalar methods alike. Calls
 that return Python values computed from data, or take a callback, are absent: they are breaks.
 """
-
-from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import Any
@@ -14,8 +12,8 @@ import numpy as np
 from sot._frameworks import tables
 from sot._frameworks.numpy import lowerings, ufuncs
 from sot._frameworks.numpy.lowerings import LOWERINGS, METHOD_LOWERINGS
-from sot._frameworks.specs import Kind, OpSpec
-from sot._frameworks.tables import BREAK, CONSTANT, RANDOM, TENSOR, Entry, entries
+from sot._frameworks.specs import OpSpec
+from sot._frameworks.tables import BREAK, CONSTANT, TENSOR, Entry, entries
 
 # The type codes of the dtypes that the graph has, and of those that only NumPy computes in.
 _GRAPH_CODES, _LIBRARY_CODES = "?bBhHiIlLqQefd", "FD"
@@ -66,13 +64,6 @@ LINALG = """
 """
 FFT = "fftfreq fftshift ifftshift rfftfreq"
 TRANSFORMS = "fft fft2 fftn ifft ifft2 ifftn irfft irfft2 irfftn rfft rfft2 rfftn"
-DRAWS = """
-    beta binomial chisquare choice dirichlet exponential gamma geometric gumbel integers laplace
-    logistic lognormal multinomial multivariate_normal normal permutation poisson rand randint randn
-    random_sample rayleigh standard_cauchy standard_t triangular uniform vonmises weibull
-"""
-#: `Generator` methods that take `out`, by its position.
-DRAWS_OUT_AT = {3: "random standard_normal", 4: "standard_exponential standard_gamma"}
 
 TYPE_FUNCTIONS = """
     broadcast_shapes can_cast dtype finfo iinfo iscomplexobj isrealobj isscalar issubdtype
@@ -82,8 +73,10 @@ TYPE_FUNCTIONS = """
 
 def _everywhere(names: str, spec: OpSpec = TENSOR) -> Iterator[Entry]:
     yield from entries(np, names, spec, LOWERINGS)
-    yield from entries(np.ndarray, names, spec, METHOD_LOWERINGS)
-    on_scalars = " ".join(name for name in names.split() if name not in _NEED_AN_AXIS)
+    # Early releases of NumPy 2 have an attribute `ptp`, which only says that the method is gone.
+    methods = [name for name in names.split() if name != "ptp"]
+    yield from entries(np.ndarray, " ".join(methods), spec, METHOD_LOWERINGS)
+    on_scalars = " ".join(name for name in methods if name not in _NEED_AN_AXIS)
     yield from entries(np.generic, on_scalars, spec, METHOD_LOWERINGS)
 
 
@@ -146,22 +139,6 @@ def _writers() -> Iterator[Entry]:
     )
 
 
-def _draws() -> Iterator[Entry]:
-    for owner in (np.random, np.random.RandomState, np.random.Generator):
-        yield from entries(owner, DRAWS, RANDOM)
-        for position, names in DRAWS_OUT_AT.items():
-            takes_out = owner is np.random.Generator
-            yield from entries(owner, names, OpSpec(Kind.RANDOM, (position,) if takes_out else ()))
-        yield from entries(owner, "shuffle", _shuffle(0 if owner is np.random else 1))
-
-
-def _shuffle(position: int) -> OpSpec:
-    def is_array(*args: Any, **kwargs: Any) -> bool:
-        return isinstance(tables.argument(args, kwargs, position, "x"), np.ndarray)
-
-    return tables.only_if(is_array, OpSpec(Kind.RANDOM, (position, "x")))
-
-
 def _is_tensor(*args: Any, **kwargs: Any) -> bool:
     return len(args) == 1 and not kwargs and isinstance(args[0], _TENSORS)
 
@@ -185,7 +162,6 @@ def rows() -> list[Entry]:
             *_metadata(),
             *_ufuncs(),
             *_writers(),
-            *_draws(),
             *_everywhere(CONSTRUCTORS + SHAPES + SEARCHES + NUMERICS),
             *entries(np, "partition sort"),
             *entries(np.lib.stride_tricks, "sliding_window_view"),

@@ -65,6 +65,16 @@ def _meshgrid(b: Builder, *vectors: Value, indexing: Any = "xy", sparse: Any = F
     return [b.copy(line if sparse else b.broadcast(line, shape)) for line in lines]
 
 
+@_define("indices")
+def _indices(b: Builder, dimensions: Any, dtype: Any = int) -> Value:
+    """This is the start of `np.mgrid`, whose other calls are inlined."""
+    are_sizes = isinstance(dimensions, tuple | list) and all(map(is_int, dimensions))
+    need(are_sizes and dimensions and all(size > 0 for size in dimensions), "an empty grid")
+    need(not values.is_half(result_dtype(b)), "a grid of halves")
+    lines = [b.to(b.iota(size), result_dtype(b)) for size in dimensions]
+    return shapes.stack(b, _meshgrid(b, *lines, indexing="ij"))
+
+
 @_define("select")
 def _select(b: Builder, condlist: Any, choicelist: Any, default: Any = 0) -> Value:
     are_lists = all(isinstance(items, tuple | list) for items in (condlist, choicelist))

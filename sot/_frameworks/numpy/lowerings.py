@@ -1,7 +1,5 @@
 """NumPy's functions and methods as graph operations."""
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import Any

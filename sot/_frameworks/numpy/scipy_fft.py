@@ -3,8 +3,8 @@
 import importlib
 
 from sot._frameworks import tables
-from sot._frameworks.specs import OpSpec
-from sot._frameworks.tables import Entry, entries
+from sot._frameworks.specs import Extension, OpSpec
+from sot._frameworks.tables import entries
 
 #: By the position of `overwrite_x`.
 _TRANSFORMS = {
@@ -14,12 +14,13 @@ _TRANSFORMS = {
 }
 
 
-def rows() -> list[Entry]:
-    """Return each callable with its spec."""
+def describe() -> Extension:
+    """Describe `scipy.fft`."""
     module = importlib.import_module("scipy.fft")
     overwriting = OpSpec(writes=(0, "x"))
-    return [
+    rows = [
         entry
         for position, names in _TRANSFORMS.items()
         for entry in entries(module, names, tables.switched(position, "overwrite_x", overwriting))
     ]
+    return Extension(rows)

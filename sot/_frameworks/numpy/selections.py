@@ -1,7 +1,5 @@
 """NumPy's ways to pick, repeat, pad and join elements, as graph operations."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from sot._core import Builder, Value

@@ -35,7 +35,7 @@ def _is_mask(item: Any) -> bool:
 def _need_worth_rewriting(b: Builder, target: Value, nanoseconds: float) -> None:
     size = b.estimate(math.prod(target.shape))
     pays = size <= _FREE_ELEMENTS + _ELEMENTS_PER_NANOSECOND * nanoseconds
-    need(pays, "a write to few elements of a large array")
+    need(pays or values.is_exported(b), "a write to few elements of a large array")
     b.charge(nanoseconds)
 
 
@@ -57,7 +57,9 @@ def _select(b: Builder, x: Value, key: Any) -> Value:
     if mask.ndim > 1 and not (b.is_row_major(x) and b.is_row_major(mask)):
         # Flattening copies them.
         _need_worth_rewriting(b, view, _PER_SELECTED * b.estimate(count))
-    b.charge(_PER_SELECTED * b.estimate(count))
+    # NumPy copies each run of selected rows at once, so it is fast where few are left out.
+    selected, total = b.estimate(count), b.estimate(math.prod(mask.shape))
+    b.charge(_PER_SELECTED * min(selected, 2 * (total - selected)))
     rows = b.compress(shapes.flatten(b, view, 0, mask.ndim - 1), shapes.flatten(b, mask), count)
     return shapes.move_axes(b, rows, 0, axis) if axis else rows
 

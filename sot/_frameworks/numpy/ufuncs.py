@@ -4,8 +4,6 @@ NumPy itself resolves the dtypes. Its floating-point warnings need no code here:
 raises a watched flag is run again by NumPy.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 import operator
@@ -87,7 +85,7 @@ def _graph_op(op: str) -> Callable[..., Value]:
 
 def matmul(b: Builder, x: Value, y: Value) -> Value:
     # OpenBLAS streams a large matrix past a lone row at least as fast as the library kernel does.
-    if y.ndim == 2 and y.shape[0] * y.shape[1] >= 1 << 19:
+    if not values.is_exported(b) and y.ndim == 2 and y.shape[0] * y.shape[1] >= 1 << 19:
         need(math.prod(x.shape[:-1]) > 1, "one row times a large matrix")
     return matrices.matmul(b, x, y)
 

@@ -30,7 +30,7 @@ from paddle.base import core
 from sot import _core
 from sot._frameworks import fusion
 from sot._frameworks.fusion import Tensor, Tensors
-from sot._frameworks.lowering.values import need
+from sot._frameworks.lowering.values import is_half, need
 from sot._frameworks.paddle.memory import tensor_over
 
 _ops: Any = paddle._C_ops
@@ -258,10 +258,12 @@ def _bytes(tensor: Tensor) -> int:
     return int(math.prod(tensor.shape) * tensor.element_size())
 
 
-def observe(run: object) -> Fusion:
+def observe(run: object, _first: object) -> Fusion:
     """Do `Autograd.observe`."""
     strides = [stride for layout in _core.input_layouts(run) for stride in layout[2]]
     need(min(strides, default=0) >= 0, "a tensor with negative strides")
+    dtypes = [layout[0] for layout in _core.input_layouts(run)]
+    need(not any(map(is_half, dtypes)), "a gradient in float16 or bfloat16")
     need(not _has_saved_tensor_hooks(), "saved-tensor hooks are active")
     with paddle.enable_grad(), fusion.on_placeholders():
         return _observe(run)

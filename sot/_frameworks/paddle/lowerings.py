@@ -238,6 +238,9 @@ LOWERINGS.update(
 
 def _setitem(b: Builder, x: Value, key: Any, value: Any) -> None:
     values.need_exact_in_double(value)
+    if x.dtype == "int32" and values.is_int(value):
+        # Paddle passes it through a float32.
+        values.require_within(b, value, -(2**24), 2**24)
     indexing.setitem_if_disjoint(b, x, key, value)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from sot._frameworks.specs import Autograd, Framework
-from sot._frameworks.torch import autograd, derivatives, effects, memory, settings
+from sot._frameworks.torch import autocast, autograd, derivatives, effects, memory, settings
 
 _C: Any = torch._C
 
@@ -32,13 +32,15 @@ def describe() -> Framework:
             torch.finfo,
             torch.iinfo,
         ),
-        handle_types=(torch.Generator,),
+        handle_types=(torch.Generator, torch.ScriptObject),
         sequence_types=(torch.Size,),
         modes=settings.MODES,
         gradient_modes=settings.GRADIENT_MODES,
         matrix_modes=settings.MATRIX_MODES,
         constructor_modes=settings.CONSTRUCTOR_MODES,
         permission=settings.permission,
+        autocast_lowering=autocast.lowering,
+        autocast_modes=autocast.MODES,
         gradient_flag=(_C.TensorBase.requires_grad, True),
         readable_if=[(getattr(_C.TensorBase, name), False) for name in _UNREADABLE],
         writable_if=[(_C.TensorBase.is_inference, False)],

@@ -5,8 +5,10 @@ from typing import Any
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import gradients, matrices, norms, shapes
-from sot._frameworks.lowering.values import Lowerings, counted, need
-from sot._frameworks.torch.matmul import linear
+from sot._frameworks.lowering.halves import as_factor, computed_in, widened
+from sot._frameworks.lowering.values import Lowerings, counted, is_exported, need
+from sot._frameworks.torch.halves import need_kernel_pays
+from sot._frameworks.torch.matmul import linear, matmul, product
 from sot._frameworks.torch.pointwise import POINTWISE
 
 ATTENTION = Lowerings()
@@ -18,6 +20,7 @@ _MOST_KEYS_PER_FEATURE = 4
 
 def _additive(b: Builder, mask: Value, dtype: str) -> Value:
     """Turn a mask that is true for the visible keys into one that is added to the scores."""
+    dtype = computed_in(dtype)
     if mask.dtype != "bool":
         return b.to(mask, dtype)
     return b.apply("select", mask, b.to(0.0, dtype), b.to(-math.inf, dtype))
@@ -29,13 +32,13 @@ def _causal_mask(b: Builder, queries: Any, keys: Any) -> Value:
 
 
 def _default_scale(b: Builder, q: Value) -> Value:
-    return b.to(1 / b.apply("sqrt", b.to(q.shape[-1], "float64")), q.dtype)
+    return b.to(1 / b.apply("sqrt", b.to(q.shape[-1], "float64")), computed_in(q.dtype))
 
 
 def _require_causal_scale(b: Builder, scale: Any, is_causal: Any, dtype: str) -> None:
     """A kernel that scales its causal mask too makes NaN of it, unless the scale is positive."""
     if is_causal and scale is not None:
-        b.require(b.to(scale, dtype) > 0)
+        b.require(b.to(scale, computed_in(dtype)) > 0)
 
 
 def _by_parts(b: Builder, q: Value, k: Value, v: Value, scale: Any, mask: Any) -> Value:
@@ -45,7 +48,8 @@ def _by_parts(b: Builder, q: Value, k: Value, v: Value, scale: Any, mask: Any) -
     peak = b.reduce("max", scores, last, True)
     weights = b.apply("exp", scores - b.apply("select", b.apply("eq", peak, -math.inf), 0, peak))
     # The highest weight is 1, unless no key is visible.
-    return b.matmul(weights, v) / b.apply("maximum", b.reduce("sum", weights, last, True), 1)
+    total = b.apply("maximum", b.reduce("sum", weights, last, True), 1)
+    return b.to(b.matmul(weights, widened(b, v)) / total, q.dtype)
 
 
 def _dot_product(
@@ -55,13 +59,16 @@ def _dot_product(
     queries, keys = q.shape[-2], k.shape[-2]
     need(keys > 0 and q.shape[-1] > 0, "an empty sequence or head")
     _require_causal_scale(b, scale, is_causal, q.dtype)
-    scale = _default_scale(b, q) if scale is None else b.to(scale, q.dtype)
-    if queries > 1 and matrices.library_kernel_pays(b, q, math.prod(q.shape) * keys):
+    scale = _default_scale(b, q) if scale is None else b.to(scale, computed_in(q.dtype))
+    is_many = is_exported(b) or queries > 1
+    if is_many and matrices.library_kernel_pays(b, q, math.prod(q.shape) * keys):
+        need_kernel_pays(b, q.dtype)
         k, v = (b.broadcast(x, q.shape[:-2] + x.shape[-2:]) for x in (k, v))
         masks = () if mask is None else (b.broadcast(mask, (*q.shape[:-1], keys)),)
-        result: Value = b.call("attention", q, k, v, scale, *masks, causal=bool(is_causal))
-        return result
-    need(queries == 1 or matrices.is_fused_matmul(q, shapes.swap_axes(b, k)), matrices.SLOWER)
+        factors = (as_factor(b, x) for x in (q, k, v))
+        return b.to(b.call("attention", *factors, scale, *masks, causal=bool(is_causal)), q.dtype)
+    if is_many and not is_exported(b):
+        need(matrices.is_fused_matmul(q, shapes.swap_axes(b, k)), matrices.SLOWER)
     if is_causal:
         hidden = _additive(b, _causal_mask(b, queries, keys), q.dtype)
         mask = hidden if mask is None else mask + hidden
@@ -77,7 +84,7 @@ def _differentiable(
     _require_causal_scale(b, scale, is_causal, query.dtype)
     if scale is None:
         scale = _default_scale(b, query)
-    scores = matrices.matmul(b, query, shapes.swap_axes(b, key)) * scale
+    scores = product(b, query, shapes.swap_axes(b, key)) * scale
     if is_causal:
         mask = _causal_mask(b, queries, keys)
     if mask is not None:
@@ -90,7 +97,7 @@ def _differentiable(
     is_blind = b.apply("eq", peak, -math.inf)
     weights = b.apply("exp", scores - b.apply("select", is_blind, 0, peak))
     weights = weights * b.apply("select", is_blind, 0, 1 / b.reduce("sum", weights, axes, True))
-    return matrices.matmul(b, gradients.softmax(b, weights, scores, axes), value)
+    return matmul(b, b.to(gradients.softmax(b, weights, scores, axes), value.dtype), value)
 
 
 @ATTENTION.define("scaled_dot_product_attention")

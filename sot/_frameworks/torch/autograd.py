@@ -19,7 +19,8 @@ from sot import _core
 from sot._frameworks import fusion
 from sot._frameworks.fusion import Tensor, Tensors
 from sot._frameworks.lowering.values import need
-from sot._frameworks.torch import settings
+from sot._frameworks.tables import Lower
+from sot._frameworks.torch import autocast, settings
 
 _C: Any = torch._C
 
@@ -179,6 +180,8 @@ class Fusion(fusion.Fusion):
 
     #: Makes a node under the name of eager's last one.
     apply: Callable[..., Any]
+    #: That of the autocast under which the calls were made, if any.
+    autocast_dtype: torch.dtype | None
     #: Running the calls again takes the old values of the `changing` inputs. Copies are
     #: expensive, so they are kept only until a backward pass has shown whether that is needed.
     cautious_nodes: int = _CAUTIOUS_NODES
@@ -218,7 +221,7 @@ class Fusion(fusion.Fusion):
                 "inplace operation: a fused node needs all its inputs under create_graph=True"
             )
         layouts = [layout[1:3] for layout in _core.input_layouts(run)]
-        with torch.inference_mode(False), torch.enable_grad(), _settings_of_regions():
+        with torch.inference_mode(False), torch.enable_grad(), _settings(self.autocast_dtype):
             starts = known | {i: copies.get(i, known[i]).clone() for i in changed}
             inputs = _inputs(run, {i: x for i, x in starts.items() if i not in self.written})
             outputs = _core.run_steps(run, inputs, None)
@@ -237,10 +240,12 @@ class Fusion(fusion.Fusion):
         return _Rebuilt(inputs, outputs, tuple(usable))
 
 
-def _settings_of_regions() -> contextlib.ExitStack:
-    """Restore the settings under which every region's calls were recorded."""
+def _settings(autocast_dtype: torch.dtype | None) -> contextlib.ExitStack:
+    """Restore the settings under which a region's calls were recorded."""
     stack = contextlib.ExitStack()
-    stack.enter_context(torch.autocast("cpu", enabled=False))
+    # The program's own casts of its weights must neither be used nor be joined by others.
+    casts = autocast_dtype is not None
+    stack.enter_context(torch.autocast("cpu", autocast_dtype, casts, cache_enabled=False))
     if not settings.chooses_attention_freely():
         stack.enter_context(sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]))
     return stack
@@ -251,7 +256,7 @@ def _memory(tensor: Tensor) -> tuple[int, int]:
     return storage.data_ptr(), storage.nbytes()
 
 
-def _observe(run: object) -> Fusion:
+def _observe(run: object, autocast_dtype: torch.dtype | None) -> Fusion:
     inputs = _inputs(run, {})
     sample = fusion.Sample(inputs, _memory, saves_objects=True)
 
@@ -262,7 +267,8 @@ def _observe(run: object) -> Fusion:
         need(tensor._version == version, "a write to a tensor that a gradient needs")
         return tensor
 
-    with torch.autograd.graph.saved_tensors_hooks(lambda x: (sample.pack(x), x._version), unpack):
+    hooks = torch.autograd.graph.saved_tensors_hooks(lambda x: (sample.pack(x), x._version), unpack)
+    with hooks, _settings(autocast_dtype):
         outputs = _core.run_steps(run, inputs, sample.after_call)
     candidates = [index for index, tensor in enumerate(inputs) if tensor.requires_grad]
 
@@ -280,6 +286,7 @@ def _observe(run: object) -> Fusion:
         frees = True
     return Fusion(
         apply=_applier(type(outputs[0].grad_fn).__name__),
+        autocast_dtype=autocast_dtype,
         input_bytes=[math.prod(tensor.shape) * tensor.element_size() for tensor in inputs],
         edges=list(gradients),
         contiguous=[index for index, gradient in gradients.items() if gradient.is_contiguous()],
@@ -288,9 +295,15 @@ def _observe(run: object) -> Fusion:
     )
 
 
-def observe(run: object) -> Fusion:
+def observe(run: object, first: Lower) -> Fusion:
     """Do `Autograd.observe`."""
-    need(settings.permission() == "native", "a setting asks for PyTorch's own kernels")
+    allowed = settings.permission() in ("native", "autocast")
+    need(allowed, "a setting asks for PyTorch's own kernels")
     need(not settings.watches_nodes(), "anomaly detection or a node creation hook is active")
-    with torch.inference_mode(False), torch.enable_grad(), fusion.on_placeholders():
-        return _observe(run)
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        _settings(None),
+        fusion.on_placeholders(),
+    ):
+        return _observe(run, autocast.dtype_of(first))

@@ -1,14 +1,18 @@
 """The calls that are differentiated natively, with PyTorch's answers at kinks and infinities."""
 
+import dataclasses
 import functools
 from typing import Any
 
 import torch
 
 from sot._core import Builder, Value
-from sot._frameworks.lowering import gradients, indexing, shapes, windows
+from sot._frameworks.lowering import gradients, halves, indexing, shapes, windows
 from sot._frameworks.lowering.values import Lowerings, in_place, need, need_numbers
+from sot._frameworks.tables import Lower
 from sot._frameworks.torch.attention import attention
+from sot._frameworks.torch.autocast import Autocast
+from sot._frameworks.torch.halves import with_small_gradients
 from sot._frameworks.torch.layers import batch_norm_by_batch, layer_norm, pools
 from sot._frameworks.torch.losses import LOSSES
 from sot._frameworks.torch.lowerings import LOWERINGS, METHOD_LOWERINGS, with_keywords
@@ -157,6 +161,10 @@ DERIVATIVES.update(
     training_batch_norm=batch_norm_by_batch,
     scaled_dot_product_attention=functools.partial(attention, learns=True),
 )
+DERIVATIVES.wrap(
+    "gelu layer_norm reciprocal relu rsqrt sigmoid silu softmax square", halves.in_single
+)
+DERIVATIVES.wrap("addmm bmm linear matmul", with_small_gradients)
 for _name in ("add", "sub", "mul", "div", "masked_fill", "relu", "hardtanh", "relu6", "silu"):
     DERIVATIVES[f"{_name}_"] = in_place(DERIVATIVES[_name])
 
@@ -165,7 +173,15 @@ _BY_LOWERING = {
     for name, derivative in DERIVATIVES.items()
 }
 _BY_LOWERING[METHOD_LOWERINGS["where"]] = METHOD_LOWERINGS["where"]
-lowering = _BY_LOWERING.get
+
+
+def lowering(lower: Lower) -> Lower | None:
+    """Do `Autograd.lowering`."""
+    if not isinstance(lower, Autocast):
+        return _BY_LOWERING.get(lower)
+    derivative = _BY_LOWERING.get(lower.lower)
+    return None if derivative is None else dataclasses.replace(lower, lower=derivative)
+
 
 #: PyTorch's gradients of these mix what they saved in ways that show only after a write.
 PRIVATE = {
@@ -174,4 +190,9 @@ PRIVATE = {
     "scaled_dot_product_attention": (4, True),
     "std": (1, True),
 }
-private_tensors = {LOWERINGS[name]: tensors for name, tensors in PRIVATE.items()}.get
+_PRIVATE_BY_LOWERING = {LOWERINGS[name]: tensors for name, tensors in PRIVATE.items()}
+
+
+def private_tensors(lower: Lower) -> tuple[int, bool] | None:
+    """Do `Autograd.private_tensors`."""
+    return _PRIVATE_BY_LOWERING.get(lower.lower if isinstance(lower, Autocast) else lower)

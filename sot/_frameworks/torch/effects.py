@@ -111,6 +111,8 @@ DRAWS = """
 DRAWS_IN_PLACE = "bernoulli_ cauchy_ exponential_ geometric_ log_normal_ normal_ random_ uniform_"
 DROPOUTS = "dropout alpha_dropout feature_dropout feature_alpha_dropout"
 RECURRENT = "gru lstm rnn_relu rnn_tanh"
+# What the modules of `quantize_dynamic` call, in `torch.ops.quantized`.
+QUANTIZED = "linear_dynamic linear_dynamic_fp16 linear_relu_dynamic linear_relu_dynamic_fp16"
 
 VIEW_ATTRIBUTES = "T mT H mH data real imag"
 TENSOR_HOOKS = "register_hook register_post_accumulate_grad_hook"
@@ -197,7 +199,9 @@ def _hidden_effects() -> Iterator[Entry]:
     inference = OpSpec(lower=LOWERINGS["batch_norm"])
     training = _WRITES_STATISTICS._replace(lower=LOWERINGS["training_batch_norm"])
     yield functions.batch_norm, tables.switched(5, "training", training, inference)
-    yield functions.instance_norm, tables.switched(5, "use_input_stats", _WRITES_STATISTICS)
+    instances = OpSpec(lower=LOWERINGS["instance_norm"])
+    updating = _WRITES_STATISTICS._replace(lower=instances.lower)
+    yield functions.instance_norm, tables.switched(5, "use_input_stats", updating, instances)
     yield from _everywhere("as_strided", tables.only_if(_keeps_offset, TENSOR))
     yield functions.embedding_renorm_, _WRITES_FIRST
     yield functions.rrelu, tables.switched(3, "training", RANDOM)
@@ -223,6 +227,8 @@ def _metadata() -> Iterator[Entry]:
     yield from entries(_C, MODE_CONSTANTS, CONSTANT)
     yield from entries(_C, SETTINGS, QUERY)
     yield from entries(_C, SWITCHES, STATE)
+    yield _C._InferenceMode, STATE
+    yield from entries(_C._InferenceMode, "__enter__ __exit__", STATE)
     yield torch.Size.numel, CONSTANT
     yield torch.cuda.is_available, QUERY
     # Without a GPU this always raises, which libraries catch and take for "no".
@@ -264,8 +270,10 @@ def rows() -> list[Entry]:
             *_everywhere(DRAWS_IN_PLACE, _DRAWS_INTO_FIRST),
             *entries(functions, decorated(updatable + "norm max", "_foreach_"), TENSOR, LOWERINGS),
             *entries(functions, decorated(updatable, "_foreach_", "_"), _WRITES_FIRST, LOWERINGS),
+            *entries(functions, "from_numpy", TENSOR, LOWERINGS),
             *entries(functions, "as_tensor", tables.only_if(_is_not_foreign, TENSOR)),
             *entries(_C._linalg, decorated(LINALG, "linalg_"), TENSOR, LOWERINGS),
+            *entries(torch.ops.quantized, QUANTIZED),
             *entries(_C._fft, decorated(FFT, "fft_")),
             *entries(_C._special, decorated(SPECIAL, "special_"), TENSOR, LOWERINGS),
             *tables.special_method_entries(_C.TensorBase, LOWERINGS),

@@ -1,11 +1,14 @@
 """Where PyTorch's CPU kernels round when they compute on float16 and bfloat16."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from sot._core import Builder, Value
-from sot._frameworks.lowering import halves, matrices, shapes
-from sot._frameworks.lowering.values import Lowerings, is_half, need
+from sot._frameworks.lowering import halves
+from sot._frameworks.lowering.values import Lowerings, is_exported, is_half, need
 from sot._frameworks.tables import Lower
 
 #: These only move, select or convert.
@@ -19,8 +22,21 @@ _EXACT_FACTORS = "div divide floor_divide mul multiply true_divide"
 #: These accumulate in float32. `log_softmax`, `logsumexp` and `prod` round as they go instead.
 _ACCUMULATING = """
     amax amin argmax argmin batch_norm layer_norm linalg_vector_norm max mean min rms_norm softmax
-    std sum var
+    std sum var group_norm adaptive_avg_pool1d adaptive_avg_pool2d avg_pool1d avg_pool2d max_pool1d
+    max_pool2d instance_norm prelu
 """
+
+_CPU: Any = torch.cpu
+#: The dtypes that this processor multiplies in tiles of matrices, and in vectors of pairs.
+ON_TILES = ["bfloat16"] * _CPU._is_amx_tile_supported() + [
+    "float16"
+] * _CPU._is_amx_fp16_supported()
+IN_PAIRS = ["bfloat16"] * _CPU._is_avx512_bf16_supported()
+#: The elements of a float32 result that stays in a core's cache, and of one in kept pages.
+_CACHED_RESULT, _KEPT_RESULT = 1 << 18, 1 << 24
+#: With fewer for each element, a pass over a result shows beside the multiplications.
+_FEW_TERMS = 512
+_PASSES_THROUGH = "a large bfloat16 result or gradient, which would pass through float32"
 
 
 def _pointwise(name: str, lower: Lower, common_dtype: Callable[..., str]) -> Lower:
@@ -64,21 +80,32 @@ def extend_pointwise(table: Lowerings, common_dtype: Callable[..., str]) -> None
         table[name] = _pointwise(name, table[name], common_dtype)
 
 
-def _matmul(lower: Lower, transposes: bool = False) -> Lower:
-    """Large matmuls stay with PyTorch, whose kernels may have instructions for halves."""
-    in_single = halves.in_single(lower)
+def need_kernel_pays(b: Builder, dtype: str, terms: Any = None) -> None:
+    """Leave a large matmul, convolution or attention to PyTorch where its kernels are ahead.
 
-    def lower_matmul(b: Builder, x: Value, y: Value, *args: Any, **kwargs: Any) -> Any:
-        if is_half(x.dtype):
-            right = shapes.permute(b, y) if transposes else y
-            need(matrices.is_fused_matmul(x, right), "a large matmul of halves")
-        return in_single(b, x, y, *args, **kwargs)
+    `terms` is a matmul's K. PyTorch rounds each sum as it stores it, and ours go by way of float32.
+    """
+    if is_exported(b):
+        return
+    need(dtype not in ON_TILES, "PyTorch multiplies these halves with AMX")
+    if dtype in IN_PAIRS:
+        is_shallow = terms is not None and b.estimate(terms) < _FEW_TERMS
+        fits = math.prod(b.results[0][1]) <= (_CACHED_RESULT if is_shallow else _KEPT_RESULT)
+        need(fits, _PASSES_THROUGH)
+
+
+def with_small_gradients(lower: Lower) -> Lower:
+    """The gradients of a matmul are results too, of the sizes of its operands."""
+
+    def lower_matmul(b: Builder, *args: Any, **kwargs: Any) -> Any:
+        for x in args:
+            if isinstance(x, Value) and x.dtype in IN_PAIRS:
+                need(b.estimate(math.prod(x.shape)) <= _CACHED_RESULT, _PASSES_THROUGH)
+        return lower(b, *args, **kwargs)
 
     return lower_matmul
 
 
 def extend(table: Lowerings) -> None:
-    """Let the reductions, normalisations and matmuls take halves."""
+    """Let the reductions, normalisations and pools take halves."""
     table.wrap(_ACCUMULATING, halves.in_single)
-    table.wrap("matmul bmm", _matmul)
-    table.wrap("linear", lambda lower: _matmul(lower, transposes=True))

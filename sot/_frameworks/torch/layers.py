@@ -8,8 +8,10 @@ import torch
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import norms, reductions, shapes, windows
-from sot._frameworks.lowering.values import Lowerings, counted, need
+from sot._frameworks.lowering.halves import widened
+from sot._frameworks.lowering.values import Lowerings, counted, is_exported, need, result_dtype
 from sot._frameworks.tables import Lower
+from sot._frameworks.torch import halves
 
 LAYERS = Lowerings()
 _define = LAYERS.define
@@ -45,8 +47,15 @@ def _convolution(
     else:
         paddings = windows.symmetric(0 if padding == "valid" else padding, rank)
     window = windows.describe(x, taps, stride, dilation, paddings)
-    result = windows.conv(b, x, weight, window, groups)
-    return norms.scale_and_shift(b, result, None, bias, (weight.shape[0],) + (1,) * rank)
+    dtype = result_dtype(b)
+    halves.need_kernel_pays(b, dtype)
+    if dtype in halves.IN_PAIRS and not is_exported(b):
+        need(b.is_row_major(x), "PyTorch is faster on bfloat16 images that are not row-major")
+    # Autocast's casts are made here, since they would hide the layout.
+    x, weight = b.to(x, dtype), b.to(weight, dtype)
+    bias = None if bias is None else b.to(bias, dtype)
+    result, shape = windows.conv(b, x, weight, window, groups), (weight.shape[0],) + (1,) * rank
+    return b.to(norms.scale_and_shift(b, result, None, widened(b, bias), shape), x.dtype)
 
 
 def _pooling_window(
@@ -147,6 +156,22 @@ def _training_batch_norm(b: Builder, x: Value, *args: Any) -> Value:
     # PyTorch leaves the versions of the running statistics alone, as only a fused node does.
     need(counted(args, 8)[2:4] == (None, None), "updating running statistics without a gradient")
     return batch_norm_by_batch(b, x, *args)
+
+
+@_define("instance_norm")
+def _instance_norm(b: Builder, x: Value, *args: Any) -> Value:
+    weight, bias, mean, variance, by_instance, _momentum, eps, _cudnn_enabled = counted(args, 8)
+    if not by_instance:
+        return _batch_norm(b, x, *args)
+    need(mean is None and variance is None, "updating running statistics")
+    return norms.group_norm(b, x, x.shape[1], weight, bias, eps)
+
+
+@_define("prelu")
+def _prelu(b: Builder, x: Value, weight: Value) -> Value:
+    need(weight.dtype == x.dtype, "mixed dtypes")
+    shape = (-1,) + (1,) * (x.ndim - 2) if x.ndim > 1 else ()
+    return b.apply("select", x > 0, x, x * shapes.reshape(b, weight, shape))
 
 
 @_define("group_norm")

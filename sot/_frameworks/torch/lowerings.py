@@ -1,6 +1,5 @@
 """All of PyTorch's lowerings, by name. A function shares its method's lowering."""
 
-import functools
 from typing import Any
 
 from sot._core import Builder, Value
@@ -11,6 +10,7 @@ from sot._frameworks.torch import halves
 from sot._frameworks.torch.attention import ATTENTION
 from sot._frameworks.torch.constructors import CONSTRUCTORS
 from sot._frameworks.torch.forms import FORMS
+from sot._frameworks.torch.interpolation import INTERPOLATIONS
 from sot._frameworks.torch.layers import LAYERS
 from sot._frameworks.torch.losses import LOSSES
 from sot._frameworks.torch.matmul import MATMULS
@@ -18,11 +18,29 @@ from sot._frameworks.torch.reductions import REDUCTIONS
 from sot._frameworks.torch.selections import SELECTIONS, where
 
 LOWERINGS = Lowerings(
-    ATTENTION | CONSTRUCTORS | FORMS | LAYERS | LOSSES | MATMULS | REDUCTIONS | SELECTIONS
+    ATTENTION
+    | CONSTRUCTORS
+    | FORMS
+    | INTERPOLATIONS
+    | LAYERS
+    | LOSSES
+    | MATMULS
+    | REDUCTIONS
+    | SELECTIONS
 )
 
-#: PyTorch's argument parser accepts NumPy's names too.
-with_keywords = functools.partial(values.with_keywords, axis="dim", keepdims="keepdim")
+
+def with_keywords(lower: Lower) -> Lower:
+    """Let `lower` take its first operand as `input`, and NumPy's names, as PyTorch does."""
+    renaming = values.with_keywords(lower, axis="dim", keepdims="keepdim")
+
+    def lower_call(b: Builder, *args: Any, **kwargs: Any) -> Any:
+        # Only where it comes first, since `Autograd.private_tensors` goes by the order.
+        if not args and next(iter(kwargs), None) == "input":
+            args = (kwargs.pop("input"),)
+        return renaming(b, *args, **kwargs)
+
+    return lower_call
 
 
 @LOWERINGS.define("idle_dropout")

@@ -4,11 +4,25 @@ from typing import Any
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import matrices, shapes, values
+from sot._frameworks.lowering.halves import widened
 from sot._frameworks.lowering.values import Lowerings, need
+from sot._frameworks.torch.halves import need_kernel_pays
 from sot._frameworks.torch.pointwise import POINTWISE
 
 MATMULS = Lowerings()
 _define = MATMULS.define
+
+
+def product(b: Builder, x: Value, y: Value) -> Value:
+    """That of halves is float32, so that a sum with it is rounded only once."""
+    if values.is_half(x.dtype) and not values.is_exported(b) and not matrices.is_fused_matmul(x, y):
+        need_kernel_pays(b, x.dtype, x.shape[-1])
+    return matrices.matmul(b, x, y)
+
+
+@_define("matmul mm mv dot __matmul__ linalg_matmul")
+def matmul(b: Builder, x: Value, y: Value) -> Value:
+    return b.to(product(b, x, y), x.dtype)
 
 
 @_define("addmm addmv baddbmm")
@@ -19,27 +33,28 @@ def _addmm(
     # A zero factor skips its term, with any NaN in it.
     are_nonzero = all(type(factor) in (int, float) and factor != 0 for factor in (alpha, beta))
     need(are_nonzero, "an `alpha` or a `beta` that is zero or changes")
-    product = matrices.matmul(b, left, right)
-    product = product if alpha == 1 else product * alpha
-    return POINTWISE["add"](b, product, b.broadcast(x, product.shape), alpha=beta)
+    total = product(b, left, right)
+    total = total if alpha == 1 else total * alpha
+    term = b.broadcast(widened(b, x), total.shape)
+    return b.to(POINTWISE["add"](b, total, term, alpha=beta), left.dtype)
 
 
 @_define("linear")
 def linear(b: Builder, x: Value, weight: Value, bias: Any = None) -> Value:
-    product = matrices.matmul(b, x, shapes.permute(b, weight))
-    return product if bias is None else product + b.broadcast(bias, product.shape)
+    total = product(b, x, shapes.permute(b, weight))
+    total = total if bias is None else total + b.broadcast(widened(b, bias), total.shape)
+    return b.to(total, x.dtype)
 
 
 @_define("bmm")
 def _bmm(b: Builder, x: Value, y: Value) -> Value:
     need(x.shape[0] == y.shape[0], "broadcast batches")
-    return matrices.matmul(b, x, y)
+    return matmul(b, x, y)
 
 
-MATMULS.add("matmul mm mv dot __matmul__ linalg_matmul", matrices.matmul)
 MATMULS.update(
-    einsum=matrices.einsum,
-    __rmatmul__=values.reflected(matrices.matmul),
+    einsum=lambda b, equation, operands: matrices.einsum(b, equation, operands, multiply=matmul),
+    __rmatmul__=values.reflected(matmul),
     outer=lambda b, x, y: POINTWISE["mul"](b, shapes.unsqueeze(b, x, 1), y),
     linalg_cross=lambda b, x, y, *, dim=-1: matrices.cross(b, x, y, dim),
 )

@@ -5,7 +5,14 @@ from typing import Any
 from sot._core import Builder, Value
 from sot._frameworks.lowering import elementwise, reductions, shapes
 from sot._frameworks.lowering.reductions import chosen_axes, scan
-from sot._frameworks.lowering.values import Lowerings, convert, need, need_same_shape, result_dtype
+from sot._frameworks.lowering.values import (
+    Lowerings,
+    convert,
+    is_integer,
+    need,
+    need_same_shape,
+    result_dtype,
+)
 from sot._frameworks.tables import Lower
 from sot._frameworks.torch.pointwise import POINTWISE
 
@@ -82,6 +89,19 @@ def _with_mean(spread: Lower) -> Lower:
 @_define("nansum")
 def _nansum(b: Builder, x: Value, dim: Any = None, keepdim: Any = False) -> Any:
     return REDUCTIONS["sum"](b, elementwise.without_nan(b, x, 0), dim, keepdim)
+
+
+@_define("isin")
+def _isin(
+    b: Builder, x: Any, test_elements: Any, *, assume_unique: Any = False, invert: Any = False
+) -> Value:
+    need(is_integer(x.dtype) and x.dtype == test_elements.dtype, "other than one integer dtype")
+    wanted = shapes.flatten(b, test_elements)
+    # From there on PyTorch may sort, and `assume_unique` then matters.
+    need(wanted.shape[0] < 10, "ten or more test elements")
+    matches = b.apply("eq", shapes.unsqueeze(b, x, [-1]), wanted)
+    found = b.reduce("any", matches, [x.ndim], False)
+    return ~found if invert else found
 
 
 @_define("cosine_similarity")

@@ -124,6 +124,7 @@ SELECTIONS.add("repeat tile", lambda b, x, *counts: shapes.tile(b, x, shapes.spr
 SELECTIONS.update(
     shapes.STACKINGS,
     detach=shapes.same,
+    from_numpy=shapes.same,
     expand_as=lambda b, x, other: b.broadcast(x, other.shape),
     flatten=lambda b, x, start_dim=0, end_dim=-1: shapes.flatten(b, x, start_dim, end_dim),
     ravel=shapes.flatten,

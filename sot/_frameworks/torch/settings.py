@@ -72,7 +72,9 @@ def permission() -> str:
     # Framework nodes carry tangents, but calls such as `unpack_dual` read them from any tensor.
     if _DUAL_LEVEL[0](_DUAL_LEVEL[1]) >= 0:
         return "forward-mode differentiation is active"
-    return "framework" if reason or _C._is_any_autocast_enabled() else "native"
+    if reason:
+        return "framework"
+    return "autocast" if _C._is_any_autocast_enabled() else "native"
 
 
 def chooses_attention_freely() -> bool:

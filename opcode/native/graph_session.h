@@ -1,9 +1,9 @@
+// A graph builder as the lowerings see it. The bindings define the functions.
 #pragma once
 
 #include "graph/ops/builder.h"
+#include "opcode/cpython/python.h"
 #include "opcode/native/call_context.h"
-
-#include <pybind11/pybind11.h>
 
 #include <memory>
 #include <optional>
@@ -19,20 +19,19 @@ struct GraphSession {
   graph::Assumptions assumptions;
   graph::Builder builder;
   /// `(dtype name, shape)` for each recorded result of the call being lowered.
-  pybind11::object results = pybind11::none();
+  Object results;
   /// Null between lowerings.
   CallContext *context = nullptr;
+  /// The graph is for another runtime, and so for no processor in particular.
+  bool isExported = false;
 };
 
-pybind11::object wrapBuilder(std::shared_ptr<GraphSession> session);
-pybind11::object wrapTensor(std::shared_ptr<GraphSession> session, graph::Tensor tensor);
+Object wrapBuilder(std::shared_ptr<GraphSession> session, PyObject *results);
+Object wrapTensor(std::shared_ptr<GraphSession> session, graph::Tensor x);
 /// A plain int if `size` is constant.
-pybind11::object wrapSize(std::shared_ptr<GraphSession> session, graph::Dim size);
+Object wrapSize(std::shared_ptr<GraphSession> session, graph::Dim size);
 /// A Python float that is known only at run time, held in an f64 of rank 0.
-pybind11::object wrapNumber(std::shared_ptr<GraphSession> session, graph::Tensor tensor);
-std::optional<graph::Tensor> unwrapTensor(pybind11::handle object);
-
-/// Defines the classes that lowerings use: Builder, Value, Size and Number.
-void bindBuilder(pybind11::module_ &module);
+Object wrapNumber(std::shared_ptr<GraphSession> session, graph::Tensor x);
+std::optional<graph::Tensor> unwrapTensor(PyObject *object);
 
 } // namespace sot
