@@ -26,7 +26,7 @@ LAYERS = {
     "graph/cpu": ("graph/module", "LLVM"),
     "graph/compile": ("graph/autodiff", "graph/fusion", "graph/cpu"),
     "opcode/cpython": ("graph/ir", "Python"),
-    "opcode/tensors": ("opcode/cpython",),
+    "opcode/tensors": ("opcode/cpython", "DLPack"),
     "opcode/segment": ("opcode/tensors",),
     "opcode/record": ("opcode/segment",),
     "opcode/simulate": ("opcode/record",),
@@ -44,6 +44,7 @@ LIBRARIES = {
     "LLVM's containers": r"llvm/(ADT|Support)/",
     "LLVM": r"llvm(-c)?/",
     "fmt": r"fmt/",
+    "DLPack": r"dlpack/",
     "Python": r"(Python|frameobject|opcode|structmember)\.h|(cpython|internal|numpy|pybind11)/",
 }
 

@@ -2,7 +2,8 @@
 
 Each run is a new process with no kernel cache, timed from start to exit. Plain and translated runs
 alternate, and the fastest of each counts. The `ranks` cases compare the logs of `sot run --nproc 2`
-with those under SOT_DISABLE=1. The exit status is 1 if any numbers differ by more than rounding.
+with those under SOT_DISABLE=1. "Allowed" is the most that a program of 2 s or more should take: 5%
+and 0.15 s more than plain. The exit status is 1 if any numbers differ by more than rounding.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from sot._site import child_variables
 
 EXAMPLES = Path(__file__).resolve().parent / "examples" / "unmodified"
 TOLERANCE = 1e-3
+LIBRARIES = ("integrate", "optimize", "sparse", "signal", "sklearn", "pandas")
 PROGRAMS = {
     "numpy": [f"{EXAMPLES}/reaction_diffusion.py"],
     "torch": [f"{EXAMPLES}/train_torch.py"],
@@ -26,6 +28,7 @@ PROGRAMS = {
     "calls": [f"{EXAMPLES}/calls.py"],
     "calls-numpy": [f"{EXAMPLES}/calls.py", "--numpy"],
     "imports": ["-c", "import torch, transformers"],
+    **{name: [f"{EXAMPLES}/libraries.py", name] for name in LIBRARIES},
     "ranks-torch": [f"{EXAMPLES}/train_torch.py", "300"],
     "ranks-paddle": [f"{EXAMPLES}/train_paddle.py", "300"],
 }
@@ -63,9 +66,16 @@ def run(name: str, translated: bool) -> tuple[float, list[float]]:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/dev bench-switch", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PROGRAMS, default=list(PROGRAMS))
+    parser.add_argument(
+        "--libraries",
+        dest="only",
+        action="store_const",
+        const=LIBRARIES,
+        help="only the programs that spend their time in SciPy, scikit-learn or pandas",
+    )
     parser.add_argument("--repeat", type=int, default=3, help="default: %(default)s")
     options = parser.parse_args()
-    print(f"{'program':14}{'plain':>9}{'sot':>9}{'speedup':>9}{'difference':>12}")
+    print(f"{'program':14}{'plain':>9}{'sot':>9}{'allowed':>9}{'speedup':>9}{'difference':>12}")
     worst = 0.0
     for name in options.only:
         pairs = [(run(name, False), run(name, True)) for _ in range(options.repeat)]
@@ -73,7 +83,9 @@ def main() -> int:
         errors = [abs(a - b) / abs(a) for a, b in zip(expected, actual, strict=True)]
         difference = max(errors, default=0.0)
         worst = max(worst, difference)
-        times = f"{plain:8.2f}s{translated:8.2f}s{plain / translated:8.2f}x"
+        times = (
+            f"{plain:8.2f}s{translated:8.2f}s{1.05 * plain + 0.15:8.2f}s{plain / translated:8.2f}x"
+        )
         print(f"{name:14}{times}{difference:12.1e}", flush=True)
     return int(not worst <= TOLERANCE)
 

@@ -20,10 +20,12 @@ from tools.isolation import Crash, run_isolated
 
 #: Of every hundred seeds.
 _MIX = {
-    "python/numpy": 20,
+    "python/numpy": 17,
     "python/torch": 4,
     "python/paddle": 3,
     "loops/numpy": 12,
+    "elements/torch": 2,
+    "elements/paddle": 1,
     "shared/numpy": 9,
     "shared/torch": 2,
     "shared/paddle": 1,
@@ -123,7 +125,9 @@ def _time(options: argparse.Namespace) -> int:
     cases = [
         _case(seed, options.mix) for seed in (seeds if options.seed is None else [options.seed])
     ]
-    return timing.main(cases, options.timeout, options.stop, shows=options.seed is not None)
+    return timing.main(
+        cases, options.timeout, options.jobs, options.stop, shows=options.seed is not None
+    )
 
 
 def main() -> int:

@@ -72,7 +72,10 @@ class Inputs:
     def _take(self, count: int, dtype: str, values: str) -> Array:
         start = self._position % _POOL_SIZE
         self._position += count + 1
-        return _pool(dtype, values).take(np.arange(start, start + count) % _POOL_SIZE)
+        pool = _pool(dtype, values)
+        if start + count <= _POOL_SIZE:
+            return pool[start : start + count].copy()
+        return np.resize(np.roll(pool, -start), count)
 
     def tensor(
         self,

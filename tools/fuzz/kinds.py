@@ -6,7 +6,13 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tools.fuzz import loop_programs, python_programs, shared_programs, tensor_programs
+from tools.fuzz import (
+    element_programs,
+    loop_programs,
+    python_programs,
+    shared_programs,
+    tensor_programs,
+)
 from tools.fuzz.check import Verdict, check, shrink
 from tools.fuzz.choices import Choices
 from tools.fuzz.libraries import Library, library_named
@@ -15,6 +21,7 @@ from tools.fuzz.program import Program
 GENERATORS: dict[str, Callable[[Choices, Library], Program]] = {
     "python": python_programs.generate,
     "loops": loop_programs.generate,
+    "elements": element_programs.generate,
     "shared": shared_programs.generate,
     "tensors": tensor_programs.generate,
     "gradients": functools.partial(tensor_programs.generate, gradients=True),

@@ -1,5 +1,6 @@
 """Makes a generated tensor program into something that can be called again and again, at scale."""
 
+import contextlib
 import math
 import random
 import textwrap
@@ -66,6 +67,11 @@ def scaled_program(case: Case) -> Program | None:
         if _largest_tensor(program, library, position) > _MOST_ELEMENTS:
             break
         largest = program._replace(calls=[call])
+        if case.kind == "gradients":
+            # Some of eager's backward passes take far longer than their forward ones.
+            with contextlib.suppress(Exception):
+                workload = Workload(largest, library)
+                workload.seconds(workload.function, 1)
         # The first call may load libraries.
         if position > 0 and time.thread_time() - start > _MOST_SECONDS:
             break

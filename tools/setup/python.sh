@@ -74,3 +74,15 @@ need_requirements() {
     echo "$wanted" >"$stamp"
   done
 }
+
+# Installs a group, without its dependencies, into the folder of that name in the environment.
+need_overlay() {
+  local wanted folder=$venv/$1
+  wanted=$("$python" "$root/tools/setup/requirements.py" "$1")
+  [[ -f $folder/requirements.txt && $(<"$folder/requirements.txt") == "$wanted" ]] && return
+  say "Installing Python packages: $1"
+  rm -rf "$folder"
+  "$python" -m pip install --quiet --disable-pip-version-check --no-deps --no-compile \
+    --target "$folder" -r <(echo "$wanted") >&2
+  echo "$wanted" >"$folder/requirements.txt"
+}
