@@ -5,7 +5,7 @@ list(FILTER sources EXCLUDE REGEX "/graph/runtime[/.]")
 file(GLOB_RECURSE hashed CONFIGURE_DEPENDS *)
 add_custom_command(OUTPUT source_hash.cpp DEPENDS ${hashed}
   COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR} -DVERSION=${LLVM_PACKAGE_VERSION}
-    -DOUTPUT=source_hash.cpp -P ${CMAKE_CURRENT_SOURCE_DIR}/cpu/source_hash.cmake)
+    -DOUTPUT=source_hash.cpp -P ${CMAKE_CURRENT_SOURCE_DIR}/codegen/source_hash.cmake)
 add_library(sot_compiler OBJECT ${sources} source_hash.cpp)
 target_include_directories(sot_compiler SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS})
 target_compile_options(sot_compiler PRIVATE -ffp-contract=off)

@@ -34,24 +34,6 @@ Dim measureBlock(Function &function, BlockId id, unsigned width, Binding &bindin
   return work * block.extent;
 }
 
-/// The first offset goes into the pointer, so that the rows of an unrolled loop share a kernel.
-void advanceBuffers(Function &function, Binding &binding) {
-  std::vector<std::optional<Dim>> offsets(function.operations.size());
-  std::vector<bool> writes(function.operations.size());
-  for (Operation &access : function.operations) {
-    if (!access.accesses() || function[access.buffer].kind == Operation::Local) continue;
-    std::optional<Dim> &first = offsets[access.buffer];
-    if (!first) first = access.address.offset;
-    access.address.offset -= *first;
-    if (access.kind == Operation::Store) writes[access.buffer] = true;
-  }
-  for (ValueId id : function.parameters) {
-    binding.offsets.push_back(offsets[id].value_or(0));
-    binding.writes.push_back(writes[id]);
-    if (!function[id].isBuffer()) binding.work += 1;
-  }
-}
-
 } // namespace
 
 Binding bindSizes(Function &function) {
@@ -60,12 +42,7 @@ Binding bindSizes(Function &function) {
       llvm::count_if(function.operations, std::mem_fn(&Operation::isTransposed)) * Tile::kBytes;
   binding.work = measureBlock(function, 0, 1, binding);
   advanceBuffers(function, binding);
-  function.forEachSize([&](Dim &size) {
-    if (size.isConstant()) return;
-    const auto number = llvm::find(binding.sizes, size) - binding.sizes.begin();
-    if (number == std::ssize(binding.sizes)) binding.sizes.push_back(size);
-    size = Dim::symbol(number);
-  });
+  function.forEachSize([&](Dim &size) { bindSize(size, binding); });
   return binding;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/cpu/emitter.h"
+#include "graph/codegen/emitter.h"
 
 namespace sot::graph {
 

@@ -1,7 +1,7 @@
 // The passes that fit a Module's function to the CPU. They take any but the entry.
 #pragma once
 
-#include "graph/module/module.h"
+#include "graph/codegen/binding.h"
 
 namespace sot::graph {
 
@@ -36,23 +36,6 @@ void vectorize(Function &function, Hints hints, unsigned vectorBytes, bool float
 /// Lets memory load while a kernel computes. A row that takes several loops would otherwise be read
 /// in the first and written in the last, with the memory idle in between.
 void addPrefetches(Function &function, Hints hints);
-
-/// How to call a kernel. Its 8-byte arguments are its parameters, the exit record if it has an
-/// Exit, and then `sizes`.
-struct Binding {
-  /// By parameter: the elements by which a buffer is advanced, and whether it is written.
-  Shape offsets;
-  llvm::SmallVector<bool> writes;
-  Shape sizes;
-  /// The extent of the shared loop, which may be cut at multiples of `granule`.
-  Dim extent = 0;
-  unsigned granule = 1;
-  /// The least range that is cut off only in order to poll for cancellation.
-  int64_t leastPolledRange = 1;
-  Dim scratchBytes;
-  /// In simple operations on elements.
-  Dim work;
-};
 
 /// Places the Locals, and makes each Dim a constant or the symbol with its number in `sizes`. The
 /// function is then a kernel: it no longer refers to its Module.

@@ -7,7 +7,7 @@ from pathlib import Path
 from sot import _config
 from sot._cli.parser import UsageError
 
-#: As in `graph/cpu/disk_cache.cpp`. The folder may hold other files, which are left alone.
+#: As in `graph/codegen/disk_cache.cpp`. The folder may hold other files, which are left alone.
 _ENTRY = re.compile(r"[0-9a-f]{32}\.kernels(\.[0-9]+\.[0-9]+)?")
 
 

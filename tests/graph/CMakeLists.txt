@@ -25,7 +25,7 @@ add_test(NAME runtime_alone COMMAND runtime_alone --gtest_brief=1)
 if(SOT_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   set(joined ${PROJECT_BINARY_DIR}/joined)
   foreach(name ${joined}/tests/graph/fuzz ${joined}/graph/ir ${joined}/graph/ops
-      graph/runtime/formula graph/cpu/disk_cache tests/graph/text/scanner tests/graph/text/parse_graph)
+      graph/runtime/formula graph/codegen/disk_cache tests/graph/text/scanner tests/graph/text/parse_graph)
     string(APPEND includes "#include \"${name}.cpp\"\n")
   endforeach()
   file(CONFIGURE OUTPUT fuzzer.cpp CONTENT "${includes}")

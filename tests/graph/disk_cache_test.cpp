@@ -1,4 +1,4 @@
-#include "graph/cpu/disk_cache.h"
+#include "graph/codegen/disk_cache.h"
 
 #include <gtest/gtest.h>
 

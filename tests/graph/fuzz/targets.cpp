@@ -1,6 +1,6 @@
 #include "tests/graph/fuzz/targets.h"
 
-#include "graph/cpu/disk_cache.h"
+#include "graph/codegen/disk_cache.h"
 #include "graph/ops/verify.h"
 #include "tests/graph/text/parse.h"
 

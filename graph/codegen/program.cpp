@@ -1,4 +1,4 @@
-#include "graph/cpu/launches.h"
+#include "graph/codegen/launch_plan.h"
 #include "graph/ir/formula_builder.h"
 #include "graph/runtime/arena.h"
 #include "graph/runtime/library/kernels.h"
@@ -112,7 +112,7 @@ private:
 
   /// A position in Program::code.
   uint32_t numberOf(const std::shared_ptr<const MachineCode> &code) {
-    const auto [entry, isNew] = numbers_.try_emplace(code->function, program_.code.size());
+    const auto [entry, isNew] = numbers_.try_emplace(code->id, program_.code.size());
     if (isNew) program_.code.push_back(code);
     return entry->second;
   }
@@ -185,7 +185,7 @@ private:
   llvm::ArrayRef<std::shared_ptr<const MachineCode>> code_;
   std::vector<uint32_t> slotOf_;
   std::vector<Slot> slots_;
-  std::unordered_map<KernelFunction, uint32_t> numbers_;
+  std::unordered_map<uint64_t, uint32_t> numbers_;
   FormulaBuilder sizes_;
   Program program_;
 };

@@ -1,6 +1,6 @@
-#include "graph/cpu/emitter.h"
+#include "graph/codegen/emitter.h"
 
-#include "graph/cpu/math.h"
+#include "graph/codegen/math.h"
 #include "graph/ir/literal.h"
 
 #include <llvm/ADT/STLExtras.h>

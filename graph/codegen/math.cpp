@@ -3,10 +3,10 @@
 // have a formula for ordinary arguments, and leave the rarest lanes to the C library, which then
 // also raises the exceptions. Without FMA, it takes all their lanes.
 
-#include "graph/cpu/math.h"
+#include "graph/codegen/math.h"
 
-#include "graph/cpu/real.h"
-#include "graph/cpu/series.h"
+#include "graph/codegen/real.h"
+#include "graph/codegen/series.h"
 
 #include <llvm/IR/Module.h>
 

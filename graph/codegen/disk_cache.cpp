@@ -1,6 +1,6 @@
 // An entry is a file that holds a checksum of the rest, the key's digest, and the value.
 
-#include "graph/cpu/disk_cache.h"
+#include "graph/codegen/disk_cache.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/STLExtras.h>

@@ -6,5 +6,5 @@ foreach(file IN LISTS files)
   string(APPEND hashes ${hash})
 endforeach()
 string(SHA256 hash ${hashes})
-file(WRITE ${OUTPUT} "#include \"graph/cpu/source_hash.h\"
+file(WRITE ${OUTPUT} "#include \"graph/codegen/source_hash.h\"
 const char *const sot::graph::kSourceHash = \"${hash}\";\n")

@@ -2,7 +2,7 @@
 // processor does are never constrained: LLVM 19 crashes on that for x86's vectors, and the
 // instructions raise their exceptions all the same.
 
-#include "graph/cpu/emitter.h"
+#include "graph/codegen/emitter.h"
 
 #include <cfloat>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/cpu/emitter.h"
+#include "graph/codegen/emitter.h"
 #include "graph/runtime/library/exp_constants.h"
 
 #include <llvm/ADT/STLExtras.h>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/cpu/processor.h"
+#include "graph/codegen/processor.h"
 #include "graph/ir/ops.h"
 
 #include <llvm/IR/IRBuilder.h>
