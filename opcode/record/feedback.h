@@ -8,6 +8,8 @@
 
 namespace sot {
 
+struct Instruction;
+
 class Feedback {
 public:
   /// Notes the value at a place of the heap. True from the first time that it differs from the one
@@ -28,6 +30,8 @@ public:
   llvm::DenseSet<uint64_t> warningSteps; ///< Steps that have warned in a replay.
   /// Steps after which a recording ends, since what is read next has changed while they ran.
   llvm::DenseSet<uint64_t> contestedSteps;
+  /// Draws of Python numbers that a branch or a size may have depended on. They are graph breaks.
+  llvm::DenseSet<const Instruction *> decisiveDraws;
 
 private:
   struct Seen {

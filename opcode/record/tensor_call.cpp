@@ -250,6 +250,15 @@ Object TensorCall::loweringFor(const ValueCheck &expected) const {
   return lower == Py_None ? Object() : lower;
 }
 
+bool TensorCall::drawsNumber(PyObject *result, const Site &site) const {
+  // A choice among objects may give another type next time.
+  auto holdsObjects = [](PyObject *value) { return PySequence_Check(value) && !isTensor(value); };
+  const Feedback *feedback = recorder.trace.feedback;
+  return draws() && site.hasOwnExit && (PyFloat_CheckExact(result) || PyLong_CheckExact(result)) &&
+         Scalars::canBeSymbolic(result) && llvm::none_of(arguments.values, holdsObjects) &&
+         feedback && !feedback->decisiveDraws.contains(&site.activation->instruction());
+}
+
 Object TensorCall::commitStep(const Object &result, const Site &site) {
   Trace &trace = recorder.trace;
   const uint64_t point = site.point;
@@ -273,9 +282,14 @@ Object TensorCall::commitStep(const Object &result, const Site &site) {
     needsGradient |= after.signature.needsGradient;
   }
 
-  std::optional<ValueCheck> expected = expect(result, evidence);
+  Object followed = result;
+  std::optional<ValueCheck> expected;
+  if (drawsNumber(result, site))
+    followed = recorder.scalars.bind(result, Phase::Program, expected.emplace());
+  else
+    expected = expect(result, evidence);
   if (!expected) return {};
-  // A drawn Python value cannot be guarded, since a failed guard would draw it again.
+  // Any other Python value that is drawn would be taken for a constant.
   bool hasValue = false;
   expected->forEachLeaf(
       [&](const ValueCheck &leaf) { hasValue |= leaf.kind == ValueCheck::Equal; });
@@ -310,7 +324,7 @@ Object TensorCall::commitStep(const Object &result, const Site &site) {
                  .writesHistory = writesHistory,
                  .draws = spec.kind == CallKind::Random,
                  .errorSettings = trace.pool().keep(recorder.heap.errorSettings(*spec.framework))});
-  if (spec.kind != CallKind::State) return result;
+  if (spec.kind != CallKind::State) return followed;
   recorder.modeChanged();
   if (ModeScope *scope = summary.hasOpaque ? recorder.findScope(arguments[0]) : nullptr)
     scope->isOpen = text(attribute(callable, SOT_NAME("__name__"))) != "__exit__";

@@ -44,6 +44,8 @@ private:
   void collectWritten(PyObject *value);
   /// Null if there is none. Complex numbers have lowerings of their own, and so has autocast.
   Object loweringFor(const ValueCheck &expected) const;
+  /// Whether the result is a random Python number that can become a symbolic scalar.
+  bool drawsNumber(PyObject *result, const Site &site) const;
   Object commitStep(const Object &result, const Site &site);
   Object commitSizes(const Object &result);
   Object commitConstant(const Object &result);

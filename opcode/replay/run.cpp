@@ -292,6 +292,15 @@ private:
     return {step.exitBefore, Exit::Deoptimize};
   }
 
+  /// A check that hangs on a random number would go on failing.
+  [[gnu::noinline]] void blameDraws(llvm::ArrayRef<Step> done) {
+    for (const Step &step : done)
+      if (step.draws && llvm::is_contained({ValueCheck::Type, ValueCheck::Integer}, step.result.kind)) {
+        feedback.decisiveDraws.insert(step.instruction);
+        segment.retired = true;
+      }
+  }
+
   bool tryStep() {
     const size_t begin = position;
     const Step &step = steps[position];
@@ -311,6 +320,8 @@ private:
         if (step.guessesSizes) {
           feedback.looseResults.insert(step.point);
           segment.retired = true;
+        } else {
+          blameDraws(steps.take_front(position));
         }
         return end({resumed});
       }

@@ -1,7 +1,10 @@
 """What is drawn at random is never taken for a constant."""
 
 import numpy as np
+import pytest
 
+import sot
+from tests.support.compare import assert_same
 from tests.support.harness import compiled
 
 
@@ -88,3 +91,67 @@ def test_the_size_of_a_draw_in_a_property(jit):
     for o.n in (3, 1, 1, 4):
         out.append(f())
     return out
+
+
+SCALAR_DRAWS = {
+    "normal": lambda rng: rng.normal(),
+    "uniform": lambda rng: rng.uniform(1, 2),
+    "random": lambda rng: rng.random(),
+    "poisson": lambda rng: rng.poisson(30),
+    "choice": lambda rng: rng.choice(1000),
+    "legacy float": lambda rng: np.random.randn(),
+    "legacy int": lambda rng: np.random.randint(2, 1000),
+}
+
+
+@pytest.mark.parametrize("draw", SCALAR_DRAWS.values(), ids=SCALAR_DRAWS)
+def test_a_drawn_number_does_not_end_the_segment(draw):
+    def f(x, rng):
+        k = draw(rng)
+        return np.sqrt(x) * (k + 1) + x, k
+
+    def outcomes(function):
+        np.random.seed(3)
+        rng = np.random.default_rng(3)
+        return [function(np.arange(64.0), rng) for _ in range(30)], rng.random(), np.random.rand()
+
+    g = sot.symbolic_translate(f)
+    assert_same(outcomes(f), outcomes(g))
+    stats = sot.stats(g)
+    assert (stats.graph_breaks, stats.graphs, stats.cache_hits) == (0, 1, 29)
+    assert stats.native_ops == 3
+
+
+@compiled
+def test_a_branch_on_a_drawn_number(jit):
+    rng = np.random.default_rng(5)
+
+    @jit
+    def f(x):
+        y = np.sqrt(x) + 1
+        return y[::-1] * 2 if rng.random() < 0.5 else y - 3
+
+    return [f(np.arange(64.0)) for _ in range(80)]
+
+
+@compiled
+def test_a_drawn_index_and_a_drawn_size(jit):
+    rng = np.random.default_rng(5)
+    scales = [0.5, 2.0, 4.0]
+
+    @jit
+    def f(x):
+        start, count = rng.poisson(2), np.random.randint(4)
+        return (np.sqrt(x[start : start + count]) + 1) * scales[np.random.randint(3)]
+
+    return [f(np.arange(64.0)) for _ in range(80)]
+
+
+@compiled
+def test_a_drawn_int_that_is_too_large_for_a_symbol(jit):
+    @jit
+    def f(x):
+        k = np.random.randint(2**40 + 2**38)
+        return np.sqrt(x) + k, k - 1
+
+    return [f(np.arange(64.0)) for _ in range(40)]
