@@ -81,7 +81,7 @@ void speculateChecks(llvm::BranchInst &branch, unsigned way) {
 
 /// A call would outweigh the checks, unless it is seldom made. A long body takes long to compile.
 bool gainsFromCopy(const llvm::Loop &loop, const llvm::DominatorTree &dominators) {
-  constexpr size_t kMostInstructions = 200;
+  constexpr size_t kMostInstructions = 400;
   size_t size = 0;
   for (const llvm::BasicBlock *block : loop.blocks())
     for (const llvm::Instruction &each : *block)

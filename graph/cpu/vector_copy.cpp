@@ -2,6 +2,7 @@
 // if any of them would leave the loop, the loop itself does them all over. LLVM's vectoriser takes
 // no loop with such exits.
 #include "graph/cpu/counted_loop.h"
+#include "graph/cpu/integer_sum.h"
 
 #include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/Analysis/ValueTracking.h>
@@ -17,6 +18,16 @@ using llvm::Value;
 
 /// Each is tested whenever the loop is entered.
 constexpr size_t kMostPairsOfAccesses = 32;
+/// Each lane adds its own terms of a sum. While the start and the lanes' sums keep within so many
+/// bits, no order of the terms wraps around.
+constexpr int kBitsOfStart = 61, kBitsOfLane = 55;
+
+Value *exceeds(llvm::IRBuilderBase &where, Value *integer, int bits) {
+  auto power = [&](int exponent) {
+    return llvm::ConstantInt::get(integer->getType(), uint64_t{1} << exponent);
+  };
+  return where.CreateICmpUGE(where.CreateAdd(integer, power(bits)), power(bits + 1));
+}
 
 class VectorCopy {
 public:
@@ -39,9 +50,12 @@ public:
       return false;
     }
     build_.SetInsertPoint(done);
-    counted_.resumeFrom(done, [&](llvm::PHINode &phi) {
-      Value *value = counted_.valueAt(build_, &phi, iteration_);
-      return value ? value : carried_.lookup(&phi);
+    counted_.resumeFrom(done, [&](llvm::PHINode &phi) -> Value * {
+      if (Value *value = counted_.valueAt(build_, &phi, iteration_)) return value;
+      if (!partialSums_.contains(&phi)) return carried_.lookup(&phi);
+      Value *start = phi.getIncomingValueForBlock(before_.GetInsertBlock());
+      isSafe = before_.CreateAnd(before_.CreateNot(exceeds(before_, start, kBitsOfStart)), isSafe);
+      return build_.CreateAdd(start, build_.CreateAddReduce(carried_.lookup(&phi)));
     });
     counted_.enterCopyIf(isSafe, blocks_.front());
     return true;
@@ -126,14 +140,14 @@ private:
     iteration_ = build_.CreatePHI(build_.getInt64Ty(), 2);
     iteration_->addIncoming(build_.getInt64(0), preheader);
     for (llvm::PHINode &phi : loop_.getHeader()->phis())
-      if (!counted_.linear(&phi)) {
-        carried_[&phi] = build_.CreatePHI(phi.getType(), 2);
-        carried_[&phi]->addIncoming(phi.getIncomingValueForBlock(preheader), preheader);
-      }
+      if (!counted_.linear(&phi)) carry(phi, preheader);
     Value *next = build_.CreateNUWAdd(iteration_, build_.getInt64(lanes_));
     leaveIf(build_.CreateICmpUGT(next, counted_.count), done);
 
     Value *leaving = nullptr;
+    auto leaveWhere = [&](Value *lanes) {
+      leaving = leaving ? build_.CreateLogicalOr(leaving, lanes) : lanes;
+    };
     auto settle = [&] {
       if (leaving) leaveIf(build_.CreateOrReduce(std::exchange(leaving, nullptr)), done);
     };
@@ -148,20 +162,47 @@ private:
         }
       for (BasicBlock *target : llvm::successors(block)) {
         Value *takes = loop_.contains(target) ? nullptr : takesEdge(block, target);
-        if (takes && takes != splat(build_.getFalse()))
-          leaving = leaving ? build_.CreateLogicalOr(leaving, takes) : takes;
+        if (takes && takes != splat(build_.getFalse())) leaveWhere(takes);
       }
+      for (llvm::Instruction &each : *block)
+        if (mayOutgrowLane(each)) {
+          Value *outgrows = exceeds(build_, widen(&each), kBitsOfLane), *mask = masks_[block];
+          leaveWhere(mask ? build_.CreateLogicalAnd(mask, outgrows) : outgrows);
+        }
     }
     settle();
     for (const Access &each : accesses_)
       if (each.isStore()) store(each);
     for (auto [phi, copy] : carried_) {
       Value *latest = widen(phi->getIncomingValueForBlock(loop_.getLoopLatch()));
-      copy->addIncoming(build_.CreateExtractElement(latest, direction_ > 0 ? lanes_ - 1 : 0),
-                        blocks_.back());
+      if (!partialSums_.contains(phi))
+        latest = build_.CreateExtractElement(latest, direction_ > 0 ? lanes_ - 1 : 0);
+      copy->addIncoming(latest, blocks_.back());
     }
     iteration_->addIncoming(next, blocks_.back());
     build_.CreateBr(blocks_.front());
+  }
+
+  void carry(llvm::PHINode &phi, BasicBlock *preheader) {
+    const PartialSums sums = findPartialSums(loop_, phi);
+    partialSums_.insert(sums.begin(), sums.end());
+    Value *first =
+        sums.empty() ? phi.getIncomingValueForBlock(preheader) : splat(build_.getInt64(0));
+    carried_[&phi] = build_.CreatePHI(first->getType(), 2);
+    carried_[&phi]->addIncoming(first, preheader);
+    if (!sums.empty()) values_[&phi] = carried_[&phi];
+  }
+
+  /// The iterations of one run of the copy are too few for small steps to do that.
+  bool mayOutgrowLane(const llvm::Instruction &each) const {
+    constexpr unsigned kBitsOfSmallStep = 16;
+    if (!partialSums_.contains(&each) ||
+        !llvm::isa<llvm::BinaryOperator, llvm::ExtractValueInst>(each))
+      return false;
+    const auto *part = llvm::dyn_cast<llvm::ExtractValueInst>(&each);
+    const llvm::User *addition = part ? llvm::cast<llvm::User>(part->getAggregateOperand()) : &each;
+    const Value *term = addition->getOperand(partialSums_.contains(addition->getOperand(0)));
+    return llvm::ComputeMaxSignificantBits(term, each.getDataLayout()) > kBitsOfSmallStep;
   }
 
   void leaveIf(Value *condition, BasicBlock *done) {
@@ -256,6 +297,9 @@ private:
                                                                           operand.getOperandNo())
                              ? operand.get()
                              : widen(operand));
+    if (call && call->getIntrinsicID() == llvm::Intrinsic::smul_with_overflow &&
+        operands[0]->getType()->isIntOrIntVectorTy(64))
+      return productOfSmall(operands[0], operands[1]);
     if (call && llvm::isa<llvm::WithOverflowInst>(call))
       return build_.CreateBinaryIntrinsic(call->getIntrinsicID(), operands[0], operands[1]);
     llvm::Type *type = vectorOf(scalar.getType());
@@ -268,6 +312,18 @@ private:
     wide->mutateType(type);
     for (auto [use, operand] : llvm::zip(wide->operands(), operands)) use.set(operand);
     return build_.Insert(wide);
+  }
+
+  /// No processor finds the overflows of such products in vectors. A false alarm only leaves the
+  /// iterations to the loop itself.
+  Value *productOfSmall(Value *left, Value *right) {
+    constexpr int kBitsOfFactor = 31;
+    Value *isLarge = build_.CreateOr(exceeds(build_, left, kBitsOfFactor),
+                                     exceeds(build_, right, kBitsOfFactor));
+    Value *pair =
+        llvm::PoisonValue::get(llvm::StructType::get(left->getType(), isLarge->getType()));
+    return build_.CreateInsertValue(
+        build_.CreateInsertValue(pair, build_.CreateMul(left, right), 0), isLarge, 1);
   }
 
   Value *counter(llvm::PHINode &phi) {
@@ -311,8 +367,9 @@ private:
   unsigned lanes_ = 0;
   std::vector<BasicBlock *> blocks_;
   llvm::PHINode *iteration_ = nullptr;
-  /// The loop's phis that are not linear. Only what follows the loop may use them.
+  /// The loop's phis that are not linear. Only what follows the loop may use them, but for sums.
   llvm::MapVector<llvm::PHINode *, llvm::PHINode *> carried_;
+  PartialSums partialSums_;
   llvm::DenseMap<const Value *, Value *> values_, masks_;
 };
 

@@ -47,6 +47,13 @@ bool isNegativeIndex(PyObject *key) {
          PyNumber_AsSsize_t(key, nullptr) < 0;
 }
 
+int64_t lengthIfShortRange(PyObject *iterator) {
+  constexpr int64_t longest = 9;
+  const int64_t length =
+      Py_IS_TYPE(iterator, &PyRangeIter_Type) ? check(PyObject_LengthHint(iterator, 0)) : 0;
+  return length <= longest ? length : 0;
+}
+
 } // namespace
 
 void TypeProfile::noteResult(const Instruction &instruction, PyObject *result) {
@@ -60,9 +67,16 @@ void TypeProfile::noteResult(const Instruction &instruction, PyObject *result) {
                      : type->number == NPY_FLOAT ? !areFinite<float>(asArray(result))
                                                  : !areFinite<double>(asArray(result));
   Observed &observed = all[&instruction];
-  if (isOdd) markUnusual(observed);
+  if (isOdd) mark(observed.isUnusual);
+  if (instruction.op == Op::GetIter) {
+    const int64_t length = lengthIfShortRange(result);
+    if (observed.results.empty())
+      observed.fixedLength = length;
+    else if (length != observed.fixedLength)
+      changes += std::exchange(observed.fixedLength, 0) != 0;
+  }
   if (PyUnicode_CheckExact(result) && PyUnicode_KIND(result) != PyUnicode_1BYTE_KIND)
-    changes += !std::exchange(observed.isIrregular, true);
+    mark(observed.isIrregular);
   for (const Type *&earlier : observed.results)
     if (const Type *both = join(earlier, type)) {
       changes += std::exchange(earlier, both) != both;
@@ -91,14 +105,14 @@ void TypeProfile::noteOperands(const Instruction &instruction, Objects operands)
     for (int back = 1; previous && back <= std::min(rank, PyArray_NDIM(previous)); ++back)
       isIrregular |=
           PyArray_DIM(array, rank - back) != PyArray_DIM(previous, PyArray_NDIM(previous) - back);
-    if (isIrregular) changes += !std::exchange(observed.isIrregular, true);
+    if (isIrregular) mark(observed.isIrregular);
     previous = array;
   }
 }
 
 void TypeProfile::noteKey(const Instruction &instruction, PyObject *key) {
   if (llvm::any_of(PyTuple_CheckExact(key) ? itemsOf(key) : Objects(key), isNegativeIndex))
-    markUnusual(all[&instruction]);
+    mark(all[&instruction].hasNegativeIndex);
 }
 
 } // namespace sot::loops

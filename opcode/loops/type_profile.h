@@ -12,13 +12,16 @@ namespace sot::loops {
 struct Observed {
   /// No two of them have a `join`.
   llvm::SmallVector<const Type *, 2> results;
-  /// A negative index, a float that is not finite, or an int of over 64 bits.
+  /// A float that is not finite, or an int of over 64 bits.
   bool isUnusual = false;
+  bool hasNegativeIndex = false;
   /// Arrays that are large, stretched from a size of one, or not in C's order. Or text beyond
   /// Latin-1.
   bool isIrregular = false;
   /// The arrays that it has been given, and the elements in the rows of those.
   int64_t arrays = 0, rowElements = 0;
+  /// Of the iterators that it has made, if all were over short ranges of one length. Otherwise 0.
+  int64_t fixedLength = 0;
 
   bool isShort() const { return rowElements < 8 * arrays; }
 };
@@ -34,7 +37,7 @@ public:
   int64_t version() const { return changes; }
 
 private:
-  void markUnusual(Observed &observed) { changes += !std::exchange(observed.isUnusual, true); }
+  void mark(bool &flag) { changes += !std::exchange(flag, true); }
 
   llvm::DenseMap<const Instruction *, Observed> all;
   int64_t changes = 0;

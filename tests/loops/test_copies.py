@@ -28,6 +28,12 @@ STATEMENTS = [
     "{to} = x[0] + (big + i) % 5",
     "{to} = (big + 3 * i) % 7 + (-big - i) % 3",
     "z[i] = {of} > {of}",
+    "if {of} > {of}:\n            t += 1",
+    "t -= int({of}) * int({of})",
+    "if {of} > 9:\n            t += big // 4\n        else:\n            t -= big // 8",
+    "t += i\n        {to} = t % 5",
+    "for k in range(3):\n            t += int(x[i + k]) * k",
+    "s = 0\n        for k in (-1, 0, 1):\n            s = y[i + k] - x[k + 1] - s\n        {to} = s",
 ]
 
 
@@ -59,7 +65,7 @@ def _arguments(seed, dtype):
     return x, y, np.zeros(150, np.uint8), *bounds, rng.choice([0, 3, 8, -1]), big
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(90))
 def test_generated_loops_over_overlapping_arrays(seed):
     rng = random.Random(seed)
     source = _program(rng)
@@ -90,3 +96,29 @@ def test_a_checked_arm_of_a_short_branch(start):
         return value
 
     check(walk, start, np.zeros(50, np.int64))
+
+
+@pytest.mark.parametrize("start", [0, 2**61, 2**63 - 50, -(2**63)])
+@pytest.mark.parametrize("scale", [1, 2**31, 2**54, 2**60])
+def test_a_sum_of_ints_never_wraps(start, scale):
+    def add(values, total):
+        count = total
+        for value in values:
+            total += int(value) * 3
+            if value > 0:
+                count += 1
+        return total, count
+
+    check(add, (np.arange(300) % 7 - 2) * scale, start)
+
+
+def test_a_sum_of_numpys_ints_warns_where_eager_does():
+    def add(values):
+        total = np.int64(0)
+        for value in values:
+            total += value
+        return total
+
+    values = np.ones(200, np.int64)
+    values[[100, 101, 108, 109]] = 2**62, 2**62, -(2**62), -(2**62)
+    assert check(add, values)["warned"]

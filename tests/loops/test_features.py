@@ -337,3 +337,43 @@ def test_whole_arrays_are_compared_built_and_flipped():
         return np.flip(grid)
 
     check(relax, floats(N), floats(2, 3), [], whole=True)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int64", "uint8", "bool"])
+def test_statistics_of_windows(dtype):
+    def describe(x, image, out):
+        for i in range(len(out)):
+            window = x[i : 2 * i + 2]
+            out[i, 0], out[i, 1] = window.std(), np.var(window[::2], ddof=i % 2 * (i > 1))
+            out[i, 2], out[i, 3] = np.median(window), np.median(image[i : i + 3, 1:4])
+            last = np.std(image), np.median(window)
+        return last
+
+    x, image = (abs(20 * each).astype(dtype) for each in (floats(300), floats(150, 5)))
+    check(describe, x, image, np.zeros((140, 4)), whole=True)
+
+
+@pytest.mark.parametrize("odd", [np.nan, np.inf, -0.0, 1e200])
+def test_statistics_of_odd_values(odd):
+    def describe(x, out):
+        for i in range(len(out)):
+            out[i] = np.median(x[i : i + 4]), x[i : i + 3].std(ddof=i // 10)
+
+    x = np.zeros(45)
+    x[20:23] = odd
+    assert check(describe, x, np.zeros((40, 2)))["warned"]
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int16"])
+def test_clipping_and_rounding(dtype):
+    def limit(x, y):
+        seen = []
+        for i in range(len(x)):
+            mixed = y[i] if i % 3 else float(y[i])
+            seen.append((np.clip(x[i], -1, 2), np.clip(mixed, 0.0, y[0]), x[:i].clip(0, 1)))
+            seen.append((round(mixed, 2), np.round(mixed, 1), np.around(mixed), round(y[i], 0)))
+        return seen
+
+    y = floats(N * 2) * 3
+    y[[-4, -3, -2, -1]] = 2.675, -0.0, 0.125, 1e307
+    check(limit, (floats(N * 2) * 3).astype(dtype), y, whole=True)

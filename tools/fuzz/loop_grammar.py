@@ -122,6 +122,7 @@ THEMES = {
             np.«floor¦ceil¦rint¦trunc¦sign¦square¦abs¦negative»(«$F¦$R»); np.float«16¦32¦64»($Q)
             np.«minimum¦maximum¦fmax»($F, «$F¦$M») + 0; np.copysign($F, $M)
             cube[$K, «0¦1¦-1», $P % 3]; a[$K][$K]; a.T[$K, $K]; !$F «/¦//¦%» «$F¦$N»; !$N / $N
+            «round¦np.round»($F, «0¦1¦3»); np.round($R«¦, 2»); np.clip(«$F¦$R», «-1¦$M», 4.5) + 0
             !np.sqrt($F); !$F * «1e30¦1e300»
         """,
         "B": """
@@ -201,7 +202,7 @@ THEMES = {
         "F": """
             w[$Z].sum() + 0; np.sum(w[$Z] * w[::-1][$Z]) + 0; np.dot(w[$Z], w[::-1][$Z]) + 0
             w[:$O] @ w[n - $O:] + 0; $V.«max¦min»() + 0; np.«max¦min»($V[:$P + 1]) + 0
-            «max¦min¦sum»($W[$P:]); !$V[$Z].max() + 0
+            «max¦min¦sum»($W[$P:]); !$V[$Z].max() + 0; np.median(«$V[$P:]¦$U[:$P + 1]¦a[:2, $P:]»)
         """,
         "N": """
             $U[$Z].sum(); $U[$Z] @ $U[$Z]; np.dot(grid[$K], $U); $U.«max¦min¦prod»(); mask[$Z].sum()
@@ -216,6 +217,7 @@ THEMES = {
         "E": """
             ⟪SUM ⟨$V[$Z]⟩ @ ⟨$V[$Z]⟩⟫; ⟪SUM np.dot(⟨a[$K, $Z]⟩, ⟨a[$Z, $K]⟩)⟫; ⟪SUM ⟨$V[$Z]⟩.sum()⟫
             ⟪SUM np.sum(⟨a[$Z, $Z] * $M⟩)⟫; ⟪ABSOLUTE ⟨$V[$P:]⟩.«mean¦var»()⟫
+            ⟪ABSOLUTE np.«var¦std»(⟨$V⟩, ddof=«0¦1»)⟫
             ⟪ABSOLUTE np.linalg.norm(⟨$V[$Z]⟩)⟫; ⟪RELATIVE np.«sin¦cos¦tanh¦arctan»(⟨$F⟩)⟫
             ⟪RELATIVE np.exp(⟨«$M¦w[$K]»⟩)⟫; ⟪RELATIVE np.«log¦log2¦cbrt»(⟨abs($F) + 2⟩)⟫
             ⟪RELATIVE ⟨abs($F) + 1⟩ ** «1.5¦3¦-2¦$M»⟫; ⟪RELATIVE np.«hypot¦arctan2»(⟨$F⟩, ⟨$F⟩)⟫
@@ -349,6 +351,9 @@ INNER_LOOPS = """
     for $L in range(«$P¦$P + 1¦$P, n¦n - 1, $P, -1¦max($P - 2, 0), min($P + 3, n)»):⟦$Y⟧ ⇒ $L
     for $L in range(«idx[$P]¦abs(idx[$P]), n¦$I % n¦$P % 3»):⟦$Y⟧ ⇒ $L
     for $L, f in enumerate($W[$Z]):⟦$Y⟧ ⇒ $L; for $L in «(0, 1, 2)¦[$P, 0]¦range(3)»:⟦$Y⟧ ⇒ $L
+    for $L in «range(2)¦range(cube.shape[2])¦range(2, -1, -1)¦reversed(range(1, 3))»:⟦$Y⟧ ⇒ $L
+    for $L in range(«2 + (k % 23 == 22)¦3 - (k % 23 == 22)¦$P // 2, $P // 2 + 2»):⟦$Y⟧ ⇒ $L
+    for $L, q in «((0, 1), (1, -1.5))¦((2, True),)»:⟦$Y⟧ ⇒ $L; for $L in (-1, 1):⟦$Y⟧ ⇒ ($L % n)
     $L = $P↵while $L > 0 and $B:⟦⤶$L «-= 1¦//= 2»↵$Y⟧ ⇒ $L
 """
 HELPER_LOOPS = """

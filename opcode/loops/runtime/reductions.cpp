@@ -5,6 +5,7 @@
 #include "opcode/loops/runtime/entry_points.h"
 #include "opcode/loops/runtime/view.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -84,6 +85,35 @@ template <typename Function> void transform(char *value, int number, Function fu
     *reinterpret_cast<double *>(value) = function(*reinterpret_cast<double *>(value));
 }
 
+char *meanOf(Run &run, const Site &site, const View &line, int64_t ddof = 0) {
+  char *total = sumOf(run, site, line);
+  transform(total, line.number,
+            [&](double sum) { return sum / static_cast<double>(line.sizes[0] - ddof); });
+  return total;
+}
+
+/// Calls `visit` with the elements of a contiguous view of floats or doubles.
+template <typename Visit> auto withFloats(const View &view, Visit visit) {
+  return view.number == NPY_FLOAT
+             ? visit(llvm::MutableArrayRef(reinterpret_cast<float *>(view.data), view.count()))
+             : visit(llvm::MutableArrayRef(reinterpret_cast<double *>(view.data), view.count()));
+}
+
+bool findSpread(Run &run, const Site &site, bool takesRoot) {
+  View line(run, site.operands[0]);
+  const int64_t ddof = run.cell(site.operands[1].cell).words[0];
+  if (!straighten(run, site, line) || ddof < 0 || ddof >= line.sizes[0]) return false;
+  const char *mean = meanOf(run, site, line);
+  const View squares = copyToBuffer(run, 1, line, line.number);
+  withFloats(squares, [&]<typename T>(llvm::MutableArrayRef<T> elements) {
+    const T centre = *reinterpret_cast<const T *>(mean);
+    for (T &element : elements) element = (element - centre) * (element - centre);
+  });
+  char *result = meanOf(run, site, squares, ddof);
+  if (takesRoot) transform(result, line.number, [](double square) { return std::sqrt(square); });
+  return finish(run, site, 3 * line.sizes[0]);
+}
+
 } // namespace
 
 bool matmul(Run &run, const Site &site) {
@@ -123,10 +153,31 @@ bool sum(Run &run, const Site &site) {
 
 bool mean(Run &run, const Site &site) {
   View line(run, site.operands[0]);
-  if (!straighten(run, site, line)) return false;
-  transform(sumOf(run, site, line), line.number,
-            [&](double total) { return total / static_cast<double>(line.sizes[0]); });
-  return finish(run, site, line.sizes[0]);
+  return straighten(run, site, line) && meanOf(run, site, line) && finish(run, site, line.sizes[0]);
+}
+
+bool variance(Run &run, const Site &site) { return findSpread(run, site, false); }
+bool deviation(Run &run, const Site &site) { return findSpread(run, site, true); }
+
+bool median(Run &run, const Site &site) {
+  // NumPy's own selection, in vectors, wins on more.
+  constexpr int64_t mostSelected = 512;
+  const View all(run, site.operands[0]);
+  const int64_t count = all.count();
+  if (count == 0 || count > mostSelected) return false;
+  const View copy = copyToBuffer(run, 0, all, site.operands[0].number);
+  char *lower = withFloats(copy, [&](auto elements) -> char * {
+    // Which of two zeros lies in the middle depends on the method.
+    if (llvm::any_of(elements, [](auto x) { return std::isnan(x) || (x == 0 && std::signbit(x)); }))
+      return nullptr;
+    const auto middle = elements.begin() + (count - 1) / 2;
+    std::nth_element(elements.begin(), middle, elements.end());
+    if (count % 2 == 0) middle[1] = *std::min_element(middle + 1, elements.end());
+    return reinterpret_cast<char *>(middle);
+  });
+  const int64_t inMiddle = 2 - count % 2;
+  return lower && meanOf(run, site, View(lower, copy.number, 1, &inMiddle)) &&
+         finish(run, site, 8 * count);
 }
 
 bool reduce(Run &run, const Site &site) {

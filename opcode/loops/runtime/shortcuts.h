@@ -38,6 +38,10 @@ bool norm(Run &run, const Site &site);
 bool sum(Run &run, const Site &site);
 bool reduce(Run &run, const Site &site);
 bool mean(Run &run, const Site &site);
+/// The loop of `add`. The second operand is `ddof`.
+bool variance(Run &run, const Site &site);
+bool deviation(Run &run, const Site &site);
+bool median(Run &run, const Site &site);
 /// A dtype's `argmax` or `argmin`.
 bool search(Run &run, const Site &site);
 

@@ -177,23 +177,27 @@ std::optional<Ids> Translator::powerOf(const Type &type, llvm::ArrayRef<Value> o
   return Ids{result};
 }
 
-/// `pow` errs by up to 0.52 ulp, so it can differ from the product only where that was nearly a
-/// tie.
+/// `pow` can differ from the product only where that was nearly a tie. It errs by up to 0.54 ulp,
+/// and by 0.512 between 1e-30 and 1e30.
 Id Translator::square(Id x, llvm::function_ref<Id()> callPow) {
   using enum graph::Op;
-  constexpr double margin = 1.0625, farFromUnderflow = 1e-280;
+  auto number = [&](double value) { return out.number(DType::F64, value); };
   const Id product = out.apply(Mul, {x, x}),
            error = out.apply(MulAdd, {x, x, out.apply(Neg, product)});
-  const Id nudged = out.apply(MulAdd, {error, out.number(DType::F64, margin), product});
-  const Id isNormal = out.apply(Greater, {product, out.number(DType::F64, farFromUnderflow)});
-  const Id isSure = out.either(out.both(out.apply(Equal, {nudged, product}), isNormal),
-                               out.apply(Equal, {x, out.number(DType::F64, 0)}));
+  auto isSure = [&](double errorOfPow, double least) {
+    const Id nudged = out.apply(MulAdd, {error, number(0.5 / (1 - errorOfPow)), product});
+    return out.both(out.apply(Equal, {nudged, product}),
+                    out.apply(Greater, {product, number(least)}));
+  };
   const Id result = out.variable(DType::F64);
   const Label doubt = out.newLabel(), done = out.newLabel();
   out.write(result, product);
-  out.jumpIf(out.negation(isSure), doubt, true);
+  out.jumpIf(out.negation(out.both(isSure(0.512, 1e-30), out.apply(Less, {product, number(1e30)}))),
+             doubt, true);
   out.within(Writer::Exits, [&] {
+    constexpr double farFromUnderflow = 1e-280;
     out.place(doubt);
+    out.jumpIf(out.either(isSure(0.54, farFromUnderflow), out.apply(Equal, {x, number(0)})), done);
     out.write(result, callPow());
     out.jump(done);
   });

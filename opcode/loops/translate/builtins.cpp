@@ -137,6 +137,7 @@ bool Translator::translateBuiltin(const Call &call) {
   if (!call.has(1, 2) ||
       !llvm::all_of(call.arguments, [](auto &one) { return one.is(Kind::Number); }))
     return false;
+  if (translateRounding(call)) return true;
   std::optional<Value> result;
   if (callable == SOT_IMPORT("builtins", "divmod") && call.has(2, 2)) {
     const auto quotient = translateOperator(Operator::FloorDivide, call.arguments),
@@ -150,6 +151,30 @@ bool Translator::translateBuiltin(const Call &call) {
   }
   if (result) finish(call.inputs, std::move(*result));
   return result.has_value();
+}
+
+/// To decimal places. NumPy scales the number, whereas Python goes through its digits.
+bool Translator::translateRounding(const Call &call) {
+  using enum graph::Op;
+  constexpr int64_t mostExactPlaces = 22;
+  const bool isBuiltin = call.callable == SOT_IMPORT("builtins", "round") && call.has(2, 2);
+  if (!isBuiltin && call.callable != SOT_IMPORT("numpy", "round") &&
+      call.callable != SOT_IMPORT("numpy", "around"))
+    return false;
+  const Value &number = call.arguments.front(), &given = call.arguments.back();
+  const int64_t places = call.has(1, 1)            ? 0
+                         : given.type->isInteger() ? out.literalOf(given.fields[0]).value_or(-1)
+                                                   : -1;
+  if (number.type->number != NPY_DOUBLE || places < 0 || places > mostExactPlaces ||
+      observed().isUnusual || (isBuiltin && !number.type->mayBeNumPy()))
+    return false;
+  if (isBuiltin && number.type->mayBePython()) splitFlavor(number);
+  const Id scale = out.number(DType::F64, std::pow(10.0, places));
+  const Id result =
+      out.apply(Div, {out.apply(Rint, out.apply(Mul, {number.fields[0], scale})), scale});
+  mustBeFinite(result);
+  finish(call.inputs, numberOf(numberType(NPY_DOUBLE, Flavor::NumPy), {result}, {}));
+  return true;
 }
 
 std::optional<Ids> Translator::scalarFunction(const Call &call, const Type &type) {

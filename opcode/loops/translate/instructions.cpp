@@ -148,10 +148,12 @@ void Translator::execute() {
     break;
   }
   case Op::GetIter:
-    if (std::optional<Value> iterator = iteratorOf(peek(1)))
+    if (std::optional<Value> iterator = iteratorOf(peek(1))) {
+      beginUnrolling(*iterator);
       finish(1, std::move(*iterator));
-    else
+    } else {
       generalSite(1);
+    }
     break;
   case Op::ForIter: forIter(); break;
   case Op::Call: call(); break;

@@ -92,6 +92,7 @@ void Translator::endIteration() {
 }
 
 void Translator::forIter() {
+  if (isUnrolledHead()) return advanceUnrolled();
   Value iterator = peek(iteratorSlots);
   if (iteratorSlots > 1 && !peek(1).is(Kind::Unbound)) throw Decline{"CPython has begun this loop"};
   if (!iterator.type->isIterator()) return generalSite(0, {.mayDrop = true});

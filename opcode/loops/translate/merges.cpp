@@ -37,30 +37,6 @@ llvm::BitVector Translator::liveSlots() const {
   return live;
 }
 
-/// After one iteration, a short loop's temporaries have their types and its invariant checks have
-/// passed. The other iterations then need no code for either.
-const llvm::BitVector *Translator::peeledBody(int loopHead) {
-  constexpr size_t mostInstructions = 160;
-  const ControlFlow &flow = *level().flow;
-  const auto [found, isNew] = peeledBodies.try_emplace(&flow.code.instructions[loopHead]);
-  llvm::BitVector &body = found->second;
-  if (isNew) {
-    body = loopBody(flow.code, loopHead);
-    auto isCostly = [&](int index) {
-      const Instruction &each = flow.code.instructions[index];
-      // A call whose result has not been noted is one that is inlined.
-      const Observed seen = profile[each];
-      return (flow.isHead(index) && index != loopHead) || seen.arrays > 0 ||
-             (each.op == Op::Call && seen.results.empty()) ||
-             llvm::any_of(seen.results, [](const Type *type) {
-               return !type->is(Kind::Number) && !type->is(Kind::Tuple);
-             });
-    };
-    if (body.count() > mostInstructions || llvm::any_of(body.set_bits(), isCostly)) body.reset();
-  }
-  return body.any() ? &body : nullptr;
-}
-
 Translator::Version &Translator::findVersion() {
   const llvm::BitVector live = liveSlots();
   Types types;
@@ -68,8 +44,11 @@ Translator::Version &Translator::findVersion() {
   for (auto [slot, value] : llvm::enumerate(path.slots))
     types.push_back(live[slot] || value.is(Kind::Number) ? value.type : nullptr);
   std::vector<int> place;
-  for (const Frames::Level &each : path.levels)
-    place.insert(place.end(), {each.function, each.index, each.peeledHead});
+  for (const Frames::Level &each : path.levels) {
+    place.insert(place.end(), {each.function, each.index, each.peeledHead,
+                               static_cast<int>(each.unrolled.size())});
+    for (const auto [loopHead, left] : each.unrolled) place.insert(place.end(), {loopHead, left});
+  }
   std::vector<Version> &list = versions[place];
   for (Version &version : list)
     if (joinAll(version.types, types, live) == version.types) return version;
@@ -88,7 +67,7 @@ Translator::Version &Translator::findVersion() {
 size_t Translator::firstUnwritten(const Types &types) {
   const size_t endOfLocals = code->variableCount + rootFlow.code.localCount;
   size_t first = types.size();
-  if (level().flow->isHead(level().index)) return first;
+  if (level().flow->isHead(level().index) && !isUnrolledHead()) return first;
   for (; first > endOfLocals; --first)
     if (const Type *type = types[first - 1];
         !type || type->isIterator() ||
@@ -104,13 +83,10 @@ Id Translator::variableFor(size_t slot, size_t field, DType dtype) {
 
 void Translator::merge() {
   Frames::Level &here = level();
-  const bool isHead = here.flow->isHead(here.index);
+  const bool isHead = here.flow->isHead(here.index) && !isUnrolledHead();
   // What a loop does not change is stored before it, so that its exits need not do that.
   const bool entersLoop = isHead && (!path.hasLooped || here.peeledHead == here.index);
-  if (isHead)
-    here.peeledHead = !path.hasLooped && peeledBody(here.index) ? here.index : -1;
-  else if (here.peeledHead >= 0 && !peeledBody(here.peeledHead)->test(here.index))
-    here.peeledHead = -1;
+  if (isHead) here.peeledHead = !path.hasLooped && peels(here.index) ? here.index : -1;
   Version &version = findVersion();
   beginEffect();
   growCells(path);

@@ -125,6 +125,7 @@ bool Translator::arrive() {
   const bool isBetweenStatements = std::exchange(path.endsStatement, false);
   if (path.isLeaving || !here.flow->contains(here.index)) return leave(), false;
   if (!here.flow->merges(here.index) && !(path.wantsMerge && isBetweenStatements)) return true;
+  if (runsStraightOn()) return true;
   merge();
   return false;
 }

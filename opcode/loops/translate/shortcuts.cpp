@@ -156,8 +156,9 @@ bool Translator::translateArrayCall(const Call &call) {
     return call.has(1, 1) && translateArrayOperator(Operator::Absolute, arguments, call.inputs);
   if (!isNativeUfunc(call.callable) && !findSpec(call.callable)) return false;
   const std::string name = nameInNumPy(call.callable);
-  if (translateConstructor(call, name)) return true;
+  if (translateConstructor(call, name) || translateStatistic(call, name)) return true;
   if (call.names) return false;
+  if (name == "clip") return translateClip(call);
   if (isNativeUfunc(call.callable) && name != "matmul") {
     if (reinterpret_cast<PyUFuncObject *>(call.callable)->nin != std::ssize(arguments))
       return false;
@@ -194,6 +195,39 @@ bool Translator::translateArrayCall(const Call &call) {
                        arguments),
            true;
   return translateReduction(call, name);
+}
+
+/// Arrays as bounds may take another way through NumPy's loop, which shows in the sign of a zero.
+bool Translator::translateClip(const Call &call) {
+  if (!call.has(3, 3) || !call.arguments[1].is(Kind::Number) || !call.arguments[2].is(Kind::Number))
+    return false;
+  const Type *result = resultOf(call.callable, call.arguments);
+  return result && translateUfunc(SOT_IMPORT("numpy._core.umath", "clip"), call.arguments,
+                                  call.inputs, result, false);
+}
+
+bool Translator::translateStatistic(const Call &call, llvm::StringRef name) {
+  const Shortcut shortcut = llvm::StringSwitch<Shortcut>(name)
+                                .Case("var", shortcuts::variance)
+                                .Case("std", shortcuts::deviation)
+                                .Case("median", shortcuts::median)
+                                .Default(nullptr);
+  const Value &array = call.arguments.front();
+  const bool hasDdof = call.arguments.size() == 2 && call.names &&
+                       itemsOf(call.names) == Objects(SOT_NAME("ddof")) &&
+                       shortcut != shortcuts::median && call.arguments[1].type->isInteger();
+  if (!shortcut || !(hasDdof || call.has(1, 1)) || !array.is(Kind::Array) ||
+      isComplex(array.type->number))
+    return false;
+  const int number = array.type->number == NPY_FLOAT ? NPY_FLOAT : NPY_DOUBLE;
+  const auto loop = loopFor(numPyAttribute("add"), {number, number, number});
+  if (!loop) return false;
+  Site site = siteOf(*loop);
+  site.operands = {{.number = number}};
+  const Value ddof = pythonInteger(hasDdof ? asIndex(call.arguments[1]) : out.integer(0));
+  addShortcut(std::move(site), shortcut, call.inputs, numberType(number, Flavor::NumPy),
+              {array, ddof});
+  return true;
 }
 
 bool Translator::translateReduction(const Call &call, llvm::StringRef name) {

@@ -21,7 +21,7 @@ Id Translator::checkedIndex(const Value &index, Id size) {
   Id position = out.cast(index.fields[0], DType::I64);
   // Code for negative indices is written only where one has been seen.
   if (isSignedInteger(dtypeOf(index.type->number)) &&
-      (out.literalOf(position) || observed().isUnusual))
+      (out.literalOf(position) || observed().hasNegativeIndex))
     position = out.select(out.apply(Less, {position, out.integer(0)}),
                           out.apply(Add, {position, size}), position);
   require(out.apply(Less, {out.cast(position, DType::U64), out.cast(size, DType::U64)}));

@@ -59,6 +59,10 @@ struct Frames {
     const ControlFlow *flow = nullptr;
     int firstSlot = 0, index = 0;
     int peeledHead = -1; ///< Of the loop in whose separate first iteration the path is.
+    struct Unrolled {
+      int head, left;
+    };
+    llvm::SmallVector<Unrolled, 2> unrolled; ///< The innermost is last.
   };
   llvm::SmallVector<Level, 2> levels;
   std::vector<Value> slots;
@@ -152,8 +156,6 @@ private:
     int64_t fuelDue = INT64_MAX; ///< The least of any way here.
   };
   llvm::BitVector liveSlots() const;
-  /// The body of the loop at the present head, if its first iteration gets code of its own.
-  const llvm::BitVector *peeledBody(int loopHead);
   Version &findVersion();
   size_t firstUnwritten(const Types &types);
   Id variableFor(size_t slot, size_t field, DType dtype);
@@ -161,6 +163,27 @@ private:
   void spendFuel(Label next);
   static Value withStaleFields(Value value, uint32_t stale);
   void startVersion(const Version &version);
+
+  // unrolling.cpp
+
+  struct ShortLoop {
+    llvm::BitVector body;
+    /// The instructions of an iteration, with its loops unrolled; the greatest if it is not short.
+    int64_t size = INT64_MAX;
+    bool branches = false;
+    int iterations = 0;        ///< If it is unrolled.
+    PyObject *items = nullptr; ///< The constant tuple that it goes through, if any.
+  };
+  /// In the present frame.
+  const ShortLoop &shortLoopAt(int loopHead);
+  bool peels(int loopHead);
+  /// For the iterator that the present instruction makes.
+  void beginUnrolling(const Value &iterator);
+  bool isUnrolledHead();
+  /// For a path that has come to a place where others may merge with it.
+  bool runsStraightOn();
+  void forgetLoopsLeft();
+  void advanceUnrolled();
 
   // values.cpp: cells, constants and inputs
 
@@ -326,6 +349,7 @@ private:
   bool onlyFeedsCall();
   bool translateLength(const Call &call);
   bool translateExtremum(const Call &call, Operator replaces);
+  bool translateRounding(const Call &call);
   std::optional<Ids> scalarFunction(const Call &call, const Type &type);
   /// Whether a site may call it.
   static bool isLibraryCallable(PyObject *callable, bool &mayDrop);
@@ -366,6 +390,8 @@ private:
   /// The type of an array that a site makes in C's order, or leaves to NumPy.
   const Type *madeArray(int number, int rank);
   bool translateArrayCall(const Call &call);
+  bool translateClip(const Call &call);
+  bool translateStatistic(const Call &call, llvm::StringRef name);
   bool translateReduction(const Call &call, llvm::StringRef name);
   bool translateConstructor(const Call &call, llvm::StringRef name);
   bool translateDraw(const Call &call);
@@ -414,7 +440,7 @@ private:
   std::map<std::vector<int>, std::vector<Version>> versions;
   std::map<std::tuple<PyObject *, unsigned, llvm::SmallVector<const Type *, 3>>, const Type *>
       sampledTypes;
-  std::map<const Instruction *, llvm::BitVector> peeledBodies;
+  std::map<const Instruction *, ShortLoop> shortLoops;
   bool setsTraps = false;
   bool hasLearnt = false, versionsAreStale = false;
 

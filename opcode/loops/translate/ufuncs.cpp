@@ -58,7 +58,8 @@ std::optional<UfuncLoop> findLoop(PyObject *ufunc, llvm::ArrayRef<Value> operand
 
 bool isNumPysOwn(PyObject *callable) {
   return isNativeUfunc(callable) &&
-         PyDict_GetItemString(SOT_IMPORT("numpy", "__dict__"), asUfunc(callable)->name) == callable;
+         PyDict_GetItemString(SOT_IMPORT("numpy._core.umath", "__dict__"),
+                              asUfunc(callable)->name) == callable;
 }
 
 } // namespace sot::loops
