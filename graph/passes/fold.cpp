@@ -123,6 +123,7 @@ std::optional<NodeId> fold(Graph &graph, const Node &node) {
   }
   if (node.operands.size() != 2) return std::nullopt;
   if (right) return reduceStrength(graph, node, first, *right);
+  if (left && node.op == Op::Pow && isFloat(from) && literalAsFloat(*left) == 1) return first;
   if (left && node.is(OpInfo::Commutative)) return reduceStrength(graph, node, last, *left);
   return std::nullopt;
 }

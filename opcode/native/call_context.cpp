@@ -9,6 +9,11 @@ bool RegionBuilder::needsExactBits() const {
   return (planning ? planning->exactSteps : segment.plan->exactSteps).test(region.end);
 }
 
+void RegionBuilder::roundsAsFramework(bool keepsNan) {
+  isVouchedFor = true;
+  if (keepsNan) stepsKeepingNan.push_back(region.end);
+}
+
 const RegionBuilder::Known *RegionBuilder::findArgument(graph::Tensor tensor) const {
   const Known *found = nullptr;
   forEachRegister(segment.steps[region.end], [&](uint32_t index) {

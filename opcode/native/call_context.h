@@ -15,8 +15,8 @@ public:
   /// Whether the result must have the framework's own bits; see `findExactSteps`.
   virtual bool needsExactBits() const { return false; }
   /// Says that it has them, though it rounds several times: the framework rounds in the same
-  /// places.
-  virtual void roundsAsFramework() {}
+  /// places. With `keepsNan`, even a NaN has the framework's sign and payload.
+  virtual void roundsAsFramework(bool /*keepsNan*/) {}
   /// Whether the tensor is an argument that the framework holds densely, in row-major order.
   virtual bool isRowMajor(graph::Tensor) const { return true; }
   /// How many elements of a mask are true, which is the size of the result along `axis`. They are

@@ -180,4 +180,24 @@ private:
 
 llvm::BitVector findExactSteps(const Segment &segment) { return ExactnessAnalysis(segment).run(); }
 
+bool keepsSigns(const graph::Graph &graph, llvm::ArrayRef<uint32_t> vouched) {
+  using enum graph::Op;
+  // Of two zeros, either may be the extreme. A comparison does not tell them apart.
+  std::vector<bool> mayBeTie(graph.nodes.size());
+  for (auto [id, node] : llvm::enumerate(graph.nodes)) {
+    const bool isReal = isFloat(node.dtype) || isHalf(node.dtype);
+    const bool isTaken = llvm::is_contained(vouched, node.origin.number);
+    // A NaN depends on the order of the operands, which compilers choose.
+    if (isReal && !isTaken && (node.op == Library || node.is(graph::OpInfo::Raises))) return false;
+    const bool usesTie =
+        llvm::any_of(node.operands, [&](graph::NodeId of) { return mayBeTie[of]; });
+    const bool isExtreme =
+        llvm::is_contained({Minimum, Maximum, FMin, FMax, ReduceMin, ReduceMax}, node.op);
+    mayBeTie[id] = (isReal && isExtreme && !isTaken) ||
+                   (usesTie && (node.op == SignBit || !node.is(graph::OpInfo::Tests)));
+  }
+  auto isTie = [&](const auto &root) { return mayBeTie[root.value]; };
+  return llvm::none_of(graph.outputs, isTie) && llvm::none_of(graph.stores, isTie);
+}
+
 } // namespace sot

@@ -4,6 +4,7 @@
 #include "opcode/native/cost_model.h"
 #include "opcode/native/data_flow.h"
 #include "opcode/native/declining.h"
+#include "opcode/native/exactness.h"
 #include "opcode/native/strides.h"
 #include "opcode/segment/to_python.h"
 
@@ -70,30 +71,6 @@ void keepOnlyUnused(graph::Graph &graph, size_t first) {
     if (wanted[id] || live[id])
       for (const graph::NodeId operand : graph[id].operands) live[operand] = true;
   }
-}
-
-/// Whether a float that a step gives may be a minimum or maximum. Of two zeros, either may win.
-bool breaksTies(const graph::Graph &graph, const Segment &segment) {
-  using enum graph::Op;
-  return llvm::any_of(graph.nodes, [&](const graph::Node &node) {
-    const bool isExtreme =
-        llvm::is_contained({Minimum, Maximum, FMin, FMax, ReduceMin, ReduceMax}, node.op) ||
-        node.info().name == "max_pool";
-    if (!isExtreme || !isFloat(node.dtype)) return false;
-    if (node.origin.number >= segment.steps.size()) return true;
-    const Layout *result = segment.steps[node.origin.number].result.layout;
-    const std::optional<graph::DType> dtype =
-        result ? result->signature.nativeType() : std::nullopt;
-    return !dtype || isFloat(*dtype) || isHalf(*dtype);
-  });
-}
-
-/// The sign and the payload of a NaN depend on the order of the operands, which compilers choose.
-bool mayComputeNan(const graph::Graph &graph) {
-  return llvm::any_of(graph.nodes, [](const graph::Node &node) {
-    return (isFloat(node.dtype) || isHalf(node.dtype)) &&
-           (node.op == graph::Op::Library || node.info().is(graph::OpInfo::Raises));
-  });
 }
 
 void findSuspects(const graph::Graph &graph, Region &region) {
@@ -353,8 +330,7 @@ std::optional<graph::Graph> RegionBuilder::close() {
   addOutputs();
   graph::Graph graph = builder.finish();
   keepOnlyUnused(graph, keptByBuilder);
-  region.isExact = region.isExact && !settings.narrowsFloats && !mayComputeNan(graph) &&
-                   !breaksTies(graph, segment);
+  region.isExact = region.isExact && !settings.narrowsFloats && keepsSigns(graph, stepsKeepingNan);
   return graph;
 }
 

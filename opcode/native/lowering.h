@@ -51,7 +51,7 @@ private:
 
   // call_context.cpp
   bool needsExactBits() const override;
-  void roundsAsFramework() override { isVouchedFor = true; }
+  void roundsAsFramework(bool keepsNan) override;
   bool isRowMajor(graph::Tensor tensor) const override;
   graph::Dim countSelected(graph::Tensor mask, size_t axis) override;
   std::optional<graph::Dim> knownCount(graph::Tensor mask) const override;
@@ -85,6 +85,7 @@ private:
   bool hasDetachedView = false;
   bool wouldCopy = false;
   bool isVouchedFor = false; ///< The step being lowered has said `roundsAsFramework`.
+  std::vector<uint32_t> stepsKeepingNan;
 };
 
 } // namespace sot

@@ -295,7 +295,8 @@ private:
   /// A check that hangs on a random number would go on failing.
   [[gnu::noinline]] void blameDraws(llvm::ArrayRef<Step> done) {
     for (const Step &step : done)
-      if (step.draws && llvm::is_contained({ValueCheck::Type, ValueCheck::Integer}, step.result.kind)) {
+      if (step.draws &&
+          llvm::is_contained({ValueCheck::Type, ValueCheck::Integer}, step.result.kind)) {
         feedback.decisiveDraws.insert(step.instruction);
         segment.retired = true;
       }

@@ -325,10 +325,13 @@ void bindMethods(py::class_<Builder> &cls) {
 void bindContext(py::class_<Builder> &cls) {
   cls.def_property_readonly("needs_exact_bits",
                             [](const Builder &b) { return b.context().needsExactBits(); });
-  cls.def("exact", [](const Builder &b, const Value &x) {
-    b.context().roundsAsFramework();
-    return x;
-  });
+  cls.def(
+      "exact",
+      [](const Builder &b, const Value &x, bool keepsNan) {
+        b.context().roundsAsFramework(keepsNan);
+        return x;
+      },
+      py::arg("x"), py::pos_only(), py::kw_only(), py::arg("keeps_nan") = false);
   cls.def("is_row_major",
           [](const Builder &b, const Value &x) { return b.context().isRowMajor(x.tensor); });
   cls.def("count_selected", [](const Builder &b, const Value &mask, size_t axis) {

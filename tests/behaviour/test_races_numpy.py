@@ -9,7 +9,7 @@ import pytest
 
 import sot
 from sot import _core
-from sot._frameworks.numpy import ufuncs
+from sot._frameworks.numpy import binning, ufuncs
 from tests.support.compare import assert_same
 
 LOST = "eager code was faster"
@@ -114,3 +114,14 @@ def test_a_whole_call_is_timed_against_cpython():
     stats = sot.stats(translated)
     assert (len(calls), stats.cache_hits, stats.fallbacks) == (201, 199, 0)
     assert 128 < native_runs(translated) < 199
+
+
+def test_an_interpolation_is_timed_and_keeps_the_bits_of_nan():
+    x = X.copy()
+    x[[3, 9]] = np.array([0x7FF8000000000123, 0xFFF8000000000000], np.uint64).view(float)
+    knots, heights = np.arange(9.0), np.sin(np.arange(9.0))
+    translated = sot.symbolic_translate(lambda x: np.interp(x, knots, heights))
+    results = {translated(x).tobytes() for _ in range(40)}
+    assert len(results) == 1
+    assert np.frombuffer(results.pop(), np.uint64)[3] == 0x7FF8000000000123
+    assert 0 < native_runs(translated) < 39 or not binning._interpolates_without_fma()

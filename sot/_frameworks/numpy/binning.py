@@ -138,4 +138,5 @@ def _interp(
     ):
         value = shapes.select(b, fp, 0, end) if given is None else formulas.as_double(b, given)
         y = b.apply("select", is_beyond, value, y)
-    return b.exact(y) if _interpolates_without_fma() else b.approximate(y)
+    y = b.apply("select", b.apply("isnan", x), x, y)
+    return b.exact(y, keeps_nan=True) if _interpolates_without_fma() else b.approximate(y)

@@ -33,6 +33,13 @@ _define = LOWERINGS.define
 
 #: Each item of a list that becomes an array is stored by a statement of its own.
 _LONGEST_LITERAL = 8
+#: Nanoseconds that NumPy spends on these beyond what the cost model expects of any call.
+_TIME_IN_PYTHON = {
+    5000: "pad std var",
+    3000: "column_stack dstack gradient hstack nan_to_num roll stack vstack",
+    2000: "ptp tril triu",
+    1000: "clip mean",
+}
 
 
 def _has_known_order(b: Builder, a: Value, axis: Any) -> bool:
@@ -287,6 +294,16 @@ def _half_sum(lower: Lower) -> Lower:
     return lower_sum
 
 
+def _charged(nanoseconds: int, lower: Lower) -> Lower:
+    def lower_call(b: Builder, *args: Any, **kwargs: Any) -> Any:
+        b.charge(nanoseconds)
+        return lower(b, *args, **kwargs)
+
+    return lower_call
+
+
+for _nanoseconds, _names in _TIME_IN_PYTHON.items():
+    LOWERINGS.wrap(_names, functools.partial(_charged, _nanoseconds))
 LOWERINGS.wrap("argmax argmin diff dot max mean min round", halves.in_single)
 LOWERINGS.wrap("clip", functools.partial(halves.in_single, rounds_numbers=True))
 LOWERINGS.wrap("sum", _half_sum)
