@@ -33,7 +33,7 @@ STATEMENTS = [
     "if {of} > 9:\n            t += big // 4\n        else:\n            t -= big // 8",
     "t += i\n        {to} = t % 5",
     "for k in range(3):\n            t += int(x[i + k]) * k",
-    "s = 0\n        for k in (-1, 0, 1):\n            s = y[i + k] - x[k + 1] - s\n        {to} = s",
+    "s = 0\n        for k in (-1, 0, 1):\n            s = y[i + k] - x[k] - s\n        {to} = s",
 ]
 
 
