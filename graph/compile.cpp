@@ -3,6 +3,7 @@
 #include "graph/cpu/jit.h"
 #include "graph/cpu/launches.h"
 #include "graph/cpu/processor.h"
+#include "graph/cuda/program.h"
 #include "graph/fusion/summary.h"
 #include "graph/ir/formula_builder.h"
 #include "graph/ops/library_op.h"
@@ -26,6 +27,20 @@ Program compileForCpu(const Module &module, const Target &target) {
       makeProgram(module, plan, compileKernels(plan.kernels, target.floatTraps, target.maxKernels));
   program.table.floatTraps = target.floatTraps;
   return program;
+}
+
+Program compileForCuda(const Module &module, const Target &target) {
+  verify(module);
+  return cuda::compileProgram(module, target.maxKernels);
+}
+
+/// This comes before the passes, which would turn some matmuls into loops.
+void refuseWhatCudaLacks(Graph &graph, const Target &target) {
+  if (target.floatTraps) throw std::invalid_argument("CUDA has no floating-point exceptions");
+  dropCustomGradients(graph);
+  removeDeadNodes(graph);
+  for (const Node &node : graph.nodes)
+    if (const auto obstacle = findCudaObstacle(node)) throw std::invalid_argument(*obstacle);
 }
 
 Formula largestOperationOf(const Graph &graph) {
@@ -58,6 +73,12 @@ std::vector<unsigned> writtenInputsOf(const Graph &graph) {
 
 } // namespace
 
+std::optional<std::string> findCudaObstacle(const Node &node) {
+  if (node.op == Op::Library) return node.info().name.str() + " has no CUDA kernel";
+  if (node.op == Op::Assert) return "a CUDA run cannot fail and be redone";
+  return std::nullopt;
+}
+
 std::unique_ptr<Executable> compile(Graph graph, const Target &target) try {
   verify(graph);
   if (!target.floatTraps) graph.kept.clear();
@@ -66,10 +87,13 @@ std::unique_ptr<Executable> compile(Graph graph, const Target &target) try {
   Formula largestOperation = largestOperationOf(graph);
   Formula multiplications = multiplicationsOf(graph);
 
+  graph.device = target.device;
+  const bool isForCuda = target.device == Device::Cuda;
+  if (isForCuda) refuseWhatCudaLacks(graph, target);
   optimize(graph);
   verify(graph);
   const Fusion fusion = fuse(graph, target.floatTraps);
-  Program program = compileForCpu(emitModule(graph, fusion), target);
+  Program program = (isForCuda ? compileForCuda : compileForCpu)(emitModule(graph, fusion), target);
 
   program.table.writtenInputs = std::move(writtenInputs);
   program.table.largestOperation = std::move(largestOperation);
@@ -81,6 +105,8 @@ std::unique_ptr<Executable> compile(Graph graph, const Target &target) try {
 }
 
 std::unique_ptr<Executable> compile(const Module &module, const Target &target) try {
+  if (target.device != Device::Cpu || module.checksAbort)
+    throw std::invalid_argument("CUDA kernels are compiled from a Graph");
   return std::make_unique<Executable>(compileForCpu(module, target));
 } catch (const std::invalid_argument &error) {
   throw std::runtime_error(error.what());

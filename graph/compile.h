@@ -10,7 +10,7 @@ namespace sot::graph {
 struct Function;
 struct Module;
 
-/// What to compile for. The processor is the host's, up to `limitIsa`.
+/// What to compile for. The CPU is the host's, up to `limitIsa`.
 struct Target {
   /// Raise every floating-point exception that the unfused program would, and honour
   /// Arguments::traps.
@@ -19,10 +19,16 @@ struct Target {
   unsigned vectorBytes = 0;
   /// A program that needs more distinct kernels than this throws std::length_error.
   size_t maxKernels = SIZE_MAX;
+  /// Compiling for CUDA needs neither a device nor its driver.
+  Device device = Device::Cpu;
 };
+
+/// Why CUDA kernels cannot compute a node, if they cannot. `compile` throws that for a live one.
+std::optional<std::string> findCudaObstacle(const Node &node);
 
 /// These throw std::runtime_error, std::bad_alloc, or std::length_error for too many kernels.
 std::unique_ptr<Executable> compile(Graph graph, const Target &target);
+/// Only for the CPU.
 std::unique_ptr<Executable> compile(const Module &module, const Target &target);
 /// For a function that binds its own symbols and has its schedules, which its user calls as a
 /// KernelFunction. If it exits, the address of an array for the number and the live values follows

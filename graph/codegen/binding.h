@@ -11,7 +11,7 @@ struct Binding {
   Shape offsets;
   llvm::SmallVector<bool> writes;
   Shape sizes;
-  /// The extent of the shared loop, which may be cut at multiples of `granule`.
+  /// The extent of the shared loop, which may be cut at multiples of `granule`; or CUDA's blocks.
   Dim extent = 0;
   unsigned granule = 1;
   /// The least range that is cut off only in order to poll for cancellation.
@@ -19,6 +19,8 @@ struct Binding {
   Dim scratchBytes;
   /// In simple operations on elements.
   Dim work;
+  /// For CUDA: the fast entry needs all these to be zero.
+  Shape fastIfZero;
 };
 
 /// Moves each buffer's first offset into its pointer, so that the rows of an unrolled loop share a

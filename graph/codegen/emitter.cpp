@@ -191,6 +191,18 @@ Value *Emitter::apply(Op op, DType dtype, Values operands) {
   return isFloat(dtype) ? applyFloat(op, a, b) : applyInteger(op, dtype, a, b);
 }
 
+Value *Emitter::combinePairwise(Op op, DType dtype, Values terms) {
+  for (size_t gap = 1; gap < terms.size(); gap *= 2)
+    for (size_t low = 0; low + gap < terms.size(); low += 2 * gap)
+      terms[low] = apply(op, dtype, {terms[low], terms[low + gap]});
+  return terms[0];
+}
+
+Value *Emitter::highProduct(Value *a, Value *b) {
+  Value *wide = CreateZExt(a, getInt128Ty());
+  return CreateTrunc(CreateLShr(CreateMul(wide, CreateZExt(b, getInt128Ty())), 64), getInt64Ty());
+}
+
 Value *Emitter::compare(Op op, DType dtype, Value *a, Value *b) {
   struct Row {
     Op op;

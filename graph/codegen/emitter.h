@@ -45,6 +45,12 @@ public:
   Value *apply(Op op, DType dtype, Values operands);
   Value *cast(Value *value, DType from, DType to);
 
+  /// Repeats `op` over neighbours, which keeps a sum's chain and its error short.
+  Value *combinePairwise(Op op, DType dtype, Values terms);
+  /// The upper half of the product of two u64 scalars.
+  Value *highProduct(Value *a, Value *b);
+
+  bool hasMathLibrary() const { return target_.hasMathLibrary; }
   bool hasAvx512() const { return target_.hasAvx512; }
   bool hasFma() const { return target_.hasFma; }
   /// `a * b + c`, rounded once if the target has FMA.

@@ -60,9 +60,10 @@ Value *Emitter::roundToOdd(Value *value) {
 
 Value *Emitter::toHalf(Value *value, DType to) {
   llvm::Type *type = typeOf(to, widthOf(value));
-  if (to == DType::F16 && target_.convertsHalves)
-    return CreateBitCast(
-        CreateCast(llvm::Instruction::FPTrunc, value, type->getWithNewType(getHalfTy())), type);
+  if (to == DType::F16 ? target_.convertsHalves : target_.convertsBfloats) {
+    llvm::Type *half = type->getWithNewType(to == DType::F16 ? getHalfTy() : getBFloatTy());
+    return CreateBitCast(CreateCast(llvm::Instruction::FPTrunc, value, half), type);
+  }
   Value *bits = CreateBitCast(value, bitsTypeOf(value)), *isNan = CreateFCmpUNO(value, value);
   if (to == DType::BF16)
     return CreateTrunc(CreateSelect(isNan, bitsLike(bits, 0x7fc0), roundOff(*this, bits, 16)),

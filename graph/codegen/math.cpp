@@ -1,10 +1,12 @@
 // Transcendental functions. They are inline, since a call spills every vector register, and since
 // no library of vector functions can be linked statically from the distributions' packages. Most
 // have a formula for ordinary arguments, and leave the rarest lanes to the C library, which then
-// also raises the exceptions. Without FMA, it takes all their lanes.
+// also raises the exceptions. Without FMA, it takes all their lanes. Where there is no C library,
+// the formulas reach further, and `atExtremes` has the rest.
 
 #include "graph/codegen/math.h"
 
+#include "graph/codegen/large_arguments.h"
 #include "graph/codegen/real.h"
 #include "graph/codegen/series.h"
 
@@ -143,6 +145,10 @@ private:
   Real numerator, denominator;
 };
 
+/// Stands in for the C library, given what the formula made of operands that are neither ordinary
+/// nor special.
+Real atExtremes(Op op, Real x, Real y, Real byFormula);
+
 /// One application of the function that the C library has for `op`.
 class Application {
 public:
@@ -172,6 +178,10 @@ public:
     Emitter &emit = *result.emit;
     auto patch = [&] {
       const SpecialCases special(op_, operands_.front(), operands_.back());
+      if (!emit.hasMathLibrary()) {
+        const Real extreme = atExtremes(op_, operands_.front(), operands_.back(), result);
+        return Values{choose(special.lanes, special.values(), extreme).value};
+      }
       return Values{callLibrary(name_, operands_, (!(ordinary | special.lanes)).value,
                                 choose(special.lanes, special.values(), result).value)};
     };
@@ -201,6 +211,13 @@ Real powerOfTwo(Real like, Value *biasedExponent) {
   return like.fromBits(like.emit->CreateShl(biasedExponent, like.format().mantissaBits));
 }
 
+/// `x` times 2^n, given n plus twice the bias. 2^n may be out of range, so it comes in two halves.
+Real scaledInHalves(Real x, Value *bits) {
+  Value *half = x.emit->CreateLShr(bits, 1);
+  for (Value *exponent : {half, x.emit->CreateSub(bits, half)}) x = x * powerOfTwo(x, exponent);
+  return x;
+}
+
 Real lessMultipleOfLn2(Real x, Real n) {
   return multiplyAdd(n, -x.format().ln2Low, multiplyAdd(n, -x.format().ln2High, x));
 }
@@ -221,15 +238,11 @@ Real exponential(Real x, Op op = Op::Exp) {
   }
   clamped = choose(skipped, zero, clamped);
 
-  // 2^n itself may be out of range, so it is applied in two halves.
   const auto [n, bits] = nearestTo(clamped, std::numbers::log2e / unit, 2 * c.bias);
-  Real result =
+  const Real result =
       polynomial(op == Op::Exp ? lessMultipleOfLn2(clamped, n) : (clamped - n) * std::numbers::ln2,
                  arrayOf(c.series));
-  Value *half = x.emit->CreateLShr(bits, 1);
-  for (Value *exponent : {half, x.emit->CreateSub(bits, half)})
-    result = result * powerOfTwo(x, exponent);
-  return choose(skipped, replacement, result);
+  return choose(skipped, replacement, scaledInHalves(result, bits));
 }
 
 /// For arguments whose exponential is a normal number.
@@ -268,7 +281,7 @@ Real errorFunction(Op op, Real x) {
 }
 
 /// A positive normal number as 2^exponent (1 + fraction), with that sum between sqrt(1/2) and
-/// sqrt(2).
+/// sqrt(2). Without the C library, also a subnormal one.
 struct Octave {
   Real exponent, fraction;
 };
@@ -276,14 +289,19 @@ struct Octave {
 Octave octaveOf(Real x) {
   Emitter &emit = *x.emit;
   const int mantissaBits = x.format().mantissaBits;
+  // AVX2 cannot convert an i64, but the low bits of this number count in ones.
+  const double counter = std::ldexp(1, mantissaBits);
+  Real zero = x.filled(counter + x.format().bias);
+  if (!emit.hasMathLibrary()) {
+    const Truth isSubnormal = x < leastNormal(x);
+    zero = choose(isSubnormal, zero + mantissaBits, zero);
+    x = choose(isSubnormal, x * counter, x);
+  }
   Value *lowest = x.filled(std::numbers::sqrt2 / 2).bits();
   Value *moved = emit.CreateAdd(x.bits(), emit.CreateSub(x.filled(1).bits(), lowest));
   Value *mantissa = emit.CreateAnd(moved, (uint64_t{1} << mantissaBits) - 1);
-  // AVX2 cannot convert an i64, but the low bits of this number count in ones.
-  const double counter = std::ldexp(1, mantissaBits);
   Value *counted = emit.CreateOr(emit.CreateLShr(moved, mantissaBits), x.filled(counter).bits());
-  return {x.fromBits(counted) - (counter + x.format().bias),
-          x.fromBits(emit.CreateAdd(mantissa, lowest)) - 1};
+  return {x.fromBits(counted) - zero, x.fromBits(emit.CreateAdd(mantissa, lowest)) - 1};
 }
 
 /// log(1 + f) - f + `extra`, from log(1 + f) = 2 atanh(f / (2 + f)).
@@ -345,15 +363,18 @@ Pair preciseLogarithm(Real x) {
   return exactSum(whole.high, multiplyAdd(cube.high, later, low));
 }
 
-/// For a normal f64 result. The error before the last rounding is below half a unit.
+/// For a normal f64 result, or any without the C library. The error before the last rounding is
+/// below half a unit.
 Real preciseExponential(const Pair &x) {
-  const auto [n, bits] = nearestTo(x.high, std::numbers::log2e, kExp64.bias);
+  const bool isNormal = x.high.emit->hasMathLibrary();
+  const auto [n, bits] = nearestTo(x.high, std::numbers::log2e, (isNormal ? 1 : 2) * kExp64.bias);
   const auto [r, lost] =
       exactSum(multiplyAdd(n, -kExp64.ln2High, x.high), multiplyAdd(n, -kExp64.ln2Low, x.low));
   const Pair linear = exactSum(r.filled(1), r);
   const Real rest = multiplyAdd(r * r, polynomial(r, arrayOf(kExp64.series).drop_back(2)),
                                 multiplyAdd(lost, linear.high, linear.low));
-  return (linear.high + rest) * powerOfTwo(r, bits);
+  const Real sum = linear.high + rest;
+  return isNormal ? sum * powerOfTwo(r, bits) : scaledInHalves(sum, bits);
 }
 
 /// For an f32 result, computed in f64 with only as many terms as that needs.
@@ -373,8 +394,10 @@ Real singlePower(Real x, Real y) {
 }
 
 Real power(const Application &call, Real x, Real y) {
-  constexpr double kGreatestLogarithm = 700;
-  Truth ordinary = (magnitude(x) >= leastNormal(x)) & isFinite(x) &
+  const bool hasLibrary = x.emit->hasMathLibrary();
+  // Without the library, the limit lies beyond all finite results and all but zero.
+  const double greatestLogarithm = hasLibrary ? 700 : 760;
+  Truth ordinary = (hasLibrary ? magnitude(x) >= leastNormal(x) : magnitude(x) > 0) & isFinite(x) &
                    (magnitude(y) < greatestRoot(y)) & ((x > 0) | isWhole(y));
   const Real size = choose(ordinary, magnitude(x), 1), exponent = choose(ordinary, y, 1);
   Real result = size;
@@ -382,10 +405,11 @@ Real power(const Application &call, Real x, Real y) {
     result = singlePower(size, exponent);
   } else {
     const Pair single = preciseLogarithm(size), all = exactProduct(single.high, exponent);
-    const Truth fits = magnitude(all.high) < kGreatestLogarithm;
-    result = preciseExponential(
-        {choose(fits, all.high, 0), choose(fits, multiplyAdd(single.low, exponent, all.low), 0)});
-    ordinary = ordinary & fits;
+    const Truth fits = magnitude(all.high) < greatestLogarithm;
+    const Real limit = hasLibrary ? x.filled(0) : withSignOf(x.filled(greatestLogarithm), all.high);
+    result = preciseExponential({choose(fits, all.high, limit),
+                                 choose(fits, multiplyAdd(single.low, exponent, all.low), 0)});
+    if (hasLibrary) ordinary = ordinary & fits;
   }
   return call.patched(choose(isWhole(exponent * 0.5), result, withSignOf(result, x)), ordinary);
 }
@@ -439,9 +463,17 @@ Real circular(Op op, Real x) {
   Emitter &emit = *x.emit;
   const Real size = magnitude(x);
   Values reduced = lessQuarterTurns(op, size);
-  if (x.isSingle()) {
-    // Single precision cannot take more turns than this off an angle.
-    Value *isSmall = emit.CreateNot((size >= 0x1p17).value);
+  // Single precision cannot take more turns than this off an angle.
+  const double greatest = x.isSingle() ? 0x1p17 : kGreatestAngle;
+  if (!emit.hasMathLibrary()) {
+    reduced = emit.unlessAll((!(size >= greatest)).value, reduced, [&] {
+      const Values wide = lessManyQuarterTurns(size.to(DType::F64));
+      Value *quarters = emit.CreateAdd(wide[1], emit.getInt64(op == Op::Cos ? 1 : 0));
+      return Values{x.with(wide[0]).to(x.isSingle() ? DType::F32 : DType::F64).value,
+                    emit.CreateTrunc(quarters, reduced[1]->getType())};
+    });
+  } else if (x.isSingle()) {
+    Value *isSmall = emit.CreateNot((size >= greatest).value);
     reduced = emit.unlessAll(isSmall, reduced, [&] {
       const Values wide = lessQuarterTurns(op, size.to(DType::F64));
       Value *rest = x.with(wide[0]).to(DType::F32).value;
@@ -477,6 +509,11 @@ Real angle(Real y, Real x) {
   return withSignOf(choose(hasSignBit(x), pi - result, result), y);
 }
 
+/// The angle of the origin is that of a point beside it, on the side that its zero has.
+Real anyAngle(Real y, Real x) {
+  return angle(y, choose(equal(y, 0), withSignOf(x.filled(1), x), x));
+}
+
 Real inverseCircular(Op op, Real x) {
   if (op == Op::Atan) return angle(x, x.filled(1));
   const Real other = squareRoot(multiplyAdd(-x, x, 1));
@@ -487,6 +524,51 @@ Real inverseCircular(Op op, Real x) {
 Truth isModerate(Real x) {
   const double least = std::ldexp(1 / greatestRoot(x), x.format().mantissaBits);
   return (magnitude(x) > least) & (magnitude(x) < greatestRoot(x));
+}
+
+Real atExtremes(Op op, Real x, Real y, Real byFormula) {
+  const Real size = magnitude(x), one = x.filled(1);
+  switch (op) {
+  case Op::Expm1: return exponential(x);
+  case Op::Sinh:
+  case Op::Cosh: {
+    const Real root = exponential(size * 0.5), whole = root * 0.5 * root;
+    return op == Op::Sinh ? withSignOf(whole, x) : whole;
+  }
+  case Op::Asinh:
+  case Op::Acosh:
+    return withSignOf(choose(isFinite(x), logarithm(size) + std::numbers::ln2, size), x);
+  case Op::Atan: return withSignOf(x.filled(std::numbers::pi / 2), x);
+  case Op::Atan2: {
+    auto shrunk = [&](Real a) {
+      const Real limit = withSignOf(choose(isFinite(a), x.filled(0), 1), a);
+      return choose(isFinite(x) & isFinite(y), a * 0.25, limit);
+    };
+    const Real above = shrunk(x);
+    return anyAngle(above, shrunk(y));
+  }
+  case Op::Hypot: {
+    const int bias = x.format().bias;
+    const double large = std::ldexp(1, bias / 4);
+    const Real longer = choose(size < magnitude(y), magnitude(y), size);
+    const Real up = choose(longer < 1 / large, x.filled(std::ldexp(1, bias * 7 / 10)), 1);
+    const Real scale = choose(longer > large, x.filled(std::ldexp(1, -bias * 5 / 8)), up);
+    const Real scaled = x * scale;
+    return hypotenuse(scaled, y * scale) / scale;
+  }
+  case Op::Pow: {
+    // The exponent is NaN, or so large that it is even and leaves no finite result but 0 and 1.
+    const Truth grows = ((size > 1) & (y > 0)) | ((size < 1) & (y < 0));
+    const Real limit = choose(equal(size, 1), one, choose(grows, x.filled(HUGE_VAL), 0));
+    return choose(isNan(y) & !equal(x, 1), y, limit);
+  }
+  case Op::TruncMod: {
+    const Truth ends = isFinite(x) & isFinite(y) & !equal(y, 0);
+    const Real dividend = choose(ends, size, 0);
+    return withSignOf(longRemainder(dividend, choose(ends, magnitude(y), 1)), x);
+  }
+  default: return byFormula;
+  }
 }
 
 Real function(Op op, Real x, Real y) {
@@ -522,11 +604,7 @@ Real function(Op op, Real x, Real y) {
   case Op::Asin:
   case Op::Acos: return call.by(x.filled(1) >= size, 0, as(inverseCircular));
   case Op::Atan: return call.by(size < greatest, 0, as(inverseCircular));
-  case Op::Atan2:
-    // The angle of the origin is that of a point beside it, on the side that its zero has.
-    return call.by((size < greatest) & (magnitude(y) < greatest), 1, [](Real a, Real b) {
-      return angle(a, choose(equal(a, 0), withSignOf(b.filled(1), b), b));
-    });
+  case Op::Atan2: return call.by((size < greatest) & (magnitude(y) < greatest), 1, anyAngle);
   case Op::Cbrt: return call.by((size >= leastNormal(x)) | equal(x, 0), 1, cubeRoot);
   case Op::Hypot:
     return call.by((isModerate(x) | equal(x, 0)) & (isModerate(y) | equal(y, 0)), 0, hypotenuse);

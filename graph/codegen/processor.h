@@ -12,6 +12,10 @@ struct Processor {
   bool hasAvx512 = false;
   /// Whether instructions convert between f16 and f32.
   bool convertsHalves = false;
+  /// Whether one rounds f32 to bf16.
+  bool convertsBfloats = false;
+  /// Whether kernels may call the C library. If not, they must have FMA and compute on scalars.
+  bool hasMathLibrary = true;
 };
 
 } // namespace sot::graph

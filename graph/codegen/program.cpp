@@ -165,6 +165,7 @@ private:
         .leastPolledRange = binding.leastPolledRange,
         .isLibraryCall = isLibrary,
         .writesInput = planned.writesInput});
+    for (const Dim &size : binding.fastIfZero) launch.fastIfZero.push_back(sizes_.add(size));
     std::vector<std::string> shown;
     launch.arguments.reserve(planned.arguments.size());
     for (const PlannedArgument &argument : planned.arguments)

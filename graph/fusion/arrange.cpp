@@ -187,7 +187,8 @@ private:
   /// Has an earlier loop over the same counter save `id`, if that beats computing it again.
   std::optional<ValueId> rowBufferFor(ExprId id, const Body &body) {
     const auto found = body.earlier.computed.find(id);
-    if (found == body.earlier.computed.end()) return std::nullopt;
+    // CUDA's back end keeps a row in registers where it can, and otherwise does best to recompute.
+    if (found == body.earlier.computed.end() || graph_.device == Device::Cuda) return std::nullopt;
     const DType dtype = exprs_[id].dtype;
     if (!saved_.contains(id)) {
       int budget = kRecomputeBudget;

@@ -29,6 +29,7 @@ public:
       : graph_(graph), fusion_(fusion), module_{graph.hints, fusion.conditions} {}
 
   Module run() && {
+    module_.checksAbort = graph_.device == Device::Cuda;
     module_.functions.reserve(fusion_.nests.size() + 1);
     std::vector<ValueId> calls;
     for (const Nest &nest : fusion_.nests) {

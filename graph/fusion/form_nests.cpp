@@ -16,6 +16,8 @@ namespace {
 
 /// What it costs to store an element and load it again, and to launch a kernel.
 constexpr double kStoreCost = 10, kLaunchCost = 64;
+/// A kernel that waits for memory does this much for nothing, such as to widen a weight.
+constexpr double kFreeOnCuda = 8;
 /// Bounds the recursion over a nest's expressions.
 constexpr unsigned kMaxDepth = 200;
 constexpr double kHeavyReduction = 32768;
@@ -197,6 +199,7 @@ private:
           llvm::is_contained(loops.path(loop), loops.parts(demand.reduction).front()))
         return true;
     }
+    if (graph_.device == Device::Cuda && traits.weight <= kFreeOnCuda) return false;
     // Scalars are computed before the loops, so each kernel can afford its own.
     if (traits.span == 1 && traits.weight <= kLaunchCost) return false;
     const double waste = (evaluations - traits.elements) * traits.weight;

@@ -81,8 +81,9 @@ struct InputAccesses {
 };
 
 /// The number of nests up to and including the last that may fail.
-size_t countFallible(llvm::ArrayRef<Nest> nests) {
-  size_t count = nests.size();
+size_t countFallible(const Graph &graph, llvm::ArrayRef<Nest> nests) {
+  // On CUDA a check is an assertion, after which there is nothing left to put back.
+  size_t count = graph.device == Device::Cuda ? 0 : nests.size();
   while (count > 0 && !nests[count - 1].mayFail) --count;
   return count;
 }
@@ -111,7 +112,7 @@ bool stageConflicts(const Graph &graph, llvm::ArrayRef<Nest> nests, std::vector<
       if (!statement.writesInput()) continue;
       InputAccesses &input = inputs[statement.buffer.index];
       input.writes.emplace_back(number, nest.loops, statement.address, false);
-      input.isWrittenSlowly |= writesSlowly(nest);
+      input.isWrittenSlowly |= graph.device == Device::Cpu && writesSlowly(nest);
     }
     for (const Expr &expr : nest.exprs)
       if (expr.readsOriginal && inputs.contains(expr.buffer.index))
@@ -126,7 +127,7 @@ bool stageConflicts(const Graph &graph, llvm::ArrayRef<Nest> nests, std::vector<
     for (const ShapedRef &operand : nest.libraryCall->operands) read(operand.memRef);
     if (nest.epilogue) llvm::for_each(llvm::drop_begin(nest.epilogue->arguments), read);
   }
-  const size_t fallible = countFallible(nests);
+  const size_t fallible = countFallible(graph, nests);
   llvm::DenseMap<unsigned, bool> isSafe;
   for (const auto &[input, accesses] : inputs)
     isSafe[input] =
@@ -208,7 +209,7 @@ bool hasWriteToInput(const Nest &nest) {
 
 /// Computing twice takes no memory, and moves no more bytes than a backup does.
 void avoidLargeBackups(const Graph &graph, std::vector<Nest> &nests) {
-  const auto fallible = llvm::MutableArrayRef(nests).take_front(countFallible(nests));
+  const auto fallible = llvm::MutableArrayRef(nests).take_front(countFallible(graph, nests));
   if (!isBetterPostponed(graph, fallible)) return;
   std::vector<Nest> later;
   for (Nest &nest : fallible)
@@ -218,8 +219,8 @@ void avoidLargeBackups(const Graph &graph, std::vector<Nest> &nests) {
                  [](const Nest &nest) { return nest.statements.empty() && !nest.libraryCall; });
 }
 
-void addUndoStage(Fusion &fusion) {
-  fusion.undoBegin = countFallible(fusion.nests);
+void addUndoStage(const Graph &graph, Fusion &fusion) {
+  fusion.undoBegin = countFallible(graph, fusion.nests);
   std::vector<Nest> undo;
   for (size_t number = fusion.undoBegin; number-- > 0;)
     if (Nest &nest = fusion.nests[number]; hasWriteToInput(nest))
@@ -249,7 +250,7 @@ Fusion fuse(const Graph &graph, bool floatTraps) {
     fusion = formNests(graph, floatTraps, staged);
   }
   avoidLargeBackups(graph, fusion.nests);
-  addUndoStage(fusion);
+  addUndoStage(graph, fusion);
   assumeBroadcastsNonEmpty(graph, fusion);
   return fusion;
 }

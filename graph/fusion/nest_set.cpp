@@ -56,7 +56,15 @@ bool NestSet::takesStatement(NestId id) const {
   return entries_[id].nest.statements.size() < kMaxStatements && !isFull(id);
 }
 
-std::optional<NestId> NestSet::findInterleaving(const MemRef &target, const Dim &outermostExtent,
+/// The CPU's threads share one loop. CUDA's grid needs more, and ends where the loops branch.
+bool NestSet::canShare(const Entry &entry, const Shape &extents) const {
+  if (entry.extents.empty()) return false;
+  const size_t common =
+      graph_.device == Device::Cpu ? 1 : std::min(entry.extents.size(), extents.size());
+  return std::equal(extents.begin(), extents.begin() + common, entry.extents.begin());
+}
+
+std::optional<NestId> NestSet::findInterleaving(const MemRef &target, const Shape &extents,
                                                 NestId oldest) const {
   if (target.strides.empty() || llvm::is_contained(target.strides, 1)) return std::nullopt;
   auto isBeside = [&](const Statement &other) {
@@ -65,25 +73,24 @@ std::optional<NestId> NestSet::findInterleaving(const MemRef &target, const Dim 
            (distance == 1 || distance == -1);
   };
   for (NestId id = size(); id-- > oldest;)
-    if (entries_[id].outermostExtent == outermostExtent && !isFull(id) &&
+    if (canShare(entries_[id], extents) && !isFull(id) &&
         llvm::any_of(entries_[id].nest.statements, isBeside))
       return id;
   return std::nullopt;
 }
 
-NestId NestSet::choose(const Traits &traits, const MemRef &target, const Dim &outermostExtent,
+NestId NestSet::choose(const Traits &traits, const MemRef &target, const Shape &extents,
                        NestId least) {
   const size_t oldest = std::max(least, size() - std::min(size(), kSiblingWindow));
-  NestId id = findInterleaving(target, outermostExtent, oldest).value_or(size());
+  NestId id = findInterleaving(target, extents, oldest).value_or(size());
   for (NestId other = size(); other-- > oldest && id == size();) {
     const Entry &entry = entries_[other];
-    if (entry.outermostExtent == outermostExtent && (entry.sources & traits.sources) != 0 &&
-        takesStatement(other))
+    if (canShare(entry, extents) && (entry.sources & traits.sources) != 0 && takesStatement(other))
       id = other;
   }
-  if (id == size()) entries_.push_back({{}, outermostExtent});
+  if (id == size()) entries_.push_back({{}, extents});
   entries_[id].sources |= traits.sources;
-  entries_[id].isLarge |= traits.span >= kLargeSpan && outermostExtent != 1;
+  entries_[id].isLarge |= traits.span >= kLargeSpan && extents[0] != 1;
   return id;
 }
 
@@ -104,7 +111,10 @@ NestSet::Visit NestSet::visit(const Node &node, const Traits &traits, const MemR
   MemRef walked = target;
   for (auto [stride, size] : llvm::zip(walked.strides, node.shape))
     if (size == 1) stride = 0;
-  Visit result{choose(traits, walked, axes.empty() ? 1 : node.shape[axes[0]], least), kNoVar, {}};
+  Shape extents;
+  for (size_t axis : axes) extents.push_back(node.shape[axis]);
+  if (extents.empty()) extents.push_back(1);
+  Visit result{choose(traits, walked, extents, least), kNoVar, {}};
   Index index(node.rank());
   for (size_t axis : axes) {
     result.loop = (*this)[result.nest].loops.child(result.loop, node.shape[axis]);

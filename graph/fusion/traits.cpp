@@ -1,5 +1,7 @@
 #include "graph/fusion/traits.h"
 
+#include "graph/passes/passes.h"
+
 #include <llvm/ADT/STLExtras.h>
 
 namespace sot::graph {
@@ -104,6 +106,26 @@ void separateFunctionsOfRows(const Graph &graph, std::vector<Traits> &all) {
   }
 }
 
+/// On CUDA, one block takes a row together with the reductions that it needs. If the rows are few
+/// and long, those get a nest of their own, so that the whole grid can share the rows.
+void separateReductionsOfFewRows(const Graph &graph, std::vector<Traits> &all) {
+  std::vector<bool> hasReduction(all.size());
+  for (NodeId id = 0; id < all.size(); ++id) {
+    const Node &node = graph[id];
+    if (node.is(OpInfo::Reduces)) hasReduction[id] = !isUnrolled(graph, node);
+    if (node.is(OpInfo::Elementwise) || node.is(OpInfo::View))
+      hasReduction[id] =
+          llvm::any_of(node.operands, [&](NodeId each) { return hasReduction[each]; });
+    if (node.op != Op::Broadcast || !hasReduction[id]) continue;
+    hasReduction[id] = false;
+    NodeId value = node.operands[0];
+    while (graph[value].op == Op::Reshape) value = graph[value].operands[0];
+    const double rows = all[value].elements;
+    if (rows < kEnoughCudaBlocks && all[id].elements > rows * kLongCudaRow)
+      all[value].needsOwnNest = true;
+  }
+}
+
 } // namespace
 
 bool isUnrolled(const Graph &graph, const Node &reduction) {
@@ -142,7 +164,10 @@ std::vector<Traits> findTraits(const Graph &graph) {
     }
     if (traits.inInput) traits.isFlat = isRowMajor(node, *traits.inInput);
   }
-  separateFunctionsOfRows(graph, all);
+  if (graph.device == Device::Cuda)
+    separateReductionsOfFewRows(graph, all);
+  else
+    separateFunctionsOfRows(graph, all);
   findHiddenExceptions(graph, std::move(stored), all);
   return all;
 }

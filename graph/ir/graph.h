@@ -2,6 +2,7 @@
 
 #include "graph/ir/dim.h"
 #include "graph/ir/ops.h"
+#include "graph/runtime/device.h"
 
 #include <vector>
 
@@ -96,6 +97,8 @@ struct Graph {
   std::vector<int64_t> hints;
   /// What `add` gives to a node that has none.
   Origin origin;
+  /// What passes and fusion plan for. `compile` sets it.
+  Device device = Device::Cpu;
 
   const Node &operator[](NodeId id) const { return nodes[id]; }
   NodeId add(Node node);

@@ -182,6 +182,8 @@ struct Module {
   std::vector<Condition> conditions;
   /// The last is the entry. It has no parameters and no control but OnFailure.
   std::vector<Function> functions;
+  /// A false Check aborts the device's work instead of failing the run, so nothing is undone.
+  bool checksAbort = false;
 };
 
 /// The cost of an operation alone, in simple instructions.

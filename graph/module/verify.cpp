@@ -10,8 +10,9 @@ namespace {
 
 class FunctionVerifier {
 public:
-  FunctionVerifier(const Function &function, llvm::ArrayRef<Function> earlier, bool isEntry)
-      : earlier_(earlier), function_(function), isEntry_(isEntry),
+  FunctionVerifier(const Function &function, llvm::ArrayRef<Function> earlier, bool isEntry,
+                   bool checksAbort = false)
+      : earlier_(earlier), function_(function), isEntry_(isEntry), checksAbort_(checksAbort),
         states_(function_.operations.size()) {}
 
   void run() {
@@ -165,8 +166,8 @@ private:
   void checkCall(const Call &call) const {
     if (call.callee) {
       checkArguments(*call.callee, call.arguments);
-      auto fails = [](const Operation &o) {
-        return o.kind == Operation::Check || o.op == Op::Assert;
+      auto fails = [&](const Operation &o) {
+        return (o.kind == Operation::Check && !checksAbort_) || o.op == Op::Assert;
       };
       require((!hasUndo_ && function_.contains(Operation::OnFailure)) ||
                   llvm::none_of(earlier_[*call.callee].operations, fails),
@@ -229,7 +230,7 @@ private:
 
   llvm::ArrayRef<Function> earlier_;
   const Function &function_;
-  bool isEntry_, isInParallel_ = false, hasUndo_ = false;
+  bool isEntry_, checksAbort_, isInParallel_ = false, hasUndo_ = false;
   std::vector<State> states_;
   llvm::SmallVector<ValueId> scope_;
   VarList counters_;
@@ -243,7 +244,9 @@ void verify(const Module &module) {
   if (module.functions.empty()) throw std::invalid_argument("a module needs an entry");
   const llvm::ArrayRef functions(module.functions);
   for (auto [number, function] : llvm::enumerate(functions))
-    FunctionVerifier(function, functions.take_front(number), &function == &functions.back()).run();
+    FunctionVerifier(function, functions.take_front(number), &function == &functions.back(),
+                     module.checksAbort)
+        .run();
 }
 
 void verify(const Function &function) { FunctionVerifier(function, {}, false).run(); }

@@ -37,6 +37,9 @@ void sinkConcats(Graph &graph);
 /// Reduces long axes in two stages, so that threads can share them and memory is read in order.
 /// The split depends on the sizes alone, never on the number of threads.
 void splitReductions(Graph &graph);
+/// Fewer blocks leave multiprocessors idle. That costs more than another launch if each block has
+/// more elements than the second number.
+inline constexpr double kEnoughCudaBlocks = 128, kLongCudaRow = 32768;
 
 /// Makes a run fail where it meets a value for which the order of a sum or the last bits of a
 /// function could decide more than the last bits of a result:

@@ -32,6 +32,7 @@ void optimize(Graph &graph) {
 std::vector<NodeId> rewrite(Graph &graph, llvm::function_ref<NodeId(Graph &, Node, NodeId)> rule) {
   Graph result;
   result.hints = graph.hints;
+  result.device = graph.device;
   result.nodes.reserve(graph.nodes.size());
   std::vector<NodeId> translated;
   translated.reserve(graph.nodes.size());

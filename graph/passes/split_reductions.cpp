@@ -73,13 +73,56 @@ std::optional<NodeId> split(Graph &graph, const Node &node, const LayoutHint &la
   return reduceInBlocks(graph, node, *outermost, static_cast<int64_t>(rounded));
 }
 
+/// A length near `wanted` that leaves no rest of `size` if that can be, since the rest is a launch.
+int64_t blockLength(const Dim &size, double wanted, int64_t granule) {
+  const auto longest = static_cast<int64_t>(std::max(wanted, 1.0));
+  for (int64_t block = longest / granule * granule; size.isConstant() && 2 * block > longest;
+       block -= granule)
+    if (size.constant() % block == 0) return block;
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(longest)));
+}
+
+/// A block of threads reduces one row, or some columns that lie side by side.
+std::optional<NodeId> splitForCuda(Graph &graph, const Node &node, const LayoutHint &layout) {
+  constexpr double kColumns = 32, kWantedBlocks = 1024;
+  constexpr int64_t kLongestVector = 8;
+  const Shape shape = graph[node.operands[0]].shape;
+  Axes reducedAxes;
+  double sideBySide = 1;
+  for (size_t axis : layout.order()) {
+    if (shape[axis] == 1) continue;
+    const bool isReduced = llvm::is_contained(node.ints, axis);
+    if (isReduced) reducedAxes.push_back(axis);
+    sideBySide = isReduced ? 1 : sideBySide * graph.estimate(shape[axis]);
+  }
+  const double width = std::min(sideBySide, kColumns);
+  const double elements = graph.estimate(graph.reducedCount(node)) * width;
+  const double blocks = graph.estimate(elementCount(node.shape)) / width;
+  // A block of columns has fewer loads in flight than that of a row.
+  if (!(blocks > 0) || elements <= kLongCudaRow ||
+      blocks >= kEnoughCudaBlocks * (width > 1 ? 4 : 1))
+    return std::nullopt;
+  const double parts = std::min(kWantedBlocks / blocks, elements / kBlockElements);
+  auto sizeOf = [&](size_t axis) { return graph.estimate(shape[axis]); };
+  const size_t *axis =
+      llvm::find_if(reducedAxes, [&](size_t each) { return sizeOf(each) >= parts; });
+  if (axis == reducedAxes.end())
+    axis =
+        llvm::max_element(reducedAxes, [&](size_t a, size_t b) { return sizeOf(a) < sizeOf(b); });
+  const bool holdsVectors = width == 1 && *axis == reducedAxes.back();
+  return reduceInBlocks(
+      graph, node, *axis,
+      blockLength(shape[*axis], sizeOf(*axis) / parts, holdsVectors ? kLongestVector : 1));
+}
+
 } // namespace
 
 void splitReductions(Graph &graph) {
   const std::vector<LayoutHint> layouts = guessLayouts(graph);
+  const auto rule = graph.device == Device::Cuda ? splitForCuda : split;
   rewrite(graph, [&](Graph &result, Node node, NodeId old) {
     if (node.is(OpInfo::Reduces))
-      if (auto staged = split(result, node, layouts[graph[old].operands[0]])) return *staged;
+      if (auto staged = rule(result, node, layouts[graph[old].operands[0]])) return *staged;
     return result.add(std::move(node));
   });
 }

@@ -4,7 +4,7 @@ add_library(sot_runtime STATIC ${sources})
 target_include_directories(sot_runtime PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_options(sot_runtime PRIVATE -ffp-contract=off)
 find_package(Threads REQUIRED)
-target_link_libraries(sot_runtime PRIVATE Threads::Threads)
+target_link_libraries(sot_runtime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 # The library kernels' inner loops are compiled for each instruction set, and use FMA as a BLAS does.
 foreach(isa baseline avx2 avx512)

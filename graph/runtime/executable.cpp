@@ -1,7 +1,9 @@
 #include "graph/runtime/executable.h"
 
 #include "graph/runtime/arena.h"
+#include "graph/runtime/argument_value.h"
 #include "graph/runtime/clock.h"
+#include "graph/runtime/cuda/enqueue.h"
 #include "graph/runtime/float_flags.h"
 #include "graph/runtime/small_buffer.h"
 #include "graph/runtime/team.h"
@@ -9,15 +11,12 @@
 
 #include <algorithm>
 #include <atomic>
-#include <bit>
 
 namespace sot::graph {
 namespace {
 
 /// Below this much work, waking other threads takes longer than it saves.
 constexpr int64_t kMinSharedWork = int64_t{1} << 18;
-
-int64_t addressOf(const void *pointer) { return reinterpret_cast<intptr_t>(pointer); }
 
 } // namespace
 
@@ -49,16 +48,9 @@ private:
   using Launch = LaunchTable::Launch;
 
   int64_t valueOf(const Argument &argument) const {
-    const int64_t value = sizes_[argument.value];
-    switch (argument.kind) {
-    case Argument::Input: return addressOf(arguments_.inputs[argument.index]) + value;
-    case Argument::Output: return addressOf(arguments_.outputs[argument.index]) + value;
-    case Argument::Arena: return addressOf(arena_.data()) + value;
-    case Argument::Scalar: return std::bit_cast<int64_t>(arguments_.scalars[argument.index]);
-    case Argument::Code:
-      return reinterpret_cast<intptr_t>(executable_.program_.code[argument.index]->function);
-    default: return value;
-    }
+    if (argument.kind != Argument::Code)
+      return graph::valueOf(argument, sizes_, arguments_, arena_.data());
+    return reinterpret_cast<intptr_t>(executable_.program_.code[argument.index]->function);
   }
 
   bool hasFailed() const { return failed_ || (traps_ != 0 && (raisedTraps() & traps_) != 0); }
@@ -180,9 +172,14 @@ bool Executable::measure(List<int64_t> symbols, int64_t *sizes) const {
 }
 
 bool Executable::run(const Arguments &arguments) const {
-  if (!fixedSizes_.empty()) return Run(*this, fixedSizes_.data(), arguments).execute();
+  auto start = [&](const int64_t *sizes) {
+    if (device() == Device::Cuda) [[unlikely]]
+      return cuda::enqueue(program_, sizes, arguments);
+    return Run(*this, sizes, arguments).execute();
+  };
+  if (!fixedSizes_.empty()) return start(fixedSizes_.data());
   SmallBuffer sizes(program_.table.sizes.steps.size());
-  return measure(arguments.symbols, sizes.data()) && Run(*this, sizes.data(), arguments).execute();
+  return measure(arguments.symbols, sizes.data()) && start(sizes.data());
 }
 
 bool Executable::writesInput(unsigned input) const {
@@ -204,6 +201,15 @@ int64_t Executable::multiplications(List<int64_t> symbols) const {
 int64_t Executable::arenaBytes(List<int64_t> symbols) const {
   SmallBuffer sizes(program_.table.sizes.steps.size());
   return measure(symbols, sizes.data()) ? sizes.data()[program_.table.slotBytes] : 0;
+}
+
+std::vector<int64_t> Executable::blocks(List<int64_t> symbols) const {
+  SmallBuffer sizes(program_.table.sizes.steps.size());
+  std::vector<int64_t> counts;
+  if (measure(symbols, sizes.data()))
+    for (const LaunchTable::Launch &launch : program_.table.launches)
+      counts.push_back(sizes.data()[launch.extent]);
+  return counts;
 }
 
 std::vector<std::optional<int64_t>> Executable::traffic(List<int64_t> symbols) const {

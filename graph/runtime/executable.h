@@ -17,6 +17,9 @@ template <typename T> struct List : std::span<const T> {
 };
 
 struct OpenMp;
+namespace cuda {
+struct Queue;
+} // namespace cuda
 
 struct Arguments {
   /// The address of each tensor's element [0, ..., 0], aligned to its item size.
@@ -37,6 +40,8 @@ struct Arguments {
   const OpenMp *openMp = nullptr;
   /// Null, or where a run that fails leaves the first launch whose check failed or that trapped.
   std::optional<size_t> *failedLaunch = nullptr;
+  /// For a CUDA program, which heeds only this, the tensors, the scalars and the symbols.
+  const cuda::Queue *queue = nullptr;
 };
 
 /// Runs a Program.
@@ -50,8 +55,16 @@ public:
   /// is raised, the symbols break an assumption of the compiler, or the run is cancelled before a
   /// write that it cannot undo. May throw std::bad_alloc before any write. Several threads may call
   /// this at once.
+  ///
+  /// A CUDA program is only put on its stream. It gives false for its symbols alone, with nothing
+  /// launched, and throws std::runtime_error for the driver; see docs/cuda.md.
   bool run(const Arguments &arguments) const;
 
+  Device device() const { return program_.table.device; }
+  /// For each launch of a CUDA program, the blocks of its grid. Empty for unacceptable symbols.
+  std::vector<int64_t> blocks(List<int64_t> symbols) const;
+  /// By `LaunchTable::Launch::code`.
+  const std::vector<std::shared_ptr<const MachineCode>> &code() const { return program_.code; }
   bool writesInput(unsigned input) const;
   /// A rough count of the simple operations on elements in one run.
   int64_t work(List<int64_t> symbols) const;

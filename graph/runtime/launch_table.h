@@ -1,12 +1,17 @@
 // What a compiler hands to the runtime.
 #pragma once
 
+#include "graph/runtime/device.h"
 #include "graph/runtime/formula.h"
 
 #include <memory>
 #include <string>
 
 namespace sot::graph {
+
+namespace cuda {
+struct Kernel;
+} // namespace cuda
 
 /// Runs the shared loop, if there is one, from `begin` to `end`. Returns nonzero if a check failed.
 using KernelFunction = uint8_t (*)(const int64_t *parameters, int64_t begin, int64_t end,
@@ -20,6 +25,8 @@ struct MachineCode {
   std::string text;
   /// Keeps the pages of the code mapped.
   std::shared_ptr<const void> owner;
+  /// In place of `function`, in a CUDA program.
+  std::shared_ptr<const cuda::Kernel> cuda;
 };
 
 /// A list of kernel launches, as plain data: it holds no address.
@@ -47,6 +54,8 @@ struct LaunchTable {
     bool isLibraryCall = false;
     /// Such a launch is never left unfinished: a failed run undoes all of it or none.
     bool writesInput = false;
+    /// In a CUDA program, `extent` counts blocks, and the fast entry needs all these to be zero.
+    std::vector<SizeId> fastIfZero;
   };
 
   /// `undoBegin` and `commitBegin` cut these into three stages. The first holds all that may fail.
@@ -64,6 +73,7 @@ struct LaunchTable {
   std::vector<unsigned> writtenInputs;
   /// See Executable.
   Formula work, largestOperation, multiplications;
+  Device device = Device::Cpu;
 };
 
 /// What the profiler says about a launch.

@@ -4,7 +4,9 @@ sot_sources(sources SEPARATE tests/graph/wide_simd.cpp tests/graph/runtime_alone
 list(FILTER sources EXCLUDE REGEX runtime_alone)
 add_executable(graph_tests ${sources})
 target_link_libraries(graph_tests PRIVATE sot_graph GTest::gtest)
-target_compile_definitions(graph_tests PRIVATE SOT_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+target_compile_definitions(graph_tests PRIVATE SOT_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}"
+  SOT_FIBERS_LIBRARY="../fibers/$<TARGET_FILE_NAME:cuda_fibers>")
+add_dependencies(graph_tests cuda_fibers)
 
 # Tests read the floating-point flags of the reference. Without the last option, which is GCC's
 # default, Clang turns a quiet comparison into one that raises "invalid" for NaN.
@@ -12,7 +14,7 @@ target_compile_options(graph_tests PRIVATE
   $<$<NOT:$<BOOL:${SOT_SANITIZE}>>:-O1> -ffp-contract=off -ftrapping-math)
 
 foreach(isa avx512 avx2 baseline)
-  add_test(NAME graph_${isa} COMMAND graph_tests --gtest_brief=1)
+  add_test(NAME graph_${isa} COMMAND graph_tests --gtest_brief=1 --gtest_filter=-Cuda*)
   set_tests_properties(graph_${isa} PROPERTIES ENVIRONMENT "SOT_MAX_ISA=${isa}")
 endforeach()
 

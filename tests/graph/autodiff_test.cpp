@@ -2,6 +2,8 @@
 #include "graph/autodiff/partition.h"
 #include "graph/compile.h"
 #include "graph/ops/builder.h"
+#include "graph/passes/passes.h"
+#include "tests/graph/device.h"
 #include "tests/graph/reference.h"
 
 #include <gtest/gtest.h>
@@ -18,6 +20,17 @@ using Values = std::vector<double>;
 using Example = std::function<Tensor(Builder &, Tensor x, Tensor y)>;
 
 constexpr int64_t kRows = 3, kColumns = 5;
+
+/// The graphs that CUDA's back end had to leave to the CPU's.
+int refusedGraphs = 0;
+
+std::unique_ptr<Executable> compileWherePossible(Graph graph) {
+  removeDeadNodes(graph);
+  if (test::testedDevice == Device::Cpu || llvm::none_of(graph.nodes, findCudaObstacle))
+    return test::compileForTest(graph);
+  ++refusedGraphs;
+  return compile(graph, {});
+}
 
 /// A function of a matrix `x`, whose number of rows is a symbol, and a row `y`.
 class Differentiated {
@@ -37,7 +50,7 @@ public:
 
   /// The gradients of `x` and `y`, one after the other as in `point`.
   Values gradient(Values point, const Values &seed) const {
-    const auto code = compile(backward, {});
+    const auto code = compileWherePossible(backward);
     Values result(point.size());
     for (const bool atEnd : {true, false}) {
       const test::GuardedMemory given(DType::F64, seed.size(), atEnd),
@@ -58,7 +71,7 @@ public:
       return values;
     };
     const Values point = draw((kRows + 1) * kColumns), seed = draw(resultSize);
-    const auto code = compile(forward, {});
+    const auto code = compileWherePossible(forward);
     auto lossWith = [&](size_t position, double step) {
       Values moved = point, result(resultSize);
       moved[position] += step;
@@ -81,11 +94,12 @@ private:
   static double *rowOf(Values &point) { return &point[kRows * kColumns]; }
   static void run(const Executable &code, llvm::ArrayRef<void *> inputs,
                   llvm::ArrayRef<void *> outputs) {
-    EXPECT_TRUE(code.run({inputs, outputs, {}, kRows}));
+    EXPECT_TRUE(test::runForTest(code, {inputs, outputs, {}, kRows}));
   }
 };
 
 TEST(Autodiff, ElementwiseOperationsMatchFiniteDifferences) {
+  refusedGraphs = 0;
   for (const OpInfo &row : allOps()) {
     if (!row.is(OpInfo::Elementwise) || row.is(OpInfo::Tests) || !row.accepts(DType::F64) ||
         row.op == Op::Cast || hasCondition(row.op))
@@ -102,6 +116,7 @@ TEST(Autodiff, ElementwiseOperationsMatchFiniteDifferences) {
     if (!row.is(OpInfo::Libm) && row.op != Op::Sqrt && row.op != Op::Pow)
       function.expectFiniteDifferences(-3, 3);
   }
+  EXPECT_EQ(refusedGraphs, 0);
 }
 
 TEST(Autodiff, ViewsReductionsAndCompositesMatchFiniteDifferences) {
@@ -159,10 +174,13 @@ TEST(Autodiff, ViewsReductionsAndCompositesMatchFiniteDifferences) {
       [](Builder &b, Tensor x, Tensor) { return b.logsumexp(x, {1}, false); },
       [](Builder &b, Tensor x, Tensor) { return b.apply(Op::Sub, {x, b.mean(x, {1}, true)}); },
   };
+  refusedGraphs = 0;
   for (auto [number, function] : llvm::enumerate(functions)) {
     SCOPED_TRACE(number);
     Differentiated(function).expectFiniteDifferences();
   }
+  // Each function has two graphs. Only matmuls, scans and the gradients of gathers may be refused.
+  EXPECT_LT(refusedGraphs, std::ssize(functions) * 2 / 3);
 }
 
 Values filled(double x, double y) {

@@ -1,4 +1,5 @@
 #include "graph/runtime/float_flags.h"
+#include "tests/graph/device.h"
 #include "tests/graph/twin.h"
 
 #include <cmath>
@@ -148,7 +149,7 @@ double worstError(Op op, long double (*exact)(long double), double low, double h
   std::vector<T> in(count), out(count);
   std::mt19937_64 random(1);
   for (T &x : in) x = static_cast<T>(std::uniform_real_distribution(low, high)(random));
-  EXPECT_TRUE(compile(builder.finish(), {})->run({{in.data()}, {out.data()}}));
+  EXPECT_TRUE(runForTest(*compileForTest(builder.finish()), {{in.data()}, {out.data()}}));
   long double worst = 0;
   for (auto [x, y] : llvm::zip(in, out)) {
     const T size = std::abs(static_cast<T>(exact(x)));
@@ -212,7 +213,7 @@ template <typename T> void expectExact(Op op, std::vector<ExactCase> cases) {
   const Tensor operands[] = {builder.input(dtype, {std::ssize(a)}, {1}),
                              builder.input(dtype, {std::ssize(b)}, {1})};
   builder.output(builder.apply(op, llvm::ArrayRef(operands, info(op).arity)), {1});
-  ASSERT_TRUE(compile(builder.finish(), {})->run({{a.data(), b.data()}, {out.data()}}));
+  ASSERT_TRUE(runForTest(*compileForTest(builder.finish()), {{a.data(), b.data()}, {out.data()}}));
   for (auto [numbers, result] : llvm::zip(cases, out))
     ASSERT_EQ(result, numbers[2]) << info(op).name.str() << " " << numbers[0] << " " << numbers[1];
 }
@@ -274,10 +275,10 @@ TEST(Ops, LongSumsStayAccurate) {
     builder.output(builder.reduce(Reduction::Sum, builder.input(DType::F32, {Dim::symbol(0)}, {1}),
                                   {0}, false),
                    {});
-    const auto program = compile(builder.finish(), {});
+    const auto program = compileForTest(builder.finish());
     float alone = 0, shared = 0;
-    ASSERT_TRUE(program->run({{values.data()}, {&alone}, {}, {kCount}}));
-    ASSERT_TRUE(program->run({{values.data()}, {&shared}, {}, {kCount}, 0, 3}));
+    ASSERT_TRUE(runForTest(*program, {{values.data()}, {&alone}, {}, {kCount}}));
+    ASSERT_TRUE(runForTest(*program, {{values.data()}, {&shared}, {}, {kCount}, 0, 3}));
     EXPECT_NEAR(alone / (double{0.1F} * kCount), 1, 5e-7);
     EXPECT_EQ(alone, shared);
   }

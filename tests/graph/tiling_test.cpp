@@ -4,7 +4,8 @@ namespace sot::graph::test {
 namespace {
 
 bool isTiled(Twin &twin) {
-  return twin.executable().describe().find("transposed") != std::string::npos;
+  const bool isCuda = twin.executable().device() == Device::Cuda;
+  return twin.executable().describe().find(isCuda ? " tile " : "transposed") != std::string::npos;
 }
 
 TEST(Tiling, TransposesEveryItemSizeWithRaggedEdges) {

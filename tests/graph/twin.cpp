@@ -1,5 +1,7 @@
 #include "tests/graph/twin.h"
 
+#include "tests/fibers/control.h"
+#include "tests/graph/device.h"
 #include "tests/graph/wide.h"
 
 #include <llvm/ADT/APFloat.h>
@@ -299,25 +301,32 @@ const Executable &Twin::executable(bool floatTraps) {
     options.vectorBytes = kWideBytes;
     compileForAvx512(builder.finish(), floatTraps);
   }
-  executable_ = compile(builder.finish(), options);
+  executable_ = compileForTest(builder.finish(), options);
   return *executable_;
 }
 
 bool Twin::runAndCompare(unsigned traps, int threads, double ulps) {
   const Executable &program = executable(traps != 0);
   bool succeeded = false;
-  for (const bool atEnd : {true, false}) {
+  // CUDA's kernels also get inputs that vectors cannot load, and their threads in either order.
+  const bool isCuda = program.device() == Device::Cuda;
+  for (int round = 0; round < (isCuda ? 3 : 2); ++round) {
+    const bool atEnd = round != 1;
+    const size_t slack = round == 2 ? 1 : 0;
+    if (isCuda) SOT_FIBERS(fibersReverse)(round == 1);
     std::deque<GuardedMemory> in, out;
     llvm::SmallVector<void *> inputs, outputs;
     for (const Argument &input : inputs_) {
-      GuardedMemory &memory = in.emplace_back(input.array.dtype, input.initial.size(), atEnd);
+      GuardedMemory &memory =
+          in.emplace_back(input.array.dtype, input.initial.size() + slack, atEnd);
       for (auto [position, value] : llvm::enumerate(input.initial))
         memory.set(static_cast<int64_t>(position), value);
       inputs.push_back(memory.at(input.origin));
     }
     for (const Argument &output : outputs_)
       outputs.push_back(out.emplace_back(output.array.dtype, output.array.size(), atEnd).at(0));
-    succeeded = program.run({inputs, outputs, scalars_, symbols_, traps, threads});
+    succeeded = runForTest(program, {inputs, outputs, scalars_, symbols_, traps, threads});
+    if (isCuda && !succeeded) return false;
 
     auto same = [&](const char *what, size_t number, DType dtype, int64_t position, int64_t actual,
                     int64_t expected) {

@@ -68,7 +68,8 @@ public:
   bool assumptionsHold() const;
   /// Compiles the program once.
   const Executable &executable(bool floatTraps = false);
-  /// Runs it on fresh copies of the inputs. After a failure, expects the inputs to be unchanged.
+  /// Runs it on fresh copies of the inputs. After a failure on the CPU, expects the inputs to be
+  /// unchanged.
   bool runAndCompare(unsigned traps = 0, int threads = 1, double ulps = 0);
   /// Expects success, unless a `require` does not hold.
   void check(int threads = 1, double ulps = 0) {
