@@ -182,11 +182,11 @@ Value *Emitter::apply(Op op, DType dtype, Values operands) {
     const bool wantsLess = op == Op::Minimum || op == Op::FMin;
     if (dtype == DType::Bool) return wantsLess ? CreateAnd(a, b) : CreateOr(a, b);
     Value *takeFirst = compare(wantsLess ? Op::Less : Op::Greater, dtype, a, b);
-    if (isFloat(dtype)) {
-      Value *decisive = op == Op::Minimum || op == Op::Maximum ? a : b;
-      takeFirst = CreateOr(takeFirst, CreateFCmpUNO(decisive, decisive));
-    }
-    return CreateSelect(takeFirst, a, b);
+    Value *extreme = CreateSelect(takeFirst, a, b);
+    if (!isFloat(dtype)) return extreme;
+    // Apart from the comparison, the test for NaN does not delay a reduction's chain of extremes.
+    Value *decisive = op == Op::Minimum || op == Op::Maximum ? a : b;
+    return CreateSelect(CreateFCmpUNO(decisive, decisive), a, extreme);
   }
   return isFloat(dtype) ? applyFloat(op, a, b) : applyInteger(op, dtype, a, b);
 }

@@ -80,15 +80,19 @@ std::optional<NestId> NestSet::findInterleaving(const MemRef &target, const Shap
 }
 
 NestId NestSet::choose(const Traits &traits, const MemRef &target, const Shape &extents,
-                       NestId least) {
+                       bool transposes, NestId least) {
   const size_t oldest = std::max(least, size() - std::min(size(), kSiblingWindow));
   NestId id = findInterleaving(target, extents, oldest).value_or(size());
   for (NestId other = size(); other-- > oldest && id == size();) {
     const Entry &entry = entries_[other];
-    if (canShare(entry, extents) && (entry.sources & traits.sources) != 0 && takesStatement(other))
+    // Tiles need all the statements in the innermost loop.
+    const bool spoilsTiles = (transposes || entry.transposes) && entry.extents != extents;
+    if (canShare(entry, extents) && (entry.sources & traits.sources) != 0 &&
+        takesStatement(other) && !spoilsTiles)
       id = other;
   }
   if (id == size()) entries_.push_back({{}, extents});
+  entries_[id].transposes |= transposes;
   entries_[id].sources |= traits.sources;
   entries_[id].isLarge |= traits.span >= kLargeSpan && extents[0] != 1;
   return id;
@@ -114,7 +118,9 @@ NestSet::Visit NestSet::visit(const Node &node, const Traits &traits, const MemR
   Shape extents;
   for (size_t axis : axes) extents.push_back(node.shape[axis]);
   if (extents.empty()) extents.push_back(1);
-  Visit result{choose(traits, walked, extents, least), kNoVar, {}};
+  const bool transposes = !unrolled && axes.size() > 1 && traits.span >= kLargeSpan &&
+                          longAxes(node, traits.layout).back() != axes.back();
+  Visit result{choose(traits, walked, extents, transposes, least), kNoVar, {}};
   Index index(node.rank());
   for (size_t axis : axes) {
     result.loop = (*this)[result.nest].loops.child(result.loop, node.shape[axis]);

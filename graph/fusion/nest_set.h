@@ -46,14 +46,15 @@ private:
     /// Of the loops of its first statement.
     Shape extents;
     uint64_t sources = 0;
-    bool isLarge = false;
+    bool isLarge = false, transposes = false;
   };
 
   bool canShare(const Entry &entry, const Shape &extents) const;
   /// A nest that stores the neighbours of the elements of `target`, and so can fill whole vectors.
   std::optional<NestId> findInterleaving(const MemRef &target, const Shape &extents,
                                          NestId oldest) const;
-  NestId choose(const Traits &traits, const MemRef &target, const Shape &extents, NestId least);
+  NestId choose(const Traits &traits, const MemRef &target, const Shape &extents, bool transposes,
+                NestId least);
 
   const Graph &graph_;
   std::deque<Entry> entries_;

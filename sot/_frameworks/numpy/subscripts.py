@@ -126,7 +126,8 @@ def _put(b: Builder, x: Value, key: Any, value: Any, ufunc: Any = None) -> None:
     elif ufunc:
         nanoseconds = _PER_UPDATE * b.estimate(count * math.prod(row))
     else:
-        nanoseconds = _PER_TUPLE * b.estimate(count) + b.estimate(count * math.prod(row)) // 8
+        # Copying the rows takes us as long, so it pays for no rewriting.
+        nanoseconds = _PER_TUPLE * b.estimate(count)
     _need_worth_rewriting(b, view, nanoseconds)
     if value.ndim <= len(row):
         rows = b.broadcast(value, (count, *row))
