@@ -15,6 +15,7 @@ library::Element elementOf(DType dtype) {
   case DType::F32: return library::Element::Float32;
   case DType::F16: return library::Element::Float16;
   case DType::BF16: return library::Element::BFloat16;
+  case DType::F64: return library::Element::Float64;
   default: return library::Element::Other;
   }
 }

@@ -115,7 +115,7 @@ public:
 
   Cost costOf(const Graph &graph, const Node &node) const override {
     const Dim count = elementCount(node.shape) * kOf(graph, node);
-    if (node.dtype != DType::F32) return {.multiplications = count, .parallelSize = count};
+    if (!isFloat(node.dtype)) return {.multiplications = count, .parallelSize = count};
     const bool isSerial = rowCount(node) == 1 || prefersLoops(graph, node);
     return {.multiplications = count,
             .parallelSize = isSerial ? 0 : floorDiv(count, kMultiplicationsPerElement)};
@@ -154,13 +154,13 @@ public:
 
   bool prefersLoops(const Graph &graph, const Node &node) const override {
     if (node.integer("whole") != 0) return false;
-    if (node.dtype != DType::F32 || isLargeGram(graph, node)) return true;
+    if (!isFloat(node.dtype) || isLargeGram(graph, node)) return true;
     const double m = graph.estimate(rowCount(node)), n = graph.estimate(node.shape.back());
     const double k = graph.estimate(kOf(graph, node));
     // Loops would walk down the columns of a matrix that one row multiplies.
     auto streamsMatrix = [&] {
-      if (rowCount(node) != 1 || k * n < kMinStreamed || n < kMinStreamedRow ||
-          k < kMinStreamedRows)
+      if (rowCount(node) != 1 || node.dtype != DType::F32 || k * n < kMinStreamed ||
+          n < kMinStreamedRow || k < kMinStreamedRows)
         return false;
       const auto matrix = memRefInInput(graph, node.operands[1]);
       return matrix && matrix->strides.back() == 1;

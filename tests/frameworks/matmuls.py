@@ -10,6 +10,7 @@ from tests.support.compare import assert_same
 
 _FLAGS = set(Path("/proc/cpuinfo").read_text().split())
 TILED = {"avx2", "fma"} <= _FLAGS and os.environ.get("SOT_MAX_ISA") != "baseline"
+TILES_DOUBLES = "avx512dq" in _FLAGS and os.environ.get("SOT_MAX_ISA") not in ("avx2", "baseline")
 
 
 def whole(*shape):

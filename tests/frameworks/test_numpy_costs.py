@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import sot
-from tests.frameworks.matmuls import TILED
+from tests.frameworks.matmuls import TILED, TILES_DOUBLES
 
 RANDOM = np.random.default_rng(0)
 
@@ -130,3 +130,33 @@ def test_a_call_with_very_many_results_is_not_lowered():
     np.testing.assert_array_equal(result, x[2:4] * 2 + 1)
     assert "too many results" in str(sot.explain(translated))
     assert sot.stats(translated).native_ops == 2
+
+
+def _layer(x, w, bias):
+    return np.tanh(x @ w + bias)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_large_product_of_doubles_has_its_epilogue(order):
+    x, w = (np.asarray(RANDOM.normal(size=s) / 8, order=order) for s in ((403, 130), (130, 101)))
+    result, translated = translate(_layer, x, w, w[0])
+    np.testing.assert_allclose(result, _layer(x, w, w[0]), rtol=0, atol=1e-14)
+    stats = sot.stats(translated)
+    assert (stats.native_ops, stats.kernels) == (3 if TILES_DOUBLES else 2, 1)
+
+
+@pytest.mark.parametrize("odd", [np.inf, np.nan, 1e308])
+@pytest.mark.parametrize("column", [0, 100])
+def test_a_product_of_doubles_that_is_not_finite_is_numpys(odd, column):
+    x, w = RANDOM.normal(size=(403, 130)), RANDOM.normal(size=(130, 101))
+    _, translated = translate(_layer, x, w, w[0])
+    w[7, column] = w[9, column] = odd
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(translated(x, w, w[0]) > 0, _layer(x, w, w[0]) > 0)
+
+
+def test_many_points_are_turned_by_loops():
+    points, turn = RANDOM.normal(size=(30_000, 3)), RANDOM.normal(size=(3, 3))
+    np.testing.assert_allclose(
+        natively(_layer, points, turn, turn[0]), _layer(points, turn, turn[0]), atol=1e-14
+    )

@@ -23,7 +23,7 @@ Array multiply(Twin &twin, const Array &left, const Array &right) {
       for (double *sum = sums.data(), *end = sum + columns; sum < end;)
         *sum++ += scalar * *factor++;
     }
-    for (const double sum : sums) values.push_back(floatLiteral(kF32, sum));
+    for (const double sum : sums) values.push_back(floatLiteral(widened(left.dtype), sum));
   }
   return twin.adopt(twin.builder.matmul(left.tensor, right.tensor), values);
 }
@@ -55,6 +55,32 @@ TEST(Matmul, TakesAnyLayoutAndEdge) {
         twin.check(3);
       });
     }
+}
+
+TEST(Matmul, TakesDoublesInAnyLayout) {
+  const int64_t kSizes[][3] = {{17, 41, 49}, {9, 530, 8}, {23, 7, 270}, {130, 9, 111}};
+  for (const auto &[rows, sizeK, columns] : kSizes)
+    for (int layouts = 0; layouts < 9; ++layouts) {
+      Twin twin;
+      const Array left = twin.input(kF64, {2, rows, sizeK}, strides(layouts % 3, rows, sizeK));
+      const Array right =
+          twin.input(kF64, {2, sizeK, columns}, strides(layouts / 3, sizeK, columns));
+      const Array sum =
+          twin.apply(Op::Add, {multiply(twin, left, right), twin.input(kF64, {columns})});
+      twin.output(sum, strides(layouts % 2, rows, columns));
+      EXPECT_NE(twin.executable().describe().find("then kernel"), std::string::npos);
+      atEachWidth([&] { twin.check(1 + 2 * (layouts % 2)); });
+    }
+}
+
+TEST(Matmul, AddsThePassesOfDoublesIntoAResultWithGaps) {
+  Twin twin;
+  const Array product =
+      multiply(twin, twin.input(kF64, {1, 20, 3500}), twin.input(kF64, {1, 3500, 61}));
+  twin.output(product, {0, 122, 2});
+  twin.output(multiply(twin, twin.input(kF64, {1, 20, 3500}), twin.input(kF64, {1, 3500, 61})));
+  expectTiled(twin);
+  atEachWidth([&] { twin.check(3); });
 }
 
 void checkHalves(int64_t rows, int64_t sizeK, int64_t columns, const Shape &left,

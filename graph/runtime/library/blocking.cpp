@@ -111,9 +111,11 @@ private:
     const bool isAcross = scalars.columnStride != 1, isReadOften = panelCount_ >= 3;
     if (scalars.holdsWords(terms(), rangeK.size()) && !(isAcross && isReadOften))
       return scalars.words(terms());
-    const Matrix copy = isAcross && !isReadOften
-                            ? Matrix{copies_, 1, kBlockColumns}
-                            : Matrix{copies_, roundUp(wordsIn(rangeK.size()), 32) + 16, 1};
+    const int64_t unit = scalars.wordsPerElement();
+    const Matrix copy =
+        isAcross && !isReadOften
+            ? Matrix{copies_, 1, kBlockColumns}
+            : Matrix{copies_, roundUp(unit * wordsIn(rangeK.size()), 32) + 16, unit};
     matmul_.products.copy(scalars, copy, columns.size(), rangeK.size());
     return copy;
   }
@@ -164,8 +166,8 @@ private:
         }
         if (lane == 0) matmul_.products.multiply(work);
         if (!isDirect && (isLast || !keepsSums))
-          simd_.transfer({sums + lane, 1, width}, out, rows.size(), columns.size(),
-                         !keepsSums && pass > 0);
+          matmul_.products.putSums({sums + lane, 1, width}, out, rows.size(), columns.size(),
+                                   !keepsSums && pass > 0);
       });
     });
     if (isLast)

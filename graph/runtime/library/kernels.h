@@ -77,9 +77,10 @@ struct Task {
 /// The scratch memory of every library kernel, to which some add their own.
 inline constexpr int64_t kScratchFloats = int64_t{1} << 19;
 
-/// `[..., M, K]` by `[..., K, N]`, which may both be the same kind of half. The attribute tells
-/// whether to fail if a result is not finite.
+/// `[..., M, K]` by `[..., K, N]`, which may both be the same kind of half, or float64 like the
+/// result. The attribute tells whether to fail if a result is not finite.
 bool multiply(const Task &task);
+bool multiplyDoubles(const Task &task);
 
 /// These take `[images, channels, height, width]` with dense rows, and give
 /// `[images, channels, positions]`. For each of the two axes, their attributes are the fields of a

@@ -95,6 +95,7 @@ void multiplyNarrow(const Simd &simd, Narrow loop, const Roles &roles, const Pie
 } // namespace
 
 bool multiply(const Task &task) {
+  if (task.out.element() == Element::Float64) return multiplyDoubles(task);
   const Simd &simd = task.simd;
   Roles first = rolesOf(task, 0, task.out.size(-2) > task.out.size(-1));
   const Products &products = simd.productsFor(first.packed.element);

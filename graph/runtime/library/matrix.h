@@ -40,7 +40,7 @@ struct Matrix {
 };
 
 /// What an operand holds, as far as the kernels that multiply are concerned.
-enum class Element : uint8_t { Float32, Float16, BFloat16, Other };
+enum class Element : uint8_t { Float32, Float16, BFloat16, Float64, Other };
 inline constexpr int64_t kHalfBytes = 2;
 
 /// A matrix of any float dtype, which is only read.
@@ -53,8 +53,11 @@ struct Source {
     return {reinterpret_cast<std::byte *>(floats.data), floats.rowStride, floats.columnStride,
             Element::Float32};
   }
-  SOT_INLINE bool isHalf() const { return element != Element::Float32; }
-  SOT_INLINE int64_t itemSize() const { return isHalf() ? kHalfBytes : int64_t{sizeof(float)}; }
+  SOT_INLINE bool isHalf() const {
+    return element == Element::Float16 || element == Element::BFloat16;
+  }
+  SOT_INLINE int64_t wordsPerElement() const { return element == Element::Float64 ? 2 : 1; }
+  SOT_INLINE int64_t itemSize() const { return isHalf() ? kHalfBytes : 4 * wordsPerElement(); }
   SOT_INLINE const std::byte *at(int64_t row, int64_t column) const {
     return data + (row * rowStride + column * columnStride) * itemSize();
   }
@@ -70,7 +73,8 @@ struct Source {
   }
   SOT_INLINE Matrix words(int64_t terms) const {
     return {reinterpret_cast<float *>(const_cast<std::byte *>(data)),
-            terms == 1 ? rowStride : rowStride / 2, columnStride};
+            terms == 1 ? rowStride * wordsPerElement() : rowStride / 2,
+            columnStride * wordsPerElement()};
   }
 };
 

@@ -37,7 +37,7 @@ struct Band {
 inline constexpr int64_t kMaxLanes = 16;
 
 /// The loops of a matmul, over words of 32 bits. A word holds a float32, or else two bfloat16 that
-/// are neighbours along K. Sums are always float32.
+/// are neighbours along K, whose sums are float32. A float64 takes two words.
 struct Products {
   /// The numbers in a word.
   int64_t terms;
@@ -50,6 +50,8 @@ struct Products {
   void (*copy)(Source from, Matrix to, int64_t rows, int64_t sizeK);
   /// The same into a panel, whose rows are whole vectors: `from(i, k)` goes to `panel[k][i]`.
   void (*pack)(Source from, float *panel, int64_t rows, int64_t sizeK);
+  /// Copies or adds dense columns of sums to a matrix.
+  void (*putSums)(Matrix from, Matrix to, int64_t rows, int64_t columns, bool adds);
 };
 
 /// The inner loops of the library kernels, for one instruction set.
@@ -59,6 +61,8 @@ struct Simd {
   int64_t panelVectors, maxPanelVectors;
 
   Products floats;
+  /// These have no `dots`.
+  Products doubles;
   /// Null unless the processor multiplies pairs. It then takes subnormal numbers for zero.
   const Products *pairs;
   /// As `floats.dots`, if it is `many[k]` and the rows of `out` that are dense.
@@ -68,6 +72,7 @@ struct Simd {
   void (*transfer)(Matrix from, Matrix to, int64_t rows, int64_t columns, bool adds);
   /// Raises no exception.
   bool (*isFinite)(Matrix matrix, int64_t rows, int64_t columns);
+  bool (*areFiniteDoubles)(Matrix words, int64_t rows, int64_t columns);
 
   /// Writes the windows at `positions` to `to(channel, tap)[position]`, with zeros as padding.
   void (*packWindows)(const Images &images, Range positions, int64_t channels, Matrix to);

@@ -27,7 +27,9 @@ _STREAMED_MATRIX = 1 << 17
 #: With more terms than this for each element of an einsum's biggest tensor, a BLAS may be faster.
 _MOST_REUSE = 4
 _FEW_TERMS = 1 << 12
-SLOWER = "at this size the framework's library is faster, except in float32 and halves with AVX2"
+#: For float64: the sides that loops write out; and those, and the size, that repay packing.
+_WRITTEN_OUT, _LONG_SIDE, _LARGE_MATMUL = 4, 48, 1 << 22
+SLOWER = "at this size and in this dtype the framework's library is faster"
 
 
 def _has_library_kernel(x: Value) -> bool:
@@ -52,6 +54,21 @@ def is_fused_matmul(x: Value, y: Value) -> Any:
     return is_matrix_vector or count * rows * columns * x.shape[-1] <= _SMALL_MATMUL
 
 
+def _doubles_pay(b: Builder, x: Value, y: Value) -> Any:
+    """Whether a large matmul of float64 keeps up with a BLAS that knows the processor."""
+    rows = math.prod(x.shape[:-1]) if y.ndim == 2 else x.shape[-2]
+    k, columns = y.shape[-2:]
+    if y.ndim == 2 and columns <= _WRITTEN_OUT and (k <= _WRITTEN_OUT or rows <= _WRITTEN_OUT):
+        return True
+    # A matrix times its own transpose takes a BLAS half the work.
+    return (
+        b.vector_bytes >= 64
+        and not b.overlaps(x, y)
+        and all(side >= _LONG_SIDE for side in (rows, k, columns))
+        and rows * k * columns >= _LARGE_MATMUL
+    )
+
+
 def _by_rows(b: Builder, x: Value, y: Value) -> Value:
     """Multiply by the matrix `y`, with all the leading axes of `x` as the rows of one matrix."""
     result = b.matmul(b.reshape(x, (math.prod(x.shape[:-1]), x.shape[-1])), y)
@@ -70,7 +87,10 @@ def matmul(b: Builder, x: Value, y: Value) -> Value:
         need(_has_library_kernel(x), SLOWER)
         return _by_rows(b, x, y)
     need(x.ndim > 1 and y.ndim > 1, "a vector times a large batch of matrices")
-    need(library_kernel_pays(b, x, math.prod(x.shape) * y.shape[-1]), SLOWER)
+    if x.dtype == "float64":
+        need(_doubles_pay(b, x, y), SLOWER)
+    else:
+        need(library_kernel_pays(b, x, math.prod(x.shape) * y.shape[-1]), SLOWER)
     return b.matmul(x, y) if y.ndim > 2 or x.ndim == 2 else _by_rows(b, x, y)
 
 

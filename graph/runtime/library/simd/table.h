@@ -16,18 +16,25 @@ constexpr Products kProducts = {.terms = Terms,
                                 .multiply = multiplyPanel<Terms, kMaxPanelVectors>,
                                 .dots = dots<Terms>,
                                 .copy = copyWords<Terms>,
-                                .pack = packWords<Terms>};
+                                .pack = packWords<Terms>,
+                                .putSums = transfer};
 
 constexpr Simd kTable = {.lanes = kLanes,
                          .panelVectors = kPanelVectors,
                          .maxPanelVectors = kMaxPanelVectors,
                          .floats = kProducts<1>,
+                         .doubles = {.terms = 1,
+                                     .multiply = multiplyPanel<kDouble, kMaxPanelVectors>,
+                                     .copy = copyDoubles,
+                                     .pack = packDoubles,
+                                     .putSums = transferDoubles},
 #if SOT_LANES == 16
                          .pairs = &kProducts<2>,
 #endif
                          .combine = combine,
                          .transfer = transfer,
                          .isFinite = isFinite,
+                         .areFiniteDoubles = areFiniteDoubles,
                          .packWindows = packWindows,
                          .slide = slide,
                          .weigh = weigh,

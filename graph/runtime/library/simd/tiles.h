@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graph/runtime/library/simd/doubles.h"
 #include "graph/runtime/library/simd/halves.h"
 
 namespace sot::graph::library {
@@ -13,6 +14,17 @@ constexpr int tileColumns(int vectors) {
   return kRegisters == 16 && vectors == 3 ? 4 : 6;
 }
 
+template <int Terms> SOT_INLINE Vector addProduct(Vector row, const float *scalar, Vector sum) {
+  if constexpr (Terms == kDouble)
+    return Vector(Doubles(sum) + Doubles(row) * Doubles(splatDouble(scalar)));
+  else
+    return multiplyAdd<Terms>(row, splatWord(scalar), sum);
+}
+
+template <int Terms> SOT_INLINE Vector addSums(Vector a, Vector b) {
+  return Terms == kDouble ? Vector(Doubles(a) + Doubles(b)) : a + b;
+}
+
 template <int Terms, int Vectors, int Columns>
 [[gnu::noinline]] void multiplyTile(const Multiplication &work, int64_t column, Range ahead) {
   Vector tile[Columns][Vectors];
@@ -20,18 +32,21 @@ template <int Terms, int Vectors, int Columns>
   const float *panel = work.panel, *scalars = work.scalars.at(column, 0);
   const int64_t panelStride = work.panelStride, step = work.scalars.columnStride;
   const int64_t stride = work.scalars.rowStride;
-  for (int64_t k = 0; k < work.sizeK; k += kLineFloats) {
+  // A cache line of scalars has so many steps along K, and so many elements.
+  constexpr int64_t kSteps = Terms == kDouble ? kLineFloats / 2 : kLineFloats;
+  constexpr int64_t kElements = Terms == 2 ? 2 * kSteps : kSteps;
+  for (int64_t k = 0; k < work.sizeK; k += kSteps) {
     // A diagonal meets every cache line, whether it is the rows or the columns that are dense.
     for (int64_t row = ahead.begin; row < ahead.end; ++row)
-      __builtin_prefetch(work.ahead.at(row, k * Terms + (row & (kLineFloats * Terms - 1))), 0, 2);
-    _Pragma("GCC unroll 1") for (int64_t left = least(kLineFloats, work.sizeK - k); left > 0;
+      __builtin_prefetch(work.ahead.at(row, k * (kElements / kSteps) + (row & (kElements - 1))), 0,
+                         2);
+    _Pragma("GCC unroll 1") for (int64_t left = least(kSteps, work.sizeK - k); left > 0;
                                  --left, panel += panelStride, scalars += step) {
       Vector row[Vectors];
       SOT_UNROLL for (int v = 0; v < Vectors; ++v) row[v] = load(panel + v * kLanes);
       SOT_UNROLL for (int j = 0; j < Columns; ++j) {
-        const Vector scalar = splatWord(scalars + j * stride);
         SOT_UNROLL for (int v = 0; v < Vectors; ++v) {
-          tile[j][v] = multiplyAdd<Terms>(row[v], scalar, tile[j][v]);
+          tile[j][v] = addProduct<Terms>(row[v], scalars + j * stride, tile[j][v]);
         }
       }
     }
@@ -41,7 +56,8 @@ template <int Terms, int Vectors, int Columns>
   const bool adds = work.adds;
   SOT_UNROLL for (int j = 0; j < Columns; ++j, sums += sumsStride) {
     SOT_UNROLL for (int v = 0; v < Vectors; ++v) {
-      store(sums + v * kLanes, adds ? tile[j][v] + load(sums + v * kLanes) : tile[j][v]);
+      store(sums + v * kLanes,
+            adds ? addSums<Terms>(tile[j][v], load(sums + v * kLanes)) : tile[j][v]);
     }
   }
 }
