@@ -75,10 +75,12 @@ TEST(Matmul, TakesDoublesInAnyLayout) {
 
 TEST(Matmul, AddsThePassesOfDoublesIntoAResultWithGaps) {
   Twin twin;
-  const Array product =
-      multiply(twin, twin.input(kF64, {1, 20, 3500}), twin.input(kF64, {1, 3500, 61}));
-  twin.output(product, {0, 122, 2});
-  twin.output(multiply(twin, twin.input(kF64, {1, 20, 3500}), twin.input(kF64, {1, 3500, 61})));
+  auto product = [&] {
+    return multiply(twin, twin.input(kF64, {1, 20, 3500}), twin.input(kF64, {1, 3500, 61}));
+  };
+  twin.output(product());
+  twin.output(
+      twin.concat({twin.reshape(product(), {20, 61, 1}), twin.input(kF64, {20, 61, 1})}, 2));
   expectTiled(twin);
   atEachWidth([&] { twin.check(3); });
 }
