@@ -79,8 +79,9 @@ class Blur:
         return np.full(shape, _NOISE[choices])
 
     def operand(self, tensor: Tensor, is_written: bool = False) -> Tensor:
-        self._operands.append(self._numbers(tensor))
-        if is_written or not self._library.needs_gradient(tensor):
+        is_number = type(tensor) in (int, float)
+        self._operands.append(np.asarray(tensor, float) if is_number else self._numbers(tensor))
+        if is_written or is_number or not self._library.needs_gradient(tensor):
             return tensor
         # Each use has a gradient of its own, so that their sum can cancel.
         use, terms = tensor.clone(), [0.0]
