@@ -43,9 +43,9 @@ public:
         std::clamp(powerAbove(itemsOf(grid) * result_.team), std::max(kWarpSize, result_.team),
                    std::max(kBlockThreads, result_.team));
 
-    const unsigned elements = unrollWithin(grid, lanesOf(grid));
-    grid.unroll = powerBelow(
-        std::min<double>(wanted_ / elements, itemsOf(grid) * result_.team / kBusyThreads));
+    const unsigned wantedItems = wanted_ / unrollWithin(grid, lanesOf(grid));
+    grid.unroll =
+        powerBelow(std::min<double>(wantedItems, itemsOf(grid) * result_.team / kBusyThreads));
     accesses_.specialize(result_, zeros);
     return std::move(result_);
   }
@@ -99,9 +99,9 @@ private:
 
   /// The band's loops, by the bytes along them; the inner first among equals.
   VarList byBytes(const Band &band) const {
-    VarList loops(band.loops.rbegin(), band.loops.rend());
-    llvm::stable_sort(loops, [&](BlockId a, BlockId b) {
-      return accesses_.bytesAlong(a) > accesses_.bytesAlong(b);
+    VarList loops = band.loops;
+    llvm::sort(loops, [&](BlockId a, BlockId b) {
+      return std::pair(accesses_.bytesAlong(a), a) > std::pair(accesses_.bytesAlong(b), b);
     });
     return loops;
   }
@@ -175,7 +175,7 @@ private:
     const unsigned lanes = lanesOf(row);
     unsigned team = std::min(powerBelow(items / std::max(wanted_ / lanes, 1U)), kBlockThreads);
     // A row that stays in registers is read once.
-    if (items > team * (most_ / lanes)) team *= 2;
+    if (const unsigned room = most_ / lanes; items > team * room) team *= 2;
     team = std::max({team, lanes > 1 ? kLineThreads : kWarpSize,
                      powerBelow(kBusyThreads / std::max(itemsOf(grid), 1.0))});
     return std::min({team, powerAbove(items), kMaxBlockThreads});
