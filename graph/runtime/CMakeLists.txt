@@ -15,6 +15,9 @@ foreach(isa baseline avx2 avx512)
       # Only the loops for pairs use the last, and they run only where the processor has it.
       list(APPEND options -mavx512dq -mavx512vl -mavx512bw -mavx512bf16)
     endif()
+  elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+    # GCC would load all of a tile's scalars at once, and spill sums to make room.
+    list(APPEND options $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
   endif()
   set_source_files_properties(library/simd/${isa}.cpp PROPERTIES COMPILE_OPTIONS "${options}")
 endforeach()

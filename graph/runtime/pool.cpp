@@ -21,6 +21,8 @@ bool spinUntil(FunctionRef<bool()> done) {
       if (done()) return true;
 #ifdef __x86_64__
       __builtin_ia32_pause();
+#elif defined(__aarch64__)
+      asm volatile("yield");
 #endif
     }
   } while (std::chrono::steady_clock::now() < deadline);

@@ -1,16 +1,15 @@
 """Checks of large matrix products, on whole numbers so that the order of summation is moot."""
 
 import os
-from pathlib import Path
 
 import numpy as np
 
 import sot
 from tests.support.compare import assert_same
 
-_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
-TILED = {"avx2", "fma"} <= _FLAGS and os.environ.get("SOT_MAX_ISA") != "baseline"
-TILES_DOUBLES = "avx512dq" in _FLAGS and os.environ.get("SOT_MAX_ISA") not in ("avx2", "baseline")
+_HAS = np._core._multiarray_umath.__cpu_features__
+TILED = _HAS["ASIMD"] or (_HAS["AVX2"] and os.environ.get("SOT_MAX_ISA") != "baseline")
+TILES_DOUBLES = _HAS["AVX512DQ"] and os.environ.get("SOT_MAX_ISA") not in ("avx2", "baseline")
 
 
 def whole(*shape):

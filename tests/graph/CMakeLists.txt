@@ -13,7 +13,11 @@ add_dependencies(graph_tests cuda_fibers)
 target_compile_options(graph_tests PRIVATE
   $<$<NOT:$<BOOL:${SOT_SANITIZE}>>:-O1> -ffp-contract=off -ftrapping-math)
 
-foreach(isa avx512 avx2 baseline)
+set(isas baseline)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  list(PREPEND isas avx512 avx2)
+endif()
+foreach(isa IN LISTS isas)
   add_test(NAME graph_${isa} COMMAND graph_tests --gtest_brief=1 --gtest_filter=-Cuda*)
   set_tests_properties(graph_${isa} PROPERTIES ENVIRONMENT "SOT_MAX_ISA=${isa}")
 endforeach()

@@ -131,6 +131,16 @@ def test_complex_numbers():
     check(escape, floats(N) + 1j * floats(N, seed=1), np.zeros(N, int), whole=True)
 
 
+@pytest.mark.parametrize("kind", [complex, np.complex128, np.complex64])
+def test_complex_products_fuse_what_eager_fuses(kind):
+    def multiply(numbers, products, squares):
+        for i in range(len(numbers)):
+            products[i], squares[i] = numbers[i] * numbers[i - 1], numbers[i] ** 2
+
+    numbers = [kind(z) for z in floats(N) + 1j * floats(N, seed=1)]
+    check(multiply, numbers, *(np.zeros(N, kind) for _ in range(2)), whole=True)
+
+
 def clamp(x, low=-0.5, *, high=0.5):
     if x < low:
         return low

@@ -37,26 +37,25 @@ template <typename T> bool give(Run &run, const Site &site, T value) {
   return true;
 }
 
-/// Without parameters, `standard` itself.
-template <typename Draw> bool drawScaled(Run &run, const Site &site, bool takesEnd, Draw standard) {
+/// NumPy's function also scales, since its compiler may have fused that product and sum.
+bool drawReal(Run &run, const Site &site, bool takesEnd) {
+  using Standard = double(bitgen_t *);
+  using Scaled = double(bitgen_t *, double, double);
   bitgen_t *bits = bitsOf(run, site);
   if (!bits) return false;
-  if (site.operands.size() == 1) return give(run, site, standard(bits));
+  if (site.operands.size() == 1)
+    return give(run, site, reinterpret_cast<Standard *>(site.loop)(bits));
   const auto offset = operandAt<double>(run, site, 1);
   const double scale = operandAt<double>(run, site, 2) - (takesEnd ? offset : 0);
   if (!std::isfinite(offset) || !std::isfinite(scale) || std::signbit(scale)) return false;
-  return give(run, site, offset + scale * standard(bits));
+  return give(run, site, reinterpret_cast<Scaled *>(site.loop)(bits, offset, scale));
 }
 
 } // namespace
 
-bool drawUniform(Run &run, const Site &site) {
-  return drawScaled(run, site, true, [](bitgen_t *bits) { return bits->next_double(bits->state); });
-}
+bool drawUniform(Run &run, const Site &site) { return drawReal(run, site, true); }
 
-bool drawNormal(Run &run, const Site &site) {
-  return drawScaled(run, site, false, reinterpret_cast<double (*)(bitgen_t *)>(site.loop));
-}
+bool drawNormal(Run &run, const Site &site) { return drawReal(run, site, false); }
 
 bool drawInteger(Run &run, const Site &site) {
   using Fill = void(bitgen_t *, uint64_t, uint64_t, intptr_t, bool, uint64_t *);

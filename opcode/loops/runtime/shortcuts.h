@@ -47,9 +47,9 @@ bool search(Run &run, const Site &site);
 
 // The first operand is a `Generator` or a `RandomState`.
 
-/// With bounds or without.
+/// `random_uniform`, or without bounds `random_standard_uniform`.
 bool drawUniform(Run &run, const Site &site);
-/// `random_standard_normal`, with a mean and a deviation or without.
+/// `random_normal`, or without a mean and a deviation `random_standard_normal`.
 bool drawNormal(Run &run, const Site &site);
 /// `random_bounded_uint64_fill`, from the second operand up to the third. A `RandomState` has data.
 bool drawInteger(Run &run, const Site &site);

@@ -43,6 +43,40 @@ bool keepsRealOperandsReal() {
   return keeps;
 }
 
+/// Each part of a complex product adds two real ones. On aarch64, the compilers of Python and NumPy
+/// fuse one of those with the sum.
+enum class Fused : uint8_t { Neither, First, Second };
+using FusedParts = std::array<Fused, 2>;
+
+/// Finds out from parts that are p² - q², in which either square loses a bit if it is rounded.
+FusedParts fusedPartsOf(Operator op, PyTypeObject *cls, DType dtype) {
+  const double step = dtype == DType::F32 ? 0x1p-14 : 0x1p-29, p = 1 + step, q = 1 + 2 * step;
+  auto number = [&](double real, double imaginary) {
+    return own(PyObject_CallOneArg(asObject(cls), own(PyComplex_FromDoubles(real, imaginary))));
+  };
+  auto partsOf = [](PyObject *result) { return PyComplex_AsCComplex(own(result)); };
+  auto fusedIn = [&](double part) {
+    if (part == -2 * step) return Fused::Neither;
+    return part > -2 * step ? Fused::First : Fused::Second;
+  };
+  const Object z = number(p, q);
+  // The imaginary part of a square is the same in all three ways.
+  if (op == Operator::Power)
+    return {fusedIn(partsOf(PyNumber_Power(z, own(PyLong_FromLong(2)), Py_None)).real)};
+  return {fusedIn(partsOf(PyNumber_Multiply(z, z)).real),
+          fusedIn(partsOf(PyNumber_Multiply(z, number(-q, p))).imag)};
+}
+
+/// Nothing if it depends on whose number the result is.
+std::optional<FusedParts> fusedPartsOf(Operator op, const Type &type) {
+  const DType dtype = dtypeOf(type.number);
+  PyTypeObject *numPys = scalarClass(type.number);
+  const FusedParts parts = fusedPartsOf(op, type.mayBePython() ? &PyComplex_Type : numPys, dtype);
+  if (type.flavor == Flavor::Either && parts != fusedPartsOf(op, numPys, dtype))
+    return std::nullopt;
+  return parts;
+}
+
 std::optional<Ids> asFields(std::optional<Id> id) {
   return id ? std::optional(Ids{*id}) : std::nullopt;
 }
@@ -160,10 +194,12 @@ std::optional<Ids> Translator::powerOf(const Type &type, llvm::ArrayRef<Value> o
     if (exponent != 2) return std::nullopt;
     // Python's product starts from one, and NumPy's answer for zero has no signs.
     const Id zero = out.number(dtype, 0);
-    Ids square = complexProduct(base, base);
-    if (type.mayBePython()) return complexProduct({out.number(dtype, 1), zero}, square);
+    std::optional<Ids> square = complexProduct(Operator::Power, type, base, base);
+    if (!square) return std::nullopt;
+    if (type.mayBePython())
+      return complexProduct(Operator::Multiply, type, {out.number(dtype, 1), zero}, *square);
     const Id isNonZero = convert(operands[0], NPY_BOOL)[0];
-    for (Id &half : square) half = out.select(isNonZero, half, zero);
+    for (Id &half : *square) half = out.select(isNonZero, half, zero);
     return square;
   }
   const Ids sides{base[0], convert(power, type.number)[0]};
@@ -304,11 +340,21 @@ std::optional<Id> Translator::floatArithmetic(Operator written, const Type &type
   return result;
 }
 
-Ids Translator::complexProduct(const Ids &left, const Ids &right) {
+std::optional<Ids> Translator::complexProduct(Operator op, const Type &type, const Ids &left,
+                                              const Ids &right) {
   using enum graph::Op;
-  auto times = [&](int a, int b) { return out.apply(Mul, {left[a], right[b]}); };
-  const Ids product{out.apply(Sub, {times(0, 0), times(1, 1)}),
-                    out.apply(Add, {times(0, 1), times(1, 0)})};
+  const std::optional<FusedParts> fused = fusedPartsOf(op, type);
+  if (!fused) return std::nullopt;
+  // a b + c d, or a b - c d.
+  auto part = [&](Fused which, graph::Op sum, Id a, Id b, Id c, Id d) {
+    if (which == Fused::Neither)
+      return out.apply(sum, {out.apply(Mul, {a, b}), out.apply(Mul, {c, d})});
+    if (sum == Sub) c = out.apply(Neg, c);
+    return which == Fused::First ? out.apply(MulAdd, {a, b, out.apply(Mul, {c, d})})
+                                 : out.apply(MulAdd, {c, d, out.apply(Mul, {a, b})});
+  };
+  const Ids product{part((*fused)[0], Sub, left[0], right[0], left[1], right[1]),
+                    part((*fused)[1], Add, left[0], right[1], left[1], right[0])};
   for (Id half : product) mustBeFinite(half, {left[0], left[1], right[0], right[1]});
   return product;
 }
@@ -322,7 +368,7 @@ std::optional<Ids> Translator::complexArithmetic(Operator op, const Type &type,
   const bool keepsReal = type.mayBePython() && keepsRealOperandsReal();
   const bool isLeftReal = keepsReal && !isComplex(operands[0].type->number),
              isRightReal = keepsReal && !isComplex(operands[1].type->number);
-  if (multiplies && !isLeftReal && !isRightReal) return complexProduct(left, right);
+  if (multiplies && !isLeftReal && !isRightReal) return complexProduct(op, type, left, right);
 
   const graph::Op each = graphOpOf(op).value_or(graph::Op::Add);
   Ids result{out.apply(each, {left[0], right[0]})};

@@ -315,13 +315,13 @@ bool Translator::translateDraw(const Call &call) {
   } else if (!isLegacy && (is("standard_normal") ? parameters.empty()
                                                  : is("normal") && parameters.size() != 1)) {
     shortcut = shortcuts::drawNormal;
-    site.loop = distribution("random_standard_normal");
-  } else if (!(is("uniform")
-                   ? parameters.size() != 1
-                   : parameters.empty() && (is("random") || is("random_sample") || is("rand")))) {
-    return false;
+    site.loop = distribution(parameters.empty() ? "random_standard_normal" : "random_normal");
+  } else if (is("uniform")
+                 ? parameters.size() != 1
+                 : parameters.empty() && (is("random") || is("random_sample") || is("rand"))) {
+    site.loop = distribution(parameters.empty() ? "random_standard_uniform" : "random_uniform");
   }
-  if (shortcut != shortcuts::drawUniform && !site.loop) return false;
+  if (!site.loop) return false;
 
   Values operands{{objectType(cls), {addressOf(call.arguments[0])}}};
   if (isInteger && parameters.size() == 1) operands.push_back(pythonInteger(out.integer(0)));

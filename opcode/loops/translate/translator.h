@@ -286,7 +286,8 @@ private:
   std::optional<Id> floatArithmetic(Operator written, const Type &type, Id left, Id right);
   std::optional<Ids> complexArithmetic(Operator op, const Type &type,
                                        llvm::ArrayRef<Value> operands);
-  Ids complexProduct(const Ids &left, const Ids &right);
+  std::optional<Ids> complexProduct(Operator op, const Type &type, const Ids &left,
+                                    const Ids &right);
   void checkAsNumPy(const Type &type, Id result, llvm::ArrayRef<Id> operands,
                     llvm::ArrayRef<Id> passedOn);
 

@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 import operator
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,6 +28,7 @@ _STREAMED_MATRIX = 1 << 17
 #: With more terms than this for each element of an einsum's biggest tensor, a BLAS may be faster.
 _MOST_REUSE = 4
 _FEW_TERMS = 1 << 12
+_HAS_NEON = os.uname().machine == "aarch64"
 #: For float64: the sides that loops write out; and those, and the size, that repay packing.
 _WRITTEN_OUT, _LONG_SIDE, _LARGE_MATMUL = 4, 48, 1 << 22
 SLOWER = "at this size and in this dtype the framework's library is faster"
@@ -37,9 +39,9 @@ def _has_library_kernel(x: Value) -> bool:
 
 
 def library_kernel_pays(b: Builder, x: Value, multiplications: Any) -> Any:
-    """Library kernels exist for 16-byte vectors too, but have not been measured to win there."""
-    is_wide = b.vector_bytes >= 32 or is_exported(b)
-    return _has_library_kernel(x) and (is_wide or multiplications <= _SMALL_MATMUL)
+    """Library kernels lose with SSE, which has no FMA, and use none of Arm's products of halves."""
+    is_fit = b.vector_bytes >= 32 or is_exported(b) or (_HAS_NEON and x.dtype == "float32")
+    return _has_library_kernel(x) and (is_fit or multiplications <= _SMALL_MATMUL)
 
 
 def is_fused_matmul(x: Value, y: Value) -> Any:

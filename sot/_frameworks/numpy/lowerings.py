@@ -109,9 +109,25 @@ LOWERINGS.add("cumsum cumulative_sum", _cumulative("cumsum"))
 LOWERINGS.add("cumprod cumulative_prod", _cumulative("cumprod"))
 
 
+@functools.cache
+def _orders_zeros() -> bool:
+    """Whether `minimum` and `maximum` take -0.0 for less than 0.0, as Arm's instructions do."""
+    return bool(np.signbit(np.minimum(np.full(2, -0.0), 0.0)).all())
+
+
 def _accumulate(b: Builder, ufunc: Any, array: Value, axis: Any = 0, dtype: Any = None) -> Any:
     results = reductions.scan(b, choose(_SCANNED_BY, ufunc, "ufunc"), array, axis)
-    return results[0] if isinstance(results, tuple) else results
+    if not isinstance(results, tuple):
+        return results
+    best = results[0]
+    if not (values.is_float(best.dtype) and _orders_zeros()):
+        return best
+    # The scan keeps the last of two zeros. A maximum is negative only while all before it are, and
+    # a minimum from the first negative one on.
+    signs = b.to(b.apply("signbit", best), "int32")
+    name = "cummin" if ufunc is np.maximum else "cummax"
+    signs, _ = b.call(name, signs, axis=shapes.axis_of(axis, best.ndim))
+    return b.apply("copysign", best, b.to(-signs, best.dtype))
 
 
 @_define("var")
@@ -150,8 +166,8 @@ def _clip(b: Builder, a: Value, min: Any = None, max: Any = None, **names: Any) 
     low, high = names.pop("a_min", min), names.pop("a_max", max)
     need(not names, f"the arguments {list(names)}")
     a = b.to(a, result_dtype(b))
-    if low is None or high is None or not _clip_keeps_ties():
-        # One bound alone calls `maximum` or `minimum`, which choose otherwise between zeros.
+    # One bound alone calls `maximum` or `minimum`, which choose otherwise between zeros.
+    if high is None or not (_orders_zeros() if low is None else _clip_keeps_ties()):
         low, high = (None if bound is None else convert(b, bound, a.dtype) for bound in (low, high))
     return elementwise.clip(b, a, low, high)
 

@@ -32,6 +32,9 @@ SOT_INLINE Vector widen(Halves value, Element element) {
 #elif defined(__AVX2__)
   if (element == Element::Float16) return _mm256_cvtph_ps(__m128i(value));
   return Vector(Bits(_mm256_cvtepu16_epi32(__m128i(value))) << 16);
+#elif defined(SOT_NEON)
+  if (element == Element::Float16) return vcvt_f32_f16(vreinterpret_f16_u16(value));
+  return Vector(vshll_n_u16(value, 16));
 #else
   const Bits high = __builtin_convertvector(value, Bits) << 16;
   if (element == Element::BFloat16) return Vector(high);
@@ -61,9 +64,14 @@ template <int Terms> SOT_INLINE Vector multiplyAdd(Vector a, Vector b, Vector su
 
 /// As `splat`, but safe for words that are no floats.
 SOT_INLINE Vector splatWord(const float *from) {
+#ifdef SOT_NEON
+  // Only a float's lane goes into FMA as it is.
+  return vdupq_n_f32(*from);
+#else
   uint32_t word = 0;
   std::memcpy(&word, from, sizeof(word));
   return Vector(word + Bits{});
+#endif
 }
 
 } // namespace

@@ -10,6 +10,9 @@
 
 #ifdef __AVX2__
 #include <immintrin.h>
+#elif defined(__aarch64__) && SOT_LANES == 4
+#define SOT_NEON
+#include <arm_neon.h>
 #endif
 
 #define SOT_UNROLL _Pragma("GCC unroll 16")
