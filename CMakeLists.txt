@@ -5,6 +5,7 @@ option(SOT_BUILD_TESTS "Build the GoogleTest suites" OFF)
 option(SOT_BUILD_EXTENSION "Build the Python extension" ON)
 option(SOT_JOIN_SOURCES "Compile each folder as one translation unit" ON)
 option(SOT_SANITIZE "Build with AddressSanitizer, UBSan and assertions" OFF)
+option(SOT_STATIC "Link all but the C library statically, as the wheels do" OFF)
 set(SOT_EXTENSION_OPTIONS "" CACHE STRING "Compiler options for the code that uses Python's headers")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -44,11 +45,21 @@ macro(sot_require package name)
   endif()
 endmacro()
 
+set(ZLIB_USE_STATIC_LIBS ${SOT_STATIC})
 sot_require(llvm-19-dev LLVM 19.1 CONFIG HINTS /usr/lib/llvm-19/lib/cmake/llvm)
 sot_require(libfmt-dev fmt CONFIG)
 # LLVM links to these two, and has looked for them.
 if((LLVM_ENABLE_ZLIB AND NOT ZLIB_FOUND) OR (LLVM_ENABLE_ZSTD AND NOT zstd_FOUND))
   message(FATAL_ERROR "LLVM needs zlib and zstd: install the system packages zlib1g-dev libzstd-dev")
+endif()
+set(fmt_library fmt::fmt)
+if(SOT_STATIC)
+  set(fmt_library fmt::fmt-header-only)
+  get_target_property(libraries LLVMSupport INTERFACE_LINK_LIBRARIES)
+  list(TRANSFORM libraries REPLACE libzstd_shared libzstd_static)
+  set_target_properties(LLVMSupport PROPERTIES INTERFACE_LINK_LIBRARIES "${libraries}")
+  # This C++ runtime is ours alone, so no exception may pass to or from another library's code.
+  add_link_options(-static-libstdc++ -static-libgcc)
 endif()
 
 # Sets `result` to the sources under the current folder, as one translation unit for each folder.

@@ -10,7 +10,7 @@ add_library(sot_compiler OBJECT ${sources} source_hash.cpp)
 target_include_directories(sot_compiler SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS})
 target_compile_options(sot_compiler PRIVATE -ffp-contract=off)
 llvm_map_components_to_libnames(llvm_libraries orcjit nativecodegen nvptxcodegen nvptxdesc nvptxinfo)
-target_link_libraries(sot_compiler PUBLIC sot_runtime fmt::fmt LLVMSupport PRIVATE ${llvm_libraries} ${CMAKE_DL_LIBS})
+target_link_libraries(sot_compiler PUBLIC sot_runtime ${fmt_library} LLVMSupport PRIVATE ${llvm_libraries} ${CMAKE_DL_LIBS})
 
 # Nothing refers to a large op's file, which registers the op by itself, so an archive would drop it.
 add_library(sot_graph INTERFACE)

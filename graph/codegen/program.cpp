@@ -4,6 +4,7 @@
 #include "graph/runtime/library/kernels.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/Support/xxhash.h>
 

@@ -1,6 +1,7 @@
 #include "graph/cuda/schedule.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <llvm/ADT/STLExtras.h>
 
 namespace sot::graph::cuda {

@@ -44,6 +44,7 @@
 #include "graph/module/module.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 

@@ -13,6 +13,7 @@
 #include "graph/ops/verify.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <llvm/ADT/STLExtras.h>
 
 namespace sot::graph {

@@ -4,6 +4,7 @@
 #include "opcode/tensors/numpy/api.h"
 
 #include <cstring>
+#include <dlfcn.h>
 #include <memory>
 
 namespace sot {
@@ -41,8 +42,10 @@ public:
 
   virtual ~TorchAllocator() = default;
   virtual DataPointer allocate(size_t bytes) {
+    static TorchAllocator *const usual = findUsual();
     void *block = bytes == 0 ? nullptr : graph::takeBlock(bytes);
-    if (bytes != 0 && !block) throw std::bad_alloc();
+    // PyTorch must raise its own error: a wheel's exceptions belong to another C++ runtime.
+    if (bytes != 0 && !block) return usual->allocate(bytes);
     return {block, {block, graph::returnBlock}};
   }
   virtual bool isSimple(const DataPointer &pointer) const {
@@ -51,6 +54,14 @@ public:
   virtual Deleter rawDeleter() const { return graph::returnBlock; }
   virtual void copyData(void *to, const void *from, size_t bytes) const {
     std::memcpy(to, from, bytes);
+  }
+
+private:
+  /// `c10::GetDefaultCPUAllocator()`.
+  static TorchAllocator *findUsual() {
+    void *library = dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD);
+    return reinterpret_cast<TorchAllocator *(*)()>(
+        dlsym(library, "_ZN3c1022GetDefaultCPUAllocatorEv"))();
   }
 };
 

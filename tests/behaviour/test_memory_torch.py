@@ -57,6 +57,16 @@ def test_its_storage_can_be_changed_and_copied(change):
     assert torch.equal(change(warmed(three, x)(x)[0]), change(three(x)[0]))
 
 
+def test_a_storage_that_cannot_grow_raises_eagers_error():
+    x, messages = torch.ones(COUNT), []
+    for result in (warmed(three, x)(x)[0], three(x)[0]):
+        with pytest.raises(RuntimeError, match="can't allocate memory") as raised:
+            result.untyped_storage().resize_(1 << 60)
+        messages.append(str(raised.value))
+        assert result[-1] == 3
+    assert messages[0] == messages[1]
+
+
 def test_memory_lives_exactly_as_long_as_its_users():
     translated = warmed(three, torch.ones(COUNT))
     arrays = [translated(torch.full((COUNT,), float(n)))[0][::2].numpy() for n in range(3)]
