@@ -77,6 +77,13 @@ def system_licence(packages: tuple[str, ...]) -> str:
     return ""
 
 
+def linked_licences() -> dict[str, str]:
+    """Return those of the system's libraries, unless `SOT_LICENCES` names a folder of others."""
+    if folder := os.environ.get("SOT_LICENCES"):
+        return {file.stem: file.read_text("utf-8") for file in Path(folder).iterdir()}
+    return {name: system_licence(packages) for name, packages in LINKED.items()}
+
+
 def python_licence(distribution: str) -> str:
     """Return the licence of an installed distribution."""
     files = importlib.metadata.files(distribution) or []
@@ -91,8 +98,7 @@ class WheelWithLicences(bdist_wheel):
         super().egg2dist(egginfo_path, distinfo_path)
         folder = Path(distinfo_path, "licenses", "third-party")
         folder.mkdir(parents=True, exist_ok=True)
-        texts = {name: system_licence(packages) for name, packages in LINKED.items()}
-        for name, text in {**texts, "pybind11": python_licence("pybind11")}.items():
+        for name, text in {**linked_licences(), "pybind11": python_licence("pybind11")}.items():
             if text:
                 (folder / f"{name}.txt").write_text(text, "utf-8")
             else:

@@ -62,18 +62,27 @@ def run(*command: str | Path, cwd: Path | None = None, env: dict[str, str] | Non
     return done.stdout
 
 
+def pip(python: Path, *arguments: str | Path, **variables: str) -> None:
+    """Run pip for another interpreter. It builds a source in isolation, as it does for a user."""
+    command = sys.executable, "-m", "pip", "--python", python
+    run(*command, *arguments, env=_without_checkout() | variables)
+
+
+def _compare_simulations(*outputs: str) -> None:
+    if len({output.split()[0] for output in outputs}) != 1:
+        raise CheckError(f"the simulation's results differ: {''.join(outputs)}")
+
+
 class Environment:
     """Its programs see neither the checkout nor any compiler."""
 
-    def __init__(self, folder: Path) -> None:
-        run(sys.executable, "-m", "venv", "--without-pip", folder)
+    def __init__(self, folder: Path, python: str | Path) -> None:
+        run(python, "-m", "venv", "--without-pip", folder)
         self._folder = folder
         (self.packages,) = folder.glob("lib/python*/site-packages")
 
-    def install(self, *requirements: str) -> None:
-        """Install with pip, which builds a source in isolation, as it does for a user."""
-        pip = [sys.executable, "-m", "pip", "--python", str(self._folder / "bin/python")]
-        run(*pip, "install", "--no-compile", *requirements)
+    def install(self, requirement: str | Path) -> None:
+        pip(self._folder / "bin/python", "install", "--no-compile", requirement)
 
     def _use(self, *command: str, compiles: bool, **variables: str) -> str:
         """Run a program. Kernels in a new cache show that it was translated."""
@@ -98,11 +107,25 @@ class Environment:
             raise CheckError("sot was imported although SOT_ENABLE is unset")
         flagged = self._use("python", "simulation.py", compiles=True, SOT_ENABLE="1")
         launched = self._use("sot", "run", "simulation.py", compiles=True)
-        if not plain.split()[0] == flagged.split()[0] == launched.split()[0]:
-            raise CheckError(f"the simulation's results differ: {plain}{flagged}{launched}")
+        _compare_simulations(plain, flagged, launched)
+
+    def try_on_glibc(self, release: tuple[int, int], loader: list[str]) -> None:
+        """Run the programs of `try_out` again, through the dynamic loader of another glibc."""
+        python = *loader, str(self._folder / "bin/python")
+        asked = "import os; print(os.confstr('CS_GNU_LIBC_VERSION'), end='')"
+        found = self._use(*python, "-c", asked, compiles=False)
+        if found != "glibc {}.{}".format(*release):
+            raise CheckError(f"{loader[0]} loads {found}")
+        # Lazy binding would find a missing symbol only if it were called.
+        self._use(*python, "demo.py", compiles=True, LD_BIND_NOW="1")
+        _compare_simulations(
+            self._use(*python, "simulation.py", compiles=False),
+            self._use(*python, "simulation.py", compiles=True, SOT_ENABLE="1"),
+        )
 
     def try_beside_numba(self) -> None:
         """Compile with both copies of LLVM in one process, whichever is loaded first."""
+        self.install("numba")
         for order in (("numba", "sot"), ("sot", "numba")):
             (self._folder / "beside.py").write_text(_BESIDE_NUMBA.format(*order))
             self._use("python", "beside.py", compiles=True)

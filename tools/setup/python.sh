@@ -1,7 +1,11 @@
 # Interpreters, virtual environments and Python packages. Sourced by tools/dev.
 
 PYTHON_VERSIONS=(3.11 3.12 3.13 3.14 3.15)
-INTERPRETERS=${XDG_CACHE_HOME:-$HOME/.cache}/sot
+# Interpreters and toolchains, which all checkouts share.
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/sot
+
+# is_current STAMP TEXT: whether a step that records what it installed is done.
+is_current() { [[ -f $1 && $(<"$1") == "$2" ]]; }
 
 # Prints nothing for a command that does not run, such as a version manager's inactive shim.
 version_of() {
@@ -14,7 +18,7 @@ is_supported() {
 
 # Sets `interpreter` to a Python of the given version, from PATH or else from conda-forge.
 find_interpreter() {
-  local version=$1 prefix=$INTERPRETERS/python-$1
+  local version=$1 prefix=$CACHE/python-$1
   for interpreter in "python$version" "$prefix/bin/python"; do
     [[ $(version_of "$interpreter") == "$version" ]] && return
   done
@@ -67,7 +71,7 @@ need_requirements() {
   for group; do
     wanted=$("$python" "$root/tools/setup/requirements.py" "$group")
     stamp=$venv/requirements-$group.txt
-    [[ -f $stamp && $(<"$stamp") == "$wanted" ]] && continue
+    is_current "$stamp" "$wanted" && continue
     say "Installing Python packages: $group"
     flock "$venv" "$python" -m pip install --quiet --disable-pip-version-check \
       -r <(echo "$wanted") >&2
@@ -79,7 +83,7 @@ need_requirements() {
 need_overlay() {
   local wanted folder=$venv/$1
   wanted=$("$python" "$root/tools/setup/requirements.py" "$1")
-  [[ -f $folder/requirements.txt && $(<"$folder/requirements.txt") == "$wanted" ]] && return
+  is_current "$folder/requirements.txt" "$wanted" && return
   say "Installing Python packages: $1"
   rm -rf "$folder"
   "$python" -m pip install --quiet --disable-pip-version-check --no-deps --no-compile \
