@@ -1,6 +1,7 @@
-// max_pool(images) {the attributes of a WindowOp}
+// max_pool(images) {the attributes of a WindowOp, finds}
 //
-// The padding is -inf, and NaN propagates.
+// The padding is -inf, and NaN propagates. With `finds` it gives the number of the greatest tap
+// instead: the first among equals, the last NaN, or -1 if all are -inf.
 
 #include "graph/ir/emit.h"
 #include "graph/ir/literal.h"
@@ -51,7 +52,7 @@ NodeId poolAlong(Graph &graph, const Node &node, size_t axis, llvm::ArrayRef<Nod
 
 class MaxPool final : public WindowOp {
 public:
-  MaxPool() : WindowOp("max_pool", 1, NoTraits) {}
+  MaxPool() : WindowOp("max_pool", 1, NoTraits, {{"finds"}}) {}
 
   ResultTypes infer(const Checker &checker, const Node &node) const override {
     return {inferWindows(checker, node)};
@@ -69,8 +70,8 @@ public:
     constexpr int64_t kMinChannels = 8, kMaxTaps = 16;
     const Shape &shape = graph[node.operands[0]].shape;
     const auto images = memRefInInput(graph, node.operands[0]);
-    return images && images->strides[1] == 1 && graph.estimate(shape[1]) >= kMinChannels &&
-           tapCount(node) <= kMaxTaps &&
+    return node.integer("finds") == 0 && images && images->strides[1] == 1 &&
+           graph.estimate(shape[1]) >= kMinChannels && tapCount(node) <= kMaxTaps &&
            (shape[2] * shape[3] * node.shape[2] * node.shape[3]).isConstant() && !node.isEmpty() &&
            !graph[node.operands[0]].isEmpty();
   }
@@ -82,6 +83,7 @@ public:
   void plan(const Graph &graph, const Node &node, PlaceOperand place,
             LibraryCall &call) const override {
     planWindows(node, place, call);
+    call.attributes.push_back(node.attribute("finds"));
     call.work = costOf(graph, node).operations;
   }
 };

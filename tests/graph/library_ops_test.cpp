@@ -29,37 +29,53 @@ struct Layer {
   DType filters = kF32;
 };
 
-/// Convolves, or pools if there are no filters. Small whole numbers make it exact.
-Array slide(Twin &twin, const Layer &layer, const Array &input, const Array *filters) {
-  auto positionsOf = [](const Dim &size, const WindowAxis &axis) {
-    return floorDiv(size + (2 * axis.before - axis.span()), axis.stride) + 1;
-  };
-  const Shape positions{positionsOf(input.shape[2], layer.y), positionsOf(input.shape[3], layer.x)};
-  const int64_t rows = twin.valueOf(positions[0]), columns = twin.valueOf(positions[1]);
+Dim positionsOf(const Dim &size, const WindowAxis &axis) {
+  return floorDiv(size + (2 * axis.before - axis.span()), axis.stride) + 1;
+}
+
+/// Visits each product of a convolution, by its places in the images, the filters and the result.
+template <typename Visit> void forEachTerm(const Layer &layer, Visit visit) {
+  const int64_t rows = positionsOf(layer.height, layer.y).constant();
+  const int64_t columns = positionsOf(layer.width, layer.x).constant();
   const int64_t inputs = layer.inputs / layer.groups, taps = layer.y.taps * layer.x.taps;
-  std::vector<int64_t> values;
   for (int64_t plane = 0; plane < layer.images * layer.outputs; ++plane)
     for (int64_t pixel = 0; pixel < rows * columns; ++pixel) {
       const int64_t output = plane % layer.outputs;
       const int64_t first =
           plane / layer.outputs * layer.inputs + output / (layer.outputs / layer.groups) * inputs;
-      double result = filters ? 0 : -HUGE_VAL;
       for (int64_t k = 0; k < inputs * taps; ++k) {
         const int64_t y = pixel / columns * layer.y.stride - layer.y.before +
                           k % taps / layer.x.taps * layer.y.dilation;
         const int64_t x =
             pixel % columns * layer.x.stride - layer.x.before + k % layer.x.taps * layer.x.dilation;
-        if (y < 0 || y >= layer.height || x < 0 || x >= layer.width) continue;
-        const double value =
-            literalAsFloat(input[((first + k / taps) * layer.height + y) * layer.width + x]);
-        result = filters ? result + value * literalAsFloat((*filters)[output * inputs * taps + k])
-                         : std::max(result, value);
+        if (y >= 0 && y < layer.height && x >= 0 && x < layer.width)
+          visit(((first + k / taps) * layer.height + y) * layer.width + x,
+                output * inputs * taps + k, plane * rows * columns + pixel);
       }
-      values.push_back(floatLiteral(kF32, result));
     }
+}
+
+std::vector<int64_t> literalsOf(llvm::ArrayRef<double> values) {
+  std::vector<int64_t> literals;
+  for (const double value : values) literals.push_back(floatLiteral(kF32, value));
+  return literals;
+}
+
+/// Convolves, or pools if there are no filters. Small whole numbers make it exact.
+Array slide(Twin &twin, const Layer &layer, const Array &input, const Array *filters) {
+  const Shape positions{positionsOf(input.shape[2], layer.y), positionsOf(input.shape[3], layer.x)};
+  std::vector<double> results(layer.images * layer.outputs * twin.valueOf(elementCount(positions)),
+                              filters ? 0 : -HUGE_VAL);
+  forEachTerm(layer, [&](int64_t pixel, int64_t weight, int64_t position) {
+    const double value = literalAsFloat(input[pixel]);
+    double &result = results[position];
+    result =
+        filters ? result + value * literalAsFloat((*filters)[weight]) : std::max(result, value);
+  });
+  const std::vector<int64_t> values = literalsOf(results);
   std::vector<NamedAttribute> window = windowOf(layer.y, layer.x, positions);
   if (!filters) return twin.adopt(twin.builder.call("max_pool", input.tensor, window)[0], values);
-  window.push_back({"groups", {layer.groups}});
+  window.insert(window.end(), {{"groups", {layer.groups}}, {"finite", {1}}});
   return twin.adopt(twin.builder.call("conv", {input.tensor, filters->tensor}, window)[0], values);
 }
 
@@ -91,6 +107,35 @@ void checkLayer(const Layer &layer, bool pools) {
   });
 }
 
+void checkGradients(const Layer &layer) {
+  Twin twin;
+  const Shape positions{positionsOf(layer.height, layer.y), positionsOf(layer.width, layer.x)};
+  const Array images = imagesFor(twin, layer);
+  const Array filters =
+      twin.input(kF32, {layer.outputs, layer.inputs / layer.groups, layer.y.taps, layer.x.taps});
+  const Array seeds = twin.input(kF32, {layer.images, layer.outputs, positions[0], positions[1]});
+  std::vector<double> ofImages(elementCount(images.shape).constant());
+  std::vector<double> ofFilters(elementCount(filters.shape).constant());
+  forEachTerm(layer, [&](int64_t pixel, int64_t weight, int64_t position) {
+    ofImages[pixel] += literalAsFloat(seeds[position]) * literalAsFloat(filters[weight]);
+    ofFilters[weight] += literalAsFloat(seeds[position]) * literalAsFloat(images[pixel]);
+  });
+  auto add = [&](const char *name, const Array &first, const Array &second, const Shape &sizes,
+                 llvm::ArrayRef<double> expected) {
+    std::vector<NamedAttribute> window = windowOf(layer.y, layer.x, sizes);
+    window.push_back({"groups", {layer.groups}});
+    const Tensor result = twin.builder.call(name, {first.tensor, second.tensor}, window)[0];
+    const Array sums = twin.adopt(result, literalsOf(expected));
+    twin.output(twin.apply(Op::Add, {sums, twin.input(kF32, sums.shape)}));
+  };
+  add("conv_transpose", seeds, filters, {layer.height, layer.width}, ofImages);
+  add("conv_filters", images, seeds, positions, ofFilters);
+  atEachWidth([&] {
+    twin.check(1);
+    twin.check(4);
+  });
+}
+
 constexpr WindowAxis kSame3{3, 1, 1, 1};
 
 TEST(Windows, TakeAnyStrideDilationAndPadding) {
@@ -107,6 +152,7 @@ TEST(Windows, TakeAnyStrideDilationAndPadding) {
     layer.inputs *= layer.groups;
     layer.outputs *= layer.groups;
     checkLayer(layer, round % 3 == 2);
+    checkGradients(layer);
   }
 }
 
@@ -118,6 +164,20 @@ TEST(Windows, AreCutIntoBlocksPassesAndBands) {
   checkLayer({2, 3, 6, 90, 150, kSame3, kSame3, 3}, false);
   checkLayer({1, 3, 3, 131, 150, {3, 2, 1, 1}, {3, 2, 1, 1}, 3}, true);
   checkLayer({1, 2, 2, 1, 9000, {}, {5, 1, 3, 6}, 2}, false);
+}
+
+TEST(Windows, HaveGradientsInBlocksPassesAndBands) {
+  checkGradients({7, 45, 133, 9, 17, {3, 2, 1, 1}, {3, 2, 1, 1}});
+  checkGradients({3, 1100, 9, 7, 7, {}, {}});
+  checkGradients({1, 2, 1500, 17, 17, {2}, {}});
+  checkGradients({1, 3, 7, 70, 65, {7, 2, 1, 3}, {7, 2, 1, 3}});
+  checkGradients({1, 3, 20, 33, 48, {16, 16}, {16, 16}});
+  checkGradients({2, 3, 6, 90, 150, kSame3, kSame3, 3});
+  checkGradients({1, 3, 3, 131, 150, {5, 2, 1, 2}, {5, 2, 1, 2}, 3});
+  // These go by Winograd's method.
+  checkGradients({3, 70, 37, 13, 15, kSame3, kSame3});
+  checkGradients({2, 70, 140, 6, 8, kSame3, kSame3});
+  checkGradients({2, 70, 70, 10, 37, {3, 1, 1, 3}, {3}, 2});
 }
 
 TEST(Windows, SumStripsOfRowsOfAnyLength) {

@@ -3,6 +3,7 @@
 #include "graph/runtime/library/blocking.h"
 
 #include <cstring>
+#include <utility>
 
 namespace sot::graph::library {
 namespace {
@@ -12,16 +13,13 @@ bool isIdentity(const WindowAxis &axis) {
 }
 
 /// The windows are the rows of a matmul. They are laid out one panel at a time, never in full.
-bool convolveByPanels(const Task &task) {
-  const Operand filters = task.operand(1);
-  Images images = imagesOf(task);
-  const bool isPointwise =
-      isIdentity(images.y) && isIdentity(images.x) && images.rowStride == images.x.size;
-  if (isPointwise) {
-    images.x.size = images.x.positions = images.positions();
-    images.y.size = images.y.positions = 1;
-  }
-  const int64_t taps = images.taps(), sizeK = filters.size(-1), groupChannels = filters.size(-2);
+/// If it is transposed, the window must be one pixel.
+bool convolveByPanels(const Convolution &conv) {
+  const Task &task = conv.task;
+  const Operand filters = conv.filters;
+  Images images = conv.images;
+  const bool isPointwise = joinRows(images);
+  const int64_t taps = images.taps(), sizeK = conv.inputs * taps, groupChannels = conv.outputs;
   // The windows of a pass are laid out as floats before they are paired.
   const Products &products =
       2 * taps <= kMaxUnitK ? task.simd.productsFor(filters.element()) : task.simd.floats;
@@ -48,12 +46,12 @@ bool convolveByPanels(const Task &task) {
     const int64_t first = group * groupChannels;
     bool succeeded = true;
     auto finish = [&](int64_t image, Range pixels, Range done) {
-      const Range channels{first + done.begin, first + done.end};
-      succeeded &=
-          task.isFinite(image, channels, pixels) && task.epilogue.apply(image, channels, pixels);
+      succeeded &= conv.finish(image, {first + done.begin, first + done.end}, pixels);
     };
+    const Source weights =
+        conv.isTransposed ? filters.source(group).transposed() : filters.source(group);
     multiplyBlocked(task.simd,
-                    {products, sizeK, taps, groupChannels, filters.source(group), pack, isPointwise,
+                    {products, sizeK, taps, groupChannels, weights, pack, isPointwise,
                      task.out.matrix(0).from(first, 0).transposed(), images.positions(),
                      task.out.stride(0), finish},
                     piece);
@@ -65,18 +63,53 @@ bool convolveByPanels(const Task &task) {
                      convolvePiece);
 }
 
+bool convolveBest(const Convolution &conv) {
+  if (conv.inputs == 1 && conv.outputs < kManyFilters) return convolveDepthwise(conv);
+  if (suitsWinograd(conv)) {
+    if (convolveWinograd(conv)) return true;
+    if (flagOf(conv.task)) return false;
+  }
+  const bool isPointwise = isIdentity(conv.images.y) && isIdentity(conv.images.x);
+  return conv.isTransposed && !isPointwise ? scatterWindows(conv) : convolveByPanels(conv);
+}
+
 } // namespace
 
+Images imagesOf(const Operand &operand, const WindowAxis &y, const WindowAxis &x) {
+  Images images{operand.data(), operand.stride(0), operand.stride(1), operand.stride(2), y, x,
+                operand.data(), operand.data() + 1};
+  for (int64_t axis = 0; axis < operand.rank(); ++axis)
+    (operand.stride(axis) < 0 ? images.begin : images.end) +=
+        (operand.size(axis) - 1) * operand.stride(axis);
+  return images;
+}
+
 Images imagesOf(const Task &task) {
-  const Operand input = task.operand(0);
   WindowAxis axes[2];
   std::memcpy(axes, task.attributes, sizeof(axes));
-  Images images{input.data(), input.stride(0), input.stride(1), input.stride(2),
-                axes[0],      axes[1],         input.data(),    input.data() + 1};
-  for (int64_t axis = 0; axis < input.rank(); ++axis)
-    (input.stride(axis) < 0 ? images.begin : images.end) +=
-        (input.size(axis) - 1) * input.stride(axis);
-  return images;
+  return imagesOf(task.operand(0), axes[0], axes[1]);
+}
+
+bool joinRows(Images &images) {
+  if (!isIdentity(images.y) || !isIdentity(images.x) || images.rowStride != images.x.size)
+    return false;
+  images.x = stillAxis(images.positions());
+  images.y = stillAxis(1);
+  return true;
+}
+
+Convolution::Convolution(const Task &task, bool isTransposed)
+    : task(task), isTransposed(isTransposed), images(imagesOf(task)), filters(task.operand(1)),
+      inputs(filters.size(-1) / images.taps()), outputs(filters.size(-2)) {
+  if (!isTransposed) return;
+  std::swap(inputs, outputs);
+  for (WindowAxis *axis : {&images.y, &images.x})
+    axis->padding = (axis->taps - 1) * axis->dilation - axis->padding;
+}
+
+bool Convolution::finish(int64_t image, Range channels, Range pixels) const {
+  return (!flagOf(task) || task.isFinite(image, channels, pixels)) &&
+         task.epilogue.apply(image, channels, pixels);
 }
 
 const float *weightsOf(const Simd &simd, const Source &filter, int64_t count, float *spare) {
@@ -85,12 +118,8 @@ const float *weightsOf(const Simd &simd, const Source &filter, int64_t count, fl
   return spare;
 }
 
-bool convolve(const Task &task) {
-  const Operand filters = task.operand(1);
-  // With many filters for each channel, the windows are worth packing.
-  if (filters.size(-1) == imagesOf(task).taps() && filters.size(-2) < 4)
-    return convolveDepthwise(task);
-  return suitsWinograd(task) ? convolveWinograd(task) : convolveByPanels(task);
-}
+bool convolve(const Task &task) { return convolveBest({task, false}); }
+
+bool convolveTransposed(const Task &task) { return convolveBest({task, true}); }
 
 } // namespace sot::graph::library

@@ -10,6 +10,8 @@ KernelFunction findKernel(std::string_view name) {
   static constexpr std::pair<std::string_view, KernelFunction> kKernels[] = {
       {"attention", run<attend>},
       {"conv", run<convolve>},
+      {"conv_filters", run<correlate>},
+      {"conv_transpose", run<convolveTransposed>},
       {"cummax", run<scanMaximum>},
       {"cummin", run<scanMinimum>},
       {"cumprod", run<scanProduct>},

@@ -84,11 +84,21 @@ bool multiplyDoubles(const Task &task);
 
 /// These take `[images, channels, height, width]` with dense rows, and give
 /// `[images, channels, positions]`. For each of the two axes, their attributes are the fields of a
-/// WindowAxis. `convolve` also takes dense filters, as `[groups, channels out, channels in *
-/// taps]`; it fails if a result is not finite. The filters may be halves, and then the images must
-/// hold only values of that dtype.
+/// WindowAxis; a flag follows. `convolve` also takes dense filters, as `[groups, channels out,
+/// channels in * taps]`, and its flag has it fail if a result is not finite. The filters may be
+/// halves, and then the images must hold only values of that dtype.
 bool convolve(const Task &task);
+/// The same for `[groups, channels in, channels out * taps]` float32 filters. The window moves over
+/// the result, whose sizes are given as its positions.
+bool convolveTransposed(const Task &task);
+/// It needs scratch memory for a further matrix of this size, or with a column for each tap.
+inline constexpr int64_t kScatteredRows = 256, kScatteredColumns = 192;
+/// With the flag it gives the number of the greatest tap instead.
 bool poolMaximum(const Task &task);
+
+/// Takes the images of a convolution and the gradient of its result, both with dense rows, and the
+/// attributes of its window. Gives the gradient of its filters.
+bool correlate(const Task &task);
 
 /// Takes queries, keys, values, a scale and an additive mask. The first three may be halves. The
 /// attributes tell whether to heed the mask, and whether each query sees only the keys up to its

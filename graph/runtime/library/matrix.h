@@ -95,6 +95,9 @@ struct WindowAxis {
   }
 };
 
+/// A window of one pixel, which visits each.
+SOT_INLINE WindowAxis stillAxis(int64_t size) { return {size, size, 1, 1, 1, 0}; }
+
 /// Images with dense rows, and a window that slides over them.
 struct Images {
   const float *data;

@@ -76,8 +76,18 @@ struct Simd {
 
   /// Writes the windows at `positions` to `to(channel, tap)[position]`, with zeros as padding.
   void (*packWindows)(const Images &images, Range positions, int64_t channels, Matrix to);
-  /// Slides over the rows from `firstRow` on, and sums with `weights` or else takes the maximum.
-  void (*slide)(const Images &plane, int64_t firstRow, const Band &band, const float *weights);
+  /// The reverse: adds the windows into images with whole planes, which it must have to itself.
+  void (*addWindows)(const Images &images, Range positions, int64_t channels, Matrix from);
+
+  /// Lays out what the windows of the rows from `firstRow` on see.
+  void (*stage)(const Images &plane, int64_t firstRow, const Band &band, float padding);
+  /// These fill the results of a staged band: with a weighted sum of each window, its maximum, and
+  /// the tap at which that lies. It is the first among equals, the last NaN, or -1 if all are -inf.
+  void (*sumTaps)(const Images &plane, const Band &band, const float *weights);
+  void (*takePeaks)(const Band &band, int64_t taps);
+  void (*findPeaks)(const Band &band, int64_t taps);
+  /// Adds the products of the results with each tap to `sums[tap][lanes]`.
+  void (*correlateTaps)(const Band &band, int64_t taps, float *sums);
 
   /// Turns `scores[keys][width]` into weights. Key j is hidden from query i if `j > i + diagonal`.
   void (*weigh)(float *scores, int64_t keys, int64_t diagonal, const RunningSoftmax &state);
@@ -85,11 +95,18 @@ struct Simd {
   void (*scale)(float *rows, const float *factors, int64_t width, int64_t count);
 
   /// Winograd's three transforms. Each matrix holds 16 planes that lie `planeStride` apart.
-  void (*transformTiles)(float *tiles, int64_t planeStride, int64_t count);
-  void (*transformFilters)(const float *filters, float *to, int64_t planeStride, int64_t count);
+  /// The first is as `packWindows`, with planes for taps.
+  void (*packTiles)(const Images &images, Range tiles, int64_t channels, Matrix to);
+  void (*transformFilters)(const float *filters, int64_t filterStride, float *to,
+                           int64_t planeStride, int64_t count);
   /// Writes the upper and lower rows of the 2 by 2 results. Tells whether all are finite.
   bool (*transformSums)(const float *sums, int64_t planeStride, int64_t count, float *upper,
                         float *lower);
+  /// The transposes of the last two. The first fills the planes from those in the corners, and the
+  /// second makes `filters[count][9][width]` of planes that hold `[count][width]`.
+  void (*spreadSeeds)(float *planes, int64_t planeStride, int64_t count);
+  void (*gatherFilters)(const float *sums, int64_t planeStride, int64_t count, int64_t width,
+                        float *filters);
 
   /// The fastest for operands of this dtype.
   const Products &productsFor(Element element) const {

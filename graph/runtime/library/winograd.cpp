@@ -8,40 +8,28 @@ namespace sot::graph::library {
 
 namespace {
 
-constexpr int64_t kPlanes = 16;
 /// A block's tiles, the channels that one pass sums, and the filters that are transformed at once.
 constexpr int64_t kBlockTiles = 64, kPassChannels = 128, kBlockFilters = 12;
-/// Keeps the planes out of each other's cache sets.
-constexpr int64_t kSkew = 16;
-/// In the time of one vector multiplication: for one plane, transforming a vector of tiles, a
-/// vector of sums, and a filter.
-constexpr double kTileCost = 14, kSumCost = 8, kFilterCost = 1.2;
+/// In the time of one vector multiplication: for one plane, transforming a vector of sums, and a
+/// filter.
+constexpr double kSumCost = 8, kFilterCost = 1.2;
 /// What the scratch memory has left for the transformed tiles of all channels.
 constexpr int64_t kTileFloats = kScratchFloats * 7 / 8;
 
 /// Zero if the channels are too many.
-int64_t tileVectorsFor(const Task &task) {
-  const int64_t inputs = greatest(task.operand(1).size(-1) / 9, 1);
-  return least(kBlockTiles, kTileFloats / (kPlanes * inputs)) / task.simd.lanes;
-}
-
-Images tilesOf(Images images) {
-  for (WindowAxis *axis : {&images.y, &images.x}) {
-    axis->positions = ceilDiv(axis->positions, 2);
-    axis->taps = 4;
-    axis->stride = 2;
-  }
-  return images;
+int64_t tileVectorsFor(const Convolution &conv) {
+  return least(kBlockTiles, kTileFloats / (kPlanes * greatest(conv.inputs, 1))) /
+         conv.task.simd.lanes;
 }
 
 /// Whether the first filter ignores one of its taps, as those of a masked convolution all do. The
 /// transforms would let rounding errors through from the pixels under that tap.
-bool isMasked(const Task &task) {
-  const Source filter = task.operand(1).source(0);
+bool isMasked(const Convolution &conv) {
+  const Source filter = conv.filters.source(0);
   unsigned unused = (1U << 9) - 1;
-  for (int64_t first = 0; first < task.operand(1).size(-1) && unused != 0; first += 9) {
+  for (int64_t first = 0; first < conv.filters.size(-1) && unused != 0; first += 9) {
     float spare[9];
-    const float *weights = weightsOf(task.simd, filter.from(0, first), 9, spare);
+    const float *weights = weightsOf(conv.task.simd, filter.from(0, first), 9, spare);
     for (int tap = 0; tap < 9; ++tap)
       if (weights[tap] != 0) unused &= ~(1U << tap);
   }
@@ -51,10 +39,10 @@ bool isMasked(const Task &task) {
 /// One block of tiles, for one group of channels.
 class TileBlock {
 public:
-  TileBlock(const Task &task, int64_t group, Range tiles, float *scratch)
-      : task_(task), simd_(task.simd), images_(imagesOf(task)), grid_(tilesOf(images_)),
-        filters_(task.operand(1).source(group)), inputs_(task.operand(1).size(-1) / 9),
-        firstOutput_(group * task.operand(1).size(-2)), tiles_(tiles),
+  TileBlock(const Convolution &conv, int64_t group, Range tiles, float *scratch)
+      : task_(conv.task), simd_(task_.simd), isTransposed_(conv.isTransposed), images_(conv.images),
+        grid_(tilesOf(images_)), filters_(conv.filters.source(group)), inputs_(conv.inputs),
+        firstOutput_(group * conv.outputs), tiles_(tiles),
         width_(roundUp(tiles.size(), simd_.lanes)), sumStride_(kBlockFilters * width_ + kSkew),
         results_(scratch), sums_(results_ + 4 * kBlockFilters * width_),
         scalars_(sums_ + kPlanes * sumStride_), panels_(scalars_ + kPlanes * kScalarStride) {
@@ -88,30 +76,38 @@ private:
   }
 
   void packTiles(Range inputs) const {
-    // The transform finds these still in the innermost cache.
-    constexpr int64_t kChannelsAtOnce = 16;
+    Images part = grid_;
+    part.data += inputs.begin * grid_.channelStride;
     forEachPanel(simd_, tiles_, [&](Range panel) {
-      const int64_t width = roundUp(panel.size(), simd_.lanes);
-      for (int64_t done = 0; done < inputs.size(); done += kChannelsAtOnce) {
-        const int64_t count = least(kChannelsAtOnce, inputs.size() - done);
-        Images part = grid_;
-        part.data += (inputs.begin + done) * grid_.channelStride;
-        float *to = panelAt(panel, inputs) + done * width;
-        simd_.packWindows(part, panel, count, {to, width, panelStride()});
-        simd_.transformTiles(to, panelStride(), count * width);
-      }
+      simd_.packTiles(part, panel, inputs.size(),
+                      {panelAt(panel, inputs), roundUp(panel.size(), simd_.lanes), panelStride()});
     });
   }
 
+  Source filterAt(int64_t output, int64_t input) const {
+    return isTransposed_ ? filters_.from(input, 9 * output) : filters_.from(output, 9 * input);
+  }
+
+  /// Mirroring a filter swaps the first and the last of its planes, along both axes.
+  int64_t filterPlane(int64_t plane) const {
+    constexpr int64_t kMirrored[] = {3, 1, 2, 0};
+    return isTransposed_ ? 4 * kMirrored[plane / 4] + kMirrored[plane % 4] : plane;
+  }
+
   void multiply(Range inputs, Range outputs) const {
-    const Source following = inputs.end < inputs_ ? filters_.from(outputs.begin, 9 * inputs.end)
-                                                  : filters_.from(outputs.end, 0);
+    const Source following =
+        inputs.end < inputs_ ? filterAt(outputs.begin, inputs.end) : filterAt(outputs.end, 0);
     float spare[9 * kPassChannels];
-    for (int64_t j = 0; j < outputs.size(); ++j) {
-      const Source filter = filters_.from(outputs.begin + j, 9 * inputs.begin);
-      simd_.transformFilters(weightsOf(simd_, filter, 9 * inputs.size(), spare),
-                             scalars_ + j * kScalarPitch, kScalarStride, inputs.size());
-    }
+    // Transposed filters lie far apart, so all those near a vector of them are read together.
+    const int64_t step = isTransposed_ ? simd_.lanes : inputs.size();
+    for (int64_t done = 0; done < inputs.size(); done += step)
+      for (int64_t j = 0; j < outputs.size(); ++j) {
+        const int64_t count = least(step, inputs.size() - done);
+        const Source filter = filterAt(outputs.begin + j, inputs.begin + done);
+        simd_.transformFilters(weightsOf(simd_, filter, 9 * count, spare),
+                               isTransposed_ ? filter.rowStride : 9,
+                               scalars_ + j * kScalarPitch + done, kScalarStride, count);
+      }
     forEachPanel(simd_, tiles_, [&](Range panel) {
       const int64_t vectors = ceilDiv(panel.size(), simd_.lanes);
       Multiplication work{panelAt(panel, inputs),
@@ -124,12 +120,16 @@ private:
                           width_,
                           inputs.begin > 0};
       for (int64_t plane = 0; plane < kPlanes; ++plane) {
-        // Each plane fetches one of the following filters, which is nine rows long.
-        work.ahead = {following.at(plane, 0), inputs.size(), 1, following.element};
-        work.aheadRows.end = plane < kBlockFilters && panel.begin == tiles_.begin ? 9 : 0;
+        // Each plane fetches a part of the following filters: some rows, or one as nine.
+        work.ahead = isTransposed_
+                         ? following
+                         : Source{following.at(plane, 0), inputs.size(), 1, following.element};
+        work.aheadRows = panel.begin != tiles_.begin ? Range{}
+                         : isTransposed_             ? Range{0, inputs.size()}.piece(plane, kPlanes)
+                                                     : Range{0, plane < kBlockFilters ? 9 : 0};
+        work.scalars.data = scalars_ + filterPlane(plane) * kScalarStride;
         simd_.floats.multiply(work);
         work.panel += panelStride();
-        work.scalars.data += kScalarStride;
         work.sums += sumStride_;
       }
     });
@@ -181,6 +181,7 @@ private:
 
   const Task &task_;
   const Simd &simd_;
+  bool isTransposed_;
   Images images_, grid_;
   Source filters_;
   int64_t inputs_, firstOutput_;
@@ -191,33 +192,48 @@ private:
 
 } // namespace
 
-bool suitsWinograd(const Task &task) {
-  const Images images = imagesOf(task);
-  for (const WindowAxis &axis : {images.y, images.x})
-    if (axis.taps != 3 || axis.stride != 1 || axis.dilation != 1) return false;
-  const auto blockVectors = static_cast<double>(tileVectorsFor(task));
-  if (blockVectors == 0) return false;
+bool isWinogradWindow(const Images &images) {
+  auto suits = [](const WindowAxis &axis) {
+    return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
+  };
+  return suits(images.y) && suits(images.x);
+}
+
+Images tilesOf(Images images) {
+  for (WindowAxis *axis : {&images.y, &images.x}) {
+    axis->positions = ceilDiv(axis->positions, 2);
+    axis->taps = 4;
+    axis->stride = 2;
+  }
+  return images;
+}
+
+bool suitsWinograd(const Convolution &conv) {
+  const Task &task = conv.task;
+  const Images &images = conv.images;
+  const auto blockVectors = static_cast<double>(tileVectorsFor(conv));
+  if (!isWinogradWindow(images) || blockVectors == 0) return false;
   auto vectorsOf = [&](const Images &windows) {
     return static_cast<double>(ceilDiv(task.out.size(0) * windows.positions(), task.simd.lanes));
   };
-  const auto inputs = static_cast<double>(task.operand(1).size(-1)) / 9;
-  const auto outputs = static_cast<double>(task.operand(1).size(-2));
+  const auto inputs = static_cast<double>(conv.inputs), outputs = static_cast<double>(conv.outputs);
   const double tiles = vectorsOf(tilesOf(images));
   const double blocks = 1 + tiles / blockVectors;
   const double transformed = tiles * (inputs * outputs + inputs * kTileCost + outputs * kSumCost) +
                              blocks * inputs * outputs * kFilterCost;
 
   return kPlanes * transformed < 9 * vectorsOf(images) * inputs * (outputs + kPackCost) &&
-         !isMasked(task);
+         !isMasked(conv);
 }
 
-bool convolveWinograd(const Task &task) {
-  const Operand filters = task.operand(1);
-  const Cutting cutting{kTileCost, kFilterCost, tileVectorsFor(task), kBlockFilters,
+bool convolveWinograd(const Convolution &conv) {
+  const Task &task = conv.task;
+  const Cutting cutting{kTileCost, kFilterCost, tileVectorsFor(conv), kBlockFilters,
                         4 * kBlockFilters};
-  return sharePieces(task, filters.size(0), task.out.size(0) * tilesOf(imagesOf(task)).positions(),
-                     filters.size(-2), cutting, [&](const Piece &piece) {
-                       const TileBlock block(task, piece.matrix, piece.rows, piece.scratch);
+  return sharePieces(task, conv.filters.size(0),
+                     task.out.size(0) * tilesOf(conv.images).positions(), conv.outputs, cutting,
+                     [&](const Piece &piece) {
+                       const TileBlock block(conv, piece.matrix, piece.rows, piece.scratch);
                        if (!piece.repeatsRows) block.pack();
                        return block.run(piece.columns);
                      });

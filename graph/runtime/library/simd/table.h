@@ -36,12 +36,19 @@ constexpr Simd kTable = {.lanes = kLanes,
                          .isFinite = isFinite,
                          .areFiniteDoubles = areFiniteDoubles,
                          .packWindows = packWindows,
-                         .slide = slide,
+                         .addWindows = addWindows,
+                         .stage = stage,
+                         .sumTaps = sumTaps,
+                         .takePeaks = takePeaks,
+                         .findPeaks = findPeaks,
+                         .correlateTaps = correlateTaps,
                          .weigh = weigh,
                          .scale = scale,
-                         .transformTiles = transformTiles,
+                         .packTiles = packTiles,
                          .transformFilters = transformFilters,
-                         .transformSums = transformSums};
+                         .transformSums = transformSums,
+                         .spreadSeeds = spreadSeeds,
+                         .gatherFilters = gatherFilters};
 
 } // namespace
 } // namespace sot::graph::library

@@ -64,6 +64,14 @@ SOT_INLINE Vector evenLanes(Vector a, Vector b) {
 #endif
 }
 
+SOT_INLINE Vector oddLanes(Vector a, Vector b) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  return Vector(_mm256_permute4x64_pd(__m256d(_mm256_shuffle_ps(a, b, 0b11011101)), 0b11011000));
+#else
+  return shuffle<[](int i) { return 2 * i + 1; }>(a, b);
+#endif
+}
+
 SOT_INLINE Ints laneNumbers() {
   return []<int... Lane>(std::integer_sequence<int, Lane...>) {
     return Ints{Lane...};
@@ -85,6 +93,7 @@ template <int Lanes = kLanes> SOT_INLINE float sumOfLanes(typename VectorOf<Lane
 /// The lanes whose numbers lie in a range. No memory is touched for the others.
 class Mask {
 public:
+  Mask() = default;
   SOT_INLINE explicit Mask(Range range)
       : chosen_((laneNumbers() >= static_cast<int32_t>(range.begin)) &
                 (laneNumbers() < static_cast<int32_t>(range.end))) {}
@@ -102,6 +111,16 @@ public:
     return _mm256_maskload_ps(from, __m256i(chosen_));
 #else
     return gather(from, 1);
+#endif
+  }
+
+  SOT_INLINE void store(float *to, Vector value) const {
+#if defined(__AVX512F__)
+    _mm512_mask_storeu_ps(to, _mm512_movepi32_mask(__m512i(chosen_)), value);
+#else
+    SOT_UNROLL for (int lane = 0; lane < kLanes; ++lane) {
+      if (chosen_[lane] != 0) to[lane] = value[lane];
+    }
 #endif
   }
 

@@ -74,6 +74,68 @@ inline void packWindows(const Images &images, Range positions, int64_t channels,
     packVector(images, {first, least(first + kLanes, positions.end)}, channels, to);
 }
 
+/// Adds some lanes of one tap's vector to each channel. `first` is where lane 0 would go in a
+/// plane.
+template <int Step>
+SOT_INLINE void addLanes(const Images &images, float *target, int64_t first, Range lanes,
+                         int64_t channels, const float *source, int64_t sourceStride) {
+  const int64_t targetStride = images.channelStride;
+  target += first;
+  if constexpr (Step == 0) {
+    for (int64_t c = 0; c < channels; ++c, source += sourceStride, target += targetStride)
+      for (int64_t lane = lanes.begin; lane < lanes.end; ++lane)
+        target[lane * images.x.stride] += source[lane];
+  } else {
+    const Mask chosen(lanes);
+    const int64_t planeSize = images.y.size * images.x.size;
+    auto addPart = [&]<int Part>() __attribute__((always_inline)) {
+      const Range touched{greatest(Step * lanes.begin - Part * kLanes, 0),
+                          least(Step * (lanes.end - 1) + 1 - Part * kLanes, kLanes)};
+      if (touched.size() <= 0) return;
+      const Mask mask(touched);
+      const bool isWhole =
+          !kMasksAreFree && first + Part * kLanes >= 0 && first + (Part + 1) * kLanes <= planeSize;
+      const float *from = source;
+      float *to = target + Part * kLanes;
+      for (int64_t c = 0; c < channels; ++c, from += sourceStride, to += targetStride) {
+        const Vector terms =
+            shuffle<[](int i) { return i % Step == 0 ? (Part * kLanes + i) / Step : kLanes; }>(
+                chosen.select(load(from), Vector{}), Vector{});
+        if (isWhole)
+          store(to, load(to) + terms);
+        else
+          mask.store(to, mask.load(to) + terms);
+      }
+    };
+    addPart.template operator()<0>();
+    if constexpr (Step == 2) addPart.template operator()<1>();
+  }
+}
+
+template <int Step>
+void addWindowVector(const Images &images, Range positions, int64_t channels, Matrix from) {
+  const WindowAxis y = images.y, x = images.x;
+  forEachRun(images, positions, [&](int64_t image, int64_t row, int64_t column, Range run) {
+    float *const planes = const_cast<float *>(images.data) + image * images.imageStride;
+    for (int64_t across = 0; across < x.taps; ++across) {
+      const int64_t first = x.source(column - run.begin, across);
+      const Range inside = x.inside(first, run);
+      for (int64_t down = 0; down < y.taps && inside.size() > 0; ++down)
+        if (const int64_t line = y.source(row, down); line >= 0 && line < y.size)
+          addLanes<Step>(images, planes, line * images.rowStride + first, inside, channels,
+                         from.at(0, down * x.taps + across), from.rowStride);
+    }
+  });
+}
+
+inline void addWindows(const Images &images, Range positions, int64_t channels, Matrix from) {
+  const auto addVector = images.x.stride == 1   ? addWindowVector<1>
+                         : images.x.stride == 2 ? addWindowVector<2>
+                                                : addWindowVector<0>;
+  for (int64_t first = positions.begin; first < positions.end; first += kLanes, from.data += kLanes)
+    addVector(images, {first, least(first + kLanes, positions.end)}, channels, from);
+}
+
 /// Deals the padded image out to one plane for each pair of remainders by the strides.
 template <int Step>
 void stageBand(const Images &plane, int64_t firstRow, const Band &band, Vector padding) {
@@ -162,21 +224,67 @@ inline bool sumByStrips(const Images &plane, const Band &band, const float *weig
   return true;
 }
 
-inline void slide(const Images &plane, int64_t firstRow, const Band &band, const float *weights) {
-  const Vector start = splat(weights ? 0 : -__builtin_inff());
-  const auto stage = plane.x.stride == 1   ? stageBand<1>
-                     : plane.x.stride == 2 ? stageBand<2>
-                                           : stageBand<0>;
-  stage(plane, firstRow, band, start);
-  if (weights && sumByStrips(plane, band, weights)) return;
-  if (weights)
-    return reduceTaps(band, plane.taps(), start, [&](Vector sum, Vector value, int64_t tap) {
-      return sum + value * splat(weights[tap]);
-    });
-  reduceTaps(band, plane.taps(), start, [](Vector peak, Vector value, int64_t) {
-    // NOLINTNEXTLINE(misc-redundant-expression): only NaN differs from itself.
-    return ((value > peak) | (value != value)) ? value : peak;
+inline void stage(const Images &plane, int64_t firstRow, const Band &band, float padding) {
+  const auto stageAll = plane.x.stride == 1   ? stageBand<1>
+                        : plane.x.stride == 2 ? stageBand<2>
+                                              : stageBand<0>;
+  stageAll(plane, firstRow, band, splat(padding));
+}
+
+inline void sumTaps(const Images &plane, const Band &band, const float *weights) {
+  if (sumByStrips(plane, band, weights)) return;
+  reduceTaps(band, plane.taps(), Vector{}, [&](Vector sum, Vector value, int64_t tap) {
+    return sum + value * splat(weights[tap]);
   });
+}
+
+SOT_INLINE Ints beats(Vector value, Vector peak) {
+  // NOLINTNEXTLINE(misc-redundant-expression): only NaN differs from itself.
+  return (value > peak) | (value != value);
+}
+
+inline void takePeaks(const Band &band, int64_t taps) {
+  reduceTaps(band, taps, splat(-__builtin_inff()),
+             [](Vector peak, Vector value, int64_t) { return beats(value, peak) ? value : peak; });
+}
+
+inline void findPeaks(const Band &band, int64_t taps) {
+  for (int64_t first = 0; first < band.rows * band.pitch; first += kLanes) {
+    Vector peak = splat(-__builtin_inff()), found = splat(-1), number{};
+    for (int64_t tap = 0; tap < taps; ++tap, number += 1) {
+      const Vector value = load(band.staged + band.offsets[tap] + first);
+      const Ints wins = beats(value, peak);
+      peak = wins ? value : peak;
+      found = wins ? number : found;
+    }
+    store(band.results + first, found);
+  }
+}
+
+inline void correlateTaps(const Band &band, int64_t taps, float *sums) {
+  const int64_t count = band.rows * band.pitch;
+  int64_t tap = 0;
+  auto cover = [&]<int Taps>() {
+    for (; tap + Taps <= taps; tap += Taps, sums += Taps * kLanes) {
+      Vector parts[Taps];
+      const float *sources[Taps];
+      SOT_UNROLL for (int i = 0; i < Taps; ++i) {
+        parts[i] = Vector{};
+        sources[i] = band.staged + band.offsets[tap + i];
+      }
+      for (int64_t first = 0; first < count; first += kLanes) {
+        const Vector seed = load(band.results + first);
+        SOT_UNROLL for (int i = 0; i < Taps; ++i) parts[i] += seed * load(sources[i] + first);
+      }
+      SOT_UNROLL for (int i = 0; i < Taps; ++i) {
+        store(sums + i * kLanes, load(sums + i * kLanes) + parts[i]);
+      }
+    }
+  };
+  cover.template operator()<9>();
+  cover.template operator()<7>();
+  cover.template operator()<3>();
+  cover.template operator()<1>();
 }
 
 } // namespace
