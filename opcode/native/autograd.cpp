@@ -185,6 +185,14 @@ Backward::Backward(const Segment &segment, const Region &region)
     if (step.kind != Step::Tensor) continue;
     Call &call = calls.emplace_back(Call{pool.keep(step.callable), pool.keep(step.names),
                                          static_cast<uint32_t>(&step - segment.steps.data())});
+    // Running the calls again must not draw again, so they get the masks as inputs.
+    for (const Region::Draw &draw : region.draws) {
+      if (draw.step != call.origin) continue;
+      call.callable = pool.keep(attribute(draw.source, SOT_NAME("apply")));
+      inputs[draw.mask.target].operand = {Operand::Register,
+                                          static_cast<uint32_t>(registerCount++)};
+      call.arguments.push_back(inputs[draw.mask.target].operand);
+    }
     for (const Operand &argument : step.arguments)
       call.arguments.push_back(copyInto(pool, argument));
     step.result.forEachLeaf([&](const ValueCheck &leaf) { call.targets.push_back(leaf.target); });
@@ -242,17 +250,16 @@ Object makeWorkspace(Backward &backward, llvm::ArrayRef<int64_t> symbols,
   return workspace;
 }
 
-void attachBackward(const Region &region, Registers &registers, llvm::ArrayRef<double> scalars,
-                    PyObject *workspace) {
-  ObjectList inputs, outputs;
-  for (const Region::Input &input : region.inputs) inputs.push_back(peek(input.operand, registers));
+void attachBackward(const Region &region, Registers &registers, const Computed &computed) {
+  const ObjectList inputs = computed.inputsOf(region, registers);
+  ObjectList outputs;
   for (const Region::Output &output : region.outputs)
     outputs.push_back(registers.values[output.target]);
   Unobserved unobserved;
-  const Object run = makeRun(region.backward, registers.symbols, scalars);
-  const Object attached =
-      callObject(attribute(region.backward->node, SOT_NAME("attach")),
-                 {{run.get(), makeTuple(inputs).get(), makeTuple(outputs).get(), workspace}});
+  const Object run = makeRun(region.backward, registers.symbols, computed.scalars);
+  const Object attached = callObject(
+      attribute(region.backward->node, SOT_NAME("attach")),
+      {{run.get(), makeTuple(inputs).get(), makeTuple(outputs).get(), computed.workspace.get()}});
   for (auto [output, tensor] : llvm::zip(region.outputs, itemsOf(attached)))
     registers.values[output.target] = share(tensor);
 }

@@ -73,8 +73,7 @@ bool mayAttach(const Backward &backward);
 Object makeWorkspace(Backward &backward, llvm::ArrayRef<int64_t> symbols,
                      llvm::SmallVectorImpl<void *> &addresses);
 /// Gives the outputs, which the region's code has filled, their autograd node.
-void attachBackward(const Region &region, Registers &registers, llvm::ArrayRef<double> scalars,
-                    PyObject *workspace);
+void attachBackward(const Region &region, Registers &registers, const Computed &computed);
 
 /// The dtype, sizes, strides and gradient flag of each input.
 Object inputLayouts(PyObject *run);

@@ -55,4 +55,30 @@ graph::Dim RegionBuilder::countSelected(graph::Tensor mask, size_t axis) {
   return result->sizes[axis].value;
 }
 
+graph::Tensor RegionBuilder::draw(PyObject *source, const graph::Shape &shape,
+                                  std::optional<graph::Tensor> like) {
+  // Other regions may be long enough for their masks to add up.
+  need(autograd, "a random draw, among calls that record no gradient");
+  need(!settings.verifiesRegions, "a random draw cannot be verified");
+  Layout layout = segment.steps[region.end].result.layout->bound();
+  if (like) {
+    const Known *argument = findArgument(*like);
+    need(argument && isDense(*segment.layouts[argument->operand.index], builder.assumptions()),
+         "a random draw for a tensor with gaps");
+    layout.strides = segment.layouts[argument->operand.index]->bound().strides;
+  }
+  layout.sizes.clear();
+  for (const graph::Dim &size : shape) layout.sizes.push_back({size});
+  if (!like) {
+    layout.strides.resize(shape.size());
+    layout = withRowMajorStrides(std::move(layout));
+  }
+  layout.nesting.reset();
+  layout.signature = layout.signature.ofBools();
+  const auto position = static_cast<uint32_t>(region.inputs.size());
+  region.draws.push_back({region.end, share(source), {position, layout, makerOf(layout)}});
+  region.inputs.push_back({.operand = {.index = UINT32_MAX}, .layout = layout, .isDrawn = true});
+  return builder.input(graph::DType::Bool, shape, layout.strideShape());
+}
+
 } // namespace sot

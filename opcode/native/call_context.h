@@ -1,6 +1,7 @@
 #pragma once
 
 #include "graph/ops/builder.h"
+#include "opcode/cpython/python.h"
 
 #include <stdexcept>
 
@@ -26,6 +27,12 @@ public:
   }
   /// The same number, if an earlier call has asked for it.
   virtual std::optional<graph::Dim> knownCount(graph::Tensor) const { return std::nullopt; }
+  /// A new tensor of bools that `source` draws before the region runs; see `Region::Draw`. It is
+  /// row-major, unless it is `like` an argument.
+  virtual graph::Tensor draw(PyObject * /*source*/, const graph::Shape &,
+                             std::optional<graph::Tensor> /*like*/) {
+    throw std::invalid_argument("a random draw");
+  }
   /// Adds to the framework's price, for work beyond one pass over the arguments and the result.
   virtual void charge(double /*nanoseconds*/) {}
 };

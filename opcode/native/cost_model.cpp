@@ -75,17 +75,27 @@ bool isNumber(const Operand &operand, const Segment &segment) {
            PyLong_CheckExact(operand.object)));
 }
 
-/// Whether it is an operator, a ufunc, or a function or method for an operator, such as `mul_`.
-bool isArithmetic(PyObject *callable) {
-  if (operatorOf(callable) || llvm::StringRef(Py_TYPE(callable)->tp_name) == "numpy.ufunc")
-    return true;
+/// Empty unless it is a function or method in C.
+llvm::StringRef builtinName(PyObject *callable) {
   const PyMethodDef *method = PyCFunction_Check(callable)
                                   ? reinterpret_cast<PyCFunctionObject *>(callable)->m_ml
                               : Py_IS_TYPE(callable, &PyMethodDescr_Type)
                                   ? reinterpret_cast<PyMethodDescrObject *>(callable)->d_method
                                   : nullptr;
-  return method && llvm::is_contained({"add", "sub", "mul", "div"},
-                                      llvm::StringRef(method->ml_name).trim('_'));
+  return method ? method->ml_name : "";
+}
+
+/// Whether it is an operator, a ufunc, or a function or method for an operator, such as `mul_`.
+bool isArithmetic(PyObject *callable) {
+  return operatorOf(callable) || llvm::StringRef(Py_TYPE(callable)->tp_name) == "numpy.ufunc" ||
+         llvm::is_contained({"add", "sub", "mul", "div"}, builtinName(callable).trim('_'));
+}
+
+/// A call that writes may not read, as a copy, a fill or one with `out` does not.
+bool readsWhatItWrites(PyObject *callable) {
+  const llvm::StringRef name = builtinName(callable);
+  return operatorOf(callable) || (name.ends_with("_") && !name.ends_with("copy_") &&
+                                  !name.ends_with("zero_") && name != "fill_");
 }
 
 double resultsOf(const Step &step) {
@@ -238,8 +248,8 @@ double priceOfPasses(const Step &step, const Region &region, const Segment &segm
     // The region reads all that a step needs of an input, which of a large table may be little.
     auto isIt = [&](const Region::Input &input) { return input.operand.index == index; };
     if (bytesOf(*read, segment) > transposing * bytes && llvm::any_of(region.inputs, isIt)) return;
-    // A call that writes may not read, as a copy or a fill does not.
-    const bool updates = llvm::is_contained(step.written, index) && operatorOf(step.callable);
+    const bool updates =
+        llvm::is_contained(step.written, index) && readsWhatItWrites(step.callable);
     price += (updates ? 2 : 1) * reading(*read, *written);
   });
   return price;

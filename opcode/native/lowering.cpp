@@ -112,11 +112,14 @@ bool RegionBuilder::absorb() {
 
 /// Autograd records a write to a whole tensor that the region has made as it would a new tensor.
 /// A call that gives a new one may also update live-in tensors without a gradient, as statistics.
+/// Any call may update live-in integers, as batch norm counts its batches.
 bool RegionBuilder::canDifferentiateWrite(const Step &step) const {
-  if (hasDetachedView || !givesGradient(step)) return false;
+  if (hasDetachedView) return false;
   return llvm::all_of(step.written, [&](uint32_t index) {
     const Known *entry = find({Operand::Register, index});
     const bool isMade = entry && entry->maker;
+    if (!givesGradient(step))
+      return !isMade && isInteger(segment.layouts[index]->signature.nativeType().value());
     if (!step.writesHistory) return !isMade;
     return isMade && !entry->result->isView && entry->result->layout->signature.needsGradient;
   });
@@ -168,7 +171,10 @@ bool RegionBuilder::tryLowering(const Step &step) {
     region.errorSettings = step.errorSettings;
     computations += step.writes;
     for (Region::Input &input : region.inputs)
-      input.written |= step.writes && llvm::is_contained(step.written, input.operand.index);
+      if (step.writes && llvm::is_contained(step.written, input.operand.index)) {
+        input.written = true;
+        input.keepsVersion = autograd && givesGradient(step);
+      }
     ++region.loweredCalls;
     return true;
   }
@@ -178,6 +184,7 @@ bool RegionBuilder::tryLowering(const Step &step) {
   known.resize(knownCount);
   region.preparations.resize(preparationCount);
   region.inputs.resize(mark.inputs);
+  std::erase_if(region.draws, [&](const Region::Draw &draw) { return draw.step == region.end; });
   region.scalars.resize(scalarCount);
   computations = computed;
   region.charges = charged;
@@ -370,7 +377,8 @@ Region RegionBuilder::compile(graph::Graph graph) {
   llvm::append_range(region.conditions, builder.assumptions().conditions());
   for (auto [index, input] : llvm::enumerate(region.inputs))
     input.written = region.code->writesInput(index);
-  region.writes = llvm::any_of(region.inputs, [](const auto &input) { return input.written; });
+  region.writes = !region.draws.empty() ||
+                  llvm::any_of(region.inputs, [](const auto &input) { return input.written; });
   if (segment.hints.empty()) region.fixedWork = region.code->work({});
 
   // Only registers that this path fills need releasing, which is few of a long region's.

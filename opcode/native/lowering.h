@@ -55,6 +55,8 @@ private:
   bool isRowMajor(graph::Tensor tensor) const override;
   graph::Dim countSelected(graph::Tensor mask, size_t axis) override;
   std::optional<graph::Dim> knownCount(graph::Tensor mask) const override;
+  graph::Tensor draw(PyObject *source, const graph::Shape &shape,
+                     std::optional<graph::Tensor> like) override;
   void charge(double nanoseconds) override { region.charges += nanoseconds; }
   const Known *findArgument(graph::Tensor tensor) const;
 

@@ -3,6 +3,7 @@
 #include "graph/runtime/library/kernels.h"
 #include "opcode/cpython/activity.h"
 #include "opcode/cpython/fault.h"
+#include "opcode/cpython/hook.h"
 #include "opcode/cpython/operators.h"
 #include "opcode/native/autograd.h"
 #include "opcode/native/launch.h"
@@ -51,10 +52,47 @@ bool readScalars(Region &region, const Registers &registers,
          refuse(region, "a float is infinite, NaN or beyond the range of float32");
 }
 
-bool readInputs(Region &region, Registers &registers, llvm::SmallVectorImpl<void *> &data) {
+/// Winds the random stream back, unless it is released.
+class Draws {
+public:
+  Draws() = default;
+  Draws(const Draws &) = delete;
+  Draws &operator=(const Draws &) = delete;
+  ~Draws() {
+    if (!rewind) return;
+    const SavedError pending;
+    Py_XDECREF(PyObject_CallNoArgs(rewind));
+  }
+
+  bool make(Region &region, llvm::ArrayRef<int64_t> symbols, Computed &computed) {
+    for (Region::Draw &draw : region.draws) {
+      const Object &mask =
+          computed.masks.emplace_back(makeOutput(draw.mask, symbols, addresses.emplace_back()));
+      if (!mask) return false;
+      const Unobserved unobserved;
+      if (!rewind) rewind = callObject(attribute(draw.source, SOT_NAME("rewinder")));
+      callObject(attribute(draw.source, SOT_NAME("draw")), {{mask.get()}});
+    }
+    return true;
+  }
+  void release() { rewind = {}; }
+
+  llvm::SmallVector<void *, 2> addresses;
+
+private:
+  Object rewind;
+};
+
+bool readInputs(Region &region, Registers &registers, llvm::ArrayRef<void *> masks,
+                llvm::SmallVectorImpl<void *> &data) {
   llvm::SmallVector<Span, 8> spans;
   TensorView view;
   for (const Region::Input &input : region.inputs) {
+    if (input.isDrawn) {
+      data.push_back(masks.front());
+      masks = masks.drop_front();
+      continue;
+    }
     // The guards have asked the probes of these tensors already, but their memory may have moved.
     // A write may also have given one a gradient, which matters only to a differentiable region.
     PyObject *tensor = peek(input.operand, registers);
@@ -107,7 +145,7 @@ bool tryCompute(Region &region, Registers &registers, llvm::function_ref<bool()>
       return refuse(region, "autograd must see each call at present");
     if (!runRegionCode(region, registers, computed, mayStart)) return false;
     hasWritten = region.writes;
-    if (region.backward) attachBackward(region, registers, computed.scalars, computed.workspace);
+    if (region.backward) attachBackward(region, registers, computed);
     return true;
   } catch (const std::bad_alloc &) {
     if (hasWritten) throw;
@@ -122,8 +160,8 @@ bool tryCompute(Region &region, Registers &registers, llvm::function_ref<bool()>
 void bumpVersions(const Region &region, const Registers &registers) {
   ObjectList written;
   for (const Region::Input &input : region.inputs)
-    if (input.written) written.push_back(peek(input.operand, registers));
-  callObject(region.framework->bumpVersions, {{makeTuple(written).get()}});
+    if (input.written && !input.keepsVersion) written.push_back(peek(input.operand, registers));
+  if (!written.empty()) callObject(region.framework->bumpVersions, {{makeTuple(written).get()}});
 }
 
 /// Such as `counts[k] += 1`, throughout which NumPy keeps the GIL.
@@ -179,6 +217,14 @@ Object makeOutput(Region::Output &output, llvm::ArrayRef<int64_t> symbols, void 
   return output.maker.make(sizes, strides, data);
 }
 
+ObjectList Computed::inputsOf(const Region &region, const Registers &registers) const {
+  ObjectList tensors;
+  size_t drawn = 0;
+  for (const Region::Input &input : region.inputs)
+    tensors.push_back(input.isDrawn ? masks[drawn++].get() : peek(input.operand, registers));
+  return tensors;
+}
+
 bool prepareRegion(const Region &region, Registers &registers) {
   for (const Region::Preparation &preparation : region.preparations) {
     if (preparation.step) {
@@ -205,8 +251,10 @@ bool runRegionCode(Region &region, Registers &registers, Computed &computed,
   constexpr const char *otherSizes = "the sizes or scalars are not those that it was compiled for";
   if (!prepareRegion(region, registers) || !makeOutputs(region, registers, outputs))
     return refuse(region, otherSizes);
-  if (!readScalars(region, registers, computed.scalars) || !readInputs(region, registers, inputs))
-    return false;
+  if (!readScalars(region, registers, computed.scalars)) return false;
+  Draws draws;
+  if (!draws.make(region, registers.symbols, computed)) return refuse(region, otherSizes);
+  if (!readInputs(region, registers, draws.addresses, inputs)) return false;
   if (region.backward) {
     computed.workspace = makeWorkspace(*region.backward, registers.symbols, outputs);
     if (!computed.workspace) return refuse(region, otherSizes);
@@ -219,8 +267,10 @@ bool runRegionCode(Region &region, Registers &registers, Computed &computed,
   // Finding the launch takes a look at the floating-point flags after each.
   std::optional<size_t> failed;
   if (region.refusal) arguments.failedLaunch = &failed;
-  if (launch(*region.framework, *region.code, region.fixedWork, arguments, region.atomic))
+  if (launch(*region.framework, *region.code, region.fixedWork, arguments, region.atomic)) {
+    draws.release();
     return true;
+  }
   region.failedLaunch = failed;
   return refuse(region, failed ? "its values fail a check, or raise a floating-point exception"
                                : otherSizes);
@@ -252,8 +302,7 @@ RegionStatus runRegion(Region &region, Registers &registers, llvm::function_ref<
   ++region.completions;
   for (const Region::Output &output : region.outputs)
     output.maker.settle(registers.values[output.target]);
-  if (region.writes && !region.backward && region.framework->bumpVersions)
-    bumpVersions(region, registers);
+  if (region.writes && region.framework->bumpVersions) bumpVersions(region, registers);
   // Their sizes were proved when the region was planned; whoever reads them checks their strides.
   for (const Step *view : region.views)
     if (runStep(*view, registers) == StepStatus::Raised) throw PythonError{};

@@ -33,11 +33,21 @@ struct Region {
     Operand operand;
     Layout layout;
     bool written = false;
+    bool keepsVersion = false; ///< It is written as statistics are, unknown to autograd.
+    bool isDrawn = false;      ///< It has no operand.
   };
   struct Output {
     uint32_t target = 0;
     Layout layout;
     TensorMaker maker;
+  };
+  /// The random mask of a step, which is an input of the code. `source.draw(mask)` fills it from
+  /// the framework's stream, and `source.apply(mask, ...)` does what the step does with those
+  /// numbers. `source.rewinder()` gives a callable that takes the stream back to where it is now.
+  struct Draw {
+    size_t step;
+    Object source;
+    Output mask; ///< Its target is its position among the inputs.
   };
 
   size_t begin = 0, end = 0;
@@ -47,6 +57,7 @@ struct Region {
   std::vector<Preparation> preparations;
   std::vector<graph::Condition> conditions;
   std::vector<Input> inputs;
+  std::vector<Draw> draws;
   Operands scalars; ///< A complex one gives the code two arguments.
   std::vector<Output> outputs;
   std::vector<const Step *> views; ///< Views that outlive the region are the framework's own.
@@ -56,10 +67,10 @@ struct Region {
   double arithmeticGain = 0;                  ///< See `gainInArithmetic`.
   std::shared_ptr<Backward> backward;         ///< Null unless the outputs need gradients.
   std::shared_ptr<Verification> verification; ///< Only under SOT_VERIFY.
-  bool writes = false;
-  bool atomic = false; ///< See `isAtomic`.
-  bool isExact = true; ///< Its code gives the bits that its steps give.
-  Race race;           ///< Against its steps.
+  bool writes = false;                        ///< To an input or a random stream.
+  bool atomic = false;                        ///< See `isAtomic`.
+  bool isExact = true;                        ///< Its code gives the bits that its steps give.
+  Race race;                                  ///< Against its steps.
   int64_t loweredCalls = 0;
   double charges = 0;  ///< See `CallContext::charge`.
   int64_t savings = 0; ///< As those of its plan, but against a replay of its steps.
@@ -125,6 +136,9 @@ bool prepareRegion(const Region &region, Registers &registers);
 struct Computed {
   llvm::SmallVector<double, 4> scalars;
   Object workspace;
+  llvm::SmallVector<Object, 0> masks; ///< By draw.
+
+  ObjectList inputsOf(const Region &region, const Registers &registers) const;
 };
 /// The part of `runRegion` that fills the outputs and writes the inputs. `mayStart` is asked once
 /// nothing but the code itself can let another thread in.

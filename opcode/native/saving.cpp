@@ -24,7 +24,7 @@ int64_t chooseSavedArguments(const graph::Graph &forward, const graph::Assumptio
                              const DataFlow &flow, Backward &backward) {
   std::vector<bool> exposed, dense, written;
   for (const Region::Input &input : backward.inputs) {
-    exposed.push_back(flow.isExposed(input.operand.index));
+    exposed.push_back(!input.isDrawn && flow.isExposed(input.operand.index));
     written.push_back(input.written);
     dense.push_back(isDense(input.layout, sizes));
   }

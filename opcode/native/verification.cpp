@@ -131,8 +131,8 @@ void verifyOrThrow(const Segment &segment, Region &region, Registers registers) 
 Object backwardForTrial(const Region &region, const Registers &registers,
                         const Computed &computed) {
   if (!region.backward) return none();
-  ObjectList inputs, saved;
-  for (const Region::Input &input : region.inputs) inputs.push_back(peek(input.operand, registers));
+  const ObjectList inputs = computed.inputsOf(region, registers);
+  ObjectList saved;
   ObjectList tensors = inputs;
   for (const Region::Output &output : region.outputs)
     tensors.push_back(registers.values[output.target]);
@@ -149,7 +149,7 @@ Object backwardForTrial(const Region &region, const Registers &registers,
 } // namespace
 
 bool verifyRegion(const Segment &segment, Region &region, const Registers &registers) {
-  if (region.verification && region.verification->reported) return true;
+  if (!region.draws.empty() || (region.verification && region.verification->reported)) return true;
   Unobserved unobserved;
   try {
     verifyOrThrow(segment, region, registers);

@@ -296,10 +296,10 @@ Object TensorCall::commitStep(const Object &result, const Site &site) {
   if (spec.kind == CallKind::Random && hasValue && (written.empty() || result != Py_None))
     return {};
 
-  const bool lowers = native && spec.kind == CallKind::Tensor && !summary.hasOpaque && !site.warns;
+  const bool lowers = native && spec.kind != CallKind::State && !summary.hasOpaque && !site.warns;
   const Object lower = lowers ? loweringFor(*expected) : Object();
   const bool writesHistory = needsGradient && recordsGradients(*spec.framework);
-  if (lower && writesLiveIn() &&
+  if (lower && (writesLiveIn() || draws()) &&
       (writesHistory || (expected->layout && expected->layout->signature.needsGradient)))
     trace.noteFusibleWrite();
   const bool irreversible = writesLiveIn() || spec.kind != CallKind::Tensor;

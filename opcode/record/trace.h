@@ -62,14 +62,14 @@ public:
   bool isVisibleAtExit(int64_t origin) const { return origin < stepsAtExit; }
   /// Whether an irreversible step has no exit after it yet.
   bool needsExit() const { return stepsAtExit <= latestIrreversible; }
-  /// Whether the next step should get an exit of its own. The exit after a write keeps the writer's
-  /// result alive, which would end a differentiable region there; a later exit relieves it. And a
-  /// step that warns should not be run twice.
+  /// Whether the next step should get an exit of its own. The exit after a write or a draw keeps
+  /// its result and its frame's variables alive, which would end a differentiable region there; a
+  /// later exit relieves them. And a step that warns should not be run twice.
   bool wantsExit() const {
     constexpr int64_t fusedSteps = 6;
     const auto count = static_cast<int64_t>(stepCount());
-    return stepsAtExit < count && (latestFusibleWrite >= std::max<int64_t>(count - fusedSteps, 0) ||
-                                   segment->steps.back().issuesWarnings());
+    return latestFusibleWrite >= std::max<int64_t>(count - fusedSteps, 0) ||
+           (stepsAtExit < count && segment->steps.back().issuesWarnings());
   }
   void noteFusibleWrite() { latestFusibleWrite = static_cast<int64_t>(stepCount()); }
 

@@ -38,6 +38,17 @@ PyObject *unbound(PyObject *callable) {
   return descriptor ? descriptor : callable;
 }
 
+/// The descriptor of a class method in C that has an `OpSpec`, if `callable` is bound from one.
+PyObject *specifiedClassMethod(PyObject *callable) {
+  auto *function = reinterpret_cast<PyCFunctionObject *>(callable);
+  if (!PyCFunction_Check(callable) || !(function->m_ml->ml_flags & METH_CLASS)) return nullptr;
+  const Object name = own(PyUnicode_InternFromString(function->m_ml->ml_name));
+  PyObject *found = _PyType_Lookup(asType(function->m_self), name);
+  const bool isIt = found && Py_IS_TYPE(found, &PyClassMethodDescr_Type) &&
+                    reinterpret_cast<PyMethodDescrObject *>(found)->d_method == function->m_ml;
+  return isIt && findSpec(found) ? found : nullptr;
+}
+
 } // namespace
 
 PyObject *Simulator::onFrame(Frame frame, bool throwing) noexcept {
@@ -114,6 +125,8 @@ Object Simulator::callOther(PyObject *callable, Arguments arguments, Tail tail) 
   if (auto [descriptor, self] = unbindNative(callable); descriptor) {
     if (PyCFunction_Check(callable) || !heap().find(callable))
       return callWithSelf(descriptor, self, arguments, tail);
+  } else if (PyObject *method = specifiedClassMethod(callable)) {
+    return callWithSelf(method, PyCFunction_GET_SELF(callable), arguments, tail);
   } else if (PyInstanceMethod_Check(callable)) {
     heap().guardIdentity(PyInstanceMethod_GET_FUNCTION(callable));
     return call(PyInstanceMethod_GET_FUNCTION(callable), arguments, tail);
@@ -252,7 +265,12 @@ Object Simulator::callOp(const OpSpec &spec, PyObject *callable, Arguments argum
     control.placeExitIfWarning(tensorCall, site);
     if (!recording()) return value;
   }
-  Object followed = tensorCall.commit(value, site);
+  // The program's own Python, as in an `autograd.Function`, may give anything next time. Only the
+  // register of a lone tensor can take that.
+  const bool isOpen = spec.framework->getGradMode && tensorCall.draws() &&
+                      !tensorCall.hasWritten() && canary.isDisturbed() &&
+                      (!isTensor(value) || llvm::is_contained(arguments.values, value.get()));
+  Object followed = isOpen ? Object() : tensorCall.commit(value, site);
   if (followed && tensorCall.isStep()) control.noteStep(site);
   if (followed) return recorder().findScope(followed) ? control.made(followed) : followed;
   // The call is not among the steps, so an exit before it still holds, unless it has written.

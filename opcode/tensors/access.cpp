@@ -114,6 +114,10 @@ std::optional<graph::DType> Signature::nativeType() const {
   return graph::parseLongName(typeName());
 }
 
+Signature Signature::ofBools() const {
+  return {.code = kDLBool, .bits = 8, .deviceType = deviceType, .deviceId = deviceId};
+}
+
 std::optional<graph::DType> Signature::partType() const {
   if (deviceType != kDLCPU || code != kDLComplex || bits < 64) return std::nullopt;
   return bits == 64 ? graph::DType::F32 : graph::DType::F64;

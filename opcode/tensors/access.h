@@ -23,6 +23,8 @@ struct Signature {
   /// The type of a real and of an imaginary part, if native code can work on such tensors as pairs.
   std::optional<graph::DType> partType() const;
   std::string typeName() const;
+  /// That of a new tensor of bools on the same device.
+  Signature ofBools() const;
 };
 
 struct TensorView {

@@ -120,6 +120,8 @@ def _refuse_inexpressible(builder: _Builder) -> None:
     body, memories = builder.body, Memories(builder.body.segment)
     for step in body.steps:
         memories.add(step)
+        if getattr(step.function, "__name__", None) == "apply":
+            raise builder.refusal(step, "it runs the Python code of an `autograd.Function`")
         if step.draws:
             raise builder.refusal(step, "it draws random numbers; for dropout, call `eval()` first")
         if any(body.segment.layouts[x].dtype.startswith("complex") for x in new_tensors(step)):

@@ -176,8 +176,8 @@ class _Drafter(Walker):
         # The engine keeps such a write from native code only for the sake of autograd, and
         # such a view because a region has one framework.
         is_held_back = step.writes_history or segments.crosses_frameworks(self.body.segment, step)
-        lower = step.lower or (spec.lower if is_held_back and not step.draws else None)
-        if lower is None:
+        lower = step.lower or (spec.lower if is_held_back else None)
+        if lower is None or step.draws:
             if spec.lower:
                 self._declined[step] = "its arguments, or a mode such as autocast"
             return False

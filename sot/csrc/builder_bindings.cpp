@@ -341,6 +341,10 @@ void bindContext(py::class_<Builder> &cls) {
     const std::optional<Dim> count = b.context().knownCount(mask.tensor);
     return count ? wrapSize(b.session, *count) : Object();
   });
+  cls.def("draw", [](const Builder &b, py::handle source, py::handle shape, py::handle like) {
+    return b.wrap(
+        b.context().draw(source.ptr(), fromPython<graph::Shape>(shape), unwrapTensor(like.ptr())));
+  });
   cls.def("estimate",
           [](const Builder &b, py::handle size) { return b->assumptions().hint(toDim(size)); });
   cls.def("charge", [](const Builder &b, double nanoseconds) { b.context().charge(nanoseconds); });

@@ -1,5 +1,7 @@
 """Every spec of the Paddle table against eager."""
 
+import warnings
+
 import paddle
 import pytest
 
@@ -218,11 +220,11 @@ def names_by_identity():
 
 
 NAMES = names_by_identity()
-#: `tests/training` covers the name of a parameter.
+#: `tests/training` covers the name of a parameter, and batch norm's warning.
 SPECS = [
     (function, spec)
     for function, spec in PADDLE.framework.rows
-    if spec is not BREAK and function is not paddle.Tensor.name
+    if spec is not BREAK and function is not paddle.Tensor.name and function is not warnings.warn
 ]
 
 

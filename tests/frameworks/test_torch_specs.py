@@ -185,8 +185,9 @@ SAMPLES = by_name(
 
 #: These only make sense together, as `test_mode_switches` runs them.
 NESTING = "autocast_increment_nesting autocast_decrement_nesting _InferenceMode __enter__ __exit__"
-#: `test_generation_torch.py` has these, whose arguments are not PyTorch's tensors.
-ELSEWHERE = f"{NESTING} from_numpy {effects.QUANTIZED}".split()
+#: `test_generation_torch.py` has these, whose arguments are not PyTorch's tensors, and
+#: `test_autograd_functions_torch.py` has `apply`.
+ELSEWHERE = f"{NESTING} apply from_numpy {effects.QUANTIZED}".split()
 SPECS = [
     (function, spec)
     for function, spec in TORCH.framework.rows

@@ -10,6 +10,7 @@ from paddle.nn import functional as F
 import sot
 from sot._frameworks.paddle.derivatives import DERIVATIVES, PRIVATE
 from tests.support.compare import assert_same
+from tests.training.test_windows_paddle import LAYERS
 
 SPECIAL = [-math.inf, -100, -1, -0.0, 0, 0.5, 1, 100, math.inf, math.nan]
 SIZE = len(SPECIAL)
@@ -104,6 +105,7 @@ CASES = {
     "gather": lambda x, y: paddle.gather(x, ROWS),
     "index_select": lambda x, y: paddle.index_select(x, ROWS, 1),
     "embedding": lambda x, y: F.embedding(ROWS, x) + F.embedding(ROWS, y, 2),
+    "_tensor_use_gpudnn": lambda x, y: x._use_gpudnn(False) * (-y)._use_gpudnn(False),
     "dropout": lambda x, y: F.dropout(x, 0.5, training=False),
     "cross_entropy_with_softmax": lambda x, y: F.cross_entropy(x, LABELS, ignore_index=2),
     "cross_entropy_with_softmax soft": lambda x, y: F.cross_entropy(
@@ -139,7 +141,7 @@ def differentiate(f, pair, written=None):
 
 
 def test_every_derivative_has_a_case():
-    assert {key.split()[0] for key in CASES} == set(DERIVATIVES)
+    assert {key.split()[0] for key in (*CASES, *LAYERS)} == set(DERIVATIVES)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -9,6 +9,8 @@ from torch.nn import functional as F
 import sot
 from sot._frameworks.torch.derivatives import DERIVATIVES, PRIVATE
 from tests.support.compare import assert_same
+from tests.training.test_dropout_torch import DROPS
+from tests.training.test_windows_torch import LAYERS
 
 SPECIAL = [-math.inf, -100, -1, -0.0, 0, 0.5, 1, 100, math.inf, math.nan]
 SIZE = len(SPECIAL)
@@ -184,7 +186,7 @@ def differentiate(f, pair, written=None):
 
 
 def test_every_derivative_has_a_case():
-    assert {key.split()[0] for key in CASES} == set(DERIVATIVES)
+    assert {key.split()[0] for key in (*CASES, *DROPS, *LAYERS)} == set(DERIVATIVES)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
@@ -239,6 +241,7 @@ def test_gradient_in_bfloat16_is_rounded_much_as_eagers(key):
 SAVING_RESULTS = "exp expm1 sqrt rsqrt reciprocal tan tanh sigmoid relu relu_ hardtanh_ layer_norm"
 WRITTEN = {
     **{key: case for key, case in CASES.items() if key.split()[0] in PRIVATE},
+    "max_pool2d": CASES["max_pool2d"],
     **{name: CASES[name] for name in SAVING_RESULTS.split()},
     **{
         name: lambda x, y, name=name: getattr(x, name)(1)

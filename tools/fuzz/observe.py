@@ -203,5 +203,5 @@ def observe(
     source = program.source(blurred=blur is not None)
     exec(_compiled(source, _FILE), scope)
     function = wrap(scope["program"])
-    draws = "rand" in source or "noise" in source
+    draws = any(word in source for word in ("rand", "noise", "dropout"))
     return [_observe_call(scope, function, library, call, draws) for call in program.calls]

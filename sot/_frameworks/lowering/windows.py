@@ -1,6 +1,5 @@
 """Convolution and pooling over one or two axes, which are the last of `[images, channels, ...]`."""
 
-import itertools
 import math
 import operator
 from collections.abc import Sequence
@@ -90,6 +89,36 @@ def conv(b: Builder, x: Value, filters: Value, window: Sequence[WindowAxis], gro
     return _like(b, b.call("conv", *operands, groups=count, **_attributes(window)), x)
 
 
+def conv_transpose(
+    b: Builder,
+    x: Value,
+    filters: Value,
+    strides: Any,
+    dilations: Any,
+    paddings: Sequence[tuple[int, int]],
+    extensions: Any,
+    groups: Any,
+) -> Value:
+    """Add each pixel's window into an image, less the `paddings`. Halves give float32."""
+    need(x.dtype == filters.dtype, "mixed dtypes")
+    need(all(size > 0 for size in x.shape), "an empty tensor")
+    count = math.prod(x.shape) * math.prod(filters.shape[1:])
+    need(matrices.library_kernel_pays(b, x, count), matrices.SLOWER)
+    settings = (
+        per_axis(s, x.ndim - 2) for s in (filters.shape[2:], strides, dilations, extensions)
+    )
+    window = []
+    for size, taps, stride, dilation, extension, (before, after) in zip(
+        x.shape[2:], *settings, paddings, strict=True
+    ):
+        positions = (size - 1) * stride + (taps - 1) * dilation + 1 + extension - before - after
+        need(positions > 0, "padding that leaves nothing")
+        window.append(WindowAxis(size, taps, stride, dilation, before, after, positions))
+    operands = (_as_images(b, halves.widened(b, operand)) for operand in (x, filters))
+    (count,) = per_axis(groups, 1)
+    return _like(b, b.call("conv_transpose", *operands, groups=count, **_attributes(window)), x)
+
+
 def max_pool(b: Builder, x: Value, window: Sequence[WindowAxis]) -> Value:
     need(x.dtype == "float32", "max pooling that is not float32")
     return _like(b, b.call("max_pool", _as_images(b, x), **_attributes(window)), x)
@@ -106,41 +135,46 @@ def _tiles(window: Sequence[WindowAxis]) -> bool:
 
 
 def first_maximum(b: Builder, x: Value, window: Sequence[WindowAxis]) -> Value:
-    """Max pooling over windows side by side, whose gradient goes to the first greatest element."""
-    adjoin = all(s.before == 0 and s.dilation == 1 and s.taps == s.stride for s in window)
-    need(adjoin, "the gradient of windows that do not lie side by side")
-    taps = list(itertools.product(*(range(s.taps) for s in window)))
-    need(len(taps) <= _MOST_COMPARED_TAPS, "the gradient of a large window")
+    """Max pooling whose gradient goes to the first greatest element, or the last NaN."""
+    count = math.prod(s.taps for s in window)
+    adjoin = count <= _MOST_COMPARED_TAPS and all(
+        s.before == 0 and s.dilation == 1 and s.taps == s.stride and s.taps * s.positions <= s.size
+        for s in window
+    )
+    return (_greatest_of_tiles if adjoin else _greatest_of_windows)(b, x, window)
+
+
+def _greatest_of_windows(b: Builder, x: Value, window: Sequence[WindowAxis]) -> Value:
+    need(x.dtype == "float32", "the gradient of overlapping windows that are not float32")
+    found = b.call("max_pool", _as_images(b, x), finds=True, **_attributes(window))
+    b.require(found >= 0)
+    tap = b.to(_like(b, found, x), "int32")
+    ones = (1,) * len(window)
+    index = b.reshape(b.iota(x.shape[0] * x.shape[1]), x.shape[:2] + ones)
+    for axis, s in enumerate(window):
+        later = math.prod(other.taps for other in window[axis + 1 :])
+        own = b.apply("trunc_div", tap, later)
+        tap = tap - own * later
+        starts = b.reshape(b.iota(s.positions), (s.positions, *ones[axis + 1 :]))
+        index = index * s.size + (starts * s.stride - s.before) + b.to(own * s.dilation, "int64")
+    return b.gather(shapes.flatten(b, x), 0, index)
+
+
+def _greatest_of_tiles(b: Builder, x: Value, window: Sequence[WindowAxis]) -> Value:
     for axis, s in enumerate(window, 2):
-        need(s.taps * s.positions <= s.size, "the gradient of a window that sticks out")
         x = shapes.narrow(b, x, axis, 0, s.taps * s.positions)
     x = b.reshape(x, (*x.shape[:2], *(size for s in window for size in (s.positions, s.taps))))
-    axes = list(range(3, x.ndim, 2))
-
-    def at(tap: Sequence[int]) -> Value:
-        part = x
-        for axis, position in zip(axes, tap, strict=True):
-            part = shapes.narrow(b, part, axis, position, 1)
-        return part
-
-    peak, chosen = at(taps[0]), b.to(0, x.dtype)
-    for number, tap in enumerate(taps[1:], 1):
-        wins = (at(tap) > peak) | b.apply("isnan", at(tap))
-        peak, chosen = (
-            b.apply("select", wins, at(tap), peak),
-            b.apply("select", wins, number, chosen),
-        )
-    numbers = b.reshape(b.iota(len(taps)), [size for s in window for size in (1, s.taps)])
-    is_chosen = b.apply("eq", b.to(numbers, x.dtype), chosen)
+    axes, count = list(range(3, x.ndim, 2)), math.prod(s.taps for s in window)
+    numbers = b.to(b.reshape(b.iota(count), [n for s in window for n in (1, s.taps)]), x.dtype)
+    peak = b.reduce("max", x, axes, True)
+    # As the result of a reduction, the choice does not see a later write to `x`.
+    ranks = b.apply("select", b.apply("eq", x, peak), numbers, count)
+    best = b.reduce("min", b.apply("select", b.apply("isnan", x), -1 - numbers, ranks), axes, True)
+    is_chosen = b.apply("eq", numbers, b.apply("select", best < 0, -1 - best, best))
     picked = b.reduce("sum", b.apply("select", is_chosen, x, 0), axes, True)
+    # The forward pass can save the choice only if it uses it.
+    peak = b.reduce("max", b.apply("select", is_chosen, x, -math.inf), axes, True)
     return b.copy(shapes.squeeze(b, b.custom_gradient(peak, picked), axes))
-
-
-def tiled_average(
-    b: Builder, x: Value, window: Sequence[WindowAxis], _counts_padding: Any
-) -> Value:
-    need(_tiles(window), "the gradient of windows that do not cover the image once")
-    return adaptive_pool(b, "mean", x, [s.positions for s in window])
 
 
 def _counts(b: Builder, s: WindowAxis, counts_padding: bool) -> Value:
@@ -152,7 +186,7 @@ def _counts(b: Builder, s: WindowAxis, counts_padding: bool) -> Value:
 def average_pool(b: Builder, x: Value, window: Sequence[WindowAxis], counts_padding: Any) -> Value:
     is_fixed = not is_exported(b) or all(type(s.size) is int for s in window)
     if is_fixed and _tiles(window):
-        return tiled_average(b, x, window, counts_padding)
+        return adaptive_pool(b, "mean", x, [s.positions for s in window])
     ones = b.broadcast(b.to(1, x.dtype), (x.shape[1], 1, *(s.taps for s in window)))
     counts = [_counts(b, s, bool(counts_padding)) for s in window]
     area = counts[0] if len(counts) == 1 else shapes.unsqueeze(b, counts[0], 1) * counts[1]

@@ -29,8 +29,9 @@ _AS_LOWERED = """
     add subtract multiply scale where masked_fill tril triu
     exp log1p log2 log10 sqrt sin cos tan tanh sinh cosh atan erf
     sum cumsum mean mean_all matmul bmm linear
+    conv2d depthwise_conv2d conv2d_transpose depthwise_conv2d_transpose
     assign clone reshape flatten squeeze unsqueeze transpose expand tile flip
-    split split_with_num unbind gather index_select dropout __getitem__
+    split split_with_num unbind gather index_select dropout __getitem__ _tensor_use_gpudnn
     __add__ __radd__ __sub__ __rsub__ __mul__ __rmul__ __neg__
     __matmul__ paddle.reshape paddle.where paddle.var paddle.std
 """
@@ -160,7 +161,8 @@ def _batch_norm(
 @_define("pool2d")
 def _pool2d(b: Builder, x: Value, *args: Any) -> Value:
     # The gradient of an average has a factor in float32, whatever the dtype.
-    need(values.counted(args, 10)[6] == "max", "the gradient of average pooling")
+    is_exact = values.counted(args, 10)[6] == "max" or x.dtype == "float32"
+    need(is_exact, "the gradient of average pooling that is not float32")
     return layers.pool2d(windows.first_maximum, b, x, *args)
 
 

@@ -5,6 +5,7 @@ those kernels. In-place kernels that change a shape or a dtype (`reshape_`, `cas
 absent, which makes them graph breaks. So is `rnn`, which returns a tensor that has no rank.
 """
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -99,6 +100,7 @@ BUILD_FACTS = """
 """
 
 _FIRST = (0, "x")
+_NOTICE: Any = ("When training, we now always track global mean and variance.",), {}
 
 
 def _hidden_effects(kernels: Any) -> Iterator[Entry]:
@@ -160,6 +162,8 @@ def _training() -> Iterator[Entry]:
     """Optimisers look up their state by name. Other tensors get a new name at each call."""
     named = tables.only_if(lambda x: isinstance(x, paddle.base.framework.EagerParamBase), QUERY)
     yield from entries(paddle.Tensor, "name", named)
+    # Batch norm layers warn on every call in training. As a step that costs no graph break.
+    yield warnings.warn, tables.only_if(lambda *args, **kwargs: (args, kwargs) == _NOTICE, STATE)
     # These are bookkeeping around C calls: one break is cheaper than one at each.
     yield from entries(paddle.optimizer.Optimizer, "clear_grad _add_accumulator", tables.BREAK)
 

@@ -57,6 +57,20 @@ def _depthwise_conv2d(b: Builder, x: Value, weight: Value, *args: Any) -> Value:
     return _conv2d(b, x, weight, strides, padding, algorithm, dilations, groups, data_format)
 
 
+@LAYERS.define("conv2d_transpose depthwise_conv2d_transpose")
+def _conv2d_transpose(b: Builder, x: Value, weight: Value, *args: Any) -> Value:
+    strides, padding, extension, size, algorithm, groups, dilations, data_format = counted(args, 8)
+    need(not size and algorithm != "SAME", "a result whose size is asked for")
+
+    def lower(images: Value) -> Value:
+        paddings = _paddings(images, weight.shape[2:], strides, padding, algorithm)
+        return windows.conv_transpose(
+            b, images, weight, strides, dilations, paddings, extension or 0, groups
+        )
+
+    return _channels_first(b, x, data_format, lower)
+
+
 def pool2d(
     maximum: Callable[..., Value],
     b: Builder,

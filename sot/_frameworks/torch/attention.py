@@ -1,6 +1,7 @@
 """PyTorch's attention and transformer layers as graph operations, by name."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from sot._core import Builder, Value
@@ -75,11 +76,20 @@ def _dot_product(
     return _by_parts(b, q, k, v, scale, mask)
 
 
-def _differentiable(
-    b: Builder, query: Value, key: Value, value: Value, scale: Any, mask: Any, is_causal: Any
+def attention_by_weights(
+    b: Builder,
+    operands: tuple[Value, Value, Value],
+    mask: Any,
+    is_causal: Any,
+    scale: Any,
+    enable_gqa: Any,
+    adjust: Callable[[Value], Value] = lambda weights: weights,
 ) -> Value:
-    (queries, features), keys = query.shape[-2:], key.shape[-2]
-    need(keys <= _MOST_KEYS_PER_FEATURE * features, "the gradient of a long sequence")
+    """Attend in a way that has a gradient. It holds all the weights, which it may `adjust`."""
+    query, key, value = operands
+    if enable_gqa:
+        key, value = (shapes.repeat(b, x, query.shape[-3] // x.shape[-3], -3) for x in (key, value))
+    queries, keys = query.shape[-2], key.shape[-2]
     need(not is_causal or mask is None, "a mask together with `is_causal`")
     _require_causal_scale(b, scale, is_causal, query.dtype)
     if scale is None:
@@ -97,7 +107,7 @@ def _differentiable(
     is_blind = b.apply("eq", peak, -math.inf)
     weights = b.apply("exp", scores - b.apply("select", is_blind, 0, peak))
     weights = weights * b.apply("select", is_blind, 0, 1 / b.reduce("sum", weights, axes, True))
-    return matmul(b, b.to(gradients.softmax(b, weights, scores, axes), value.dtype), value)
+    return matmul(b, b.to(adjust(gradients.softmax(b, weights, scores, axes)), value.dtype), value)
 
 
 @ATTENTION.define("scaled_dot_product_attention")
@@ -115,10 +125,9 @@ def attention(
     learns: bool = False,
 ) -> Value:
     if learns:
-        if enable_gqa:
-            heads = query.shape[-3]
-            key, value = (shapes.repeat(b, x, heads // x.shape[-3], -3) for x in (key, value))
-        return _differentiable(b, query, key, value, scale, attn_mask, is_causal)
+        is_short = key.shape[-2] <= _MOST_KEYS_PER_FEATURE * query.shape[-1]
+        need(is_short, "the gradient of a long sequence")
+        return attention_by_weights(b, (query, key, value), attn_mask, is_causal, scale, enable_gqa)
     mask = None if attn_mask is None else _additive(b, attn_mask, query.dtype)
     if not enable_gqa:
         return _dot_product(b, query, key, value, scale, mask, is_causal)

@@ -12,8 +12,8 @@ from sot._frameworks.lowering.values import Lowerings, in_place, need, need_numb
 from sot._frameworks.tables import Lower
 from sot._frameworks.torch.attention import attention
 from sot._frameworks.torch.autocast import Autocast
-from sot._frameworks.torch.halves import with_small_gradients
-from sot._frameworks.torch.layers import batch_norm_by_batch, layer_norm, pools
+from sot._frameworks.torch.halves import unless_paired, with_small_gradients
+from sot._frameworks.torch.layers import batch_norm_by_batch, layer_norm, max_pools
 from sot._frameworks.torch.losses import LOSSES
 from sot._frameworks.torch.lowerings import LOWERINGS, METHOD_LOWERINGS, with_keywords
 
@@ -23,7 +23,8 @@ _AS_LOWERED = """
     add sub rsub mul div neg abs maximum minimum where masked_fill addcmul leaky_relu tril triu
     exp expm1 log log1p log2 log10 sqrt sin cos tan tanh sinh cosh atan erf
     sum cumsum mean var rms_norm group_norm batch_norm adaptive_avg_pool1d adaptive_avg_pool2d
-    matmul bmm linear addmm outer
+    matmul bmm linear addmm outer drawing_dropout drawing_feature_dropout drawing_attention
+    conv1d conv2d conv_transpose1d conv_transpose2d avg_pool1d avg_pool2d
     to view reshape view_as flatten unflatten squeeze unsqueeze transpose t permute movedim expand
     expand_as narrow select unbind split chunk flip repeat broadcast_tensors idle_dropout
     __getitem__ index_select gather
@@ -156,7 +157,7 @@ def _embedding(
 
 
 DERIVATIVES.update(
-    pools(windows.first_maximum, windows.tiled_average) | gradients.softmaxes(LOWERINGS),
+    max_pools(windows.first_maximum) | gradients.softmaxes(LOWERINGS),
     layer_norm=functools.partial(layer_norm, learns=True),
     training_batch_norm=batch_norm_by_batch,
     scaled_dot_product_attention=functools.partial(attention, learns=True),
@@ -165,6 +166,7 @@ DERIVATIVES.wrap(
     "gelu layer_norm reciprocal relu rsqrt sigmoid silu softmax square", halves.in_single
 )
 DERIVATIVES.wrap("addmm bmm linear matmul", with_small_gradients)
+DERIVATIVES.wrap("conv1d conv2d", unless_paired)
 for _name in ("add", "sub", "mul", "div", "masked_fill", "relu", "hardtanh", "relu6", "silu"):
     DERIVATIVES[f"{_name}_"] = in_place(DERIVATIVES[_name])
 
@@ -186,7 +188,7 @@ def lowering(lower: Lower) -> Lower | None:
 #: PyTorch's gradients of these mix what they saved in ways that show only after a write.
 PRIVATE = {
     **dict.fromkeys(("amax", "amin", "logsumexp"), (0, True)),
-    **dict.fromkeys(("group_norm", "max_pool1d", "max_pool2d", "rms_norm"), (1, False)),
+    **dict.fromkeys(("group_norm", "rms_norm"), (1, False)),
     "scaled_dot_product_attention": (4, True),
     "std": (1, True),
 }

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+import torch.utils.checkpoint
 
 from sot._frameworks import tables
 from sot._frameworks.specs import Kind, OpSpec
@@ -179,7 +180,7 @@ def _attention(*args: Any, **kwargs: Any) -> OpSpec:
     """The kernel that `sdpa_kernel` asks for decides the strides and the higher derivatives."""
     rate = tables.argument(args, kwargs, 4, "dropout_p")
     if rate is not None and not tables.is_zero(rate):
-        return RANDOM
+        return RANDOM._replace(lower=LOWERINGS["drawing_attention"])
     lower = LOWERINGS["scaled_dot_product_attention"]
     return OpSpec(lower=lower) if settings.chooses_attention_freely() else TENSOR
 
@@ -193,7 +194,9 @@ def _hidden_effects() -> Iterator[Entry]:
     """Calls whose effects depend on a flag, or do not show in their name."""
     functions = _C._VariableFunctions
     idle = OpSpec(lower=LOWERINGS["idle_dropout"])
-    yield from entries(functions, DROPOUTS, _dropout(RANDOM, idle))
+    for name in DROPOUTS.split():
+        drawing = RANDOM._replace(lower=LOWERINGS.get(f"drawing_{name}"))
+        yield from entries(functions, name, _dropout(drawing, idle))
     yield from entries(functions, decorated(DROPOUTS, "", "_"), _dropout(_DRAWS_INTO_FIRST, idle))
     yield from entries(functions, RECURRENT, tables.only_if(_drops_between_layers, RANDOM, TENSOR))
     inference = OpSpec(lower=LOWERINGS["batch_norm"])
@@ -239,9 +242,22 @@ def _metadata() -> Iterator[Entry]:
     yield _C.TensorBase.type, tables.switched(1, "dtype", conversion, CONSTANT)
 
 
+def _takes_plain_values(_function: Any, *args: Any, **kwargs: Any) -> bool:
+    """A replay passes copies of lists, which would hide what `forward` does to them."""
+    return not kwargs and all(
+        _takes_plain_values(None, *x) if isinstance(x, tuple) else not isinstance(x, list | slice)
+        for x in args
+    )
+
+
 def _training() -> Iterator[Entry]:
     """Python that is all bookkeeping around C calls: one break is cheaper than one at each."""
     yield from entries(torch.Tensor, "backward", tables.BREAK)
+    # Its nodes must save what its second pass saves, and that is not translated.
+    yield from entries(torch.utils.checkpoint, "checkpoint", tables.BREAK)
+    # Like a draw, it is never repeated. What its `forward` changes is seen as a handler's work is.
+    apply = vars(torch.autograd.Function)["apply"]
+    yield getattr(apply, "__func__", apply), tables.only_if(_takes_plain_values, RANDOM)
     # Each hook gets a new number, for which its registration would be recorded anew.
     yield from entries(torch.Tensor, TENSOR_HOOKS, tables.BREAK)
     yield from entries(torch.nn.Module, MODULE_HOOKS, tables.BREAK)

@@ -8,7 +8,7 @@ import torch
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import halves
-from sot._frameworks.lowering.values import Lowerings, is_exported, is_half, need
+from sot._frameworks.lowering.values import Lowerings, is_exported, is_half, need, result_dtype
 from sot._frameworks.tables import Lower
 
 #: These only move, select or convert.
@@ -104,6 +104,17 @@ def with_small_gradients(lower: Lower) -> Lower:
         return lower(b, *args, **kwargs)
 
     return lower_matmul
+
+
+def unless_paired(lower: Lower) -> Lower:
+    """Transposed convolution, and so the gradient of any, multiplies single floats."""
+
+    def lower_convolution(b: Builder, *args: Any, **kwargs: Any) -> Any:
+        is_slower = result_dtype(b) in IN_PAIRS + ON_TILES and not is_exported(b)
+        need(not is_slower, "PyTorch multiplies these halves several at a time")
+        return lower(b, *args, **kwargs)
+
+    return lower_convolution
 
 
 def extend(table: Lowerings) -> None:

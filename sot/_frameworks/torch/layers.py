@@ -52,10 +52,31 @@ def _convolution(
     if dtype in halves.IN_PAIRS and not is_exported(b):
         need(b.is_row_major(x), "PyTorch is faster on bfloat16 images that are not row-major")
     # Autocast's casts are made here, since they would hide the layout.
-    x, weight = b.to(x, dtype), b.to(weight, dtype)
-    bias = None if bias is None else b.to(bias, dtype)
-    result, shape = windows.conv(b, x, weight, window, groups), (weight.shape[0],) + (1,) * rank
-    return b.to(norms.scale_and_shift(b, result, None, widened(b, bias), shape), x.dtype)
+    return _with_bias(b, windows.conv(b, b.to(x, dtype), b.to(weight, dtype), window, groups), bias)
+
+
+def _with_bias(b: Builder, sums: Value, bias: Any) -> Value:
+    dtype, shape = result_dtype(b), (sums.shape[1],) + (1,) * (sums.ndim - 2)
+    bias = None if bias is None else widened(b, b.to(bias, dtype))
+    return b.to(norms.scale_and_shift(b, sums, None, bias, shape), dtype)
+
+
+@halves.unless_paired
+def _transposed_convolution(
+    b: Builder,
+    x: Value,
+    weight: Value,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    groups: Any = 1,
+    dilation: Any = 1,
+) -> Value:
+    x, weight = b.to(x, result_dtype(b)), b.to(weight, result_dtype(b))
+    paddings = windows.symmetric(padding, x.ndim - 2)
+    sums = windows.conv_transpose(b, x, weight, stride, dilation, paddings, output_padding, groups)
+    return _with_bias(b, sums, bias)
 
 
 def _pooling_window(
@@ -75,7 +96,6 @@ def _max_pool(pool: Callable[..., Value], b: Builder, x: Value, *args: Any, **kw
 
 
 def _avg_pool(
-    pool: Callable[..., Value],
     b: Builder,
     x: Value,
     kernel_size: Any,
@@ -87,7 +107,7 @@ def _avg_pool(
 ) -> Value:
     need(divisor_override is None, "the argument 'divisor_override'")
     window = _pooling_window(x, kernel_size, stride, padding, 1, ceil_mode)
-    return pool(b, x, window, count_include_pad)
+    return windows.average_pool(b, x, window, count_include_pad)
 
 
 def _adaptive_avg_pool(b: Builder, x: Value, output_size: Any) -> Value:
@@ -98,13 +118,20 @@ def _by_rank(**lowerings: Lower) -> dict[str, Lower]:
     return {f"{name}{n}d": _batched(n, lower) for name, lower in lowerings.items() for n in (1, 2)}
 
 
-def pools(maximum: Lower, average: Lower) -> dict[str, Lower]:
-    """Return the lowerings of pooling that reduce each window in these ways."""
-    return _by_rank(max_pool=partial(_max_pool, maximum), avg_pool=partial(_avg_pool, average))
+def max_pools(maximum: Lower) -> dict[str, Lower]:
+    """Return the lowerings of max pooling that reduce each window in this way."""
+    return _by_rank(max_pool=partial(_max_pool, maximum))
 
 
-LAYERS.update(_by_rank(conv=_convolution, adaptive_avg_pool=_adaptive_avg_pool))
-LAYERS.update(pools(windows.max_pool, windows.average_pool))
+LAYERS.update(
+    _by_rank(
+        conv=_convolution,
+        conv_transpose=_transposed_convolution,
+        avg_pool=_avg_pool,
+        adaptive_avg_pool=_adaptive_avg_pool,
+    )
+    | max_pools(windows.max_pool)
+)
 
 
 def _first_normalised_axis(x: Value, shape: Any, *parameters: Any) -> int:

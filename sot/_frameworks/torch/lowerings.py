@@ -9,6 +9,7 @@ from sot._frameworks.tables import Lower
 from sot._frameworks.torch import halves
 from sot._frameworks.torch.attention import ATTENTION
 from sot._frameworks.torch.constructors import CONSTRUCTORS
+from sot._frameworks.torch.dropout import DROPOUTS
 from sot._frameworks.torch.forms import FORMS
 from sot._frameworks.torch.interpolation import INTERPOLATIONS
 from sot._frameworks.torch.layers import LAYERS
@@ -20,6 +21,7 @@ from sot._frameworks.torch.selections import SELECTIONS, where
 LOWERINGS = Lowerings(
     ATTENTION
     | CONSTRUCTORS
+    | DROPOUTS
     | FORMS
     | INTERPOLATIONS
     | LAYERS

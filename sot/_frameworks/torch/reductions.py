@@ -11,6 +11,7 @@ from sot._frameworks.lowering.values import (
     is_integer,
     need,
     need_same_shape,
+    need_single_or_double,
     result_dtype,
 )
 from sot._frameworks.tables import Lower
@@ -130,6 +131,13 @@ def _vector_norm(
     # PyTorch does not square a lone element, which might overflow.
     order = 1 if ord == 2 and reductions.count(x, axes) == 1 else ord
     return reductions.vector_norm(b, b.to(x, result_dtype(b)), order, axes, keepdim)
+
+
+@_define("_foreach_norm")
+def _foreach_norm(b: Builder, tensors: Any, ord: Any = 2) -> list[Value]:  # noqa: A002
+    need(all(x.dtype == result_dtype(b) for x in tensors), "mixed dtypes")
+    need_single_or_double(*tensors)
+    return [_vector_norm(b, x, ord) for x in tensors]
 
 
 @_define("logsumexp")
