@@ -82,6 +82,15 @@ def test_step_is_native_and_needs_no_more_memory(make, monkeypatch):
     assert peak_bytes(lambda: step(translated)) <= peak_bytes(lambda: step(loss))
 
 
+def test_a_first_node_keeps_no_copy_of_a_large_weight():
+    layer, x = nn.Linear(1024, 512), tensor(16, 1024, grad=True)
+    translated = sot.symbolic_translate(lambda x: layer(x).sin().exp() * 2)
+    translated(x)
+    result = translated(x)
+    large = [saved for saved in result.grad_fn.saved_tensors if saved.nbytes >= layer.weight.nbytes]
+    assert {saved.data_ptr() for saved in large} == {layer.weight.data_ptr()}
+
+
 def test_training_false_saves_nothing():
     model, x = recurrent()
     translated = sot.symbolic_translate(model, training=False)

@@ -29,6 +29,8 @@ _runs_every_node = torch.autograd._is_checkpoint_valid
 
 #: How many nodes of a region keep copies of their inputs, while none has had a backward pass.
 _CAUTIOUS_NODES = 4
+#: Larger copies would add up to a second set of a model's weights.
+_MOST_COPIED_BYTES = 1 << 20
 #: In nanoseconds: the error with which PyTorch answers for a leaf in `autograd.grad`.
 _PRICE_OF_REFUSAL = 15_000
 #: A region is left to PyTorch once such errors have cost it that much more than it has saved.
@@ -199,7 +201,8 @@ class Fusion(fusion.Fusion):
         saved = self.kept(inputs, outputs, workspace)
         if self.cautious_nodes > 0:
             self.cautious_nodes -= 1
-            saved += [inputs[index].clone() for index in self.changing]
+            if sum(inputs[index].nbytes for index in self.changing) <= _MOST_COPIED_BYTES:
+                saved += [inputs[index].clone() for index in self.changing]
         if self.eager_frees and not saved:
             saved.append(torch.empty(0))
         work = self, run, [inputs[index]._version for index in self.changing], saved, outputs

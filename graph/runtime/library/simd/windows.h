@@ -74,6 +74,13 @@ inline void packWindows(const Images &images, Range positions, int64_t channels,
     packVector(images, {first, least(first + kLanes, positions.end)}, channels, to);
 }
 
+/// One of the vectors that the lanes fill when they lie `Step` apart, with zeros between.
+template <int Step, int Part, int... Lane>
+SOT_INLINE Vector spreadLanes(Vector lanes, std::integer_sequence<int, Lane...> /*numbers*/) {
+  return __builtin_shufflevector(lanes, Vector{},
+                                 (Lane % Step == 0 ? (Part * kLanes + Lane) / Step : kLanes)...);
+}
+
 /// Adds some lanes of one tap's vector to each channel. `first` is where lane 0 would go in a
 /// plane.
 template <int Step>
@@ -98,9 +105,8 @@ SOT_INLINE void addLanes(const Images &images, float *target, int64_t first, Ran
       const float *from = source;
       float *to = target + Part * kLanes;
       for (int64_t c = 0; c < channels; ++c, from += sourceStride, to += targetStride) {
-        const Vector terms =
-            shuffle<[](int i) { return i % Step == 0 ? (Part * kLanes + i) / Step : kLanes; }>(
-                chosen.select(load(from), Vector{}), Vector{});
+        const Vector terms = spreadLanes<Step, Part>(chosen.select(load(from), Vector{}),
+                                                     std::make_integer_sequence<int, kLanes>());
         if (isWhole)
           store(to, load(to) + terms);
         else
