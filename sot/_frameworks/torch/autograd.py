@@ -6,6 +6,7 @@ differentiates them with PyTorch. From then on the region is left to PyTorch.
 """
 
 import contextlib
+import ctypes
 import dataclasses
 import functools
 import math
@@ -23,6 +24,7 @@ from sot._frameworks.tables import Lower
 from sot._frameworks.torch import autocast, settings
 
 _C: Any = torch._C
+_libc = ctypes.CDLL(None)
 
 _keeps_graph = _C._autograd._get_current_graph_task_keep_graph
 _runs_every_node = torch.autograd._is_checkpoint_valid
@@ -203,6 +205,9 @@ class Fusion(fusion.Fusion):
             self.cautious_nodes -= 1
             if sum(inputs[index].nbytes for index in self.changing) <= _MOST_COPIED_BYTES:
                 saved += [inputs[index].clone() for index in self.changing]
+            elif self.cautious_nodes == _CAUTIOUS_NODES - 1:
+                # The recording has left holes in the heap, which a region's tensors do not fit.
+                _libc.malloc_trim(0)
         if self.eager_frees and not saved:
             saved.append(torch.empty(0))
         work = self, run, [inputs[index]._version for index in self.changing], saved, outputs
