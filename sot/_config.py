@@ -37,6 +37,7 @@ def _set_cache_dir(folder: str | None) -> None:
 _TABLE = [
     Option("SOT_ENABLE", flag, False),
     Option("SOT_DISABLE", flag, False, _core.set_disabled),
+    Option("SOT_CUDA_KERNELS", flag, False, _core.set_cuda_kernels),
     Option("SOT_CUDA_TO_CPU", flag, False),
     Option("SOT_CONVERT_FP64_TO_FP32", flag, False, _core.set_narrows_floats),
     Option("SOT_ALLOW_DYNAMIC_SHAPE", flag, True, _core.set_allow_dynamic_shape),

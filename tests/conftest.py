@@ -15,7 +15,13 @@ def framework_of(path):
     return next((framework for framework in ("paddle", "torch") if framework in name), "numpy")
 
 
+def has_device(config):
+    return config.getoption("device") or config.getoption("fibers")
+
+
 def is_excluded(path, config):
+    if path.resolve().is_relative_to(TESTS / "cuda") and not has_device(config):
+        return True
     chosen = config.getoption("framework")
     return chosen is not None and path.is_file() and framework_of(path) != chosen
 
@@ -26,13 +32,25 @@ def pytest_addoption(parser):
         choices=("numpy", "torch", "paddle"),
         help="run only the test files of this framework",
     )
+    parser.addoption(
+        "--device",
+        choices=("cuda", "cpu"),
+        help="make the framework's tensors there, with CUDA kernels on, and allow tests/cuda",
+    )
+    parser.addoption("--fibers", metavar="LIBRARY", help="as --device, with this stand-in driver")
 
 
-def pytest_configure():
+def pytest_configure(config):
     # Tests must not fill the user's kernel cache, nor depend on what it holds.
     os.environ["SOT_CACHE_DIR"] = ""
     # Nor may a clock decide whether native code runs.
     os.environ["SOT_RACES"] = "0"
+    if has_device(config):
+        if config.getoption("framework") not in ("torch", "paddle"):
+            raise pytest.UsageError("--device and --fibers need --framework torch or paddle")
+        from tests.support import devices
+
+        devices.choose(*map(config.getoption, ("device", "fibers", "framework")))
 
 
 @pytest.fixture(autouse=True)

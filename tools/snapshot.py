@@ -40,7 +40,7 @@ def _leaves(value: Any, where: str) -> Iterator[tuple[str, Leaf]]:
         for index, item in enumerate(value):
             yield from _leaves(item, f"{where}[{index}]")
     elif hasattr(value, "detach"):
-        yield where, Leaf(library, np.array(value.detach().numpy()))
+        yield where, Leaf(library, np.array(value.detach().cpu().numpy()))
     elif hasattr(value, "__dict__") and not callable(value):
         for name, item in vars(value).items():
             yield from _leaves(item, f"{where}.{name}")

@@ -15,6 +15,8 @@ struct Settings {
   bool translateAll = false;
   /// Machine code computes float64 arithmetic in float32.
   bool narrowsFloats = false;
+  /// Calls on CUDA tensors become regions too.
+  bool cudaKernels = false;
   /// Regions are compared with their steps, and the program gets the steps' results.
   bool verifiesRegions = false;
   /// Whether a report wants to hear of each step.

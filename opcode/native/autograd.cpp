@@ -4,6 +4,7 @@
 #include "graph/passes/passes.h"
 #include "graph/runtime/transpose.h"
 #include "opcode/cpython/hook.h"
+#include "opcode/native/cuda.h"
 #include "opcode/native/launch.h"
 #include "opcode/native/strides.h"
 #include "opcode/segment/to_python.h"
@@ -65,6 +66,7 @@ bool transposeInto(void *data, const Layout &layout, const TensorView &source) {
   constexpr int64_t side = 64;
   if (source.sizes.size() != 2 || source.signature.nativeType() != layout.signature.nativeType())
     return false;
+  if (source.signature.cudaDevice() || layout.signature.cudaDevice()) return false;
   const size_t across = layout.strides[1].value == 1 ? 1 : 0, down = 1 - across;
   if (layout.strides[across].value != 1 || source.strides[down] != 1) return false;
   const int64_t rows = source.sizes[down], columns = source.sizes[across];
@@ -221,7 +223,7 @@ void Backward::compile(graph::Graph program) {
   reads = graph::readInputs(program, inputs.size() + 2 * outputs.size() + reread.size());
   if (settings.narrowsFloats) graph::narrowFloats(program);
   const bool isStatic = program.hints.empty();
-  code = graph::compile(std::move(program), {});
+  code = cudaDevice() ? compileForCuda(std::move(program)) : graph::compile(std::move(program), {});
   if (isStatic) fixedWork = code->work({});
 }
 
@@ -269,9 +271,11 @@ Object inputLayouts(PyObject *run) {
   OwnedList layouts;
   for (const Region::Input &input : state.backward->inputs) {
     const Layout &layout = input.layout;
+    const std::optional<int> device = layout.signature.cudaDevice();
     layouts.add(
         makeTuple({string(layout.signature.typeName()), extentTuple(layout.sizes, state),
-                   extentTuple(layout.strides, state), boolean(layout.signature.needsGradient)}));
+                   extentTuple(layout.strides, state), boolean(layout.signature.needsGradient),
+                   device ? integer(*device) : none()}));
   }
   return makeList(layouts);
 }
@@ -320,6 +324,10 @@ Object runBackward(PyObject *run, Objects saved, Objects seeds) {
   }
   graph::Arguments arguments{inputs, outputs, state.scalars, state.symbols};
   const Framework &framework = *backward.outputs.front().layout.framework;
+  if (const std::optional<int> device = backward.cudaDevice()) {
+    const CudaRun onCuda(framework, *backward.code, *device, state.symbols);
+    return onCuda.enqueue(arguments) ? none() : makeTuple(gradients);
+  }
   return launch(framework, *backward.code, backward.fixedWork, arguments) ? makeTuple(gradients)
                                                                           : none();
 }

@@ -29,6 +29,7 @@ struct Backward {
   graph::Graph withRereads(const graph::Graph &forward, const graph::Rereads &byCall) const;
   /// Sets `code`, and notes which of the `saved` tensors it reads.
   void compile(graph::Graph program);
+  std::optional<int> cudaDevice() const { return outputs.front().layout.signature.cudaDevice(); }
 
   struct Call {
     PyObject *callable, *names;
@@ -75,7 +76,7 @@ Object makeWorkspace(Backward &backward, llvm::ArrayRef<int64_t> symbols,
 /// Gives the outputs, which the region's code has filled, their autograd node.
 void attachBackward(const Region &region, Registers &registers, const Computed &computed);
 
-/// The dtype, sizes, strides and gradient flag of each input.
+/// The dtype, sizes, strides, gradient flag and CUDA device, or None, of each input.
 Object inputLayouts(PyObject *run);
 /// Makes the outputs from `inputs` with the framework's own calls. After each, `observer` gets
 /// a tuple of its arguments and its result, unless it is None.

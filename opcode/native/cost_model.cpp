@@ -9,6 +9,8 @@
 #include "graph/runtime/blocks.h"
 #include "opcode/cpython/operators.h"
 #include "opcode/native/autograd.h"
+#include "opcode/native/cuda.h"
+#include "opcode/native/cuda_costs.h"
 #include "opcode/native/data_flow.h"
 
 #include <llvm/ADT/DenseSet.h>
@@ -256,6 +258,7 @@ double priceOfPasses(const Step &step, const Region &region, const Segment &segm
 }
 
 double priceInFramework(const Region &region, const Segment &segment) {
+  if (region.cudaDevice) return priceOfCudaSteps(stepsOf(region, segment), segment);
   const double bytes = bytesMovedBy(*region.code, segment);
   double price = region.charges + region.arithmeticGain;
   for (const Step &step : stepsOf(region, segment))
@@ -266,6 +269,7 @@ double priceInFramework(const Region &region, const Segment &segment) {
 }
 
 double priceNatively(const Region &region, const Segment &segment) {
+  if (region.cudaDevice) return priceOfCudaCode(*region.code, region.outputs.size(), segment);
   constexpr double perRegion = 150;
   // With symbols, each launch works out its kernels' sizes anew.
   const double perKernel = region.fixedWork ? 50 : 250;
@@ -377,6 +381,9 @@ bool isBetterLeftToFramework(const Region &region, const Segment &segment) {
   // What a small region costs is the business of the function's account.
   constexpr int64_t smallWork = 1 << 16;
   constexpr double leastGain = 1.1, workPerByte = 12;
+  if (region.cudaDevice)
+    return !settings.translateAll &&
+           priceInFramework(region, segment) < leastGain * priceNatively(region, segment);
   const int64_t work = region.code->work(segment.hints);
   // Our loops are measured to keep up where arithmetic is the limit, but for a few functions.
   const bool keepsUp =
@@ -405,7 +412,11 @@ double grossGainOfNode(llvm::ArrayRef<Step> steps, const Segment &segment, doubl
   for (const Step &step : steps)
     if (step.kind == Step::Tensor)
       gain += recordedOverheadOf(step, segment) + priceOfReplaying(step);
-  const bool savesPasses = llvm::count_if(steps, computesWithGradient) > 1;
+  const auto calls = static_cast<double>(llvm::count_if(steps, computesWithGradient));
+  const bool savesPasses = calls > 1;
+  // About one of the calls' kernels remains, in each pass.
+  if (savesPasses && cudaDeviceOf(steps.front(), segment))
+    return gain + 3 * priceOfCudaSteps(steps, segment) * (calls - 1) / calls;
   return gain + (savesPasses ? elementsDifferentiated(steps, segment) * savedPerElement : 0);
 }
 
@@ -419,6 +430,11 @@ double priceOfNodeEnds(const Region &region, size_t copies) {
 }
 
 bool keepsUpWithFramework(const Region &region, const Segment &segment, double gain) {
+  if (region.cudaDevice)
+    return priceNatively(region, segment) + priceOfCudaCode(*region.backward->code,
+                                                            region.backward->gradients.size(),
+                                                            segment) <=
+           3 * priceInFramework(region, segment);
   // The second is what eager spends, in both passes, on one element of an argument or a result.
   constexpr double perWork = 0.0125, perElement = 0.3;
   const int64_t work =

@@ -24,6 +24,8 @@ struct GraphSession {
   CallContext *context = nullptr;
   /// The graph is for another runtime, and so for no processor in particular.
   bool isExported = false;
+  /// It is for CUDA; and the call being lowered records a gradient.
+  bool isCuda = false, givesGradient = false;
 };
 
 Object wrapBuilder(std::shared_ptr<GraphSession> session, PyObject *results);

@@ -34,7 +34,10 @@ bool launch(const Framework &framework, const graph::Executable &code,
   if ((fixedWork ? *fixedWork : code.work(arguments.symbols)) < smallWork)
     return code.run(arguments);
   chooseThreads(framework, code, arguments);
-  if (keepsGil) return code.run(arguments);
+  return keepsGil ? code.run(arguments) : runWithoutGil(code, arguments);
+}
+
+bool runWithoutGil(const graph::Executable &code, const graph::Arguments &arguments) {
   NativeThread::enter();
   const auto takeGil =
       llvm::make_scope_exit([thread = PyEval_SaveThread()] { PyEval_RestoreThread(thread); });

@@ -14,6 +14,8 @@ struct Framework;
 inline void (*kernelObserver)(const graph::Executable &code, llvm::ArrayRef<int64_t> times,
                               llvm::ArrayRef<int64_t> symbols) = nullptr;
 
+bool runWithoutGil(const graph::Executable &code, const graph::Arguments &arguments);
+
 /// Runs `code` as `framework` would run a kernel: on its threads, and without the GIL if it is
 /// long, unless `keepsGil`.
 bool launch(const Framework &framework, const graph::Executable &code,

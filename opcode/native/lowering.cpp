@@ -2,6 +2,7 @@
 
 #include "graph/passes/passes.h"
 #include "opcode/native/cost_model.h"
+#include "opcode/native/cuda.h"
 #include "opcode/native/data_flow.h"
 #include "opcode/native/declining.h"
 #include "opcode/native/exactness.h"
@@ -103,7 +104,8 @@ bool RegionBuilder::absorb() {
   else if (!step.lower || region.loweredCalls == mostCallsInRegion ||
            (!autograd && computesWithGradient(step)) ||
            (region.framework &&
-            (region.framework != step.framework || region.errorSettings != step.errorSettings)) ||
+            (region.framework != step.framework || region.errorSettings != step.errorSettings ||
+             region.cudaDevice != cudaDeviceOf(step, segment))) ||
            !tryLowering(step))
     return false;
   ++region.end;
@@ -138,6 +140,13 @@ Object RegionBuilder::loweringOf(const Step &step) const {
 void RegionBuilder::lowerCall(const Step &step) {
   if (planning) need(!planning->barred[region.end], planning->barred[region.end]);
   need(!step.result.items || step.result.items->size() <= mostResultsOfCall, "too many results");
+  if (!region.framework) region.cudaDevice = cudaDeviceOf(step, segment);
+  session->isCuda = region.cudaDevice.has_value();
+  session->givesGradient = autograd && givesGradient(step);
+  if (region.cudaDevice) {
+    needOneDevice(step, segment, *region.cudaDevice, autograd != nullptr);
+    if (!region.framework) needUsableDevice(*region.cudaDevice);
+  }
   const graph::Builder::Mark mark = builder.mark();
   const unsigned copies = builder.wastefulCopies();
   const Object lower = loweringOf(step);
@@ -148,7 +157,8 @@ void RegionBuilder::lowerCall(const Step &step) {
   session->context = this;
   auto leave = llvm::make_scope_exit([&] { session->context = nullptr; });
   bindResult(step, step.result, callObject(lower, {arguments, step.names}));
-  auto isExact = [&] { return isVouchedFor || builder.isExactSince(mark); };
+  // What is known of the frameworks' bits is about their CPU kernels.
+  auto isExact = [&] { return !region.cudaDevice && (isVouchedFor || builder.isExactSince(mark)); };
   need(!planning || !needsExactBits() || isExact(),
        "a later floor, integer cast or equality test needs the framework's own rounding");
   wouldCopy = region.loweredCalls > 0 && builder.wastefulCopies() != copies;
@@ -203,6 +213,10 @@ RegionBuilder::Parts RegionBuilder::addInput(const Operand &operand) {
     region.scalars.push_back(operand);
     if (holdsComplex(segment, operand.index)) return {builder.scalar(), builder.scalar()};
     return {builder.scalar()};
+  }
+  if (region.cudaDevice && !layout->signature.cudaDevice()) {
+    region.scalars.push_back(operand);
+    return {builder.cast(builder.scalar(), layout->signature.nativeType().value())};
   }
   region.inputs.push_back({operand, layout->bound()});
   assumeSameOrderOfTies(*layout, builder.assumptions());
@@ -368,12 +382,14 @@ graph::Graph RegionBuilder::closeWithViews() {
 
 Region RegionBuilder::compile(graph::Graph graph) {
   if (settings.narrowsFloats) graph::narrowFloats(graph);
-  graph::guardRounding(graph);
+  if (!region.cudaDevice) graph::guardRounding(graph);
   findSuspects(graph, region);
   region.arithmeticGain = gainInArithmetic(graph, *region.framework, segment);
-  region.code =
-      graph::compile(std::move(graph), {.floatTraps = region.framework->errorVariable != nullptr,
-                                        .maxKernels = mostKernelsInRegion});
+  region.code = region.cudaDevice
+                    ? compileForCuda(std::move(graph), mostKernelsInRegion)
+                    : graph::compile(std::move(graph),
+                                     {.floatTraps = region.framework->errorVariable != nullptr,
+                                      .maxKernels = mostKernelsInRegion});
   llvm::append_range(region.conditions, builder.assumptions().conditions());
   for (auto [index, input] : llvm::enumerate(region.inputs))
     input.written = region.code->writesInput(index);

@@ -1,11 +1,13 @@
 #include "opcode/native/region.h"
 
+#include "graph/runtime/cuda/driver.h"
 #include "graph/runtime/library/kernels.h"
 #include "opcode/cpython/activity.h"
 #include "opcode/cpython/fault.h"
 #include "opcode/cpython/hook.h"
 #include "opcode/cpython/operators.h"
 #include "opcode/native/autograd.h"
+#include "opcode/native/cuda.h"
 #include "opcode/native/launch.h"
 
 #include <cmath>
@@ -46,6 +48,8 @@ bool readScalars(Region &region, const Registers &registers,
   for (const Operand &scalar : region.scalars)
     if (PyObject *number = peek(scalar, registers); PyComplex_CheckExact(number))
       values.append({PyComplex_RealAsDouble(number), PyComplex_ImagAsDouble(number)});
+    else if (region.cudaDevice && isTensor(number))
+      values.push_back(readHostScalar(number).value_or(NAN));
     else
       values.push_back(PyFloat_AS_DOUBLE(number));
   return llvm::all_of(values, isOrdinary) ||
@@ -147,6 +151,9 @@ bool tryCompute(Region &region, Registers &registers, llvm::function_ref<bool()>
     hasWritten = region.writes;
     if (region.backward) attachBackward(region, registers, computed);
     return true;
+  } catch (const graph::cuda::DriverError &error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+    throw PythonError{};
   } catch (const std::bad_alloc &) {
     if (hasWritten) throw;
     return refuse(region, "memory ran short");
@@ -249,8 +256,12 @@ bool runRegionCode(Region &region, Registers &registers, Computed &computed,
                    llvm::function_ref<bool()> mayStart) {
   llvm::SmallVector<void *, 8> inputs, outputs;
   constexpr const char *otherSizes = "the sizes or scalars are not those that it was compiled for";
+  if (region.cudaDevice && !settings.cudaKernels) return refuse(region, "CUDA kernels are off");
   if (!prepareRegion(region, registers) || !makeOutputs(region, registers, outputs))
     return refuse(region, otherSizes);
+  std::optional<CudaRun> onCuda;
+  if (region.cudaDevice)
+    onCuda.emplace(*region.framework, *region.code, *region.cudaDevice, registers.symbols);
   if (!readScalars(region, registers, computed.scalars)) return false;
   Draws draws;
   if (!draws.make(region, registers.symbols, computed)) return refuse(region, otherSizes);
@@ -263,6 +274,10 @@ bool runRegionCode(Region &region, Registers &registers, Computed &computed,
   if (mayStart) {
     if (!mayStart()) return refuse(region, "other code has changed what it reads");
     arguments.cancelled = signalsPending;
+  }
+  if (onCuda) {
+    const char *obstacle = onCuda->enqueue(arguments, region.atomic);
+    return !obstacle || refuse(region, obstacle);
   }
   // Finding the launch takes a look at the floating-point flags after each.
   std::optional<size_t> failed;
@@ -294,6 +309,8 @@ RegionStatus runRegion(Region &region, Registers &registers, llvm::function_ref<
   if (++region.runs % retry != 0 && region.refusals > toleratedRefusals)
     return RegionStatus::Refused;
   if (!tryCompute(region, registers, mayStart)) {
+    // The steps may need that memory.
+    for (const Region::Output &output : region.outputs) registers.values[output.target] = {};
     if (signalsPending()) return RegionStatus::Cancelled;
     ++region.refusals;
     return RegionStatus::Refused;

@@ -53,12 +53,14 @@ struct Region {
   size_t begin = 0, end = 0;
   size_t number = 0; ///< Its position in its plan.
   const Framework *framework = nullptr;
+  std::optional<int> cudaDevice;
   PyObject *errorSettings = nullptr; ///< Those of all its steps.
   std::vector<Preparation> preparations;
   std::vector<graph::Condition> conditions;
   std::vector<Input> inputs;
   std::vector<Draw> draws;
-  Operands scalars; ///< A complex one gives the code two arguments.
+  /// A complex one gives the code two arguments. On CUDA, one may be a CPU tensor of rank 0.
+  Operands scalars;
   std::vector<Output> outputs;
   std::vector<const Step *> views; ///< Views that outlive the region are the framework's own.
   std::vector<uint32_t> releases;

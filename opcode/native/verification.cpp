@@ -149,6 +149,7 @@ Object backwardForTrial(const Region &region, const Registers &registers,
 } // namespace
 
 bool verifyRegion(const Segment &segment, Region &region, const Registers &registers) {
+  if (region.cudaDevice) return true;
   if (!region.draws.empty() || (region.verification && region.verification->reported)) return true;
   Unobserved unobserved;
   try {

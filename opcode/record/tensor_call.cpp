@@ -3,6 +3,7 @@
 #include "opcode/cpython/fault.h"
 #include "opcode/cpython/hook.h"
 #include "opcode/cpython/operators.h"
+#include "opcode/cpython/settings.h"
 
 #include <fmt/format.h>
 #include <llvm/ADT/Hashing.h>
@@ -13,6 +14,7 @@ namespace {
 
 bool isNative(const TensorView &view) {
   return (view.signature.nativeType() || view.signature.partType()) &&
+         (settings.cudaKernels || !view.signature.cudaDevice()) &&
          !llvm::is_contained(view.sizes, 0);
 }
 
@@ -24,6 +26,7 @@ bool recordsGradients(const Framework &framework) {
 bool keepsGuard(const KnownTensor &known, const TensorView &before, const TensorView &after) {
   return after.sizes == before.sizes && after.strides == before.strides &&
          after.signature.typeName() == before.signature.typeName() &&
+         after.signature.cudaDevice() == before.signature.cudaDevice() &&
          // Any other input may be a view of it, whose guard would then be out of date.
          (known.origin >= 0 || after.signature.needsGradient == before.signature.needsGradient);
 }
@@ -51,7 +54,8 @@ std::optional<Reason> TensorCall::prepare() {
   const Framework &framework = *spec.framework;
   const std::string &permission = recorder.useFramework(framework);
   autocasts = permission == "autocast";
-  native = autocasts || permission == "native";
+  isOnlyForCuda = permission == "cuda";
+  native = autocasts || isOnlyForCuda || permission == "native";
   if (!native && permission != "framework") return Reason{Category::FrameworkMode, permission};
 
   auto runsInPython = [&] { return Reason{Category::UnknownCall, name() + " runs in Python"}; };
@@ -238,9 +242,18 @@ std::optional<ValueCheck> TensorCall::expect(PyObject *value, SizeEvidence &evid
 Object TensorCall::loweringFor(const ValueCheck &expected) const {
   auto isComplex = [](const TensorView &view) { return view.signature.partType().has_value(); };
   bool hasComplex = summary.hasComplex || llvm::any_of(views, isComplex);
+  bool hasCuda = llvm::any_of(
+      views, [](const TensorView &view) { return view.signature.cudaDevice().has_value(); });
   expected.forEachLeaf([&](const ValueCheck &leaf) {
     hasComplex |= leaf.layout && leaf.layout->signature.partType();
+    hasCuda |= leaf.layout && leaf.layout->signature.cudaDevice();
   });
+  if (hasCuda || isOnlyForCuda) {
+    if (!hasCuda || hasComplex || !spec.lower) return {};
+    const Unobserved unobserved;
+    const Object lower = callObject(spec.framework->cudaLowering, {{spec.lower.get()}});
+    return lower == Py_None ? Object() : lower;
+  }
   if (!hasComplex && !(autocasts && spec.lower)) return spec.lower;
   Unobserved unobserved;
   if (!hasComplex) return callObject(spec.framework->autocastLowering, {{spec.lower.get()}});

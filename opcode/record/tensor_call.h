@@ -42,7 +42,7 @@ public:
 
 private:
   void collectWritten(PyObject *value);
-  /// Null if there is none. Complex numbers have lowerings of their own, and so has autocast.
+  /// Null if there is none. Complex numbers, autocast and CUDA have lowerings of their own.
   Object loweringFor(const ValueCheck &expected) const;
   /// Whether the result is a random Python number that can become a symbolic scalar.
   bool drawsNumber(PyObject *result, const Site &site) const;
@@ -62,7 +62,7 @@ private:
   llvm::SmallVector<TensorView, 3> views; ///< Of `summary.tensors`, before the call.
   llvm::SmallVector<size_t, 2> written;   ///< Positions in `summary.tensors`.
   PyObject *reused = nullptr;             ///< The argument whose memory the result has taken.
-  bool native = false, autocasts = false;
+  bool native = false, autocasts = false, isOnlyForCuda = false;
 };
 
 } // namespace sot

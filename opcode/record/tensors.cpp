@@ -59,6 +59,7 @@ void Tensors::guardModes(llvm::ArrayRef<PyObject *> modes) {
 
 void Tensors::guardModesOf(const Layout &layout) {
   if (layout.signature.needsGradient) guardModes(layout.framework->gradientModes);
+  if (layout.signature.cudaDevice()) guardModes(layout.framework->cudaModes);
   if (layout.sizes.size() >= 2) guardModes(layout.framework->matrixModes);
 }
 

@@ -29,7 +29,8 @@ uint64_t hashOfIndex(PyObject *index) {
 bool needsSegment(const Step &step, const Segment &segment) {
   if (!isOfOtherTensors(step)) return false;
   auto isSpecial = [](const Layout *layout) {
-    return layout && (layout->signature.needsGradient || !layout->signature.nativeType());
+    return layout && (layout->signature.needsGradient || !layout->signature.nativeType() ||
+                      layout->signature.cudaDevice());
   };
   if (step.kind != Step::Tensor || llvm::any_of(step.arguments, [&](const Operand &argument) {
         return isSpecial(layoutIn(argument, segment));

@@ -2,8 +2,10 @@
 
 #include "graph/runtime/clock.h"
 #include "opcode/cpython/hook.h"
+#include "opcode/native/cuda.h"
 #include "opcode/native/data_flow.h"
 #include "opcode/native/launch.h"
+#include "opcode/report/device_times.h"
 
 #include <llvm/ADT/ScopeExit.h>
 #include <llvm/Support/SaveAndRestore.h>
@@ -119,6 +121,22 @@ public:
     }
   }
 
+  /// The device's time is no part of the step's, and is known only later.
+  void enqueuedKernels(const graph::Executable &code, std::unique_ptr<graph::cuda::Timer> timer,
+                       llvm::ArrayRef<int64_t> symbols) {
+    const SiteId first = firstKernelOf(code);
+    if (!first) return;
+    const std::vector<std::optional<int64_t>> traffic = code.traffic(symbols);
+    OwnedList kernels;
+    for (auto [number, bytes] : llvm::enumerate(traffic)) {
+      const Activity kernel{Part::Native, static_cast<SiteId>(first + number),
+                            timeline.current().path};
+      kernels.add(makeTuple({integer(kernel.key()), integer(bytes.value_or(0)),
+                             integer(code.flops(number, symbols))}));
+    }
+    add("device", {deviceTimesReader(std::move(timer)), makeTuple(kernels)});
+  }
+
   void recorded(const Segment &segment, const Tensors &tensors, const Activation &first) {
     add("translation", {integer(pathOf(&first, root))});
     if (segment.tensorCalls == 0) return;
@@ -232,6 +250,12 @@ void reportKernels(const graph::Executable &code, llvm::ArrayRef<int64_t> times,
   if (Reporter *reporter = Reporter::ofThread()) reporter->ranKernels(code, times, symbols);
 }
 
+void reportDeviceKernels(const graph::Executable &code, std::unique_ptr<graph::cuda::Timer> timer,
+                         llvm::ArrayRef<int64_t> symbols) {
+  if (Reporter *reporter = Reporter::ofThread())
+    reporter->enqueuedKernels(code, std::move(timer), symbols);
+}
+
 } // namespace
 
 void listenToSteps(PyObject *listener, Detail detail) {
@@ -240,6 +264,7 @@ void listenToSteps(PyObject *listener, Detail detail) {
   observer.setListening(settings.reporting);
   Profiler::profileCall = Reporter::reportStep;
   kernelObserver = settings.reporting ? reportKernels : nullptr;
+  deviceObserver = settings.reporting ? reportDeviceKernels : nullptr;
   wanted = detail;
   Py_XSETREF(stepListener, Py_NewRef(listener));
 }

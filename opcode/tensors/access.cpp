@@ -109,8 +109,17 @@ std::string Signature::typeName() const {
   return fmt::format("{}{}", code < std::size(families) ? families[code] : "other", bits);
 }
 
+Signature Signature::ofCudaBytes(int device) {
+  return {
+      .code = kDLUInt, .bits = 8, .deviceType = kDLCUDA, .deviceId = static_cast<int16_t>(device)};
+}
+
+std::optional<int> Signature::cudaDevice() const {
+  return deviceType == kDLCUDA ? std::optional<int>(deviceId) : std::nullopt;
+}
+
 std::optional<graph::DType> Signature::nativeType() const {
-  if (deviceType != kDLCPU) return std::nullopt;
+  if (deviceType != kDLCPU && deviceType != kDLCUDA) return std::nullopt;
   return graph::parseLongName(typeName());
 }
 
@@ -180,6 +189,14 @@ bool readTensor(const Framework &framework, PyObject *tensor, TensorView &view) 
   return true;
 }
 
+std::optional<void *> currentStream(const Framework &framework, int device) {
+  void *stream = nullptr;
+  const DLPackCurrentWorkStream find = framework.exchangeTable->current_work_stream;
+  if (find && find(kDLCUDA, device, &stream) == 0) return stream;
+  PyErr_Clear();
+  return std::nullopt;
+}
+
 bool isWritable(const Framework &framework, PyObject *tensor) {
   if (!framework.exchangeTable)
     return PyArray_CheckExact(tensor) && !(PyArray_FLAGS(asArray(tensor)) & warnsOnWrite);
@@ -225,8 +242,10 @@ Object TensorMaker::make(const Sizes &sizes, const Sizes &strides, void *&data) 
   Object call = latestCall;
   if (!call || sizes != latestSizes || strides != latestStrides) {
     Object name = own(PyUnicode_FromString(signature.typeName().c_str()));
-    call = callObject(framework->allocator,
-                      {{name, tupleOf(sizes, integer), tupleOf(strides, integer)}});
+    const Object shape = tupleOf(sizes, integer), steps = tupleOf(strides, integer);
+    call = signature.cudaDevice() ? callObject(framework->cudaAllocator,
+                                               {{name, shape, steps, integer(signature.deviceId)}})
+                                  : callObject(framework->allocator, {{name, shape, steps}});
     latestCall = call, latestSizes = sizes, latestStrides = strides;
   }
   if (call == Py_None) return {};

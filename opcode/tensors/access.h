@@ -18,7 +18,10 @@ struct Signature {
   int16_t deviceId = 0;
 
   bool operator==(const Signature &) const = default;
-  /// The element type, if native code can work on such tensors.
+  static Signature ofCudaBytes(int device);
+  /// The ordinal, if it is in a CUDA device's own memory.
+  std::optional<int> cudaDevice() const;
+  /// The element type, if native code can work on such tensors, on the CPU or on CUDA.
   std::optional<graph::DType> nativeType() const;
   /// The type of a real and of an imaginary part, if native code can work on such tensors as pairs.
   std::optional<graph::DType> partType() const;
@@ -47,6 +50,9 @@ void prepareAccess(Framework &framework, PyObject *tensorType);
 bool readTensor(const Framework &framework, PyObject *tensor, TensorView &view);
 /// As `readTensor`, for one that it is known to accept; leaves out the gradient flag.
 bool readStorage(const Framework &framework, PyObject *tensor, TensorView &view);
+
+/// The stream on which the framework would launch a kernel for that device, in this thread.
+std::optional<void *> currentStream(const Framework &framework, int device);
 
 /// Whether the framework would let a readable tensor be written in any mode.
 bool isWritable(const Framework &framework, PyObject *tensor);

@@ -99,6 +99,12 @@ void registerFramework(PyObject *description) {
                                   .bumpVersions = field(description, "bump_versions"),
                                   .complexLowering = field(description, "complex_lowering"),
                                   .autocastLowering = field(description, "autocast_lowering")};
+  framework->tensorType = asType(listField(description, "tensor_types").front());
+  if (PyObject *cuda = field(description, "cuda")) {
+    framework->cudaAllocator = field(cuda, "allocator");
+    framework->cudaLowering = field(cuda, "lowering");
+    framework->cudaModes = listField(cuda, "modes");
+  }
   if (PyObject *flag = field(description, "gradient_flag"))
     framework->gradientFlag = parseProbe(flag);
   for (PyObject *probe : listField(description, "readable_if"))
@@ -121,7 +127,7 @@ void registerFramework(PyObject *description) {
   }
   framework->threads = parseThreads(
       callObject(SOT_IMPORT("sot._frameworks.threads", "describe"), {field(description, "name")}));
-  prepareAccess(*framework, listField(description, "tensor_types").front());
+  prepareAccess(*framework, asObject(framework->tensorType));
 
   Registry &known = registry();
   addSpecs(*framework, listField(description, "rows"));

@@ -51,7 +51,10 @@ struct Framework {
   std::vector<Probe> readableIf, writableIf;
   PyObject *dtypeAttribute = nullptr;
   std::vector<PyObject *> byteTypes;
+  PyTypeObject *tensorType = nullptr;
   PyObject *allocator = nullptr;
+  PyObject *cudaAllocator = nullptr, *cudaLowering = nullptr;
+  std::vector<PyObject *> cudaModes;
   PyObject *bumpVersions = nullptr;
   PyObject *complexLowering = nullptr, *autocastLowering = nullptr;
   PyObject *getGradMode = nullptr, *setGradMode = nullptr;

@@ -84,6 +84,18 @@ class Autograd(NamedTuple):
     private_tensors: Callable[[Callable[..., Any]], tuple[int, bool] | None]
 
 
+class Cuda(NamedTuple):
+    """How calls on CUDA tensors become native. See `docs/cuda.md`."""
+
+    #: Maps an `OpSpec.lower` to what replaces it there, or to None. It may ask the framework's
+    #: `autocast_modes`, and those below.
+    lowering: Callable[[Callable[..., Any]], Callable[..., Any] | None]
+    #: As `Framework.allocator`, with the device's ordinal as a fourth argument.
+    allocator: Callable[..., tuple[Any, ...] | None]
+    #: As `Framework.modes`, for the segments that have a CUDA tensor, native or not.
+    modes: Sequence[tuple[Any, ...]]
+
+
 class Framework(NamedTuple):
     """One tensor library."""
 
@@ -116,8 +128,8 @@ class Framework(NamedTuple):
     constructor_modes: Sequence[tuple[Any, ...]] = ()
     #: Asked while recording: "native" if the present modes allow generated code, "autocast" if
     #: they do with the casts below, "framework" if only the framework's own kernels are right (a
-    #: profiler), or else the reason why every tensor call must run in Python (a dispatch mode). The
-    #: answer must follow from `modes`.
+    #: profiler), "cuda" if that holds for all but CUDA tensors, or else the reason why every tensor
+    #: call must run in Python (a dispatch mode). The answer must follow from `modes`.
     permission: Callable[[], str] = lambda: "native"
     #: Under "autocast", this maps an `OpSpec.lower` to what replaces it. It may ask the calls in
     #: `autocast_modes`, which only such segments guard.
@@ -145,6 +157,8 @@ class Framework(NamedTuple):
     float_errors: FloatErrors | None = None
     #: Without this, every call that records a gradient is left to the framework.
     autograd: Autograd | None = None
+    #: Needed if the framework has CUDA tensors.
+    cuda: Cuda | None = None
 
 
 class Extension(NamedTuple):

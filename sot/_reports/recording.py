@@ -66,7 +66,7 @@ class Recording:
         if self.seen - 1 not in self.chosen:
             return
         totals, parts = raw.unpack()
-        (self.warming if parts[0] or parts[1] else self.steady).add(totals)
+        (self.warming if parts[0] or parts[1] else self.steady).add(totals, raw.find("device"))
         if len(self._rows) < _MOST_STEPS:
             self._rows.append((self.seen - 1, raw.function.name, raw.begin - self.origin, *parts))
             if self._span_bytes < _MOST_SPAN_BYTES:

@@ -50,6 +50,15 @@ class Run(NamedTuple):
     outputs: tuple[tuple[int, int], ...]
 
 
+class DeviceRun(NamedTuple):
+    """The kernels of one region on a CUDA stream, which may run long after their step."""
+
+    #: Takes whether it may wait. Gives the nanoseconds of each kernel, or None if it is too early.
+    read: Callable[[bool], tuple[int, ...] | None]
+    #: The key of each one's activity, its bytes and its FLOPs.
+    kernels: tuple[tuple[int, int, int], ...]
+
+
 class RawStep(NamedTuple):
     """One call of a translated function. Times are those of `time.perf_counter_ns`."""
 
@@ -58,7 +67,7 @@ class RawStep(NamedTuple):
     packed_totals: bytes
     packed_spans: bytes
     #: Kinds with their fields: "function" (a `Function`), "subgraph" (those of a `Run`),
-    #: "translation" (a path) and "event" (a time and a `RawEvent`).
+    #: "translation" (a path), "event" (a time and a `RawEvent`) and "device" (a `DeviceRun`'s).
     records: list[tuple[str, tuple[Any, ...]]]
 
     def unpack(self) -> tuple[list[Totals], list[int]]:

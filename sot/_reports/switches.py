@@ -36,7 +36,7 @@ class _StepPrinter:
         totals, parts = raw.unpack()
         step = make_step(number, raw.function.name, raw.begin - self._origin, *parts)
         tally = Tally()
-        tally.add(totals)
+        tally.add(totals, raw.find("device"))
         content: object
         if output.serialized:
             content = {**step._asdict(), **tally.data()}

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sot._places import Place
 from sot._reports import catalog, output
-from sot._reports.steps import PARTS, Activity, Totals
+from sot._reports.steps import PARTS, Activity, DeviceRun, Totals, lock
 
 _GB = 2**30
 
@@ -30,6 +31,8 @@ class Kernel(NamedTuple):
     time: float
     bytes: int
     flops: int
+    #: "cpu" or "cuda". The time of the latter is the device's, and is in no part of a step.
+    device: str = "cpu"
 
     @property
     def gb_per_second(self) -> float:
@@ -68,10 +71,15 @@ class Tally:
     def __init__(self) -> None:
         self.count = 0
         self._totals: dict[int, list[int]] = {}
+        self._enqueued: collections.deque[DeviceRun] = collections.deque()
+        self._on_device: Tally | None = None
 
-    def add(self, totals: list[Totals]) -> None:
-        """Count a step in."""
+    def add(self, totals: list[Totals], enqueued: Sequence[tuple[Any, ...]] = ()) -> None:
+        """Count a step in, with its "device" records."""
         self.count += 1
+        if enqueued:
+            self._enqueued += map(DeviceRun._make, enqueued)
+            self._collect(waits=False)
         for key, nanoseconds, calls, moved, flops in totals:
             if total := self._totals.get(key):
                 total[0] += nanoseconds
@@ -81,11 +89,23 @@ class Tally:
             else:
                 self._totals[key] = [nanoseconds, calls, moved, flops]
 
+    def _collect(self, *, waits: bool) -> Tally:
+        """Return the totals of the kernels that a device has run. A step never waits for them."""
+        with lock:
+            self._on_device = self._on_device or Tally()
+            while self._enqueued and (times := self._enqueued[0].read(waits)) is not None:
+                timed = zip(times, self._enqueued.popleft().kernels, strict=False)
+                self._on_device.add([(key, time, 1, *work) for time, (key, *work) in timed])
+            return self._on_device
+
     def __add__(self, other: Tally) -> Tally:
         both = Tally()
         for tally in self, other:
             both.add([(key, *total) for key, total in list(tally._totals.items())])
+            both._enqueued += tally._enqueued
         both.count = self.count + other.count
+        if self._on_device or other._on_device:
+            both._on_device = (self._on_device or Tally()) + (other._on_device or Tally())
         return both
 
     def __iter__(self) -> Iterator[tuple[Activity, Total]]:
@@ -110,7 +130,12 @@ class Tally:
 
     def kernels(self) -> list[Kernel]:
         """List the native kernels, the slowest first."""
-        return [Kernel(name, lines, *total) for name, lines, *_, total in self._grouped("kernel")]
+        found = [
+            Kernel(name, lines, *total)._replace(device=device)
+            for device, tally in (("cpu", self), ("cuda", self._collect(waits=True)))
+            for name, lines, *_, total in tally._grouped("kernel")
+        ]
+        return sorted(found, key=lambda kernel: -kernel.time)
 
     def ops(self) -> list[Op]:
         """List the framework's ops, the slowest first."""
@@ -143,6 +168,8 @@ def _row(item: Kernel | Op) -> list[object]:
     row = [item.name, output.short(item.lines), item.calls, output.duration(item.time)]
     if isinstance(item, Op):
         return [*row, item.reason]
+    if item.device != "cpu":
+        row[0] = f"{item.name} ({item.device})"
     return [*row, output.figure(item.gb_per_second), output.figure(item.gflop_per_second)]
 
 

@@ -110,6 +110,10 @@ struct Builder {
     return session->context ? *session->context : *none;
   }
 
+  void needCpu(const std::string &what) const {
+    if (session->isCuda) decline(what + ", which CUDA kernels leave to the framework");
+  }
+
   Tensor castIfNeeded(Tensor tensor, DType dtype) const {
     return session->builder.dtype(tensor) == dtype ? tensor : session->builder.cast(tensor, dtype);
   }
@@ -249,6 +253,7 @@ void bindSize(py::module_ &module) {
 /// An attribute is a size or a sequence of sizes. Several results come as a tuple.
 py::object callLibraryOp(const Builder &b, const std::string &name, const py::args &operands,
                          const py::kwargs &keywords) {
+  b.needCpu(name);
   const auto tensors = fromPython<llvm::ArrayRef<Tensor>>(operands);
   std::vector<graph::NamedAttribute> attributes;
   for (auto [key, value] : keywords)
@@ -274,6 +279,15 @@ auto exposed(Result (graph::Builder::*method)(Parameters...)) {
   };
 }
 
+/// As `exposed`, for one that declines on CUDA.
+template <typename Result, typename... Parameters>
+auto exposedOnCpu(Result (graph::Builder::*method)(Parameters...), const char *what) {
+  return [call = exposed(method), what](const Builder &b, Handle<Parameters>... arguments) {
+    b.needCpu(what);
+    return call(b, arguments...);
+  };
+}
+
 void bindMethods(py::class_<Builder> &cls) {
   using Plain = graph::Builder;
   cls.def("copy", exposed(&Plain::copy))
@@ -281,20 +295,25 @@ void bindMethods(py::class_<Builder> &cls) {
       .def("iota", exposed(&Plain::iota))
       .def("reduce", exposed(&Plain::reduce))
       .def("concat", exposed(&Plain::concat))
-      .def("gather", exposed(&Plain::gather))
-      .def("compress", exposed(&Plain::compress))
+      .def("compress", exposedOnCpu(&Plain::compress, "a selection by a mask"))
       .def("reshape", exposed(&Plain::reshape))
       .def("broadcast", exposed(&Plain::broadcast))
       .def("permute", exposed(&Plain::permute))
       .def("slice", exposed(&Plain::slice))
       .def("write", exposed(&Plain::write))
-      .def("require", exposed(&Plain::require))
-      .def("matmul", exposed(&Plain::matmul))
+      .def("require", exposedOnCpu(&Plain::require, "a call whose values need a check"))
+      .def("require_index", exposed(&Plain::require))
+      .def("matmul", exposedOnCpu(&Plain::matmul, "a matmul"))
       .def("mean", exposed(&Plain::mean))
       .def("logsumexp", exposed(&Plain::logsumexp))
       .def("softmax", exposed(&Plain::softmax))
       .def("log_softmax", exposed(&Plain::logSoftmax))
       .def("call", callLibraryOp);
+  cls.def("gather", [](const Builder &b, py::handle table, py::handle axis, py::handle indices) {
+    if (b.session->givesGradient) b.needCpu("the gradient of a gather");
+    return exposed(&Plain::gather)(b, table, axis, indices);
+  });
+  cls.def_property_readonly("is_cuda", [](const Builder &b) { return b.session->isCuda; });
   cls.def("to", [](const Builder &b, py::handle x, const std::string &dtype) {
     return b.wrap(b.convert(x, toDType(dtype)));
   });
@@ -335,6 +354,7 @@ void bindContext(py::class_<Builder> &cls) {
   cls.def("is_row_major",
           [](const Builder &b, const Value &x) { return b.context().isRowMajor(x.tensor); });
   cls.def("count_selected", [](const Builder &b, const Value &mask, size_t axis) {
+    b.needCpu("the count of a mask");
     return wrapSize(b.session, b.context().countSelected(mask.tensor, axis));
   });
   cls.def("known_count", [](const Builder &b, const Value &mask) {
@@ -342,6 +362,7 @@ void bindContext(py::class_<Builder> &cls) {
     return count ? wrapSize(b.session, *count) : Object();
   });
   cls.def("draw", [](const Builder &b, py::handle source, py::handle shape, py::handle like) {
+    b.needCpu("a random draw");
     return b.wrap(
         b.context().draw(source.ptr(), fromPython<graph::Shape>(shape), unwrapTensor(like.ptr())));
   });

@@ -170,6 +170,7 @@ bool moveAttributes(const py::list &objects, const py::dict &replacement) {
 void bindOptions(py::module_ &module) {
   module.def("set_disabled", [](bool value) { settings.disabled = value; });
   module.def("set_narrows_floats", [](bool value) { settings.narrowsFloats = value; });
+  module.def("set_cuda_kernels", [](bool value) { settings.cudaKernels = value; });
   module.def("set_verify", [](bool value) { settings.verifiesRegions = value; });
   module.def("set_allow_dynamic_shape", [](bool value) { settings.allowDynamicShape = value; });
   module.def("set_strict_mode", [](bool value) { settings.strictMode = value; });

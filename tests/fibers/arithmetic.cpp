@@ -161,6 +161,13 @@ const Table kFloats = {
     SOT_ROW("setp", relates(i, floatOf<T>(a), floatOf<T>(b))),
 };
 
+/// LLVM narrows these, where they come between the casts of a half.
+const Table kHalves = {
+    SOT_ROW("neg", a ^ 0x8000),
+    SOT_ROW("abs", a & 0x7fff),
+    SOT_ROW("setp", relates(i, decode(i.type, a), decode(i.type, b))),
+};
+
 #undef SOT_ROW
 
 int relationsOf(std::string name) {
@@ -185,12 +192,11 @@ void chooseArithmetic(Instruction &instruction, const std::string &name) {
   const Type type = instruction.type;
   const Table &table = kAnyType.contains(name) ? kAnyType
                        : !type.isFloat()       ? kIntegers
+                       : type.bits == 16       ? kHalves
                        : type.bits == 32       ? kFloats<float>
                                                : kFloats<double>;
   const auto row = table.find(compares ? "setp" : name);
-  if (row == table.end() || type.bits == 0 ||
-      (type.isFloat() && type.bits == 16 && &table != &kAnyType))
-    throw std::invalid_argument("an unknown instruction");
+  if (row == table.end() || type.bits == 0) throw std::invalid_argument("an unknown instruction");
   instruction.arithmetic = row->second;
 }
 

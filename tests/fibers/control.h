@@ -25,5 +25,11 @@ void fibersBeginCapture(void *stream);
 void fibersEndCapture();
 int fibersReplay();
 
+/// A copy of a framework's DLPack exchange table, by which all its tensors are on the claimed CUDA
+/// device, and that stream is current. Until the next claim, some data can be kept on the host.
+const void *fibersExchangeTable(const void *original);
+void fibersClaim(int device, void *stream);
+void fibersKeepOnHost(const void *data);
+
 #pragma GCC visibility pop
 }

@@ -48,7 +48,7 @@ def tensor_fact(where: str, text: str, tensor: Any) -> Fact:
     else:
         text += f" stop_gradient={tensor.stop_gradient}"
     text += f" {dtype}{list(tensor.shape)} is_leaf={tensor.is_leaf}"
-    return Fact(where, text, np.array(data.numpy()), dtype)
+    return Fact(where, text, np.array(data.cpu().numpy()), dtype)
 
 
 def facts(value: Any, where: str) -> Iterator[Fact]:

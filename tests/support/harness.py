@@ -14,9 +14,10 @@ import random
 import sys
 
 import numpy as np
+import pytest
 
 import sot
-from tests.support import inputs
+from tests.support import devices, inputs
 from tests.support.compare import FRAMEWORKS, difference, facts
 
 
@@ -54,7 +55,12 @@ def _as_test(case, must_compile):
                 translated.append(result)
             return result
 
-        expected = _observe(case, lambda fn: fn, arguments)
+        try:
+            expected = _observe(case, lambda fn: fn, arguments)
+        except (RuntimeError, TypeError) as error:
+            if devices.chosen and devices.chosen.name == "cuda":
+                pytest.skip(f"the case is for the CPU, and fails undecorated: {error}")
+            raise
         if problem := difference(expected, _observe(case, jit, arguments)):
             raise AssertionError(problem)
         if must_compile and not translated:

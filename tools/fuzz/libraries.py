@@ -58,6 +58,9 @@ class Library(abc.ABC):
     def memory(self, tensor: Tensor) -> Array:
         """View a tensor's own memory, without the framework's knowledge."""
 
+    def overwrite(self, tensor: Tensor, memory: Array) -> None:
+        self.memory(tensor)[...] = memory
+
     @abc.abstractmethod
     def seed(self, seed: int) -> None: ...
 

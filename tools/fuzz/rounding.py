@@ -117,7 +117,7 @@ class Blur:
             noisy = encoded(self._blurred(Leeway(leeway), numbers, dtype, operands), dtype)
         if isinstance(tensor, np.generic):
             return noisy[()]
-        self._library.memory(tensor)[...] = noisy
+        self._library.overwrite(tensor, noisy)
         return tensor
 
     def _complex_result(self, leeway: Leeway, tensor: Tensor, operands: list[Array]) -> Tensor:

@@ -57,6 +57,8 @@ struct DriverError : std::runtime_error {
   DriverError(int result, const std::string &message) : runtime_error(message), code(result) {}
   /// A CUresult.
   int code;
+  /// Whether the run had come to a launch by then, and so may have written its inputs.
+  bool followsLaunch = false;
 };
 
 /// Throws DriverError unless the result is success.

@@ -31,10 +31,18 @@ public:
 
     Timer *timer = queue_.timer && !isCapturing() ? queue_.timer : nullptr;
     if (timer) timer->mark(stream_);
-    for (size_t position = 0; position < launches.size(); ++position) {
-      if (const int64_t function = functions.data()[position])
-        launch(launches[position], reinterpret_cast<CUfunc_st *>(function));
-      if (timer) timer->mark(stream_);
+    bool hasLaunched = false;
+    try {
+      for (size_t position = 0; position < launches.size(); ++position) {
+        if (const int64_t function = functions.data()[position]) {
+          hasLaunched = true;
+          launch(launches[position], reinterpret_cast<CUfunc_st *>(function));
+        }
+        if (timer) timer->mark(stream_);
+      }
+    } catch (DriverError &error) {
+      error.followsLaunch = hasLaunched;
+      throw;
     }
     return true;
   }

@@ -160,7 +160,7 @@ def gelu(b: Builder, x: Value, approximate: bool) -> Value:
         return 0.5 * x * (1 + b.apply("tanh", inner))
     y = 0.5 * x * (1 + b.apply("erf", x * math.sqrt(0.5)))
     # Some kernels overflow before they halve, and some give NaN for infinity.
-    b.require(~(y > LARGEST[y.dtype] / 2))
+    values.require_on_cpu(b, ~(y > LARGEST[y.dtype] / 2))
     return y
 
 

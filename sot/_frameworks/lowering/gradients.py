@@ -118,7 +118,7 @@ def softmaxes(lowerings: Mapping[str, Lower]) -> dict[str, Lower]:
 def classes(b: Builder, x: Value, axis: int, index: Value, ignored: Any) -> tuple[Value, Value]:
     """Return which labels count, and where in `x` they point. `index` has size 1 on `axis`."""
     counts = b.apply("ne", index, ignored)
-    b.require(~counts | ((index >= 0) & (index < x.shape[axis])))
+    b.require_index(~counts | ((index >= 0) & (index < x.shape[axis])))
     positions = b.reshape(b.iota(x.shape[axis]), (x.shape[axis],) + (1,) * (x.ndim - axis - 1))
     return counts, b.apply("eq", positions, index) & counts
 

@@ -59,7 +59,7 @@ def take(b: Builder, x: Value, axis: Any, indices: Any) -> Value:
 def take_along(b: Builder, x: Value, axis: Any, index: Value) -> Value:
     """Pick along one axis. On each other axis, `index` may be shorter than `x`."""
     at = shapes.axis_of(axis, x.ndim)
-    b.require((index >= 0) & (index < x.shape[at]))
+    b.require_index((index >= 0) & (index < x.shape[at]))
     need(index.ndim == x.ndim, "indices of another rank")
     flat = b.to(0, "int64")
     for other, (size, length) in enumerate(zip(x.shape, index.shape, strict=True)):
@@ -81,7 +81,7 @@ def take_along_broadcast(b: Builder, x: Value, axis: Any, index: Value) -> Value
 def one_hot(b: Builder, labels: Value, count: Any, dtype: str) -> Value:
     need(is_int(count) and count > 0, "a number of classes that depends on the data")
     index = positions(b, labels)
-    b.require((index >= 0) & (index < count))
+    b.require_index((index >= 0) & (index < count))
     return b.to(b.apply("eq", shapes.unsqueeze(b, index, -1), b.iota(count)), dtype)
 
 
@@ -117,7 +117,7 @@ def flat_positions(b: Builder, x: Value, tensors: dict[int, Any]) -> Value:
     flat = b.to(0, "int64")
     for axis, indices in tensors.items():
         index = wrapped(b, indices, x.shape[axis])
-        b.require((index >= 0) & (index < x.shape[axis]))
+        b.require_index((index >= 0) & (index < x.shape[axis]))
         flat = flat * x.shape[axis] + index
     return flat
 

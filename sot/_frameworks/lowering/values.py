@@ -143,6 +143,12 @@ def is_exported(b: Builder) -> bool:
     return b.vector_bytes == 0
 
 
+def require_on_cpu(b: Builder, condition: Value) -> None:
+    """As `b.require`, for values on which only the framework's CPU kernels go their own way."""
+    if not b.is_cuda:
+        b.require(condition)
+
+
 def require_within(b: Builder, x: Any, low: float, high: float) -> None:
     """Leave the call to the framework whenever a scalar or a tensor is out of these bounds."""
     x = x.value if isinstance(x, Number) else x

@@ -11,7 +11,7 @@ holds DLPack 1.3's table, laid out as PyTorch's. Its borrowed `DLTensor`:
   selected-rows tensors have the same Python type.
 
 Kernels return contiguous tensors, and `x += y` rebinds `x`. Automatic mixed precision acts only
-on accelerators, where every call is a framework node, so it is not among the modes.
+on accelerators, so only segments with CUDA tensors guard it.
 """
 
 from typing import Any
@@ -19,7 +19,7 @@ from typing import Any
 import paddle
 from paddle.base import core, framework
 
-from sot._frameworks.paddle import autograd, derivatives, effects, memory, settings
+from sot._frameworks.paddle import autograd, cuda, derivatives, effects, memory, settings
 from sot._frameworks.specs import Autograd, Framework
 
 
@@ -54,4 +54,5 @@ def describe() -> Framework:
         bump_versions=_bump_versions,
         grad_mode=(core._has_grad, core._set_has_grad),
         autograd=Autograd(derivatives.lowering, autograd.observe, derivatives.private_tensors),
+        cuda=cuda.describe(),
     )

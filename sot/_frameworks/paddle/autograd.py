@@ -9,7 +9,8 @@ nodes over one-element tensors, whose hooks swap the real gradients in and out:
 
 Hook 1 takes an output's gradient, hook 2 runs the backward program, and hook 3 hands on an input's
 gradient. Each `add` lets a partial pass prune an input. The other factor of `multiply` owns the
-saved tensors, so Paddle frees them when it frees its own.
+saved tensors, so Paddle frees them when it frees its own. The one-element tensors are on the CPU,
+wherever the region's are.
 """
 
 from __future__ import annotations
@@ -31,7 +32,7 @@ from sot import _core
 from sot._frameworks import fusion
 from sot._frameworks.fusion import Tensor, Tensors
 from sot._frameworks.lowering.values import is_half, need
-from sot._frameworks.paddle.memory import tensor_over
+from sot._frameworks.paddle import memory
 
 _ops: Any = paddle._C_ops
 _CPU = core.CPUPlace()
@@ -74,7 +75,7 @@ class _Node:
     def __init__(self, owner: Fusion, saved: _Saved, outputs: Tensors) -> None:
         self.fusion = owner
         self.weak_saved = weakref.ref(saved)
-        self.layouts = [(output.shape, output.dtype) for output in outputs]
+        self.layouts = [(output.shape, output.dtype, output.place) for output in outputs]
         # These hold something only during a backward pass.
         self.saved: _Saved | None = None
         self.seeds: dict[int, Tensor] = {}
@@ -99,14 +100,14 @@ class _Node:
         if saved is None:
             return
         seeds = tuple(
-            given[position].contiguous() if position in given else _ops.full(shape, 0, dtype, _CPU)
-            for position, (shape, dtype) in enumerate(self.layouts)
+            given[position].contiguous() if position in given else _ops.full(shape, 0, dtype, place)
+            for position, (shape, dtype, place) in enumerate(self.layouts)
         )
         gradients = _core.run_backward(saved.run, saved.tensors, seeds)
         if gradients is None:
             raise RuntimeError(
                 "a tensor that was saved for the backward pass has changed its layout or lost its "
-                "memory, or a gradient is not a dense CPU tensor"
+                "memory, or a gradient is not a dense tensor"
             )
         # Only under `create_graph=True` does `multiply` give its result a node.
         if not blank.is_leaf:
@@ -157,7 +158,7 @@ class Fusion(fusion.Fusion):
             return list(outputs)
         joined._register_grad_hook(node.run)
 
-        owner = tensor_over(np.frombuffer(saved, _NUMPY_TYPES[dtype]))
+        owner = memory.tensor_over(np.frombuffer(saved, _NUMPY_TYPES[dtype]))
         results = [_exit(node, *entry, joined, owner) for entry in enumerate(outputs)]
         # With its history, a saved output would keep its own node alive.
         outputs = [result.detach() for result in results]
@@ -229,9 +230,11 @@ def _memory(tensor: Tensor) -> tuple[int, int]:
     return int(tensor.data_ptr() - tensor._offset()), _bytes(tensor)
 
 
-def _placeholder(name: str, sizes: Sequence[int], strides: Sequence[int], learns: bool) -> Tensor:
-    dtype = getattr(paddle, name)
-    filled = _ops.full([fusion.span(sizes, strides)], int(dtype in _NUMPY_TYPES), dtype, _CPU)
+def _placeholder(
+    name: str, sizes: Sequence[int], strides: Sequence[int], learns: bool, ordinal: int | None
+) -> Tensor:
+    dtype, place = getattr(paddle, name), memory.place_of(ordinal)
+    filled = _ops.full([fusion.span(sizes, strides)], int(dtype in _NUMPY_TYPES), dtype, place)
     tensor = _ops.as_strided(filled, list(sizes), list(strides), 0)
     tensor.stop_gradient = not learns
     return tensor

@@ -78,6 +78,9 @@ def _abs(b: Builder, x: Value) -> Value:
 
 
 def _silu_derivative(b: Builder, x: Value, y: Value) -> Value:
+    if b.is_cuda:
+        gate = gradients.sigmoid(b, x)
+        return gate * (1 + x * (1 - gate))
     # Eigen's exponential is never quite zero, which shows in a product with a huge number.
     b.require(b.apply("abs", x) < 1e30)
     decay = b.apply("exp", -x)
@@ -104,11 +107,22 @@ DERIVATIVES.update(
         gelu=_gelu_derivative,
         pow=_power_derivative,
         __pow__=_power_derivative,
-        relu=lambda b, x, y: b.to(y > 0, x.dtype),
         leaky_relu=_leaky_derivative,
         relu6=lambda b, x, y: b.to((y > 0) & (y < 6), x.dtype),
     )
 )
+
+
+_multiplying_relu = gradients.with_derivatives(_ORDINARY, relu=lambda b, x, y: b.to(y > 0, x.dtype))
+
+
+@_define("relu")
+def _relu(b: Builder, x: Value) -> Any:
+    # CUDA's kernel selects, and so drops a gradient that is not finite.
+    if not b.is_cuda:
+        return _multiplying_relu["relu"](b, x)
+    y = _ORDINARY["relu"](b, x)
+    return gradients.gated(b, y, x, y > 0)
 
 
 @_define("expm1")

@@ -11,7 +11,7 @@ from sot._frameworks.paddle import pointwise
 LOSSES = Lowerings()
 _define = LOSSES.define
 
-#: The softmax kernels clip their shifted inputs here.
+#: The CPU's softmax kernels clip their shifted inputs here.
 _LEAST_LOGIT = -64
 #: The kernels of `bce_loss` bound its logarithms and the divisor in its gradient.
 _LEAST_LOG, _LEAST_VARIANCE = -100, 1e-12
@@ -20,7 +20,10 @@ _LEAST_LOG, _LEAST_VARIANCE = -100, 1e-12
 def shifted_logits(b: Builder, x: Value, axis: Any) -> tuple[Value, Value]:
     """Return the logits less their maximum, and the sum of their exponentials."""
     axes = [shapes.axis_of(axis, x.ndim)]
-    shifted = b.apply("maximum", x - reductions.reduce(b, "max", x, axes, True), _LEAST_LOGIT)
+    shifted = x - reductions.reduce(b, "max", x, axes, True)
+    if b.is_cuda:
+        return shifted, b.reduce("sum", b.apply("exp", shifted), axes, True)
+    shifted = b.apply("maximum", shifted, _LEAST_LOGIT)
     total = b.reduce("sum", b.apply("exp", shifted), axes, True)
     # Some of the kernels replace infinities and NaNs by numbers.
     b.require(total < math.inf)

@@ -26,13 +26,28 @@ def _in_block(size: int, shape: Sequence[int], element: np.dtype[Any]) -> Any:
     return tensor_over(np.ndarray(shape, element, _core.recycled_bytes(size)))
 
 
+def place_of(ordinal: int | None) -> Any:
+    """Return a CUDA device, or the CPU for None."""
+    return _CPU if ordinal is None else paddle.CUDAPlace(ordinal)
+
+
+def _is_row_major(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    return all(stride == math.prod(shape[axis + 1 :]) for axis, stride in enumerate(strides))
+
+
+def cuda_allocator(
+    dtype: str, shape: Sequence[int], strides: Sequence[int], ordinal: int
+) -> tuple[Any, ...] | None:
+    """See `Cuda.allocator`."""
+    if not _is_row_major(shape, strides):
+        return None
+    return paddle._C_ops.empty, list(shape), getattr(paddle, dtype), place_of(ordinal)
+
+
 def allocator(dtype: str, shape: Sequence[int], strides: Sequence[int]) -> tuple[Any, ...] | None:
     """See `Framework.allocator`."""
-    step = 1
-    for size, stride in zip(reversed(shape), reversed(strides), strict=True):
-        if stride != step:
-            return None
-        step *= size
+    if not _is_row_major(shape, strides):
+        return None
     # Paddle reads NumPy's uint16 as bfloat16.
     element = np.dtype("uint16" if dtype == "bfloat16" else dtype)
     size = math.prod(shape) * element.itemsize

@@ -77,10 +77,13 @@ def _pow(b: Builder, x: Value, exponent: Any) -> Value:
     values.need_floats(x)
     if exponent != 2:
         # Eigen's vector code loses the sign of an infinite base, but its scalar tail does not.
-        b.require(b.apply("ne", x, -math.inf))
+        values.require_on_cpu(b, b.apply("ne", x, -math.inf))
+    if b.is_cuda:
+        is_single = type(exponent) in (int, float) and single(b, exponent) == exponent
+        need(is_single and abs(exponent) != 0.5, "an exponent that CUDA's kernel takes its own way")
     if isinstance(exponent, int | float) and exponent < 0:
         # Likewise for a zero.
-        b.require(b.apply("ne", x, 0))
+        values.require_on_cpu(b, b.apply("ne", x, 0))
     return b.approximate(elementwise.power(b, x, single(b, exponent), half_is_sqrt=False))
 
 
@@ -94,7 +97,7 @@ def _elementwise_pow(b: Builder, x: Value, y: Value) -> Value:
 def _root(b: Builder, x: Value) -> Value:
     if x.dtype == "float32":
         # Eigen's vector code takes a subnormal number for zero, but its scalar tail does not.
-        b.require(~(b.apply("abs", x) < _LEAST_NORMAL) | b.apply("eq", x, 0))
+        values.require_on_cpu(b, ~(b.apply("abs", x) < _LEAST_NORMAL) | b.apply("eq", x, 0))
     return b.approximate(b.apply("sqrt", x))
 
 
@@ -102,7 +105,9 @@ def _root(b: Builder, x: Value) -> Value:
 def _sqrt(b: Builder, x: Value) -> Value:
     (x,) = _floating(b, x)
     # Eigen's vector code gives NaN for infinity and 0 for -0, but its scalar tail does not.
-    b.require(b.apply("ne", x, math.inf) & (b.apply("ne", x, 0) | ~b.apply("signbit", x)))
+    values.require_on_cpu(
+        b, b.apply("ne", x, math.inf) & (b.apply("ne", x, 0) | ~b.apply("signbit", x))
+    )
     return _root(b, x)
 
 
@@ -147,6 +152,12 @@ def _leaky_relu(b: Builder, x: Value, slope: Any) -> Value:
     return elementwise.leaky_relu(b, x, slope)
 
 
+@_define("relu")
+def _relu(b: Builder, x: Value) -> Value:
+    # Unlike the clipping activations, the CPU's kernel maps NaN to 0.
+    return elementwise.clip(b, x, 0, None) if b.is_cuda else b.apply("select", x > 0, x, 0)
+
+
 def is_approximate(gelu_option: Any) -> bool:
     """GELU takes a flag, or PyTorch's "none" or "tanh"."""
     return bool(gelu_option) and gelu_option != "none"
@@ -166,8 +177,6 @@ POINTWISE.update(
     sigmoid=elementwise.sigmoid,
     silu=elementwise.silu,
     swish=elementwise.silu,
-    # Unlike the clipping activations, this one maps NaN to 0.
-    relu=lambda b, x: b.apply("select", x > 0, x, 0),
     relu6=lambda b, x: elementwise.clip(b, x, 0, 6),
     hardtanh=lambda b, x, low, high: elementwise.clip(b, x, single(b, low), single(b, high)),
     hardswish=elementwise.hardswish,
@@ -238,17 +247,28 @@ OPERATORS.update(
     __invert__=POINTWISE["bitwise_not"],
 )
 
-# Paddle has few CPU kernels for halves. They round a Python number to the tensor's dtype.
-_in_single = functools.partial(halves.in_single, rounds_numbers=True)
+
+def _in_single(lower: Lower, *, scales: bool = False) -> Lower:
+    """Paddle's kernels round a Python number to a half, except for `scale` on CUDA."""
+    rounding = halves.in_single(lower, rounds_numbers=True)
+    exact = halves.in_single(lower)
+
+    def lower_halves(b: Builder, *args: Any, **kwargs: Any) -> Any:
+        is_scale = scales and not all(isinstance(x, Value) for x in args)
+        return (exact if b.is_cuda and is_scale else rounding)(b, *args, **kwargs)
+
+    return lower_halves
+
+
+# Only those with CPU kernels for halves, which can be held against them.
 POINTWISE.wrap(
     """add subtract multiply divide maximum minimum exp isfinite isinf isnan
     greater_equal greater_than less_equal less_than""",
     _in_single,
 )
+OPERATORS.wrap("__neg__ __lt__ __le__ __gt__ __ge__ __truediv__ __rtruediv__", _in_single)
 OPERATORS.wrap(
-    "__neg__ __lt__ __le__ __gt__ __ge__ "
-    + " ".join(f"__{name}__ __r{name}__" for name in ("add", "sub", "mul", "truediv")),
-    _in_single,
+    "__add__ __radd__ __sub__ __rsub__ __mul__ __rmul__", functools.partial(_in_single, scales=True)
 )
 
 

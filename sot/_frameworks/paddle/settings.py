@@ -69,4 +69,5 @@ def permission() -> str:
         return "Paddle is building a static graph"
     if _special_mode() or any(core.globals().get(f"FLAGS_{name}", "") for name in _LOG_PATHS):
         return "framework"
-    return "native" if framework._current_expected_place_().is_cpu_place() else "framework"
+    place = framework._current_expected_place_()
+    return "native" if place.is_cpu_place() else "cuda" if place.is_gpu_place() else "framework"

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from sot._frameworks.specs import Autograd, Framework
-from sot._frameworks.torch import autocast, autograd, derivatives, effects, memory, settings
+from sot._frameworks.torch import autocast, autograd, cuda, derivatives, effects, memory, settings
 
 _C: Any = torch._C
 
@@ -49,4 +49,5 @@ def describe() -> Framework:
         bump_versions=_C._increment_version,
         grad_mode=(torch.is_grad_enabled, _C._set_grad_enabled),
         autograd=Autograd(derivatives.lowering, autograd.observe, derivatives.private_tensors),
+        cuda=cuda.describe(),
     )

@@ -1,4 +1,4 @@
-"""Autocast on the CPU, which comes down to casting the arguments of some calls."""
+"""Autocast, which comes down to casting the arguments of some calls. `cuda.py` lists CUDA's."""
 
 import dataclasses
 from typing import Any
@@ -10,7 +10,11 @@ from sot._frameworks.lowering.values import is_float, need, result_dtype
 from sot._frameworks.tables import Lower
 from sot._frameworks.torch.lowerings import LOWERINGS
 
-MODES = [(torch.is_autocast_enabled, "cpu"), (torch.get_autocast_dtype, "cpu")]
+MODES = [
+    (query, device)
+    for device in ("cpu", "cuda")
+    for query in (torch.is_autocast_enabled, torch.get_autocast_dtype)
+]
 
 #: These run in the autocast dtype, or in float32, whatever floats they are given but float64.
 #: So does convolution, whose lowering casts by itself.
@@ -38,6 +42,7 @@ class Autocast:
         need(self.lower is not _MIXES, "a whole layer in one call, under autocast")
         if not self.casts:
             return self.lower(b, *args, **kwargs)
+        need(kwargs.get("out") is None, "`out` under autocast")
         # The result tells which dtype it was, also for the forms of a call that cast nothing.
         dtype = result_dtype(b)
 

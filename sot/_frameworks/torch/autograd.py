@@ -21,7 +21,7 @@ from sot._frameworks import fusion
 from sot._frameworks.fusion import Tensor, Tensors
 from sot._frameworks.lowering.values import need
 from sot._frameworks.tables import Lower
-from sot._frameworks.torch import autocast, settings
+from sot._frameworks.torch import autocast, memory, settings
 
 _C: Any = torch._C
 _libc = ctypes.CDLL(None)
@@ -163,11 +163,13 @@ def _restrided(tensor: Tensor, sizes: Sequence[int], strides: Sequence[int]) -> 
 def _inputs(run: object, known: Mapping[int, Tensor]) -> list[Tensor]:
     """Give each input its own tensor: an alias of the known one, or else one of any value."""
     inputs = []
-    for index, (name, sizes, strides, needs_gradient) in enumerate(_core.input_layouts(run)):
+    for index, layout in enumerate(_core.input_layouts(run)):
+        name, sizes, strides, needs_gradient, ordinal = layout
         tensor = known.get(index)
         if tensor is None:
             span, dtype = fusion.span(sizes, strides), getattr(torch, name)
-            filled = torch.full((span,), dtype.is_floating_point, dtype=dtype, device="cpu")
+            device = memory.device_of(ordinal)
+            filled = torch.full((span,), dtype.is_floating_point, dtype=dtype, device=device)
             tensor = filled.as_strided(sizes, strides)
         keeps_history = needs_gradient and tensor.requires_grad
         inputs.append(
@@ -222,14 +224,17 @@ class Fusion(fusion.Fusion):
         known = dict(zip(self.saved, saved, strict=False))
         copies = dict(zip(self.changing, saved[len(self.saved) :], strict=False))
         present = {i: known.get(i + self.first_alias, known[i]) for i in self.changing}
-        changed = stale | {i for i, old in copies.items() if not torch.equal(old, present[i])}
+        # Comparing would wait for a device.
+        changed = stale | {
+            i for i, old in copies.items() if old.is_cuda or not torch.equal(old, present[i])
+        }
         if stale and not copies and torch.is_grad_enabled():
             raise RuntimeError(
                 "one of the variables needed for gradient computation has been modified by an "
                 "inplace operation: a fused node needs all its inputs under create_graph=True"
             )
         layouts = [layout[1:3] for layout in _core.input_layouts(run)]
-        with torch.inference_mode(False), torch.enable_grad(), _settings(self.autocast_dtype):
+        with torch.inference_mode(False), torch.enable_grad(), _settings(run, self.autocast_dtype):
             starts = known | {i: copies.get(i, known[i]).clone() for i in changed}
             inputs = _inputs(run, {i: x for i, x in starts.items() if i not in self.written})
             outputs = _core.run_steps(run, inputs, None)
@@ -248,12 +253,19 @@ class Fusion(fusion.Fusion):
         return _Rebuilt(inputs, outputs, tuple(usable))
 
 
-def _settings(autocast_dtype: torch.dtype | None) -> contextlib.ExitStack:
+def _device(run: object) -> torch.device:
+    """A node has inputs, which are all on one device."""
+    return memory.device_of(_core.input_layouts(run)[0][-1])
+
+
+def _settings(run: object, autocast_dtype: torch.dtype | None) -> contextlib.ExitStack:
     """Restore the settings under which a region's calls were recorded."""
     stack = contextlib.ExitStack()
     # The program's own casts of its weights must neither be used nor be joined by others.
     casts = autocast_dtype is not None
-    stack.enter_context(torch.autocast("cpu", autocast_dtype, casts, cache_enabled=False))
+    stack.enter_context(
+        torch.autocast(_device(run).type, autocast_dtype, casts, cache_enabled=False)
+    )
     if not settings.chooses_attention_freely():
         stack.enter_context(sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]))
     return stack
@@ -276,7 +288,7 @@ def _observe(run: object, autocast_dtype: torch.dtype | None) -> Fusion:
         return tensor
 
     hooks = torch.autograd.graph.saved_tensors_hooks(lambda x: (sample.pack(x), x._version), unpack)
-    with hooks, _settings(autocast_dtype):
+    with hooks, _settings(run, autocast_dtype):
         outputs = _core.run_steps(run, inputs, sample.after_call)
     candidates = [index for index, tensor in enumerate(inputs) if tensor.requires_grad]
 
@@ -308,10 +320,13 @@ def observe(run: object, first: Lower) -> Fusion:
     allowed = settings.permission() in ("native", "autocast")
     need(allowed, "a setting asks for PyTorch's own kernels")
     need(not settings.watches_nodes(), "anomaly detection or a node creation hook is active")
+    # The sample's kernels would become part of the user's graph.
+    is_captured = _device(run).type == "cuda" and torch.cuda.is_current_stream_capturing()
+    need(not is_captured, "it was compiled while a CUDA graph was being captured")
     with (
         torch.inference_mode(False),
         torch.enable_grad(),
-        _settings(None),
+        _settings(run, None),
         fusion.on_placeholders(),
     ):
         return _observe(run, autocast.dtype_of(first))

@@ -41,8 +41,8 @@ def _foreach(lower: Lower, keyword: str | None, in_place: bool) -> Lower:
 
 
 def _scale_item(b: Builder, x: Value, other: Any) -> Any:
-    """Unlike `mul_`, the list form rounds a number to a half before it multiplies."""
-    if values.is_half(x.dtype):
+    """Unlike `mul_`, the list form on the CPU rounds a number to a half before it multiplies."""
+    if values.is_half(x.dtype) and not b.is_cuda:
         need(isinstance(other, Value) and other.ndim > 0, "halves times a scalar")
     return FORMS["mul_"](b, x, other)
 

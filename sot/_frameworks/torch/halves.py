@@ -1,4 +1,4 @@
-"""Where PyTorch's CPU kernels round when they compute on float16 and bfloat16."""
+"""Where PyTorch's kernels round when they compute on float16 and bfloat16."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,14 @@ import torch
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import halves
-from sot._frameworks.lowering.values import Lowerings, is_exported, is_half, need, result_dtype
+from sot._frameworks.lowering.values import (
+    Lowerings,
+    is_exported,
+    is_half,
+    need,
+    require_on_cpu,
+    result_dtype,
+)
 from sot._frameworks.tables import Lower
 
 #: These only move, select or convert.
@@ -19,6 +26,8 @@ _NOT_COMPUTING = """
 _EXACT_NUMBERS = "addcdiv addcmul elu leaky_relu lerp softplus"
 #: These take a second operand of rank 0 in float32 too.
 _EXACT_FACTORS = "div divide floor_divide mul multiply true_divide"
+#: On CUDA, these take Python numbers in float32 as well.
+_EXACT_TERMS = "add rsub sub subtract"
 #: These accumulate in float32. `log_softmax`, `logsumexp` and `prod` round as they go instead.
 _ACCUMULATING = """
     amax amin argmax argmin batch_norm layer_norm linalg_vector_norm max mean min rms_norm softmax
@@ -41,21 +50,30 @@ _PASSES_THROUGH = "a large bfloat16 result or gradient, which would pass through
 
 def _pointwise(name: str, lower: Lower, common_dtype: Callable[..., str]) -> Lower:
     exact_factor = name in _EXACT_FACTORS.split()
-    exact_numbers = exact_factor or name in _EXACT_NUMBERS.split()
+    exact_on_cpu = exact_factor or name in _EXACT_NUMBERS.split()
+    exact_on_cuda = exact_on_cpu or name in _EXACT_TERMS.split()
 
     def lower_halves(b: Builder, *args: Any, **kwargs: Any) -> Any:
         if not halves.any_half((*args, *kwargs.values())):
             return lower(b, *args, **kwargs)
         need(args, "halves that are all passed by keyword")
-        dtype = common_dtype(*(x for x in (*args, *kwargs.values()) if isinstance(x, Value)))
+        tensors = [x for x in (*args, *kwargs.values()) if isinstance(x, Value)]
+        dtype = common_dtype(*tensors)
+        exact_numbers = exact_on_cuda if b.is_cuda else exact_on_cpu
+        if b.is_cuda and is_half(dtype):
+            # Whether that is rounded first depends on its device.
+            need(all(x.ndim or x.dtype == dtype for x in tensors), "halves beside a wider scalar")
         # These round in the middle.
         need(kwargs.get("rounding_mode") != "trunc", "a truncating division of halves")
         exponent = kwargs.get("exponent", args[-1]) if name == "pow" else None
         if type(exponent) is float and abs(exponent) == 0.5:
             # Not every kernel takes a square root, which differs at -0 and at -inf.
-            b.require(~b.apply("signbit", halves.widened(b, args[0])))
-        if dtype == "bfloat16" and type(exponent) in (int, float):
-            need(exponent != -2, "bfloat16 to the power of -2")
+            require_on_cpu(b, ~b.apply("signbit", halves.widened(b, args[0])))
+        if (dtype == "bfloat16" or (b.is_cuda and is_half(dtype))) and type(exponent) in (
+            int,
+            float,
+        ):
+            need(exponent != -2, f"{dtype} to the power of -2")
             if exponent == 3:
                 square = halves.widened(b, lower_halves(b, args[0], 2))
                 return b.to(square * halves.widened(b, args[0]), dtype)

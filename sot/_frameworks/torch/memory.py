@@ -1,5 +1,6 @@
 """Makes the tensors that native code fills."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +15,15 @@ _empty_strided, _reinterpret = _guards._empty_strided_cpu, _guards._reinterpret_
 
 #: The releases whose `c10::Allocator` is as `opcode/tensors/recycling.cpp` declares it.
 _TAKES_BLOCKS = tuple(torch.__version__.split(".")[:2]) in (("2", "13"), ("2", "14"))
+
+
+#: The type of the devices that DLPack calls CUDA's.
+CUDA = "cuda"
+
+
+def device_of(ordinal: int | None) -> torch.device:
+    """Return a CUDA device, or the CPU for None."""
+    return torch.device("cpu") if ordinal is None else torch.device(CUDA, ordinal)
 
 
 def _in_block(size: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any) -> Any:
@@ -31,3 +41,11 @@ def allocator(dtype: str, shape: Sequence[int], strides: Sequence[int]) -> tuple
     if _TAKES_BLOCKS and size >= _core.MIN_BLOCK_BYTES:
         return _in_block, size, *arguments
     return _empty_strided, *arguments
+
+
+def cuda_allocator(
+    dtype: str, shape: Sequence[int], strides: Sequence[int], ordinal: int
+) -> tuple[Any, ...]:
+    """See `Cuda.allocator`. The memory belongs to the current stream, and to a capture's pool."""
+    options = {"dtype": getattr(torch, dtype), "device": device_of(ordinal)}
+    return functools.partial(torch.empty_strided, **options), shape, strides

@@ -111,6 +111,7 @@ def _sub(b: Builder, x: Any, other: Any, *, alpha: Any = 1) -> Value:
 def _div(b: Builder, x: Any, other: Any, *, rounding_mode: Any = None) -> Value:
     if rounding_mode is None:
         return compute(b, "div", *_floating(b, x, other))
+    values.need(not b.is_cuda, "a rounding division, which CUDA's kernels do their own way")
     return compute(b, f"{rounding_mode}_div", *_common(b, x, other))
 
 

@@ -1,0 +1,1 @@
+"""Checks the CUDA kernels on a GPU: `tools/dev check-gpu`."""
