@@ -6,7 +6,6 @@ import os
 import shlex
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -62,10 +61,9 @@ def run(*command: str | Path, cwd: Path | None = None, env: dict[str, str] | Non
     return done.stdout
 
 
-def pip(python: Path, *arguments: str | Path, **variables: str) -> None:
-    """Run pip for another interpreter. It builds a source in isolation, as it does for a user."""
-    command = sys.executable, "-m", "pip", "--python", python
-    run(*command, *arguments, env=_without_checkout() | variables)
+def pip(python: str | Path, *arguments: str | Path, **variables: str) -> None:
+    """Run an interpreter's pip, which builds a source in isolation, as it does for a user."""
+    run(python, "-m", "pip", *arguments, env=_without_checkout() | variables)
 
 
 def _compare_simulations(*outputs: str) -> None:
@@ -78,11 +76,18 @@ class Environment:
 
     def __init__(self, folder: Path, python: str | Path) -> None:
         run(python, "-m", "venv", "--without-pip", folder)
-        self._folder = folder
+        self._folder, self._base = folder, python
         (self.packages,) = folder.glob("lib/python*/site-packages")
 
     def install(self, requirement: str | Path) -> None:
-        pip(self._folder / "bin/python", "install", "--no-compile", requirement)
+        pip(
+            self._base,
+            "--python",
+            self._folder / "bin/python",
+            "install",
+            "--no-compile",
+            requirement,
+        )
 
     def _use(self, *command: str, compiles: bool, **variables: str) -> str:
         """Run a program. Kernels in a new cache show that it was translated."""

@@ -353,8 +353,8 @@ std::optional<Ids> Translator::complexProduct(Operator op, const Type &type, con
     return which == Fused::First ? out.apply(MulAdd, {a, b, out.apply(Mul, {c, d})})
                                  : out.apply(MulAdd, {c, d, out.apply(Mul, {a, b})});
   };
-  const Ids product{part((*fused)[0], Sub, left[0], right[0], left[1], right[1]),
-                    part((*fused)[1], Add, left[0], right[1], left[1], right[0])};
+  Ids product{part((*fused)[0], Sub, left[0], right[0], left[1], right[1]),
+              part((*fused)[1], Add, left[0], right[1], left[1], right[0])};
   for (Id half : product) mustBeFinite(half, {left[0], left[1], right[0], right[1]});
   return product;
 }
