@@ -16,6 +16,7 @@ library::Element elementOf(DType dtype) {
   case DType::F16: return library::Element::Float16;
   case DType::BF16: return library::Element::BFloat16;
   case DType::F64: return library::Element::Float64;
+  case DType::I8: return library::Element::Int8;
   default: return library::Element::Other;
   }
 }

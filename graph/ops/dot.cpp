@@ -5,7 +5,8 @@
 // the run if a result is not finite. With `whole`, that kernel computes it, whatever its sizes.
 //
 // Halves give an f32 result, whose gradient is rounded to their dtype. Some processors take a
-// subnormal bf16 operand, or such a sum, for zero.
+// subnormal bf16 operand, or such a sum, for zero. Beside f32 or halves, `b` may be i8: quantised
+// weights that are cast only to be multiplied are read where they lie.
 
 #include "graph/ir/emit.h"
 #include "graph/ops/builder.h"
@@ -49,6 +50,15 @@ bool isSameView(const Graph &graph, NodeId a, NodeId b) {
   Node view = graph[a];
   view.operands = graph[b].operands;
   return view == graph[b] && isSameView(graph, graph[a].operands[0], graph[b].operands[0]);
+}
+
+/// The i8 tensor that `id` is a cast of, beneath any views. Every float dtype holds those exactly.
+std::optional<NodeId> beforeWidening(Graph &graph, NodeId id) {
+  const Node node = graph[id];
+  if (node.op == Op::Cast && graph[node.operands[0]].dtype == DType::I8) return node.operands[0];
+  if (!node.is(OpInfo::View)) return std::nullopt;
+  const std::optional<NodeId> source = beforeWidening(graph, node.operands[0]);
+  return source ? std::optional(addView(graph, *source, node)) : std::nullopt;
 }
 
 /// Gives a batch of matrices the batch sizes `kept`, by moving the rest of `all` into the rows.
@@ -99,7 +109,8 @@ public:
 
   ResultTypes infer(const Checker &checker, const Node &node) const override {
     const Node &a = checker.at(node.operands[0]), &b = checker.at(node.operands[1]);
-    checker.check(a.dtype == b.dtype, "the operands' dtypes do not match");
+    checker.check(a.dtype == b.dtype || (b.dtype == DType::I8 && widened(a.dtype) == DType::F32),
+                  "the operands' dtypes do not match");
     checker.check(a.dtype != DType::Bool, "does not take bool");
     checker.check(a.rank() >= 2 && a.rank() == b.rank(), "wrong rank");
     checker.sameShape(a.shape.back(), rowCount(b));
@@ -176,6 +187,7 @@ public:
     Shape shape = node.shape;
     shape.insert(shape.end() - 1, kOf(graph, node));
     auto spread = [&](NodeId operand, size_t after) {
+      if (node.dtype == DType::F32) operand = beforeWidening(graph, operand).value_or(operand);
       const NodeId factor = addCast(graph, operand, node.dtype);
       return addBroadcast(graph, insertAxis(graph, factor, after), shape);
     };
@@ -183,6 +195,15 @@ public:
         addElementwise(graph, Op::Mul, {spread(node.operands[0], 0), spread(node.operands[1], 2)});
     return addReshape(graph, addReduce(graph, Op::ReduceSum, terms, std::ssize(shape) - 2),
                       node.shape);
+  }
+
+  std::optional<NodeId> simplify(Graph &graph, const Node &node) const override {
+    if (node.dtype != DType::F32) return std::nullopt;
+    const std::optional<NodeId> weights = beforeWidening(graph, node.operands[1]);
+    if (!weights) return std::nullopt;
+    Node simpler = node;
+    simpler.operands[1] = *weights;
+    return graph.add(std::move(simpler));
   }
 
   void plan(const Graph &graph, const Node &node, PlaceOperand place,

@@ -104,6 +104,9 @@ public:
   virtual bool prefersLoops(const Graph &, const Node &) const { return false; }
   virtual NodeId addLoops(Graph &graph, const Node &node) const;
 
+  /// Adds a cheaper equal of a node that is left to the kernel, if it knows one.
+  virtual std::optional<NodeId> simplify(Graph &, const Node &) const { return std::nullopt; }
+
   /// The shape under which the kernel writes the first result, and applies an epilogue.
   virtual Shape writtenShape(const Node &node) const { return node.shape; }
   /// Gives `call` its operands, attributes and work. It has its kernel and its results.

@@ -1,5 +1,6 @@
 #include "graph/ir/emit.h"
 #include "graph/ir/literal.h"
+#include "graph/ops/library_op.h"
 #include "graph/passes/passes.h"
 
 #include <cmath>
@@ -134,6 +135,8 @@ void foldConstants(Graph &graph) {
   rewrite(graph, [](Graph &result, Node node, NodeId) {
     if (node.is(OpInfo::Elementwise))
       if (auto simpler = fold(result, node)) return *simpler;
+    if (node.library)
+      if (auto simpler = libraryOp(node).simplify(result, node)) return *simpler;
     return result.add(std::move(node));
   });
   std::erase_if(graph.checks, [&](NodeId check) { return fillingLiteral(graph, check) == 1; });

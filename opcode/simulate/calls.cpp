@@ -10,6 +10,7 @@
 #include "opcode/segment/warnings.h"
 #include "opcode/simulate/rules/rules.h"
 
+#include <llvm/ADT/ScopeExit.h>
 #include <llvm/Support/SaveAndRestore.h>
 
 namespace sot {
@@ -112,13 +113,58 @@ Object Simulator::call(PyObject *callable, Arguments arguments, Tail tail) {
     return own(callFramework(callable, arguments));
   if (!recording()) return callObject(callable, arguments);
   if (const Rule *rule = findRule(callable)) return rule->apply({*this, callable, arguments, tail});
-  if (const OpSpec *spec = findSpec(callable, arguments.values))
-    return callOp(*spec, callable, arguments);
+  if (const OpSpec *spec = findSpec(callable, arguments.values)) {
+    const Object hook = findOverride(*spec, callable, arguments);
+    return hook ? callOverridden(hook, callable, arguments) : callOp(*spec, callable, arguments);
+  }
   if (PyFunction_Check(callable)) return callFunction(callable, arguments, tail);
   if (PyMethod_Check(callable))
     return callWithSelf(PyMethod_GET_FUNCTION(callable), PyMethod_GET_SELF(callable), arguments,
                         tail);
   return callOther(callable, arguments, tail);
+}
+
+Object Simulator::findOverride(const OpSpec &spec, PyObject *callable, Arguments arguments) {
+  const Framework &framework = *spec.framework;
+  auto isSubclass = [&](PyObject *value) {
+    return !isTensor(value) && PyObject_TypeCheck(value, framework.tensorType);
+  };
+  if (!framework.overrideHook || spec.kind != CallKind::Tensor || !PyCFunction_Check(callable) ||
+      llvm::count_if(arguments.values, isSubclass) != 1)
+    return {};
+  PyObject *wrapper = *llvm::find_if(arguments.values, isSubclass);
+  if (!special(wrapper, framework.overrideMarker)) return {};
+  // A mode would get the call first.
+  if (const std::string &permission = recorder().useFramework(framework);
+      permission != "native" && permission != "autocast")
+    return {};
+  // This guards the other arguments, by which the C code decides whom to call.
+  ArgumentSummary summary;
+  for (PyObject *argument : arguments.values)
+    if (argument != wrapper && !recorder().operandsOf(argument, summary)) return {};
+  const Object isEnabled = callObject(framework.overridesAreEnabled);
+  if (!recorder().query(framework.overridesAreEnabled, {}, isEnabled) || isEnabled != Py_True)
+    return {};
+  const Object method = findAttribute(wrapper, framework.overrideHook);
+  if (!recording() || !method || !PyMethod_Check(method.get())) return {};
+  PyObject *hook = PyMethod_GET_FUNCTION(method.get());
+  const bool isPlain = PyFunction_Check(hook) && !makesGenerator(codeOfFunction(hook)) &&
+                       !frameworkDefining(hook);
+  return isPlain ? share(hook) : Object();
+}
+
+/// The framework's own code parses the arguments and calls the hook, whose frame is inlined.
+Object Simulator::callOverridden(PyObject *hook, PyObject *callable, Arguments arguments) {
+  enterFunction(hook, {});
+  if (!recording()) return callObject(callable, arguments);
+  llvm::SaveAndRestore waiting(stack.top->tail, Tail{});
+  llvm::SaveAndRestore awaited(awaitedFunction, hook);
+  const auto checkDispatch = llvm::make_scope_exit([&] {
+    if (recording() && awaitedFunction == hook)
+      recorder().trace.abortReason = {Category::UnsupportedTensor,
+                                      describeObject(callable) + " is given a tensor subclass"};
+  });
+  return callNative(callable, arguments);
 }
 
 Object Simulator::callOther(PyObject *callable, Arguments arguments, Tail tail) {
@@ -145,7 +191,7 @@ Object Simulator::callOther(PyObject *callable, Arguments arguments, Tail tail) 
   return callUnknown(callable, arguments);
 }
 
-Object Simulator::callFunction(PyObject *function, Arguments arguments, Tail tail) {
+void Simulator::enterFunction(PyObject *function, Arguments arguments) {
   PyCodeObject *code = codeOfFunction(function);
   heap().enterFunction(function);
   if (isSkipped(code))
@@ -167,8 +213,13 @@ Object Simulator::callFunction(PyObject *function, Arguments arguments, Tail tai
   if (recording() && static_cast<int>(arguments.positionalCount()) < code->co_argcount)
     readDefaults(SOT_NAME("__defaults__"), false);
   if (recording() && code->co_kwonlyargcount > 0) readDefaults(SOT_NAME("__kwdefaults__"), true);
+}
+
+Object Simulator::callFunction(PyObject *function, Arguments arguments, Tail tail) {
+  enterFunction(function, arguments);
   if (!recording()) return callObject(function, arguments);
 
+  PyCodeObject *code = codeOfFunction(function);
   if (makesGenerator(code)) {
     closureOf(function);
     const bool iterates = decode(code).iteratesWhenCalled && arguments.arePositional(1, 1) &&

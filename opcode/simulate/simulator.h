@@ -146,7 +146,12 @@ private:
   Object importedModule(Frame frame, PyObject *name, PyObject *names, PyObject *level);
 
   // calls.cpp
+  /// Guards what the function's frame will start with, or else breaks.
+  void enterFunction(PyObject *function, Arguments arguments);
   Object callFunction(PyObject *function, Arguments arguments, Tail tail);
+  /// The Python function to which a framework's C function will hand the call; or null.
+  Object findOverride(const OpSpec &spec, PyObject *callable, Arguments arguments);
+  Object callOverridden(PyObject *hook, PyObject *callable, Arguments arguments);
   Object callOther(PyObject *callable, Arguments arguments, Tail tail);
   Object callWithSelf(PyObject *callable, PyObject *self, Arguments arguments, Tail tail);
   PyObject *callFramework(PyObject *callable, Arguments arguments);

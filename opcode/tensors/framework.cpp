@@ -105,6 +105,11 @@ void registerFramework(PyObject *description) {
     framework->cudaLowering = field(cuda, "lowering");
     framework->cudaModes = listField(cuda, "modes");
   }
+  if (PyObject *overrides = field(description, "overrides")) {
+    framework->overrideHook = field(overrides, "hook");
+    framework->overrideMarker = field(overrides, "marker");
+    framework->overridesAreEnabled = field(overrides, "is_enabled");
+  }
   if (PyObject *flag = field(description, "gradient_flag"))
     framework->gradientFlag = parseProbe(flag);
   for (PyObject *probe : listField(description, "readable_if"))

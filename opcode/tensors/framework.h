@@ -60,6 +60,7 @@ struct Framework {
   PyObject *getGradMode = nullptr, *setGradMode = nullptr;
   PyObject *errorVariable = nullptr, *inspectErrors = nullptr;
   PyObject *makeErrorState = nullptr, *amendErrorSettings = nullptr;
+  PyObject *overrideHook = nullptr, *overrideMarker = nullptr, *overridesAreEnabled = nullptr;
   ThreadRules threads;
   const DLPackExchangeAPI *exchangeTable = nullptr; ///< Null for NumPy.
 };

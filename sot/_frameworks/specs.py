@@ -96,6 +96,18 @@ class Cuda(NamedTuple):
     modes: Sequence[tuple[Any, ...]]
 
 
+class Overrides(NamedTuple):
+    """How a subclass of the tensor type takes over the framework's C functions, in Python."""
+
+    #: The attribute of an argument that such a function calls in place of its own work.
+    hook: str
+    #: Only the hook of a class with this attribute is inlined. It marks one that wraps plain
+    #: tensors. The others hand the call back to the framework, which is a graph break anyway.
+    marker: str
+    #: A C function that tells whether hooks are called at present.
+    is_enabled: Callable[[], bool]
+
+
 class Framework(NamedTuple):
     """One tensor library."""
 
@@ -159,6 +171,7 @@ class Framework(NamedTuple):
     autograd: Autograd | None = None
     #: Needed if the framework has CUDA tensors.
     cuda: Cuda | None = None
+    overrides: Overrides | None = None
 
 
 class Extension(NamedTuple):

@@ -105,6 +105,26 @@ TEST(Matmul, TakesHalvesInAnyLayout) {
                   strides(layouts / 3, sizeK, columns), strides(layouts % 2, rows, columns));
 }
 
+TEST(Matmul, ReadsBytesThatAreCastToBeMultiplied) {
+  const int64_t kSizes[][3] = {{17, 41, 49}, {261, 6, 31}, {3, 300, 59}, {2, 131, 131}};
+  for (const auto &[rows, sizeK, columns] : kSizes)
+    for (const DType dtype : {kF32, DType::BF16})
+      for (int layout = 0; layout < 3; ++layout) {
+        Twin twin;
+        const Array left = twin.factor(dtype, {2, rows, sizeK});
+        const Array bytes = twin.input(
+            DType::I8, {2, sizeK, columns},
+            [](size_t i) { return static_cast<int64_t>(i * 37 % 256) - 128; },
+            strides(layout, sizeK, columns));
+        Array right = twin.cast(bytes, kF32);
+        right.tensor = twin.builder.cast(bytes.tensor, dtype);
+        twin.output(multiply(twin, left, right));
+        expectTiled(twin);
+        EXPECT_EQ(twin.executable().describe().find("cast"), std::string::npos);
+        atEachWidth([&] { twin.check(3); });
+      }
+}
+
 TEST(Matmul, TakesHalvesWhosePairsAreNoWords) {
   for (const int64_t rows : {3, 40})
     for (const int64_t sizeK : {130, 131})

@@ -22,6 +22,7 @@ KernelFunction findKernel(std::string_view name) {
       {"nonzero", run<findNonzero>},
       {"ordered_sum", run<sumInOrder>},
       {"put", run<put>},
+      {"recurrent", run<recur>},
       {"search_sorted", run<searchSorted>},
   };
   for (const auto &[key, function] : kKernels)

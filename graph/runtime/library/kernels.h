@@ -31,7 +31,7 @@ public:
   /// Where one begins, in elements.
   int64_t offset(int64_t matrix) const;
   Matrix matrix(int64_t number) const { return {data() + offset(number), stride(-2), stride(-1)}; }
-  /// The same for any float dtype.
+  /// The same for any dtype that a Source takes.
   Source source(int64_t number) const {
     Source result{reinterpret_cast<std::byte *>(fields_[0]), stride(-2), stride(-1), element()};
     result.data += offset(number) * result.itemSize();
@@ -78,7 +78,8 @@ struct Task {
 inline constexpr int64_t kScratchFloats = int64_t{1} << 19;
 
 /// `[..., M, K]` by `[..., K, N]`, which may both be the same kind of half, or float64 like the
-/// result. The attribute tells whether to fail if a result is not finite.
+/// result. Beside float32 or halves, the second may be int8. The attribute tells whether to fail if
+/// a result is not finite.
 bool multiply(const Task &task);
 bool multiplyDoubles(const Task &task);
 
@@ -107,6 +108,14 @@ bool correlate(const Task &task);
 bool attend(const Task &task);
 /// `attend` needs this many more floats of scratch memory for each feature of a query or a value.
 inline constexpr int64_t kAttentionFloatsPerFeature = 512;
+
+/// Takes `[steps, batch, gates * size]` terms, `[gates * size, size]` weights, their
+/// `[gates * size]` bias, and the first `[batch, size]` hidden state and cell, all with dense rows.
+/// Gives `[steps + 1, batch, size]`: each step's hidden state, and then the last cell. The attribute
+/// is a Cell. It fails if a result is not finite. No epilogue.
+bool recur(const Task &task);
+/// It needs scratch memory for the weights, with `size` rounded up to a multiple of this.
+inline constexpr int64_t kRecurrentUnits = 64;
 
 /// Takes dense `[groups, count, width]` slices and `[count]` i64 rows, and gives their sums as
 /// `[groups, rows, width]`. The attribute is the size of a float, which may also be 8. No epilogue.

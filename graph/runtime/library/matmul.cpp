@@ -33,9 +33,13 @@ struct Roles {
     return {scalars, packed, out.transposed(), columns, rows, sizeK, !isSwapped};
   }
 
+  const Products &products(const Simd &simd) const {
+    return packed.element == scalars.element ? simd.productsFor(packed.element) : simd.floats;
+  }
+
   /// Packing does not pay for few columns, if the panels' rows cannot crowd the cache.
   bool readsInPlace() const {
-    return !packed.isHalf() && packed.rowStride == 1 && columns <= kFewColumns &&
+    return !packed.isNarrow() && packed.rowStride == 1 && columns <= kFewColumns &&
            sizeK * std::abs(packed.columnStride) <= kCachedFloats;
   }
   double conversionCost(const Source &operand, int64_t terms) const {
@@ -58,9 +62,9 @@ struct Roles {
            (out.rowStride == 1 ? 0 : vectors * width * kTransposeCost);
   }
 
-  /// Rows of halves are turned into words in scratch memory, which must hold them.
+  /// Narrow elements are turned into words in scratch memory, which must hold them.
   Narrow narrowLoop(int64_t lanes) const {
-    if (4 * rows > 3 * lanes || (packed.isHalf() && rows * pitch() > kScratchFloats))
+    if (4 * rows > 3 * lanes || (packed.isNarrow() && rows * pitch() > kScratchFloats))
       return Narrow::No;
     if (packed.columnStride == 1 && scalars.columnStride == 1 && sizeK >= 8 * lanes)
       return Narrow::Dots;
@@ -80,12 +84,11 @@ Roles rolesOf(const Task &task, int64_t matrix, bool swaps) {
 
 void multiplyNarrow(const Simd &simd, Narrow loop, const Roles &roles, const Piece &piece) {
   const Source many = roles.scalars.from(piece.columns.begin, 0);
-  const Products &products = loop == Narrow::Dots && many.holdsWords(2, roles.sizeK)
-                                 ? simd.productsFor(many.element)
-                                 : simd.floats;
+  const Products &products =
+      loop == Narrow::Dots && many.holdsWords(2, roles.sizeK) ? roles.products(simd) : simd.floats;
   const Matrix few =
-      roles.packed.isHalf() ? Matrix{piece.scratch, roles.pitch(), 1} : roles.packed.words(1);
-  if (roles.packed.isHalf() && !piece.repeatsRows)
+      roles.packed.isNarrow() ? Matrix{piece.scratch, roles.pitch(), 1} : roles.packed.words(1);
+  if (roles.packed.isNarrow() && !piece.repeatsRows)
     products.copy(roles.packed, few, roles.rows, roles.sizeK);
   (loop == Narrow::Dots ? products.dots
                         : simd.combine)(few, many, roles.out.from(0, piece.columns.begin),
@@ -98,7 +101,7 @@ bool multiply(const Task &task) {
   if (task.out.element() == Element::Float64) return multiplyDoubles(task);
   const Simd &simd = task.simd;
   Roles first = rolesOf(task, 0, task.out.size(-2) > task.out.size(-1));
-  const Products &products = simd.productsFor(first.packed.element);
+  const Products &products = first.products(simd);
   const int64_t sizeK = first.sizeK, terms = products.terms;
   const Narrow narrowLoop = first.narrowLoop(simd.lanes);
   if (narrowLoop == Narrow::No &&

@@ -40,10 +40,10 @@ struct Matrix {
 };
 
 /// What an operand holds, as far as the kernels that multiply are concerned.
-enum class Element : uint8_t { Float32, Float16, BFloat16, Float64, Other };
+enum class Element : uint8_t { Float32, Float16, BFloat16, Float64, Int8, Other };
 inline constexpr int64_t kHalfBytes = 2;
 
-/// A matrix of any float dtype, which is only read.
+/// A matrix of any float dtype or of int8, which is only read.
 struct Source {
   const std::byte *data;
   int64_t rowStride, columnStride;
@@ -56,8 +56,12 @@ struct Source {
   SOT_INLINE bool isHalf() const {
     return element == Element::Float16 || element == Element::BFloat16;
   }
+  /// Whether it must be widened to be a float32.
+  SOT_INLINE bool isNarrow() const { return isHalf() || element == Element::Int8; }
   SOT_INLINE int64_t wordsPerElement() const { return element == Element::Float64 ? 2 : 1; }
-  SOT_INLINE int64_t itemSize() const { return isHalf() ? kHalfBytes : 4 * wordsPerElement(); }
+  SOT_INLINE int64_t itemSize() const {
+    return element == Element::Int8 ? 1 : isHalf() ? kHalfBytes : 4 * wordsPerElement();
+  }
   SOT_INLINE const std::byte *at(int64_t row, int64_t column) const {
     return data + (row * rowStride + column * columnStride) * itemSize();
   }
@@ -68,7 +72,7 @@ struct Source {
 
   /// Whether so many columns can be read where they lie, as 32-bit words of `terms` elements.
   SOT_INLINE bool holdsWords(int64_t terms, int64_t columns) const {
-    if (terms == 1) return !isHalf();
+    if (terms == 1) return !isNarrow();
     return isHalf() && columnStride == 1 && rowStride % 2 == 0 && columns % 2 == 0;
   }
   SOT_INLINE Matrix words(int64_t terms) const {

@@ -34,6 +34,20 @@ struct Band {
   float *staged, *results;
 };
 
+/// The kinds of recurrent layer, with PyTorch's formulas and order of gates.
+enum class Cell : uint8_t { Tanh, Relu, Gru, Lstm };
+SOT_INLINE constexpr int64_t gatesOf(Cell cell) {
+  return cell == Cell::Lstm ? 4 : cell == Cell::Gru ? 3 : 1;
+}
+
+/// Some units of one sequence at one step.
+struct CellStep {
+  /// What the input and the hidden state give each gate, and the bias of the latter.
+  Matrix terms, sums, bias;
+  const float *before;
+  float *cell, *after;
+};
+
 inline constexpr int64_t kMaxLanes = 16;
 
 /// The loops of a matmul, over words of 32 bits. A word holds a float32, or else two bfloat16 that
@@ -93,6 +107,8 @@ struct Simd {
   void (*weigh)(float *scores, int64_t keys, int64_t diagonal, const RunningSoftmax &state);
   /// Multiplies each row of `rows[count][width]` by `factors[width]`.
   void (*scale)(float *rows, const float *factors, int64_t width, int64_t count);
+
+  void (*stepCells)(Cell kind, const CellStep &step, int64_t units);
 
   /// Winograd's three transforms. Each matrix holds 16 planes that lie `planeStride` apart.
   /// The first is as `packWindows`, with planes for taps.

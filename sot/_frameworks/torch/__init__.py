@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from sot._frameworks.specs import Autograd, Framework
+from sot._frameworks.specs import Autograd, Framework, Overrides
 from sot._frameworks.torch import autocast, autograd, cuda, derivatives, effects, memory, settings
 
 _C: Any = torch._C
@@ -50,4 +50,5 @@ def describe() -> Framework:
         grad_mode=(torch.is_grad_enabled, _C._set_grad_enabled),
         autograd=Autograd(derivatives.lowering, autograd.observe, derivatives.private_tensors),
         cuda=cuda.describe(),
+        overrides=Overrides("__torch_function__", "__tensor_flatten__", _C._is_torch_function_enabled),
     )

@@ -198,7 +198,9 @@ def _hidden_effects() -> Iterator[Entry]:
         drawing = RANDOM._replace(lower=LOWERINGS.get(f"drawing_{name}"))
         yield from entries(functions, name, _dropout(drawing, idle))
     yield from entries(functions, decorated(DROPOUTS, "", "_"), _dropout(_DRAWS_INTO_FIRST, idle))
-    yield from entries(functions, RECURRENT, tables.only_if(_drops_between_layers, RANDOM, TENSOR))
+    for name in RECURRENT.split():
+        layers = OpSpec(lower=LOWERINGS[name])
+        yield from entries(functions, name, tables.only_if(_drops_between_layers, RANDOM, layers))
     inference = OpSpec(lower=LOWERINGS["batch_norm"])
     training = _WRITES_STATISTICS._replace(lower=LOWERINGS["training_batch_norm"])
     yield functions.batch_norm, tables.switched(5, "training", training, inference)

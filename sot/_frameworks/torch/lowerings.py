@@ -15,6 +15,7 @@ from sot._frameworks.torch.interpolation import INTERPOLATIONS
 from sot._frameworks.torch.layers import LAYERS
 from sot._frameworks.torch.losses import LOSSES
 from sot._frameworks.torch.matmul import MATMULS
+from sot._frameworks.torch.recurrent import RECURRENT
 from sot._frameworks.torch.reductions import REDUCTIONS
 from sot._frameworks.torch.selections import SELECTIONS, where
 
@@ -27,6 +28,7 @@ LOWERINGS = Lowerings(
     | LAYERS
     | LOSSES
     | MATMULS
+    | RECURRENT
     | REDUCTIONS
     | SELECTIONS
 )

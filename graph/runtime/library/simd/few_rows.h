@@ -7,28 +7,28 @@
 namespace sot::graph::library {
 namespace {
 
-/// A vector of words, from at most `count` of those or of halves that are widened. The two dtypes
-/// of halves share their code, since memory is slower than a branch.
-template <bool Widens>
+/// A vector of words, from at most `count` items of so many bytes. The two dtypes of halves share
+/// their code, since memory is slower than a branch.
+template <int Bytes>
 SOT_INLINE Vector loadWords(const std::byte *from, int64_t first, int64_t count, Element element) {
-  if (Widens) return widen(loadHalves(from + first * kHalfBytes, count), element);
+  if (Bytes == 1) return widenBytes(from + first, count);
+  if (Bytes == kHalfBytes) return widen(loadHalves(from + first * kHalfBytes, count), element);
   return loadFirst(reinterpret_cast<const float *>(from) + first, count);
 }
 
-template <int Terms, bool Widens, int Rows, int Columns>
+template <int Terms, int Bytes, int Rows, int Columns>
 void dotTile(Matrix few, Source many, Matrix out, int64_t words) {
-  constexpr int64_t kWordBytes = Widens ? kHalfBytes : int64_t{sizeof(float)};
-  const int64_t rowBytes = many.rowStride * (kWordBytes / Terms);
+  const int64_t rowBytes = many.rowStride * (Bytes / Terms);
   Vector tile[Rows][Columns];
   SOT_UNROLL for (auto &sums : tile) { SOT_UNROLL for (Vector &sum : sums) sum = Vector{}; }
   auto accumulate = [&](int64_t k, int64_t count) __attribute__((always_inline)) {
     Vector column[Columns];
     SOT_UNROLL for (int j = 0; j < Columns; ++j) {
-      column[j] = loadWords<Widens>(many.data + j * rowBytes, k, count, many.element);
+      column[j] = loadWords<Bytes>(many.data + j * rowBytes, k, count, many.element);
       // Without multiplications to hide behind, fetching ahead only doubles the loads. Rows of
       // halves end too soon for the hardware to do it.
-      if (Rows > 2 || Widens || Terms == 2)
-        __builtin_prefetch(many.data + (j + Columns) * rowBytes + k * kWordBytes, 0, 2);
+      if (Rows > 2 || Bytes < 4 || Terms == 2)
+        __builtin_prefetch(many.data + (j + Columns) * rowBytes + k * Bytes, 0, 2);
     }
     SOT_UNROLL for (int i = 0; i < Rows; ++i) {
       const Vector row = loadFirst(few.data + i * few.rowStride + k, count);
@@ -45,11 +45,11 @@ void dotTile(Matrix few, Source many, Matrix out, int64_t words) {
   }
 }
 
-template <int Terms, bool Widens, int Columns>
+template <int Terms, int Bytes, int Columns>
 void dotColumns(Matrix few, Source many, Matrix out, int64_t rows, int64_t words) {
-  constexpr decltype(&dotTile<Terms, Widens, 1, Columns>) kTiles[] = {
-      dotTile<Terms, Widens, 1, Columns>, dotTile<Terms, Widens, 2, Columns>,
-      dotTile<Terms, Widens, 3, Columns>, dotTile<Terms, Widens, 4, Columns>};
+  constexpr decltype(&dotTile<Terms, Bytes, 1, Columns>) kTiles[] = {
+      dotTile<Terms, Bytes, 1, Columns>, dotTile<Terms, Bytes, 2, Columns>,
+      dotTile<Terms, Bytes, 3, Columns>, dotTile<Terms, Bytes, 4, Columns>};
   for (int64_t i = 0; i < rows; i += 4)
     kTiles[least(rows - i, 4) - 1](few.from(i, 0), many, out.from(i, 0), words);
 }
@@ -57,8 +57,9 @@ void dotColumns(Matrix few, Source many, Matrix out, int64_t rows, int64_t words
 template <int Terms>
 void dots(Matrix few, Source many, Matrix out, int64_t rows, int64_t columns, int64_t sizeK) {
   constexpr int kColumns = kRegisters == 32 ? 4 : 3;
-  const auto some = Terms == 1 && many.isHalf() ? dotColumns<1, true, kColumns>
-                                                : dotColumns<Terms, false, kColumns>;
+  const auto some = Terms == 2 || !many.isNarrow() ? dotColumns<Terms, 4, kColumns>
+                    : many.isHalf()                ? dotColumns<1, 2, kColumns>
+                                                   : dotColumns<1, 1, kColumns>;
   int64_t j = 0;
   for (; j + kColumns <= columns; j += kColumns)
     some(few, many.from(j, 0), out.from(0, j), rows, sizeK / Terms);
@@ -68,7 +69,7 @@ void dots(Matrix few, Source many, Matrix out, int64_t rows, int64_t columns, in
          sizeK / Terms);
 }
 
-template <bool Widens, int Rows, int Steps>
+template <int Bytes, int Rows, int Steps>
 void combineTile(Matrix few, Source many, Matrix out, int64_t columns) {
   const int64_t stepBytes = many.columnStride * many.itemSize();
   Vector scalars[Rows][Steps];
@@ -78,8 +79,8 @@ void combineTile(Matrix few, Source many, Matrix out, int64_t columns) {
   auto update = [&](int64_t j, int64_t count) __attribute__((always_inline)) {
     Vector terms[Steps];
     SOT_UNROLL for (int k = 0; k < Steps; ++k) {
-      terms[k] = loadWords<Widens>(many.data + k * stepBytes, j, count, many.element);
-      if (Widens) __builtin_prefetch(many.data + (k + Steps) * stepBytes + j * kHalfBytes, 0, 2);
+      terms[k] = loadWords<Bytes>(many.data + k * stepBytes, j, count, many.element);
+      if (Bytes < 4) __builtin_prefetch(many.data + (k + Steps) * stepBytes + j * Bytes, 0, 2);
     }
     SOT_UNROLL for (int i = 0; i < Rows; ++i) {
       float *to = out.data + i * out.rowStride + j;
@@ -93,13 +94,18 @@ void combineTile(Matrix few, Source many, Matrix out, int64_t columns) {
   if (j < columns) update(j, columns - j);
 }
 
+template <int Rows, int Steps> auto combineTileFor(const Source &many) {
+  return !many.isNarrow() ? combineTile<4, Rows, Steps>
+         : many.isHalf()  ? combineTile<2, Rows, Steps>
+                          : combineTile<1, Rows, Steps>;
+}
+
 inline void combine(Matrix few, Source many, Matrix out, int64_t rows, int64_t columns,
                     int64_t sizeK) {
   for (int64_t i = 0; i < rows; ++i) std::memset(out.at(i, 0), 0, columns * sizeof(float));
   int64_t k = 0;
   auto cover = [&]<int Steps>() {
-    const auto one = many.isHalf() ? combineTile<true, 1, Steps> : combineTile<false, 1, Steps>;
-    const auto two = many.isHalf() ? combineTile<true, 2, Steps> : combineTile<false, 2, Steps>;
+    const auto one = combineTileFor<1, Steps>(many), two = combineTileFor<2, Steps>(many);
     for (; k + Steps <= sizeK; k += Steps)
       for (int64_t i = 0; i < rows; i += 2)
         (i + 1 < rows ? two : one)(few.from(i, k), many.from(0, k), out.from(i, 0), columns);

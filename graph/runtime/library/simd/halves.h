@@ -47,6 +47,34 @@ SOT_INLINE Vector widen(Halves value, Element element) {
 #endif
 }
 
+/// As `loadHalves` and `widen`, for int8.
+SOT_INLINE Vector widenBytes(const std::byte *from, int64_t count, int64_t step = 1) {
+  using Bytes [[gnu::vector_size(kLanes)]] = int8_t;
+  Bytes value{};
+  if (step == 1 && count >= kLanes) {
+    // GCC would convert each lane by itself.
+#if defined(__AVX512F__)
+    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i *>(from));
+    return __builtin_convertvector(Ints(_mm512_maskz_cvtepi8_epi32(0xffff, bytes)), Vector);
+#elif defined(__AVX2__)
+    const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i *>(from));
+    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(bytes));
+#else
+    std::memcpy(&value, from, sizeof(value));
+#endif
+  } else {
+    for (int64_t lane = 0; lane < least(count, kLanes); ++lane)
+      value[lane] = static_cast<int8_t>(from[lane * step]);
+  }
+  return __builtin_convertvector(__builtin_convertvector(value, Ints), Vector);
+}
+
+SOT_INLINE Vector loadNarrow(const std::byte *from, Element element, int64_t count,
+                             int64_t step = 1) {
+  return element == Element::Int8 ? widenBytes(from, count, step)
+                                  : widen(loadHalves(from, count, step), element);
+}
+
 /// Adds the products of two words, each of which holds `Terms` numbers, to a float.
 template <int Terms> SOT_INLINE Vector multiplyAdd(Vector a, Vector b, Vector sum) {
   if constexpr (Terms == 1) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graph/runtime/library/simd/cells.h"
 #include "graph/runtime/library/simd/few_rows.h"
 #include "graph/runtime/library/simd/softmax.h"
 #include "graph/runtime/library/simd/tiles.h"
@@ -44,6 +45,7 @@ constexpr Simd kTable = {.lanes = kLanes,
                          .correlateTaps = correlateTaps,
                          .weigh = weigh,
                          .scale = scale,
+                         .stepCells = stepCells,
                          .packTiles = packTiles,
                          .transformFilters = transformFilters,
                          .transformSums = transformSums,

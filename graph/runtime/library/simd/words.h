@@ -1,6 +1,6 @@
 #pragma once
 
-// Turns an operand of any float dtype into the words that a matmul's loops take.
+// Turns an operand of any dtype into the words that a matmul's loops take.
 
 #include "graph/runtime/library/simd/halves.h"
 #include "graph/runtime/library/simd/transfer.h"
@@ -13,8 +13,7 @@ constexpr int64_t kTileLines = 16, kTileLength = 256;
 
 /// The first `count` elements of a column.
 inline Vector loadColumn(const Source &from, int64_t count) {
-  if (from.element != Element::Float32)
-    return widen(loadHalves(from.data, count, from.rowStride), from.element);
+  if (from.isNarrow()) return loadNarrow(from.data, from.element, count, from.rowStride);
   const auto *floats = reinterpret_cast<const float *>(from.data);
   return from.rowStride == 1 ? loadFirst(floats, count)
                              : Mask({0, least(count, kLanes)}).gather(floats, from.rowStride);
@@ -22,13 +21,13 @@ inline Vector loadColumn(const Source &from, int64_t count) {
 
 /// `to` has dense columns.
 inline void widenColumns(Source from, Matrix to, int64_t rows, int64_t columns) {
-  const int64_t whole = from.rowStride == 1 ? rows / kLanes * kLanes : 0;
+  const int64_t whole = from.rowStride == 1 ? rows / kLanes * kLanes : 0, bytes = from.itemSize();
   for (int64_t j = 0; j < columns; ++j) {
     const std::byte *source = from.at(0, j), *later = from.at(0, j + kTileLines);
     float *target = to.at(0, j);
     for (int64_t i = 0; i < whole; i += kLanes) {
-      __builtin_prefetch(later + i * kHalfBytes, 0, 2);
-      store(target + i, widen(loadHalves(source + i * kHalfBytes, kLanes), from.element));
+      __builtin_prefetch(later + i * bytes, 0, 2);
+      store(target + i, loadNarrow(source + i * bytes, from.element, kLanes));
     }
     for (int64_t i = whole; i < rows; i += kLanes)
       storeFirst(target + i, loadColumn(from.from(i, j), rows - i), rows - i);
@@ -69,7 +68,7 @@ inline void pairRows(Source from, Matrix to, int64_t rows, int64_t columns) {
 template <int Terms> void copyWords(Source from, Matrix to, int64_t rows, int64_t sizeK) {
   if (from.holdsWords(Terms, sizeK))
     return transfer(from.words(Terms), to, rows, ceilDiv(sizeK, Terms), false);
-  const bool alongK = from.columnStride == 1 && from.rowStride != 1 && from.isHalf();
+  const bool alongK = from.columnStride == 1 && from.rowStride != 1 && from.isNarrow();
   auto convert = [&](Source some, Matrix words, int64_t height, int64_t width) {
     if (Terms == 2)
       (alongK ? pairRows : pairColumns)(some, words, height, width);
