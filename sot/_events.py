@@ -6,7 +6,7 @@ import re
 from types import CodeType
 from typing import NamedTuple, Self
 
-from sot._places import Place, innermost_own, plain_names
+from sot._places import Place, innermost_own, is_installed, plain_names
 
 #: The kind, the category, the detail, and the call stack with its innermost frame last.
 RawEvent = tuple[str, str, str, list[tuple[CodeType, int]]]
@@ -30,16 +30,33 @@ _HINTS = {
     "internal fault": "This is a bug in sot; please report it.",
     "guard failed": "Keep it the same between calls, or pass it as a tensor.",
 }
+#: The categories whose remedy is to change the line itself.
+_OF_THE_LINE = {
+    "tensor data",
+    "unknown call",
+    "unknown object",
+    "exception",
+    "changing loop",
+    "escaping object",
+    "unsupported code",
+    "guard failed",
+}
+_IN_A_LIBRARY = "Nothing: it lies in a library's own code, and translation goes on after it."
+_ONCE_IN_A_LIBRARY = "Nothing: a library's own code has met a new case, which is recorded once."
 #: These come first, by a pattern of the detail.
-_SPECIFIC_HINTS = {
+_HARMLESS = {
     r"^(Tensor\.)?backward runs in Python$": (
         "Nothing: autograd runs outside the graph, and still uses the fused backward kernels."
     ),
     r"^(Optimizer\.zero_grad|record_function\.__\w+__) runs in Python$": (
         "Nothing: the framework keeps its books here, and translation goes on after it."
     ),
-    r"^generators and coroutines": "Translate the tensor code that it calls, as a plain function.",
     r"^self\.state\[.*: nothing -> ": "Nothing: an optimiser makes its state in its first step.",
+    r"\.requires_grad: |grad_enabled": "Nothing, if both training and evaluation are meant.",
+}
+#: These come before those of the categories.
+_SPECIFIC_HINTS = {
+    r"^generators and coroutines": "Translate the tensor code that it calls, as a plain function.",
     r"\.shape\[\d+\]: (.* -> [01]|[01] -> \d+)$": (
         "Sizes 0 and 1 always get a program of their own; pad or drop such batches."
     ),
@@ -48,7 +65,6 @@ _SPECIFIC_HINTS = {
     ),
     r"\.(dtype|ndim): ": "Convert the tensor to one dtype and rank before the call.",
     r"\.strides: ": "Give the tensor one memory layout, such as contiguous, before the call.",
-    r"\.requires_grad: |grad_enabled": "Nothing, if both training and evaluation are meant.",
 }
 
 TITLES = {"break": "graph break", "fallback": "fallback", "retranslation": "retranslation"}
@@ -91,10 +107,24 @@ class Event(NamedTuple):
     @property
     def hint(self) -> str:
         """How to avoid it."""
-        for pattern, hint in _SPECIFIC_HINTS.items():
+        hints = _HARMLESS if self._is_up_to_a_library else _HARMLESS | _SPECIFIC_HINTS
+        for pattern, hint in hints.items():
             if re.search(pattern, self.detail):
                 return hint
-        return _HINTS[self.category]
+        if not self._is_up_to_a_library:
+            return _HINTS[self.category]
+        return _ONCE_IN_A_LIBRARY if self.kind == "retranslation" else _IN_A_LIBRARY
+
+    @property
+    def _is_up_to_a_library(self) -> bool:
+        place = self.place
+        if not place or self.kind == "fallback" or self.category not in _OF_THE_LINE:
+            return False
+        # The user's call of a framework's Python is theirs to replace, but for its training code.
+        return is_installed(place.file) or any(
+            re.search(r"torch/(optim|nn/utils)/|paddle/optimizer/", frame.file)
+            for frame in self.stack[self.stack.index(place) + 1 :]
+        )
 
     def __str__(self) -> str:
         place = self.place

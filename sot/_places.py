@@ -20,8 +20,13 @@ def is_internal(file: str) -> bool:
         for folder in getattr(sys.modules.get(name), "__path__", ())
     ]
     return file.startswith((*folders, "<frozen ")) or (
-        file.startswith(_STANDARD_LIBRARY) and "-packages" + os.sep not in file
+        file.startswith(_STANDARD_LIBRARY) and not is_installed(file)
     )
+
+
+def is_installed(file: str) -> bool:
+    """Tell whether a file belongs to an installed package, which the user will not edit."""
+    return "-packages" + os.sep in file
 
 
 def plain_names(text: str, forward: CodeType | None = None) -> str:

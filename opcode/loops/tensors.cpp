@@ -44,7 +44,6 @@ KnownFramework &knownFramework(const Framework &framework) {
                           .cls = asType(field("tensor_type")),
                           .subscript = field("subscript"),
                           .bumpVersion = field("bump_version"),
-                          .writesAny = field("writes_any"),
                           .bumpsTuples = flag("bumps_tuples"),
                           .dividesByReciprocal = flag("divides_by_reciprocal"),
                           .squaresByProduct = flag("squares_by_product"),
@@ -98,10 +97,6 @@ bool readPlainTensor(const TensorRules &rules, PyObject *object, TensorView &vie
          readTensor(*rules.framework, object, view) && view.sizes.size() <= mostAxes;
 }
 
-bool canWriteTensor(const TensorRules &rules, PyObject *tensor) {
-  return isWritable(*rules.framework, tensor) || callObject(rules.writesAny) == Py_True;
-}
-
 void forEachTensorFrom(const Type &type, int field, int word,
                        llvm::function_ref<void(const Type &, int, int)> visit) {
   if (type.is(Kind::Tensor)) return visit(type, field, word);
@@ -152,7 +147,7 @@ const Type *classifyTensor(PyObject *object) {
       return intern({.kind = Kind::Tensor,
                      .number = number,
                      .rank = static_cast<int>(view.sizes.size()),
-                     .isWritable = canWriteTensor(rules, object),
+                     .isWritable = isWritable(*rules.framework, object),
                      .cls = rules.cls});
   return nullptr;
 }
@@ -162,7 +157,7 @@ bool unboxTensor(PyObject *object, const Type &type, int64_t *words) {
   TensorView view;
   if (!readPlainTensor(rules, object, view) || std::ssize(view.sizes) != type.rank ||
       view.signature != signatureOfElement(type.number) ||
-      (type.isWritable && !canWriteTensor(rules, object)))
+      (type.isWritable && !isWritable(*rules.framework, object)))
     return false;
   std::fill_n(words, type.words, 0);
   words[ArrayObject] = wordOf(object);

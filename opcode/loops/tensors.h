@@ -10,7 +10,7 @@ namespace sot::loops {
 struct TensorRules {
   const Framework *framework = nullptr;
   PyTypeObject *cls = nullptr;
-  PyObject *subscript = nullptr, *bumpVersion = nullptr, *writesAny = nullptr;
+  PyObject *subscript = nullptr, *bumpVersion = nullptr;
   bool bumpsTuples = false, dividesByReciprocal = false, squaresByProduct = false;
   bool scalesWithBias = false, readsIntsAsFloats = false, testsLoosely = false;
 };

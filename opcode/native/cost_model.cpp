@@ -357,6 +357,14 @@ double leadOverNumPy(const graph::Graph &graph, const graph::Node &node) {
   }
 }
 
+/// The same for PyTorch and Paddle, whose BLAS may take a matrix times a vector on one thread.
+double leadOverOthers(const graph::Graph &graph, const graph::Node &node) {
+  constexpr double manyTerms = 1 << 17, perTerm = 0.03;
+  const bool isTermOfMatmul = node.origin.loopsOf && node.op == graph::Op::Mul;
+  return isTermOfMatmul && graph.estimate(graph::elementCount(node.shape)) >= manyTerms ? perTerm
+                                                                                        : 0;
+}
+
 } // namespace
 
 double gainInArithmetic(const graph::Graph &graph, const Framework &framework,
@@ -366,7 +374,8 @@ double gainInArithmetic(const graph::Graph &graph, const Framework &framework,
   for (const graph::Node &node : graph.nodes) {
     if (node.origin.number >= segment.steps.size()) continue;
     const Layout *result = segment.steps[node.origin.number].result.layout;
-    double lead = framework.exchangeTable ? 0 : leadOverNumPy(graph, node);
+    double lead =
+        framework.exchangeTable ? leadOverOthers(graph, node) : leadOverNumPy(graph, node);
     // No framework has vectors for complex functions and quotients.
     if (result && result->signature.partType())
       lead = node.is(graph::OpInfo::Libm) || node.op == graph::Op::Div

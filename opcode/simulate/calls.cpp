@@ -148,8 +148,8 @@ Object Simulator::findOverride(const OpSpec &spec, PyObject *callable, Arguments
   const Object method = findAttribute(wrapper, framework.overrideHook);
   if (!recording() || !method || !PyMethod_Check(method.get())) return {};
   PyObject *hook = PyMethod_GET_FUNCTION(method.get());
-  const bool isPlain = PyFunction_Check(hook) && !makesGenerator(codeOfFunction(hook)) &&
-                       !frameworkDefining(hook);
+  const bool isPlain =
+      PyFunction_Check(hook) && !makesGenerator(codeOfFunction(hook)) && !frameworkDefining(hook);
   return isPlain ? share(hook) : Object();
 }
 

@@ -200,9 +200,9 @@ std::optional<void *> currentStream(const Framework &framework, int device) {
 bool isWritable(const Framework &framework, PyObject *tensor) {
   if (!framework.exchangeTable)
     return PyArray_CheckExact(tensor) && !(PyArray_FLAGS(asArray(tensor)) & warnsOnWrite);
+  auto holds = [&](const Probe &probe) { return agrees(probe, tensor); };
   return exportsWritable(framework, tensor) &&
-         llvm::all_of(framework.writableIf,
-                      [&](const Probe &probe) { return agrees(probe, tensor); });
+         (llvm::all_of(framework.writableIf, holds) || callObject(framework.writesAny) == Py_True);
 }
 
 bool holdsObjects(PyObject *object) {

@@ -116,6 +116,7 @@ void registerFramework(PyObject *description) {
     framework->readableIf.push_back(parseProbe(probe));
   for (PyObject *probe : listField(description, "writable_if"))
     framework->writableIf.push_back(parseProbe(probe));
+  framework->writesAny = field(description, "writes_any");
   if (PyObject *bytes = field(description, "byte_types")) {
     framework->dtypeAttribute = itemsOf(bytes).front();
     framework->byteTypes = itemsOf(bytes).drop_front();

@@ -49,7 +49,7 @@ struct Framework {
   PyObject *permission = nullptr, *discover = nullptr;
   Probe gradientFlag;
   std::vector<Probe> readableIf, writableIf;
-  PyObject *dtypeAttribute = nullptr;
+  PyObject *writesAny = nullptr, *dtypeAttribute = nullptr;
   std::vector<PyObject *> byteTypes;
   PyTypeObject *tensorType = nullptr;
   PyObject *allocator = nullptr;

@@ -18,8 +18,6 @@ class Elements(NamedTuple):
     #: Advances the version counter of a tensor, or of those in a tuple.
     bump_version: Callable[[Any], object]
     bumps_tuples: bool = False
-    #: Tells whether the present mode lifts `Framework.writable_if`.
-    writes_any: Callable[[], bool] = bool
     #: `2 / x` is `1 / x * 2`.
     divides_by_reciprocal: bool = False
     #: `x ** 2` is `x * x`.
@@ -41,7 +39,6 @@ def describe(framework: str) -> Elements:
             module._C.TensorBase.__getitem__,
             module._C._increment_version,
             bumps_tuples=True,
-            writes_any=module.is_inference_mode_enabled,
             divides_by_reciprocal=True,
             squares_by_product=True,
         )

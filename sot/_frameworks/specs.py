@@ -153,6 +153,8 @@ class Framework(NamedTuple):
     readable_if: Sequence[tuple[Any, bool]] = ()
     #: As `readable_if`, checked before native code writes a tensor that it did not make.
     writable_if: Sequence[tuple[Any, bool]] = ()
+    #: A C function that tells whether the present mode lifts `writable_if`.
+    writes_any: Callable[[], bool] = bool
     #: The C attribute descriptor of the dtype, and then the dtypes that are bytes as DLPack says.
     #: A tensor of any other that it calls a byte is not read.
     byte_types: tuple[Any, ...] | None = None

@@ -2,7 +2,6 @@
 
 import collections
 import linecache
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import CodeType
@@ -14,6 +13,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from sot._events import Event, RawEvent
+from sot._places import is_installed
 from sot._reports import catalog
 from sot._reports.recording import Recording
 from sot._reports.tally import Tally
@@ -132,10 +132,6 @@ class _Function(NamedTuple):
     file: str
     numbers: range
 
-    @property
-    def is_installed(self) -> bool:
-        return "-packages" + os.sep in self.file
-
     def facts(self, lines: Lines) -> list[Line]:
         return [lines.by_place.get((self.file, number), Line()) for number in self.numbers]
 
@@ -161,7 +157,7 @@ def _functions(lines: Lines) -> list[_Function]:
 
     def rank(function: _Function) -> tuple[bool, float]:
         facts = function.facts(lines)
-        if function.is_installed:
+        if is_installed(function.file):
             return True, -sum(line.own for line in facts)
         return False, -sum(sum(line.seconds.values()) for line in facts)
 
@@ -182,7 +178,7 @@ def list_source(lines: Lines) -> list[Block]:
             for number, text, line in zip(numbers, _highlight(texts), facts, strict=False)
         ]
         marked = [row.number for row in rows if row.line.kind or row.line.events]
-        if not texts[0] or (function.is_installed and len(rows) > _LONGEST_WHOLE):
+        if not texts[0] or (is_installed(function.file) and len(rows) > _LONGEST_WHOLE):
             reach = _CONTEXT if texts[0] else 0
             rows = [row for row in rows if any(abs(row.number - n) <= reach for n in marked)]
         if marked:

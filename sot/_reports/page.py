@@ -2,6 +2,7 @@
 
 import base64
 import collections
+import re
 import statistics
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,16 @@ def _findings(recording: Recording, blocks: list[Block]) -> list[tuple[Event, st
     }
     rows = [(event, *found.get(event, ("", 0.0))) for event in recording.events]
     return sorted(rows, key=lambda row: (row[0].kind == "retranslation", -row[2]))
+
+
+def _advice(op: Op) -> str:
+    if re.search("as fast|is faster", op.reason):
+        return "Nothing: native code would be no faster."
+    if op.reason.startswith("no native version"):
+        return (
+            "It runs as fast as in eager, and nothing fuses across it. Another call may be native."
+        )
+    return "It runs as fast as in eager, and nothing fuses across it, for the reason above."
 
 
 def _costly_ops(steady: Tally, blocks: list[Block]) -> list[tuple[Op, str]]:
@@ -122,6 +133,7 @@ def render(recording: Recording) -> str:
         titles=TITLES,
         kinds=KINDS,
         native_ops=native_ops,
+        advice=_advice,
         most_rows=_MOST_ROWS,
         most_graphs=_MOST_GRAPHS,
         functions=list(dict.fromkeys(step.function for step in recording.steps)),
@@ -130,6 +142,8 @@ def render(recording: Recording) -> str:
         warm_up=recording.warming.parts(),
         parts=parts,
         total=sum(parts.values()),
+        outside=recording.outside,
+        elapsed=recording.outside + sum(recording.tally.parts().values()),
         count=lines.tally.count,
         blocks=blocks,
         findings=_findings(recording, blocks),

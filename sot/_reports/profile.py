@@ -37,6 +37,11 @@ class Profile:
         return self._recording.steps[:]
 
     @property
+    def outside(self) -> float:
+        """The seconds between the steps, in code that is not translated."""
+        return self._recording.outside
+
+    @property
     def kernels(self) -> list[Kernel]:
         """The native kernels, the slowest first."""
         return self._recording.tally.kernels()
@@ -62,6 +67,9 @@ class Profile:
         summary = step_table([mean(stretch) for stretch in stretches[:_MOST_ROWS]])
         if rest := stretches[_MOST_ROWS:]:
             summary += f"\nand {sum(map(len, rest))} more steps"
+        inside = sum(recording.tally.parts().values())
+        share = self.outside / (self.outside + inside)
+        summary += f"\noutside the steps: {output.duration(self.outside)}, {share:.0%} of the time"
         tally, scope = recording.steady, "that neither translated nor compiled"
         if not tally.count:
             tally, scope = recording.warming, "of warming up"
@@ -77,6 +85,7 @@ class Profile:
             "sot": __version__,
             "step_count": tally.count,
             "parts": tally.parts(),
+            "outside": self.outside,
             "steps": [step._asdict() for step in self.steps],
             **tally.data(),
             "events": list(map(event_data, self.events)),

@@ -57,6 +57,8 @@ class Recording:
         #: By the identity of their lists of events.
         self.functions: dict[int, Function] = {}
         self._final_events: list[RawEvent] | None = None
+        #: Nanoseconds between one step and the next, and the end of the latest.
+        self._between, self._latest_end = 0, 0
 
     def add(self, raw: RawStep) -> None:
         """Take in a step, if it is among the chosen."""
@@ -65,6 +67,9 @@ class Recording:
         self.seen += 1
         if self.seen - 1 not in self.chosen:
             return
+        # Steps of other threads may overlap.
+        if self._latest_end > self.since:
+            self._between += max(raw.begin - self._latest_end, 0)
         totals, parts = raw.unpack()
         (self.warming if parts[0] or parts[1] else self.steady).add(totals, raw.find("device"))
         if len(self._rows) < _MOST_STEPS:
@@ -80,6 +85,8 @@ class Recording:
                 self.new_programs.add(fields[0])
             elif kind == "event":
                 self.moments.append((fields[0], fields[1]))
+        # Taking the step in is the profiler's time, and not the program's.
+        self._latest_end = time.perf_counter_ns()
 
     def start(self) -> None:
         """Take in the steps that begin from now on."""
@@ -101,6 +108,11 @@ class Recording:
         with steps.lock:
             self._steps += [make_step(*row) for row in self._rows[len(self._steps) :]]
         return self._steps
+
+    @property
+    def outside(self) -> float:
+        """The seconds from the first step to the last in which no step ran."""
+        return self._between / 1e9
 
     @property
     def tally(self) -> Tally:

@@ -179,6 +179,26 @@ def test_a_copied_config_follows_its_original(jit):
     return [(result, repr(vars(own))) for result, own in runs]
 
 
+def test_an_inference_tensor_is_written_natively_only_in_inference_mode():
+    def update(x):
+        x += 1
+        return x.sin()
+
+    translated = sot.symbolic_translate(update)
+    with torch.inference_mode():
+        x = torch.zeros(4)
+        translated(x), translated(x)
+        assert runs_natively(translated, x)
+        assert translated(x).tolist() == x.sin().tolist()
+        before = x.clone()
+    for _ in range(3):
+        with pytest.raises(RuntimeError, match="inference"):
+            translated(x)
+        with pytest.raises(RuntimeError, match="inference"):
+            update(before)
+        assert torch.equal(x, before)
+
+
 @pytest.mark.filterwarnings("ignore:.*deprecated")
 @pytest.mark.parametrize("dtype", [torch.qint8, torch.float16])
 def test_dynamically_quantised_layers_are_recorded_calls(dtype):

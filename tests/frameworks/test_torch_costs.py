@@ -51,3 +51,8 @@ def test_a_call_on_lists_counts_for_each_item():
         update(means, values)
     assert all(mean.eq(2).all() for mean in means)
     assert sot.stats(update).cache_hits == 299
+
+
+def test_a_lone_row_times_a_large_matrix():
+    x, weights = torch.ones(1, 1, 2048), torch.ones(3000, 2048)
+    assert natively(lambda x: F.linear(x, weights), x).unique().tolist() == [2048]

@@ -97,7 +97,9 @@ def test_gradients(make):
     translated = sot.symbolic_translate(loss)
     with torch.enable_grad():
         for _ in range(4):
-            found = [torch.autograd.grad(f(x), list(module.parameters())) for f in (translated, loss)]
+            found = [
+                torch.autograd.grad(f(x), list(module.parameters())) for f in (translated, loss)
+            ]
             assert_same(*found)
     stats = sot.stats(translated)
     assert make is nn.LSTM or stats.native_ops > stats.ops / 2, sot.explain(translated)

@@ -49,7 +49,8 @@ void addLayer(Twin &twin, Cell kind, int64_t steps, int64_t rows, int64_t size, 
         }
         int64_t &kept = values[steps * rows * size + first + unit];
         double state = literalAsFloat(time == 0 ? cell[first + unit] : kept);
-        values[at + unit] = floatLiteral(kF32, step(kind, fromInput, fromState, before(unit), state));
+        values[at + unit] =
+            floatLiteral(kF32, step(kind, fromInput, fromState, before(unit), state));
         kept = floatLiteral(kF32, state);
       }
   const Tensor result = twin.builder.call(

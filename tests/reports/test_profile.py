@@ -255,6 +255,29 @@ def test_the_trace_has_slices_that_nest(profile, tmp_path):
     assert marks == {"graph break", "retranslation"}
 
 
+def test_the_time_between_steps_is_shown():
+    translated = sot.symbolic_translate(lambda x: np.sin(x) * 2)
+    with sot.profile() as profile:
+        translated(np.ones(4))
+        assert profile.outside == 0
+        time.sleep(0.02)
+        translated(np.ones(4))
+    first, second = profile.steps
+    assert 0.02 <= profile.outside <= second.start - first.start - first.time
+    assert "outside the steps: " in str(profile)
+
+
+@pytest.mark.parametrize(("folder", "is_advice"), [("site-packages", False), ("project", True)])
+def test_a_hint_asks_to_change_only_the_users_own_code(folder, is_advice):
+    source = "lambda x: x * 2 if x.sum() > 0 else x"
+    translated = sot.symbolic_translate(eval(compile(source, f"/{folder}/model.py", "eval")))
+    with sot.profile() as profile:
+        for dtype in (np.float32, np.float64):
+            translated(np.ones(4, dtype))
+    assert {event.kind for event in profile.events} == {"break", "retranslation"}
+    assert {event.hint.startswith("Nothing") for event in profile.events} == {not is_advice}
+
+
 def test_the_json_has_a_version_and_all_the_facts(profile, tmp_path):
     profile.save_json(tmp_path / "profile.json")
     data = json.loads((tmp_path / "profile.json").read_text())

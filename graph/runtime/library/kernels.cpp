@@ -8,22 +8,14 @@ namespace sot::graph::library {
 
 KernelFunction findKernel(std::string_view name) {
   static constexpr std::pair<std::string_view, KernelFunction> kKernels[] = {
-      {"attention", run<attend>},
-      {"conv", run<convolve>},
-      {"conv_filters", run<correlate>},
-      {"conv_transpose", run<convolveTransposed>},
-      {"cummax", run<scanMaximum>},
-      {"cummin", run<scanMinimum>},
-      {"cumprod", run<scanProduct>},
-      {"cumsum", run<scanSum>},
-      {"matmul", run<multiply>},
-      {"max_pool", run<poolMaximum>},
-      {"scatter", run<scatter>},
-      {"nonzero", run<findNonzero>},
-      {"ordered_sum", run<sumInOrder>},
-      {"put", run<put>},
-      {"recurrent", run<recur>},
-      {"search_sorted", run<searchSorted>},
+      {"attention", run<attend>},       {"conv", run<convolve>},
+      {"conv_filters", run<correlate>}, {"conv_transpose", run<convolveTransposed>},
+      {"cummax", run<scanMaximum>},     {"cummin", run<scanMinimum>},
+      {"cumprod", run<scanProduct>},    {"cumsum", run<scanSum>},
+      {"matmul", run<multiply>},        {"max_pool", run<poolMaximum>},
+      {"scatter", run<scatter>},        {"nonzero", run<findNonzero>},
+      {"ordered_sum", run<sumInOrder>}, {"put", run<put>},
+      {"recurrent", run<recur>},        {"search_sorted", run<searchSorted>},
   };
   for (const auto &[key, function] : kKernels)
     if (key == name) return function;

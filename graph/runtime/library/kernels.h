@@ -111,8 +111,8 @@ inline constexpr int64_t kAttentionFloatsPerFeature = 512;
 
 /// Takes `[steps, batch, gates * size]` terms, `[gates * size, size]` weights, their
 /// `[gates * size]` bias, and the first `[batch, size]` hidden state and cell, all with dense rows.
-/// Gives `[steps + 1, batch, size]`: each step's hidden state, and then the last cell. The attribute
-/// is a Cell. It fails if a result is not finite. No epilogue.
+/// Gives `[steps + 1, batch, size]`: each step's hidden state, and then the last cell. The
+/// attribute is a Cell. It fails if a result is not finite. No epilogue.
 bool recur(const Task &task);
 /// It needs scratch memory for the weights, with `size` rounded up to a multiple of this.
 inline constexpr int64_t kRecurrentUnits = 64;

@@ -3,9 +3,9 @@
 namespace sot::graph::library {
 namespace {
 
-/// The sequences in one piece of a step. With fewer than the second, or few steps, the weights are
+/// The sequences in one piece of a step. Weights that fewer states than the second multiply are
 /// read where they lie.
-constexpr int64_t kPieceRows = 48, kMinPackedRows = 3, kMinPackedUses = 16;
+constexpr int64_t kPieceRows = 48, kMinPackedUses = 8;
 /// A step of fewer multiplications is over before another thread could join in.
 constexpr int64_t kMinSharedStep = 1 << 16;
 
@@ -14,8 +14,7 @@ public:
   explicit Layer(const Task &task)
       : task_(task), simd_(task.simd), kind_(static_cast<Cell>(task.attributes[0])),
         gates_(gatesOf(kind_)), steps_(task.out.size(0) - 1), rows_(task.out.size(1)),
-        size_(task.out.size(2)),
-        packs_(rows_ >= kMinPackedRows && rows_ * steps_ >= kMinPackedUses),
+        size_(task.out.size(2)), packs_(rows_ * steps_ >= kMinPackedUses),
         // `dots` takes three or four columns at once.
         width_(packs_ ? simd_.panelVectors * simd_.lanes : 3 * kMaxLanes),
         blocks_(ceilDiv(size_, width_)), terms_(task.operand(0)),

@@ -44,11 +44,14 @@ def describe() -> Framework:
         gradient_flag=(_C.TensorBase.requires_grad, True),
         readable_if=[(getattr(_C.TensorBase, name), False) for name in _UNREADABLE],
         writable_if=[(_C.TensorBase.is_inference, False)],
+        writes_any=torch.is_inference_mode_enabled,
         byte_types=(_C.TensorBase.dtype, torch.uint8, torch.int8),
         allocator=memory.allocator,
         bump_versions=_C._increment_version,
         grad_mode=(torch.is_grad_enabled, _C._set_grad_enabled),
         autograd=Autograd(derivatives.lowering, autograd.observe, derivatives.private_tensors),
         cuda=cuda.describe(),
-        overrides=Overrides("__torch_function__", "__tensor_flatten__", _C._is_torch_function_enabled),
+        overrides=Overrides(
+            "__torch_function__", "__tensor_flatten__", _C._is_torch_function_enabled
+        ),
     )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sot._core import Builder, Value
+from sot._frameworks.lowering import matrices
 from sot._frameworks.lowering.values import Lowerings, is_exported, need, need_single_or_double
 from sot._frameworks.torch.matmul import linear
 from sot._frameworks.torch.pointwise import POINTWISE
@@ -13,6 +14,8 @@ RECURRENT = Lowerings()
 
 #: In the order of the attribute `kind` of the graph's `recurrent`.
 _KINDS = ("rnn_tanh", "rnn_relu", "gru", "lstm")
+#: From this many multiplications for each gate of a step, oneDNN's LSTM is ahead.
+_LARGE_STEP = 1 << 23
 
 
 def _reversed(b: Builder, x: Value) -> Value:
@@ -29,7 +32,8 @@ def _direction(
     terms = _reversed(b, terms) if back else terms
     found = b.call("recurrent", terms, from_state, bias, *state, kind=_KINDS.index(kind))
     steps = x.shape[0]
-    hidden, last, cell = (b.slice(found, 0, *at, 1) for at in ((0, steps), (steps - 1, 1), (steps, 1)))
+    hidden = b.slice(found, 0, 0, steps, 1)
+    last, cell = (b.slice(found, 0, position, 1, 1) for position in (steps - 1, steps))
     return _reversed(b, hidden) if back else hidden, last, cell
 
 
@@ -40,6 +44,10 @@ def _layers(kind: str, b: Builder, x: Value, first: Any, weights: Any, *options:
     need(x.dtype == "float32", "a dtype other than float32")
     directions, each = 1 + is_bidirectional, 2 + 2 * has_biases
     need(len(weights) == count * directions * each, "projections")
+    _, batch, size = (first[0] if kind == "lstm" else first).shape
+    step = b.estimate(batch * size * size)
+    need(kind != "lstm" or step < _LARGE_STEP, matrices.SLOWER)
+    need(matrices.library_kernel_pays(b, x, step), matrices.SLOWER)
     states = first if kind == "lstm" else (first, first)
     x = b.permute(x, (1, 0, 2)) if is_batch_first else x
     found = []
@@ -54,7 +62,8 @@ def _layers(kind: str, b: Builder, x: Value, first: Any, weights: Any, *options:
 
 
 def _cell(kind: str, b: Builder, x: Value, state: Any, *weights: Any) -> Any:
-    from_input, from_state, input_bias, state_bias = (*weights, None, None)[:4]
+    padded: tuple[Any, ...] = (*weights, None, None)
+    from_input, from_state, input_bias, state_bias = padded[:4]
     hidden, cell = state if kind == "lstm" else (state, None)
     need_single_or_double(x, hidden, cell, *weights)
     terms, sums = linear(b, x, from_input, input_bias), linear(b, hidden, from_state, state_bias)

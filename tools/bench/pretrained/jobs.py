@@ -11,12 +11,16 @@ REVIEWS = [
     "Too salty for me.",
     "The ferry left on time, the cabin was warm, and we slept all the way to the islands.",
     "A slow start, but the ending is worth the wait.",
-    "After two weeks the handle came off, and when I asked for a spare part I was told that the "
-    "model had been withdrawn and that nothing could be done for me.",
+    (
+        "After two weeks the handle came off, and when I asked for a spare part I was told that the "
+        "model had been withdrawn and that nothing could be done for me."
+    ),
     "The museum is closed on Mondays and on the first day of each month.",
     "Works as described.",
-    "I had expected a dry account of the siege, but the author has found so many letters and "
-    "diaries that the town comes to life, and I read the last three chapters in a single night.",
+    (
+        "I had expected a dry account of the siege, but the author has found so many letters and "
+        "diaries that the town comes to life, and I read the last three chapters in a single night."
+    ),
     "The tent stayed dry through a weekend of rain.",
 ]
 QUESTIONS = ["How do tides work?", "Suggest a few things to pack for a week in the mountains."]
@@ -61,13 +65,12 @@ def _embed(name: str, batches: list[list[str]]) -> Case:
     model = transformers.AutoModel.from_pretrained(name).eval()
     tokenize = functools.partial(tokenizer, padding=True, return_tensors="pt")
 
-    @torch.inference_mode()
     def run(texts: list[str]) -> Any:
         tokens = tokenize(texts)
         weights = tokens["attention_mask"][..., None]
         return torch.nn.functional.normalize((model(**tokens)[0] * weights).sum(1))
 
-    return Case(model, run, batches, dict(tokenize(REVIEWS[:3])))
+    return Case(model, torch.inference_mode()(run), batches, dict(tokenize(REVIEWS[:3])))
 
 
 def _sentiment() -> Case:
@@ -158,7 +161,8 @@ def _distilbert(*, lora: bool) -> Case:
         model = peft.get_peft_model(model, peft.LoraConfig(task_type="SEQ_CLS", **adapters))
     labels = {"labels": torch.tensor([0, 1, 1, 0])}
     batches = [
-        dict(tokenizer(_documents(4, n), padding=True, return_tensors="pt")) | labels for n in (0, 1)
+        dict(tokenizer(_documents(4, n), padding=True, return_tensors="pt")) | labels
+        for n in (0, 1)
     ]
     optimizer = torch.optim.AdamW((p for p in model.parameters() if p.requires_grad), lr=2e-5)
     return _training(model, optimizer, lambda batch: model(**batch).loss, batches)

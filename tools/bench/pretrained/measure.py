@@ -6,6 +6,7 @@ import resource
 import sys
 import time
 from pathlib import Path
+from typing import cast
 
 import torch
 
@@ -19,14 +20,12 @@ def _prepare(case: Case, engine: str, *, trains: bool) -> Fn:
     if engine == "eager":
         return case.run
     if engine in PEERS:
-        run: Fn = PEERS[engine](case)
-        return run
+        return cast(Fn, PEERS[engine](case))
     sot = importlib.import_module("sot")
     if engine == "switch":
         sot.enable()
     elif trains:
-        run = sot.symbolic_translate(case.run)
-        return run
+        return cast(Fn, sot.symbolic_translate(case.run))
     else:
         case.model.forward = sot.symbolic_translate(case.model.forward)
     return case.run

@@ -17,7 +17,7 @@ SOT_INLINE Vector loadWords(const std::byte *from, int64_t first, int64_t count,
 }
 
 template <int Terms, int Bytes, int Rows, int Columns>
-void dotTile(Matrix few, Source many, Matrix out, int64_t words) {
+void dotTile(const Matrix &few, const Source &many, const Matrix &out, int64_t words) {
   const int64_t rowBytes = many.rowStride * (Bytes / Terms);
   Vector tile[Rows][Columns];
   SOT_UNROLL for (auto &sums : tile) { SOT_UNROLL for (Vector &sum : sums) sum = Vector{}; }
@@ -46,7 +46,8 @@ void dotTile(Matrix few, Source many, Matrix out, int64_t words) {
 }
 
 template <int Terms, int Bytes, int Columns>
-void dotColumns(Matrix few, Source many, Matrix out, int64_t rows, int64_t words) {
+void dotColumns(const Matrix &few, const Source &many, const Matrix &out, int64_t rows,
+                int64_t words) {
   constexpr decltype(&dotTile<Terms, Bytes, 1, Columns>) kTiles[] = {
       dotTile<Terms, Bytes, 1, Columns>, dotTile<Terms, Bytes, 2, Columns>,
       dotTile<Terms, Bytes, 3, Columns>, dotTile<Terms, Bytes, 4, Columns>};
