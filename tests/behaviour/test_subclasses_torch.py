@@ -36,7 +36,7 @@ def test_int8_weights_are_multiplied_natively(dtype):
 
 def test_int8_weights_are_read_on_every_call():
     model, x = quantised(), torch.randn(4, 320)
-    translated = sot.symbolic_translate(lambda x: model(x), strict=True)
+    translated = sot.symbolic_translate(lambda x: model(x) + 1, strict=True)
     changes = [
         lambda weight: weight.qdata.neg_(),
         lambda weight: setattr(weight, "scale", weight.scale * 2),
@@ -46,7 +46,7 @@ def test_int8_weights_are_read_on_every_call():
         translated(x), translated(x)
         assert runs_natively(translated, x)
         change(model[0].weight)
-        assert_same(translated(x), model(x))
+        assert_same(translated(x), model(x) + 1)
 
 
 def test_quantised_activations_match():

@@ -38,7 +38,7 @@ def _without_gradients():
 def test_layers_at_changing_sizes(kind, options):
     layer = LAYERS[kind](10, 21, **options).eval()
     shapes = [(7, 5), (9, 3), (30, 60), (4, 2), (1, 1), (6,)]
-    check(lambda x: layer(x), *[(torch.randn(*shape, 10),) for shape in shapes])
+    check(layer, *[(torch.randn(*shape, 10),) for shape in shapes])
 
 
 def test_a_state_is_carried_between_calls():

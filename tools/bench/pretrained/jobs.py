@@ -12,7 +12,7 @@ REVIEWS = [
     "The ferry left on time, the cabin was warm, and we slept all the way to the islands.",
     "A slow start, but the ending is worth the wait.",
     (
-        "After two weeks the handle came off, and when I asked for a spare part I was told that the "
+        "After a week the handle came off, and when I asked for a spare part I was told that the "
         "model had been withdrawn and that nothing could be done for me."
     ),
     "The museum is closed on Mondays and on the first day of each month.",
