@@ -85,7 +85,7 @@ def test_cells(make, bias):
 
 
 @pytest.mark.parametrize("make", [*CELLS, nn.LSTM])
-def test_gradients(make):
+def test_gradients_stay_with_pytorch(make):
     module, x = make(5, 12), torch.randn(6, 3, 5)
 
     def loss(x):
@@ -101,5 +101,4 @@ def test_gradients(make):
                 torch.autograd.grad(f(x), list(module.parameters())) for f in (translated, loss)
             ]
             assert_same(*found)
-    stats = sot.stats(translated)
-    assert make is nn.LSTM or stats.native_ops > stats.ops / 2, sot.explain(translated)
+    assert sot.stats(translated).fallbacks == 0

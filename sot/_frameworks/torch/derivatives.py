@@ -25,7 +25,6 @@ _AS_LOWERED = """
     sum cumsum mean var rms_norm group_norm batch_norm adaptive_avg_pool1d adaptive_avg_pool2d
     matmul bmm linear addmm outer drawing_dropout drawing_feature_dropout drawing_attention
     conv1d conv2d conv_transpose1d conv_transpose2d avg_pool1d avg_pool2d
-    lstm_cell gru_cell rnn_tanh_cell
     to view reshape view_as flatten unflatten squeeze unsqueeze transpose t permute movedim expand
     expand_as narrow select unbind split chunk flip repeat broadcast_tensors idle_dropout
     __getitem__ index_select gather
