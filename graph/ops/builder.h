@@ -40,6 +40,8 @@ public:
   bool wasWritten(Tensor tensor) const;
   /// False if they surely have no element in common, or are the same view.
   bool mayOverlapPartly(Tensor a, Tensor b) const;
+  /// Whether two vectors surely go through their buffer by equal steps, in either direction.
+  bool stepAlike(Tensor a, Tensor b) const;
 
   /// The next tensor argument. If it is written, it must not overlap any other.
   Tensor input(DType dtype, Shape shape, Shape stridesInElements);

@@ -87,6 +87,27 @@ bool Builder::mayOverlapPartly(Tensor a, Tensor b) const {
   return !endsBefore(x, y) && !endsBefore(y, x);
 }
 
+bool Builder::stepAlike(Tensor a, Tensor b) const {
+  auto strideOf = [&](Tensor vector) -> std::optional<Dim> {
+    // `memRefOfView` asks the graph only for the shape of a view's operand.
+    Graph bases;
+    const Node &buffer = graph_[buffers_[view(vector).buffer].initial];
+    MemRef place{.strides = rowMajorStrides(buffer.shape)};
+    NodeId base = bases.add({Op::Input, buffer.dtype, buffer.shape});
+    for (const Tensor link : viewChain(vector)) {
+      Node step = view(link).step;
+      step.operands = {base};
+      const std::optional<MemRef> next = memRefOfView(bases, step, place);
+      if (!next) return std::nullopt;
+      place = *next;
+      base = bases.add(std::move(step));
+    }
+    return place.strides.size() == 1 ? std::optional(place.strides[0]) : std::nullopt;
+  };
+  const std::optional<Dim> first = strideOf(a), second = strideOf(b);
+  return first && second && (*first == *second || *first + *second == 0);
+}
+
 bool Builder::isInput(Tensor tensor) const { return buffers_[view(tensor).buffer].isInput; }
 
 bool Builder::wasWritten(Tensor tensor) const {

@@ -335,6 +335,9 @@ void bindMethods(py::class_<Builder> &cls) {
   cls.def("overlaps", [](const Builder &b, const Value &x, const Value &y) {
     return b->mayOverlapPartly(x.tensor, y.tensor);
   });
+  cls.def("step_alike", [](const Builder &b, const Value &x, const Value &y) {
+    return b->stepAlike(x.tensor, y.tensor);
+  });
   cls.def_property_readonly("results", [](const Builder &b) { return b.session->results; });
   cls.def_property_readonly("vector_bytes", [](const Builder &b) {
     return b.session->isExported ? 0 : graph::hostProcessor().vectorBytes;

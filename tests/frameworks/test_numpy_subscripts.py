@@ -147,3 +147,30 @@ def test_a_write_to_few_elements_stays_with_numpy():
     for _ in range(3):
         translated(np.zeros(100_000), np.arange(9))
     assert "a write to few elements of a large array" in str(sot.explain(translated))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
+@pytest.mark.parametrize(
+    ("statement", "is_native"),
+    [
+        ("x[::2] = x[:8]", False),
+        ("np.copyto(x[::2], x[:8])", False),
+        ("x[1:9] = x[::2]", False),
+        ("x[::-2] = x[:7:-1]", False),
+        ("a = x.reshape(4, 4); a[1:, 3] = a[2, 1:]", False),
+        ("a = x.reshape(4, 4); a[2, 1:] = a[:-1, 1]", False),
+        ("x[1:] = x[:-1]", True),
+        ("x[2::2] = x[:-2:2]", True),
+        ("x[:] = x[::-1]", True),
+        ("x[::2] = x[4:5]", True),
+        ("a = x.reshape(4, 4); a[1:, 2] = a[:-1, 2]", True),
+        ("a = x.reshape(4, 4); a[:] = a.T", True),
+    ],
+)
+def test_assigning_overlapping_views(statement, is_native, dtype):
+    exec(f"def f(y):\n    x = y + 1\n    {statement}\n    return x * 2", variables := {"np": np})
+    translated, y = sot.symbolic_translate(variables["f"]), np.arange(16).astype(dtype)
+    for _ in range(3):
+        np.testing.assert_array_equal(translated(y), variables["f"](y))
+    stats = sot.stats(translated)
+    assert stats.native_ops == stats.ops or not is_native, sot.explain(translated)

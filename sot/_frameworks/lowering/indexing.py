@@ -6,7 +6,14 @@ from typing import Any
 from sot._core import Builder, Value
 from sot._frameworks.lowering import shapes
 from sot._frameworks.lowering.elementwise import where
-from sot._frameworks.lowering.values import is_int, need, need_disjoint, need_ints, store
+from sot._frameworks.lowering.values import (
+    is_int,
+    need,
+    need_copied_first,
+    need_disjoint,
+    need_ints,
+    store,
+)
 
 #: A list of indices is written out as that many slices.
 _LONGEST_LIST = 16
@@ -143,6 +150,7 @@ def setitem(b: Builder, x: Value, key: Any, value: Any) -> None:
     need(not tensors, "assigning through an index tensor")
     # Leading axes of size 1 are allowed too, but some NumPy versions warn about them.
     need(not isinstance(value, Value) or value.ndim <= view.ndim, "a value with extra axes")
+    need_copied_first(b, view, value)
     store(b, view, value)
 
 

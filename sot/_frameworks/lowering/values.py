@@ -256,6 +256,13 @@ def need_disjoint(b: Builder, destination: Value, operands: Sequence[Any]) -> No
     need(not any(overlaps), "an operand that overlaps the destination")
 
 
+def need_copied_first(b: Builder, destination: Value, source: Any) -> None:
+    """NumPy assigns one vector to another directly, which is a copy only if their steps agree."""
+    if isinstance(source, Value) and destination.ndim == 1 and b.overlaps(destination, source):
+        is_one = all(type(size) is int and size == 1 for size in source.shape)
+        need(is_one or b.step_alike(destination, source), "overlapping vectors with other strides")
+
+
 def in_place(lower: Lower) -> Lower:
     """Return the form of `lower` that writes its first argument, as `add_` does."""
 

@@ -266,6 +266,7 @@ def _gradient(b: Builder, a: Value, spacing: Any = 1.0, *, axis: Any = None) -> 
 
 @_define("copyto fill")
 def _assign(b: Builder, destination: Value, source: Any) -> None:
+    values.need_copied_first(b, destination, source)
     values.store(b, destination, source)
 
 
