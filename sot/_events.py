@@ -107,13 +107,14 @@ class Event(NamedTuple):
     @property
     def hint(self) -> str:
         """How to avoid it."""
-        hints = _HARMLESS if self._is_up_to_a_library else _HARMLESS | _SPECIFIC_HINTS
-        for pattern, hint in hints.items():
-            if re.search(pattern, self.detail):
-                return hint
-        if not self._is_up_to_a_library:
-            return _HINTS[self.category]
-        return _ONCE_IN_A_LIBRARY if self.kind == "retranslation" else _IN_A_LIBRARY
+        if hint := self._matching(_HARMLESS):
+            return hint
+        if self._is_up_to_a_library:
+            return _ONCE_IN_A_LIBRARY if self.kind == "retranslation" else _IN_A_LIBRARY
+        return self._matching(_SPECIFIC_HINTS) or _HINTS[self.category]
+
+    def _matching(self, hints: dict[str, str]) -> str | None:
+        return next((hint for key, hint in hints.items() if re.search(key, self.detail)), None)
 
     @property
     def _is_up_to_a_library(self) -> bool:

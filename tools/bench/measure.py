@@ -7,6 +7,7 @@ import resource
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -158,14 +159,19 @@ def measure(workload: str, engine: str, variant: str, settle: float, seconds: fl
     return row | capture_counts(engine, compiled)
 
 
+def attempt(measurement: Callable[..., Row], /, *args: Any, **kwargs: Any) -> Row:
+    """Return the measurement's row, or one that says how it failed."""
+    try:
+        return measurement(*args, **kwargs)
+    except MismatchError as error:
+        return {"status": "wrong", "detail": str(error)}
+    except Exception as error:  # Any failure of an engine is a result.
+        return {"status": "failed", "detail": describe_error(error)}
+
+
 def main(request: str, output: str) -> None:
     """Take the arguments of `measure` as JSON, and write its row to a file."""
-    try:
-        row = measure(**json.loads(request))
-    except MismatchError as error:
-        row = {"status": "wrong", "detail": str(error)}
-    except Exception as error:  # Any failure of an engine is a result.
-        row = {"status": "failed", "detail": describe_error(error)}
+    row = attempt(measure, **json.loads(request))
     Path(output).write_text(json.dumps(row))
 
 

@@ -17,7 +17,6 @@ from tools.bench.measure import Row
 from tools.bench.workload import Fn
 from tools.bench.workloads import WORKLOADS
 from tools.snapshot import MismatchError, compare, snapshot
-from tools.text import describe_error
 
 #: Each reads one tensor and writes another, and all else that it moves is small.
 STREAMING: dict[str, Fn] = {
@@ -103,12 +102,7 @@ def workload(device: str, name: str, engine: str, seconds: float) -> Row:
 def main(request: str, output: str) -> None:
     """Take the arguments of `workload` or `bandwidth` as JSON, and write its row to a file."""
     arguments = json.loads(request)
-    try:
-        row = (workload if "name" in arguments else bandwidth)(**arguments)
-    except MismatchError as error:
-        row = {"status": "wrong", "detail": str(error)}
-    except Exception as error:  # Any failure of an engine is a result.
-        row = {"status": "failed", "detail": describe_error(error)}
+    row = measure.attempt(workload if "name" in arguments else bandwidth, **arguments)
     Path(output).write_text(json.dumps(row))
 
 

@@ -12,12 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from tools.bench.measure import Row, capture_counts
+from tools.bench.measure import Row, attempt, capture_counts
 from tools.bench.textbook import KERNELS
 from tools.bench.textbook.kernel import Kernel
 from tools.bench.workload import Fn
-from tools.snapshot import MismatchError, Snapshot, compare, snapshot
-from tools.text import describe_error
+from tools.snapshot import Snapshot, compare, snapshot
 
 MODES = ("numpy", "sot", "numba")
 WARMUP_CALLS = 3
@@ -83,12 +82,7 @@ def measure(kernel: str, mode: str, size: int, seconds: float, cpu_time: bool) -
     """Warm up, time for `seconds`, and check against NumPy before and after."""
     if importlib.util.find_spec(mode) is None:
         return {"status": "not installed", "detail": mode}
-    try:
-        return _measure(KERNELS[kernel], mode, size, seconds, cpu_time)
-    except MismatchError as error:
-        return {"status": "wrong", "detail": str(error)}
-    except Exception as error:  # Any failure of a compiler is a result.
-        return {"status": "failed", "detail": describe_error(error)}
+    return attempt(_measure, KERNELS[kernel], mode, size, seconds, cpu_time)
 
 
 if __name__ == "__main__":
