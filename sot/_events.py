@@ -52,6 +52,7 @@ _HARMLESS = {
         "Nothing: the framework keeps its books here, and translation goes on after it."
     ),
     r"^self\.state\[.*: nothing -> ": "Nothing: an optimiser makes its state in its first step.",
+    r"^the sizes have left the range": "Nothing: much larger or smaller tensors get other kernels.",
     r"\.requires_grad: |grad_enabled": "Nothing, if both training and evaluation are meant.",
 }
 #: These come before those of the categories.

@@ -62,11 +62,12 @@ std::optional<NodeId> reducePower(Graph &graph, const Node &node, double exponen
   auto filled = [&](double value) {
     return addFilled(graph, node.dtype, node.shape, convertFloat(node.dtype, value).value_or(0));
   };
+  if (exponent == 0) return filled(1);
   const int lowest = isFloat(node.dtype) ? kLowestPower : 1;
   const bool isWhole = exponent == std::trunc(exponent);
   // The reciprocal of a subnormal number may overflow, though its root would not.
   if (2 * exponent != std::trunc(2 * exponent) || exponent < lowest || exponent > kHighestPower ||
-      exponent == 0 || exponent == -0.5)
+      exponent == -0.5)
     return std::nullopt;
   if (exponent < 0) base = addElementwise(graph, Op::Div, {filled(1), base});
   const auto whole = static_cast<int>(std::abs(exponent));

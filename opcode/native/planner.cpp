@@ -267,11 +267,14 @@ void noteFailure(Segment &segment, const Region &region) {
                          << plan.generation;
   const bool isCurrent =
       region.number < plan.regions.size() && &plan.regions[region.number] == &region;
-  if (!isCurrent || plan.outdated || plan.generation == mostGenerations || failures < enough ||
-      2 * failures < region.completions)
+  if (!isCurrent || plan.outdated || plan.generation == mostGenerations || failures < enough)
     return;
+  // Each failure costs all its calls, and the remedy only the few that are to blame.
+  const std::vector<size_t> suspects = stepsToBlame(segment, region);
+  const int64_t weight = std::max<int64_t>(2, region.loweredCalls / (4 * std::ssize(suspects) + 4));
+  if (weight * failures < region.completions) return;
   const std::vector<size_t> earlier = plan.failingSteps;
-  for (const size_t blamed : stepsToBlame(segment, region)) {
+  for (const size_t blamed : suspects) {
     // A line that fails for the second time is in a loop, and would go on doing so.
     auto isLike = [&](size_t other) {
       return isSameCall(segment.steps[other], segment.steps[blamed]);
@@ -282,6 +285,26 @@ void noteFailure(Segment &segment, const Region &region) {
     plan.outdated = true;
     segment.planned = false;
   }
+}
+
+void noteMisfit(Segment &segment, Region &region, llvm::ArrayRef<int64_t> symbols) {
+  constexpr int64_t toleratedMisfits = 2, leastShare = 8;
+  constexpr size_t mostLimits = 4;
+  if (region.savings <= 0 || leastShare * region.savings < segment.plan->savings ||
+      segment.sizeLimits.size() == mostLimits)
+    return;
+  const auto failed = llvm::find_if(region.conditions, [&](const graph::Condition &condition) {
+    bool isGuarded = true;
+    condition.value.forEachSymbol([&](unsigned symbol) {
+      isGuarded &= symbol < segment.guardedSymbols.size() && segment.guardedSymbols[symbol];
+    });
+    return isGuarded && !condition.holds(symbols);
+  });
+  if (failed == region.conditions.end() || ++region.misfits <= toleratedMisfits ||
+      llvm::is_contained(segment.sizeLimits, *failed))
+    return;
+  segment.sizeLimits.push_back(*failed);
+  region.misfits = region.refusals = 0;
 }
 
 void plan(Segment &segment) {

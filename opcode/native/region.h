@@ -79,6 +79,7 @@ struct Region {
   /// The steps whose lowerings require something of the values, and whose rounding is guarded.
   std::vector<uint32_t> requiringSteps, guardedSteps;
   int64_t runs = 0, completions = 0;
+  int64_t misfits = 0;                ///< The runs whose sizes failed one of the `conditions`.
   int64_t refusals = 0;               ///< In a row.
   const char *refusal = nullptr;      ///< Why it was last refused.
   std::optional<size_t> failedLaunch; ///< In its latest run, unless that was its first refusal.

@@ -1,5 +1,7 @@
 #include "opcode/record/trace.h"
 
+#include <malloc.h>
+
 namespace sot {
 
 Operand Trace::group(Operand::Kind kind, Operands items, PyObject *type) {
@@ -76,6 +78,16 @@ void Trace::addStep(Step step) {
   }
   tensorCalls += step.kind == Step::Tensor;
   segment->steps.push_back(std::move(step));
+  trimHeap();
+}
+
+/// What a recording keeps comes to lie between the large tensors that die, so malloc cannot join
+/// their holes, and none is large enough for an aligned tensor of the same size.
+void Trace::trimHeap() {
+  constexpr intptr_t mostGrowth = 32 << 20;
+  if (endOfHeap() - heapEnd < mostGrowth) return;
+  malloc_trim(0);
+  heapEnd = endOfHeap();
 }
 
 Operand Trace::targetOf(size_t guard) {
@@ -99,6 +111,7 @@ int Trace::addExit(Exit exit) {
 
 std::unique_ptr<Segment> Trace::finish() {
   segment->hints = assumptions.hints();
+  for (const Phase phase : symbolPhases) segment->guardedSymbols.push_back(phase == Phase::Guards);
   segment->tensorCalls = tensorCalls;
   computeLifetimes(*segment);
 

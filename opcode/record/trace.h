@@ -5,6 +5,8 @@
 #include "opcode/segment/reason.h"
 #include "opcode/segment/segment.h"
 
+#include <unistd.h>
+
 namespace sot {
 
 /// Whether replay learns a value among the guards, or only while the program runs.
@@ -102,6 +104,8 @@ public:
 private:
   /// Adds checks of the conditions that an answer has come to rest on.
   bool checked(bool answer);
+  void trimHeap();
+  static intptr_t endOfHeap() { return reinterpret_cast<intptr_t>(sbrk(0)); }
 
   std::unique_ptr<Segment> segment = std::make_unique<Segment>();
   graph::Assumptions assumptions;
@@ -109,6 +113,7 @@ private:
   llvm::DenseMap<uint64_t, SharedOperands> interned; ///< By hash.
   std::vector<Phase> registerPhases, symbolPhases;
   int64_t stepsAtExit = 0, latestIrreversible = -1, latestFusibleWrite = -1;
+  intptr_t heapEnd = endOfHeap(); ///< When the recording began, or last trimmed it.
 };
 
 } // namespace sot

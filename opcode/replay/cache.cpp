@@ -28,6 +28,12 @@ void Entry::add(std::unique_ptr<Segment> segment) {
     first = nullptr;
     const auto superseded = std::exchange(segments, {});
   }
+  // A model that has met a second size would otherwise be compiled for the first one too.
+  constexpr int64_t manyCalls = 128;
+  if (!segment->hints.empty())
+    for (const std::unique_ptr<Segment> &older : segments)
+      older->deferred |= !older->planned && older->tensorCalls >= manyCalls &&
+                         older->hints.size() < segment->hints.size();
   const Use inUse = use();
   Segment *added = segments.emplace_back(std::move(segment)).get();
   Segment *closest = nullptr;
@@ -77,6 +83,8 @@ std::string Entry::explainMiss(const EntryState &state) {
     Registers registers;
     makeRoom(registers, *segment);
     const size_t passed = checkGuards(segment->guards, 0, state, registers);
+    if (passed == segment->guards.size() && exceededLimit(*segment, registers.symbols))
+      return "the sizes have left the range that the kernels were made for";
     if (passed == segment->guards.size() || passed < furthest) continue;
     furthest = passed;
     explanation = explainFailure(*segment, segment->guards[passed], state, registers);

@@ -98,7 +98,11 @@ void replay(Entry &entry, const EntryState &state, bool native, Replay &outcome)
       makeRoom(registers, *segment);
       passed = checkGuards(segment->guards, passed, state, registers);
       failing = passed < segment->guards.size();
-      if (!failing) {
+      if (!failing && !segment->sizeLimits.empty() && !triesDeferred &&
+          exceededLimit(*segment, registers.symbols)) {
+        // Its steps are better than none.
+        hasDeferred |= entry.recordings >= mostRecordings;
+      } else if (!failing) {
         const bool plans = native && !segment->planned && segment->runs >= segment->plansFrom;
         const bool storesFirst = plans && othersAwaitStores(*segment);
         if (plans && !storesFirst) compile(*segment);

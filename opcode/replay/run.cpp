@@ -236,7 +236,8 @@ private:
         const RegionStatus status = runRegion(region, registers, mayStart);
         if (status == RegionStatus::Done) break;
         if (status == RegionStatus::Refused) {
-          if (region.failedLaunch) noteFailure(segment, region);
+          region.failedLaunch ? noteFailure(segment, region)
+                              : noteMisfit(segment, region, registers.symbols);
           return true;
         }
         // Eager code would have made the region's first store by now, and a handler may undo it.

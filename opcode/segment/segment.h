@@ -4,6 +4,8 @@
 #include "opcode/segment/exit.h"
 #include "opcode/segment/guard.h"
 
+#include <llvm/ADT/BitVector.h>
+
 namespace sot {
 
 struct Plan;
@@ -97,6 +99,7 @@ struct Segment {
   std::vector<size_t> lastUse;         ///< By register: a step, or the number of steps.
   std::vector<int64_t> hints;          ///< The symbols' values while recording.
   std::vector<int64_t> latest;         ///< Their values in the latest whole replay, if any.
+  llvm::BitVector guardedSymbols;      ///< Those that have their values once the guards have run.
   llvm::DenseSet<uint32_t> measured;   ///< The tensors whose sizes Python has looked at.
   PyCodeObject *code = nullptr;        ///< With `position`, the instruction at which it starts.
   int position = 0;
@@ -108,6 +111,8 @@ struct Segment {
   int64_t plansFrom = 0;      ///< The `runs` to wait for, after memory ran short while planning.
   int64_t promise = 0;        ///< What a plan that is put off is expected to save in one run.
   std::shared_ptr<Plan> plan; ///< Its machine code, which is opaque to this layer.
+  /// Conditions of the plan that other sizes have kept failing. Those get a segment of their own.
+  std::vector<graph::Condition> sizeLimits;
   std::unique_ptr<ExternalBackend> externalBackend; ///< Only under a callable backend.
   int64_t runs = 0, failures = 0, conflicts = 0, restarts = 0;
   bool retired = false;
@@ -121,6 +126,14 @@ struct Segment {
 /// Null unless the operand is a register that holds a tensor.
 inline const Layout *layoutIn(const Operand &operand, const Segment &segment) {
   return operand.kind == Operand::Register ? segment.layouts[operand.index] : nullptr;
+}
+
+/// One of the `sizeLimits`, or null.
+inline const graph::Condition *exceededLimit(const Segment &segment,
+                                             llvm::ArrayRef<int64_t> symbols) {
+  for (const graph::Condition &limit : segment.sizeLimits)
+    if (!limit.holds(symbols)) return &limit;
+  return nullptr;
 }
 
 void makeRoom(Registers &registers, const Segment &segment);

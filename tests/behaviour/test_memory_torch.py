@@ -7,7 +7,8 @@ import pytest
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from tests.support.memory import assert_reuses_pages, warmed
+import sot
+from tests.support.memory import assert_reuses_pages, peak_growth, warmed
 
 COUNT = 1 << 19
 
@@ -76,3 +77,17 @@ def test_memory_lives_exactly_as_long_as_its_users():
     assert not storage.expired()
     del result
     assert storage.expired()
+
+
+def test_recording_many_temporaries_does_not_pile_up_their_holes():
+    weights = [torch.ones(1024, 1024, dtype=torch.int8) for _ in range(100)]
+
+    def dequantising(x):
+        for weight in weights:
+            x = x @ weight.float() / 1024
+        return x
+
+    x = torch.ones(1, 1024)
+    dequantising(x)
+    warmed(three, x)
+    assert peak_growth(sot.symbolic_translate(dequantising), x) < 100 << 20

@@ -12,6 +12,8 @@ constexpr double kTransposeCost = 5, kCopyCost = 2;
 constexpr double kConvertCost = 4;
 /// And waiting for a vector that is packed: only the scalars are fetched ahead.
 constexpr double kWaitCost = 6;
+/// The same where a transposition reads many rows at once, and no cache holds them.
+constexpr double kLongWaitCost = 16;
 constexpr int64_t kUnitK = 16, kFewColumns = 64, kCachedFloats = 1 << 17;
 /// As many sums as stay in the innermost cache.
 constexpr int64_t kNarrowResults = 4096;
@@ -47,8 +49,9 @@ struct Roles {
   }
   double packCost(int64_t terms) const {
     if (readsInPlace()) return 0;
-    return kWaitCost +
-           (packed.rowStride == 1 ? kCopyCost : kTransposeCost + conversionCost(packed, terms));
+    if (packed.rowStride == 1) return kWaitCost + kCopyCost;
+    return (rows * sizeK > kCachedFloats && rows > columns ? kLongWaitCost : kWaitCost) +
+           kTransposeCost + conversionCost(packed, terms);
   }
 
   double cost(int64_t lanes, int64_t terms) const {

@@ -44,7 +44,7 @@ def library_kernel_pays(b: Builder, x: Value, multiplications: Any) -> Any:
     return _has_library_kernel(x) and (is_fit or multiplications <= _SMALL_MATMUL)
 
 
-def is_fused_matmul(x: Value, y: Value) -> Any:
+def is_fused_matmul(b: Builder, x: Value, y: Value) -> Any:
     """Whether `x @ y` pays as plain loops: if it is small, or bound by memory."""
     rows = x.shape[-2] if x.ndim > 1 else 1
     columns = y.shape[-1] if y.ndim > 1 else 1
@@ -52,8 +52,9 @@ def is_fused_matmul(x: Value, y: Value) -> Any:
     # Several vectors against one matrix are a matmul in disguise.
     shared = left != right
     is_matrix_vector = not shared and (rows == 1 or columns == 1)
-    count = max(left, right)
-    return is_matrix_vector or count * rows * columns * x.shape[-1] <= _SMALL_MATMUL
+    terms = max(left, right) * rows * columns * x.shape[-1]
+    # What suits a large one will do for a small one, so only smallness becomes a condition.
+    return is_matrix_vector or (b.estimate(terms) <= _SMALL_MATMUL and terms <= _SMALL_MATMUL)
 
 
 def _doubles_pay(b: Builder, x: Value, y: Value) -> Any:
@@ -82,7 +83,7 @@ def matmul(b: Builder, x: Value, y: Value) -> Value:
     if is_exported(b):
         x, y = halves.as_factor(b, x), halves.as_factor(b, y)
         return _by_rows(b, x, y) if y.ndim == 2 and x.ndim > 2 else b.matmul(x, y)
-    if is_fused_matmul(x, y):
+    if is_fused_matmul(b, x, y):
         if y.ndim != 2 or y.shape[0] * y.shape[1] < _STREAMED_MATRIX:
             return b.matmul(x, y)
         # Only the library kernel reads a large row-major matrix in order for one row.

@@ -69,7 +69,7 @@ def _dot_product(
         factors = (as_factor(b, x) for x in (q, k, v))
         return b.to(b.call("attention", *factors, scale, *masks, causal=bool(is_causal)), q.dtype)
     if is_many and not is_exported(b):
-        need(matrices.is_fused_matmul(q, shapes.swap_axes(b, k)), matrices.SLOWER)
+        need(matrices.is_fused_matmul(b, q, shapes.swap_axes(b, k)), matrices.SLOWER)
     if is_causal:
         hidden = _additive(b, _causal_mask(b, queries, keys), q.dtype)
         mask = hidden if mask is None else mask + hidden

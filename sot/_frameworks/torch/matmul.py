@@ -15,7 +15,8 @@ _define = MATMULS.define
 
 def product(b: Builder, x: Value, y: Value) -> Value:
     """That of halves is float32, so that a sum with it is rounded only once."""
-    if values.is_half(x.dtype) and not values.is_exported(b) and not matrices.is_fused_matmul(x, y):
+    runs_halves = values.is_half(x.dtype) and not values.is_exported(b)
+    if runs_halves and not matrices.is_fused_matmul(b, x, y):
         need_kernel_pays(b, x.dtype, x.shape[-1])
     return matrices.matmul(b, x, y)
 

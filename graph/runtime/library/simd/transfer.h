@@ -23,25 +23,26 @@ void transferTransposed(Matrix from, Matrix to, int64_t rows, int64_t columns) {
   // Each row is read from start to end, while the rows that come next are fetched.
   for (int64_t first = 0; first < rows; first += kLineFloats) {
     const int64_t last = least(rows, first + kLineFloats);
-    for (int64_t j = 0; j < quadColumns; j += 4) {
-      SOT_UNROLL for (int n = 0; n < 4; ++n) {
-        __builtin_prefetch(
-            from.data + (first + kLineFloats + j % kLineFloats + n) * from.rowStride + j, 0, 2);
+    for (int64_t line = 0; line < quadColumns; line += kLineFloats) {
+      // Rows may lie a multiple of a page apart, and the cache keeps only a few such lines.
+      Vector square[kLineFloats][kLineFloats / kLanes];
+      const int64_t width = least(kLineFloats, quadColumns - line);
+      for (int64_t i = 0; i < kLineFloats; ++i) {
+        const float *source = from.data + least(first + i, last - 1) * from.rowStride + line;
+        __builtin_prefetch(source + kLineFloats * from.rowStride, 0, 2);
+        SOT_UNROLL for (int v = 0; v < kLineFloats / kLanes; ++v) square[i][v] =
+            width > v * kLanes ? loadFirst(source + v * kLanes, width - v * kLanes) : Vector{};
       }
-      for (int64_t i = first; i < last; i += kLanes) {
-        const int64_t count = rows - i;
-        const float *source = from.data + i * from.rowStride + j;
-        float *target = to.data + i + j * to.columnStride;
-        Vector quad[4];
-        if (count >= kLanes) {
-          loadColumns([&](int row) { return source + row * from.rowStride; }, quad);
-          SOT_UNROLL for (int n = 0; n < 4; ++n) put<Adds>(target + n * to.columnStride, quad[n]);
-        } else {
-          loadColumns([&](int row) { return source + least(row, count - 1) * from.rowStride; },
-                      quad);
-          for (int n = 0; n < 4; ++n) put<Adds>(target + n * to.columnStride, quad[n], count);
+      for (int64_t j = 0; j < width; j += 4)
+        for (int64_t i = first; i < last; i += kLanes) {
+          float *target = to.data + i + (line + j) * to.columnStride;
+          Vector quad[4];
+          loadColumns(
+              [&](int row) { return reinterpret_cast<float *>(square[i - first + row]) + j; },
+              quad);
+          SOT_UNROLL for (int n = 0; n < 4; ++n)
+              put<Adds>(target + n * to.columnStride, quad[n], rows - i);
         }
-      }
     }
   }
   transferElements<Adds>(from.from(0, quadColumns), to.from(0, quadColumns), rows,
