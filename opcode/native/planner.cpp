@@ -255,6 +255,32 @@ bool isSameCall(const Step &a, const Step &b) {
          a.location.line == b.location.line;
 }
 
+/// A condition of the region that `symbols` fail, if the guards' symbols are enough to decide it.
+std::optional<SizeLimit> findSizeLimit(const Segment &segment, const Region &region,
+                                       llvm::ArrayRef<int64_t> symbols) {
+  llvm::BitVector known = segment.guardedSymbols;
+  auto isKnown = [&](const graph::Dim &value) {
+    bool all = true;
+    value.forEachSymbol([&](unsigned symbol) { all &= symbol < known.size() && known[symbol]; });
+    return all;
+  };
+  llvm::SmallVector<int64_t> values(symbols);
+  SizeLimit limit;
+  for (const Region &earlier : regionsOf(segment).take_front(region.number + 1))
+    for (const Region::Preparation &binding : earlier.preparations) {
+      if (binding.step || binding.mask || !isKnown(binding.value)) continue;
+      known.set(binding.symbol);
+      values[binding.symbol] = binding.value.evaluate(values).value_or(0);
+      limit.derived.emplace_back(binding.symbol, binding.value);
+    }
+  for (const graph::Condition &condition : region.conditions)
+    if (isKnown(condition.value) && !condition.holds(values) && condition.holds(segment.hints)) {
+      limit.condition = condition;
+      return limit;
+    }
+  return std::nullopt;
+}
+
 } // namespace
 
 void noteFailure(Segment &segment, const Region &region) {
@@ -288,22 +314,14 @@ void noteFailure(Segment &segment, const Region &region) {
 }
 
 void noteMisfit(Segment &segment, Region &region, llvm::ArrayRef<int64_t> symbols) {
-  constexpr int64_t toleratedMisfits = 2, leastShare = 8;
+  constexpr int64_t toleratedMisfits = 1, leastShare = 8;
   constexpr size_t mostLimits = 4;
   if (region.savings <= 0 || leastShare * region.savings < segment.plan->savings ||
-      segment.sizeLimits.size() == mostLimits)
+      segment.sizeLimits.size() == mostLimits || region.refusals > toleratedRefusals)
     return;
-  const auto failed = llvm::find_if(region.conditions, [&](const graph::Condition &condition) {
-    bool isGuarded = true;
-    condition.value.forEachSymbol([&](unsigned symbol) {
-      isGuarded &= symbol < segment.guardedSymbols.size() && segment.guardedSymbols[symbol];
-    });
-    return isGuarded && !condition.holds(symbols);
-  });
-  if (failed == region.conditions.end() || ++region.misfits <= toleratedMisfits ||
-      llvm::is_contained(segment.sizeLimits, *failed))
-    return;
-  segment.sizeLimits.push_back(*failed);
+  std::optional<SizeLimit> limit = findSizeLimit(segment, region, symbols);
+  if (!limit || ++region.misfits <= toleratedMisfits) return;
+  segment.sizeLimits.push_back(std::move(*limit));
   region.misfits = region.refusals = 0;
 }
 

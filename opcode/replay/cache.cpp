@@ -83,7 +83,7 @@ std::string Entry::explainMiss(const EntryState &state) {
     Registers registers;
     makeRoom(registers, *segment);
     const size_t passed = checkGuards(segment->guards, 0, state, registers);
-    if (passed == segment->guards.size() && exceededLimit(*segment, registers.symbols))
+    if (passed == segment->guards.size() && exceedsSizeLimits(*segment, registers.symbols))
       return "the sizes have left the range that the kernels were made for";
     if (passed == segment->guards.size() || passed < furthest) continue;
     furthest = passed;

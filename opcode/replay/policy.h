@@ -7,6 +7,9 @@ namespace sot {
 
 /// From one starting place.
 constexpr int mostRecordings = 64;
+/// After so many, sizes that exceed a segment's limits make do with its steps. Some kernels suit
+/// one size alone.
+constexpr int mostRecordingsForSizes = 8;
 
 /// Notices when code that was given up is handed larger tensors than it was judged on.
 class Retrial {

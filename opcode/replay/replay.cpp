@@ -98,10 +98,10 @@ void replay(Entry &entry, const EntryState &state, bool native, Replay &outcome)
       makeRoom(registers, *segment);
       passed = checkGuards(segment->guards, passed, state, registers);
       failing = passed < segment->guards.size();
-      if (!failing && !segment->sizeLimits.empty() && !triesDeferred &&
-          exceededLimit(*segment, registers.symbols)) {
-        // Its steps are better than none.
-        hasDeferred |= entry.recordings >= mostRecordings;
+      const bool recordsNoMore = entry.recordings >= mostRecordingsForSizes;
+      if (!failing && !segment->sizeLimits.empty() && !(triesDeferred && recordsNoMore) &&
+          exceedsSizeLimits(*segment, registers.symbols)) {
+        hasDeferred |= recordsNoMore;
       } else if (!failing) {
         const bool plans = native && !segment->planned && segment->runs >= segment->plansFrom;
         const bool storesFirst = plans && othersAwaitStores(*segment);

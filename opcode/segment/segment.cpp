@@ -59,6 +59,14 @@ void findTryEnds(Segment &segment) {
 
 } // namespace
 
+bool exceedsSizeLimits(const Segment &segment, llvm::MutableArrayRef<int64_t> symbols) {
+  return llvm::any_of(segment.sizeLimits, [&](const SizeLimit &limit) {
+    for (const auto &[symbol, value] : limit.derived)
+      symbols[symbol] = value.evaluate(symbols).value_or(0);
+    return !limit.condition.holds(symbols);
+  });
+}
+
 void makeRoom(Registers &registers, const Segment &segment) {
   if (registers.values.size() < segment.layouts.size())
     registers.values.resize(segment.layouts.size());

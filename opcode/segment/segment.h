@@ -82,6 +82,13 @@ public:
   virtual bool run(Segment &segment, size_t &position, Registers &registers) = 0;
 };
 
+/// A condition on sizes that can be checked right after the guards.
+struct SizeLimit {
+  /// The symbols that it needs and that only steps would bind, in order, with their values.
+  std::vector<std::pair<unsigned, graph::Dim>> derived;
+  graph::Condition condition;
+};
+
 struct Segment {
   static inline uint64_t latestSerial = 0;
 
@@ -112,7 +119,7 @@ struct Segment {
   int64_t promise = 0;        ///< What a plan that is put off is expected to save in one run.
   std::shared_ptr<Plan> plan; ///< Its machine code, which is opaque to this layer.
   /// Conditions of the plan that other sizes have kept failing. Those get a segment of their own.
-  std::vector<graph::Condition> sizeLimits;
+  std::vector<SizeLimit> sizeLimits;
   std::unique_ptr<ExternalBackend> externalBackend; ///< Only under a callable backend.
   int64_t runs = 0, failures = 0, conflicts = 0, restarts = 0;
   bool retired = false;
@@ -128,13 +135,8 @@ inline const Layout *layoutIn(const Operand &operand, const Segment &segment) {
   return operand.kind == Operand::Register ? segment.layouts[operand.index] : nullptr;
 }
 
-/// One of the `sizeLimits`, or null.
-inline const graph::Condition *exceededLimit(const Segment &segment,
-                                             llvm::ArrayRef<int64_t> symbols) {
-  for (const graph::Condition &limit : segment.sizeLimits)
-    if (!limit.holds(symbols)) return &limit;
-  return nullptr;
-}
+/// For symbols as the guards have left them.
+bool exceedsSizeLimits(const Segment &segment, llvm::MutableArrayRef<int64_t> symbols);
 
 void makeRoom(Registers &registers, const Segment &segment);
 

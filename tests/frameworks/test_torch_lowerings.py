@@ -70,6 +70,7 @@ LAYOUTS = lines("""
 COMPOSED = lines("""
     x.take(indices - 4); x.take_along_dim(index[:, None], 1); x.take_along_dim(index)
     torch.take_along_dim(input=x, indices=indices, dim=1); torch.cumsum(input=x, axis=0)
+    torch.mm(x, mat2=x.T); (x @ x.T).baddbmm(batch1=x[None], batch2=x.T[None], alpha=0.5)
     torch.isin(i, index); torch.isin(i.T, j[:2], invert=True); torch.isin(i8, d8[1])
     F.one_hot(indices, 5); x.repeat_interleave(3, 0); x.T.repeat_interleave(2)
     F.pad(cube, (1, 2), "reflect"); F.pad(image, (2, 0, 1, 3), "replicate")

@@ -34,14 +34,19 @@ LOWERINGS = Lowerings(
 )
 
 
+#: Names of operands, in the order in which every function has them.
+_OPERANDS = ("input", "tensors", "mat", "mat1", "batch1", "mat2", "batch2", "vec", "other")
+
+
 def with_keywords(lower: Lower) -> Lower:
-    """Let `lower` take its first operand as `input`, and NumPy's names, as PyTorch does."""
+    """Let `lower` take its operands by PyTorch's names, and NumPy's names, as PyTorch does."""
     renaming = values.with_keywords(lower, axis="dim", keepdims="keepdim")
 
     def lower_call(b: Builder, *args: Any, **kwargs: Any) -> Any:
-        # Only where it comes first, since `Autograd.private_tensors` goes by the order.
-        if not args and next(iter(kwargs), None) == "input":
-            args = (kwargs.pop("input"),)
+        # Only where they come first and in order, since `Autograd.private_tensors` goes by that.
+        named = [name for name in _OPERANDS if name in kwargs]
+        if named == list(kwargs)[: len(named)]:
+            args += tuple(map(kwargs.pop, named))
         return renaming(b, *args, **kwargs)
 
     return lower_call
