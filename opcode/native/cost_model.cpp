@@ -243,6 +243,10 @@ double priceOfPasses(const Step &step, const Region &region, const Segment &segm
     price += reading(*written, *written);
     if (isOnePass) price -= elementsOf(*written, segment) * leadPerRow;
   });
+  // Such a call asks only for its argument's layout.
+  if (const llvm::StringRef name = builtinName(step.callable);
+      name.ends_with("_like") || name.starts_with("new_"))
+    return price;
   llvm::SmallDenseSet<uint32_t, 4> seen;
   forEachRegister(step, [&](uint32_t index) {
     const Layout *read = segment.layouts[index];
@@ -409,7 +413,11 @@ double elementsDifferentiated(llvm::ArrayRef<Step> steps, const Segment &segment
   };
   for (const Step &step : steps) {
     if (!computesWithGradient(step)) continue;
-    forEachRegister(step, [&](uint32_t index) { add(segment.layouts[index]); });
+    // A lookup reads as much of its table as it gives, and both sides clear the table's gradient.
+    if (llvm::is_contained({"embedding", "gather", "index_select"}, builtinName(step.callable)))
+      add(step.result.layout);
+    else
+      forEachRegister(step, [&](uint32_t index) { add(segment.layouts[index]); });
     forEachNewTensor(step, [&](const ValueCheck &leaf) { add(leaf.layout); });
   }
   return count;

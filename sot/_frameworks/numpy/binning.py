@@ -87,7 +87,7 @@ def _neighbours(b: Builder, vector: Value) -> tuple[Value, Value]:
 def _search(b: Builder, table: Value, keys: Value, right: bool) -> Any:
     """In a table that does not ascend, the result would depend on NumPy's method."""
     need(table.ndim == 1 and table.shape[0] > 1, "a table of one element")
-    size, count = b.estimate(table.shape[0]), b.estimate(math.prod(keys.shape))
+    size, count = table.shape[0], math.prod(keys.shape)
     need(size <= 1024 + 16 * count, "few keys for a large table, whose order would be checked")
     common = np.promote_types(table.dtype, keys.dtype)
     need(common != "uint64", "the dtype uint64")

@@ -15,6 +15,7 @@ _FREE_ELEMENTS, _ELEMENTS_PER_NANOSECOND = 2048, 2
 #: NumPy's nanoseconds for each selected row, for each row that a lone vector of indices reaches,
 #: for each that others reach, and for each element that `ufunc.at` updates without its fast loop.
 _PER_SELECTED, _PER_INDEX, _PER_TUPLE, _PER_UPDATE = 2, 1, 4, 10
+_FEW_OF_MANY = "a write to few elements of a large array"
 
 
 def as_index(b: Builder, item: Any) -> Any:
@@ -35,7 +36,7 @@ def _is_mask(item: Any) -> bool:
 def _need_worth_rewriting(b: Builder, target: Value, nanoseconds: float) -> None:
     size = b.estimate(math.prod(target.shape))
     pays = size <= _FREE_ELEMENTS + _ELEMENTS_PER_NANOSECOND * nanoseconds
-    need(pays or values.is_exported(b), "a write to few elements of a large array")
+    need(pays or values.is_exported(b), _FEW_OF_MANY)
     b.charge(nanoseconds)
 
 
@@ -122,13 +123,16 @@ def _put(b: Builder, x: Value, key: Any, value: Any, ufunc: Any = None) -> None:
     need(value.ndim <= index.ndim + len(row), "a value with extra axes")
 
     if len(tensors) == 1 and not row:
-        nanoseconds = _PER_INDEX * b.estimate(count)
+        price, writes = _PER_INDEX, count
     elif ufunc:
-        nanoseconds = _PER_UPDATE * b.estimate(count * math.prod(row))
+        price, writes = _PER_UPDATE, count * math.prod(row)
     else:
         # Copying the rows takes us as long, so it pays for no rewriting.
-        nanoseconds = _PER_TUPLE * b.estimate(count)
-    _need_worth_rewriting(b, view, nanoseconds)
+        price, writes = _PER_TUPLE, count
+    _need_worth_rewriting(b, view, price * b.estimate(writes))
+    # A later array may be larger by far, while the writes stay few.
+    most = _FREE_ELEMENTS + math.ceil(_ELEMENTS_PER_NANOSECOND * price) * writes
+    need(values.is_exported(b) or math.prod(view.shape) <= 2 * most, _FEW_OF_MANY)
     if value.ndim <= len(row):
         rows = b.broadcast(value, (count, *row))
     else:
