@@ -123,6 +123,33 @@ PyObject *elementAt(PyObject *sequence, std::optional<int64_t> index) {
          expected.metBy(value, registers);
 }
 
+void prefetchLines(const void *start, size_t lines) {
+  constexpr size_t lineBytes = 64;
+  for (size_t line = 0; start && line < lines; ++line)
+    __builtin_prefetch(static_cast<const char *>(start) + line * lineBytes);
+}
+
+/// A model's weights flush the caches between two calls, and each guard would wait for memory
+/// several times. But it mostly finds what it found before.
+void prefetchAfter(llvm::ArrayRef<Guard> guards, size_t index) {
+  constexpr size_t lead = 8, bodyLines = 4;
+  if (index + 3 * lead >= guards.size()) return;
+  prefetchLines(&guards[index + 3 * lead], 2);
+  const Guard &ahead = guards[index + lead];
+  prefetchLines(ahead.latest, 1);
+  prefetchLines(ahead.latestBody, bodyLines);
+  prefetchLines(ahead.expected.layout, bodyLines);
+}
+
+void noteAddresses(const Guard &guard, PyObject *value) {
+  if (!value || value == guard.latest) return;
+  guard.latest = value;
+  // A tensor's object begins with a pointer to the framework's own.
+  guard.latestBody = PyDict_Check(value) ? reinterpret_cast<PyDictObject *>(value)->ma_keys
+                     : isTensor(value)   ? *reinterpret_cast<void **>(value + 1)
+                                         : nullptr;
+}
+
 } // namespace
 
 bool sameConstant(PyObject *first, PyObject *second) {
@@ -213,8 +240,11 @@ Object readFor(const Guard &guard, const EntryState &entry, const Registers &reg
 
 size_t checkGuards(llvm::ArrayRef<Guard> guards, size_t first, const EntryState &entry,
                    Registers &registers) {
+  constexpr size_t manyGuards = 512;
+  const bool prefetches = guards.size() >= manyGuards;
   for (size_t index = first; index < guards.size(); ++index) {
     const Guard &guard = guards[index];
+    if (prefetches) prefetchAfter(guards, index);
     bool holds = false;
     switch (guard.read) {
     case Guard::Condition: holds = guard.condition->holds(registers.symbols); break;
@@ -228,7 +258,11 @@ size_t checkGuards(llvm::ArrayRef<Guard> guards, size_t first, const EntryState 
         break;
       }
       [[fallthrough]];
-    default: holds = meets(guard.expected, read(guard, entry, registers), registers);
+    default: {
+      Object value = read(guard, entry, registers);
+      if (prefetches) noteAddresses(guard, value);
+      holds = meets(guard.expected, std::move(value), registers);
+    }
     }
     if (!holds) return index;
   }

@@ -67,6 +67,8 @@ struct Guard {
   const Operand *argument = nullptr;
   const graph::Condition *condition = nullptr;
   ValueCheck expected;
+  /// Where its latest value lay, and the bulk of that. They may be stale, and are only prefetched.
+  mutable const void *latest = nullptr, *latestBody = nullptr;
 
   bool operator==(const Guard &other) const;
 };
