@@ -2,7 +2,7 @@
 sot_sources(sources SEPARATE graph/runtime/library/simd)
 add_library(sot_runtime STATIC ${sources})
 target_include_directories(sot_runtime PUBLIC ${PROJECT_SOURCE_DIR})
-target_compile_options(sot_runtime PRIVATE -ffp-contract=off)
+target_compile_options(sot_runtime PRIVATE -ffp-contract=off -fopenmp-simd)
 find_package(Threads REQUIRED)
 target_link_libraries(sot_runtime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 

@@ -15,6 +15,7 @@
 #include "opcode/segment/to_python.h"
 #include "opcode/tensors/modes.h"
 #include "opcode/tensors/recycling.h"
+#include "opcode/tensors/torch_generator.h"
 #include "sot/csrc/bindings.h"
 
 #include <llvm/TargetParser/Host.h>
@@ -191,6 +192,7 @@ void bindFrameworks(py::module_ &module) {
   module.attr("MIN_BLOCK_BYTES") = graph::kMinKeptBlockBytes;
   module.attr("TORCH_BLOCK_ALLOCATOR") = torchBlockAllocator();
   module.def("recycled_bytes", recycledBytes);
+  module.def("draw_torch_mask", drawTorchMask);
   module.def("first_reason", firstReason);
   module.def("any_member", anyMember);
   module.def("input_layouts", inputLayouts);

@@ -5,6 +5,7 @@ import torch
 from torch.nn import functional as F
 
 import sot
+from sot._frameworks.torch import masks
 from tests.support.compare import assert_same
 from tests.support.drivers import attempt
 
@@ -63,6 +64,35 @@ def check(case, use, dtype=torch.float32, batches=(2, 2)):
 @pytest.mark.parametrize("key", DROPS)
 def test_mask_and_gradient_match_eager(key):
     check(DROPS[key], first_order)
+
+
+@pytest.mark.parametrize(
+    "key", ["drawing_dropout", "drawing_dropout transposed", "drawing_attention"]
+)
+def test_large_masks_match_eager(key):
+    check(DROPS[key], first_order, batches=(1100, 1100))
+
+
+@pytest.mark.parametrize("probability", [1e-9, 0.1, 0.5, 1 - 1e-12])
+@pytest.mark.parametrize("earlier", [0, 1, 3, 623, 624, 625])
+def test_bulk_draws_continue_the_stream_at_any_word(probability, earlier):
+    def draw(fill):
+        torch.manual_seed(earlier)
+        torch.rand(earlier)
+        torch.randn(earlier % 2)
+        drawn = [torch.empty(size, dtype=torch.bool) for size in (312 * 14, 4099, 100_000)]
+        for mask in drawn:
+            fill(mask, probability)
+        return drawn, torch.get_rng_state(), torch.randn(3)
+
+    def in_bulk(mask, probability):
+        assert masks._fill_in_bulk(mask, probability, torch.default_generator)
+
+    def one_by_one(mask, probability):
+        mask.copy_(torch.rand(mask.shape, dtype=torch.float64) < probability)
+
+    assert_same(draw(in_bulk), draw(one_by_one))
+    assert_same(draw(masks.fill_mask), draw(torch.Tensor.bernoulli_))
 
 
 @pytest.mark.parametrize("key", DROPS)

@@ -1,4 +1,4 @@
-"""Dropout, alone and inside attention. PyTorch draws each mask just before its region runs."""
+"""Dropout, alone and inside attention. Each mask is drawn just before its region runs."""
 
 import dataclasses
 import functools
@@ -12,6 +12,7 @@ from sot._core import Builder, Value
 from sot._frameworks.lowering import halves
 from sot._frameworks.lowering.values import Lowerings, need, need_single_or_double, result_dtype
 from sot._frameworks.torch.attention import attention_by_weights
+from sot._frameworks.torch.masks import fill_mask
 
 DROPOUTS = Lowerings()
 
@@ -27,7 +28,7 @@ class _Source:
     call: Callable[..., Any]
 
     def draw(self, mask: torch.Tensor) -> None:
-        mask.bernoulli_(1 - self.rate)
+        fill_mask(mask, 1 - self.rate)
 
     @staticmethod
     def rewinder() -> Callable[[], object]:
