@@ -95,3 +95,45 @@ def test_a_region_that_is_always_refused_is_not_counted_as_native():
     assert "a written input may overlap another" in str(sot.explain(shift))
     assert runs_natively(shift, np.ones(8), np.ones(8))
     assert not left_to_numpy(shift)
+
+
+def search(table, keys):
+    return np.searchsorted(table, keys * 2) + 1
+
+
+def update(table, keys):
+    table[keys] = table[keys] * 0.5 + 1
+    return table[:2] * 2
+
+
+@pytest.mark.parametrize(("f", "call"), [(search, "searchsorted"), (update, "setitem")])
+def test_a_table_that_outgrows_its_keys_goes_back_to_numpy(f, call):
+    translated, keys = sot.symbolic_translate(f), np.array([1, 3])
+    for length in (5, 6, 7):
+        translated(np.arange(float(length)), keys)
+    assert not left_to_numpy(translated)
+    for _ in range(5):
+        actual = translated(np.arange(1e5), keys)
+    np.testing.assert_array_equal(actual, f(np.arange(1e5), keys))
+    assert any(call in op.name for op in left_to_numpy(translated))
+    assert runs_natively(translated, np.arange(8.0), keys)
+
+
+def test_kernels_that_suit_one_size_do_not_fill_the_cache():
+    def horner(p, x):
+        return np.polyval(p * 2, x) + 1
+
+    translated = sot.symbolic_translate(horner)
+    for length in [*range(2, 16)] * 6:
+        p = np.ones(length) / 4
+        np.testing.assert_allclose(translated(p, CLEAN), horner(p, CLEAN))
+    stats = sot.stats(translated)
+    assert 2 < stats.translations <= 8
+    assert stats.fallbacks == 0
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32"])
+def test_a_power_of_zero_is_one_for_any_base(dtype):
+    x = np.array([np.nan, np.inf, 0, -2] if dtype != "int32" else [0, -2], dtype)
+    translated = drive(lambda x: (x**0 + x, x), (x,), 2)
+    assert runs_natively(translated, x)
