@@ -31,7 +31,7 @@ struct Tracked {
   bool isScope = false; ///< A namespace of the first frame, which may be another dict each time.
   bool itemsGuarded = false;
   bool distinct = false; ///< Its identity has been told apart from others'.
-  bool addressGuarded = false, iterated = false, isMeasuredAtStart = false;
+  bool addressGuarded = false, iterated = false, isMeasuredAtStart = false, isReadWhole = false;
   bool changed = false, isUncommitted = false;
   bool rewritten = false; ///< C code has changed it since the latest exit, which is `original`.
   Object original;        ///< For a wholly guarded list or dict: a copy.

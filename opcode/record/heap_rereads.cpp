@@ -64,7 +64,8 @@ void Heap::noteLengthRead(Tracked &container, const graph::Dim &atStart) {
   noteRead(container, Guard::Length, 0, [&] {
     return Reread{.source = source,
                   .value = trace.size(atStart + container.committedGrowth),
-                  .from = container.committedBy};
+                  .from = container.committedBy,
+                  .blindFrom = container.itemsGuarded ? noExit : container.firstCommit};
   });
   // A region that passes the first commit cannot check the read above, but only this one.
   if (container.committedBy != restart && !std::exchange(container.isMeasuredAtStart, true))
@@ -84,7 +85,8 @@ void Heap::noteContentsRead(Tracked &container) {
     }
     return Reread{.source = {.holder = container.operand},
                   .value = trace.group(Operand::List, std::move(contents)),
-                  .from = container.committedBy};
+                  .from = container.committedBy,
+                  .blindFrom = std::exchange(container.isReadWhole, true) ? noExit : restart};
   });
 }
 

@@ -67,6 +67,9 @@ struct Reread {
   int64_t first = 0, last = 0; ///< How many steps precede its first and its last read.
   /// It holds `value` from the commit of one exit to that of the other.
   int from = restart, until = noExit;
+  /// From this commit to `from`, the program adds to the container without a look at it. So what
+  /// others do to it then shows in no reread until `from`.
+  int blindFrom = noExit;
 };
 
 /// Runs partitions of a segment's steps by other means. As with regions the steps stay, and run

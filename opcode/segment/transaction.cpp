@@ -62,12 +62,13 @@ void Transaction::notePython(bool inStep) {
 }
 
 bool Transaction::isStale(const Reread &read, int64_t begin) {
-  if (read.last <= begin || read.from > committed || read.until <= committed) return false;
+  if (read.last <= begin || read.until <= committed) return false;
+  conflictAt = std::max(read.first, begin + 1);
+  if (read.from > committed) return read.blindFrom <= committed;
   const Guard &source = read.source;
   if (!isFilled(source.holder, registers) ||
       (source.argument && !isFilled(*source.argument, registers)))
     return false;
-  conflictAt = std::max(read.first, begin + 1);
   return source.read == Guard::Holder
              ? !stillHolds(peek(source.holder, registers), *read.value.items, registers)
              : !stillIs(readFor(source, {}, registers), read.value, registers);

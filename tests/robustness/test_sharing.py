@@ -47,6 +47,39 @@ def test_an_item_appended_during_a_pop_survives(meanwhile, earlier_calls):
     assert_compiled(consume)
 
 
+@pytest.mark.parametrize(
+    "look",
+    [len, list.pop, lambda items: sum(items), lambda items: items.reverse()],
+    ids=["len", "pop", "sum", "reverse"],
+)
+@pytest.mark.parametrize(
+    "change",
+    [lambda items: items.insert(0, 9), lambda items: items.__setitem__(0, 9)],
+    ids=["insert", "replace"],
+)
+def test_a_change_between_two_appends_is_seen_after_them(meanwhile, earlier_calls, look, change):
+    def work(box):
+        box.items.append(7)
+        np.median(X + 1)
+        box.data = box.data * 2
+        box.items.append(5)
+        box.data = box.data * 2
+        return look(box.items)
+
+    def observe(f):
+        box = SimpleNamespace(items=[1], data=X)
+        meanwhile(lambda: change(box.items))
+        return f(box), box.items
+
+    translated = sot.symbolic_translate(work)
+    for _ in earlier_calls:
+        translated(SimpleNamespace(items=[1], data=X))
+    assert observe(translated) == observe(work)
+    for _ in range(3):
+        translated(SimpleNamespace(items=[1], data=X))
+    assert_compiled(translated)
+
+
 def test_an_item_appended_to_a_new_list_is_no_constant(meanwhile, earlier_calls):
     @sot.symbolic_translate
     def flush(box):

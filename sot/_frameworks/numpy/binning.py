@@ -95,7 +95,7 @@ def _search(b: Builder, table: Value, keys: Value, right: bool) -> Any:
     table, keys = (b.to(b.to(x, common.name), wide) for x in (table, keys))
     earlier, later = _neighbours(b, table)
     b.require(earlier <= later)
-    b.charge(_PER_SEARCH * count)
+    b.charge(_PER_SEARCH * b.estimate(count))
     return b.call("search_sorted", table, keys, right=right)
 
 
