@@ -33,6 +33,13 @@ bool RegionBuilder::isRowMajor(graph::Tensor tensor) const {
   return true;
 }
 
+bool RegionBuilder::shareBase(graph::Tensor first, graph::Tensor second) const {
+  const Known *a = findArgument(first), *b = findArgument(second);
+  return a && b &&
+         baseOf(segment, a->operand.index, region.end) ==
+             baseOf(segment, b->operand.index, region.end);
+}
+
 std::optional<graph::Dim> RegionBuilder::knownCount(graph::Tensor mask) const {
   const Known *argument = findArgument(mask);
   if (!argument || builder.wasWritten(mask)) return std::nullopt;

@@ -20,6 +20,8 @@ public:
   virtual void roundsAsFramework(bool /*keepsNan*/) {}
   /// Whether the tensor is an argument that the framework holds densely, in row-major order.
   virtual bool isRowMajor(graph::Tensor) const { return true; }
+  /// Whether both are arguments that view one tensor, even if earlier regions made the views.
+  virtual bool shareBase(graph::Tensor, graph::Tensor) const { return false; }
   /// How many elements of a mask are true, which is the size of the result along `axis`. They are
   /// counted before the region runs, so this throws std::invalid_argument unless it is an input.
   virtual graph::Dim countSelected(graph::Tensor, size_t /*axis*/) {

@@ -46,6 +46,23 @@ void forEachNewTensor(const Step &step, llvm::function_ref<void(const ValueCheck
   });
 }
 
+uint32_t baseOf(const Segment &segment, uint32_t index, size_t end) {
+  for (const Step &step : llvm::reverse(llvm::ArrayRef(segment.steps).take_front(end))) {
+    std::optional<bool> isView;
+    forEachNewTensor(step, [&](const ValueCheck &leaf) {
+      if (leaf.target == index) isView = leaf.isView;
+    });
+    if (!isView) continue;
+    if (!*isView) break;
+    std::optional<uint32_t> viewed;
+    forEachRegister(step, [&](uint32_t argument) {
+      if (!viewed && segment.layouts[argument]) viewed = argument;
+    });
+    index = viewed.value_or(index);
+  }
+  return index;
+}
+
 DataFlow::DataFlow(const Segment &segment)
     : segment(segment), escapes(segment.layouts.size()), exposed(segment.layouts.size(), true) {
   for (const Exit &exit : segment.exits)

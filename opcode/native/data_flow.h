@@ -17,6 +17,8 @@ bool computesWithGradient(const Step &step);
 void forEachRegister(const Step &step, llvm::function_ref<void(uint32_t)> visit);
 bool anyRegister(const Step &step, llvm::function_ref<bool(uint32_t)> test);
 void forEachNewTensor(const Step &step, llvm::function_ref<void(const ValueCheck &)> visit);
+/// The register of the tensor that this one is a view of through the steps before `end`, or itself.
+uint32_t baseOf(const Segment &segment, uint32_t index, size_t end);
 
 class DataFlow {
 public:

@@ -356,6 +356,9 @@ void bindContext(py::class_<Builder> &cls) {
       py::arg("x"), py::pos_only(), py::kw_only(), py::arg("keeps_nan") = false);
   cls.def("is_row_major",
           [](const Builder &b, const Value &x) { return b.context().isRowMajor(x.tensor); });
+  cls.def("share_base", [](const Builder &b, const Value &x, const Value &y) {
+    return b.context().shareBase(x.tensor, y.tensor);
+  });
   cls.def("count_selected", [](const Builder &b, const Value &mask, size_t axis) {
     b.needCpu("the count of a mask");
     return wrapSize(b.session, b.context().countSelected(mask.tensor, axis));

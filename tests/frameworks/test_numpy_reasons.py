@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import sot
+from sot._frameworks.lowering import matrices
 from sot._frameworks.numpy import ufuncs
 from tests.frameworks.reasons import reasons
 
@@ -47,6 +48,16 @@ def test_a_lone_long_operation_and_a_lone_view():
         ("add", "the framework is as fast, with so little to fuse"),
         ("T", "it computes nothing, and is in no region"),
     ]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    "source",
+    ["x.T @ x", "np.dot(x, x.T)", "(y := x * 2).T @ y", "x[8:].T @ (np.sort(x), x[8:])[1]"],
+)
+def test_a_large_matrix_times_its_transpose_stays_with_blas(source, dtype):
+    found = reasons(eval(f"lambda x: ({source}) + 1", {"np": np}), np.ones((600, 600), dtype))
+    assert [why for name, why in found if name in {"matmul", "dot"}] == [matrices.SLOWER]
 
 
 @pytest.mark.parametrize("columns", [8, 20])

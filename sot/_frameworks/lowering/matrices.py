@@ -57,16 +57,20 @@ def is_fused_matmul(b: Builder, x: Value, y: Value) -> Any:
     return is_matrix_vector or (b.estimate(terms) <= _SMALL_MATMUL and terms <= _SMALL_MATMUL)
 
 
+def may_be_gram(b: Builder, x: Value, y: Value) -> bool:
+    """Whether this may be a matrix times its own transpose, of which a BLAS computes half."""
+    return b.overlaps(x, y) or b.share_base(x, y)
+
+
 def _doubles_pay(b: Builder, x: Value, y: Value) -> Any:
     """Whether a large matmul of float64 keeps up with a BLAS that knows the processor."""
     rows = math.prod(x.shape[:-1]) if y.ndim == 2 else x.shape[-2]
     k, columns = y.shape[-2:]
     if y.ndim == 2 and columns <= _WRITTEN_OUT and (k <= _WRITTEN_OUT or rows <= _WRITTEN_OUT):
         return True
-    # A matrix times its own transpose takes a BLAS half the work.
     return (
         b.vector_bytes >= 64
-        and not b.overlaps(x, y)
+        and not may_be_gram(b, x, y)
         and all(side >= _LONG_SIDE for side in (rows, k, columns))
         and rows * k * columns >= _LARGE_MATMUL
     )
