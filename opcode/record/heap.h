@@ -285,6 +285,8 @@ private:
   llvm::DenseMap<PyObject *, llvm::SmallVector<size_t, 1>> admissions;
   /// Positions in the trace's rereads, until a commit changes the place.
   llvm::DenseMap<std::pair<const Tracked *, uint64_t>, size_t> openReads;
+  /// The latest exit that commits a store to a holder's key, by the key's hash.
+  llvm::DenseMap<std::pair<const Tracked *, uint64_t>, int> storedBy;
   std::vector<Object> valuesWithId;
   Operands lost;
   std::vector<PyObject *> replaced; ///< Live-in tensors that have lost a reference, and still live.

@@ -54,7 +54,7 @@ void Heap::noteKeyedRead(Tracked &holder, Guard::Read read, PyObject *key, PyObj
     const bool isOwn = holder.written && dictItem(holder.written, key);
     return Reread{.source = guardOn(holder, read, read == Guard::Cell ? nullptr : key),
                   .value = nameOf(value),
-                  .from = isOwn ? holder.committedBy : restart};
+                  .from = isOwn ? storedBy.lookup({&holder, hashOf(key)}) : restart};
   });
 }
 
@@ -101,10 +101,12 @@ void Heap::closeReads(Tracked &changed, int exit) {
   closeRead(changed, Guard::Holder, 0, exit);
   if (changed.growth() != changed.committedGrowth || changed.rewritten)
     closeRead(changed, Guard::Length, 0, exit);
-  if (changed.pending)
-    for (const Object keys = keysOf(changed.pending); PyObject * key : itemsOf(keys))
-      for (const Guard::Read read : {Guard::Item, Guard::Cell, Guard::Descriptor})
-        closeRead(changed, read, hashOf(key), exit);
+  if (!changed.pending) return;
+  for (const Object keys = keysOf(changed.pending); PyObject * key : itemsOf(keys)) {
+    storedBy[{&changed, hashOf(key)}] = exit;
+    for (const Guard::Read read : {Guard::Item, Guard::Cell, Guard::Descriptor})
+      closeRead(changed, read, hashOf(key), exit);
+  }
 }
 
 void Heap::noteIteration(PyObject *container) {

@@ -80,6 +80,41 @@ def test_a_change_between_two_appends_is_seen_after_them(meanwhile, earlier_call
     assert_compiled(translated)
 
 
+@pytest.mark.parametrize(
+    ("make", "data", "count"),
+    [(SimpleNamespace, "box.data", "box.count"), (dict, "box['data']", "box['count']")],
+    ids=["attribute", "item"],
+)
+def test_a_change_to_a_stored_value_is_seen_after_a_store_beside_it(
+    meanwhile, earlier_calls, make, data, count
+):
+    names = {"np": np}
+    exec(
+        f"def work(box, x):\n"
+        f"    {data} = {data} * 2\n"
+        f"    np.median(x + 1)\n"
+        f"    x = x * 2 - 1\n"
+        f"    {count} += 1\n"
+        f"    return x * 2 + {data}\n"
+        f"def change(box):\n"
+        f"    {data} = {data} * 0\n",
+        names,
+    )
+
+    def observe(f):
+        box = make(data=X, count=0)
+        meanwhile(lambda: names["change"](box))
+        return f(box, X).tolist()
+
+    translated = sot.symbolic_translate(names["work"])
+    for _ in earlier_calls:
+        translated(make(data=X, count=0), X)
+    assert observe(translated) == observe(names["work"])
+    for _ in range(3):
+        translated(make(data=X, count=0), X)
+    assert_compiled(translated)
+
+
 def test_an_item_appended_to_a_new_list_is_no_constant(meanwhile, earlier_calls):
     @sot.symbolic_translate
     def flush(box):
