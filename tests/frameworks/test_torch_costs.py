@@ -5,7 +5,9 @@ import torch
 from torch.nn import functional as F
 
 import sot
+from sot._frameworks.torch.layers import CHANNELS_LAST
 from tests.frameworks.matmuls import TILED
+from tests.frameworks.reasons import reasons
 
 
 def natively(function, *arguments):
@@ -56,3 +58,26 @@ def test_a_call_on_lists_counts_for_each_item():
 def test_a_lone_row_times_a_large_matrix():
     x, weights = torch.ones(1, 1, 2048), torch.ones(3000, 2048)
     assert natively(lambda x: F.linear(x, weights), x).unique().tolist() == [2048]
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [lambda x, w: F.conv2d(x, w, None, 2, 1, 1, 16), lambda x, w: F.avg_pool2d(x, 3, 2, 1)],
+    ids=["depthwise", "average"],
+)
+def test_windows_over_each_channel_of_a_channels_last_input_stay_with_pytorch(layer):
+    x, w = torch.randn(2, 16, 11, 12), torch.randn(16, 1, 3, 3)
+    last = x.to(memory_format=torch.channels_last)
+    assert [why for _, why in reasons(lambda x, w: layer(x, w) + 1, last, w)] == [CHANNELS_LAST]
+    assert reasons(lambda x, w: layer(x, w) + 2, x, w) == []
+    assert reasons(lambda x, w: layer(x, w) + 3, x[0], w) == []
+
+
+@pytest.mark.parametrize("window", [(2,), (5, 3), ((2, 6), (2, 4))])
+def test_average_pooling_whose_windows_leave_a_margin(window):
+    x = torch.randn(2, 19, 7, 7).to(memory_format=torch.channels_last)
+
+    def pool(x):
+        return F.avg_pool2d(x, *window) + 1
+
+    torch.testing.assert_close(natively(pool, x), pool(x))

@@ -49,7 +49,7 @@ def test_an_item_appended_during_a_pop_survives(meanwhile, earlier_calls):
 
 @pytest.mark.parametrize(
     "look",
-    [len, list.pop, lambda items: sum(items), lambda items: items.reverse()],
+    [len, list.pop, sum, lambda items: items.reverse()],
     ids=["len", "pop", "sum", "reverse"],
 )
 @pytest.mark.parametrize(

@@ -124,23 +124,27 @@ def max_pool(b: Builder, x: Value, window: Sequence[WindowAxis]) -> Value:
     return _like(b, b.call("max_pool", _as_images(b, x), **_attributes(window)), x)
 
 
-def _tiles(window: Sequence[WindowAxis]) -> bool:
-    """Whether the windows cover the image once."""
+def tiles(window: Sequence[WindowAxis]) -> bool:
+    """Whether the windows lie side by side from the image's corner on, and within it."""
     return all(
         s.before == 0
-        and s.size == s.taps * s.positions
-        and (s.taps == s.stride or s.size == s.taps)
+        and s.dilation == 1
+        and (s.taps == s.stride or s.positions == 1)
+        and s.taps * s.positions <= s.size
         for s in window
     )
+
+
+def _tiled_part(b: Builder, x: Value, window: Sequence[WindowAxis]) -> Value:
+    for axis, s in enumerate(window, 2):
+        x = shapes.narrow(b, x, axis, 0, s.taps * s.positions)
+    return x
 
 
 def first_maximum(b: Builder, x: Value, window: Sequence[WindowAxis]) -> Value:
     """Max pooling whose gradient goes to the first greatest element, or the last NaN."""
     count = math.prod(s.taps for s in window)
-    adjoin = count <= _MOST_COMPARED_TAPS and all(
-        s.before == 0 and s.dilation == 1 and s.taps == s.stride and s.taps * s.positions <= s.size
-        for s in window
-    )
+    adjoin = count <= _MOST_COMPARED_TAPS and tiles(window)
     return (_greatest_of_tiles if adjoin else _greatest_of_windows)(b, x, window)
 
 
@@ -161,8 +165,7 @@ def _greatest_of_windows(b: Builder, x: Value, window: Sequence[WindowAxis]) -> 
 
 
 def _greatest_of_tiles(b: Builder, x: Value, window: Sequence[WindowAxis]) -> Value:
-    for axis, s in enumerate(window, 2):
-        x = shapes.narrow(b, x, axis, 0, s.taps * s.positions)
+    x = _tiled_part(b, x, window)
     x = b.reshape(x, (*x.shape[:2], *(size for s in window for size in (s.positions, s.taps))))
     axes, count = list(range(3, x.ndim, 2)), math.prod(s.taps for s in window)
     numbers = b.to(b.reshape(b.iota(count), [n for s in window for n in (1, s.taps)]), x.dtype)
@@ -185,8 +188,8 @@ def _counts(b: Builder, s: WindowAxis, counts_padding: bool) -> Value:
 
 def average_pool(b: Builder, x: Value, window: Sequence[WindowAxis], counts_padding: Any) -> Value:
     is_fixed = not is_exported(b) or all(type(s.size) is int for s in window)
-    if is_fixed and _tiles(window):
-        return adaptive_pool(b, "mean", x, [s.positions for s in window])
+    if is_fixed and tiles(window):
+        return adaptive_pool(b, "mean", _tiled_part(b, x, window), [s.positions for s in window])
     ones = b.broadcast(b.to(1, x.dtype), (x.shape[1], 1, *(s.taps for s in window)))
     counts = [_counts(b, s, bool(counts_padding)) for s in window]
     area = counts[0] if len(counts) == 1 else shapes.unsqueeze(b, counts[0], 1) * counts[1]

@@ -16,6 +16,9 @@ from sot._frameworks.torch import halves
 LAYERS = Lowerings()
 _define = LAYERS.define
 
+CHANNELS_LAST = "PyTorch is faster on each channel of a channels-last input"
+_CHANNELS_IN_VECTOR = 8
+
 
 def _batched(rank: int, lower: Callable[..., Value]) -> Lower:
     """Let `lower` take one image with `rank` spatial axes as well as a batch."""
@@ -27,6 +30,13 @@ def _batched(rank: int, lower: Callable[..., Value]) -> Lower:
         return b.copy(shapes.squeeze(b, result, 0))
 
     return lower_any
+
+
+def _need_planes_pay(b: Builder, x: Value) -> None:
+    """Our kernels take one channel at a time. Reordering an input for that costs more than all of
+    PyTorch's work, which fills vectors with channels that lie side by side."""
+    if x.ndim == 4 and not is_exported(b) and b.is_input(x) and b.has_unit_stride(x, 1):
+        need(b.estimate(x.shape[1]) < _CHANNELS_IN_VECTOR, CHANNELS_LAST)
 
 
 def _convolution(
@@ -51,6 +61,8 @@ def _convolution(
     halves.need_kernel_pays(b, dtype)
     if dtype in halves.IN_PAIRS and not is_exported(b):
         need(b.is_row_major(x), "PyTorch is faster on bfloat16 images that are not row-major")
+    if b.estimate(weight.shape[1]) == 1:
+        _need_planes_pay(b, x)
     # Autocast's casts are made here, since they would hide the layout.
     return _with_bias(b, windows.conv(b, b.to(x, dtype), b.to(weight, dtype), window, groups), bias)
 
@@ -107,6 +119,8 @@ def _avg_pool(
 ) -> Value:
     need(divisor_override is None, "the argument 'divisor_override'")
     window = _pooling_window(x, kernel_size, stride, padding, 1, ceil_mode)
+    if not windows.tiles(window):
+        _need_planes_pay(b, x)
     return windows.average_pool(b, x, window, count_include_pad)
 
 
