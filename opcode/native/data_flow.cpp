@@ -50,7 +50,7 @@ uint32_t baseOf(const Segment &segment, uint32_t index, size_t end) {
   for (const Step &step : llvm::reverse(llvm::ArrayRef(segment.steps).take_front(end))) {
     std::optional<bool> isView;
     forEachNewTensor(step, [&](const ValueCheck &leaf) {
-      if (leaf.target == index) isView = leaf.isView;
+      if (std::cmp_equal(leaf.target, index)) isView = leaf.isView;
     });
     if (!isView) continue;
     if (!*isView) break;

@@ -53,7 +53,13 @@ def test_a_lone_long_operation_and_a_lone_view():
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(
     "source",
-    ["x.T @ x", "np.dot(x, x.T)", "(y := x * 2).T @ y", "x[8:].T @ (np.sort(x), x[8:])[1]"],
+    [
+        "x.T @ x",
+        "np.dot(x, x.T)",
+        "x[None] @ x.T[None]",
+        "(y := x * 2).T @ y",
+        "x[8:].T @ (np.sort(x), x[8:])[1]",
+    ],
 )
 def test_a_large_matrix_times_its_transpose_stays_with_blas(source, dtype):
     found = reasons(eval(f"lambda x: ({source}) + 1", {"np": np}), np.ones((600, 600), dtype))
