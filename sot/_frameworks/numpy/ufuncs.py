@@ -88,8 +88,9 @@ def matmul(b: Builder, x: Value, y: Value) -> Value:
     if not values.is_exported(b) and y.ndim == 2 and y.shape[0] * y.shape[1] >= 1 << 19:
         need(math.prod(x.shape[:-1]) > 1, "one row times a large matrix")
     # It computes half of a matrix times its own transpose, and our bands five eighths.
-    if not values.is_exported(b) and y.ndim >= 2 and matrices.may_be_gram(b, x, y):
-        need(b.estimate(y.shape[-2]) < 512 or b.estimate(y.shape[-1]) < 128, matrices.SLOWER)
+    is_large = y.ndim >= 2 and b.estimate(y.shape[-2]) >= 512 and b.estimate(y.shape[-1]) >= 128
+    if not values.is_exported(b) and is_large:
+        need(not matrices.may_be_gram(b, x, y), matrices.SLOWER)
     return matrices.matmul(b, x, y)
 
 
