@@ -62,6 +62,7 @@ def test_resnet50_takes_any_batch_and_image_size(tmp_path):
         lambda: nn.Sequential(nn.Flatten(2), nn.Conv1d(4, 2, 3, 2), nn.MaxPool1d(2)),
         lambda: nn.MaxPool2d(3, 2, ceil_mode=True),
         lambda: nn.AvgPool2d(2),
+        lambda: nn.AvgPool2d(2, ceil_mode=True),
         lambda: lambda x: F.conv2d(x[:, :1], torch.tensor([[[[1.0, -1.0]]]])),
         lambda: nn.AvgPool2d(3, 2, 1, count_include_pad=False),
         lambda: nn.ConvTranspose2d(4, 6, 3, 2, 1, 1, groups=2),

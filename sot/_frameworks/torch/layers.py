@@ -32,11 +32,16 @@ def _batched(rank: int, lower: Callable[..., Value]) -> Lower:
     return lower_any
 
 
-def _need_planes_pay(b: Builder, x: Value) -> None:
+def _is_channels_last_input(b: Builder, x: Value) -> bool:
     """Our kernels take one channel at a time. Reordering an input for that costs more than all of
     PyTorch's work, which fills vectors with channels that lie side by side."""
-    if x.ndim == 4 and not is_exported(b) and b.is_input(x) and b.has_unit_stride(x, 1):
-        need(b.estimate(x.shape[1]) < _CHANNELS_IN_VECTOR, CHANNELS_LAST)
+    return (
+        x.ndim == 4
+        and not is_exported(b)
+        and b.is_input(x)
+        and b.has_unit_stride(x, 1)
+        and b.estimate(x.shape[1]) >= _CHANNELS_IN_VECTOR
+    )
 
 
 def _convolution(
@@ -61,8 +66,8 @@ def _convolution(
     halves.need_kernel_pays(b, dtype)
     if dtype in halves.IN_PAIRS and not is_exported(b):
         need(b.is_row_major(x), "PyTorch is faster on bfloat16 images that are not row-major")
-    if b.estimate(weight.shape[1]) == 1:
-        _need_planes_pay(b, x)
+    if _is_channels_last_input(b, x):
+        need(b.estimate(weight.shape[1]) != 1, CHANNELS_LAST)
     # Autocast's casts are made here, since they would hide the layout.
     return _with_bias(b, windows.conv(b, b.to(x, dtype), b.to(weight, dtype), window, groups), bias)
 
@@ -119,8 +124,8 @@ def _avg_pool(
 ) -> Value:
     need(divisor_override is None, "the argument 'divisor_override'")
     window = _pooling_window(x, kernel_size, stride, padding, 1, ceil_mode)
-    if not windows.tiles(window):
-        _need_planes_pay(b, x)
+    if _is_channels_last_input(b, x):
+        need(windows.tiles(window), CHANNELS_LAST)
     return windows.average_pool(b, x, window, count_include_pad)
 
 
