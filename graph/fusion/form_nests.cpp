@@ -21,6 +21,7 @@ constexpr double kFreeOnCuda = 8;
 /// Bounds the recursion over a nest's expressions.
 constexpr unsigned kMaxDepth = 200;
 constexpr double kHeavyReduction = 32768;
+constexpr double kLongLoop = 8, kManyRereads = 4, kManyReads = 8192;
 
 struct Demand {
   NestId nest;
@@ -131,7 +132,8 @@ private:
     }
     if (wants.isChecked)
       llvm::append_range(demands, addStatements(id, Operation::Check, {{}, firstFree_}));
-    if (const auto &memRef = traits_[id].inInput) return loadInput(id, demands, *memRef);
+    if (const auto &memRef = traits_[id].inInput)
+      return visitInput(id, std::move(demands), *memRef);
 
     if (floatTraps_ && traits_[id].wouldHideExceptions && !home)
       llvm::append_range(demands, addStatements(id, Operation::Keep, {{}, firstFree_}));
@@ -226,6 +228,51 @@ private:
   void loadInput(NodeId id, const Demands &demands, const MemRef &memRef) {
     load(id, demands, memRef);
     for (const Demand &demand : demands) exprOf(demand).readsOriginal = true;
+  }
+
+  /// The axis along which loops read an input, if they leave gaps and read all of it many times.
+  std::optional<size_t> axisOfRereads(NodeId id, const Demands &demands,
+                                      const MemRef &memRef) const {
+    std::optional<size_t> along;
+    double reads = 0;
+    for (const Demand &demand : demands) {
+      const LoopTree &loops = nests_[demand.nest].loops;
+      const Affine address = loops.resolve(Affine::address(demand.index, memRef.strides, 0));
+      const VarId deepest = loops.deepest(address);
+      VarList longLoops = loops.path(deepest);
+      llvm::erase_if(longLoops,
+                     [&](VarId loop) { return graph_.estimate(loops.extent(loop)) < kLongLoop; });
+      auto gapOf = [&](VarId loop) { return std::abs(graph_.estimate(address.coefficient(loop))); };
+      if (demand.gatherAxis || llvm::is_contained(llvm::map_range(longLoops, gapOf), 1))
+        return std::nullopt;
+      if (longLoops.empty()) continue;
+      reads += graph_.estimate(loops.trips(deepest));
+      for (auto [axis, position] : llvm::enumerate(demand.index))
+        if (gapOf(longLoops.back()) > 1 &&
+            loops.resolve(position).coefficient(longLoops.back()) == 1)
+          along = axis;
+    }
+    const NodeId source = graph_[id].op == Op::Broadcast ? graph_[id].operands[0] : id;
+    return reads >= std::max(kManyRereads * traits_[source].elements, kManyReads) ? along
+                                                                                  : std::nullopt;
+  }
+
+  /// Such an input, as the second set of points in their pairwise distances, is copied first.
+  void visitInput(NodeId id, Demands demands, const MemRef &memRef) {
+    const Node &node = graph_[id];
+    const auto axis =
+        graph_.device == Device::Cpu ? axisOfRereads(id, demands, memRef) : std::nullopt;
+    if (!axis) return loadInput(id, demands, memRef);
+    if (node.op == Op::Broadcast) {
+      for (Demand &demand : demands) expandView(node, std::move(demand));
+      return;
+    }
+    Axes order = traits_[id].layout.order();
+    llvm::erase(order, *axis);
+    order.push_back(*axis);
+    const MemRef copy = fusion_.allocate(node.dtype, node.shape, order);
+    const NestId least = load(id, demands, copy);
+    loadInput(id, addStatements(id, Operation::Store, {copy, least}), memRef);
   }
 
   /// Whether `demands`, all of one nest, visit each element exactly once.

@@ -132,6 +132,45 @@ public:
             .parallelSize = isSerial ? 0 : floorDiv(count, kMultiplicationsPerElement)};
   }
 
+  /// A BLAS packs both operands, and the kernel only the smaller, or none if that has a few rows.
+  /// With a short K it is the results that count, each of which the kernel also checks.
+  double leadOf(const Graph &graph, const Node &node, const Contest &contest) const override {
+    constexpr double kFewRows = 6, kLongK = 64, kLargeLead = 30'000;
+    constexpr double kPerResult = 0.06, kPerPacked = 0.05, kPerTransposed = 0.15,
+                     kPerMirrored = 0.5;
+    const double multiplying = LibraryOp::leadOf(graph, node, contest);
+    const double m = graph.estimate(rowCount(node)), n = graph.estimate(node.shape.back());
+    const double k = graph.estimate(kOf(graph, node));
+    const double matrices = graph.estimate(elementCount(node.shape)) / (m * n);
+    auto liesAlongK = [&](size_t operand) {
+      const auto *strides = contest.layouts[node.operands[operand]].strides.end();
+      return (strides[-1] < strides[-2]) == (operand == 0);
+    };
+    const size_t larger = m > n ? 0 : 1;
+    const double shortSide = std::min(m, n), longSide = std::max(m, n);
+    // The libraries first convert other dtypes, or have only plain loops for them.
+    if (graph[node.operands[1]].dtype != node.dtype)
+      return multiplying + matrices * k * longSide * kPerTransposed;
+
+    // A band of a symmetric product, which a BLAS computes whole or mirrors one element at a time.
+    if (node.integer("whole") != 0) return multiplying + m * n * kPerMirrored;
+
+    double lead = -m * n * kPerResult;
+    if (shortSide > kFewRows) {
+      if (k >= kLongK && liesAlongK(larger)) lead += k * longSide * kPerPacked;
+      if (liesAlongK(1 - larger)) lead -= k * shortSide * kPerPacked;
+    } else if (larger == 0 && !contest.rivalHasNarrowLoops) {
+      lead += k * longSide * kPerTransposed;
+    } else if (k >= kLongK) {
+      // Rows that lie across K are streamed, which pays only if they are long.
+      lead += k * (longSide - (liesAlongK(larger) ? 0 : kMinStreamedRow)) * kPerPacked;
+    } else {
+      lead += k * longSide * (larger == 1 && !liesAlongK(1) ? kPerPacked : -kPerTransposed);
+    }
+    return matrices * lead +
+           (contest.hasWideVectors ? multiplying : std::max(multiplying - kLargeLead, 0.0));
+  }
+
   Rounding rounding(const Graph &graph, const Node &node) const override {
     return {.operations = 2, .terms = kOf(graph, node), .isApproximate = true, .keepsSign = true};
   }
@@ -216,9 +255,10 @@ public:
       }
     }
     call.attributes = {node.attribute("finite")};
-    // With few rows, reading the other operand is most of the work.
+    // With a short side, reading and writing is most of the work.
     call.work = floorDiv(costOf(graph, node).multiplications, kMultiplicationsPerOperation) +
-                elementCount(call.operands[1].shape);
+                elementCount(call.operands[0].shape) + elementCount(call.operands[1].shape) +
+                elementCount(node.shape);
   }
 
 private:

@@ -26,6 +26,10 @@ Cost LibraryOp::costOf(const Graph &graph, const Node &node) const {
   return {.operations = elementCount(graph[node.operands[0]].shape)};
 }
 
+double LibraryOp::leadOf(const Graph &graph, const Node &node, const Contest &) const {
+  return graph.estimate(costOf(graph, node).multiplications) * kLeadPerMultiplication;
+}
+
 NodeId LibraryOp::addGradient(Graph &, const Use &) const {
   throw std::invalid_argument(name.str() + " has no gradient rule");
 }

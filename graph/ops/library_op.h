@@ -48,6 +48,16 @@ struct Cost {
 /// a framework's elementwise call.
 inline constexpr int64_t kMultiplicationsPerOperation = 4, kMultiplicationsPerElement = 16;
 
+/// What decides how a kernel compares with a framework's library, besides the node itself.
+struct Contest {
+  llvm::ArrayRef<LayoutHint> layouts; ///< Of all nodes.
+  bool hasWideVectors;                ///< The libraries use those only on some processors.
+  bool rivalHasNarrowLoops;           ///< For matmuls with a few columns, as OpenBLAS has.
+};
+
+/// In nanoseconds. Lowerings take only those large calls that they multiply faster, by about this.
+inline constexpr double kLeadPerMultiplication = 0.0015;
+
 /// How far a node's result may be from that of another implementation.
 struct Rounding {
   /// The kinds of rounded operation that lead to each element.
@@ -90,6 +100,9 @@ public:
 
   /// By default, one operation for each element of the first operand.
   virtual Cost costOf(const Graph &graph, const Node &node) const;
+  /// The nanoseconds by which the kernel beats a framework's library at the recorded sizes, apart
+  /// from calls and passes over memory. It is negative where the kernel is behind.
+  virtual double leadOf(const Graph &graph, const Node &node, const Contest &contest) const;
   virtual Rounding rounding(const Graph &graph, const Node &node) const = 0;
   /// Makes the node fail a run in which rounding could decide more than the last bits.
   virtual void guardRounding(Node &) const {}

@@ -12,6 +12,7 @@ namespace sot::graph {
 /// of positions.
 class WindowOp : public LibraryOp {
 public:
+  double leadOf(const Graph &graph, const Node &node, const Contest &contest) const override;
   Shape writtenShape(const Node &node) const override;
 
 protected:

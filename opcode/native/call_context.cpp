@@ -33,13 +33,6 @@ bool RegionBuilder::isRowMajor(graph::Tensor tensor) const {
   return true;
 }
 
-bool RegionBuilder::hasUnitStride(graph::Tensor tensor, size_t axis) const {
-  const Known *argument = findArgument(tensor);
-  if (!argument) return false;
-  const Layout &layout = *segment.layouts[argument->operand.index];
-  return axis < layout.strides.size() && layout.strides[axis].value == 1;
-}
-
 bool RegionBuilder::shareBase(graph::Tensor first, graph::Tensor second) const {
   const Known *a = findArgument(first), *b = findArgument(second);
   return a && b &&

@@ -20,8 +20,6 @@ public:
   virtual void roundsAsFramework(bool /*keepsNan*/) {}
   /// Whether the tensor is an argument that the framework holds densely, in row-major order.
   virtual bool isRowMajor(graph::Tensor) const { return true; }
-  /// Whether it is an argument whose elements along `axis` lie side by side in the framework.
-  virtual bool hasUnitStride(graph::Tensor, size_t /*axis*/) const { return false; }
   /// Whether both are arguments that view one tensor, even if earlier regions made the views.
   virtual bool shareBase(graph::Tensor, graph::Tensor) const { return false; }
   /// How many elements of a mask are true, which is the size of the result along `axis`. They are

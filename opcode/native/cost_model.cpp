@@ -4,8 +4,8 @@
 
 #include "opcode/native/cost_model.h"
 
-#include "graph/cpu/processor.h"
 #include "graph/ir/emit.h"
+#include "graph/ops/library_op.h"
 #include "graph/runtime/blocks.h"
 #include "opcode/cpython/operators.h"
 #include "opcode/native/autograd.h"
@@ -42,9 +42,6 @@ const Prices &pricesOf(const Framework &framework) {
 constexpr double perRow = 5, perInstruction = 10;
 /// How much longer a framework takes to read across the order in which it writes.
 constexpr double transposing = 3;
-
-/// Lowerings take only the large matmuls that they do faster than the framework, by about this.
-constexpr double savedPerMultiplication = 0.0015;
 
 /// A pass takes less time while a cache holds all that a region moves.
 double pricePerByte(double bytes) {
@@ -219,7 +216,9 @@ bool multipliesShortRows(const Step &step, const Segment &segment) {
 /// The framework's passes over memory for one step of a region that moves this many bytes.
 double priceOfPasses(const Step &step, const Region &region, const Segment &segment, double bytes) {
   if (!computes(step) || (!isOfOtherTensors(step) && isOnScalars(step, segment))) return 0;
-  const bool isOnePass = multipliesShortRows(step, segment);
+  const bool hasShortRows = multipliesShortRows(step, segment);
+  const bool isOnePass =
+      hasShortRows || region.leads.libraryCalls.contains(&step - segment.steps.data());
   auto reading = [&](const Layout &read, const Layout &written) {
     return priceOfReading(read, isOnePass ? read : written, segment, pricePerByte(bytes));
   };
@@ -241,7 +240,7 @@ double priceOfPasses(const Step &step, const Region &region, const Segment &segm
     written = leaf.layout;
     constexpr double leadPerRow = 1;
     price += reading(*written, *written);
-    if (isOnePass) price -= elementsOf(*written, segment) * leadPerRow;
+    if (hasShortRows) price -= elementsOf(*written, segment) * leadPerRow;
   });
   // Such a call asks only for its argument's layout.
   if (const llvm::StringRef name = builtinName(step.callable);
@@ -264,7 +263,7 @@ double priceOfPasses(const Step &step, const Region &region, const Segment &segm
 double priceInFramework(const Region &region, const Segment &segment) {
   if (region.cudaDevice) return priceOfCudaSteps(stepsOf(region, segment), segment);
   const double bytes = bytesMovedBy(*region.code, segment);
-  double price = region.charges + region.arithmeticGain;
+  double price = region.charges + region.leads.total;
   for (const Step &step : stepsOf(region, segment))
     // The frameworks too skip most writes that change nothing, such as `x[...] = x`.
     price +=
@@ -295,13 +294,6 @@ double multiplicationsOf(const Region &region, const Segment &segment) {
   return static_cast<double>(region.code->multiplications(segment.hints));
 }
 
-/// Only NumPy's matrix-vector loop is ahead of ours; the lowerings decline other such matmuls.
-bool multipliesFaster(const Region &region, const Segment &segment) {
-  return multiplicationsOf(region, segment) >
-         (region.framework->exchangeTable ? 0
-                                          : bytesMovedBy(*region.code, segment) / sizeof(float));
-}
-
 /// What a region saves against a replay of its steps.
 double gainOf(const Region &region, const Segment &segment) {
   const llvm::ArrayRef<Step> steps = stepsOf(region, segment);
@@ -310,8 +302,6 @@ double gainOf(const Region &region, const Segment &segment) {
            priceOfNodeEnds(region, 0);
   double gain = priceInFramework(region, segment) - priceNatively(region, segment);
   for (const Step &step : steps) gain += priceOfReplaying(step);
-  if (multipliesFaster(region, segment))
-    gain += multiplicationsOf(region, segment) * savedPerMultiplication;
   return gain;
 }
 
@@ -337,62 +327,11 @@ void scheduleRace(Plan &plan, const Segment &segment, double gain) {
     plan.race.schedule(firstRun, gain);
 }
 
-/// How much longer NumPy takes than we do for one element.
-double leadOverNumPy(const graph::Graph &graph, const graph::Node &node) {
-  if (!isFloat(node.dtype)) return 0;
-  // With AVX-512 it has Intel's vector library, and otherwise calls the C library.
-  const bool hasVectorLibrary = graph::hostProcessor().hasAvx512;
-  const bool isSingle = node.dtype == graph::DType::F32;
-  switch (node.op) {
-  case graph::Op::Sin:
-  case graph::Op::Cos: return isSingle ? 0 : 4;
-  case graph::Op::Hypot:
-  case graph::Op::FloorDiv:
-  case graph::Op::FloorMod: return graph::hostProcessor().hasFma ? 3 : 0;
-  case graph::Op::Pow:
-    return hasVectorLibrary && graph[node.operands[1]].op != graph::Op::Broadcast &&
-                   !graph::fillingLiteral(graph, node.operands[1])
-               ? -1
-               : 0;
-  case graph::Op::Cbrt:
-  case graph::Op::Asin:
-  case graph::Op::Acos: return hasVectorLibrary ? (isSingle ? -0.2 : -0.4) : 0;
-  default: return 0;
-  }
-}
-
-/// The same for PyTorch and Paddle, whose BLAS may take a matrix times a vector on one thread.
-double leadOverOthers(const graph::Graph &graph, const graph::Node &node) {
-  constexpr double manyTerms = 1 << 17, perTerm = 0.03;
-  const bool isTermOfMatmul = node.origin.loopsOf && node.op == graph::Op::Mul;
-  return isTermOfMatmul && graph.estimate(graph::elementCount(node.shape)) >= manyTerms ? perTerm
-                                                                                        : 0;
-}
-
 } // namespace
-
-double gainInArithmetic(const graph::Graph &graph, const Framework &framework,
-                        const Segment &segment) {
-  constexpr double perScalarWork = 0.15;
-  double gain = 0;
-  for (const graph::Node &node : graph.nodes) {
-    if (node.origin.number >= segment.steps.size()) continue;
-    const Layout *result = segment.steps[node.origin.number].result.layout;
-    double lead =
-        framework.exchangeTable ? leadOverOthers(graph, node) : leadOverNumPy(graph, node);
-    // No framework has vectors for complex functions and quotients.
-    if (result && result->signature.partType())
-      lead = node.is(graph::OpInfo::Libm) || node.op == graph::Op::Div
-                 ? node.info().cost * perScalarWork
-                 : 0;
-    if (lead != 0) gain += lead * graph.estimate(graph::elementCount(node.shape));
-  }
-  return gain;
-}
 
 bool isBetterLeftToFramework(const Region &region, const Segment &segment) {
   // What a small region costs is the business of the function's account.
-  constexpr int64_t smallWork = 1 << 16;
+  constexpr int64_t smallWork = 1 << 16, tinyWork = 1 << 14;
   constexpr double leastGain = 1.1, workPerByte = 12;
   if (region.cudaDevice)
     return !settings.translateAll &&
@@ -401,8 +340,8 @@ bool isBetterLeftToFramework(const Region &region, const Segment &segment) {
   // Our loops are measured to keep up where arithmetic is the limit, but for a few functions.
   const bool keepsUp =
       static_cast<double>(work) >= workPerByte * bytesMovedBy(*region.code, segment) &&
-      region.arithmeticGain >= 0;
-  if (work < smallWork || keepsUp || multipliesFaster(region, segment)) return false;
+      region.leads.total >= 0;
+  if (work < (region.leads.total < 0 ? tinyWork : smallWork) || keepsUp) return false;
   return priceInFramework(region, segment) < leastGain * priceNatively(region, segment);
 }
 
@@ -425,7 +364,8 @@ double elementsDifferentiated(llvm::ArrayRef<Step> steps, const Segment &segment
 
 double grossGainOfNode(llvm::ArrayRef<Step> steps, const Segment &segment, double multiplications) {
   constexpr double savedPerElement = 0.025;
-  double gain = multiplications * savedPerMultiplication - pricesOf(*steps.front().framework).node;
+  double gain =
+      multiplications * graph::kLeadPerMultiplication - pricesOf(*steps.front().framework).node;
   for (const Step &step : steps)
     if (step.kind == Step::Tensor)
       gain += recordedOverheadOf(step, segment) + priceOfReplaying(step);

@@ -5,10 +5,6 @@
 
 namespace sot {
 
-/// What a region's graph saves, or loses, in the functions that one side computes much faster.
-double gainInArithmetic(const graph::Graph &graph, const Framework &framework,
-                        const Segment &segment);
-
 /// Whether a large region saves too few calls and passes over memory to be sure of beating the
 /// framework's own tuned kernels.
 bool isBetterLeftToFramework(const Region &region, const Segment &segment);

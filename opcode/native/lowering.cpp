@@ -1,7 +1,6 @@
 #include "opcode/native/lowering.h"
 
 #include "graph/passes/passes.h"
-#include "opcode/native/cost_model.h"
 #include "opcode/native/cuda.h"
 #include "opcode/native/data_flow.h"
 #include "opcode/native/declining.h"
@@ -384,7 +383,7 @@ Region RegionBuilder::compile(graph::Graph graph) {
   if (settings.narrowsFloats) graph::narrowFloats(graph);
   if (!region.cudaDevice) graph::guardRounding(graph);
   findSuspects(graph, region);
-  region.arithmeticGain = gainInArithmetic(graph, *region.framework, segment);
+  region.leads = findLeads(graph, *region.framework, segment);
   region.code = region.cudaDevice
                     ? compileForCuda(std::move(graph), mostKernelsInRegion)
                     : graph::compile(std::move(graph),

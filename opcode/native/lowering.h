@@ -53,7 +53,6 @@ private:
   bool needsExactBits() const override;
   void roundsAsFramework(bool keepsNan) override;
   bool isRowMajor(graph::Tensor tensor) const override;
-  bool hasUnitStride(graph::Tensor tensor, size_t axis) const override;
   bool shareBase(graph::Tensor first, graph::Tensor second) const override;
   graph::Dim countSelected(graph::Tensor mask, size_t axis) override;
   std::optional<graph::Dim> knownCount(graph::Tensor mask) const override;

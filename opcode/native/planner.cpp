@@ -115,6 +115,13 @@ bool barUntouchedZeros(Planning &planning, const RegionBuilder &builder) {
   return !makers.empty();
 }
 
+/// The rest of a region may pay without the steps that the framework does faster.
+bool barLaggards(Planning &planning, const Region &region) {
+  for (const uint32_t step : region.leads.laggards)
+    planning.barred[step] = "the framework's kernel is faster for these sizes and strides";
+  return !region.leads.laggards.empty();
+}
+
 /// The data decides how long NumPy takes to search or to select by a mask, so only a race can tell
 /// whether our library kernels pay. They thus share no region with steps that round differently.
 bool cutForRaces(Planning &planning, const Region &region) {
@@ -157,7 +164,10 @@ void planPlain(Planning &planning, const Footprint &footprint, size_t position, 
       if (startsAgain) return;
       Region region = builder.compile(std::move(*graph));
       if (isBetterLeftToFramework(region, segment)) {
-        planning.decline(position, region.end, "the framework is as fast, with so little to fuse");
+        startsAgain = barLaggards(planning, region);
+        if (!startsAgain)
+          planning.decline(position, region.end,
+                           "the framework is as fast, with so little to fuse");
       } else if (footprint.holdsTooMuch(region)) {
         cutForArena(planning, footprint, region);
         startsAgain = true;

@@ -4,6 +4,7 @@
 
 #include "graph/compile.h"
 #include "opcode/cpython/settings.h"
+#include "opcode/native/leads.h"
 #include "opcode/native/race.h"
 #include "opcode/segment/segment.h"
 
@@ -66,7 +67,7 @@ struct Region {
   std::vector<uint32_t> releases;
   std::unique_ptr<graph::Executable> code;
   std::optional<int64_t> fixedWork;
-  double arithmeticGain = 0;                  ///< See `gainInArithmetic`.
+  Leads leads;
   std::shared_ptr<Backward> backward;         ///< Null unless the outputs need gradients.
   std::shared_ptr<Verification> verification; ///< Only under SOT_VERIFY.
   bool writes = false;                        ///< To an input or a random stream.

@@ -356,9 +356,6 @@ void bindContext(py::class_<Builder> &cls) {
       py::arg("x"), py::pos_only(), py::kw_only(), py::arg("keeps_nan") = false);
   cls.def("is_row_major",
           [](const Builder &b, const Value &x) { return b.context().isRowMajor(x.tensor); });
-  cls.def("has_unit_stride", [](const Builder &b, const Value &x, size_t axis) {
-    return b.context().hasUnitStride(x.tensor, axis);
-  });
   cls.def("share_base", [](const Builder &b, const Value &x, const Value &y) {
     return b.context().shareBase(x.tensor, y.tensor);
   });

@@ -139,7 +139,7 @@ def _layer(x, w, bias):
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_a_large_product_of_doubles_has_its_epilogue(order):
     x, w = (np.asarray(RANDOM.normal(size=s) / 8, order=order) for s in ((403, 130), (130, 101)))
-    result, translated = translate(_layer, x, w, w[0])
+    result, translated = translate(_layer, x, w, w[0].copy())
     np.testing.assert_allclose(result, _layer(x, w, w[0]), rtol=0, atol=1e-14)
     stats = sot.stats(translated)
     assert (stats.native_ops, stats.kernels) == (3 if TILES_DOUBLES else 2, 1)

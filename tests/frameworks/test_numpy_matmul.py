@@ -18,7 +18,10 @@ def test_a_vector_times_a_large_matrix():
 
 
 def test_views_and_chains():
-    check(lambda x, w: np.dot((x[::-1, ::2] @ w.T).T, x), (whole(130, 200), whole(110, 100)))
+    def chain(x, w):
+        return np.maximum(np.dot(abs(x[::-1, ::2] @ w.T).T, x) + 1, 0)
+
+    check(chain, (whole(130, 200), whole(110, 100)))
 
 
 def test_a_matrix_times_its_transpose_at_changing_sizes():
@@ -35,3 +38,15 @@ def test_overflow_is_reported():
     x[0] = 3e38
     with pytest.warns(RuntimeWarning, match="overflow encountered in matmul"):
         f(x, w)
+
+
+@pytest.mark.parametrize("columns", [2, 3, 5, 6])
+@pytest.mark.parametrize("order", "CF")
+def test_a_few_columns_with_a_long_k(columns, order):
+    check(lambda x, w: x @ w, (whole(131, 1001), np.asarray(whole(1001, columns), order=order)))
+
+
+@pytest.mark.parametrize("features", [2, 3, 4])
+def test_all_pairs_of_points_with_a_few_coordinates(features):
+    calls = [(whole(rows, features), whole(301, features)) for rows in (300, 77, 2)]
+    check(lambda x, y: x @ y.T + 1, *calls)

@@ -5,9 +5,10 @@ import torch
 from torch.nn import functional as F
 
 import sot
-from sot._frameworks.torch.layers import CHANNELS_LAST
 from tests.frameworks.matmuls import TILED
 from tests.frameworks.reasons import reasons
+
+BEHIND = "the framework's kernel is faster for these sizes and strides"
 
 
 def natively(function, *arguments):
@@ -66,9 +67,10 @@ def test_a_lone_row_times_a_large_matrix():
     ids=["depthwise", "average"],
 )
 def test_windows_over_each_channel_of_a_channels_last_input_stay_with_pytorch(layer):
-    x, w = torch.randn(2, 16, 11, 12), torch.randn(16, 1, 3, 3)
+    x, w = torch.randn(4, 16, 21, 22), torch.randn(16, 1, 3, 3)
     last = x.to(memory_format=torch.channels_last)
-    assert [why for _, why in reasons(lambda x, w: layer(x, w) + 1, last, w)] == [CHANNELS_LAST]
+    assert BEHIND in dict(reasons(lambda x, w: layer(x, w) + 1, last, w)).values()
+    assert BEHIND in dict(reasons(lambda x, w: layer(x.relu(), w), last, w)).values()
     assert reasons(lambda x, w: layer(x, w) + 2, x, w) == []
     assert reasons(lambda x, w: layer(x, w) + 3, x[0], w) == []
 
@@ -81,3 +83,13 @@ def test_average_pooling_whose_windows_leave_a_margin(window):
         return F.avg_pool2d(x, *window) + 1
 
     torch.testing.assert_close(natively(pool, x), pool(x))
+
+
+@pytest.mark.skipif(not TILED, reason="large matmuls stay with the framework")
+def test_a_matmul_that_gains_nothing_stays_with_pytorch_and_the_rest_is_fused():
+    x, w = torch.randn(8000, 6).round(), torch.randn(4, 6).round()
+    assert reasons(lambda x, w: w @ x, x.T, w) == [("matmul", BEHIND)]
+    assert reasons(lambda x, w: x @ w.T, x, w) == []
+    image = torch.randn(4, 256, 7, 7).to(memory_format=torch.channels_last)
+    left = reasons(lambda x: F.max_pool2d(x.relu() * 2 + 1, 3, 2, 1), image)
+    assert left == [("max_pool2d", BEHIND)]

@@ -13,7 +13,7 @@ namespace {
 
 /// A multiple of every tile's columns and of every vector's lanes.
 constexpr int64_t kBlockColumns = 96;
-constexpr int64_t kPassK = 512, kMinBlockRows = 128, kMaxBlockRows = 512;
+constexpr int64_t kShortK = 64, kPassK = 512, kMinBlockRows = 128, kMaxBlockRows = 512;
 /// Threads split the columns at multiples of the first, or of the second if each piece packs anew.
 constexpr int64_t kColumnUnit = 16, kWideColumnUnit = 4 * kBlockColumns;
 
@@ -109,7 +109,10 @@ private:
   Matrix scalarsOf(Range columns, Range rangeK) const {
     const Source scalars = matmul_.scalars.from(columns.begin, rangeK.begin);
     const bool isAcross = scalars.columnStride != 1, isReadOften = panelCount_ >= 3;
-    if (scalars.holdsWords(terms(), rangeK.size()) && !(isAcross && isReadOften))
+    // Lines that lie a multiple of this apart share a few of the cache's sets.
+    constexpr int64_t kCrowdingStride = 256;
+    const bool missesCache = isReadOften || scalars.columnStride % kCrowdingStride == 0;
+    if (scalars.holdsWords(terms(), rangeK.size()) && !(isAcross && missesCache))
       return scalars.words(terms());
     const int64_t unit = scalars.wordsPerElement();
     const Matrix copy =
@@ -250,8 +253,10 @@ Cutting cuttingFor(const Task &task, int64_t columns, int64_t sizeK, int64_t uni
   const int64_t forAll =
       greatest(least(forPass, cacheFloats() / greatest(sizeK, 1)), kMinBlockRows);
   const int64_t rows = least(forAll, forPass) / kMaxLanes * kMaxLanes;
+  // With a short K, a block is over too soon to be worth claiming alone.
+  const int64_t blocks = greatest(kShortK / greatest(sizeK, 1), 1);
   if (holdsAllPasses(rows, sizeK))
-    return {packCost, kFetchCost, rows / task.simd.lanes, kColumnUnit, kBlockColumns};
+    return {packCost, kFetchCost, rows / task.simd.lanes, kColumnUnit, blocks * kBlockColumns};
   const int64_t share = roundUp(ceilDiv(columns, task.team.threads), kColumnUnit);
   return {packCost, kFetchCost, forPass / task.simd.lanes, least(share, kWideColumnUnit), columns};
 }

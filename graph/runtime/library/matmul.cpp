@@ -65,12 +65,11 @@ struct Roles {
            (out.rowStride == 1 ? 0 : vectors * width * kTransposeCost);
   }
 
-  /// Narrow elements are turned into words in scratch memory, which must hold them.
+  /// Unless the few rows are dense words, they are copied to scratch memory, which must hold them.
+  bool copiesFew() const { return packed.isNarrow() || packed.columnStride != 1; }
   Narrow narrowLoop(int64_t lanes) const {
-    if (4 * rows > 3 * lanes || (packed.isNarrow() && rows * pitch() > kScratchFloats))
-      return Narrow::No;
-    if (packed.columnStride == 1 && scalars.columnStride == 1 && sizeK >= 8 * lanes)
-      return Narrow::Dots;
+    if (4 * rows > 3 * lanes || (copiesFew() && rows * pitch() > kScratchFloats)) return Narrow::No;
+    if (scalars.columnStride == 1 && sizeK >= 8 * lanes) return Narrow::Dots;
     const bool streams = scalars.rowStride == 1 && out.columnStride == 1 && columns >= 8 * lanes;
     return streams ? Narrow::Combine : Narrow::No;
   }
@@ -90,8 +89,8 @@ void multiplyNarrow(const Simd &simd, Narrow loop, const Roles &roles, const Pie
   const Products &products =
       loop == Narrow::Dots && many.holdsWords(2, roles.sizeK) ? roles.products(simd) : simd.floats;
   const Matrix few =
-      roles.packed.isNarrow() ? Matrix{piece.scratch, roles.pitch(), 1} : roles.packed.words(1);
-  if (roles.packed.isNarrow() && !piece.repeatsRows)
+      roles.copiesFew() ? Matrix{piece.scratch, roles.pitch(), 1} : roles.packed.words(1);
+  if (roles.copiesFew() && !piece.repeatsRows)
     products.copy(roles.packed, few, roles.rows, roles.sizeK);
   (loop == Narrow::Dots ? products.dots
                         : simd.combine)(few, many, roles.out.from(0, piece.columns.begin),

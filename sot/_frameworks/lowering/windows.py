@@ -124,7 +124,7 @@ def max_pool(b: Builder, x: Value, window: Sequence[WindowAxis]) -> Value:
     return _like(b, b.call("max_pool", _as_images(b, x), **_attributes(window)), x)
 
 
-def tiles(window: Sequence[WindowAxis]) -> bool:
+def _tiles(window: Sequence[WindowAxis]) -> bool:
     """Whether the windows lie side by side from the image's corner on, and within it."""
     return all(
         s.before == 0
@@ -144,7 +144,7 @@ def _tiled_part(b: Builder, x: Value, window: Sequence[WindowAxis]) -> Value:
 def first_maximum(b: Builder, x: Value, window: Sequence[WindowAxis]) -> Value:
     """Max pooling whose gradient goes to the first greatest element, or the last NaN."""
     count = math.prod(s.taps for s in window)
-    adjoin = count <= _MOST_COMPARED_TAPS and tiles(window)
+    adjoin = count <= _MOST_COMPARED_TAPS and _tiles(window)
     return (_greatest_of_tiles if adjoin else _greatest_of_windows)(b, x, window)
 
 
@@ -188,7 +188,7 @@ def _counts(b: Builder, s: WindowAxis, counts_padding: bool) -> Value:
 
 def average_pool(b: Builder, x: Value, window: Sequence[WindowAxis], counts_padding: Any) -> Value:
     is_fixed = not is_exported(b) or all(type(s.size) is int for s in window)
-    if is_fixed and tiles(window):
+    if is_fixed and _tiles(window):
         return adaptive_pool(b, "mean", _tiled_part(b, x, window), [s.positions for s in window])
     ones = b.broadcast(b.to(1, x.dtype), (x.shape[1], 1, *(s.taps for s in window)))
     counts = [_counts(b, s, bool(counts_padding)) for s in window]

@@ -10,11 +10,11 @@ import numpy as np
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import pairs, reductions, shapes
+from sot._frameworks.lowering.charges import charge_passes
 from sot._frameworks.lowering.pairs import PART_DTYPES, Complex
 from sot._frameworks.lowering.values import need, result_dtype
 from sot._frameworks.numpy import complex_ufuncs, lowerings, ufuncs
 from sot._frameworks.numpy.complex_products import bilinear
-from sot._frameworks.numpy.formulas import charge_passes
 from sot._frameworks.numpy.lowerings import LOWERINGS, METHOD_LOWERINGS
 from sot._frameworks.tables import Lower
 

@@ -1,25 +1,18 @@
 """The functions that NumPy itself writes in Python, as formulas over its ufuncs."""
 
-import math
 from typing import Any
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import elementwise, shapes, values
+from sot._frameworks.lowering.charges import PER_CALL, charge_passes
 from sot._frameworks.lowering.values import Lowerings, choose, convert, is_int, need, result_dtype
 from sot._frameworks.numpy import ufuncs
 
 FORMULAS = Lowerings()
 _define = FORMULAS.define
 
-#: Nanoseconds for one of NumPy's calls, and for each element that it passes over.
-_PER_CALL, _PER_ELEMENT = 800, 0.4
 #: Each item is compiled on its own.
 _MOST_ITEMS = 32
-
-
-def charge_passes(b: Builder, x: Value, passes: int) -> None:
-    """Tell the cost model that NumPy takes so many more calls on arrays like `x`."""
-    b.charge(passes * (_PER_CALL + _PER_ELEMENT * b.estimate(math.prod(x.shape))))
 
 
 def as_double(b: Builder, number: Any) -> Value:
@@ -61,7 +54,7 @@ def _meshgrid(b: Builder, *vectors: Value, indexing: Any = "xy", sparse: Any = F
         for vector, axis in zip(vectors, axes, strict=True)
     ]
     shape = [lines[axis].shape[place] for place, axis in enumerate(axes)]
-    b.charge(4 * _PER_CALL * len(lines))
+    b.charge(4 * PER_CALL * len(lines))
     return [b.copy(line if sparse else b.broadcast(line, shape)) for line in lines]
 
 
@@ -143,6 +136,6 @@ def _kron(b: Builder, x: Value, y: Value) -> Value:
     need(x.ndim == y.ndim > 0, "scalars, or operands of different ranks")
     blocks = b.reshape(x, [n for size in x.shape for n in (size, 1)])
     within = b.reshape(y, [n for size in y.shape for n in (1, size)])
-    b.charge(10 * _PER_CALL)
+    b.charge(10 * PER_CALL)
     products = ufuncs.LOWERINGS["multiply"](b, blocks, within)
     return b.reshape(products, [m * n for m, n in zip(x.shape, y.shape, strict=True)])

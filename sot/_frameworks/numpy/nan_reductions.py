@@ -8,8 +8,8 @@ from typing import Any
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import elementwise, reductions, shapes, values
+from sot._frameworks.lowering.charges import charge_passes
 from sot._frameworks.lowering.values import Lowerings, convert, need, result_dtype
-from sot._frameworks.numpy.formulas import charge_passes
 from sot._frameworks.tables import Lower
 
 NAN_REDUCTIONS = Lowerings()

@@ -6,6 +6,7 @@ from typing import Any
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import gradients, matrices, norms, shapes
+from sot._frameworks.lowering.charges import charge_passes
 from sot._frameworks.lowering.halves import as_factor, computed_in, widened
 from sot._frameworks.lowering.values import Lowerings, counted, is_exported, need
 from sot._frameworks.torch.halves import need_kernel_pays
@@ -61,6 +62,7 @@ def _dot_product(
     need(keys > 0 and q.shape[-1] > 0, "an empty sequence or head")
     _require_causal_scale(b, scale, is_causal, q.dtype)
     scale = _default_scale(b, q) if scale is None else b.to(scale, computed_in(q.dtype))
+    charge_passes(b, q, 2)
     is_many = is_exported(b) or queries > 1
     if is_many and matrices.library_kernel_pays(b, q, math.prod(q.shape) * keys):
         need_kernel_pays(b, q.dtype)
@@ -164,6 +166,7 @@ def _multi_head(
         # A query that sees no key gives NaN here.
         b.require(b.reduce("any", visible, [3], False))
         mask = _additive(b, visible, q.dtype)
+    charge_passes(b, q, 12)
     mixed = _dot_product(b, q, k, v, scale=None, mask=mask)
     return linear(b, shapes.flatten(b, b.permute(mixed, (0, 2, 1, 3)), 2), *weights[2:])
 
@@ -183,6 +186,7 @@ def _encoder_layer(b: Builder, x: Value, _width: Any, heads: Any, *args: Any) ->
 
     def feed_forward(h: Value) -> Value:
         h = POINTWISE["gelu" if uses_gelu else "relu"](b, linear(b, h, *feed[:2]))
+        charge_passes(b, h, 4)
         return linear(b, h, *feed[2:])
 
     def attend(h: Value) -> Value:

@@ -16,9 +16,6 @@ from sot._frameworks.torch import halves
 LAYERS = Lowerings()
 _define = LAYERS.define
 
-CHANNELS_LAST = "PyTorch is faster on each channel of a channels-last input"
-_CHANNELS_IN_VECTOR = 8
-
 
 def _batched(rank: int, lower: Callable[..., Value]) -> Lower:
     """Let `lower` take one image with `rank` spatial axes as well as a batch."""
@@ -30,18 +27,6 @@ def _batched(rank: int, lower: Callable[..., Value]) -> Lower:
         return b.copy(shapes.squeeze(b, result, 0))
 
     return lower_any
-
-
-def _is_channels_last_input(b: Builder, x: Value) -> bool:
-    """Our kernels take one channel at a time. Reordering an input for that costs more than all of
-    PyTorch's work, which fills vectors with channels that lie side by side."""
-    return (
-        x.ndim == 4
-        and not is_exported(b)
-        and b.is_input(x)
-        and b.has_unit_stride(x, 1)
-        and b.estimate(x.shape[1]) >= _CHANNELS_IN_VECTOR
-    )
 
 
 def _convolution(
@@ -66,8 +51,6 @@ def _convolution(
     halves.need_kernel_pays(b, dtype)
     if dtype in halves.IN_PAIRS and not is_exported(b):
         need(b.is_row_major(x), "PyTorch is faster on bfloat16 images that are not row-major")
-    if _is_channels_last_input(b, x):
-        need(b.estimate(weight.shape[1]) != 1, CHANNELS_LAST)
     # Autocast's casts are made here, since they would hide the layout.
     return _with_bias(b, windows.conv(b, b.to(x, dtype), b.to(weight, dtype), window, groups), bias)
 
@@ -124,8 +107,6 @@ def _avg_pool(
 ) -> Value:
     need(divisor_override is None, "the argument 'divisor_override'")
     window = _pooling_window(x, kernel_size, stride, padding, 1, ceil_mode)
-    if _is_channels_last_input(b, x):
-        need(windows.tiles(window), CHANNELS_LAST)
     return windows.average_pool(b, x, window, count_include_pad)
 
 

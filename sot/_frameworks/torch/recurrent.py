@@ -6,6 +6,7 @@ from typing import Any
 
 from sot._core import Builder, Value
 from sot._frameworks.lowering import matrices
+from sot._frameworks.lowering.charges import PER_CALL, charge_passes
 from sot._frameworks.lowering.values import Lowerings, is_exported, need, need_single_or_double
 from sot._frameworks.torch.matmul import linear
 from sot._frameworks.torch.pointwise import POINTWISE
@@ -32,6 +33,8 @@ def _direction(
     terms = _reversed(b, terms) if back else terms
     found = b.call("recurrent", terms, from_state, bias, *state, kind=_KINDS.index(kind))
     steps = x.shape[0]
+    charge_passes(b, terms, 4)
+    b.charge(b.estimate(steps) * PER_CALL)
     hidden = b.slice(found, 0, 0, steps, 1)
     last, cell = (b.slice(found, 0, position, 1, 1) for position in (steps - 1, steps))
     return _reversed(b, hidden) if back else hidden, last, cell
@@ -68,6 +71,7 @@ def _cell(kind: str, b: Builder, x: Value, state: Any, *weights: Any) -> Any:
     need_single_or_double(x, hidden, cell, *weights)
     terms, sums = linear(b, x, from_input, input_bias), linear(b, hidden, from_state, state_bias)
     size = hidden.shape[-1]
+    charge_passes(b, terms, 3)
 
     def gate(source: Value, number: int) -> Value:
         return b.slice(source, source.ndim - 1, number * size, size, 1)

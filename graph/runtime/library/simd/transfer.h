@@ -53,7 +53,12 @@ template <bool Adds> void transferAny(Matrix from, Matrix to, int64_t rows, int6
   if (to.rowStride != 1 && to.columnStride == 1)
     return transferAny<Adds>(from.transposed(), to.transposed(), columns, rows);
   if (to.rowStride == 1 && from.rowStride == 1) {
-    for (int64_t j = 0; j < columns; ++j) {
+    int64_t j = 0;
+    // Short columns that lie back to back go as whole vectors, whose excess the next overwrites.
+    if (!Adds && rows < kLanes && to.columnStride == rows && from.columnStride >= kLanes)
+      for (; (columns - j) * rows >= kLanes && j + 1 < columns; ++j)
+        store(to.at(0, j), load(from.at(0, j)));
+    for (; j < columns; ++j) {
       const float *source = from.at(0, j);
       float *target = to.at(0, j);
       int64_t i = 0;
