@@ -470,6 +470,13 @@ private:
       return extent.isConstant() && extent.constant() % step == 0;
     };
     if (divides(schedule.width())) return sums;
+    // With a constant mask, accesses can do without the slow masked instructions.
+    const auto *left = llvm::dyn_cast<llvm::ConstantInt>(emit_.CreateSub(end, begin));
+    if (left && !left->isZero() && left->getZExtValue() < schedule.lanes) {
+      lanes_ = lanesUpTo(begin, end, schedule.lanes);
+      counters_[block] = begin;
+      return body(block, sums);
+    }
     return emit_.countedLoop(
         begin, end, schedule.lanes, sums, [&](Value *counter, const Values &carried) {
           lanes_ = divides(schedule.lanes) ? Lanes{schedule.lanes}

@@ -2,7 +2,10 @@
 
 #include "graph/module/affine.h"
 
+#include <llvm/ADT/Sequence.h>
 #include <llvm/Analysis/VectorUtils.h>
+
+#include <bit>
 
 namespace sot::graph {
 namespace {
@@ -26,9 +29,23 @@ Value *lanePointers(Emitter &emit, const Access &access, const Lanes &lanes) {
   return elementPointer(emit, access.dtype, access.pointer, offsets);
 }
 
+/// The lanes that are real, unless only a run can tell. They are neighbours.
+std::optional<llvm::iota_range<unsigned>> knownLanes(const Lanes &lanes) {
+  unsigned first = 0, end = lanes.width;
+  if (lanes.mask) {
+    const auto *mask = llvm::dyn_cast<llvm::Constant>(lanes.mask);
+    if (!mask) return std::nullopt;
+    while (first < end && mask->getAggregateElement(first)->isNullValue()) ++first;
+    while (first < end && mask->getAggregateElement(end - 1)->isNullValue()) --end;
+  }
+  return llvm::seq(first, end);
+}
+
 /// The gather and scatter instructions take longer than single accesses on most processors. Without
 /// them, LLVM would take each address out of a vector.
-bool goesByLanes(const Access &access, const Lanes &lanes) { return !lanes.mask && !access.extra; }
+std::optional<llvm::iota_range<unsigned>> singleLanes(const Access &access, const Lanes &lanes) {
+  return access.extra ? std::nullopt : knownLanes(lanes);
+}
 
 /// Whether vectors that lie side by side, and are masked to the elements, serve an access.
 bool goesByMasks(const Emitter &emit, int64_t stride) {
@@ -108,10 +125,10 @@ Value *loadStored(Emitter &emit, const Access &access, const Lanes &lanes) {
   if (Value *vector = loadClose(emit, access, lanes, type))
     return lanes.mask ? emit.CreateSelect(lanes.mask, vector, emit.widen(first(), lanes.width))
                       : vector;
-  if (!goesByLanes(access, lanes))
-    return emit.CreateMaskedGather(type, lanePointers(emit, access, lanes), align);
-  Value *vector = llvm::PoisonValue::get(type);
-  for (unsigned lane = 0; lane < lanes.width; ++lane)
+  const auto real = singleLanes(access, lanes);
+  if (!real) return emit.CreateMaskedGather(type, lanePointers(emit, access, lanes), align);
+  Value *vector = lanes.mask ? emit.widen(first(), lanes.width) : llvm::PoisonValue::get(type);
+  for (const unsigned lane : *real)
     vector = emit.CreateInsertElement(
         vector, emit.CreateAlignedLoad(type->getScalarType(), laneAt(emit, access, lane), align),
         lane);
@@ -128,8 +145,15 @@ bool storeClose(Emitter &emit, const Access &access, const Lanes &lanes, Value *
     const auto [ascending, reversed] = mirrored(emit, access, lanes, stride);
     return storeClose(emit, ascending, reversed, emit.CreateVectorReverse(value));
   }
-  if (stride == 1 && !lanes.mask) {
-    emit.CreateAlignedStore(value, access.pointer, alignment(access.dtype));
+  if (const auto real = knownLanes(lanes);
+      stride == 1 && real && !(lanes.mask && emit.hasAvx512())) {
+    for (unsigned lane = *real->begin(), left = real->size(); left > 0;) {
+      const unsigned piece = std::bit_floor(left);
+      emit.CreateAlignedStore(piece == lanes.width ? value : emit.lanesOf(value, lane, piece),
+                              pointerAt(emit, access, lane), alignment(access.dtype));
+      lane += piece;
+      left -= piece;
+    }
     return true;
   }
   Value *mask = lanes.mask ? lanes.mask : emit.literal(DType::Bool, 1, lanes.width);
@@ -166,8 +190,8 @@ void emitStore(Emitter &emit, const Access &access, const Lanes &lanes, Value *v
     emit.CreateAlignedStore(value, access.pointer, align);
   else if (storeClose(emit, access, lanes, value))
     return;
-  else if (goesByLanes(access, lanes))
-    for (unsigned lane = 0; lane < lanes.width; ++lane)
+  else if (const auto real = singleLanes(access, lanes))
+    for (const unsigned lane : *real)
       emit.CreateAlignedStore(emit.CreateExtractElement(value, lane), laneAt(emit, access, lane),
                               align);
   else

@@ -26,6 +26,20 @@ public:
     return {.multiplications = count, .parallelSize = floorDiv(count, kMultiplicationsPerElement)};
   }
 
+  /// A library takes long to find its plan, and converts halves. Our depthwise kernel has a start
+  /// for each plane, which a few pixels do not repay.
+  double leadOf(const Graph &graph, const Node &node, const Contest &contest) const override {
+    constexpr double kPlanning = 10'000, kConverting = 1, kPerPlane = 45, kRepaidPerPixel = 1.6;
+    const Shape &images = graph[node.operands[0]].shape;
+    const double pixels = graph.estimate(elementCount(images));
+    double lead = WindowOp::leadOf(graph, node, contest) + kPlanning;
+    if (isHalf(graph[node.operands[1]].dtype)) lead += 2 * pixels * kConverting;
+    if (images[1] == node.integer("groups"))
+      lead -= std::max(graph.estimate(images[0] * images[1]) * kPerPlane - pixels * kRepaidPerPixel,
+                       0.0);
+    return lead;
+  }
+
   void guardRounding(Node &node) const override { node.setAttributes({{"finite", {1}}}); }
 
 protected:
@@ -101,6 +115,32 @@ public:
 
   Rounding rounding(const Graph &graph, const Node &node) const override {
     return {.operations = 1, .terms = filterSize(graph, node), .isApproximate = true};
+  }
+
+  /// Mixing a few channels of each pixel, such as its colours, is elementwise work.
+  bool prefersLoops(const Graph &graph, const Node &node) const override {
+    constexpr int64_t kFewChannels = 4;
+    const Shape &images = graph[node.operands[0]].shape;
+    auto isStill = [&](size_t axis) {
+      return node.integer("strides", axis) == 1 && node.integer("padding", axis) == 0 &&
+             node.shape[2 + axis] == images[2 + axis];
+    };
+    return tapCount(node) == 1 && node.integer("groups") == 1 && isStill(0) && isStill(1) &&
+           images[1].isConstant() && images[1].constant() <= kFewChannels;
+  }
+
+  /// The terms have the axes `[images, channels out, channels in, height, width]`.
+  NodeId addLoops(Graph &graph, const Node &node) const override {
+    const Dim inputs = graph[node.operands[0]].shape[1];
+    const Shape all{node.shape[0], node.shape[1], inputs, node.shape[2], node.shape[3]};
+    auto spread = [&](NodeId operand, const Shape &own) {
+      return addBroadcast(graph, addReshape(graph, addCast(graph, operand, node.dtype), own), all);
+    };
+    const NodeId terms =
+        addElementwise(graph, Op::Mul,
+                       {spread(node.operands[0], {all[0], 1, inputs, all[3], all[4]}),
+                        spread(node.operands[1], {1, all[1], inputs, 1, 1})});
+    return addReshape(graph, addReduce(graph, Op::ReduceSum, terms, 2), node.shape);
   }
 
   NodeId addGradient(Graph &graph, const Use &use) const override {

@@ -51,16 +51,12 @@ TensorType WindowOp::inferWindows(const Checker &checker, const Node &node) {
 }
 
 /// The libraries want the channels side by side, and our kernels the pixels of a row. One side has
-/// to reorder the images, and the result back again. A library also converts halves, and takes long
-/// to find its plan for a convolution.
+/// to reorder the images, and the result back again.
 double WindowOp::leadOf(const Graph &graph, const Node &node, const Contest &contest) const {
   constexpr double kOurReordering = 0.4, kTheirReordering = 0.1, kPerPlane = 50;
-  constexpr double kConverting = 1, kPlanning = 10'000;
   const Shape &images = graph[node.operands[0]].shape;
   const double elements = graph.estimate(elementCount(images) + elementCount(node.shape));
-  double lead = LibraryOp::leadOf(graph, node, contest);
-  if (arity > 1)
-    lead += kPlanning + (isHalf(graph[node.operands[1]].dtype) ? kConverting : 0) * elements;
+  const double lead = LibraryOp::leadOf(graph, node, contest);
   const auto &strides = contest.layouts[node.operands[0]].strides;
   if (strides[1] == 0 || strides[1] >= strides[3]) return lead + elements * kTheirReordering;
   return lead - elements * kOurReordering - graph.estimate(images[0] * images[1]) * kPerPlane;

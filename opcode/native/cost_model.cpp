@@ -396,8 +396,10 @@ bool keepsUpWithFramework(const Region &region, const Segment &segment, double g
   constexpr double perWork = 0.0125, perElement = 0.3;
   const int64_t work =
       region.code->work(segment.hints) + region.backward->code->work(segment.hints);
-  return (static_cast<double>(work) - multiplicationsOf(region, segment)) * perWork <=
-         gain + elementsDifferentiated(stepsOf(region, segment), segment) * perElement;
+  // A kernel that is behind in the forward pass is so in the backward one too.
+  return gain + 2 * region.leads.total > 0 &&
+         (static_cast<double>(work) - multiplicationsOf(region, segment)) * perWork <=
+             gain + elementsDifferentiated(stepsOf(region, segment), segment) * perElement;
 }
 
 void estimateSavings(Plan &plan, const Segment &segment) {
@@ -408,6 +410,10 @@ void estimateSavings(Plan &plan, const Segment &segment) {
     if (const Layout *layout = guard.expected.layout) savings -= pricesOf(*layout->framework).check;
   }
   for (const Step &step : segment.steps) savings -= priceOfReplaying(step);
+  // The prices of nodes are only good to within half of one, and eager wins ties.
+  const auto node =
+      llvm::find_if(plan.regions, [](const Region &each) { return each.backward != nullptr; });
+  if (node != plan.regions.end()) savings -= pricesOf(*node->framework).node / 2;
   for (Region &region : plan.regions) {
     const double gain = gainOf(region, segment);
     region.savings = inInstructions(gain);

@@ -93,3 +93,21 @@ def test_a_matmul_that_gains_nothing_stays_with_pytorch_and_the_rest_is_fused():
     image = torch.randn(4, 256, 7, 7).to(memory_format=torch.channels_last)
     left = reasons(lambda x: F.max_pool2d(x.relu() * 2 + 1, 3, 2, 1), image)
     assert left == [("max_pool2d", BEHIND)]
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_mixing_the_colours_of_each_pixel_is_one_loop(layout):
+    x, w = torch.randn(2, 3, 50, 61).to(memory_format=layout), torch.randn(5, 3, 1, 1)
+
+    def mix(x, w):
+        return F.conv2d(x * 2, w, w[:, 0, 0, 0]).relu()
+
+    torch.testing.assert_close(natively(mix, x, w), mix(x, w))
+
+
+def test_a_depthwise_convolution_of_tiny_planes_stays_with_pytorch():
+    def layer(x, w):
+        return F.conv1d(x, w, None, 1, 3, 1, len(w)).relu()
+
+    w = torch.randn(2048, 1, 4)
+    assert ("conv1d", BEHIND) in reasons(layer, torch.randn(2, 2048, 4), w)

@@ -75,8 +75,7 @@ TEST_F(Fusion, PairwiseWorkOnTriplesStoresOnlyTheirColumns) {
   const Array offset = apply(Op::Sub, {reshape(points, {1, 70, 3}), reshape(points, {70, 1, 3})});
   output(sum(mul(offset, expensive(sum(mul(offset, offset), 2))), 1));
   EXPECT_EQ(launches(), 2U);
-  EXPECT_EQ(occurrences("f32[210] = local"), 1U);
-  EXPECT_EQ(occurrences("= local"), 1U);
+  EXPECT_LE(executable().arenaBytes({}), 1024);
 }
 
 TEST_F(Fusion, UpdatesOfManyTensorsRunInPlaceOnOneKernel) {
