@@ -51,6 +51,7 @@ _HARMLESS = {
     r"^(Optimizer\.zero_grad|record_function\.__\w+__) runs in Python$": (
         "Nothing: the framework keeps its books here, and translation goes on after it."
     ),
+    r"^calling run_checkpoint$": "Nothing: what the checkpoint calls is translated on its own.",
     r"^self\.state\[.*: nothing -> ": "Nothing: an optimiser makes its state in its first step.",
     r"^the sizes have left the range": "Nothing: much larger or smaller tensors get other kernels.",
     r"\.requires_grad: |grad_enabled": "Nothing, if both training and evaluation are meant.",

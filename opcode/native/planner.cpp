@@ -335,6 +335,15 @@ void noteMisfit(Segment &segment, Region &region, llvm::ArrayRef<int64_t> symbol
   region.misfits = region.refusals = 0;
 }
 
+void planNothing(Segment &segment, const std::string &reason) {
+  auto empty = std::make_shared<Plan>();
+  empty->previous = segment.plan;
+  for (auto [position, step] : llvm::enumerate(segment.steps))
+    if (step.kind == Step::Tensor) empty->declined.push_back({position, reason});
+  segment.plan = std::move(empty);
+  segment.planned = true;
+}
+
 void plan(Segment &segment) {
   // Lowerings are Python, so other threads may replay the segment meanwhile, as it was.
   segment.planned = true;

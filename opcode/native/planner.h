@@ -6,6 +6,8 @@ namespace sot {
 
 /// Gives a segment its regions. Never fails: what cannot be compiled stays with the framework.
 void plan(Segment &segment);
+/// Leaves all its steps to the framework, for one reason.
+void planNothing(Segment &segment, const std::string &reason);
 
 /// For a region that has just been refused, and names its `failedLaunch`. If that keeps happening,
 /// asks for a new plan, which leaves the steps that are to blame to the framework.

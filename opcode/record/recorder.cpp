@@ -77,7 +77,8 @@ const std::string &Recorder::useFramework(const Framework &framework) {
   if (auto found = permissions.find(&framework); found != permissions.end()) return found->second;
   Unobserved unobserved;
   tensors.guardModes(framework.modes);
-  return permissions[&framework] = text(callObject(framework.permission));
+  const std::string given = text(callObject(framework.permission));
+  return permissions[&framework] = waiver && given == waiver->reason ? waiver->permission : given;
 }
 
 void Recorder::useAutocast(const Framework &framework) {

@@ -30,6 +30,11 @@ struct ModeScope {
   bool isOpen = true; ///< Its death may restore the modes too.
 };
 
+/// A reason that `Framework.permission` may give against all calls, and what holds in its place.
+struct Waiver {
+  std::string reason, permission;
+};
+
 class Recorder {
 public:
   explicit Recorder(Feedback *feedback) : trace(feedback) {}
@@ -61,6 +66,7 @@ public:
   /// A shadow frame with the code and globals of this one.
   PyObject *shadowOf(Frame frame);
 
+  const Waiver *waiver = nullptr;
   Trace trace;
   Scalars scalars{trace};
   Heap heap{trace, scalars, [this](PyObject *tensor) {

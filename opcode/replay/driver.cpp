@@ -122,8 +122,24 @@ PyObject *Driver::start(PyObject *callable, Arguments arguments, Replay *outcome
     restoreException(std::move(strictError));
     return nullptr;
   }
-  translation.counts.cacheHits += entered && servedFromCache;
+  translation.counts.cacheHits += entered && servedFromCache && !isInner;
   return value.release();
+}
+
+PyObject *Driver::startInner(PyObject *callable, Arguments arguments, const Waiver *given) {
+  isInner = true;
+  waiver = given;
+  Replay miss;
+  PyObject *value = start(callable, arguments, waiver ? &miss : nullptr);
+  translation.innerGain += gained;
+  return value;
+}
+
+PyObject *Driver::lendCache(Objects arguments) {
+  const int64_t before = translation.innerGain;
+  PyObject *value = callWithFirst(translation.owner, arguments);
+  gained += translation.innerGain - before;
+  return value;
 }
 
 PyObject *Driver::run(Frame frame) noexcept {
@@ -236,7 +252,7 @@ Flow Driver::stepInto(Activation &activation, PyObject *function) {
 
 /// Replays segments until an instruction must be run, for real or while recording.
 Flow Driver::followSegments(Activation &activation) {
-  if (activation.opaque) return Flow::Deoptimize;
+  if (activation.opaque || (waiver && !replayed)) return Flow::Deoptimize;
   for (bool forReal = false;;) {
     if (isInNativeLoop(activation)) {
       if (const Flow flow = followLoops(activation); flow != Flow::Next) return flow;

@@ -18,6 +18,8 @@ public:
   /// Calls `callable`, and translates the first Python frame that this enters. If the entry's cache
   /// has been consulted already, `outcome` says how that went.
   PyObject *start(PyObject *callable, Arguments arguments, Replay *outcome);
+  /// The same for a call that is not counted. With a `Waiver`, see `recordForBinding`.
+  PyObject *startInner(PyObject *callable, Arguments arguments, const Waiver *given);
   /// Translates a new frame that the hook has received.
   PyObject *run(Frame frame) noexcept;
   /// Takes a frame over from a `BackEdgeListener`, at the latest until it leaves its outermost
@@ -35,6 +37,7 @@ private:
   Flow step(Activation &activation);
   /// For a call of that function, whose frame is then the driver's too.
   Flow stepInto(Activation &activation, PyObject *function);
+  PyObject *lendCache(Objects arguments) override;
   Flow followSegments(Activation &activation);
   bool givesUpLoop(const Activation &activation, Entry &entry);
   void settleLoops(const Activation &activation);
@@ -71,7 +74,8 @@ private:
   Translation &translation;
   DeclaredAxes declared;
   CallStack stack;
-  bool servedFromCache = true;
+  bool servedFromCache = true, isInner = false;
+  const Waiver *waiver = nullptr;
   bool argumentsOutliveCall = false;
   Replay *replayed = nullptr;
   Entry *recordsFrom = nullptr;

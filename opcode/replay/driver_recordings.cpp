@@ -14,13 +14,15 @@ ObjectList Driver::slotsOfFrame(Frame frame) {
 bool Driver::beginRecording(Activation &activation, Entry &entry, const EntryState &state) {
   Observer::notify(&Observer::missed, activation);
   entry.dropExpired();
-  if (entry.recordings >= mostRecordings) return false;
+  // The layers of a model share the place of their inner calls, and each may need a recording.
+  constexpr int innerShare = 8;
+  if (entry.recordings >= mostRecordings * (isInner ? innerShare : 1)) return false;
   if (Profiler *timing = profiler()) timing->begin(Part::Translation);
   ++entry.recordings;
   servedFromCache = false;
   if (entry.first) report(Event::Retranslation, {Category::GuardFailed, entry.explainMiss(state)});
   recordsFrom = &entry;
-  if (entry.loop || (!activation.caller && activation.index == 0))
+  if (entry.loop || (!activation.caller && activation.index == 0 && !isInner))
     (entry.loop ? entry.retrial : translation.retrial)
         .noteRecording(activation.frame.function(), slotsOfFrame(activation.frame));
   control.begin(entry.feedback,
@@ -36,6 +38,7 @@ bool Driver::beginRecording(Activation &activation, Entry &entry, const EntrySta
                  .hasExternalBackend = static_cast<bool>(translation.backend)},
                 simulator);
   control.recorder().tensors.declared = declared;
+  control.recorder().waiver = waiver;
   return true;
 }
 
@@ -49,6 +52,9 @@ void Driver::keep(std::unique_ptr<Segment> segment, const Activation &first) {
     recordsFrom->isOnElements |= llvm::none_of(
         segment->steps, [&](const Step &step) { return needsSegment(step, *segment); });
   }
+  // The loop over a model's layers must not be given up before any of them has been replayed.
+  constexpr int64_t promisePerCall = 100;
+  if (isInner) translation.innerGain += promisePerCall * segment->tensorCalls;
   if (translation.sponsor) translation.sponsor->prepare(*segment);
   Observer::notify(&Observer::recorded, *segment, control.recorder(), first);
   segment->pool.weaken();

@@ -102,6 +102,10 @@ void replay(Entry &entry, const EntryState &state, bool native, Replay &outcome)
       if (!failing && !segment->sizeLimits.empty() && !(triesDeferred && recordsNoMore) &&
           exceedsSizeLimits(*segment, registers.symbols)) {
         hasDeferred |= recordsNoMore;
+      } else if (!failing && outcome.onlyBinds) {
+        *outcome.onlyBinds = registers;
+        outcome.segment = segment;
+        return;
       } else if (!failing) {
         const bool plans = native && !segment->planned && segment->runs >= segment->plansFrom;
         const bool storesFirst = plans && othersAwaitStores(*segment);

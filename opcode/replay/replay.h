@@ -14,6 +14,8 @@ struct Replay {
   /// A caller that sets this must finish `lap`, and have CPython make the call unless that is ours.
   bool mayRace = false;
   Race::Lap lap;
+  /// If this is set, nothing runs but the guards, and it gets what they have read.
+  Registers *onlyBinds = nullptr;
 };
 
 /// With `native`, a segment gets its machine code when it is first replayed.
@@ -38,5 +40,7 @@ struct ExitTaken {
 /// once it has performed the stores that come before all steps.
 ExitTaken runSegment(Segment &segment, Registers &registers, uint64_t switches, Feedback &feedback,
                      bool compiles);
+/// For a segment without stores, whose registers others cannot change.
+ExitTaken runUnshared(Segment &segment, Registers &registers, Feedback &feedback);
 
 } // namespace sot

@@ -62,8 +62,9 @@ bool mayBeCaughtAfter(const Step &step) {
 /// One run of a segment's program, piece by piece: a region, a backend's partition, or a step.
 class Run {
 public:
-  Run(Segment &segment, Registers &registers, uint64_t switches, Feedback &feedback)
-      : transaction(segment, registers, switches), feedback(feedback), segment(segment),
+  Run(Segment &segment, Registers &registers, llvm::ArrayRef<Reread> rereads, uint64_t switches,
+      Feedback &feedback)
+      : transaction(segment, registers, rereads, switches), feedback(feedback), segment(segment),
         steps(segment.steps), registers(registers) {
     if (segment.plan) regions = segment.plan->regions;
   }
@@ -362,13 +363,25 @@ private:
 ExitTaken runSegment(Segment &segment, Registers &registers, uint64_t switches, Feedback &feedback,
                      bool compiles) {
   if (mostlyFails(segment)) return {restart, Exit::Fallback};
-  Run run(segment, registers, switches, feedback);
+  Run run(segment, registers, segment.rereads, switches, feedback);
   if (compiles) [[unlikely]]
     if (std::optional<ExitTaken> early = run.storeAndCompile()) return std::move(*early);
   Profiler *timing = profiler();
   ExitTaken taken = timing ? runProfiled(*timing, run, segment, registers) : run.toEnd();
   run.floatErrors.stop();
   run.transaction.commit(taken.exit);
+  return taken;
+}
+
+ExitTaken runUnshared(Segment &segment, Registers &registers, Feedback &feedback) {
+  if (mostlyFails(segment)) return {restart, Exit::Fallback};
+  Run run(segment, registers, {}, 0, feedback);
+  ExitTaken taken;
+  if (Profiler *timing = profiler())
+    timing->during(Part::Guards, [&] { taken = runProfiled(*timing, run, segment, registers); });
+  else
+    taken = run.toEnd();
+  run.floatErrors.stop();
   return taken;
 }
 

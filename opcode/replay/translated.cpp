@@ -434,6 +434,7 @@ int clear(PyObject *object) {
 Object makeCache(const Options &options, PyObject *backend, PyObject *forward) {
   Object cache = own(cacheType->tp_alloc(cacheType, 0));
   Translation &translation = *(asCache(cache).translation = new Translation);
+  translation.owner = cache;
   translation.options = options;
   if (backend != Py_None) translation.backend = share(backend);
   if (forward != Py_None) translation.forward = share(forward);

@@ -94,10 +94,12 @@ public:
   /// For a call that would go there: opens a new account if its tensors have grown.
   bool reconsider(PyObject *callable, Objects arguments);
 
+  PyObject *owner = nullptr; ///< The cache object that holds it.
   Options options;
   Object backend; ///< What drives a callable backend, if there is one.
   Counts counts;
   Account account;
+  int64_t innerGain = 0; ///< What its inner calls have gained, or promise to.
   Retrial retrial;
   bool isGivenUp = false;     ///< By the global switch, whatever the account says.
   Sponsor *sponsor = nullptr; ///< Without one, all is compiled as soon as it can be.

@@ -116,7 +116,8 @@ struct Segment {
   int64_t instructionCount = 0;
   int64_t tensorCalls = 0;
 
-  bool isSlight = false; ///< It is left without machine code; see `isSlightBody`.
+  bool isSlight = false;   ///< It is left without machine code; see `isSlightBody`.
+  bool isRejected = false; ///< See `BoundProgram::reject`.
   bool planned = false;
   int64_t plansFrom = 0;      ///< The `runs` to wait for, after memory ran short while planning.
   int64_t promise = 0;        ///< What a plan that is put off is expected to save in one run.

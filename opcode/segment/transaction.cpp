@@ -51,7 +51,7 @@ void Transaction::watchForPython() {
 /// now and then. That finds nothing in a program without races, whose results no clock decides.
 void Transaction::notePython(bool inStep) {
   constexpr int64_t fewReads = 256, nanosecondsPerRead = 500;
-  const int64_t reads = std::ssize(segment.rereads);
+  const int64_t reads = std::ssize(rereads);
   ranPython = true;
   canary.place();
   if ((!inStep || reads > fewReads) &&
@@ -75,22 +75,21 @@ bool Transaction::isStale(const Reread &read, int64_t begin) {
 }
 
 bool Transaction::check(int64_t begin, int64_t end) {
-  const std::vector<Reread> &reads = segment.rereads;
   const std::vector<uint32_t> &overwritten = segment.overwritten;
   // A lost update is the worst outcome, so these are read again after any Python code.
-  while (nextOverwritten < overwritten.size() && reads[overwritten[nextOverwritten]].last < begin)
+  while (nextOverwritten < overwritten.size() && rereads[overwritten[nextOverwritten]].last < begin)
     ++nextOverwritten;
   for (const uint32_t index : llvm::drop_begin(overwritten, nextOverwritten)) {
-    if (reads[index].last > end) break;
-    if (isStale(reads[index], begin)) return false;
+    if (rereads[index].last > end) break;
+    if (isStale(rereads[index], begin)) return false;
   }
   if (!disturbed && !disturbedSinceCheck) return true;
 
   disturbed = true;
   switches = threadSwitches();
   size_t index = disturbedSinceCheck ? 0 : nextUnchecked;
-  for (; index < reads.size() && reads[index].first <= end; ++index)
-    if (isStale(reads[index], begin)) return false;
+  for (; index < rereads.size() && rereads[index].first <= end; ++index)
+    if (isStale(rereads[index], begin)) return false;
   nextUnchecked = index;
   disturbedSinceCheck = false;
   return true;

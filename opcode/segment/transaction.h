@@ -12,21 +12,22 @@ namespace sot {
 class Transaction {
 public:
   /// `switches` is what `threadSwitches` gave before the guards ran.
-  Transaction(const Segment &segment, Registers &registers, uint64_t switches)
-      : segment(segment), registers(registers), switches(switches) {
-    if (!segment.rereads.empty()) watchForPython();
+  Transaction(const Segment &segment, Registers &registers, llvm::ArrayRef<Reread> rereads,
+              uint64_t switches)
+      : segment(segment), registers(registers), rereads(rereads), switches(switches) {
+    if (!rereads.empty()) watchForPython();
   }
 
   /// Says that a signal handler or a finaliser may have run.
   void noteForeignCode() { disturbedSinceCheck = true; }
   /// Says that a step or a region has run, and with it perhaps such code.
   void notePiece(bool isStep) {
-    if (!segment.rereads.empty() && canary.isDisturbed()) notePython(isStep);
+    if (!rereads.empty() && canary.isDisturbed()) notePython(isStep);
   }
 
   /// Whether what the program reads after position `begin`, up to `end`, is as the guards found it.
   bool holds(int64_t begin, int64_t end) {
-    if (segment.rereads.empty()) return true;
+    if (rereads.empty()) return true;
     disturbedSinceCheck |= switches != threadSwitches();
     return (!disturbed && !disturbedSinceCheck && !ranPython) || check(begin, end);
   }
@@ -48,6 +49,7 @@ private:
 
   const Segment &segment;
   Registers &registers;
+  llvm::ArrayRef<Reread> rereads; ///< All of the segment's, or none.
   uint64_t switches;
   int64_t checkedAt = 0; ///< By a coarse clock, in nanoseconds.
   int committed = restart;

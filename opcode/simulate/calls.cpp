@@ -52,6 +52,26 @@ PyObject *specifiedClassMethod(PyObject *callable) {
 
 } // namespace
 
+PyObject *callWithFirst(PyObject *first, Objects arguments) {
+  if (arguments.empty()) return PyErr_Format(PyExc_TypeError, "expected a function");
+  ObjectList values(arguments);
+  return tryCall(std::exchange(values[0], first), {values});
+}
+
+PyObject *cacheLender() {
+  static constexpr auto call =
+      +[](PyObject *, PyObject *arguments) { return callWithFirst(Py_None, itemsOf(arguments)); };
+  static PyMethodDef method{"with_cache", call, METH_VARARGS, nullptr};
+  static PyObject *const function = PyCFunction_New(&method, nullptr);
+  return function;
+}
+
+Object Simulator::lendCache(Arguments arguments) {
+  if (recording() && !arguments.values.empty())
+    control.breakHere({Category::UnknownCall, "calling " + describeObject(arguments[0])});
+  return own(host.lendCache(arguments.values));
+}
+
 PyObject *Simulator::onFrame(Frame frame, bool throwing) noexcept {
   if (recording() && frame.generator() && recorder().generators.contains(frame.generator())) {
     if (NativeThread::enter().stackRoom() == StackRoom::Ample)
@@ -109,11 +129,16 @@ Object Simulator::call(PyObject *callable, Arguments arguments, Tail tail) {
   if (callDepth > deepestCalls)
     control.breakHere({Category::Limit, "callables are nested over 500 deep"});
   if (isExec(callable)) return callExec(callable, arguments);
+  if (callable == cacheLender()) return lendCache(arguments);
   if (!recording() && settings.reporting && findSpec(unbound(callable), arguments.values))
     return own(callFramework(callable, arguments));
   if (!recording()) return callObject(callable, arguments);
   if (const Rule *rule = findRule(callable)) return rule->apply({*this, callable, arguments, tail});
   if (const OpSpec *spec = findSpec(callable, arguments.values)) {
+    if (spec->standIn) {
+      heap().guardIdentity(spec->standIn);
+      return callFunction(spec->standIn, arguments, tail);
+    }
     const Object hook = findOverride(*spec, callable, arguments);
     return hook ? callOverridden(hook, callable, arguments) : callOp(*spec, callable, arguments);
   }

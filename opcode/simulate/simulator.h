@@ -9,6 +9,12 @@
 namespace sot {
 
 /// While a recording is on, it is the listener, and picks the frames that are inlined.
+/// The C function `with_cache(function, *args)`. It is a graph break, at which `function` gets the
+/// cache of the translated call before the other arguments. In CPython it gets None.
+PyObject *cacheLender();
+/// Calls the first of the arguments, with `first` in its place.
+PyObject *callWithFirst(PyObject *first, Objects arguments);
+
 class Simulator final : public FrameListener {
 public:
   /// Whoever runs the frames.
@@ -18,6 +24,8 @@ public:
     virtual PyObject *runInlined(Frame frame, bool opaque, bool throwing) noexcept = 0;
     /// Runs the new frame of code that `exec` was given. No recording is on.
     virtual PyObject *runExecuted(Frame frame) noexcept = 0;
+    /// Does what `cacheLender` does, with the Python object that owns the segments.
+    virtual PyObject *lendCache(Objects arguments) = 0;
     /// Under `settings.reporting`, makes a call of a framework's `op` that no replay makes.
     virtual PyObject *timeFrameworkCall(PyObject *op, PyObject *callable, Arguments arguments) = 0;
 
@@ -134,6 +142,7 @@ private:
   static bool isExec(PyObject *callable);
   /// Breaks, and offers the frame of the code to the host.
   Object callExec(PyObject *exec, Arguments arguments);
+  Object lendCache(Arguments arguments);
   Object closureOf(PyObject *function);
 
   // exceptions.cpp, patterns.cpp, imports.cpp

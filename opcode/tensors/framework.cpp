@@ -76,14 +76,18 @@ void addSpecs(const Framework &framework, Objects rows) {
 } // namespace
 
 OpSpec parseSpec(const Framework &framework, PyObject *row) {
-  if (!PyTuple_Check(row) || Py_SIZE(row) != 4) {
+  if (!PyTuple_Check(row) || Py_SIZE(row) != 5) {
     PyErr_SetString(PyExc_TypeError, "expected an OpSpec");
     throw PythonError{};
   }
   Objects fields = itemsOf(row);
   auto optional = [](PyObject *value) { return value == Py_None ? Object() : share(value); };
-  return {&framework, static_cast<CallKind>(PyLong_AsLong(fields[0])),
-          own(PySequence_Tuple(fields[1])), optional(fields[2]), optional(fields[3])};
+  return {&framework,
+          static_cast<CallKind>(PyLong_AsLong(fields[0])),
+          own(PySequence_Tuple(fields[1])),
+          optional(fields[2]),
+          optional(fields[3]),
+          optional(fields[4])};
 }
 
 void registerFramework(PyObject *description) {

@@ -68,7 +68,7 @@ struct Framework {
 struct OpSpec {
   const Framework *framework = nullptr;
   CallKind kind = CallKind::Tensor;
-  Object writes, lower, specialize;
+  Object writes, lower, specialize, standIn;
 };
 
 enum class TypeRole : uint8_t { None, Tensor, Value, Handle, Sequence };

@@ -52,6 +52,8 @@ class OpSpec(NamedTuple):
     #: that applies. It may look at constants and at the tensors' dtype and rank, never at data or
     #: sizes. Unless it is an operator's, it may also ask whether a number that changes is zero.
     specialize: Callable[..., OpSpec] | None = None
+    #: A Python function that a recording inlines in place of the callable, whose kind is BREAK.
+    stand_in: Callable[..., Any] | None = None
 
 
 class FloatErrors(NamedTuple):

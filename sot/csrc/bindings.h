@@ -37,6 +37,8 @@ namespace sot {
 void bindBuilder(pybind11::module_ &module);
 /// Dim, Condition, Node and Graph; and GraphDraft, with which Python runs lowerings to get a graph.
 void bindGraph(pybind11::module_ &module);
+/// What a stand-in needs: BoundProgram, and calls with the cache of a translated call.
+void bindInnerCalls(pybind11::module_ &module);
 /// Segment and its parts.
 void bindSegment(pybind11::module_ &module);
 

@@ -208,6 +208,7 @@ void bindFrameworks(py::module_ &module) {
 void bindTranslation(py::module_ &module) {
   module.attr("Cache") = makeCacheType();
   module.attr("Translated") = makeTranslatedType();
+  bindInnerCalls(module);
   module.def("start_global_mode", startGlobalMode);
   module.def("stop_global_mode", stopGlobalMode);
   module.def("watch_tensor_type", [](const py::type &type, int64_t overhead) {

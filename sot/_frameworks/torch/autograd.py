@@ -26,8 +26,8 @@ from sot._frameworks.torch import autocast, memory, settings
 _C: Any = torch._C
 _libc = ctypes.CDLL(None)
 
-_keeps_graph = _C._autograd._get_current_graph_task_keep_graph
-_runs_every_node = torch.autograd._is_checkpoint_valid
+keeps_graph = _C._autograd._get_current_graph_task_keep_graph
+runs_every_node = torch.autograd._is_checkpoint_valid
 
 #: How many nodes of a region keep copies of their inputs, while none has had a backward pass.
 _CAUTIOUS_NODES = 4
@@ -56,7 +56,7 @@ class Fused(torch.autograd.Function):  # type: ignore[misc]
         if (
             ctx.rebuilt is None
             and not torch.is_grad_enabled()
-            and (_runs_every_node() or all(_needed(ctx)))
+            and (runs_every_node() or all(_needed(ctx)))
             and settings.permission() == "native"
         ):
             ctx.fusion.cautious_nodes = 0
@@ -66,9 +66,9 @@ class Fused(torch.autograd.Function):  # type: ignore[misc]
 
 
 @functools.cache
-def _applier(name: str) -> Any:
-    """Return what makes nodes that print as `name`."""
-    function: Any = type("Fused", (Fused,), {})
+def applier(base: type, name: str) -> Any:
+    """Return what makes nodes of an `autograd.Function` that print as `name`."""
+    function: Any = type(base.__name__, (base,), {})
     function._backward_cls.__name__ = name
     # `Function.apply` only adds support for `torch.func`, under which nothing is native.
     return vars(_C._FunctionBase)["apply"].__get__(None, function)
@@ -92,18 +92,23 @@ def _saved(ctx: Any) -> tuple[Tensors, set[int]]:
         return saved, {index for index, version in versions if known[index]._version != version}
 
 
-def _needed(ctx: Any) -> list[bool]:
-    """Tell for each input whether the present backward pass asks for its gradient."""
-
-    def is_needed(node: Any) -> bool:
+def needed_inputs(ctx: Any) -> tuple[list[bool], int]:
+    """Tell for each input whether the present pass asks for its gradient, and count the errors."""
+    flags, errors = [], 0
+    for node, _ in ctx.next_functions:
         try:
-            return node is not None and bool(_C._will_engine_execute_node(node))
+            flags.append(node is not None and bool(_C._will_engine_execute_node(node)))
         except RuntimeError:
             # It refuses to answer for a leaf whose gradient `autograd.grad` returns.
-            ctx.fusion.loss += _PRICE_OF_REFUSAL
-            return True
+            flags.append(True)
+            errors += 1
+    return flags, errors
 
-    return [is_needed(node) for node, _ in ctx.next_functions]
+
+def _needed(ctx: Any) -> list[bool]:
+    flags, errors = needed_inputs(ctx)
+    ctx.fusion.loss += errors * _PRICE_OF_REFUSAL
+    return flags
 
 
 class _Rebuilt(NamedTuple):
@@ -119,7 +124,7 @@ def _eager_backward(ctx: Any, seeds: Tensors) -> list[Tensor]:
     owner: Fusion = ctx.fusion
     owner.retired = True
     rebuilt: _Rebuilt = ctx.rebuilt or owner.rebuild(ctx.run, *_saved(ctx))
-    if not _keeps_graph():
+    if not keeps_graph():
         # Eager frees only the nodes that it runs, so a later pass may still use the others.
         ctx.rebuilt = rebuilt._replace(saved=None) if all(_needed(ctx)) else rebuilt
     needed = [index for index, wanted in zip(owner.edges, _needed(ctx), strict=True) if wanted]
@@ -130,7 +135,7 @@ def _eager_backward(ctx: Any, seeds: Tensors) -> list[Tensor]:
         [rebuilt.outputs[index] for index in given],
         [rebuilt.inputs[index] for index in needed],
         [seeds[index] for index in given],
-        retain_graph=_keeps_graph(),
+        retain_graph=keeps_graph(),
         create_graph=torch.is_grad_enabled(),
         allow_unused=True,
     )
@@ -153,7 +158,7 @@ def _with_values(gradient: Tensor | None, values: Tensor) -> Tensor | None:
     return gradient
 
 
-def _restrided(tensor: Tensor, sizes: Sequence[int], strides: Sequence[int]) -> Tensor:
+def restrided(tensor: Tensor, sizes: Sequence[int], strides: Sequence[int]) -> Tensor:
     """`.data = ...` may have given a saved tensor other strides than the native program expects."""
     if tensor.stride() == strides or tensor.shape != sizes or 0 in strides:
         return tensor
@@ -247,7 +252,7 @@ class Fusion(fusion.Fusion):
         if copies or not self.changing:
             return _Rebuilt(inputs, outputs, None)
         usable = (
-            _restrided(tensor.data, *layouts[i]) if i in self.changing else tensor.data
+            restrided(tensor.data, *layouts[i]) if i in self.changing else tensor.data
             for i, tensor in known.items()
         )
         return _Rebuilt(inputs, outputs, tuple(usable))
@@ -305,7 +310,7 @@ def _observe(run: object, autocast_dtype: torch.dtype | None) -> Fusion:
     except RuntimeError:
         frees = True
     return Fusion(
-        apply=_applier(type(outputs[0].grad_fn).__name__),
+        apply=applier(Fused, type(outputs[0].grad_fn).__name__),
         autocast_dtype=autocast_dtype,
         input_bytes=[math.prod(tensor.shape) * tensor.element_size() for tensor in inputs],
         edges=list(gradients),

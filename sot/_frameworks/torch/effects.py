@@ -10,12 +10,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-import torch.utils.checkpoint
 
 from sot._frameworks import tables
 from sot._frameworks.specs import Kind, OpSpec
 from sot._frameworks.tables import CONSTANT, QUERY, RANDOM, STATE, TENSOR, Entry, decorated, entries
-from sot._frameworks.torch import settings
+from sot._frameworks.torch import checkpoint, settings
 from sot._frameworks.torch.lowerings import LOWERINGS, METHOD_LOWERINGS
 
 _C: Any = torch._C
@@ -255,8 +254,7 @@ def _takes_plain_values(_function: Any, *args: Any, **kwargs: Any) -> bool:
 def _training() -> Iterator[Entry]:
     """Python that is all bookkeeping around C calls: one break is cheaper than one at each."""
     yield from entries(torch.Tensor, "backward", tables.BREAK)
-    # Its nodes must save what its second pass saves, and that is not translated.
-    yield from entries(torch.utils.checkpoint, "checkpoint", tables.BREAK)
+    yield checkpoint.ORIGINAL, OpSpec(Kind.BREAK, stand_in=checkpoint.checkpoint)
     # Like a draw, it is never repeated. What its `forward` changes is seen as a handler's work is.
     apply = vars(torch.autograd.Function)["apply"]
     yield getattr(apply, "__func__", apply), tables.only_if(_takes_plain_values, RANDOM)

@@ -17,6 +17,7 @@ _REPLACED_KERNEL = re.compile(
     r"|CompositeImplicitAutograd|CompositeExplicitAutograd(NonFunctional)?)"
 )
 
+SAVING_HOOKS = "saved-tensor hooks are active"
 #: Why every tensor call must run in Python, and a call whose result is then true.
 _INTERCEPTORS: list[tuple[Any, ...]] = [
     ("a torch function mode or default device is active", _C._is_torch_function_mode_enabled),
@@ -24,7 +25,7 @@ _INTERCEPTORS: list[tuple[Any, ...]] = [
     ("a torch.func transform is active", _C._are_functorch_transforms_active),
     ("torch.jit.trace is recording", _C._is_tracing),
     # They run inside tensor calls, and checkpointing ends its second pass by raising from one.
-    ("saved-tensor hooks are active", _C._autograd._top_saved_tensors_default_hooks, True),
+    (SAVING_HOOKS, _C._autograd._top_saved_tensors_default_hooks, True),
     # Any call may lead to the kernel, which is Python and may have effects.
     (
         "torch.library has replaced a kernel",
