@@ -161,11 +161,12 @@ public:
       if (liesAlongK(1 - larger)) lead -= k * shortSide * kPerPacked;
     } else if (larger == 0 && !contest.rivalHasNarrowLoops) {
       lead += k * longSide * kPerTransposed;
-    } else if (k >= kLongK) {
+    } else if (k >= kLongK && (larger == 1 || liesAlongK(0))) {
       // Rows that lie across K are streamed, which pays only if they are long.
       lead += k * (longSide - (liesAlongK(larger) ? 0 : kMinStreamedRow)) * kPerPacked;
     } else {
-      lead += k * longSide * (larger == 1 && !liesAlongK(1) ? kPerPacked : -kPerTransposed);
+      const double lag = k >= kLongK ? kPerPacked : kPerTransposed;
+      lead += k * longSide * (larger == 1 && !liesAlongK(1) ? kPerPacked : -lag);
     }
     return matrices * lead +
            (contest.hasWideVectors ? multiplying : std::max(multiplying - kLargeLead, 0.0));

@@ -33,7 +33,8 @@ public:
   bool execute() {
     if (table_.undoBegin > 0) {
       if (traps_ != 0) clearTraps(traps_);
-      const size_t reached = launch(0, table_.undoBegin);
+      const size_t reached =
+          launch(0, table_.undoBegin - (arguments_.needsNoResult && endsInResult() ? 1 : 0));
       if (hasFailed() || cancellation_.happened()) {
         undo(reached);
         return false;
@@ -51,6 +52,15 @@ private:
     if (argument.kind != Argument::Code)
       return graph::valueOf(argument, sizes_, arguments_, arena_.data());
     return reinterpret_cast<intptr_t>(executable_.program_.code[argument.index]->function);
+  }
+
+  /// Whether the last launch is a library kernel's, and writes the first output.
+  bool endsInResult() const {
+    const Launch &last = table_.launches.back();
+    const auto out = std::ranges::find_if(
+        last.arguments, [](const Argument &each) { return each.kind != Argument::Integer; });
+    return table_.undoBegin == table_.launches.size() && last.isLibraryCall &&
+           out->kind == Argument::Output && out->index == 0;
   }
 
   bool hasFailed() const { return failed_ || (traps_ != 0 && (raisedTraps() & traps_) != 0); }

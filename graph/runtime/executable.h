@@ -40,6 +40,8 @@ struct Arguments {
   const OpenMp *openMp = nullptr;
   /// Null, or where a run that fails leaves the first launch whose check failed or that trapped.
   std::optional<size_t> *failedLaunch = nullptr;
+  /// Whether the first output may be left unwritten, where that saves a call of a library kernel.
+  bool needsNoResult = false;
   /// For a CUDA program, which heeds only this, the tensors, the scalars and the symbols.
   const cuda::Queue *queue = nullptr;
 };

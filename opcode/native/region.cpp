@@ -141,10 +141,11 @@ bool makeOutputs(Region &region, Registers &registers, llvm::SmallVectorImpl<voi
 }
 
 /// Running out of memory is left to the framework, which raises its own error in the right place.
-bool tryCompute(Region &region, Registers &registers, llvm::function_ref<bool()> mayStart) {
+bool tryCompute(Region &region, Registers &registers, llvm::function_ref<bool()> mayStart,
+                bool needsOnlyNode) {
   bool hasWritten = false;
   try {
-    Computed computed;
+    Computed computed{.needsOnlyNode = needsOnlyNode};
     if (region.backward && !mayAttach(*region.backward))
       return refuse(region, "autograd must see each call at present");
     if (!runRegionCode(region, registers, computed, mayStart)) return false;
@@ -271,6 +272,8 @@ bool runRegionCode(Region &region, Registers &registers, Computed &computed,
     if (!computed.workspace) return refuse(region, otherSizes);
   }
   graph::Arguments arguments{inputs, outputs, computed.scalars, registers.symbols};
+  arguments.needsNoResult = computed.needsOnlyNode && region.backward &&
+                            !llvm::is_contained(region.backward->saved, region.inputs.size());
   if (mayStart) {
     if (!mayStart()) return refuse(region, "other code has changed what it reads");
     arguments.cancelled = signalsPending;
@@ -302,13 +305,14 @@ bool isAtomic(const Region &region, const Segment &segment) {
   return passesStores || isRelied || updates;
 }
 
-RegionStatus runRegion(Region &region, Registers &registers, llvm::function_ref<bool()> mayStart) {
+RegionStatus runRegion(Region &region, Registers &registers, llvm::function_ref<bool()> mayStart,
+                       bool needsOnlyNode) {
   // A region that mostly refuses only wastes its attempts; one in 64 notices a change.
   constexpr int64_t retry = 64;
   region.failedLaunch.reset();
   if (++region.runs % retry != 0 && region.refusals > toleratedRefusals)
     return RegionStatus::Refused;
-  if (!tryCompute(region, registers, mayStart)) {
+  if (!tryCompute(region, registers, mayStart, needsOnlyNode)) {
     // The steps may need that memory.
     for (const Region::Output &output : region.outputs) registers.values[output.target] = {};
     if (signalsPending()) return RegionStatus::Cancelled;

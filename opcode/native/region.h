@@ -141,6 +141,7 @@ struct Computed {
   llvm::SmallVector<double, 4> scalars;
   Object workspace;
   llvm::SmallVector<Object, 0> masks; ///< By draw.
+  bool needsOnlyNode = false;         ///< Nobody will read the outputs, unless their node does.
 
   ObjectList inputsOf(const Region &region, const Registers &registers) const;
 };
@@ -154,6 +155,7 @@ bool isAtomic(const Region &region, const Segment &segment);
 
 /// Unless it is done, nothing has been written. It is cancelled by a signal.
 enum class RegionStatus : uint8_t { Done, Refused, Cancelled };
-RegionStatus runRegion(Region &region, Registers &registers, llvm::function_ref<bool()> mayStart);
+RegionStatus runRegion(Region &region, Registers &registers, llvm::function_ref<bool()> mayStart,
+                       bool needsOnlyNode = false);
 
 } // namespace sot

@@ -18,8 +18,9 @@ namespace {
 bool isPure(const Segment &segment) {
   llvm::DenseSet<uint32_t> own;
   for (const Step &step : segment.steps) {
-    // Python that no lowering stands for, as that of an `autograd.Function`, may do anything.
-    const bool isOpen = step.draws && !step.lower && PyFunction_Check(step.callable);
+    // The program's own Python, as in the `apply` of an `autograd.Function`, may do anything.
+    const bool isOpen = step.draws && !step.lower && !PyCFunction_Check(step.callable) &&
+                        !Py_IS_TYPE(step.callable, &PyMethodDescr_Type);
     if (step.kind == Step::State || isOpen ||
         (step.kind == Step::Tensor && !isOfOtherTensors(step)) ||
         !llvm::all_of(step.written, [&](uint32_t index) { return own.contains(index); }))
@@ -100,7 +101,24 @@ bool BoundProgram::isUsable() const { return !segment.isRejected && isPure(segme
 
 void BoundProgram::reject(const std::string &reason) { rejectSegment(segment, reason); }
 
-bool BoundProgram::draws() const { return llvm::any_of(segment.steps, std::mem_fn(&Step::draws)); }
+bool BoundProgram::stillServes(PyObject *function, Objects arguments, Objects tensors) {
+  if (readsTheSame({function, arguments}, tensors)) return true;
+  ++segment.failures;
+  return false;
+}
+
+bool BoundProgram::readsTheSame(const EntryState &state, Objects tensors) const {
+  Registers now;
+  makeRoom(now, segment);
+  if (checkGuards(segment.guards, 0, state, now) < segment.guards.size()) return false;
+  for (const unsigned symbol : segment.guardedSymbols.set_bits())
+    if (now.symbols[symbol] != registers.symbols[symbol]) return false;
+  for (auto [held, read] : llvm::zip(registers.values, now.values))
+    if (held && read && held != read && !sameConstant(held, read)) return false;
+  return std::ranges::equal(tensors, inputRegisters, [&](PyObject *tensor, uint32_t index) {
+    return now.values[index] == tensor;
+  });
+}
 
 Object BoundProgram::inputs() const {
   ObjectList tensors;
@@ -135,9 +153,13 @@ Object BoundProgram::run(Objects tensors) {
   const Unobserved unobserved;
   if (translation.options.native && !segment.planned && segment.runs >= segment.plansFrom)
     compile(segment);
+  if (!isFinished && (mostlyFails(segment) || (segment.plan && segment.plan->regions.empty()))) {
+    reject("PyTorch runs a checkpoint in which nothing is native, or whose inputs keep changing");
+    return share(Py_None);
+  }
   std::optional<Registers> filled = registersWith(tensors);
   if (!filled) return share(Py_None);
-  ExitTaken taken = runUnshared(segment, *filled, entry->feedback);
+  ExitTaken taken = runUnshared(segment, *filled, entry->feedback, isFinished);
   ++segment.runs;
   if (taken.exception) {
     restoreException(std::move(taken.exception));

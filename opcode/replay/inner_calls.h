@@ -26,11 +26,12 @@ public:
   bool isUsable() const;
   /// Makes the segment unusable for good, with a reason for the reports.
   void reject(const std::string &reason);
-  bool draws() const;
   /// Lists the tensors that the guards have read. Those of a run take their places.
   Object inputs() const;
+  /// Whether the call would still run this program, on these tensors and the same other values.
+  bool stillServes(PyObject *function, Objects arguments, Objects tensors);
   /// Lists the tensors that the call makes and returns. None if a step has failed, or a
-  /// tensor has another layout.
+  /// tensor has another layout. After `finish` they are only good for their history.
   Object run(Objects tensors);
   /// The same without machine code. What a step raises is thrown.
   Object runSteps(Objects tensors) const;
@@ -40,6 +41,7 @@ public:
 
 private:
   BoundProgram(PyObject *cache, Replay &found, Registers filled);
+  bool readsTheSame(const EntryState &state, Objects tensors) const;
   std::optional<Registers> registersWith(Objects tensors) const;
   Object outputsIn(const Registers &filled) const;
 

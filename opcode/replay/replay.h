@@ -40,7 +40,9 @@ struct ExitTaken {
 /// once it has performed the stores that come before all steps.
 ExitTaken runSegment(Segment &segment, Registers &registers, uint64_t switches, Feedback &feedback,
                      bool compiles);
-/// For a segment without stores, whose registers others cannot change.
-ExitTaken runUnshared(Segment &segment, Registers &registers, Feedback &feedback);
+/// For a segment without stores, whose registers others cannot change. With `needsOnlyNodes`, the
+/// results have their history but may lack their values.
+ExitTaken runUnshared(Segment &segment, Registers &registers, Feedback &feedback,
+                      bool needsOnlyNodes);
 
 } // namespace sot

@@ -2,6 +2,7 @@
 #include "opcode/replay/replay.h"
 
 #include "opcode/cpython/fault.h"
+#include "opcode/native/data_flow.h"
 #include "opcode/native/planner.h"
 #include "opcode/native/region.h"
 #include "opcode/native/verification.h"
@@ -121,6 +122,8 @@ public:
     return {exitAt(segment, position), segment.exits.back().kind};
   }
 
+  /// No step from here on reads a tensor's values, and neither does the caller.
+  size_t readUntil = SIZE_MAX;
   Transaction transaction;
   ErrorScope floatErrors; ///< It must stop before the last exit, which may set the state itself.
 
@@ -234,7 +237,7 @@ private:
         return verifyRegion(segment, region, registers) ||
                end({first.exitBefore, Exit::Throw, takeException()});
       for (int attempt = 1;; ++attempt) {
-        const RegionStatus status = runRegion(region, registers, mayStart);
+        const RegionStatus status = runRegion(region, registers, mayStart, region.end >= readUntil);
         if (status == RegionStatus::Done) break;
         if (status == RegionStatus::Refused) {
           region.failedLaunch ? noteFailure(segment, region)
@@ -373,9 +376,11 @@ ExitTaken runSegment(Segment &segment, Registers &registers, uint64_t switches, 
   return taken;
 }
 
-ExitTaken runUnshared(Segment &segment, Registers &registers, Feedback &feedback) {
-  if (mostlyFails(segment)) return {restart, Exit::Fallback};
+ExitTaken runUnshared(Segment &segment, Registers &registers, Feedback &feedback,
+                      bool needsOnlyNodes) {
   Run run(segment, registers, {}, 0, feedback);
+  if (needsOnlyNodes)
+    run.readUntil = segment.steps.rend() - llvm::find_if(llvm::reverse(segment.steps), computes);
   ExitTaken taken;
   if (Profiler *timing = profiler())
     timing->during(Part::Guards, [&] { taken = runProfiled(*timing, run, segment, registers); });

@@ -38,8 +38,12 @@ void bindInnerCalls(py::module_ &module) {
                   })
       .def("is_usable", &BoundProgram::isUsable)
       .def("reject", &BoundProgram::reject)
-      .def("draws", &BoundProgram::draws)
       .def("inputs", &BoundProgram::inputs)
+      .def("still_serves",
+           [](BoundProgram &program, PyObject *function, const py::tuple &values,
+              const py::list &tensors) {
+             return program.stillServes(function, itemsOf(values.ptr()), itemsOf(tensors.ptr()));
+           })
       .def("run", withList(&BoundProgram::run))
       .def("run_steps", withList(&BoundProgram::runSteps))
       .def("finish", withList(&BoundProgram::finish));

@@ -74,7 +74,9 @@ def compare(make, backward=plain_backward, sizes=(8, 8, 8, 8), native=True, lear
 def test_blocks_are_native_in_both_passes(rate, learns):
     translated, _ = compare(lambda: Stack(lambda: Block(rate)), learns=learns)
     stats = sot.stats(translated)
-    assert stats.native_ops > 0 and stats.graph_breaks == 1 and stats.fallbacks == 0
+    assert stats.native_ops > 0
+    assert stats.graph_breaks == 1
+    assert stats.fallbacks == 0
 
 
 def test_changing_sizes():
@@ -109,6 +111,33 @@ def test_a_weight_that_is_used_inside_and_outside_has_its_hook_run_once():
         return model
 
     compare(make, lambda model, x, y: (y.sum().backward(), list(model.seen)))
+
+
+def test_a_closure_over_a_variable_that_changes():
+    class Late(Stack):
+        def forward(self, x):
+            for number, block in enumerate(self.blocks):
+                x = recomputed(lambda h: block(h).pow(2).add(number + 0.5).log(), x)  # noqa: B023
+            block = self.blocks[0]
+            return x
+
+    compare(Late)
+    compare(Late, sizes=[8] * 40, native=False)
+
+
+def test_the_last_matmul_is_not_recomputed():
+    layers = nn.Sequential(nn.Linear(256, 512), nn.GELU(), nn.Linear(512, 256))
+    x = torch.randn(128, 256, requires_grad=True)
+    step = sot.symbolic_translate(lambda: recomputed(layers, x).square().sum().backward())
+    expected = torch.autograd.grad(layers(x).square().sum(), x)[0]
+    for _ in range(3):
+        step()
+    x.grad = None
+    with sot.profile() as profile:
+        step()
+    torch.testing.assert_close(x.grad, expected)
+    # Two matmuls at first, one again, and four for the gradients.
+    assert round(sum(kernel.flops for kernel in profile.kernels) / (2 * 128 * 256 * 512)) <= 7
 
 
 def test_results_without_a_gradient_and_arguments_come_back():
@@ -161,6 +190,20 @@ def _under_a_profiler(model, x, y):
     return sum(event.count for event in profile.key_averages() if event.key == "aten::gelu")
 
 
+def _after_another_weight_was_set(model, x, y):
+    up = model.blocks[1].up
+    old, up.weight = up.weight, nn.Parameter(up.weight.detach() * 2)
+    y.sum().backward()
+    up.weight = old
+
+
+def _after_a_change_of_what_is_saved(model, x, y):
+    model.blocks[2].rate = 0.5
+    with pytest.raises(CheckpointError):
+        y.sum().backward()
+    model.blocks[2].rate = 0.0
+
+
 @pytest.mark.parametrize(
     "backward",
     [
@@ -170,6 +213,8 @@ def _under_a_profiler(model, x, y):
         _batched,
         _after_a_write_to_a_weight,
         _after_a_write_to_the_argument,
+        _after_another_weight_was_set,
+        _after_a_change_of_what_is_saved,
         _under_a_profiler,
     ],
 )
@@ -215,7 +260,27 @@ class Normalising(Block):
         self.norm = nn.BatchNorm1d(16)
 
 
-@pytest.mark.parametrize("block", [Counting, Keeping, Branching, Normalising])
+class Accumulate(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, weight):
+        ctx.weight = weight
+        return x * weight
+
+    @staticmethod
+    def backward(ctx, seed):
+        return seed * ctx.weight.factor, None
+
+
+class Custom(Block):
+    def __init__(self):
+        super().__init__()
+        self.unused.factor = 3
+
+    def forward(self, x):
+        return Accumulate.apply(super().forward(x), self.unused).tanh()
+
+
+@pytest.mark.parametrize("block", [Custom, Counting, Keeping, Branching, Normalising])
 def test_blocks_with_effects_or_breaks_stay_with_pytorch(block):
     def backward(model, x, y):
         (y.sum() + getattr(model.blocks[0], "kept", y).sum()).backward()
@@ -269,7 +334,8 @@ def test_without_gradients_it_is_no_break():
         for _ in range(3):
             assert_same(translated(x), model(x))
     stats = sot.stats(translated)
-    assert stats.graph_breaks == 0 and stats.native_ops == stats.ops
+    assert stats.graph_breaks == 0
+    assert stats.native_ops == stats.ops
 
 
 def test_a_backward_pass_frees_the_inputs_and_outlives_the_function():
@@ -281,7 +347,8 @@ def test_a_backward_pass_frees_the_inputs_and_outlives_the_function():
     references = [weakref.ref(each.untyped_storage()) for each in (x, gain)]
     del f, x, gain
     gc.collect()
-    assert has_own_node(y) and all(reference() is not None for reference in references)
+    assert has_own_node(y)
+    assert all(reference() is not None for reference in references)
     y.sum().backward()
     assert all(reference() is None for reference in references)
 

@@ -9,7 +9,8 @@ goes to PyTorch's `checkpoint`, under which it is recorded if it is new.
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -28,6 +29,8 @@ _OPTIONS = frozenset(
     for name, parameter in inspect.signature(ORIGINAL).parameters.items()
     if parameter.kind is parameter.KEYWORD_ONLY
 ) | {"preserve_rng_state"}
+#: Those of `_call_bound`.
+_Arguments = tuple[Any, tuple[Any, ...], dict[str, Any]]
 
 
 def checkpoint(function: Any = None, *args: Any, **kwargs: Any) -> Any:
@@ -67,14 +70,19 @@ def run_checkpoint(cache: Any, function: Any, args: tuple[Any, ...], kwargs: dic
         # Its first pass saves nothing, so the two are free to differ.
         function = functools.partial(_reentrant, cache, function)
     elif _is_plain(function, kwargs) and torch.is_grad_enabled() and not settings.watches_nodes():
-        # The segment was recorded under PyTorch's hooks, and its guards expect some.
-        with torch.autograd.graph.saved_tensors_hooks(id, id):
-            program = _core.BoundProgram.bind(cache, _call_bound, (function, args, _own(kwargs)))
+        arguments = function, args, _own(kwargs)
+        with _any_hooks():
+            program = _core.BoundProgram.bind(cache, _call_bound, arguments)
         if program is None:
             function = _Recorded(cache, function, permission)
-        elif outputs := _run(program, args, kwargs.get("preserve_rng_state", True)):
+        elif outputs := _run(program, arguments, kwargs.get("preserve_rng_state", True)):
             return program.finish(outputs)
     return ORIGINAL(function, *args, **kwargs)
+
+
+def _any_hooks() -> contextlib.AbstractContextManager[None]:
+    """A segment that was recorded under PyTorch's hooks has guards that expect some."""
+    return torch.autograd.graph.saved_tensors_hooks(id, id)
 
 
 def _reentrant(cache: Any, function: Any, *args: Any) -> Any:
@@ -97,7 +105,9 @@ class _Recorded:
         )
 
 
-def _run(program: _core.BoundProgram, args: Sequence[Any], restores_stream: bool) -> Tensors | None:
+def _run(
+    program: _core.BoundProgram, arguments: _Arguments, restores_stream: bool
+) -> list[Tensor] | None:
     """Return the outputs with their node; or None, and then nothing has happened."""
     if not program.is_usable():
         return None
@@ -105,15 +115,14 @@ def _run(program: _core.BoundProgram, args: Sequence[Any], restores_stream: bool
     if not all(isinstance(tensor, torch.Tensor) and tensor.is_cpu for tensor in inputs):
         program.reject("PyTorch runs a checkpoint of tensors that are not on the CPU")
         return None
-    stream = torch.get_rng_state() if program.draws() else None
-    call = _Call(program, inputs, stream if restores_stream else None)
+    stream = torch.get_rng_state()
+    call = _Call(program, arguments, inputs, stream if restores_stream else None)
     aliases = call.aliases(inputs, keeps_history=False)
     with call.modes():
         outputs = program.run(aliases) or []
     learning = [index for index, output in enumerate(outputs) if output.requires_grad]
     if len(learning) != 1 or _shares_memory(outputs[learning[0]], [*inputs, *outputs]):
-        if stream is not None:
-            torch.set_rng_state(stream)
+        torch.set_rng_state(stream)
         if outputs:
             program.reject("PyTorch runs a checkpoint unless just one new tensor needs a gradient")
         return None
@@ -124,7 +133,7 @@ def _run(program: _core.BoundProgram, args: Sequence[Any], restores_stream: bool
         index for index, alias in enumerate(aliases) if leaves.pop(id(alias), None) is not None
     ]
     # As in PyTorch, it is an error to write to an argument between the passes, but not to a weight.
-    checked = [arg for arg in args if isinstance(arg, torch.Tensor)]
+    checked = [arg for arg in arguments[1] if isinstance(arg, torch.Tensor)]
     work = call, checked, outputs[call.output].detach()
     apply = autograd.applier(_Checkpointed, type(node).__name__)
     outputs[call.output] = apply(work, *[inputs[index] for index in call.edges])
@@ -157,8 +166,15 @@ class _Call:
     output: int
     edges: list[int]
 
-    def __init__(self, program: _core.BoundProgram, inputs: Tensors, stream: Tensor | None) -> None:
-        self._program, self._inputs, self._stream = program, inputs, stream
+    def __init__(
+        self,
+        program: _core.BoundProgram,
+        arguments: _Arguments,
+        inputs: list[Tensor],
+        stream: Tensor | None,
+    ) -> None:
+        self._program, self._arguments, self._inputs = program, arguments, inputs
+        self._stream = stream
         self._layouts = [(tensor.shape, tensor.stride(), tensor.requires_grad) for tensor in inputs]
         self._autocast = torch.get_autocast_dtype("cpu"), torch.is_autocast_enabled("cpu")
 
@@ -190,18 +206,36 @@ class _Call:
             torch.set_rng_state(self._stream)
             yield
 
+    def _by_steps(self, aliases: list[Tensor]) -> Tensor:
+        if outputs := self._program.run_steps(aliases):
+            return outputs[self.output]
+        raise _MODULE.CheckpointError(
+            "a tensor has another shape or dtype than in the forward pass"
+        )
+
+    def _through_pytorch(self, aliases: list[Tensor]) -> Tensor:
+        """Make the nodes of the forward pass, which get what the function saves by now."""
+        passes = itertools.count()
+
+        def either_pass() -> Any:
+            return _call_bound(*self._arguments) if next(passes) else self._by_steps(aliases)
+
+        restores = self._stream is not None
+        with torch.random.fork_rng(devices=[], device_type="cpu"), self._rewound():
+            return ORIGINAL(either_pass, use_reentrant=False, preserve_rng_state=restores)
+
     def _recompute(self, aliases: list[Tensor], *, natively: bool) -> Tensor:
         with self.modes():
+            with _any_hooks():
+                is_same = self._program.still_serves(_call_bound, self._arguments, self._inputs)
+            if not is_same:
+                return self._through_pytorch(aliases)
             if natively and settings.permission() in ("native", "autocast"):
                 with self._rewound():
                     if outputs := self._program.run(aliases):
                         return outputs[self.output]
             with self._rewound():
-                if outputs := self._program.run_steps(aliases):
-                    return outputs[self.output]
-        raise _MODULE.CheckpointError(
-            "a tensor has another shape or dtype than in the forward pass"
-        )
+                return self._by_steps(aliases)
 
     def gradients(self, seed: Tensor, needed: Callable[[], list[bool]]) -> list[Tensor | None]:
         is_higher = torch.is_grad_enabled()
