@@ -80,7 +80,7 @@ def run_checkpoint(cache: Any, function: Any, args: tuple[Any, ...], kwargs: dic
     return ORIGINAL(function, *args, **kwargs)
 
 
-def _any_hooks() -> contextlib.AbstractContextManager[None]:
+def _any_hooks() -> Any:
     """A segment that was recorded under PyTorch's hooks has guards that expect some."""
     return torch.autograd.graph.saved_tensors_hooks(id, id)
 
