@@ -191,7 +191,7 @@ ELSEWHERE = f"{NESTING} apply from_numpy {effects.QUANTIZED}".split()
 SPECS = [
     (function, spec)
     for function, spec in TORCH.framework.rows
-    if function.__name__ not in ELSEWHERE and spec is not BREAK
+    if function.__name__ not in ELSEWHERE and spec is not BREAK and spec.stand_in is None
 ]
 
 

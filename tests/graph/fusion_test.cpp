@@ -74,7 +74,7 @@ TEST_F(Fusion, PairwiseWorkOnTriplesStoresOnlyTheirColumns) {
   const Array points = input(kF32, {70, 3});
   const Array offset = apply(Op::Sub, {reshape(points, {1, 70, 3}), reshape(points, {70, 1, 3})});
   output(sum(mul(offset, expensive(sum(mul(offset, offset), 2))), 1));
-  EXPECT_EQ(launches(), 2U);
+  EXPECT_EQ(launches(), executable().device() == Device::Cpu ? 2U : 1U);
   EXPECT_LE(executable().arenaBytes({}), 1024);
 }
 
