@@ -22,6 +22,10 @@ struct OpenMp {
   int (*threadNumber)() = nullptr;
 };
 
+/// Whether a forked child's first thread may use that runtime. GNU's would wait forever for the
+/// threads of an inherited team, so it is trusted only once a thread of its own sleeps in it here.
+bool worksAfterFork(const OpenMp &openMp);
+
 /// Calls `task` on disjoint ranges that make up [0, count), with at most `threads` calls at a time.
 /// Calls that overlap in time get different `worker` numbers below `threads`.
 ///

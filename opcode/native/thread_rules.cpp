@@ -1,20 +1,38 @@
 #include "opcode/native/thread_rules.h"
 
+#include "graph/runtime/clock.h"
 #include "graph/runtime/processors.h"
 #include "opcode/tensors/framework.h"
 
 #include <climits>
 #include <cstdlib>
 #include <pthread.h>
+#include <unistd.h>
 
 namespace sot {
 
 namespace {
 
-/// A forked child has none of its parent's threads, and GNU's runtime would wait for them forever.
+/// The frameworks on whose OpenMP runtime this thread has a team.
+thread_local llvm::SmallVector<const ThreadRules *, 2> teams;
+
 bool isForkedChild = false;
-[[maybe_unused]] const int forkHandler =
-    pthread_atfork(nullptr, nullptr, [] { isForkedChild = true; });
+[[maybe_unused]] const int forkHandler = pthread_atfork(nullptr, nullptr, [] {
+  isForkedChild = true;
+  teams.clear();
+});
+
+/// Only the thread that forked can have inherited a team.
+bool mayHaveDeadTeam(const ThreadRules &rules) {
+  if (!(isForkedChild || rules.isForkedChild) || gettid() != getpid()) return false;
+  // Looking takes a hundredth of the time at most.
+  static int64_t nextLook = 0;
+  const int64_t start = graph::nanoseconds();
+  if (start < nextLook) return true;
+  if (graph::worksAfterFork(rules.openMp)) return false;
+  nextLook = start + 100 * (graph::nanoseconds() - start);
+  return true;
+}
 
 bool isLoaderWorker(const ThreadRules &rules) {
   return llvm::any_of(rules.workerMarks, [](PyObject *mark) {
@@ -48,22 +66,26 @@ int threadsOfPool(const Framework &framework) {
 void chooseThreads(const Framework &framework, const graph::Executable &code,
                    graph::Arguments &arguments) {
   const ThreadRules &rules = framework.threads;
-  if (!rules.openMpProcessors || isForkedChild) {
+  if (!rules.openMpProcessors) {
     arguments.threads = threadsOfPool(framework);
     return;
   }
   arguments.threads = 1;
   const int limit = threadLimit(rules);
   if (limit == 1) return;
-  // A team stays with the thread that starts it, ends the process if it cannot start, and hangs a
-  // forked child. So only work for which the framework would start one may be the first.
-  thread_local llvm::SmallVector<const ThreadRules *, 2> teams;
-  const bool hasTeam = llvm::is_contained(teams, &rules);
-  if (!hasTeam && code.largestOperation(arguments.symbols) <= rules.serialElements) return;
+  if (!llvm::is_contained(teams, &rules)) {
+    // A team stays with the thread that starts it, ends the process if it cannot start, and hangs
+    // a forked child. So only work for which the framework would start one may be the first.
+    if (code.largestOperation(arguments.symbols) <= rules.serialElements) return;
+    if (mayHaveDeadTeam(rules)) {
+      arguments.threads = threadsOfPool(framework);
+      return;
+    }
+    teams.push_back(&rules);
+  }
   // A runtime that binds its threads leaves the caller one processor, so it is the one to ask.
   arguments.threads = std::min({limit, rules.openMpProcessors(), graph::processorQuota()});
   arguments.openMp = &rules.openMp;
-  if (!hasTeam) teams.push_back(&rules);
 }
 
 } // namespace sot

@@ -56,6 +56,7 @@ ThreadRules parseThreads(PyObject *facts) {
   auto *parallel = reinterpret_cast<graph::OpenMp::Parallel *>(dlsym(module, "GOMP_parallel"));
   if (!serial || !parallel) return rules;
   rules.serialElements = PyLong_AsLongLong(serial);
+  rules.isForkedChild = field(facts, "is_forked_child") == Py_True;
   rules.openMp = {parallel, find("omp_get_thread_num")};
   rules.openMpProcessors = find("omp_get_num_procs");
   return rules;

@@ -39,6 +39,7 @@ struct ThreadRules {
   graph::OpenMp openMp;
   int (*openMpProcessors)() = nullptr; ///< Null unless regions may use `openMp`.
   int64_t serialElements = 0;
+  bool isForkedChild = false; ///< The fork may have come before sot was loaded.
 };
 
 /// Frameworks stay registered until the process ends, so these references are never dropped.

@@ -23,6 +23,8 @@ class Threads(NamedTuple):
     #: The most elements of a call for which the framework starts no OpenMP team. With None, regions
     #: never use its runtime.
     serial_elements: int | None = None
+    #: Whether the process may have inherited a team that has no threads.
+    is_forked_child: bool = False
 
 
 #: These follow threadpoolctl. The wheels' OpenBLAS has a prefix, and a 64-bit one a suffix.
@@ -60,14 +62,14 @@ def _file_of(extension: str) -> bytes:
     return os.fsencode(inspect.getfile(sys.modules[extension]))
 
 
-def _serial_elements() -> int | None:
-    """Shun OpenMP in a forked child, even if the fork came before sot was imported."""
+def _is_forked_child() -> bool:
+    """Tell of a fork even if it came before sot was imported, and assume one when in doubt."""
     try:
         with open("/proc/self/stat", "rb") as file:  # noqa: PTH123 - pathlib is slow to import.
             flags = int(file.read().rpartition(b")")[2].split()[6])
     except OSError:
-        return None
-    return None if flags & _FORKED_WITHOUT_EXEC else _GRAIN_SIZE
+        return True
+    return bool(flags & _FORKED_WITHOUT_EXEC)
 
 
 def describe(framework: str) -> Threads:
@@ -82,8 +84,12 @@ def describe(framework: str) -> Threads:
         )
     if framework == "torch":
         # This follows the variables and threadpoolctl, and a DataLoader's workers set it to 1.
-        getter = module.get_num_threads
-        return Threads(_file_of("torch._C"), getter, serial_elements=_serial_elements())
+        return Threads(
+            _file_of("torch._C"),
+            module.get_num_threads,
+            serial_elements=_GRAIN_SIZE,
+            is_forked_child=_is_forked_child(),
+        )
     # Importing Paddle sets OMP_NUM_THREADS, and `core.set_num_threads` overrides that.
     with_mkl = module.base.core.is_compiled_with_mkldnn()
     return Threads(
@@ -91,5 +97,6 @@ def describe(framework: str) -> Threads:
         counters=("omp_get_max_threads", *_BLAS_COUNTERS),
         variables=() if with_mkl else _BLAS_VARIABLES,
         worker_marks=_LOADER_WORKERS,
-        serial_elements=_serial_elements() if with_mkl else None,
+        serial_elements=_GRAIN_SIZE if with_mkl else None,
+        is_forked_child=_is_forked_child(),
     )

@@ -69,3 +69,32 @@ thread.join()
 def test_each_region_gets_the_right_threads():
     variables = UNLIMITED | {"OMP_NUM_THREADS": 2}
     assert run_script(PRELUDE + SCRIPT, **variables) == "1 0\n"
+
+
+FORKED_SCRIPT = """
+import time
+import numpy as np, torch
+
+torch.set_num_threads(2)
+
+def serve():
+    translated = sot.symbolic_translate(lambda x: (x * 2 + 1).tanh())
+    x = torch.ones(300_000)
+    for _ in range(10):
+        # The team's idle threads fall asleep meanwhile.
+        time.sleep(0.1)
+        torch.testing.assert_close(translated(x), (x * 2 + 1).tanh())
+    assert sot._core.native_runs(translated)[0] > 0
+    # A fork ends the pool's threads, so any that are found afterwards have had work.
+    in_child(lambda: 0)
+    translated(x)
+    return len(workers())
+
+print(in_child(serve))
+"""
+
+
+@needs_two_processors
+def test_a_forked_worker_shares_the_team_that_it_started():
+    variables = UNLIMITED | {"OMP_NUM_THREADS": 2, "PYTHONWARNINGS": "ignore"}
+    assert run_script(PRELUDE + FORKED_SCRIPT, **variables) == "0\n"
