@@ -198,8 +198,10 @@ PyObject *runCounted(Thread &thread, Profile &profile, Frame frame, bool throwin
   PyObject *result = nullptr;
   {
     const llvm::SaveAndRestore depth(thread.depth, thread.depth + 1);
+    // Glue is slow to become worth translating, so what it calls once does not wait for that.
+    const bool goesFirst = counts && !profile.isGlue;
     const llvm::SaveAndRestore caller(thread.caller,
-                                      counts ? ++shared.candidateCalls : thread.caller);
+                                      goesFirst ? ++shared.candidateCalls : thread.caller);
     const bool wasArmed = setArmed(thread, profile.makesTensors && thread.depth < deepestHooked);
     result = frame.evaluate(throwing);
     if (wasArmed) setArmed(thread, true);

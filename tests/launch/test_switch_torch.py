@@ -71,6 +71,21 @@ def test_the_whole_model_is_taken_within_a_few_tokens(translated, is_shared):
     assert profile.steps[-1].parts["native"]
 
 
+def test_an_encoder_that_runs_once_for_many_tokens_is_found(translated):
+    encoder = Net().requires_grad_(False)
+    decoder = Stack([Layer(1, 1) for _ in range(40)]).requires_grad_(False)
+
+    def generate(x):
+        x = encoder(x)
+        for _ in range(30):
+            x = decoder(x)
+
+    for _ in range(20):
+        generate(torch.ones(1 << 12, 4))
+    assert set(translated()) == {"Net.forward", "Stack.forward"}
+    assert translated()["Net.forward"].cache_hits >= 8
+
+
 def test_modules_of_one_class_that_take_turns_are_found(translated):
     models = [Net().requires_grad_(False) for _ in range(3)]
     for _ in range(12):
