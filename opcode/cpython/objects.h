@@ -24,6 +24,19 @@ bool hasInstanceDict(PyTypeObject *type);
 /// The dict of the attributes that a class itself defines.
 Object classDict(PyTypeObject *type);
 
+/// A number that no other dict has had, and that every change to this one replaces. From 3.13 a
+/// store to an attribute can go past it, so it is always 0.
+inline uint64_t versionOfDict([[maybe_unused]] PyObject *dict) {
+#if PY_MINOR_VERSION <= 12
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+  return reinterpret_cast<PyDictObject *>(dict)->ma_version_tag;
+#pragma GCC diagnostic pop
+#else
+  return 0;
+#endif
+}
+
 /// What tells a function from a new one of the same code and globals.
 llvm::SmallVector<PyObject **, 12> fieldsOfFunction(PyObject *function);
 /// Gives a new function the parts that the flags of MakeFunction name, from the top of the stack.

@@ -18,10 +18,7 @@ namespace {
 bool isPure(const Segment &segment) {
   llvm::DenseSet<uint32_t> own;
   for (const Step &step : segment.steps) {
-    // The program's own Python, as in the `apply` of an `autograd.Function`, may do anything.
-    const bool isOpen = step.draws && !step.lower && !PyCFunction_Check(step.callable) &&
-                        !Py_IS_TYPE(step.callable, &PyMethodDescr_Type);
-    if (step.kind == Step::State || isOpen ||
+    if (step.kind == Step::State || step.mayRunAnything() ||
         (step.kind == Step::Tensor && !isOfOtherTensors(step)) ||
         !llvm::all_of(step.written, [&](uint32_t index) { return own.contains(index); }))
       return false;

@@ -227,7 +227,7 @@ private:
         hasOtherThreads())
       return true;
     auto mayStart = [&] {
-      if (region.writes) transaction.notePiece(false);
+      if (region.writes) transaction.notePiece();
       return transaction.holds(static_cast<int64_t>(region.begin) - atomic,
                                static_cast<int64_t>(region.end));
     };
@@ -262,7 +262,7 @@ private:
       return false;
     }
     position = region.end;
-    transaction.notePiece(false);
+    transaction.notePiece();
     if (!finishPiece(region.begin, region.writes ? exitAt(segment, position) : first.exitBefore))
       return false;
     release(region.releases);
@@ -332,7 +332,7 @@ private:
         return end({resumed});
       }
     }
-    transaction.notePiece(true);
+    transaction.notePiece(&step);
     if (!finishPiece(begin, resumed)) return false;
     for (const Step &done : steps.slice(begin, position - begin)) release(done.releases);
     return true;

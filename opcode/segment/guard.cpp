@@ -1,6 +1,7 @@
 #include "opcode/segment/guard.h"
 
 #include "opcode/cpython/fault.h"
+#include "opcode/cpython/objects.h"
 #include "opcode/segment/finalisers.h"
 
 #include <llvm/ADT/SmallPtrSet.h>
@@ -75,6 +76,19 @@ PyObject *elementAt(PyObject *sequence, std::optional<int64_t> index) {
   return position >= 0 && position < Py_SIZE(sequence) ? itemsOf(sequence)[position] : nullptr;
 }
 
+/// Most of a model's guards look into dicts that never change.
+[[gnu::always_inline]] inline Object itemOf(PyObject *dict, const Guard &guard) {
+  const uint64_t version = versionOfDict(dict);
+  if (version != 0 && version == guard.latestVersion) return share(guard.latest);
+  Object item = orAbsent(share(PyDict_GetItemWithError(dict, guard.key)));
+  // The equality of other keys may be written in Python.
+  if (version != 0 && PyUnicode_CheckExact(guard.key)) {
+    guard.latest = item;
+    guard.latestVersion = version;
+  }
+  return item;
+}
+
 [[gnu::always_inline]] inline Object read(const Guard &guard, const EntryState &entry,
                                           const Registers &registers) {
   if (guard.read == Guard::Slot) return share(entry.slot(guard.holder.index));
@@ -86,7 +100,7 @@ PyObject *elementAt(PyObject *sequence, std::optional<int64_t> index) {
   PyObject *holder = peek(guard.holder, registers);
   switch (guard.read) {
   case Guard::Item:
-    if (guard.key) return orAbsent(share(PyDict_GetItemWithError(holder, guard.key)));
+    if (guard.key) return itemOf(holder, guard);
     return orAbsent(share(PyDict_GetItemWithError(holder, evaluate(*guard.argument, registers))));
   case Guard::Element:
     return share(elementAt(holder, guard.argument->size->evaluate(registers.symbols)));
@@ -142,12 +156,15 @@ void prefetchAfter(llvm::ArrayRef<Guard> guards, size_t index) {
 }
 
 void noteAddresses(const Guard &guard, PyObject *value) {
-  if (!value || value == guard.latest) return;
+  if (value == guard.latest || guard.latestVersion != 0) return;
   guard.latest = value;
+  guard.latestBody = nullptr;
+  if (!value) return;
   // A tensor's object begins with a pointer to the framework's own.
-  guard.latestBody = PyDict_Check(value) ? reinterpret_cast<PyDictObject *>(value)->ma_keys
-                     : isTensor(value)   ? *reinterpret_cast<void **>(value + 1)
-                                         : nullptr;
+  if (!PyDict_Check(value))
+    guard.latestBody = isTensor(value) ? *reinterpret_cast<void **>(value + 1) : nullptr;
+  else if (versionOfDict(value) == 0)
+    guard.latestBody = reinterpret_cast<PyDictObject *>(value)->ma_keys;
 }
 
 } // namespace

@@ -67,8 +67,11 @@ struct Guard {
   const Operand *argument = nullptr;
   const graph::Condition *condition = nullptr;
   ValueCheck expected;
-  /// Where its latest value lay, and the bulk of that. They may be stale, and are only prefetched.
-  mutable const void *latest = nullptr, *latestBody = nullptr;
+  /// Where its latest value lay, and the bulk of that. They may be stale, and are only prefetched,
+  /// but an item is still there while its dict has this version.
+  mutable PyObject *latest = nullptr;
+  mutable const void *latestBody = nullptr;
+  mutable uint64_t latestVersion = 0;
 
   bool operator==(const Guard &other) const;
 };

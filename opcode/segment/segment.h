@@ -58,6 +58,11 @@ struct Step {
 
   /// Otherwise it fails where it would warn, and Python runs it again.
   bool issuesWarnings() const { return shadow != nullptr; }
+  /// Whether it may call the program's own Python, as the `apply` of an `autograd.Function` does.
+  bool mayRunAnything() const {
+    return draws && !lower && !PyCFunction_Check(callable) &&
+           !Py_IS_TYPE(callable, &PyMethodDescr_Type);
+  }
 };
 
 /// A place in a live-in object that others may change, and the program reads between two steps.

@@ -47,16 +47,16 @@ void Transaction::watchForPython() {
   checkedAt = coarseNanoseconds();
 }
 
-/// It was nearly always the framework's own, so where reading again is expensive it is done only
-/// now and then. That finds nothing in a program without races, whose results no clock decides.
-void Transaction::notePython(bool inStep) {
-  constexpr int64_t fewReads = 256, nanosecondsPerRead = 500;
+/// Unless the step calls the program's own Python, it was nearly always the framework's. So where
+/// reading again is expensive it is done only now and then. That finds nothing in a program without
+/// races, whose results no clock decides.
+void Transaction::notePython(const Step *step) {
+  constexpr int64_t fewReads = 256, nanosecondsPerRead = 2000;
   const int64_t reads = std::ssize(rereads);
   ranPython = true;
   canary.place();
-  if ((!inStep || reads > fewReads) &&
-      coarseNanoseconds() - checkedAt <= nanosecondsPerRead * reads)
-    return;
+  const bool isDue = step && (reads <= fewReads || step->mayRunAnything());
+  if (!isDue && coarseNanoseconds() - checkedAt <= nanosecondsPerRead * reads) return;
   checkedAt = coarseNanoseconds();
   noteForeignCode();
 }

@@ -20,9 +20,9 @@ public:
 
   /// Says that a signal handler or a finaliser may have run.
   void noteForeignCode() { disturbedSinceCheck = true; }
-  /// Says that a step or a region has run, and with it perhaps such code.
-  void notePiece(bool isStep) {
-    if (!rereads.empty() && canary.isDisturbed()) notePython(isStep);
+  /// Says that a step, or without one a region, has run, and with it perhaps such code.
+  void notePiece(const Step *step = nullptr) {
+    if (!rereads.empty() && canary.isDisturbed()) notePython(step);
   }
 
   /// Whether what the program reads after position `begin`, up to `end`, is as the guards found it.
@@ -42,7 +42,7 @@ public:
 
 private:
   void watchForPython();
-  void notePython(bool inStep);
+  void notePython(const Step *step);
   bool check(int64_t begin, int64_t end);
   bool isStale(const Reread &read, int64_t begin);
   void performUpTo(int exit);

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include <bit>
+#include <numeric>
 
 namespace sot {
 
@@ -218,6 +219,24 @@ bool isScalarType(PyTypeObject *type) {
   return PyArray_API && PyType_IsSubtype(type, &PyGenericArrType_Type);
 }
 
+size_t TensorMaker::bytesOf(const Sizes &sizes) const {
+  return std::accumulate(sizes.begin(), sizes.end(), size_t{signature.bits / 8U},
+                         std::multiplies());
+}
+
+Object TensorMaker::callThatMakes(const Sizes &sizes, const Sizes &strides) const {
+  const Object shape = tupleOf(sizes, integer), steps = tupleOf(strides, integer);
+  // A key-value cache has new sizes for each token, and Python would make a replay read again.
+  if (!signature.cudaDevice() && framework->stridedAllocator && latestCall &&
+      bytesOf(sizes) < graph::kMinKeptBlockBytes &&
+      itemsOf(latestCall).front() == framework->stridedAllocator)
+    return makeTuple({framework->stridedAllocator, shape, steps, itemsOf(latestCall).back()});
+  const Object name = own(PyUnicode_FromString(signature.typeName().c_str()));
+  return signature.cudaDevice() ? callObject(framework->cudaAllocator,
+                                             {{name, shape, steps, integer(signature.deviceId)}})
+                                : callObject(framework->allocator, {{name, shape, steps}});
+}
+
 Object TensorMaker::make(const Sizes &sizes, const Sizes &strides, void *&data) {
   if (!framework->exchangeTable) {
     if (type != &PyArray_Type) {
@@ -228,10 +247,8 @@ Object TensorMaker::make(const Sizes &sizes, const Sizes &strides, void *&data) 
     }
     llvm::SmallVector<npy_intp, 6> shape(sizes.begin(), sizes.end()), bytes;
     for (int64_t stride : strides) bytes.push_back(stride * (signature.bits / 8));
-    size_t total = signature.bits / 8;
-    for (int64_t size : sizes) total *= size;
     std::optional<RecyclingArrays> recycling;
-    if (total >= graph::kMinKeptBlockBytes) recycling.emplace();
+    if (bytesOf(sizes) >= graph::kMinKeptBlockBytes) recycling.emplace();
     Object array = own(PyArray_NewFromDescr(type, PyArray_DescrFromType(signature.numpyType),
                                             static_cast<int>(shape.size()), shape.data(),
                                             bytes.data(), nullptr, 0, nullptr));
@@ -241,11 +258,7 @@ Object TensorMaker::make(const Sizes &sizes, const Sizes &strides, void *&data) 
 
   Object call = latestCall;
   if (!call || sizes != latestSizes || strides != latestStrides) {
-    Object name = own(PyUnicode_FromString(signature.typeName().c_str()));
-    const Object shape = tupleOf(sizes, integer), steps = tupleOf(strides, integer);
-    call = signature.cudaDevice() ? callObject(framework->cudaAllocator,
-                                               {{name, shape, steps, integer(signature.deviceId)}})
-                                  : callObject(framework->allocator, {{name, shape, steps}});
+    call = callThatMakes(sizes, strides);
     latestCall = call, latestSizes = sizes, latestStrides = strides;
   }
   if (call == Py_None) return {};

@@ -78,6 +78,9 @@ public:
   void settle(Object &tensor) const;
 
 private:
+  size_t bytesOf(const Sizes &sizes) const;
+  Object callThatMakes(const Sizes &sizes, const Sizes &strides) const;
+
   const Framework *framework;
   PyTypeObject *type;
   Signature signature;

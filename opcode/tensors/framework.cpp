@@ -101,6 +101,7 @@ void registerFramework(PyObject *description) {
                                   .permission = field(description, "permission"),
                                   .discover = field(description, "discover"),
                                   .allocator = field(description, "allocator"),
+                                  .stridedAllocator = field(description, "strided_allocator"),
                                   .bumpVersions = field(description, "bump_versions"),
                                   .complexLowering = field(description, "complex_lowering"),
                                   .autocastLowering = field(description, "autocast_lowering")};

@@ -53,7 +53,7 @@ struct Framework {
   PyObject *writesAny = nullptr, *dtypeAttribute = nullptr;
   std::vector<PyObject *> byteTypes;
   PyTypeObject *tensorType = nullptr;
-  PyObject *allocator = nullptr;
+  PyObject *allocator = nullptr, *stridedAllocator = nullptr;
   PyObject *cudaAllocator = nullptr, *cudaLowering = nullptr;
   std::vector<PyObject *> cudaModes;
   PyObject *bumpVersions = nullptr;

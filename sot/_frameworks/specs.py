@@ -163,6 +163,9 @@ class Framework(NamedTuple):
     #: `allocator(dtype, shape, strides)` returns a call `(function, *args)` that makes such an
     #: uninitialised CPU tensor, or None if it cannot. NumPy's arrays are made in C++.
     allocator: Callable[..., tuple[Any, ...] | None] | None = None
+    #: The C function of such calls `(function, shape, strides, dtype)`, if it serves any layout of
+    #: under `MIN_BLOCK_BYTES`. The engine then makes the call for new sizes itself.
+    strided_allocator: Callable[..., Any] | None = None
     #: Takes a tuple of tensors that native code wrote, and advances their version counters.
     bump_versions: Callable[[tuple[Any, ...]], object] | None = None
     #: `complex_lowering(function, lower)` returns what replaces an `OpSpec.lower`, or its absence,

@@ -85,3 +85,28 @@ def test_a_list_is_passed_as_it_is(jit):
         return custom.apply(x + 1, items), items
 
     return [f(torch.ones(3)) for _ in range(4)]
+
+
+@matches_eager
+def test_a_large_model_sees_what_it_changes_on_a_later_call(jit):
+    state = {"scale": 1.0, "calibrates": False}
+    layers = [torch.nn.Identity() for _ in range(100)]
+
+    def forward(x, k):
+        state["scale"] += state["calibrates"]
+        return x * k
+
+    custom = function_of(forward)
+
+    @jit
+    def f(x):
+        y = custom.apply(x, 2) * state["scale"]
+        for layer in layers:
+            y = layer(y)
+        return y
+
+    results = []
+    for call in range(12):
+        state.update(scale=1.0, calibrates=call > 5)
+        results.append(f(torch.ones(3)))
+    return results

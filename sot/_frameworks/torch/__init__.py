@@ -47,6 +47,7 @@ def describe() -> Framework:
         writes_any=torch.is_inference_mode_enabled,
         byte_types=(_C.TensorBase.dtype, torch.uint8, torch.int8),
         allocator=memory.allocator,
+        strided_allocator=memory.empty_strided,
         bump_versions=_C._increment_version,
         grad_mode=(torch.is_grad_enabled, _C._set_grad_enabled),
         autograd=Autograd(derivatives.lowering, autograd.observe, derivatives.private_tensors),
