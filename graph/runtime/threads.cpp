@@ -3,11 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <dlfcn.h>
-#include <filesystem>
-#include <fstream>
 #include <sched.h>
-#include <sstream>
 
 namespace sot::graph {
 namespace {
@@ -59,38 +55,7 @@ private:
   Items left_;
 };
 
-Dl_info libraryOf(const void *code) {
-  Dl_info info{};
-  return dladdr(code, &info) != 0 ? info : Dl_info{};
-}
-
-bool hasSymbol(const Dl_info &library, const char *name) {
-  void *handle = dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-  return handle && dlsym(handle, name);
-}
-
-bool hasSleepingThread(const Dl_info &library) {
-  std::error_code error;
-  for (std::filesystem::directory_iterator task("/proc/self/task", error), end; task != end;
-       task.increment(error)) {
-    // The line of a blocked thread ends with the address of its next instruction.
-    std::string line;
-    std::getline(std::ifstream(task->path() / "syscall"), line);
-    void *instruction = nullptr;
-    std::istringstream(line.substr(line.rfind(' ') + 1)) >> instruction;
-    if (libraryOf(instruction).dli_fbase == library.dli_fbase) return true;
-  }
-  return false;
-}
-
 } // namespace
-
-bool worksAfterFork(const OpenMp &openMp) {
-  const Dl_info runtime = libraryOf(reinterpret_cast<const void *>(openMp.parallel));
-  // Intel's and LLVM's, which have this function, start afresh in the child.
-  return runtime.dli_fbase &&
-         (hasSymbol(runtime, "kmp_get_blocktime") || hasSleepingThread(runtime));
-}
 
 void parallelFor(int64_t count, int64_t mostAtOnce, int threads, const OpenMp *openMp,
                  FunctionRef<void(int64_t, int64_t, int)> task) noexcept {

@@ -23,7 +23,8 @@ struct OpenMp {
 };
 
 /// Whether a forked child's first thread may use that runtime. GNU's would wait forever for the
-/// threads of an inherited team, so it is trusted only once a thread of its own sleeps in it here.
+/// threads of an inherited team, so it is trusted only once a worker of the caller's is seen
+/// asleep. Intel's starts afresh, but has been seen to hang, and is never trusted.
 bool worksAfterFork(const OpenMp &openMp);
 
 /// Calls `task` on disjoint ranges that make up [0, count), with at most `threads` calls at a time.

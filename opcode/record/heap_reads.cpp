@@ -409,13 +409,16 @@ Object Heap::element(PyObject *sequence, PyObject *position) {
   // Two guards that want different values in one place would never hold.
   checked(remembered(*tracked, position, [&] { return value; }), value);
   value = readElement(*tracked, at, value, true);
-  if (PyList_Check(sequence))
-    noteRead(*tracked, Guard::Element, at.hash(), [&] {
-      return Reread{.source = {.read = Guard::Element,
-                               .holder = tracked->operand,
-                               .argument = trace.pool().store(trace.size(at))},
-                    .value = nameOf(value)};
-    });
+  if (!PyList_Check(sequence)) return value;
+  // Each read of a float fills a register of its own, which may outlive those of the others.
+  const Operand name = nameOf(value);
+  const uint32_t filled = name.kind == Operand::Register ? name.index : 0;
+  noteRead(*tracked, Guard::Element, llvm::hash_combine(at.hash(), filled), [&] {
+    return Reread{.source = {.read = Guard::Element,
+                             .holder = tracked->operand,
+                             .argument = trace.pool().store(trace.size(at))},
+                  .value = name};
+  });
   return value;
 }
 

@@ -47,15 +47,16 @@ void Transaction::watchForPython() {
   checkedAt = coarseNanoseconds();
 }
 
-/// Unless the step calls the program's own Python, it was nearly always the framework's. So where
-/// reading again is expensive it is done only now and then. That finds nothing in a program without
-/// races, whose results no clock decides.
+/// Unless the step can call the program's own Python, as a warning does, it was nearly always the
+/// framework's. So where reading again is expensive it is done only now and then. That finds
+/// nothing in a program without races, whose results no clock decides.
 void Transaction::notePython(const Step *step) {
   constexpr int64_t fewReads = 256, nanosecondsPerRead = 2000;
   const int64_t reads = std::ssize(rereads);
   ranPython = true;
   canary.place();
-  const bool isDue = step && (reads <= fewReads || step->mayRunAnything());
+  const bool isDue =
+      step && (reads <= fewReads || step->mayRunAnything() || step->issuesWarnings());
   if (!isDue && coarseNanoseconds() - checkedAt <= nanosecondsPerRead * reads) return;
   checkedAt = coarseNanoseconds();
   noteForeignCode();
@@ -87,10 +88,20 @@ bool Transaction::check(int64_t begin, int64_t end) {
 
   disturbed = true;
   switches = threadSwitches();
-  size_t index = disturbedSinceCheck ? 0 : nextUnchecked;
-  for (; index < rereads.size() && rereads[index].first <= end; ++index)
-    if (isStale(rereads[index], begin)) return false;
-  nextUnchecked = index;
+  if (disturbedSinceCheck) {
+    llvm::erase_if(lasting, [&](uint32_t index) { return rereads[index].last <= begin; });
+    // Those that were checked for a region which was then refused wait for their turn again.
+    auto *ahead =
+        llvm::find_if(lasting, [&](uint32_t index) { return rereads[index].first > end; });
+    if (ahead != lasting.end()) nextUnchecked = *ahead;
+    lasting.erase(ahead, lasting.end());
+    if (llvm::any_of(lasting, [&](uint32_t index) { return isStale(rereads[index], begin); }))
+      return false;
+  }
+  for (; nextUnchecked < rereads.size() && rereads[nextUnchecked].first <= end; ++nextUnchecked) {
+    if (isStale(rereads[nextUnchecked], begin)) return false;
+    if (rereads[nextUnchecked].last > begin) lasting.push_back(nextUnchecked);
+  }
   disturbedSinceCheck = false;
   return true;
 }

@@ -55,7 +55,9 @@ private:
   int committed = restart;
   FrameCanary canary;
   bool ranPython = false, disturbed = false, disturbedSinceCheck = false;
-  size_t nextUnchecked = 0, nextOverwritten = 0;
+  uint32_t nextUnchecked = 0, nextOverwritten = 0;
+  /// Those before `nextUnchecked` that the program may read once more.
+  llvm::SmallVector<uint32_t, 0> lasting;
   int64_t conflictAt = 0;
 };
 

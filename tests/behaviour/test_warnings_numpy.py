@@ -174,3 +174,30 @@ def test_another_thread_warns_and_pickles_the_filters_during_a_replay():
         thread.join()
     assert seen[0] is True
     assert [each.category for each in caught] == [np.exceptions.ComplexWarning]
+
+
+def test_a_long_function_sees_what_a_warning_s_handler_changes():
+    def run(jit):
+        layers = [types.SimpleNamespace(bias=1.0) for _ in range(300)]
+        changes, results = [], []
+
+        def handle(*_):
+            layers[-1].bias += changes[-1]
+
+        @jit
+        def f(x):
+            y = np.minimum(1 / x, 0)
+            for layer in layers:
+                y = y + layer.bias
+            return y
+
+        with warnings.catch_warnings(action="always"):
+            warnings.showwarning = handle
+            for call in range(24):
+                changes.append(call > 10 and call % 4 == 0)
+                results.append(f(np.zeros(4))[0])
+        return f, results
+
+    translated, results = run(sot.symbolic_translate)
+    assert results == run(lambda f: f)[1]
+    assert sot.stats(translated).cache_hits > 12

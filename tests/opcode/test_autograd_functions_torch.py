@@ -110,3 +110,24 @@ def test_a_large_model_sees_what_it_changes_on_a_later_call(jit):
         state.update(scale=1.0, calibrates=call > 5)
         results.append(f(torch.ones(3)))
     return results
+
+
+@matches_eager
+def test_an_item_that_it_changes_is_read_anew(jit):
+    scales, changes = [1.0], [False]
+
+    def forward(x, k):
+        scales[0] += changes[0]
+        return x * k
+
+    custom = function_of(forward)
+
+    @jit
+    def f(x):
+        return custom.apply(x * scales[0], 2) * scales[0]
+
+    results = []
+    for call in range(16):
+        changes[0] = call > 6 and call % 2 == 0
+        results.append(f(torch.ones(3)))
+    return results

@@ -20,10 +20,9 @@ paddle.base.core.set_num_threads(2)
 runs = sot._core.native_runs(layer)[0]
 np.testing.assert_allclose(layer(x).numpy(), np.tanh(3), rtol=1e-6)
 print(sot._core.native_runs(layer)[0] - runs, thread_count() > before, len(workers()))
-print(in_child(lambda: (layer(x), len(workers()))[1]))
 """
 
 
 @needs_two_processors
 def test_set_num_threads_is_obeyed():
-    assert run_script(PRELUDE + SCRIPT, **UNLIMITED).split() == ["0", "1", "True", "0", "0"]
+    assert run_script(PRELUDE + SCRIPT, **UNLIMITED).split() == ["0", "1", "True", "0"]

@@ -72,7 +72,7 @@ def test_each_region_gets_the_right_threads():
 
 
 FORKED_SCRIPT = """
-import time
+import threading, time
 import numpy as np, torch
 
 torch.set_num_threads(2)
@@ -90,11 +90,26 @@ def serve():
     translated(x)
     return len(workers())
 
+def serve_beside_another_team():
+    started = threading.Event()
+    lead = lambda: (torch.ones(1_000_000), started.set(), time.sleep(100))
+    threading.Thread(target=lead, daemon=True).start()
+    started.wait()
+    time.sleep(0.1)
+    warm(large)
+    return len(workers())
+
 print(in_child(serve))
+
+# A child now inherits a team without threads, and must keep to the pool.
+warm, large = sot.symbolic_translate(lambda x: (x * 2 + 1).tanh()), torch.ones(300_000)
+for _ in range(3):
+    warm(large)
+print(in_child(serve_beside_another_team))
 """
 
 
 @needs_two_processors
-def test_a_forked_worker_shares_the_team_that_it_started():
+def test_a_forked_worker_shares_only_a_team_that_it_started():
     variables = UNLIMITED | {"OMP_NUM_THREADS": 2, "PYTHONWARNINGS": "ignore"}
-    assert run_script(PRELUDE + FORKED_SCRIPT, **variables) == "0\n"
+    assert run_script(PRELUDE + FORKED_SCRIPT, **variables) == "0\n1\n"
