@@ -200,4 +200,4 @@ def test_a_long_function_sees_what_a_warning_s_handler_changes():
 
     translated, results = run(sot.symbolic_translate)
     assert results == run(lambda f: f)[1]
-    assert sot.stats(translated).cache_hits > 12
+    assert_compiled(translated)
