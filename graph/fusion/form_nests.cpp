@@ -288,6 +288,23 @@ private:
     return visits == elementCount(graph_[id].shape);
   }
 
+  /// Whether the demand's loop stores something else in order, but would go across this memory.
+  /// Tiles turn only loads.
+  bool wouldScatter(NodeId id, const Demand &demand, const MemRef &memRef) const {
+    const Nest &nest = nests_[demand.nest];
+    const VarId loop = nest.loops.deepest(demand.index);
+    if (graph_.device != Device::Cpu || traits_[id].elements < kManyReads || loop == kNoVar ||
+        graph_.estimate(nest.loops.extent(loop)) < kLongLoop)
+      return false;
+    auto gapOf = [&](const Affine &address) {
+      return std::abs(graph_.estimate(nest.loops.resolve(address).coefficient(loop)));
+    };
+    return gapOf(Affine::address(demand.index, memRef.strides, 0)) >= kLongLoop &&
+           llvm::any_of(nest.statements, [&](const Statement &other) {
+             return other.kind == Operation::Store && gapOf(other.address) == 1;
+           });
+  }
+
   /// Stores a node at `home`, and returns the demands that must compute it. The earliest nest that
   /// wants it does the storing if it can, and then needs no load.
   Demands store(NodeId id, Demands demands, Destination home) {
@@ -300,7 +317,7 @@ private:
     const bool isReduction = graph_[id].is(OpInfo::Reduces);
     if (!first.empty() && !traits_[id].needsOwnNest && earliest >= home.least &&
         nests_.takesStatement(earliest) && visitEachOnce(id, first) &&
-        !(isReduction && needsMemory(id, first))) {
+        !(isReduction && needsMemory(id, first)) && !wouldScatter(id, first.front(), home.memRef)) {
       Nest &nest = nests_[earliest];
       for (const Demand &demand : first)
         nest.statements.push_back(

@@ -326,7 +326,9 @@ RegionStatus runRegion(Region &region, Registers &registers, llvm::function_ref<
   if (region.writes && region.framework->bumpVersions) bumpVersions(region, registers);
   // Their sizes were proved when the region was planned; whoever reads them checks their strides.
   for (const Step *view : region.views)
-    if (runStep(*view, registers) == StepStatus::Raised) throw PythonError{};
+    view->result.take(
+        own(tryCallWith(view->callable, view->arguments, view->names, registers).release()),
+        registers);
   return RegionStatus::Done;
 }
 

@@ -240,6 +240,18 @@ bool ValueCheck::metBy(PyObject *value, Registers &registers) const {
   return false;
 }
 
+void ValueCheck::take(PyObject *value, Registers &registers) const {
+  const bool hasItems =
+      kind == Sequence && typeOf(value) == operand.object && itemsOf(value).size() == items->size();
+  if (!hasItems && (kind != Tensor || layout->bindsSymbols())) {
+    metBy(value, registers);
+    return;
+  }
+  if (target >= 0) registers.values[target] = share(value);
+  if (hasItems)
+    for (auto [expected, item] : llvm::zip(*items, itemsOf(value))) expected.take(item, registers);
+}
+
 void ValueCheck::forEachLeaf(llvm::function_ref<void(const ValueCheck &)> visit) const {
   if (!items) return visit(*this);
   for (const ValueCheck &item : *items) item.forEachLeaf(visit);

@@ -30,6 +30,8 @@ struct ValueCheck {
   bool operator==(const ValueCheck &other) const;
   /// Fills the target registers even if the answer is no.
   bool metBy(PyObject *value, Registers &registers) const;
+  /// As `metBy`, for a value that is known to pass: only fills the registers and binds symbols.
+  void take(PyObject *value, Registers &registers) const;
   /// Visits the checks of everything but sequences, in order.
   void forEachLeaf(llvm::function_ref<void(const ValueCheck &)> visit) const;
 };

@@ -11,6 +11,10 @@ bool Layout::isStatic() const {
   return llvm::all_of(sizes, constant) && llvm::all_of(strides, constant);
 }
 
+bool Layout::bindsSymbols() const {
+  return llvm::any_of(llvm::concat<const Extent>(sizes, strides), std::mem_fn(&Extent::binds));
+}
+
 Layout Layout::bound() const {
   Layout copy = *this;
   for (Extent &extent : llvm::concat<Extent>(copy.sizes, copy.strides)) extent.binds = false;

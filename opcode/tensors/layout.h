@@ -35,6 +35,7 @@ struct Layout {
 
   bool operator==(const Layout &) const = default;
   bool isStatic() const;
+  bool bindsSymbols() const;
   graph::Shape shape() const { return valuesOf(sizes); }
   graph::Shape strideShape() const { return valuesOf(strides); }
   /// The same layout, once its symbols have their values.

@@ -41,6 +41,13 @@ TEST_F(Fusion, SiblingsShareAKernel) {
   EXPECT_EQ(occurrences("floor_mod"), 1U);
 }
 
+TEST_F(Fusion, OutputsOfOppositeOrdersGetAKernelEach) {
+  const Array common = expensive(input(kF32, {100, 120}, Shape{1, 100}));
+  output(common, {1, 100});
+  output(mul(common, common));
+  EXPECT_EQ(launches(), 2U);
+}
+
 TEST_F(Fusion, RowReductionsKeepExpensiveValuesInARowBuffer) {
   const Array x = input(kF32, {300, Dim::symbol(0)});
   const Array weights = expensive(apply(Op::Sub, {x, reduce(Reduction::Max, x, {1}, true)}));
