@@ -301,7 +301,9 @@ private:
     };
     return gapOf(Affine::address(demand.index, memRef.strides, 0)) >= kLongLoop &&
            llvm::any_of(nest.statements, [&](const Statement &other) {
-             return other.kind == Operation::Store && gapOf(other.address) == 1;
+             // The parts of complex numbers lie two apart.
+             const double gap = gapOf(other.address);
+             return other.kind == Operation::Store && (gap == 1 || gap == 2);
            });
   }
 

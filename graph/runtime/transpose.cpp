@@ -1,5 +1,7 @@
 #include "graph/runtime/transpose.h"
 
+#include <algorithm>
+#include <cstddef>
 #include <cstring>
 #include <utility>
 
@@ -67,6 +69,25 @@ void transposeTile(void *tile, int64_t pitch, const void *source, int64_t stride
   case 2: return transpose<uint16_t>(tile, pitch, source, stride, rows, columns);
   case 4: return transpose<uint32_t>(tile, pitch, source, stride, rows, columns);
   default: return transpose<uint64_t>(tile, pitch, source, stride, rows, columns);
+  }
+}
+
+void transposeMatrix(void *matrix, const void *source, int64_t stride, int64_t rows,
+                     int64_t columns, int64_t itemBytes) {
+  // Rows of the matrix itself may all fall into one set of the cache.
+  constexpr int64_t kRows = 32, kRowBytes = 512;
+  alignas(kCacheLine) std::byte tile[kRows * kRowBytes];
+  const int64_t pitch = kRowBytes / itemBytes;
+  for (int64_t row = 0; row < rows; row += kRows) {
+    for (int64_t column = 0; column < columns; column += pitch) {
+      const int64_t height = std::min(kRows, rows - row), width = std::min(pitch, columns - column);
+      const auto *from =
+          static_cast<const std::byte *>(source) + (column * stride + row) * itemBytes;
+      transposeTile(tile, pitch, from, stride, height, width, itemBytes);
+      auto *to = static_cast<std::byte *>(matrix) + (row * columns + column) * itemBytes;
+      for (int64_t line = 0; line < height; ++line)
+        std::memcpy(to + line * columns * itemBytes, tile + line * kRowBytes, width * itemBytes);
+    }
   }
 }
 

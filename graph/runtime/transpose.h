@@ -12,4 +12,8 @@ inline constexpr const char *kTransposeSymbol = "sot_transpose_tile";
 void transposeTile(void *tile, int64_t pitch, const void *source, int64_t stride, int64_t rows,
                    int64_t columns, int64_t itemBytes);
 
+/// As that, for a dense matrix of any size.
+void transposeMatrix(void *matrix, const void *source, int64_t stride, int64_t rows,
+                     int64_t columns, int64_t itemBytes);
+
 } // namespace sot::graph

@@ -63,18 +63,13 @@ Object extentTuple(llvm::ArrayRef<Extent> extents, const Run &run) {
 /// Copies a matrix that has the sizes of `layout` but lies across it, which the frameworks do
 /// several times as slowly.
 bool transposeInto(void *data, const Layout &layout, const TensorView &source) {
-  constexpr int64_t side = 64;
   if (source.sizes.size() != 2 || source.signature.nativeType() != layout.signature.nativeType())
     return false;
   if (source.signature.cudaDevice() || layout.signature.cudaDevice()) return false;
   const size_t across = layout.strides[1].value == 1 ? 1 : 0, down = 1 - across;
   if (layout.strides[across].value != 1 || source.strides[down] != 1) return false;
-  const int64_t rows = source.sizes[down], columns = source.sizes[across];
-  const int64_t stride = source.strides[across], bytes = source.signature.bits / 8;
-  for (int64_t row = 0; row < rows; row += side)
-    graph::transposeTile(static_cast<char *>(data) + row * columns * bytes, columns,
-                         source.data + row * bytes, stride, std::min(side, rows - row), columns,
-                         bytes);
+  graph::transposeMatrix(data, source.data, source.strides[across], source.sizes[down],
+                         source.sizes[across], source.signature.bits / 8);
   return true;
 }
 

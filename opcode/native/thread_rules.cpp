@@ -7,6 +7,7 @@
 #include <climits>
 #include <cstdlib>
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 namespace sot {
@@ -24,7 +25,7 @@ bool isForkedChild = false;
 
 /// Only the thread that forked can have inherited a team.
 bool mayHaveDeadTeam(const ThreadRules &rules) {
-  if (!(isForkedChild || rules.isForkedChild) || gettid() != getpid()) return false;
+  if (!(isForkedChild || rules.isForkedChild) || syscall(SYS_gettid) != getpid()) return false;
   // Looking takes a hundredth of the time at most.
   static int64_t nextLook = 0;
   const int64_t start = graph::nanoseconds();
